@@ -1,0 +1,97 @@
+"""Exports the seven benchmark networks to ONNX. Needs torch, timm, transformers and onnx.
+
+Weights are seeded, not trained: they do not change a timing. Normalisation statistics and biases
+are made non-trivial, so that a comparison of outputs notices a dropped or misplaced term.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+from networks import DEFAULT_FOLDER, SEVEN
+
+Export = tuple[torch.nn.Module, dict[str, torch.Tensor]]
+
+
+class Encoder(torch.nn.Module):
+    """A text encoder with plain tensors for its arguments and its result."""
+
+    def __init__(self, config: transformers.BertConfig) -> None:
+        super().__init__()
+        self.bert = transformers.BertModel(config, add_pooling_layer=False)
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        return self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+def vision(architecture: str) -> Export:
+    model = timm.create_model(architecture, pretrained=False)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None  # Keep the statistics of the one batch below.
+            torch.nn.init.uniform_(module.weight, 0.5, 1.0)
+    with torch.no_grad():
+        model.train()(torch.randn(4, 3, 224, 224))
+    return model, {"image": torch.randn(1, 3, 224, 224)}
+
+
+def text(layers: int, width: int) -> Export:
+    config = transformers.BertConfig(
+        num_hidden_layers=layers,
+        hidden_size=width,
+        intermediate_size=4 * width,
+        num_attention_heads=12,
+        attn_implementation="eager",
+    )
+    mask = torch.ones(1, 128, dtype=torch.int64)
+    mask[:, -1] = 0  # A mask of all ones would be traced away.
+    return Encoder(config), {"input_ids": torch.randint(30000, (1, 128)), "attention_mask": mask}
+
+
+MAKERS: dict[str, Callable[[], Export]] = {
+    "resnet18": lambda: vision("resnet18"),
+    "resnet50": lambda: vision("resnet50"),
+    "mobilenetv2": lambda: vision("mobilenetv2_100"),
+    "efficientnet_b0": lambda: vision("efficientnet_b0"),
+    "vit_b16": lambda: vision("vit_base_patch16_224"),
+    "minilm_l6": lambda: text(6, 384),
+    "bert_base": lambda: text(12, 768),
+}
+
+
+def export(name: str, path: Path) -> None:
+    torch.manual_seed(0)
+    model, inputs = MAKERS[name]()
+    for parameter_name, parameter in model.named_parameters():
+        if parameter_name.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=0.05)
+    partial = path.with_suffix(".partial")
+    torch.onnx.export(
+        model.eval(),
+        tuple(inputs.values()),
+        str(partial),
+        input_names=list(inputs),
+        output_names=["output"],
+        opset_version=17,
+        dynamo=False,
+    )
+    partial.replace(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in SEVEN:
+        path = folder / f"{name}.onnx"
+        if not path.exists():
+            print(f"exporting {path}", flush=True)
+            export(name, path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+# Language level, warnings and sanitizers for every target of the project.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The hot loops are vectorised by hand, so -O3 would only lengthen the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(FERRULE_CCACHE ccache)
+if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+                                  ${FERRULE_CCACHE})
+endif()
+
+add_library(ferrule_options INTERFACE)
+target_compile_options(ferrule_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+                                                 -Wno-sign-compare)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 reports these inside std::string, std::optional and std::vector in correct code.
+  target_compile_options(ferrule_options INTERFACE -Wno-restrict -Wno-maybe-uninitialized
+                                                   -Wno-array-bounds -Wno-stringop-overflow)
+endif()
+if(FERRULE_WERROR)
+  target_compile_options(ferrule_options INTERFACE -Werror)
+endif()
+if(FERRULE_SANITIZE)
+  add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FERRULE_SANITIZE})
+endif()

@@ -1,0 +1,16 @@
+# Third-party libraries.
+find_package(Threads REQUIRED)
+find_package(fmt 8 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+add_library(ferrule::protozero INTERFACE IMPORTED)
+target_include_directories(ferrule::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+add_library(ferrule::xxhash INTERFACE IMPORTED)
+target_include_directories(ferrule::xxhash INTERFACE ${XXHASH_INCLUDE_DIR})
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
+pkg_check_modules(SPNG REQUIRED IMPORTED_TARGET spng)

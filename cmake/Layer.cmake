@@ -1,0 +1,43 @@
+# ferrule_layer(NAME [USES layer...] [LIBRARIES target...])
+#
+# Makes the object library ferrule_NAME of every source under src/NAME. Its include path holds
+# only its own folder and those of the layers that it uses, so an include that goes against the
+# layering does not compile. Layers are object libraries because operators and kernels register
+# themselves, and a linker would drop them from an archive.
+function(ferrule_layer name)
+  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
+    file(CONFIGURE OUTPUT ${sources} CONTENT "")
+  endif()
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${folder} ${view}/${name} SYMBOLIC)
+
+  add_library(ferrule_${name} OBJECT ${sources})
+  target_include_directories(ferrule_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
+  list(TRANSFORM LAYER_USES PREPEND ferrule_)
+  target_link_libraries(ferrule_${name} PUBLIC ferrule_options ${LAYER_USES} ${LAYER_LIBRARIES})
+  ferrule_unity(ferrule_${name})
+  set_property(GLOBAL APPEND PROPERTY FERRULE_LAYERS ferrule_${name})
+endfunction()
+
+# ferrule_unity(TARGET)
+#
+# With FERRULE_UNITY, compiles the sources of each folder together, which halves a clean build:
+# most of a small file's time goes on the standard headers. Names local to a file must therefore
+# differ within its folder. Vector kernels stay apart, since each is compiled with its own flags.
+function(ferrule_unity target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH group ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${group} group)
+    if(NOT group STREQUAL "src_cpu_kernels")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FERRULE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()

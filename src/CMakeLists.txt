@@ -1,0 +1,11 @@
+ferrule_layer(base LIBRARIES fmt::fmt Threads::Threads)
+ferrule_layer(image USES base LIBRARIES PkgConfig::JPEG PkgConfig::SPNG)
+ferrule_layer(graph USES base)
+ferrule_layer(formats USES graph LIBRARIES ferrule::protozero)
+ferrule_layer(ops USES graph image LIBRARIES PkgConfig::RE2)
+ferrule_layer(passes USES ops)
+ferrule_layer(runtime USES ops)
+ferrule_layer(cpu USES passes runtime LIBRARIES hwy::hwy)
+ferrule_layer(engine USES formats cpu LIBRARIES ferrule::xxhash nlohmann_json::nlohmann_json)
+
+get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)

@@ -1,0 +1,65 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#include "base/check.h"
+
+namespace ferrule {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+[[noreturn]] void out_of_memory(size_t bytes) {
+  fail(ErrorKind::Limit, "out of memory: could not allocate {} bytes", bytes);
+}
+
+std::shared_ptr<void> map_pages(size_t bytes) {
+  // The slack lets the block start on a huge page; it is never touched, so it costs nothing.
+  const size_t length = bytes + kHugePage;
+  void* base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) out_of_memory(bytes);
+  void* start = static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) % kHugePage);
+#ifdef MADV_HUGEPAGE
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return {start, [base, length](void*) { munmap(base, length); }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(size_t bytes) {
+  if (bytes > SIZE_MAX / 2) out_of_memory(bytes);
+  if (bytes >= kHugePage) return map_pages(bytes);
+  void* base = ::operator new(bytes + kAlignment, std::nothrow);
+  if (base == nullptr) out_of_memory(bytes);
+  void* start = static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) % kAlignment);
+  return {start, [base](void*) { ::operator delete(base); }};
+}
+
+void* Scratch::take(size_t bytes) {
+  if (bytes > SIZE_MAX / 2) out_of_memory(bytes);
+  bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  while (current_ < blocks_.size() && used_ + bytes > blocks_[current_].size) {
+    ++current_;
+    used_ = 0;
+  }
+  if (current_ == blocks_.size()) {
+    // Doubling bounds what the outgrown blocks waste.
+    const size_t size = std::max(bytes, blocks_.empty() ? size_t{4096} : 2 * blocks_.back().size);
+    blocks_.push_back({allocate(size), size});
+  }
+  void* memory = static_cast<std::byte*>(blocks_[current_].memory.get()) + used_;
+  used_ += bytes;
+  return memory;
+}
+
+void Scratch::reset() {
+  current_ = 0;
+  used_ = 0;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,209 @@
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace ferrule {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// How long an idle worker spins before it sleeps. Between runs it only bridges back-to-back calls.
+constexpr auto kSpinDuringRun = std::chrono::milliseconds(2);
+constexpr auto kSpinBetweenRuns = std::chrono::microseconds(200);
+
+/// Starts at 1 and goes up in the child of each fork, where no other thread survives.
+uint64_t fork_generation() {
+  static std::atomic<uint64_t> generation{1};
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  return generation.load(std::memory_order_relaxed);
+}
+
+void pause() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+// A loop is open while `epoch_` is odd. A worker raises `inside_` and then checks that the loop is
+// still open; the caller closes it and then waits for `inside_` to fall. So the caller never waits
+// for a worker that is asleep or descheduled unless that worker has taken part.
+class ThreadPool::Workers {
+ public:
+  explicit Workers(int size) : shares_(size) {
+    threads_.reserve(size);
+    try {
+      for (int thread = 1; thread < size; ++thread) {
+        threads_.emplace_back([this, thread] { serve(thread); });
+      }
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // The system allows no more threads: those that exist take over the others' shares.
+    }
+  }
+
+  ~Workers() {
+    stopping_ = true;
+    wake();
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  bool survived_fork() const { return generation_ == fork_generation(); }
+  void set_running(bool running) { running_.store(running, std::memory_order_relaxed); }
+
+  void run(int64_t count, Team::Task task) {
+    const auto size = std::ssize(shares_);
+    for (int64_t i = 0; i < size; ++i) {
+      shares_[i].next.store((count * i + size - 1) / size, std::memory_order_relaxed);
+      shares_[i].end = (count * (i + 1) + size - 1) / size;
+    }
+    task_ = &task;
+    ++epoch_;
+    if (sleeping_ > 0) wake();
+    work(0);
+    ++epoch_;
+    for (int spins = 1; inside_ > 0; ++spins) {
+      pause();
+      if (spins % 1024 == 0) std::this_thread::yield();
+    }
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+ private:
+  struct alignas(kAlignment) Share {
+    std::atomic<int64_t> next{0};
+    int64_t end = 0;
+  };
+
+  void wake() {
+    const std::lock_guard lock(mutex_);
+    woken_.notify_all();
+  }
+
+  void work(int thread) {
+    try {
+      for (size_t i = 0; i < shares_.size(); ++i) {
+        Share& share = shares_[(thread + i) % shares_.size()];
+        while (share.next.load(std::memory_order_relaxed) < share.end) {
+          const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+          if (task < share.end) (*task_)(task, thread);
+        }
+      }
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      error_ = std::current_exception();
+    }
+  }
+
+  /// Waits for an open loop other than `seen`, and returns its epoch; 0 when the pool stops.
+  uint64_t await_loop(uint64_t seen) {
+    uint64_t epoch = 0;
+    const auto ready = [&] {
+      epoch = epoch_;
+      return (epoch % 2 == 1 && epoch != seen) || stopping_;
+    };
+    auto idle_since = Clock::now();
+    for (int spins = 1; !ready(); ++spins) {
+      pause();
+      if (spins % 256 != 0) continue;
+      std::this_thread::yield();
+      const bool running = running_.load(std::memory_order_relaxed);
+      if (Clock::now() - idle_since < (running ? kSpinDuringRun : kSpinBetweenRuns)) continue;
+      // Any new loop ends the sleep, even one that has closed by now: more are likely to follow.
+      std::unique_lock lock(mutex_);
+      ++sleeping_;
+      woken_.wait(lock, [&] { return epoch_ != epoch || stopping_; });
+      --sleeping_;
+      idle_since = Clock::now();
+    }
+    return stopping_ ? 0 : epoch;
+  }
+
+  void serve(int thread) {
+    for (uint64_t epoch = await_loop(0); epoch != 0; epoch = await_loop(epoch)) {
+      ++inside_;
+      if (epoch_ == epoch) work(thread);
+      --inside_;
+    }
+  }
+
+  alignas(kAlignment) std::atomic<uint64_t> epoch_{0};
+  const Team::Task* task_ = nullptr;
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> running_{false};
+  alignas(kAlignment) std::atomic<int> inside_{0};
+  alignas(kAlignment) std::atomic<int> sleeping_{0};
+  const uint64_t generation_ = fork_generation();
+  std::vector<Share> shares_;
+  std::exception_ptr error_;
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  std::vector<std::thread> threads_;
+};
+
+ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)) {}
+
+// After a fork the parent's threads cannot be joined, nor its mutex trusted: they are abandoned.
+ThreadPool::~ThreadPool() {
+  if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
+}
+
+ThreadPool::Workers& ThreadPool::workers() {
+  if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
+  if (!workers_) workers_ = std::make_unique<Workers>(size_);
+  return *workers_;
+}
+
+Team::~Team() {
+  if (!holds_pool_) return;
+  if (pool_->workers_) pool_->workers_->set_running(false);
+  pool_->holder_.store(0, std::memory_order_release);
+}
+
+bool Team::acquire() {
+  if (holds_pool_) return true;
+  if (size() == 1) return false;
+  // A holder of an earlier generation was a thread of the parent process.
+  const uint64_t generation = fork_generation();
+  holds_pool_ = pool_->holder_.load(std::memory_order_relaxed) != generation &&
+                pool_->holder_.exchange(generation, std::memory_order_acquire) != generation;
+  if (holds_pool_) pool_->workers().set_running(true);
+  return holds_pool_;
+}
+
+void Team::for_each(int64_t count, Task task) {
+  if (count > 1 && acquire()) {
+    pool_->workers().run(count, task);
+  } else {
+    for (int64_t i = 0; i < count; ++i) task(i, 0);
+  }
+}
+
+void Team::for_ranges(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
+  if (count <= 0) return;
+  // A few ranges a thread let the others make up for one that is slow.
+  constexpr int64_t kRangesPerThread = 4;
+  const int64_t threads = size();
+  int64_t ranges = std::clamp<int64_t>(count / std::max<int64_t>(grain, 1), 1,
+                                       threads == 1 ? 1 : threads * kRangesPerThread);
+  if (ranges > threads) ranges -= ranges % threads;
+  for_each(ranges, [&](int64_t range, int thread) {
+    body(count * range / ranges, count * (range + 1) / ranges, thread);
+  });
+}
+
+}  // namespace ferrule

@@ -1,0 +1,113 @@
+#include "graph/attributes.h"
+
+namespace ferrule::ir {
+namespace {
+
+template <class T>
+const T& content_of(const Attribute* attribute, std::string_view name, const char* kind) {
+  if (attribute == nullptr) fail(ErrorKind::InvalidModel, "the attribute \"{}\" is missing", name);
+  const T* content = std::get_if<T>(&attribute->content);
+  if (content == nullptr) {
+    fail(ErrorKind::InvalidModel, "the attribute \"{}\" must be {}", name, kind);
+  }
+  return *content;
+}
+
+template <class T>
+const std::vector<T>& list_of(const Attribute* attribute, std::string_view name, const char* kind) {
+  static const std::vector<T> none;
+  return attribute == nullptr ? none : content_of<std::vector<T>>(attribute, name, kind);
+}
+
+}  // namespace
+
+Attributes::Attributes(std::initializer_list<Attribute> attributes) : attributes_(attributes) {}
+
+const Attribute* Attributes::find(std::string_view name) const {
+  for (const Attribute& attribute : attributes_) {
+    if (attribute.name == name) return &attribute;
+  }
+  return nullptr;
+}
+
+int64_t Attributes::integer(std::string_view name) const {
+  return content_of<int64_t>(find(name), name, "an integer");
+}
+
+int64_t Attributes::integer(std::string_view name, int64_t fallback) const {
+  return has(name) ? integer(name) : fallback;
+}
+
+bool Attributes::flag(std::string_view name, bool fallback) const {
+  return has(name) ? integer(name) != 0 : fallback;
+}
+
+float Attributes::real(std::string_view name) const {
+  return content_of<float>(find(name), name, "a float");
+}
+
+float Attributes::real(std::string_view name, float fallback) const {
+  return has(name) ? real(name) : fallback;
+}
+
+const std::string& Attributes::text(std::string_view name) const {
+  return content_of<std::string>(find(name), name, "a string");
+}
+
+std::string Attributes::text(std::string_view name, std::string_view fallback) const {
+  return has(name) ? text(name) : std::string(fallback);
+}
+
+const ConstantPtr& Attributes::tensor(std::string_view name) const {
+  return content_of<ConstantPtr>(find(name), name, "a tensor");
+}
+
+const Graph& Attributes::graph(std::string_view name) const {
+  return *content_of<GraphPtr>(find(name), name, "a graph");
+}
+
+const Fact& Attributes::type(std::string_view name) const {
+  return content_of<Fact>(find(name), name, "a type");
+}
+
+const std::vector<int64_t>& Attributes::integers(std::string_view name) const {
+  return list_of<int64_t>(find(name), name, "a list of integers");
+}
+
+const std::vector<float>& Attributes::reals(std::string_view name) const {
+  return list_of<float>(find(name), name, "a list of floats");
+}
+
+const std::vector<std::string>& Attributes::texts(std::string_view name) const {
+  return list_of<std::string>(find(name), name, "a list of strings");
+}
+
+size_t Attributes::choice(std::string_view name,
+                          std::initializer_list<std::string_view> choices) const {
+  if (!has(name)) return 0;
+  const std::string& chosen = text(name);
+  std::string allowed;
+  size_t position = 0;
+  for (const std::string_view choice : choices) {
+    if (choice == chosen) return position;
+    allowed += (position++ == 0 ? "" : ", ") + std::string(choice);
+  }
+  fail(ErrorKind::InvalidModel, "the attribute \"{}\" is \"{}\", but must be one of: {}", name,
+       chosen, allowed);
+}
+
+void Attributes::set(std::string name, Attribute::Content content) {
+  for (Attribute& attribute : attributes_) {
+    if (attribute.name == name) {
+      attribute = {std::move(name), std::move(content)};
+      return;
+    }
+  }
+  attributes_.push_back({std::move(name), std::move(content)});
+}
+
+void Attributes::erase(std::string_view name) {
+  std::erase_if(attributes_, [&](const Attribute& attribute) { return attribute.name == name; });
+}
+
+}  // namespace ferrule::ir

@@ -1,0 +1,190 @@
+// The one graph type, shaped like ONNX's, that readers, passes and back ends share.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/fact.h"
+
+namespace ferrule::ir {
+
+class Node;
+
+/// A place where a variable is read.
+struct Use {
+  Node* node;
+  size_t operand;
+};
+
+/// A named edge: an input, an initializer or a node's output. Owned by its graph.
+class Variable {
+ public:
+  const std::string& name() const { return name_; }
+  /// Null for inputs, captures and initializers.
+  Node* producer() const { return producer_; }
+  /// Every reader, in no order. A node whose subgraph reads the variable is one.
+  const std::vector<Use>& uses() const { return uses_; }
+  bool is_output() const { return output_count_ > 0; }
+
+  /// The type and shape that the file states, if it does. Files are often stale, so this is
+  /// believed only for inputs.
+  std::optional<Fact> declared;
+  /// A weight; on a graph input, its default.
+  ConstantPtr initializer;
+  /// What inference has found.
+  Fact fact;
+
+ private:
+  friend class Graph;
+  std::string name_;
+  Node* producer_ = nullptr;
+  std::vector<Use> uses_;
+  int output_count_ = 0;
+};
+
+/// A node apart from its connections.
+struct NodeInfo {
+  std::string op_type;
+  /// Empty for ONNX's default domain.
+  std::string domain;
+  /// The version of the domain by which the node is read. Each node has its own, so that a pass
+  /// can put a newer operator in an older graph.
+  int opset = 0;
+  std::string name;
+  Attributes attributes;
+  /// Tells apart model functions of one name.
+  std::string overload;
+  /// Fields of the file that Ferrule does not interpret, kept for writing it back.
+  std::string extra;
+};
+
+class Node : public NodeInfo {
+ public:
+  explicit Node(NodeInfo info) : NodeInfo(std::move(info)) {}
+
+  /// An omitted optional input or output is null.
+  std::span<Variable* const> inputs() const { return operands().first(input_count_); }
+  std::span<Variable* const> outputs() const { return outputs_; }
+  /// The variables of this graph that the node's subgraphs read, at any depth.
+  std::span<Variable* const> captures() const { return operands().subspan(input_count_); }
+  /// The inputs and then the captures.
+  std::span<Variable* const> operands() const { return operands_; }
+
+  /// Null where omitted, as are those past the end.
+  Variable* input(size_t index) const { return index < input_count_ ? operands_[index] : nullptr; }
+  Variable* output(size_t index = 0) const {
+    return index < outputs_.size() ? outputs_[index] : nullptr;
+  }
+
+  bool is(std::string_view type, std::string_view in_domain = "") const {
+    return op_type == type && domain == in_domain;
+  }
+
+  /// The graphs among the attributes, in their order.
+  std::vector<Graph*> subgraphs() const;
+
+  /// For messages: `node "name" (Conv)`, or `the Conv node that makes "y"`.
+  std::string describe() const;
+
+ private:
+  friend class Graph;
+  std::vector<Variable*> operands_;
+  std::vector<size_t> use_positions_;  ///< Of each operand, in its variable's uses.
+  size_t input_count_ = 0;
+  std::vector<Variable*> outputs_;
+  std::list<Node>::iterator position_;
+};
+
+/// Nodes and variables. A graph may be invalid between edits; sort() finds out.
+///
+/// A subgraph never refers to another graph's variables. What it reads from outside are its
+/// captures: variables of its own, one for each of its node's captures, in the same order.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() = default;
+
+  /// A copy, of the subgraphs too, that shares only the constants.
+  GraphPtr clone() const;
+
+  // Variables.
+
+  Variable* find(std::string_view name) const;
+  /// The variable of this name, made if there is none.
+  Variable* variable(std::string_view name);
+  /// A new variable whose name is, or starts with, `hint`.
+  Variable* add_variable(std::string_view hint);
+  /// A new initializer, with its fact set.
+  Variable* add_constant(std::string_view hint, ConstantPtr constant);
+  /// Every variable, oldest first.
+  std::vector<Variable*> variables() const;
+  /// Throws if the name is taken.
+  void rename(Variable* variable, std::string name);
+
+  std::vector<Variable*> inputs;
+  std::vector<Variable*> captures;
+  const std::vector<Variable*>& outputs() const { return outputs_; }
+  void set_outputs(std::vector<Variable*> outputs);
+
+  // Nodes.
+
+  std::list<Node>& nodes() { return nodes_; }
+  const std::list<Node>& nodes() const { return nodes_; }
+  /// The nodes as they stand, for a loop that adds nodes or removes the one in hand.
+  std::vector<Node*> snapshot();
+  /// The number of nodes, those of subgraphs included.
+  size_t deep_node_count() const;
+
+  /// Adds a node before `before`, or at the end. Throws if an output already has a producer.
+  Node* add_node(NodeInfo info, const std::vector<Variable*>& inputs,
+                 std::vector<Variable*> outputs, Node* before = nullptr);
+  /// Removes a node; its outputs stay, with no producer.
+  void remove(Node* node);
+  void set_operand(Node* node, size_t operand, Variable* variable);
+  void set_operands(Node* node, const std::vector<Variable*>& inputs,
+                    const std::vector<Variable*>& captures = {});
+
+  /// Makes all that reads `from` read `to`. A graph output keeps its name: `to` takes it over or,
+  /// where `to` must keep its own, passes through an Identity.
+  void replace(Variable* from, Variable* to);
+
+  // Whole graphs; these reach into subgraphs.
+
+  /// Puts producers before readers, moving as little as it can. Throws, naming the node, for a
+  /// cycle or a variable that nothing defines.
+  void sort();
+  /// Removes the nodes, initializers and captures that no output depends on. Needs sorted nodes.
+  void prune();
+  /// For a graph as read: turns each name that a subgraph reads but does not define into a
+  /// capture of the like-named variable outside it.
+  void bind_captures();
+
+  std::string name;
+  /// Fields of the file that Ferrule does not interpret, kept for writing it back.
+  std::string extra;
+
+ private:
+  std::string unique_name(std::string_view hint);
+  void prune_captures(Node& node);
+
+  std::vector<std::unique_ptr<Variable>> variables_;
+  std::unordered_map<std::string_view, Variable*> by_name_;
+  std::list<Node> nodes_;
+  std::vector<Variable*> outputs_;
+  size_t name_counter_ = 0;
+};
+
+/// A copy of `info` with its own copies of the subgraphs.
+NodeInfo deep_copy(const NodeInfo& info);
+
+}  // namespace ferrule::ir

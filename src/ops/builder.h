@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace ferrule::ops {
+
+using ir::Variable;
+
+/// Adds nodes to a graph and infers their facts as it goes. Operators are read by the newest opset.
+class Builder {
+ public:
+  /// New nodes go before `origin`, and take its name, so that errors and profiles lead back to the
+  /// user's model. With no origin they go at the end.
+  explicit Builder(ir::Graph& graph, ir::Node* origin = nullptr);
+
+  /// Adds a node and returns its one output. `op_type` may be "domain::Name".
+  Variable* operator()(std::string_view op_type, const std::vector<Variable*>& inputs,
+                       ir::Attributes attributes = {});
+  /// The same for any number of outputs.
+  std::vector<Variable*> multi(std::string_view op_type, const std::vector<Variable*>& inputs,
+                               size_t output_count, ir::Attributes attributes = {});
+  /// Adds a node as described, with an output wherever `wanted` is true.
+  ir::Node* add(ir::NodeInfo info, const std::vector<Variable*>& inputs,
+                const std::vector<bool>& wanted = {true});
+
+  Variable* constant(const Tensor& tensor);
+  /// An int64 constant of rank 1.
+  Variable* integers(const std::vector<int64_t>& elements);
+  /// A constant of rank 0.
+  Variable* scalar(double value, DataType type);
+
+  /// `value` as `type`; itself if it already is.
+  Variable* cast(Variable* value, DataType type);
+  Variable* reshape(Variable* value, const std::vector<int64_t>& shape);
+  Variable* transpose(Variable* value, std::vector<int64_t> permutation);
+
+  ir::Graph& graph() { return graph_; }
+
+ private:
+  ir::Graph& graph_;
+  ir::Node* origin_;
+  std::string hint_ = "t";
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,21 @@
+// The plain interpreter: one node at a time, on reference kernels. It folds constants, and is the
+// oracle for everything that is faster.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ferrule/value.h"
+#include "graph/graph.h"
+
+namespace ferrule::ops {
+
+/// Runs one node on its inputs and then its captures (null where omitted). Errors name the node.
+std::vector<Value> evaluate(const ir::Node& node, std::span<const Value* const> operands);
+
+/// Runs a sorted graph on one value for each input; an empty one takes the input's default, if it
+/// has one. The results may share memory with the inputs and the graph's constants.
+std::vector<Value> interpret(const ir::Graph& graph, std::span<const Value> inputs,
+                             std::span<const Value* const> captures = {});
+
+}  // namespace ferrule::ops

@@ -1,0 +1,74 @@
+// Softmax, LogSoftmax and Hardmax.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/operator.h"
+
+namespace ferrule::ops {
+namespace {
+
+enum class Form : uint8_t { Soft, Log, Hard };
+
+class Softmax final : public Operator {
+ public:
+  Softmax(const Node& node, Form form)
+      : form_(form),
+        spans_to_end_(node.opset < 13),
+        axis_(node.attributes.integer("axis", spans_to_end_ ? 1 : -1)) {}
+
+  void infer(Inference& rule) const override {
+    rule.set_like(0, 0);
+    normalize_axis(axis_, rule.rank(0));
+  }
+
+  void run(Call& call) const override {
+    const Shape& shape = call.input(0).shape();
+    const size_t first = normalize_axis(axis_, shape.size());
+    const size_t last = spans_to_end_ ? shape.size() : first + 1;
+    const int64_t outer = product(shape, 0, first);
+    const int64_t count = product(shape, first, last);
+    const int64_t inner = product(shape, last, shape.size());
+    dispatch_real(call.input(0).type(), [&]<class T>() {
+      const T* x = call.read<T>(0);
+      T* y = call.write<T>(0);
+      for (int64_t line = 0; line < outer * inner; ++line) {
+        const int64_t start = line / inner * count * inner + line % inner;
+        run_line(x + start, y + start, count, inner);
+      }
+    });
+  }
+
+ private:
+  template <class T>
+  void run_line(const T* x, T* y, int64_t count, int64_t stride) const {
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; ++i) {
+      if (x[i * stride] > x[best * stride]) best = i;
+    }
+    if (form_ == Form::Hard) {
+      for (int64_t i = 0; i < count; ++i) y[i * stride] = i == best ? 1 : 0;
+      return;
+    }
+    const T largest = x[best * stride];
+    double sum = 0;
+    for (int64_t i = 0; i < count; ++i) sum += y[i * stride] = std::exp(x[i * stride] - largest);
+    const double log_sum = std::log(sum);
+    for (int64_t i = 0; i < count; ++i) {
+      y[i * stride] = static_cast<T>(form_ == Form::Log ? x[i * stride] - largest - log_sum
+                                                        : y[i * stride] / sum);
+    }
+  }
+
+  Form form_;
+  bool spans_to_end_;  ///< Before opset 13, every axis from `axis` on makes one line.
+  int64_t axis_;
+};
+
+const Registration kSoftmaxOperators{
+    {"Softmax", make<Softmax, Form::Soft>},
+    {"LogSoftmax", make<Softmax, Form::Log>},
+    {"Hardmax", make<Softmax, Form::Hard>},
+};
+
+}  // namespace
+}  // namespace ferrule::ops

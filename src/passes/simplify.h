@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace ferrule::passes {
+
+/// Rewrites that hold on every device and make only standard operators: constant folding, removal
+/// of what does nothing, composites spelled out, batch norm folded, and LayerNorm, GELU and the
+/// like recognised. Reaches into subgraphs, and leaves every fact set.
+///
+/// The graph must be sorted, with model functions inlined and the facts of its inputs set. Those
+/// facts are relied on, so whoever runs the result must enforce them; in particular two sizes
+/// share a symbol only if they are checked to be equal. Inputs and outputs keep their order.
+void simplify(ir::Graph& graph);
+
+}  // namespace ferrule::passes

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(ferrule_test_support OBJECT ${support_sources})
+target_include_directories(ferrule_test_support PUBLIC .)
+target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
+
+# One program for each folder, which mirrors src/.
+foreach(folder base image graph formats ops passes runtime cpu engine)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE ferrule_test_support ${layers} GTest::gmock_main)
+    ferrule_unity(${folder}_test)
+    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  endif()
+endforeach()
