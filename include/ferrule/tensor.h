@@ -42,6 +42,8 @@ enum class DataType : int32_t {
   Float8E8M0 = 24,
   UInt2 = 25,
   Int2 = 26,
+  Float6E2M3 = 27,
+  Float6E3M2 = 28,
 };
 
 /// The type's name as NumPy and ml_dtypes spell it, such as "float32".

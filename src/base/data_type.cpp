@@ -16,7 +16,7 @@ struct Description {
 };
 
 // Indexed by DataType.
-constexpr std::array<Description, 27> kTypes{{
+constexpr std::array<Description, 29> kTypes{{
     {"undefined", 0, Family::Other},
     {"float32", 32, Family::Floating},
     {"uint8", 8, Family::Unsigned},
@@ -44,6 +44,8 @@ constexpr std::array<Description, 27> kTypes{{
     {"float8_e8m0fnu", 8, Family::Floating},
     {"uint2", 2, Family::Unsigned},
     {"int2", 2, Family::Signed},
+    {"float6_e2m3fn", 6, Family::Floating},
+    {"float6_e3m2fn", 6, Family::Floating},
 }};
 
 const Description& describe(DataType type) {

@@ -38,6 +38,10 @@ Format format_of(DataType type) {
       return {8, 2, 15, 0x7B, 0x7C, 0x7E};
     case DataType::Float8E5M2FNUZ:
       return {8, 2, 16, 0x7F, kNone, 0x80};
+    case DataType::Float6E2M3:
+      return {6, 3, 1, 0x1F, kNone, kNone};
+    case DataType::Float6E3M2:
+      return {6, 2, 3, 0x1F, kNone, kNone};
     case DataType::Float4E2M1:
       return {4, 1, 1, 0x7, kNone, kNone};
     default:
@@ -119,7 +123,7 @@ void encode_small_floats(const double* from, void* to, DataType type, int64_t co
     if (format.bits == 16) {
       static_cast<uint16_t*>(to)[i] = encode(from[i], format, false);
     } else {
-      bytes[i] = encode(from[i], format, saturate || format.bits == 4);
+      bytes[i] = encode(from[i], format, saturate || format.bits < 8);
     }
   }
 }
