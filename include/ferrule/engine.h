@@ -1,0 +1,156 @@
+// Building, saving, loading and running engines.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/options.h"
+#include "ferrule/value.h"
+#include "ferrule/value_info.h"
+
+namespace ferrule {
+
+/// Inputs or outputs by name.
+using Values = std::map<std::string, Value>;
+
+/// What a model says about itself.
+struct Metadata {
+  std::string graph_name;
+  std::string producer_name;
+  std::string producer_version;
+  /// The version of each operator domain; the default domain is "".
+  std::map<std::string, int> opsets;
+  /// The model's own keys and values, such as class names.
+  std::map<std::string, std::string> properties;
+};
+
+/// What a build made.
+struct Report {
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  /// Such as "cpu avx2".
+  std::string target;
+  std::string precision;
+  /// The model's nodes, and those left after folding and fusing.
+  size_t layers_before = 0;
+  size_t layers_after = 0;
+  size_t weight_bytes = 0;
+  /// The peak memory of one run's intermediate tensors. Empty if an input has a free size with
+  /// neither a maximum nor a usual value.
+  std::optional<size_t> workspace_bytes;
+  /// The input shapes that `workspace_bytes` is for: the largest allowed, else the usual.
+  Shapes workspace_shapes;
+  /// Whether some sizes depend on data, so that a run takes more than `workspace_bytes`.
+  bool workspace_grows = false;
+  double build_seconds = 0;
+};
+
+/// The report as lines for people to read.
+FERRULE_API std::string to_string(const Report& report);
+
+/// A model made ready to run. It is immutable: any number of threads may use one at once, and
+/// copies share everything. It stays usable after an error, and in the child of a fork.
+class FERRULE_API Engine {
+ public:
+  // No moves, so that there is no such thing as an empty engine.
+  Engine(const Engine& other) = default;
+  Engine& operator=(const Engine& other) = default;
+  ~Engine() = default;
+
+  /// Runs the model and returns every output, in memory that belongs to the caller. The inputs are
+  /// read in place and not kept. For a run that allocates nothing, use a Context.
+  Values run(const Values& inputs) const;
+
+  /// The inputs that have no default, in the model's order.
+  const std::vector<ValueInfo>& inputs() const;
+  /// The inputs that the model also gives a value. They are built in as constants, so the first
+  /// run that feeds a given set of them builds the model again.
+  const std::vector<ValueInfo>& inputs_with_defaults() const;
+  /// In the model's order. Their types and shapes are worked out, not taken from the file.
+  const std::vector<ValueInfo>& outputs() const;
+  const Metadata& metadata() const;
+  Report report() const;
+  int threads() const;
+
+  /// Writes an engine file. The path holds either its old content or all of the new, and may be
+  /// the one that this engine was loaded from.
+  void save(const std::string& path) const;
+  /// The content of an engine file.
+  std::vector<std::byte> to_bytes() const;
+
+  /// Frees the memory that run() keeps between calls. The next run takes what it needs.
+  void release_memory() const;
+
+ private:
+  friend struct EngineAccess;
+  struct State;
+  explicit Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+/// One caller's inputs, outputs and working memory for an engine, which it keeps alive. One thread
+/// uses it at a time. Inputs and outputs stay set from run to run, and after an error.
+///
+/// With a buffer set for every output, a run on shapes seen lately allocates nothing, unless a
+/// size depends on data; nor does setting another view as an input or output.
+class FERRULE_API Context {
+ public:
+  explicit Context(const Engine& engine);
+  Context(Context&& other) noexcept;
+  Context& operator=(Context&& other) noexcept;
+  ~Context();
+
+  /// Each run reads the value in place. Throws if it does not fit the model or the build's limits.
+  /// Value() unsets the input.
+  void set_input(std::string_view name, Value value);
+  /// Each run writes the output into `buffer`, which must have its type and shape and overlap no
+  /// other input or output. Tensor() unsets it, so that each run allocates the output anew.
+  void set_output(std::string_view name, Tensor buffer);
+
+  /// The shape that an output will have for the inputs now set. Empty if it depends on data or the
+  /// output is not a tensor.
+  std::optional<Shape> output_shape(std::string_view name);
+
+  void run();
+
+  /// A result of the last run, valid until the next run or set_output; copy it to keep it. Throws
+  /// unless the last run succeeded.
+  const Value& output(std::string_view name) const;
+
+  /// Frees the working memory. The next run takes what it needs.
+  void release_memory();
+
+ private:
+  friend struct EngineAccess;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Builds an engine from an ONNX file. Given an engine file, it loads it, or builds from the model
+/// inside it if any option that is saved is set; those options then replace the saved ones.
+/// The engine reads weights from the file in place, so replace the file rather than overwrite it.
+FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
+/// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
+/// to keep them alive and unchanged.
+FERRULE_API Engine build(std::span<const std::byte> bytes, const BuildOptions& options = {},
+                         std::shared_ptr<const void> owner = {});
+
+/// Opens an engine file. One from another machine or release is built again from the model inside
+/// it, with a notice. Given an ONNX file, it builds it with default options.
+FERRULE_API Engine load(const std::string& path, const LoadOptions& options = {});
+/// The same from a file's content, which is copied or kept as by build().
+FERRULE_API Engine load(std::span<const std::byte> bytes, const LoadOptions& options = {},
+                        std::shared_ptr<const void> owner = {});
+
+/// The release, such as "0.1.0".
+FERRULE_API std::string version();
+
+}  // namespace ferrule

@@ -1,0 +1,10 @@
+// The whole public API.
+#pragma once
+
+#include "ferrule/engine.h"
+#include "ferrule/error.h"
+#include "ferrule/options.h"
+#include "ferrule/shape.h"
+#include "ferrule/tensor.h"
+#include "ferrule/value.h"
+#include "ferrule/value_info.h"

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ferrule/shape.h"
+
+namespace ferrule {
+
+/// Shapes by the name of an input or output.
+using Shapes = std::map<std::string, Shape>;
+
+/// Where build() and load() send news. They are called on the calling thread and are not kept
+/// after the call; what they throw ends it.
+struct Callbacks {
+  /// One line about something unexpected that is not an error. If unset, it goes to standard error.
+  std::function<void(const std::string& text)> notice;
+  /// The stage of a build, such as "packing weights", and how much of it is done. `total` is 0
+  /// where it is not known.
+  std::function<void(const std::string& stage, size_t done, size_t total)> progress;
+};
+
+/// With nothing set, any shapes that the model allows will run. All but `threads` and `callbacks`
+/// are saved with the engine.
+struct BuildOptions {
+  /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
+  int threads = 0;
+  /// Only "fp32" so far: every operator computes in the types that the model gives it.
+  std::string precision = "fp32";
+  /// Only "cpu" so far.
+  std::string device = "cpu";
+
+  /// The one shape that each of these inputs may have.
+  Shapes shapes;
+  /// Limits on each axis; an input may have either or both.
+  Shapes min_shapes;
+  /// The usual shapes: a hint, and what the report describes where there is no maximum.
+  Shapes opt_shapes;
+  Shapes max_shapes;
+  /// A limit on axis 0 of each input where the model leaves that free.
+  std::optional<int64_t> max_batch;
+  /// The most bytes that one run may take for intermediate tensors. A build whose largest shapes
+  /// need more is refused, and so is such a run.
+  std::optional<size_t> workspace;
+
+  Callbacks callbacks;
+};
+
+/// These mean what they do in BuildOptions.
+struct LoadOptions {
+  int threads = 0;
+  /// Empty for the device that the engine was built for.
+  std::string device;
+  Callbacks callbacks;
+};
+
+}  // namespace ferrule
