@@ -40,6 +40,8 @@ GraphPtr Graph::clone() const {
     twin->declared = original->declared;
     twin->initializer = original->initializer;
     twin->fact = original->fact;
+    twin->extra = original->extra;
+    twin->initializer_extra = original->initializer_extra;
   }
   const auto twins = [&](std::span<Variable* const> originals) {
     std::vector<Variable*> result;
@@ -198,6 +200,7 @@ void Graph::replace(Variable* from, Variable* to) {
   rename(from, unique_name(name));
   rename(to, std::move(name));
   to->declared = from->declared;
+  to->extra = from->extra;
   std::vector<Variable*> outputs = outputs_;
   std::replace(outputs.begin(), outputs.end(), from, to);
   set_outputs(std::move(outputs));

@@ -41,6 +41,9 @@ class Variable {
   ConstantPtr initializer;
   /// What inference has found.
   Fact fact;
+  /// Fields of the file's declaration, and of its initializer, that Ferrule does not interpret.
+  std::string extra;
+  std::string initializer_extra;
 
  private:
   friend class Graph;

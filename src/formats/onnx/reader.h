@@ -1,0 +1,36 @@
+// Reading ONNX models.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/files.h"
+#include "formats/onnx/location.h"
+#include "graph/constant.h"
+#include "graph/model.h"
+
+namespace ferrule::onnx {
+
+struct ReadOptions {
+  /// What messages call the model.
+  std::string name = "the model";
+  /// The model's file, beside which its external data lies. Without it or `resolve`, external data
+  /// is an error.
+  std::string path;
+  /// If set, finds external data instead. It is called once for each distinct tensor, and must
+  /// return exactly `length` bytes or throw.
+  std::function<ir::Constant::Stored(const Location&)> resolve;
+  /// Reads what WriteOptions::node_opsets wrote.
+  bool node_opsets = false;
+};
+
+/// Reads a model without touching its weights: its constants point into `bytes` and share their
+/// owner (bytes without an owner are copied first). Captures are bound and each node has its opset,
+/// but nodes stay in file order, and neither operators nor connections are checked: see
+/// Graph::sort. Errors name the model and the cause, such as what the file is instead.
+ir::Model read_model(const Bytes& bytes, const ReadOptions& options = {});
+
+/// Maps and reads a model's file.
+ir::Model load_model(const std::string& path);
+
+}  // namespace ferrule::onnx

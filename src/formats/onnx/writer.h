@@ -1,0 +1,44 @@
+// Writing ONNX models.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "base/files.h"
+#include "formats/onnx/location.h"
+#include "graph/constant.h"
+#include "graph/model.h"
+
+namespace ferrule::onnx {
+
+struct WriteOptions {
+  /// If set, stores large constants outside the model, and says where it has put their raw_data().
+  /// It is called once for each distinct pointer, in attributes, subgraphs and functions too, and
+  /// before any byte of the model is written. Strings always stay inside.
+  std::function<Location(const ir::ConstantPtr&)> store;
+  /// The size in bytes from which a constant is large.
+  size_t large = 1024;
+  /// Records each node's own opset, so that the model needs no imports. Only a reader with
+  /// ReadOptions::node_opsets understands this. Without it, nodes must already mean the same under
+  /// the model's imports; a domain that has none is imported at the version of its first node.
+  bool node_opsets = false;
+};
+
+/// Streams a model, without copying its weights. Captures take the names of the variables that
+/// they stand for, and a subgraph's own names are changed where they would hide outer ones; the
+/// model itself stays as it is. Declared types are written, inferred facts are not.
+void write_model(const ir::Model& model, ByteSink sink, const WriteOptions& options = {});
+
+/// The bytes that write_model streams.
+std::string serialize_model(const ir::Model& model, const WriteOptions& options = {});
+
+/// Writes a model's file atomically. If it would pass the 2 GB that other programs can read, or
+/// if `external_data` is set, large constants go to "`path`.data".
+void save_model(const ir::Model& model, const std::string& path, bool external_data = false);
+
+/// A constant's elements in the layout of raw_data: its own memory, unless they are narrower than
+/// a byte and must be packed. Throws for strings.
+Bytes raw_data(const ir::ConstantPtr& constant);
+
+}  // namespace ferrule::onnx
