@@ -24,6 +24,11 @@ void check_size(const std::vector<int64_t>& list, const char* name, size_t size)
 
 }  // namespace
 
+void check_kernel_size(const Dim& size) {
+  require(!size.is(0), "the kernel is empty");
+  require(!size.is_constant() || size.value() <= INT32_MAX, "a kernel of {} is too large", size);
+}
+
 WindowAttributes::WindowAttributes(const ir::Attributes& attributes)
     : auto_pad(attributes.text("auto_pad", "").empty()
                    ? AutoPad::NotSet
@@ -49,7 +54,7 @@ void WindowAttributes::check_rank(size_t rank) const {
 }
 
 Dim WindowAttributes::output_size(size_t axis, const Dim& input, const Dim& kernel) const {
-  require(!kernel.is(0), "the kernel is empty");
+  check_kernel_size(kernel);
   if (is_same()) return ceil_div(input, Dim(stride(axis)));
   const Dim extent = (kernel - 1) * dilation(axis) + 1;
   const Dim slack = input + pad_begin(axis) + pad_end(axis) - extent;

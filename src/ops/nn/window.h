@@ -27,6 +27,9 @@ struct Window {
   }
 };
 
+/// Throws for a size that is zero, or so large that positions could overflow.
+void check_kernel_size(const ir::Dim& size);
+
 /// The attributes auto_pad, ceil_mode, dilations, kernel_shape, pads and strides.
 struct WindowAttributes {
   enum class AutoPad : uint8_t { NotSet, SameUpper, SameLower, Valid };

@@ -1,0 +1,66 @@
+#include "ops/nn/panel.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ferrule::ops {
+
+void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
+  const size_t rank = window.rank();
+  const int64_t positions = product(window.output, 0, rank);
+  for (int64_t i = 0; i < kPanelWidth; ++i) {
+    // Adds one axis at a time, last first, to the offsets of the taps of the axes after it.
+    int64_t* column = offsets + i;
+    column[0] = first + i < positions ? 0 : -1;
+    int64_t taps = 1;
+    int64_t stride = 1;
+    int64_t rest = first + i;
+    for (size_t axis = rank; axis-- > 0;) {
+      const int64_t size = window.input[axis];
+      const int64_t start = window.position(axis, rest % window.output[axis], 0);
+      const int64_t dilation = window.dilations[axis];
+      for (int64_t tap = window.kernel[axis]; tap-- > 0;) {
+        const int64_t at = start + tap * dilation;
+        for (int64_t later = 0; later < taps; ++later) {
+          const int64_t offset = column[later * kPanelWidth];
+          column[(tap * taps + later) * kPanelWidth] =
+              at < 0 || at >= size || offset < 0 ? -1 : offset + at * stride;
+        }
+      }
+      rest /= window.output[axis];
+      taps *= window.kernel[axis];
+      stride *= size;
+    }
+  }
+}
+
+template <class T>
+std::array<double, kPanelWidth> weigh_panel(const T* weights, const T* panel, int64_t depth) {
+  // Every processor has vectors of this size, but compilers do not reliably use them at -O2.
+  using Vector [[gnu::vector_size(16)]] = T;
+  constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
+  constexpr int64_t kVectors = kPanelWidth / kLanes;
+  // Short runs are summed in T, and the runs in double.
+  constexpr int64_t kRun = 64;
+  std::array<double, kPanelWidth> sums{};
+  for (int64_t start = 0; start < depth; start += kRun) {
+    Vector partial[kVectors] = {};
+    const int64_t end = std::min(depth, start + kRun);
+    for (int64_t row = start; row < end; ++row) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kVectors; ++i) {
+        Vector operands;
+        std::memcpy(&operands, panel + row * kPanelWidth + i * kLanes, sizeof(operands));
+        partial[i] += operands * weights[row];
+      }
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kPanelWidth; ++i) sums[i] += partial[i / kLanes][i % kLanes];
+  }
+  return sums;
+}
+
+template std::array<double, kPanelWidth> weigh_panel(const float*, const float*, int64_t);
+template std::array<double, kPanelWidth> weigh_panel(const double*, const double*, int64_t);
+
+}  // namespace ferrule::ops

@@ -1,0 +1,55 @@
+// The arithmetic of Resize: one axis at a time, from a table of taps for each.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ops/call.h"
+
+namespace ferrule::ops {
+
+/// How one axis changes.
+struct ResizedAxis {
+  int64_t input = 0;
+  int64_t output = 0;
+  /// The scale is numerator / denominator. A ratio of sizes stays one, so that positions that
+  /// should be whole numbers or halves are exactly that.
+  double numerator = 1;
+  double denominator = 1;
+  /// Whether the scale is the model's own float32, which stands for the number that it is nearest.
+  bool has_float_scale = false;
+  /// The region of interest, as fractions of the input.
+  double start = 0;
+  double end = 1;
+
+  double scale() const { return numerator / denominator; }
+};
+
+/// The attributes that say how to interpolate.
+struct Resampling {
+  enum class Filter : uint8_t { Nearest, Linear, Cubic };
+  enum class Mapping : uint8_t {
+    HalfPixel,
+    HalfPixelSymmetric,
+    PyTorchHalfPixel,
+    AlignCorners,
+    Asymmetric,
+    TensorFlowHalfPixel,
+    CropAndResize,
+  };
+  /// Before opset 11 it goes by the scale: down when growing, and up when shrinking.
+  enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, ByScale };
+
+  Filter filter = Filter::Nearest;
+  Mapping mapping = Mapping::Asymmetric;
+  Rounding rounding = Rounding::ByScale;
+  bool antialias = false;
+  bool exclude_outside = false;
+  float cubic_coefficient = -0.75F;
+  float extrapolation = 0;
+};
+
+/// Fills output 0 from input 0, neither of which is empty. `axes` has an entry for every axis.
+void resample(Call& call, const Resampling& how, std::span<const ResizedAxis> axes);
+
+}  // namespace ferrule::ops
