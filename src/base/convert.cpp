@@ -50,17 +50,11 @@ bool visit_native(DataType type, const Visit& visit) {
   }
 }
 
-/// static_cast, made defined for floats beyond the range of an integer: NaN gives 0, and the rest
-/// clamp to 64 bits and then wrap.
+/// static_cast, made defined for floats beyond the range of an integer.
 template <class To, class From>
 To cast(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    if (std::isnan(value)) return 0;
-    if (value >= 0x1p63) {
-      if (!std::is_same_v<To, uint64_t>) return static_cast<To>(INT64_MAX);
-      return static_cast<To>(value >= 0x1p64 ? UINT64_MAX : static_cast<uint64_t>(value));
-    }
-    return static_cast<To>(value <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(value));
+    return truncated<To>(value);
   } else {
     return static_cast<To>(value);
   }

@@ -13,6 +13,18 @@ namespace ferrule {
 void convert(const void* from, DataType from_type, void* to, DataType to_type, int64_t count,
              bool saturate = true);
 
+/// `value` rounded toward zero, as convert() does it: NaN gives 0, and what is out of range clamps
+/// to 64 bits and then wraps.
+template <class Integer>
+Integer truncated(double value) {
+  if (value != value) return 0;
+  if (value >= 0x1p63) {
+    if (!std::is_same_v<Integer, uint64_t>) return static_cast<Integer>(INT64_MAX);
+    return static_cast<Integer>(value >= 0x1p64 ? UINT64_MAX : static_cast<uint64_t>(value));
+  }
+  return static_cast<Integer>(value <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(value));
+}
+
 /// `tensor` itself if it is of `type`, else a converted copy.
 Tensor converted(const Tensor& tensor, DataType type);
 
