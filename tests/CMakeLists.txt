@@ -17,3 +17,12 @@ foreach(folder base image graph formats ops passes runtime cpu engine)
     add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   endif()
 endforeach()
+
+# Runs folders in the layout of ONNX's backend tests on the plain interpreter.
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
+add_executable(ferrule_conformance ${conformance_sources})
+target_include_directories(ferrule_conformance PRIVATE .)
+target_link_libraries(
+  ferrule_conformance PRIVATE ferrule_base ferrule_image ferrule_graph ferrule_formats ferrule_ops
+                              ferrule_passes nlohmann_json::nlohmann_json)
+ferrule_unity(ferrule_conformance)

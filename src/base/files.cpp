@@ -175,11 +175,15 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   size_ += bytes.size();
 }
 
-void AtomicFile::commit() {
+void AtomicFile::flush() {
   write_through(bytes_of(buffer_));
   buffer_.clear();
   // Devices and some file systems cannot be synchronised, and say so with EINVAL.
   if (!temporary_.empty() && fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, errno);
+}
+
+void AtomicFile::commit() {
+  flush();
   if (close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_, errno);
   if (temporary_.empty()) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_, errno);

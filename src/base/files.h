@@ -57,7 +57,9 @@ class AtomicFile {
   void write(std::span<const std::byte> bytes);
   /// The number of bytes written so far.
   uint64_t size() const { return size_; }
-  /// Brings the content to the disk and puts it at the path.
+  /// Brings the content to the disk, after which a full disk cannot make commit() fail.
+  void flush();
+  /// Flushes the content and puts it at the path.
   void commit();
 
  private:

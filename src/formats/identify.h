@@ -12,4 +12,6 @@ namespace ferrule {
 /// words that follow "it is", such as "a Git LFS pointer, not the file itself; fetch it with ...".
 std::optional<std::string> identify_foreign(std::span<const std::byte> bytes);
 
+bool is_lfs_pointer(std::span<const std::byte> bytes);
+
 }  // namespace ferrule

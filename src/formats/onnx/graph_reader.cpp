@@ -1,0 +1,393 @@
+#include "formats/onnx/graph_reader.h"
+
+#include <algorithm>
+#include <climits>
+#include <unordered_set>
+
+#include "formats/onnx/schema.h"
+#include "formats/onnx/types.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using Messages = std::vector<std::string_view>;
+
+std::string read_domain(std::string_view name) {
+  return std::string(name == "ai.onnx" ? "" : name);
+}
+
+int read_version(int64_t version) {
+  if (version < 0 || version > INT_MAX) {
+    fail(ErrorKind::InvalidModel, "{} is not a possible opset version", version);
+  }
+  return static_cast<int>(version);
+}
+
+/// A ValueInfoProto.
+struct Declaration {
+  explicit Declaration(std::string_view message) {
+    for (Fields fields(message); fields.next();) {
+      bool keep = false;
+      if (fields.number() == value_info_field::kName) {
+        name = fields.text();
+      } else if (fields.number() == value_info_field::kType) {
+        type = read_type(fields.text(), &keep);
+      } else {
+        keep = true;
+      }
+      if (keep) extra += fields.whole();
+    }
+  }
+
+  /// The first declaration with a type stands, so that an input's is never replaced.
+  ir::Variable* apply(ir::Variable* variable) {
+    if (!variable->declared) {
+      variable->declared = std::move(type);
+      variable->extra = std::move(extra);
+    }
+    return variable;
+  }
+
+  std::string_view name;
+  std::optional<ir::Fact> type;
+  std::string extra;
+};
+
+ir::Variable* named_variable(ir::Graph& graph, std::string_view name, const char* role) {
+  if (name.empty()) fail(ErrorKind::InvalidModel, "{} has no name", role);
+  return graph.variable(name);
+}
+
+void check_distinct(const std::vector<ir::Variable*>& inputs) {
+  std::unordered_set<const ir::Variable*> seen;
+  for (const ir::Variable* input : inputs) {
+    if (!seen.insert(input).second) {
+      fail(ErrorKind::InvalidModel, "two inputs are named \"{}\"", input->name());
+    }
+  }
+}
+
+/// Applies value_info fields; those that describe nothing go to `extra`.
+void declare_values(ir::Graph& graph, const std::vector<Fields>& value_infos, std::string& extra) {
+  for (const Fields& field : value_infos) {
+    Declaration declaration(field.text());
+    if (ir::Variable* variable = graph.find(declaration.name)) {
+      declaration.apply(variable);
+    } else {
+      extra += field.whole();
+    }
+  }
+}
+
+/// The fields of an AttributeProto, of which its kind picks one.
+struct AttributeParts {
+  AttributeParts(std::string_view message, ir::Attribute& attribute) {
+    int64_t stated = 0;
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case attribute_field::kName:
+          attribute.name = fields.text();
+          break;
+        case attribute_field::kReference:
+          attribute.reference = fields.text();
+          break;
+        case attribute_field::kKind:
+          stated = fields.integer();
+          kind_field = fields.whole();
+          break;
+        default:
+          if (!take_content(fields)) attribute.extra += fields.whole();
+      }
+    }
+    // The oldest files do not state the kind.
+    if (stated != 0) kind = stated;
+  }
+
+  bool take_content(const Fields& fields) {
+    const auto sized = [&](int64_t found) {
+      kind = found;
+      text = fields.text();
+      return true;
+    };
+    switch (fields.number()) {
+      case attribute_field::kFloat:
+        kind = attribute_kind::kFloat;
+        real = fields.real();
+        return true;
+      case attribute_field::kInt:
+        kind = attribute_kind::kInt;
+        integer = fields.integer();
+        return true;
+      case attribute_field::kFloats:
+        kind = attribute_kind::kFloats;
+        fields.append_to(reals);
+        return true;
+      case attribute_field::kInts:
+        kind = attribute_kind::kInts;
+        fields.append_to(integers);
+        return true;
+      case attribute_field::kStrings:
+        kind = attribute_kind::kStrings;
+        texts.emplace_back(fields.text());
+        return true;
+      case attribute_field::kString:
+        return sized(attribute_kind::kString);
+      case attribute_field::kTensor:
+        return sized(attribute_kind::kTensor);
+      case attribute_field::kSparseTensor:
+        return sized(attribute_kind::kSparseTensor);
+      case attribute_field::kGraph:
+        return sized(attribute_kind::kGraph);
+      case attribute_field::kType:
+        return sized(attribute_kind::kType);
+      default:
+        return false;
+    }
+  }
+
+  int64_t kind = 0;
+  std::string_view kind_field;
+  float real = 0;
+  int64_t integer = 0;
+  /// A string or a message.
+  std::string_view text;
+  std::vector<float> reals;
+  std::vector<int64_t> integers;
+  std::vector<std::string> texts;
+};
+
+}  // namespace
+
+std::pair<std::string, int> read_opset(std::string_view message) {
+  std::pair<std::string, int> opset;
+  for (Fields fields(message); fields.next();) {
+    if (fields.number() == opset_field::kDomain) opset.first = read_domain(fields.text());
+    if (fields.number() == opset_field::kVersion) opset.second = read_version(fields.integer());
+  }
+  return opset;
+}
+
+int GraphReader::opset_of(const std::string& domain) const {
+  for (const ir::Opsets* opsets : {&function_opsets_, &model_.opsets}) {
+    const auto found = std::find_if(opsets->rbegin(), opsets->rend(),
+                                    [&](const auto& opset) { return opset.first == domain; });
+    if (found != opsets->rend() && found->second > 0) return found->second;
+  }
+  // Imports came with IR version 3, and editors often forget those of other domains.
+  if (!domain.empty() || model_.ir_version == 1 || model_.ir_version == 2) return 1;
+  fail(ErrorKind::InvalidModel,
+       "it does not say which version of ONNX's operators it uses (opset_import), so it may be "
+       "cut off: download or export it again");
+}
+
+ir::Attribute GraphReader::attribute(std::string_view message, int depth) {
+  ir::Attribute result;
+  AttributeParts parts(message, result);
+  switch (result.reference.empty() ? parts.kind : 0) {
+    case attribute_kind::kFloat:
+      result.content = parts.real;
+      break;
+    case attribute_kind::kInt:
+      result.content = parts.integer;
+      break;
+    case attribute_kind::kString:
+      result.content = std::string(parts.text);
+      break;
+    case attribute_kind::kFloats:
+      result.content = std::move(parts.reals);
+      break;
+    case attribute_kind::kInts:
+      result.content = std::move(parts.integers);
+      break;
+    case attribute_kind::kStrings:
+      result.content = std::move(parts.texts);
+      break;
+    case attribute_kind::kGraph:
+      result.content = graph(parts.text, depth + 1);
+      break;
+    case attribute_kind::kType:
+      result.content = read_type(parts.text);
+      break;
+    case attribute_kind::kTensor:
+    case attribute_kind::kSparseTensor: {
+      NamedConstant tensor = parts.kind == attribute_kind::kTensor ? tensors_.dense(parts.text)
+                                                                   : tensors_.sparse(parts.text);
+      result.content = std::move(tensor.constant);
+      // The tensor's other fields are kept as a tensor without elements.
+      Message rest;
+      rest.optional_text(tensor_field::kName, tensor.name);
+      rest.encoded(tensor.extra);
+      Message field;
+      field.optional_text(attribute_field::kTensor, rest.str());
+      result.extra += field.str();
+      break;
+    }
+    default:
+      result.extra += parts.kind_field;
+  }
+  return result;
+}
+
+void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth) {
+  ir::NodeInfo info;
+  std::vector<ir::Variable*> inputs;
+  std::vector<ir::Variable*> outputs;
+  Messages attributes;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case node_field::kInput:
+      case node_field::kOutput:
+        (fields.number() == node_field::kInput ? inputs : outputs)
+            .push_back(fields.text().empty() ? nullptr : graph.variable(fields.text()));
+        break;
+      case node_field::kName:
+        info.name = fields.text();
+        break;
+      case node_field::kOpType:
+        info.op_type = fields.text();
+        break;
+      case node_field::kDomain:
+        info.domain = read_domain(fields.text());
+        break;
+      case node_field::kOverload:
+        info.overload = fields.text();
+        break;
+      case node_field::kAttribute:
+        attributes.push_back(fields.text());
+        break;
+      case node_field::kOpset:
+        if (options_.node_opsets) info.opset = read_version(fields.integer());
+        break;
+      default:
+        info.extra += fields.whole();
+    }
+  }
+  if (!options_.node_opsets) info.opset = opset_of(info.domain);
+  ir::Node* node = graph.add_node(std::move(info), inputs, std::move(outputs));
+  try {
+    node->attributes.all().reserve(attributes.size());
+    for (const std::string_view encoded : attributes) {
+      ir::Attribute& added = node->attributes.all().emplace_back(attribute(encoded, depth));
+      // Now that the tensor is dense, this is the name under which it can be written back.
+      if (node->is("Constant") && added.name == "sparse_value" && added.reference.empty()) {
+        added.name = "value";
+      }
+    }
+  } catch (const Error& error) {
+    // One name for each level would bury the cause.
+    if (depth > 2) throw;
+    rethrow_with_context(error, node->describe());
+  }
+}
+
+ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
+  check_depth(depth);
+  auto graph = std::make_shared<ir::Graph>();
+  Messages nodes;
+  Messages inputs;
+  Messages outputs;
+  std::vector<Fields> value_infos;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case graph_field::kNode:
+        nodes.push_back(fields.text());
+        break;
+      case graph_field::kName:
+        graph->name = fields.text();
+        break;
+      case graph_field::kInitializer:
+      case graph_field::kSparseInitializer: {
+        NamedConstant tensor = fields.number() == graph_field::kInitializer
+                                   ? tensors_.dense(fields.text())
+                                   : tensors_.sparse(fields.text());
+        ir::Variable* variable = named_variable(*graph, tensor.name, "an initializer");
+        variable->initializer = std::move(tensor.constant);
+        variable->initializer_extra = std::move(tensor.extra);
+        break;
+      }
+      case graph_field::kInput:
+        inputs.push_back(fields.text());
+        break;
+      case graph_field::kOutput:
+        outputs.push_back(fields.text());
+        break;
+      case graph_field::kValueInfo:
+        value_infos.push_back(fields);
+        break;
+      default:
+        graph->extra += fields.whole();
+    }
+  }
+  const auto declare = [&](const Messages& declarations, const char* role) {
+    std::vector<ir::Variable*> variables;
+    for (const std::string_view encoded : declarations) {
+      Declaration declaration(encoded);
+      variables.push_back(declaration.apply(named_variable(*graph, declaration.name, role)));
+    }
+    return variables;
+  };
+  graph->inputs = declare(inputs, "an input");
+  check_distinct(graph->inputs);
+  for (const std::string_view node : nodes) add_node(*graph, node, depth);
+  graph->set_outputs(declare(outputs, "an output"));
+  declare_values(*graph, value_infos, graph->extra);
+  return graph;
+}
+
+ir::Function GraphReader::function(std::string_view message) {
+  ir::Function function{.body = std::make_shared<ir::Graph>()};
+  ir::Graph& body = *function.body;
+  std::vector<ir::Variable*> outputs;
+  Messages nodes;
+  Messages defaults;
+  std::vector<Fields> value_infos;
+  try {
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case function_field::kName:
+          function.name = fields.text();
+          break;
+        case function_field::kDomain:
+          function.domain = read_domain(fields.text());
+          break;
+        case function_field::kOverload:
+          function.overload = fields.text();
+          break;
+        case function_field::kInput:
+          body.inputs.push_back(named_variable(body, fields.text(), "an input"));
+          break;
+        case function_field::kOutput:
+          outputs.push_back(named_variable(body, fields.text(), "an output"));
+          break;
+        case function_field::kNode:
+          nodes.push_back(fields.text());
+          break;
+        case function_field::kDefault:
+          defaults.push_back(fields.text());
+          break;
+        case function_field::kOpset:
+          function.opsets.push_back(read_opset(fields.text()));
+          break;
+        case function_field::kValueInfo:
+          value_infos.push_back(fields);
+          break;
+        default:
+          function.extra += fields.whole();
+      }
+    }
+    check_distinct(body.inputs);
+    function_opsets_ = function.opsets;
+    for (const std::string_view node : nodes) add_node(body, node, 0);
+    for (const std::string_view encoded : defaults) {
+      function.defaults.all().push_back(attribute(encoded, 0));
+    }
+    function_opsets_.clear();
+    body.set_outputs(std::move(outputs));
+    declare_values(body, value_infos, function.extra);
+  } catch (const Error& error) {
+    rethrow_with_context(error, fmt::format("function \"{}\"", function.name));
+  }
+  return function;
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,27 @@
+// Judging a result, and what inference said of it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ferrule/value.h"
+#include "graph/fact.h"
+
+namespace ferrule::conformance {
+
+/// The defaults are those of ONNX's backend tests.
+struct Tolerance {
+  double relative = 1e-3;
+  double absolute = 1e-7;
+};
+
+/// How `actual` differs from `expected`, if it does: floats within the tolerance (NaN equals NaN),
+/// everything else exactly.
+std::optional<std::string> difference(const Value& actual, const Value& expected,
+                                      const Tolerance& tolerance);
+
+/// How `fact` is untrue of `value`, if it is.
+std::optional<std::string> contradiction(const ir::Fact& fact, const Value& value,
+                                         const Tolerance& tolerance);
+
+}  // namespace ferrule::conformance
