@@ -1,5 +1,6 @@
 # Third-party libraries.
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)

@@ -1,7 +1,7 @@
 ferrule_layer(base LIBRARIES fmt::fmt Threads::Threads)
 ferrule_layer(image USES base LIBRARIES PkgConfig::JPEG PkgConfig::SPNG)
 ferrule_layer(graph USES base)
-ferrule_layer(formats USES graph LIBRARIES ferrule::protozero)
+ferrule_layer(formats USES graph LIBRARIES ferrule::protozero ZLIB::ZLIB)
 ferrule_layer(ops USES graph image LIBRARIES PkgConfig::RE2)
 ferrule_layer(passes USES ops)
 ferrule_layer(runtime USES ops)
