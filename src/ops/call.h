@@ -45,6 +45,8 @@ class Call {
   bool has(size_t input) const { return input < input_count() && operands_[input] != nullptr; }
   const Value& value(size_t input) const;
   const Tensor& input(size_t input) const { return value(input).tensor(); }
+  /// The inputs (null where omitted) and then the captures.
+  std::span<const Value* const> operands() const { return operands_; }
 
   size_t output_count() const { return outputs_.size(); }
   bool wants(size_t output) const {
