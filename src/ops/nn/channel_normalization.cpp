@@ -1,5 +1,8 @@
 // BatchNormalization, InstanceNormalization and GroupNormalization, which scale by channel.
-#include "ops/nn/convolution.h"
+#include <array>
+
+#include "ops/nn/checks.h"
+#include "ops/nn/image_shape.h"
 #include "ops/nn/moments.h"
 
 namespace ferrule::ops {
@@ -28,7 +31,7 @@ class BatchNormalization final : public Operator {
   void infer(Inference& rule) const override {
     rule.set_like(0, 0);
     for (size_t output = 1; output <= 4; ++output) rule.set_like(output, output % 2 == 1 ? 3 : 4);
-    Dims x = rule.shape(0);
+    const Dims& x = rule.shape(0);
     require(!x.empty(), "the input must not be a scalar");
     const Dim count = ir::product(x, 1, per_channel_ ? 2 : x.size());
     for (size_t input = 1; input <= 4; ++input) {
@@ -87,10 +90,8 @@ class GroupNormalization final : public Operator {
  public:
   GroupNormalization(const Node& node, bool by_instance)
       : epsilon_(node.attributes.real("epsilon", 1e-5F)),
-        groups_(by_instance ? 0 : node.attributes.integer("num_groups")),
-        scales_groups_(!by_instance && node.opset < 21) {
-    require(by_instance || groups_ > 0, "num_groups must be positive, not {}", groups_);
-  }
+        groups_(by_instance ? 0 : count_attribute(node, "num_groups")),
+        scales_groups_(!by_instance && node.opset < 21) {}
 
   void infer(Inference& rule) const override {
     rule.set_like(0, 0);

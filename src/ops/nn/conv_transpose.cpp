@@ -1,4 +1,8 @@
-#include "ops/nn/convolution.h"
+#include <algorithm>
+
+#include "ops/nn/checks.h"
+#include "ops/nn/image_shape.h"
+#include "ops/nn/panel.h"
 #include "ops/nn/transposed_window.h"
 
 namespace ferrule::ops {
@@ -6,14 +10,15 @@ namespace {
 
 class ConvTranspose final : public Operator {
  public:
-  explicit ConvTranspose(const Node& node) : window_(node.attributes), groups_(group_count(node)) {}
+  explicit ConvTranspose(const Node& node)
+      : window_(node.attributes), groups_(count_attribute(node, "group", 1)) {}
 
   void infer(Inference& rule) const override {
     rule.set_type(0, rule.common_type());
     const Dims& x = image_shape(rule, 0);
     const Dims& w = rule.shape(1, x.size());
     check_groups(unify(x[1], w[0], "the channels of the input and of the weights"), groups_);
-    Dim channels = w[1] * groups_;
+    const Dim channels = w[1] * groups_;
     if (rule.has(2)) {
       unify(rule.shape(2, 1)[0], channels, "the numbers of biases and output channels");
     }

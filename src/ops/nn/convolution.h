@@ -4,31 +4,19 @@
 #include <algorithm>
 
 #include "base/function_ref.h"
+#include "ops/nn/checks.h"
 #include "ops/nn/image_shape.h"
 #include "ops/nn/panel.h"
 
 namespace ferrule::ops {
 
-/// The attribute `name`, which counts groups of channels.
-inline int64_t group_count(const Node& node, std::string_view name = "group") {
-  const int64_t groups = node.attributes.integer(name, 1);
-  if (groups < 1) {
-    fail(ErrorKind::InvalidModel, "the attribute \"{}\" must be positive, not {}", name, groups);
-  }
-  return groups;
-}
-
-/// Throws if `channels` certainly cannot be split into equal groups.
-inline void check_groups(const Dim& channels, int64_t groups) {
-  require(!channels.is_constant() || channels.value() % groups == 0,
-          "{} channels cannot be split into {} groups", channels, groups);
-}
-
 /// Input 0 is the image and input 1 the filters.
 class Convolution : public Operator {
  public:
   Convolution(const Node& node, size_t bias_input)
-      : window_(node.attributes), groups_(group_count(node)), bias_input_(bias_input) {}
+      : window_(node.attributes),
+        groups_(count_attribute(node, "group", 1)),
+        bias_input_(bias_input) {}
 
   void infer(Inference& rule) const override {
     rule.set_type(0, rule.common_type());

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/tensors.h"
+#include "ops/nn/stencil.h"
 
 namespace ferrule::ops {
 namespace {
@@ -137,11 +138,8 @@ class NearestCopier {
 };
 
 double filter_weight(const Resampling& how, double distance) {
-  const double d = std::abs(distance);
-  if (how.filter == Filter::Linear) return std::max(1 - d, 0.0);
-  const double a = how.cubic_coefficient;
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+  if (how.filter == Filter::Linear) return std::max(1 - std::abs(distance), 0.0);
+  return cubic_weight(distance, how.cubic_coefficient);
 }
 
 /// For each output position of an axis, `width` input positions and their weights.
