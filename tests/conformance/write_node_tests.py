@@ -34,7 +34,10 @@ def write_case(case, folder):
     for index, (inputs, outputs) in enumerate(case.data_sets):
         data = folder / f"test_data_set_{index}"
         data.mkdir(exist_ok=True)
-        for role, values, declared in ("input", inputs, graph.input), ("output", outputs, graph.output):
+        for role, values, declared in (
+            ("input", inputs, graph.input),
+            ("output", outputs, graph.output),
+        ):
             for position, value in enumerate(values):
                 message = encode(value, declared[position])
                 (data / f"{role}_{position}.pb").write_bytes(message.SerializeToString())

@@ -100,7 +100,7 @@ Message write_shape(const ir::Dims& dims) {
     Message dimension;
     if (dim.is_constant()) {
       dimension.integer(type_field::kSize, dim.value());
-    } else if (const std::string name = to_string(dim); name.find('?') != 0) {
+    } else if (const std::string name = to_string(dim); !name.starts_with('?')) {
       dimension.text(type_field::kSymbol, name);
     }
     shape.message(type_field::kDimension, std::move(dimension));
