@@ -1,17 +1,105 @@
-# Third-party libraries.
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(fmt 8 REQUIRED)
-find_package(hwy 1.0 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-add_library(ferrule::protozero INTERFACE IMPORTED)
-target_include_directories(ferrule::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
-add_library(ferrule::xxhash INTERFACE IMPORTED)
-target_include_directories(ferrule::xxhash INTERFACE ${XXHASH_INCLUDE_DIR})
+# Third-party libraries: the system's where it has them, else fetched at the releases named here.
+include(${CMAKE_CURRENT_LIST_DIR}/Fetch.cmake)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
-pkg_check_modules(SPNG REQUIRED IMPORTED_TARGET spng)
+option(FERRULE_FETCH_ALL "Fetch every library, even those that the system has" OFF)
+if(NOT FERRULE_FETCH_ALL)
+  find_package(CLI11 2.1 QUIET)
+  find_package(fmt 8 QUIET)
+  find_package(hwy 1.0 QUIET)
+  find_package(nlohmann_json 3.10 QUIET)
+  find_package(ZLIB 1.2.9 QUIET)
+  find_path(PROTOZERO_INCLUDE_DIR protozero/buffer_string.hpp)
+  find_path(XXHASH_INCLUDE_DIR xxhash.h)
+  find_package(PkgConfig QUIET)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(JPEG QUIET IMPORTED_TARGET libjpeg)
+    pkg_check_modules(RE2 QUIET IMPORTED_TARGET re2)
+    pkg_check_modules(SPNG QUIET IMPORTED_TARGET spng)
+  endif()
+  if(FERRULE_BUILD_TESTS)
+    find_package(GTest QUIET)
+  endif()
+endif()
+
+if(NOT TARGET ZLIB::ZLIB OR NOT TARGET PkgConfig::JPEG OR NOT TARGET PkgConfig::SPNG)
+  enable_language(C)
+  set(CMAKE_C_VISIBILITY_PRESET hidden)
+endif()
+find_package(Threads REQUIRED)
+
+if(NOT TARGET CLI11::CLI11)
+  ferrule_fetch(cli11 CLIUtils/CLI11 v2.1.2)
+  ferrule_fetched_library(CLI11::CLI11 ${cli11_SOURCE_DIR} INCLUDE include)
+endif()
+
+if(NOT TARGET fmt::fmt)
+  ferrule_fetch(fmt fmtlib/fmt 9.1.0)
+  ferrule_fetched_library(fmt::fmt ${fmt_SOURCE_DIR} INCLUDE include SOURCES src/format.cc)
+endif()
+
+if(NOT TARGET hwy::hwy)
+  ferrule_fetch(highway google/highway 1.0.3)
+  ferrule_fetched_library(hwy::hwy ${highway_SOURCE_DIR} INCLUDE .
+                          SOURCES hwy/aligned_allocator.cc hwy/per_target.cc hwy/targets.cc)
+endif()
+
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  ferrule_fetch(json nlohmann/json v3.11.2)
+  ferrule_fetched_library(nlohmann_json::nlohmann_json ${json_SOURCE_DIR} INCLUDE include)
+endif()
+
+if(NOT TARGET ZLIB::ZLIB)
+  ferrule_fetch(zlib madler/zlib v1.3.1)
+  ferrule_fetched_library(ZLIB::ZLIB ${zlib_SOURCE_DIR} INCLUDE .
+                          SOURCES adler32.c crc32.c deflate.c inf*.c trees.c zutil.c)
+endif()
+
+if(PROTOZERO_INCLUDE_DIR AND NOT FERRULE_FETCH_ALL)
+  add_library(ferrule::protozero INTERFACE IMPORTED)
+  target_include_directories(ferrule::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+else()
+  ferrule_fetch(protozero mapbox/protozero v1.7.1)
+  ferrule_fetched_library(ferrule::protozero ${protozero_SOURCE_DIR} INCLUDE include)
+endif()
+
+if(XXHASH_INCLUDE_DIR AND NOT FERRULE_FETCH_ALL)
+  add_library(ferrule::xxhash INTERFACE IMPORTED)
+  target_include_directories(ferrule::xxhash INTERFACE ${XXHASH_INCLUDE_DIR})
+else()
+  ferrule_fetch(xxhash Cyan4973/xxHash v0.8.1)
+  ferrule_fetched_library(ferrule::xxhash ${xxhash_SOURCE_DIR} INCLUDE .)
+endif()
+
+if(TARGET PkgConfig::JPEG)
+  add_library(ferrule::jpeg ALIAS PkgConfig::JPEG)
+else()
+  ferrule_fetch(jpeg libjpeg-turbo/libjpeg-turbo 2.1.5)
+  ferrule_fetched_jpeg(ferrule::jpeg ${jpeg_SOURCE_DIR})
+endif()
+
+if(TARGET PkgConfig::RE2)
+  add_library(ferrule::re2 ALIAS PkgConfig::RE2)
+else()
+  # From 2023 on, RE2 needs Abseil.
+  ferrule_fetch(re2 google/re2 2022-06-01)
+  ferrule_fetched_library(ferrule::re2 ${re2_SOURCE_DIR} INCLUDE .
+                          SOURCES re2/*.cc util/rune.cc util/strutil.cc USES Threads::Threads)
+endif()
+
+if(TARGET PkgConfig::SPNG)
+  add_library(ferrule::spng ALIAS PkgConfig::SPNG)
+else()
+  ferrule_fetch(spng randy408/libspng v0.7.3)
+  ferrule_fetched_library(ferrule::spng ${spng_SOURCE_DIR} INCLUDE spng SOURCES spng/spng.c
+                          USES ZLIB::ZLIB)
+endif()
+
+if(FERRULE_BUILD_TESTS AND NOT TARGET GTest::gmock)
+  ferrule_fetch(googletest google/googletest release-1.12.1)
+  ferrule_fetched_library(
+    GTest::gmock ${googletest_SOURCE_DIR}
+    INCLUDE googletest googletest/include googlemock googlemock/include
+    SOURCES googletest/src/gtest-all.cc googlemock/src/gmock-all.cc USES Threads::Threads)
+  ferrule_fetched_library(GTest::gmock_main ${googletest_SOURCE_DIR} INCLUDE googlemock/include
+                          SOURCES googlemock/src/gmock_main.cc USES GTest::gmock)
+endif()

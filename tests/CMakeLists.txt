@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)

@@ -1,0 +1,63 @@
+# Builds libraries that the system lacks from pinned sources. For a build without a network, set
+# FETCHCONTENT_SOURCE_DIR_<NAME> to a copy of each.
+include(FetchContent)
+
+# ferrule_fetch(NAME REPOSITORY TAG)
+#
+# Downloads a release from GitHub and sets NAME_SOURCE_DIR. Its own CMake files are not used: they
+# would add options, tests and install rules to this project.
+function(ferrule_fetch name repository tag)
+  message(NOTICE "No usable ${name} is installed: fetching ${repository} ${tag}")
+  FetchContent_Declare(
+    ${name}
+    GIT_REPOSITORY https://github.com/${repository}.git
+    GIT_TAG ${tag}
+    GIT_SHALLOW ON
+    SOURCE_SUBDIR unused)
+  FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+# ferrule_fetched_library(TARGET FOLDER INCLUDE folder... [SOURCES pattern...] [USES target...])
+#
+# Makes TARGET of files under FOLDER; without SOURCES, of headers only.
+function(ferrule_fetched_library target folder)
+  cmake_parse_arguments(LIBRARY "" "" "INCLUDE;SOURCES;USES" ${ARGN})
+  string(MAKE_C_IDENTIFIER fetched_${target} name)
+  list(TRANSFORM LIBRARY_INCLUDE PREPEND ${folder}/)
+  if(LIBRARY_SOURCES)
+    list(TRANSFORM LIBRARY_SOURCES PREPEND ${folder}/)
+    file(GLOB sources ${LIBRARY_SOURCES})
+    add_library(${name} STATIC EXCLUDE_FROM_ALL ${sources})
+    target_compile_options(${name} PRIVATE -w)
+    target_link_libraries(${name} PUBLIC ${LIBRARY_USES})
+    target_include_directories(${name} SYSTEM PUBLIC ${LIBRARY_INCLUDE})
+  else()
+    add_library(${name} INTERFACE)
+    target_include_directories(${name} SYSTEM INTERFACE ${LIBRARY_INCLUDE})
+  endif()
+  add_library(${target} ALIAS ${name})
+endfunction()
+
+# ferrule_fetched_jpeg(TARGET FOLDER)
+#
+# libjpeg-turbo makes its headers when it is configured, and refuses to be a subdirectory.
+function(ferrule_fetched_jpeg target folder)
+  include(ExternalProject)
+  set(prefix ${PROJECT_BINARY_DIR}/_deps/jpeg)
+  ExternalProject_Add(
+    fetched_jpeg_build
+    SOURCE_DIR ${folder}
+    PREFIX ${prefix}
+    CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=${prefix}
+               -DCMAKE_INSTALL_LIBDIR:PATH=${prefix}/lib -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}
+               -DCMAKE_C_VISIBILITY_PRESET=hidden -DCMAKE_POLICY_DEFAULT_CMP0063=NEW
+               -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DCMAKE_POSITION_INDEPENDENT_CODE=ON
+               -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF
+    BUILD_BYPRODUCTS ${prefix}/lib/libjpeg.a)
+  file(MAKE_DIRECTORY ${prefix}/include)
+  ferrule_fetched_library(${target} ${prefix} INCLUDE include)
+  get_target_property(name ${target} ALIASED_TARGET)
+  target_link_libraries(${name} INTERFACE ${prefix}/lib/libjpeg.a)
+  add_dependencies(${name} fetched_jpeg_build)
+endfunction()
