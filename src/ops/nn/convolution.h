@@ -20,6 +20,10 @@ class Convolution : public Operator {
 
   void infer(Inference& rule) const override {
     rule.set_type(0, rule.common_type());
+    infer_shape(rule);
+  }
+
+  void infer_shape(Inference& rule) const {
     const Dims& x = image_shape(rule, 0);
     const Dims& w = rule.shape(1, x.size());
     const Dim expected = w[1] * groups_;
@@ -48,6 +52,8 @@ class Convolution : public Operator {
     int64_t first_channel;
     int64_t channels;
   };
+
+  int64_t groups() const { return groups_; }
 
   Window window(const Call& call) const {
     return window_.place(spatial(call.input(0).shape()), spatial(call.input(1).shape()));

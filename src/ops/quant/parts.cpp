@@ -1,0 +1,50 @@
+#include "ops/quant/parts.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ferrule::ops::quant {
+namespace {
+
+std::vector<int64_t> image_axes(const Variable* image) {
+  require(image->fact.shape && image->fact.shape->size() >= 3,
+          "an image needs a batch, channels and a spatial axis, but this is a {}", image->fact);
+  std::vector<int64_t> axes(image->fact.shape->size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+}  // namespace
+
+Variable* required(const Variables& inputs, size_t index) {
+  if (index >= inputs.size() || inputs[index] == nullptr) {
+    fail(ErrorKind::InvalidModel, "input {} is missing", index);
+  }
+  return inputs[index];
+}
+
+Variable* dequantized(Builder& add, const Variables& inputs, size_t first) {
+  return add("DequantizeLinear",
+             {required(inputs, first), add.cast(required(inputs, first + 1), DataType::Float32),
+              first + 2 < inputs.size() ? inputs[first + 2] : nullptr});
+}
+
+Variable* quantized(Builder& add, Variable* value, const Variables& inputs, size_t first,
+                    DataType type) {
+  Variable* zero = inputs[first + 1] == nullptr ? add.scalar(0, type) : inputs[first + 1];
+  return add("QuantizeLinear", {value, add.cast(required(inputs, first), DataType::Float32), zero});
+}
+
+Variable* channels_first(Builder& add, Variable* image) {
+  std::vector<int64_t> order = image_axes(image);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return add.transpose(image, std::move(order));
+}
+
+Variable* channels_last(Builder& add, Variable* image) {
+  std::vector<int64_t> order = image_axes(image);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return add.transpose(image, std::move(order));
+}
+
+}  // namespace ferrule::ops::quant
