@@ -1,0 +1,117 @@
+// ONNX's Attention.
+#include <array>
+#include <cmath>
+
+#include "ops/attention/core.h"
+#include "ops/attention/mask.h"
+#include "ops/nn/checks.h"
+
+namespace ferrule::ops {
+namespace {
+
+class Attention final : public Composite {
+ public:
+  explicit Attention(const Node& node)
+      : reach_{node.attributes.integer("left_window_size", -1),
+               node.attributes.integer("right_window_size", -1)},
+        stage_(node.attributes.integer("qk_matmul_output_mode", 0)),
+        wants_stage_(node.output(3) != nullptr),
+        pads_mask_(node.opset >= 24) {
+    const ir::Attributes& attributes = node.attributes;
+    require(reach_.left >= -1 && reach_.right >= -1, "a window size must be -1 or more");
+    require(stage_ >= 0 && stage_ <= 3, "qk_matmul_output_mode must be from 0 to 3, not {}",
+            stage_);
+    if (attributes.flag("is_causal")) reach_.right = 0;
+    if (attributes.has("q_num_heads")) query_heads_ = head_count(node, "q_num_heads");
+    if (attributes.has("kv_num_heads")) key_heads_ = head_count(node, "kv_num_heads");
+    if (attributes.has("scale")) options_.scale = attributes.real("scale");
+    options_.softcap = attributes.real("softcap", 0);
+    if (attributes.has("softmax_precision")) {
+      options_.softmax_type = data_type_from_number(attributes.integer("softmax_precision"));
+    }
+  }
+
+  std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
+    require_inputs(in, {1, 2});
+    require((in[kPastKey] == nullptr) == (in[kPastValue] == nullptr),
+            "past_key and past_value must be given together");
+    require(in[kPastKey] == nullptr || in[kLengths] == nullptr,
+            "nonpad_kv_seqlen cannot be combined with past_key and past_value");
+    if (!are_ranked(in) || !has_constant_heads(in)) return {};
+    const bool is_merged = dims_of(in[0]).size() == 3;
+    require(!is_merged || (query_heads_ > 0 && key_heads_ > 0),
+            "inputs of rank 3 need the attributes q_num_heads and kv_num_heads");
+    const auto heads = [&](Variable* value, int64_t count) {
+      return is_merged ? split_heads(add, value, count) : value;
+    };
+    Variable* query = heads(in[0], query_heads_);
+    Variable* key = append_to_cache(add, in[kPastKey], heads(in[1], key_heads_));
+    Variable* value = append_to_cache(add, in[kPastValue], heads(in[2], key_heads_));
+    Variable* bias = make_bias(add, in, query, key);
+    Attended stages = attend(add, query, key, value, bias, options_);
+
+    // A query that may see no key gives zeros. A causal mask alone always leaves it one.
+    if (in[kMask] != nullptr || in[kLengths] != nullptr || reach_.left >= 0) {
+      const DataType type = query->fact.type;
+      Variable* best = dims_of(bias).empty() ? bias : add("ReduceMax", {bias, add.integers({-1})});
+      Variable* is_blind = add("Equal", {best, add.scalar(-HUGE_VAL, type)});
+      stages.output = add("Where", {is_blind, add.scalar(0, type), stages.output});
+      if (wants_stage_ && stage_ == 3) {
+        stages.weights = add("Where", {is_blind, add.scalar(0, type), stages.weights});
+      }
+    }
+    return {is_merged ? merge_heads(add, stages.output) : stages.output, key, value,
+            std::array{stages.scaled, stages.capped, stages.biased, stages.weights}[stage_]};
+  }
+
+ private:
+  static constexpr size_t kMask = 3;
+  static constexpr size_t kPastKey = 4;
+  static constexpr size_t kPastValue = 5;
+  static constexpr size_t kLengths = 6;
+
+  static bool has_constant_heads(const std::vector<Variable*>& in) {
+    for (size_t i = 0; i < 3; ++i) {
+      const Dims& shape = dims_of(in[i]);
+      require((shape.size() == 3 || shape.size() == 4) && shape.size() == dims_of(in[0]).size(),
+              "Q, K and V must all have rank 3 or all rank 4, but input {} is {}", i, shape);
+      if (!shape.back().is_constant() || (shape.size() == 4 && !shape[1].is_constant()))
+        return false;
+    }
+    return true;
+  }
+
+  Variable* make_bias(Builder& add, const std::vector<Variable*>& in, Variable* query,
+                      Variable* key) const {
+    const DataType type = query->fact.type;
+    Variable* offset = in[kPastKey] == nullptr ? nullptr : size_of(add, in[kPastKey], 2);
+    Variable* allowed = nullptr;
+    if (in[kLengths] != nullptr) {
+      expect_shape(dims_of(in[kLengths]), "nonpad_kv_seqlen", {dims_of(query)[0]});
+      offset = add("Sub", {per_sequence(add, in[kLengths]), size_of(add, query, 2)});
+      allowed = within_length(add, key, in[kLengths]);
+    }
+    allowed = combine(add, "And", allowed, within_reach(add, query, key, offset, reach_));
+
+    Variable* mask = in[kMask];
+    if (mask != nullptr) {
+      mask = mask->fact.type == DataType::Bool ? bias_of(add, mask, -HUGE_VAL, type)
+                                               : add.cast(mask, type);
+      if (pads_mask_) mask = extend_to_keys(add, mask, key, -HUGE_VAL);
+    }
+    return combine(add, "Add", mask, bias_of(add, allowed, -HUGE_VAL, type));
+  }
+
+  Reach reach_;
+  int64_t stage_;
+  bool wants_stage_;
+  bool pads_mask_;  ///< Before opset 24 a mask is only broadcast.
+  int64_t query_heads_ = 0;
+  int64_t key_heads_ = 0;
+  AttentionOptions options_;
+};
+
+const Registration kAttentionOperators{{"Attention", make<Attention>}};
+
+}  // namespace
+}  // namespace ferrule::ops

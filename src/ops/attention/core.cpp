@@ -1,0 +1,125 @@
+#include "ops/attention/core.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/nn/checks.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr int64_t kMostHeads = 1 << 16;
+
+/// Gives each query head its own copy of the head that it shares.
+Variable* repeat_heads(Builder& add, Variable* value, int64_t heads) {
+  const int64_t shared = dims_of(value)[1].value();
+  if (shared == heads) return value;
+  require(shared > 0 && heads % shared == 0 && heads <= kMostHeads,
+          "{} query heads cannot share {} key and value heads", heads, shared);
+  std::vector<int64_t> sources(heads);
+  for (int64_t head = 0; head < heads; ++head) sources[head] = head / (heads / shared);
+  return add("Gather", {value, add.integers(sources)}, {{"axis", 1}});
+}
+
+Variable* scaled_scores(Builder& add, Variable* query, Variable* key, double scale) {
+  const DataType type = query->fact.type;
+  key = add.transpose(key, {0, 1, 3, 2});
+  if (bit_width(type) >= 32 || scale < 0) {
+    return add("Mul", {add("MatMul", {query, key}), add.scalar(scale, type)});
+  }
+  // In 16 bits the product could overflow before it is scaled.
+  Variable* root = add.scalar(std::sqrt(scale), type);
+  return add("MatMul", {add("Mul", {query, root}), add("Mul", {key, root})});
+}
+
+}  // namespace
+
+bool are_ranked(const std::vector<Variable*>& inputs) {
+  return std::all_of(inputs.begin(), inputs.end(), [](const Variable* input) {
+    return input == nullptr || input->fact.shape.has_value();
+  });
+}
+
+void require_inputs(const std::vector<Variable*>& inputs, std::initializer_list<size_t> indices) {
+  for (const size_t index : indices) {
+    if (inputs[index] == nullptr) fail(ErrorKind::InvalidModel, "input {} is missing", index);
+  }
+}
+
+void refuse(bool uses, std::string_view feature) {
+  if (uses) fail(ErrorKind::Unsupported, "{} is not supported", feature);
+}
+
+int64_t head_count(const Node& node, std::string_view name) {
+  const int64_t heads = count_attribute(node, name);
+  require(heads <= kMostHeads, "{} heads are too many", heads);
+  return heads;
+}
+
+Dim head_size(const Dim& width, int64_t heads) {
+  require(!width.is_constant() || (width.value() > 0 && width.value() % heads == 0),
+          "a width of {} cannot be split into {} heads", width, heads);
+  return floor_div(width, Dim(heads));
+}
+
+Variable* size_of(Builder& add, Variable* value, int64_t axis) {
+  return add("Gather",
+             {add("Shape", {value}), add.scalar(static_cast<double>(axis), DataType::Int64)});
+}
+
+Variable* unsqueeze(Builder& add, Variable* value, const std::vector<int64_t>& axes) {
+  return add("Unsqueeze", {value, add.integers(axes)});
+}
+
+std::vector<Variable*> split_last(Builder& add, Variable* value,
+                                  const std::vector<int64_t>& sizes) {
+  return add.multi("Split", {value, add.integers(sizes)}, sizes.size(), {{"axis", -1}});
+}
+
+Variable* split_heads(Builder& add, Variable* value, int64_t heads) {
+  expect_shape(dims_of(value), "queries, keys and values", Dims(3));
+  const int64_t size = head_size(dims_of(value)[2], heads).value();
+  return add.transpose(add.reshape(value, {0, 0, heads, size}), {0, 2, 1, 3});
+}
+
+Variable* merge_heads(Builder& add, Variable* value) {
+  const Dim width = dims_of(value)[1] * dims_of(value)[3];
+  return add.reshape(add.transpose(value, {0, 2, 1, 3}),
+                     {0, 0, width.is_constant() ? width.value() : -1});
+}
+
+Variable* append_to_cache(Builder& add, Variable* past, Variable* latest) {
+  return past == nullptr ? latest : add("Concat", {past, latest}, {{"axis", 2}});
+}
+
+Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, Variable* bias,
+                const AttentionOptions& options) {
+  const Dims& q = dims_of(query);
+  expect_shape(q, "the queries", Dims(4));
+  expect_shape(dims_of(key), "the keys", {q[0], {}, {}, q[3]});
+  expect_shape(dims_of(value), "the values", {q[0], dims_of(key)[1], dims_of(key)[2], {}});
+  const DataType type = query->fact.type;
+  const double scale =
+      options.scale ? *options.scale : 1 / std::sqrt(static_cast<double>(q[3].value()));
+
+  Attended stages{};
+  stages.scaled = scaled_scores(add, query, repeat_heads(add, key, q[1].value()), scale);
+  stages.capped = stages.scaled;
+  if (options.softcap > 0) {
+    Variable* cap = add.scalar(options.softcap, type);
+    stages.capped = add("Mul", {add("Tanh", {add("Div", {stages.scaled, cap})}), cap});
+  }
+  stages.biased = stages.capped;
+  if (bias != nullptr) {
+    stages.biased = add("Add", {stages.capped, bias});
+    expect_shape(dims_of(stages.biased), "the masked scores", dims_of(stages.capped));
+  }
+  const DataType precise =
+      options.softmax_type == DataType::Undefined ? type : options.softmax_type;
+  stages.weights = add.cast(add("Softmax", {add.cast(stages.biased, precise)}), type);
+  stages.output =
+      add("MatMul", {stages.weights, repeat_heads(add, add.cast(value, type), q[1].value())});
+  return stages;
+}
+
+}  // namespace ferrule::ops

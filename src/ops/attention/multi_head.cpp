@@ -1,0 +1,206 @@
+// com.microsoft's Attention and MultiHeadAttention, which differ in where queries, keys and values
+// come from.
+#include <cfloat>
+
+#include "ops/attention/core.h"
+#include "ops/attention/mask.h"
+#include "ops/nn/checks.h"
+
+namespace ferrule::ops {
+namespace {
+
+class PaddedAttention : public Composite {
+ public:
+  explicit PaddedAttention(const Node& node)
+      : heads_(head_count(node, "num_heads")),
+        is_causal_(node.attributes.flag("unidirectional")),
+        blocked_(node.attributes.real("mask_filter_value", -10000)) {
+    if (const float scale = node.attributes.real("scale", 0); scale != 0) options_.scale = scale;
+  }
+
+ protected:
+  /// All but the first three may be null.
+  struct Operands {
+    Variable* query;
+    Variable* key;
+    Variable* value;
+    Variable* past_key;
+    Variable* past_value;
+    Variable* mask;
+    Variable* bias;
+  };
+
+  int64_t heads() const { return heads_; }
+
+  /// The output, the present keys and values, and the scores. As in ONNX Runtime, scores are
+  /// float32, and padding only lowers them: a query that sees nothing but padding attends to it.
+  std::vector<Variable*> attend_to(Builder& add, const Operands& in) const {
+    constexpr DataType kScores = DataType::Float32;
+    Variable* key = append_to_cache(add, in.past_key, in.key);
+    Variable* value = append_to_cache(add, in.past_value, in.value);
+    Variable* bias = bias_of(add, unpadded(add, in.mask, key), blocked_, kScores);
+    if (is_causal_) {
+      Variable* seen = within_reach(add, in.query, key, causal_offset(add, in), {.right = 0});
+      bias = add("Where", {seen, bias == nullptr ? add.scalar(0, kScores) : bias,
+                           add.scalar(-FLT_MAX, kScores)});
+    }
+    if (in.bias != nullptr) bias = combine(add, "Add", bias, add.cast(in.bias, kScores));
+    const Attended stages =
+        attend(add, add.cast(in.query, kScores), add.cast(key, kScores), value, bias, options_);
+    const DataType type = in.query->fact.type;
+    return {merge_heads(add, add.cast(stages.output, type)), key, value,
+            add.cast(stages.biased, type)};
+  }
+
+ private:
+  /// Queries follow the past, except that a single one sees every key.
+  static Variable* causal_offset(Builder& add, const Operands& in) {
+    Variable* past = in.past_key == nullptr ? nullptr : size_of(add, in.past_key, 2);
+    if (same(dims_of(in.query)[2], dims_of(in.key)[2])) return past;
+    Variable* is_single = add("Equal", {size_of(add, in.query, 2), add.scalar(1, DataType::Int64)});
+    return combine(add, "Add", past,
+                   add("Mul", {add.cast(is_single, DataType::Int64), size_of(add, in.key, 2)}));
+  }
+
+  /// Which keys are not padding; null if none is.
+  static Variable* unpadded(Builder& add, Variable* mask, Variable* key) {
+    if (mask == nullptr) return nullptr;
+    const Dims& shape = dims_of(mask);
+    refuse(shape.empty() || shape.size() > 3, fmt::format("a mask of rank {}", shape.size()));
+    if (shape.size() == 1) return between_bounds(add, mask, key);
+    // Exporters write a single column to stand for no mask.
+    if (shape.size() == 2 && shape[1].is(1)) return nullptr;
+    Variable* kept = add("Greater", {mask, add.scalar(0, mask->fact.type)});
+    return shape.size() == 2 ? unsqueeze(add, kept, {1, 2}) : unsqueeze(add, kept, {1});
+  }
+
+  /// `bounds` begins with where each sequence ends. If it has twice as many entries, the rest are
+  /// where each starts; in its longest form the rest are running totals, which add nothing.
+  static Variable* between_bounds(Builder& add, Variable* bounds, Variable* key) {
+    const Dim& count = dims_of(bounds)[0];
+    const Dim& batch = dims_of(key)[0];
+    if (same(count, batch)) return within_length(add, key, bounds);
+    require(!differs(count, batch) || !differs(count, batch * 2) || !differs(count, batch * 3 + 2),
+            "a mask of {} entries does not fit a batch of {}", count, batch);
+    Variable* one = unsqueeze(add, size_of(add, key, 0), {0});
+    Variable* two = add("Add", {one, one});
+    Variable* ends = add("Slice", {bounds, add.integers({0}), one});
+    Variable* second = add("Slice", {add("Concat", {bounds, bounds}, {{"axis", 0}}), one, two});
+    Variable* starts = add("Where", {add("Equal", {add("Shape", {bounds}), two}), second,
+                                     add.scalar(0, bounds->fact.type)});
+    return add("And",
+               {within_length(add, key, ends), add("Not", {within_length(add, key, starts)})});
+  }
+
+  int64_t heads_;
+  bool is_causal_;
+  float blocked_;
+  AttentionOptions options_;
+};
+
+/// Self-attention with its projection.
+class ProjectedAttention final : public PaddedAttention {
+ public:
+  explicit ProjectedAttention(const Node& node)
+      : PaddedAttention(node),
+        widths_(node.attributes.integers("qkv_hidden_sizes")),
+        wants_present_(node.output(1) != nullptr) {
+    require(widths_.empty() || widths_.size() == 3, "qkv_hidden_sizes must have three entries");
+    refuse(node.attributes.flag("do_rotary"), "the attribute \"do_rotary\"");
+    refuse(node.attributes.flag("past_present_share_buffer"),
+           "a buffer shared by past and present");
+  }
+
+  std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
+    require_inputs(in, {1});
+    if (!are_ranked(in)) return {};
+    expect_shape(dims_of(in[1]), "the weights", Dims(2));
+    const Dim& width = dims_of(in[1])[1];
+    if (!width.is_constant()) return {};
+    Variable* projected = combine(add, "Add", add("MatMul", {in[0], in[1]}), in[2]);
+    const std::vector<Variable*> parts =
+        split_last(add, projected, widths_.empty() ? std::vector(3, width.value() / 3) : widths_);
+    Variable* past = in[4];
+    if (past != nullptr) expect_shape(dims_of(past), "past", {2, {}, heads(), {}, {}});
+    const auto past_half = [&](int half) {
+      return past == nullptr ? nullptr : add("Gather", {past, add.scalar(half, DataType::Int64)});
+    };
+    const std::vector<Variable*> outputs = attend_to(
+        add, {split_heads(add, parts[0], heads()), split_heads(add, parts[1], heads()),
+              split_heads(add, parts[2], heads()), past_half(0), past_half(1), in[3], in[5]});
+    if (!wants_present_) return {outputs[0]};
+    return {outputs[0],
+            add("Concat", {unsqueeze(add, outputs[1], {0}), unsqueeze(add, outputs[2], {0})},
+                {{"axis", 0}})};
+  }
+
+ private:
+  std::vector<int64_t> widths_;
+  bool wants_present_;
+};
+
+class MultiHeadAttention final : public PaddedAttention {
+ public:
+  explicit MultiHeadAttention(const Node& node) : PaddedAttention(node) {
+    refuse(node.input(8) != nullptr || node.input(9) != nullptr,
+           "a buffer shared by past and present");
+  }
+
+  std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
+    if (!are_ranked(in)) return {};
+    for (size_t i = 0; i < 3; ++i) {
+      if (in[i] == nullptr) continue;
+      require(dims_of(in[i]).size() >= 3, "input {} cannot have the shape {}", i, dims_of(in[i]));
+      if (!dims_of(in[i]).back().is_constant()) return {};
+    }
+    require((in[6] == nullptr) == (in[7] == nullptr),
+            "past_key and past_value must be given together");
+    std::vector<Variable*> parts = unpack(add, in);
+    // Keys and values that come by head were projected on an earlier step, with their biases.
+    const size_t merged = dims_of(parts[1]).size() == 4 ? 1 : 3;
+    if (in[3] != nullptr) {
+      std::vector<int64_t> widths;
+      for (size_t i = 0; i < 3; ++i) {
+        widths.push_back((dims_of(parts[i]).back() * (i < merged ? 1 : heads())).value());
+      }
+      const std::vector<Variable*> biases = split_last(add, in[3], widths);
+      for (size_t i = 0; i < merged; ++i) parts[i] = add("Add", {parts[i], biases[i]});
+    }
+    for (size_t i = 0; i < 3; ++i) {
+      if (i < merged) parts[i] = split_heads(add, parts[i], heads());
+      expect_shape(dims_of(parts[i]), "keys and values", {{}, heads(), {}, {}});
+      if (!dims_of(parts[i])[1].is_constant()) return {};
+    }
+    return attend_to(add, {parts[0], parts[1], parts[2], in[6], in[7], in[4], in[5]});
+  }
+
+ private:
+  /// Queries, keys and values, of which all three or the last two may come packed in one input as
+  /// batch x length x heads x count x size.
+  std::vector<Variable*> unpack(Builder& add, const std::vector<Variable*>& in) const {
+    std::vector<Variable*> parts;
+    for (size_t i = 0; parts.size() < 3; ++i) {
+      require_inputs(in, {i});
+      const Dims& shape = dims_of(in[i]);
+      if (shape.size() != 5) {
+        parts.push_back(in[i]);
+        continue;
+      }
+      const int64_t count = 3 - std::ssize(parts);
+      expect_shape(shape, "a packed input", {{}, {}, heads(), count, {}});
+      for (int64_t which = 0; which < count; ++which) {
+        Variable* part = add("Gather", {in[i], add.integers({which})}, {{"axis", 3}});
+        parts.push_back(add.reshape(part, {0, 0, (shape[4] * heads()).value()}));
+      }
+    }
+    return parts;
+  }
+};
+
+const Registration kMultiHeadOperators{
+    {"Attention", make<ProjectedAttention>, kNoTraits, kMicrosoftDomain},
+    {"MultiHeadAttention", make<MultiHeadAttention>, kNoTraits, kMicrosoftDomain},
+};
+
+}  // namespace
+}  // namespace ferrule::ops
