@@ -60,6 +60,19 @@ To cast(From value) {
   }
 }
 
+/// Exact up to 2^53. Beyond that, one low bit stands for all that a double would round away, so
+/// that rounding the result to a narrower type is the same as rounding `value`.
+template <class Wide>
+double to_double_for_rounding(Wide value) {
+  if constexpr (std::is_integral_v<Wide>) {
+    constexpr Wide kLowBits = 0xFFF;
+    if (std::abs(static_cast<double>(value)) >= 0x1p53 && (value & kLowBits) != 0) {
+      value = (value & ~kLowBits) | 0x800;
+    }
+  }
+  return static_cast<double>(value);
+}
+
 template <class Wide>
 void widen(const void* from, DataType type, Wide* to, int64_t count) {
   const bool native = visit_native(type, [&]<class T>(T*) {
@@ -90,11 +103,18 @@ void narrow(const Wide* from, void* to, DataType type, int64_t count, bool satur
   if (type == DataType::Bool) {
     for (int64_t i = 0; i < count; ++i) bytes[i] = from[i] != 0;
   } else if (is_integer(type)) {
-    const int mask = (1 << bit_width(type)) - 1;
-    for (int64_t i = 0; i < count; ++i) bytes[i] = cast<uint8_t>(from[i]) & mask;
+    const int range = 1 << bit_width(type);
+    // ONNX leaves a float beyond the range undefined; ml_dtypes, and so ONNX's tests, make it 0.
+    const int lowest = is_unsigned(type) ? 0 : -range / 2;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto whole = cast<int64_t>(from[i]);
+      const bool is_lost =
+          std::is_floating_point_v<Wide> && (whole < lowest || whole >= lowest + range);
+      bytes[i] = is_lost ? 0 : whole & (range - 1);
+    }
   } else {
     std::array<double, kBlock> reals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::copy_n(from, count, reals.begin());
+    std::transform(from, from + count, reals.begin(), to_double_for_rounding<Wide>);
     encode_small_floats(reals.data(), to, type, count, saturate);
   }
 }
@@ -126,6 +146,9 @@ void convert(const void* from, DataType from_type, void* to, DataType to_type, i
   if (count == 0) return;
   if (from_type == to_type) {
     std::memmove(to, from, count * element_size(from_type));
+  } else if (to_type == DataType::Float32 && is_floating(from_type) && bit_width(from_type) == 16) {
+    widen_16_bit_floats(static_cast<const uint16_t*>(from), from_type, static_cast<float*>(to),
+                        count);
   } else if (is_floating(from_type)) {
     convert_through<double>(from, from_type, to, to_type, count, saturate);
   } else if (from_type == DataType::UInt64) {

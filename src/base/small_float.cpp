@@ -58,7 +58,7 @@ double decode(uint32_t code, const Format& format) {
   const double sign = (code & format.sign()) != 0 ? -1.0 : 1.0;
   if (magnitude == format.infinity) return sign * std::numeric_limits<double>::infinity();
   if (magnitude > format.largest || code == format.nan) {
-    return std::numeric_limits<double>::quiet_NaN();
+    return std::copysign(std::numeric_limits<double>::quiet_NaN(), sign);
   }
   const int exponent = std::max(static_cast<int>(magnitude >> format.mantissa_bits), 1);
   const uint32_t significand = magnitude - ((exponent - 1) << format.mantissa_bits);
@@ -90,7 +90,8 @@ uint8_t encode_exponent(double value, bool saturate) {
   constexpr uint8_t kNan = 255;
   if (std::isnan(value)) return kNan;
   const double magnitude = std::clamp(std::abs(value), 0x1p-200, 0x1p200);
-  const int code = std::ilogb(magnitude * 4 / 3) + 127;  // Ties go up.
+  const int below = std::ilogb(magnitude);
+  const int code = below + 127 + (magnitude >= 1.5 * power_of_two(below) ? 1 : 0);  // Ties go up.
   if (!saturate && (code < 0 || code >= kNan)) return kNan;
   return std::clamp(code, 0, kNan - 1);
 }
@@ -108,6 +109,20 @@ void decode_small_floats(const void* from, DataType type, double* to, int64_t co
   const Format format = format_of(type);
   for (int64_t i = 0; i < count; ++i) {
     to[i] = decode(format.bits == 16 ? static_cast<const uint16_t*>(from)[i] : bytes[i], format);
+  }
+}
+
+void widen_16_bit_floats(const uint16_t* from, DataType type, float* to, int64_t count) {
+  if (type == DataType::BFloat16) {
+    for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(uint32_t{from[i]} << 16);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const uint32_t magnitude = from[i] & 0x7FFFU;
+    uint32_t bits = (magnitude << 13) + ((127U - 15) << 23);
+    if (magnitude >= 0x7C00) bits |= 0xFFU << 23;
+    if (magnitude < 0x400) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    to[i] = std::bit_cast<float>(bits | (from[i] & 0x8000U) << 16);
   }
 }
 

@@ -50,9 +50,14 @@ class Softmax final : public Operator {
       return;
     }
     const T largest = x[best * stride];
-    double sum = 0;
-    for (int64_t i = 0; i < count; ++i) sum += y[i * stride] = std::exp(x[i * stride] - largest);
-    const double log_sum = std::log(sum);
+    // The largest element's 1 is kept apart, or it would swallow a tiny sum of the others.
+    double rest = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      y[i * stride] = std::exp(x[i * stride] - largest);
+      rest += i == best ? y[i * stride] - 1 : y[i * stride];
+    }
+    const double sum = 1 + rest;
+    const double log_sum = std::log1p(rest);
     for (int64_t i = 0; i < count; ++i) {
       y[i * stride] = static_cast<T>(form_ == Form::Log ? x[i * stride] - largest - log_sum
                                                         : y[i * stride] / sum);
