@@ -1,15 +1,22 @@
 #include "ops/operator.h"
 
 #include <map>
+#include <mutex>
+#include <shared_mutex>
 
 namespace ferrule::ops {
 namespace {
 
-using Registry = std::map<std::pair<std::string_view, std::string_view>, Definition>;
+/// Entries are never changed or removed, so pointers to them outlast the lock.
+struct Registry {
+  std::shared_mutex mutex;
+  std::map<std::pair<std::string_view, std::string_view>, Definition> definitions;
+};
 
 Registry& registry() {
-  static Registry definitions;
-  return definitions;
+  // Never destroyed: other threads may still be running engines while the process exits.
+  static auto* const instance = new Registry;
+  return *instance;
 }
 
 }  // namespace
@@ -24,14 +31,16 @@ std::vector<Fact> Operator::body_inputs(Inference& /*rule*/, const ir::Graph& bo
 }
 
 Registration::Registration(std::initializer_list<Definition> definitions) noexcept {
+  const std::unique_lock lock(registry().mutex);
   for (const Definition& definition : definitions) {
-    registry()[{definition.domain, definition.op_type}] = definition;
+    registry().definitions.try_emplace({definition.domain, definition.op_type}, definition);
   }
 }
 
 const Definition* find_definition(std::string_view domain, std::string_view op_type) {
-  const auto found = registry().find({domain, op_type});
-  return found == registry().end() ? nullptr : &found->second;
+  const std::shared_lock lock(registry().mutex);
+  const auto found = registry().definitions.find({domain, op_type});
+  return found == registry().definitions.end() ? nullptr : &found->second;
 }
 
 const Definition& definition_of(const ir::NodeInfo& node) {
@@ -49,8 +58,9 @@ bool has_trait(const ir::NodeInfo& node, Traits trait) {
 }
 
 std::vector<Definition> all_definitions() {
+  const std::shared_lock lock(registry().mutex);
   std::vector<Definition> definitions;
-  for (const auto& [name, definition] : registry()) definitions.push_back(definition);
+  for (const auto& [name, definition] : registry().definitions) definitions.push_back(definition);
   return definitions;
 }
 

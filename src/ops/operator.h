@@ -91,7 +91,7 @@ struct Definition {
   bool has(Traits trait) const { return (traits & trait) != 0; }
 };
 
-/// At namespace scope, registers a file's operators when the library loads.
+/// Registers operators, at namespace scope or later from any thread. Their names must last.
 struct Registration {
   Registration(std::initializer_list<Definition> definitions) noexcept;
 };
