@@ -1,0 +1,67 @@
+# The Python package. The target ferrule_python leaves an importable copy in <build>/python, and
+# the install component "python" is the content of the wheel.
+if(FERRULE_SANITIZE AND FERRULE_PYTHON STREQUAL "AUTO")
+  return()  # An ordinary Python cannot load a module that is built with sanitizers.
+endif()
+
+if(NOT Python_EXECUTABLE AND NOT DEFINED ENV{VIRTUAL_ENV}
+   AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  # Asked afresh each time: pip builds in an environment that is new on every run.
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "import nanobind, numpy; print(nanobind.cmake_dir(), numpy.get_include(), sep=';')"
+    OUTPUT_VARIABLE folders OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT folders)
+  string(CONCAT need "The Python package needs Python 3.10 or newer with its headers, nanobind and "
+                     "numpy. Choose an interpreter with -DPython_EXECUTABLE=PATH.")
+  if(FERRULE_PYTHON STREQUAL "AUTO")
+    message(STATUS "${need} It is left out.")
+    return()
+  endif()
+  message(FATAL_ERROR "${need}")
+endif()
+list(GET folders 0 nanobind_DIR)
+list(GET folders 1 numpy_headers)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/ferrule)
+
+# ferrule_python_module(NAME FOLDER source...)
+function(ferrule_python_module name folder)
+  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ferrule ${ARGN})
+  target_include_directories(${name} PRIVATE src ${PROJECT_BINARY_DIR}/layers/base)
+  target_include_directories(${name} SYSTEM PRIVATE ${numpy_headers})
+  target_link_libraries(${name} PRIVATE ferrule_options)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} UNITY_BUILD ON)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+ferrule_python_module(ferrule_python ${package} ${sources})
+target_link_libraries(ferrule_python PRIVATE ferrule)
+set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB scripts CONFIGURE_DEPENDS ferrule/*.py ferrule/*.pyi ferrule/py.typed)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME)
+  file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(FERRULE_BUILD_TESTS)
+  # The tests' oracle. It has its own copy of the operators, which the library does not export.
+  ferrule_python_module(_ferrule_interpreter ${CMAKE_CURRENT_BINARY_DIR}
+                        ${PROJECT_SOURCE_DIR}/tests/python/interpreter.cpp src/arrays.cpp
+                        src/values.cpp)
+  target_link_libraries(_ferrule_interpreter PRIVATE ferrule_base ferrule_image ferrule_graph
+                                                     ferrule_formats ferrule_ops ferrule_passes)
+  add_dependencies(ferrule_python _ferrule_interpreter)
+endif()
+
+if(SKBUILD)
+  install(TARGETS ferrule_python ferrule LIBRARY DESTINATION ferrule COMPONENT python NAMELINK_SKIP)
+endif()

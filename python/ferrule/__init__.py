@@ -1,0 +1,40 @@
+"""Ferrule: an inference engine for ONNX models.
+
+engine = ferrule.build("model.onnx")
+outputs = engine.run({"x": x})
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ferrule import _core
+from ferrule._engine import Engine, build, load
+from ferrule._errors import Error, Notice
+from ferrule._info import Metadata, Report, ValueInfo
+from ferrule._operators import TensorType, register_operator
+
+__all__ = [
+    "Engine",
+    "Error",
+    "Metadata",
+    "Notice",
+    "Report",
+    "TensorType",
+    "ValueInfo",
+    "build",
+    "load",
+    "register_operator",
+]
+__version__: str = _core.version()
+
+if TYPE_CHECKING:
+    from ferrule import backend as backend
+    from ferrule import ort as ort
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # These load on first use, so that `import ferrule` stays cheap and needs no onnx.
+        if name in ("backend", "ort"):
+            return importlib.import_module(f"ferrule.{name}")
+        raise AttributeError(f"module 'ferrule' has no attribute {name!r}")

@@ -1,0 +1,30 @@
+"""Inputs that are not NumPy arrays yet."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    """Python's own numbers, texts and nested lists take `dtype`, unless that changes their meaning.
+
+    Whatever has an element type already, such as a PyTorch tensor or a list of arrays, keeps it.
+    """
+    first = value
+    for _ in range(64):  # NumPy's largest rank; a list may hold itself.
+        if isinstance(first, list | tuple) and first:
+            first = first[0]
+    if isinstance(first, str | bytes):
+        return np.array(value, dtype=object)  # NumPy's own strings would drop trailing zeros.
+    natural = np.asarray(value)
+    if dtype is None or type(first) not in (bool, int, float, complex, list, tuple):
+        return natural
+    if natural.size == 0:
+        return natural.astype(dtype)
+    if dtype.kind == "O" or natural.dtype.kind not in "biufc":
+        return natural
+    converted: NDArray[Any] = np.array(value, dtype=dtype)
+    if ("int" in dtype.name or dtype.kind == "b") and not np.array_equal(converted, natural):
+        raise ValueError(f"it holds numbers that {dtype} cannot hold")
+    return converted

@@ -1,0 +1,187 @@
+"""Building, loading and running engines."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Protocol
+
+from ferrule import _core
+from ferrule._errors import Error, Notice
+from ferrule._info import Metadata, Report, ValueInfo
+
+
+class ModelProto(Protocol):
+    """Whatever serialises to an ONNX file's content, as `onnx.ModelProto` does."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
+Shapes = Mapping[str, Sequence[int]]
+
+
+class Engine:
+    """A model made ready to run, by `build` or `load`. Many threads may use one at once."""
+
+    __module__ = "ferrule"
+
+    def __init__(self, native: _core.Engine) -> None:
+        if not isinstance(native, _core.Engine):
+            raise TypeError("engines are made by ferrule.build and ferrule.load")
+        self._native = native
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Runs the model, and returns its outputs by name in the model's order.
+
+        Tensors are NumPy arrays, sequences are lists, maps are dicts and an empty optional is None.
+        An array must have the input's element type, and no other thread may change it meanwhile.
+        """
+        if type(inputs) is not dict:
+            if not hasattr(inputs, "keys"):
+                example = ", ".join(f"{value.name!r}: ..." for value in self.inputs)
+                raise TypeError(f"give the inputs by name: engine.run({{{example}}})")
+            inputs = dict(inputs)
+        return self._native.run(inputs)
+
+    @cached_property
+    def inputs(self) -> tuple[ValueInfo, ...]:
+        """The inputs that have no default, in the model's order."""
+        return self._native.inputs()
+
+    @cached_property
+    def inputs_with_defaults(self) -> tuple[ValueInfo, ...]:
+        """Inputs that the model also gives a value. The first run to feed them builds again."""
+        return self._native.inputs_with_defaults()
+
+    @cached_property
+    def outputs(self) -> tuple[ValueInfo, ...]:
+        """In the model's order. Their types and shapes are worked out, not taken from the file."""
+        return self._native.outputs()
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._native.metadata()
+
+    @property
+    def report(self) -> Report:
+        return self._native.report()
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an engine file. The path holds either its old content or all of the new."""
+        self._native.save(_path_text(path))
+
+    def to_bytes(self) -> bytes:
+        """The content of an engine file."""
+        return self._native.to_bytes()
+
+    def release_memory(self) -> None:
+        """Frees the memory that is kept between runs. The next run takes what it needs."""
+        self._native.release_memory()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(value.name for value in values) for values in (self.inputs, self.outputs)
+        )
+        return f"<ferrule.Engine ({inputs}) -> ({outputs})>"
+
+
+def build(
+    model: Source,
+    *,
+    threads: int = 0,
+    precision: str = "fp32",
+    device: str = "cpu",
+    shapes: Shapes | None = None,
+    min_shapes: Shapes | None = None,
+    opt_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+    max_batch: int | None = None,
+    workspace: int | None = None,
+    on_notice: Callable[[str], object] | None = None,
+    on_progress: Callable[[str, int, int], object] | None = None,
+) -> Engine:
+    """Builds an engine. With no shapes given, any shapes that the model allows will run.
+
+    Args:
+        model: The path or content of an ONNX or engine file, or an `onnx.ModelProto`.
+        threads: The threads of one run; 0 is one for each core that the process may use.
+        precision: Only "fp32" so far: operators compute in the types that the model gives them.
+        device: Only "cpu" so far.
+        shapes: The one shape that each of these inputs may have.
+        min_shapes: Lower limits on each axis.
+        opt_shapes: The usual shapes, as a hint.
+        max_shapes: Upper limits on each axis.
+        max_batch: A limit on axis 0 of each input where the model leaves that free.
+        workspace: The most bytes that one run may take for intermediate tensors.
+        on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
+        on_progress: Takes the stage, how much of it is done, and its total (0 if not known).
+    """
+    if workspace is not None and workspace < 0:
+        raise Error(f"workspace is {workspace}, but must be a number of bytes, or None for any")
+    with _notices(on_notice) as notice:
+        native = _core.build(
+            _path_or_content(model),
+            threads=threads,
+            precision=precision,
+            device=device,
+            shapes=dict(shapes or {}),
+            min_shapes=dict(min_shapes or {}),
+            opt_shapes=dict(opt_shapes or {}),
+            max_shapes=dict(max_shapes or {}),
+            max_batch=max_batch,
+            workspace=workspace,
+            notice=notice,
+            progress=on_progress,
+        )
+    return Engine(native)
+
+
+def load(
+    engine: Source,
+    *,
+    threads: int = 0,
+    device: str | None = None,
+    on_notice: Callable[[str], object] | None = None,
+    on_progress: Callable[[str, int, int], object] | None = None,
+) -> Engine:
+    """Opens an engine file, from its path or content. The keywords are those of `build`.
+
+    One from another machine or release is built again from the model inside it, with a notice.
+    """
+    with _notices(on_notice) as notice:
+        native = _core.load(_path_or_content(engine), threads, device or "", notice, on_progress)
+    return Engine(native)
+
+
+@contextmanager
+def _notices(on_notice: Callable[[str], object] | None) -> Iterator[Callable[[str], object]]:
+    """Gives `on_notice`, or else a callback whose notices become warnings at the user's line."""
+    texts: list[str] = []
+    try:
+        yield texts.append if on_notice is None else on_notice
+    finally:
+        for text in texts:
+            warnings.warn(text, Notice, stacklevel=4)
+
+
+def _path_text(path: str | os.PathLike[str]) -> str:
+    text = os.fsdecode(path)
+    if "\0" in text:
+        raise Error("a path cannot hold a null character; pass a file's content as bytes", "file")
+    return text
+
+
+def _path_or_content(source: Source) -> str | bytes:
+    if isinstance(source, str | os.PathLike):
+        return _path_text(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)  # The engine reads it in place, so it must never change.
+    if hasattr(source, "SerializeToString"):
+        return source.SerializeToString()
+    raise TypeError(f"a path, bytes or an onnx.ModelProto is needed, not {type(source).__name__}")

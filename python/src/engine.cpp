@@ -1,0 +1,217 @@
+// Engines, for the classes and functions of ferrule/_engine.py.
+#include "ferrule/engine.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "bindings.h"
+#include "gil.h"
+#include "values.h"
+
+namespace ferrule::python {
+namespace {
+
+nb::object info_class(const char* name) { return nb::module_::import_("ferrule._info").attr(name); }
+
+nb::object describe(const std::string& name, const ValueType& type) {
+  nb::object shape = nb::none();
+  if (type.shape) {
+    nb::list axes;
+    for (const Axis& axis : *type.shape) {
+      axes.append(axis.size || axis.name.empty() ? nb::cast(axis.size) : to_text(axis.name));
+    }
+    shape = nb::tuple(axes);
+  }
+  constexpr std::array<const char*, 4> kKinds{"unknown", "tensor", "sequence", "map"};
+  return info_class("ValueInfo")(to_text(name), to_dtype(type.element_type), shape,
+                                 kKinds.at(static_cast<size_t>(type.kind)), type.optional,
+                                 type.item ? describe(name, *type.item) : nb::none());
+}
+
+nb::tuple describe(const std::vector<ValueInfo>& values) {
+  nb::list described;
+  for (const ValueInfo& value : values) described.append(describe(value.name, value.type));
+  return nb::tuple(described);
+}
+
+template <class Map, class Convert>
+nb::dict to_dict(const Map& map, Convert convert) {
+  nb::dict dict;
+  for (const auto& [name, value] : map) dict[to_text(name)] = convert(value);
+  return dict;
+}
+
+nb::object describe(const Report& report) {
+  return info_class("Report")(describe(report.inputs), describe(report.outputs), report.target,
+                              report.precision, report.layers_before, report.layers_after,
+                              report.weight_bytes, report.workspace_bytes,
+                              to_dict(report.workspace_shapes, to_tuple), report.workspace_grows,
+                              report.build_seconds, to_text(to_string(report)));
+}
+
+nb::object describe(const Metadata& metadata) {
+  return info_class("Metadata")(to_text(metadata.graph_name), to_text(metadata.producer_name),
+                                to_text(metadata.producer_version),
+                                to_dict(metadata.opsets, [](int version) { return version; }),
+                                to_dict(metadata.properties, to_text));
+}
+
+/// An engine, and what spares each run from making the same Python objects again.
+class BoundEngine {
+ public:
+  explicit BoundEngine(const Engine& engine) : engine_(engine) {
+    for (const ValueInfo& output : engine.outputs()) output_names_.push_back(to_text(output.name));
+  }
+
+  const Engine& engine() const { return engine_; }
+
+  nb::dict run(const nb::dict& feeds) const {
+    Lenders lenders;
+    lenders.reserve(feeds.size());
+    Values inputs;
+    for (const auto [key, object] : feeds) {
+      if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
+      std::string name = from_text(key);
+      Value value = convert_input(name, nb::borrow(object), lenders);
+      inputs.emplace(std::move(name), std::move(value));
+    }
+    Values outputs;
+    without_gil([&] { outputs = engine_.run(inputs); });
+    nb::dict results;
+    for (size_t i = 0; i < output_names_.size(); ++i) {
+      // A model may list an output twice; the first takes the value.
+      if (auto entry = outputs.extract(engine_.outputs()[i].name)) {
+        results[output_names_[i]] = to_python(std::move(entry.mapped()));
+      }
+    }
+    return results;
+  }
+
+ private:
+  /// Null for a name that the model lacks, which the run then reports.
+  const ValueType* input_type(const std::string& name) const {
+    for (const auto* inputs : {&engine_.inputs(), &engine_.inputs_with_defaults()}) {
+      for (const ValueInfo& input : *inputs) {
+        if (input.name == name) return &input.type;
+      }
+    }
+    return nullptr;
+  }
+
+  Value convert_input(const std::string& name, const nb::object& object, Lenders& lenders) const {
+    try {
+      if (is_array(object)) return from_array(object, lenders);
+      const ValueType* type = input_type(name);
+      return from_python(object, type == nullptr ? ValueType() : *type, lenders);
+    } catch (const Error& error) {
+      throw Error(error.kind(), "input \"" + name + "\": " + error.what());
+    }
+  }
+
+  Engine engine_;
+  std::vector<nb::object> output_names_;
+};
+
+Shapes to_shapes(const nb::dict& shapes) {
+  Shapes converted;
+  for (const auto [name, sizes] : shapes) converted[from_text(name)] = to_shape(sizes);
+  return converted;
+}
+
+Callbacks to_callbacks(nb::handle notice, nb::handle progress) {
+  Callbacks callbacks;
+  callbacks.notice = [notice](const std::string& text) {
+    with_gil([&] { call(notice, nb::make_tuple(to_text(text))); });
+  };
+  if (!progress.is_none()) {
+    callbacks.progress = [progress](const std::string& stage, size_t done, size_t total) {
+      with_gil([&] { call(progress, nb::make_tuple(to_text(stage), done, total)); });
+    };
+  }
+  return callbacks;
+}
+
+/// Calls `open` with the path that a str holds, or with the content of bytes and its owner.
+template <class Options, class Open>
+BoundEngine open_engine(nb::handle source, const Options& options, Open open) {
+  std::optional<Engine> engine;
+  if (nb::isinstance<nb::bytes>(source)) {
+    const auto bytes = nb::borrow<nb::bytes>(source);
+    const std::span content(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    const std::shared_ptr<const void> owner = share(bytes);
+    without_gil([&] { engine.emplace(open(content, options, owner)); });
+  } else {
+    const std::string path = from_text(source);
+    without_gil([&] { engine.emplace(open(path, options)); });
+  }
+  return BoundEngine(*engine);
+}
+
+BoundEngine build_engine(nb::handle source, int threads, std::string precision, std::string device,
+                         const nb::dict& shapes, const nb::dict& min_shapes,
+                         const nb::dict& opt_shapes, const nb::dict& max_shapes,
+                         std::optional<int64_t> max_batch, std::optional<size_t> workspace,
+                         nb::handle notice, nb::handle progress) {
+  const BuildOptions options{.threads = threads,
+                             .precision = std::move(precision),
+                             .device = std::move(device),
+                             .shapes = to_shapes(shapes),
+                             .min_shapes = to_shapes(min_shapes),
+                             .opt_shapes = to_shapes(opt_shapes),
+                             .max_shapes = to_shapes(max_shapes),
+                             .max_batch = max_batch,
+                             .workspace = workspace,
+                             .callbacks = to_callbacks(notice, progress)};
+  return open_engine(source, options, [](const auto&... given) { return build(given...); });
+}
+
+BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::handle notice,
+                        nb::handle progress) {
+  const LoadOptions options{
+      .threads = threads, .device = std::move(device), .callbacks = to_callbacks(notice, progress)};
+  return open_engine(source, options, [](const auto&... given) { return load(given...); });
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  using Self = const BoundEngine&;
+  nb::class_<BoundEngine>(module, "Engine")
+      .def("run", &BoundEngine::run)
+      .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
+      .def("inputs_with_defaults",
+           [](Self self) { return describe(self.engine().inputs_with_defaults()); })
+      .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
+      .def("metadata", [](Self self) { return describe(self.engine().metadata()); })
+      .def("threads", [](Self self) { return self.engine().threads(); })
+      .def("report",
+           [](Self self) {
+             Report report;
+             without_gil([&] { report = self.engine().report(); });
+             return describe(report);
+           })
+      .def("save",
+           [](Self self, nb::handle path) {
+             const std::string text = from_text(path);
+             without_gil([&] { self.engine().save(text); });
+           })
+      .def("to_bytes",
+           [](Self self) {
+             std::vector<std::byte> bytes;
+             without_gil([&] { bytes = self.engine().to_bytes(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("release_memory",
+           [](Self self) { without_gil([&] { self.engine().release_memory(); }); });
+
+  using nb::arg;
+  module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
+             arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
+             arg("max_batch").none(), arg("workspace").none(), arg("notice"),
+             arg("progress").none());
+  module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
+             arg("progress").none());
+  module.def("version", version);
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,10 @@
+#include "bindings.h"
+#include "values.h"
+
+NB_MODULE(_core, module) {
+  // Registered operators last for good, and with them whatever their functions refer to.
+  nanobind::set_leak_warnings(false);
+  ferrule::python::initialize_values();
+  ferrule::python::bind_engine(module);
+  ferrule::python::bind_operators(module);
+}

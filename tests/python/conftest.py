@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from locations import BUILD, SHARED
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--graphs", type=int, default=1000, help="how many random graphs to check")
+    parser.addoption("--seed", type=int, default=0, help="the seed of the first random graph")
+
+
+def pytest_report_header():
+    return f"ferrule: {BUILD}"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of test data beside the checkout."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test data at {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """The path of the `ferrule` command."""
+    path = BUILD / "python/ferrule/ferrule"
+    assert path.exists(), f"the command has not been built in {BUILD}"
+    return path.resolve()
