@@ -47,7 +47,9 @@ def register_operator(
         result = shape_rule(*types, **attributes)
         outputs = [result] if isinstance(result, TensorType) else result
         if not isinstance(outputs, Sequence) or not all(isinstance(o, TensorType) for o in outputs):
-            raise TypeError(f"it must return a ferrule.TensorType or a list of them, not {result!r}")
+            raise TypeError(
+                f"it must return a ferrule.TensorType or a list of them, not {result!r}"
+            )
         return [(np.dtype(dtype), tuple(shape)) for dtype, shape in outputs]
 
     def run_kernel(inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:

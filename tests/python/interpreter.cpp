@@ -20,7 +20,7 @@ ir::Model read_source(nb::handle source) {
 
 nb::list interpret_model(nb::handle source, const nb::dict& feeds) {
   ir::Model model = read_source(source);
-  passes::inline_functions(model);
+  passes::inline_functions(model, *model.graph);
   model.graph->sort();
   Lenders lenders;
   std::vector<Value> inputs;

@@ -1,0 +1,81 @@
+"""Trained speech, language and detection models. export_models.py makes those from PyTorch."""
+
+import numpy as np
+import pytest
+from comparison import check, exported, floats, integers
+from huggingface_hub import hf_hub_download
+from support import assert_close, ort_session
+
+import ferrule
+
+
+def check_against_ort(path, *feeds):
+    session = ort_session(path)
+    check(path, [(each, session.run(None, each)) for each in feeds])
+
+
+def test_piper():
+    path = hf_hub_download(
+        "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    )
+
+    def phrase(length):
+        return {
+            "input": integers(1, length, low=14, high=38),
+            "input_lengths": np.array([length]),
+            "scales": np.float32([0, 1, 0]),  # The first and the last scale the noise.
+        }
+
+    check_against_ort(path, phrase(21), phrase(8))
+
+
+def test_kokoro():
+    path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    feeds = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
+        "style": floats(1, 256, low=-0.2, high=0.2),
+        "speed": np.float32([1]),
+    }
+    check_against_ort(path, feeds)
+
+
+def test_whisper():
+    encoder, decoder = (exported(f"whisper_tiny_{part}.dynamo") for part in ("encoder", "decoder"))
+    feeds = {"features": floats(1, 80, 3000, low=-1, high=1)}
+    (audio,) = ort_session(encoder).run(None, feeds)
+    check(encoder, [(feeds, [audio])])
+    tokens = np.array([[50258, 50259, 50359, 50363, 2425, 1002, 13]])
+    check_against_ort(decoder, *({"tokens": tokens[:, :n], "audio": audio} for n in (4, 7)))
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_distilgpt2_with_a_cache(exporter):
+    path = exported(f"distilgpt2.{exporter}")
+    session = ort_session(path)
+    cached = [value.name for value in session.get_inputs() if value.name.startswith("past.")]
+
+    def generate(run):
+        """Five greedy steps for two prompts, of which the second is padded."""
+        tokens = np.array([[464, 3139, 286, 4881, 318], [0, 0, 7454, 2402, 257]])
+        mask = (tokens != 0).astype(np.int64)
+        cache = [np.zeros((2, 12, 0, 64), np.float32)] * len(cached)
+        for _ in range(5):
+            positions = np.maximum(mask.cumsum(1) - 1, 0)[:, -tokens.shape[1] :]
+            feeds = {"tokens": tokens, "mask": mask, "positions": positions}
+            feeds.update(zip(cached, cache, strict=True))
+            logits, *cache = run(feeds)
+            yield feeds, [logits, *cache]
+            tokens = logits[:, -1:].argmax(-1)
+            mask = np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
+
+    steps = list(generate(lambda feeds: session.run(None, feeds)))
+    check(path, steps)
+    # The same again, with each step fed by the engine's own cache and choice of token.
+    engine = ferrule.build(path)
+    own = generate(lambda feeds: engine.run(feeds).values())
+    assert_close([outputs for _, outputs in own], [outputs for _, outputs in steps], 1e-4)
+
+
+def test_detr():
+    sizes = [(256, 320), (197, 230)]
+    check_against_ort(exported("detr.torchscript"), *({"pixels": floats(1, 3, *s)} for s in sizes))

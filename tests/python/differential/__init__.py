@@ -1,0 +1,1 @@
+"""Random valid graphs, on which the engine must agree with the interpreter and ONNX Runtime."""

@@ -1,0 +1,174 @@
+"""Compares the engines on one case, and shrinks a case on which they differ."""
+
+import os
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from support import instruction_sets, interpret, ort_session, run_engine
+
+import ferrule
+
+from .generator import Case
+
+# An error up to this share of an output's largest value always passes.
+TOLERANCE = 2e-5
+# About four roundings of float32: what each step may add, both relative to a value and absolutely.
+NOISE = 2.5e-7
+INSTRUCTION_SETS = instruction_sets()
+
+
+def _error(actual, expected):
+    """The largest difference; infinite if the types, the shapes or the non-finite values differ."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return np.inf
+    finite = np.isfinite(expected)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return np.inf
+    difference = np.abs(actual[finite].astype(np.float64) - expected[finite]).max(initial=0)
+    return np.inf if np.isnan(difference) else difference
+
+
+def _noisy_model(case, seed):
+    """The model with rounding noise after each step that rounds."""
+    g = case.builder
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    del model.graph.node[:]
+    for original in case.nodes:
+        node = model.graph.node.add()
+        node.CopyFrom(original)
+        for index, name in enumerate(original.output):
+            if name not in g.rounded or g.arrays_of(name)[0].dtype != np.float32:
+                continue
+            node.output[index] = clean = f"{name}.clean"
+            for part, middle in (("factor", 1.0), ("term", 0.0)):
+                noise = {"low": middle - NOISE, "high": middle + NOISE}
+                noise["seed"] = float(1000 * len(model.graph.node) + seed)
+                model.graph.node.append(
+                    helper.make_node("RandomUniformLike", [clean], [f"{name}.{part}"], **noise)
+                )
+            model.graph.node.extend(
+                [
+                    helper.make_node("Mul", [clean, f"{name}.factor"], [f"{name}.scaled"]),
+                    helper.make_node("Add", [f"{name}.scaled", f"{name}.term"], [name]),
+                ]
+            )
+    return model
+
+
+def _compare(case, feeds, actual, expected, who, counts):
+    for index, (name, a, e) in enumerate(zip(case.outputs, actual, expected, strict=True)):
+        counts["outputs"] += 1
+        error = _error(a, e)
+        largest = np.abs(e[np.isfinite(e)]).max(initial=0)
+        if error <= TOLERANCE * largest:
+            continue
+        # A larger error passes only if rounding alone moves this very output about as much.
+        spread = max(_error(interpret(_noisy_model(case, s), feeds)[index], e) for s in range(4))
+        assert np.isfinite(error) and error <= TOLERANCE * largest + 10 * spread, (
+            f"{who} gives {name} as {a.dtype}{list(a.shape)}, the interpreter as {e.dtype}"
+            f"{list(e.shape)}; they differ by {error:.3g}, where the largest value is "
+            f"{largest:.3g} and rounding explains {spread:.3g}"
+        )
+        counts["ill-conditioned outputs"] += 1
+
+
+def _build(case):
+    """The seed also picks the instruction set, the threads, and a trip through an engine file."""
+    turn, choice = divmod(case.seed, len(INSTRUCTION_SETS))
+    isa, threads, is_saved = INSTRUCTION_SETS[choice], 1 + turn % 2, turn % 3 == 0
+    hints = {name: x.shape for name, x in case.feeds[0].items()} if turn % 5 == 0 else None
+    with mock.patch.dict(os.environ, FERRULE_ISA=isa):
+        engine = ferrule.build(case.model, threads=threads, opt_shapes=hints)
+        if is_saved:
+            engine = ferrule.load(engine.to_bytes(), threads=threads)
+    return engine, f"the engine ({isa}, {threads} threads{', saved' * is_saved})"
+
+
+def check(case, counts):
+    """Raises if an engine fails or differs from the interpreter."""
+    expected = [interpret(case.model, feeds) for feeds in case.feeds]
+    engine, who = _build(case)
+    results = []
+    for run, feeds in enumerate(case.feeds):
+        copies = {name: x.copy() for name, x in feeds.items()}
+        results.append(run_engine(engine, copies))
+        assert all(np.array_equal(copies[n], x) for n, x in feeds.items()), "an input was changed"
+        _compare(case, feeds, results[run], expected[run], f"in run {run}, {who}", counts)
+    again = run_engine(engine, case.feeds[0])
+    assert all(_error(a, b) == 0 for a, b in zip(again, results[0], strict=True)), (
+        f"{who} gives other results when the first inputs come again"
+    )
+
+    session = ort_session(case.model)
+    made = [name for node in case.nodes for name in node.output]
+    for run, feeds in enumerate(case.feeds):
+        # ONNX Runtime refuses, misjudges or crashes on many empty tensors.
+        if any(case.builder.arrays_of(name)[run].size == 0 for name in (*case.inputs, *made)):
+            counts["runs with empty tensors, not given to ONNX Runtime"] += 1
+            continue
+        theirs = session.run(None, feeds)
+        _compare(case, feeds, theirs, expected[run], f"in run {run}, ONNX Runtime", counts)
+    counts["runs"] += len(case.feeds)
+
+
+def failure_of(case, counts=None):
+    """What is wrong, or None."""
+    try:
+        check(case, Counter() if counts is None else counts)
+    except Exception as error:  # ONNX Runtime's exceptions share no other base.
+        return f"{type(error).__name__}: {str(error).splitlines()[0]}"
+    return None
+
+
+def shrink(case):
+    """A smaller case that still fails: fewer outputs, and computed values turned into inputs."""
+    made = [name for node in case.nodes if node.op_type != "Constant" for name in node.output]
+    for name in made:
+        smaller = Case(case.seed, case.builder, case.inputs, [name])
+        if failure_of(smaller):
+            case = smaller
+            break
+    for node in reversed(case.nodes):
+        if node.op_type != "Constant" and node in case.nodes:
+            smaller = Case(case.seed, case.builder, [*case.inputs, *node.output], case.outputs)
+            if failure_of(smaller):
+                case = smaller
+    return case
+
+
+def outline(case):
+    """The graph as text, with the shapes of large constants in place of their elements."""
+    lines = [f"{name}: {[feeds[name].shape for feeds in case.feeds]}" for name in case.inputs]
+
+    def spell(name):
+        if not name.startswith("c"):
+            return name
+        array = case.builder.arrays[name][0]
+        return str(array.tolist()) if array.size <= 8 else f"weights{list(array.shape)}"
+
+    for node in case.nodes:
+        if node.op_type != "Constant":
+            settings = [
+                f"{a.name}={'...' if a.HasField('g') else helper.get_attribute_value(a)}"
+                for a in node.attribute
+            ]
+            arguments = ", ".join([*map(spell, node.input), *settings])
+            lines.append(f"{', '.join(node.output)} = {node.op_type}({arguments})")
+    return "\n  ".join([f"opset {case.builder.opset}", *lines, f"return {', '.join(case.outputs)}"])
+
+
+def save(case, folder):
+    """Writes the model and its inputs in the layout of ONNX's backend tests."""
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(case.model, folder / "model.onnx")
+    for run, feeds in enumerate(case.feeds):
+        data = folder / f"test_data_set_{run}"
+        data.mkdir(exist_ok=True)
+        for kind, names in (("input", list(feeds)), ("output", case.outputs)):
+            for index, name in enumerate(names):
+                tensor = numpy_helper.from_array(case.builder.arrays_of(name)[run], name)
+                onnx.save_tensor(tensor, data / f"{kind}_{index}.pb")

@@ -1,0 +1,50 @@
+"""Writes docs/operators.md from the built operators: python tests/python/operators_page.py"""
+
+import textwrap
+
+from locations import ROOT
+
+# isort: split
+import _ferrule_interpreter
+import onnx
+from onnx_cases import REASONS, failing_tests
+
+PAGE = ROOT / "docs/operators.md"
+
+
+def _listed(names):
+    return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 100)
+
+
+def render():
+    domains = {}
+    for domain, name in _ferrule_interpreter.operators():
+        domains.setdefault(domain, set()).add(name)
+    del domains["ferrule"]  # Made by the optimiser, and never read from a model.
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    missing = standard - domains[""]
+    parts = [
+        "# Operators",
+        "<!-- Written by tests/python/operators_page.py. -->",
+        f"Ferrule follows ONNX up to opset {_ferrule_interpreter.NEWEST_OPSET}; a newer model runs "
+        "with a warning. A build lists all the\noperators that a model needs and Ferrule lacks, "
+        "and you can [add your own](custom-operators.md).",
+    ]
+    for domain, names in domains.items():
+        parts += [f"## {domain or 'The default domain'} ({len(names)})", _listed(names)]
+        if not domain:
+            parts.append(f"Missing: {_listed(missing)}" if missing else "None is missing.")
+    failing = failing_tests()
+    parts += [
+        "## Failing tests",
+        f"The node tests and simple models of onnx {onnx.__version__} pass through "
+        f"`ferrule.backend` at the suite's own\ntolerances, but for these {len(failing)}.",
+    ]
+    for reason, text in REASONS.items():
+        if names := [name for name in failing if failing[name] == reason]:
+            parts += [f"**{text}**", _listed(names)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

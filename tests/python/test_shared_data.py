@@ -1,0 +1,98 @@
+"""The corner cases and third-party models beside the checkout, under each instruction set."""
+
+import functools
+import json
+
+import numpy as np
+import onnx
+import pytest
+from locations import SHARED
+from onnx import numpy_helper
+from onnx_cases import read_data_sets
+from support import assert_close, instruction_sets, reloaded, run_engine, run_ort
+
+import ferrule
+
+CORNERS = sorted(path.parent.name for path in SHARED.glob("corners/*/model.onnx"))
+MANIFEST = SHARED / "models/manifest.json"
+MODELS = {m["name"]: m for m in json.loads(MANIFEST.read_text())} if MANIFEST.exists() else {}
+
+each_isa = pytest.mark.parametrize("isa", instruction_sets())
+
+
+def test_the_data_is_there(shared):
+    assert CORNERS
+    assert MODELS
+
+
+def engines(path, isa, folder, monkeypatch):
+    """The model's engine, and then that of its saved file."""
+    monkeypatch.setenv("FERRULE_ISA", isa)
+    graph = onnx.load(path, load_external_data=False).graph
+    try:
+        engine = ferrule.build(path)
+    except ferrule.Error as error:
+        if error.kind == "unsupported" and any(n.domain == "ai.onnx.ml" for n in graph.node):
+            pytest.xfail("the ai.onnx.ml operators are not supported yet")
+        raise
+    assert engine.report.target == f"cpu {isa}"
+    return [engine, reloaded(engine, folder)]
+
+
+@each_isa
+@pytest.mark.parametrize("name", CORNERS)
+def test_corner(name, isa, shared, tmp_path, monkeypatch):
+    folder = shared / "corners" / name
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
+    data_sets = sorted(folder.glob("test_data_set_*"))
+    assert data_sets
+    for engine in engines(folder / "model.onnx", isa, tmp_path, monkeypatch):
+        for data, (_, expected) in zip(data_sets, read_data_sets(folder, graph), strict=True):
+            tensors = map(onnx.load_tensor, data.glob("input_*.pb"))
+            actual = run_engine(engine, {t.name: numpy_helper.to_array(t) for t in tensors})
+            for a, e in zip(actual, expected, strict=True):
+                assert (a.dtype, a.shape) == (e.dtype, e.shape)
+                if e.dtype.kind == "f":
+                    np.testing.assert_allclose(a, e, rtol=1e-4, atol=1e-5)
+                else:
+                    np.testing.assert_array_equal(a, e)
+
+
+def make_input(description, numbers):
+    if "file" in description:
+        return np.load(SHARED / "models" / description["file"])
+    shape, dtype = description["shape"], description["dtype"]
+    if "value" in description:
+        return np.full(shape, description["value"], dtype)
+    return numbers.uniform(*description["uniform"], shape).astype(dtype)
+
+
+@functools.cache
+def references(name):
+    """Sets of inputs, each with ONNX Runtime's outputs."""
+    numbers = np.random.default_rng(0)
+    feeds = [{each["name"]: make_input(each, numbers) for each in MODELS[name]["inputs"]}]
+    if "sr" in feeds[0]:  # The other sampling rate takes the other branch.
+        feeds.append({**feeds[0], "sr": np.array(8000), "input": feeds[0]["input"][:, :288].copy()})
+    return [(each, run_ort(SHARED / "models" / MODELS[name]["file"], each)) for each in feeds]
+
+
+def quantisation_step(graph):
+    """The largest scale by which a graph or its subgraphs dequantise; None if they do not."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    producers = {name: node for node in graph.node for name in node.output}
+    node = producers.get(graph.output[0].name)
+    while node is not None and node.op_type != "DequantizeLinear":
+        node = producers.get(node.input[0]) if node.input else None
+    return None if node is None else float(numpy_helper.to_array(constants[node.input[1]]))
+
+
+@each_isa
+@pytest.mark.parametrize("name", MODELS)
+def test_model(name, isa, shared, tmp_path, monkeypatch):
+    path = shared / "models" / MODELS[name]["file"]
+    for engine in engines(path, isa, tmp_path, monkeypatch):
+        for feeds, expected in references(name):
+            tolerance = 1e-2 if expected[0].dtype == np.float16 else 1e-4
+            assert_close(run_engine(engine, feeds), expected, tolerance)
