@@ -4,7 +4,6 @@ project(ferrule VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "An inference engine for
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
 option(FERRULE_UNITY "Compile the sources of each folder together" ON)
 option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
-set(FERRULE_PYTHON OFF CACHE STRING "Build the Python package: ON, OFF, or AUTO for where it can")
 set(FERRULE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -16,10 +15,6 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 
 add_subdirectory(src)
-
-if(FERRULE_PYTHON)
-  add_subdirectory(python)
-endif()
 
 if(FERRULE_BUILD_TESTS)
   enable_testing()

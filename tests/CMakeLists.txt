@@ -24,3 +24,7 @@ target_link_libraries(
   ferrule_conformance PRIVATE ferrule_base ferrule_image ferrule_graph ferrule_formats ferrule_ops
                               ferrule_passes nlohmann_json::nlohmann_json)
 ferrule_unity(ferrule_conformance)
+
+if(FERRULE_PYTHON)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)
+endif()

@@ -1,9 +1,11 @@
 """Trained speech, language and detection models. export_models.py makes those from PyTorch."""
 
 import numpy as np
+import onnx
 import pytest
 from comparison import check, exported, floats, integers
 from huggingface_hub import hf_hub_download
+from onnx import helper
 from support import assert_close, ort_session
 
 import ferrule
@@ -29,14 +31,50 @@ def test_piper():
     check_against_ort(path, phrase(21), phrase(8))
 
 
-def test_kokoro():
+def cut_at(model, values):
+    """Makes each of the named values an output, and has its readers take an input instead."""
+    for node in model.graph.node:
+        node.input[:] = [f"{name}.given" if name in values else name for name in node.input]
+    for name, value in values.items():
+        model.graph.output.add(name=name)
+        free = [None] * value.ndim
+        model.graph.input.append(
+            helper.make_tensor_value_info(f"{name}.given", onnx.TensorProto.FLOAT, free)
+        )
+
+
+def test_kokoro(tmp_path):
+    """The waveform is chaotic: ONNX Runtime's own changes by a third or more when it optimises.
+
+    The model takes the sine of a phase of thousands of radians, and then the angles of Fourier
+    terms that are all but zero. So each of those two steps is fed ONNX Runtime's values, and what
+    leads up to it is compared as an output. That still holds every node to the usual tolerance.
+    """
     path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
     feeds = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
-        "style": floats(1, 256, low=-0.2, high=0.2),
-        "speed": np.float32([1]),
+        "style": floats(1, 256, low=-0.1, high=0.1),
+        "speed": np.float32([1.5]),
     }
-    check_against_ort(path, feeds)
+    model = onnx.load(path)
+    (phase,) = (n.input[0] for n in model.graph.node if n.name.endswith("l_sin_gen/Sin"))
+    (spectrum,) = (n.output[0] for n in model.graph.node if n.op_type == "STFT")
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (phase, spectrum))
+    expected = ort_session(model).run(None, feeds)
+    del model.graph.output[1:]
+    given = {phase: expected[1], spectrum: expected[2]}
+    cut_at(model, given)
+    onnx.save(model, tmp_path / "cut.onnx")
+    try:
+        check(
+            tmp_path / "cut.onnx", [(feeds | {f"{n}.given": x for n, x in given.items()}, expected)]
+        )
+    finally:
+        (tmp_path / "cut.onnx").unlink()
+
+    waveform = ferrule.build(path).run(feeds)["waveform"]
+    assert waveform.shape == expected[0].shape
+    assert np.isfinite(waveform).all()
 
 
 def test_whisper():

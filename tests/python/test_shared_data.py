@@ -78,21 +78,25 @@ def references(name):
 
 
 def quantisation_step(graph):
-    """The largest scale by which a graph or its subgraphs dequantise; None if they do not."""
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    """The scale by which the first output is dequantised; None if it is not."""
     producers = {name: node for node in graph.node for name in node.output}
-    node = producers.get(graph.output[0].name)
-    while node is not None and node.op_type != "DequantizeLinear":
-        node = producers.get(node.input[0]) if node.input else None
-    return None if node is None else float(numpy_helper.to_array(constants[node.input[1]]))
+    node = producers[graph.output[0].name]
+    while node.op_type in ("Squeeze", "Transpose"):
+        node = producers[node.input[0]]
+    if node.op_type != "DequantizeLinear":
+        return None
+    (scale,) = (tensor for tensor in graph.initializer if tensor.name == node.input[1])
+    return numpy_helper.to_array(scale).item()
 
 
 @each_isa
 @pytest.mark.parametrize("name", MODELS)
 def test_model(name, isa, shared, tmp_path, monkeypatch):
     path = shared / "models" / MODELS[name]["file"]
+    step = quantisation_step(onnx.load(path).graph)
     for engine in engines(path, isa, tmp_path, monkeypatch):
         for feeds, expected in references(name):
             tolerance = 1e-2 if expected[0].dtype == np.float16 else 1e-4
+            if step:  # The margin is for the rounding of the two products with the scale.
+                tolerance = 1.001 * step / np.abs(expected[0]).max()
             assert_close(run_engine(engine, feeds), expected, tolerance)
