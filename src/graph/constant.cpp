@@ -69,7 +69,8 @@ const Tensor& Constant::tensor() const {
 
 std::span<const std::byte> Constant::bytes() const {
   require(type_ != DataType::String, "strings have no fixed layout in bytes");
-  if (!loaded_.load(std::memory_order_acquire) && bit_width(type_) >= 8) {
+  if (!loaded_.load(std::memory_order_acquire) && bit_width(type_) >= 8 &&
+      type_ != DataType::Bool) {
     if (stored_.verify) stored_.verify();
     return stored_.bytes;
   }

@@ -1,0 +1,119 @@
+#include "base/thread_pool.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <latch>
+#include <thread>
+
+#include "support/test_graph.h"
+
+namespace ferrule::testing {
+namespace {
+
+/// Also checks that no two tasks run at once under one thread number.
+bool runs_each_task_once(Team& team, int64_t count) {
+  std::vector<std::atomic<int>> runs(count);
+  std::vector<std::atomic<bool>> busy(team.size());
+  team.for_each(count, [&](int64_t task, int thread) {
+    runs[task] += busy.at(thread).exchange(true) ? 2 : 1;
+    busy[thread] = false;
+  });
+  return std::all_of(runs.begin(), runs.end(), [](const auto& times) { return times == 1; });
+}
+
+/// Returns only if every thread of the team takes part.
+void meet_every_thread(Team& team) {
+  std::latch arrivals(team.size());
+  team.for_each(team.size(), [&](int64_t, int) { arrivals.arrive_and_wait(); });
+}
+
+TEST(Team, RunsEveryTaskOnce) {
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    Team team(pool);
+    meet_every_thread(team);
+    for (int64_t count = 0; count < 200; ++count) ASSERT_TRUE(runs_each_task_once(team, count));
+  }
+  Team alone;
+  EXPECT_TRUE(runs_each_task_once(alone, 10));
+}
+
+TEST(Team, CoversARangeInPiecesOfAtLeastTheGrain) {
+  ThreadPool pool(3);
+  Team team(pool);
+  for (const int64_t count : {0, 1, 7, 64, 1001}) {
+    for (const int64_t grain : {0, 1, 5, 100}) {
+      std::vector<std::atomic<int>> runs(count);
+      team.for_ranges(count, grain, [&](int64_t begin, int64_t end, int) {
+        EXPECT_GE(end - begin, std::min(count, std::max<int64_t>(grain, 1)));
+        for (int64_t i = begin; i < end; ++i) ++runs[i];
+      });
+      EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), count);
+    }
+  }
+}
+
+TEST(Team, PassesOnAnExceptionFromAnyThreadAndWorksAfterwards) {
+  ThreadPool pool(3);
+  Team team(pool);
+  for (int thrower = 0; thrower < team.size(); ++thrower) {
+    std::latch arrivals(team.size());
+    const auto task = [&](int64_t, int thread) {
+      arrivals.arrive_and_wait();
+      require(thread != thrower, "thrown");
+    };
+    EXPECT_EQ(error_of([&] { team.for_each(team.size(), task); }), "thrown");
+    EXPECT_TRUE(runs_each_task_once(team, 100));
+  }
+}
+
+TEST(Team, WorksAloneWhileAnotherHoldsThePool) {
+  ThreadPool pool(2);
+  Team second(pool);
+  {
+    Team first(pool);
+    meet_every_thread(first);
+    second.for_each(20, [](int64_t, int thread) { EXPECT_EQ(thread, 0); });
+  }
+  meet_every_thread(second);
+}
+
+TEST(Team, ManyCallersShareOnePool) {
+  ThreadPool pool(3);
+  std::vector<std::thread> callers(4);
+  for (std::thread& caller : callers) {
+    caller = std::thread([&] {
+      for (int64_t count = 0; count < 100; ++count) {
+        Team team(pool);
+        EXPECT_TRUE(runs_each_task_once(team, count));
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+}
+
+TEST(ThreadPool, StartsAfreshInTheChildOfAFork) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer does not allow new threads after a fork";
+#endif
+  ThreadPool pool(3);
+  Team holder(pool);
+  meet_every_thread(holder);
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) {
+    alarm(60);  // Turns a deadlock into a failure.
+    Team team(pool);
+    meet_every_thread(team);
+    _exit(runs_each_task_once(team, 100) ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(runs_each_task_once(holder, 100));
+}
+
+}  // namespace
+}  // namespace ferrule::testing
