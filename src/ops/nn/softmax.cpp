@@ -9,6 +9,14 @@ namespace {
 
 enum class Form : uint8_t { Soft, Log, Hard };
 
+/// Rounds to the 11 bits of a float16, but not to its range, which a long sum could leave.
+template <class T>
+T to_half(T value) {
+  int exponent = 0;
+  const T fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(fraction * 2048) / 2048, exponent);
+}
+
 class Softmax final : public Operator {
  public:
   Softmax(const Node& node, Form form)
@@ -28,19 +36,22 @@ class Softmax final : public Operator {
     const int64_t outer = product(shape, 0, first);
     const int64_t count = product(shape, first, last);
     const int64_t inner = product(shape, last, shape.size());
+    // ONNX defines Softmax by steps that each round to the input's type. In float16 that shows in
+    // the last two bits, which its tests compare.
+    const bool is_half = form_ == Form::Soft && call.input(0).type() == DataType::Float16;
     dispatch_real(call.input(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);
       T* y = call.write<T>(0);
       for (int64_t line = 0; line < outer * inner; ++line) {
         const int64_t start = line / inner * count * inner + line % inner;
-        run_line(x + start, y + start, count, inner);
+        run_line(x + start, y + start, count, inner, is_half);
       }
     });
   }
 
  private:
   template <class T>
-  void run_line(const T* x, T* y, int64_t count, int64_t stride) const {
+  void run_line(const T* x, T* y, int64_t count, int64_t stride, bool is_half) const {
     int64_t best = 0;
     for (int64_t i = 1; i < count; ++i) {
       if (x[i * stride] > x[best * stride]) best = i;
@@ -50,14 +61,16 @@ class Softmax final : public Operator {
       return;
     }
     const T largest = x[best * stride];
-    // The largest element's 1 is kept apart, or it would swallow a tiny sum of the others.
-    double rest = 0;
+    // The largest term is 1, or NaN if `largest` is not finite. Summing the others apart from it
+    // keeps a logarithm near 0 accurate.
+    double others = 0;
     for (int64_t i = 0; i < count; ++i) {
-      y[i * stride] = std::exp(x[i * stride] - largest);
-      rest += i == best ? y[i * stride] - 1 : y[i * stride];
+      y[i * stride] = is_half ? to_half(std::exp(to_half(x[i * stride] - largest)))
+                              : std::exp(x[i * stride] - largest);
+      others += i == best ? y[i * stride] - 1 : y[i * stride];
     }
-    const double sum = 1 + rest;
-    const double log_sum = std::log1p(rest);
+    const double sum = is_half ? to_half(1 + others) : 1 + others;
+    const double log_sum = std::log1p(others);
     for (int64_t i = 0; i < count; ++i) {
       y[i * stride] = static_cast<T>(form_ == Form::Log ? x[i * stride] - largest - log_sum
                                                         : y[i * stride] / sum);

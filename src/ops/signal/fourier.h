@@ -7,9 +7,10 @@
 namespace ferrule::ops {
 
 /// Not std::complex, whose header is slow to compile and whose product is slow to run.
+template <class T>
 struct Complex {
-  double real;
-  double imaginary;
+  T real;
+  T imaginary;
 
   Complex conjugate() const { return {real, -imaginary}; }
   friend Complex operator+(Complex a, Complex b) {
@@ -18,6 +19,7 @@ struct Complex {
   friend Complex operator-(Complex a, Complex b) {
     return {a.real - b.real, a.imaginary - b.imaginary};
   }
+  friend Complex operator*(Complex a, T b) { return {a.real * b, a.imaginary * b}; }
   friend Complex operator*(Complex a, Complex b) {
     return {a.real * b.real - a.imaginary * b.imaginary,
             a.real * b.imaginary + a.imaginary * b.real};
@@ -26,28 +28,33 @@ struct Complex {
 
 /// The forward discrete Fourier transform of one length, in O(n log n) whatever its factors are.
 /// Its tables are in the call's scratch memory.
+template <class T>
 class Fourier {
  public:
   Fourier(Call& call, int64_t length);
 
   /// Where to put the signal before each transform().
-  Complex* signal() { return data_; }
+  Complex<T>* signal() { return data_; }
   /// The spectrum, which lasts until the signal is next written.
-  const Complex* transform();
+  const Complex<T>* transform();
 
  private:
   /// Transforms `size_` elements of `data_`.
   void run_stages();
+  /// One transform of an odd `radix`, from every `gap`th element to every `step`th, with output k
+  /// turned by the root `start * k`.
+  void odd_butterfly(int64_t radix, const Complex<T>* from, int64_t gap, Complex<T>* to,
+                     int64_t step, int64_t start) const;
 
   int64_t length_;
   /// The length if its factors are small. Otherwise the transform is a convolution with a chirp
   /// (Bluestein's algorithm), and this is a power of two that holds it.
   int64_t size_;
-  Complex* data_;
-  Complex* spare_;
-  Complex* roots_;
-  Complex* chirp_ = nullptr;
-  Complex* chirp_spectrum_ = nullptr;
+  Complex<T>* data_;
+  Complex<T>* spare_;
+  Complex<T>* roots_;
+  Complex<T>* chirp_ = nullptr;
+  Complex<T>* chirp_spectrum_ = nullptr;
 };
 
 }  // namespace ferrule::ops

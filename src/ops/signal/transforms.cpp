@@ -19,7 +19,7 @@ void check_positive(const Dim& value, std::string_view what) {
 }
 
 template <class T>
-Complex load_sample(const T* at, int64_t parts) {
+Complex<T> load_sample(const T* at, int64_t parts) {
   return {at[0], parts == 2 ? at[1] : 0};
 }
 
@@ -79,28 +79,28 @@ class DiscreteFourierTransform final : public Operator {
     const int64_t used = std::min(in[axis], makes_real() ? length / 2 + 1 : length);
     const int64_t inner = product(in, axis + 1, in.size() - 1);
     // The inverse transform is the forward one between two conjugations.
-    const double sign = is_inverse_ ? -1 : 1;
-    const double divisor = is_inverse_ ? static_cast<double>(length) : 1;
+    const T sign = is_inverse_ ? -1 : 1;
+    const T divisor = is_inverse_ ? static_cast<T>(length) : 1;
     const T* x = call.read<T>(0);
     T* y = call.write<T>(0);
-    Fourier fourier(call, length);
+    Fourier<T> fourier(call, length);
     for (int64_t line = 0; line < product(in, 0, axis) * inner; ++line) {
       const int64_t from = line / inner * in[axis] * inner + line % inner;
-      Complex* signal = fourier.signal();
-      std::fill_n(signal, length, Complex{});
+      Complex<T>* signal = fourier.signal();
+      std::fill_n(signal, length, Complex<T>{});
       for (int64_t i = 0; i < used; ++i) {
         signal[i] = load_sample(x + (from + i * inner) * in.back(), in.back());
         signal[i].imaginary *= sign;
         if (makes_real() && i > 0) signal[length - i] = signal[i].conjugate();
       }
-      const Complex* spectrum = fourier.transform();
+      const Complex<T>* spectrum = fourier.transform();
       const int64_t to = line / inner * out[axis] * inner + line % inner;
       for (int64_t i = 0; i < out[axis]; ++i) {
         T* at = y + (to + i * inner) * out.back();
-        at[0] = static_cast<T>(spectrum[i].real / divisor);
+        at[0] = spectrum[i].real / divisor;
         if (makes_real()) continue;
         const bool is_real = in.back() == 1 && is_real_frequency(i, length);
-        at[1] = is_real ? 0 : static_cast<T>(sign * spectrum[i].imaginary / divisor);
+        at[1] = is_real ? 0 : sign * spectrum[i].imaginary / divisor;
       }
     }
   }
@@ -142,23 +142,23 @@ class ShortTimeFourierTransform final : public Operator {
     const auto step = element_as<int64_t>(call.input(kStep));
     int64_t length = call.has(kLength) ? element_as<int64_t>(call.input(kLength)) : in[1];
     if (call.has(kWindow)) length = call.input(kWindow).size();
-    const double* window = call.has(kWindow) ? call.read<double>(kWindow) : nullptr;
-    Fourier fourier(call, length);
     dispatch_real(call.input(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);
+      const T* window = call.has(kWindow) ? call.read<T>(kWindow) : nullptr;
       T* y = call.write<T>(0);
+      Fourier<T> fourier(call, length);
       for (int64_t frame = 0; frame < out[0] * out[1]; ++frame) {
         const T* from = x + (frame / out[1] * in[1] + frame % out[1] * step) * parts;
-        Complex* signal = fourier.signal();
+        Complex<T>* signal = fourier.signal();
         for (int64_t i = 0; i < length; ++i) {
           signal[i] = load_sample(from + i * parts, parts);
-          if (window != nullptr) signal[i] = signal[i] * Complex{window[i], 0};
+          if (window != nullptr) signal[i] = signal[i] * window[i];
         }
-        const Complex* spectrum = fourier.transform();
+        const Complex<T>* spectrum = fourier.transform();
         for (int64_t i = 0; i < out[2]; ++i) {
           const bool is_real = parts == 1 && is_real_frequency(i, length);
-          *y++ = static_cast<T>(spectrum[i].real);
-          *y++ = is_real ? 0 : static_cast<T>(spectrum[i].imaginary);
+          *y++ = spectrum[i].real;
+          *y++ = is_real ? 0 : spectrum[i].imaginary;
         }
       }
     });
