@@ -1,0 +1,96 @@
+#include "base/files.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "support/scratch_folder.h"
+#include "support/test_graph.h"
+
+namespace ferrule::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string file_content(const std::string& path) {
+  return std::string(as_text(map_file(path).span));
+}
+
+TEST(MapFile, NamesThePathAndTheCause) {
+  const ScratchFolder folder;
+  const auto error = [](const std::string& path) { return error_of([&] { map_file(path); }); };
+  EXPECT_THAT(error(folder.path("gone")), AllOf(HasSubstr("gone"), HasSubstr("no such file")));
+  EXPECT_THAT(error(folder.path()), HasSubstr("a folder"));
+  EXPECT_THAT(error(folder.write("none", "")), HasSubstr("is empty"));
+  EXPECT_THAT(error(folder.link("link", "gone")), HasSubstr("a link"));
+  EXPECT_THAT(error(folder.write("a", "text") + '\0' + "b"), HasSubstr("null character"));
+}
+
+TEST(MapFile, ReadsAPipe) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  ASSERT_EQ(write(ends[1], "piped", 5), 5);
+  ::close(ends[1]);
+  EXPECT_EQ(file_content("/dev/fd/" + std::to_string(ends[0])), "piped");
+  ::close(ends[0]);
+}
+
+TEST(AtomicFile, ReplacesOnlyOnCommitAndSparesMappings) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  const Bytes mapped = map_file(path);
+  const std::string large(200'000, 'x');
+  AtomicFile file(path);
+  for (const std::string& piece : {std::string("a"), large, std::string("b")}) {
+    file.write(bytes_of(piece));
+  }
+  EXPECT_EQ(file.size(), large.size() + 2);
+  EXPECT_EQ(file_content(path), "old");
+  file.commit();
+  EXPECT_EQ(file_content(path), "a" + large + "b");
+  EXPECT_EQ(as_text(mapped.span), "old");
+  EXPECT_THAT(folder.names(), ElementsAre("file"));
+}
+
+TEST(AtomicFile, AFailedWriteLeavesTheOldFileAndNothingElse) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  // A limit on the size of files fails a write just as a full disk does.
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit small{1000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  const std::string error = error_of([&] { write_file(path, bytes_of(std::string(2000, 'x'))); });
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(error, HasSubstr("cannot write \"" + path));
+  EXPECT_EQ(file_content(path), "old");
+  EXPECT_THAT(folder.names(), ElementsAre("file"));
+}
+
+TEST(AtomicFile, KeepsLinksAndPermissions) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  ASSERT_EQ(chmod(path.c_str(), 0600), 0);
+  write_file(folder.link("link", "file"), bytes_of("new"));
+  EXPECT_EQ(file_content(path), "new");
+  struct stat status = {};
+  ASSERT_EQ(stat(path.c_str(), &status), 0);
+  EXPECT_EQ(status.st_mode & 0777, 0600);
+}
+
+TEST(AtomicFile, NamesWhatIsInTheWay) {
+  const ScratchFolder folder;
+  EXPECT_THAT(error_of([&] { write_file(folder.path("no/file"), {}); }),
+              HasSubstr("folder does not exist"));
+  EXPECT_THAT(error_of([&] { write_file(folder.path(), {}); }), HasSubstr("a folder"));
+}
+
+}  // namespace
+}  // namespace ferrule::testing
