@@ -1,17 +1,19 @@
-"""The benchmark networks: their names, and where their files are kept."""
+"""The benchmark networks: their names and work, and where their files are kept."""
 
 import os
 from pathlib import Path
 
-SEVEN = (
-    "resnet18",
-    "resnet50",
-    "mobilenetv2",
-    "efficientnet_b0",
-    "vit_b16",
-    "minilm_l6",
-    "bert_base",
-)
+# Twice the multiply-adds of a run's convolutions and matrix products, in billions.
+GFLOP = {
+    "resnet18": 3.63,
+    "resnet50": 8.18,
+    "mobilenetv2": 0.60,
+    "efficientnet_b0": 0.77,
+    "vit_b16": 35.1,
+    "minilm_l6": 2.87,
+    "bert_base": 22.4,
+}
+SEVEN = tuple(GFLOP)
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ferrule"
 DEFAULT_FOLDER = CACHE / "models"

@@ -1,0 +1,133 @@
+"""Times Ferrule beside ONNX Runtime and OpenVINO, and prints a Markdown table.
+
+Each round of each runtime has a process to itself, and the rounds are interleaved. A runtime's time
+is the best of its rounds' medians. Outputs are checked in every round: a wrong answer has no time.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+
+from networks import GFLOP, SEVEN
+from report import print_heading, print_row, print_setting
+from runtimes import BUILD, FERRULE, IMPORTERS, ONNXRUNTIME, OPENVINO, TITLES, in_new_process
+from workloads import Workload, add_arguments, make_workload, model_paths
+
+FEWEST_RUNS = 3
+
+
+def time_round(runtime: str, workload: Workload, threads: int, seconds: float) -> float:
+    """The median milliseconds of a run, after a warm-up."""
+    run = IMPORTERS[runtime]().load(workload.path, threads)
+    for duration in (seconds / 3, seconds):
+        times: list[float] = []
+        end = time.perf_counter() + duration
+        while len(times) < FEWEST_RUNS or time.perf_counter() < end:
+            start = time.perf_counter()
+            outputs = run(workload.inputs)
+            times.append(time.perf_counter() - start)
+        workload.check(outputs)
+    return statistics.median(times) * 1000
+
+
+def time_model(
+    workload: Workload, runtimes: list[str], arguments: argparse.Namespace
+) -> dict[str, float]:
+    """The milliseconds of each runtime that ran the model and was right every time."""
+    medians: dict[str, list[float]] = {runtime: [] for runtime in runtimes}
+    for _ in range(arguments.rounds):
+        for runtime in list(medians):
+            try:
+                medians[runtime].append(
+                    in_new_process(
+                        time_round, runtime, workload, arguments.threads, arguments.seconds
+                    )
+                )
+            except Exception as error:
+                print(f"{TITLES[runtime]} fails on {workload.path}: {error}", file=sys.stderr)
+                del medians[runtime]
+    return {runtime: min(rounds) for runtime, rounds in medians.items()}
+
+
+def measure_peak(threads: int) -> float | None:
+    """The GFLOP/s of so many threads, if the program that measures it has been built."""
+    program = BUILD / "bench/ferrule_peak"
+    return float(subprocess.check_output([program, str(threads)])) if program.exists() else None
+
+
+def speed_ratios(times: dict[str, float], rivals: dict[str, list[str]]) -> dict[str, float]:
+    """For each group of peers, the time of its fastest over Ferrule's."""
+    ratios = {}
+    for title, peers in rivals.items():
+        finished = [times[peer] for peer in peers if peer in times]
+        if finished and FERRULE in times:
+            ratios[title] = min(finished) / times[FERRULE]
+    return ratios
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser, SEVEN)
+    parser.add_argument("--seconds", type=float, default=1.0, help="the length of a round")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        choices=[ONNXRUNTIME, OPENVINO],
+        help="compare with this one only",
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    paths = model_paths(arguments)
+    peers = arguments.peer or [ONNXRUNTIME, OPENVINO]
+    runtimes = [FERRULE, *peers]
+    rivals = {TITLES[peer]: [peer] for peer in peers}
+    if len(peers) > 1:
+        rivals["the faster"] = peers
+    peak = measure_peak(arguments.threads)
+
+    method = f"the best median of {arguments.rounds} rounds"
+    print_setting(
+        runtimes, arguments.threads, method + (f"; peak {peak:.0f} GFLOP/s" if peak else "")
+    )
+    print_heading(
+        [
+            "model",
+            *(f"{TITLES[runtime]}, ms" for runtime in runtimes),
+            *(f"speed over {title}" for title in rivals),
+            "share of peak",
+        ]
+    )
+    all_ratios = []
+    for path in paths:
+        times = time_model(make_workload(path, arguments), runtimes, arguments)
+        ratios = speed_ratios(times, rivals)
+        all_ratios.append(ratios)
+        share = ""
+        if peak and FERRULE in times and path.parent == arguments.folder and path.stem in GFLOP:
+            share = f"{GFLOP[path.stem] / times[FERRULE] * 1000 / peak:.0%}"
+        print_row(
+            [
+                path.stem,
+                *(f"{times[name]:.2f}" if name in times else "fails" for name in runtimes),
+                *(f"{ratios[title]:.2f}" if title in ratios else "" for title in rivals),
+                share,
+            ]
+        )
+    # A mean that left out a model would flatter whoever failed on it.
+    means = [
+        f"**{statistics.geometric_mean(ratios[title] for ratios in all_ratios):.2f}**"
+        if all(title in ratios for ratios in all_ratios)
+        else ""
+        for title in rivals
+    ]
+    print_row(["**geometric mean**", *[""] * len(runtimes), *means, ""])
+    return 0 if all(all_ratios) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

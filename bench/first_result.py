@@ -1,0 +1,85 @@
+"""Times the way from a file to its first result, and prints a Markdown table.
+
+Each measurement is made in a new process, after its imports and with the file in the system's
+cache; rounds are interleaved, medians are reported, and every result is checked. Memory is what the
+process's peak resident size grew by, so it includes the pages of mapped files that were read.
+"""
+
+import argparse
+import re
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from report import print_heading, print_row, print_setting
+from runtimes import FERRULE, IMPORTERS, ONNXRUNTIME, in_new_process
+from workloads import Workload, add_arguments, make_workload, model_paths
+
+
+def megabytes(field: str) -> float:
+    sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path("/proc/self/status").read_text()))
+    return int(sizes[field]) * 1024 / 1e6
+
+
+def save_engine(model: Path, engine: Path, threads: int) -> None:
+    import ferrule
+
+    ferrule.build(model, threads=threads).save(engine)
+
+
+def first_result(runtime: str, path: Path, workload: Workload, threads: int) -> tuple[float, float]:
+    """The milliseconds and megabytes that it takes."""
+    load = IMPORTERS[runtime]().load
+    resident = megabytes("VmRSS")
+    start = time.perf_counter()
+    run = load(path, threads)  # Named, so that it is not destroyed on the clock.
+    outputs = run(workload.inputs)
+    elapsed = time.perf_counter() - start
+    added = megabytes("VmHWM") - resident
+    workload.check(outputs)
+    return elapsed * 1000, added
+
+
+def measure_row(workload: Workload, threads: int, rounds: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        engine = Path(folder) / "model.engine"
+        in_new_process(save_engine, workload.path, engine, threads)
+        ways = [(FERRULE, engine), (FERRULE, workload.path), (ONNXRUNTIME, workload.path)]
+        results = [
+            [in_new_process(first_result, *way, workload, threads) for way in ways]
+            for _ in range(rounds)
+        ]
+    by_way = list(zip(*results, strict=True))
+    times = [statistics.median(elapsed for elapsed, _ in way) for way in by_way]
+    memory = [statistics.median(added for _, added in way) for way in by_way]
+    return [
+        workload.path.stem,
+        *(f"{elapsed:.1f}" for elapsed in times),
+        *(f"{times[-1] / elapsed:.2f}" for elapsed in times[:-1]),
+        *(f"{added:.0f}" for added in memory),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser, ("resnet50", "minilm_l6"))
+    arguments = parser.parse_args()
+    paths = model_paths(arguments)
+    ways = ["saved engine", "ONNX file", "ONNX Runtime"]
+    method = f"the median of {arguments.rounds} new processes"
+    print_setting([FERRULE, ONNXRUNTIME], arguments.threads, method)
+    print_heading(
+        [
+            "model",
+            *(f"{way}, ms" for way in ways),
+            *(f"{way}, times sooner" for way in ways[:-1]),
+            *(f"{way}, MB" for way in ways),
+        ]
+    )
+    for path in paths:
+        print_row(measure_row(make_workload(path, arguments), arguments.threads, arguments.rounds))
+
+
+if __name__ == "__main__":
+    main()

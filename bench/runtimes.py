@@ -1,0 +1,100 @@
+"""Ferrule and its peers behind one interface, each at its best in float32."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from numpy.typing import NDArray
+
+Inputs = dict[str, NDArray[Any]]
+Outputs = list[NDArray[Any]]
+Run = Callable[[Inputs], Outputs]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+BUILD = Path(os.environ.get("FERRULE_BUILD_DIR", Path(__file__).parents[1] / "build/release"))
+# The checkout's build comes before an installed package.
+sys.path.insert(0, str(BUILD / "python"))
+
+FERRULE, ONNXRUNTIME, OPENVINO = "ferrule", "onnxruntime", "openvino"
+TITLES = {FERRULE: "Ferrule", ONNXRUNTIME: "ONNX Runtime", OPENVINO: "OpenVINO"}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    version: str
+    load: Callable[[Path, int], Run]
+    """Takes a model's file and a number of threads."""
+
+
+def import_ferrule() -> Runtime:
+    import ferrule
+
+    def load(path: Path, threads: int) -> Run:
+        engine = (ferrule.load if path.suffix == ".engine" else ferrule.build)(
+            path, threads=threads
+        )
+        return lambda inputs: list(engine.run(inputs).values())
+
+    return Runtime(ferrule.__version__, load)
+
+
+def import_onnxruntime() -> Runtime:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    def load(path: Path, threads: int) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
+
+    return Runtime(onnxruntime.__version__, load)
+
+
+def import_openvino() -> Runtime:
+    # Without this module, OpenVINO sends no usage statistics.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    def load(path: Path, threads: int) -> Run:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            # It would choose bfloat16 by itself where the processor has it.
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
+        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        return lambda inputs: list(
+            request.infer(inputs, share_inputs=True, share_outputs=True).values()
+        )
+
+    return Runtime(openvino.__version__.partition("-")[0], load)
+
+
+IMPORTERS = {FERRULE: import_ferrule, ONNXRUNTIME: import_onnxruntime, OPENVINO: import_openvino}
+
+
+def in_new_process(
+    function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Calls a function in a process that is gone, with its spinning threads, on return."""
+    # NumPy's own pool would spin too.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args, **kwargs).result()
+
+
+def version_of(runtime: str) -> str:
+    return IMPORTERS[runtime]().version
+
+
+def outputs_of(runtime: str, path: Path, threads: int, inputs: Inputs) -> Outputs:
+    return IMPORTERS[runtime]().load(path, threads)(inputs)

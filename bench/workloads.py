@@ -1,0 +1,108 @@
+"""What the benchmarks run: models, their inputs, and the outputs that count as right."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from networks import DEFAULT_FOLDER, SEVEN
+from numpy.typing import NDArray
+from runtimes import ONNXRUNTIME, Inputs, Outputs, in_new_process, outputs_of
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    path: Path
+    inputs: Inputs
+    expected: Outputs
+    """ONNX Runtime's outputs."""
+
+    def check(self, outputs: Outputs) -> None:
+        """Raises unless floats are within 1e-4 of the largest value (float16: 1e-2)."""
+        for index, (found, wanted) in enumerate(zip(outputs, self.expected, strict=True)):
+            if found.shape != wanted.shape:
+                raise ValueError(f"output {index} is {found.shape}, not {wanted.shape}")
+            if wanted.dtype.kind != "f":
+                np.testing.assert_array_equal(found, wanted)
+                continue
+            largest = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
+            share = 1e-2 if wanted.dtype == np.float16 else 1e-4
+            np.testing.assert_allclose(found, wanted, rtol=0, atol=share * largest)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_shapes(text: str) -> Shapes:
+    pairs = (part.rpartition(":") for part in text.split(","))
+    return {name: tuple(map(int, sizes.split("x"))) for name, _, sizes in pairs}
+
+
+def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> None:
+    parser.add_argument(
+        "models",
+        nargs="*",
+        default=models,
+        metavar="MODEL",
+        help=f"an ONNX file, `seven`, or one of them: {', '.join(SEVEN)}",
+    )
+    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the seven are")
+    parser.add_argument("--threads", type=positive, default=2)
+    parser.add_argument("--rounds", type=positive, default=5, help="processes for each runtime")
+    parser.add_argument(
+        "--shapes",
+        type=parse_shapes,
+        default={},
+        help="for inputs with free sizes, which are otherwise 1: ids:1x128,mask:1x128",
+    )
+
+
+def model_paths(arguments: argparse.Namespace) -> list[Path]:
+    names = [name for word in arguments.models for name in (SEVEN if word == "seven" else [word])]
+    paths = [arguments.folder / f"{name}.onnx" if name in SEVEN else Path(name) for name in names]
+    for name, path in zip(names, paths, strict=True):
+        if not path.is_file():
+            remedy = ": make it with bench/export_models.py" if name in SEVEN else ""
+            raise SystemExit(f"there is no {path}{remedy}")
+    return paths
+
+
+def random_array(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    generator = np.random.default_rng(list(name.encode()))
+    if "mask" in name:
+        return np.ones(shape, dtype)
+    if dtype.kind == "f":
+        return np.asarray(generator.standard_normal(shape), dtype)
+    # Other integers may index a table of two rows, as token types do.
+    limit = 256 if name == "input_ids" or dtype == np.uint8 else 2
+    return np.asarray(generator.integers(limit, size=shape), dtype)
+
+
+def make_inputs(path: Path, shapes: Shapes) -> Inputs:
+    import onnx  # Here, so that it stays out of the processes that are measured.
+
+    graph = onnx.load(path, load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = {}
+    for value in graph.input:
+        if value.name in weights:
+            continue
+        tensor = value.type.tensor_type
+        declared = tuple(max(dim.dim_value, 1) for dim in tensor.shape.dim)
+        is_free = any(dim.dim_value < 1 for dim in tensor.shape.dim)
+        shape = shapes.get(value.name, declared) if is_free else declared
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        inputs[value.name] = random_array(value.name, dtype, shape)
+    return inputs
+
+
+def make_workload(path: Path, arguments: argparse.Namespace) -> Workload:
+    inputs = make_inputs(path, arguments.shapes)
+    expected = in_new_process(outputs_of, ONNXRUNTIME, path, arguments.threads, inputs)
+    return Workload(path, inputs, expected)
