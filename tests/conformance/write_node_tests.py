@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.loader import load_model_tests
 
 
 def encode(value, declaration):
@@ -43,18 +43,17 @@ def write_case(case, folder):
                 (data / f"{role}_{position}.pb").write_bytes(message.SerializeToString())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    # Some cases overflow or divide by zero on purpose.
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
+def write_node_tests(folder):
+    """Returns how many there are."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Some cases overflow or divide by zero on purpose.
+        cases = load_model_tests(kind="node")
     for case in cases:
         write_case(case, folder / case.name)
-    print(f"wrote {len(cases)} tests to {folder}")
+    return len(cases)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    print(f"wrote {write_node_tests(parser.parse_args().folder)} tests")
