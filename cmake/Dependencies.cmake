@@ -51,7 +51,7 @@ endif()
 if(NOT TARGET ZLIB::ZLIB)
   ferrule_fetch(zlib madler/zlib v1.3.1)
   ferrule_fetched_library(ZLIB::ZLIB ${zlib_SOURCE_DIR} INCLUDE .
-                          SOURCES adler32.c crc32.c deflate.c inf*.c trees.c zutil.c)
+                          SOURCES adler32.c compress.c crc32.c deflate.c inf*.c trees.c zutil.c)
 endif()
 
 if(PROTOZERO_INCLUDE_DIR AND NOT FERRULE_FETCH_ALL)
