@@ -28,3 +28,6 @@ ferrule_unity(ferrule_conformance)
 if(FERRULE_PYTHON)
   add_subdirectory(${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)
 endif()
+
+# The benchmarks' helper, which like the tests is only for developers.
+add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench)
