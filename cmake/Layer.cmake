@@ -8,6 +8,7 @@ function(ferrule_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/kernels/vector/") # See VectorKernels.cmake.
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(CONFIGURE OUTPUT ${sources} CONTENT "")
@@ -28,16 +29,14 @@ endfunction()
 #
 # With FERRULE_UNITY, compiles the sources of each folder together, which halves a clean build:
 # most of a small file's time goes on the standard headers. Names local to a file must therefore
-# differ within its folder. Vector kernels stay apart, since each is compiled with its own flags.
+# differ within its folder.
 function(ferrule_unity target)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     get_filename_component(folder ${source} DIRECTORY)
     file(RELATIVE_PATH group ${PROJECT_SOURCE_DIR} ${folder})
     string(MAKE_C_IDENTIFIER ${group} group)
-    if(NOT group STREQUAL "src_cpu_kernels")
-      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-    endif()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${FERRULE_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()

@@ -1,0 +1,105 @@
+#include "cpu/backend.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <unordered_map>
+
+#include "cpu/lowering.h"
+#include "cpu/machine.h"
+#include "cpu/steps/steps.h"
+#include "ops/fused/activation.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using Binder = StepPtr (*)(const Binding&, const Kernels&);
+
+/// The fast step for each standard operator that has one.
+const std::unordered_map<std::string, Binder>& binders() {
+  static const auto table = [] {
+    std::unordered_map<std::string, Binder> binders{
+        {"Softmax", bind_softmax},
+        {"LayerNormalization", bind_normalization},
+        {"RMSNormalization", bind_normalization},
+        {"ReduceMean", bind_reduction},
+        {"ReduceSum", bind_reduction},
+        {"GlobalAveragePool", bind_reduction},
+        {"Transpose", bind_transpose},
+        {"Concat", bind_concat},
+        {"Split", bind_split},
+        {"MatMul", bind_matmul},
+        {"Gemm", bind_matmul},
+    };
+    for (const char* type : {"Add", "Sum", "Sub", "Mul", "Div", "Min", "Max", "PRelu"}) {
+      binders[type] = bind_binary;
+    }
+    for (const std::string& type : ops::activation_types()) binders[type] = bind_activation;
+    return binders;
+  }();
+  return table;
+}
+
+class CpuBackend final : public runtime::Backend {
+ public:
+  explicit CpuBackend(const Kernels& kernels) : kernels_(kernels) {}
+
+  std::string target() const override {
+    // "baseline" means other vectors on another architecture.
+    return fmt::format("cpu {} {}x{}", kernels_.name, kernels_.panel_width / kernels_.lanes,
+                       kernels_.lanes);
+  }
+
+  void lower(ir::Graph& graph, Team& team, Progress progress) const override {
+    lower_graph(graph, kernels_, team, progress);
+  }
+
+  StepPtr bind(const Binding& binding) const override {
+    const ir::Node& node = binding.node;
+    if (node.domain == kCpuDomain) {
+      return dynamic_cast<const CpuOperator&>(binding.op).bind(binding, kernels_);
+    }
+    if (!binding.rule.has(0) || !binding.rule.wants(0) ||
+        binding.rule.fact(0).type != DataType::Float32 ||
+        binding.rule.output(0).type != DataType::Float32) {
+      return nullptr;
+    }
+    if (node.is("Attention", ops::kFusedDomain)) return bind_attention(binding, kernels_);
+    const auto found = binders().find(node.op_type);
+    if (!node.domain.empty() || found == binders().end()) return nullptr;
+    // A norm of nothing can still have statistics to give.
+    if (!node.is("Split") && element_count(binding.output_shape()) == 0) return nullptr;
+    return found->second(binding, kernels_);
+  }
+
+ private:
+  const Kernels& kernels_;
+};
+
+}  // namespace
+
+std::vector<std::string> available_instruction_sets() {
+  std::vector<std::string> names;
+  for (const Kernels* kernels : available_kernels()) names.emplace_back(kernels->name);
+  return names;
+}
+
+std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap) {
+  constexpr std::array<std::string_view, 3> kBestFirst{"avx512", "avx2", "baseline"};
+  const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
+  if (cap.empty() && from_environment != nullptr) cap = from_environment;
+  const auto* allowed =
+      cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
+  require(allowed != kBestFirst.end(),
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avx2 or baseline",
+          cap);
+  for (const Kernels* kernels : available_kernels()) {
+    if (std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
+      return std::make_shared<CpuBackend>(*kernels);
+    }
+  }
+  fail(ErrorKind::Unsupported,
+       "this CPU lacks SSSE3, which Ferrule needs. In a virtual machine, choose a newer CPU model");
+}
+
+}  // namespace ferrule::cpu

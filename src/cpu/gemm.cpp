@@ -1,0 +1,200 @@
+#include "cpu/gemm.h"
+
+#include <algorithm>
+
+#include "base/shapes.h"
+#include "cpu/machine.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+/// Gives the offset of each row in turn.
+class RowWalker {
+ public:
+  RowWalker(const RowLayout& layout, int64_t row) : layout_(layout) {
+    for (size_t level = RowLayout::kLevels; level-- > 0 && row > 0;) {
+      index_[level] = row % layout.counts[level];
+      offset_ += index_[level] * layout.steps[level];
+      row /= layout.counts[level];
+    }
+  }
+
+  int64_t next() {
+    const int64_t offset = offset_;
+    for (size_t level = RowLayout::kLevels; level-- > 0;) {
+      offset_ += layout_.steps[level];
+      if (++index_[level] < layout_.counts[level]) break;
+      offset_ -= index_[level] * layout_.steps[level];
+      index_[level] = 0;
+    }
+    return offset;
+  }
+
+ private:
+  const RowLayout& layout_;
+  std::array<int64_t, RowLayout::kLevels> index_{};
+  int64_t offset_ = 0;
+};
+
+}  // namespace
+
+int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
+  return element_count(Shape{depth, round_up(columns, kernels.lanes)});
+}
+
+void pack_columns(const Kernels& kernels, const MatrixView& b, int64_t first, int64_t last,
+                  float* packed) {
+  const auto from = [&](int64_t row, int64_t column) {
+    return static_cast<const std::byte*>(b.data) +
+           (row * b.depth_step + column * b.column_step) * kFloat;
+  };
+  // A band of rows at a time, so that a wide matrix is read a few pages at a time.
+  const int64_t band = b.column_step == 1 ? 32 : std::max<int64_t>(b.depth, 1);
+  for (int64_t row = 0; row < b.depth; row += band) {
+    const int64_t rows = std::min(band, b.depth - row);
+    for (int64_t column = first; column < last; column += kernels.panel_width) {
+      const int64_t columns = std::min<int64_t>(kernels.panel_width, last - column);
+      const int64_t width = round_up(columns, kernels.lanes);
+      float* to = packed + column * b.depth + row * width;
+      if (width != columns) std::fill_n(to, rows * width, 0.0F);
+      if (b.column_step == 1) {
+        kernels.copy(from(row, column), b.depth_step, to, width, rows, columns);
+      } else {
+        kernels.transpose(from(row, column), b.column_step, to, width, columns, rows);
+      }
+    }
+  }
+}
+
+void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Team& team) {
+  const int64_t width = kernels.panel_width;
+  team.for_ranges(ceil_div(b.columns, width), ceil_div(kElementsPerTask, width * b.depth + 1),
+                  [&](int64_t first, int64_t last, int) {
+                    pack_columns(kernels, b, first * width, std::min(last * width, b.columns),
+                                 packed);
+                  });
+}
+
+Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments,
+           int64_t depth, int64_t columns, int threads)
+    : kernels_(kernels),
+      layout_(rows),
+      segments_(std::move(segments)),
+      rows_(rows.rows()),
+      total_depth_(depth * std::ssize(segments_)),
+      columns_(columns),
+      panels_(ceil_div(columns, kernels.panel_width)) {
+  cut_depth(depth);
+  cut_tasks(threads);
+}
+
+void Gemm::cut_depth(int64_t depth) {
+  // Six rows of A this long leave most of the first-level cache to B's stream.
+  static const int64_t kMostDepth = tunable("KC", 512);
+  const int64_t segments = std::ssize(segments_);
+  if (depth > kMostDepth) {
+    const int64_t part = round_up(ceil_div(depth, ceil_div(depth, kMostDepth)), 16);
+    for (int64_t segment = 0; segment < segments; ++segment) {
+      for (int64_t at = 0; at < depth; at += part) {
+        depth_blocks_.push_back({segment, 1, at, std::min(part, depth - at), segment * depth + at});
+      }
+    }
+    return;
+  }
+  const int64_t most = kMostDepth / std::max<int64_t>(depth, 1);
+  const int64_t group = ceil_div(segments, ceil_div(segments, most));
+  for (int64_t segment = 0; segment < segments; segment += group) {
+    depth_blocks_.push_back(
+        {segment, std::min(group, segments - segment), 0, depth, segment * depth});
+  }
+}
+
+void Gemm::cut_tasks(int threads) {
+  constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
+  static const int64_t kMostRows = tunable("MC", 288);
+  static const int64_t kShare = tunable("L2DIV", 4);
+  const DepthBlock& block = depth_blocks_.front();
+  const int64_t panel_bytes = kernels_.panel_width * block.segment_count * block.depth * kFloat;
+  // The block of B in use, the next one on its way in, and A and C all share the cache.
+  const int64_t most_panels = level2_cache_bytes() / kShare / std::max<int64_t>(panel_bytes, 1);
+  column_blocks_ = ceil_div(panels_, std::max<int64_t>(most_panels, 1));
+  row_blocks_ = ceil_div(rows_, kMostRows);
+  // Reading one row of A, the time goes on reading B, whatever its width.
+  const double work = static_cast<double>(std::max<int64_t>(rows_, 4)) *
+                      static_cast<double>(total_depth_) * static_cast<double>(columns_);
+  if (threads == 1 || work < kLeastWorkToShare) return;
+
+  // Threads share the smaller operand and split the larger. Several tasks each even out the load.
+  const int64_t wanted = std::clamp(static_cast<int64_t>(work / (8 * kLeastWorkToShare)),
+                                    int64_t{threads}, int64_t{4} * threads);
+  const int64_t strips = ceil_div(rows_, kStripRows);
+  if (rows_ > columns_ || panels_ < threads) {
+    row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
+    row_blocks_ = std::min(round_up(row_blocks_, threads), strips);
+  } else {
+    column_blocks_ = std::max(column_blocks_, ceil_div(wanted, row_blocks_));
+    column_blocks_ = std::min(round_up(column_blocks_, threads), panels_);
+  }
+}
+
+int64_t Gemm::first_column(int64_t block) const {
+  return std::min(panels_ * block / column_blocks_ * kernels_.panel_width, columns_);
+}
+
+void Gemm::run(const GemmOperands& operands) const {
+  for (int64_t task = 0; task < task_count(); ++task) run_task(operands, task);
+}
+
+void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
+  const int64_t column_block = task % column_blocks_;
+  const int64_t column = first_column(column_block);
+  const int64_t columns = first_column(column_block + 1) - column;
+  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
+  const int64_t all_strips = ceil_div(rows_, kStripRows);
+  const int64_t height = rows_ / all_strips;
+  const int64_t taller = rows_ % all_strips;
+  const int64_t first_strip = all_strips * (task / column_blocks_) / row_blocks_;
+  const int64_t strips = all_strips * (task / column_blocks_ + 1) / row_blocks_ - first_strip;
+  const int64_t first_row = first_strip * height + std::min(first_strip, taller);
+
+  const int64_t row_bytes = kernels_.panel_width * kFloat;
+  GemmStrip strip{.b = operands.packed_b + column * total_depth_,
+                  .b_rows = total_depth_,
+                  .columns = columns,
+                  .c_stride = operands.c_stride,
+                  .prefetch_step = std::min(4 * row_bytes / strips, row_bytes)};
+  for (const DepthBlock& block : depth_blocks_) {
+    const bool is_first = &block == &depth_blocks_.front();
+    const bool is_last = &block == &depth_blocks_.back();
+    strip.segment_offsets = &segments_[block.first_segment];
+    strip.segment_count = block.segment_count;
+    strip.depth = block.depth;
+    strip.b_first = block.b_first;
+    strip.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
+    strip.activation = is_last ? operands.activation : Activation();
+    // Weights come from memory, so each strip fetches a slice of the block that comes next.
+    const int64_t block_rows = block.segment_count * block.depth;
+    strip.prefetch_offset = is_last ? columns * total_depth_ * kFloat - block.b_first * row_bytes
+                                    : block_rows * row_bytes;
+    if (is_last && column + columns == columns_ && row_blocks_ > 1) {
+      strip.prefetch_offset -= columns_ * total_depth_ * kFloat;
+    }
+
+    const float* addend = is_first ? operands.residual : operands.c;
+    RowWalker walker(layout_, first_row);
+    int64_t at = first_row * operands.c_stride + column;
+    for (int64_t index = first_strip; index < first_strip + strips; ++index) {
+      strip.rows = static_cast<int>(index < taller ? height + 1 : height);
+      for (int r = 0; r < strip.rows; ++r) strip.a[r] = operands.a + block.a_offset + walker.next();
+      strip.c = operands.c + at;
+      strip.addend = addend == nullptr ? nullptr : addend + at;
+      kernels_.gemm(strip);
+      at += strip.rows * operands.c_stride;
+      strip.prefetch_offset += strip.prefetch_step * block_rows / 4;
+    }
+  }
+}
+
+}  // namespace ferrule::cpu

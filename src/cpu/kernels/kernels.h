@@ -1,0 +1,146 @@
+// The vector kernels, behind one table for each instruction set. They know nothing of graphs,
+// threads or caches: they work on the rows that they are handed. Sizes and strides are in floats.
+// No kernel touches memory outside its arguments, and an element's result does not depend on
+// where in a row it lies, so results do not depend on how work is split.
+#pragma once
+
+#include <cstdint>
+
+#include "base/activation.h"
+
+namespace ferrule::cpu {
+
+constexpr int kStripRows = 6;
+
+/// A few rows of C = activation(A * B + bias + addend).
+///
+/// A is read in place: each row is `segment_count` runs of `depth` floats. That describes a matrix,
+/// and also the windows of a convolution on a channels-last image. B is packed: panels of
+/// Kernels::panel_width columns, each row after row, the last only as many vectors wide as it
+/// needs.
+struct GemmStrip {
+  int rows;
+  const float* a[kStripRows];
+  const int64_t* segment_offsets;
+  int64_t segment_count;
+  int64_t depth;
+
+  const float* b;   ///< The first panel.
+  int64_t b_rows;   ///< Of a whole panel.
+  int64_t b_first;  ///< The first row to use.
+  int64_t columns;
+
+  float* c;
+  int64_t c_stride;
+  const float* bias;    ///< May be null.
+  const float* addend;  ///< Laid out as C, which it may be; may be null.
+  Activation activation;
+
+  /// While it reads a panel, the kernel prefetches from this many bytes beyond where it starts,
+  /// moving on by `prefetch_step` bytes for every four rows.
+  int64_t prefetch_offset;
+  int64_t prefetch_step;
+};
+
+/// One output row of a depthwise convolution on a channels-last image.
+struct DepthwiseRow {
+  /// The first of the `kernel_rows` input rows that are not padding, and the weights for it.
+  const float* input;
+  const float* weights;  ///< [kernel row][kernel column][channel]
+  int64_t kernel_rows;
+  int64_t input_row_step;
+  int64_t input_width;
+  int64_t kernel_width;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad_left;
+  int64_t channels;  ///< At least Kernels::lanes.
+  const float* bias;
+  float* output;
+  int64_t output_width;
+  Activation activation;
+};
+
+/// The sum (times `scale`) or the largest of a grid of runs of `length` floats.
+struct GridReduction {
+  const float* input;
+  int64_t rows;
+  int64_t row_step;
+  int64_t columns;
+  int64_t column_step;
+  int64_t length;
+  float scale;
+  float* output;
+};
+
+enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max, PRelu };
+
+/// An operand of a binary kernel: rows that are `row_step` apart, each whole or one repeated float.
+struct BinaryOperand {
+  const float* data;
+  int64_t row_step;
+  bool repeats;
+};
+
+/// One tile of a Winograd convolution F(size x size, 3 x 3), on a channels-last image. Transformed
+/// data is (size + 2)^2 planes that are `plane_step` apart.
+struct WinogradTile {
+  int size;          ///< 2 or 4.
+  int64_t channels;  ///< A multiple of Kernels::lanes.
+  int64_t plane_step;
+  /// The tile's corner in the image, which may lie in the padding, and the image's size.
+  int64_t top;
+  int64_t left;
+  int64_t height;
+  int64_t width;
+};
+
+struct Kernels {
+  const char* name;
+  int lanes;
+  int panel_width;
+
+  void (*gemm)(const GemmStrip& strip);
+  void (*depthwise)(const DepthwiseRow& row);
+
+  /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.
+  void (*winograd_weights)(int size, const float* taps, int64_t tap_step, float* planes,
+                           int64_t plane_step, int64_t count);
+  void (*winograd_input)(const WinogradTile& tile, const float* image, float* planes);
+  /// `addend` is an image like the output, which it may be; may be null.
+  void (*winograd_output)(const WinogradTile& tile, const float* planes, const float* bias,
+                          const float* addend, const Activation& activation, float* image);
+
+  /// In these the output may be an input.
+  void (*activate)(const Activation& activation, const float* x, float* y, int64_t count);
+  void (*binary)(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y,
+                 int64_t rows, int64_t columns);
+  /// Softmax of x * scale + bias. `bias` may be null.
+  void (*softmax)(const float* x, float scale, const float* bias, float* y, int64_t count);
+  /// LayerNormalization, or RMSNormalization without `centre`. `shift` may be null.
+  void (*normalize)(const float* x, const float* scale, const float* shift, float epsilon,
+                    bool centre, float* y, int64_t count);
+
+  void (*grid_sum)(const GridReduction& grid);
+  /// NaN is larger than any number; the largest of nothing is the lowest float.
+  void (*grid_max)(const GridReduction& grid);
+  float (*sum)(const float* x, int64_t count);
+
+  /// In these, `from` is `rows` x `columns` four-byte elements at any alignment.
+  void (*copy)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+               int64_t columns);
+  void (*transpose)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+                    int64_t columns);
+};
+
+namespace baseline {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace avx512 {
+extern const Kernels kKernels;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,138 @@
+// Functions of whole vectors. Each passes NaN on. The polynomials are minimax fits, and the bounds
+// include float32's own rounding.
+#pragma once
+
+#include "cpu/kernels/vector/vectors.h"
+
+namespace ferrule::cpu::FERRULE_TARGET {
+
+// x86 returns the second operand of a comparison with NaN, and other machines return NaN.
+FERRULE_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }
+FERRULE_INLINE Vector at_most(Vector x, Vector bound) { return hn::Min(bound, x); }
+FERRULE_INLINE Vector clip(Vector x, float low, float high) {
+  return at_most(at_least(x, splat(low)), splat(high));
+}
+
+/// The larger, or NaN if either is.
+FERRULE_INLINE Vector nan_max(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(a, a), hn::Max(a, b), a);
+}
+FERRULE_INLINE Vector nan_min(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Eq(a, a), hn::Min(a, b), a);
+}
+
+/// first + x * (next + x * ...)
+template <class... Rest>
+FERRULE_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+constexpr float kLog2E = 1.44269504F;
+/// Adding this rounds to an integer n and leaves n + 127, a float's exponent, in the low bits.
+constexpr float kRounder = 0x1.8p23F + 127;
+
+FERRULE_INLINE Vector power_from_rounded(Vector rounded) {
+  const hn::RebindToSigned<Tag> integers;
+  return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(integers, rounded)));
+}
+
+/// 2^x for x in [-127, 128], within 3e-7 relatively; 0 below -126.5, and infinity above 127.5.
+FERRULE_INLINE Vector exp2_in_range(Vector x) {
+  const Vector rounded = x + splat(kRounder);
+  const Vector fraction = x - (rounded - splat(kRounder));
+  return power_from_rounded(rounded) * polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F,
+                                                  0.0555073358F, 0.00967151765F, 0.00132647424F);
+}
+
+/// e^(x - n ln 2), for the whole number n that is nearest to x / ln 2.
+FERRULE_INLINE Vector exp_of_remainder(Vector x, Vector n) {
+  x = hn::NegMulAdd(n, splat(0.693359375F), x);
+  x = hn::NegMulAdd(n, splat(-2.12194440e-4F), x);
+  return polynomial(x, 1.0F, 0.999999702F, 0.499991506F, 0.166676357F, 0.0418979526F,
+                    0.00829032436F);
+}
+
+/// e^x within 3e-7 relatively, overflow and gradual underflow included.
+FERRULE_INLINE Vector exponential(Vector x) {
+  x = clip(x, -104, 89);
+  const Vector n = hn::MulAdd(x, splat(kLog2E), splat(kRounder)) - splat(kRounder);
+  const Vector half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
+  const Vector other_half = n - (half - splat(kRounder)) + splat(kRounder);
+  return exp_of_remainder(x, n) * power_from_rounded(half) * power_from_rounded(other_half);
+}
+
+/// e^x for x <= 0, within 3e-7 + 1e-7 |x| relatively; 0 below -87.7.
+FERRULE_INLINE Vector exp_of_negative(Vector x) {
+  return exp2_in_range(at_least(x * splat(kLog2E), splat(-127)));
+}
+
+/// 1 + 2^x, the denominator of the logistic functions.
+FERRULE_INLINE Vector one_plus_exp2(Vector x) {
+  return splat(1) + exp2_in_range(clip(x, -127, 128));
+}
+
+/// Within 4e-7 + 1e-7 |x| relatively; 0 below -88.3.
+FERRULE_INLINE Vector sigmoid(Vector x) { return splat(1) / one_plus_exp2(x * splat(-kLog2E)); }
+
+/// Within 5e-7 relatively.
+FERRULE_INLINE Vector hyperbolic_tangent(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector square = x * x;
+  const Vector near_zero = hn::MulAdd(
+      polynomial(square, -0.333329469F, 0.133207232F, -0.052671738F, 0.0164374318F) * square, size,
+      size);
+  const Vector beyond = splat(1) - splat(2) / one_plus_exp2(size * splat(2 * kLog2E));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), near_zero, beyond), x);
+}
+
+/// The normal distribution's tail beyond x, for x in [0, 6], within 3e-7 absolutely.
+FERRULE_INLINE Vector normal_tail(Vector x) {
+  return exp2_in_range(polynomial(x, -1.0F, -1.15111625F, -0.459099889F, -0.0528416671F,
+                                  0.00757277245F, -0.000529575103F, -2.3546927e-05F,
+                                  5.25108999e-06F));
+}
+
+/// Within 5e-7 relatively.
+FERRULE_INLINE Vector error_function(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector near_zero = size * polynomial(x * x, 1.12837911F, -0.376122206F, 0.112769984F,
+                                             -0.0264744554F, 0.00428177183F);
+  const Vector tail = normal_tail(at_most(size * splat(1.41421356F), splat(6)));
+  const Vector beyond = hn::NegMulAdd(splat(2), tail, splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.7F), near_zero, beyond), x);
+}
+
+/// Within 1e-7 absolutely plus 3e-7 relatively.
+FERRULE_INLINE Vector gelu(Vector x) {
+  const Vector size = at_most(hn::Abs(x), splat(6));
+  return hn::NegMulAdd(size, normal_tail(size), at_least(x, zero()));
+}
+
+/// The tanh form, as x * sigmoid(2 u). Within 1e-7 absolutely plus 5e-7 relatively.
+FERRULE_INLINE Vector gelu_tanh(Vector x) {
+  constexpr float kFactor = -2 * 0.797884561F * kLog2E;
+  return x / one_plus_exp2(x * hn::MulAdd(x * x, splat(kFactor * 0.044715F), splat(kFactor)));
+}
+
+/// The part of an activation that is cheap enough to do in registers; finish() does the rest.
+struct Epilogue {
+  explicit Epilogue(const Activation& activation)
+      : activation(activation), clips(activation.kind == Activation::Kind::Clip) {}
+
+  FERRULE_INLINE Vector operator()(Vector x) const {
+    return clips ? clip(x, activation.alpha, activation.beta) : x;
+  }
+
+  FERRULE_INLINE void finish(float* row, int64_t count) const {
+    if (!clips && activation.kind != Activation::Kind::None) activate(activation, row, row, count);
+  }
+
+  const Activation activation;
+  const bool clips;
+};
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

@@ -1,0 +1,28 @@
+#include "cpu/kernels/vector/vectors.h"
+
+#define FERRULE_QUOTE(name) #name
+#define FERRULE_NAME(name) FERRULE_QUOTE(name)
+
+namespace ferrule::cpu::FERRULE_TARGET {
+
+constinit const Kernels kKernels{
+    .name = FERRULE_NAME(FERRULE_TARGET),
+    .lanes = kLanes,
+    .panel_width = kPanelWidth,
+    .gemm = gemm,
+    .depthwise = depthwise,
+    .winograd_weights = winograd_weights,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .activate = activate,
+    .binary = binary,
+    .softmax = softmax,
+    .normalize = normalize,
+    .grid_sum = grid_sum,
+    .grid_max = grid_max,
+    .sum = sum,
+    .copy = copy,
+    .transpose = transpose,
+};
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

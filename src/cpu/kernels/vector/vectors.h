@@ -1,0 +1,114 @@
+// What every vector kernel starts from.
+//
+// This folder is compiled once for each instruction set, with FERRULE_TARGET naming the namespace.
+// It must call no inline function that other code also uses (nothing from the standard library),
+// or the linker could hand this copy of it to a CPU that cannot run it. A test checks that.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+
+#include "cpu/kernels/kernels.h"
+
+#define FERRULE_INLINE inline __attribute__((always_inline))
+#define FERRULE_UNROLL _Pragma("GCC unroll 32")
+
+namespace ferrule::cpu::FERRULE_TARGET {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+constexpr Tag kTag;
+constexpr int kLanes = hn::MaxLanes(kTag);
+/// Six rows of these, and one of B, must fit in the registers.
+constexpr int kPanelVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
+constexpr int kPanelWidth = kPanelVectors * kLanes;
+constexpr float kInfinity = __builtin_inff();
+
+FERRULE_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+FERRULE_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
+FERRULE_INLINE Vector zero() { return hn::Zero(kTag); }
+FERRULE_INLINE Vector load(const float* from) { return hn::LoadU(kTag, from); }
+FERRULE_INLINE void store(Vector value, float* to) { hn::StoreU(value, kTag, to); }
+FERRULE_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(kTag, value)); }
+
+/// Loads fewer than kLanes floats; the other lanes are zero.
+FERRULE_INLINE Vector load_some(const float* from, int64_t count) {
+#if HWY_TARGET <= HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
+#else
+  float lanes[kLanes] = {};
+  FERRULE_UNROLL
+  for (int i = 0; i < kLanes - 1; ++i) {
+    if (i < count) lanes[i] = from[i];
+  }
+  return load(lanes);
+#endif
+}
+
+FERRULE_INLINE void store_some(Vector value, float* to, int64_t count) {
+#if HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(kTag, count), kTag, to);
+#else
+  float lanes[kLanes];
+  store(value, lanes);
+  FERRULE_UNROLL
+  for (int i = 0; i < kLanes - 1; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+#endif
+}
+
+/// Access to a whole vector of a row, or to the part that is left at its end.
+struct Whole {
+  int64_t at;
+  FERRULE_INLINE Vector read(const float* row) const { return load(row + at); }
+  FERRULE_INLINE void write(Vector value, float* row) const { store(value, row + at); }
+  FERRULE_INLINE static Vector or_else(Vector value, Vector /*beyond*/) { return value; }
+};
+
+struct Partial {
+  int64_t at;
+  int64_t count;
+  FERRULE_INLINE Vector read(const float* row) const { return load_some(row + at, count); }
+  FERRULE_INLINE void write(Vector value, float* row) const { store_some(value, row + at, count); }
+  /// `value`, with `beyond` in the lanes past the end.
+  FERRULE_INLINE Vector or_else(Vector value, Vector beyond) const {
+    return hn::IfThenElse(hn::FirstN(kTag, count), value, beyond);
+  }
+};
+
+/// Calls `body` with a Whole for each vector of a row from `first` on, and a Partial for the rest.
+template <class Body>
+FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t first = 0) {
+  int64_t at = first;
+  for (; at + kLanes <= count; at += kLanes) body(Whole{at});
+  if (at < count) body(Partial{at, count - at});
+}
+
+// The entries of the table; kernels.h has their contracts.
+void gemm(const GemmStrip& strip);
+void depthwise(const DepthwiseRow& row);
+void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
+                      int64_t plane_step, int64_t count);
+void winograd_input(const WinogradTile& tile, const float* image, float* planes);
+void winograd_output(const WinogradTile& tile, const float* planes, const float* bias,
+                     const float* addend, const Activation& activation, float* image);
+void activate(const Activation& activation, const float* x, float* y, int64_t count);
+void binary(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y, int64_t rows,
+            int64_t columns);
+void softmax(const float* x, float scale, const float* bias, float* y, int64_t count);
+void normalize(const float* x, const float* scale, const float* shift, float epsilon, bool centre,
+               float* y, int64_t count);
+void grid_sum(const GridReduction& grid);
+void grid_max(const GridReduction& grid);
+float sum(const float* x, int64_t count);
+void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+          int64_t columns);
+void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+               int64_t columns);
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

@@ -1,0 +1,22 @@
+// What this CPU has.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/kernels/kernels.h"
+
+namespace ferrule::cpu {
+
+/// The least number of elements, in a pass over memory, that is worth handing to another thread.
+constexpr int64_t kElementsPerTask = 8192;
+
+/// The kernels that this CPU can run, best first.
+std::vector<const Kernels*> available_kernels();
+
+/// The size of one core's second-level cache.
+int64_t level2_cache_bytes();
+
+int64_t tunable(const char* name, int64_t fallback);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,183 @@
+// Fused attention. Heads are read and written by stride, and the scores of a block of queries stay
+// in cache from one product to the next.
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/gemm.h"
+#include "cpu/steps/batches.h"
+#include "cpu/steps/steps.h"
+#include "ops/fused/fused.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A batch of matrices that lie anywhere in a tensor.
+struct Matrices {
+  /// The tensor, with its axes in the order `permutation`.
+  Matrices(const Shape& stored, std::span<const int64_t> permutation) {
+    const Ints steps = strides_of(stored);
+    for (size_t i = stored.size(); i < 2; ++i) push(1, 0);
+    for (size_t i = 0; i < stored.size(); ++i) {
+      const size_t axis = permutation.empty() ? i : permutation[i];
+      push(stored[axis], stored[axis] == 1 ? 0 : steps[axis]);
+    }
+  }
+
+  void push(int64_t size, int64_t stride) {
+    shape.push_back(size);
+    strides.push_back(stride);
+  }
+  int64_t rows() const { return shape[shape.size() - 2]; }
+  int64_t columns() const { return shape.back(); }
+  int64_t row_step() const { return strides[shape.size() - 2]; }
+  bool has_dense_rows() const { return columns() == 1 || strides.back() == 1; }
+  bool has_dense_columns() const { return rows() == 1 || row_step() == 1; }
+
+  MatrixView view(const float* data) const {
+    return has_dense_rows() ? MatrixView{data, rows(), columns(), row_step(), 1}
+                            : MatrixView{data, rows(), columns(), 1, strides.back()};
+  }
+
+  /// The strides of the batch axes, broadcast to `rank` of them.
+  Ints batch_strides(size_t rank) const {
+    Ints result = filled(rank + 2 - shape.size(), 0);
+    for (size_t axis = 0; axis + 2 < shape.size(); ++axis) result.push_back(strides[axis]);
+    return result;
+  }
+
+  Shape shape;
+  Ints strides;
+};
+
+class AttentionStep final : public runtime::Step {
+ public:
+  AttentionStep(const Binding& binding, const Kernels& kernels, std::vector<Matrices> operands)
+      : kernels_(kernels),
+        operands_(std::move(operands)),
+        batch_(leading(y().shape, 2)),
+        scale_(binding.node.attributes.real("scale", 1)),
+        zero_nan_(binding.node.attributes.flag("zero_nan")),
+        keys_(k().columns()),
+        score_step_(round_up(keys_, 16)) {
+    for (const Matrices& operand : operands_)
+      batch_strides_.push_back(operand.batch_strides(batch_.size()));
+    // Each part of a head packs its keys and values again, so heads are cut only to feed threads.
+    const int64_t heads = element_count(batch_);
+    const int64_t queries = q().rows();
+    const bool heads_suffice = heads >= 4 * binding.threads || heads % binding.threads == 0;
+    parts_ = heads_suffice ? 1 : std::min<int64_t>(binding.threads, ceil_div(queries, 24));
+    block_rows_ =
+        std::min(queries, std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 4) * kStripRows);
+    blocks_ = ceil_div(queries, block_rows_);
+    for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
+      products_.push_back(
+          {Gemm(kernels, RowLayout::matrix(rows, q().row_step()), {0}, q().columns(),
+                round_up(keys_, kernels.lanes), 1),
+           Gemm(kernels, RowLayout::matrix(rows, score_step_), {0}, keys_, v().columns(), 1),
+           rows});
+    }
+    key_bytes_ = float_bytes(packed_size(kernels, k().rows(), keys_));
+    value_bytes_ = float_bytes(packed_size(kernels, keys_, v().columns()));
+    thread_bytes_ = key_bytes_ + value_bytes_ + float_bytes(block_rows_ * score_step_);
+    kernel = "attention";
+    scratch_bytes = thread_bytes_ * binding.threads;
+  }
+
+  void run(const Launch& launch) const override {
+    launch.team.for_each(element_count(batch_) * parts_, [&](int64_t task, int thread) {
+      run_part(launch, task / parts_, task % parts_, thread * thread_bytes_);
+    });
+  }
+
+ private:
+  static constexpr size_t kResult = 3;
+  static constexpr size_t kMask = 4;
+
+  struct Products {
+    Gemm scores;
+    Gemm values;
+    int64_t rows;
+  };
+
+  const Matrices& q() const { return operands_[0]; }
+  const Matrices& k() const { return operands_[1]; }
+  const Matrices& v() const { return operands_[2]; }
+  const Matrices& y() const { return operands_[kResult]; }
+
+  void run_part(const Launch& launch, int64_t head, int64_t part, size_t scratch) const {
+    const auto offset = [&](size_t which) {
+      return batch_offset(head, batch_, batch_strides_[which]);
+    };
+    float* keys = scratch_floats(launch, scratch);
+    float* values = scratch_floats(launch, scratch + key_bytes_);
+    float* scores = scratch_floats(launch, scratch + key_bytes_ + value_bytes_);
+    pack_columns(kernels_, k().view(launch.input(1) + offset(1)), 0, keys_, keys);
+    pack_columns(kernels_, v().view(launch.input(2) + offset(2)), 0, v().columns(), values);
+
+    const float* queries = launch.input(0) + offset(0);
+    float* results = launch.output() + offset(kResult);
+    const bool masked = operands_.size() > kMask;
+    const float* mask = masked ? launch.input(ops::kMaskInput) + offset(kMask) : nullptr;
+    const int64_t mask_step = masked ? operands_[kMask].row_step() : 0;
+    for (int64_t block = blocks_ * part / parts_; block < blocks_ * (part + 1) / parts_; ++block) {
+      const Products& products = products_[block + 1 == blocks_ ? 1 : 0];
+      const int64_t first = block * block_rows_;
+      products.scores.run({queries + first * q().row_step(), keys, scores, score_step_});
+      for (int64_t r = 0; r < products.rows; ++r) {
+        float* row = scores + r * score_step_;
+        kernels_.softmax(row, scale_, shifted(mask, (first + r) * mask_step), row, keys_);
+        // A row of weights is either all NaN or has none.
+        if (zero_nan_ && std::isnan(row[0])) std::fill_n(row, keys_, 0.0F);
+      }
+      products.values.run({scores, values, results + first * y().row_step(), y().row_step()});
+    }
+  }
+
+  const Kernels& kernels_;
+  std::vector<Matrices> operands_;  ///< q, k, v, the result, and the mask if there is one.
+  std::vector<Ints> batch_strides_;
+  Shape batch_;
+  float scale_;
+  bool zero_nan_;
+  int64_t keys_;
+  int64_t score_step_;
+  int64_t parts_;
+  int64_t block_rows_;
+  int64_t blocks_;
+  std::vector<Products> products_;  ///< For a whole block, and for the last.
+  size_t key_bytes_;
+  size_t value_bytes_;
+  size_t thread_bytes_;
+};
+
+}  // namespace
+
+StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
+  const auto permutation = [&](size_t which) -> const std::vector<int64_t>& {
+    return binding.node.attributes.integers(ops::kAttentionPermutations.at(which));
+  };
+  std::vector<Matrices> operands;
+  for (size_t i = 0; i < 3; ++i) {
+    if (binding.rule.rank(i) < 2 || element_count(binding.input_shape(i)) == 0) return nullptr;
+    operands.emplace_back(binding.input_shape(i), permutation(i));
+  }
+  Ints inverse = filled(permutation(3).size(), 0);
+  for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation(3)[i]] = static_cast<int64_t>(i);
+  operands.emplace_back(binding.output_shape(), inverse);
+  if (binding.rule.has(ops::kMaskInput)) {
+    operands.emplace_back(binding.input_shape(ops::kMaskInput), Ints());
+  }
+
+  const auto can_pack = [](const Matrices& m) {
+    return m.has_dense_rows() || m.has_dense_columns();
+  };
+  const int64_t keys = operands[1].columns();
+  if (!operands[0].has_dense_rows() || !can_pack(operands[1]) || !can_pack(operands[2]) ||
+      !operands[3].has_dense_rows() || operands[3].rows() != operands[0].rows() ||
+      operands[2].rows() != keys || (operands.size() > 4 && operands[4].columns() != keys)) {
+    return nullptr;
+  }
+  return std::make_unique<AttentionStep>(binding, kernels, std::move(operands));
+}
+
+}  // namespace ferrule::cpu

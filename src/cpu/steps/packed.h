@@ -1,0 +1,28 @@
+// What the operators with packed weights share.
+#pragma once
+
+#include "cpu/steps/steps.h"
+#include "ops/fused/fused.h"
+
+namespace ferrule::cpu {
+
+/// After the output's shape is set: checks the inputs' types, the bias and the residual.
+inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
+  require(rule.common_type() == DataType::Float32, "its inputs must be float32");
+  if (rule.has(ops::kBiasInput))
+    unify(rule.shape(ops::kBiasInput, 1)[0], channels, "the bias and the channels");
+  if (rule.has(ops::kResidualInput)) {
+    const ir::Dims& residual = rule.shape(ops::kResidualInput);
+    const ir::Dims shape = rule.output(0).shape.value_or(residual);
+    require(!differs(residual, shape), "a tensor of shape {} cannot be added to its result, {}",
+            residual, shape);
+  }
+}
+
+inline void check_packed_size(const Binding& binding, int64_t floats) {
+  if (element_count(binding.input_shape(1)) != floats) {
+    fail(ErrorKind::InvalidModel, "its packed weights are not of the size that this CPU needs");
+  }
+}
+
+}  // namespace ferrule::cpu

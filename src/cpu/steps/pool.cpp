@@ -1,0 +1,91 @@
+// MaxPool and AveragePool on channels-last images of one or two dimensions.
+#include "cpu/machine.h"
+#include "cpu/steps/image.h"
+#include "cpu/steps/steps.h"
+
+namespace ferrule::cpu {
+namespace {
+
+class ChannelsLastPool final : public CpuOperator {
+ public:
+  ChannelsLastPool(const ir::Node& node, bool is_max)
+      : is_max_(is_max),
+        counts_padding_(node.attributes.flag("count_include_pad")),
+        window_(node.attributes) {
+    require(window_.kernel_shape.size() <= 2, "it has more than two spatial axes");
+  }
+
+  void infer(ops::Inference& rule) const override {
+    require(rule.type(0) == DataType::Float32, "its input must be float32");
+    rule.set_type(0, DataType::Float32);
+    const ir::Dims& x = rule.shape(0);
+    rule.set_shape(
+        0,
+        channels_last(x[0], window_.output_sizes(middle_axes(x), ir::to_dims(window_.kernel_shape)),
+                      x.back()));
+  }
+
+  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
+    const Shape x = binding.input_shape(0);
+    const ops::Window window = as_plane(window_.place(middle_axes(x), window_.kernel_shape));
+    const int64_t pixels = x[0] * element_count(window.output);
+    const int64_t grain = kElementsPerTask / 2 / x.back();
+    return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
+      launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
+        run_pixels(kernels, launch, window, channels, first, last);
+      });
+    });
+  }
+
+ private:
+  /// What an average divides by along one axis.
+  int64_t divisor(const ops::Window& window, size_t axis, int64_t at,
+                  const TapRange& inside) const {
+    if (!counts_padding_) return inside.count;
+    return taps_between(window, axis, at, -window.pads_begin[axis],
+                        window.input[axis] + window.pads_end[axis])
+        .count;
+  }
+
+  void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,
+                  int64_t channels, int64_t pixel, int64_t last) const {
+    const int64_t width = window.output[1];
+    GridReduction grid{.row_step = window.dilations[0] * window.input[1] * channels,
+                       .column_step = window.dilations[1] * channels,
+                       .length = channels,
+                       .scale = 1};
+    for (int64_t line = pixel / width; pixel < last; ++line) {
+      const int64_t y = line % window.output[0];
+      const TapRange rows = taps_between(window, 0, y, 0, window.input[0]);
+      const int64_t top =
+          line / window.output[0] * window.input[0] + window.position(0, y, rows.first);
+      grid.rows = rows.count;
+      for (int64_t x = pixel - line * width; x < width && pixel < last; ++x, ++pixel) {
+        const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
+        const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
+        grid.columns = columns.count;
+        grid.input = launch.input(0) + (rows.count * columns.count == 0 ? 0 : corner * channels);
+        grid.output = launch.output() + pixel * channels;
+        if (is_max_) {
+          kernels.grid_max(grid);
+        } else {
+          grid.scale =
+              1 / static_cast<float>(divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
+          kernels.grid_sum(grid);
+        }
+      }
+    }
+  }
+
+  bool is_max_;
+  bool counts_padding_;
+  ops::WindowAttributes window_;
+};
+
+const ops::Registration kChannelsLastPools{
+    {"MaxPool", ops::make<ChannelsLastPool, true>, ops::kNoTraits, kCpuDomain},
+    {"AveragePool", ops::make<ChannelsLastPool, false>, ops::kNoTraits, kCpuDomain},
+};
+
+}  // namespace
+}  // namespace ferrule::cpu

@@ -1,0 +1,89 @@
+// Sums and means over neighbouring axes.
+#include <algorithm>
+
+#include "cpu/machine.h"
+#include "cpu/steps/steps.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A tensor seen as outer x count x inner, of which the middle axis is reduced.
+struct ReducedSpan {
+  int64_t outer = 1;
+  int64_t count = 1;
+  int64_t inner = 1;
+};
+
+std::optional<ReducedSpan> reduced_span(const Binding& binding) {
+  const Shape shape = binding.input_shape(0);
+  if (binding.node.is("GlobalAveragePool")) {
+    return ReducedSpan{product(shape, 0, 2), product(shape, 2, shape.size()), 1};
+  }
+  const auto axes =
+      binding.rule.has(1) ? binding.rule.integers(1) : binding.node.attributes.integers("axes");
+  if (!axes || (axes->empty() && binding.node.attributes.flag("noop_with_empty_axes"))) return {};
+  Ints reduced = filled(shape.size(), axes->empty() ? 1 : 0);
+  for (const int64_t axis : *axes) reduced[normalize_axis(axis, shape.size())] = 1;
+  ReducedSpan span;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (reduced[axis] == 0) {
+      (span.count == 1 ? span.outer : span.inner) *= shape[axis];
+    } else if (span.inner == 1 || shape[axis] == 1) {
+      span.count *= shape[axis];
+    } else {
+      return std::nullopt;
+    }
+  }
+  return span;
+}
+
+StepPtr sum_rows(const Kernels& kernels, const ReducedSpan& span, float divisor) {
+  return make_step({"reduce"}, [=, &kernels](const Launch& launch) {
+    launch.team.for_ranges(
+        span.outer, kElementsPerTask / span.count, [&](int64_t first, int64_t last, int) {
+          for (int64_t row = first; row < last; ++row) {
+            launch.output()[row] =
+                kernels.sum(launch.input(0) + row * span.count, span.count) / divisor;
+          }
+        });
+  });
+}
+
+/// Chunks of rows are summed, and then the chunks, which keeps sums short and gives threads work.
+StepPtr sum_columns(const Kernels& kernels, const ReducedSpan& span, float divisor) {
+  int64_t chunk = 64;
+  while (chunk * chunk < span.count) chunk *= 2;
+  const int64_t chunks = ceil_div(span.count, chunk);
+  const size_t scratch = chunks == 1 ? 0 : float_bytes(span.outer * chunks * span.inner);
+  return make_step({"reduce", scratch}, [=, &kernels](const Launch& launch) {
+    const auto add_rows = [&](const float* rows, int64_t count, float scale, float* total) {
+      kernels.grid_sum({rows, 1, 0, count, span.inner, span.inner, scale, total});
+    };
+    float* partial = chunks == 1 ? launch.output() : scratch_floats(launch);
+    const int64_t grain = kElementsPerTask / (chunk * span.inner);
+    launch.team.for_ranges(span.outer * chunks, grain, [&](int64_t first, int64_t last, int) {
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t row = task % chunks * chunk;
+        add_rows(launch.input(0) + (task / chunks * span.count + row) * span.inner,
+                 std::min(chunk, span.count - row), chunks == 1 ? 1 / divisor : 1,
+                 partial + task * span.inner);
+      }
+    });
+    for (int64_t i = 0; i < span.outer && chunks > 1; ++i) {
+      add_rows(partial + i * chunks * span.inner, chunks, 1 / divisor,
+               launch.output() + i * span.inner);
+    }
+  });
+}
+
+}  // namespace
+
+StepPtr bind_reduction(const Binding& binding, const Kernels& kernels) {
+  const std::optional<ReducedSpan> span = reduced_span(binding);
+  if (!span || span->count == 0) return nullptr;
+  const float divisor = binding.node.is("ReduceSum") ? 1 : static_cast<float>(span->count);
+  return span->inner == 1 ? sum_rows(kernels, *span, divisor)
+                          : sum_columns(kernels, *span, divisor);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,27 @@
+// Activations as data, and as nodes.
+#pragma once
+
+#include <optional>
+
+#include "base/activation.h"
+#include "base/function_ref.h"
+#include "ops/builder.h"
+
+namespace ferrule::ops {
+
+/// The activation that a node applies to its first input, if it is one. `scalar` gives the value
+/// of another input, if that is a constant with one element.
+std::optional<Activation> activation_of(const ir::Node& node,
+                                        FunctionRef<std::optional<float>(size_t)> scalar);
+
+/// The types of the nodes that activation_of() may accept.
+std::vector<std::string> activation_types();
+
+/// The attributes "activation", "alpha" and "beta" of a fused operator.
+Activation read_activation(const ir::Attributes& attributes);
+ir::Attributes activation_attributes(const Activation& activation);
+
+/// Adds the standard operators that apply `activation` to `x`.
+Variable* apply_activation(Builder& add, const Activation& activation, Variable* x);
+
+}  // namespace ferrule::ops

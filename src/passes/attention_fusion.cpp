@@ -1,0 +1,119 @@
+// Recognises the core of attention, then draws the scales and transposes around it in, one by one,
+// which covers the many orders in which exporters write them.
+#include <cmath>
+
+#include "ops/fused/fused.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+bool is_last_axis_softmax(const Variable& weights) {
+  const Node* softmax = weights.producer();
+  if (softmax == nullptr || !softmax->is("Softmax") || weights.fact.type != DataType::Float32) {
+    return false;
+  }
+  const int64_t axis = softmax->attributes.integer("axis", softmax->opset < 13 ? 1 : -1);
+  return axis == -1 || axis == rank_of(&weights) - 1;
+}
+
+/// The factor that a Mul or Div by a constant scalar applies, if it is one that can safely be moved
+/// across a product.
+std::optional<double> movable_factor(const Node& node, double number) {
+  const double factor = node.is("Div") ? 1 / number : number;
+  if (!(std::abs(factor) >= 1e-4 && std::abs(factor) <= 1e4)) return std::nullopt;
+  return factor;
+}
+
+std::vector<int64_t> composed(const std::vector<int64_t>& first, std::vector<int64_t> second) {
+  if (second.empty()) return first;
+  for (int64_t& axis : second) axis = first.empty() ? axis : first[axis];
+  return second;
+}
+
+void add_core(Rewriter& rewriter) {
+  const Pattern q;
+  const Pattern k;
+  const Pattern v;
+  const Pattern mask;
+  const Pattern number = Pattern::scalar();
+  const Pattern product = Pattern::op("MatMul", {q, k});
+  const Pattern scaled = product * number | product / number;
+  const Pattern scores = scaled | product;
+  const Pattern weights =
+      Pattern::op("Softmax", {scores | (scores + mask)}).where(is_last_axis_softmax);
+  const Pattern guarded = Pattern::op("Where", {Pattern::op("IsNaN", {weights}), 0.0, weights});
+  rewriter.add(Pattern::op("MatMul", {weights | guarded, v}),
+               [=](const Match& m, Builder& add) -> Variable* {
+                 const int64_t rank = rank_of(m.root());
+                 const auto scale =
+                     m[scaled] == nullptr ? 1 : movable_factor(m.node(scaled), m.number(number));
+                 if (!scale || rank < 2 || rank_of(m[q]) != rank || rank_of(m[k]) != rank ||
+                     rank_of(m[v]) != rank) {
+                   return nullptr;
+                 }
+                 return add("ferrule::Attention", {m[q], m[k], m[v], m[mask]},
+                            {{"scale", static_cast<float>(*scale)},
+                             {"zero_nan", m[guarded] == nullptr ? 0 : 1}});
+               });
+}
+
+/// Rewrites of an Attention node whose input `which` is `operand`.
+Pattern attention_reading(size_t which, const Pattern& operand) {
+  std::vector<Pattern> inputs(which);
+  inputs.push_back(operand);
+  return Pattern::op_starting("ferrule::Attention", std::move(inputs));
+}
+
+Variable* with_input(Builder& add, const Match& m, size_t which, Variable* input,
+                     const ir::Attributes& changes) {
+  const Node& attention = *m.root()->producer();
+  Variables inputs(attention.inputs().begin(), attention.inputs().end());
+  inputs[which] = input;
+  return copy_with(add, attention, inputs, changes)[0];
+}
+
+void add_absorptions(Rewriter& rewriter) {
+  const Pattern x;
+  const Pattern number = Pattern::scalar();
+  const Pattern scaled = x * number | x / number;
+  const Pattern transposed = Pattern::op("Transpose", {x});
+  for (size_t which = 0; which < 3; ++which) {
+    const std::string name(ops::kAttentionPermutations.at(which));
+    rewriter.add(attention_reading(which, transposed), [=](const Match& m, Builder& add) {
+      const auto permutation = composed(permutation_of(m.node(transposed)),
+                                        m.root()->producer()->attributes.integers(name));
+      return with_input(add, m, which, m[x], {{name, permutation}});
+    });
+    if (which == 2) continue;
+    rewriter.add(attention_reading(which, scaled), [=](const Match& m, Builder& add) -> Variable* {
+      const auto factor = movable_factor(m.node(scaled), m.number(number));
+      if (!factor) return nullptr;
+      const double scale = m.root()->producer()->attributes.real("scale") * *factor;
+      return with_input(add, m, which, m[x], {{"scale", static_cast<float>(scale)}});
+    });
+  }
+
+  const Pattern attention = Pattern::op_starting("ferrule::Attention", {});
+  rewriter.add(
+      Pattern::op("Transpose", {attention}), [=](const Match& m, Builder& add) -> Variable* {
+        const Node& node = m.node(attention);
+        const std::string name(ops::kAttentionPermutations[3]);
+        const auto permutation =
+            composed(node.attributes.integers(name), permutation_of(*m.root()->producer()));
+        // Results are written a row at a time, so the last axis must stay last.
+        if (permutation.empty() || permutation.back() != std::ssize(permutation) - 1)
+          return nullptr;
+        return copy_with(add, node, {node.inputs().begin(), node.inputs().end()},
+                         {{name, permutation}})[0];
+      });
+}
+
+}  // namespace
+
+void add_attention_fusion(Rewriter& rewriter) {
+  add_core(rewriter);
+  add_absorptions(rewriter);
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "graph/constant.h"
+#include "ops/operator.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+/// A node's first input in place of its output. Not where a graph output would need an Identity to
+/// keep its name, since that is no simpler.
+Variables bypass(const Node& node) {
+  Variable* input = node.input(0);
+  if (node.output()->is_output() && (input->producer() == nullptr || input->is_output())) return {};
+  return {input};
+}
+
+Variables drop_idle_node(Node& node, Builder& /*add*/) {
+  const Variable* x = node.input(0);
+  if (!node.domain.empty() || x == nullptr || node.outputs().size() != 1) return {};
+  const bool keeps_order = ops::has_trait(node, ops::kView) || node.is("Expand") || node.is("Tile");
+  const bool idle = node.is("Identity") || (keeps_order && same_shape(x, node.output())) ||
+                    (node.is("Concat") && node.inputs().size() == 1) ||
+                    (node.is("Cast") && x->fact.type == node.output()->fact.type &&
+                     x->fact.type != DataType::Undefined && bit_width(x->fact.type) >= 16);
+  return idle ? bypass(node) : Variables{};
+}
+
+/// Frees a reshape from the Shape arithmetic that feeds it, and from a view before it.
+Variables simplify_reshape(Node& node, Builder& add) {
+  if (!node.domain.empty() || rank_of(node.output()) < 0 || rank_of(node.input(0)) < 0) return {};
+  Variable* x = node.input(0);
+  const Node* before = x->producer();
+  if (before != nullptr && ops::has_trait(*before, ops::kView) && rank_of(before->input(0)) >= 0) {
+    Variable* source = before->input(0);
+    if (const auto target = constant_target(shape_of(source), shape_of(node.output()))) {
+      return {add.reshape(source, *target)};
+    }
+  }
+  if (node.is("Reshape") && node.input(1) != nullptr && !node.input(1)->fact.constant) {
+    if (const auto target = constant_target(shape_of(x), shape_of(node.output()))) {
+      return {add.reshape(x, *target)};
+    }
+  }
+  return {};
+}
+
+Variables simplify_transpose(Node& node, Builder& add) {
+  std::vector<int64_t> permutation = permutation_of(node);
+  if (!node.is("Transpose") || permutation.empty()) return {};
+  if (std::is_sorted(permutation.begin(), permutation.end())) return bypass(node);
+  const Node* before = node.input(0)->producer();
+  if (before == nullptr || !before->is("Transpose")) return {};
+  const std::vector<int64_t> first = permutation_of(*before);
+  if (first.size() != permutation.size()) return {};
+  for (int64_t& axis : permutation) axis = first[axis];
+  return {add.transpose(before->input(0), permutation)};
+}
+
+/// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
+Variables make_scalar_operand(Node& node, Builder& add) {
+  if (!node.domain.empty() || node.opset < 7 || node.inputs().size() != 2) return {};
+  for (size_t side = 0; side < 2; ++side) {
+    const Variable* operand = node.input(side);
+    if (operand == nullptr || !operand->fact.constant || operand->fact.constant->size() != 1 ||
+        rank_of(operand) == 0 || rank_of(operand) > rank_of(node.input(1 - side))) {
+      continue;
+    }
+    Variables inputs{node.input(0), node.input(1)};
+    inputs[side] = add.constant(operand->fact.constant->tensor().reshaped({}));
+    return copy_with(add, node, inputs);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to) {
+  std::vector<int64_t> target;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].is_constant() && !to[axis].is(0)) {
+      target.push_back(to[axis].value());
+    } else {
+      target.push_back(axis < from.size() && same(to[axis], from[axis]) ? 0 : -1);
+    }
+  }
+  // Beside a copied size, which may be zero, -1 could not be worked out.
+  const auto free = std::count(target.begin(), target.end(), -1);
+  if (free > 1 || (free == 1 && std::count(target.begin(), target.end(), 0) > 0)) return {};
+  // The new target must not accept an input that the old one refuses.
+  if (!same(ir::product(from), ir::product(to))) return {};
+  return target;
+}
+
+void add_cleanups(Rewriter& rewriter) {
+  rewriter.add_for({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile",
+                    "Concat", "Cast"},
+                   drop_idle_node);
+  rewriter.add_for({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, simplify_reshape);
+  rewriter.add_for({"Transpose"}, simplify_transpose);
+  rewriter.add_for({"Add", "Sub", "Mul", "Div", "Pow"}, make_scalar_operand);
+
+  const Pattern x;
+  rewriter.add(x * 1.0 | x / 1.0 | Pattern::op("Pow", {x, 1.0}),
+               [=](const Match& m, Builder&) { return m[x]; });
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,181 @@
+#include "passes/rewriter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/convert.h"
+#include "base/data_type.h"
+#include "graph/constant.h"
+#include "ops/tensor/transpose.h"
+
+namespace ferrule::passes {
+namespace {
+
+bool is_needed(const Node& node) {
+  return std::any_of(node.outputs().begin(), node.outputs().end(), [](const Variable* output) {
+    return output != nullptr && (output->is_output() || !output->uses().empty());
+  });
+}
+
+/// Disconnects a node that nothing needs, and those that only it needed, so that they no longer
+/// count as readers. They stay in the list until the graph is pruned.
+void release(ir::Graph& graph, Node* first) {
+  for (std::vector<Node*> stack{first}; !stack.empty();) {
+    Node* node = stack.back();
+    stack.pop_back();
+    if (node == nullptr || is_needed(*node)) continue;
+    for (const Variable* operand : node->operands()) {
+      if (operand != nullptr) stack.push_back(operand->producer());
+    }
+    graph.set_operands(node, {});
+  }
+}
+
+}  // namespace
+
+void Rewriter::add(const Pattern& pattern, const Patch& patch) {
+  add_for(pattern.root_types(), [pattern, patch](Node& node, Builder& add) {
+    Variables result;
+    Match::find(pattern, node.output(), [&](const Match& match) {
+      if (Variable* replacement = patch(match, add)) result = {replacement};
+      return !result.empty();
+    });
+    return result;
+  });
+}
+
+void Rewriter::add_for(const std::vector<std::string>& op_types, const NodePatch& patch) {
+  if (op_types.empty()) for_all_.push_back(patch);
+  for (const std::string& op_type : op_types) by_type_[op_type].push_back(patch);
+}
+
+bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
+  Builder add(graph, &node);
+  const auto attempt = [&](const NodePatch& patch) {
+    Variables results;
+    try {
+      results = patch(node, add);
+    } catch (const Error& error) {
+      // The node is invalid in some way. Left as it is, it says so under its own name if it runs.
+      if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::File) throw;
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (node.output(i) != nullptr && results[i] != nullptr) {
+        graph.replace(node.output(i), results[i]);
+      }
+    }
+    return !results.empty();
+  };
+  if (std::any_of(for_all_.begin(), for_all_.end(), attempt)) return true;
+  const auto found = by_type_.find(node.op_type);
+  return found != by_type_.end() &&
+         std::any_of(found->second.begin(), found->second.end(), attempt);
+}
+
+bool Rewriter::sweep(ir::Graph& graph, bool infer, bool lenient) const {
+  bool changed = false;
+  std::list<Node>& nodes = graph.nodes();
+  for (auto at = nodes.begin(); at != nodes.end();) {
+    Node& node = *at;
+    if (!is_needed(node)) {
+      ++at;
+      continue;
+    }
+    try {
+      if (infer) ops::infer_node(node);
+    } catch (const Error&) {
+      if (!lenient) throw;
+      for (Variable* output : node.outputs()) {
+        if (output != nullptr) output->fact = {};
+      }
+      ++at;
+      continue;
+    }
+
+    const bool is_first = at == nodes.begin();
+    const auto previous = is_first ? at : std::prev(at);
+    const bool rewritten = rewrite(graph, node);
+    const auto first_added = is_first ? nodes.begin() : std::next(previous);
+    for (auto made = std::next(at); made != first_added;) release(graph, &*--made);
+    at = rewritten ? first_added : std::next(at);
+    changed |= rewritten;
+  }
+  graph.prune();
+  return changed;
+}
+
+int64_t rank_of(const Variable* variable) {
+  return variable != nullptr && variable->fact.shape ? std::ssize(*variable->fact.shape) : -1;
+}
+
+const Dims& shape_of(const Variable* variable) {
+  static const Dims none;
+  return variable != nullptr && variable->fact.shape ? *variable->fact.shape : none;
+}
+
+bool same_shape(const Variable* a, const Variable* b) {
+  return rank_of(a) >= 0 && rank_of(b) >= 0 && same(shape_of(a), shape_of(b));
+}
+
+std::optional<std::vector<int64_t>> integers_of(const Variable* variable) {
+  if (variable == nullptr || !variable->fact.constant || !is_integer(variable->fact.type)) {
+    return std::nullopt;
+  }
+  const Tensor wide = converted(variable->fact.constant->tensor(), DataType::Int64);
+  return std::vector(wide.data<int64_t>(), wide.data<int64_t>() + wide.size());
+}
+
+Node* sole_reader(const Variable* variable) {
+  return variable->uses().size() == 1 && !variable->is_output() ? variable->uses()[0].node
+                                                                : nullptr;
+}
+
+std::vector<int64_t> permutation_of(const Node& transpose) {
+  const Ints permutation = rank_of(transpose.input(0)) < 0
+                               ? Ints()
+                               : ops::transpose_permutation(transpose, rank_of(transpose.input(0)));
+  return {permutation.begin(), permutation.end()};
+}
+
+std::optional<std::vector<int64_t>> reduced_axes(const Node& node) {
+  const int64_t rank = rank_of(node.input(0));
+  auto axes =
+      node.input(1) != nullptr ? integers_of(node.input(1)) : node.attributes.integers("axes");
+  if (rank < 0 || !axes) return std::nullopt;
+  if (axes->empty() && !node.attributes.flag("noop_with_empty_axes")) {
+    axes->resize(rank);
+    std::iota(axes->begin(), axes->end(), 0);
+  }
+  for (int64_t& axis : *axes) axis = static_cast<int64_t>(normalize_axis(axis, rank));
+  std::sort(axes->begin(), axes->end());
+  axes->erase(std::unique(axes->begin(), axes->end()), axes->end());
+  return axes;
+}
+
+std::optional<std::vector<float>> along_axis(const Variable* constant, size_t rank, size_t axis,
+                                             int64_t size) {
+  if (constant == nullptr || !constant->fact.constant || constant->fact.type != DataType::Float32) {
+    return std::nullopt;
+  }
+  const Shape& shape = constant->fact.constant->shape();
+  if (shape.size() > rank) return std::nullopt;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] != 1 && (i + rank - shape.size() != axis || shape[i] != size)) return std::nullopt;
+  }
+  const Tensor& tensor = constant->fact.constant->tensor();
+  if (tensor.size() == 1) return std::vector<float>(size, tensor.data<float>()[0]);
+  return std::vector(tensor.data<float>(), tensor.data<float>() + size);
+}
+
+Variables copy_with(Builder& add, const Node& node, const Variables& inputs,
+                    const ir::Attributes& changes) {
+  ir::NodeInfo info = node;
+  for (const ir::Attribute& change : changes.all())
+    info.attributes.set(change.name, change.content);
+  std::vector<bool> wanted;
+  for (const Variable* output : node.outputs()) wanted.push_back(output != nullptr);
+  const Node* copy = add.add(std::move(info), inputs, wanted);
+  return {copy->outputs().begin(), copy->outputs().end()};
+}
+
+}  // namespace ferrule::passes

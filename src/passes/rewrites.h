@@ -1,0 +1,29 @@
+// The families of rewrites.
+#pragma once
+
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+
+/// Constants folded, composites spelled out, and an If with a known condition made its branch.
+void add_folding(Rewriter& rewriter);
+/// Nodes that do nothing dropped, and chains of reshapes or transposes merged.
+void add_cleanups(Rewriter& rewriter);
+/// Batch norm, constant scales and shifts, and zero padding folded into convolutions.
+void add_weight_folding(Rewriter& rewriter);
+/// Spelled-out norms and activations recognised.
+void add_recognizers(Rewriter& rewriter);
+/// The core of attention, with the scales and transposes around it, made one fused operator.
+void add_attention_fusion(Rewriter& rewriter);
+/// Transposes from channels-last (see to_channels_first) moved past the nodes that can work in
+/// either layout, until they meet their inverses.
+void add_layout_propagation(Rewriter& rewriter);
+
+/// Transposes between batch x channels x spatial axes and batch x spatial axes x channels.
+Variable* to_channels_last(Builder& add, Variable* x);
+Variable* to_channels_first(Builder& add, Variable* x);
+
+/// A constant target for Reshape that gives `to` from `from` whatever the symbols are.
+std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to);
+
+}  // namespace ferrule::passes

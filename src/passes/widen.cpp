@@ -1,0 +1,102 @@
+#include "passes/widen.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/operator.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+/// Marks a cast that only restores a type, and so may be looked through.
+constexpr std::string_view kRestoreMark = "restores_type";
+
+bool is_half(const Variable* x) {
+  return x != nullptr && (x->fact.type == DataType::Float16 || x->fact.type == DataType::BFloat16);
+}
+
+template <size_t kCount>
+bool is_any_of(const Node& node, const std::array<std::string_view, kCount>& types) {
+  return node.domain.empty() && std::find(types.begin(), types.end(), node.op_type) != types.end();
+}
+
+Variable* wide_twin(const Variable* x) {
+  const Node* cast = x == nullptr ? nullptr : x->producer();
+  return cast != nullptr && cast->is("Cast") && cast->attributes.has(kRestoreMark) ? cast->input(0)
+                                                                                   : nullptr;
+}
+
+Variables widen_node(Node& node, Builder& add) {
+  constexpr auto kHeavy =
+      std::to_array<std::string_view>({"Conv", "ConvTranspose", "MatMul", "Gemm"});
+  // These follow a layer that is already wide. Operators whose result jumps with the last bit of
+  // their input (Floor, Equal, ArgMax) are not among them, so they see rounded values.
+  constexpr auto kLight = std::to_array<std::string_view>({"Add",
+                                                           "Sub",
+                                                           "Mul",
+                                                           "Div",
+                                                           "Sum",
+                                                           "Relu",
+                                                           "LeakyRelu",
+                                                           "PRelu",
+                                                           "Clip",
+                                                           "Sigmoid",
+                                                           "Tanh",
+                                                           "Gelu",
+                                                           "Swish",
+                                                           "HardSwish",
+                                                           "HardSigmoid",
+                                                           "Erf",
+                                                           "Softmax",
+                                                           "LayerNormalization",
+                                                           "RMSNormalization",
+                                                           "BatchNormalization",
+                                                           "MaxPool",
+                                                           "AveragePool",
+                                                           "GlobalAveragePool",
+                                                           "ReduceMean",
+                                                           "Concat",
+                                                           "Split",
+                                                           "Slice",
+                                                           "Pad",
+                                                           "Resize",
+                                                           "Transpose",
+                                                           "Reshape",
+                                                           "Flatten",
+                                                           "Squeeze",
+                                                           "Unsqueeze"});
+  const auto inputs = node.inputs();
+  const bool follows =
+      is_any_of(node, kLight) && std::any_of(inputs.begin(), inputs.end(), wide_twin);
+  if (!is_half(node.output()) || !(follows || is_any_of(node, kHeavy))) return {};
+
+  Variables wide(inputs.begin(), inputs.end());
+  for (Variable*& x : wide) {
+    if (is_half(x)) x = wide_twin(x) != nullptr ? wide_twin(x) : add.cast(x, DataType::Float32);
+  }
+  Variables outputs = copy_with(add, node, wide);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!is_half(node.output(i))) continue;
+    outputs[i] = add(
+        "Cast", {outputs[i]},
+        {{"to", static_cast<int64_t>(node.output(i)->fact.type)}, {std::string(kRestoreMark), 1}});
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void widen_halves(ir::Graph& graph) {
+  const std::vector<Variable*> variables = graph.variables();
+  if (std::none_of(variables.begin(), variables.end(), is_half)) return;
+  Rewriter widening;
+  add_folding(widening);
+  widening.add_for({}, widen_node);
+  widening.sweep(graph);
+  Rewriter folding;
+  add_weight_folding(folding);
+  folding.sweep(graph);
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,332 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <list>
+
+#include "base/tensors.h"
+#include "runtime/plan.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMostPlans = 64;
+
+size_t bytes_of(const Value& value) {
+  if (value.is_tensor()) return value.tensor().byte_size();
+  return 0;
+}
+
+}  // namespace
+
+/// What a program and its subgraphs share.
+struct Executor::Shared {
+  ThreadPool& pool;
+  size_t limit;
+  /// The arenas, and the late tensors that are alive.
+  size_t in_use = 0;
+  BlockPool blocks;
+  // For the length of a run.
+  Team* team = nullptr;
+  std::vector<StepReport>* profile = nullptr;
+  std::vector<bool> is_buffer;  ///< For each output, whether the caller gave its memory.
+
+  void check_room(size_t more) const {
+    if (more > limit || in_use > limit - more) {
+      fail(ErrorKind::Limit,
+           "this run needs a workspace of at least {} bytes, but the limit is {}. Raise the "
+           "workspace limit, or use smaller inputs",
+           in_use + more, limit);
+    }
+  }
+};
+
+/// The plans and the arena of one program or subgraph.
+class Executor::Frame final : public ops::BodyRunner {
+ public:
+  Frame(const Program& program, Shared& shared) : program_(program), shared_(shared) {}
+
+  const Program& program() const { return program_; }
+
+  /// An output that is not the caller's buffer keeps its memory alive, but may share it.
+  void run(std::span<const Value> inputs, std::span<const Value* const> captures,
+           std::span<Value> outputs) {
+    parameters_.clear();
+    for (const Value& input : inputs) parameters_.push_back(&input);
+    parameters_.insert(parameters_.end(), captures.begin(), captures.end());
+    Plan& plan = find_plan();
+    try {
+      attach(plan, outputs);
+      run_entries(plan);
+      collect(plan, outputs);
+    } catch (...) {
+      detach(plan);
+      throw;
+    }
+    detach(plan);
+  }
+
+  std::vector<Value> run_body(const ir::Graph& body, std::span<const Value> inputs,
+                              std::span<const Value* const> captures) override {
+    std::unique_ptr<Frame>& frame = bodies_[&body];
+    if (!frame) frame = std::make_unique<Frame>(program_.body(body), shared_);
+    std::vector<Value> outputs(body.outputs().size());
+    frame->run(inputs, captures, outputs);
+    return outputs;
+  }
+
+ private:
+  Plan& find_plan() {
+    const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                    [&](const Plan& plan) { return plan.accepts(parameters_); });
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
+    } else {
+      plans_.emplace_front(program_, parameter_facts(), shared_.pool.size());
+      if (plans_.size() > kMostPlans) plans_.pop_back();
+    }
+    return plans_.front();
+  }
+
+  std::vector<ir::Fact> parameter_facts() const {
+    std::vector<ir::Fact> facts;
+    facts.reserve(parameters_.size());
+    for (const Value* parameter : parameters_) facts.push_back(ir::Fact::of(*parameter));
+    return facts;
+  }
+
+  void grow_arena(size_t bytes) {
+    if (arena_ && bytes <= arena_bytes_) return;
+    shared_.in_use -= std::exchange(arena_bytes_, 0);
+    arena_.reset();
+    shared_.check_room(bytes);
+    arena_ = allocate(bytes);
+    arena_bytes_ = bytes;
+    shared_.in_use += bytes;
+  }
+
+  void check_buffer(size_t output, const Tensor& buffer, const Value& result) const {
+    const std::string& name = program_.graph().outputs()[output]->name();
+    require(result.is_tensor(), "output \"{}\" is not a tensor, so it cannot be given a buffer",
+            name);
+    const Tensor& tensor = result.tensor();
+    require(buffer.type() == tensor.type() && buffer.shape() == tensor.shape(),
+            "the buffer for output \"{}\" is {} {}, but the result is {} {}", name, buffer.type(),
+            buffer.shape(), tensor.type(), tensor.shape());
+  }
+
+  /// Points the plan's values at this run's memory.
+  void attach(Plan& plan, std::span<Value> outputs) {
+    const auto point = [&](const Plan::Place& place, const void* memory) {
+      TensorAccess::repoint(plan.values[place.slot].tensor(), const_cast<void*>(memory));
+    };
+    grow_arena(plan.arena_bytes);
+    if (plan.arena != arena_.get()) {
+      plan.arena = static_cast<const std::byte*>(arena_.get());
+      for (const Plan::Place& place : plan.in_arena) point(place, plan.arena + place.where);
+    }
+    for (size_t i = 0; i < parameters_.size(); ++i) plan.values[i] = *parameters_[i];
+    for (const Plan::Place& place : plan.in_parameter) {
+      point(place, parameters_[place.where]->tensor().raw_data());
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!plan.written_in_place[i]) continue;
+      const Value& result = plan.values[program_.outputs()[i]];
+      if (outputs[i].is_tensor()) {
+        check_buffer(i, outputs[i].tensor(), result);
+      } else {
+        outputs[i] = uninitialized(result.tensor().type(), result.tensor().shape());
+      }
+    }
+    for (const Plan::Place& place : plan.in_output) {
+      point(place, outputs[place.where].tensor().raw_data());
+    }
+  }
+
+  void collect(const Plan& plan, std::span<Value> outputs) const {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (plan.written_in_place[i]) continue;
+      const Value& result = plan.values[program_.outputs()[i]];
+      if (outputs[i].is_tensor()) {
+        check_buffer(i, outputs[i].tensor(), result);
+        copy_elements(result.tensor(), 0, outputs[i].tensor(), 0, result.tensor().size());
+      } else {
+        outputs[i] = retained(result);
+      }
+    }
+  }
+
+  void detach(Plan& plan) {
+    for (size_t i = 0; i < parameters_.size(); ++i) plan.values[i] = {};
+    for (const Plan::Slot slot : plan.late_slots) plan.values[slot] = {};
+    shared_.in_use -= std::exchange(late_bytes_, 0);
+  }
+
+  void run_entries(Plan& plan) {
+    // Only the outermost frame is profiled: a subgraph's time is its node's.
+    std::vector<StepReport>* profile = std::exchange(shared_.profile, nullptr);
+    if (profile != nullptr) {
+      PlanReport report;
+      const Plan described(program_, parameter_facts(), shared_.pool.size(), &report);
+      *profile = std::move(report.steps);
+    }
+    for (size_t i = 0; i < plan.entries.size(); ++i) {
+      Plan::Entry& entry = plan.entries[i];
+      StepReport* report = profile == nullptr ? nullptr : &(*profile)[i];
+      const Clock::time_point start = report == nullptr ? Clock::time_point() : Clock::now();
+      try {
+        if (entry.late) {
+          run_late(plan, entry, report);
+        } else {
+          launch(entry, entry.step.get(),
+                 static_cast<std::byte*>(arena_.get()) + entry.scratch_offset);
+        }
+      } catch (const Error& error) {
+        rethrow_with_context(error, entry.instruction->node->describe());
+      }
+      if (report != nullptr) {
+        report->start = start;
+        report->duration = Clock::now() - start;
+      }
+    }
+  }
+
+  void launch(const Plan::Entry& entry, const Step* step, std::byte* scratch) {
+    if (step == nullptr) {
+      ops::Call(*entry.instruction->node, entry.operands, entry.outputs, scratch_, this)
+          .apply(*entry.instruction->op);
+      return;
+    }
+    inputs_.clear();
+    outputs_.clear();
+    for (const Value* value : entry.operands) {
+      inputs_.push_back(value == nullptr ? nullptr : value->tensor().raw_data());
+    }
+    for (Value* value : entry.outputs) {
+      outputs_.push_back(value == nullptr ? nullptr : value->tensor().raw_data());
+    }
+    step->run({inputs_, outputs_, scratch, *shared_.team});
+  }
+
+  void run_late(Plan& plan, const Plan::Entry& entry, StepReport* report) {
+    const Program::Instruction& instruction = *entry.instruction;
+    if ((instruction.traits & ops::kDynamic) != 0) {
+      launch(entry, nullptr, nullptr);
+    } else {
+      entry.late->update(instruction, entry.operands, program_.backend(), shared_.pool.size(),
+                         report);
+      if (!share_view(entry)) launch_late(entry);
+    }
+    size_t alive = late_bytes_;
+    for (const Value* output : entry.outputs) alive += output == nullptr ? 0 : bytes_of(*output);
+    for (const Plan::Slot slot : entry.expiring) {
+      alive -= bytes_of(plan.values[slot]);
+      plan.values[slot] = {};
+    }
+    shared_.in_use += alive - std::exchange(late_bytes_, alive);
+    shared_.check_room(0);
+  }
+
+  static bool share_view(const Plan::Entry& entry) {
+    if ((entry.instruction->traits & ops::kView) == 0 || entry.outputs.size() != 1 ||
+        entry.late->outputs()[0].type == DataType::Undefined) {
+      return false;
+    }
+    *entry.outputs[0] =
+        retained(entry.operands[0]->tensor().reshaped(entry.late->outputs()[0].shape));
+    return true;
+  }
+
+  void launch_late(const Plan::Entry& entry) {
+    const Step* step = entry.late->step();
+    size_t needed = step == nullptr ? 0 : step->scratch_bytes;
+    for (size_t i = 0; i < entry.outputs.size(); ++i) {
+      const auto& [type, shape] = entry.late->outputs()[i];
+      if (type == DataType::Undefined) continue;
+      const size_t bytes = element_count(shape) * element_size(type);
+      shared_.check_room(needed += bytes);
+      if (type == DataType::String) {
+        *entry.outputs[i] = uninitialized(type, shape);
+      } else {
+        const std::shared_ptr<void> memory = shared_.blocks.take(bytes);
+        *entry.outputs[i] = Tensor::view(type, shape, memory.get(), memory);
+      }
+    }
+    const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
+    const auto scratch = has_scratch ? shared_.blocks.take(step->scratch_bytes) : nullptr;
+    launch(entry, step, static_cast<std::byte*>(scratch.get()));
+  }
+
+  const Program& program_;
+  Shared& shared_;
+  std::list<Plan> plans_;  ///< The most recently used first.
+  std::shared_ptr<void> arena_;
+  size_t arena_bytes_ = 0;
+  size_t late_bytes_ = 0;
+  Scratch scratch_;
+  std::unordered_map<const ir::Graph*, std::unique_ptr<Frame>> bodies_;
+  // Kept between runs for their capacity.
+  std::vector<const Value*> parameters_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
+Executor::Executor(const Program& program, ThreadPool& pool, size_t workspace_limit)
+    : shared_(std::make_unique<Shared>(Shared{pool, workspace_limit})),
+      frame_(std::make_unique<Frame>(program, *shared_)) {}
+
+Executor::~Executor() = default;
+
+void Executor::run(std::span<const Value> inputs, std::span<Value> outputs) {
+  require(outputs.size() == frame_->program().outputs().size(),
+          "the graph has {} outputs, but there is room for {}", frame_->program().outputs().size(),
+          outputs.size());
+  shared_->is_buffer.clear();
+  for (const Value& output : outputs) shared_->is_buffer.push_back(output.is_tensor());
+  Team team(shared_->pool);
+  shared_->team = &team;
+  try {
+    frame_->run(inputs, {}, outputs);
+  } catch (...) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!shared_->is_buffer[i]) outputs[i] = {};
+    }
+    throw;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (shared_->is_buffer[i]) continue;
+    if (!outputs[i].is_tensor() || TensorAccess::owner(outputs[i].tensor()).use_count() > 1) {
+      outputs[i] = deep_copy(outputs[i]);
+    }
+  }
+  shared_->blocks.trim();
+}
+
+std::vector<StepReport> Executor::profile(std::span<const Value> inputs, std::span<Value> outputs) {
+  std::vector<StepReport> steps;
+  shared_->profile = &steps;
+  try {
+    run(inputs, outputs);
+  } catch (...) {
+    shared_->profile = nullptr;
+    throw;
+  }
+  return steps;
+}
+
+PlanReport Executor::plan(std::span<const ir::Fact> inputs) const {
+  PlanReport report;
+  const Plan plan(frame_->program(), inputs, shared_->pool.size(), &report);
+  return report;
+}
+
+size_t Executor::held_bytes() const { return shared_->in_use + shared_->blocks.held_bytes(); }
+
+void Executor::release_memory() {
+  frame_ = std::make_unique<Frame>(frame_->program(), *shared_);
+  shared_->in_use = 0;
+  shared_->blocks.clear();
+}
+
+}  // namespace ferrule::runtime

@@ -1,0 +1,121 @@
+#include "runtime/late_binding.h"
+
+#include "base/tensors.h"
+
+namespace ferrule::runtime {
+
+bool LateBinding::matches(std::span<const Value* const> operands) const {
+  if (!valid_) return false;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i] == nullptr) continue;
+    if (!operands[i]->is_tensor()) return false;
+    const Tensor& tensor = operands[i]->tensor();
+    const Key& key = keys_[i];
+    if (key.with_content ? !identical(tensor, key.like)
+                         : tensor.type() != key.like.type() || tensor.shape() != key.like.shape()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void LateBinding::update(const Program::Instruction& instruction,
+                         std::span<const Value* const> operands, const Backend& backend,
+                         int threads, StepReport* report) {
+  if (report == nullptr && matches(operands)) return;
+  valid_ = false;
+  step_.reset();
+
+  std::vector<ir::Fact> facts(operands.size());
+  std::vector<const ir::Fact*> pointers(operands.size());
+  bool plain = true;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i] == nullptr) continue;
+    pointers[i] = &(facts[i] = ir::Fact::of(*operands[i]));
+    plain &= facts[i].is_concrete() && facts[i].type != DataType::String;
+  }
+  ops::Inference rule(*instruction.node, std::move(pointers), operands);
+  rule.apply(*instruction.op);
+
+  outputs_.assign(rule.output_count(), {});
+  bool has_work = false;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (!rule.wants(i)) continue;
+    const ir::Fact& fact = rule.output(i);
+    plain &= fact.is_concrete() && fact.type != DataType::String;
+    if (fact.is_concrete()) outputs_[i] = {fact.type, fact.sizes()};
+    has_work |= element_count(outputs_[i].shape) > 0;
+  }
+  if (plain && has_work) step_ = backend.bind({*instruction.node, *instruction.op, rule, threads});
+  if (report != nullptr) *report = describe_step(instruction, rule, step_.get(), false);
+
+  keys_.assign(operands.size(), {});
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i] == nullptr) continue;
+    if (!operands[i]->is_tensor()) return;
+    const Tensor& tensor = operands[i]->tensor();
+    if (!rule.was_read(i)) {
+      keys_[i].like = Tensor::view(tensor.type(), tensor.shape(), nullptr);
+    } else if (tensor.size() <= ir::Fact::kMostElements) {
+      keys_[i] = {tensor.clone(), true};
+    } else {
+      return;
+    }
+  }
+  valid_ = true;
+}
+
+std::shared_ptr<void> BlockPool::take(size_t bytes) {
+  constexpr size_t kSmallest = size_t{32} << 10;
+  constexpr size_t kMostBlocks = 256;
+  if (bytes < kSmallest) return allocate(bytes);
+  Block* best = nullptr;
+  for (Block& block : blocks_) {
+    if (block.memory.use_count() == 1 && block.bytes >= bytes && block.bytes / 2 <= bytes &&
+        (best == nullptr || block.bytes < best->bytes)) {
+      best = &block;
+    }
+  }
+  if (best != nullptr) {
+    best->taken_lately = true;
+    return best->memory;
+  }
+  // Sizes that keep growing, as a loop's state may, would otherwise pile up.
+  std::erase_if(blocks_, [&](const Block& block) {
+    return block.memory.use_count() == 1 && block.bytes < bytes && block.bytes > bytes / 8 * 7;
+  });
+  if (blocks_.size() == kMostBlocks) return allocate(bytes);
+  return blocks_.emplace_back(Block{allocate(bytes), bytes, true}).memory;
+}
+
+void BlockPool::trim() {
+  std::erase_if(blocks_, [](const Block& block) { return !block.taken_lately; });
+  for (Block& block : blocks_) block.taken_lately = false;
+}
+
+size_t BlockPool::held_bytes() const {
+  size_t bytes = 0;
+  for (const Block& block : blocks_) bytes += block.bytes;
+  return bytes;
+}
+
+StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
+                         const Step* step, bool unbound) {
+  StepReport report{instruction.node};
+  report.kernel = unbound ? "late" : step != nullptr ? step->kernel : "reference";
+  bool concrete = !unbound;
+  for (size_t i = 0; i < rule.input_count(); ++i) {
+    if (!rule.has(i)) continue;
+    report.inputs.push_back(rule.fact(i).without_content());
+    concrete &= rule.fact(i).is_concrete();
+  }
+  for (size_t i = 0; i < rule.output_count(); ++i) {
+    if (!rule.wants(i)) continue;
+    report.outputs.push_back(rule.output(i).without_content());
+    concrete &= rule.output(i).is_concrete();
+  }
+  if (concrete) report.flops = instruction.op->flops(rule);
+  return report;
+}
+
+}  // namespace ferrule::runtime

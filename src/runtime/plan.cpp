@@ -1,0 +1,347 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+
+#include "base/tensors.h"
+#include "graph/constant.h"
+#include "runtime/arena_planner.h"
+
+namespace ferrule::runtime {
+namespace {
+
+using ir::Fact;
+using Instruction = Program::Instruction;
+using Slot = Program::Slot;
+constexpr Slot kNoSlot = Program::kNoSlot;
+constexpr size_t kNowhere = SIZE_MAX;
+
+/// The most elements that are worked out at bind and kept with the plan.
+constexpr int64_t kMostFolded = 4096;
+
+bool is_placeable(const Fact& fact) { return fact.is_concrete() && fact.type != DataType::String; }
+
+}  // namespace
+
+/// Fills in a Plan.
+class Binder {
+ public:
+  Binder(Plan& plan, const Program& program, int threads, PlanReport* report)
+      : plan_(plan),
+        program_(program),
+        threads_(threads),
+        report_(report),
+        slots_(program.variables().size()) {
+    plan_.values.resize(slots_.size());
+  }
+
+  void bind(std::span<const Fact> parameters) {
+    bind_parameters(parameters);
+    for (const Instruction& instruction : program_.instructions()) {
+      try {
+        bind_instruction(instruction);
+      } catch (const Error& error) {
+        rethrow_with_context(error, instruction.node->describe());
+      }
+    }
+    bind_outputs();
+    share_in_place();
+    lay_out();
+  }
+
+ private:
+  struct SlotState {
+    Fact fact;
+    bool late = false;
+    size_t buffer = kNowhere;
+    size_t last_step = kNowhere;
+  };
+
+  /// The memory behind a placed value and its views.
+  struct Buffer {
+    Allocation life;
+    size_t parameter = kNowhere;
+    size_t output = kNowhere;
+    /// The buffer that this one is written over.
+    size_t reuses = kNowhere;
+
+    bool in_arena() const { return parameter == kNowhere && output == kNowhere; }
+  };
+
+  size_t now() const { return plan_.entries.size(); }
+
+  void bind_parameters(std::span<const Fact> parameters) {
+    for (size_t slot = 0; slot < slots_.size(); ++slot) {
+      SlotState& state = slots_[slot];
+      if (slot >= parameters.size()) {
+        const ir::ConstantPtr& constant = program_.variables()[slot]->initializer;
+        if (constant) state.fact = Fact::of(constant);
+        continue;
+      }
+      state.fact = parameters[slot].without_content();
+      state.late = !is_placeable(state.fact);
+      plan_.signatures_.emplace_back();
+      if (state.late) continue;
+      plan_.signatures_.back() = Plan::Signature{state.fact.type, state.fact.sizes()};
+      state.buffer = buffers_.size();
+      buffers_.push_back({.parameter = slot});
+    }
+  }
+
+  void bind_instruction(const Instruction& instruction) {
+    std::vector<const Fact*> operands;
+    operands.reserve(instruction.operands.size());
+    bool late = (instruction.traits & ops::kDynamic) != 0;
+    // Only standard operators are folded: a back end's own may have no reference kernel.
+    bool constant = (instruction.traits & ops::kRandom) == 0 && instruction.node->domain.empty();
+    for (const Slot slot : instruction.operands) {
+      operands.push_back(slot == kNoSlot ? nullptr : &slots_[slot].fact);
+      if (slot == kNoSlot) continue;
+      late |= slots_[slot].late;
+      constant &= slots_[slot].fact.constant != nullptr;
+    }
+    ops::Inference rule(*instruction.node, std::move(operands));
+    if (late) {
+      if (report_ != nullptr) rule.apply(*instruction.op);
+      add_late_step(instruction, rule);
+      return;
+    }
+    rule.apply(*instruction.op);
+
+    bool given = true;
+    bool small = true;
+    for (size_t i = 0; i < rule.output_count(); ++i) {
+      if (!rule.wants(i)) continue;
+      const Fact& fact = rule.output(i);
+      given &= fact.constant != nullptr;
+      late |= !is_placeable(fact);
+      small = small && !late && element_count(fact.sizes()) <= kMostFolded;
+    }
+    const bool view = (instruction.traits & ops::kView) != 0 && rule.wants(0) && rule.has(0);
+    if (given) {
+      keep_facts(instruction, rule);
+    } else if (late) {
+      add_late_step(instruction, rule);
+    } else if (view && rule.output_count() == 1) {
+      add_view(instruction, rule);
+    } else if (constant && small) {
+      fold(instruction, rule);
+    } else {
+      add_step(instruction, rule);
+    }
+  }
+
+  void keep_facts(const Instruction& instruction, ops::Inference& rule) {
+    for (size_t i = 0; i < rule.output_count(); ++i) {
+      if (rule.wants(i)) slots_[instruction.outputs[i]].fact = rule.output(i);
+    }
+  }
+
+  void add_view(const Instruction& instruction, ops::Inference& rule) {
+    const SlotState& source = slots_[instruction.operands[0]];
+    SlotState& view = slots_[instruction.outputs[0]];
+    view.fact = rule.output(0);
+    view.buffer = source.buffer;
+    require(view.fact.type == source.fact.type &&
+                element_count(view.fact.sizes()) == element_count(source.fact.sizes()),
+            "cannot make {} from {}", view.fact, source.fact);
+    if (source.fact.constant) {
+      view.fact.constant =
+          ir::make_constant(source.fact.constant->tensor().reshaped(view.fact.sizes()));
+    }
+  }
+
+  /// The value of a slot, with a constant loaded on first use. A report leaves weights untouched.
+  Value* value_of(Slot slot, bool needs_content) {
+    if (slot == kNoSlot) return nullptr;
+    Value& value = plan_.values[slot];
+    const ir::ConstantPtr& constant = slots_[slot].fact.constant;
+    if (constant && needs_content && !value.is_tensor()) value = constant->tensor();
+    return &value;
+  }
+
+  Plan::Entry make_entry(const Instruction& instruction, bool needs_content) {
+    Plan::Entry entry{&instruction};
+    for (const Slot slot : instruction.operands) {
+      entry.operands.push_back(value_of(slot, needs_content));
+    }
+    for (const Slot slot : instruction.outputs) entry.outputs.push_back(value_of(slot, false));
+    return entry;
+  }
+
+  void fold(const Instruction& instruction, ops::Inference& rule) {
+    const Plan::Entry entry = make_entry(instruction, true);
+    for (size_t i = 0; i < rule.output_count(); ++i) {
+      if (!rule.wants(i)) continue;
+      *entry.outputs[i] = uninitialized(rule.output(i).type, rule.output(i).sizes());
+    }
+    ops::Call(*instruction.node, entry.operands, entry.outputs, scratch_, nullptr)
+        .apply(*instruction.op);
+    for (size_t i = 0; i < rule.output_count(); ++i) {
+      if (!rule.wants(i)) continue;
+      slots_[instruction.outputs[i]].fact = Fact::of(ir::make_constant(entry.outputs[i]->tensor()));
+    }
+  }
+
+  void add_entry(Plan::Entry entry, ops::Inference& rule) {
+    for (const Slot slot : entry.instruction->operands) {
+      if (slot == kNoSlot) continue;
+      slots_[slot].last_step = now();
+      if (slots_[slot].buffer != kNowhere) buffers_[slots_[slot].buffer].life.last = now();
+    }
+    if (report_ != nullptr) {
+      report_->steps.push_back(
+          describe_step(*entry.instruction, rule, entry.step.get(), entry.late != nullptr));
+    }
+    plan_.entries.push_back(std::move(entry));
+  }
+
+  void add_late_step(const Instruction& instruction, ops::Inference& rule) {
+    Plan::Entry entry = make_entry(instruction, report_ == nullptr);
+    entry.late = std::make_unique<LateBinding>();
+    for (size_t i = 0; i < rule.output_count(); ++i) {
+      if (!rule.wants(i)) continue;
+      slots_[instruction.outputs[i]] = {rule.output(i).without_content(), true, kNowhere, now()};
+    }
+    add_entry(std::move(entry), rule);
+  }
+
+  void add_step(const Instruction& instruction, ops::Inference& rule) {
+    keep_facts(instruction, rule);
+    bool has_work = false;
+    for (const Slot slot : instruction.outputs) {
+      if (slot == kNoSlot) continue;
+      SlotState& state = slots_[slot];
+      state.fact.constant = nullptr;
+      const size_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
+      state.buffer = buffers_.size();
+      buffers_.push_back({{bytes, now(), now()}});
+      has_work |= bytes > 0;
+    }
+    if (!has_work) return;
+    Plan::Entry entry = make_entry(instruction, report_ == nullptr);
+    entry.step = program_.backend().bind({*instruction.node, *instruction.op, rule, threads_});
+    add_entry(std::move(entry), rule);
+  }
+
+  void bind_outputs() {
+    const std::vector<Slot>& outputs = program_.outputs();
+    plan_.written_in_place.assign(outputs.size(), false);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      SlotState& state = slots_[outputs[i]];
+      state.last_step = kNowhere;
+      value_of(outputs[i], report_ == nullptr);
+      if (report_ != nullptr) report_->outputs.push_back(state.fact.without_content());
+      if (state.buffer != kNowhere && buffers_[state.buffer].in_arena()) {
+        buffers_[state.buffer].output = i;
+        plan_.written_in_place[i] = true;
+      }
+    }
+  }
+
+  size_t root_of(size_t buffer) const {
+    return buffer == kNowhere || buffers_[buffer].reuses == kNowhere ? buffer
+                                                                     : buffers_[buffer].reuses;
+  }
+
+  /// Lets a step write over an input that dies there, so that its memory is already in cache.
+  void share_in_place() {
+    for (size_t time = 0; time < plan_.entries.size(); ++time) {
+      const Plan::Entry& entry = plan_.entries[time];
+      if (!entry.step || entry.step->in_place_inputs == 0) continue;
+      const std::vector<Slot>& operands = entry.instruction->operands;
+      const auto buffer_of = [&](size_t i) {
+        return operands[i] == kNoSlot ? kNowhere : root_of(slots_[operands[i]].buffer);
+      };
+      const auto allowed = [&](size_t i) {
+        return i < 32 && (entry.step->in_place_inputs >> i & 1) != 0;
+      };
+      Buffer& output = buffers_[slots_[entry.instruction->outputs[0]].buffer];
+      for (size_t i = 0; i < operands.size() && output.in_arena(); ++i) {
+        if (!allowed(i) || buffer_of(i) == kNowhere) continue;
+        Buffer& input = buffers_[buffer_of(i)];
+        bool safe =
+            input.in_arena() && input.life.last == time && input.life.bytes == output.life.bytes;
+        for (size_t other = 0; other < operands.size(); ++other) {
+          safe &= allowed(other) || buffer_of(other) != buffer_of(i);
+        }
+        if (!safe) continue;
+        output.reuses = buffer_of(i);
+        input.life.last = output.life.last;
+        break;
+      }
+    }
+  }
+
+  void lay_out() {
+    std::vector<Allocation> allocations;
+    allocations.reserve(buffers_.size() + plan_.entries.size());
+    for (const Buffer& buffer : buffers_) {
+      const bool owns_memory = buffer.in_arena() && buffer.reuses == kNowhere;
+      allocations.push_back(owns_memory ? buffer.life : Allocation{});
+    }
+    for (size_t time = 0; time < plan_.entries.size(); ++time) {
+      const Step* step = plan_.entries[time].step.get();
+      allocations.push_back({step == nullptr ? 0 : step->scratch_bytes, time, time});
+    }
+    plan_.arena_bytes = plan_arena(allocations);
+    for (size_t time = 0; time < plan_.entries.size(); ++time) {
+      plan_.entries[time].scratch_offset = allocations[buffers_.size() + time].offset;
+    }
+
+    for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
+      const SlotState& state = slots_[slot];
+      if (slot < std::ssize(plan_.signatures_)) continue;
+      if (state.late) {
+        plan_.late_slots.push_back(slot);
+        if (state.last_step != kNowhere) plan_.entries[state.last_step].expiring.push_back(slot);
+      }
+      if (state.buffer == kNowhere) continue;
+      plan_.values[slot] = Tensor::view(state.fact.type, state.fact.sizes(), nullptr);
+      const Buffer& buffer = buffers_[state.buffer];
+      if (buffer.parameter != kNowhere) {
+        plan_.in_parameter.push_back({slot, buffer.parameter});
+      } else if (buffer.output != kNowhere) {
+        plan_.in_output.push_back({slot, buffer.output});
+      } else {
+        plan_.in_arena.push_back({slot, allocations[root_of(state.buffer)].offset});
+      }
+    }
+    if (report_ != nullptr) {
+      report_->workspace_bytes = plan_.arena_bytes;
+      report_->has_late_steps = !plan_.late_slots.empty();
+    }
+  }
+
+  Plan& plan_;
+  const Program& program_;
+  int threads_;
+  PlanReport* report_;
+  std::vector<SlotState> slots_;
+  std::vector<Buffer> buffers_;
+  Scratch scratch_;
+};
+
+Plan::Plan(const Program& program, std::span<const Fact> parameters, int threads,
+           PlanReport* report) {
+  require(parameters.size() == program.parameter_count(),
+          "the graph takes {} inputs, but is given {}", program.parameter_count(),
+          parameters.size());
+  Binder(*this, program, threads, report).bind(parameters);
+}
+
+bool Plan::accepts(std::span<const Value* const> parameters) const {
+  if (parameters.size() != signatures_.size()) return false;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Value& value = *parameters[i];
+    const std::optional<Signature>& signature = signatures_[i];
+    if (!value.is_tensor() || value.tensor().type() == DataType::String) {
+      if (signature) return false;
+    } else if (!signature || signature->type != value.tensor().type() ||
+               signature->shape != value.tensor().shape()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace ferrule::runtime

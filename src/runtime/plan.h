@@ -1,0 +1,74 @@
+// A program bound to one set of input shapes.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/executor.h"
+#include "runtime/late_binding.h"
+#include "runtime/program.h"
+
+namespace ferrule::runtime {
+
+/// A flat list of steps, and where each value lives.
+///
+/// A value is one of three kinds. A *folded* one is known once the shapes are, and has no step. A
+/// *placed* one has a known type and size, and lies in the arena or in the caller's memory. Any
+/// other is *late*: a string, a sequence, or a tensor whose size depends on data. A step that reads
+/// or writes a late value is bound when it is reached, and its outputs are late too.
+struct Plan {
+  using Slot = Program::Slot;
+
+  struct Entry {
+    const Program::Instruction* instruction;
+    std::vector<const Value*> operands;
+    std::vector<Value*> outputs;
+    /// Null for a reference kernel, and for a late step.
+    std::unique_ptr<Step> step;
+    size_t scratch_offset = 0;
+    /// Set for a late step.
+    std::unique_ptr<LateBinding> late;
+    /// The late values that nothing needs after this step.
+    std::vector<Slot> expiring;
+  };
+
+  /// A placed value, and the arena offset, parameter or output whose memory it has.
+  struct Place {
+    Slot slot;
+    size_t where;
+  };
+
+  /// Binds `program` for parameters of which `parameters` holds. With `report`, also describes it.
+  Plan(const Program& program, std::span<const ir::Fact> parameters, int threads,
+       PlanReport* report = nullptr);
+
+  /// Whether the plan is for parameters like these.
+  bool accepts(std::span<const Value* const> parameters) const;
+
+  /// For each slot. Placed tensors only borrow memory, and are pointed at it before a run.
+  std::vector<Value> values;
+  std::vector<Entry> entries;
+  size_t arena_bytes = 0;
+
+  std::vector<Place> in_arena;
+  std::vector<Place> in_parameter;
+  std::vector<Place> in_output;
+  /// For each graph output, whether a step writes it straight into the caller's memory.
+  std::vector<bool> written_in_place;
+  std::vector<Slot> late_slots;
+  /// The arena that the values were last pointed at.
+  const std::byte* arena = nullptr;
+
+ private:
+  friend class Binder;
+  struct Signature {
+    DataType type;
+    Shape shape;
+  };
+  /// For each parameter; empty where it is late.
+  std::vector<std::optional<Signature>> signatures_;
+};
+
+}  // namespace ferrule::runtime
