@@ -15,6 +15,7 @@ else()
   ferrule_vector_kernels(baseline)
 endif()
 ferrule_layer(engine USES formats cpu LIBRARIES ferrule::xxhash nlohmann_json::nlohmann_json)
+include(engine/sources.cmake)
 
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 

@@ -136,7 +136,7 @@ class FERRULE_API Context {
 
 /// Builds an engine from an ONNX file. Given an engine file, it loads it, or builds from the model
 /// inside it if any option that is saved is set; those options then replace the saved ones.
-/// The engine reads weights from the file in place, so replace the file rather than overwrite it.
+/// Saving the engine reads the file again, so until then replace it rather than write over it.
 FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
 /// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
 /// to keep them alive and unchanged.
@@ -145,6 +145,8 @@ FERRULE_API Engine build(std::span<const std::byte> bytes, const BuildOptions& o
 
 /// Opens an engine file. One from another machine or release is built again from the model inside
 /// it, with a notice. Given an ONNX file, it builds it with default options.
+/// The engine runs on the weights in the file, so replace it, as save() does, rather than write
+/// over it.
 FERRULE_API Engine load(const std::string& path, const LoadOptions& options = {});
 /// The same from a file's content, which is copied or kept as by build().
 FERRULE_API Engine load(std::span<const std::byte> bytes, const LoadOptions& options = {},

@@ -1,0 +1,41 @@
+// Checking what callers pass to a run. Nothing here allocates unless it throws.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/signature.h"
+
+namespace ferrule::engine {
+
+/// The position of an input, counting those with defaults after the others. Throws, suggesting the
+/// nearest name, if there is none.
+size_t find_input(const Signature& signature, std::string_view name);
+/// The input at such a position.
+const ValueInfo& input_at(const Signature& signature, size_t index);
+/// The position of the first output of this name. Throws as find_input does.
+size_t find_output(const Signature& signature, std::string_view name);
+
+/// Whether `shape` has the axes' rank and sizes, and is within their limits.
+bool fits(const Shape& shape, const std::vector<Axis>& axes);
+
+/// Throws unless `value` may be fed as `input`. The options and the model's name word the error.
+void check_input(const ValueInfo& input, const Value& value, const BuildOptions& options,
+                 const std::string& model_name);
+
+/// Throws, naming all that are missing, unless each input that must be fed has a value.
+void check_all_fed(const Signature& signature, std::span<const Value> inputs);
+
+/// Throws unless the tensor has memory and it is aligned. `role` is "input" or "output".
+void check_memory(const Tensor& tensor, std::string_view role, const std::string& name);
+
+/// Throws if an output's buffer shares memory with an input or with another buffer.
+void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
+                      std::span<const Value> buffers);
+
+/// A sentence on two input sizes that differ although the model gives them one name; empty if there
+/// are none. It explains many a failed run.
+std::string like_named_sizes_that_differ(const Signature& signature, std::span<const Value> inputs);
+
+}  // namespace ferrule::engine

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace ferrule::engine {
+
+/// The 64-bit XXH3 hash with seed 0, on the widest vectors that pay.
+uint64_t checksum(std::span<const std::byte> bytes);
+
+}  // namespace ferrule::engine

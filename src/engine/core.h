@@ -1,0 +1,63 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine_file.h"
+#include "engine/source.h"
+#include "runtime/executor.h"
+
+namespace ferrule::engine {
+
+/// All of an engine that its callers share. Thread-safe.
+class Core {
+ public:
+  using ProgramPtr = std::shared_ptr<const runtime::Program>;
+
+  /// Builds or loads, as ferrule::build does.
+  Core(Source source, const BuildOptions& options);
+  /// Loads or builds, as ferrule::load does.
+  Core(Source source, const LoadOptions& options);
+
+  const Source& source() const { return source_; }
+  /// The options that are saved.
+  const BuildOptions& options() const { return options_; }
+  const Summary& summary() const { return cache_.summary; }
+  const Signature& signature() const { return cache_.summary.signature; }
+  ThreadPool& pool() const { return pool_; }
+
+  /// The program that takes the inputs without defaults.
+  const ProgramPtr& program() const { return program_; }
+  /// The program that takes these inputs with defaults as well, after the others. It is built on
+  /// demand, and the last few are kept.
+  ProgramPtr program_feeding(const std::vector<std::string>& fed) const;
+
+  /// What a run would do on inputs of these shapes, which must name every input.
+  runtime::PlanReport plan(const Shapes& shapes) const;
+  Report report() const;
+
+  /// The content of this engine's file.
+  SectionWriter sections() const;
+
+ private:
+  void configure(BuildOptions options);
+  void build(const Callbacks& callbacks);
+  void load(const std::string& device, const Callbacks& callbacks);
+  ProgramPtr make_program(const ir::GraphPtr& graph, const ir::Model& model) const;
+  void check_largest_shapes(const Callbacks& callbacks) const;
+  /// Empty if a size is open.
+  std::optional<Shapes> largest_shapes() const;
+
+  Source source_;
+  mutable ThreadPool pool_;
+  BuildOptions options_;
+  std::shared_ptr<const runtime::Backend> backend_;
+  Cache cache_;
+  ProgramPtr program_;
+  /// The most recently used first. Guarded by brief_lock().
+  mutable std::list<std::pair<std::vector<std::string>, ProgramPtr>> feeding_programs_;
+};
+
+}  // namespace ferrule::engine

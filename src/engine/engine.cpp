@@ -1,0 +1,164 @@
+// The public API.
+#include "ferrule/engine.h"
+
+#include <list>
+
+#include "engine/access.h"
+#include "engine/brief_lock.h"
+#include "engine/build_identity.h"
+
+namespace ferrule {
+namespace {
+
+/// A list, so that a runner moves in and out under the lock without an allocation.
+using Runners = std::list<engine::Runner>;
+
+/// Takes an idle runner, or makes one, and puts it back however the run ends.
+class BorrowedRunner {
+ public:
+  BorrowedRunner(const engine::Core& core, Runners& idle) : idle_(idle) {
+    if (const auto lock = engine::brief_lock(); !idle.empty()) {
+      held_.splice(held_.begin(), idle, idle.begin());
+    }
+    if (held_.empty()) held_.emplace_back(core);
+  }
+  BorrowedRunner(const BorrowedRunner&) = delete;
+  BorrowedRunner& operator=(const BorrowedRunner&) = delete;
+  ~BorrowedRunner() {
+    held_.front().clear();
+    const auto lock = engine::brief_lock();
+    idle_.splice(idle_.begin(), held_);
+  }
+
+  engine::Runner* operator->() { return &held_.front(); }
+
+ private:
+  Runners& idle_;
+  Runners held_;
+};
+
+}  // namespace
+
+struct __attribute__((visibility("hidden"))) Engine::State {
+  template <class Options>
+  State(engine::Source source, const Options& options) : core(std::move(source), options) {}
+
+  engine::Core core;
+  /// Guarded by brief_lock().
+  mutable Runners idle;
+};
+
+struct __attribute__((visibility("hidden"))) Context::State {
+  explicit State(const Engine& engine) : engine(engine), runner(EngineAccess::core(engine)) {}
+
+  Engine engine;
+  engine::Runner runner;
+};
+
+Engine EngineAccess::build(engine::Source source, const BuildOptions& options) {
+  return Engine(std::make_shared<const Engine::State>(std::move(source), options));
+}
+
+Engine EngineAccess::load(engine::Source source, const LoadOptions& options) {
+  return Engine(std::make_shared<const Engine::State>(std::move(source), options));
+}
+
+const engine::Core& EngineAccess::core(const Engine& engine) { return engine.state_->core; }
+
+engine::Runner& EngineAccess::runner(const Context& context) {
+  require(context.state_ != nullptr, "a context was used after it had been moved from");
+  return context.state_->runner;
+}
+
+Engine build(const std::string& path, const BuildOptions& options) {
+  return EngineAccess::build(engine::Source(path), options);
+}
+
+Engine build(std::span<const std::byte> bytes, const BuildOptions& options,
+             std::shared_ptr<const void> owner) {
+  return EngineAccess::build(engine::Source(Bytes{bytes, std::move(owner)}), options);
+}
+
+Engine load(const std::string& path, const LoadOptions& options) {
+  return EngineAccess::load(engine::Source(path), options);
+}
+
+Engine load(std::span<const std::byte> bytes, const LoadOptions& options,
+            std::shared_ptr<const void> owner) {
+  return EngineAccess::load(engine::Source(Bytes{bytes, std::move(owner)}), options);
+}
+
+std::string version() { return engine::kRelease; }
+
+Values Engine::run(const Values& inputs) const {
+  BorrowedRunner runner(state_->core, state_->idle);
+  for (const auto& [name, value] : inputs) runner->set_input(name, value);
+  runner->run();
+  Values results;
+  for (const ValueInfo& output : outputs()) results[output.name] = runner->output(output.name);
+  return results;
+}
+
+const std::vector<ValueInfo>& Engine::inputs() const { return state_->core.signature().inputs; }
+
+const std::vector<ValueInfo>& Engine::inputs_with_defaults() const {
+  return state_->core.signature().inputs_with_defaults;
+}
+
+const std::vector<ValueInfo>& Engine::outputs() const { return state_->core.signature().outputs; }
+
+const Metadata& Engine::metadata() const { return state_->core.summary().metadata; }
+
+Report Engine::report() const { return state_->core.report(); }
+
+int Engine::threads() const { return state_->core.pool().size(); }
+
+void Engine::save(const std::string& path) const {
+  const engine::SectionWriter sections = state_->core.sections();
+  AtomicFile file(path);
+  sections.write([&](std::span<const std::byte> piece) { file.write(piece); });
+  file.commit();
+}
+
+std::vector<std::byte> Engine::to_bytes() const {
+  const engine::SectionWriter sections = state_->core.sections();
+  std::vector<std::byte> bytes;
+  bytes.reserve(sections.file_size());
+  sections.write([&](std::span<const std::byte> piece) {
+    bytes.insert(bytes.end(), piece.begin(), piece.end());
+  });
+  return bytes;
+}
+
+void Engine::release_memory() const {
+  Runners freed_after_unlocking;
+  const auto lock = engine::brief_lock();
+  freed_after_unlocking.swap(state_->idle);
+}
+
+Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine)) {}
+Context::Context(Context&& other) noexcept = default;
+Context& Context::operator=(Context&& other) noexcept = default;
+Context::~Context() = default;
+
+void Context::set_input(std::string_view name, Value value) {
+  EngineAccess::runner(*this).set_input(name, std::move(value));
+}
+
+void Context::set_output(std::string_view name, Tensor buffer) {
+  EngineAccess::runner(*this).set_output(name, std::move(buffer));
+}
+
+std::optional<Shape> Context::output_shape(std::string_view name) {
+  return EngineAccess::runner(*this).output_shape(name);
+}
+
+void Context::run() { EngineAccess::runner(*this).run(); }
+
+const Value& Context::output(std::string_view name) const {
+  return EngineAccess::runner(*this).output(name);
+}
+
+void Context::release_memory() { EngineAccess::runner(*this).release_memory(); }
+
+}  // namespace ferrule

@@ -1,0 +1,37 @@
+// What the sections of an engine file hold: the options, the model and the cache.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "engine/records.h"
+#include "engine/sections.h"
+#include "graph/model.h"
+
+namespace ferrule::engine {
+
+/// The result of a build, for one release and target.
+struct Cache {
+  Summary summary;
+  std::shared_ptr<const ir::Graph> graph;
+};
+
+/// Why a cache cannot be used: words that follow the file's name.
+struct CacheMiss {
+  std::string reason;
+};
+
+// Each reader verifies the sections that it uses and touches no others. Constants stay in the
+// file. Damage outside the cache is an error.
+
+BuildOptions read_options(const SectionReader& file);
+ir::Model read_stored_model(const SectionReader& file, Team& team);
+/// `target` is that of the back end that is to run it.
+std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::string& target,
+                                          Team& team);
+
+/// The sections of a new engine file.
+SectionWriter gather_sections(const BuildOptions& options, const ir::Model& model,
+                              const Cache& cache, const std::string& target, Team& team);
+
+}  // namespace ferrule::engine

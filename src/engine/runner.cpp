@@ -1,0 +1,128 @@
+#include "engine/runner.h"
+
+#include <algorithm>
+
+#include "engine/checks.h"
+
+namespace ferrule::engine {
+namespace {
+
+void clear_values(std::vector<Value>& values) { std::fill(values.begin(), values.end(), Value()); }
+
+}  // namespace
+
+Runner::Runner(const Core& core)
+    : core_(core),
+      inputs_(core.signature().inputs.size() + core.signature().inputs_with_defaults.size()),
+      buffers_(core.signature().outputs.size()),
+      results_(buffers_.size()) {}
+
+void Runner::set_input(std::string_view name, Value value) {
+  const size_t index = find_input(core_.signature(), name);
+  if (value.kind() != Value::Kind::None) {
+    check_input(input_at(core_.signature(), index), value, core_.options(), core_.source().name());
+  }
+  inputs_[index] = std::move(value);
+}
+
+void Runner::set_output(std::string_view name, Tensor buffer) {
+  const size_t index = find_output(core_.signature(), name);
+  const ValueInfo& output = core_.signature().outputs[index];
+  if (buffer.type() != DataType::Undefined &&
+      (output.type.kind == Value::Kind::Sequence || output.type.kind == Value::Kind::Map)) {
+    fail("output \"{}\" is a {}, so it cannot have a buffer. Leave it unset.", name,
+         to_string(output.type));
+  }
+  check_memory(buffer, "output", output.name);
+  buffers_[index] = std::move(buffer);
+}
+
+void Runner::choose_program() {
+  const size_t required = core_.signature().inputs.size();
+  const auto is_taken = [&](size_t i) {
+    return i < required || inputs_[i].kind() != Value::Kind::None;
+  };
+  size_t count = 0;
+  for (size_t i = 0; i < inputs_.size(); ++i) count += is_taken(i) ? 1 : 0;
+  if (executor_ && count == taken_.size() && std::all_of(taken_.begin(), taken_.end(), is_taken)) {
+    return;
+  }
+
+  executor_.reset();
+  taken_.clear();
+  std::vector<std::string> fed;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!is_taken(i)) continue;
+    taken_.push_back(i);
+    if (i >= required) fed.push_back(input_at(core_.signature(), i).name);
+  }
+  arguments_.resize(count);
+  program_ = fed.empty() ? core_.program() : core_.program_feeding(fed);
+  executor_ = std::make_unique<runtime::Executor>(*program_, core_.pool(),
+                                                  core_.options().workspace.value_or(SIZE_MAX));
+}
+
+void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
+  check_all_fed(core_.signature(), inputs_);
+  choose_program();
+  for (size_t i = 0; i < taken_.size(); ++i) arguments_[i] = inputs_[taken_[i]];
+  try {
+    action(*executor_);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Limit) throw;
+    const std::string hint = like_named_sizes_that_differ(core_.signature(), inputs_);
+    if (hint.empty()) throw;
+    const std::string_view message = error.what();
+    fail(error.kind(), "{}{} {}", message, message.ends_with('.') ? "" : ".", hint);
+  }
+}
+
+std::optional<Shape> Runner::output_shape(std::string_view name) {
+  const size_t index = find_output(core_.signature(), name);
+  std::optional<Shape> shape;
+  with_executor([&](runtime::Executor& executor) {
+    std::vector<ir::Fact> facts;
+    facts.reserve(arguments_.size());
+    for (const Value& value : arguments_) facts.push_back(ir::Fact::of(value));
+    const ir::Fact fact = executor.plan(facts).outputs[index];
+    if (fact.is_concrete()) shape = fact.sizes();
+  });
+  return shape;
+}
+
+void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
+  has_results_ = false;
+  check_no_overlap(core_.signature(), inputs_, buffers_);
+  std::copy(buffers_.begin(), buffers_.end(), results_.begin());
+  with_executor(action);
+  has_results_ = true;
+}
+
+void Runner::run() {
+  execute([&](runtime::Executor& executor) { executor.run(arguments_, results_); });
+}
+
+std::vector<runtime::StepReport> Runner::profile() {
+  std::vector<runtime::StepReport> steps;
+  execute([&](runtime::Executor& executor) { steps = executor.profile(arguments_, results_); });
+  return steps;
+}
+
+const Value& Runner::output(std::string_view name) const {
+  const size_t index = find_output(core_.signature(), name);
+  require(has_results_, "output \"{}\" has no value until a run succeeds", name);
+  return results_[index];
+}
+
+void Runner::clear() {
+  has_results_ = false;
+  for (auto* values : {&inputs_, &arguments_, &buffers_, &results_}) clear_values(*values);
+}
+
+size_t Runner::held_bytes() const { return executor_ ? executor_->held_bytes() : 0; }
+
+void Runner::release_memory() {
+  if (executor_) executor_->release_memory();
+}
+
+}  // namespace ferrule::engine

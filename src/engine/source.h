@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "engine/sections.h"
+#include "graph/model.h"
+
+namespace ferrule::engine {
+
+/// What an engine is made from: an ONNX model or an engine file, told apart by content. Immutable.
+class Source {
+ public:
+  explicit Source(const std::string& path);
+  /// Copies the bytes, unless they have an owner and can be used where they are.
+  explicit Source(Bytes bytes);
+
+  /// For messages: the path, "the model" or "the engine".
+  const std::string& name() const { return name_; }
+  /// Null for an ONNX model.
+  const SectionReader* engine_file() const { return sections_ ? &*sections_ : nullptr; }
+  bool is_mapped_onnx() const { return stamp_ && !sections_; }
+
+  /// The model as read, whose weights lie in the source. Throws if they are damaged, or if the
+  /// file has been overwritten since it was opened.
+  ir::Model model(ThreadPool& pool) const;
+
+ private:
+  /// Which file a path leads to, and what tells its versions apart.
+  struct Stamp {
+    std::array<uint64_t, 2> file;
+    std::array<int64_t, 3> version;
+  };
+  static std::optional<Stamp> stamp_of(const std::string& path);
+
+  std::string name_;
+  std::optional<Stamp> stamp_;
+  std::optional<SectionReader> sections_;
+  ir::Model model_;
+};
+
+}  // namespace ferrule::engine

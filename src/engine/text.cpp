@@ -1,0 +1,99 @@
+#include "engine/text.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/check.h"
+
+namespace ferrule {
+namespace engine {
+
+std::string format_bytes(size_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::string_view kPrefixes = "KMGTPE";
+  double amount = static_cast<double>(bytes) / 1024;
+  size_t prefix = 0;
+  for (; amount >= 1024; ++prefix) amount /= 1024;
+  return fmt::format("{:.1f} {}iB", amount, kPrefixes[prefix]);
+}
+
+std::string format_shapes(const Shapes& shapes) {
+  std::string text;
+  for (const auto& [name, shape] : shapes) {
+    text += fmt::format("{}{}:{}", text.empty() ? "" : ",", name, shape);
+  }
+  return text.empty() ? "no inputs" : text;
+}
+
+std::string report_line(std::string_view label, std::string_view text) {
+  return fmt::format("{:<13} {}\n", label, text);
+}
+
+std::string report_lines(std::string_view label, const std::vector<ValueInfo>& values) {
+  std::string text;
+  for (const ValueInfo& value : values) {
+    text += report_line(label, value.name + ": " + to_string(value.type));
+  }
+  return text;
+}
+
+}  // namespace engine
+
+std::string to_string(const std::vector<Axis>& shape) {
+  if (shape.empty()) return "scalar";
+  std::vector<std::string> parts;
+  bool is_compact = true;
+  for (const Axis& axis : shape) {
+    std::string part = axis.size ? std::to_string(*axis.size) : axis.name.empty() ? "?" : axis.name;
+    if (axis.min && axis.max) {
+      part += fmt::format(" ({}..{})", *axis.min, *axis.max);
+    } else if (axis.min || axis.max) {
+      part += fmt::format(" ({} {})", axis.min ? "at least" : "at most",
+                          axis.min ? *axis.min : *axis.max);
+    }
+    // An "x" with no spaces would run into a name in lower case.
+    is_compact &= axis.size || (part.size() == 1 && std::islower(part[0] & 0x7f) == 0);
+    parts.push_back(std::move(part));
+  }
+  std::string text = parts[0];
+  for (size_t i = 1; i < parts.size(); ++i) text += (is_compact ? "x" : " x ") + parts[i];
+  return text;
+}
+
+std::string to_string(const ValueType& type) {
+  const std::string prefix = type.optional ? "optional " : "";
+  const std::string elements =
+      type.element_type == DataType::Undefined ? "tensor" : to_string(type.element_type);
+  const std::string item = type.item ? to_string(*type.item) : "anything";
+  switch (type.kind) {
+    case Value::Kind::Tensor:
+      return prefix + elements + (type.shape ? "[" + to_string(*type.shape) + "]" : "");
+    case Value::Kind::Sequence:
+      return prefix + "sequence of " + item;
+    case Value::Kind::Map:
+      return prefix + "map from " + elements + " to " + item;
+    default:
+      return prefix + "value";
+  }
+}
+
+std::string to_string(const Report& report) {
+  using engine::format_bytes;
+  using engine::report_line;
+  std::string workspace = "depends on the input shapes";
+  if (report.workspace_bytes) {
+    workspace = fmt::format("{} for {}{}", format_bytes(*report.workspace_bytes),
+                            engine::format_shapes(report.workspace_shapes),
+                            report.workspace_grows ? ", and more that depends on the data" : "");
+  }
+  return engine::report_lines("input", report.inputs) +
+         engine::report_lines("output", report.outputs) +
+         report_line("target", report.target + ", " + report.precision) +
+         report_line("layers", fmt::format("{} in the model, {} in the engine",
+                                           report.layers_before, report.layers_after)) +
+         report_line("weights", format_bytes(report.weight_bytes)) +
+         report_line("workspace", workspace) +
+         report_line("build time", fmt::format("{:.3f} s", report.build_seconds));
+}
+
+}  // namespace ferrule
