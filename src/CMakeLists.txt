@@ -25,3 +25,5 @@ target_link_libraries(ferrule PRIVATE ${layers})
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:include>)
 target_compile_features(ferrule PUBLIC cxx_std_20)
+
+add_subdirectory(cli)

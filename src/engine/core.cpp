@@ -165,7 +165,10 @@ std::optional<Shapes> Core::largest_shapes() const {
 runtime::PlanReport Core::plan(const Shapes& shapes) const {
   std::vector<ir::Fact> facts;
   for (const ValueInfo& input : signature().inputs) {
-    facts.push_back(ir::Fact::tensor(input.type.element_type, ir::to_dims(shapes.at(input.name))));
+    ir::Fact& fact = facts.emplace_back(shapeless_fact_of(input.type));
+    if (input.type.kind == Value::Kind::Tensor) {
+      fact = ir::Fact::tensor(fact.type, ir::to_dims(shapes.at(input.name)));
+    }
   }
   return runtime::Executor(*program_, pool_).plan(facts);
 }

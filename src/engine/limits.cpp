@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/function_ref.h"
 #include "base/shapes.h"
 #include "engine/checks.h"
 #include "engine/signature.h"

@@ -40,15 +40,6 @@ ValueType value_type_of(const ir::Fact& fact) {
   return type;
 }
 
-ir::Fact shapeless_fact_of(const ValueType& type) {
-  ir::Fact fact{.optional = type.optional, .type = type.element_type};
-  for (const auto& [fact_kind, value_kind] : kKindPairs) {
-    if (type.kind == value_kind) fact.kind = fact_kind;
-  }
-  if (type.item) fact.item = std::make_shared<const ir::Fact>(shapeless_fact_of(*type.item));
-  return fact;
-}
-
 /// A symbol that reads like `label` in messages but is no other size's. It is a plain identifier,
 /// so that it cannot be taken for a number or for a symbol that is named after a formula.
 ir::Dim distinct_symbol(std::string label, std::set<std::string>& taken) {
@@ -85,6 +76,15 @@ std::map<std::string, std::string> symbol_labels(const ir::Graph& graph,
 }
 
 }  // namespace
+
+ir::Fact shapeless_fact_of(const ValueType& type) {
+  ir::Fact fact{.optional = type.optional, .type = type.element_type};
+  for (const auto& [fact_kind, value_kind] : kKindPairs) {
+    if (type.kind == value_kind) fact.kind = fact_kind;
+  }
+  if (type.item) fact.item = std::make_shared<const ir::Fact>(shapeless_fact_of(*type.item));
+  return fact;
+}
 
 Signature declared_signature(const ir::Graph& graph) {
   Signature signature;

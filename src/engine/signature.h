@@ -16,6 +16,9 @@ struct Signature {
   std::vector<ValueInfo> outputs;
 };
 
+/// The kinds and element types of `type`.
+ir::Fact shapeless_fact_of(const ValueType& type);
+
 /// What a graph's file states. That is binding for inputs, but often stale for outputs.
 Signature declared_signature(const ir::Graph& graph);
 

@@ -1,0 +1,54 @@
+// What the command line says, and the syntax of its values.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/options.h"
+
+namespace ferrule::cli {
+
+/// A command line that is wrong whatever the files hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The arguments of every command; each reads those that it has.
+struct Arguments {
+  std::string model;
+  bool json = false;
+  int threads = 0;
+
+  // build
+  std::string output;
+  BuildOptions build;
+
+  // inspect, run and bench
+  /// Sizes for inputs that are made up. They put no limit on the engine.
+  Shapes shapes;
+  std::vector<std::string> inputs;
+  bool random = false;
+  std::string output_dir;
+
+  // bench
+  double duration_seconds = 3;
+  /// 0 to go by the duration.
+  int64_t iterations = 0;
+  bool profile = false;
+  std::string trace;
+};
+
+std::string lower_case(std::string_view text);
+
+/// Adds shapes such as "image:1x3x224x224,mask:1x128". A name may hold colons and commas, and may
+/// be in single quotes. `flag` is for messages.
+void parse_shapes(std::string_view text, std::string_view flag, Shapes& shapes);
+
+/// A number of bytes, such as "4096", "512M" or "1.5GiB"; the prefixes are powers of 1024.
+size_t parse_byte_size(std::string_view text, std::string_view flag);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,13 @@
+// The commands. Each prints its results on standard output, and throws if it fails.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace ferrule::cli {
+
+void inspect_command(const Arguments& arguments);
+void build_command(const Arguments& arguments);
+void run_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,143 @@
+#include "cli/inputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "engine/checks.h"
+#include "engine/text.h"
+#include "formats/npy/npy.h"
+#include "formats/onnx/values.h"
+
+namespace ferrule::cli {
+namespace {
+
+using engine::Signature;
+
+const ValueInfo* input_named(const Signature& signature, std::string_view name) {
+  for (const auto* list : {&signature.inputs, &signature.inputs_with_defaults}) {
+    for (const ValueInfo& input : *list) {
+      if (input.name == name) return &input;
+    }
+  }
+  return nullptr;
+}
+
+struct InputFile {
+  /// Null if the argument does not say.
+  const ValueInfo* input;
+  std::string path;
+};
+
+/// Names and paths may both hold "=", so the model's names decide where to split.
+InputFile split_input_argument(const Signature& signature, const std::string& argument) {
+  const size_t first = argument.find('=');
+  for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
+    if (const ValueInfo* input = input_named(signature, argument.substr(0, at))) {
+      return {input, argument.substr(at + 1)};
+    }
+  }
+  if (first != std::string::npos && access(argument.c_str(), F_OK) != 0) {
+    engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
+  }
+  return {nullptr, argument};
+}
+
+std::string_view stem_of(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path.substr(0, path.rfind('.'));
+}
+
+/// The named values in a file; a name is empty where the format has none.
+std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signature& signature) {
+  const Bytes bytes = map_file(file.path);
+  const ValueInfo* input =
+      file.input == nullptr && signature.inputs.size() == 1 ? signature.inputs.data() : file.input;
+  try {
+    if (npy::is_npy(bytes.span)) return {{"", npy::read_npy(bytes.span)}};
+    if (npy::is_npz(bytes.span)) {
+      std::vector<onnx::NamedValue> values;
+      for (auto& [name, array] : npy::read_npz(bytes.span)) values.push_back({name, array});
+      return values;
+    }
+    // Any bytes might pass for a protobuf message, so only the name can say that they are one.
+    require(file.path.ends_with(".pb"), "it is not a NumPy .npy or .npz file, nor named as a .pb");
+    return {onnx::read_value(
+        bytes.span, input != nullptr ? engine::shapeless_fact_of(input->type) : ir::Fact())};
+  } catch (const Error& error) {
+    rethrow_with_context(error, file.path);
+  }
+}
+
+/// The input that a file's only value is for.
+const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
+                                       const Signature& signature) {
+  for (const ValueInfo* input :
+       {file.input, input_named(signature, own_name), input_named(signature, stem_of(file.path))}) {
+    if (input != nullptr) return input->name;
+  }
+  require(!signature.inputs.empty(), "the model takes no inputs, but {} is given", file.path);
+  require(signature.inputs.size() == 1,
+          "the model has {} inputs, so say which {} is for, as in --input {}={}",
+          signature.inputs.size(), file.path, signature.inputs[0].name, file.path);
+  return signature.inputs[0].name;
+}
+
+void add_input_file(const InputFile& file, const Signature& signature, Values& values) {
+  std::vector<onnx::NamedValue> found = read_input_file(file, signature);
+  if (found.size() == 1) {
+    found[0].name = name_for_lone_value(file, found[0].name, signature);
+  } else if (file.input != nullptr) {
+    std::erase_if(found, [&](const auto& value) { return value.name != file.input->name; });
+    require(!found.empty(), "{} has no array named \"{}\"", file.path, file.input->name);
+  }
+  for (const auto& [name, value] : found) {
+    engine::find_input(signature, name);
+    require(values.emplace(name, value).second, "input \"{}\" is given twice", name);
+  }
+}
+
+}  // namespace
+
+Shapes shapes_of(const Values& values) {
+  Shapes shapes;
+  for (const auto& [name, value] : values) {
+    if (value.is_tensor()) shapes[name] = value.tensor().shape();
+  }
+  return shapes;
+}
+
+void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<void()> run) {
+  try {
+    run();
+  } catch (const Error& error) {
+    if (!some_are_made_up) throw;
+    fail(error.kind(),
+         "{}\nThe inputs were made up, as {}. Choose others with --shapes or --input.",
+         error.what(), engine::format_shapes(shapes_of(inputs)));
+  }
+}
+
+Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill) {
+  const Signature& signature = core.signature();
+  Values values;
+  for (const std::string& argument : arguments.inputs) {
+    add_input_file(split_input_argument(signature, argument), signature, values);
+  }
+  if (!fill) return values;
+
+  Shapes given = shapes_of(values);
+  for (const auto& [name, shape] : given) {
+    engine::check_input(*input_named(signature, name), values[name], core.options(),
+                        core.source().name());
+    require(!arguments.shapes.contains(name), "input \"{}\" has both a file and --shapes", name);
+  }
+  given.insert(arguments.shapes.begin(), arguments.shapes.end());
+  for (const auto& [name, shape] : choose_shapes(signature, given, core.options().opt_shapes)) {
+    const ValueInfo& input = *input_named(signature, name);
+    if (!values.contains(name)) values[name] = random_value(input, shape);
+  }
+  return values;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,75 @@
+#include "cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace ferrule::cli {
+
+Json json_of(const Shape& shape) { return std::vector<int64_t>(shape.begin(), shape.end()); }
+
+Json json_of(const Shapes& shapes) {
+  Json json = Json::object();
+  for (const auto& [name, shape] : shapes) json[name] = json_of(shape);
+  return json;
+}
+
+Json json_of(const std::vector<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const ValueInfo& value : values) {
+    Json& entry = list.emplace_back();
+    ValueType shapeless = value.type;
+    shapeless.shape.reset();
+    entry["name"] = value.name;
+    entry["type"] = to_string(shapeless);
+    Json& axes = entry["shape"];
+    if (!value.type.shape) continue;
+    axes = Json::array();
+    for (const Axis& axis : *value.type.shape) {
+      Json& size = axes.emplace_back();
+      if (axis.size) {
+        size = *axis.size;
+        continue;
+      }
+      size["name"] = axis.name;
+      if (axis.min) size["min"] = *axis.min;
+      if (axis.max) size["max"] = *axis.max;
+    }
+  }
+  return list;
+}
+
+Json json_of(const Report& report) {
+  Json json;
+  json["inputs"] = json_of(report.inputs);
+  json["outputs"] = json_of(report.outputs);
+  json["target"] = report.target;
+  json["precision"] = report.precision;
+  json["layers_before"] = report.layers_before;
+  json["layers_after"] = report.layers_after;
+  json["weight_bytes"] = report.weight_bytes;
+  json["workspace_bytes"] = report.workspace_bytes ? Json(*report.workspace_bytes) : Json();
+  json["workspace_shapes"] = json_of(report.workspace_shapes);
+  json["workspace_grows"] = report.workspace_grows;
+  json["build_seconds"] = report.build_seconds;
+  return json;
+}
+
+Json json_of(const runtime::StepReport& step) {
+  Json json;
+  json["name"] = step.node->name;
+  json["operator"] = step.node->op_type;
+  json["kernel"] = step.kernel;
+  for (const auto& [key, facts] : {std::pair("inputs", &step.inputs), {"outputs", &step.outputs}}) {
+    Json& list = json[key] = Json::array();
+    for (const ir::Fact& fact : *facts) list.emplace_back(to_string(fact));
+  }
+  json["flops"] = step.flops;
+  return json;
+}
+
+std::string json_text(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
+
+}  // namespace ferrule::cli

@@ -1,0 +1,25 @@
+// The JSON that several commands print.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "ferrule/engine.h"
+#include "runtime/executor.h"
+
+namespace ferrule::cli {
+
+using Json = nlohmann::ordered_json;
+
+Json json_of(const Shape& shape);
+Json json_of(const Shapes& shapes);
+Json json_of(const std::vector<ValueInfo>& values);
+Json json_of(const Report& report);
+Json json_of(const runtime::StepReport& step);
+
+/// On one line. Text that is not UTF-8 is mended rather than refused.
+std::string json_text(const Json& json);
+void print_json(const Json& json);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,141 @@
+// The `ferrule` command: its flags and exit codes.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <new>
+
+#include "base/check.h"
+#include "cli/commands.h"
+#include "ferrule/engine.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+using Command = void (*)(const Arguments&);
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command command,
+                      Arguments& arguments) {
+  CLI::App& sub = *app.add_subcommand(name, job);
+  sub.add_option("MODEL", arguments.model, "An ONNX file or an engine")->required()->type_name("");
+  sub.add_flag("--json", arguments.json, "Print the results as JSON");
+  sub.add_option("--threads", arguments.threads, "Threads to use (default: one for each core)")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+  sub.callback([command, &arguments] { command(arguments); });
+  return sub;
+}
+
+void add_shapes(CLI::App& command, const char* flag, Shapes& shapes, const char* help) {
+  const auto parse = [flag, &shapes](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) parse_shapes(text, flag, shapes);
+  };
+  command.add_option_function<std::vector<std::string>>(flag, parse, help)
+      ->allow_extra_args(false)
+      ->type_name("NAME:1x3x...");
+}
+
+void add_inputs(CLI::App& command, Arguments& arguments) {
+  command.add_option("--input", arguments.inputs, "An input from a .npy, .npz or .pb file")
+      ->allow_extra_args(false)
+      ->type_name("[NAME=]FILE");
+  command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
+  add_shapes(command, "--shapes", arguments.shapes, "The shapes of inputs that are made up");
+}
+
+void add_build(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      add_command(app, "build", "Build a model into an engine file", build_command, arguments);
+  BuildOptions& options = arguments.build;
+  command.add_option("-o,--output", arguments.output, "The engine file to write")
+      ->required()
+      ->type_name("FILE");
+  add_shapes(command, "--shapes", options.shapes, "The only shapes to allow");
+  add_shapes(command, "--min-shapes", options.min_shapes, "The smallest shapes to allow");
+  add_shapes(command, "--opt-shapes", options.opt_shapes, "The usual shapes");
+  add_shapes(command, "--max-shapes", options.max_shapes, "The largest shapes to allow");
+  command
+      .add_option_function<int>(
+          "--max-batch", [&](int size) { options.max_batch = size; },
+          "The largest size to allow on each input's first axis")
+      ->check(CLI::Range(1, INT32_MAX).description(""))
+      ->type_name("N");
+  command.add_option("--precision", options.precision, "fp32")->type_name("NAME");
+  command.add_option("--device", options.device, "cpu")->type_name("NAME");
+  command
+      .add_option_function<std::string>(
+          "--workspace",
+          [&](const std::string& text) {
+            options.workspace = parse_byte_size(text, "--workspace");
+          },
+          "The most memory for a run's intermediate tensors, such as 512M")
+      ->type_name("SIZE");
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_command(app, "bench", "Time a model, on made-up inputs unless given",
+                                  bench_command, arguments);
+  add_inputs(command, arguments);
+  CLI::Option* duration =
+      command.add_option("--duration", arguments.duration_seconds, "How long to time (default: 3)")
+          ->check(CLI::Range(0.0, 86400.0).description(""))
+          ->type_name("SECONDS");
+  command.add_option("--iterations", arguments.iterations, "How many runs to time instead")
+      ->check(CLI::Range(1, 100000000).description(""))
+      ->excludes(duration)
+      ->type_name("N");
+  command.add_flag("--profile", arguments.profile, "Also time each step");
+  command.add_option("--trace", arguments.trace, "Write one run's steps for ui.perfetto.dev")
+      ->type_name("FILE");
+}
+
+void run_command_line(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs ONNX models.", "ferrule");
+  app.set_version_flag("--version", "ferrule " + version());
+  app.require_subcommand(0, 1);
+
+  CLI::App& inspect =
+      add_command(app, "inspect", "Describe a model or an engine", inspect_command, arguments);
+  add_shapes(inspect, "--shapes", arguments.shapes, "The shapes to count FLOPs and list steps for");
+  add_build(app, arguments);
+  CLI::App& run = add_command(app, "run", "Run a model once", run_command, arguments);
+  add_inputs(run, arguments);
+  run.add_option("--output-dir", arguments.output_dir, "Write each output to a file in this folder")
+      ->type_name("FOLDER");
+  add_bench(app, arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError("name a command: inspect, build, run or bench");
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int argc, char** argv) {
+  using namespace ferrule;
+  try {
+    cli::run_command_line(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail(ErrorKind::File, "cannot write to standard output");
+    }
+    return 0;
+  } catch (const cli::UsageError& error) {
+    std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", error.what());
+    return cli::kExitUsage;
+  } catch (const std::bad_alloc&) {
+    std::fputs("error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+  }
+  return cli::kExitFailure;
+}

@@ -1,0 +1,46 @@
+#include "cli/progress.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "engine/access.h"
+
+namespace ferrule::cli {
+
+Progress::Progress() : is_terminal_(isatty(STDERR_FILENO) == 1) {}
+
+Callbacks Progress::callbacks() {
+  return {.notice =
+              [this](const std::string& text) {
+                erase_line();
+                fmt::print(stderr, "notice: {}\n", text);
+              },
+          .progress = [this](const std::string& stage, size_t done,
+                             size_t total) { show(stage, done, total); }};
+}
+
+void Progress::show(const std::string& stage, size_t done, size_t total) {
+  const auto now = std::chrono::steady_clock::now();
+  const auto interval = std::chrono::milliseconds(is_terminal_ ? 100 : 1000);
+  if (now - last_shown_ < interval && (!is_terminal_ || stage == stage_)) return;
+  last_shown_ = now;
+  stage_ = stage;
+  erase_line();
+  fmt::print(stderr, "building: {}{}{}", stage,
+             total == 0 ? "" : fmt::format(" {}/{}", done, total), is_terminal_ ? "" : "\n");
+  has_line_ = is_terminal_;
+}
+
+void Progress::erase_line() {
+  if (has_line_) std::fputs("\r\033[K", stderr);
+  has_line_ = false;
+}
+
+Engine open_engine(engine::Source source, int threads) {
+  Progress progress;
+  return EngineAccess::load(std::move(source),
+                            {.threads = threads, .callbacks = progress.callbacks()});
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "engine/source.h"
+#include "ferrule/engine.h"
+
+namespace ferrule::cli {
+
+/// Shows a build's notices and progress on standard error. A terminal gets one line that is erased
+/// at the end; anything else gets a line a second, so a short build prints nothing.
+class Progress {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() { erase_line(); }
+
+  /// They refer to this object.
+  Callbacks callbacks();
+
+ private:
+  void show(const std::string& stage, size_t done, size_t total);
+  void erase_line();
+
+  bool is_terminal_;
+  bool has_line_ = false;
+  std::string stage_;
+  std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
+};
+
+/// ferrule::load, showing progress.
+Engine open_engine(engine::Source source, int threads);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/convert.h"
+#include "base/data_type.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/json.h"
+#include "cli/progress.h"
+#include "engine/access.h"
+#include "engine/text.h"
+#include "formats/npy/npy.h"
+#include "formats/onnx/values.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// A file name for an output. The model's author chose `name`, so it may lead anywhere as a path.
+/// `taken` is in lower case, since some file systems ignore case.
+std::string safe_file_stem(const std::string& name, std::set<std::string>& taken) {
+  constexpr size_t kLongest = 100;
+  std::string base = name.empty() ? "output" : name.substr(0, kLongest);
+  for (size_t i = 0; i < base.size(); ++i) {
+    const bool is_inner_mark = i > 0 && (base[i] == '.' || base[i] == '-');
+    if (std::isalnum(static_cast<unsigned char>(base[i])) == 0 && !is_inner_mark) base[i] = '_';
+  }
+  std::string stem = base;
+  for (size_t suffix = 2; !taken.insert(lower_case(stem)).second; ++suffix) {
+    stem = fmt::format("{}_{}", base, suffix);
+  }
+  return stem;
+}
+
+/// Writes the outputs and returns their paths.
+std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
+                                                const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorKind::File, "cannot make the folder {}: {}", folder, error.message());
+  std::map<std::string, std::string> paths;
+  std::set<std::string> taken;
+  for (const auto& [name, type] : engine.outputs()) {
+    if (paths.contains(name)) continue;
+    const Value& value = outputs.at(name);
+    const std::string stem = (std::filesystem::path(folder) / safe_file_stem(name, taken)).string();
+    const std::string& path = paths[name] = stem + (value.is_tensor() ? ".npy" : ".pb");
+    if (value.is_tensor()) {
+      npy::save_npy(value.tensor(), path);
+    } else {
+      write_file(path,
+                 bytes_of(onnx::serialize_value({name, value}, engine::shapeless_fact_of(type))));
+    }
+  }
+  return paths;
+}
+
+/// The first `most` elements. A complex number is two of them.
+Json elements_json(Tensor tensor, int64_t most = INT64_MAX) {
+  if (tensor.type() == DataType::Complex64 || tensor.type() == DataType::Complex128) {
+    const DataType part =
+        tensor.type() == DataType::Complex64 ? DataType::Float32 : DataType::Float64;
+    return elements_json(Tensor::view(part, {tensor.size(), 2}, tensor.raw_data()), most);
+  }
+  Json list = Json::array();
+  for (int64_t i = 0; i < std::min(tensor.size(), most); ++i) {
+    if (tensor.type() == DataType::String) {
+      list.emplace_back(tensor.data<std::string>()[i]);
+    } else if (tensor.type() == DataType::Bool) {
+      list.emplace_back(tensor.data<bool>()[i]);
+    } else if (tensor.type() == DataType::UInt64) {
+      list.emplace_back(tensor.data<uint64_t>()[i]);
+    } else if (is_integer(tensor.type())) {
+      list.emplace_back(element_as<int64_t>(tensor, i));
+    } else {
+      list.emplace_back(element_as<double>(tensor, i));
+    }
+  }
+  return list;
+}
+
+Json value_json(const Value& value, bool with_elements) {
+  Json json;
+  if (value.is_tensor()) {
+    json["type"] = to_string(value.tensor().type());
+    json["shape"] = json_of(value.tensor().shape());
+    if (with_elements) json["values"] = elements_json(value.tensor());
+  } else if (value.kind() == Value::Kind::Sequence) {
+    json["type"] = "sequence";
+    Json& items = json["items"] = Json::array();
+    for (const Value& item : value.items()) items.push_back(value_json(item, with_elements));
+  } else if (value.kind() == Value::Kind::Map) {
+    json["type"] = "map";
+    json["keys"] = value_json(value.keys(), with_elements);
+    json["values"] = value_json(value.values(), with_elements);
+  } else {
+    json["type"] = "none";
+  }
+  return json;
+}
+
+std::string statistics_text(const Tensor& tensor) {
+  const Tensor wide = converted(tensor, DataType::Float64);
+  const std::span numbers(wide.data<double>(), wide.size());
+  const auto nans = std::count_if(numbers.begin(), numbers.end(), [](double x) { return x != x; });
+  if (nans > 0) return fmt::format("{} of the {} are NaN", nans, numbers.size());
+  double sum = 0;
+  for (const double number : numbers) sum += number;
+  const auto largest = std::max_element(numbers.begin(), numbers.end());
+  return fmt::format("min {:.6g}, mean {:.6g}, max {:.6g} at {}",
+                     *std::min_element(numbers.begin(), numbers.end()), sum / numbers.size(),
+                     *largest, largest - numbers.begin());
+}
+
+void print_value(const std::string& label, const Value& value, const std::string& indent) {
+  constexpr int64_t kMostShown = 10;
+  if (value.kind() == Value::Kind::None) {
+    fmt::print("{}{}: none\n", indent, label);
+  } else if (value.kind() == Value::Kind::Map) {
+    fmt::print("{}{}: map\n", indent, label);
+    print_value("keys", value.keys(), indent + "  ");
+    print_value("values", value.values(), indent + "  ");
+  } else if (value.kind() == Value::Kind::Sequence) {
+    fmt::print("{}{}: sequence of {}\n", indent, label, value.items().size());
+    for (size_t i = 0; i < std::min<size_t>(value.items().size(), kMostShown); ++i) {
+      print_value(std::to_string(i), value.items()[i], indent + "  ");
+    }
+  } else {
+    const Tensor& tensor = value.tensor();
+    std::string shown;
+    for (const Json& element : elements_json(tensor, kMostShown)) {
+      shown += ' ';
+      shown += element.is_number_float() ? fmt::format("{:.6g}", element.get<double>())
+                                         : json_text(element);
+    }
+    const bool is_cut = tensor.size() > kMostShown;
+    fmt::print("{}{}: {}[{}]\n", indent, label, tensor.type(), tensor.shape());
+    if (tensor.size() > 0) fmt::print("{} {}{}\n", indent, shown, is_cut ? " ..." : "");
+    if (is_cut && (is_floating(tensor.type()) || is_integer(tensor.type()))) {
+      fmt::print("{}  {}\n", indent, statistics_text(tensor));
+    }
+  }
+}
+
+}  // namespace
+
+void run_command(const Arguments& arguments) {
+  if (!arguments.random && !arguments.shapes.empty()) {
+    throw UsageError("--shapes sizes the inputs that --random makes up, so it needs --random");
+  }
+  const Engine engine = open_engine(engine::Source(arguments.model), arguments.threads);
+  if (!arguments.random && arguments.inputs.empty() &&
+      std::any_of(engine.inputs().begin(), engine.inputs().end(),
+                  [](const ValueInfo& input) { return !input.type.optional; })) {
+    throw UsageError("give the model's inputs with --input [NAME=]FILE, or use --random");
+  }
+  const Values inputs = gather_inputs(EngineAccess::core(engine), arguments, arguments.random);
+  Values outputs;
+  run_with_advice(inputs, arguments.random, [&] { outputs = engine.run(inputs); });
+  std::map<std::string, std::string> paths;
+  if (!arguments.output_dir.empty()) paths = save_outputs(engine, outputs, arguments.output_dir);
+
+  Json json;
+  Json& list = json["outputs"] = Json::array();
+  for (const ValueInfo& output : engine.outputs()) {
+    const Value& value = outputs.at(output.name);
+    if (arguments.json) {
+      Json& entry = list.emplace_back(value_json(value, paths.empty()));
+      entry["name"] = output.name;
+      if (!paths.empty()) entry["file"] = paths[output.name];
+    } else {
+      print_value(output.name, value, "");
+      if (!paths.empty()) fmt::print("  saved as {}\n", paths[output.name]);
+    }
+  }
+  if (arguments.json) print_json(json);
+}
+
+}  // namespace ferrule::cli
