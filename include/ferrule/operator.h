@@ -30,7 +30,7 @@ class FERRULE_API NodeAttributes {
 
   explicit NodeAttributes(Map attributes) : attributes_(std::move(attributes)) {}
 
-  bool has(std::string_view name) const { return attributes_.find(name) != attributes_.end(); }
+  bool has(std::string_view name) const { return attributes_.contains(name); }
 
   /// Throws if the attribute is missing or is not a T, which is one of Content's types.
   template <class T>

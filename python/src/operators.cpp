@@ -42,6 +42,7 @@ void run_python(FunctionRef<void()> action) {
     try {
       action();
     } catch (const nb::python_error& error) {
+      // NOLINTNEXTLINE(bugprone-std-exception-baseclass): see Interruption
       if (!error.matches(PyExc_Exception)) throw Interruption{std::current_exception()};
       const nb::object describe =
           nb::module_::import_("ferrule._errors").attr("describe_exception");

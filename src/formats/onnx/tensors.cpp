@@ -88,12 +88,6 @@ uint64_t parse_byte_count(const std::string& key, const std::string& text) {
 }
 
 Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
-  // A few bytes can describe a sparse tensor of any size.
-  constexpr uint64_t kLargestDense = uint64_t{1} << 31;
-  if (element_count(shape) * element_size(values.type()) > kLargestDense) {
-    fail(ErrorKind::Limit, "a sparse tensor of shape {} would take more than 2 GB when dense",
-         shape);
-  }
   const int64_t count = values.size();
   const bool is_flat = indices.shape() == Shape{count};
   require(
@@ -269,6 +263,13 @@ NamedConstant TensorReader::sparse(std::string_view message) {
   }
   try {
     require(result.constant != nullptr, "it is sparse, but has no values");
+    // A few bytes can describe sparse tensors of any size.
+    constexpr uint64_t kMostDenseBytes = uint64_t{1} << 31;
+    densified_bytes_ += element_count(dims) * element_size(result.constant->type());
+    if (densified_bytes_ > kMostDenseBytes) {
+      fail(ErrorKind::Limit, "with its shape {}, sparse tensors would take over 2 GB when dense",
+           Shape(dims));
+    }
     result.constant = ir::make_constant(
         densify(result.constant->tensor(), indices ? indices->tensor() : int64_tensor({}), dims));
   } catch (const Error& error) {

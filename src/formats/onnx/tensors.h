@@ -44,6 +44,7 @@ class TensorReader {
   std::shared_ptr<const void> owner_;
   const ReadOptions& options_;
   ExternalFiles files_;
+  uint64_t densified_bytes_ = 0;
   /// By file and offset, so that what was one constant when written is one again.
   std::map<std::pair<std::string, uint64_t>, ir::ConstantPtr> external_;
 };

@@ -40,7 +40,7 @@ class PaddedAttention : public Composite {
     Variable* value = append_to_cache(add, in.past_value, in.value);
     Variable* bias = bias_of(add, unpadded(add, in.mask, key), blocked_, kScores);
     if (is_causal_) {
-      Variable* seen = within_reach(add, in.query, key, causal_offset(add, in), {.right = 0});
+      Variable* seen = causal_mask(add, in, key);
       bias = add("Where", {seen, bias == nullptr ? add.scalar(0, kScores) : bias,
                            add.scalar(-FLT_MAX, kScores)});
     }
@@ -53,13 +53,15 @@ class PaddedAttention : public Composite {
   }
 
  private:
-  /// Queries follow the past, except that a single one sees every key.
-  static Variable* causal_offset(Builder& add, const Operands& in) {
+  /// Queries follow the past. The last one sees every key, even where there are more new keys than
+  /// queries, so a single query is never masked.
+  static Variable* causal_mask(Builder& add, const Operands& in, Variable* key) {
     Variable* past = in.past_key == nullptr ? nullptr : size_of(add, in.past_key, 2);
-    if (same(dims_of(in.query)[2], dims_of(in.key)[2])) return past;
-    Variable* is_single = add("Equal", {size_of(add, in.query, 2), add.scalar(1, DataType::Int64)});
-    return combine(add, "Add", past,
-                   add("Mul", {add.cast(is_single, DataType::Int64), size_of(add, in.key, 2)}));
+    Variable* seen = within_reach(add, in.query, key, past, {.right = 0});
+    if (same(dims_of(in.query)[2], dims_of(in.key)[2])) return seen;
+    Variable* last = add("Sub", {size_of(add, in.query, 2), add.scalar(1, DataType::Int64)});
+    return add("Or",
+               {seen, unsqueeze(add, add("Equal", {positions_of(add, in.query), last}), {1})});
   }
 
   /// Which keys are not padding; null if none is.

@@ -54,7 +54,9 @@ class EinsumSteps {
   Operand take_diagonals(Operand x) {
     for (int64_t second = 0; second < std::ssize(x.labels); ++second) {
       const int64_t first = x.axis(x.labels[second]);
-      if (first != second) return take_diagonals(take_diagonal(x, first, second));
+      if (first == second) continue;
+      x = take_diagonal(x, first, second);
+      second = 0;  // The axes have moved.
     }
     return x;
   }

@@ -208,8 +208,7 @@ class GatherBlockQuantized final : public Operator {
     std::array<uint8_t, 256> codes{};
     std::array<float, 256> values{};
     std::iota(codes.begin(), codes.end(), 0);
-    convert(codes.data(), data.type(), values.data(), DataType::Float32,
-            1 << bit_width(data.type()));
+    convert(codes.data(), data.type(), values.data(), DataType::Float32, std::ssize(codes));
 
     const auto* bytes = static_cast<const uint8_t*>(data.raw_data());
     const auto* indices = call.read<int64_t>(kIndices);
