@@ -1,8 +1,5 @@
 #include "cpu/backend.h"
 
-#include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <unordered_map>
 
 #include "cpu/lowering.h"
@@ -85,21 +82,7 @@ std::vector<std::string> available_instruction_sets() {
 }
 
 std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap) {
-  constexpr std::array<std::string_view, 3> kBestFirst{"avx512", "avx2", "baseline"};
-  const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
-  if (cap.empty() && from_environment != nullptr) cap = from_environment;
-  const auto* allowed =
-      cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
-  require(allowed != kBestFirst.end(),
-          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avx2 or baseline",
-          cap);
-  for (const Kernels* kernels : available_kernels()) {
-    if (std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
-      return std::make_shared<CpuBackend>(*kernels);
-    }
-  }
-  fail(ErrorKind::Unsupported,
-       "this CPU lacks SSSE3, which Ferrule needs. In a virtual machine, choose a newer CPU model");
+  return std::make_shared<CpuBackend>(choose_kernels(cap));
 }
 
 }  // namespace ferrule::cpu

@@ -16,4 +16,8 @@ std::vector<std::string> available_instruction_sets();
 /// read from the environment's FERRULE_ISA, at each call. Throws for a name that is not known.
 std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap = {});
 
+/// The float32 operations a second that so many threads reach, on the instruction set that
+/// make_backend() picks, when all they do is multiply and add. It takes about a fifth of a second.
+double measure_peak_flops(int threads);
+
 }  // namespace ferrule::cpu

@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+
+#include "base/check.h"
 
 namespace ferrule::cpu {
 
@@ -27,6 +30,24 @@ std::vector<const Kernels*> available_kernels() {
 #endif
   kernels.push_back(&baseline::kKernels);
   return kernels;
+}
+
+const Kernels& choose_kernels(std::string_view cap) {
+  constexpr std::array<std::string_view, 3> kBestFirst{"avx512", "avx2", "baseline"};
+  const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
+  if (cap.empty() && from_environment != nullptr) cap = from_environment;
+  const auto* allowed =
+      cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
+  require(allowed != kBestFirst.end(),
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avx2 or baseline",
+          cap);
+  for (const Kernels* kernels : available_kernels()) {
+    if (std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
+      return *kernels;
+    }
+  }
+  fail(ErrorKind::Unsupported,
+       "this CPU lacks SSSE3, which Ferrule needs. In a virtual machine, choose a newer CPU model");
 }
 
 int64_t level2_cache_bytes() {

@@ -4,7 +4,8 @@
 #include <iterator>
 
 namespace ferrule::ir {
-namespace {
+// Not anonymous, as Dim::Expression is made of these.
+inline namespace polynomial {
 
 struct Atom {
   std::string name;
@@ -30,7 +31,7 @@ constexpr size_t kMostTerms = 16;
 constexpr size_t kMostFactors = 8;
 constexpr size_t kLongestName = 256;
 
-}  // namespace
+}  // namespace polynomial
 
 struct Dim::Expression {
   Terms terms;  ///< Sorted by factors, which are distinct; no coefficient is zero.

@@ -131,6 +131,9 @@ struct Kernels {
                int64_t columns);
   void (*transpose)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                     int64_t columns);
+
+  /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them all.
+  float (*multiply_and_add)(float factor, int64_t count);
 };
 
 namespace baseline {

@@ -23,6 +23,7 @@ constinit const Kernels kKernels{
     .sum = sum,
     .copy = copy,
     .transpose = transpose,
+    .multiply_and_add = multiply_and_add,
 };
 
 }  // namespace ferrule::cpu::FERRULE_TARGET
