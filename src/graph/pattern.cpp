@@ -114,7 +114,13 @@ Variable* Match::operator[](const Pattern& part) const {
 double Match::number(const Pattern& part) const { return scalar_of((*this)[part]).value_or(NAN); }
 
 bool Match::solve(std::vector<Goal> goals, const std::function<bool(const Match&)>& accept) {
-  if (goals.empty()) return is_sealed() && accept(*this);
+  const auto holds = [](const Goal& goal) {
+    return !goal.rule->condition || goal.rule->condition(*goal.variable);
+  };
+  // The conditions of where() come last, so that they can rely on the structure.
+  if (goals.empty()) {
+    return std::all_of(bound_.rbegin(), bound_.rend(), holds) && is_sealed() && accept(*this);
+  }
   const Goal goal = goals.back();
   goals.pop_back();
   if (goal.variable == nullptr) return false;
@@ -123,7 +129,7 @@ bool Match::solve(std::vector<Goal> goals, const std::function<bool(const Match&
       return earlier.variable == goal.variable && solve(std::move(goals), accept);
     }
   }
-  if (goal.rule->condition && !goal.rule->condition(*goal.variable)) return false;
+  if (goal.rule->kind == Pattern::Rule::Kind::Leaf && !holds(goal)) return false;
   bound_.push_back(goal);
   if (expand(goal, std::move(goals), accept)) return true;
   bound_.pop_back();

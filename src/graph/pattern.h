@@ -29,7 +29,7 @@ class Pattern {
   /// The same, with whatever inputs follow these.
   static Pattern op_starting(std::string_view op_type, std::vector<Pattern> inputs);
 
-  /// This pattern, where `condition` holds for the variable.
+  /// This pattern, where `condition` holds for a variable that has matched it.
   Pattern where(std::function<bool(const Variable&)> condition) const;
 
   /// Either of the two, the first if it can be.
