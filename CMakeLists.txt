@@ -16,8 +16,14 @@ include(cmake/Layer.cmake)
 include(cmake/VectorKernels.cmake)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
+
+if(FERRULE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(FERRULE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

@@ -51,6 +51,9 @@ foreach(script ${scripts})
   get_filename_component(name ${script} NAME)
   file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
 endforeach()
+# The command comes with the package: `python -m ferrule` starts it.
+add_dependencies(ferrule_python ferrule_cli)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/ferrule ${package}/ferrule SYMBOLIC)
 
 if(FERRULE_BUILD_TESTS)
   # The tests' oracle. It has its own copy of the operators, which the library does not export.
@@ -63,5 +66,5 @@ if(FERRULE_BUILD_TESTS)
 endif()
 
 if(SKBUILD)
-  install(TARGETS ferrule_python ferrule LIBRARY DESTINATION ferrule COMPONENT python NAMELINK_SKIP)
+  install(TARGETS ferrule_python ferrule ferrule_cli DESTINATION ferrule COMPONENT python)
 endif()

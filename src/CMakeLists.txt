@@ -22,8 +22,7 @@ get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 add_library(ferrule SHARED)
 add_library(ferrule::ferrule ALIAS ferrule)
 target_link_libraries(ferrule PRIVATE ${layers})
-target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                          $<INSTALL_INTERFACE:include>)
+target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(ferrule PUBLIC cxx_std_20)
 
 add_subdirectory(cli)

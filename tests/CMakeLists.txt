@@ -25,9 +25,5 @@ target_link_libraries(
                               ferrule_passes nlohmann_json::nlohmann_json)
 ferrule_unity(ferrule_conformance)
 
-if(FERRULE_PYTHON)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python)
-endif()
-
 # The benchmarks' helper, which like the tests is only for developers.
 add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench)

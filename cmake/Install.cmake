@@ -1,0 +1,22 @@
+# What `cmake --install` puts in place: the library, its headers, the command, and the files that
+# find_package(ferrule) reads. python/CMakeLists.txt lays out the wheel instead.
+if(SKBUILD)
+  return()
+endif()
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+# Releases are compatible in source only, so each has a library name of its own.
+set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION})
+
+install(TARGETS ferrule EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS ferrule_cli)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ferrule TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+# The headers need only the standard library, so the exported target is the whole package.
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ferrule)
+set(version_file ${PROJECT_BINARY_DIR}/ferruleConfigVersion.cmake)
+write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion)
+install(EXPORT ferrule NAMESPACE ferrule:: FILE ferruleConfig.cmake DESTINATION ${package_folder})
+install(FILES ${version_file} DESTINATION ${package_folder})

@@ -1,0 +1,11 @@
+# Builds with Ferrule's tests, or alone against an installed Ferrule:
+#   cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=PREFIX
+cmake_minimum_required(VERSION 3.22)
+project(ferrule_examples LANGUAGES CXX)
+
+if(NOT TARGET ferrule::ferrule)
+  find_package(ferrule 0.1 REQUIRED)
+endif()
+
+add_executable(classify classify.cpp)
+target_link_libraries(classify PRIVATE ferrule::ferrule)
