@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
+#include "cpu/backend.h"
 #include "engine/access.h"
 #include "engine/text.h"
 
@@ -29,6 +30,12 @@ struct Measurement {
   std::vector<double> latencies;
   size_t workspace_bytes = 0;
   size_t peak_resident_bytes = 0;
+
+  struct Profile {
+    Steps steps;
+    double peak_flops = 0;
+  };
+  std::optional<Profile> profile;
 
   double percentile(double percent) const {
     const auto rank = static_cast<size_t>(std::ceil(percent / 100 * latencies.size()));
@@ -99,6 +106,10 @@ void print_measurement(const Measurement& measured) {
   line("memory", fmt::format("{} of workspace; the process peaked at {}",
                              engine::format_bytes(measured.workspace_bytes),
                              engine::format_bytes(measured.peak_resident_bytes)));
+  if (!measured.profile) return;
+  const auto& [steps, peak] = *measured.profile;
+  line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));
+  print_profile(steps, peak);
 }
 
 Json measurement_json(const Measurement& measured) {
@@ -117,6 +128,16 @@ Json measurement_json(const Measurement& measured) {
   json["runs_per_second"] = 1000 / measured.mean();
   json["workspace_bytes"] = measured.workspace_bytes;
   json["peak_resident_bytes"] = measured.peak_resident_bytes;
+  if (!measured.profile) return json;
+  const auto& [steps, peak] = *measured.profile;
+  json["peak_flops_per_second"] = peak;
+  Json& list = json["steps"] = Json::array();
+  for (const runtime::StepReport& step : steps) {
+    Json& entry = list.emplace_back(json_of(step));
+    const std::optional<double> share = share_of_peak(step.flops, step.duration, peak);
+    entry["ms"] = milliseconds(step.duration);
+    entry["share_of_peak"] = share ? Json(*share) : Json();
+  }
   return json;
 }
 
@@ -145,24 +166,20 @@ void bench_command(const Arguments& arguments) {
   measured.workspace_bytes = runner.held_bytes();
   measured.peak_resident_bytes = peak_resident_bytes();
 
-  constexpr size_t kMostProfiledRuns = 51;
-  Steps steps;
-  if (arguments.profile) {
-    steps = median_profile(runner, std::min(measured.latencies.size(), kMostProfiledRuns));
-  }
   if (!arguments.trace.empty()) write_trace(runner.profile(), arguments.trace);
+  if (arguments.profile) {
+    constexpr size_t kMostProfiledRuns = 51;
+    // The peak comes last, since a CPU may slow its clock for a while after such a load.
+    measured.profile = Measurement::Profile{
+        median_profile(runner, std::min(measured.latencies.size(), kMostProfiledRuns)),
+        cpu::measure_peak_flops(engine.threads())};
+  }
 
-  if (!arguments.json) {
+  if (arguments.json) {
+    print_json(measurement_json(measured));
+  } else {
     print_measurement(measured);
-    if (arguments.profile) print_steps(steps, true);
-    return;
   }
-  Json json = measurement_json(measured);
-  if (arguments.profile) json["steps"] = Json::array();
-  for (const runtime::StepReport& step : steps) {
-    json["steps"].emplace_back(json_of(step))["ms"] = milliseconds(step.duration);
-  }
-  print_json(json);
 }
 
 }  // namespace ferrule::cli

@@ -179,7 +179,7 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   print_metadata(engine.metadata());
   fmt::print("{}", to_string(report));
   print_line("work", work.text());
-  if (!plan.steps.empty()) print_steps(plan.steps, false);
+  if (!plan.steps.empty()) print_steps(plan.steps);
 }
 
 }  // namespace

@@ -114,8 +114,9 @@ void run_command_line(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
-  if (app.get_subcommands().empty())
+  if (app.get_subcommands().empty()) {
     throw UsageError("name a command: inspect, build, run or bench");
+  }
 }
 
 }  // namespace

@@ -22,20 +22,60 @@ std::string step_shapes(const runtime::StepReport& step) {
   return text + " -> " + (step.outputs.empty() ? "" : shape_text(step.outputs[0]));
 }
 
+bool is_on_reference_kernel(const runtime::StepReport& step) { return step.kernel == "reference"; }
+
 std::string marked_kernel(const runtime::StepReport& step) {
-  return step.kernel == "reference" ? "reference*" : step.kernel;
+  return step.kernel + (is_on_reference_kernel(step) ? "*" : "");
 }
 
-/// Milliseconds, share of the whole and GFLOP/s.
-std::string timing_columns(Duration duration, Duration whole, double flops) {
-  const double ms = milliseconds(duration);
-  return fmt::format("{:9.3f} {:5.1f} {:>8}", ms, 100 * ms / std::max(milliseconds(whole), 1e-9),
-                     flops > 0 && ms > 0 ? fmt::format("{:.1f}", flops / ms / 1e6) : "");
+/// What a step's time is set against.
+struct Timing {
+  static constexpr std::string_view kHeads = "       ms % time  GFLOP/s % peak";
+
+  Duration whole{};
+  double peak = 0;
+
+  std::string columns(Duration duration, double flops) const {
+    const double ms = milliseconds(duration);
+    const std::optional<double> share = share_of_peak(flops, duration, peak);
+    return fmt::format(
+        "{:9.3f} {:6.1f} {:15}", ms, 100 * ms / std::max(milliseconds(whole), 1e-9),
+        share ? fmt::format("{:8.1f} {:6.1f}", *share * peak / 1e9, 100 * *share) : "");
+  }
+};
+
+void print_step_table(const Steps& steps, std::string_view heads,
+                      FunctionRef<std::string(const runtime::StepReport&)> figures_of) {
+  size_t operator_width = 8;
+  size_t kernel_width = 6;
+  size_t shapes_width = 6;
+  for (const runtime::StepReport& step : steps) {
+    operator_width = std::max(operator_width, step.node->op_type.size());
+    kernel_width = std::max(kernel_width, marked_kernel(step).size());
+    shapes_width = std::max(shapes_width, step_shapes(step).size());
+  }
+  const auto print_row = [&](std::string_view number, std::string_view figures,
+                             std::string_view op_type, std::string_view kernel,
+                             std::string_view shapes, std::string_view name) {
+    fmt::print("{:>5} {:>9}  {:{}}  {:{}}  {:{}}  {}\n", number, figures, op_type, operator_width,
+               kernel, kernel_width, shapes, shapes_width, name);
+  };
+  fmt::print("\n");
+  print_row("step", heads, "operator", "kernel", "shapes", "node");
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const runtime::StepReport& step = steps[i];
+    print_row(std::to_string(i), figures_of(step), step.node->op_type, marked_kernel(step),
+              step_shapes(step), step.node->name);
+  }
 }
 
-constexpr std::string_view kTimingHeads = "       ms     %  GFLOP/s";
+void print_footnote(const Steps& steps) {
+  if (std::any_of(steps.begin(), steps.end(), is_on_reference_kernel)) {
+    fmt::print("\n* The step has no fast kernel, and runs on the plain one.\n");
+  }
+}
 
-void print_kernel_summary(const Steps& steps, Duration whole) {
+void print_kernel_summary(const Steps& steps, const Timing& timing) {
   struct Total {
     Duration duration{};
     double flops = 0;
@@ -48,13 +88,12 @@ void print_kernel_summary(const Steps& steps, Duration whole) {
   }
   std::multimap<Duration, std::string, std::greater<>> lines;
   for (const auto& [name, total] : totals) {
-    lines.emplace(total.duration,
-                  fmt::format("{:5} {}  {}\n", total.count,
-                              timing_columns(total.duration, whole, total.flops), name));
+    lines.emplace(total.duration, fmt::format("{:5} {}  {}\n", total.count,
+                                              timing.columns(total.duration, total.flops), name));
   }
-  fmt::print("\nsteps {}  kernel\n", kTimingHeads);
+  fmt::print("\nsteps {}  kernel\n", Timing::kHeads);
   for (const auto& [duration, line] : lines) fmt::print("{}", line);
-  fmt::print("{:5} {}  in all\n", steps.size(), timing_columns(whole, whole, total_flops(steps)));
+  fmt::print("{:5} {}  in all\n", steps.size(), timing.columns(timing.whole, total_flops(steps)));
 }
 
 }  // namespace
@@ -87,36 +126,26 @@ Steps median_profile(engine::Runner& runner, size_t runs) {
   return steps;
 }
 
-void print_steps(const Steps& steps, bool are_timed) {
-  Duration whole{};
-  size_t operator_width = 8;
-  size_t kernel_width = 6;
-  size_t shapes_width = 6;
-  bool has_reference = false;
-  for (const runtime::StepReport& step : steps) {
-    whole += step.duration;
-    operator_width = std::max(operator_width, step.node->op_type.size());
-    kernel_width = std::max(kernel_width, marked_kernel(step).size());
-    shapes_width = std::max(shapes_width, step_shapes(step).size());
-    has_reference |= step.kernel == "reference";
-  }
-  const auto print_row = [&](std::string_view number, std::string_view figures,
-                             std::string_view op_type, std::string_view kernel,
-                             std::string_view shapes, std::string_view name) {
-    fmt::print("{:>5} {:>9}  {:{}}  {:{}}  {:{}}  {}\n", number, figures, op_type, operator_width,
-               kernel, kernel_width, shapes, shapes_width, name);
-  };
-  fmt::print("\n");
-  print_row("step", are_timed ? kTimingHeads : "MFLOP", "operator", "kernel", "shapes", "node");
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const runtime::StepReport& step = steps[i];
-    const std::string work = step.flops > 0 ? fmt::format("{:.2f}", step.flops / 1e6) : "";
-    print_row(std::to_string(i),
-              are_timed ? timing_columns(step.duration, whole, step.flops) : work,
-              step.node->op_type, marked_kernel(step), step_shapes(step), step.node->name);
-  }
-  if (are_timed) print_kernel_summary(steps, whole);
-  if (has_reference) fmt::print("\n* The step has no fast kernel, and runs on the plain one.\n");
+std::optional<double> share_of_peak(double flops, Duration duration, double peak) {
+  if (flops <= 0 || duration <= Duration::zero()) return std::nullopt;
+  return flops / std::chrono::duration<double>(duration).count() / peak;
+}
+
+void print_steps(const Steps& steps) {
+  print_step_table(steps, "MFLOP", [](const runtime::StepReport& step) {
+    return step.flops > 0 ? fmt::format("{:.2f}", step.flops / 1e6) : "";
+  });
+  print_footnote(steps);
+}
+
+void print_profile(const Steps& steps, double peak) {
+  Timing timing{.peak = peak};
+  for (const runtime::StepReport& step : steps) timing.whole += step.duration;
+  print_step_table(steps, Timing::kHeads, [&](const runtime::StepReport& step) {
+    return timing.columns(step.duration, step.flops);
+  });
+  print_kernel_summary(steps, timing);
+  print_footnote(steps);
 }
 
 void write_trace(const Steps& steps, const std::string& path) {
