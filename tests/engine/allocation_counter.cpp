@@ -1,0 +1,51 @@
+// Replaces operator new for the whole test program. The forms for arrays call these.
+#include "engine/allocation_counter.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+std::atomic<size_t> allocations_so_far;
+
+void* counted_or_null(size_t size, std::align_val_t alignment) {
+  ++allocations_so_far;
+  void* memory = nullptr;
+  const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
+  return posix_memalign(&memory, boundary, std::max<size_t>(size, 1)) == 0 ? memory : nullptr;
+}
+
+void* counted(size_t size, std::align_val_t alignment) {
+  void* memory = counted_or_null(size, alignment);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+// Where it is inlined, GCC takes this for a mismatch of new and free.
+[[gnu::noinline]] void give_back(void* memory) { std::free(memory); }
+
+}  // namespace
+
+size_t ferrule::testing::count_allocations(FunctionRef<void()> action) {
+  const size_t before = allocations_so_far;
+  action();
+  return allocations_so_far - before;
+}
+
+void* operator new(size_t size) { return counted(size, {}); }
+void* operator new(size_t size, std::align_val_t alignment) { return counted(size, alignment); }
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return counted_or_null(size, {});
+}
+void* operator new(size_t size, std::align_val_t alignment,
+                   const std::nothrow_t& /*tag*/) noexcept {
+  return counted_or_null(size, alignment);
+}
+void operator delete(void* memory) noexcept { give_back(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { give_back(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { give_back(memory); }
+void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  give_back(memory);
+}
