@@ -1,9 +1,10 @@
 import re
+import subprocess
 
 import onnx
 import operators_page
 import pytest
-from locations import ROOT
+from locations import BUILD, ROOT
 from support import parse
 
 
@@ -25,3 +26,32 @@ def test_the_examples_run(page, node, tmp_path, monkeypatch):
         names,
     )
     assert names["y"].shape[1] == 3
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_page_of_commands_has_every_flag(cli):
+    page = (ROOT / "docs/command-line.md").read_text()
+    flags = set()
+    for name in ("inspect", "build", "run", "bench"):
+        flags.update(re.findall(r"--[a-z-]+", output_of(cli, name, "--help")))
+    assert flags == set(re.findall(r"--[a-z][a-z-]+", page)) - {"--version"}
+
+
+def test_the_cpp_example_builds_and_runs_against_an_installed_copy(tmp_path):
+    output_of("cmake", "--install", BUILD, "--prefix", tmp_path / "first")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved")
+    build = tmp_path / "build"
+    output_of(
+        "cmake", "-GNinja", "-S", ROOT / "examples", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+    output_of("cmake", "--build", build)
+
+    model, engine = tmp_path / "model.onnx", tmp_path / "model.engine"
+    onnx.save(parse("g (float[N, 3] x) => (y) { y = Neg(x) }"), model)
+    output_of(prefix / "bin/ferrule", "build", model, "-o", engine)
+    assert output_of(build / "classify", engine, input="3 1 2\n5 6 4\n") == "1\n2\n"
