@@ -16,6 +16,22 @@ foreach(folder base image graph formats ops passes runtime cpu engine)
   endif()
 endforeach()
 
+# These only build graphs, and optimising that would take longer than running it.
+foreach(program passes_test runtime_test cpu_test)
+  if(TARGET ${program})
+    target_compile_options(${program} PRIVATE -O0)
+  endif()
+endforeach()
+
+foreach(name avx2 avx512)
+  if(TARGET ferrule_kernels_${name})
+    add_test(NAME ${name}_symbols
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAMESPACE=${name}
+                     "-DOBJECTS=$<TARGET_OBJECTS:ferrule_kernels_${name}>" -P
+                     ${CMAKE_CURRENT_SOURCE_DIR}/cpu/check_symbols.cmake)
+  endif()
+endforeach()
+
 # Runs folders in the layout of ONNX's backend tests on the plain interpreter.
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(ferrule_conformance ${conformance_sources})

@@ -1,0 +1,164 @@
+#include <cfloat>
+#include <cmath>
+#include <numbers>
+
+#include "activations.h"
+#include "cpu/backend.h"
+
+namespace ferrule::testing {
+namespace {
+
+TEST(Activation, CoversEveryRemainder) {
+  for (const ActivationCase& activation : every_activation()) {
+    SCOPED_TRACE(activation.op_type);
+    TestGraph g;
+    g.outputs({activation(g, g.input({Dim::symbol("n")}))});
+    for (const int64_t count : {1, 3, 7, 15, 16, 17, 63, 64, 85, 30001}) {
+      Tensor x = random_tensor({count}, count, -5, 5);
+      x.data<float>()[0] = 2;  // Gives the error bound a scale.
+      expect_kernel("activation", g, {{x}, 1e-6});
+    }
+    expect_same_answer(g, {{random_tensor({0}, 1)}});
+  }
+}
+
+TEST(Activation, TreatsExtremesAsTheReferenceDoes) {
+  for (const ActivationCase& activation : every_activation()) {
+    TestGraph g;
+    g.outputs({activation(g, g.input({2}))});
+    for (const float x : {NAN, INFINITY, -INFINITY, 0.0F, -0.0F, 1e30F, -1e30F, 200.0F, -200.0F}) {
+      SCOPED_TRACE(fmt::format("{} of {}", activation.op_type, x));
+      // The second element gives the error bound a scale.
+      expect_kernel("activation", g, {{Tensor::from<float>({2}, {x, 1})}, 1e-6});
+    }
+  }
+}
+
+/// What maths.h promises: an error of at most absolute + (relative + growth * |x|) * |exact|.
+struct StatedBound {
+  ActivationCase activation;
+  double (*exact)(double);
+  float low;
+  float high;
+  double absolute;
+  double relative;
+  double growth = 0;
+};
+
+/// Points all over [low, high], more of them in [-6, 6], and some of every small magnitude.
+Tensor sample_points(float low, float high) {
+  constexpr int kEach = 20000;
+  std::vector<float> points;
+  for (int i = 0; i <= kEach; ++i) {
+    const double part = static_cast<double>(i) / kEach;
+    points.push_back(static_cast<float>(low + (high - low) * part));
+    points.push_back(static_cast<float>(12 * part - 6));
+    points.push_back(static_cast<float>(std::exp2(-100 * part) * (i % 2 == 0 ? 1 : -1)));
+  }
+  return Tensor::from({std::ssize(points)}, points);
+}
+
+void expect_within(const StatedBound& bound, const Tensor& x, const Tensor& y, int64_t step = 1) {
+  double worst = 0;
+  double worst_at = 0;
+  for (int64_t i = 0; i < x.size(); i += step) {
+    const double at = x.data<float>()[i];
+    const double exact = bound.exact(at);
+    const double allowed =
+        bound.absolute + (bound.relative + bound.growth * std::abs(at)) * std::abs(exact);
+    const double error = std::abs(y.data<float>()[i] - exact);
+    const double share = std::isnan(error) ? INFINITY : error == 0 ? 0 : error / allowed;
+    if (share > worst) {
+      worst = share;
+      worst_at = at;
+    }
+  }
+  EXPECT_LE(worst, 1) << bound.activation.op_type << " passes its bound at " << worst_at;
+}
+
+double exact_sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double exact_gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
+double exact_gelu_tanh(double x) {
+  return x * exact_sigmoid(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+}
+
+TEST(Activation, KeepsTheStatedErrorBounds) {
+  const std::vector<StatedBound> bounds{
+      {{"Exp"}, [](double x) { return std::exp(x); }, -110, 88.72F, FLT_TRUE_MIN, 3e-7},
+      {{"Sigmoid"}, exact_sigmoid, -87, 100, 0, 4e-7, 1e-7},
+      {{"Tanh"}, [](double x) { return std::tanh(x); }, -50, 50, 0, 5e-7},
+      {{"Erf"}, [](double x) { return std::erf(x); }, -10, 10, 0, 5e-7},
+      {{"Gelu"}, exact_gelu, -20, 20, 1e-7, 3e-7},
+      {{"Gelu", {{"approximate", std::string("tanh")}}}, exact_gelu_tanh, -20, 20, 1e-7, 5e-7},
+  };
+  for (const StatedBound& bound : bounds) {
+    const std::vector<Value> x{sample_points(bound.low, bound.high)};
+    TestGraph g;
+    g.outputs({bound.activation(g, g.input({x[0].tensor().size()}))});
+    for (const std::string& set : cpu::available_instruction_sets()) {
+      SCOPED_TRACE(set);
+      expect_within(bound, x[0].tensor(), CompiledGraph(g, set).run(x)[0].tensor());
+    }
+  }
+}
+
+// Beside a zero, a score below -20 leaves the sum at 1, so its weight is the bare exponential.
+TEST(Softmax, KeepsTheStatedBoundOfItsExponential) {
+  constexpr int64_t kRows = 20000;
+  const StatedBound bound{{"Softmax"}, exact_sigmoid, -87, -20, 0, 3e-7, 1e-7};
+  std::vector<Value> x{random_tensor({kRows, 2}, 1, bound.low, bound.high)};
+  for (int64_t row = 0; row < kRows; ++row) x[0].tensor().data<float>()[2 * row + 1] = 0;
+  TestGraph g;
+  g.outputs({g("Softmax", {g.input({kRows, 2})})});
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    SCOPED_TRACE(set);
+    expect_within(bound, x[0].tensor(), CompiledGraph(g, set).run(x)[0].tensor(), 2);
+  }
+}
+
+TEST(Binary, CoversEveryPatternOfBroadcasting) {
+  // Each axis is whole in both operands, or 1 in one of them.
+  for (const Shape& whole : {Shape{2, 3, 4, 19}, Shape{3, 11, 23, 37}}) {
+    for (int pattern = 0; pattern < 81; ++pattern) {
+      Shape a = whole;
+      Shape b = whole;
+      for (int axis = 0, rest = pattern; axis < 4; ++axis, rest /= 3) {
+        if (rest % 3 != 0) (rest % 3 == 1 ? a : b)[axis] = 1;
+      }
+      SCOPED_TRACE(fmt::format("{} less {}", a, b));
+      TestGraph g;
+      g.outputs({g("Sub", {g.input(ir::to_dims(a)), g.input(ir::to_dims(b))})});
+      expect_kernel("binary", g, {.tolerance = 0});
+    }
+  }
+}
+
+TEST(Binary, IsExactForEachOperator) {
+  const std::vector<std::pair<Shape, Shape>> cases{
+      {{}, {}},          {{1}, {1}},    {{67}, {}},           {{211}, {211}},
+      {{5, 33}, {33}},   {{5, 3}, {3}}, {{2, 5, 17}, {5, 1}}, {{2, 5, 1}, {1, 1, 1}},
+      {{20001}, {20001}}};
+  for (const char* op_type : {"Add", "Sum", "Sub", "Mul", "Div", "Min", "Max", "PRelu"}) {
+    for (const auto& [a, b] : cases) {
+      SCOPED_TRACE(fmt::format("{} of {} and {}", op_type, a, b));
+      TestGraph g;
+      g.outputs({g(op_type, {g.input(ir::to_dims(a)), g.input(ir::to_dims(b))})});
+      expect_kernel("binary", g, {.tolerance = 0});
+      expect_kernel("binary", g, {{with_non_finite(a, 2), with_non_finite(b, 5)}, 0});
+    }
+  }
+}
+
+TEST(Binary, LeavesOtherCasesRight) {
+  TestGraph g;
+  Variable* x = g.input({2, 3, 3});
+  const ir::Node* old =
+      g.add({"Add", "", 6, "", {{"broadcast", 1}, {"axis", 1}}}, {x, g.input({3})});
+  g.outputs({old->output(), g("Max", {x}), g("Sum", {x, x, g.input({3})}),
+             g("Mul", {g.input({0, 3}), g.input({3})}),
+             g("Pow", {x, g.scalar(3, DataType::Float32)})});
+  expect_same_answer(g);
+}
+
+}  // namespace
+}  // namespace ferrule::testing
