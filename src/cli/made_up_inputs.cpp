@@ -18,6 +18,11 @@ bool mentions(std::string_view name, std::string_view word) {
 /// One item of a batch: a picture of 224 by 224 in three channels, or 128 of anything else.
 int64_t guess_size(const std::vector<Axis>& axes, size_t index) {
   if (index == 0 || mentions(axes[index].name, "batch")) return 1;
+  // A recurrent state is layers x batch x features.
+  if (axes.size() == 3 && index == 1 && axes[0].size > 1 && axes[2].size &&
+      axes[1].name.empty()) {
+    return 1;
+  }
   if (axes.size() != 4) return 128;
   const bool is_channels_last = !axes[1].size && axes[3].size;
   return index == 1 && !is_channels_last ? 3 : 224;

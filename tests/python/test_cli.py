@@ -210,6 +210,21 @@ def test_makes_up_the_same_inputs_each_time(command):
     assert only_output(command.json("run pair.onnx --random --input a=x.npy")).shape == X.shape
 
 
+@pytest.mark.parametrize(
+    ("declared", "shape"),
+    [
+        ("N, 3, H, W", [1, 3, 224, 224]),
+        ("?, ?, ?, 3", [1, 224, 224, 3]),
+        ("batch, length", [1, 128]),
+        ("1, ?, 8", [1, 128, 8]),
+        ("2, ?, 8", [2, 1, 8]),
+    ],
+)
+def test_guesses_free_sizes(command, declared, shape):
+    onnx.save(parse(f"g (float[{declared}] x) => (y) {{ y = Neg(x) }}"), "free.onnx")
+    assert command.json("inspect free.onnx")["shapes"] == {"x": shape}
+
+
 def test_writes_outputs_inside_the_folder_whatever_their_names(command):
     names = ["y", "Y", "../../up", "/root:0"]
     nodes = [helper.make_node("Sum", ["x"] * (i + 1), [name]) for i, name in enumerate(names)]
