@@ -18,11 +18,16 @@ list(JOIN hashed "\n" hashed_lines)
 set(hashed_list ${CMAKE_CURRENT_BINARY_DIR}/hashed_sources.txt)
 set(identity ${CMAKE_CURRENT_BINARY_DIR}/build_identity.cpp)
 set(identity_script ${PROJECT_SOURCE_DIR}/cmake/BuildIdentity.cmake)
-file(GENERATE OUTPUT ${hashed_list} CONTENT "${hashed_lines}\n")
+set(write_identity ${CMAKE_COMMAND} -DLIST=${hashed_list} -DRELEASE=${PROJECT_VERSION}
+                   -DOUTPUT=${identity} -P ${identity_script})
+file(CONFIGURE OUTPUT ${hashed_list} CONTENT "@hashed_lines@\n" @ONLY)
+if(NOT EXISTS ${identity})
+  # For tools that read compile_commands.json without a build, as the linter does.
+  execute_process(COMMAND ${write_identity} COMMAND_ERROR_IS_FATAL ANY)
+endif()
 add_custom_command(
   OUTPUT ${identity}
-  COMMAND ${CMAKE_COMMAND} -DLIST=${hashed_list} -DRELEASE=${PROJECT_VERSION} -DOUTPUT=${identity}
-          -P ${identity_script}
+  COMMAND ${write_identity}
   DEPENDS ${hashed} ${hashed_list} ${identity_script}
   COMMENT "Hashing the library's sources"
   VERBATIM)
