@@ -64,8 +64,8 @@ void parse_shapes(std::string_view text, std::string_view flag, Shapes& shapes) 
 
 size_t parse_byte_size(std::string_view text, std::string_view flag) {
   double amount = -1;
-  const char* end = text.data() + text.size();
-  std::string unit = lower_case({std::from_chars(text.data(), end, amount).ptr, end});
+  const char* rest = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
+  std::string unit = lower_case(text.substr(rest - text.data()));
   const size_t prefix = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != std::string::npos) {
     amount = std::ldexp(amount, 10 * static_cast<int>(prefix + 1));

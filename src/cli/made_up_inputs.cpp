@@ -19,8 +19,7 @@ bool mentions(std::string_view name, std::string_view word) {
 int64_t guess_size(const std::vector<Axis>& axes, size_t index) {
   if (index == 0 || mentions(axes[index].name, "batch")) return 1;
   // A recurrent state is layers x batch x features.
-  if (axes.size() == 3 && index == 1 && axes[0].size > 1 && axes[2].size &&
-      axes[1].name.empty()) {
+  if (axes.size() == 3 && index == 1 && axes[0].size > 1 && axes[2].size && axes[1].name.empty()) {
     return 1;
   }
   if (axes.size() != 4) return 128;

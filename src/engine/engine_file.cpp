@@ -98,7 +98,7 @@ ir::Model read_stored_model(const SectionReader& file, Team& team) {
 
 std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::string& target,
                                           Team& team) {
-  const CacheMiss damage{"has a damaged cache"};
+  CacheMiss damage{"has a damaged cache"};
   if (!file.find(SectionKind::CacheKey)) return CacheMiss{"has no cache"};
   const std::optional<Bytes> key = sound_section(file, SectionKind::CacheKey);
   if (!key) return damage;

@@ -15,6 +15,7 @@
 namespace ferrule::engine {
 
 enum class SectionKind : uint64_t {
+  None = 0,
   Options = 1,
   Model = 2,
   ModelTensor = 3,

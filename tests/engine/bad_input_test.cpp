@@ -20,10 +20,8 @@ TEST(BadFile, IsNamedWithTheCause) {
 
   const std::string whole = conv_net().text();
   const std::pair<std::string, const char*> cases[] = {
-      {whole.substr(0, whole.size() / 2), "cut off"},
-      {std::string(kLfsPointer), "git lfs pull"},
-      {"<!DOCTYPE html><html></html>", "HTML page"},
-      {"ftrt\x01\x02\x03\x04", "TensorRT engine"},
+      {whole.substr(0, whole.size() / 2), "cut off"}, {std::string(kLfsPointer), "git lfs pull"},
+      {"<!DOCTYPE html><html></html>", "HTML page"},  {"ftrt\x01\x02\x03\x04", "TensorRT engine"},
       {"\x89PNG\r\n\x1a\n", "PNG picture"},
   };
   for (const auto& [content, cause] : cases) {
