@@ -30,8 +30,8 @@ bool is_number(const Variable& variable, double value) {
   const DataType type = variable.fact.type;
   const auto rounded = element_as<double>(converted(scalar_tensor(value), type));
   // Exporters round their constants from decimals of seven or eight digits.
-  const double slack = type == DataType::Float32 && rounded != value ? 3e-7 * std::abs(value) : 0;
-  return std::abs(*actual - rounded) <= slack;
+  const double slack = type == DataType::Float32 && rounded != value ? 5e-7 * std::abs(value) : 0;
+  return *actual == rounded || std::abs(*actual - rounded) <= slack;
 }
 
 }  // namespace
@@ -162,8 +162,10 @@ bool Match::expand(Goal goal, std::vector<Goal> goals,
     goals.push_back({rule.parts[i].rule_.get(), node->input(i)});
   }
   if (solve(goals, accept)) return true;
-  if (!node->is("Add") && !node->is("Mul")) return false;
-  std::swap(goals[goals.size() - 1].variable, goals[goals.size() - 2].variable);
+  if (rule.parts.empty() || (!node->is("Add") && !node->is("Mul"))) return false;
+  for (size_t i = 0; i < rule.parts.size(); ++i) {
+    goals[goals.size() - 1 - i].variable = node->input(i ^ 1U);
+  }
   return solve(std::move(goals), accept);
 }
 
