@@ -222,6 +222,37 @@ TEST(Conv, TakesSizesOfZero) {
   }
 }
 
+TEST(Conv, TakesTheRankOfItsInputFromItsWeights) {
+  TestGraph g;
+  Variable* x = g.input({});
+  x->fact.shape.reset();
+  g.outputs({g("Relu", {g("Conv", {x, g.weights({4, 3, 2, 2})})})});
+  expect_kernel("conv", g, {{random_tensor({2, 3, 5, 6}, 1)}});
+  const std::vector<Value> flat{random_tensor({2, 3, 5}, 1)};
+  EXPECT_THROW(CompiledGraph(g).run(flat), Error);
+}
+
+TEST(Conv, RefusesParametersThatDoNotFitAnInputOfUnknownRank) {
+  const std::vector<ConvCase> cases{{{}, {4}},
+                                    {{}, {4, 3}},
+                                    {{}, {4, 3, 2, 2}, {{"group", 0}}},
+                                    {{}, {4, 1, 2, 2}, {{"group", 3}}},
+                                    {{}, {4, 3, 2, 2}, {{"strides", Integers{1}}}},
+                                    {{}, {4, 3, 2, 2}, {{"kernel_shape", Integers{3, 3}}}},
+                                    {{}, {5, 3, 2, 2}}};
+  for (const ConvCase& conv : cases) {
+    SCOPED_TRACE(fmt::format("case {}", &conv - cases.data()));
+    const auto build_and_run = [&] {
+      TestGraph g;
+      Variable* x = g.input({});
+      x->fact.shape.reset();
+      g.outputs({g("Conv", {x, g.weights(conv.weights), g.weights({4})}, conv.attributes)});
+      CompiledGraph(g).run(std::vector<Value>{random_tensor({2, 3, 5, 6}, 1)});
+    };
+    EXPECT_THROW(build_and_run(), Error);
+  }
+}
+
 TEST(Conv, RunsResidualBlocksFromChannelsFirst) {
   for (const Shape& weights : {Shape{32, 32, 3, 3}, Shape{32, 1, 3, 3}, Shape{32, 32, 1, 1}}) {
     SCOPED_TRACE(to_string(weights));
@@ -251,6 +282,23 @@ TEST(Pool, CoversWindowsAndChannels) {
     Variable* x = image_input(g, ir::to_dims(pool.input));
     image_output(g, g(i % 3 == 0 ? "MaxPool" : "AveragePool", {x}, pool.attributes));
     expect_kernel("pool", g);
+  }
+}
+
+TEST(Pool, TakesAutomaticPaddingAndWindowsThatMissTheImage) {
+  const std::vector<ir::Attributes> cases{
+      {{"auto_pad", std::string("SAME_UPPER")}, {"strides", Integers{2, 2}}},
+      {{"auto_pad", std::string("SAME_LOWER")}},
+      {{"dilations", Integers{1, 4}}, {"pads", Integers(4, 1)}}};
+  for (const char* op_type : {"MaxPool", "AveragePool"}) {
+    for (size_t i = 0; i < cases.size(); ++i) {
+      SCOPED_TRACE(fmt::format("{}, case {}", op_type, i));
+      ir::Attributes attributes = cases[i];
+      attributes.set("kernel_shape", Integers{2, 2});
+      TestGraph g;
+      image_output(g, g(op_type, {image_input(g, {1, 9, 5, 3})}, attributes));
+      expect_kernel("pool", g);
+    }
   }
 }
 
