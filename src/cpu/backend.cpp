@@ -41,11 +41,7 @@ class CpuBackend final : public runtime::Backend {
  public:
   explicit CpuBackend(const Kernels& kernels) : kernels_(kernels) {}
 
-  std::string target() const override {
-    // "baseline" means other vectors on another architecture.
-    return fmt::format("cpu {} {}x{}", kernels_.name, kernels_.panel_width / kernels_.lanes,
-                       kernels_.lanes);
-  }
+  std::string target() const override { return fmt::format("cpu {}", kernels_.name); }
 
   void lower(ir::Graph& graph, Team& team, Progress progress) const override {
     lower_graph(graph, kernels_, team, progress);

@@ -42,7 +42,8 @@ const Kernels& choose_kernels(std::string_view cap) {
           "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avx2 or baseline",
           cap);
   for (const Kernels* kernels : available_kernels()) {
-    if (std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
+    if (kernels == &baseline::kKernels ||
+        std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
       return *kernels;
     }
   }

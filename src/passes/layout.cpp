@@ -57,7 +57,8 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
   }
   Variables inputs(node.inputs().begin(), node.inputs().end());
   for (Variable*& input : inputs) {
-    if (input == nullptr || (!is_concat && ir::product(shape_of(input)).is(1))) continue;
+    if (input == nullptr) continue;
+    if (!is_concat && !leads(input) && ir::product(shape_of(input)).is(1)) continue;
     if (rank_of(input) < rank) {
       input = add("Unsqueeze", {input, add.integers(every_axis(rank - rank_of(input)))});
     }

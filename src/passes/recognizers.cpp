@@ -151,11 +151,33 @@ void add_norms(Rewriter& rewriter) {
   });
 }
 
+/// Softmax and LogSoftmax as x - max(x), and its exponential over their sum.
+void add_softmaxes(Rewriter& rewriter) {
+  const Pattern x = floating();
+  const Pattern largest = Pattern::op_starting("ReduceMax", {x});
+  const Pattern shifted = x - largest;
+  const Pattern weight = unary("Exp", shifted);
+  const Pattern total = Pattern::op_starting("ReduceSum", {weight});
+  const Pattern logarithm = unary("Log", total);
+  rewriter.add(weight / total | (shifted - logarithm),
+               [=](const Match& m, Builder& add) -> Variable* {
+                 const auto axes = reduced_axes(m.node(largest));
+                 if (!axes || axes->size() != 1 || axes != reduced_axes(m.node(total)) ||
+                     !m.node(largest).attributes.flag("keepdims", true) ||
+                     !m.node(total).attributes.flag("keepdims", true)) {
+                   return nullptr;
+                 }
+                 return add(m[logarithm] == nullptr ? "Softmax" : "LogSoftmax", {m[x]},
+                            {{"axis", axes->front()}});
+               });
+}
+
 }  // namespace
 
 void add_recognizers(Rewriter& rewriter) {
   add_activations(rewriter);
   add_norms(rewriter);
+  add_softmaxes(rewriter);
 }
 
 }  // namespace ferrule::passes

@@ -75,6 +75,8 @@ bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
 bool Rewriter::sweep(ir::Graph& graph, bool infer, bool lenient) const {
   bool changed = false;
   std::list<Node>& nodes = graph.nodes();
+  // Far more than any model needs: rewrites that undo each other must not hang a build.
+  size_t allowance = 100'000 + 100 * nodes.size();
   for (auto at = nodes.begin(); at != nodes.end();) {
     Node& node = *at;
     if (!is_needed(node)) {
@@ -94,7 +96,8 @@ bool Rewriter::sweep(ir::Graph& graph, bool infer, bool lenient) const {
 
     const bool is_first = at == nodes.begin();
     const auto previous = is_first ? at : std::prev(at);
-    const bool rewritten = rewrite(graph, node);
+    const bool rewritten = allowance > 0 && rewrite(graph, node);
+    allowance -= rewritten ? 1 : 0;
     const auto first_added = is_first ? nodes.begin() : std::next(previous);
     for (auto made = std::next(at); made != first_added;) release(graph, &*--made);
     at = rewritten ? first_added : std::next(at);

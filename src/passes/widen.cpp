@@ -67,9 +67,12 @@ Variables widen_node(Node& node, Builder& add) {
                                                            "Squeeze",
                                                            "Unsqueeze"});
   const auto inputs = node.inputs();
-  const bool follows =
-      is_any_of(node, kLight) && std::any_of(inputs.begin(), inputs.end(), wide_twin);
-  if (!is_half(node.output()) || !(follows || is_any_of(node, kHeavy))) return {};
+  const bool follows = std::any_of(inputs.begin(), inputs.end(), wide_twin);
+  if (!is_half(node.output()) || !(is_any_of(node, kHeavy) || (follows && is_any_of(node, kLight)))) {
+    return {};
+  }
+  // A wide stretch starts only at a layer with weights; a lone product keeps its rounding.
+  const bool stays_wide = follows || (node.input(1) != nullptr && node.input(1)->fact.constant);
 
   Variables wide(inputs.begin(), inputs.end());
   for (Variable*& x : wide) {
@@ -78,9 +81,8 @@ Variables widen_node(Node& node, Builder& add) {
   Variables outputs = copy_with(add, node, wide);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!is_half(node.output(i))) continue;
-    outputs[i] = add(
-        "Cast", {outputs[i]},
-        {{"to", static_cast<int64_t>(node.output(i)->fact.type)}, {std::string(kRestoreMark), 1}});
+    outputs[i] = add.cast(outputs[i], node.output(i)->fact.type);
+    if (stays_wide) outputs[i]->producer()->attributes.set(std::string(kRestoreMark), int64_t{1});
   }
   return outputs;
 }

@@ -1,7 +1,6 @@
 // Windows on channels-last images.
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "ops/nn/window.h"
@@ -29,21 +28,6 @@ inline ops::Window as_plane(const ops::Window& w) {
           {1, w.dilations[0]}, {0, w.pads_begin[0]}, {0, w.pads_end[0]}};
 }
 
-struct TapRange {
-  int64_t first;
-  int64_t count;
-};
-
-/// The taps of output position `at` whose input positions lie in [low, high).
-inline TapRange taps_between(const ops::Window& window, size_t axis, int64_t at, int64_t low,
-                             int64_t high) {
-  const int64_t start = window.position(axis, at, 0);
-  const int64_t dilation = window.dilations[axis];
-  const auto before = [&](int64_t limit) {
-    const int64_t distance = std::max<int64_t>(limit - start, 0);
-    return std::min(window.kernel[axis], dilation == 1 ? distance : ceil_div(distance, dilation));
-  };
-  return {before(low), before(high) - before(low)};
-}
+using ops::TapRange;
 
 }  // namespace ferrule::cpu

@@ -41,10 +41,7 @@ class ChannelsLastPool final : public CpuOperator {
   /// What an average divides by along one axis.
   int64_t divisor(const ops::Window& window, size_t axis, int64_t at,
                   const TapRange& inside) const {
-    if (!counts_padding_) return inside.count;
-    return taps_between(window, axis, at, -window.pads_begin[axis],
-                        window.input[axis] + window.pads_end[axis])
-        .count;
+    return counts_padding_ ? taps_with_padding(window, axis, at) : inside.count;
   }
 
   void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,

@@ -81,7 +81,10 @@ std::unique_ptr<Operator> make_gelu(const Node& node) {
   using std::numbers::sqrt2_v;
   // Both forms avoid 1 + f(x), which cancels for negative x.
   if (node.attributes.choice("approximate", {"none", "tanh"}) == 0) {
-    return unary([]<class T>(T x) { return x / 2 * std::erfc(-x / sqrt2_v<T>); });
+    return unary([]<class T>(T x) {
+      const T share = std::erfc(-x / sqrt2_v<T>) / 2;
+      return share == 0 ? -share : x * share;  // The limit, for minus infinity too.
+    });
   }
   return unary([]<class T>(T x) {
     constexpr T kCubic = 0.044715;

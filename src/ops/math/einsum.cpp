@@ -75,6 +75,11 @@ class EinsumSteps {
     b = sum_unless(b, joined({needed, a.labels}));
     const Labels shared = filtered(a.labels, b.labels, true);
     const Labels inner = inner_labels(a, b, filtered(shared, needed, false));
+    const Labels unchecked = labels_of_other_sizes(a, b, inner);
+    if (!unchecked.empty()) {
+      a = broadcast_along(a, b, unchecked);
+      b = broadcast_along(b, a, unchecked);
+    }
     const Labels batch = filtered(shared, inner, false);
     const Labels rows = filtered(a.labels, shared, false);
     const Labels columns = filtered(b.labels, shared, false);
@@ -96,19 +101,26 @@ class EinsumSteps {
   }
 
  private:
-  /// The `summed` labels that can be merged into a matrix product's inner axis. One that may
-  /// broadcast cannot; and the product can only check one whose sizes are not known to agree.
-  static Labels inner_labels(const Operand& a, const Operand& b, const Labels& summed) {
-    Labels inner;
-    bool has_unchecked = false;
-    for (const int label : summed) {
-      if (!same(a.size(label), b.size(label))) {
-        if (has_unchecked || label < 0 || a.size(label).is(1) || b.size(label).is(1)) continue;
-        has_unchecked = true;
-      }
-      inner.push_back(label);
+  static Labels labels_of_other_sizes(const Operand& a, const Operand& b, Labels labels) {
+    std::erase_if(labels, [&](int label) { return same(a.size(label), b.size(label)); });
+    return labels;
+  }
+
+  /// The `summed` labels that are worth merging into a matrix product's inner axis: not those that
+  /// are known to broadcast.
+  static Labels inner_labels(const Operand& a, const Operand& b, Labels summed) {
+    std::erase_if(summed,
+                  [&](int label) { return a.size(label).is(1) != b.size(label).is(1); });
+    return summed;
+  }
+
+  /// `x` with the sizes that it has in common with `other` for these labels.
+  Operand broadcast_along(const Operand& x, const Operand& other, const Labels& labels) {
+    std::vector<Variable*> shape;
+    for (const int label : x.labels) {
+      shape.push_back(has_label(labels, label) ? sizes(other, {label}) : add_.integers({1}));
     }
-    return inner;
+    return {add_("Expand", {x.value, add_("Concat", shape, {{"axis", 0}})}), x.labels};
   }
 
   /// The diagonal of an n x n matrix is every (n + 1)th of its elements.

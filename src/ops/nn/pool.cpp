@@ -12,21 +12,10 @@ namespace {
 
 enum class Pooling : uint8_t { Max, Average, Lp };
 
-/// The taps [first, last) of output position `at` that lie in [low, high).
-std::pair<int64_t, int64_t> taps_within(const Window& window, size_t axis, int64_t at, int64_t low,
-                                        int64_t high) {
-  const int64_t start = window.position(axis, at, 0);
-  const auto taps_before = [&](int64_t limit) {
-    return std::min(window.kernel[axis],
-                    ceil_div(std::max<int64_t>(limit - start, 0), window.dilations[axis]));
-  };
-  return {taps_before(low), taps_before(high)};
-}
-
 /// What one output position reads.
 struct Footprint {
   std::span<const int64_t> offsets;  ///< In the input plane, in row-major order.
-  double padded_count;               ///< With the taps in the padding, but not those beyond it.
+  double padded_count;               ///< With the taps in the padding.
 };
 
 Footprint footprint_at(const Window& window, const Ints& at, int64_t* offsets) {
@@ -35,9 +24,8 @@ Footprint footprint_at(const Window& window, const Ints& at, int64_t* offsets) {
   double padded_count = 1;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t size = window.input[axis];
-    const auto [first, last] = taps_within(window, axis, at[axis], 0, size);
+    const auto [first, taps] = taps_between(window, axis, at[axis], 0, size);
     const int64_t start = window.position(axis, at[axis], first);
-    const int64_t taps = last - first;
     for (int64_t earlier = count; earlier-- > 0;) {
       const int64_t base = offsets[earlier] * size + start;
       for (int64_t tap = 0; tap < taps; ++tap) {
@@ -45,9 +33,7 @@ Footprint footprint_at(const Window& window, const Ints& at, int64_t* offsets) {
       }
     }
     count *= taps;
-    const auto padded =
-        taps_within(window, axis, at[axis], -window.pads_begin[axis], size + window.pads_end[axis]);
-    padded_count *= static_cast<double>(padded.second - padded.first);
+    padded_count *= static_cast<double>(taps_with_padding(window, axis, at[axis]));
   }
   return {{offsets, static_cast<size_t>(count)}, padded_count};
 }

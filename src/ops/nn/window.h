@@ -1,6 +1,7 @@
 // The sliding window that convolutions and pools share.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -26,6 +27,35 @@ struct Window {
     return at * strides[axis] - pads_begin[axis] + tap * dilations[axis];
   }
 };
+
+struct TapRange {
+  int64_t first;
+  int64_t count;
+};
+
+/// The taps of output position `at` whose input positions lie in [low, high).
+inline TapRange taps_between(const Window& window, size_t axis, int64_t at, int64_t low,
+                             int64_t high) {
+  const int64_t start = window.position(axis, at, 0);
+  const int64_t dilation = window.dilations[axis];
+  const auto before = [&](int64_t limit) {
+    const int64_t distance = std::max<int64_t>(limit - start, 0);
+    return std::min(window.kernel[axis], dilation == 1 ? distance : ceil_div(distance, dilation));
+  };
+  return {before(low), before(high) - before(low)};
+}
+
+/// The taps that an average counts along one axis, with count_include_pad.
+///
+/// With ceil_mode a window may hang over the padding's end, and the specification does not say
+/// whether those taps count. In PyTorch and ONNX Runtime they do not, and models rely on that. No
+/// framework has dilated averages, and for those ONNX's own tests say that they do.
+inline int64_t taps_with_padding(const Window& window, size_t axis, int64_t at) {
+  if (window.dilations[axis] > 1) return window.kernel[axis];
+  return taps_between(window, axis, at, -window.pads_begin[axis],
+                      window.input[axis] + window.pads_end[axis])
+      .count;
+}
 
 /// Throws for a size that is zero, or so large that positions could overflow.
 void check_kernel_size(const ir::Dim& size);

@@ -114,14 +114,9 @@ class Reshape final : public Reshaping {
     }
     if (!from) return to;
 
-    if (free_axis) {
-      to[*free_axis] = free_size(*from, *asked, to, *free_axis);
-    } else if (const auto open = std::find_if(to.begin(), to.end(), std::mem_fn(&Dim::is_unknown));
-               open != to.end()) {
-      *open = 1;
-      const Dim rest = ir::product(to);
-      *open = rest.is_constant() && !rest.is(0) ? floor_div(ir::product(*from), rest) : Dim();
-    }
+    // A size that comes from data stays unknown even where the count implies it, so that the data
+    // is checked when it arrives.
+    if (free_axis) to[*free_axis] = free_size(*from, *asked, to, *free_axis);
     require(!differs(ir::product(*from), ir::product(to)),
             "cannot reshape {} to {}: the numbers of elements differ", *from, *asked);
     return to;

@@ -26,8 +26,8 @@ class TfIdfVectorizer final : public Operator {
     }
     read_pool(pool, node.attributes.integers("ngram_counts"),
               node.attributes.integers("ngram_indexes"));
-    require(mode_ == Mode::Frequency || weights_.empty() || std::ssize(weights_) >= width_,
-            "it has {} weights for {} outputs", weights_.size(), width_);
+    require(mode_ == Mode::Frequency || weights_.empty() || weights_.size() >= columns_.size(),
+            "it has {} weights for {} n-grams", weights_.size(), columns_.size());
   }
 
   void infer(Inference& rule) const override {
@@ -48,22 +48,26 @@ class TfIdfVectorizer final : public Operator {
     const int64_t rows = call.output(0).size() / width_;
     const int64_t length = call.input(0).size() / rows;
     const int64_t* tokens = read_tokens(call);
-    auto* counts = call.scratch<int64_t>(width_);
+    auto* counts = call.scratch<int64_t>(std::ssize(columns_));
     auto* y = call.write<float>(0);
     for (int64_t row = 0; row < rows; ++row) {
-      std::fill_n(counts, width_, 0);
+      std::fill_n(counts, columns_.size(), 0);
       count_row(tokens + row * length, length, counts);
-      for (int64_t i = 0; i < width_; ++i) {
-        const int64_t count = mode_ == Mode::Presence ? std::min<int64_t>(counts[i], 1) : counts[i];
-        const bool is_weighted = count > 0 && mode_ != Mode::Frequency && !weights_.empty();
-        *y++ = static_cast<float>(count) * (is_weighted ? weights_[i] : 1.0F);
+      std::fill_n(y, width_, 0.0F);
+      for (size_t gram = 0; gram < columns_.size(); ++gram) {
+        if (counts[gram] == 0) continue;
+        const float weight = mode_ == Mode::Frequency || weights_.empty() ? 1 : weights_[gram];
+        float& column = y[columns_[gram]];
+        column =
+            mode_ == Mode::Presence ? weight : column + static_cast<float>(counts[gram]) * weight;
       }
+      y += width_;
     }
   }
 
  private:
   enum class Mode : uint8_t { Frequency, Presence, WeightedFrequency };
-  static constexpr int64_t kNoColumn = -1;
+  static constexpr int64_t kNoGram = -1;
 
   void read_pool(const std::vector<int64_t>& pool, const std::vector<int64_t>& starts,
                  const std::vector<int64_t>& columns) {
@@ -72,6 +76,7 @@ class TfIdfVectorizer final : public Operator {
       require(column >= 0 && column < INT64_MAX, "ngram_indexes holds {}", column);
       width_ = std::max(width_, column + 1);
     }
+    columns_ = columns;
     size_t gram = 0;
     for (int64_t length = 1; length <= std::ssize(starts); ++length) {
       const int64_t first = starts[length - 1];
@@ -84,11 +89,11 @@ class TfIdfVectorizer final : public Operator {
         require(gram < columns.size(), "the pool has more n-grams than ngram_indexes");
         size_t prefix = 0;
         for (int64_t i = start; i < start + length; ++i) {
-          prefix = extensions_.try_emplace({prefix, pool[i]}, columns_.size()).first->second;
-          if (prefix == columns_.size()) columns_.push_back(kNoColumn);
+          prefix = extensions_.try_emplace({prefix, pool[i]}, grams_.size()).first->second;
+          if (prefix == grams_.size()) grams_.push_back(kNoGram);
         }
-        require(columns_[prefix] == kNoColumn, "n-gram {} is in the pool twice", gram);
-        columns_[prefix] = columns[gram++];
+        require(grams_[prefix] == kNoGram, "n-gram {} is in the pool twice", gram);
+        grams_[prefix] = static_cast<int64_t>(gram++);
       }
     }
   }
@@ -115,7 +120,7 @@ class TfIdfVectorizer final : public Operator {
           const auto found = extensions_.find({prefix, tokens[i]});
           if (found == extensions_.end()) break;
           prefix = found->second;
-          if (size >= shortest && columns_[prefix] != kNoColumn) ++counts[columns_[prefix]];
+          if (size >= shortest && grams_[prefix] != kNoGram) ++counts[grams_[prefix]];
         }
       }
     }
@@ -125,14 +130,15 @@ class TfIdfVectorizer final : public Operator {
   int64_t shortest_;
   int64_t longest_;
   int64_t most_skips_;
-  /// By output column, as ONNX's reference and ONNX Runtime read them, and so as converters write
-  /// them. The specification's text says by position in the pool.
+  /// By position in the pool, as the specification and ONNX Runtime have it. ONNX's reference
+  /// reads the weights by column.
   std::vector<float> weights_;
+  std::vector<int64_t> columns_;
   int64_t width_ = 0;
   std::unordered_map<std::string, int64_t> word_numbers_;
   // The pool as a trie: prefix 0 is the empty one, and a prefix and a token lead to a longer one.
   std::map<std::pair<size_t, int64_t>, size_t> extensions_;
-  std::vector<int64_t> columns_{kNoColumn};
+  std::vector<int64_t> grams_{kNoGram};
 };
 
 const Registration kTfIdfOperators{{"TfIdfVectorizer", make<TfIdfVectorizer>}};

@@ -75,7 +75,11 @@ class Case(Node):
     def __init__(self, op_type, *inputs, outputs=1, version=21, **attributes):
         domain, _, op_type = op_type.rpartition("::")
         arrays = [None if x is None else np.asarray(x) for x in inputs]
-        super().__init__(op_type, arrays, outputs, version, domain, **attributes)
+        super().__init__(op_type, arrays, outputs, version, domain)
+        # Apart, because an attribute may be called "opset".
+        self.model.graph.node[0].attribute.extend(
+            helper.make_attribute(*each) for each in attributes.items() if each[1] is not None
+        )
 
     def gives(self, *expected, tolerance=1e-5):
         self.expect([np.asarray(x) for x in expected], tolerance)

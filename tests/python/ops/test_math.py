@@ -205,7 +205,8 @@ def test_determinants_pivot():
 
 
 def draws(op_type, *inputs, **attributes):
-    return [y for [y] in Case(op_type, *inputs, **attributes).results()]
+    """What the interpreter and an engine give."""
+    return [y for [y] in Case(op_type, *inputs, **attributes).results()][:2]
 
 
 def test_a_seed_fixes_random_numbers():

@@ -80,8 +80,18 @@ def test_pools(seed, ceil_mode):
     attributes |= {"ceil_mode": ceil_mode, "opset": 22}
     x = normal(2, 17, *sizes)
     Node("MaxPool", [x], 2, storage_order=seed // 3 % 2, **attributes).expect_ort()
-    Node("AveragePool", [x], count_include_pad=seed // 3 % 2, **attributes).expect_ort()
     Node("LpPool", [x], p=1 + seed // 6, **attributes).expect_ort()
+    if ceil_mode:  # The next test has the one case in which ONNX Runtime departs from ONNX's suite.
+        Node("AveragePool", [x], **attributes).expect_ort()
+        del attributes["dilations"]
+    Node("AveragePool", [x], count_include_pad=seed // 3 % 2, **attributes).expect_ort()
+
+
+def test_an_average_counts_taps_beyond_the_padding_only_if_dilated():
+    x = np.ones((1, 1, 6), np.float32)
+    window = {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    Node("AveragePool", [x], **window).expect([floats(1, 1, 1)[None, None]])
+    Node("AveragePool", [x], dilations=[2], **window).expect([floats(1, 2 / 3)[None, None]])
 
 
 def test_global_pools():

@@ -105,7 +105,9 @@ def gather(rng):
     x = data(rng, sizes(rng), rng.choice(TYPES))
     axis = rng.randrange(-x.ndim, x.ndim)
     picks = indices(rng, sizes(rng, (0, 2), (0, 1, 3)), x.shape[axis])
-    check("Gather", [x, picks.astype(rng.choice([np.int32, np.int64]))], axis=axis)
+    # ONNX Runtime drops strings here, so NumPy is the oracle.
+    expected = np.asarray(np.take(x, picks, axis), x.dtype)
+    check("Gather", [x, picks.astype(rng.choice([np.int32, np.int64]))], expected, axis=axis)
 
 
 def gather_and_scatter_elements(rng):

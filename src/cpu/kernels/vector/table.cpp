@@ -6,7 +6,8 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 
 constinit const Kernels kKernels{
-    .name = FERRULE_NAME(FERRULE_TARGET),
+    // Another architecture packs weights in its own way.
+    .name = HWY_ARCH_X86 ? FERRULE_NAME(FERRULE_TARGET) : "portable",
     .lanes = kLanes,
     .panel_width = kPanelWidth,
     .gemm = gemm,
