@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from single_node import MICROSOFT, Node, ints, normal
+from single_node import MICROSOFT, Node, floats, ints, normal
 
 
 def random_window(random, rank):
