@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/tensors.h"
 #include "cpu/gemm.h"
@@ -98,19 +99,21 @@ class Lowering {
 
   Variables lower_conv(Node& node, Builder& add) {
     if (node.domain != ops::kFusedDomain) return {};
-    const ConvShape conv = ConvShape::of(node);
     Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput),
                      node.input(ops::kResidualInput)};
+    if (rank_of(inputs[0]) < 0) {
+      // The weights tell the rank, which this transpose checks. With it known, adding the node
+      // again checks the rest.
+      std::vector<int64_t> axes(rank_of(inputs[1]));
+      std::iota(axes.begin(), axes.end(), 0);
+      inputs[0] = add.transpose(inputs[0], axes);
+      inputs[0]->fact.shape = ir::Dims(axes.size());
+      passes::copy_with(add, node, inputs);
+    }
+    const ConvShape conv = ConvShape::of(node);
     if (!conv.allows(ConvAlgorithm::Direct, kernels_)) {
       const std::unique_ptr<ops::Operator> op = ops::make_operator(node);
       return dynamic_cast<const ops::Composite&>(*op).expand(node, add, inputs);
-    }
-    // The weights tell the rank of an input that does not.
-    if (rank_of(inputs[0]) < 0) {
-      std::vector<int64_t> axes(rank_of(inputs[1]));
-      for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis] = static_cast<int64_t>(axis);
-      inputs[0] = add.transpose(inputs[0], axes);
-      inputs[0]->fact.shape = ir::Dims(axes.size());
     }
     const ConvAlgorithm algorithm = choose_algorithm(conv, shape_of(node.output()), kernels_);
     inputs[0] = passes::to_channels_last(add, inputs[0]);
