@@ -10,33 +10,30 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
-/// Gives the offset of each row in turn.
-class RowWalker {
- public:
-  RowWalker(const RowLayout& layout, int64_t row) : layout_(layout) {
-    for (size_t level = RowLayout::kLevels; level-- > 0 && row > 0;) {
-      index_[level] = row % layout.counts[level];
-      offset_ += index_[level] * layout.steps[level];
-      row /= layout.counts[level];
+/// The most rows of one task.
+constexpr int64_t kMostRows = 288;
+
+void list_row_offsets(const RowLayout& layout, int64_t row, int64_t count, int64_t* offsets) {
+  constexpr size_t kLast = RowLayout::kLevels - 1;
+  std::array<int64_t, RowLayout::kLevels> index{};
+  for (size_t level = kLast; row > 0; --level) {
+    const bool fits = row < layout.counts[level];
+    index[level] = fits ? row : row % layout.counts[level];
+    row = fits ? 0 : row / layout.counts[level];
+  }
+  while (count > 0) {
+    int64_t offset = 0;
+    for (size_t level = 0; level <= kLast; ++level) offset += index[level] * layout.steps[level];
+    const int64_t run = std::min(count, layout.counts[kLast] - index[kLast]);
+    for (int64_t i = 0; i < run; ++i, offset += layout.steps[kLast]) *offsets++ = offset;
+    count -= run;
+    index[kLast] += run;
+    for (size_t level = kLast; level > 0 && index[level] == layout.counts[level]; --level) {
+      index[level] = 0;
+      ++index[level - 1];
     }
   }
-
-  int64_t next() {
-    const int64_t offset = offset_;
-    for (size_t level = RowLayout::kLevels; level-- > 0;) {
-      offset_ += layout_.steps[level];
-      if (++index_[level] < layout_.counts[level]) break;
-      offset_ -= index_[level] * layout_.steps[level];
-      index_[level] = 0;
-    }
-    return offset;
-  }
-
- private:
-  const RowLayout& layout_;
-  std::array<int64_t, RowLayout::kLevels> index_{};
-  int64_t offset_ = 0;
-};
+}
 
 }  // namespace
 
@@ -113,7 +110,6 @@ void Gemm::cut_depth(int64_t depth) {
 
 void Gemm::cut_tasks(int threads) {
   constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
-  static const int64_t kMostRows = tunable("MC", 288);
   static const int64_t kShare = tunable("L2DIV", 4);
   const DepthBlock& block = depth_blocks_.front();
   const int64_t panel_bytes = kernels_.panel_width * block.segment_count * block.depth * kFloat;
@@ -143,6 +139,13 @@ int64_t Gemm::first_column(int64_t block) const {
   return std::min(panels_ * block / column_blocks_ * kernels_.panel_width, columns_);
 }
 
+int64_t Gemm::first_row(int64_t block) const {
+  // Strips are of nearly equal height, with the taller ones first.
+  const int64_t strips = ceil_div(rows_, kStripRows);
+  const int64_t strip = strips * block / row_blocks_;
+  return strip * (rows_ / strips) + std::min(strip, rows_ % strips);
+}
+
 void Gemm::run(const GemmOperands& operands) const {
   for (int64_t task = 0; task < task_count(); ++task) run_task(operands, task);
 }
@@ -151,49 +154,40 @@ void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
   const int64_t column_block = task % column_blocks_;
   const int64_t column = first_column(column_block);
   const int64_t columns = first_column(column_block + 1) - column;
-  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
-  const int64_t all_strips = ceil_div(rows_, kStripRows);
-  const int64_t height = rows_ / all_strips;
-  const int64_t taller = rows_ % all_strips;
-  const int64_t first_strip = all_strips * (task / column_blocks_) / row_blocks_;
-  const int64_t strips = all_strips * (task / column_blocks_ + 1) / row_blocks_ - first_strip;
-  const int64_t first_row = first_strip * height + std::min(first_strip, taller);
+  const int64_t first_row = this->first_row(task / column_blocks_);
+  const int64_t rows = this->first_row(task / column_blocks_ + 1) - first_row;
+  std::array<int64_t, kMostRows> row_offsets;  // NOLINT(*-member-init): filled on the next line.
+  list_row_offsets(layout_, first_row, rows, row_offsets.data());
 
   const int64_t row_bytes = kernels_.panel_width * kFloat;
-  GemmStrip strip{.b = operands.packed_b + column * total_depth_,
-                  .b_rows = total_depth_,
-                  .columns = columns,
-                  .c_stride = operands.c_stride,
-                  .prefetch_step = std::min(4 * row_bytes / strips, row_bytes)};
+  const int64_t corner = first_row * operands.c_stride + column;
+  GemmBlock part{.row_offsets = row_offsets.data(),
+                 .rows = rows,
+                 .b = operands.packed_b + column * total_depth_,
+                 .b_rows = total_depth_,
+                 .columns = columns,
+                 .c = operands.c + corner,
+                 .c_stride = operands.c_stride,
+                 .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, kStripRows), row_bytes)};
   for (const DepthBlock& block : depth_blocks_) {
     const bool is_first = &block == &depth_blocks_.front();
     const bool is_last = &block == &depth_blocks_.back();
-    strip.segment_offsets = &segments_[block.first_segment];
-    strip.segment_count = block.segment_count;
-    strip.depth = block.depth;
-    strip.b_first = block.b_first;
-    strip.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
-    strip.activation = is_last ? operands.activation : Activation();
-    // Weights come from memory, so each strip fetches a slice of the block that comes next.
-    const int64_t block_rows = block.segment_count * block.depth;
-    strip.prefetch_offset = is_last ? columns * total_depth_ * kFloat - block.b_first * row_bytes
-                                    : block_rows * row_bytes;
-    if (is_last && column + columns == columns_ && row_blocks_ > 1) {
-      strip.prefetch_offset -= columns_ * total_depth_ * kFloat;
-    }
-
+    part.a = operands.a + block.a_offset;
+    part.segment_offsets = &segments_[block.first_segment];
+    part.segment_count = block.segment_count;
+    part.depth = block.depth;
+    part.b_first = block.b_first;
+    part.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
     const float* addend = is_first ? operands.residual : operands.c;
-    RowWalker walker(layout_, first_row);
-    int64_t at = first_row * operands.c_stride + column;
-    for (int64_t index = first_strip; index < first_strip + strips; ++index) {
-      strip.rows = static_cast<int>(index < taller ? height + 1 : height);
-      for (int r = 0; r < strip.rows; ++r) strip.a[r] = operands.a + block.a_offset + walker.next();
-      strip.c = operands.c + at;
-      strip.addend = addend == nullptr ? nullptr : addend + at;
-      kernels_.gemm(strip);
-      at += strip.rows * operands.c_stride;
-      strip.prefetch_offset += strip.prefetch_step * block_rows / 4;
+    part.addend = addend == nullptr ? nullptr : addend + corner;
+    part.activation = is_last ? operands.activation : Activation();
+    // Weights come from memory, so each strip fetches a slice of the block that comes next.
+    part.prefetch_offset = is_last ? columns * total_depth_ * kFloat - block.b_first * row_bytes
+                                   : block.segment_count * block.depth * row_bytes;
+    if (is_last && column + columns == columns_ && row_blocks_ > 1) {
+      part.prefetch_offset -= columns_ * total_depth_ * kFloat;
     }
+    kernels_.gemm(part);
   }
 }
 

@@ -75,6 +75,7 @@ class Gemm {
 
   void cut_depth(int64_t depth);
   void cut_tasks(int threads);
+  int64_t first_row(int64_t block) const;
   int64_t first_column(int64_t block) const;
 
   const Kernels& kernels_;

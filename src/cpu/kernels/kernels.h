@@ -12,15 +12,18 @@ namespace ferrule::cpu {
 
 constexpr int kStripRows = 6;
 
-/// A few rows of C = activation(A * B + bias + addend).
+/// A block of C = activation(A * B + bias + addend).
 ///
 /// A is read in place: each row is `segment_count` runs of `depth` floats. That describes a matrix,
 /// and also the windows of a convolution on a channels-last image. B is packed: panels of
 /// Kernels::panel_width columns, each row after row, the last only as many vectors wide as it
 /// needs.
-struct GemmStrip {
-  int rows;
-  const float* a[kStripRows];
+///
+/// The kernel takes a strip of kStripRows rows across all the panels, and then the next.
+struct GemmBlock {
+  const float* a;
+  const int64_t* row_offsets;
+  int64_t rows;
   const int64_t* segment_offsets;
   int64_t segment_count;
   int64_t depth;
@@ -37,7 +40,7 @@ struct GemmStrip {
   Activation activation;
 
   /// While it reads a panel, the kernel prefetches from this many bytes beyond where it starts,
-  /// moving on by `prefetch_step` bytes for every four rows.
+  /// moving on by `prefetch_step` bytes for every four rows. The next strip carries on from there.
   int64_t prefetch_offset;
   int64_t prefetch_step;
 };
@@ -100,7 +103,7 @@ struct Kernels {
   int lanes;
   int panel_width;
 
-  void (*gemm)(const GemmStrip& strip);
+  void (*gemm)(const GemmBlock& block);
   void (*depthwise)(const DepthwiseRow& row);
 
   /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.

@@ -114,9 +114,15 @@ class Reshape final : public Reshaping {
     }
     if (!from) return to;
 
-    // A size that comes from data stays unknown even where the count implies it, so that the data
-    // is checked when it arrives.
-    if (free_axis) to[*free_axis] = free_size(*from, *asked, to, *free_axis);
+    const auto open = std::find_if(to.begin(), to.end(), std::mem_fn(&Dim::is_unknown));
+    if (free_axis) {
+      to[*free_axis] = free_size(*from, *asked, to, *free_axis);
+    } else if (open != to.end() && !(*asked)[open - to.begin()].is_unknown()) {
+      // Not for a size that comes from data, which must be checked when it arrives.
+      *open = 1;
+      const Dim rest = ir::product(to);
+      *open = rest.is_constant() && !rest.is(0) ? floor_div(ir::product(*from), rest) : Dim();
+    }
     require(!differs(ir::product(*from), ir::product(to)),
             "cannot reshape {} to {}: the numbers of elements differ", *from, *asked);
     return to;

@@ -45,10 +45,21 @@ FERRULE_INLINE Vector leak(Vector x, Vector slope) {
 }  // namespace
 
 void activate(const Activation& activation, const float* x, float* y, int64_t count) {
+  activate_rows(activation, x, y, count, 1, 0);
+}
+
+void activate_rows(const Activation& activation, const float* x, float* y, int64_t count,
+                   int64_t rows, int64_t stride) {
+  if (stride == count) {
+    count *= rows;
+    rows = 1;
+  }
   using Kind = Activation::Kind;
   const float alpha = activation.alpha;
   const float beta = activation.beta;
-  const auto apply = [&](const auto& function) { map_row(x, y, count, function); };
+  const auto apply = [&](const auto& function) {
+    for (int64_t r = 0; r < rows; ++r) map_row(x + r * stride, y + r * stride, count, function);
+  };
   switch (activation.kind) {
     case Kind::None:
       return apply([](Vector v) { return v; });

@@ -3,156 +3,196 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-/// Where one tile's results go, and what is added to them.
-struct TileOutput {
+/// Some strips of one height, by some panels of one width.
+struct Tiles {
+  const int64_t* row_offsets;
+  int64_t strips;
+  const float* panel;
+  int64_t panels;
   float* c;
   int64_t stride;
   const float* bias;
   const float* addend;
+  int64_t prefetch_offset;
 };
 
+/// Adds the product of some rows of A and a panel to `sums`.
 template <int kRows, int kVectors>
-FERRULE_INLINE void multiply_tile(const GemmStrip& strip, const float* b, const TileOutput out) {
+FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_offsets,
+                                  const float* b, int64_t prefetch_offset,
+                                  Vector (&sums)[kRows][kVectors]) {
   constexpr int kWidth = kVectors * kLanes;
   constexpr int kLinesPerRow = (kWidth + 15) / 16;
-
-  Vector sums[kRows][kVectors];
-  FERRULE_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = zero();
-  }
-  if (out.addend != nullptr) {
-    FERRULE_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      FERRULE_UNROLL
-      for (int line = 0; line < kLinesPerRow; ++line) {
-        __builtin_prefetch(out.addend + r * out.stride + line * 16);
-      }
-    }
-  }
+  constexpr int kSteps = kRows * kVectors > 12 || kRows < 4 ? 4 : 8;
 
   // An integer, because the address may lie beyond the weights, where a prefetch is harmless.
-  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + strip.prefetch_offset;
-  const int64_t prefetch_step = strip.prefetch_step;
-  for (int64_t segment = 0; segment < strip.segment_count; ++segment) {
-    int64_t k = strip.segment_offsets[segment];
-    const int64_t end = k + strip.depth;
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + prefetch_offset;
+  const int64_t prefetch_step = block.prefetch_step;
+  const int64_t* segment = block.segment_offsets;
+  do {
+    const float* a[kRows];
+    FERRULE_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] = block.a + *segment + row_offsets[r];
     const auto multiply_add = [&](int step) __attribute__((always_inline)) {
       Vector weights[kVectors];
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) weights[v] = load(b + step * kWidth + v * kLanes);
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const Vector a = splat(strip.a[r][k + step]);
+        const Vector x = splat(a[r][step]);
         FERRULE_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(a, weights[v], sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) accumulate(sums[r][v], x, weights[v]);
       }
     };
-    for (; k + 4 <= end; k += 4, b += 4 * kWidth, ahead += prefetch_step) {
+    // Each row keeps a pointer of its own: indexed loads would cost a tenth of the speed.
+    const auto advance = [&](int steps) __attribute__((always_inline)) {
+      b += steps * kWidth;
       FERRULE_UNROLL
-      for (int line = 0; line < kLinesPerRow; ++line) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
+      for (int r = 0; r < kRows; ++r) a[r] = opaque(a[r] + steps);
+    };
+    int64_t left = block.depth;
+    for (; left >= kSteps; left -= kSteps, advance(kSteps)) {
+      FERRULE_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        if (step % 4 == 0) {
+          FERRULE_UNROLL
+          for (int line = 0; line < kLinesPerRow; ++line) {
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
+          }
+          ahead += prefetch_step;
+        }
+        multiply_add(step);
       }
-      FERRULE_UNROLL
-      for (int step = 0; step < 4; ++step) multiply_add(step);
     }
-    for (; k < end; ++k, b += kWidth) multiply_add(0);
-  }
-
-  const auto each = [&](const auto& update) __attribute__((always_inline)) {
-    FERRULE_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      FERRULE_UNROLL
-      for (int v = 0; v < kVectors; ++v) update(sums[r][v], r * out.stride, v * kLanes);
-    }
-  };
-  if (out.bias != nullptr) {
-    each([&](Vector& sum, int64_t, int64_t column) { sum += load(out.bias + column); });
-  }
-  if (out.addend != nullptr) {
-    each([&](Vector& sum, int64_t row, int64_t column) { sum += load(out.addend + row + column); });
-  }
-  if (strip.activation.kind == Activation::Kind::Clip) {
-    each([&](Vector& sum, int64_t, int64_t) {
-      sum = clip(sum, strip.activation.alpha, strip.activation.beta);
-    });
-  }
-  each([&](Vector& sum, int64_t row, int64_t column) { store(sum, out.c + row + column); });
+    for (; left > 0; --left, advance(1)) multiply_add(0);
+  } while (++segment != block.segment_offsets + block.segment_count);
 }
 
-/// `count` panels of kVectors each, from `panel` on.
 template <int kRows, int kVectors>
-__attribute__((flatten)) void multiply_panels(const GemmStrip& strip, const float* panel,
-                                              int64_t count, TileOutput out) {
+__attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles) {
   constexpr int kWidth = kVectors * kLanes;
-  for (; count > 0; --count, panel += strip.b_rows * kWidth) {
-    multiply_tile<kRows, kVectors>(strip, panel + strip.b_first * kWidth, out);
-    out.c += kWidth;
-    if (out.bias != nullptr) out.bias += kWidth;
-    if (out.addend != nullptr) out.addend += kWidth;
+  const int64_t stride = tiles.stride;
+  const Epilogue epilogue(block.activation);
+  for (int64_t strip = 0; strip < tiles.strips; ++strip, tiles.row_offsets += kRows) {
+    const float* b = tiles.panel + block.b_first * kWidth;
+    for (int64_t column = 0; column < tiles.panels * kWidth; column += kWidth) {
+      const int64_t corner = strip * kRows * stride + column;
+      Vector sums[kRows][kVectors];
+      // Visits each sum, with its place in a matrix that is laid out as C.
+      const auto each = [&](auto* matrix, const auto& visit) __attribute__((always_inline)) {
+        auto* row = matrix + corner;
+        FERRULE_UNROLL
+        for (int r = 0; r < kRows; ++r, row = opaque(row + stride)) {
+          FERRULE_UNROLL
+          for (int v = 0; v < kVectors; ++v) visit(sums[r][v], row + v * kLanes, v);
+        }
+      };
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector bias = tiles.bias == nullptr ? zero() : load(tiles.bias + column + v * kLanes);
+        FERRULE_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+      }
+      if (tiles.addend != nullptr) {
+        each(tiles.addend, [](Vector&, const float* at, int v) {
+          if (v * kLanes % 16 == 0) __builtin_prefetch(at);
+        });
+      }
+      multiply_tile(block, tiles.row_offsets, b, tiles.prefetch_offset, sums);
+      b += block.b_rows * kWidth;
+      if (tiles.addend != nullptr) {
+        each(tiles.addend, [](Vector& sum, const float* at, int) { sum += load(at); });
+      }
+      if (epilogue.clips) {
+        const Vector low = splat(block.activation.alpha);
+        const Vector high = splat(block.activation.beta);
+        each(tiles.c, [&](Vector& sum, float*, int) { sum = at_most(at_least(sum, low), high); });
+      }
+      each(tiles.c, [](Vector& sum, float* at, int) { store(sum, at); });
+    }
+    epilogue.finish(tiles.c + strip * kRows * stride, tiles.panels * kWidth, kRows, stride);
+    tiles.prefetch_offset += block.prefetch_step * block.segment_count * block.depth / 4;
   }
 }
 
-using PanelKernel = void (*)(const GemmStrip&, const float*, int64_t, TileOutput);
+using TilesKernel = void (*)(const GemmBlock&, Tiles);
 
 template <int kRows = kStripRows, int kVectors = kPanelVectors>
-FERRULE_INLINE PanelKernel panel_kernel(int rows, int64_t vectors) {
+FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return panel_kernel<kRows - 1, kVectors>(rows, vectors);
+    if (rows < kRows) return tiles_kernel<kRows - 1, kVectors>(rows, vectors);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return panel_kernel<kRows, kVectors - 1>(rows, vectors);
+    if (vectors < kVectors) return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
   }
-  return multiply_panels<kRows, kVectors>;
+  return multiply_tiles<kRows, kVectors>;
 }
 
-/// The last panel, of `width` columns. If they do not fill whole vectors, a copy stands in for C.
-void multiply_last_panel(const GemmStrip& strip, int64_t first, int64_t width) {
-  const PanelKernel kernel = panel_kernel(strip.rows, (width + kLanes - 1) / kLanes);
-  const float* panel = strip.b + first * strip.b_rows;
-  const float* bias = strip.bias == nullptr ? nullptr : strip.bias + first;
-  const float* addend = strip.addend == nullptr ? nullptr : strip.addend + first;
-  if (width % kLanes == 0) {
-    kernel(strip, panel, 1, {strip.c + first, strip.c_stride, bias, addend});
-    return;
-  }
+/// One panel of `width` columns that do not fill whole vectors. A copy stands in for C.
+void multiply_ragged_panel(const GemmBlock& block, Tiles tiles, int64_t height, int64_t width) {
   const auto widen = [&](const float* from, float* to) {
     for_each_vector(width, [&](auto part) { store(part.read(from), to + part.at); });
     return to;
   };
   float tile[kStripRows * kPanelWidth];
   float wide_bias[kPanelWidth];
-  for (int r = 0; r < strip.rows && addend != nullptr; ++r) {
-    widen(addend + r * strip.c_stride, tile + r * kPanelWidth);
+  Tiles copy{.strips = 1,
+             .panel = tiles.panel,
+             .panels = 1,
+             .c = tile,
+             .stride = kPanelWidth,
+             .bias = tiles.bias == nullptr ? nullptr : widen(tiles.bias, wide_bias),
+             .addend = tiles.addend == nullptr ? nullptr : tile};
+  const TilesKernel kernel = tiles_kernel(height, (width + kLanes - 1) / kLanes);
+  for (int64_t first = 0; first < tiles.strips * height; first += height) {
+    for (int64_t r = 0; r < height && tiles.addend != nullptr; ++r) {
+      widen(tiles.addend + (first + r) * tiles.stride, tile + r * kPanelWidth);
+    }
+    copy.row_offsets = tiles.row_offsets + first;
+    kernel(block, copy);
+    for (int64_t r = 0; r < height; ++r) {
+      for_each_vector(width, [&](auto part) {
+        part.write(load(tile + r * kPanelWidth + part.at), tiles.c + (first + r) * tiles.stride);
+      });
+    }
   }
-  kernel(strip, panel, 1,
-         {tile, kPanelWidth, bias == nullptr ? nullptr : widen(bias, wide_bias),
-          addend == nullptr ? nullptr : tile});
-  for (int r = 0; r < strip.rows; ++r) {
-    for_each_vector(width, [&](auto part) {
-      part.write(load(tile + r * kPanelWidth + part.at), strip.c + r * strip.c_stride + first);
-    });
+}
+
+void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_row, int64_t strips,
+                     int64_t height) {
+  const auto tiles_from = [&](int64_t column, int64_t panels) {
+    const int64_t corner = first_row * block.c_stride + column;
+    return Tiles{block.row_offsets + first_row,
+                 strips,
+                 block.b + column * block.b_rows,
+                 panels,
+                 block.c + corner,
+                 block.c_stride,
+                 block.bias == nullptr ? nullptr : block.bias + column,
+                 block.addend == nullptr ? nullptr : block.addend + corner,
+                 block.prefetch_offset +
+                     first_strip * (block.prefetch_step * block.segment_count * block.depth / 4)};
+  };
+  const int64_t panels = block.columns / kPanelWidth;
+  const int64_t rest = block.columns % kPanelWidth;
+  if (panels > 0) tiles_kernel(height, kPanelVectors)(block, tiles_from(0, panels));
+  if (rest % kLanes != 0) {
+    multiply_ragged_panel(block, tiles_from(panels * kPanelWidth, 1), height, rest);
+  } else if (rest > 0) {
+    tiles_kernel(height, rest / kLanes)(block, tiles_from(panels * kPanelWidth, 1));
   }
 }
 
 }  // namespace
 
-void gemm(const GemmStrip& strip) {
-  const int64_t panels = strip.columns / kPanelWidth;
-  const int64_t rest = strip.columns % kPanelWidth;
-  panel_kernel(strip.rows, kPanelVectors)(strip, strip.b, panels,
-                                          {strip.c, strip.c_stride, strip.bias, strip.addend});
-  if (rest > 0) multiply_last_panel(strip, panels * kPanelWidth, rest);
-
-  const Epilogue epilogue(strip.activation);
-  if (strip.c_stride == strip.columns) {
-    epilogue.finish(strip.c, strip.rows * strip.columns);
-  } else {
-    for (int r = 0; r < strip.rows; ++r)
-      epilogue.finish(strip.c + r * strip.c_stride, strip.columns);
-  }
+void gemm(const GemmBlock& block) {
+  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
+  const int64_t strips = (block.rows + kStripRows - 1) / kStripRows;
+  const int64_t height = block.rows / strips;
+  const int64_t taller = block.rows % strips;
+  if (taller > 0) multiply_strips(block, 0, 0, taller, height + 1);
+  multiply_strips(block, taller, taller * (height + 1), strips - taller, height);
 }
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

@@ -127,8 +127,9 @@ struct Epilogue {
     return clips ? clip(x, activation.alpha, activation.beta) : x;
   }
 
-  FERRULE_INLINE void finish(float* row, int64_t count) const {
-    if (!clips && activation.kind != Activation::Kind::None) activate(activation, row, row, count);
+  FERRULE_INLINE void finish(float* row, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
+    if (clips || activation.kind == Activation::Kind::None) return;
+    activate_rows(activation, row, row, count, rows, stride);
   }
 
   const Activation activation;

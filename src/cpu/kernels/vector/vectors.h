@@ -35,6 +35,22 @@ FERRULE_INLINE Vector load(const float* from) { return hn::LoadU(kTag, from); }
 FERRULE_INLINE void store(Vector value, float* to) { hn::StoreU(value, kTag, to); }
 FERRULE_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(kTag, value)); }
 
+/// sum += a * b, in the order written. Left to itself, GCC moves these about and then spills sums.
+FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
+  auto raw = hn::MulAdd(a, b, sum).raw;
+#if HWY_ARCH_X86
+  asm("" : "+v"(raw));
+#endif
+  sum.raw = raw;
+}
+
+/// The same pointer, of which the compiler then knows nothing, and so keeps in a register.
+template <class T>
+FERRULE_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 /// Loads fewer than kLanes floats; the other lanes are zero.
 FERRULE_INLINE Vector load_some(const float* from, int64_t count) {
 #if HWY_TARGET <= HWY_AVX3
@@ -90,7 +106,7 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 }
 
 // The entries of the table; kernels.h has their contracts.
-void gemm(const GemmStrip& strip);
+void gemm(const GemmBlock& block);
 void depthwise(const DepthwiseRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
@@ -98,6 +114,9 @@ void winograd_input(const WinogradTile& tile, const float* image, float* planes)
 void winograd_output(const WinogradTile& tile, const float* planes, const float* bias,
                      const float* addend, const Activation& activation, float* image);
 void activate(const Activation& activation, const float* x, float* y, int64_t count);
+/// activate() on rows that are `stride` apart.
+void activate_rows(const Activation& activation, const float* x, float* y, int64_t count,
+                   int64_t rows, int64_t stride);
 void binary(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y, int64_t rows,
             int64_t columns);
 void softmax(const float* x, float scale, const float* bias, float* y, int64_t count);
