@@ -13,7 +13,8 @@ import time
 from networks import GFLOP, SEVEN
 from report import print_heading, print_row, print_setting
 from runtimes import BUILD, FERRULE, IMPORTERS, ONNXRUNTIME, OPENVINO, TITLES, in_new_process
-from workloads import Workload, add_arguments, make_workload, model_paths
+from sets import chosen_workloads
+from workloads import Workload, add_arguments, with_expected
 
 FEWEST_RUNS = 3
 
@@ -21,12 +22,12 @@ FEWEST_RUNS = 3
 def time_round(runtime: str, workload: Workload, threads: int, seconds: float) -> float:
     """The median milliseconds of a run, after a warm-up."""
     run = IMPORTERS[runtime]().load(workload.path, threads)
-    for duration in (seconds / 3, seconds):
+    for duration, fewest in ((seconds / 3, 1), (seconds, FEWEST_RUNS)):
         times: list[float] = []
         end = time.perf_counter() + duration
-        while len(times) < FEWEST_RUNS or time.perf_counter() < end:
+        while len(times) < fewest or time.perf_counter() < end:
             start = time.perf_counter()
-            outputs = run(workload.inputs)
+            outputs = workload.drive(run)
             times.append(time.perf_counter() - start)
         workload.check(outputs)
     return statistics.median(times) * 1000
@@ -46,7 +47,7 @@ def time_model(
                     )
                 )
             except Exception as error:
-                print(f"{TITLES[runtime]} fails on {workload.path}: {error}", file=sys.stderr)
+                print(f"{TITLES[runtime]} fails on {workload.name}: {error!s:.300}", file=sys.stderr)
                 del medians[runtime]
     return {runtime: min(rounds) for runtime, rounds in medians.items()}
 
@@ -82,7 +83,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    paths = model_paths(arguments)
+    workloads = chosen_workloads(arguments)
     peers = arguments.peer or [ONNXRUNTIME, OPENVINO]
     runtimes = [FERRULE, *peers]
     rivals = {TITLES[peer]: [peer] for peer in peers}
@@ -103,17 +104,17 @@ def main() -> int:
         ]
     )
     all_ratios = []
-    for path in paths:
-        times = time_model(make_workload(path, arguments), runtimes, arguments)
+    for workload in workloads:
+        times = time_model(with_expected(workload), runtimes, arguments)
         ratios = speed_ratios(times, rivals)
         all_ratios.append(ratios)
         share = ""
-        if peak and FERRULE in times and path.parent == arguments.folder and path.stem in GFLOP:
-            share = f"{GFLOP[path.stem] / times[FERRULE] * 1000 / peak:.0%}"
+        if peak and FERRULE in times and workload.name in GFLOP:
+            share = f"{GFLOP[workload.name] / times[FERRULE] * 1000 / peak:.0%}"
         print_row(
             [
-                path.stem,
-                *(f"{times[name]:.2f}" if name in times else "fails" for name in runtimes),
+                workload.name,
+                *(f"{times[name]:.{2 if times[name] >= 1 else 4}f}" if name in times else "fails" for name in runtimes),
                 *(f"{ratios[title]:.2f}" if title in ratios else "" for title in rivals),
                 share,
             ]

@@ -1,4 +1,4 @@
-"""Exports the seven benchmark networks to ONNX. Needs torch, timm, transformers and onnx.
+"""Exports the benchmark networks to ONNX. Needs torch, timm, transformers and onnx.
 
 Weights are seeded, not trained: they do not change a timing. Normalisation statistics and biases
 are made non-trivial, so that a comparison of outputs notices a dropped or misplaced term.
@@ -11,7 +11,7 @@ from pathlib import Path
 import timm
 import torch
 import transformers
-from networks import DEFAULT_FOLDER, SEVEN
+from networks import DEFAULT_FOLDER, SEVEN, TIMM
 
 Export = tuple[torch.nn.Module, dict[str, torch.Tensor]]
 
@@ -27,15 +27,18 @@ class Encoder(torch.nn.Module):
         return self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
 
 
-def vision(architecture: str) -> Export:
+def vision(architecture: str, batch: int = 1) -> Export:
     model = timm.create_model(architecture, pretrained=False)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = None  # Keep the statistics of the one batch below.
             torch.nn.init.uniform_(module.weight, 0.5, 1.0)
+    for name, parameter in model.named_parameters():
+        if name.endswith("gamma"):  # Layer scales start at all but zero.
+            torch.nn.init.uniform_(parameter, 0.1, 0.3)
     with torch.no_grad():
         model.train()(torch.randn(4, 3, 224, 224))
-    return model, {"image": torch.randn(1, 3, 224, 224)}
+    return model, {"image": torch.randn(batch, 3, 224, 224)}
 
 
 def text(layers: int, width: int) -> Export:
@@ -59,12 +62,13 @@ MAKERS: dict[str, Callable[[], Export]] = {
     "vit_b16": lambda: vision("vit_base_patch16_224"),
     "minilm_l6": lambda: text(6, 384),
     "bert_base": lambda: text(12, 768),
+    "resnet50_batch8": lambda: vision("resnet50", 8),
 }
 
 
 def export(name: str, path: Path) -> None:
     torch.manual_seed(0)
-    model, inputs = MAKERS[name]()
+    model, inputs = MAKERS[name]() if name in MAKERS else vision(name)
     for parameter_name, parameter in model.named_parameters():
         if parameter_name.endswith("bias"):
             torch.nn.init.normal_(parameter, std=0.05)
@@ -84,9 +88,11 @@ def export(name: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
-    folder = parser.parse_args().folder
+    parser.add_argument("names", nargs="*", help="any of timm's architectures; by default, all")
+    arguments = parser.parse_args()
+    folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    for name in SEVEN:
+    for name in arguments.names or [*SEVEN, *TIMM, "resnet50_batch8"]:
         path = folder / f"{name}.onnx"
         if not path.exists():
             print(f"exporting {path}", flush=True)

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from report import print_heading, print_row, print_setting
 from runtimes import FERRULE, IMPORTERS, ONNXRUNTIME, in_new_process
-from workloads import Workload, add_arguments, make_workload, model_paths
+from sets import chosen_workloads
+from workloads import Workload, add_arguments, with_expected
 
 
 def megabytes(field: str) -> float:
@@ -34,7 +35,7 @@ def first_result(runtime: str, path: Path, workload: Workload, threads: int) -> 
     resident = megabytes("VmRSS")
     start = time.perf_counter()
     run = load(path, threads)  # Named, so that it is not destroyed on the clock.
-    outputs = run(workload.inputs)
+    outputs = workload.drive(run)
     elapsed = time.perf_counter() - start
     added = megabytes("VmHWM") - resident
     workload.check(outputs)
@@ -54,7 +55,7 @@ def measure_row(workload: Workload, threads: int, rounds: int) -> list[str]:
     times = [statistics.median(elapsed for elapsed, _ in way) for way in by_way]
     memory = [statistics.median(added for _, added in way) for way in by_way]
     return [
-        workload.path.stem,
+        workload.name,
         *(f"{elapsed:.1f}" for elapsed in times),
         *(f"{times[-1] / elapsed:.2f}" for elapsed in times[:-1]),
         *(f"{added:.0f}" for added in memory),
@@ -65,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser, ("resnet50", "minilm_l6"))
     arguments = parser.parse_args()
-    paths = model_paths(arguments)
+    workloads = chosen_workloads(arguments)
     ways = ["saved engine", "ONNX file", "ONNX Runtime"]
     method = f"the median of {arguments.rounds} new processes"
     print_setting([FERRULE, ONNXRUNTIME], arguments.threads, method)
@@ -77,8 +78,8 @@ def main() -> None:
             *(f"{way}, MB" for way in ways),
         ]
     )
-    for path in paths:
-        print_row(measure_row(make_workload(path, arguments), arguments.threads, arguments.rounds))
+    for workload in workloads:
+        print_row(measure_row(with_expected(workload), arguments.threads, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -17,3 +17,13 @@ SEVEN = tuple(GFLOP)
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ferrule"
 DEFAULT_FOLDER = CACHE / "models"
+
+# One of timm's architectures from each of six more families.
+TIMM = (
+    "convnext_tiny",
+    "swin_tiny_patch4_window7_224",
+    "densenet121",
+    "regnety_008",
+    "mobilenetv3_large_100",
+    "mobilevit_s",
+)

@@ -72,8 +72,10 @@ def import_openvino() -> Runtime:
             "INFERENCE_PRECISION_HINT": "f32",
         }
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        # Outputs that will be fed back cannot stay in the request's own memory.
+        shares = not any(port.any_name.startswith("past") for port in request.model_inputs)
         return lambda inputs: list(
-            request.infer(inputs, share_inputs=True, share_outputs=True).values()
+            request.infer(inputs, share_inputs=True, share_outputs=shares).values()
         )
 
     return Runtime(openvino.__version__.partition("-")[0], load)
@@ -94,7 +96,3 @@ def in_new_process(
 
 def version_of(runtime: str) -> str:
     return IMPORTERS[runtime]().version
-
-
-def outputs_of(runtime: str, path: Path, threads: int, inputs: Inputs) -> Outputs:
-    return IMPORTERS[runtime]().load(path, threads)(inputs)

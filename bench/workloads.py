@@ -1,24 +1,34 @@
 """What the benchmarks run: models, their inputs, and the outputs that count as right."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from networks import DEFAULT_FOLDER, SEVEN
 from numpy.typing import NDArray
-from runtimes import ONNXRUNTIME, Inputs, Outputs, in_new_process, outputs_of
+from runtimes import IMPORTERS, ONNXRUNTIME, Inputs, Outputs, Run, in_new_process
 
 Shapes = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Workload:
+    name: str
     path: Path
-    inputs: Inputs
-    expected: Outputs
-    """ONNX Runtime's outputs."""
+    calls: list[Inputs]
+    """Made one after the other, and timed together."""
+    state: tuple[str, ...] = ()
+    """The inputs that, from the second call on, take the outputs after the first."""
+    expected: Outputs = field(default_factory=list)
+    """ONNX Runtime's outputs of the last call."""
+
+    def drive(self, run: Run) -> Outputs:
+        outputs = run(self.calls[0])
+        for inputs in self.calls[1:]:
+            outputs = run(inputs | dict(zip(self.state, outputs[1:], strict=False)))
+        return outputs
 
     def check(self, outputs: Outputs) -> None:
         """Raises unless floats are within 1e-4 of the largest value (float16: 1e-2)."""
@@ -50,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> N
         nargs="*",
         default=models,
         metavar="MODEL",
-        help=f"an ONNX file, `seven`, or one of them: {', '.join(SEVEN)}",
+        help=f"an ONNX file, `seven`, `wide`, or one of them: {', '.join(SEVEN)}, ...",
     )
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the seven are")
     parser.add_argument("--threads", type=positive, default=2)
@@ -63,14 +73,13 @@ def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> N
     )
 
 
-def model_paths(arguments: argparse.Namespace) -> list[Path]:
-    names = [name for word in arguments.models for name in (SEVEN if word == "seven" else [word])]
-    paths = [arguments.folder / f"{name}.onnx" if name in SEVEN else Path(name) for name in names]
-    for name, path in zip(names, paths, strict=True):
-        if not path.is_file():
-            remedy = ": make it with bench/export_models.py" if name in SEVEN else ""
-            raise SystemExit(f"there is no {path}{remedy}")
-    return paths
+def model_path(name: str, folder: Path) -> Path:
+    """A file's path, or that of an exported network."""
+    path = Path(name) if name.endswith(".onnx") else folder / f"{name}.onnx"
+    if not path.is_file():
+        remedy = "" if name.endswith(".onnx") else ": docs/speed.md says how to export it"
+        raise SystemExit(f"there is no {path}{remedy}")
+    return path
 
 
 def random_array(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -102,7 +111,13 @@ def make_inputs(path: Path, shapes: Shapes) -> Inputs:
     return inputs
 
 
-def make_workload(path: Path, arguments: argparse.Namespace) -> Workload:
-    inputs = make_inputs(path, arguments.shapes)
-    expected = in_new_process(outputs_of, ONNXRUNTIME, path, arguments.threads, inputs)
-    return Workload(path, inputs, expected)
+def peer_outputs(workload: Workload) -> Outputs:
+    return workload.drive(IMPORTERS[ONNXRUNTIME]().load(workload.path, 2))
+
+
+def with_expected(workload: Workload) -> Workload:
+    return replace(workload, expected=in_new_process(peer_outputs, workload))
+
+
+def make_workload(path: Path, shapes: Shapes) -> Workload:
+    return Workload(path.stem, path, [make_inputs(path, shapes)])

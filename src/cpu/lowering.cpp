@@ -39,7 +39,7 @@ ConvAlgorithm choose_algorithm(const ConvShape& conv, const ir::Dims& output,
   const auto inputs = static_cast<double>(conv.input_channels);
   const auto outputs = static_cast<double>(conv.output_channels);
   // What a weight costs to fetch from memory, and an element to transform.
-  const double fetch = tunable("FETCH", 3) * kernels.lanes;
+  const double fetch = 12 + kernels.lanes / 2.0;
   constexpr double kTransform = 24;
   const auto time = [&](int64_t tile, double planes) {
     const double tiles =
