@@ -24,8 +24,8 @@ struct Callbacks {
   std::function<void(const std::string& stage, size_t done, size_t total)> progress;
 };
 
-/// With nothing set, any shapes that the model allows will run. All but `threads` and `callbacks`
-/// are saved with the engine.
+/// With nothing set, any shapes that the model allows will run. All but `threads`, `tune` and
+/// `callbacks` are saved with the engine.
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
@@ -46,6 +46,9 @@ struct BuildOptions {
   /// The most bytes that one run may take for intermediate tensors. A build whose largest shapes
   /// need more is refused, and so is such a run.
   std::optional<size_t> workspace;
+  /// About how many seconds to spend on timing algorithms, on the usual or else the largest shapes,
+  /// in place of estimating them. The choices last for as long as the engine's cache fits.
+  double tune = 0;
 
   Callbacks callbacks;
 };

@@ -26,6 +26,7 @@ def build(
     max_shapes: dict[str, Sequence[int]],
     max_batch: int | None,
     workspace: int | None,
+    tune: float,
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
 ) -> Engine: ...

@@ -103,6 +103,7 @@ def build(
     max_shapes: Shapes | None = None,
     max_batch: int | None = None,
     workspace: int | None = None,
+    tune: float = 0,
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
 ) -> Engine:
@@ -119,6 +120,7 @@ def build(
         max_shapes: Upper limits on each axis.
         max_batch: A limit on axis 0 of each input where the model leaves that free.
         workspace: The most bytes that one run may take for intermediate tensors.
+        tune: About how many seconds to spend on timing algorithms in place of estimating them.
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
         on_progress: Takes the stage, how much of it is done, and its total (0 if not known).
     """
@@ -136,6 +138,7 @@ def build(
             max_shapes=dict(max_shapes or {}),
             max_batch=max_batch,
             workspace=workspace,
+            tune=tune,
             notice=notice,
             progress=on_progress,
         )

@@ -150,7 +150,7 @@ BoundEngine open_engine(nb::handle source, const Options& options, Open open) {
 BoundEngine build_engine(nb::handle source, int threads, std::string precision, std::string device,
                          const nb::dict& shapes, const nb::dict& min_shapes,
                          const nb::dict& opt_shapes, const nb::dict& max_shapes,
-                         std::optional<int64_t> max_batch, std::optional<size_t> workspace,
+                         std::optional<int64_t> max_batch, std::optional<size_t> workspace, double tune,
                          nb::handle notice, nb::handle progress) {
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
@@ -160,7 +160,7 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .opt_shapes = to_shapes(opt_shapes),
                              .max_shapes = to_shapes(max_shapes),
                              .max_batch = max_batch,
-                             .workspace = workspace,
+                             .workspace = workspace, .tune = tune,
                              .callbacks = to_callbacks(notice, progress)};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }
@@ -207,7 +207,7 @@ void bind_engine(nb::module_& module) {
   using nb::arg;
   module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
              arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
-             arg("max_batch").none(), arg("workspace").none(), arg("notice"),
+             arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("notice"),
              arg("progress").none());
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
              arg("progress").none());

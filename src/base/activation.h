@@ -32,4 +32,7 @@ struct Activation {
   float beta = 0;
 };
 
+/// A function of two elements, as data. Each is the ONNX operator of its name.
+enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max, PRelu };
+
 }  // namespace ferrule

@@ -61,6 +61,9 @@ void add_build(CLI::App& app, Arguments& arguments) {
           "The largest size to allow on each input's first axis")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
+  command.add_option("--tune", options.tune, "Time algorithms for about this long")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("SECONDS");
   command.add_option("--precision", options.precision, "fp32")->type_name("NAME");
   command.add_option("--device", options.device, "cpu")->type_name("NAME");
   command

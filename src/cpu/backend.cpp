@@ -2,10 +2,10 @@
 
 #include <unordered_map>
 
-#include "cpu/lowering.h"
+#include "cpu/lowering/lowering.h"
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
-#include "ops/fused/activation.h"
+#include "ops/fused/elementwise.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -22,16 +22,20 @@ const std::unordered_map<std::string, Binder>& binders() {
         {"ReduceMean", bind_reduction},
         {"ReduceSum", bind_reduction},
         {"GlobalAveragePool", bind_reduction},
+        {"ReduceMax", bind_reduction},
+        {"GlobalMaxPool", bind_reduction},
+        {"Slice", bind_slice},
+        {"Expand", bind_expand},
+        {"Gather", bind_gather},
+        {"Resize", bind_resize},
+        {"Upsample", bind_resize},
         {"Transpose", bind_transpose},
         {"Concat", bind_concat},
         {"Split", bind_split},
         {"MatMul", bind_matmul},
         {"Gemm", bind_matmul},
     };
-    for (const char* type : {"Add", "Sum", "Sub", "Mul", "Div", "Min", "Max", "PRelu"}) {
-      binders[type] = bind_binary;
-    }
-    for (const std::string& type : ops::activation_types()) binders[type] = bind_activation;
+    for (const std::string& type : ops::elementwise_types()) binders[type] = bind_elementwise;
     return binders;
   }();
   return table;
@@ -43,8 +47,8 @@ class CpuBackend final : public runtime::Backend {
 
   std::string target() const override { return fmt::format("cpu {}", kernels_.name); }
 
-  void lower(ir::Graph& graph, Team& team, Progress progress) const override {
-    lower_graph(graph, kernels_, team, progress);
+  void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override {
+    lower_graph(graph, kernels_, team, options);
   }
 
   StepPtr bind(const Binding& binding) const override {
@@ -58,6 +62,7 @@ class CpuBackend final : public runtime::Backend {
       return nullptr;
     }
     if (node.is("Attention", ops::kFusedDomain)) return bind_attention(binding, kernels_);
+    if (node.is("Elementwise", ops::kFusedDomain)) return bind_elementwise(binding, kernels_);
     const auto found = binders().find(node.op_type);
     if (!node.domain.empty() || found == binders().end()) return nullptr;
     // A norm of nothing can still have statistics to give.

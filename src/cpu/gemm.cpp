@@ -82,7 +82,8 @@ Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> s
       rows_(rows.rows()),
       total_depth_(depth * std::ssize(segments_)),
       columns_(columns),
-      panels_(ceil_div(columns, kernels.panel_width)) {
+      unit_(kernels.panel_width * (rows_ <= kFewRows ? kPanelGroup : 1)),
+      units_(ceil_div(columns, unit_)) {
   cut_depth(depth);
   cut_tasks(threads);
 }
@@ -112,10 +113,10 @@ void Gemm::cut_tasks(int threads) {
   constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
   static const int64_t kShare = tunable("L2DIV", 4);
   const DepthBlock& block = depth_blocks_.front();
-  const int64_t panel_bytes = kernels_.panel_width * block.segment_count * block.depth * kFloat;
+  const int64_t unit_bytes = unit_ * block.segment_count * block.depth * kFloat;
   // The block of B in use, the next one on its way in, and A and C all share the cache.
-  const int64_t most_panels = level2_cache_bytes() / kShare / std::max<int64_t>(panel_bytes, 1);
-  column_blocks_ = ceil_div(panels_, std::max<int64_t>(most_panels, 1));
+  const int64_t most_units = level2_cache_bytes() / kShare / std::max<int64_t>(unit_bytes, 1);
+  column_blocks_ = ceil_div(units_, std::max<int64_t>(most_units, 1));
   row_blocks_ = ceil_div(rows_, kMostRows);
   // Reading one row of A, the time goes on reading B, whatever its width.
   const double work = static_cast<double>(std::max<int64_t>(rows_, 4)) *
@@ -126,17 +127,17 @@ void Gemm::cut_tasks(int threads) {
   const int64_t wanted = std::clamp(static_cast<int64_t>(work / (8 * kLeastWorkToShare)),
                                     int64_t{threads}, int64_t{4} * threads);
   const int64_t strips = ceil_div(rows_, kStripRows);
-  if (rows_ > columns_ || panels_ < threads) {
+  if (rows_ > columns_ || units_ < threads) {
     row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
     row_blocks_ = std::min(round_up(row_blocks_, threads), strips);
   } else {
     column_blocks_ = std::max(column_blocks_, ceil_div(wanted, row_blocks_));
-    column_blocks_ = std::min(round_up(column_blocks_, threads), panels_);
+    column_blocks_ = std::min(round_up(column_blocks_, threads), units_);
   }
 }
 
 int64_t Gemm::first_column(int64_t block) const {
-  return std::min(panels_ * block / column_blocks_ * kernels_.panel_width, columns_);
+  return std::min(units_ * block / column_blocks_ * unit_, columns_);
 }
 
 int64_t Gemm::first_row(int64_t block) const {

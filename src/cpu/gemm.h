@@ -85,7 +85,8 @@ class Gemm {
   int64_t rows_;
   int64_t total_depth_;
   int64_t columns_;
-  int64_t panels_;
+  int64_t unit_;  ///< The columns that are never split between tasks.
+  int64_t units_;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
 };

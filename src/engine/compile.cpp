@@ -89,15 +89,13 @@ void require_supported(const ir::Graph& graph) {
 }
 
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
-             ThreadPool& pool, const Callbacks& callbacks) {
+             ThreadPool& pool, const runtime::LowerOptions& options) {
   require_supported(graph);
   set_input_facts(graph, signature);
-  if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
+  if (options.progress) options.progress("simplifying", 0, 0);
   passes::simplify(graph);
   Team team(pool);
-  backend.lower(graph, team, [&](size_t done, size_t total) {
-    if (callbacks.progress) callbacks.progress("packing weights", done, total);
-  });
+  backend.lower(graph, team, options);
 }
 
 size_t weight_bytes(const ir::Graph& graph) {

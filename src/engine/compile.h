@@ -25,7 +25,7 @@ void require_supported(const ir::Graph& graph);
 
 /// Simplifies a working graph for the signature's inputs, and lowers it.
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
-             ThreadPool& pool, const Callbacks& callbacks = {});
+             ThreadPool& pool, const runtime::LowerOptions& options = {});
 
 /// The size of a graph's distinct constants: initializers and attributes, subgraphs included.
 size_t weight_bytes(const ir::Graph& graph);

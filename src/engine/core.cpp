@@ -37,11 +37,17 @@ bool sets_a_saved_option(const BuildOptions& options) {
 Core::Core(Source source, const BuildOptions& options)
     : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
   if (source_.engine_file() != nullptr && !sets_a_saved_option(options)) {
-    load("", options.callbacks);
-    return;
+    if (options.tune == 0) {
+      load("", options.callbacks);
+      return;
+    }
+    configure(read_options(*source_.engine_file()));
+  } else {
+    configure(options);
   }
-  configure(options);
-  build(options.callbacks);
+  require(options.tune >= 0, "tune is {}, but must be a number of seconds, or 0 for none",
+          options.tune);
+  build(options.callbacks, options.tune);
   check_largest_shapes(options.callbacks);
 }
 
@@ -94,7 +100,7 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
   }
 }
 
-void Core::build(const Callbacks& callbacks) {
+void Core::build(const Callbacks& callbacks, double tuning_seconds) {
   const auto start = std::chrono::steady_clock::now();
   if (callbacks.progress) callbacks.progress("reading", 0, 0);
   const ir::Model model = source_.model(pool_);
@@ -109,7 +115,12 @@ void Core::build(const Callbacks& callbacks) {
   try {
     apply_limits(options_, summary.signature);
     const ir::GraphPtr graph = working_graph(model);
-    compile(*graph, summary.signature, *backend_, pool_, callbacks);
+    const Shapes usual = usual_shapes();
+    if (tuning_seconds > 0 && usual.size() < signature().inputs.size()) {
+      notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "
+                                    "are not tuned. Give their usual shapes.", source_.name()));
+    }
+    compile(*graph, summary.signature, *backend_, pool_, {usual, tuning_seconds, callbacks.progress});
     adopt_output_facts(*graph, summary.signature);
     program_ = make_program(graph, model);
     cache_.graph = graph;
@@ -141,7 +152,7 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
   }
   const ir::Model model = source_.model(pool_);
   const ir::GraphPtr graph = working_graph(model, fed);
-  compile(*graph, signature(), *backend_, pool_);
+  compile(*graph, signature(), *backend_, pool_, {usual_shapes()});
   ProgramPtr program = make_program(graph, model);
 
   decltype(feeding_programs_) moving{{fed, program}};
@@ -150,6 +161,18 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
   // What is dropped is freed after the lock is given up.
   if (kept.size() > kMostKept) moving.splice(moving.end(), kept, std::prev(kept.end()));
   return program;
+}
+
+Shapes Core::usual_shapes() const {
+  Shapes shapes;
+  for (const ValueInfo& input : signature().inputs) {
+    if (const auto given = options_.opt_shapes.find(input.name); given != options_.opt_shapes.end()) {
+      shapes.insert(*given);
+    } else if (const std::optional<Shape> largest = largest_shape(input, {})) {
+      shapes[input.name] = *largest;
+    }
+  }
+  return shapes;
 }
 
 std::optional<Shapes> Core::largest_shapes() const {

@@ -43,7 +43,9 @@ class Core {
 
  private:
   void configure(BuildOptions options);
-  void build(const Callbacks& callbacks);
+  void build(const Callbacks& callbacks, double tuning_seconds = 0);
+  /// For each input that has them: its usual sizes, or else its largest.
+  Shapes usual_shapes() const;
   void load(const std::string& device, const Callbacks& callbacks);
   ProgramPtr make_program(const ir::GraphPtr& graph, const ir::Model& model) const;
   void check_largest_shapes(const Callbacks& callbacks) const;

@@ -1,5 +1,5 @@
-// Recognises the core of attention, then draws the scales and transposes around it in, one by one,
-// which covers the many orders in which exporters write them.
+// Recognises the core of attention, then draws in the scales before it and the transposes after it,
+// one by one, which covers the many orders in which exporters write them.
 #include <cmath>
 
 #include "ops/fused/fused.h"
@@ -23,12 +23,6 @@ std::optional<double> movable_factor(const Node& node, double number) {
   const double factor = node.is("Div") ? 1 / number : number;
   if (!(std::abs(factor) >= 1e-4 && std::abs(factor) <= 1e4)) return std::nullopt;
   return factor;
-}
-
-std::vector<int64_t> composed(const std::vector<int64_t>& first, std::vector<int64_t> second) {
-  if (second.empty()) return first;
-  for (int64_t& axis : second) axis = first.empty() ? axis : first[axis];
-  return second;
 }
 
 void add_core(Rewriter& rewriter) {
@@ -77,15 +71,7 @@ void add_absorptions(Rewriter& rewriter) {
   const Pattern x;
   const Pattern number = Pattern::scalar();
   const Pattern scaled = x * number | x / number;
-  const Pattern transposed = Pattern::op("Transpose", {x});
-  for (size_t which = 0; which < 3; ++which) {
-    const std::string name(ops::kAttentionPermutations.at(which));
-    rewriter.add(attention_reading(which, transposed), [=](const Match& m, Builder& add) {
-      const auto permutation = composed(permutation_of(m.node(transposed)),
-                                        m.root()->producer()->attributes.integers(name));
-      return with_input(add, m, which, m[x], {{name, permutation}});
-    });
-    if (which == 2) continue;
+  for (size_t which = 0; which < 2; ++which) {
     rewriter.add(attention_reading(which, scaled), [=](const Match& m, Builder& add) -> Variable* {
       const auto factor = movable_factor(m.node(scaled), m.number(number));
       if (!factor) return nullptr;

@@ -2,6 +2,8 @@
 
 #include "graph/constant.h"
 #include "ops/operator.h"
+#include "ops/tensor/pad.h"
+#include "ops/tensor/slice.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -15,11 +17,27 @@ Variables bypass(const Node& node) {
   return {input};
 }
 
+/// Whether a Slice or a Pad certainly leaves every axis as it is.
+bool keeps_every_axis(const Node& node) {
+  const Dims& shape = shape_of(node.input(0));
+  if (rank_of(node.input(0)) < 0) return false;
+  ops::Inference rule(node, ops::operand_facts(node));
+  if (node.is("Pad")) {
+    const ops::ResolvedPad pad = ops::resolve_pad(rule);
+    const Dims none(shape.size(), 0);
+    return same(pad.before, none) && same(pad.after, none);
+  }
+  const auto slices = ops::resolve_slice(rule);
+  return slices && std::equal(slices->begin(), slices->end(), shape.begin(),
+                              std::mem_fn(&ops::AxisSlice::is_whole));
+}
+
 Variables drop_idle_node(Node& node, Builder& /*add*/) {
   const Variable* x = node.input(0);
   if (!node.domain.empty() || x == nullptr || node.outputs().size() != 1) return {};
   const bool keeps_order = ops::has_trait(node, ops::kView) || node.is("Expand") || node.is("Tile");
   const bool idle = node.is("Identity") || (keeps_order && same_shape(x, node.output())) ||
+                    ((node.is("Slice") || node.is("Pad")) && keeps_every_axis(node)) ||
                     (node.is("Concat") && node.inputs().size() == 1) ||
                     (node.is("Cast") && x->fact.type == node.output()->fact.type &&
                      x->fact.type != DataType::Undefined && bit_width(x->fact.type) >= 16);
@@ -53,8 +71,7 @@ Variables simplify_transpose(Node& node, Builder& add) {
   if (before == nullptr || !before->is("Transpose")) return {};
   const std::vector<int64_t> first = permutation_of(*before);
   if (first.size() != permutation.size()) return {};
-  for (int64_t& axis : permutation) axis = first[axis];
-  return {add.transpose(before->input(0), permutation)};
+  return {add.transpose(before->input(0), composed(first, permutation))};
 }
 
 /// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
@@ -94,7 +111,7 @@ std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims
 
 void add_cleanups(Rewriter& rewriter) {
   rewriter.add_for({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile",
-                    "Concat", "Cast"},
+                    "Concat", "Cast", "Slice", "Pad"},
                    drop_idle_node);
   rewriter.add_for({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, simplify_reshape);
   rewriter.add_for({"Transpose"}, simplify_transpose);

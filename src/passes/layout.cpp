@@ -8,9 +8,6 @@
 namespace ferrule::passes {
 namespace {
 
-/// Marks the transposes that may be moved. A model's own are left where its author put them.
-constexpr std::string_view kLayoutMark = "from_channels_last";
-
 /// Where an axis of a channels-first tensor lies in its channels-last twin.
 int64_t moved_axis(int64_t axis, int64_t rank) {
   axis = static_cast<int64_t>(normalize_axis(axis, rank));
@@ -28,12 +25,20 @@ std::vector<int64_t> every_axis(int64_t rank) {
   return axes;
 }
 
+/// Marks the transposes that lowering makes. They are moved even where that takes new ones.
+constexpr std::string_view kLayoutMark = "from_channels_last";
+
 /// The channels-last tensor that `x` was transposed from, if it was.
 Variable* twin_of(const Variable* x) {
   const Node* producer = x == nullptr ? nullptr : x->producer();
-  return producer != nullptr && producer->is("Transpose") && producer->attributes.has(kLayoutMark)
+  if (producer == nullptr || !producer->is("Transpose") || rank_of(x) < 3) return nullptr;
+  return permutation_of(*producer) == moved_axes(every_axis(rank_of(x)), rank_of(x))
              ? producer->input(0)
              : nullptr;
+}
+
+bool has_marked_twin(const Variable* x) {
+  return twin_of(x) != nullptr && x->producer()->attributes.has(kLayoutMark);
 }
 
 Variables back_to_channels_first(Builder& add, Variables outputs) {
@@ -56,6 +61,11 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
     return {};
   }
   Variables inputs(node.inputs().begin(), node.inputs().end());
+  const auto is_free = [&](const Variable* x) { return x == nullptr || x->fact.constant || leads(x); };
+  if (!std::any_of(inputs.begin(), inputs.end(), has_marked_twin) &&
+      (rank < 4 || !std::all_of(inputs.begin(), inputs.end(), is_free))) {
+    return {};
+  }
   for (Variable*& input : inputs) {
     if (input == nullptr) continue;
     if (!is_concat && !leads(input) && ir::product(shape_of(input)).is(1)) continue;
@@ -71,7 +81,7 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
 
 /// The inputs of a node, with the twin of the first; nothing if it has none.
 Variables inputs_with_twin(const Node& node) {
-  if (!node.domain.empty() || twin_of(node.input(0)) == nullptr) return {};
+  if (!node.domain.empty() || !has_marked_twin(node.input(0))) return {};
   Variables inputs(node.inputs().begin(), node.inputs().end());
   inputs[0] = twin_of(inputs[0]);
   return inputs;
@@ -141,6 +151,18 @@ Variables move_past_reduction(Node& node, Builder& add) {
                                                  : add("Squeeze", {kept, add.integers(*axes)})};
 }
 
+/// For a reshape of the spatial axes alone, as between an image and its tokens.
+Variables move_past_reshape(Node& node, Builder& add) {
+  Variable* twin = node.domain.empty() ? twin_of(node.input(0)) : nullptr;
+  const Dims& from = shape_of(node.input(0));
+  Dims to = shape_of(node.output());
+  if (twin == nullptr || to.size() < 3 || !same(from[0], to[0]) || !same(from[1], to[1])) return {};
+  std::rotate(to.begin() + 1, to.begin() + 2, to.end());
+  const auto target = constant_target(shape_of(twin), to);
+  if (!target) return {};
+  return {to_channels_first(add, add.reshape(twin, *target))};
+}
+
 Variables move_past_shape(Node& node, Builder& add) {
   const Variables inputs = inputs_with_twin(node);
   if (inputs.empty()) return {};
@@ -187,6 +209,7 @@ void add_layout_propagation(Rewriter& rewriter) {
   rewriter.add_for({"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2",
                     "GlobalAveragePool", "GlobalMaxPool"},
                    move_past_reduction);
+  rewriter.add_for({"Reshape", "Squeeze", "Unsqueeze"}, move_past_reshape);
   rewriter.add_for({"Shape"}, move_past_shape);
 }
 

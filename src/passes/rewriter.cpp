@@ -140,6 +140,12 @@ std::vector<int64_t> permutation_of(const Node& transpose) {
   return {permutation.begin(), permutation.end()};
 }
 
+std::vector<int64_t> composed(const std::vector<int64_t>& first, std::vector<int64_t> second) {
+  if (second.empty()) return first;
+  for (int64_t& axis : second) axis = first.empty() ? axis : first[axis];
+  return second;
+}
+
 std::optional<std::vector<int64_t>> reduced_axes(const Node& node) {
   const int64_t rank = rank_of(node.input(0));
   auto axes =

@@ -61,6 +61,8 @@ std::optional<std::vector<int64_t>> integers_of(const Variable* variable);
 Node* sole_reader(const Variable* variable);
 /// The permutation of a Transpose node; empty if it is not known.
 std::vector<int64_t> permutation_of(const Node& transpose);
+/// The permutation that does `first` and then `second`. An empty one changes nothing.
+std::vector<int64_t> composed(const std::vector<int64_t>& first, std::vector<int64_t> second);
 /// The sorted axes that a reduction node reduces, if they are known.
 std::optional<std::vector<int64_t>> reduced_axes(const Node& node);
 /// The elements of a float32 constant that, broadcast against a tensor of rank `rank`, varies only

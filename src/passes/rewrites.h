@@ -13,8 +13,18 @@ void add_cleanups(Rewriter& rewriter);
 void add_weight_folding(Rewriter& rewriter);
 /// Spelled-out norms and activations recognised.
 void add_recognizers(Rewriter& rewriter);
-/// The core of attention, with the scales and transposes around it, made one fused operator.
+/// Biases, scales, residuals and activations drawn into the fused products before them.
+void add_epilogues(Rewriter& rewriter);
+/// The core of attention, with the scales around it, made one fused operator.
 void add_attention_fusion(Rewriter& rewriter);
+/// The transposes, splits and slices that feed fused attention drawn into it.
+void add_attention_operands(Rewriter& rewriter);
+/// The three projections that feed fused attention merged. Needs add_folding().
+void add_projection_merging(Rewriter& rewriter);
+/// Connected elementwise operators of one shape made one fused operator.
+void add_elementwise_fusion(Rewriter& rewriter);
+/// ConvTranspose made a convolution whose channels are then interleaved.
+void add_transposed_convolutions(Rewriter& rewriter);
 /// Transposes from channels-last (see to_channels_first) moved past the nodes that can work in
 /// either layout, until they meet their inverses.
 void add_layout_propagation(Rewriter& rewriter);

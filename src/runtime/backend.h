@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 
-#include "base/function_ref.h"
 #include "base/thread_pool.h"
 #include "ops/operator.h"
 
@@ -57,11 +58,17 @@ struct Binding {
   Shape output_shape(size_t index = 0) const { return rule.output(index).sizes(); }
 };
 
+struct LowerOptions {
+  /// The inputs' usual shapes by name, as far as they are known. They only guide choices.
+  std::map<std::string, Shape> usual_shapes;
+  /// How long the back end may spend on timing its alternatives.
+  double tuning_seconds = 0;
+  /// If set, takes the stage, the layers done and the layers in all.
+  std::function<void(const std::string&, size_t, size_t)> progress;
+};
+
 class Backend {
  public:
-  /// Layers done and layers in all.
-  using Progress = FunctionRef<void(size_t, size_t)>;
-
   virtual ~Backend() = default;
 
   /// What a lowered graph depends on besides the release, such as "cpu avx2".
@@ -70,7 +77,7 @@ class Backend {
   /// Turns a simplified graph into one for this device: fuses, chooses layouts and packs weights.
   /// Every decision is left in the graph as operators, attributes and constants, so storing the
   /// graph (with each node's opset) stores the result. Leaves every fact set.
-  virtual void lower(ir::Graph& graph, Team& team, Progress progress) const = 0;
+  virtual void lower(ir::Graph& graph, Team& team, const LowerOptions& options) const = 0;
 
   /// A step for the node, or null to leave it to its reference kernel.
   virtual std::unique_ptr<Step> bind(const Binding& binding) const = 0;

@@ -27,7 +27,7 @@ runtime::Program compile_copy(const ir::Graph& source, std::string_view instruct
   const auto backend = cpu::make_backend(instruction_set);
   passes::simplify(*graph);
   Team team(pool_of(threads));
-  backend->lower(*graph, team, [](size_t, size_t) {});
+  backend->lower(*graph, team, {});
   return {graph, backend};
 }
 

@@ -11,6 +11,9 @@
 namespace ferrule::cpu {
 
 constexpr int kStripRows = 6;
+/// With at most kFewRows rows, the matrix kernel is fastest on a multiple of kPanelGroup panels.
+constexpr int kFewRows = 3;
+constexpr int kPanelGroup = 4;
 
 /// A block of C = activation(A * B + bias + addend).
 ///
@@ -47,17 +50,16 @@ struct GemmBlock {
 
 /// One output row of a depthwise convolution on a channels-last image.
 struct DepthwiseRow {
-  /// The first of the `kernel_rows` input rows that are not padding, and the weights for it.
-  const float* input;
+  /// The `kernel_rows` input rows that are not padding, and the weights from the first of them on.
+  const float* const* inputs;
   const float* weights;  ///< [kernel row][kernel column][channel]
   int64_t kernel_rows;
-  int64_t input_row_step;
   int64_t input_width;
   int64_t kernel_width;
   int64_t stride;
   int64_t dilation;
   int64_t pad_left;
-  int64_t channels;  ///< At least Kernels::lanes.
+  int64_t channels;
   const float* bias;
   float* output;
   int64_t output_width;
@@ -76,7 +78,31 @@ struct GridReduction {
   float* output;
 };
 
-enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max, PRelu };
+/// Softmax(x * scale + bias) along rows of `count` floats, which are `step` apart in x and y.
+struct SoftmaxRows {
+  const float* x;
+  float* y;
+  int64_t rows;
+  int64_t count;
+  int64_t step;
+  float scale = 1;
+  const float* bias = nullptr;
+  int64_t bias_step = 0;
+  /// If given, each row is left to be multiplied by its factor, which goes here.
+  float* factors = nullptr;
+};
+
+/// LayerNormalization, or RMSNormalization without `centres`, of rows of `count` floats.
+struct NormRows {
+  const float* x;
+  float* y;
+  int64_t rows;
+  int64_t count;
+  const float* scale;
+  const float* shift;  ///< May be null.
+  float epsilon;
+  bool centres;
+};
 
 /// An operand of a binary kernel: rows that are `row_step` apart, each whole or one repeated float.
 struct BinaryOperand {
@@ -118,16 +144,22 @@ struct Kernels {
   void (*activate)(const Activation& activation, const float* x, float* y, int64_t count);
   void (*binary)(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y,
                  int64_t rows, int64_t columns);
-  /// Softmax of x * scale + bias. `bias` may be null.
-  void (*softmax)(const float* x, float scale, const float* bias, float* y, int64_t count);
-  /// LayerNormalization, or RMSNormalization without `centre`. `shift` may be null.
-  void (*normalize)(const float* x, const float* scale, const float* shift, float epsilon,
-                    bool centre, float* y, int64_t count);
+  void (*softmax)(const SoftmaxRows& rows);
+  /// Softmax down each column of rows that are `step` apart.
+  void (*softmax_columns)(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
+  void (*normalize)(const NormRows& rows);
 
+  /// For each column, the sum of its differences from its first element, and that of their squares.
+  void (*column_moments)(const float* x, int64_t rows, int64_t columns, float* sums,
+                         float* squares);
   void (*grid_sum)(const GridReduction& grid);
   /// NaN is larger than any number; the largest of nothing is the lowest float.
   void (*grid_max)(const GridReduction& grid);
   float (*sum)(const float* x, int64_t count);
+  float (*largest)(const float* x, int64_t count);
+  /// The weighted sum of an even number of runs, which start at `offsets` from `x`.
+  void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps,
+                float* y, int64_t count);
 
   /// In these, `from` is `rows` x `columns` four-byte elements at any alignment.
   void (*copy)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,

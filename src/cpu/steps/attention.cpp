@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/gemm.h"
+#include "cpu/machine.h"
 #include "cpu/steps/batches.h"
 #include "cpu/steps/steps.h"
 #include "ops/fused/fused.h"
@@ -13,13 +14,25 @@ namespace {
 
 /// A batch of matrices that lie anywhere in a tensor.
 struct Matrices {
-  /// The tensor, with its axes in the order `permutation`.
-  Matrices(const Shape& stored, std::span<const int64_t> permutation) {
-    const Ints steps = strides_of(stored);
-    for (size_t i = stored.size(); i < 2; ++i) push(1, 0);
-    for (size_t i = 0; i < stored.size(); ++i) {
+  /// A part of the tensor, with its axes in the order `permutation`.
+  Matrices(Shape stored, std::span<const int64_t> permutation,
+           const std::optional<ops::TensorPart>& part = {}) {
+    const Ints all_steps = strides_of(stored);
+    Shape sizes;
+    Ints steps;
+    for (int64_t axis = 0; axis < std::ssize(stored); ++axis) {
+      if (part && part->axis == axis) {
+        start = part->start * all_steps[axis];
+        if (part->drops_axis()) continue;
+        stored[axis] = part->length;
+      }
+      sizes.push_back(stored[axis]);
+      steps.push_back(stored[axis] == 1 ? 0 : all_steps[axis]);
+    }
+    for (size_t i = sizes.size(); i < 2; ++i) push(1, 0);
+    for (size_t i = 0; i < sizes.size(); ++i) {
       const size_t axis = permutation.empty() ? i : permutation[i];
-      push(stored[axis], stored[axis] == 1 ? 0 : steps[axis]);
+      push(sizes[axis], steps[axis]);
     }
   }
 
@@ -45,6 +58,7 @@ struct Matrices {
     return result;
   }
 
+  int64_t start = 0;
   Shape shape;
   Ints strides;
 };
@@ -66,8 +80,12 @@ class AttentionStep final : public runtime::Step {
     const int64_t queries = q().rows();
     const bool heads_suffice = heads >= 4 * binding.threads || heads % binding.threads == 0;
     parts_ = heads_suffice ? 1 : std::min<int64_t>(binding.threads, ceil_div(queries, 24));
-    block_rows_ =
-        std::min(queries, std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 4) * kStripRows);
+    // Scores should stay in the first-level cache. But keys and values that overflow the second
+    // are read again for each block, and then blocks must be tall.
+    const bool overflows = keys_ * (k().rows() + v().columns()) * 8 > level2_cache_bytes();
+    block_rows_ = std::min(
+        queries,
+        overflows ? kMostBlockRows : std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 8) * kStripRows);
     blocks_ = ceil_div(queries, block_rows_);
     for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
       products_.push_back(
@@ -90,6 +108,7 @@ class AttentionStep final : public runtime::Step {
   }
 
  private:
+  static constexpr int64_t kMostBlockRows = 8 * kStripRows;
   static constexpr size_t kResult = 3;
   static constexpr size_t kMask = 4;
 
@@ -106,7 +125,7 @@ class AttentionStep final : public runtime::Step {
 
   void run_part(const Launch& launch, int64_t head, int64_t part, size_t scratch) const {
     const auto offset = [&](size_t which) {
-      return batch_offset(head, batch_, batch_strides_[which]);
+      return operands_[which].start + batch_offset(head, batch_, batch_strides_[which]);
     };
     float* keys = scratch_floats(launch, scratch);
     float* values = scratch_floats(launch, scratch + key_bytes_);
@@ -123,13 +142,21 @@ class AttentionStep final : public runtime::Step {
       const Products& products = products_[block + 1 == blocks_ ? 1 : 0];
       const int64_t first = block * block_rows_;
       products.scores.run({queries + first * q().row_step(), keys, scores, score_step_});
-      for (int64_t r = 0; r < products.rows; ++r) {
-        float* row = scores + r * score_step_;
-        kernels_.softmax(row, scale_, shifted(mask, (first + r) * mask_step), row, keys_);
-        // A row of weights is either all NaN or has none.
-        if (zero_nan_ && std::isnan(row[0])) std::fill_n(row, keys_, 0.0F);
+      // Dividing by the sum waits for the results, which are usually fewer than the weights.
+      std::array<float, kMostBlockRows> factors{};
+      kernels_.softmax({scores, scores, products.rows, keys_, score_step_, scale_,
+                        shifted(mask, first * mask_step), mask_step, factors.data()});
+      for (int64_t r = 0; r < products.rows && zero_nan_; ++r) {
+        if (!std::isnan(factors[r])) continue;
+        std::fill_n(scores + r * score_step_, keys_, 0.0F);
+        factors[r] = 1;
       }
-      products.values.run({scores, values, results + first * y().row_step(), y().row_step()});
+      float* result = results + first * y().row_step();
+      products.values.run({scores, values, result, y().row_step()});
+      for (int64_t r = 0; r < products.rows; ++r, result += y().row_step()) {
+        kernels_.binary(BinaryOp::Mul, {result, 0, false}, {&factors[r], 0, true}, result, 1,
+                        v().columns());
+      }
     }
   }
 
@@ -159,7 +186,8 @@ StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
   std::vector<Matrices> operands;
   for (size_t i = 0; i < 3; ++i) {
     if (binding.rule.rank(i) < 2 || element_count(binding.input_shape(i)) == 0) return nullptr;
-    operands.emplace_back(binding.input_shape(i), permutation(i));
+    operands.emplace_back(binding.input_shape(i), permutation(i),
+ ops::attention_part(binding.node.attributes, i));
   }
   Ints inverse = filled(permutation(3).size(), 0);
   for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation(3)[i]] = static_cast<int64_t>(i);

@@ -1,5 +1,7 @@
 #include "cpu/steps/conv.h"
 
+#include <algorithm>
+
 #include "base/tensors.h"
 #include "cpu/gemm.h"
 #include "cpu/steps/image.h"
@@ -21,18 +23,9 @@ int64_t planes_of(ConvAlgorithm algorithm) {
 class PackedConv final : public CpuOperator {
  public:
   explicit PackedConv(const ir::Node& node)
-      : conv_{ops::WindowAttributes(node.attributes), node.attributes.integer("group", 1),
-              node.attributes.integer("input_channels"),
-              node.attributes.integer("output_channels")},
-        algorithm_(static_cast<ConvAlgorithm>(
-            node.attributes.choice("algorithm", {kConvAlgorithmNames[0], kConvAlgorithmNames[1],
-                                                 kConvAlgorithmNames[2], kConvAlgorithmNames[3]}))),
-        activation_(ops::read_activation(node.attributes)) {
-    require(conv_.groups > 0 && conv_.input_channels > 0 && conv_.output_channels > 0 &&
-                conv_.input_channels % conv_.groups == 0 &&
-                conv_.output_channels % conv_.groups == 0,
-            "its channels do not fit its groups");
-  }
+      : conv_(ConvShape::of_packed(node.attributes)),
+        algorithm_(algorithm_of(node.attributes)),
+        activation_(ops::read_activation(node.attributes)) {}
 
   void infer(ops::Inference& rule) const override {
     rule.set_type(0, DataType::Float32);
@@ -57,14 +50,13 @@ class PackedConv final : public CpuOperator {
     const ConvProblem problem{
         kernels, conv_,       conv_.window.place(middle_axes(x), conv_.window.kernel_shape),
         x[0],    activation_, binding.threads};
-    switch (algorithm_) {
-      case ConvAlgorithm::Direct:
-        return bind_direct_conv(problem);
-      case ConvAlgorithm::Depthwise:
-        return bind_depthwise_conv(problem);
-      default:
-        return bind_winograd_conv(problem, tile_size_of(algorithm_));
+    if (binding.rule.has(kGateInput)) {
+      require(conv_.is_pointwise() && element_count(binding.input_shape(kGateInput)) ==
+                                          x[0] * conv_.input_channels,
+              "its gate does not fit it");
+      return bind_gated_conv(problem);
     }
+    return bind_conv(problem, algorithm_);
   }
 
  private:
@@ -77,12 +69,45 @@ const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTr
 
 }  // namespace
 
+StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
+  switch (algorithm) {
+    case ConvAlgorithm::Direct:
+      return bind_direct_conv(problem);
+    case ConvAlgorithm::Depthwise:
+      return bind_depthwise_conv(problem);
+    default:
+      return bind_winograd_conv(problem, tile_size_of(algorithm));
+  }
+}
+
 ConvShape ConvShape::of(const ir::Node& node) {
   const Shape& weights = node.input(1)->fact.constant->shape();
   const int64_t groups = node.attributes.integer("group", 1);
   ConvShape conv{ops::WindowAttributes(node.attributes), groups, weights[1] * groups, weights[0]};
   conv.window.kernel_shape.assign(weights.begin() + 2, weights.end());
   return conv;
+}
+
+ConvShape ConvShape::of_packed(const ir::Attributes& attributes) {
+  ConvShape conv{ops::WindowAttributes(attributes), attributes.integer("group", 1),
+                 attributes.integer("input_channels"), attributes.integer("output_channels")};
+  require(conv.groups > 0 && conv.input_channels > 0 && conv.output_channels > 0 &&
+              conv.input_channels % conv.groups == 0 && conv.output_channels % conv.groups == 0,
+          "its channels do not fit its groups");
+  return conv;
+}
+
+ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
+  const auto& names = kConvAlgorithmNames;
+  return static_cast<ConvAlgorithm>(
+      packed_attributes.choice("algorithm", {names[0], names[1], names[2], names[3]}));
+}
+
+bool ConvShape::is_pointwise() const {
+  const auto all_are = [](const std::vector<int64_t>& numbers, int64_t value) {
+    return std::count(numbers.begin(), numbers.end(), value) == std::ssize(numbers);
+  };
+  return groups == 1 && taps() == 1 && all_are(window.strides, 1) && all_are(window.pads, 0);
 }
 
 bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
@@ -92,8 +117,8 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
     case ConvAlgorithm::Direct:
       return rank < RowLayout::kLevels;
     case ConvAlgorithm::Depthwise:
-      return rank <= 2 && groups == input_channels && groups == output_channels &&
-             groups >= kernels.lanes;
+      return (rank == 1 || (rank == 2 && window.kernel_shape[0] <= kMostDepthwiseRows)) &&
+             groups > 1 && groups == input_channels && groups == output_channels;
     default:
       return window.kernel_shape == std::vector<int64_t>{3, 3} && groups == 1 &&
              window.stride(0) * window.stride(1) == 1 &&

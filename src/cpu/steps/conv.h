@@ -13,7 +13,7 @@ namespace ferrule::cpu {
 enum class ConvAlgorithm : uint8_t {
   /// A matrix product whose rows are the windows, read in place. It serves every case.
   Direct,
-  /// One filter for each channel, in one or two dimensions, with at least a vector of channels.
+  /// One filter for each channel, in one or two dimensions.
   Depthwise,
   /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors.
   Winograd2,
@@ -23,10 +23,19 @@ enum class ConvAlgorithm : uint8_t {
 constexpr std::array<std::string_view, 4> kConvAlgorithmNames{"direct", "depthwise", "winograd2",
                                                               "winograd4"};
 
+/// A pointwise ferrule.cpu::Conv's input by which x is first multiplied: one factor for each image
+/// and channel.
+constexpr size_t kGateInput = 4;
+
+/// The tallest kernel of a depthwise convolution.
+constexpr int64_t kMostDepthwiseRows = 64;
+
 /// A convolution apart from the size of its input.
 struct ConvShape {
   /// Of a ferrule::Conv node, whose weights are constant.
   static ConvShape of(const ir::Node& node);
+  /// From the attributes of a ferrule.cpu::Conv node.
+  static ConvShape of_packed(const ir::Attributes& attributes);
 
   ops::WindowAttributes window;  ///< With kernel_shape set.
   int64_t groups;
@@ -34,6 +43,8 @@ struct ConvShape {
   int64_t output_channels;
 
   int64_t taps() const { return element_count(window.kernel_shape); }
+  /// Whether it is a plain matrix product of each pixel.
+  bool is_pointwise() const;
   bool allows(ConvAlgorithm algorithm, const Kernels& kernels) const;
   int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
 };
@@ -45,6 +56,8 @@ Tensor pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm,
 /// The attributes of the ferrule.cpu::Conv node that stands for a ferrule::Conv node.
 ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm);
 
+ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes);
+
 /// A convolution placed on an input.
 struct ConvProblem {
   const Kernels& kernels;
@@ -55,7 +68,9 @@ struct ConvProblem {
   int threads;
 };
 
+StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 StepPtr bind_direct_conv(const ConvProblem& problem);
+StepPtr bind_gated_conv(const ConvProblem& problem);
 StepPtr bind_depthwise_conv(const ConvProblem& problem);
 StepPtr bind_winograd_conv(const ConvProblem& problem, int tile_size);
 

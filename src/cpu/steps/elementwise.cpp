@@ -1,113 +1,155 @@
+// Elementwise operators, and formulas of them. A formula is worked out term by term over blocks
+// that stay in the first-level cache.
+#include "ops/fused/elementwise.h"
+
 #include <algorithm>
 
 #include "base/convert.h"
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
-#include "ops/fused/activation.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// A broadcast with neighbouring axes merged wherever both operands allow, to at least two axes.
-struct MergedBroadcast {
-  MergedBroadcast(const Shape& a, const Shape& b, const Shape& y)
-      : shape{1}, a_steps{0}, b_steps{0} {
-    const Ints a_strides = broadcast_strides(a, y);
-    const Ints b_strides = broadcast_strides(b, y);
+class FormulaStep final : public runtime::Step {
+ public:
+  FormulaStep(const Binding& binding, const Kernels& kernels, ops::Formula formula)
+      : kernels_(kernels), formula_(std::move(formula)) {
+    merge_axes(binding);
+    assign_slots();
+    kernel = formula_.size() > 1 ? "elementwise" : formula_[0].second ? "binary" : "activation";
+    scratch_bytes = thread_bytes_ * binding.threads;
+    in_place_inputs = ~0U;
+  }
+
+  void run(const Launch& launch) const override {
+    constexpr int64_t kLine = 16;
+    const int64_t count = element_count(shape_);
+    const int64_t grain = kElementsPerTask / kLine / std::min<int64_t>(std::ssize(formula_), 4);
+    launch.team.for_ranges(ceil_div(count, kLine), grain, [&](int64_t first, int64_t last, int thread) {
+      run_range(launch, first * kLine, std::min(last * kLine, count), thread);
+    });
+  }
+
+ private:
+  static constexpr int64_t kBlock = 1024;
+
+  /// Merges neighbouring axes wherever every input allows, leaving at least two.
+  void merge_axes(const Binding& binding) {
+    const Shape y = binding.output_shape();
+    std::vector<Ints> strides;
+    for (const ops::Term& term : formula_) {
+      for (const int64_t operand : {term.first, term.second.value_or(0)}) {
+        if (operand >= 0) continue;
+        strides.resize(std::max<size_t>(strides.size(), ~operand + 1), filled(y.size(), 0));
+        strides[~operand] = broadcast_strides(binding.input_shape(~operand), y);
+      }
+    }
+    steps_.resize(strides.size());
+    const auto push = [&](int64_t step) {
+      shape_.push_back(1);
+      for (Ints& steps : steps_) steps.push_back(step);
+    };
+    push(0);
     for (size_t axis = 0; axis < y.size(); ++axis) {
       if (y[axis] == 1) continue;
-      if (shape.size() == 1 || a_steps.back() != a_strides[axis] * y[axis] ||
-          b_steps.back() != b_strides[axis] * y[axis]) {
-        push(1, 0, 0);
-      }
-      shape.back() *= y[axis];
-      a_steps.back() = a_strides[axis];
-      b_steps.back() = b_strides[axis];
+      bool merges = shape_.size() > 1;
+      for (size_t i = 0; i < steps_.size(); ++i) merges &= steps_[i].back() == strides[i][axis] * y[axis];
+      if (!merges) push(0);
+      shape_.back() *= y[axis];
+      for (size_t i = 0; i < steps_.size(); ++i) steps_[i].back() = strides[i][axis];
     }
-    if (shape.size() == 1) push(1, 1, 1);
+    if (shape_.size() == 1) push(1);
   }
 
-  void push(int64_t size, int64_t a_step, int64_t b_step) {
-    shape.push_back(size);
-    a_steps.push_back(a_step);
-    b_steps.push_back(b_step);
+  /// Gives each term but the last a block of scratch, which may be one that it reads last.
+  void assign_slots() {
+    std::vector<size_t> last_reader(formula_.size());
+    for (size_t i = 0; i < formula_.size(); ++i) {
+      for (const int64_t operand : {formula_[i].first, formula_[i].second.value_or(-1)}) {
+        if (operand >= 0) last_reader[operand] = i;
+      }
+    }
+    std::vector<size_t> busy_until;
+    for (size_t i = 0; i + 1 < formula_.size(); ++i) {
+      const size_t slot =
+          std::find_if(busy_until.begin(), busy_until.end(), [&](size_t end) { return end <= i; }) -
+          busy_until.begin();
+      busy_until.resize(std::max(busy_until.size(), slot + 1));
+      busy_until[slot] = last_reader[i];
+      slots_.push_back(static_cast<int64_t>(slot) * kBlock);
+    }
+    thread_bytes_ = float_bytes(std::ssize(busy_until) * kBlock);
   }
 
-  /// Computes elements [begin, end) of the result.
-  void run(const Kernels& kernels, BinaryOp op, const float* a, const float* b, float* y,
-           int64_t begin, int64_t end) const {
-    const size_t last = shape.size() - 1;
-    const int64_t width = shape[last];
+  void run_range(const Launch& launch, int64_t begin, int64_t end, int thread) const {
+    const size_t last = shape_.size() - 1;
+    const int64_t width = shape_[last];
+    float* blocks = scratch_floats(launch, thread * thread_bytes_);
+    Ints index = filled(shape_.size(), 0);
+    for (int64_t axis = std::ssize(shape_) - 1, rest = begin; rest > 0; rest /= shape_[axis--]) {
+      index[axis] = rest % shape_[axis];
+    }
     while (begin < end) {
-      int64_t a_at = 0;
-      int64_t b_at = 0;
-      for (int64_t axis = std::ssize(shape) - 1, rest = begin; axis > 0; rest /= shape[axis--]) {
-        a_at += rest % shape[axis] * a_steps[axis];
-        b_at += rest % shape[axis] * b_steps[axis];
+      const int64_t most = formula_.size() == 1 ? end - begin : std::min(kBlock, end - begin);
+      const int64_t columns = std::min(width - index[last], most);
+      const int64_t rows =
+          columns < width ? 1 : std::min(shape_[last - 1] - index[last - 1], most / width);
+      const auto value = [&](int64_t operand) {
+        if (operand >= 0) return BinaryOperand{blocks + slots_[operand], columns, false};
+        const Ints& steps = steps_[~operand];
+        return BinaryOperand{launch.input(~operand) + offset_of(index, steps), steps[last - 1],
+                             steps[last] == 0};
+      };
+      for (size_t i = 0; i < formula_.size(); ++i) {
+        const ops::Term& term = formula_[i];
+        float* y = i < slots_.size() ? blocks + slots_[i] : launch.output() + begin;
+        if (term.second) {
+          kernels_.binary(term.op, value(term.first), value(*term.second), y, rows, columns);
+        } else {
+          kernels_.activate(term.activation, value(term.first).data, y, rows * columns);
+        }
       }
-      const int64_t columns = std::min(width - begin % width, end - begin);
-      const int64_t rows_left = shape[last - 1] - begin / width % shape[last - 1];
-      const int64_t rows = columns < width ? 1 : std::min(rows_left, (end - begin) / width);
-      kernels.binary(op, {a + a_at, a_steps[last - 1], a_steps[last] == 0},
-                     {b + b_at, b_steps[last - 1], b_steps[last] == 0}, y + begin, rows, columns);
       begin += rows * columns;
+      index[last] += columns;
+      index[last - 1] += rows - 1;
+      for (size_t axis = last; axis > 0 && index[axis] == shape_[axis]; --axis) {
+        index[axis] = 0;
+        ++index[axis - 1];
+      }
     }
   }
 
-  Shape shape;
-  Ints a_steps;
-  Ints b_steps;
+  const Kernels& kernels_;
+  ops::Formula formula_;
+  Shape shape_;
+  std::vector<Ints> steps_;  ///< Of each input.
+  std::vector<int64_t> slots_;
+  size_t thread_bytes_ = 0;
 };
-
-BinaryOp binary_op_of(const ir::Node& node) {
-  if (node.is("Sub")) return BinaryOp::Sub;
-  if (node.is("Mul")) return BinaryOp::Mul;
-  if (node.is("Div")) return BinaryOp::Div;
-  if (node.is("Min")) return BinaryOp::Min;
-  if (node.is("Max")) return BinaryOp::Max;
-  return node.is("PRelu") ? BinaryOp::PRelu : BinaryOp::Add;
-}
-
-/// Splits `count` elements between threads, on cache lines.
-void for_element_ranges(Team& team, int64_t count, int64_t grain,
-                        FunctionRef<void(int64_t, int64_t)> body) {
-  constexpr int64_t kLine = 16;
-  team.for_ranges(ceil_div(count, kLine), grain / kLine, [&](int64_t first, int64_t last, int) {
-    body(first * kLine, std::min(last * kLine, count));
-  });
-}
 
 }  // namespace
 
-StepPtr bind_activation(const Binding& binding, const Kernels& kernels) {
-  const auto activation = ops::activation_of(binding.node, [&](size_t input) {
+StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels) {
+  auto formula = ops::formula_of(binding.node, [&](size_t input) {
     const bool is_single =
         binding.rule.has(input) && element_count(binding.input_shape(input)) == 1;
     const Tensor* value = is_single ? binding.rule.constant(input) : nullptr;
     return value == nullptr ? std::nullopt : std::optional(element_as<float>(*value));
   });
-  if (!activation) return nullptr;
+  if (!formula) return nullptr;
+  // The kernels need every term to have the result's shape.
   const int64_t count = element_count(binding.output_shape());
-  return make_step({"activation", 0, 1}, [&kernels, count, f = *activation](const Launch& launch) {
-    for_element_ranges(launch.team, count, kElementsPerTask, [&](int64_t begin, int64_t end) {
-      kernels.activate(f, launch.input(0) + begin, launch.output() + begin, end - begin);
-    });
-  });
-}
-
-StepPtr bind_binary(const Binding& binding, const Kernels& kernels) {
-  if (binding.rule.input_count() != 2 || binding.rule.type(1) != DataType::Float32) return nullptr;
-  const Shape a = binding.input_shape(0);
-  const Shape b = binding.input_shape(1);
-  if (binding.node.opset < 7 && a != b) return nullptr;  // Broadcasting had other rules.
-  const Shape y = binding.output_shape();
-  return make_step(
-      {"binary", 0, 0b11}, [&kernels, op = binary_op_of(binding.node), count = element_count(y),
-                            merged = MergedBroadcast(a, b, y)](const Launch& launch) {
-        for_element_ranges(launch.team, count, kElementsPerTask, [&](int64_t begin, int64_t end) {
-          merged.run(kernels, op, launch.input(0), launch.input(1), launch.output(), begin, end);
-        });
-      });
+  for (const ops::Term& term : *formula) {
+    Shape shape;
+    for (const int64_t operand : {term.first, term.second.value_or(term.first)}) {
+      if (operand < 0 && binding.rule.type(~operand) != DataType::Float32) return nullptr;
+      const Shape other = operand < 0 ? binding.input_shape(~operand) : binding.output_shape();
+      shape = *ir::to_shape(broadcast(ir::to_dims(shape), ir::to_dims(other)));
+    }
+    if (element_count(shape) != count) return nullptr;
+  }
+  return std::make_unique<FormulaStep>(binding, kernels, std::move(*formula));
 }
 
 }  // namespace ferrule::cpu

@@ -1,8 +1,10 @@
-// Transpose, Concat and Split.
+// Transpose, Concat, Split, Slice, Expand and Gather.
 #include <algorithm>
 
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
+#include "ops/tensor/arguments.h"
+#include "ops/tensor/slice.h"
 #include "ops/tensor/transpose.h"
 
 namespace ferrule::cpu {
@@ -14,14 +16,13 @@ struct Axis {
   int64_t to_step = 0;
 };
 
-/// The axes of a transpose's result, less those of size 1, with those that stay together merged.
-std::vector<Axis> merged_axes(const Shape& from, const Shape& to, const Ints& permutation) {
-  const Ints from_strides = strides_of(from);
+/// The axes of a result, less those of size 1, with those that stay together merged.
+std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides) {
   const Ints to_strides = strides_of(to);
   std::vector<Axis> axes;
   for (size_t i = 0; i < to.size(); ++i) {
     if (to[i] == 1) continue;
-    Axis axis{to[i], from_strides[permutation[i]], to_strides[i]};
+    Axis axis{to[i], from_strides[i], to_strides[i]};
     if (!axes.empty() && axes.back().from_step == axis.size * axis.from_step) {
       axis.size *= axes.back().size;
       axes.pop_back();
@@ -45,32 +46,52 @@ StepPtr bind_parts(const Binding& binding, const Kernels& kernels, bool joins) {
   }
   const int64_t rows = product(whole, 0, axis);
   const int64_t width = product(whole, axis, whole.size());
+  // A few long rows are cut along their length too.
+  const int64_t pieces = rows >= 16 ? 1 : std::max<int64_t>(width / kElementsPerTask, 1);
   return make_step({"copy"}, [=, &kernels](const Launch& launch) {
-    launch.team.for_ranges(rows, kElementsPerTask / width, [&](int64_t first, int64_t last, int) {
-      int64_t at = first * width;
-      for (size_t i = 0; i < widths.size(); at += widths[i++]) {
-        const int64_t part = widths[i];
-        if (part == 0) continue;
+    const auto copy = [&](int64_t row, int64_t count, int64_t begin, int64_t end) {
+      int64_t start = 0;
+      for (size_t i = 0; i < widths.size(); start += widths[i++]) {
+        const int64_t column = std::max(begin, start);
+        const int64_t columns = std::min(end, start + widths[i]) - column;
+        if (columns <= 0) continue;
+        const int64_t in_whole = row * width + column;
+        const int64_t in_part = row * widths[i] + column - start;
         if (joins) {
-          kernels.copy(launch.input(i) + first * part, part, launch.output() + at, width,
-                       last - first, part);
+          kernels.copy(launch.input(i) + in_part, widths[i], launch.output() + in_whole, width,
+                       count, columns);
         } else {
-          kernels.copy(launch.input(0) + at, width, launch.output(i) + first * part, part,
-                       last - first, part);
+          kernels.copy(launch.input(0) + in_whole, width, launch.output(i) + in_part, widths[i],
+                       count, columns);
         }
       }
-    });
+    };
+    if (pieces == 1) {
+      launch.team.for_ranges(rows, kElementsPerTask / width, [&](int64_t first, int64_t last, int) {
+        copy(first, last - first, 0, width);
+      });
+    } else {
+      launch.team.for_each(rows * pieces, [&](int64_t task, int) {
+        const int64_t piece = task % pieces;
+        copy(task / pieces, 1, width * piece / pieces, width * (piece + 1) / pieces);
+      });
+    }
   });
 }
 
-}  // namespace
+void copy_singly(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
+                 int64_t /*columns*/) {
+  const auto* source = static_cast<const float*>(from);
+  for (int64_t row = 0; row < rows; ++row) to[row * to_step] = source[row * from_step];
+}
 
-// Two axes make a plane that a kernel copies or transposes; the others, and bands of the plane's
-// longer side, are shared between threads.
-StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
-  const Shape from = binding.input_shape(0);
-  std::vector<Axis> outer = merged_axes(from, binding.output_shape(),
-                                        ops::transpose_permutation(binding.node, from.size()));
+/// Fills a result of shape `to` from the input's elements at `offset` and these strides.
+///
+/// Two axes make a plane that a kernel copies or transposes; the others, and bands of the plane's
+/// longer side, are shared between threads.
+StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape& to, int64_t offset,
+                     const Ints& from_strides) {
+  std::vector<Axis> outer = merged_axes(to, from_strides);
   const auto take = [&](std::vector<Axis>::iterator which) {
     const Axis axis = *which;
     outer.erase(which);
@@ -78,10 +99,12 @@ StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
   };
   const auto is_dense = [](const Axis& axis) { return axis.from_step == 1; };
   // `columns` is contiguous in the input.
-  const Axis columns =
-      outer.empty() ? Axis{1, 1, 1} : take(std::find_if(outer.begin(), outer.end(), is_dense));
+  const auto dense = std::find_if(outer.begin(), outer.end(), is_dense);
+  const Axis columns = dense == outer.end() ? Axis{1, 1, 1} : take(dense);
   const Axis rows = outer.empty() ? Axis() : take(outer.end() - 1);
   const bool flips = columns.to_step != 1;
+  // With no contiguous axis, the rows are single elements.
+  const auto move = flips ? kernels.transpose : columns.size == 1 ? copy_singly : kernels.copy;
 
   const bool cuts_rows = rows.size >= columns.size || (!flips && rows.size > 1);
   const Axis& cut = cuts_rows ? rows : columns;
@@ -92,21 +115,78 @@ StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
   for (const Axis& axis : outer) tasks *= axis.size;
   const int64_t grain = kElementsPerTask / (std::min(band, cut.size) * across);
 
-  return make_step({"transpose"}, [=, &kernels](const Launch& launch) {
+  return make_step({name}, [=](const Launch& launch) {
     launch.team.for_ranges(tasks, grain, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t start = task % bands * band;
         const int64_t length = std::min(band, cut.size - start);
-        const float* x = launch.input(0) + start * cut.from_step;
+        const float* x = launch.input(0) + offset + start * cut.from_step;
         float* y = launch.output() + start * cut.to_step;
         int64_t rest = task / bands;
         for (auto axis = outer.rbegin(); axis != outer.rend(); rest /= axis++->size) {
           x += rest % axis->size * axis->from_step;
           y += rest % axis->size * axis->to_step;
         }
-        (flips ? kernels.transpose : kernels.copy)(
+        move(
             x, rows.from_step, y, flips ? columns.to_step : rows.to_step,
             cuts_rows ? length : across, cuts_rows ? across : length);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
+  const Ints strides = strides_of(binding.input_shape(0));
+  Ints permuted = ops::transpose_permutation(binding.node, strides.size());
+  for (int64_t& axis : permuted) axis = strides[axis];
+  return bind_strided(kernels, "transpose", binding.output_shape(), 0, permuted);
+}
+
+StepPtr bind_slice(const Binding& binding, const Kernels& kernels) {
+  const auto slices = ops::resolve_slice(binding.rule);
+  if (!slices) return nullptr;
+  Ints strides = strides_of(binding.input_shape(0));
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    const ops::AxisSlice& slice = (*slices)[axis];
+    if (!slice.start.is_constant() || !slice.step.is_constant()) return nullptr;
+    offset += slice.start.value() * strides[axis];
+    strides[axis] *= slice.step.value();
+  }
+  return bind_strided(kernels, "copy", binding.output_shape(), offset, strides);
+}
+
+StepPtr bind_expand(const Binding& binding, const Kernels& kernels) {
+  const Shape to = binding.output_shape();
+  return bind_strided(kernels, "copy", to, 0, broadcast_strides(binding.input_shape(0), to));
+}
+
+StepPtr bind_gather(const Binding& binding, const Kernels& kernels) {
+  const Shape from = binding.input_shape(0);
+  const size_t axis = normalize_axis(binding.node.attributes.integer("axis", 0), from.size());
+  const int64_t size = from[axis];
+  const int64_t inner = product(from, axis + 1, from.size());
+  const int64_t count = element_count(binding.input_shape(1));
+  const int64_t runs = product(from, 0, axis) * count;
+  const DataType type = binding.rule.type(1);
+  if (type != DataType::Int64 && type != DataType::Int32) return nullptr;
+  return make_step({"gather"}, [=, &kernels](const Launch& launch) {
+    launch.team.for_ranges(runs, kElementsPerTask / inner, [&](int64_t run, int64_t last, int) {
+      const float* block = launch.input(0) + run / count * size * inner;
+      for (int64_t i = run % count; run < last; ++run) {
+        const int64_t index =
+            type == DataType::Int64 ? launch.input<int64_t>(1)[i] : launch.input<int32_t>(1)[i];
+        const float* x = block + ops::normalize_index(index, size) * inner;
+        if (inner == 1) {
+          launch.output()[run] = *x;
+        } else {
+          kernels.copy(x, 0, launch.output() + run * inner, 0, 1, inner);
+        }
+        if (++i < count) continue;
+        i = 0;
+        block += size * inner;
       }
     });
   });

@@ -19,8 +19,8 @@ inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
   }
 }
 
-inline void check_packed_size(const Binding& binding, int64_t floats) {
-  if (element_count(binding.input_shape(1)) != floats) {
+inline void check_packed_size(const Binding& binding, int64_t floats, size_t input = 1) {
+  if (element_count(binding.input_shape(input)) != floats) {
     fail(ErrorKind::InvalidModel, "its packed weights are not of the size that this CPU needs");
   }
 }

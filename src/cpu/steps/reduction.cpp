@@ -1,4 +1,4 @@
-// Sums and means over neighbouring axes.
+// Sums, means and maxima over neighbouring axes.
 #include <algorithm>
 
 #include "cpu/machine.h"
@@ -16,7 +16,7 @@ struct ReducedSpan {
 
 std::optional<ReducedSpan> reduced_span(const Binding& binding) {
   const Shape shape = binding.input_shape(0);
-  if (binding.node.is("GlobalAveragePool")) {
+  if (binding.node.op_type.starts_with("Global")) {
     return ReducedSpan{product(shape, 0, 2), product(shape, 2, shape.size()), 1};
   }
   const auto axes =
@@ -37,27 +37,29 @@ std::optional<ReducedSpan> reduced_span(const Binding& binding) {
   return span;
 }
 
-StepPtr sum_rows(const Kernels& kernels, const ReducedSpan& span, float divisor) {
-  return make_step({"reduce"}, [=, &kernels](const Launch& launch) {
+StepPtr reduce_rows(const Kernels& kernels, const ReducedSpan& span, bool is_max, float divisor) {
+  const auto reduce = is_max ? kernels.largest : kernels.sum;
+  return make_step({"reduce"}, [=](const Launch& launch) {
     launch.team.for_ranges(
         span.outer, kElementsPerTask / span.count, [&](int64_t first, int64_t last, int) {
           for (int64_t row = first; row < last; ++row) {
             launch.output()[row] =
-                kernels.sum(launch.input(0) + row * span.count, span.count) / divisor;
+                reduce(launch.input(0) + row * span.count, span.count) / divisor;
           }
         });
   });
 }
 
-/// Chunks of rows are summed, and then the chunks, which keeps sums short and gives threads work.
-StepPtr sum_columns(const Kernels& kernels, const ReducedSpan& span, float divisor) {
+/// Chunks of rows are reduced, and then the chunks, which keeps sums short and gives threads work.
+StepPtr reduce_columns(const Kernels& kernels, const ReducedSpan& span, bool is_max, float divisor) {
+  const auto reduce = is_max ? kernels.grid_max : kernels.grid_sum;
   int64_t chunk = 64;
   while (chunk * chunk < span.count) chunk *= 2;
   const int64_t chunks = ceil_div(span.count, chunk);
   const size_t scratch = chunks == 1 ? 0 : float_bytes(span.outer * chunks * span.inner);
-  return make_step({"reduce", scratch}, [=, &kernels](const Launch& launch) {
+  return make_step({"reduce", scratch}, [=](const Launch& launch) {
     const auto add_rows = [&](const float* rows, int64_t count, float scale, float* total) {
-      kernels.grid_sum({rows, 1, 0, count, span.inner, span.inner, scale, total});
+      reduce({rows, 1, 0, count, span.inner, span.inner, scale, total});
     };
     float* partial = chunks == 1 ? launch.output() : scratch_floats(launch);
     const int64_t grain = kElementsPerTask / (chunk * span.inner);
@@ -81,9 +83,10 @@ StepPtr sum_columns(const Kernels& kernels, const ReducedSpan& span, float divis
 StepPtr bind_reduction(const Binding& binding, const Kernels& kernels) {
   const std::optional<ReducedSpan> span = reduced_span(binding);
   if (!span || span->count == 0) return nullptr;
-  const float divisor = binding.node.is("ReduceSum") ? 1 : static_cast<float>(span->count);
-  return span->inner == 1 ? sum_rows(kernels, *span, divisor)
-                          : sum_columns(kernels, *span, divisor);
+  const ir::Node& node = binding.node;
+  const bool is_max = node.is("ReduceMax") || node.is("GlobalMaxPool");
+  const float divisor = is_max || node.is("ReduceSum") ? 1 : static_cast<float>(span->count);
+  return (span->inner == 1 ? reduce_rows : reduce_columns)(kernels, *span, is_max, divisor);
 }
 
 }  // namespace ferrule::cpu

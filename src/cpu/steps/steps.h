@@ -63,14 +63,17 @@ inline const float* shifted(const float* pointer, int64_t offset) {
 }
 
 // Steps for standard and fused operators. The first input and output are float32. Each may decline.
-StepPtr bind_activation(const Binding& binding, const Kernels& kernels);
-StepPtr bind_binary(const Binding& binding, const Kernels& kernels);
+StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels);
 StepPtr bind_softmax(const Binding& binding, const Kernels& kernels);
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels);
 StepPtr bind_reduction(const Binding& binding, const Kernels& kernels);
 StepPtr bind_transpose(const Binding& binding, const Kernels& kernels);
 StepPtr bind_concat(const Binding& binding, const Kernels& kernels);
 StepPtr bind_split(const Binding& binding, const Kernels& kernels);
+StepPtr bind_slice(const Binding& binding, const Kernels& kernels);
+StepPtr bind_expand(const Binding& binding, const Kernels& kernels);
+StepPtr bind_gather(const Binding& binding, const Kernels& kernels);
+StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 

@@ -67,21 +67,27 @@ std::vector<std::string> activation_types() {
   return types;
 }
 
-Activation read_activation(const ir::Attributes& attributes) {
-  const std::string name = attributes.text("activation", kActivationNames[0]);
+std::string_view name_of(Kind kind) { return kActivationNames.at(static_cast<size_t>(kind)); }
+
+Kind activation_named(std::string_view name) {
   const std::optional<Kind> kind = kind_named(name);
   if (!kind) fail(ErrorKind::InvalidModel, "\"{}\" is not an activation", name);
-  return {*kind, attributes.real("alpha", 0), attributes.real("beta", 0)};
+  return *kind;
 }
 
-ir::Attributes activation_attributes(const Activation& activation) {
-  return {{"activation", std::string(kActivationNames.at(static_cast<size_t>(activation.kind)))},
-          {"alpha", activation.alpha},
-          {"beta", activation.beta}};
+Activation read_activation(const ir::Attributes& attributes, const std::string& prefix) {
+  return {activation_named(attributes.text(prefix + "activation", name_of(Kind::None))),
+          attributes.real(prefix + "alpha", 0), attributes.real(prefix + "beta", 0)};
+}
+
+ir::Attributes activation_attributes(const Activation& activation, const std::string& prefix) {
+  return {{prefix + "activation", std::string(name_of(activation.kind))},
+          {prefix + "alpha", activation.alpha},
+          {prefix + "beta", activation.beta}};
 }
 
 Variable* apply_activation(Builder& add, const Activation& activation, Variable* x) {
-  const std::string_view name = kActivationNames.at(static_cast<size_t>(activation.kind));
+  const std::string_view name = name_of(activation.kind);
   switch (activation.kind) {
     case Kind::None:
       return x;

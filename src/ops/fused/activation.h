@@ -17,9 +17,13 @@ std::optional<Activation> activation_of(const ir::Node& node,
 /// The types of the nodes that activation_of() may accept.
 std::vector<std::string> activation_types();
 
-/// The attributes "activation", "alpha" and "beta" of a fused operator.
-Activation read_activation(const ir::Attributes& attributes);
-ir::Attributes activation_attributes(const Activation& activation);
+std::string_view name_of(Activation::Kind kind);
+/// Throws for a name that name_of() does not give.
+Activation::Kind activation_named(std::string_view name);
+
+/// The attributes "activation", "alpha" and "beta" of a fused operator, after `prefix`.
+Activation read_activation(const ir::Attributes& attributes, const std::string& prefix = {});
+ir::Attributes activation_attributes(const Activation& activation, const std::string& prefix = {});
 
 /// Adds the standard operators that apply `activation` to `x`.
 Variable* apply_activation(Builder& add, const Activation& activation, Variable* x);

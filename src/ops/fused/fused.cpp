@@ -1,5 +1,8 @@
 #include "ops/fused/fused.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "ops/composite.h"
 #include "ops/fused/activation.h"
 
@@ -17,7 +20,17 @@ class FusedProduct final : public Composite {
                                    const std::vector<Variable*>& inputs) const override {
     Variable* bias = inputs[kBiasInput];
     Variable* y = nullptr;
-    if (is_convolution_) {
+    if (is_convolution_ && attributes_.flag("channels_last")) {
+      if (!inputs[1]->fact.shape) return {};
+      std::vector<int64_t> to_last(inputs[1]->fact.shape->size());
+      std::iota(to_last.begin(), to_last.end(), 0);
+      require(to_last.size() > 2, "its weights have too few axes");
+      std::vector<int64_t> to_first = to_last;
+      std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
+      std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
+      y = add.transpose(add("Conv", {add.transpose(inputs[0], to_first), inputs[1], bias}, attributes_),
+                        to_last);
+    } else if (is_convolution_) {
       y = add("Conv", {inputs[0], inputs[1], bias}, attributes_);
     } else {
       y = add("MatMul",
@@ -41,6 +54,12 @@ class FusedAttention final : public Composite {
   std::vector<Variable*> decompose(Builder& add,
                                    const std::vector<Variable*>& inputs) const override {
     const auto permuted = [&](Variable* x, size_t which) {
+      if (const auto part = which < 3 ? attention_part(attributes_, which) : std::nullopt) {
+        Variable* axes = add.integers({part->axis});
+        x = add("Slice", {x, add.integers({part->start}),
+                          add.integers({part->start + std::max<int64_t>(part->length, 1)}), axes});
+        if (part->drops_axis()) x = add("Squeeze", {x, axes});
+      }
       const std::vector<int64_t>& permutation =
           attributes_.integers(kAttentionPermutations.at(which));
       return permutation.empty() ? x : add.transpose(x, permutation);
@@ -67,4 +86,11 @@ const Registration kFusedOperators{
 };
 
 }  // namespace
+
+std::optional<TensorPart> attention_part(const ir::Attributes& attributes, size_t input) {
+  const std::vector<int64_t>& numbers = attributes.integers(kAttentionParts.at(input));
+  if (numbers.size() != 3) return std::nullopt;
+  return TensorPart{numbers[0], numbers[1], numbers[2]};
+}
+
 }  // namespace ferrule::ops

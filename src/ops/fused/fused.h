@@ -2,16 +2,21 @@
 //
 // Conv(x, weights, bias?, residual?) and Linear(x, weights, bias?, residual?) are
 // activation(product + bias + residual), where the residual has the result's shape. Conv has the
-// attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set.
+// attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set. With
+// "channels_last", Conv's x, residual and result have their channels last.
 //
 // Attention(q, k, v, mask?) is Softmax(q * k * scale + mask) * v over the last two axes. Each of q,
-// k and v is first transposed by the attribute "perm_q", "perm_k" or "perm_v", and the result by
-// "perm_y"; a missing one changes nothing. With "zero_nan", a weight that is NaN counts as 0.
+// k and v is first cut down to the attribute "part_q", "part_k" or "part_v", and then transposed by
+// "perm_q", "perm_k" or "perm_v"; the result is transposed by "perm_y". A missing one changes
+// nothing. With "zero_nan", a weight that is NaN counts as 0.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string_view>
+
+#include "graph/attributes.h"
 
 namespace ferrule::ops {
 
@@ -22,5 +27,17 @@ constexpr size_t kMaskInput = 3;
 /// For q, k, v and the result.
 constexpr std::array<std::string_view, 4> kAttentionPermutations{"perm_q", "perm_k", "perm_v",
                                                                  "perm_y"};
+constexpr std::array<std::string_view, 3> kAttentionParts{"part_q", "part_k", "part_v"};
+
+/// Positions along one axis. As an attribute, it is the list of its three numbers.
+struct TensorPart {
+  int64_t axis;
+  int64_t start;
+  int64_t length;  ///< 0 for the one position, without the axis.
+
+  bool drops_axis() const { return length == 0; }
+};
+
+std::optional<TensorPart> attention_part(const ir::Attributes& attributes, size_t input);
 
 }  // namespace ferrule::ops

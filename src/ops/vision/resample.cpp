@@ -142,6 +142,15 @@ double filter_weight(const Resampling& how, double distance) {
   return cubic_weight(distance, how.cubic_coefficient);
 }
 
+double squeeze_of(const Resampling& how, const ResizedAxis& axis) {
+  return how.antialias ? std::min(axis.scale(), 1.0) : 1;
+}
+
+int64_t tap_count(const Resampling& how, const ResizedAxis& axis) {
+  const double reach = (how.filter == Filter::Linear ? 1 : 2) / squeeze_of(how, axis);
+  return 2 * static_cast<int64_t>(std::ceil(reach));
+}
+
 /// For each output position of an axis, `width` input positions and their weights.
 template <class T>
 struct TapTable {
@@ -149,13 +158,17 @@ struct TapTable {
   int64_t* indices;
   T* weights;
 
-  TapTable(Call& call, const Resampling& how, const ResizedAxis& axis) {
-    const double squeeze = how.antialias ? std::min(axis.scale(), 1.0) : 1;
-    const auto reach =
-        static_cast<int64_t>(std::ceil((how.filter == Filter::Linear ? 1 : 2) / squeeze));
-    width = 2 * reach;
-    indices = call.scratch<int64_t>(element_count(Shape{axis.output, width}));
-    weights = call.scratch<T>(axis.output * width);
+  TapTable(Call& call, const Resampling& how, const ResizedAxis& axis)
+      : width(tap_count(how, axis)),
+        indices(call.scratch<int64_t>(element_count(Shape{axis.output, width}))),
+        weights(call.scratch<T>(axis.output * width)) {
+    fill(how, axis, width, indices, weights);
+  }
+
+  static void fill(const Resampling& how, const ResizedAxis& axis, int64_t width, int64_t* indices,
+                   T* weights) {
+    const double squeeze = squeeze_of(how, axis);
+    const int64_t reach = width / 2;
     for (int64_t i = 0; i < axis.output; ++i) {
       const double position = bounded_position(how.mapping, axis, i);
       const int64_t first = static_cast<int64_t>(std::floor(position)) - reach + 1;
@@ -202,8 +215,7 @@ void round_and_saturate(T* y, int64_t count, DataType type) {
   }
 }
 
-template <class T>
-void interpolate(Call& call, const Resampling& how, std::span<const ResizedAxis> axes) {
+Ints order_of_passes(std::span<const ResizedAxis> axes) {
   // Shrinking first keeps every intermediate small. After that the last axis goes first, while
   // there is little data, since its pass is the one that cannot run along rows.
   Ints order;
@@ -214,6 +226,12 @@ void interpolate(Call& call, const Resampling& how, std::span<const ResizedAxis>
       }
     }
   }
+  return order;
+}
+
+template <class T>
+void interpolate(Call& call, const Resampling& how, std::span<const ResizedAxis> axes) {
+  const Ints order = order_of_passes(axes);
   Shape shape = call.input(0).shape();
   const T* from = call.read<T>(0);
   T* y = call.write<T>(0);
@@ -232,6 +250,23 @@ void interpolate(Call& call, const Resampling& how, std::span<const ResizedAxis>
 }
 
 }  // namespace
+
+std::vector<ResizePass> resize_passes(const Resampling& how, std::span<const ResizedAxis> axes) {
+  std::vector<ResizePass> passes;
+  for (const size_t index : order_of_passes(axes)) {
+    const ResizedAxis& axis = axes[index];
+    ResizePass& pass = passes.emplace_back(
+        ResizePass{index, how.filter == Filter::Nearest ? 1 : tap_count(how, axis)});
+    pass.indices.resize(element_count(Shape{axis.output, pass.width}));
+    if (how.filter == Filter::Nearest) {
+      for (int64_t i = 0; i < axis.output; ++i) pass.indices[i] = nearest_index(how, axis, i);
+    } else {
+      pass.weights.resize(pass.indices.size());
+      TapTable<float>::fill(how, axis, pass.width, pass.indices.data(), pass.weights.data());
+    }
+  }
+  return passes;
+}
 
 void resample(Call& call, const Resampling& how, std::span<const ResizedAxis> axes) {
   const DataType type = call.input(0).type();

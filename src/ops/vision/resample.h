@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
-#include "ops/call.h"
+#include "ops/operator.h"
 
 namespace ferrule::ops {
 
@@ -51,5 +53,21 @@ struct Resampling {
 
 /// Fills output 0 from input 0, neither of which is empty. `axes` has an entry for every axis.
 void resample(Call& call, const Resampling& how, std::span<const ResizedAxis> axes);
+
+/// One pass of a resize: for each position on the new axis, `width` positions on the old one and
+/// their weights. The width is even, or else 1 with no weights.
+struct ResizePass {
+  size_t axis;
+  int64_t width;
+  std::vector<int64_t> indices;
+  std::vector<float> weights;
+};
+
+/// The passes, in order, of a resize that does not crop.
+std::vector<ResizePass> resize_passes(const Resampling& how, std::span<const ResizedAxis> axes);
+
+/// Those of a Resize or Upsample operator whose rule has run on concrete shapes. Nothing if it
+/// crops, or if its scales or sizes are not known.
+std::optional<std::vector<ResizePass>> resize_passes(const Operator& op, Inference& rule);
 
 }  // namespace ferrule::ops

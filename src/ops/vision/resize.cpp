@@ -1,5 +1,6 @@
 // Resize and Upsample: their attributes and sizes. The arithmetic is in resample.cpp.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <new>
 
@@ -97,27 +98,11 @@ class Resize final : public Operator {
 
   void run(Call& call) const override {
     const Shape& input = call.input(0).shape();
-    const Shape& output = call.output(0).shape();
-    auto* all = call.scratch<ResizedAxis>(std::ssize(input));
-    for (size_t i = 0; i < input.size(); ++i) new (all + i) ResizedAxis{input[i], output[i]};
-
     const Ints axes = resized_axes(input.size());
     const auto is_given = [&](size_t i) { return call.has(i) && call.input(i).size() > 0; };
-    if (is_given(kSizes)) {
-      const Ints sizes = std::span(call.read<int64_t>(kSizes), axes.size());
-      for (size_t i = 0; i < axes.size(); ++i) {
-        const size_t by = policy_ == Policy::Stretch ? i : deciding_entry(input, axes, sizes);
-        all[axes[i]].numerator = static_cast<double>(sizes[by]);
-        all[axes[i]].denominator = static_cast<double>(input[axes[by]]);
-      }
-    } else {
-      const float* scales =
-          fixed_scales_.empty() ? call.read<float>(scales_input_) : fixed_scales_.data();
-      for (size_t i = 0; i < axes.size(); ++i) {
-        all[axes[i]].numerator = scales[i];
-        all[axes[i]].has_float_scale = true;
-      }
-    }
+    auto* all = call.scratch<ResizedAxis>(std::ssize(input));
+    describe(input, call.output(0).shape(), is_given(kSizes) ? call.read<int64_t>(kSizes) : nullptr,
+             is_given(scales_input_) ? call.read<float>(scales_input_) : nullptr, all);
     if (crops() && is_given(kRegion)) {
       const auto* region = call.read<double>(kRegion);
       for (size_t i = 0; i < axes.size(); ++i) {
@@ -128,12 +113,49 @@ class Resize final : public Operator {
     resample(call, how_, {all, input.size()});
   }
 
+  std::optional<std::vector<ResizePass>> passes(Inference& rule) const {
+    std::array<Tensor, 2> given;
+    for (const bool is_sizes : {false, true}) {
+      const size_t input = is_sizes ? kSizes : scales_input_;
+      if (!rule.has(input) || ir::product(rule.shape(input)).is(0)) continue;
+      const Tensor* content = rule.constant(input);
+      if (content == nullptr) return std::nullopt;
+      given.at(is_sizes ? 1 : 0) = converted(*content, is_sizes ? DataType::Int64 : DataType::Float32);
+    }
+    if (crops()) return std::nullopt;
+    std::vector<ResizedAxis> all(rule.rank(0));
+    describe(rule.fact(0).sizes(), rule.output(0).sizes(),
+             static_cast<const int64_t*>(given[1].raw_data()),
+             static_cast<const float*>(given[0].raw_data()), all.data());
+    return resize_passes(how_, all);
+  }
+
  private:
   enum class Policy : uint8_t { Stretch, NotLarger, NotSmaller };
   static constexpr size_t kRegion = 1;
   static constexpr size_t kSizes = 3;
 
   bool crops() const { return how_.mapping == Resampling::Mapping::CropAndResize; }
+
+  /// Fills in an entry for every axis. `sizes` and `scales` are null where they are not inputs.
+  void describe(const Shape& input, const Shape& output, const int64_t* sizes, const float* scales,
+                ResizedAxis* all) const {
+    for (size_t i = 0; i < input.size(); ++i) new (all + i) ResizedAxis{input[i], output[i]};
+    const Ints axes = resized_axes(input.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      ResizedAxis& axis = all[axes[i]];
+      if (sizes == nullptr) {
+        axis.numerator = fixed_scales_.empty() ? scales[i] : fixed_scales_[i];
+        axis.has_float_scale = true;
+        continue;
+      }
+      const size_t by = policy_ == Policy::Stretch
+                            ? i
+                            : deciding_entry(input, axes, std::span(sizes, axes.size()));
+      axis.numerator = static_cast<double>(sizes[by]);
+      axis.denominator = static_cast<double>(input[axes[by]]);
+    }
+  }
 
   /// The axes that the entries of scales, sizes and roi stand for.
   Ints resized_axes(size_t rank) const {
@@ -200,4 +222,9 @@ const Registration kResizeOperators{
 };
 
 }  // namespace
+
+std::optional<std::vector<ResizePass>> resize_passes(const Operator& op, Inference& rule) {
+  return dynamic_cast<const Resize&>(op).passes(rule);
+}
+
 }  // namespace ferrule::ops

@@ -16,11 +16,11 @@ struct Tiles {
   int64_t prefetch_offset;
 };
 
-/// Adds the product of some rows of A and a panel to `sums`.
-template <int kRows, int kVectors>
+/// Adds the product of some rows of A and kPanels panels to `sums`.
+template <int kRows, int kVectors, int kPanels>
 FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_offsets,
                                   const float* b, int64_t prefetch_offset,
-                                  Vector (&sums)[kRows][kVectors]) {
+                                  Vector (&sums)[kRows][kPanels * kVectors]) {
   constexpr int kWidth = kVectors * kLanes;
   constexpr int kLinesPerRow = (kWidth + 15) / 16;
   constexpr int kSteps = kRows * kVectors > 12 || kRows < 4 ? 4 : 8;
@@ -28,25 +28,32 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
   // An integer, because the address may lie beyond the weights, where a prefetch is harmless.
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + prefetch_offset;
   const int64_t prefetch_step = block.prefetch_step;
+  const float* panels[kPanels];
+  FERRULE_UNROLL
+  for (int p = 0; p < kPanels; ++p) panels[p] = b + p * block.b_rows * kWidth;
   const int64_t* segment = block.segment_offsets;
   do {
     const float* a[kRows];
     FERRULE_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = block.a + *segment + row_offsets[r];
     const auto multiply_add = [&](int step) __attribute__((always_inline)) {
-      Vector weights[kVectors];
       FERRULE_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = load(b + step * kWidth + v * kLanes);
-      FERRULE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const Vector x = splat(a[r][step]);
+      for (int p = 0; p < kPanels; ++p) {
+        Vector weights[kVectors];
         FERRULE_UNROLL
-        for (int v = 0; v < kVectors; ++v) accumulate(sums[r][v], x, weights[v]);
+        for (int v = 0; v < kVectors; ++v) weights[v] = load(panels[p] + step * kWidth + v * kLanes);
+        FERRULE_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Vector x = splat(a[r][step]);
+          FERRULE_UNROLL
+          for (int v = 0; v < kVectors; ++v) accumulate(sums[r][p * kVectors + v], x, weights[v]);
+        }
       }
     };
     // Each row keeps a pointer of its own: indexed loads would cost a tenth of the speed.
     const auto advance = [&](int steps) __attribute__((always_inline)) {
-      b += steps * kWidth;
+      FERRULE_UNROLL
+      for (int p = 0; p < kPanels; ++p) panels[p] += steps * kWidth;
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) a[r] = opaque(a[r] + steps);
     };
@@ -54,7 +61,7 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
     for (; left >= kSteps; left -= kSteps, advance(kSteps)) {
       FERRULE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
-        if (step % 4 == 0) {
+        if (kPanels == 1 && step % 4 == 0) {
           FERRULE_UNROLL
           for (int line = 0; line < kLinesPerRow; ++line) {
             // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -69,14 +76,15 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
   } while (++segment != block.segment_offsets + block.segment_count);
 }
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectorsEach, int kPanels = 1>
 __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles) {
-  constexpr int kWidth = kVectors * kLanes;
+  constexpr int kVectors = kPanels * kVectorsEach;
+  constexpr int kWidth = kVectorsEach * kLanes;
   const int64_t stride = tiles.stride;
   const Epilogue epilogue(block.activation);
   for (int64_t strip = 0; strip < tiles.strips; ++strip, tiles.row_offsets += kRows) {
     const float* b = tiles.panel + block.b_first * kWidth;
-    for (int64_t column = 0; column < tiles.panels * kWidth; column += kWidth) {
+    for (int64_t column = 0; column < tiles.panels * kWidth; column += kPanels * kWidth) {
       const int64_t corner = strip * kRows * stride + column;
       Vector sums[kRows][kVectors];
       // Visits each sum, with its place in a matrix that is laid out as C.
@@ -99,8 +107,8 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
           if (v * kLanes % 16 == 0) __builtin_prefetch(at);
         });
       }
-      multiply_tile(block, tiles.row_offsets, b, tiles.prefetch_offset, sums);
-      b += block.b_rows * kWidth;
+      multiply_tile<kRows, kVectorsEach, kPanels>(block, tiles.row_offsets, b, tiles.prefetch_offset, sums);
+      b += kPanels * block.b_rows * kWidth;
       if (tiles.addend != nullptr) {
         each(tiles.addend, [](Vector& sum, const float* at, int) { sum += load(at); });
       }
@@ -176,7 +184,19 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
   };
   const int64_t panels = block.columns / kPanelWidth;
   const int64_t rest = block.columns % kPanelWidth;
-  if (panels > 0) tiles_kernel(height, kPanelVectors)(block, tiles_from(0, panels));
+  // Few rows take several panels at once, for sums enough to hide latency, and more streams.
+  int64_t done = 0;
+  const auto take_groups = [&]<int kRows, int kPanels>() {
+    if (height != kRows || panels < kPanels) return;
+    done = panels / kPanels * kPanels;
+    multiply_tiles<kRows, kPanelVectors, kPanels>(block, tiles_from(0, done));
+  };
+  take_groups.operator()<1, 8 / kPanelVectors>();
+  take_groups.operator()<2, 2>();
+  take_groups.operator()<3, kPanelVectors == 2 ? 2 : 1>();
+  if (done < panels) {
+    tiles_kernel(height, kPanelVectors)(block, tiles_from(done * kPanelWidth, panels - done));
+  }
   if (rest % kLanes != 0) {
     multiply_ragged_panel(block, tiles_from(panels * kPanelWidth, 1), height, rest);
   } else if (rest > 0) {

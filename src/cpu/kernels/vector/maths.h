@@ -40,12 +40,15 @@ FERRULE_INLINE Vector power_from_rounded(Vector rounded) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(integers, rounded)));
 }
 
+FERRULE_INLINE Vector exp2_of_fraction(Vector x, Vector rounded) {
+  return polynomial(x - (rounded - splat(kRounder)), 1.0F, 0.693147004F, 0.240222424F,
+                    0.0555073358F, 0.00967151765F, 0.00132647424F);
+}
+
 /// 2^x for x in [-127, 128], within 3e-7 relatively; 0 below -126.5, and infinity above 127.5.
 FERRULE_INLINE Vector exp2_in_range(Vector x) {
   const Vector rounded = x + splat(kRounder);
-  const Vector fraction = x - (rounded - splat(kRounder));
-  return power_from_rounded(rounded) * polynomial(fraction, 1.0F, 0.693147004F, 0.240222424F,
-                                                  0.0555073358F, 0.00967151765F, 0.00132647424F);
+  return power_from_rounded(rounded) * exp2_of_fraction(x, rounded);
 }
 
 /// e^(x - n ln 2), for the whole number n that is nearest to x / ln 2.
@@ -65,14 +68,14 @@ FERRULE_INLINE Vector exponential(Vector x) {
   return exp_of_remainder(x, n) * power_from_rounded(half) * power_from_rounded(other_half);
 }
 
-/// e^x for x <= 0, within 3e-7 + 1e-7 |x| relatively; 0 below -87.7.
-FERRULE_INLINE Vector exp_of_negative(Vector x) {
-  return exp2_in_range(at_least(x * splat(kLog2E), splat(-127)));
-}
+/// 2^x for x <= 0, as exp2_in_range().
+FERRULE_INLINE Vector exp2_of_negative(Vector x) { return exp2_in_range(at_least(x, splat(-127))); }
 
 /// 1 + 2^x, the denominator of the logistic functions.
 FERRULE_INLINE Vector one_plus_exp2(Vector x) {
-  return splat(1) + exp2_in_range(clip(x, -127, 128));
+  x = clip(x, -127, 128);
+  const Vector rounded = x + splat(kRounder);
+  return hn::MulAdd(power_from_rounded(rounded), exp2_of_fraction(x, rounded), splat(1));
 }
 
 /// Within 4e-7 + 1e-7 |x| relatively; 0 below -88.3.

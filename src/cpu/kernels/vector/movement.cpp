@@ -49,7 +49,12 @@ void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64
     const uint8_t* source = element_at(from, row * from_step);
     int64_t at = 0;
     for (; at + kLanes <= columns; at += kLanes) store(load_unaligned(kTag, source, at), to + at);
-    if (at < columns) std::memcpy(to + at, element_at(source, at), (columns - at) * sizeof(float));
+    FERRULE_UNROLL
+    for (int size = kLanes / 2; size > 0; size /= 2) {
+      if ((columns & size) == 0) continue;
+      std::memcpy(to + at, element_at(source, at), size * sizeof(float));
+      at += size;
+    }
   }
 }
 

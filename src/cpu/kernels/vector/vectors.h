@@ -44,16 +44,16 @@ FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
   sum.raw = raw;
 }
 
-/// The same pointer, of which the compiler then knows nothing, and so keeps in a register.
+/// The same address, of which the compiler then knows nothing, and so keeps in a register.
 template <class T>
-FERRULE_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+FERRULE_INLINE T opaque(T address) {
+  asm("" : "+r"(address));
+  return address;
 }
 
 /// Loads fewer than kLanes floats; the other lanes are zero.
 FERRULE_INLINE Vector load_some(const float* from, int64_t count) {
-#if HWY_TARGET <= HWY_AVX3
+#if HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
 #else
   float lanes[kLanes] = {};
@@ -69,11 +69,13 @@ FERRULE_INLINE void store_some(Vector value, float* to, int64_t count) {
 #if HWY_TARGET <= HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(kTag, count), kTag, to);
 #else
+  // AVX2's masked store is very slow on some CPUs.
   float lanes[kLanes];
   store(value, lanes);
   FERRULE_UNROLL
-  for (int i = 0; i < kLanes - 1; ++i) {
-    if (i < count) to[i] = lanes[i];
+  for (int size = kLanes / 2; size > 0; size /= 2) {
+    const int64_t at = count & -2 * size;
+    if ((count & size) != 0) std::memcpy(to + at, lanes + at, size * sizeof(float));
   }
 #endif
 }
@@ -119,12 +121,16 @@ void activate_rows(const Activation& activation, const float* x, float* y, int64
                    int64_t rows, int64_t stride);
 void binary(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y, int64_t rows,
             int64_t columns);
-void softmax(const float* x, float scale, const float* bias, float* y, int64_t count);
-void normalize(const float* x, const float* scale, const float* shift, float epsilon, bool centre,
-               float* y, int64_t count);
+void softmax(const SoftmaxRows& given);
+void softmax_columns(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
+void normalize(const NormRows& given);
+void column_moments(const float* x, int64_t rows, int64_t columns, float* sums, float* squares);
 void grid_sum(const GridReduction& grid);
 void grid_max(const GridReduction& grid);
 float sum(const float* x, int64_t count);
+float largest(const float* x, int64_t count);
+void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, float* y,
+           int64_t count);
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
           int64_t columns);
 void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,

@@ -7,6 +7,6 @@ namespace ferrule::cpu {
 
 /// runtime::Backend::lower for one instruction set.
 void lower_graph(ir::Graph& graph, const Kernels& kernels, Team& team,
-                 runtime::Backend::Progress progress);
+                 const runtime::LowerOptions& options);
 
 }  // namespace ferrule::cpu

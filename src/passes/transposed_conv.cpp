@@ -1,0 +1,119 @@
+// ConvTranspose as a convolution. With a stride of s, each of the s phases of the output is an
+// ordinary convolution with every s-th tap. One convolution makes all phases as channels, and they
+// are then interleaved.
+#include <algorithm>
+#include <numeric>
+
+#include "base/tensors.h"
+#include "graph/constant.h"
+#include "ops/nn/window.h"
+#include "passes/rewrites.h"
+
+namespace ferrule::passes {
+namespace {
+
+/// Filters by phase and output channel. A phase that has fewer taps than the others gets zeros.
+Tensor phase_filters(const Tensor& weights, const Ints& strides, const Ints& taps) {
+  const Shape& from = weights.shape();
+  const Ints from_steps = strides_of(from);
+  Shape shape{element_count(strides) * from[1], from[0]};
+  for (const int64_t count : taps) shape.push_back(count);
+  Tensor filters = uninitialized(DataType::Float32, shape);
+  const int64_t plane = element_count(taps);
+  float* phase_start = filters.data<float>();
+  Ints phase = filled(taps.size(), 0);
+  do {
+    float* to = phase_start;
+    Ints tap = filled(taps.size(), 0);
+    do {
+      int64_t offset = 0;
+      bool exists = true;
+      for (size_t axis = 0; axis < taps.size(); ++axis) {
+        const int64_t at = phase[axis] + (taps[axis] - 1 - tap[axis]) * strides[axis];
+        exists &= at < from[axis + 2];
+        offset += at * from_steps[axis + 2];
+      }
+      const float* source = weights.data<float>();
+      for (int64_t out = 0; out < from[1]; ++out) {
+        for (int64_t in = 0; in < from[0]; ++in) {
+          to[(out * from[0] + in) * plane] =
+              exists ? source[in * from_steps[0] + out * from_steps[1] + offset] : 0;
+        }
+      }
+      ++to;
+    } while (next_index(tap, taps));
+    phase_start += from[1] * from[0] * plane;
+  } while (next_index(phase, strides));
+  return filters;
+}
+
+/// From batch x sizes x (phases * channels) to batch x (sizes * strides) x channels.
+Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t channels) {
+  const auto rank = std::ssize(strides);
+  std::vector<int64_t> apart(rank + 1, 0);
+  std::vector<int64_t> order{0};
+  std::vector<int64_t> factors{1};
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    apart.push_back(strides[axis]);
+    order.insert(order.end(), {1 + axis, 1 + rank + axis});
+    factors.push_back(strides[axis]);
+  }
+  apart.push_back(channels);
+  order.push_back(2 * rank + 1);
+  Variable* sizes = add("Mul", {add("Shape", {x}, {{"end", -1}}), add.integers(factors)});
+  Variable* target = add("Concat", {sizes, add.integers({channels})}, {{"axis", 0}});
+  return add("Reshape", {add.transpose(add.reshape(x, apart), order), target}, {{"allowzero", 1}});
+}
+
+Variables transposed_as_conv(Node& node, Builder& add) {
+  const ir::Attributes& attributes = node.attributes;
+  const ir::ConstantPtr& weights = node.input(1)->fact.constant;
+  const int64_t rank = rank_of(node.input(0)) - 2;
+  if (!node.domain.empty() || rank < 1 || !weights || weights->type() != DataType::Float32 ||
+      weights->size() == 0 || attributes.integer("group", 1) != 1 ||
+      attributes.has("output_shape") || attributes.text("auto_pad", "").starts_with("SAME")) {
+    return {};
+  }
+  const ops::WindowAttributes window(attributes);
+  std::vector<int64_t> extra = attributes.integers("output_padding");
+  extra.resize(rank);
+  Ints strides;
+  Ints taps;
+  std::vector<int64_t> pads(2 * rank);
+  std::vector<int64_t> starts;
+  std::vector<int64_t> ends;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t kernel = weights->shape()[axis + 2];
+    const int64_t stride = window.stride(axis);
+    if (window.dilation(axis) != 1 || stride > kernel) return {};
+    strides.push_back(stride);
+    taps.push_back(ceil_div(kernel, stride));
+    // Whole pixels of the crop are left out by padding less.
+    const int64_t before = std::min(window.pad_begin(axis) / stride, taps[axis] - 1);
+    const int64_t surplus = taps[axis] * stride - kernel - extra[axis] + window.pad_end(axis);
+    const int64_t after =
+        surplus < 0 ? -ceil_div(-surplus, stride) : std::min(surplus / stride, taps[axis] - 1 - before);
+    pads[axis] = taps[axis] - 1 - before;
+    pads[rank + axis] = taps[axis] - 1 - after;
+    starts.push_back(window.pad_begin(axis) - before * stride);
+    ends.push_back(surplus == after * stride ? INT64_MAX : after * stride - surplus);
+  }
+  Variable* bias = node.input(2);
+  if (bias != nullptr) bias = add("Tile", {bias, add.integers({element_count(strides)})});
+  Variable* phases =
+      add("Conv", {node.input(0), add.constant(phase_filters(weights->tensor(), strides, taps)), bias},
+          {{"pads", pads}});
+  Variable* y = interleave_phases(add, to_channels_last(add, phases), strides, weights->shape()[1]);
+  std::vector<int64_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 1);
+  return {to_channels_first(
+      add, add("Slice", {y, add.integers(starts), add.integers(ends), add.integers(axes)}))};
+}
+
+}  // namespace
+
+void add_transposed_convolutions(Rewriter& rewriter) {
+  rewriter.add_for({"ConvTranspose"}, transposed_as_conv);
+}
+
+}  // namespace ferrule::passes
