@@ -1,6 +1,7 @@
 """What the benchmarks run: models, their inputs, and the outputs that count as right."""
 
 import argparse
+import functools
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -93,10 +94,17 @@ def random_array(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDA
     return np.asarray(generator.integers(limit, size=shape), dtype)
 
 
-def make_inputs(path: Path, shapes: Shapes) -> Inputs:
+@functools.lru_cache(1)
+def graph_of(path: Path) -> Any:
     import onnx  # Here, so that it stays out of the processes that are measured.
 
-    graph = onnx.load(path, load_external_data=False).graph
+    return onnx.load(path, load_external_data=False).graph
+
+
+def make_inputs(path: Path, shapes: Shapes) -> Inputs:
+    import onnx
+
+    graph = graph_of(path)
     weights = {tensor.name for tensor in graph.initializer}
     inputs = {}
     for value in graph.input:

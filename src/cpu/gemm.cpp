@@ -74,6 +74,16 @@ void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Tea
                   });
 }
 
+void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b, int64_t first,
+                  int64_t last, float* result) {
+  const float* from = static_cast<const float*>(b.data) + first * b.column_step;
+  if (b.column_step == 1) {
+    kernels.row_times_rows(row, from, b.depth_step, b.depth, last - first, result + first);
+  } else {
+    kernels.row_times_columns(row, from, b.column_step, b.depth, last - first, result + first);
+  }
+}
+
 Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments,
            int64_t depth, int64_t columns, int threads)
     : kernels_(kernels),
@@ -90,7 +100,7 @@ Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> s
 
 void Gemm::cut_depth(int64_t depth) {
   // Six rows of A this long leave most of the first-level cache to B's stream.
-  static const int64_t kMostDepth = tunable("KC", 512);
+  constexpr int64_t kMostDepth = 768;
   const int64_t segments = std::ssize(segments_);
   if (depth > kMostDepth) {
     const int64_t part = round_up(ceil_div(depth, ceil_div(depth, kMostDepth)), 16);
@@ -111,11 +121,10 @@ void Gemm::cut_depth(int64_t depth) {
 
 void Gemm::cut_tasks(int threads) {
   constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
-  static const int64_t kShare = tunable("L2DIV", 4);
   const DepthBlock& block = depth_blocks_.front();
   const int64_t unit_bytes = unit_ * block.segment_count * block.depth * kFloat;
   // The block of B in use, the next one on its way in, and A and C all share the cache.
-  const int64_t most_units = level2_cache_bytes() / kShare / std::max<int64_t>(unit_bytes, 1);
+  const int64_t most_units = level2_cache_bytes() / 4 / std::max<int64_t>(unit_bytes, 1);
   column_blocks_ = ceil_div(units_, std::max<int64_t>(most_units, 1));
   row_blocks_ = ceil_div(rows_, kMostRows);
   // Reading one row of A, the time goes on reading B, whatever its width.

@@ -28,6 +28,11 @@ void pack_columns(const Kernels& kernels, const MatrixView& b, int64_t first, in
                   float* packed);
 void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Team& team);
 
+/// Columns [first, last) of one row times `b`, which for so little work is not worth packing. It
+/// must be aligned.
+void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b, int64_t first,
+                  int64_t last, float* result);
+
 /// Where the rows of A start: a nest of up to four loops, the innermost last.
 struct RowLayout {
   static constexpr size_t kLevels = 4;

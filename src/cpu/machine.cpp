@@ -10,11 +10,6 @@
 
 namespace ferrule::cpu {
 
-int64_t tunable(const char* name, int64_t fallback) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? fallback : std::atoll(text);
-}
-
 std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> kernels;
 #ifdef __x86_64__

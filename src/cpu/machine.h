@@ -21,6 +21,4 @@ const Kernels& choose_kernels(std::string_view cap);
 /// The size of one core's second-level cache.
 int64_t level2_cache_bytes();
 
-int64_t tunable(const char* name, int64_t fallback);
-
 }  // namespace ferrule::cpu

@@ -130,6 +130,12 @@ struct Kernels {
   int panel_width;
 
   void (*gemm)(const GemmBlock& block);
+  /// One row times a matrix that is not packed, and whose rows, or else whose columns, are runs that
+  /// start `step` apart.
+  void (*row_times_rows)(const float* x, const float* b, int64_t step, int64_t depth,
+                         int64_t columns, float* y);
+  void (*row_times_columns)(const float* x, const float* b, int64_t step, int64_t depth,
+                            int64_t columns, float* y);
   void (*depthwise)(const DepthwiseRow& row);
 
   /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.

@@ -38,9 +38,9 @@ struct ImageLayer {
   /// rows must be long and many, and `wide`, its side of the block, must overflow the cache.
   bool gains_by_rows(const std::optional<Shape>& wide) const {
     const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
-    if (conv.input_channels * conv.output_channels > cache / tunable("BW", 8)) return false;
+    if (conv.input_channels * conv.output_channels > cache / 8) return false;
     return !wide || ((*wide)[1] >= 12 && (*wide)[2] >= 12 &&
-                     element_count(*wide) > cache * tunable("BS", 10) / 10);
+                     element_count(*wide) > cache);
   }
 
   const Node& node;

@@ -130,8 +130,13 @@ class AttentionStep final : public runtime::Step {
     float* keys = scratch_floats(launch, scratch);
     float* values = scratch_floats(launch, scratch + key_bytes_);
     float* scores = scratch_floats(launch, scratch + key_bytes_ + value_bytes_);
-    pack_columns(kernels_, k().view(launch.input(1) + offset(1)), 0, keys_, keys);
-    pack_columns(kernels_, v().view(launch.input(2) + offset(2)), 0, v().columns(), values);
+    const MatrixView key_view = k().view(launch.input(1) + offset(1));
+    const MatrixView value_view = v().view(launch.input(2) + offset(2));
+    const bool packs = q().rows() > 1;
+    if (packs) {
+      pack_columns(kernels_, key_view, 0, keys_, keys);
+      pack_columns(kernels_, value_view, 0, v().columns(), values);
+    }
 
     const float* queries = launch.input(0) + offset(0);
     float* results = launch.output() + offset(kResult);
@@ -141,7 +146,11 @@ class AttentionStep final : public runtime::Step {
     for (int64_t block = blocks_ * part / parts_; block < blocks_ * (part + 1) / parts_; ++block) {
       const Products& products = products_[block + 1 == blocks_ ? 1 : 0];
       const int64_t first = block * block_rows_;
-      products.scores.run({queries + first * q().row_step(), keys, scores, score_step_});
+      if (packs) {
+        products.scores.run({queries + first * q().row_step(), keys, scores, score_step_});
+      } else {
+        multiply_row(kernels_, queries, key_view, 0, keys_, scores);
+      }
       // Dividing by the sum waits for the results, which are usually fewer than the weights.
       std::array<float, kMostBlockRows> factors{};
       kernels_.softmax({scores, scores, products.rows, keys_, score_step_, scale_,
@@ -152,7 +161,11 @@ class AttentionStep final : public runtime::Step {
         factors[r] = 1;
       }
       float* result = results + first * y().row_step();
-      products.values.run({scores, values, result, y().row_step()});
+      if (packs) {
+        products.values.run({scores, values, result, y().row_step()});
+      } else {
+        multiply_row(kernels_, scores, value_view, 0, v().columns(), result);
+      }
       for (int64_t r = 0; r < products.rows; ++r, result += y().row_step()) {
         kernels_.binary(BinaryOp::Mul, {result, 0, false}, {&factors[r], 0, true}, result, 1,
                         v().columns());

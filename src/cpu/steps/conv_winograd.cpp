@@ -25,7 +25,7 @@ class WinogradStep final : public runtime::Step {
         tile_columns_(ceil_div(window_.output[1], size)),
         tiles_(problem.batch * tile_rows_ * tile_columns_) {
     // A batch's transforms should stay in cache, but each batch reads all the weights again.
-    static const int64_t kLeast = tunable("WT", 24);
+    constexpr int64_t kLeast = 24;
     const int64_t tile_bytes = planes_ * (channels_ + filters_) * int64_t{sizeof(float)};
     const int64_t weight_bytes = planes_ * channels_ * filters_ * int64_t{sizeof(float)};
     const int64_t wanted = std::max(level2_cache_bytes() / 2 / tile_bytes,

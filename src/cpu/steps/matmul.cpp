@@ -1,5 +1,6 @@
 // Matrix products: Linear on packed weights, and MatMul and Gemm on operands that vary.
 #include "cpu/gemm.h"
+#include "cpu/machine.h"
 #include "cpu/steps/batches.h"
 #include "cpu/steps/packed.h"
 #include "ops/fused/activation.h"
@@ -76,6 +77,29 @@ BatchedProduct describe_product(const Binding& binding) {
           broadcast_strides(leading(b, 2), batch)};
 }
 
+/// Products of one row each. A matrix of one column is read as that column.
+StepPtr bind_single_rows(const BatchedProduct& product, const Kernels& kernels) {
+  constexpr int64_t kChunk = 256;
+  const int64_t depth = product.b.depth;
+  const int64_t columns = product.b.columns;
+  const int64_t chunks = ceil_div(columns, kChunk);
+  const int64_t tasks = element_count(product.batch) * chunks;
+  const int64_t grain = 2 * kElementsPerTask / (depth * std::min(columns, kChunk));
+  return make_step({"gemm_row"}, [=, &kernels](const Launch& launch) {
+    launch.team.for_ranges(tasks, grain, [&](int64_t first, int64_t last, int) {
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t index = task / chunks;
+        const int64_t column = task % chunks * kChunk;
+        MatrixView b = product.b;
+        if (columns == 1) b.column_step = 0;
+        b.data = launch.input(1) + batch_offset(index, product.batch, product.b_strides) * depth * columns;
+        multiply_row(kernels, launch.input(0) + batch_offset(index, product.batch, product.a_strides) * depth,
+                     b, column, std::min(column + kChunk, columns), launch.output() + index * columns);
+      }
+    });
+  });
+}
+
 }  // namespace
 
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
@@ -88,6 +112,7 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
   const int64_t depth = product.b.depth;
   const int64_t columns = product.b.columns;
   if (depth == 0) return nullptr;
+  if (product.rows == 1) return bind_single_rows(product, kernels);
 
   // Threads take whole products where there are enough; otherwise they share each in turn.
   const int64_t count = element_count(product.batch);

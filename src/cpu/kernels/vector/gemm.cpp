@@ -18,7 +18,7 @@ struct Tiles {
 
 /// Adds the product of some rows of A and kPanels panels to `sums`.
 template <int kRows, int kVectors, int kPanels>
-FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_offsets,
+FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* rows,
                                   const float* b, int64_t prefetch_offset,
                                   Vector (&sums)[kRows][kPanels * kVectors]) {
   constexpr int kWidth = kVectors * kLanes;
@@ -32,10 +32,10 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
   FERRULE_UNROLL
   for (int p = 0; p < kPanels; ++p) panels[p] = b + p * block.b_rows * kWidth;
   const int64_t* segment = block.segment_offsets;
-  do {
-    const float* a[kRows];
-    FERRULE_UNROLL
-    for (int r = 0; r < kRows; ++r) a[r] = block.a + *segment + row_offsets[r];
+  const float* a[kRows];
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) a[r] = rows[r];
+  for (int64_t segments = opaque(block.segment_count);; ++segment) {
     const auto multiply_add = [&](int step) __attribute__((always_inline)) {
       FERRULE_UNROLL
       for (int p = 0; p < kPanels; ++p) {
@@ -53,12 +53,12 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
     // Each row keeps a pointer of its own: indexed loads would cost a tenth of the speed.
     const auto advance = [&](int steps) __attribute__((always_inline)) {
       FERRULE_UNROLL
-      for (int p = 0; p < kPanels; ++p) panels[p] += steps * kWidth;
+      for (int p = 0; p < kPanels; ++p) panels[p] = opaque(panels[p] + steps * kWidth);
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) a[r] = opaque(a[r] + steps);
     };
-    int64_t left = block.depth;
-    for (; left >= kSteps; left -= kSteps, advance(kSteps)) {
+    int64_t left = opaque(block.depth);
+    for (; left >= kSteps; left = opaque(left - kSteps), advance(kSteps)) {
       FERRULE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
         if (kPanels == 1 && step % 4 == 0) {
@@ -67,13 +67,17 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const int64_t* row_off
             // NOLINTNEXTLINE(performance-no-int-to-ptr)
             __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
           }
-          ahead += prefetch_step;
+          ahead = opaque(ahead + prefetch_step);
         }
         multiply_add(step);
       }
     }
     for (; left > 0; --left, advance(1)) multiply_add(0);
-  } while (++segment != block.segment_offsets + block.segment_count);
+    if (--segments == 0) return;
+    const int64_t gap = segment[1] - segment[0] - block.depth;
+    FERRULE_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] += gap;
+  }
 }
 
 template <int kRows, int kVectorsEach, int kPanels = 1>
@@ -82,7 +86,11 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
   constexpr int kWidth = kVectorsEach * kLanes;
   const int64_t stride = tiles.stride;
   const Epilogue epilogue(block.activation);
+  const bool has_ceiling = block.activation.beta != kInfinity;
   for (int64_t strip = 0; strip < tiles.strips; ++strip, tiles.row_offsets += kRows) {
+    const float* rows[kRows];
+    FERRULE_UNROLL
+    for (int r = 0; r < kRows; ++r) rows[r] = block.a + *block.segment_offsets + tiles.row_offsets[r];
     const float* b = tiles.panel + block.b_first * kWidth;
     for (int64_t column = 0; column < tiles.panels * kWidth; column += kPanels * kWidth) {
       const int64_t corner = strip * kRows * stride + column;
@@ -107,7 +115,7 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
           if (v * kLanes % 16 == 0) __builtin_prefetch(at);
         });
       }
-      multiply_tile<kRows, kVectorsEach, kPanels>(block, tiles.row_offsets, b, tiles.prefetch_offset, sums);
+      multiply_tile<kRows, kVectorsEach, kPanels>(block, rows, b, tiles.prefetch_offset, sums);
       b += kPanels * block.b_rows * kWidth;
       if (tiles.addend != nullptr) {
         each(tiles.addend, [](Vector& sum, const float* at, int) { sum += load(at); });
@@ -115,7 +123,8 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
       if (epilogue.clips) {
         const Vector low = splat(block.activation.alpha);
         const Vector high = splat(block.activation.beta);
-        each(tiles.c, [&](Vector& sum, float*, int) { sum = at_most(at_least(sum, low), high); });
+        each(tiles.c, [&](Vector& sum, float*, int) { sum = at_least(sum, low); });
+        if (has_ceiling) each(tiles.c, [&](Vector& sum, float*, int) { sum = at_most(sum, high); });
       }
       each(tiles.c, [](Vector& sum, float* at, int) { store(sum, at); });
     }

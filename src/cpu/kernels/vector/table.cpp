@@ -11,6 +11,8 @@ constinit const Kernels kKernels{
     .lanes = kLanes,
     .panel_width = kPanelWidth,
     .gemm = gemm,
+    .row_times_rows = row_times_rows,
+    .row_times_columns = row_times_columns,
     .depthwise = depthwise,
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,

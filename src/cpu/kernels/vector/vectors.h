@@ -35,13 +35,16 @@ FERRULE_INLINE Vector load(const float* from) { return hn::LoadU(kTag, from); }
 FERRULE_INLINE void store(Vector value, float* to) { hn::StoreU(value, kTag, to); }
 FERRULE_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(kTag, value)); }
 
-/// sum += a * b, in the order written. Left to itself, GCC moves these about and then spills sums.
+/// sum += a * b. Left to itself, GCC writes the result over a factor, and then copies and spills
+/// sums, which costs a matrix product a tenth of its speed.
 FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
-  auto raw = hn::MulAdd(a, b, sum).raw;
-#if HWY_ARCH_X86
-  asm("" : "+v"(raw));
-#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   sum.raw = raw;
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
 }
 
 /// The same address, of which the compiler then knows nothing, and so keeps in a register.
@@ -109,6 +112,10 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 
 // The entries of the table; kernels.h has their contracts.
 void gemm(const GemmBlock& block);
+void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
+                    float* y);
+void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth,
+                       int64_t columns, float* y);
 void depthwise(const DepthwiseRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
