@@ -47,7 +47,9 @@ def time_model(
                     )
                 )
             except Exception as error:
-                print(f"{TITLES[runtime]} fails on {workload.name}: {error!s:.300}", file=sys.stderr)
+                print(
+                    f"{TITLES[runtime]} fails on {workload.name}: {error!s:.300}", file=sys.stderr
+                )
                 del medians[runtime]
     return {runtime: min(rounds) for runtime, rounds in medians.items()}
 
@@ -114,7 +116,10 @@ def main() -> int:
         print_row(
             [
                 workload.name,
-                *(f"{times[name]:.{2 if times[name] >= 1 else 4}f}" if name in times else "fails" for name in runtimes),
+                *(
+                    f"{times[name]:.{2 if times[name] >= 1 else 4}f}" if name in times else "fails"
+                    for name in runtimes
+                ),
                 *(f"{ratios[title]:.2f}" if title in ratios else "" for title in rivals),
                 share,
             ]

@@ -135,8 +135,8 @@ class FERRULE_API Context {
 };
 
 /// Builds an engine from an ONNX file. Given an engine file, it loads it, or builds from the model
-/// inside it if any option that is saved is set, which then replace the saved ones, or if `tune` is.
-/// Saving the engine reads the file again, so until then replace it rather than write over it.
+/// inside it if any option that is saved is set, which then replace the saved ones, or if `tune`
+/// is. Saving the engine reads the file again, so until then replace it rather than write over it.
 FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
 /// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
 /// to keep them alive and unchanged.

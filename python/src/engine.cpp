@@ -150,8 +150,8 @@ BoundEngine open_engine(nb::handle source, const Options& options, Open open) {
 BoundEngine build_engine(nb::handle source, int threads, std::string precision, std::string device,
                          const nb::dict& shapes, const nb::dict& min_shapes,
                          const nb::dict& opt_shapes, const nb::dict& max_shapes,
-                         std::optional<int64_t> max_batch, std::optional<size_t> workspace, double tune,
-                         nb::handle notice, nb::handle progress) {
+                         std::optional<int64_t> max_batch, std::optional<size_t> workspace,
+                         double tune, nb::handle notice, nb::handle progress) {
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
                              .device = std::move(device),
@@ -160,7 +160,8 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .opt_shapes = to_shapes(opt_shapes),
                              .max_shapes = to_shapes(max_shapes),
                              .max_batch = max_batch,
-                             .workspace = workspace, .tune = tune,
+                             .workspace = workspace,
+                             .tune = tune,
                              .callbacks = to_callbacks(notice, progress)};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }

@@ -118,9 +118,11 @@ void Core::build(const Callbacks& callbacks, double tuning_seconds) {
     const Shapes usual = usual_shapes();
     if (tuning_seconds > 0 && usual.size() < signature().inputs.size()) {
       notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "
-                                    "are not tuned. Give their usual shapes.", source_.name()));
+                                    "are not tuned. Give their usual shapes.",
+                                    source_.name()));
     }
-    compile(*graph, summary.signature, *backend_, pool_, {usual, tuning_seconds, callbacks.progress});
+    compile(*graph, summary.signature, *backend_, pool_,
+            {usual, tuning_seconds, callbacks.progress});
     adopt_output_facts(*graph, summary.signature);
     program_ = make_program(graph, model);
     cache_.graph = graph;
@@ -166,7 +168,8 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
 Shapes Core::usual_shapes() const {
   Shapes shapes;
   for (const ValueInfo& input : signature().inputs) {
-    if (const auto given = options_.opt_shapes.find(input.name); given != options_.opt_shapes.end()) {
+    if (const auto given = options_.opt_shapes.find(input.name);
+        given != options_.opt_shapes.end()) {
       shapes.insert(*given);
     } else if (const std::optional<Shape> largest = largest_shape(input, {})) {
       shapes[input.name] = *largest;

@@ -44,7 +44,8 @@ bool Affine::scales() const {
   return std::any_of(scale.begin(), scale.end(), [](float factor) { return factor != 1; });
 }
 
-std::optional<Affine> affine_of(const Node& node, const Variable* x, size_t axis, int64_t channels) {
+std::optional<Affine> affine_of(const Node& node, const Variable* x, size_t axis,
+                                int64_t channels) {
   if (node.is("BatchNormalization")) return affine_of_batch_norm(node, channels);
   const auto values =
       along_axis(node.input(node.input(0) == x ? 1 : 0), shape_of(x).size(), axis, channels);
@@ -72,7 +73,8 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, bool
       !std::all_of(affine.scale.begin(), affine.scale.end(), is_finite)) {
     return {};
   }
-  for (int64_t c = 0; c < channels; ++c) (*bias)[c] = (*bias)[c] * affine.scale[c] + affine.shift[c];
+  for (int64_t c = 0; c < channels; ++c)
+    (*bias)[c] = (*bias)[c] * affine.scale[c] + affine.shift[c];
   Variable* new_bias = add.constant(Tensor::from({channels}, *bias));
   if (!affine.scales()) return {node.input(1), new_bias};
 

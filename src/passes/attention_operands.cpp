@@ -57,7 +57,8 @@ std::optional<TensorPart> part_taken(const Variable* piece) {
     for (int64_t axis = 0; axis < std::ssize(slices); ++axis) {
       if (slices[axis].is_whole(whole[axis])) continue;
       ++cuts;
-      if (slices[axis].step.is(1)) part = constant_part(axis, slices[axis].start, slices[axis].count);
+      if (slices[axis].step.is(1))
+        part = constant_part(axis, slices[axis].start, slices[axis].count);
     }
     return cuts == 1 ? part : std::nullopt;
   }
@@ -181,7 +182,9 @@ Variables merge_projections(Node& node, Builder& add) {
     const int64_t columns = shape_of(flat).back().value();
     Variable* bias = linear->input(ops::kBiasInput);
     weights.push_back(linear->input(1));
-    biases.push_back(bias != nullptr ? bias : add.constant(Tensor::from({columns}, std::vector<float>(columns))));
+    biases.push_back(bias != nullptr
+                         ? bias
+                         : add.constant(Tensor::from({columns}, std::vector<float>(columns))));
   }
   const int64_t axis = first->attributes.flag("transB") ? 0 : 1;
   Variable* all = copy_with(add, *first,

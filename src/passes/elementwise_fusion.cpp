@@ -12,7 +12,8 @@ std::optional<ops::Formula> float_formula(const Node& node) {
   const auto is_float = [](const Variable* v) {
     return v == nullptr || (v->fact.type == DataType::Float32 && rank_of(v) >= 0);
   };
-  if (node.output() == nullptr || !std::all_of(node.inputs().begin(), node.inputs().end(), is_float)) {
+  if (node.output() == nullptr ||
+      !std::all_of(node.inputs().begin(), node.inputs().end(), is_float)) {
     return std::nullopt;
   }
   return ops::formula_of(

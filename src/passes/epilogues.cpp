@@ -52,8 +52,8 @@ Variables reshape_before_linear(Node& node, Builder& add) {
   Variable*& x = inputs[0];
   shape.back() = shape_of(x).back();
   const Node* view = x->producer();
-  if (view != nullptr && ops::has_trait(*view, ops::kView) && same(shape_of(view->input(0)), shape) &&
-      same(ir::product(shape), ir::product(shape_of(x)))) {
+  if (view != nullptr && ops::has_trait(*view, ops::kView) &&
+      same(shape_of(view->input(0)), shape) && same(ir::product(shape), ir::product(shape_of(x)))) {
     x = view->input(0);
   } else if (const auto target = constant_target(shape_of(x), shape)) {
     x = add.reshape(x, *target);

@@ -61,7 +61,9 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
     return {};
   }
   Variables inputs(node.inputs().begin(), node.inputs().end());
-  const auto is_free = [&](const Variable* x) { return x == nullptr || x->fact.constant || leads(x); };
+  const auto is_free = [&](const Variable* x) {
+    return x == nullptr || x->fact.constant || leads(x);
+  };
   if (!std::any_of(inputs.begin(), inputs.end(), has_marked_twin) &&
       (rank < 4 || !std::all_of(inputs.begin(), inputs.end(), is_free))) {
     return {};

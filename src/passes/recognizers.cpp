@@ -156,29 +156,31 @@ void add_group_norm(Rewriter& rewriter) {
   const Pattern x = floating();
   const Pattern groups = Pattern::op_starting("Reshape", {x});
   const Pattern norm = Pattern::op("InstanceNormalization", {groups, Pattern(), Pattern()});
-  rewriter.add(Pattern::op_starting("Reshape", {norm}), [=](const Match& m, Builder& add) -> Variable* {
-    const Dims& image = shape_of(m[x]);
-    const Dims& grouped = shape_of(m[groups]);
-    if (image.size() < 3 || grouped.size() < 3 || !same_shape(m[x], m.root()) ||
-        !same(image[0], grouped[0]) || !image[1].is_constant() || !grouped[1].is_constant() ||
-        image[1].is(0) || grouped[1].is(0) || image[1].value() % grouped[1].value() != 0) {
-      return nullptr;
-    }
-    std::vector<int64_t> group_of(image[1].value());
-    for (int64_t c = 0; c < std::ssize(group_of); ++c) {
-      group_of[c] = c / (image[1].value() / grouped[1].value());
-    }
-    const Node& node = m.node(norm);
-    if (!same(shape_of(node.input(1)), {grouped[1]}) || !same_shape(node.input(1), node.input(2))) {
-      return nullptr;
-    }
-    const auto by_channel = [&](size_t input) {
-      return add("Gather", {node.input(input), add.integers(group_of)});
-    };
-    return add("GroupNormalization", {m[x], by_channel(1), by_channel(2)},
-               {{"num_groups", grouped[1].value()},
-                {"epsilon", node.attributes.real("epsilon", 1e-5F)}});
-  });
+  rewriter.add(
+      Pattern::op_starting("Reshape", {norm}), [=](const Match& m, Builder& add) -> Variable* {
+        const Dims& image = shape_of(m[x]);
+        const Dims& grouped = shape_of(m[groups]);
+        if (image.size() < 3 || grouped.size() < 3 || !same_shape(m[x], m.root()) ||
+            !same(image[0], grouped[0]) || !image[1].is_constant() || !grouped[1].is_constant() ||
+            image[1].is(0) || grouped[1].is(0) || image[1].value() % grouped[1].value() != 0) {
+          return nullptr;
+        }
+        std::vector<int64_t> group_of(image[1].value());
+        for (int64_t c = 0; c < std::ssize(group_of); ++c) {
+          group_of[c] = c / (image[1].value() / grouped[1].value());
+        }
+        const Node& node = m.node(norm);
+        if (!same(shape_of(node.input(1)), {grouped[1]}) ||
+            !same_shape(node.input(1), node.input(2))) {
+          return nullptr;
+        }
+        const auto by_channel = [&](size_t input) {
+          return add("Gather", {node.input(input), add.integers(group_of)});
+        };
+        return add("GroupNormalization", {m[x], by_channel(1), by_channel(2)},
+                   {{"num_groups", grouped[1].value()},
+                    {"epsilon", node.attributes.real("epsilon", 1e-5F)}});
+      });
 }
 
 /// Softmax and LogSoftmax as x - max(x), and its exponential over their sum.

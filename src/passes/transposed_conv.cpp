@@ -91,8 +91,8 @@ Variables transposed_as_conv(Node& node, Builder& add) {
     // Whole pixels of the crop are left out by padding less.
     const int64_t before = std::min(window.pad_begin(axis) / stride, taps[axis] - 1);
     const int64_t surplus = taps[axis] * stride - kernel - extra[axis] + window.pad_end(axis);
-    const int64_t after =
-        surplus < 0 ? -ceil_div(-surplus, stride) : std::min(surplus / stride, taps[axis] - 1 - before);
+    const int64_t after = surplus < 0 ? -ceil_div(-surplus, stride)
+                                      : std::min(surplus / stride, taps[axis] - 1 - before);
     pads[axis] = taps[axis] - 1 - before;
     pads[rank + axis] = taps[axis] - 1 - after;
     starts.push_back(window.pad_begin(axis) - before * stride);
@@ -100,9 +100,9 @@ Variables transposed_as_conv(Node& node, Builder& add) {
   }
   Variable* bias = node.input(2);
   if (bias != nullptr) bias = add("Tile", {bias, add.integers({element_count(strides)})});
-  Variable* phases =
-      add("Conv", {node.input(0), add.constant(phase_filters(weights->tensor(), strides, taps)), bias},
-          {{"pads", pads}});
+  Variable* phases = add(
+      "Conv", {node.input(0), add.constant(phase_filters(weights->tensor(), strides, taps)), bias},
+      {{"pads", pads}});
   Variable* y = interleave_phases(add, to_channels_last(add, phases), strides, weights->shape()[1]);
   std::vector<int64_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 1);

@@ -66,7 +66,8 @@ void add_weight_folding(Rewriter& rewriter) {
   const Pattern x;
   const Pattern c = Pattern::constant();
   const Pattern weights = Pattern::constant();
-  const Pattern conv = Pattern::op_starting("Conv", {x, weights}) | Pattern::op_starting("GroupNormalization", {x, weights});
+  const Pattern conv = Pattern::op_starting("Conv", {x, weights}) |
+                       Pattern::op_starting("GroupNormalization", {x, weights});
   rewriter.add(Pattern::op_starting("BatchNormalization", {conv}) | conv * c | conv / c |
                    (conv + c) | (conv - c),
                [=](const Match& m, Builder& add) {

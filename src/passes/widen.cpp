@@ -68,7 +68,8 @@ Variables widen_node(Node& node, Builder& add) {
                                                            "Unsqueeze"});
   const auto inputs = node.inputs();
   const bool follows = std::any_of(inputs.begin(), inputs.end(), wide_twin);
-  if (!is_half(node.output()) || !(is_any_of(node, kHeavy) || (follows && is_any_of(node, kLight)))) {
+  if (!is_half(node.output()) ||
+      !(is_any_of(node, kHeavy) || (follows && is_any_of(node, kLight)))) {
     return {};
   }
   // A wide stretch starts only at a layer with weights; a lone product keeps its rounding.

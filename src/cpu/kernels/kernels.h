@@ -130,8 +130,8 @@ struct Kernels {
   int panel_width;
 
   void (*gemm)(const GemmBlock& block);
-  /// One row times a matrix that is not packed, and whose rows, or else whose columns, are runs that
-  /// start `step` apart.
+  /// One row times a matrix that is not packed, and whose rows, or else whose columns, are runs
+  /// that start `step` apart.
   void (*row_times_rows)(const float* x, const float* b, int64_t step, int64_t depth,
                          int64_t columns, float* y);
   void (*row_times_columns)(const float* x, const float* b, int64_t step, int64_t depth,
@@ -173,7 +173,8 @@ struct Kernels {
   void (*transpose)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                     int64_t columns);
 
-  /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them all.
+  /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them
+  /// all.
   float (*multiply_and_add)(float factor, int64_t count);
 };
 

@@ -50,7 +50,8 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Dims
   std::vector<ConvAlgorithm> ranked{Direct, Winograd4, Winograd2};
   std::stable_sort(ranked.begin(), ranked.end(),
                    [&](ConvAlgorithm a, ConvAlgorithm b) { return time(a) < time(b); });
-  std::erase_if(ranked, [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
+  std::erase_if(ranked,
+                [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
   return ranked;
 }
 

@@ -39,8 +39,7 @@ struct ImageLayer {
   bool gains_by_rows(const std::optional<Shape>& wide) const {
     const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
     if (conv.input_channels * conv.output_channels > cache / 8) return false;
-    return !wide || ((*wide)[1] >= 12 && (*wide)[2] >= 12 &&
-                     element_count(*wide) > cache);
+    return !wide || ((*wide)[1] >= 12 && (*wide)[2] >= 12 && element_count(*wide) > cache);
   }
 
   const Node& node;
@@ -111,7 +110,8 @@ Variables finish_block(Node& node, Builder& add) {
   const auto start = ImageLayer::of(node.input(0)->producer());
   if (!start || !start->is_open_depthwise() || start->node.output(1) != nullptr ||
       passes::sole_reader(node.input(0)) == nullptr ||
-      !projection->gains_by_rows(start->node.op_type == "Block" ? std::nullopt : projection->input)) {
+      !projection->gains_by_rows(start->node.op_type == "Block" ? std::nullopt
+                                                                : projection->input)) {
     return {};
   }
   BlockParts block(start->node);

@@ -24,7 +24,8 @@ Variables transpose_as_view(Node& node, Builder& add) {
 Variables spell_out_square_sum(Node& node, Builder& add) {
   const auto axes = passes::reduced_axes(node);
   Variable* x = node.input(0);
-  if (!node.domain.empty() || !axes || axes->empty() || x->fact.type != DataType::Float32) return {};
+  if (!node.domain.empty() || !axes || axes->empty() || x->fact.type != DataType::Float32)
+    return {};
   Variable* sum = add("ReduceSum", {add("Mul", {x, x}), add.integers(*axes)},
                       {{"keepdims", node.attributes.integer("keepdims", 1)}});
   return {node.is("ReduceL2") ? add("Sqrt", {sum}) : sum};

@@ -84,8 +84,8 @@ class AttentionStep final : public runtime::Step {
     // are read again for each block, and then blocks must be tall.
     const bool overflows = keys_ * (k().rows() + v().columns()) * 8 > level2_cache_bytes();
     block_rows_ = std::min(
-        queries,
-        overflows ? kMostBlockRows : std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 8) * kStripRows);
+        queries, overflows ? kMostBlockRows
+                           : std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 8) * kStripRows);
     blocks_ = ceil_div(queries, block_rows_);
     for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
       products_.push_back(
@@ -200,7 +200,7 @@ StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
   for (size_t i = 0; i < 3; ++i) {
     if (binding.rule.rank(i) < 2 || element_count(binding.input_shape(i)) == 0) return nullptr;
     operands.emplace_back(binding.input_shape(i), permutation(i),
- ops::attention_part(binding.node.attributes, i));
+                          ops::attention_part(binding.node.attributes, i));
   }
   Ints inverse = filled(permutation(3).size(), 0);
   for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation(3)[i]] = static_cast<int64_t>(i);

@@ -48,9 +48,10 @@ class BlockStep final : public runtime::Step {
               layers.conv.groups},
         images_(binding.input_shape(0)[0]),
         threads_(binding.threads),
-        slots_(layers.expansion.exists
-                   ? std::min((window().kernel[0] - 1) * window().dilations[0] + 1, window().input[0])
-                   : 0),
+        slots_(
+            layers.expansion.exists
+                ? std::min((window().kernel[0] - 1) * window().dilations[0] + 1, window().input[0])
+                : 0),
         slot_bytes_(float_bytes(window().input[1] * rows_.channels)),
         tag_bytes_(float_bytes(2 * slots_)),
         thread_bytes_(tag_bytes_ + slots_ * slot_bytes_ +
@@ -190,9 +191,10 @@ class Block final : public CpuOperator {
     if (element_count(binding.output_shape()) > 0) {
       return std::make_unique<BlockStep>(layers_, binding, kernels);
     }
-    return make_step({"block"}, [count = element_count(binding.output_shape(1))](const Launch& run) {
-      std::fill_n(run.output(1), count, NAN);  // The mean of no pixels.
-    });
+    return make_step({"block"},
+                     [count = element_count(binding.output_shape(1))](const Launch& run) {
+                       std::fill_n(run.output(1), count, NAN);  // The mean of no pixels.
+                     });
   }
 
  private:

@@ -51,8 +51,8 @@ class PackedConv final : public CpuOperator {
         kernels, conv_,       conv_.window.place(middle_axes(x), conv_.window.kernel_shape),
         x[0],    activation_, binding.threads};
     if (binding.rule.has(kGateInput)) {
-      require(conv_.is_pointwise() && element_count(binding.input_shape(kGateInput)) ==
-                                          x[0] * conv_.input_channels,
+      require(conv_.is_pointwise() &&
+                  element_count(binding.input_shape(kGateInput)) == x[0] * conv_.input_channels,
               "its gate does not fit it");
       return bind_gated_conv(problem);
     }

@@ -26,9 +26,10 @@ class FormulaStep final : public runtime::Step {
     constexpr int64_t kLine = 16;
     const int64_t count = element_count(shape_);
     const int64_t grain = kElementsPerTask / kLine / std::min<int64_t>(std::ssize(formula_), 4);
-    launch.team.for_ranges(ceil_div(count, kLine), grain, [&](int64_t first, int64_t last, int thread) {
-      run_range(launch, first * kLine, std::min(last * kLine, count), thread);
-    });
+    launch.team.for_ranges(
+        ceil_div(count, kLine), grain, [&](int64_t first, int64_t last, int thread) {
+          run_range(launch, first * kLine, std::min(last * kLine, count), thread);
+        });
   }
 
  private:
@@ -54,7 +55,8 @@ class FormulaStep final : public runtime::Step {
     for (size_t axis = 0; axis < y.size(); ++axis) {
       if (y[axis] == 1) continue;
       bool merges = shape_.size() > 1;
-      for (size_t i = 0; i < steps_.size(); ++i) merges &= steps_[i].back() == strides[i][axis] * y[axis];
+      for (size_t i = 0; i < steps_.size(); ++i)
+        merges &= steps_[i].back() == strides[i][axis] * y[axis];
       if (!merges) push(0);
       shape_.back() *= y[axis];
       for (size_t i = 0; i < steps_.size(); ++i) steps_[i].back() = strides[i][axis];

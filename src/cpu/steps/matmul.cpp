@@ -92,9 +92,12 @@ StepPtr bind_single_rows(const BatchedProduct& product, const Kernels& kernels) 
         const int64_t column = task % chunks * kChunk;
         MatrixView b = product.b;
         if (columns == 1) b.column_step = 0;
-        b.data = launch.input(1) + batch_offset(index, product.batch, product.b_strides) * depth * columns;
-        multiply_row(kernels, launch.input(0) + batch_offset(index, product.batch, product.a_strides) * depth,
-                     b, column, std::min(column + kChunk, columns), launch.output() + index * columns);
+        b.data = launch.input(1) +
+                 batch_offset(index, product.batch, product.b_strides) * depth * columns;
+        multiply_row(
+            kernels,
+            launch.input(0) + batch_offset(index, product.batch, product.a_strides) * depth, b,
+            column, std::min(column + kChunk, columns), launch.output() + index * columns);
       }
     });
   });

@@ -77,7 +77,8 @@ class MomentsStep final : public runtime::Step {
     const double variance = std::max(squares / count - mean * mean, 0.0);
     const int64_t at = image * channels_ + first;
     std::fill_n(launch.output(0) + at, width, static_cast<float>(origin + mean));
-    std::fill_n(launch.output(1) + at, width, static_cast<float>(1 / std::sqrt(variance + epsilon_)));
+    std::fill_n(launch.output(1) + at, width,
+                static_cast<float>(1 / std::sqrt(variance + epsilon_)));
   }
 
   const Kernels& kernels_;

@@ -127,9 +127,8 @@ StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape&
           x += rest % axis->size * axis->from_step;
           y += rest % axis->size * axis->to_step;
         }
-        move(
-            x, rows.from_step, y, flips ? columns.to_step : rows.to_step,
-            cuts_rows ? length : across, cuts_rows ? across : length);
+        move(x, rows.from_step, y, flips ? columns.to_step : rows.to_step,
+             cuts_rows ? length : across, cuts_rows ? across : length);
       }
     });
   });

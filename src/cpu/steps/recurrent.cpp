@@ -59,8 +59,10 @@ class RecurrentStep final : public runtime::Step {
     }
     // Past its length a sequence's outputs are zeros, as is the last state of one without steps.
     for (size_t i = 0; i < launch.outputs.size(); ++i) {
-      if (launch.output(i) == nullptr || (i == 0 && launch.input(kLengthsInput) == nullptr)) continue;
-      std::fill_n(launch.output(i), (i == 0 ? steps_ : 1) * layer_.directions * batch_ * size_, 0.0F);
+      if (launch.output(i) == nullptr || (i == 0 && launch.input(kLengthsInput) == nullptr))
+        continue;
+      std::fill_n(launch.output(i), (i == 0 ? steps_ : 1) * layer_.directions * batch_ * size_,
+                  0.0F);
     }
     if (splits_directions_) {
       launch.team.for_each(2, [&](int64_t direction, int) {
@@ -145,7 +147,8 @@ class RecurrentStep final : public runtime::Step {
   }
 
   void step_lstm(const Cell& cell) const {
-    multiply(cell, 0, {.a = cell.hidden, .c = cell.gates, .c_stride = width_, .residual = cell.gates});
+    multiply(cell, 0,
+             {.a = cell.hidden, .c = cell.gates, .c_stride = width_, .residual = cell.gates});
     for (int64_t b = 0; b < batch_; ++b) {
       float* input = cell.gates + b * width_;
       float* output = input + size_;
@@ -171,16 +174,19 @@ class RecurrentStep final : public runtime::Step {
               .residual = cell.gates,
               .activation = {Activation::Kind::Sigmoid}});
     if (layer_.resets_late) {
-      multiply(cell, 1, {.a = cell.hidden, .c = cell.memory, .c_stride = size_, .bias = cell.late_bias});
+      multiply(cell, 1,
+               {.a = cell.hidden, .c = cell.memory, .c_stride = size_, .bias = cell.late_bias});
     }
     for (int64_t b = 0; b < batch_; ++b) {
       float* work = cell.memory + b * size_;
       float* candidate = candidates + b * width_;
-      combine(candidate - size_, BinaryOp::Mul, layer_.resets_late ? work : cell.hidden + b * size_, work);
+      combine(candidate - size_, BinaryOp::Mul, layer_.resets_late ? work : cell.hidden + b * size_,
+              work);
       if (layer_.resets_late) combine(candidate, BinaryOp::Add, work, candidate);
     }
     if (!layer_.resets_late) {
-      multiply(cell, 1, {.a = cell.memory, .c = candidates, .c_stride = width_, .residual = candidates});
+      multiply(cell, 1,
+               {.a = cell.memory, .c = candidates, .c_stride = width_, .residual = candidates});
     }
     for (int64_t b = 0; b < batch_; ++b) {
       float* hidden = cell.hidden + b * size_;
@@ -226,7 +232,8 @@ class PackedRecurrent final : public CpuOperator {
     expect(kLengthsInput, "sequence_lens", DataType::Int32, {x[1]});
     expect(kFirstStateInput, "initial_h", kFloat, state);
     expect(kFirstStateInput + 1, "initial_c", kFloat, state);
-    rule.set_fact(0, ir::Fact::tensor(kFloat, ir::Dims{x[0], layer_.directions, x[1], layer_.size}));
+    rule.set_fact(0,
+                  ir::Fact::tensor(kFloat, ir::Dims{x[0], layer_.directions, x[1], layer_.size}));
     for (const size_t output : {1, 2}) rule.set_fact(output, ir::Fact::tensor(kFloat, state));
   }
 

@@ -3,8 +3,9 @@
 // It has the outputs, the attributes "hidden_size", "direction" and "linear_before_reset", and the
 // inputs from the fifth on of ONNX's operator, with time first. "gates" is 4 or 3. Its own inputs:
 //   0  each step's input times W, plus the biases: time x batch x (directions * gates * size)
-//   1  R, packed: for each direction, one matrix, or a GRU's update and reset and then its candidate
-//   3  a GRU's bias that the reset gate applies to, with "linear_before_reset": directions x size
+//   1  R, packed: for each direction, one matrix, or a GRU's update and reset and then its
+//   candidate 3  a GRU's bias that the reset gate applies to, with "linear_before_reset":
+//   directions x size
 #pragma once
 
 #include <cstddef>

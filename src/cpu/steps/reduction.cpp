@@ -43,15 +43,15 @@ StepPtr reduce_rows(const Kernels& kernels, const ReducedSpan& span, bool is_max
     launch.team.for_ranges(
         span.outer, kElementsPerTask / span.count, [&](int64_t first, int64_t last, int) {
           for (int64_t row = first; row < last; ++row) {
-            launch.output()[row] =
-                reduce(launch.input(0) + row * span.count, span.count) / divisor;
+            launch.output()[row] = reduce(launch.input(0) + row * span.count, span.count) / divisor;
           }
         });
   });
 }
 
 /// Chunks of rows are reduced, and then the chunks, which keeps sums short and gives threads work.
-StepPtr reduce_columns(const Kernels& kernels, const ReducedSpan& span, bool is_max, float divisor) {
+StepPtr reduce_columns(const Kernels& kernels, const ReducedSpan& span, bool is_max,
+                       float divisor) {
   const auto reduce = is_max ? kernels.grid_max : kernels.grid_sum;
   int64_t chunk = 64;
   while (chunk * chunk < span.count) chunk *= 2;

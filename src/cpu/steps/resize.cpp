@@ -64,16 +64,16 @@ StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
     passes.push_back({std::move(taps), product(shape, 0, axis), from, shape[axis], inner});
   }
   const size_t scratch = between * std::min<size_t>(passes.size() - 1, 2);
-  return make_step({"resize", scratch},
-                   [&kernels, between, passes = std::move(passes)](const Launch& launch) {
-                     const float* from = launch.input(0);
-                     for (size_t i = 0; i < passes.size(); ++i) {
-                       float* to = i + 1 == passes.size() ? launch.output()
-                                                          : scratch_floats(launch, i % 2 * between);
-                       passes[i].run(kernels, from, to, launch.team);
-                       from = to;
-                     }
-                   });
+  return make_step(
+      {"resize", scratch}, [&kernels, between, passes = std::move(passes)](const Launch& launch) {
+        const float* from = launch.input(0);
+        for (size_t i = 0; i < passes.size(); ++i) {
+          float* to =
+              i + 1 == passes.size() ? launch.output() : scratch_floats(launch, i % 2 * between);
+          passes[i].run(kernels, from, to, launch.team);
+          from = to;
+        }
+      });
 }
 
 }  // namespace ferrule::cpu

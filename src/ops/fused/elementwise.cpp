@@ -24,9 +24,9 @@ Formula read_formula(const Node& node) {
   const std::vector<std::string>& names = node.attributes.texts("operators");
   const std::vector<int64_t>& operands = node.attributes.integers("operands");
   const std::vector<float>& parameters = node.attributes.reals("parameters");
-  require(!names.empty() && operands.size() == 2 * names.size() &&
-              parameters.size() == operands.size(),
-          "its formula is incomplete");
+  require(
+      !names.empty() && operands.size() == 2 * names.size() && parameters.size() == operands.size(),
+      "its formula is incomplete");
   Formula formula;
   for (size_t i = 0; i < names.size(); ++i) {
     const auto operand = [&](size_t which) {

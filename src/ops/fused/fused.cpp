@@ -28,8 +28,8 @@ class FusedProduct final : public Composite {
       std::vector<int64_t> to_first = to_last;
       std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
       std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
-      y = add.transpose(add("Conv", {add.transpose(inputs[0], to_first), inputs[1], bias}, attributes_),
-                        to_last);
+      y = add.transpose(
+          add("Conv", {add.transpose(inputs[0], to_first), inputs[1], bias}, attributes_), to_last);
     } else if (is_convolution_) {
       y = add("Conv", {inputs[0], inputs[1], bias}, attributes_);
     } else {

@@ -109,8 +109,7 @@ class EinsumSteps {
   /// The `summed` labels that are worth merging into a matrix product's inner axis: not those that
   /// are known to broadcast.
   static Labels inner_labels(const Operand& a, const Operand& b, Labels summed) {
-    std::erase_if(summed,
-                  [&](int label) { return a.size(label).is(1) != b.size(label).is(1); });
+    std::erase_if(summed, [&](int label) { return a.size(label).is(1) != b.size(label).is(1); });
     return summed;
   }
 

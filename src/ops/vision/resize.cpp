@@ -120,7 +120,8 @@ class Resize final : public Operator {
       if (!rule.has(input) || ir::product(rule.shape(input)).is(0)) continue;
       const Tensor* content = rule.constant(input);
       if (content == nullptr) return std::nullopt;
-      given.at(is_sizes ? 1 : 0) = converted(*content, is_sizes ? DataType::Int64 : DataType::Float32);
+      given.at(is_sizes ? 1 : 0) =
+          converted(*content, is_sizes ? DataType::Int64 : DataType::Float32);
     }
     if (crops()) return std::nullopt;
     std::vector<ResizedAxis> all(rule.rank(0));

@@ -42,9 +42,7 @@ def weights(*shape):
 def test_linear_quantisation_at_every_granularity(shape, attributes, dtype):
     scale, zero = scales(*shape), integers(*shape, dtype=dtype)
     Case("QuantizeLinear", normal(2, 5, 4), scale, zero, **attributes).expect_ort()
-    Case(
-        "DequantizeLinear", integers(2, 5, 4, dtype=dtype), scale, zero, **attributes
-    ).expect_ort()
+    Case("DequantizeLinear", integers(2, 5, 4, dtype=dtype), scale, zero, **attributes).expect_ort()
 
 
 def test_quantisation_rounds_ties_to_even_and_saturates():

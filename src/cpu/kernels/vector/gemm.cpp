@@ -18,8 +18,8 @@ struct Tiles {
 
 /// Adds the product of some rows of A and kPanels panels to `sums`.
 template <int kRows, int kVectors, int kPanels>
-FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* rows,
-                                  const float* b, int64_t prefetch_offset,
+FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* rows, const float* b,
+                                  int64_t prefetch_offset,
                                   Vector (&sums)[kRows][kPanels * kVectors]) {
   constexpr int kWidth = kVectors * kLanes;
   constexpr int kLinesPerRow = (kWidth + 15) / 16;
@@ -41,7 +41,8 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
       for (int p = 0; p < kPanels; ++p) {
         Vector weights[kVectors];
         FERRULE_UNROLL
-        for (int v = 0; v < kVectors; ++v) weights[v] = load(panels[p] + step * kWidth + v * kLanes);
+        for (int v = 0; v < kVectors; ++v)
+          weights[v] = load(panels[p] + step * kWidth + v * kLanes);
         FERRULE_UNROLL
         for (int r = 0; r < kRows; ++r) {
           const Vector x = splat(a[r][step]);
@@ -90,7 +91,8 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
   for (int64_t strip = 0; strip < tiles.strips; ++strip, tiles.row_offsets += kRows) {
     const float* rows[kRows];
     FERRULE_UNROLL
-    for (int r = 0; r < kRows; ++r) rows[r] = block.a + *block.segment_offsets + tiles.row_offsets[r];
+    for (int r = 0; r < kRows; ++r)
+      rows[r] = block.a + *block.segment_offsets + tiles.row_offsets[r];
     const float* b = tiles.panel + block.b_first * kWidth;
     for (int64_t column = 0; column < tiles.panels * kWidth; column += kPanels * kWidth) {
       const int64_t corner = strip * kRows * stride + column;

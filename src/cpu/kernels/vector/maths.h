@@ -130,7 +130,8 @@ struct Epilogue {
     return clips ? clip(x, activation.alpha, activation.beta) : x;
   }
 
-  FERRULE_INLINE void finish(float* row, int64_t count, int64_t rows = 1, int64_t stride = 0) const {
+  FERRULE_INLINE void finish(float* row, int64_t count, int64_t rows = 1,
+                             int64_t stride = 0) const {
     if (clips || activation.kind == Activation::Kind::None) return;
     activate_rows(activation, row, row, count, rows, stride);
   }

@@ -19,22 +19,23 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
       float* y = task.y + (first + r) * task.step;
       const float* bias = task.bias == nullptr ? nullptr : task.bias + (first + r) * task.bias_step;
       const auto biased = [&](auto part) {
-        const Vector score = hn::MulAdd(part.read(x), splat(task.scale),
-                                        bias == nullptr ? zero() : part.read(bias));
+        const Vector score =
+            hn::MulAdd(part.read(x), splat(task.scale), bias == nullptr ? zero() : part.read(bias));
         part.write(score, y);
         return score;
       };
-      most[r] = hn::MaxOfLanes(
-          kTag, is_plain ? fold_terms(0, task.count, -kInfinity, larger,
-                                      [&](auto part) { return part.read(x); })
-                         : fold_terms(0, task.count, -kInfinity, larger, biased));
+      most[r] =
+          hn::MaxOfLanes(kTag, is_plain ? fold_terms(0, task.count, -kInfinity, larger,
+                                                     [&](auto part) { return part.read(x); })
+                                        : fold_terms(0, task.count, -kInfinity, larger, biased));
     }
     for (int64_t r = 0; r < rows; ++r) {
       float* y = task.y + (first + r) * task.step;
       const float* scores = is_plain ? task.x + (first + r) * task.step : y;
       const Vector shift = most[r];
       factors[r] = 1 / sum_terms(task.count, [&](auto part) {
-                     const Vector weight = exp2_of_negative((part.read(scores) - shift) * to_exponent);
+                     const Vector weight =
+                         exp2_of_negative((part.read(scores) - shift) * to_exponent);
                      part.write(weight, y);
                      return weight;
                    });

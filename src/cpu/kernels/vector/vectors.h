@@ -114,8 +114,8 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 void gemm(const GemmBlock& block);
 void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                     float* y);
-void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth,
-                       int64_t columns, float* y);
+void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
+                       float* y);
 void depthwise(const DepthwiseRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
