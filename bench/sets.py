@@ -38,7 +38,8 @@ def third_party(name: str) -> Workload:
         if "value" in entry:
             return np.full(entry["shape"], entry["value"], entry["dtype"])
         low, high = entry["uniform"]
-        return np.random.default_rng(0).uniform(low, high, entry["shape"]).astype(entry["dtype"])
+        numbers = np.random.default_rng(0).uniform(low, high, entry["shape"])
+        return np.asarray(numbers).astype(np.dtype(str(entry["dtype"])))
 
     inputs = {entry["name"]: make(entry) for entry in model["inputs"]}
     return Workload(name, THIRD_PARTY / model["file"], [inputs])

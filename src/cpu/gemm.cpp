@@ -136,9 +136,14 @@ void Gemm::cut_tasks(int threads) {
   const int64_t wanted = std::clamp(static_cast<int64_t>(work / (8 * kLeastWorkToShare)),
                                     int64_t{threads}, int64_t{4} * threads);
   const int64_t strips = ceil_div(rows_, kStripRows);
-  if (rows_ > columns_ || units_ < threads) {
+  const bool columns_split_badly =
+      10 * ceil_div(units_, threads) * unit_ * threads > 11 * columns_ && strips >= 2 * threads;
+  if (rows_ > columns_ || units_ < threads || columns_split_badly) {
     row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
+    // Blocks of a strip or two would each read all of B for little.
+    row_blocks_ = std::min(row_blocks_, std::max<int64_t>(strips / 4, 1));
     row_blocks_ = std::min(round_up(row_blocks_, threads), strips);
+    column_blocks_ = std::max(column_blocks_, std::min(ceil_div(threads, row_blocks_), units_));
   } else {
     column_blocks_ = std::max(column_blocks_, ceil_div(wanted, row_blocks_));
     column_blocks_ = std::min(round_up(column_blocks_, threads), units_);
@@ -150,10 +155,10 @@ int64_t Gemm::first_column(int64_t block) const {
 }
 
 int64_t Gemm::first_row(int64_t block) const {
-  // Strips are of nearly equal height, with the taller ones first.
+  // Tall blocks are whole strips; for low ones, equal shares matter more.
   const int64_t strips = ceil_div(rows_, kStripRows);
-  const int64_t strip = strips * block / row_blocks_;
-  return strip * (rows_ / strips) + std::min(strip, rows_ % strips);
+  if (strips < 16 * row_blocks_) return rows_ * block / row_blocks_;
+  return std::min(strips * block / row_blocks_ * kStripRows, rows_);
 }
 
 void Gemm::run(const GemmOperands& operands) const {

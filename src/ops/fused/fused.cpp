@@ -5,6 +5,7 @@
 
 #include "ops/composite.h"
 #include "ops/fused/activation.h"
+#include "ops/math/matrix_product.h"
 
 namespace ferrule::ops {
 namespace {
@@ -51,6 +52,14 @@ class FusedAttention final : public Composite {
  public:
   explicit FusedAttention(const Node& node) : attributes_(node.attributes) {}
 
+  // The decomposition's rule would give the same, but is most of the cost of a new input shape.
+  void infer(Inference& rule) const override {
+    rule.set_type(0, rule.common_type());
+    Dims scores = matmul_shape(operand_shape(rule, 0), operand_shape(rule, 1));
+    if (rule.has(kMaskInput)) scores = broadcast(scores, rule.shape(kMaskInput));
+    rule.set_shape(0, permuted_shape(matmul_shape(scores, operand_shape(rule, 2)), 3));
+  }
+
   std::vector<Variable*> decompose(Builder& add,
                                    const std::vector<Variable*>& inputs) const override {
     const auto permuted = [&](Variable* x, size_t which) {
@@ -76,6 +85,29 @@ class FusedAttention final : public Composite {
   }
 
  private:
+  Dims permuted_shape(const Dims& shape, size_t which) const {
+    const std::vector<int64_t>& order = attributes_.integers(kAttentionPermutations.at(which));
+    if (order.empty()) return shape;
+    require(order.size() == shape.size(), "it cannot transpose a tensor of shape {}", shape);
+    Dims permuted;
+    for (const int64_t axis : order) permuted.push_back(shape[normalize_axis(axis, shape.size())]);
+    return permuted;
+  }
+
+  Dims operand_shape(const Inference& rule, size_t which) const {
+    Dims shape = rule.shape(which);
+    if (const std::optional<TensorPart> part = attention_part(attributes_, which)) {
+      const auto axis =
+          shape.begin() + static_cast<int64_t>(normalize_axis(part->axis, shape.size()));
+      const int64_t end = part->start + std::max<int64_t>(part->length, 1);
+      require(!axis->is_constant() || (part->start >= 0 && end <= axis->value()),
+              "it reads positions {} to {} of an axis of {}", part->start, end, *axis);
+      *axis = part->length;
+      if (part->drops_axis()) shape.erase(axis);
+    }
+    return permuted_shape(shape, which);
+  }
+
   ir::Attributes attributes_;
 };
 

@@ -31,7 +31,7 @@ def floats(*values):
 
 
 class Node:
-    """None is an omitted input. `outputs` is a count, or a flag for each that says if it is wanted."""
+    """None is an omitted input. `outputs` is a count, or for each whether it is wanted."""
 
     def __init__(self, op_type, inputs, outputs=1, opset=21, domain="", **attributes):
         wanted = [True] * outputs if isinstance(outputs, int) else outputs
