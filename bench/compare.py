@@ -9,7 +9,9 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+from chart import ratio_chart
 from networks import GFLOP, SEVEN
 from report import print_heading, print_row, print_setting
 from runtimes import BUILD, FERRULE, IMPORTERS, ONNXRUNTIME, OPENVINO, TITLES, in_new_process
@@ -80,6 +82,7 @@ def parse_arguments() -> argparse.Namespace:
         choices=[ONNXRUNTIME, OPENVINO],
         help="compare with this one only",
     )
+    parser.add_argument("--chart", type=Path, help="draws the last column of ratios in this SVG")
     return parser.parse_args()
 
 
@@ -132,6 +135,14 @@ def main() -> int:
         for title in rivals
     ]
     print_row(["**geometric mean**", *[""] * len(runtimes), *means, ""])
+    if arguments.chart and all(all_ratios):
+        rival = list(rivals)[-1]
+        bars = {
+            each.name: ratios[rival] for each, ratios in zip(workloads, all_ratios, strict=True)
+        }
+        title = f"Speed over {' and '.join(TITLES[peer] for peer in rivals[rival])}"
+        best = ", whichever is faster" * (len(peers) > 1)
+        arguments.chart.write_text(ratio_chart(f"{title}{best}; {arguments.threads} threads", bars))
     return 0 if all(all_ratios) else 1
 
 

@@ -42,7 +42,7 @@ def first_result(runtime: str, path: Path, workload: Workload, threads: int) -> 
     return elapsed * 1000, added
 
 
-def measure_row(workload: Workload, threads: int, rounds: int) -> list[str]:
+def measure_row(workload: Workload, threads: int, rounds: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         engine = Path(folder) / "model.engine"
         in_new_process(save_engine, workload.path, engine, threads)
@@ -54,12 +54,12 @@ def measure_row(workload: Workload, threads: int, rounds: int) -> list[str]:
     by_way = list(zip(*results, strict=True))
     times = [statistics.median(elapsed for elapsed, _ in way) for way in by_way]
     memory = [statistics.median(added for _, added in way) for way in by_way]
-    return [
-        workload.name,
-        *(f"{elapsed:.1f}" for elapsed in times),
-        *(f"{times[-1] / elapsed:.2f}" for elapsed in times[:-1]),
-        *(f"{added:.0f}" for added in memory),
-    ]
+    sooner = [times[-1] / elapsed for elapsed in times[:-1]]
+    return [*times, *sooner, *memory, memory[0] / memory[-1]]
+
+
+def format_row(figures: list[float]) -> list[str]:
+    return [f"{figure:.{2 if figure < 20 else 0}f}" for figure in figures]
 
 
 def main() -> None:
@@ -76,10 +76,15 @@ def main() -> None:
             *(f"{way}, ms" for way in ways),
             *(f"{way}, times sooner" for way in ways[:-1]),
             *(f"{way}, MB" for way in ways),
+            "saved engine's share of memory",
         ]
     )
+    rows = []
     for workload in workloads:
-        print_row(measure_row(with_expected(workload), arguments.threads, arguments.rounds))
+        rows.append(measure_row(with_expected(workload), arguments.threads, arguments.rounds))
+        print_row([workload.name, *format_row(rows[-1])])
+    means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+    print_row(["**geometric mean**", *format_row(means)])
 
 
 if __name__ == "__main__":
