@@ -127,5 +127,21 @@ TEST(Attention, TakesSizesOfZero) {
   }
 }
 
+TEST(Attention, ReadsTheKeysAndValuesOfOneQueryInEitherOrder) {
+  for (int order = 0; order < 4; ++order) {
+    for (const int64_t keys : {1, 19, 300}) {
+      SCOPED_TRACE(fmt::format("order {}, {} keys", order, keys));
+      TestGraph g;
+      const auto operand = [&](int64_t rows, int64_t columns, bool is_turned) {
+        return is_turned ? g.transpose(g.input({columns, 3, rows}), {1, 2, 0})
+                         : g.input({3, rows, columns});
+      };
+      g.outputs({attend(g, g.input({3, 1, 21}), operand(21, keys, order % 2 == 1),
+                        operand(keys, 70, order >= 2), g.input({keys}))});
+      expect_kernel("attention", g);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

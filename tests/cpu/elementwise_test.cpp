@@ -160,5 +160,45 @@ TEST(Binary, LeavesOtherCasesRight) {
   expect_same_answer(g);
 }
 
+TEST(FormulaStep, CoversBroadcastsBlocksAndValuesThatAreReadAgain) {
+  for (const Shape& shape :
+       {Shape{1, 1, 1}, Shape{2, 3, 19}, Shape{3, 700, 5}, Shape{2, 9, 2100}}) {
+    for (int set = 0; set < 8; ++set) {
+      Shape other = shape;
+      for (int axis = 0; axis < 3; ++axis) other[axis] = (set >> axis & 1) != 0 ? shape[axis] : 1;
+      SCOPED_TRACE(fmt::format("{} with {}", shape, other));
+      TestGraph g;
+      Variable* x = g.input(ir::to_dims(shape));
+      Variable* y = g.input(ir::to_dims(other));
+      Variable* a = g("Sub", {y, x});
+      Variable* b = g("Tanh", {g("Mul", {a, g.weights({shape[2]})})});
+      Variable* c = g("Div", {a, g("Add", {g("Abs", {b}), g.scalar(1, DataType::Float32)})});
+      g.outputs({g("Sub", {g("Mul", {g("Add", {c, y}), b}), x})});
+      for (const auto& [name, kernels] :
+           expect_same_answer(g, {{with_non_finite(shape, 37), random_tensor(other, 2)}})) {
+        EXPECT_EQ(kernels, Names{"elementwise"}) << name;
+      }
+    }
+  }
+}
+
+TEST(FormulaStep, TakesEachActivationAndFreeSizes) {
+  for (const ActivationCase& activation : every_activation()) {
+    SCOPED_TRACE(activation.op_type);
+    TestGraph g;
+    Variable* x = g.input({Dim::symbol("n"), 21});
+    g.outputs({g("Sub", {activation(g, g("Add", {x, g.weights({21})})), x})});
+    expect_kernel("elementwise", g);
+    expect_same_answer(g, {{random_tensor({0, 21}, 1)}});
+  }
+}
+
+TEST(FormulaStep, KeepsTheAxesThatAnExponentAdds) {
+  TestGraph g;
+  Variable* two = g.constant(Tensor::from({1, 1, 1}, std::vector{2.0F}));
+  g.outputs({g("Tanh", {g("Pow", {g.input({Dim::symbol("n")}), two})})});
+  expect_same_answer(g);
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -155,5 +155,32 @@ TEST(MatMul, TakesSizesOfZero) {
   }
 }
 
+TEST(Linear, RunsAFewRowsOverSeveralPanels) {
+  for (const int64_t rows : {1, 2, 3}) {
+    for (const int64_t columns : {64, 97, 128, 200, 257, 400}) {
+      expect_linear(rows, 19, columns, static_cast<int>(rows + columns));
+    }
+    expect_linear(rows, 1100, 270, 3);
+  }
+}
+
+TEST(MatMul, MultipliesSingleRowsInPlace) {
+  for (const int64_t depth : {1, 17, 300}) {
+    for (const int64_t columns : {1, 7, 64, 83, 270}) {
+      SCOPED_TRACE(fmt::format("depth {}, {} columns", depth, columns));
+      TestGraph g;
+      g.outputs({g("MatMul", {g.input({2, 1, 1, depth}), g.input({3, depth, columns})}),
+                 g("Gemm", {g.input({1, depth}), g.input({columns, depth})}, {{"transB", 1}})});
+      Trial trial;
+      for (const Value& input : g.random_inputs()) {
+        trial.inputs.emplace_back(random_tensor(input.tensor().shape(), depth, 0, 1));
+      }
+      expect_kernel("gemm_row", g, trial);
+      trial.inputs[1] = with_non_finite({3, depth, columns}, 211);
+      expect_kernel("gemm_row", g, trial);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

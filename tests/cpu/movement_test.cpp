@@ -65,5 +65,93 @@ TEST(ConcatAndSplit, TakeUnevenUnusedAndEmptyResults) {
   expect_kernel("copy", g, {.tolerance = 0});
 }
 
+TEST(ConcatAndSplit, CutAFewLongRows) {
+  for (const int64_t rows : {1, 3}) {
+    TestGraph g;
+    std::vector<Variable*> outputs = g.multi(
+        "Split", {g.input({rows, 100003}), g.integers({7, 70001, 0, 29995})}, 4, {{"axis", 1}});
+    outputs.push_back(g("Concat",
+                        {g.input({rows, 65537}), g.input({rows, 1}), g.input({rows, 40000})},
+                        {{"axis", 1}}));
+    g.outputs(outputs);
+    expect_kernel("copy", g);
+  }
+}
+
+TEST(SliceStep, CoversEveryMixOfCuts) {
+  // Start, end and step.
+  const std::vector<Integers> cuts{{0, 99, 1}, {1, -1, 1}, {2, 3, 1}, {1, 99, 2}, {-1, -99, -1}};
+  for (size_t mix = 1; mix < 125; ++mix) {
+    SCOPED_TRACE(mix);
+    TestGraph g;
+    const auto list = [&](size_t i) {
+      return g.integers({cuts[mix / 25][i], cuts[mix / 5 % 5][i], cuts[mix % 5][i]});
+    };
+    g.outputs({g("Slice", {g.input({4, 5, 19}), list(0), list(1), nullptr, list(2)})});
+    expect_kernel("copy", g);
+  }
+}
+
+TEST(SliceStep, FollowsBoundsThatChangeBetweenRuns) {
+  TestGraph g;
+  g.outputs({g("Slice", {g.input({9, 30000}), g.input({1}, DataType::Int64),
+                         g.input({1}, DataType::Int64)})});
+  CompiledGraph compiled(g, {}, 3);
+  for (const auto& [start, end] : {std::pair(0, 4), std::pair(3, 7), std::pair(5, 5)}) {
+    compiled.check(std::vector<Value>{random_tensor({9, 30000}, 1),
+                                      Tensor::from({1}, Integers{start}),
+                                      Tensor::from({1}, Integers{end})});
+  }
+}
+
+TEST(ExpandStep, CoversEverySetOfAxes) {
+  for (const Integers& to : {Integers{2, 3, 5, 19}, Integers{3, 40, 2, 300}}) {
+    for (int set = 0; set < 15; ++set) {
+      ir::Dims from;
+      for (int axis = 0; axis < 4; ++axis) from.push_back((set >> axis & 1) != 0 ? to[axis] : 1);
+      SCOPED_TRACE(fmt::format("{} to {}", from, Shape(to)));
+      TestGraph g;
+      g.outputs({g("Expand", {g.input(from), g.integers(to)})});
+      expect_kernel("copy", g);
+    }
+  }
+}
+
+TEST(GatherStep, CoversAxesAndTypesOfIndex) {
+  const std::vector<Tensor> indices{Tensor::from({}, Integers{-2}),
+                                    Tensor::from({2, 2}, Integers{2, -3, 0, 2}),
+                                    Tensor::from({3}, std::vector<int32_t>{-1, 1, 0})};
+  for (const Shape& shape : {Shape{3, 4, 19}, Shape{150, 170, 3}}) {
+    for (const Tensor& index : indices) {
+      for (const int axis : {0, 1, -1}) {
+        SCOPED_TRACE(fmt::format("{} of {} along {}", index.shape(), shape, axis));
+        TestGraph g;
+        g.outputs(
+            {g("Gather",
+               {g.input(ir::to_dims(shape)), g.input(ir::to_dims(index.shape()), index.type())},
+               {{"axis", axis}})});
+        expect_kernel("gather", g, {{with_non_finite(shape, 7), index}});
+      }
+    }
+  }
+}
+
+TEST(GatherStep, RefusesAnIndexOutOfRangeAndRunsAgain) {
+  TestGraph g;
+  g.outputs({g("Gather", {g.input({3, 40000}), g.input({4}, DataType::Int64)})});
+  const auto inputs = [](int64_t last) {
+    return std::vector<Value>{random_tensor({3, 40000}, 1),
+                              Tensor::from({4}, Integers{0, 1, 2, last})};
+  };
+  for (const int threads : {1, 3}) {
+    CompiledGraph compiled(g, {}, threads);
+    for (const int64_t index : Integers{3, -4, INT64_MAX, INT64_MIN}) {
+      EXPECT_THAT(error_of([&] { compiled.run(inputs(index)); }),
+                  ::testing::HasSubstr("out of range"));
+    }
+    compiled.check(inputs(-3));
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -126,5 +126,31 @@ TEST(Reduction, PassesNaNOnAndSumsNothing) {
   expect_same_answer(g, {{random_tensor({0, 21}, 1)}});
 }
 
+TEST(Softmax, CoversColumnsAndShortRows) {
+  std::vector<Shape> shapes{{2, 300, 70}, {9000, 3, 1}};
+  for (const int64_t inner : {2, 7, 16, 17, 64, 65, 131})
+    shapes.push_back({2, 1 + inner % 9, inner});
+  for (int64_t width = 1; width <= 13; ++width) shapes.push_back({120 + width * 2, width, 1});
+  for (const Shape& shape : shapes) {
+    SCOPED_TRACE(to_string(shape));
+    TestGraph g;
+    g.outputs({g("Softmax", {g.input(ir::to_dims(shape))}, {{"axis", 1}})});
+    expect_kernel("softmax", g, {{random_tensor(shape, 1, -200, -180)}});
+    expect_kernel("softmax", g, {{with_non_finite(shape, 29)}});
+  }
+}
+
+TEST(Reduction, FindsMaximaAndPassesNaNOn) {
+  for (const Shape& shape : {Shape{3, 1, 1}, Shape{2, 5, 7}, Shape{2, 16, 33}, Shape{3, 70, 19},
+                             Shape{2, 4200, 3}, Shape{2, 3, 131}}) {
+    SCOPED_TRACE(to_string(shape));
+    TestGraph g;
+    Variable* x = g.input(ir::to_dims(shape));
+    g.outputs({g("ReduceMax", {x, g.integers({1})}), g("GlobalMaxPool", {x}), g("ReduceMax", {x})});
+    expect_kernel("reduce", g, {{random_tensor(shape, 1, -9, -1)}, 0});
+    expect_kernel("reduce", g, {{with_non_finite(shape, 53)}, 0});
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -1,6 +1,7 @@
 // Convolutions and pools. Most graphs here are channels-last at both ends, so that their
 // transposes cancel and the kernel itself works against the guard pages.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 #include <set>
@@ -95,7 +96,9 @@ TEST(DirectConv, CoversWindowsGroupsAndRanks) {
                   {},
                   i};
     draw_window(random, i % 3 + 1, /*is_pool=*/false, conv);
-    expect_conv("conv", conv);
+    const bool is_depthwise =
+        groups > 1 && channels == 1 && conv.input.size() < 5 && conv.weights[0] / groups < 8;
+    expect_conv(is_depthwise ? "depthwise" : "conv", conv);
   }
 }
 
@@ -108,7 +111,7 @@ TEST(DirectConv, CoversTheLayersOfRealNetworks) {
       {{1, 530, 5, 5}, {33, 530, 1, 1}, {{"strides", two}}, 3},
       {{1, 200, 6, 5}, {20, 200, 3, 3}, {{"strides", two}, {"pads", Integers(4, 1)}}, 3},
       {{1, 40, 1, 1}, {10, 40, 1, 1}, {}, 1},
-      {{1, 20, 9, 9}, {40, 1, 3, 3}, padded_by(1), 1},
+      {{1, 5, 9, 9}, {40, 1, 3, 3}, padded_by(1), 1},
       {{1, 9, 4000}, {5, 9, 3}, {{"pads", Integers{2, 1}}}, 2},
       {{1, 20, 3, 4, 5}, {20, 1, 2, 2, 2}, {}, 1},
   };
@@ -141,7 +144,43 @@ TEST(DepthwiseConv, CoversEveryWidthOfTheUsualKernels) {
 
 TEST(DepthwiseConv, TakesFewerChannelsThanAVector) {
   for (int channels = 1; channels < 16; ++channels) {
-    expect_conv("", {{1, channels, 5, 6}, {channels, 1, 3, 3}, padded_by(1), channels});
+    expect_conv(channels == 1 ? "conv" : "depthwise",
+                {{1, channels, 5, 6}, {channels, 1, 3, 3}, padded_by(1), channels});
+  }
+}
+
+TEST(DepthwiseConv, TakesAFewFiltersForEachChannel) {
+  for (int filters = 2; filters < 8; ++filters) {
+    for (const int64_t channels : {3, 20}) {
+      expect_conv("depthwise",
+                  {{2, channels, 5, 9}, {channels * filters, 1, 3, 3}, padded_by(1), filters});
+    }
+  }
+}
+
+TEST(WinogradConv, SpreadsNaNAtMostThreePixelsFurther) {
+  constexpr int64_t kSide = 18;
+  constexpr int64_t kChannels = 48;
+  TestGraph g;
+  Variable* x = image_input(g, {1, kChannels, Dim::symbol("h"), Dim::symbol("w")});
+  image_output(g, g("Conv", {x, g.weights({kChannels, kChannels, 3, 3})}, padded_by(1)));
+  expect_kernel("winograd", g);
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    CompiledGraph compiled(g, set);
+    for (int64_t row = 0; row < kSide; ++row) {
+      const int64_t column = (row * 5 + 2) % kSide;
+      Tensor image = random_tensor({1, kSide, kSide, kChannels}, 1);
+      image.data<float>()[(row * kSide + column) * kChannels + row] = NAN;
+      const Tensor y = compiled.run(std::vector<Value>{image})[0].tensor();
+      for (int64_t i = 0; i < y.size(); ++i) {
+        const int64_t pixel = i / kChannels;
+        const int64_t distance =
+            std::max(std::abs(pixel / kSide - row), std::abs(pixel % kSide - column));
+        const bool is_nan = std::isnan(y.data<float>()[i]);
+        ASSERT_TRUE(is_nan ? distance <= 1 + 3 : distance > 1)
+            << set << ", row " << row << ", pixel " << pixel;
+      }
+    }
   }
 }
 

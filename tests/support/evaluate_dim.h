@@ -30,7 +30,11 @@ class FormulaReader {
   }
 
  private:
-  bool accept(char expected) { return text_[position_] == expected && ++position_ > 0; }
+  bool accept(char expected) {
+    if (text_[position_] != expected) return false;
+    ++position_;
+    return true;
+  }
 
   int64_t term() {
     int64_t total = accept('-') ? -factor() : factor();
