@@ -109,6 +109,11 @@ def softmax(g, x):
     if x.rank == 0:
         return None
     axis = g.pick(x.rank - 1, g.between(0, x.rank - 1))
+    if x.least(axis) and g.chance(0.3):
+        shifted = g("Sub", x, g("ReduceMax", x, axes=[axis]))
+        weights = g("Exp", shifted)
+        total = g("ReduceSum", weights, axes=[g.axis(axis, x.rank)])
+        return g("Div", weights, total) if g.chance(0.7) else g("Sub", shifted, g("Log", total))
     return g(g.pick("Softmax", "Softmax", "LogSoftmax"), x, axis=g.axis(axis, x.rank))
 
 
@@ -155,12 +160,25 @@ def attention(g, x):
         return g("Reshape", y, g("Concat", leading, [g.pick(heads, -1), size], axis=0))
 
     depths = (depth, depth, value_depth)
-    if g.chance(0.3):
-        widths = [heads * size for size in depths]
+    widths = [heads * size for size in depths]
+    source = g.pick("split", "split", "slice", "gather", "apart", "apart", "apart")
+    if source == "split":
         parts = g("Split", _linear(g, x, sum(widths)), axis=2, split=widths, outputs=3)
+    elif source == "slice":
+        whole, ends = _linear(g, x, sum(widths)), [sum(widths[:i]) for i in range(4)]
+        parts = [
+            g("Slice", whole, starts=[ends[i]], ends=[ends[i + 1]], axes=[2]) for i in range(3)
+        ]
+    elif source == "gather" and value_depth == depth:
+        whole = g("Reshape", _linear(g, x, sum(widths)), [0, 0, 3, heads, depth])
+        whole = g("Transpose", whole, perm=[2, 0, 1, 3, 4])
+        parts = [g("Gather", whole, i) for i in range(3)]
     else:
         parts = [_linear(g, x, heads * size) for size in depths]
-    q, k, v = (split(part, size) for part, size in zip(parts, depths, strict=True))
+    q, k, v = (
+        part if part.rank == 4 else split(part, size)
+        for part, size in zip(parts, depths, strict=True)
+    )
     q, v = (g("Transpose", y, perm=[0, 2, 1, 3]) for y in (q, v))
     if g.chance(0.6):
         k = g("Transpose", k, perm=[0, 2, 3, 1])

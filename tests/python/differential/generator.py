@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from . import dense, movement, pointwise, vision
+from . import dense, movement, pointwise, recurrent, vision
 from .builder import RUNS, Builder, Value, names_read
 
 # Each motif, and how often it is tried.
 MOTIFS = {
     vision.conv: 14,
-    vision.inverted_residual: 3,
-    vision.conv_transpose: 1.5,
+    vision.inverted_residual: 5,
+    vision.conv_transpose: 3,
     vision.batch_norm: 1.5,
     vision.instance_norm: 1,
+    vision.group_norm: 2,
     vision.pool: 6,
     vision.resize: 4,
     vision.channel_shuffle: 2,
@@ -22,6 +23,7 @@ MOTIFS = {
     dense.softmax: 2,
     dense.reduce: 3,
     dense.attention: 7,
+    recurrent.layer: 4,
     pointwise.activation: 4,
     pointwise.with_constant: 3,
     pointwise.residual: 4,

@@ -79,11 +79,13 @@ def inverted_residual(g, x):
     wide, size, spatial = g.pick(*CHANNELS), g.pick(3, 3, 5), x.rank - 2
     y = activation(g, _pointwise_conv(g, x, wide))
     window = {"kernel_shape": [size] * spatial, "pads": [size // 2] * (2 * spatial)}
-    y = activation(g, _conv(g, y, wide, wide, window))
+    stride = g.pick(1, 1, 2)
+    y = activation(g, _conv(g, y, wide, wide, {**window, "strides": [stride] * spatial}))
     if g.chance(0.4):
         squeezed = activation(g, _pointwise_conv(g, g("GlobalAveragePool", y), g.pick(1, 4, 6)))
         y = either_order(g, "Mul", y, g("Sigmoid", _pointwise_conv(g, squeezed, wide)))
-    return either_order(g, "Add", _pointwise_conv(g, y, x.fixed(1)), x)
+    y = _pointwise_conv(g, y, x.fixed(1))
+    return either_order(g, "Add", y, x) if stride == 1 else y
 
 
 def conv_transpose(g, x):
@@ -92,7 +94,7 @@ def conv_transpose(g, x):
     spatial, channels = x.rank - 2, x.fixed(1)
     group = g.pick(1, 1, channels)
     kernel = [g.between(1, 4) for _ in range(spatial)]
-    strides = [g.pick(1, 2) for _ in range(spatial)]
+    strides = [g.pick(1, 2, 2, 3 if spatial < 3 else 1) for _ in range(spatial)]
     outputs = g.pick(1, 2) if group > 1 else g.pick(1, 3, 8, 17)
     bound = math.sqrt(3 / (channels // group * math.prod(kernel)))
     y = g(
@@ -121,6 +123,22 @@ def instance_norm(g, x):
         return None
     scale, bias = g.weights([x.fixed(1)]), g.weights([x.fixed(1)])
     return g("InstanceNormalization", x, scale, bias, epsilon=g.pick(1e-3, 0.1))
+
+
+def group_norm(g, x):
+    if not _is_image(x) or x.is_ever_empty:
+        return None
+    channels, epsilon = x.fixed(1), g.pick(1e-3, 0.1)
+    groups = g.pick(*(d for d in range(1, 9) if channels % d == 0))
+    if g.opset >= 21 and g.chance(0.6):
+        scale, bias = g.weights([channels]), g.weights([channels])
+        y = g("GroupNormalization", x, scale, bias, num_groups=groups, epsilon=epsilon)
+    else:  # As PyTorch exports it.
+        grouped = g("Reshape", x, [0, groups, -1])
+        scale, bias = g.weights([groups]), g.weights([groups])
+        y = g("InstanceNormalization", grouped, scale, bias, epsilon=epsilon)
+        y = g("Reshape", y, g("Shape", x))
+    return epilogue(g, y, 1)
 
 
 def pool(g, x):
