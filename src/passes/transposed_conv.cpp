@@ -86,6 +86,11 @@ Variables transposed_as_conv(Node& node, Builder& add) {
     const int64_t kernel = weights->shape()[axis + 2];
     const int64_t stride = window.stride(axis);
     if (window.dilation(axis) != 1 || stride > kernel) return {};
+    // A crop that can be longer than the result must be refused then, and Slice would clamp it.
+    if (window.pad_begin(axis) + window.pad_end(axis) > kernel + extra[axis] &&
+        !shape_of(node.input(0))[axis + 2].is_constant()) {
+      return {};
+    }
     strides.push_back(stride);
     taps.push_back(ceil_div(kernel, stride));
     // Whole pixels of the crop are left out by padding less.
