@@ -158,5 +158,26 @@ TEST(Folding, ReachesIntoSubgraphsWithTheirConstantCaptures) {
   EXPECT_TRUE(node.captures().empty());
 }
 
+TEST(Cleanups, DropOnlySlicesAndPadsThatMoveNothing) {
+  const Subject after{{Dim::symbol("n"), 4}};
+  const auto slice = [&](int64_t start, int64_t end, int64_t axis, int64_t step) {
+    return after([&](const Term& x) {
+      return x
+          .then("Slice", {x.g.integers({start}), x.g.integers({end}), x.g.integers({axis}),
+                          x.g.integers({step})})
+          .then("Tanh");
+    });
+  };
+  EXPECT_EQ(slice(0, INT64_MAX, 0, 1), "Tanh");
+  EXPECT_EQ(slice(-4, 4, 1, 1), "Tanh");
+  EXPECT_EQ(slice(0, 4, 0, 1), "Slice Tanh");
+  EXPECT_EQ(slice(-1, INT64_MIN, 1, -1), "Slice Tanh");
+  const auto pad = [&](const Integers& pads) {
+    return after([&](const Term& x) { return x.then("Pad", {x.g.integers(pads)}).then("Tanh"); });
+  };
+  EXPECT_EQ(pad({0, 0, 0, 0}), "Tanh");
+  EXPECT_EQ(pad({0, 1, 0, -1}), "Pad Tanh");
+}
+
 }  // namespace
 }  // namespace ferrule::testing

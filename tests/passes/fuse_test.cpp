@@ -53,6 +53,37 @@ TEST(Fuse, LeavesAddendsThatBroadcast) {
             "Linear Add");
 }
 
+TEST(Fuse, FoldsScalesAndShiftsIntoTheWeights) {
+  const Subject after{{Dim::symbol("n"), 4}, passes::fuse};
+  EXPECT_EQ(after([](const Term& x) {
+              return ((dense(x) - x.number(0.5)) * x.g.weights({4}) + 2.0) /
+                     x.g.weights({1, 4}, 1, 2);
+            }),
+            "Linear");
+  EXPECT_EQ(after([](const Term& x) {
+              return x.then("Gemm", {x.g.weights({5, 4})}, {{"transB", 1}}) * x.g.weights({5});
+            }),
+            "Linear");
+  EXPECT_EQ(after([](const Term& x) { return (dense(x) + x) * 2.0; }), "Linear Mul");
+  EXPECT_EQ(after([](const Term& x) { return dense(x).then("Relu") * -2.0; }), "Linear Mul");
+  EXPECT_EQ(after([](const Term& x) { return dense(x) / 0.0; }), "Linear Div");
+  EXPECT_EQ(after([](const Term& x) { return dense(x) * x.g.weights({2, 1, 4}); }), "Linear Mul");
+  EXPECT_EQ(after([](const Term& x) { return dense(x, 1) * x.g.weights({4}); }), "Linear Mul");
+  EXPECT_EQ(after([](const Term& x) { return x.g("Sub", {x.g.weights({4}), dense(x)}); }),
+            "Linear Sub");
+}
+
+TEST(Fuse, MovesAReshapeOfRowsBeforeTheProduct) {
+  const Subject after{{6, 4}, passes::fuse};
+  EXPECT_EQ(after([](const Term& x) { return dense(x, 5).reshaped({2, 3, 5}).then("Relu"); }),
+            "Reshape Linear");
+  EXPECT_EQ(after([](const Term& x) { return dense(x.reshaped({2, 3, 4})).reshaped({6, 4}) + x; }),
+            "Linear");
+  EXPECT_EQ(after([](const Term& x) { return dense(x).reshaped({3, 8}); }), "Linear Reshape");
+  EXPECT_EQ(after([](const Term& x) { return (dense(x) + x).reshaped({2, 3, 4}); }),
+            "Linear Reshape");
+}
+
 TEST(Fuse, TakesOnlyPlainProductsWithAConstantMatrix) {
   const Subject after{{4, 4}, passes::fuse};
   const auto gemm = [&](const ir::Attributes& attributes) {
@@ -99,7 +130,7 @@ TEST(AttentionFusion, DrawsInScalesAndTransposesInAnyOrder) {
               const Term q = (x * 0.5).transposed({0, 2, 1, 3}) * 3.0;
               const Term k = (x.transposed({0, 2, 1, 3}) / 2.0).transposed({0, 1, 3, 2});
               const Term weights = (q.then("MatMul", {k}) * 0.7).then("Softmax");
-              return weights.then("MatMul", {x.transposed({0, 3, 1, 2})}).transposed({1, 2, 0, 3});
+              return weights.then("MatMul", {x.transposed({0, 2, 3, 1})}).transposed({1, 2, 0, 3});
             }),
             "Attention");
 }
@@ -109,6 +140,11 @@ TEST(AttentionFusion, LeavesWhatItCannotDrawIn) {
   const auto core = [](const Term& q) { return times_input(times_input(q).then("Softmax")); };
   EXPECT_EQ(after([&](const Term& q) { return core(q).transposed({0, 1, 3, 2}); }),
             "Attention Transpose");
+  // These values would have no dense axis within a head.
+  EXPECT_EQ(after([](const Term& q) {
+              return times_input(q).then("Softmax").then("MatMul", {q.transposed({0, 3, 1, 2})});
+            }),
+            "Transpose Attention");
   EXPECT_EQ(after([&](const Term& q) { return core(q * 1e-20); }), "Mul Attention");
   EXPECT_EQ(after([&](const Term& q) { return core(q * q.g.weights({4})); }), "Mul Attention");
 }

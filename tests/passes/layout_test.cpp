@@ -119,5 +119,27 @@ TEST(Layout, FinishesWhenAnImageHasOneElement) {
   expect_same_answer(g);
 }
 
+TEST(Layout, MovesOnlyPastReshapesOfTheSpatialAxes) {
+  // Only the input is transposed on the way to tokens.
+  EXPECT_EQ(
+      transposes_around([](const Term& y) { return y.reshaped({0, 0, -1}).transposed({0, 2, 1}); }),
+      1);
+  EXPECT_TRUE(stays_channels_last([](const Term& y) { return y.reshaped({2, 5, 25, 1}); }));
+  EXPECT_FALSE(stays_channels_last([](const Term& y) { return y.reshaped({2, 25, 5, 1}); }));
+  EXPECT_FALSE(stays_channels_last([](const Term& y) { return y.reshaped({1, 5, 10, 5}); }));
+}
+
+TEST(Layout, MovesAModelsOwnTransposeOnlyIfThatTakesNoNewOne) {
+  for (const bool has_other_input : {false, true}) {
+    TestGraph g;
+    const Term x = Term{g, g.input({2, 3, 4, 5})}.transposed({0, 3, 1, 2});
+    const Term y = x + (has_other_input ? g.input({2, 5, 3, 4}) : g.weights({5, 1, 1}));
+    g.outputs({has_other_input ? y : y.transposed({0, 2, 3, 1})});
+    expect_same_answer(g);
+    EXPECT_EQ(op_types(CompiledGraph(g).graph()),
+              has_other_input ? Names({"Transpose", "Add"}) : Names{"Add"});
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -153,5 +153,40 @@ TEST(Recognizers, AbsorbOnlyAScaleAndThenAShiftOfTheNormsOwnShape) {
       "LayerNormalization Mul");
 }
 
+TEST(Recognizers, FindGroupNormOnlyWhereGroupsAreOfChannels) {
+  const Subject after{{2, 6, 4, 5}};
+  const auto through = [&](const Integers& groups, const Integers& result) {
+    return after([&](const Term& x) {
+      return x.reshaped(groups)
+          .then("InstanceNormalization", {x.g.weights({groups[1]}), x.g.weights({groups[1]})},
+                {{"epsilon", 0.1F}})
+          .reshaped(result);
+    });
+  };
+  EXPECT_EQ(through({0, 3, -1}, {2, 6, 4, 5}), "GroupNormalization");
+  EXPECT_THAT(through({0, 4, -1}, {2, 6, 4, 5}), HasSubstr("InstanceNormalization"));
+  EXPECT_THAT(through({1, 3, -1}, {2, 6, 4, 5}), HasSubstr("InstanceNormalization"));
+  EXPECT_THAT(through({0, 3, -1}, {2, 6, 5, 4}), HasSubstr("InstanceNormalization"));
+}
+
+TEST(Recognizers, FindSoftmaxOnlyAlongOneKeptAxis) {
+  const Subject after{{4, 4, 4}};
+  const auto spelled = [&](const Integers& largest, const Integers& total, bool is_log,
+                           int keeps = 1) {
+    return after([&](const Term& x) {
+      const Term shifted = x - x.then("ReduceMax", {x.g.integers(largest)}, {{"keepdims", keeps}});
+      const Term weight = shifted.then("Exp");
+      const Term sum = weight.then("ReduceSum", {x.g.integers(total)}, {{"keepdims", keeps}});
+      return is_log ? shifted - sum.then("Log") : weight / sum;
+    });
+  };
+  for (const bool is_log : {false, true}) {
+    EXPECT_EQ(spelled({1}, {-2}, is_log), is_log ? "LogSoftmax" : "Softmax");
+    EXPECT_THAT(spelled({1}, {2}, is_log), HasSubstr("Exp"));
+    EXPECT_THAT(spelled({1, 2}, {1, 2}, is_log), HasSubstr("Exp"));
+    EXPECT_THAT(spelled({1}, {1}, is_log, 0), HasSubstr("Exp"));
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing
