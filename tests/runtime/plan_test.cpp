@@ -191,8 +191,8 @@ TEST(Bodies, ThatDoNotFitTheShapesFailOnlyIfTheyRun) {
 class CountingBackend final : public runtime::Backend {
  public:
   std::string target() const override { return "counting"; }
-  void lower(ir::Graph& /*graph*/, Team& /*team*/, const LowerOptions& /*options*/) const override {
-  }
+  void lower(ir::Graph& /*graph*/, Team& /*team*/,
+             const runtime::LowerOptions& /*options*/) const override {}
   std::unique_ptr<runtime::Step> bind(const runtime::Binding& /*binding*/) const override {
     ++binds;
     return nullptr;
