@@ -15,10 +15,17 @@ std::vector<Graph*> Node::subgraphs() const {
 }
 
 std::string Node::describe() const {
-  if (!name.empty()) return fmt::format("node \"{}\" ({})", name, op_type);
+  // Lowering marks the nodes whose tensors have other shapes than in the model.
+  const char* layout = attributes.has("channels_last") ? ", which runs with the channels last" : "";
+  if (!name.empty()) return fmt::format("node \"{}\" ({}){}", name, op_type, layout);
   for (const Variable* output : outputs_) {
-    if (output != nullptr)
-      return fmt::format("the {} node that makes \"{}\"", op_type, output->name());
+    if (output == nullptr) continue;
+    // A variable that a rewrite made has the model's name, and then "~" and a number.
+    const std::string& full = output->name();
+    const size_t end = full.find_last_not_of("0123456789");
+    const bool is_made = end != std::string::npos && end > 0 && full[end] == '~';
+    return fmt::format("the {} node that makes \"{}\"{}", op_type,
+                       is_made ? full.substr(0, end) : full, layout);
   }
   return fmt::format("a {} node", op_type);
 }

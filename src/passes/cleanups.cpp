@@ -35,7 +35,9 @@ bool keeps_every_axis(const Node& node) {
 Variables drop_idle_node(Node& node, Builder& /*add*/) {
   const Variable* x = node.input(0);
   if (!node.domain.empty() || x == nullptr || node.outputs().size() != 1) return {};
-  const bool keeps_order = ops::has_trait(node, ops::kView) || node.is("Expand") || node.is("Tile");
+  const bool keeps_order =
+      ops::has_trait(node, ops::kView) || node.is("Tile") ||
+      (node.is("Expand") && (node.input(1)->fact.constant || node.input(1)->fact.elements));
   const bool idle = node.is("Identity") || (keeps_order && same_shape(x, node.output())) ||
                     ((node.is("Slice") || node.is("Pad")) && keeps_every_axis(node)) ||
                     (node.is("Concat") && node.inputs().size() == 1) ||

@@ -72,12 +72,18 @@ Variables widen_node(Node& node, Builder& add) {
       !(is_any_of(node, kHeavy) || (follows && is_any_of(node, kLight)))) {
     return {};
   }
+  // An input of unknown type is a half too, if the node is valid and has only one type.
+  const auto is_untyped = [](const Variable* x) {
+    return x != nullptr && x->fact.type == DataType::Undefined;
+  };
+  if (!is_any_of(node, kHeavy) && std::any_of(inputs.begin(), inputs.end(), is_untyped)) return {};
   // A wide stretch starts only at a layer with weights; a lone product keeps its rounding.
   const bool stays_wide = follows || (node.input(1) != nullptr && node.input(1)->fact.constant);
 
   Variables wide(inputs.begin(), inputs.end());
   for (Variable*& x : wide) {
-    if (is_half(x)) x = wide_twin(x) != nullptr ? wide_twin(x) : add.cast(x, DataType::Float32);
+    if (is_half(x) || is_untyped(x))
+      x = wide_twin(x) != nullptr ? wide_twin(x) : add.cast(x, DataType::Float32);
   }
   Variables outputs = copy_with(add, node, wide);
   for (size_t i = 0; i < outputs.size(); ++i) {

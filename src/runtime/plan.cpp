@@ -116,6 +116,8 @@ class Binder {
       late |= !is_placeable(fact);
       small = small && !late && element_count(fact.sizes()) <= kMostFolded;
     }
+    // Content that the rule asked for in vain must be checked, even if no size depends on it.
+    for (size_t i = 0; i < rule.input_count(); ++i) late |= rule.was_read(i);
     const bool view = (instruction.traits & ops::kView) != 0 && rule.wants(0) && rule.has(0);
     if (given) {
       keep_facts(instruction, rule);

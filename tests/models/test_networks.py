@@ -1,10 +1,13 @@
 """The benchmark networks, MiniLM, and a model over 2 GB."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from comparison import SEVEN, check, exported, floats, integers
 from huggingface_hub import hf_hub_download
+from locations import ROOT
 from onnx import TensorProto, helper
 from support import assert_close, make_model, ort_session, reloaded
 
@@ -32,6 +35,15 @@ def test_minilm():
     sizes = [(2, 37), (1, 1), (1, 8), (5, 16), (3, 128), (1, 300)]
     feeds = [text(*size) | {"token_type_ids": integers(*size, high=2)} for size in sizes]
     check(path, [(each, session.run(None, each)) for each in feeds])
+
+
+def test_the_example_in_the_readme(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    names = {}
+    exec(code, names)
+    unrelated = names["embed"]("A dog runs in the park.") @ names["embed"]("Taxes are due.")
+    assert float(capsys.readouterr().out) > unrelated + 0.2
 
 
 def test_a_model_over_2_gb(tmp_path):

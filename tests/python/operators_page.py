@@ -10,6 +10,12 @@ import onnx
 from onnx_cases import REASONS, failing_tests
 
 PAGE = ROOT / "docs/operators.md"
+DIFFERENCES = """\
+- A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts the taps that hang over
+  the padding's end, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX Runtime.
+- `DynamicQuantizeLSTM` has quantised weights but float32 activations, which ONNX Runtime rounds to
+  eight bits. Its results are nearer to the float model's, and can be far from ONNX Runtime's.
+- An attribute that should be 0 or 1 counts as 1 for any other number."""
 
 
 def _listed(names):
@@ -34,6 +40,7 @@ def render():
         parts += [f"## {domain or 'The default domain'} ({len(names)})", _listed(names)]
         if not domain:
             parts.append(f"Missing: {_listed(missing)}" if missing else "None is missing.")
+    parts += ["## Differences from ONNX Runtime", DIFFERENCES]
     failing = failing_tests()
     parts += [
         "## Failing tests",

@@ -222,12 +222,18 @@ def test_zero_sized_batches_run_between_others():
 
 @pytest.mark.parametrize(
     ("node", "bad"),
-    [("Gather(x, k)", 4), ("Div(x, k)", 0), ("Mod(x, k)", 0), ("Reshape(x, k)", 3)],
+    [
+        ("Gather(x, k)", 4),
+        ("Div(x, k)", 0),
+        ("Mod(x, k)", 0),
+        ("Reshape(x, k)", 3),
+        ("Expand(x, k)", 3),
+    ],
 )
 def test_a_failure_in_a_run_names_the_node_and_leaves_the_engine_usable(node, bad):
     model = parse(f"g (int64[4] x, int64[1] k) => (y) {{ [culprit] y = {node} }}")
     engine = ferrule.build(model)
-    good = {"x": np.arange(4), "k": np.array([-1])}
+    good = {"x": np.arange(4), "k": np.array([1 if "Expand" in node else -1])}
     before = engine.run(good)["y"]
     with pytest.raises(ferrule.Error, match="culprit"):
         engine.run({**good, "k": np.array([bad])})

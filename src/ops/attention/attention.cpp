@@ -37,7 +37,8 @@ class Attention final : public Composite {
             "past_key and past_value must be given together");
     require(in[kPastKey] == nullptr || in[kLengths] == nullptr,
             "nonpad_kv_seqlen cannot be combined with past_key and past_value");
-    if (!are_ranked(in) || !has_constant_heads(in)) return {};
+    if (!are_ranked(in)) return {};
+    check_ranks(in);
     const bool is_merged = dims_of(in[0]).size() == 3;
     require(!is_merged || (query_heads_ > 0 && key_heads_ > 0),
             "inputs of rank 3 need the attributes q_num_heads and kv_num_heads");
@@ -70,15 +71,12 @@ class Attention final : public Composite {
   static constexpr size_t kPastValue = 5;
   static constexpr size_t kLengths = 6;
 
-  static bool has_constant_heads(const std::vector<Variable*>& in) {
+  static void check_ranks(const std::vector<Variable*>& in) {
     for (size_t i = 0; i < 3; ++i) {
       const Dims& shape = dims_of(in[i]);
       require((shape.size() == 3 || shape.size() == 4) && shape.size() == dims_of(in[0]).size(),
               "Q, K and V must all have rank 3 or all rank 4, but input {} is {}", i, shape);
-      if (!shape.back().is_constant() || (shape.size() == 4 && !shape[1].is_constant()))
-        return false;
     }
-    return true;
   }
 
   Variable* make_bias(Builder& add, const std::vector<Variable*>& in, Variable* query,

@@ -11,9 +11,26 @@ namespace {
 constexpr int64_t kMostHeads = 1 << 16;
 
 /// Gives each query head its own copy of the head that it shares.
-Variable* repeat_heads(Builder& add, Variable* value, int64_t heads) {
-  const int64_t shared = dims_of(value)[1].value();
-  if (shared == heads) return value;
+Variable* repeat_heads(Builder& add, Variable* value, Variable* query) {
+  const Dim& own = dims_of(value)[1];
+  const Dim& wanted = dims_of(query)[1];
+  if (same(own, wanted)) return value;
+  if (!own.is_constant() || !wanted.is_constant()) {
+    const auto sizes = [&](Variable* x, int64_t start, int64_t end) {
+      return add("Shape", {x}, {{"start", start}, {"end", end}});
+    };
+    const auto joined = [&](const std::vector<Variable*>& parts) {
+      return add("Concat", parts, {{"axis", 0}});
+    };
+    Variable* times = add("Div", {sizes(query, 1, 2), sizes(value, 1, 2)});
+    Variable* copies =
+        add("Expand", {unsqueeze(add, value, {2}), joined({times, add.integers({1, 1})})});
+    return add("Reshape",
+               {copies, joined({sizes(value, 0, 1), sizes(query, 1, 2), sizes(value, 2, 4)})},
+               {{"allowzero", 1}});
+  }
+  const int64_t shared = own.value();
+  const int64_t heads = wanted.value();
   require(shared > 0 && heads % shared == 0 && heads <= kMostHeads,
           "{} query heads cannot share {} key and value heads", heads, shared);
   std::vector<int64_t> sources(heads);
@@ -78,8 +95,9 @@ std::vector<Variable*> split_last(Builder& add, Variable* value,
 
 Variable* split_heads(Builder& add, Variable* value, int64_t heads) {
   expect_shape(dims_of(value), "queries, keys and values", Dims(3));
-  const int64_t size = head_size(dims_of(value)[2], heads).value();
-  return add.transpose(add.reshape(value, {0, 0, heads, size}), {0, 2, 1, 3});
+  const Dim size = head_size(dims_of(value)[2], heads);
+  return add.transpose(add.reshape(value, {0, 0, heads, size.is_constant() ? size.value() : -1}),
+                       {0, 2, 1, 3});
 }
 
 Variable* merge_heads(Builder& add, Variable* value) {
@@ -99,11 +117,17 @@ Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, V
   expect_shape(dims_of(key), "the keys", {q[0], {}, {}, q[3]});
   expect_shape(dims_of(value), "the values", {q[0], dims_of(key)[1], dims_of(key)[2], {}});
   const DataType type = query->fact.type;
-  const double scale =
-      options.scale ? *options.scale : 1 / std::sqrt(static_cast<double>(q[3].value()));
+  double scale = options.scale.value_or(1);
+  Variable* factor = query;
+  if (!options.scale && q[3].is_constant()) {
+    scale = 1 / std::sqrt(static_cast<double>(q[3].value()));
+  } else if (!options.scale) {
+    Variable* root = add("Sqrt", {add.cast(size_of(add, query, 3), DataType::Float64)});
+    factor = add("Div", {query, add.cast(root, type)});
+  }
 
   Attended stages{};
-  stages.scaled = scaled_scores(add, query, repeat_heads(add, key, q[1].value()), scale);
+  stages.scaled = scaled_scores(add, factor, repeat_heads(add, key, query), scale);
   stages.capped = stages.scaled;
   if (options.softcap > 0) {
     Variable* cap = add.scalar(options.softcap, type);
@@ -117,8 +141,7 @@ Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, V
   const DataType precise =
       options.softmax_type == DataType::Undefined ? type : options.softmax_type;
   stages.weights = add.cast(add("Softmax", {add.cast(stages.biased, precise)}), type);
-  stages.output =
-      add("MatMul", {stages.weights, repeat_heads(add, add.cast(value, type), q[1].value())});
+  stages.output = add("MatMul", {stages.weights, repeat_heads(add, add.cast(value, type), query)});
   return stages;
 }
 

@@ -29,7 +29,7 @@ Variable* unsqueeze(Builder& add, Variable* value, const std::vector<int64_t>& a
 /// Cuts the last axis into parts of these sizes.
 std::vector<Variable*> split_last(Builder& add, Variable* value, const std::vector<int64_t>& sizes);
 
-/// From batch x length x (heads * size), whose last size is a constant.
+/// From batch x length x (heads * size).
 Variable* split_heads(Builder& add, Variable* value, int64_t heads);
 /// The reverse of split_heads().
 Variable* merge_heads(Builder& add, Variable* value);
@@ -54,8 +54,8 @@ struct Attended {
   Variable* output;
 };
 
-/// Softmax(MatMul(query, key^T) * scale + bias) times value. The numbers of heads and their sizes
-/// are constants; adjacent query heads may share a key and value head. `bias` may be null.
+/// Softmax(MatMul(query, key^T) * scale + bias) times value. Adjacent query heads may share a key
+/// and value head. `bias` may be null.
 Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, Variable* bias,
                 const AttentionOptions& options);
 

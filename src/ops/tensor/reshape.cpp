@@ -157,6 +157,13 @@ class Reshape final : public Reshaping {
     for (size_t axis = 0; axis < std::min(to.size(), from.size()); ++axis) {
       if (asked[axis].is(0) && !allow_zero_) left[axis] = to[axis] = 1;
     }
+    // ONNX forbids a real 0 beside -1, but exporters write it for an empty batch, and mean that the
+    // zeros cancel.
+    for (Dim& size : to) {
+      const auto match =
+          std::find_if(left.begin(), left.end(), [](const Dim& x) { return x.is(0); });
+      if (size.is(0) && match != left.end()) *match = size = 1;
+    }
     const auto [count, rest] = cancelled_products(std::move(left), std::move(to));
     require(!rest.is(0), "cannot reshape {} to {}: beside a size of zero, -1 could be anything",
             from, asked);

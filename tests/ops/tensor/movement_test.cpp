@@ -26,7 +26,7 @@ TEST(Movement, NamesTheNodeAndTheCauseOfAnError) {
       {"Reshape", {x, int64s({-1, -1})}, "more than one -1"},
       {"Reshape", {x, int64s({-2, -3})}, "only -1 may be negative"},
       {"Reshape", {x, int64s({1, 6, 0})}, "the 0 at position 2"},
-      {"Reshape", {none, int64s({0, -1})}, "could be anything", {{"allowzero", 1}}},
+      {"Reshape", {none, int64s({0, 0, -1})}, "could be anything", {{"allowzero", 1}}},
       {"Reshape", {x, int64s({INT64_MAX, 2})}, "too large"},
       {"Squeeze", {x, int64s({1})}, "its size is not 1"},
       {"Unsqueeze", {x, int64s({0, -4})}, "axis 0 is given twice"},
