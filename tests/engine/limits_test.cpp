@@ -112,10 +112,20 @@ TEST(Limits, ARunBeyondTheWorkspaceIsRefusedWithTheAmount) {
   const TestModel model = conv_net();
   const size_t limit = workspace_for(model, {1, 3, 16, 16});
   const Engine built = build(model.bytes(), {.threads = 2, .workspace = limit});
-  for (const Engine& engine : {built, load(built.to_bytes(), {.threads = 2})}) {
-    EXPECT_THAT(
-        [&] { engine.run(conv_net_inputs(4, 64)); },
-        fails_with(Error::Kind::Limit, std::to_string(workspace_for(model, {4, 3, 64, 64}))));
+  const Values large = conv_net_inputs(4, 64);
+  // An engine that is built for the large shape fuses other layers, so it cannot tell the amount.
+  size_t amount = 0;
+  try {
+    built.run(large);
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    amount = std::stoull(message.substr(message.find_first_of("0123456789")));
+  }
+  ASSERT_GT(amount, limit);
+  EXPECT_TRUE(model.runs_on(build(model.bytes(), {.threads = 2, .workspace = amount}), large));
+  const Engine too_small = build(model.bytes(), {.threads = 2, .workspace = amount - 1});
+  for (const Engine& engine : {built, load(built.to_bytes(), {.threads = 2}), too_small}) {
+    EXPECT_THAT([&] { engine.run(large); }, fails_with(Error::Kind::Limit, std::to_string(amount)));
     EXPECT_TRUE(model.runs_on(engine, conv_net_inputs(1, 16)));
   }
 }

@@ -33,10 +33,20 @@ TEST(Plan, WritesOverValuesThatDie) {
   TestGraph g;
   Variable* x = g.input({16, 64});
   Variable* y = x;
-  for (int i = 0; i < 4; ++i) y = g("Softmax", {g("Add", {g("Tanh", {y}), x})});
+  // The softmaxes keep the others from fusing, which would take scratch memory.
+  for (int i = 0; i < 4; ++i) y = g("Softmax", {g("Add", {g("Softmax", {g("Tanh", {y})}), x})});
   g.outputs({y});
   EXPECT_EQ(plan_for(g, {16, 64}).workspace_bytes, 16 * 64 * sizeof(float));
   expect_same_answer(g);
+}
+
+TEST(Plan, LetsAFormulaWriteOverItsInput) {
+  TestGraph g;
+  Variable* x = g.input({256, 64});
+  g.outputs({g("Softmax", {g("Add", {g("Tanh", {g("Softmax", {x})}), x})})});
+  // One value, and a block of scratch.
+  EXPECT_LT(plan_for(g, {256, 64}).workspace_bytes, 2 * sizeof(float) * 256 * 64);
+  expect_kernel("elementwise", g);
 }
 
 TEST(Plan, DoesNotWriteOverWhatIsStillRead) {
