@@ -20,7 +20,7 @@ struct TensorAccess {
 Tensor uninitialized(DataType type, Shape shape);
 
 template <class T>
-Tensor scalar_tensor(T value) {
+Tensor scalar_tensor(const T& value) {
   return Tensor::from<T>({}, {value});
 }
 

@@ -167,7 +167,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
     }
   }
   const Dim left = Dim::Expression::sum(std::move(rest));
-  const Dim exact = Dim::Expression::sum(std::move(whole));
+  Dim exact = Dim::Expression::sum(std::move(whole));
   if (left.is(0)) return exact;
   if (left.is_constant() && b.is_constant()) return exact + floor_div(left, b);
   return exact + Dim::Expression::call("div", left, b, left.is_nonnegative() && b.is_nonnegative());

@@ -137,7 +137,7 @@ size_t Graph::deep_node_count() const {
 }
 
 Node* Graph::add_node(NodeInfo info, const std::vector<Variable*>& inputs,
-                      std::vector<Variable*> outputs, Node* before) {
+                      const std::vector<Variable*>& outputs, Node* before) {
   const auto position =
       nodes_.emplace(before == nullptr ? nodes_.end() : before->position_, std::move(info));
   Node* node = &*position;

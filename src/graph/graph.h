@@ -150,7 +150,7 @@ class Graph {
 
   /// Adds a node before `before`, or at the end. Throws if an output already has a producer.
   Node* add_node(NodeInfo info, const std::vector<Variable*>& inputs,
-                 std::vector<Variable*> outputs, Node* before = nullptr);
+                 const std::vector<Variable*>& outputs, Node* before = nullptr);
   /// Removes a node; its outputs stay, with no producer.
   void remove(Node* node);
   void set_operand(Node* node, size_t operand, Variable* variable);

@@ -34,7 +34,7 @@ Node* Builder::add(ir::NodeInfo info, const std::vector<Variable*>& inputs,
   std::vector<Variable*> outputs;
   outputs.reserve(wanted.size());
   for (const bool made : wanted) outputs.push_back(made ? graph_.add_variable(hint_) : nullptr);
-  Node* node = graph_.add_node(std::move(info), inputs, std::move(outputs), origin_);
+  Node* node = graph_.add_node(std::move(info), inputs, outputs, origin_);
   infer_node(*node);
   return node;
 }

@@ -21,7 +21,7 @@ Worked random_formula(std::minstd_rand& random, const SymbolValues& values, int 
     return random() % 2 == 0 ? Worked{constant, constant}
                              : Worked{Dim::symbol(name), values.at(name)};
   }
-  const Worked a = random_formula(random, values, depth - 1);
+  Worked a = random_formula(random, values, depth - 1);
   const Worked b = random_formula(random, values, static_cast<int>(random() % depth));
   switch (random() % 8) {
     case 0:

@@ -263,7 +263,7 @@ void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth
     }
   }
   if (!options_.node_opsets) info.opset = opset_of(info.domain);
-  ir::Node* node = graph.add_node(std::move(info), inputs, std::move(outputs));
+  ir::Node* node = graph.add_node(std::move(info), inputs, outputs);
   try {
     node->attributes.all().reserve(attributes.size());
     for (const std::string_view encoded : attributes) {

@@ -79,7 +79,7 @@ Dim multiply(std::span<const Dim> x) { return may_wrap(x) ? Dim() : x[0] * x[1];
 
 Dim divide(std::span<const Dim> x) {
   if (x[1].is(0)) return {};  // The kernel reports it, if it ever runs.
-  const Dim floored = floor_div(x[0], x[1]);
+  Dim floored = floor_div(x[0], x[1]);
   if (same(floored * x[1], x[0])) return floored;
   const Dim sign = sign_of(x[0]) * sign_of(x[1]);
   if (sign.is_unknown()) return {};

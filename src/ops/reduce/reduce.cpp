@@ -148,7 +148,8 @@ class Reduce final : public Operator {
     }
 
     const std::span totals(fold.totals, call.output(0).size());
-    const auto count = static_cast<Total>(call.input(0).size() / call.output(0).size());
+    const int64_t each = call.input(0).size() / call.output(0).size();
+    const auto count = static_cast<Total>(each);
     if (reduction_ == Reduction::Mean && (kReal || count != 0)) {
       for (Total& total : totals) total /= count;
     }

@@ -14,7 +14,7 @@ ir::ConstantPtr constant_value(const ir::Attributes& attributes) {
   const auto list = [](const auto& elements) {
     return ir::make_constant(Tensor::from({std::ssize(elements)}, elements));
   };
-  const auto scalar = [](auto element) { return ir::make_constant(scalar_tensor(element)); };
+  const auto scalar = [](const auto& element) { return ir::make_constant(scalar_tensor(element)); };
   if (attributes.all().size() == 1) {
     const ir::Attribute& attribute = attributes.all()[0];
     const std::string& name = attribute.name;
