@@ -25,6 +25,12 @@ std::optional<double> movable_factor(const Node& node, double number) {
   return factor;
 }
 
+/// Whether a mask, if there is one, may have an entry for each key, as the fast steps need.
+bool varies_by_key(const Variable* mask, const Variable* keys) {
+  return mask == nullptr || shape_of(keys).back().is(1) ||
+         (rank_of(mask) > 0 && !shape_of(mask).back().is(1));
+}
+
 void add_core(Rewriter& rewriter) {
   const Pattern q;
   const Pattern k;
@@ -34,8 +40,12 @@ void add_core(Rewriter& rewriter) {
   const Pattern product = Pattern::op("MatMul", {q, k});
   const Pattern scaled = product * number | product / number;
   const Pattern scores = scaled | product;
+  const Pattern condition;
+  const Pattern filler = Pattern::scalar();
+  const Pattern kept = Pattern::op("Where", {condition, scores, filler});
+  const Pattern filled = scores | kept | Pattern::op("Where", {condition, filler, scores});
   const Pattern weights =
-      Pattern::op("Softmax", {scores | (scores + mask)}).where(is_last_axis_softmax);
+      Pattern::op("Softmax", {filled | (filled + mask)}).where(is_last_axis_softmax);
   const Pattern guarded = Pattern::op("Where", {Pattern::op("IsNaN", {weights}), 0.0, weights});
   rewriter.add(Pattern::op("MatMul", {weights | guarded, v}),
                [=](const Match& m, Builder& add) -> Variable* {
@@ -43,10 +53,17 @@ void add_core(Rewriter& rewriter) {
                  const auto scale =
                      m[scaled] == nullptr ? 1 : movable_factor(m.node(scaled), m.number(number));
                  if (!scale || rank < 2 || rank_of(m[q]) != rank || rank_of(m[k]) != rank ||
-                     rank_of(m[v]) != rank) {
+                     rank_of(m[v]) != rank || !varies_by_key(m[mask], m[k]) ||
+                     !varies_by_key(m[condition], m[k]) || m.number(filler) == HUGE_VAL) {
                    return nullptr;
                  }
-                 return add("ferrule::Attention", {m[q], m[k], m[v], m[mask]},
+                 Variable* fill = nullptr;
+                 if (m[condition] != nullptr) {
+                   Variable* keep = add.scalar(HUGE_VAL, DataType::Float32);
+                   fill = m[kept] != nullptr ? add("Where", {m[condition], keep, m[filler]})
+                                             : add("Where", {m[condition], m[filler], keep});
+                 }
+                 return add("ferrule::Attention", {m[q], m[k], m[v], m[mask], fill},
                             {{"scale", static_cast<float>(*scale)},
                              {"zero_nan", m[guarded] == nullptr ? 0 : 1}});
                });

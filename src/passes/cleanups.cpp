@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/data_type.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
 #include "ops/tensor/pad.h"
@@ -15,6 +16,11 @@ Variables bypass(const Node& node) {
   Variable* input = node.input(0);
   if (node.output()->is_output() && (input->producer() == nullptr || input->is_output())) return {};
   return {input};
+}
+
+/// Whether a list of sizes comes from constants and shapes, not from data that a run must check.
+bool has_known_content(const Variable* sizes) {
+  return sizes != nullptr && (sizes->fact.constant || sizes->fact.elements);
 }
 
 /// Whether a Slice or a Pad certainly leaves every axis as it is.
@@ -35,14 +41,14 @@ bool keeps_every_axis(const Node& node) {
 Variables drop_idle_node(Node& node, Builder& /*add*/) {
   const Variable* x = node.input(0);
   if (!node.domain.empty() || x == nullptr || node.outputs().size() != 1) return {};
-  const bool keeps_order =
-      ops::has_trait(node, ops::kView) || node.is("Tile") ||
-      (node.is("Expand") && (node.input(1)->fact.constant || node.input(1)->fact.elements));
+  const bool keeps_order = ops::has_trait(node, ops::kView) || node.is("Tile") ||
+                           (node.is("Expand") && has_known_content(node.input(1)));
   const bool idle = node.is("Identity") || (keeps_order && same_shape(x, node.output())) ||
                     ((node.is("Slice") || node.is("Pad")) && keeps_every_axis(node)) ||
                     (node.is("Concat") && node.inputs().size() == 1) ||
                     (node.is("Cast") && x->fact.type == node.output()->fact.type &&
-                     x->fact.type != DataType::Undefined && bit_width(x->fact.type) >= 16);
+                     x->fact.type != DataType::Undefined &&
+                     (bit_width(x->fact.type) >= 16 || !is_floating(x->fact.type)));
   return idle ? bypass(node) : Variables{};
 }
 
@@ -74,6 +80,15 @@ Variables simplify_transpose(Node& node, Builder& add) {
   const std::vector<int64_t> first = permutation_of(*before);
   if (first.size() != permutation.size()) return {};
   return {add.transpose(before->input(0), composed(first, permutation))};
+}
+
+/// Where broadcasts its condition by itself. This also frees the other inputs from the Shape nodes
+/// that give an Expand its size.
+Variables drop_expanded_condition(Node& node, Builder& add) {
+  const Node* expand = node.is("Where") ? node.input(0)->producer() : nullptr;
+  if (expand == nullptr || !expand->is("Expand") || !has_known_content(expand->input(1))) return {};
+  const Variables results = copy_with(add, node, {expand->input(0), node.input(1), node.input(2)});
+  return same_shape(results[0], node.output()) ? results : Variables();
 }
 
 /// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
@@ -116,6 +131,7 @@ void add_cleanups(Rewriter& rewriter) {
                     "Concat", "Cast", "Slice", "Pad"},
                    drop_idle_node);
   rewriter.add_for({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, simplify_reshape);
+  rewriter.add_for({"Where"}, drop_expanded_condition);
   rewriter.add_for({"Transpose"}, simplify_transpose);
   rewriter.add_for({"Add", "Sub", "Mul", "Div", "Pow"}, make_scalar_operand);
 

@@ -5,6 +5,7 @@
 
 #include "base/tensors.h"
 #include "runtime/plan.h"
+#include "runtime/split_call.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -194,6 +195,10 @@ class Executor::Frame final : public ops::BodyRunner {
 
   void launch(const Plan::Entry& entry, const Step* step, std::byte* scratch) {
     if (step == nullptr) {
+      if (run_in_slices(*entry.instruction, entry.operands, entry.outputs, slice_scratch_,
+                        *shared_.team)) {
+        return;
+      }
       ops::Call(*entry.instruction->node, entry.operands, entry.outputs, scratch_, this)
           .apply(*entry.instruction->op);
       return;
@@ -265,6 +270,7 @@ class Executor::Frame final : public ops::BodyRunner {
   size_t arena_bytes_ = 0;
   size_t late_bytes_ = 0;
   Scratch scratch_;
+  std::vector<Scratch> slice_scratch_;
   std::unordered_map<const ir::Graph*, std::unique_ptr<Frame>> bodies_;
   // Kept between runs for their capacity.
   std::vector<const Value*> parameters_;

@@ -125,6 +125,23 @@ TEST(AttentionFusion, FindsTheCoreWithItsScaleMaskAndGuard) {
       "Softmax");
 }
 
+TEST(AttentionFusion, FindsAMaskThatReplacesScores) {
+  const auto after = [](const Shape& shape, double filler, bool keeps) {
+    return queries()([&](const Term& q) {
+      const Term is_set = Term{q.g, q.g.input(ir::to_dims(shape))}.then("Less", {q.number(0.5)});
+      const Term wide = is_set.then("Expand", {q.g.integers({2, 4, 4, 4})});
+      const Term scores = times_input(q) / 2.0;
+      const Term filled = keeps ? wide.then("Where", {scores, q.number(filler)})
+                                : wide.then("Where", {q.number(filler), scores});
+      return times_input((filled + q.g.input({4})).then("Softmax"));
+    });
+  };
+  EXPECT_EQ(after({4, 4}, -1e4, true), "Less Where Attention");
+  EXPECT_EQ(after({2, 1, 1, 4}, 0.25, false), "Less Where Attention");
+  EXPECT_THAT(after({4, 1}, -1e4, true), Not(HasSubstr("Attention")));
+  EXPECT_THAT(after({4, 4}, HUGE_VAL, true), Not(HasSubstr("Attention")));
+}
+
 TEST(AttentionFusion, DrawsInScalesAndTransposesInAnyOrder) {
   EXPECT_EQ(queries()([](const Term& x) {
               const Term q = (x * 0.5).transposed({0, 2, 1, 3}) * 3.0;

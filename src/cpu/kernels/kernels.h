@@ -90,6 +90,9 @@ struct SoftmaxRows {
   int64_t bias_step = 0;
   /// If given, each row is left to be multiplied by its factor, which goes here.
   float* factors = nullptr;
+  /// If given, replaces each scaled score, but where it is plus infinity.
+  const float* fill = nullptr;
+  int64_t fill_step = 0;
 };
 
 /// LayerNormalization, or RMSNormalization without `centres`, of rows of `count` floats.

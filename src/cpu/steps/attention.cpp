@@ -111,6 +111,7 @@ class AttentionStep final : public runtime::Step {
   static constexpr int64_t kMostBlockRows = 8 * kStripRows;
   static constexpr size_t kResult = 3;
   static constexpr size_t kMask = 4;
+  static constexpr size_t kFill = 5;
 
   struct Products {
     Gemm scores;
@@ -140,9 +141,10 @@ class AttentionStep final : public runtime::Step {
 
     const float* queries = launch.input(0) + offset(0);
     float* results = launch.output() + offset(kResult);
-    const bool masked = operands_.size() > kMask;
-    const float* mask = masked ? launch.input(ops::kMaskInput) + offset(kMask) : nullptr;
-    const int64_t mask_step = masked ? operands_[kMask].row_step() : 0;
+    const float* mask = shifted(launch.input(ops::kMaskInput), offset(kMask));
+    const float* fill = shifted(launch.input(ops::kFillInput), offset(kFill));
+    const int64_t mask_step = operands_[kMask].row_step();
+    const int64_t fill_step = operands_[kFill].row_step();
     for (int64_t block = blocks_ * part / parts_; block < blocks_ * (part + 1) / parts_; ++block) {
       const Products& products = products_[block + 1 == blocks_ ? 1 : 0];
       const int64_t first = block * block_rows_;
@@ -154,7 +156,8 @@ class AttentionStep final : public runtime::Step {
       // Dividing by the sum waits for the results, which are usually fewer than the weights.
       std::array<float, kMostBlockRows> factors{};
       kernels_.softmax({scores, scores, products.rows, keys_, score_step_, scale_,
-                        shifted(mask, first * mask_step), mask_step, factors.data()});
+                        shifted(mask, first * mask_step), mask_step, factors.data(),
+                        shifted(fill, first * fill_step), fill_step});
       for (int64_t r = 0; r < products.rows && zero_nan_; ++r) {
         if (!std::isnan(factors[r])) continue;
         std::fill_n(scores + r * score_step_, keys_, 0.0F);
@@ -174,7 +177,7 @@ class AttentionStep final : public runtime::Step {
   }
 
   const Kernels& kernels_;
-  std::vector<Matrices> operands_;  ///< q, k, v, the result, and the mask if there is one.
+  std::vector<Matrices> operands_;  ///< q, k, v, the result, the mask and the fill.
   std::vector<Ints> batch_strides_;
   Shape batch_;
   float scale_;
@@ -205,17 +208,19 @@ StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
   Ints inverse = filled(permutation(3).size(), 0);
   for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation(3)[i]] = static_cast<int64_t>(i);
   operands.emplace_back(binding.output_shape(), inverse);
-  if (binding.rule.has(ops::kMaskInput)) {
-    operands.emplace_back(binding.input_shape(ops::kMaskInput), Ints());
+  const int64_t keys = operands[1].columns();
+  for (const size_t input : {ops::kMaskInput, ops::kFillInput}) {
+    operands.emplace_back(binding.rule.has(input) ? binding.input_shape(input) : Shape{keys},
+                          Ints());
+    if (operands.back().columns() != keys) return nullptr;
   }
 
   const auto can_pack = [](const Matrices& m) {
     return m.has_dense_rows() || m.has_dense_columns();
   };
-  const int64_t keys = operands[1].columns();
   if (!operands[0].has_dense_rows() || !can_pack(operands[1]) || !can_pack(operands[2]) ||
       !operands[3].has_dense_rows() || operands[3].rows() != operands[0].rows() ||
-      operands[2].rows() != keys || (operands.size() > 4 && operands[4].columns() != keys)) {
+      operands[2].rows() != keys) {
     return nullptr;
   }
   return std::make_unique<AttentionStep>(binding, kernels, std::move(operands));

@@ -1,6 +1,7 @@
 #include "ops/fused/fused.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ops/composite.h"
@@ -56,7 +57,9 @@ class FusedAttention final : public Composite {
   void infer(Inference& rule) const override {
     rule.set_type(0, rule.common_type());
     Dims scores = matmul_shape(operand_shape(rule, 0), operand_shape(rule, 1));
-    if (rule.has(kMaskInput)) scores = broadcast(scores, rule.shape(kMaskInput));
+    for (const size_t input : {kMaskInput, kFillInput}) {
+      if (rule.has(input)) scores = broadcast(scores, rule.shape(input));
+    }
     rule.set_shape(0, permuted_shape(matmul_shape(scores, operand_shape(rule, 2)), 3));
   }
 
@@ -76,6 +79,9 @@ class FusedAttention final : public Composite {
     const DataType type = inputs[0]->fact.type;
     Variable* scores = add("MatMul", {permuted(inputs[0], 0), permuted(inputs[1], 1)});
     scores = add("Mul", {scores, add.scalar(attributes_.real("scale", 1), type)});
+    if (Variable* fill = inputs[kFillInput]) {
+      scores = add("Where", {add("Equal", {fill, add.scalar(HUGE_VAL, type)}), scores, fill});
+    }
     if (inputs[kMaskInput] != nullptr) scores = add("Add", {scores, inputs[kMaskInput]});
     Variable* weights = add("Softmax", {scores});
     if (attributes_.flag("zero_nan")) {

@@ -5,7 +5,8 @@
 // attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set. With
 // "channels_last", Conv's x, residual and result have their channels last.
 //
-// Attention(q, k, v, mask?) is Softmax(q * k * scale + mask) * v over the last two axes. Each of q,
+// Attention(q, k, v, mask?, fill?) is Softmax(q * k * scale + mask) * v over the last two axes.
+// Before the mask is added, `fill` replaces each score, but where it is plus infinity. Each of q,
 // k and v is first cut down to the attribute "part_q", "part_k" or "part_v", and then transposed by
 // "perm_q", "perm_k" or "perm_v"; the result is transposed by "perm_y". A missing one changes
 // nothing. With "zero_nan", a weight that is NaN counts as 0.
@@ -23,6 +24,7 @@ namespace ferrule::ops {
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
 constexpr size_t kMaskInput = 3;
+constexpr size_t kFillInput = 4;
 
 /// For q, k, v and the result.
 constexpr std::array<std::string_view, 4> kAttentionPermutations{"perm_q", "perm_k", "perm_v",

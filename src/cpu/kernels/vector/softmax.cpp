@@ -7,7 +7,7 @@ namespace ferrule::cpu::FERRULE_TARGET {
 __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
   const SoftmaxRows task = given;
   // A positive scale keeps the order, so without a bias it can wait for the exponential.
-  const bool is_plain = task.bias == nullptr && task.scale > 0;
+  const bool is_plain = task.bias == nullptr && task.fill == nullptr && task.scale > 0;
   const Vector to_exponent = splat(is_plain ? task.scale * kLog2E : kLog2E);
   const auto larger = [](Vector a, Vector b) { return hn::Max(a, b); };
 
@@ -18,9 +18,14 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
       const float* x = task.x + (first + r) * task.step;
       float* y = task.y + (first + r) * task.step;
       const float* bias = task.bias == nullptr ? nullptr : task.bias + (first + r) * task.bias_step;
+      const float* fill = task.fill == nullptr ? nullptr : task.fill + (first + r) * task.fill_step;
       const auto biased = [&](auto part) {
-        const Vector score =
-            hn::MulAdd(part.read(x), splat(task.scale), bias == nullptr ? zero() : part.read(bias));
+        Vector score = part.read(x) * splat(task.scale);
+        if (fill != nullptr) {
+          const Vector other = part.read(fill);
+          score = hn::IfThenElse(hn::Eq(other, splat(kInfinity)), score, other);
+        }
+        if (bias != nullptr) score += part.read(bias);
         part.write(score, y);
         return score;
       };
