@@ -14,6 +14,11 @@ function(ferrule_vector_kernels name)
                       HWY_DISABLE_F16C HWY_IS_DEBUG_BUILD=0)
   # Without contraction, a multiply and an add are fused only where the source says so.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${ARGN})
+  if(FERRULE_SANITIZE MATCHES "undefined")
+    # These checks on every unrolled step would take many minutes to compile.
+    target_compile_options(${target} PRIVATE -fno-sanitize=undefined
+                                             -fno-sanitize-address-use-after-scope)
+  endif()
   ferrule_unity(${target})
   set_property(GLOBAL APPEND PROPERTY FERRULE_LAYERS ${target})
 endfunction()

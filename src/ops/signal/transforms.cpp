@@ -146,19 +146,22 @@ class ShortTimeFourierTransform final : public Operator {
       const T* x = call.read<T>(0);
       const T* window = call.has(kWindow) ? call.read<T>(kWindow) : nullptr;
       T* y = call.write<T>(0);
-      Fourier<T> fourier(call, length);
+      // In float32 the faint terms of a steady signal often cancel to exactly zero, and a vocoder
+      // that divides one part by the other to get the phase then gives NaN.
+      Fourier<double> fourier(call, length);
       for (int64_t frame = 0; frame < out[0] * out[1]; ++frame) {
         const T* from = x + (frame / out[1] * in[1] + frame % out[1] * step) * parts;
-        Complex<T>* signal = fourier.signal();
+        Complex<double>* signal = fourier.signal();
         for (int64_t i = 0; i < length; ++i) {
-          signal[i] = load_sample(from + i * parts, parts);
-          if (window != nullptr) signal[i] = signal[i] * window[i];
+          const Complex<T> sample = load_sample(from + i * parts, parts);
+          signal[i] = {sample.real, sample.imaginary};
+          if (window != nullptr) signal[i] = signal[i] * static_cast<double>(window[i]);
         }
-        const Complex<T>* spectrum = fourier.transform();
+        const Complex<double>* spectrum = fourier.transform();
         for (int64_t i = 0; i < out[2]; ++i) {
           const bool is_real = parts == 1 && is_real_frequency(i, length);
-          *y++ = spectrum[i].real;
-          *y++ = is_real ? 0 : spectrum[i].imaginary;
+          *y++ = static_cast<T>(spectrum[i].real);
+          *y++ = is_real ? 0 : static_cast<T>(spectrum[i].imaginary);
         }
       }
     });

@@ -106,12 +106,7 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
           for (int v = 0; v < kVectors; ++v) visit(sums[r][v], row + v * kLanes, v);
         }
       };
-      FERRULE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Vector bias = tiles.bias == nullptr ? zero() : load(tiles.bias + column + v * kLanes);
-        FERRULE_UNROLL
-        for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
-      }
+      each(tiles.c, [](Vector& sum, float*, int) { sum = zero(); });
       if (tiles.addend != nullptr) {
         each(tiles.addend, [](Vector&, const float* at, int v) {
           if (v * kLanes % 16 == 0) __builtin_prefetch(at);
@@ -119,6 +114,11 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
       }
       multiply_tile<kRows, kVectorsEach, kPanels>(block, rows, b, tiles.prefetch_offset, sums);
       b += kPanels * block.b_rows * kWidth;
+      // A bias comes last: a large one would make every product's rounding as coarse as its own.
+      if (tiles.bias != nullptr) {
+        const float* bias = tiles.bias + column;
+        each(tiles.c, [&](Vector& sum, float*, int v) { sum += load(bias + v * kLanes); });
+      }
       if (tiles.addend != nullptr) {
         each(tiles.addend, [](Vector& sum, const float* at, int) { sum += load(at); });
       }

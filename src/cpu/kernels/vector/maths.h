@@ -40,7 +40,12 @@ FERRULE_INLINE Vector power_from_rounded(Vector rounded) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(integers, rounded)));
 }
 
+/// The precise form takes one more step, and has no error but its rounding.
+template <bool kPrecise = false>
 FERRULE_INLINE Vector exp2_of_fraction(Vector x, Vector rounded) {
+  if constexpr (kPrecise)
+    return polynomial(x - (rounded - splat(kRounder)), 1.0F, 0.693147182F, 0.240226477F,
+                      0.0555033237F, 0.00961843692F, 0.0013398875F, 0.00015353362F);
   return polynomial(x - (rounded - splat(kRounder)), 1.0F, 0.693147004F, 0.240222424F,
                     0.0555073358F, 0.00967151765F, 0.00132647424F);
 }
@@ -72,14 +77,17 @@ FERRULE_INLINE Vector exponential(Vector x) {
 FERRULE_INLINE Vector exp2_of_negative(Vector x) { return exp2_in_range(at_least(x, splat(-127))); }
 
 /// 1 + 2^x, the denominator of the logistic functions.
+template <bool kPrecise = false>
 FERRULE_INLINE Vector one_plus_exp2(Vector x) {
   x = clip(x, -127, 128);
   const Vector rounded = x + splat(kRounder);
-  return hn::MulAdd(power_from_rounded(rounded), exp2_of_fraction(x, rounded), splat(1));
+  return hn::MulAdd(power_from_rounded(rounded), exp2_of_fraction<kPrecise>(x, rounded), splat(1));
 }
 
 /// Within 4e-7 + 1e-7 |x| relatively; 0 below -88.3.
-FERRULE_INLINE Vector sigmoid(Vector x) { return splat(1) / one_plus_exp2(x * splat(-kLog2E)); }
+FERRULE_INLINE Vector sigmoid(Vector x) {
+  return splat(1) / one_plus_exp2<true>(x * splat(-kLog2E));
+}
 
 /// Within 5e-7 relatively.
 FERRULE_INLINE Vector hyperbolic_tangent(Vector x) {
@@ -88,7 +96,7 @@ FERRULE_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector near_zero = hn::MulAdd(
       polynomial(square, -0.333329469F, 0.133207232F, -0.052671738F, 0.0164374318F) * square, size,
       size);
-  const Vector beyond = splat(1) - splat(2) / one_plus_exp2(size * splat(2 * kLog2E));
+  const Vector beyond = splat(1) - splat(2) / one_plus_exp2<true>(size * splat(2 * kLog2E));
   return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), near_zero, beyond), x);
 }
 
