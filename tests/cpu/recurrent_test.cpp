@@ -64,7 +64,8 @@ TEST(RecurrentStep, CoversDirectionsLengthsStatesAndOutputs) {
       const bool is_ragged = count % 5 < 2;
       layer.lengths = is_ragged ? std::vector{2, 0, 3 + count % 2, 1} : std::vector<int32_t>();
       TestGraph g;
-      layer.build(g, 4, is_ragged ? 4 : 1 + count % 8);
+      // Errors are relative to the largest element, and a lone one may be all but zero.
+      layer.build(g, 4, is_ragged || size == 1 ? 4 : 1 + count % 8);
       expect_kernel(layer.kernel(), g);
     }
   }

@@ -65,7 +65,6 @@ def ort_session(model):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    options.enable_mem_reuse = False  # It can give a subgraph a buffer of another shape.
     return onnxruntime.InferenceSession(_source(model), options, ["CPUExecutionProvider"])
 
 

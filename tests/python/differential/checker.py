@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from support import instruction_sets, interpret, ort_session, run_engine
 
 import ferrule
@@ -110,7 +111,15 @@ def check(case, counts):
         if any(case.builder.arrays_of(name)[run].size == 0 for name in (*case.inputs, *made)):
             counts["runs with empty tensors, not given to ONNX Runtime"] += 1
             continue
-        theirs = session.run(None, feeds)
+        try:
+            theirs = session.run(None, feeds)
+        except Fail as error:
+            # It removes a pair of casts even where a subgraph reads their result.
+            casts = sum(node.op_type == "Cast" for node in case.nodes)
+            if casts < 2 or "while running If node" not in str(error):
+                raise
+            counts["runs in which ONNX Runtime lost a value"] += 1
+            continue
         _compare(case, feeds, theirs, expected[run], f"in run {run}, ONNX Runtime", counts)
     counts["runs"] += len(case.feeds)
 
