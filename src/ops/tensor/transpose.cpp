@@ -81,9 +81,12 @@ class MoveBlocks final : public Operator {
       return floor_div(x[axis], Dim(by));
     };
     const int64_t area = block_ * block_;
-    rule.set_shape(0, target_ == BlocksTo::Space
-                          ? Dims{x[0], divided(1, area), x[2] * block_, x[3] * block_}
-                          : Dims{x[0], x[1] * area, divided(2, block_), divided(3, block_)});
+    // Not `?:`, in whose lists GCC 12 mishandles an exception.
+    if (target_ == BlocksTo::Space) {
+      rule.set_shape(0, {x[0], divided(1, area), x[2] * block_, x[3] * block_});
+    } else {
+      rule.set_shape(0, {x[0], x[1] * area, divided(2, block_), divided(3, block_)});
+    }
   }
 
   void run(Call& call) const override {
