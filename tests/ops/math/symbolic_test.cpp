@@ -7,7 +7,7 @@ namespace ferrule::testing {
 namespace {
 
 class ShapeArithmetic : public ::testing::Test {
- protected:
+ public:
   /// A one-element tensor that holds `size`.
   Variable* holding(const Dim& size) {
     if (size.is_constant()) return g.integers({size.value()});

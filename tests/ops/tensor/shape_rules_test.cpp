@@ -9,7 +9,7 @@ namespace ferrule::testing {
 namespace {
 
 class TensorRules : public ::testing::Test {
- protected:
+ public:
   static std::string shape_of(const Variable* value) {
     std::string text;
     for (const Dim& size : value->fact.shape.value()) {
