@@ -38,6 +38,10 @@ void require(bool condition, fmt::format_string<const Args&...> format, const Ar
 /// Throws `error` again with "`context`: " before its message.
 [[noreturn]] void rethrow_with_context(const Error& error, const std::string& context);
 
+/// The same for the exception in hand. A container's failure to grow becomes a Limit error, and
+/// any other foreign exception passes unchanged.
+[[noreturn]] void rethrow_with_context(const std::string& context);
+
 /// The base of a fmt::formatter for a type that has a to_string.
 struct ToStringFormatter {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }

@@ -8,6 +8,7 @@
 #include "base/data_type.h"
 #include "base/files.h"
 #include "graph/constant.h"
+#include "ops/forms.h"
 #include "passes/inline_functions.h"
 #include "passes/simplify.h"
 
@@ -91,6 +92,7 @@ void require_supported(const ir::Graph& graph) {
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
              ThreadPool& pool, const runtime::LowerOptions& options) {
   require_supported(graph);
+  ops::check_forms(graph);
   set_input_facts(graph, signature);
   if (options.progress) options.progress("simplifying", 0, 0);
   passes::simplify(graph);

@@ -39,7 +39,11 @@ int64_t Attributes::integer(std::string_view name, int64_t fallback) const {
 }
 
 bool Attributes::flag(std::string_view name, bool fallback) const {
-  return has(name) ? integer(name) != 0 : fallback;
+  const int64_t value = integer(name, fallback ? 1 : 0);
+  if (value != 0 && value != 1) {
+    fail(ErrorKind::InvalidModel, "the attribute \"{}\" is {}, but must be 0 or 1", name, value);
+  }
+  return value == 1;
 }
 
 float Attributes::real(std::string_view name) const {

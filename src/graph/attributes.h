@@ -41,7 +41,10 @@ class Attributes {
 
   int64_t integer(std::string_view name) const;
   int64_t integer(std::string_view name, int64_t fallback) const;
+  /// Must be 0 or 1: engines disagree on what another number means.
   bool flag(std::string_view name, bool fallback = false) const;
+  /// For the few flags that ONNX defines as set by any number but 0.
+  bool is_nonzero(std::string_view name) const { return integer(name, 0) != 0; }
   float real(std::string_view name) const;
   float real(std::string_view name, float fallback) const;
   const std::string& text(std::string_view name) const;

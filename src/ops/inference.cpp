@@ -181,8 +181,8 @@ void infer_node(ir::Node& node) {
   Inference rule(node, operand_facts(node));
   try {
     rule.apply(*op);
-  } catch (const Error& error) {
-    rethrow_with_context(error, node.describe());
+  } catch (const std::exception&) {
+    rethrow_with_context(node.describe());
   }
   for (size_t i = 0; i < rule.output_count(); ++i) {
     if (!rule.wants(i)) continue;
@@ -194,23 +194,31 @@ void infer_node(ir::Node& node) {
   }
 }
 
-void infer_graph(ir::Graph& graph, bool lenient) {
+void set_initializer_facts(ir::Graph& graph) {
   for (ir::Variable* variable : graph.variables()) {
     if (variable->initializer &&
         std::find(graph.inputs.begin(), graph.inputs.end(), variable) == graph.inputs.end()) {
       variable->fact = Fact::of(variable->initializer);
     }
   }
-  for (ir::Node& node : graph.nodes()) {
-    try {
-      infer_node(node);
-    } catch (const Error&) {
-      if (!lenient) throw;
-      for (ir::Variable* output : node.outputs()) {
-        if (output != nullptr) output->fact = {};
-      }
+}
+
+bool try_infer_node(ir::Node& node, bool lenient) {
+  try {
+    infer_node(node);
+    return true;
+  } catch (const Error&) {
+    if (!lenient) throw;
+    for (ir::Variable* output : node.outputs()) {
+      if (output != nullptr) output->fact = {};
     }
+    return false;
   }
+}
+
+void infer_graph(ir::Graph& graph, bool lenient) {
+  set_initializer_facts(graph);
+  for (ir::Node& node : graph.nodes()) try_infer_node(node, lenient);
 }
 
 Dim fresh_symbol() {

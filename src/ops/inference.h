@@ -100,8 +100,14 @@ std::vector<const Fact*> operand_facts(const ir::Node& node);
 /// and fully known elements a constant. Errors name the node.
 void infer_node(ir::Node& node);
 
+/// The same, but if `lenient`, a node that fails gets unknown outputs and false is returned.
+bool try_infer_node(ir::Node& node, bool lenient);
+
+/// Makes constants of the initializers that are not inputs' defaults.
+void set_initializer_facts(ir::Graph& graph);
+
 /// Sets the fact of every variable of a sorted graph from those of its inputs and captures, which
-/// the caller has set. If `lenient`, a node that fails gets unknown outputs instead of throwing.
+/// the caller has set. `lenient` is as for try_infer_node().
 void infer_graph(ir::Graph& graph, bool lenient = false);
 
 /// A symbol that is equal to no other. Its name starts with "?".

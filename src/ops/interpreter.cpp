@@ -47,8 +47,8 @@ std::vector<Value> evaluate(const Node& node, std::span<const Value* const> oper
     Scratch scratch;
     InterpretedBodies bodies;
     Call(node, operands, outputs, scratch, &bodies).apply(*op);
-  } catch (const Error& error) {
-    rethrow_with_context(error, node.describe());
+  } catch (const std::exception&) {
+    rethrow_with_context(node.describe());
   }
   return results;
 }

@@ -176,7 +176,7 @@ Variables merge_projections(Node& node, Builder& add) {
         sole_reader(flat) == nullptr || !splits_last_axis(shape_of(flat), shape_of(heads)) ||
         linear->input(0) != first->input(0) || linear->input(ops::kResidualInput) != nullptr ||
         linear->attributes.has("activation") ||
-        linear->attributes.flag("transB") != first->attributes.flag("transB")) {
+        linear->attributes.is_nonzero("transB") != first->attributes.is_nonzero("transB")) {
       return {};
     }
     const int64_t columns = shape_of(flat).back().value();
@@ -186,7 +186,7 @@ Variables merge_projections(Node& node, Builder& add) {
                          ? bias
                          : add.constant(Tensor::from({columns}, std::vector<float>(columns))));
   }
-  const int64_t axis = first->attributes.flag("transB") ? 0 : 1;
+  const int64_t axis = first->attributes.is_nonzero("transB") ? 0 : 1;
   Variable* all = copy_with(add, *first,
                             {first->input(0), add("Concat", weights, {{"axis", axis}}),
                              add("Concat", biases, {{"axis", 0}})})[0];

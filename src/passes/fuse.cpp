@@ -13,7 +13,7 @@ bool is_float_weights(const Variable& variable) {
 
 Variable* linear_from_gemm(const Node& gemm, Builder& add) {
   const ir::Attributes& attributes = gemm.attributes;
-  if (attributes.real("alpha", 1) != 1 || attributes.flag("transA") ||
+  if (attributes.real("alpha", 1) != 1 || attributes.is_nonzero("transA") ||
       (gemm.input(2) != nullptr && attributes.real("beta", 1) != 1)) {
     return nullptr;
   }

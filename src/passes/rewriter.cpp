@@ -79,17 +79,7 @@ bool Rewriter::sweep(ir::Graph& graph, bool infer, bool lenient) const {
   size_t allowance = 100'000 + 100 * nodes.size();
   for (auto at = nodes.begin(); at != nodes.end();) {
     Node& node = *at;
-    if (!is_needed(node)) {
-      ++at;
-      continue;
-    }
-    try {
-      if (infer) ops::infer_node(node);
-    } catch (const Error&) {
-      if (!lenient) throw;
-      for (Variable* output : node.outputs()) {
-        if (output != nullptr) output->fact = {};
-      }
+    if (!is_needed(node) || (infer && !ops::try_infer_node(node, lenient))) {
       ++at;
       continue;
     }

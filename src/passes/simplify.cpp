@@ -1,7 +1,5 @@
 #include "passes/simplify.h"
 
-#include <algorithm>
-
 #include "ops/operator.h"
 #include "passes/rewrites.h"
 
@@ -50,12 +48,7 @@ void simplify_graph(ir::Graph& graph, bool lenient) {
   constexpr int kMostSweeps = 8;
 
   graph.prune();
-  for (Variable* variable : graph.variables()) {
-    if (variable->initializer &&
-        std::count(graph.inputs.begin(), graph.inputs.end(), variable) == 0) {
-      variable->fact = ir::Fact::of(variable->initializer);
-    }
-  }
+  ops::set_initializer_facts(graph);
   stages.basic.sweep(graph, /*infer=*/true, lenient);
   for (int sweeps = 0; sweeps < kMostSweeps && stages.full.sweep(graph);) ++sweeps;
 

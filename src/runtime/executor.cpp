@@ -97,14 +97,37 @@ class Executor::Frame final : public ops::BodyRunner {
     return facts;
   }
 
-  void grow_arena(size_t bytes) {
+  void grow_arena(const Plan& plan) {
+    const size_t bytes = plan.arena_bytes;
     if (arena_ && bytes <= arena_bytes_) return;
     shared_.in_use -= std::exchange(arena_bytes_, 0);
     arena_.reset();
     shared_.check_room(bytes);
-    arena_ = allocate(bytes);
+    try {
+      arena_ = allocate(bytes);
+    } catch (const Error& error) {
+      blame_largest(error, plan);
+    }
     arena_bytes_ = bytes;
     shared_.in_use += bytes;
+  }
+
+  /// Memory runs out before any step runs, so the node with the largest result takes the blame.
+  [[noreturn]] static void blame_largest(const Error& error, const Plan& plan) {
+    const ir::Node* node = nullptr;
+    const Value* largest = nullptr;
+    for (const Plan::Entry& entry : plan.entries) {
+      for (const Value* output : entry.outputs) {
+        if (output == nullptr || bytes_of(*output) <= (node == nullptr ? 0 : bytes_of(*largest))) {
+          continue;
+        }
+        node = entry.instruction->node;
+        largest = output;
+      }
+    }
+    if (node == nullptr) throw Error(error);
+    fail(error.kind(), "{}. The largest tensor is {} {}, from {}. Use smaller inputs", error.what(),
+         largest->tensor().type(), largest->tensor().shape(), node->describe());
   }
 
   void check_buffer(size_t output, const Tensor& buffer, const Value& result) const {
@@ -122,7 +145,7 @@ class Executor::Frame final : public ops::BodyRunner {
     const auto point = [&](const Plan::Place& place, const void* memory) {
       TensorAccess::repoint(plan.values[place.slot].tensor(), const_cast<void*>(memory));
     };
-    grow_arena(plan.arena_bytes);
+    grow_arena(plan);
     if (plan.arena != arena_.get()) {
       plan.arena = static_cast<const std::byte*>(arena_.get());
       for (const Plan::Place& place : plan.in_arena) point(place, plan.arena + place.where);
@@ -136,8 +159,12 @@ class Executor::Frame final : public ops::BodyRunner {
       const Value& result = plan.values[program_.outputs()[i]];
       if (outputs[i].is_tensor()) {
         check_buffer(i, outputs[i].tensor(), result);
-      } else {
+        continue;
+      }
+      try {
         outputs[i] = uninitialized(result.tensor().type(), result.tensor().shape());
+      } catch (const Error& error) {
+        blame_largest(error, plan);
       }
     }
     for (const Plan::Place& place : plan.in_output) {
@@ -183,8 +210,8 @@ class Executor::Frame final : public ops::BodyRunner {
           launch(entry, entry.step.get(),
                  static_cast<std::byte*>(arena_.get()) + entry.scratch_offset);
         }
-      } catch (const Error& error) {
-        rethrow_with_context(error, entry.instruction->node->describe());
+      } catch (const std::exception&) {
+        rethrow_with_context(entry.instruction->node->describe());
       }
       if (report != nullptr) {
         report->start = start;

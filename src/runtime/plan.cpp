@@ -39,8 +39,8 @@ class Binder {
     for (const Instruction& instruction : program_.instructions()) {
       try {
         bind_instruction(instruction);
-      } catch (const Error& error) {
-        rethrow_with_context(error, instruction.node->describe());
+      } catch (const std::exception&) {
+        rethrow_with_context(instruction.node->describe());
       }
     }
     bind_outputs();

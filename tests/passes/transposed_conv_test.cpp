@@ -80,11 +80,8 @@ TEST(TransposedConv, TakesEmptySignalsAndRefusesCropsThatAreTooLong) {
                  {g.input({1, 2, Dim::symbol("w")}), g.weights({2, 3, kernel}), g.weights({3})},
                  {{"strides", Integers{2}}, {"pads", pads}})});
     const std::vector<Value> inputs = g.random_inputs(size);
-    if (2 * (size - 1) + kernel >= pads[0] + pads[1]) {
+    if (kernel >= pads[0] + pads[1]) {
       expect_same_answer(g, {inputs});
-    } else if (kernel >= pads[0] + pads[1]) {
-      // Only an empty signal is too short for this crop, and the convolution passes it on.
-      EXPECT_EQ(CompiledGraph(g).run(inputs)[0].tensor().shape(), Shape({1, 3, 0}));
     } else {
       EXPECT_THROW(ops::interpret(g.graph(), inputs), Error);
       EXPECT_THROW(CompiledGraph(g).run(inputs), Error);

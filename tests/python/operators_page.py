@@ -15,7 +15,11 @@ DIFFERENCES = """\
   the padding's end, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX Runtime.
 - `DynamicQuantizeLSTM` has quantised weights but float32 activations, which ONNX Runtime rounds to
   eight bits. Its results are nearer to the float model's, and can be far from ONNX Runtime's.
-- An attribute that should be 0 or 1 counts as 1 for any other number."""
+- `QLinearSoftmax` divides by its output's scale, where ONNX Runtime multiplies by the inverse
+  rounded down (254 for a float32 1/255). `QLinearAdd` may round an exact tie the other way. Both
+  are one step at most, but the steps add up in a deep model. Ferrule's results are those of the
+  same model with `QuantizeLinear` and `DequantizeLinear`.
+- A flag other than 0 or 1 is an error, unless ONNX says what it means."""
 
 
 def _listed(names):

@@ -86,7 +86,7 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
 Variables Packer::pack_linear(Node& node, Builder& add) {
   if (node.domain != ops::kFusedDomain) return {};
   const ir::Constant& weights = *node.input(1)->fact.constant;
-  const bool transposed = node.attributes.flag("transB");
+  const bool transposed = node.attributes.is_nonzero("transB");
   const int64_t depth = weights.shape()[transposed ? 1 : 0];
   const int64_t columns = weights.shape()[transposed ? 0 : 1];
   Variables inputs(node.inputs().begin(), node.inputs().end());

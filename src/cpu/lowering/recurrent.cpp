@@ -68,7 +68,7 @@ Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team
   const int64_t directions = r.shape()[0];
   const int64_t width = r.shape()[1];
   const int64_t size = r.shape()[2];
-  const bool resets_late = gates == 3 && node.attributes.flag("linear_before_reset");
+  const bool resets_late = gates == 3 && node.attributes.is_nonzero("linear_before_reset");
 
   std::vector<float> bias(directions * width);
   std::vector<float> late_bias(directions * size);

@@ -67,7 +67,7 @@ BatchedProduct describe_product(const Binding& binding) {
   const Shape a = binding.input_shape(0);
   const Shape b = binding.input_shape(1);
   const int64_t depth = a.back();
-  const bool transposed = binding.node.attributes.flag("transB");
+  const bool transposed = binding.node.attributes.is_nonzero("transB");
   const int64_t columns = b.size() == 1 ? 1 : transposed ? b[0] : b.back();
   const MatrixView view{nullptr, depth, columns, transposed ? 1 : columns, transposed ? depth : 1};
   // With one B for all, the batch is just more rows.
@@ -107,8 +107,8 @@ StepPtr bind_single_rows(const BatchedProduct& product, const Kernels& kernels) 
 
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
   const ir::Attributes& attributes = binding.node.attributes;
-  if (binding.node.is("Gemm") &&
-      (binding.rule.has(2) || attributes.flag("transA") || attributes.real("alpha", 1) != 1)) {
+  if (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
+                                  attributes.real("alpha", 1) != 1)) {
     return nullptr;
   }
   const BatchedProduct product = describe_product(binding);

@@ -14,7 +14,7 @@ struct RecurrentLayer {
         size(attributes.integer("hidden_size")),
         is_reversed(attributes.text("direction", "") == "reverse"),
         directions(attributes.text("direction", "") == "bidirectional" ? 2 : 1),
-        resets_late(attributes.flag("linear_before_reset")) {
+        resets_late(attributes.is_nonzero("linear_before_reset")) {
     require((gates == 3 || gates == 4) && size > 0, "it has no valid number of gates and units");
   }
 

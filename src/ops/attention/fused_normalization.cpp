@@ -52,6 +52,11 @@ class SkipLayerNormalization final : public Composite {
     if (wants_statistics_ && !are_ranked(in)) return {};
     // The bias goes first, where the product that made the input can absorb it.
     Variable* sum = add("Add", {combine(add, "Add", in[0], in[centres_ ? 4 : 3]), in[1]});
+    if (are_ranked({in[0], sum})) {
+      require(!differs(dims_of(sum), dims_of(in[0])),
+              "its skip and bias would widen its input from {} to {}", dims_of(in[0]),
+              dims_of(sum));
+    }
     const ir::Attributes attributes{{"epsilon", epsilon_}};
     std::vector<Variable*> outputs;
     if (centres_) {

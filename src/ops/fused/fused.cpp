@@ -35,8 +35,8 @@ class FusedProduct final : public Composite {
     } else if (is_convolution_) {
       y = add("Conv", {inputs[0], inputs[1], bias}, attributes_);
     } else {
-      y = add("MatMul",
-              {inputs[0], attributes_.flag("transB") ? add("Transpose", {inputs[1]}) : inputs[1]});
+      y = add("MatMul", {inputs[0], attributes_.is_nonzero("transB") ? add("Transpose", {inputs[1]})
+                                                                     : inputs[1]});
       if (bias != nullptr) y = add("Add", {y, bias});
     }
     if (inputs[kResidualInput] != nullptr) y = add("Add", {y, inputs[kResidualInput]});

@@ -85,8 +85,8 @@ class FusedMatMul final : public Composite {
  public:
   explicit FusedMatMul(const Node& node)
       : alpha_(node.attributes.real("alpha", 1)),
-        a_{node.attributes.flag("transA"), node.attributes.flag("transBatchA")},
-        b_{node.attributes.flag("transB"), node.attributes.flag("transBatchB")} {}
+        a_{node.attributes.is_nonzero("transA"), node.attributes.is_nonzero("transBatchA")},
+        b_{node.attributes.is_nonzero("transB"), node.attributes.is_nonzero("transBatchB")} {}
 
   Variables decompose(Builder& add, const Variables& in) const override {
     if (in[1] == nullptr) fail(ErrorKind::InvalidModel, "input 1 is missing");

@@ -66,8 +66,8 @@ class Gemm final : public Operator {
   explicit Gemm(const Node& node)
       : alpha_(node.attributes.real("alpha", 1)),
         beta_(node.attributes.real("beta", 1)),
-        transposed_a_(node.attributes.flag("transA")),
-        transposed_b_(node.attributes.flag("transB")),
+        transposed_a_(node.attributes.is_nonzero("transA")),
+        transposed_b_(node.attributes.is_nonzero("transB")),
         is_of_matrices_(node.opset < 29) {}
 
   void infer(Inference& rule) const override {
@@ -135,7 +135,7 @@ class Gemm final : public Operator {
 /// Multiplies each row by the matrices that it selects, as a mixture of experts does.
 class GroupedMatMul final : public Operator {
  public:
-  explicit GroupedMatMul(const Node& node) : transposed_(node.attributes.flag("transB")) {}
+  explicit GroupedMatMul(const Node& node) : transposed_(node.attributes.is_nonzero("transB")) {}
 
   void infer(Inference& rule) const override {
     rule.set_type(0, require_family(rule.common_type(0, 2), kFloats));

@@ -32,7 +32,11 @@ Dim TransposedWindowAttributes::output_size(size_t axis, size_t rank, const Dim&
   // Some exporters put the batch and the channels in output_shape too.
   if (!output_shape_.empty()) return output_shape_[output_shape_.size() - rank + axis];
   if (has_automatic_pads()) return input * window_.stride(axis);
-  return full_size(axis, input, kernel) - window_.pad_begin(axis) - window_.pad_end(axis);
+  const Dim size = full_size(axis, input, kernel) - window_.pad_begin(axis) - window_.pad_end(axis);
+  // Pads that one pixel would bear leave nothing of an empty input, and are no error.
+  const bool is_cropped_away = input.is(0) && size.is_constant() && size.value() < 0 &&
+                               size.value() + window_.stride(axis) >= 0;
+  return is_cropped_away ? 0 : size;
 }
 
 ir::Dims TransposedWindowAttributes::output_sizes(std::span<const Dim> input,
@@ -45,6 +49,11 @@ ir::Dims TransposedWindowAttributes::output_sizes(std::span<const Dim> input,
           "output_shape has {} entries, but the input needs {}", output_shape_.size(), rank);
   ir::Dims sizes;
   for (size_t axis = 0; axis < rank; ++axis) {
+    if (!output_padding_.empty()) {
+      require(output_padding_[axis] < std::max(window_.stride(axis), window_.dilation(axis)),
+              "output_padding is {} on axis {}, but must be less than the stride or the dilation",
+              output_padding_[axis], axis + 2);
+    }
     const Dim size = window_.kernel_shape.empty() ? kernel[axis]
                                                   : unify(kernel[axis], window_.kernel_shape[axis],
                                                           "kernel_shape and the weights");

@@ -98,8 +98,8 @@ class QGemm final : public Composite {
  public:
   explicit QGemm(const Node& node)
       : alpha_(node.attributes.real("alpha", 1)),
-        transposed_a_(node.attributes.flag("transA")),
-        transposed_b_(node.attributes.flag("transB")) {}
+        transposed_a_(node.attributes.is_nonzero("transA")),
+        transposed_b_(node.attributes.is_nonzero("transB")) {}
 
   Variables decompose(Builder& add, const Variables& in) const override {
     if (!are_ranked(in)) return {};

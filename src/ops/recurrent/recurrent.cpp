@@ -29,7 +29,7 @@ class Recurrent final : public Operator {
         size_(node.attributes.has("hidden_size") ? count_attribute(node, "hidden_size") : Dim()),
         limit_(node.attributes.real("clip", INFINITY)),
         batch_first_(node.attributes.flag("layout")),
-        resets_late_(layer == Layer::Gated && node.attributes.flag("linear_before_reset")),
+        resets_late_(layer == Layer::Gated && node.attributes.is_nonzero("linear_before_reset")),
         is_coupled_(node.attributes.flag("input_forget")) {
     require(limit_ > 0, "the attribute \"clip\" must be positive, not {}", limit_);
   }

@@ -1,0 +1,60 @@
+"""Prints src/ops/forms_table.h from the schemas of the installed onnx package."""
+
+import textwrap
+
+import onnx
+
+# ONNX's number for "any number of them".
+VARIADIC = 2**31 - 1
+
+
+def rows() -> list[str]:
+    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if not s.domain]
+    result = []
+    previous = None
+    for schema in sorted(schemas, key=lambda s: (s.name, s.since_version)):
+        inputs = "kAny" if schema.max_input == VARIADIC else schema.max_input
+        form = (schema.name, inputs, " ".join(sorted(schema.attributes)))
+        if form != previous:
+            lines = textwrap.wrap(form[2], 60, drop_whitespace=False) or [""]
+            names = "\n        ".join(f'"{line}"' for line in lines)
+            result.append(f'    {{"{schema.name}", {schema.since_version}, {inputs}, {names}}},')
+        previous = form
+    return result
+
+
+def render() -> str:
+    table = "\n".join(rows())
+    return f"""\
+// The inputs and attributes that each of ONNX's operators takes, by opset.
+// Made by scripts/make_forms_table.py; do not edit.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace ferrule::ops {{
+
+/// A form holds from its opset until that of the operator's next one.
+struct Form {{
+  std::string_view op_type;
+  int opset;
+  size_t most_inputs;
+  std::string_view attributes;  ///< With a space between names.
+}};
+
+constexpr size_t kAny = SIZE_MAX;
+
+// clang-format off
+/// Sorted by operator and opset.
+constexpr Form kForms[] = {{
+{table}
+}};
+// clang-format on
+
+}}  // namespace ferrule::ops"""
+
+
+if __name__ == "__main__":
+    print(render())

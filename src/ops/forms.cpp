@@ -1,0 +1,71 @@
+#include "ops/forms.h"
+
+#include <algorithm>
+
+#include "ops/forms_table.h"
+#include "ops/operator.h"
+
+namespace ferrule::ops {
+namespace {
+
+std::span<const Form> forms_of(std::string_view op_type) {
+  const auto [first, last] =
+      std::equal_range(std::begin(kForms), std::end(kForms), Form{op_type},
+                       [](const Form& a, const Form& b) { return a.op_type < b.op_type; });
+  return {first, last};
+}
+
+bool takes(const Form& form, std::string_view attribute) {
+  for (std::string_view rest = form.attributes; !rest.empty();) {
+    const size_t end = std::min(rest.find(' '), rest.size());
+    if (rest.substr(0, end) == attribute) return true;
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return false;
+}
+
+/// Fails with `fault`. If another opset would allow the node, the model's number is the likely
+/// cause.
+template <class Allows>
+[[noreturn]] void refuse_form(const Node& node, const std::string& fault, const Allows& allows) {
+  const std::span<const Form> forms = forms_of(node.op_type);
+  fail(ErrorKind::InvalidModel, "{}: in opset {}, {}. {}", node.describe(), node.opset, fault,
+       std::any_of(forms.begin(), forms.end(), allows)
+           ? "The node is written for another opset. Export the model again, or convert it with "
+             "onnx.version_converter, rather than change the number."
+           : "Correct the node.");
+}
+
+void check_form(const Node& node) {
+  const Form* form = nullptr;
+  for (const Form& each : forms_of(node.op_type)) {
+    if (each.opset <= node.opset) form = &each;
+  }
+  if (form == nullptr) return;
+  for (const ir::Attribute& attribute : node.attributes.all()) {
+    // ONNX leaves names that start so to tools.
+    if (attribute.name.starts_with("__") || takes(*form, attribute.name)) continue;
+    refuse_form(node,
+                fmt::format("it has no attribute \"{}\" (it has: {})", attribute.name,
+                            form->attributes.empty() ? "none" : form->attributes),
+                [&](const Form& other) { return takes(other, attribute.name); });
+  }
+  size_t inputs = node.inputs().size();
+  while (inputs > 0 && node.input(inputs - 1) == nullptr) --inputs;
+  if (inputs <= form->most_inputs) return;
+  refuse_form(node,
+              fmt::format("it takes at most {} input{}, but has {}", form->most_inputs,
+                          form->most_inputs == 1 ? "" : "s", inputs),
+              [&](const Form& other) { return inputs <= other.most_inputs; });
+}
+
+}  // namespace
+
+void check_forms(const ir::Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (node.domain.empty() && node.opset <= kNewestOpset) check_form(node);
+    for (const ir::Graph* body : node.subgraphs()) check_forms(*body);
+  }
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,13 @@
+// Holding a model's nodes to what their opset allows.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace ferrule::ops {
+
+/// Throws, naming the node, if one of ONNX's operators has an attribute or an input that its opset
+/// does not know. A kernel would overlook it, and so compute something other than what was meant.
+/// Opsets after kNewestOpset are taken on trust.
+void check_forms(const ir::Graph& graph);
+
+}  // namespace ferrule::ops
