@@ -25,6 +25,12 @@ struct Activation {
     Neg,
     Abs,
     Square,
+    Elu,
+    Softplus,
+    Mish,
+    Log,
+    Sin,
+    Cos,
   };
 
   Kind kind = Kind::None;

@@ -149,6 +149,12 @@ void convert(const void* from, DataType from_type, void* to, DataType to_type, i
   } else if (to_type == DataType::Float32 && is_floating(from_type) && bit_width(from_type) == 16) {
     widen_16_bit_floats(static_cast<const uint16_t*>(from), from_type, static_cast<float*>(to),
                         count);
+  } else if (to_type == DataType::Float32 && from_type == DataType::UInt8) {  // Pictures.
+    std::copy_n(static_cast<const uint8_t*>(from), count, static_cast<float*>(to));
+  } else if (to_type == DataType::Float32 && from_type == DataType::Bool) {  // Masks.
+    const auto* bytes = static_cast<const uint8_t*>(from);
+    std::transform(bytes, bytes + count, static_cast<float*>(to),
+                   [](uint8_t byte) { return static_cast<float>(std::min<uint8_t>(byte, 1)); });
   } else if (is_floating(from_type)) {
     convert_through<double>(from, from_type, to, to_type, count, saturate);
   } else if (from_type == DataType::UInt64) {

@@ -118,11 +118,13 @@ void widen_16_bit_floats(const uint16_t* from, DataType type, float* to, int64_t
     return;
   }
   for (int64_t i = 0; i < count; ++i) {
-    const uint32_t magnitude = from[i] & 0x7FFFU;
-    uint32_t bits = (magnitude << 13) + ((127U - 15) << 23);
-    if (magnitude >= 0x7C00) bits |= 0xFFU << 23;
-    if (magnitude < 0x400) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
-    to[i] = std::bit_cast<float>(bits | (from[i] & 0x8000U) << 16);
+    // Masks in place of branches let the compiler use vectors.
+    const int32_t magnitude = from[i] & 0x7FFF;
+    const int32_t is_special = -static_cast<int32_t>(magnitude >= 0x7C00);
+    const int32_t is_tiny = -static_cast<int32_t>(magnitude < 0x400);
+    const int32_t normal = ((magnitude << 13) + ((127 - 15) << 23)) | (is_special & 0xFF << 23);
+    const auto tiny = std::bit_cast<int32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+    to[i] = std::bit_cast<float>((tiny & is_tiny) | (normal & ~is_tiny) | (from[i] & 0x8000) << 16);
   }
 }
 

@@ -124,7 +124,9 @@ void Gemm::cut_tasks(int threads) {
   const DepthBlock& block = depth_blocks_.front();
   const int64_t unit_bytes = unit_ * block.segment_count * block.depth * kFloat;
   // The block of B in use, the next one on its way in, and A and C all share the cache.
-  const int64_t most_units = level2_cache_bytes() / 4 / std::max<int64_t>(unit_bytes, 1);
+  // Few rows are cheap to read again, and then smaller blocks arrive faster.
+  const int64_t block_bytes = level2_cache_bytes() / (rows_ > kFewRows && rows_ <= 64 ? 8 : 4);
+  const int64_t most_units = block_bytes / std::max<int64_t>(unit_bytes, 1);
   column_blocks_ = ceil_div(units_, std::max<int64_t>(most_units, 1));
   row_blocks_ = ceil_div(rows_, kMostRows);
   // Reading one row of A, the time goes on reading B, whatever its width.
@@ -138,7 +140,10 @@ void Gemm::cut_tasks(int threads) {
   const int64_t strips = ceil_div(rows_, kStripRows);
   const bool columns_split_badly =
       10 * ceil_div(units_, threads) * unit_ * threads > 11 * columns_ && strips >= 2 * threads;
-  if (rows_ > columns_ || units_ < threads || columns_split_badly) {
+  // By rows, A and C also stay with the thread that has those rows in the layers around this one.
+  const bool keeps_rows =
+      2 * rows_ * (columns_ + total_depth_) > total_depth_ * columns_ && strips >= 4 * threads;
+  if (rows_ > columns_ || keeps_rows || units_ < threads || columns_split_badly) {
     row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
     // Blocks of a strip or two would each read all of B for little.
     row_blocks_ = std::min(row_blocks_, std::max<int64_t>(strips / 4, 1));
@@ -176,14 +181,17 @@ void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
 
   const int64_t row_bytes = kernels_.panel_width * kFloat;
   const int64_t corner = first_row * operands.c_stride + column;
-  GemmBlock part{.row_offsets = row_offsets.data(),
-                 .rows = rows,
-                 .b = operands.packed_b + column * total_depth_,
-                 .b_rows = total_depth_,
-                 .columns = columns,
-                 .c = operands.c + corner,
-                 .c_stride = operands.c_stride,
-                 .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, kStripRows), row_bytes)};
+  GemmBlock part{
+      .row_offsets = row_offsets.data(),
+      .rows = rows,
+      .b = operands.packed_b + column * total_depth_,
+      .b_rows = total_depth_,
+      .columns = columns,
+      .c = operands.c + corner,
+      .c_stride = operands.c_stride,
+      .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, kStripRows), 2 * row_bytes)};
+  // A B of one block is in the cache after the first rows, and has no next block to fetch.
+  if (row_blocks_ > 1 && column_blocks_ == 1 && depth_blocks_.size() == 1) part.prefetch_step = 0;
   for (const DepthBlock& block : depth_blocks_) {
     const bool is_first = &block == &depth_blocks_.front();
     const bool is_last = &block == &depth_blocks_.back();

@@ -82,17 +82,22 @@ void add_epilogues(Rewriter& rewriter) {
           Pattern::op("Sum", {addend, product}),
       [=](const Match& m, Builder& add) { return absorb_addend(m.node(product), m[addend], add); });
 
+  const Pattern target;
+  const Pattern view = Pattern::op("Reshape", {product, target});
   for (const std::string& type : ops::activation_types()) {
-    rewriter.add(Pattern::op_starting(type, {product}), [=](const Match& m, Builder& add) {
-      const Node& node = *m.root()->producer();
-      const auto activation = ops::activation_of(node, [&](size_t input) -> std::optional<float> {
-        return ir::scalar_of(node.input(input));
-      });
-      const Node& fused = m.node(product);
-      return activation ? copy_with(add, fused, all_inputs(fused),
-                                    ops::activation_attributes(*activation))[0]
-                        : nullptr;
-    });
+    rewriter.add(Pattern::op_starting(type, {product | view}),
+                 [=](const Match& m, Builder& add) -> Variable* {
+                   const Node& node = *m.root()->producer();
+                   const auto activation =
+                       ops::activation_of(node, [&](size_t input) -> std::optional<float> {
+                         return ir::scalar_of(node.input(input));
+                       });
+                   const Node& fused = m.node(product);
+                   if (!activation) return nullptr;
+                   Variable* y = copy_with(add, fused, all_inputs(fused),
+                                           ops::activation_attributes(*activation))[0];
+                   return m[view] == nullptr ? y : copy_with(add, m.node(view), {y, m[target]})[0];
+                 });
   }
 }
 

@@ -49,6 +49,9 @@ void add_activations(Rewriter& rewriter) {
     return add("Swish", {m[x]}, {{"alpha", static_cast<float>(factor)}});
   });
 
+  rewriter.add(x * unary("Tanh", unary("Softplus", x)),
+               [=](const Match& m, Builder& add) { return add("Mish", {m[x]}); });
+
   rewriter.add(gated(x, unary("Erf", over(x, std::numbers::sqrt2)) + 1.0, 2),
                [=](const Match& m, Builder& add) { return add("Gelu", {m[x]}); });
 

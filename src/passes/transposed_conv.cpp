@@ -12,11 +12,14 @@
 namespace ferrule::passes {
 namespace {
 
-/// Filters by phase and output channel. A phase that has fewer taps than the others gets zeros.
-Tensor phase_filters(const Tensor& weights, const Ints& strides, const Ints& taps) {
+/// Filters by group, phase and output channel. A phase that has fewer taps than the others gets
+/// zeros.
+Tensor phase_filters(const Tensor& weights, int64_t groups, const Ints& strides, const Ints& taps) {
   const Shape& from = weights.shape();
   const Ints from_steps = strides_of(from);
-  Shape shape{element_count(strides) * from[1], from[0]};
+  const int64_t depth = from[0] / groups;
+  const int64_t group_filters = element_count(strides) * from[1];
+  Shape shape{groups * group_filters, depth};
   for (const int64_t count : taps) shape.push_back(count);
   Tensor filters = uninitialized(DataType::Float32, shape);
   const int64_t plane = element_count(taps);
@@ -36,32 +39,35 @@ Tensor phase_filters(const Tensor& weights, const Ints& strides, const Ints& tap
       const float* source = weights.data<float>();
       for (int64_t out = 0; out < from[1]; ++out) {
         for (int64_t in = 0; in < from[0]; ++in) {
-          to[(out * from[0] + in) * plane] =
+          to[((in / depth * group_filters + out) * depth + in % depth) * plane] =
               exists ? source[in * from_steps[0] + out * from_steps[1] + offset] : 0;
         }
       }
       ++to;
     } while (next_index(tap, taps));
-    phase_start += from[1] * from[0] * plane;
+    phase_start += from[1] * depth * plane;
   } while (next_index(phase, strides));
   return filters;
 }
 
-/// From batch x sizes x (phases * channels) to batch x (sizes * strides) x channels.
-Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t channels) {
+/// From batch x sizes x (groups * phases * channels) to batch x (sizes * strides) x (groups *
+/// channels).
+Variable* interleave_phases(Builder& add, Variable* x, int64_t groups, const Ints& strides,
+                            int64_t channels) {
   const auto rank = std::ssize(strides);
   std::vector<int64_t> apart(rank + 1, 0);
+  apart.push_back(groups);
   std::vector<int64_t> order{0};
   std::vector<int64_t> factors{1};
   for (int64_t axis = 0; axis < rank; ++axis) {
     apart.push_back(strides[axis]);
-    order.insert(order.end(), {1 + axis, 1 + rank + axis});
+    order.insert(order.end(), {1 + axis, 2 + rank + axis});
     factors.push_back(strides[axis]);
   }
   apart.push_back(channels);
-  order.push_back(2 * rank + 1);
+  order.insert(order.end(), {rank + 1, 2 * rank + 2});
   Variable* sizes = add("Mul", {add("Shape", {x}, {{"end", -1}}), add.integers(factors)});
-  Variable* target = add("Concat", {sizes, add.integers({channels})}, {{"axis", 0}});
+  Variable* target = add("Concat", {sizes, add.integers({groups * channels})}, {{"axis", 0}});
   return add("Reshape", {add.transpose(add.reshape(x, apart), order), target}, {{"allowzero", 1}});
 }
 
@@ -70,10 +76,13 @@ Variables transposed_as_conv(Node& node, Builder& add) {
   const ir::ConstantPtr& weights = node.input(1)->fact.constant;
   const int64_t rank = rank_of(node.input(0)) - 2;
   if (!node.domain.empty() || rank < 1 || !weights || weights->type() != DataType::Float32 ||
-      weights->size() == 0 || attributes.integer("group", 1) != 1 ||
-      attributes.has("output_shape") || attributes.text("auto_pad", "").starts_with("SAME")) {
+      weights->size() == 0 || attributes.has("output_shape") ||
+      attributes.text("auto_pad", "").starts_with("SAME")) {
     return {};
   }
+  const int64_t groups = attributes.integer("group", 1);
+  const int64_t channels = weights->shape()[1];
+  if (groups < 1 || weights->shape()[0] % groups != 0) return {};
   const ops::WindowAttributes window(attributes);
   std::vector<int64_t> extra = attributes.integers("output_padding");
   extra.resize(rank);
@@ -104,11 +113,16 @@ Variables transposed_as_conv(Node& node, Builder& add) {
     ends.push_back(surplus == after * stride ? INT64_MAX : after * stride - surplus);
   }
   Variable* bias = node.input(2);
-  if (bias != nullptr) bias = add("Tile", {bias, add.integers({element_count(strides)})});
+  if (bias != nullptr) {
+    bias = add("Tile",
+               {add.reshape(bias, {groups, channels}), add.integers({1, element_count(strides)})});
+    bias = add.reshape(bias, {-1});
+  }
   Variable* phases = add(
-      "Conv", {node.input(0), add.constant(phase_filters(weights->tensor(), strides, taps)), bias},
-      {{"pads", pads}});
-  Variable* y = interleave_phases(add, to_channels_last(add, phases), strides, weights->shape()[1]);
+      "Conv",
+      {node.input(0), add.constant(phase_filters(weights->tensor(), groups, strides, taps)), bias},
+      {{"pads", pads}, {"group", groups}});
+  Variable* y = interleave_phases(add, to_channels_last(add, phases), groups, strides, channels);
   std::vector<int64_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 1);
   return {to_channels_first(

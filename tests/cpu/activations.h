@@ -24,10 +24,13 @@ inline std::vector<ActivationCase> every_activation() {
                                     {"Pow", {}, {2}},
                                     {"LeakyRelu", {{"alpha", 0.3F}}},
                                     {"HardSigmoid", {{"alpha", 0.7F}, {"beta", 0.4F}}},
+                                    {"Elu", {{"alpha", 0.6F}}},
                                     {"Swish", {{"alpha", 1.702F}}},
                                     {"Gelu", {{"approximate", std::string("tanh")}}}};
-  for (const char* op_type : {"Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid", "Swish",
-                              "Tanh", "Gelu", "Erf", "Exp", "Sqrt", "Reciprocal", "Neg", "Abs"}) {
+  for (const char* op_type :
+       {"Relu", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",    "Swish", "Tanh",
+        "Gelu", "Erf",       "Exp",         "Sqrt",      "Reciprocal", "Neg",   "Abs",
+        "Elu",  "Softplus",  "Mish",        "Log",       "Sin",        "Cos"}) {
     cases.push_back({op_type});
   }
   return cases;
@@ -35,7 +38,8 @@ inline std::vector<ActivationCase> every_activation() {
 
 /// A range for biases in which the activation does not magnify the rounding of a small product.
 inline std::pair<float, float> bias_range(const ActivationCase& activation) {
-  const bool is_steep_at_zero = activation.op_type == "Sqrt" || activation.op_type == "Reciprocal";
+  const bool is_steep_at_zero = activation.op_type == "Sqrt" ||
+                                activation.op_type == "Reciprocal" || activation.op_type == "Log";
   return is_steep_at_zero ? std::pair(4.0F, 5.0F) : std::pair(-1.0F, 1.0F);
 }
 

@@ -141,6 +141,23 @@ TEST(Block, DoesNotWriteOverAnInputThatIsAlsoItsResidual) {
   expect_kernel("block", g);
 }
 
+TEST(Block, GoesBySlicesOnASmallImageOfManyChannels) {
+  for (int i = 0; i < 24; ++i) {
+    const int parts = kExpands | (i % 2 == 0 ? kExcites : 0) | (i % 3 == 0 ? 0 : kHasBiases);
+    const BlockCase block{parts, 3 + i, 128 + i * 3, 3 + i % 3 * 2, 1 + i / 3 % 2, 1 + i / 18};
+    block.expect("block_slices", {1 + i % 2, 1 + i * 5 % 16, 1 + i * 7 % 17});
+  }
+  BlockCase{kExpands | kExcites, 5, 130}.expect("block_slices", {2, 4, 5}, 150);
+}
+
+TEST(Block, LeavesTheProjectionOutOfOneThatGoesBySlices) {
+  TestGraph g;
+  Variable* y = g("Conv", {g.input({1, 8, 14, 14}), g.weights({144, 8, 1, 1})});
+  y = g("Conv", {y, g.weights({144, 1, 3, 3})}, {{"group", 144}, {"pads", Integers(4, 1)}});
+  g.outputs({g("Conv", {y, g.weights({8, 144, 1, 1})})});
+  expect_kernel("block_slices", g);
+}
+
 TEST(Block, IsNotFormedForASmallImage) {
   TestGraph g;
   Variable* y = g("Conv", {g.input({1, 4, 8, 8}), g.weights({16, 4, 1, 1})});

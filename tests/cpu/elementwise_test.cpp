@@ -77,6 +77,7 @@ void expect_within(const StatedBound& bound, const Tensor& x, const Tensor& y, i
 }
 
 double exact_sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double exact_softplus(double x) { return std::log1p(std::exp(x)); }
 double exact_gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
 double exact_gelu_tanh(double x) {
   return x * exact_sigmoid(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
@@ -90,6 +91,11 @@ TEST(Activation, KeepsTheStatedErrorBounds) {
       {{"Erf"}, [](double x) { return std::erf(x); }, -10, 10, 0, 5e-7},
       {{"Gelu"}, exact_gelu, -20, 20, 1e-7, 3e-7},
       {{"Gelu", {{"approximate", std::string("tanh")}}}, exact_gelu_tanh, -20, 20, 1e-7, 5e-7},
+      {{"Elu"}, [](double x) { return x < 0 ? std::expm1(x) : x; }, -100, 10, 0, 5e-7},
+      {{"Softplus"}, exact_softplus, -87, 100, 0, 6e-7},
+      {{"Mish"}, [](double x) { return x * std::tanh(exact_softplus(x)); }, -87, 100, 0, 6e-7},
+      {{"Sin"}, [](double x) { return std::sin(x); }, -40000, 40000, 2e-7, 0},
+      {{"Cos"}, [](double x) { return std::cos(x); }, -40000, 40000, 2e-7, 0},
   };
   for (const StatedBound& bound : bounds) {
     const std::vector<Value> x{sample_points(bound.low, bound.high)};
@@ -99,6 +105,22 @@ TEST(Activation, KeepsTheStatedErrorBounds) {
       SCOPED_TRACE(set);
       expect_within(bound, x[0].tensor(), CompiledGraph(g, set).run(x)[0].tensor());
     }
+  }
+}
+
+TEST(Activation, KeepsTheStatedBoundOfTheLogarithmOverAllMagnitudes) {
+  const StatedBound bound{{"Log"}, [](double x) { return std::log(x); }, 0, 0, 0, 3e-7};
+  std::vector<float> points;
+  for (int i = 0; i < 27700; ++i) {
+    points.push_back(static_cast<float>(std::exp2(i / 100.0 - 149)));
+    points.push_back(static_cast<float>(0.5 + i / 18000.0));
+  }
+  const std::vector<Value> x{Tensor::from({std::ssize(points)}, points)};
+  TestGraph g;
+  g.outputs({g("Log", {g.input({std::ssize(points)})})});
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    SCOPED_TRACE(set);
+    expect_within(bound, x[0].tensor(), CompiledGraph(g, set).run(x)[0].tensor());
   }
 }
 

@@ -136,6 +136,12 @@ TEST(GatherStep, CoversAxesAndTypesOfIndex) {
   }
 }
 
+TEST(GatherStep, PicksKnownColumnsOfManyRows) {
+  TestGraph g;
+  g.outputs({g("Gather", {g.input({70, 90, 5}), g.integers({4, -5, 1, 1})}, {{"axis", 2}})});
+  expect_kernel("gather", g);
+}
+
 TEST(GatherStep, RefusesAnIndexOutOfRangeAndRunsAgain) {
   TestGraph g;
   g.outputs({g("Gather", {g.input({3, 40000}), g.input({4}, DataType::Int64)})});

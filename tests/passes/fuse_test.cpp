@@ -84,6 +84,15 @@ TEST(Fuse, MovesAReshapeOfRowsBeforeTheProduct) {
             "Linear Reshape");
 }
 
+TEST(Fuse, TakesAnActivationFromBeyondAReshape) {
+  const Subject after{{6, 4}, passes::fuse};
+  const auto formula = [](const Term& x) { return dense(x).reshaped({3, 8}).then("Tanh"); };
+  EXPECT_EQ(after(formula), "Linear Reshape");
+  after.expect_sealed(formula, "Tanh");
+  EXPECT_EQ(after([](const Term& x) { return dense(x).then("Relu").reshaped({3, 8}).then("Exp"); }),
+            "Linear Reshape Exp");
+}
+
 TEST(Fuse, TakesOnlyPlainProductsWithAConstantMatrix) {
   const Subject after{{4, 4}, passes::fuse};
   const auto gemm = [&](const ir::Attributes& attributes) {

@@ -33,6 +33,16 @@ TEST(Recognizers, FindSwish) {
             "Mul Sigmoid Mul");
 }
 
+TEST(Recognizers, FindMish) {
+  const Subject after = tokens();
+  after.expect_sealed([](const Term& x) { return x.then("Softplus").then("Tanh") * x; }, "Tanh");
+  EXPECT_EQ(after([](const Term& x) { return x * x.then("Softplus").then("Tanh"); }), "Mish");
+  EXPECT_EQ(after([](const Term& x) { return x * x.then("Tanh").then("Softplus"); }),
+            "Tanh Softplus Mul");
+  EXPECT_EQ(after([](const Term& x) { return x.then("Softplus").then("Tanh") * x.g.input({4}); }),
+            "Softplus Tanh Mul");
+}
+
 TEST(Recognizers, FindGeluHoweverItIsAssociated) {
   const Subject after = tokens();
   EXPECT_EQ(after([](const Term& x) { return x * erf_gate(x) * 0.5; }), "Gelu");

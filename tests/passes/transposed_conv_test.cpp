@@ -28,6 +28,18 @@ TEST(TransposedConv, CoversKernelsStridesAndCrops) {
   }
 }
 
+TEST(TransposedConv, TakesGroups) {
+  for (const auto& [groups, filters] : {std::pair(2, 3), std::pair(3, 1), std::pair(6, 1)}) {
+    SCOPED_TRACE(groups);
+    TestGraph g;
+    g.outputs({g("ConvTranspose",
+                 {g.input({2, 6, 5, 4}), g.weights({6, filters, 4, 3}),
+                  g.weights({int64_t{groups} * filters})},
+                 {{"group", groups}, {"strides", Integers{2, 2}}, {"pads", Integers(4, 1)}})});
+    expect_kernel(groups == 6 ? "depthwise" : "conv", g);
+  }
+}
+
 TEST(TransposedConv, TakesImagesAndVolumesOfFreeSizes) {
   for (const Shape& weights : {Shape{3, 5, 4, 3}, Shape{3, 2, 2, 3, 2}}) {
     TestGraph g;
@@ -91,7 +103,6 @@ TEST(TransposedConv, TakesEmptySignalsAndRefusesCropsThatAreTooLong) {
 
 TEST(TransposedConv, LeavesWhatHasNoSuchPhases) {
   const std::vector<ir::Attributes> cases{
-      {{"group", 2}},
       {{"dilations", Integers{2}}},
       {{"strides", Integers{4}}},
       {{"strides", Integers{2}}, {"output_shape", Integers{10}}},

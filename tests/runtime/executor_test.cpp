@@ -17,7 +17,7 @@ std::vector<Value> floats_of(const Shape& shape, uint32_t seed = 1) {
 
 /// A free number of floats, which take as many again in the arena.
 void add_two_steps(TestGraph& g) {
-  g.outputs({g("Cos", {g("Sin", {g.input({Dim::symbol("n")})})})});
+  g.outputs({g("Sinh", {g("Atan", {g.input({Dim::symbol("n")})})})});
 }
 
 /// The same, where the floats in between are late.
@@ -33,7 +33,7 @@ std::vector<Value> late_inputs(int64_t count) {
 TEST(Executor, GivesOutputsThatShareMemoryWithNothing) {
   TestGraph g;
   Variable* x = g.input({100, 100});
-  Variable* y = g("Sin", {x});
+  Variable* y = g("Atan", {x});
   Variable* late = g("NonZero", {x});
   g.outputs({x, g.reshape(x, {-1}), y, y, g.reshape(y, {-1}), g.weights({3}), g("Shape", {x}), late,
              late, g.reshape(late, {-1})});
@@ -176,7 +176,7 @@ TEST(Executor, StaysUsableAfterAnErrorAtBindOrInAStep) {
 
 TEST(Executor, ProfilesEachStepWithItsShapesAndWork) {
   TestGraph g;
-  g.outputs({g("Sin", {g("MatMul", {g.input({3, 4}), g.weights({4, 5})})})});
+  g.outputs({g("Atan", {g("MatMul", {g.input({3, 4}), g.weights({4, 5})})})});
   CompiledGraph compiled(g);
   std::vector<Value> outputs(1);
   const auto steps = compiled.executor().profile(g.random_inputs(), outputs);
@@ -184,7 +184,7 @@ TEST(Executor, ProfilesEachStepWithItsShapesAndWork) {
   EXPECT_EQ(steps[0].kernel, "gemm");
   EXPECT_EQ(steps[0].flops, 2 * 3 * 4 * 5);
   EXPECT_EQ(steps[0].outputs[0].sizes(), (Shape{3, 5}));
-  EXPECT_EQ(steps[1].node->op_type, "Sin");
+  EXPECT_EQ(steps[1].node->op_type, "Atan");
 }
 
 }  // namespace

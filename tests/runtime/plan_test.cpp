@@ -20,7 +20,7 @@ TEST(Plan, HasNoStepsForViewsOrShapeArithmetic) {
   TestGraph g;
   Variable* x = g.input({Dim::symbol("n"), Dim::symbol("m")});
   Variable* swapped = g("Gather", {g("Shape", {x}), g.integers({1, 0})});
-  g.outputs({g("Flatten", {g("Sin", {g("Reshape", {x, swapped})})}, {{"axis", 0}})});
+  g.outputs({g("Flatten", {g("Atan", {g("Reshape", {x, swapped})})}, {{"axis", 0}})});
   const runtime::PlanReport report = plan_for(g, {4, 5});
   EXPECT_EQ(report.steps.size(), 1);
   EXPECT_EQ(report.workspace_bytes, 0);
@@ -51,19 +51,19 @@ TEST(Plan, LetsAFormulaWriteOverItsInput) {
 
 TEST(Plan, DoesNotWriteOverWhatIsStillRead) {
   TestGraph g;
-  Variable* a = g("Sin", {g.input({6, 6})});
+  Variable* a = g("Atan", {g.input({6, 6})});
   Variable* view = g.reshape(a, {36});
   Variable* b = g.reshape(g("Exp", {a}), {36});
   // The scale is the input, and a broadcast operand is smaller than the result.
   Variable* c = g("Sub", {b, view});
   Variable* d = g.reshape(g("LayerNormalization", {c, c}), {6, 6});
   Variable* e = g("Sub", {g("ReduceMax", {d, g.integers({0})}), d});
-  g.outputs({g("Cos", {e})});
+  g.outputs({g("Sinh", {e})});
   expect_same_answer(g);
 }
 
 TEST(Plan, KeepsEveryValueOfRandomGraphsIntact) {
-  const Names unary{"Tanh", "Sin", "Softmax", "Transpose", "Neg"};
+  const Names unary{"Tanh", "Atan", "Softmax", "Transpose", "Neg"};
   const Names binary{"Add", "Sub", "Mul", "Max"};
   for (uint32_t seed = 1; seed <= 150; ++seed) {
     SCOPED_TRACE(seed);
@@ -152,13 +152,13 @@ std::vector<Variable*> add_control(TestGraph& g, const char* op_type,
 
 TEST(Bodies, OfAnIfReadTheArenaAndMayDifferInShape) {
   TestGraph g;
-  const std::string t = g("Sin", {g.input({3, 4})})->name();
+  const std::string t = g("Atan", {g.input({3, 4})})->name();
   const std::string w = g.weights({4, 7})->name();
   Variable* y = add_control(g, "If", {g.input({}, DataType::Bool)}, 1,
                             {{"then_branch", named_graph({}, {"p"}, {{"MatMul", {t, w}, {"p"}}})},
                              {"else_branch", named_graph({}, {t}, {})}})[0];
   // This step may take the memory of what the If handed on.
-  Variable* later = g("Cos", {g("Exp", {g.graph().inputs[0]})});
+  Variable* later = g("Sinh", {g("Exp", {g.graph().inputs[0]})});
   g.outputs({later, g("Neg", {y})});
   CompiledGraph compiled(g);
   for (const bool condition : {true, false, true}) {
@@ -176,7 +176,7 @@ TEST(Bodies, OfALoopCarrySwapGrowAndStackValues) {
                                  {"Add", {"product", x->name()}, {"sum"}},
                                  {"Tanh", {"sum"}, {"next"}},
                                  {"Concat", {"all", "next"}, {"more"}, {{"axis", 0}}}});
-  g.outputs(add_control(g, "Loop", {g.input({}, DataType::Int64), nullptr, x, g("Sin", {x}), x}, 4,
+  g.outputs(add_control(g, "Loop", {g.input({}, DataType::Int64), nullptr, x, g("Atan", {x}), x}, 4,
                         {{"body", body}}));
   for (const int64_t trips : {1, 2, 150}) {
     SCOPED_TRACE(trips);

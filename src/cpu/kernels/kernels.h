@@ -43,7 +43,8 @@ struct GemmBlock {
   Activation activation;
 
   /// While it reads a panel, the kernel prefetches from this many bytes beyond where it starts,
-  /// moving on by `prefetch_step` bytes for every four rows. The next strip carries on from there.
+  /// moving on by `prefetch_step` bytes for every four rows, which is at most two rows' length. The
+  /// next strip carries on from there.
   int64_t prefetch_offset;
   int64_t prefetch_step;
 };
@@ -59,7 +60,9 @@ struct DepthwiseRow {
   int64_t stride;
   int64_t dilation;
   int64_t pad_left;
-  int64_t channels;
+  int64_t channels;  ///< Of the input.
+  /// Of the weights and the output, which is more where the input is a slice of the channels.
+  int64_t all_channels;
   const float* bias;
   float* output;
   int64_t output_width;

@@ -10,6 +10,9 @@
 namespace ferrule::cpu {
 namespace {
 
+/// Marks a block that was started only to go by slices, which a projection would prevent.
+constexpr const char* kForSlices = "for_slices";
+
 /// A packed convolution or a block, on a two-dimensional image.
 struct ImageLayer {
   static std::optional<ImageLayer> of(const Node* node) {
@@ -41,6 +44,11 @@ struct ImageLayer {
     if (conv.input_channels * conv.output_channels > cache / 8) return false;
     return !wide || ((*wide)[1] >= 12 && (*wide)[2] >= 12 && element_count(*wide) > cache);
   }
+
+  /// Of a block that has just been started.
+  bool goes_by_rows() const { return node.op_type == "Block" && !node.attributes.has(kForSlices); }
+
+  bool gains_by_slices() const { return input && suits_slices(*input, conv.output_channels); }
 
   const Node& node;
   ConvShape conv;
@@ -84,10 +92,11 @@ Variables start_block(Node& node, Builder& add) {
   const auto depthwise = ImageLayer::of(&node);
   if (!depthwise || !depthwise->is_open_depthwise()) return {};
   const auto expansion = ImageLayer::of(node.input(0)->producer());
-  const bool expands = expansion && expansion->is_plain_pointwise() &&
-                       expansion->node.input(ops::kResidualInput) == nullptr &&
-                       passes::sole_reader(node.input(0)) != nullptr &&
-                       expansion->gains_by_rows(expansion->output);
+  const bool expands =
+      expansion && expansion->is_plain_pointwise() &&
+      expansion->node.input(ops::kResidualInput) == nullptr &&
+      passes::sole_reader(node.input(0)) != nullptr &&
+      (expansion->gains_by_rows(expansion->output) || expansion->gains_by_slices());
   const Node* mean = mean_of_pixels(node.output());
   // A block shares its work out by rows alone.
   if (depthwise->output && (*depthwise->output)[1] * 16 < (*depthwise->output)[2]) mean = nullptr;
@@ -97,6 +106,7 @@ Variables start_block(Node& node, Builder& add) {
   if (expands) {
     block.inputs[0] = expansion->node.input(0);
     block.take(kExpansion, expansion->node, expansion->conv.input_channels);
+    if (!expansion->gains_by_rows(expansion->output)) block.attributes.set(kForSlices, 1);
   }
   const Variables outputs =
       add.multi("ferrule.cpu::Block", block.inputs, mean == nullptr ? 1 : 2, block.attributes);
@@ -110,8 +120,7 @@ Variables finish_block(Node& node, Builder& add) {
   const auto start = ImageLayer::of(node.input(0)->producer());
   if (!start || !start->is_open_depthwise() || start->node.output(1) != nullptr ||
       passes::sole_reader(node.input(0)) == nullptr ||
-      !projection->gains_by_rows(start->node.op_type == "Block" ? std::nullopt
-                                                                : projection->input)) {
+      !projection->gains_by_rows(start->goes_by_rows() ? std::nullopt : projection->input)) {
     return {};
   }
   BlockParts block(start->node);

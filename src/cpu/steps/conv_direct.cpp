@@ -1,5 +1,6 @@
 // Convolution as a matrix product whose rows are the windows, read in place. Padding is made real
-// first, in a copy, so that every window is the same offsets from its corner.
+// first, in a copy, so that every window is the same offsets from its corner. That copy also gives
+// each group an image of its own, where its windows are dense and do not crowd a few cache sets.
 #include <algorithm>
 
 #include "cpu/gemm.h"
@@ -13,23 +14,35 @@ namespace {
 class PaddedImage {
  public:
   explicit PaddedImage(const ConvProblem& problem)
-      : window_(problem.window), channels_(problem.conv.input_channels), shape_{problem.batch} {
+      : kernels_(problem.kernels),
+        window_(problem.window),
+        images_(problem.conv.taps() > 1 ? problem.conv.groups : 1),
+        channels_(problem.conv.input_channels / images_),
+        shape_{problem.batch},
+        is_copy_(images_ > 1) {
     for (size_t axis = 0; axis < window_.rank(); ++axis) {
       shape_.push_back(window_.pads_begin[axis] + window_.input[axis] + window_.pads_end[axis]);
       is_copy_ |= shape_.back() != window_.input[axis];
     }
     shape_.push_back(channels_);
-    size_ = element_count(shape_);
+    pixels_ = product(shape_, 0, shape_.size() - 1);
+    // An odd number of cache lines apart, so that the images do not share cache sets.
+    group_step_ =
+        images_ > 1 ? round_up(pixels_ * channels_, 32) + 16 : channels_ / problem.conv.groups;
   }
 
   Ints strides() const { return strides_of(shape_); }
-  size_t scratch_bytes() const { return is_copy_ ? float_bytes(size_) : 0; }
+  /// From one group's first channel to the next's.
+  int64_t group_step() const { return group_step_; }
+  size_t scratch_bytes() const {
+    return is_copy_ ? float_bytes((images_ - 1) * group_step_ + pixels_ * channels_) : 0;
+  }
 
   /// The padded image: the input itself, or a copy in scratch memory.
   const float* make(const Launch& launch) const {
     if (!is_copy_) return launch.input(0);
     // Cut by pixels, not rows, since a signal is a single row.
-    launch.team.for_ranges(size_ / channels_, kElementsPerTask / channels_,
+    launch.team.for_ranges(pixels_, kElementsPerTask / (images_ * channels_),
                            [&](int64_t first, int64_t last, int) {
                              fill(launch.input(0), scratch_floats(launch), first, last);
                            });
@@ -61,20 +74,32 @@ class PaddedImage {
       const int64_t data_begin = source < 0 ? end : std::clamp(row * width + left, begin, end);
       const int64_t data_end =
           source < 0 ? end : std::clamp(row * width + left + inner, begin, end);
-      std::fill(padded + begin * channels_, padded + data_begin * channels_, 0.0F);
-      if (data_begin < data_end) {
-        std::copy_n(input + (source * inner + data_begin - row * width - left) * channels_,
-                    (data_end - data_begin) * channels_, padded + data_begin * channels_);
+      const int64_t count = data_end - data_begin;
+      const int64_t pixel = source * inner + data_begin - row * width - left;
+      for (int64_t image = 0; image < images_; ++image) {
+        float* to = padded + image * group_step_;
+        std::fill(to + begin * channels_, to + data_begin * channels_, 0.0F);
+        std::fill(to + data_end * channels_, to + end * channels_, 0.0F);
+        if (count == 0) continue;
+        const float* from = input + (pixel * images_ + image) * channels_;
+        if (images_ == 1) {
+          std::copy_n(from, count * channels_, to + data_begin * channels_);
+        } else {
+          kernels_.copy(from, images_ * channels_, to + data_begin * channels_, channels_, count,
+                        channels_);
+        }
       }
-      std::fill(padded + data_end * channels_, padded + end * channels_, 0.0F);
     }
   }
 
+  const Kernels& kernels_;
   ops::Window window_;
-  int64_t channels_;
+  int64_t images_;
+  int64_t channels_;  ///< Of each of them.
   Shape shape_;
-  int64_t size_;
-  bool is_copy_ = false;
+  bool is_copy_;
+  int64_t pixels_;
+  int64_t group_step_;
 };
 
 Gemm windows_product(const ConvProblem& problem, const Ints& strides) {
@@ -122,7 +147,7 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
                        const int64_t group = task % conv.groups;
                        const int64_t filter = conv.output_channels / conv.groups * group;
                        gemm.run_task(
-                           {padded + conv.input_channels / conv.groups * group,
+                           {padded + image.group_step() * group,
                             launch.input(1) + group * group_size, launch.output() + filter,
                             conv.output_channels, shifted(launch.input(ops::kBiasInput), filter),
                             shifted(launch.input(ops::kResidualInput), filter), activation},

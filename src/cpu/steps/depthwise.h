@@ -12,6 +12,7 @@ struct DepthwiseRows {
   const Kernels& kernels;
   ops::Window window;  ///< Of two axes.
   int64_t channels;
+  int64_t all_channels = channels;  ///< As in DepthwiseRow.
 
   /// Computes `count` pixels of output row `y` from column `x` on. `input_row(index)` gives a row
   /// of the input.
@@ -24,7 +25,7 @@ struct DepthwiseRows {
       inputs[i] = input_row(window.position(0, y, taps.first + i));
     }
     kernels.depthwise({.inputs = inputs.data(),
-                       .weights = weights + taps.first * window.kernel[1] * channels,
+                       .weights = weights + taps.first * window.kernel[1] * all_channels,
                        .kernel_rows = taps.count,
                        .input_width = window.input[1],
                        .kernel_width = window.kernel[1],
@@ -32,6 +33,7 @@ struct DepthwiseRows {
                        .dilation = window.dilations[1],
                        .pad_left = -window.position(1, x, 0),
                        .channels = channels,
+                       .all_channels = all_channels,
                        .bias = bias,
                        .output = output,
                        .output_width = count,

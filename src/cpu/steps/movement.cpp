@@ -134,6 +134,20 @@ StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape&
   });
 }
 
+/// Gather along the last axis, by indices that are known and have been checked.
+StepPtr bind_picks(std::vector<int64_t> indices, int64_t rows, int64_t size) {
+  return make_step({"gather"}, [=, indices = std::move(indices)](const Launch& launch) {
+    const int64_t count = std::ssize(indices);
+    launch.team.for_ranges(rows, kElementsPerTask / count, [&](int64_t row, int64_t last, int) {
+      float* y = launch.output() + row * count;
+      for (; row < last; ++row) {
+        const float* x = launch.input(0) + row * size;
+        for (const int64_t index : indices) *y++ = x[index];
+      }
+    });
+  });
+}
+
 }  // namespace
 
 StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
@@ -171,6 +185,11 @@ StepPtr bind_gather(const Binding& binding, const Kernels& kernels) {
   const int64_t runs = product(from, 0, axis) * count;
   const DataType type = binding.rule.type(1);
   if (type != DataType::Int64 && type != DataType::Int32) return nullptr;
+  if (inner == 1 && runs >= 16 * count && binding.rule.fact(1).constant) {
+    std::vector<int64_t> indices = *binding.rule.integers(1);
+    for (int64_t& index : indices) index = ops::normalize_index(index, size);
+    return bind_picks(std::move(indices), runs / count, size);
+  }
   return make_step({"gather"}, [=, &kernels](const Launch& launch) {
     launch.team.for_ranges(runs, kElementsPerTask / inner, [&](int64_t run, int64_t last, int) {
       const float* block = launch.input(0) + run / count * size * inner;

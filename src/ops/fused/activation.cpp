@@ -10,10 +10,10 @@ namespace {
 using Kind = Activation::Kind;
 
 // Indexed by Kind.
-constexpr std::array<std::string_view, 17> kActivationNames{
-    "Identity", "Clip",       "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",
-    "Swish",    "Tanh",       "Gelu",      "GeluTanh",    "Erf",       "Exp",
-    "Sqrt",     "Reciprocal", "Neg",       "Abs",         "Square"};
+constexpr std::array<std::string_view, 23> kActivationNames{
+    "Identity", "Clip",     "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid",    "Swish", "Tanh",
+    "Gelu",     "GeluTanh", "Erf",       "Exp",         "Sqrt",      "Reciprocal", "Neg",   "Abs",
+    "Square",   "Elu",      "Softplus",  "Mish",        "Log",       "Sin",        "Cos"};
 
 std::optional<Kind> kind_named(std::string_view name) {
   const auto* found = std::find(kActivationNames.begin(), kActivationNames.end(), name);
@@ -53,6 +53,7 @@ std::optional<Activation> activation_of(const ir::Node& node,
     case Kind::HardSigmoid:
       return Activation{*kind, attributes.real("alpha", 0.2F), attributes.real("beta", 0.5F)};
     case Kind::Swish:
+    case Kind::Elu:
       return Activation{*kind, attributes.real("alpha", 1)};
     case Kind::Gelu:
       return Activation{attributes.text("approximate", "") == "tanh" ? Kind::GeluTanh : *kind};
@@ -96,6 +97,7 @@ Variable* apply_activation(Builder& add, const Activation& activation, Variable*
                         add.scalar(activation.beta, x->fact.type)});
     case Kind::LeakyRelu:
     case Kind::Swish:
+    case Kind::Elu:
       return add(name, {x}, {{"alpha", activation.alpha}});
     case Kind::HardSigmoid:
       return add(name, {x}, {{"alpha", activation.alpha}, {"beta", activation.beta}});

@@ -9,6 +9,7 @@ template <int kPixels, int kTaps, int kStride>
 __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t first) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const int64_t channels = row.channels;
+  const int64_t step = row.all_channels;
   const int64_t left = first * kStride - row.pad_left;
   const int64_t right = row.input_width - left;
   const int64_t kernel_rows = row.kernel_rows;
@@ -26,7 +27,7 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
     for (int64_t y = 0; y < kernel_rows; ++y) {
       Vector taps[kTaps];
       FERRULE_UNROLL
-      for (int t = 0; t < kTaps; ++t, weight = opaque(weight + channels)) taps[t] = load(weight);
+      for (int t = 0; t < kTaps; ++t, weight = opaque(weight + step)) taps[t] = load(weight);
       // An integer, because it may start in the padding.
       uintptr_t at =
           reinterpret_cast<uintptr_t>(row.inputs[y]) + (left * channels + channel) * sizeof(float);
@@ -43,13 +44,13 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       }
     }
 
-    float* out = row.output + first * channels + channel;
+    float* out = row.output + first * step + channel;
     if (epilogue.clips) {
       FERRULE_UNROLL
       for (int p = 0; p < kPixels; ++p) sums[p] = epilogue(sums[p]);
     }
     FERRULE_UNROLL
-    for (int p = 0; p < kPixels; ++p, out = opaque(out + channels)) store(sums[p], out);
+    for (int p = 0; p < kPixels; ++p, out = opaque(out + step)) store(sums[p], out);
   }
 }
 
@@ -76,7 +77,7 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     for (int64_t y = 0; y < row.kernel_rows; ++y) {
       for (int64_t t = first_tap; t < end_tap; ++t) {
         const float* input = row.inputs[y] + (left + t * row.dilation) * channels;
-        const float* weights = row.weights + (y * row.kernel_width + t) * channels;
+        const float* weights = row.weights + (y * row.kernel_width + t) * row.all_channels;
         FERRULE_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           accumulate(sums[v], part.read(input + v * kLanes), part.read(weights + v * kLanes));
@@ -85,7 +86,7 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     }
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      part.write(epilogue(sums[v]), row.output + pixel * channels + v * kLanes);
+      part.write(epilogue(sums[v]), row.output + pixel * row.all_channels + v * kLanes);
     }
   };
   int64_t at = 0;
@@ -129,7 +130,7 @@ void depthwise(const DepthwiseRow& row) {
       for (int64_t x = next; x < smaller(next + pixels, width); ++x) convolve_pixel(row, x);
     }
   }
-  Epilogue(row.activation).finish(row.output, width * row.channels);
+  Epilogue(row.activation).finish(row.output, row.channels, width, row.all_channels);
 }
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

@@ -48,8 +48,9 @@ void activate(const Activation& activation, const float* x, float* y, int64_t co
   activate_rows(activation, x, y, count, 1, 0);
 }
 
-void activate_rows(const Activation& activation, const float* x, float* y, int64_t count,
-                   int64_t rows, int64_t stride) {
+// Not inlined, or each kernel with an epilogue would get a copy of every function.
+__attribute__((noinline)) void activate_rows(const Activation& activation, const float* x, float* y,
+                                             int64_t count, int64_t rows, int64_t stride) {
   if (stride == count) {
     count *= rows;
     rows = 1;
@@ -96,6 +97,20 @@ void activate_rows(const Activation& activation, const float* x, float* y, int64
       return apply([](Vector v) { return hn::Abs(v); });
     case Kind::Square:
       return apply([](Vector v) { return v * v; });
+    case Kind::Elu:
+      return apply([=](Vector v) {
+        return hn::IfThenElse(v < zero(), exp_minus_one(at_most(v, zero())) * splat(alpha), v);
+      });
+    case Kind::Softplus:
+      return apply([](Vector v) { return softplus(v); });
+    case Kind::Mish:
+      return apply([](Vector v) { return mish(v); });
+    case Kind::Log:
+      return apply([](Vector v) { return logarithm(v); });
+    case Kind::Sin:
+      return apply([](Vector v) { return sinusoid<false>(v); });
+    case Kind::Cos:
+      return apply([](Vector v) { return sinusoid<true>(v); });
   }
 }
 

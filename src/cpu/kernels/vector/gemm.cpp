@@ -14,10 +14,13 @@ struct Tiles {
   const float* bias;
   const float* addend;
   int64_t prefetch_offset;
+  /// The columns by which a single panel falls short of whole vectors.
+  int64_t missing = 0;
 };
 
-/// Adds the product of some rows of A and kPanels panels to `sums`.
-template <int kRows, int kVectors, int kPanels>
+/// Adds the product of some rows of A and kPanels panels to `sums`. It prefetches the length of a
+/// row of B once in kPeriod rows.
+template <int kRows, int kVectors, int kPanels, int kPeriod>
 FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* rows, const float* b,
                                   int64_t prefetch_offset,
                                   Vector (&sums)[kRows][kPanels * kVectors]) {
@@ -27,7 +30,7 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
 
   // An integer, because the address may lie beyond the weights, where a prefetch is harmless.
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + prefetch_offset;
-  const int64_t prefetch_step = block.prefetch_step;
+  const int64_t prefetch_step = block.prefetch_step * kPeriod / 4;
   const float* panels[kPanels];
   FERRULE_UNROLL
   for (int p = 0; p < kPanels; ++p) panels[p] = b + p * block.b_rows * kWidth;
@@ -62,7 +65,7 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
     for (; left >= kSteps; left = opaque(left - kSteps), advance(kSteps)) {
       FERRULE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
-        if (kPanels == 1 && step % 4 == 0) {
+        if (kPanels == 1 && step % kPeriod == 0) {
           FERRULE_UNROLL
           for (int line = 0; line < kLinesPerRow; ++line) {
             // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -81,7 +84,7 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
   }
 }
 
-template <int kRows, int kVectorsEach, int kPanels = 1>
+template <int kRows, int kVectorsEach, int kPanels = 1, int kPeriod = 4>
 __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles) {
   constexpr int kVectors = kPanels * kVectorsEach;
   constexpr int kWidth = kVectorsEach * kLanes;
@@ -112,25 +115,42 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
           if (v * kLanes % 16 == 0) __builtin_prefetch(at);
         });
       }
-      multiply_tile<kRows, kVectorsEach, kPanels>(block, rows, b, tiles.prefetch_offset, sums);
+      multiply_tile<kRows, kVectorsEach, kPanels, kPeriod>(block, rows, b, tiles.prefetch_offset,
+                                                           sums);
       b += kPanels * block.b_rows * kWidth;
-      // A bias comes last: a large one would make every product's rounding as coarse as its own.
-      if (tiles.bias != nullptr) {
-        const float* bias = tiles.bias + column;
-        each(tiles.c, [&](Vector& sum, float*, int v) { sum += load(bias + v * kLanes); });
+      // `last` reaches the last vector of each row.
+      const auto finish = [&](auto last) __attribute__((always_inline)) {
+        const auto read = [&](const float* at, int v) __attribute__((always_inline)) {
+          return v + 1 < kVectors ? load(at) : last.read(at);
+        };
+        // A bias comes last: a large one would make every product's rounding as coarse as its own.
+        if (tiles.bias != nullptr) {
+          const float* bias = tiles.bias + column;
+          each(tiles.c, [&](Vector& sum, float*, int v) { sum += read(bias + v * kLanes, v); });
+        }
+        if (tiles.addend != nullptr) {
+          each(tiles.addend, [&](Vector& sum, const float* at, int v) { sum += read(at, v); });
+        }
+        if (epilogue.clips) {
+          const Vector low = splat(block.activation.alpha);
+          const Vector high = splat(block.activation.beta);
+          each(tiles.c, [&](Vector& sum, float*, int) { sum = at_least(sum, low); });
+          if (has_ceiling) {
+            each(tiles.c, [&](Vector& sum, float*, int) { sum = at_most(sum, high); });
+          }
+        }
+        each(tiles.c, [&](Vector& sum, float* at, int v) {
+          v + 1 < kVectors ? store(sum, at) : last.write(sum, at);
+        });
+      };
+      if (kPanels > 1 || __builtin_expect(tiles.missing == 0, 1)) {
+        finish(Whole{0});
+      } else {
+        finish(Partial{0, kLanes - tiles.missing});
       }
-      if (tiles.addend != nullptr) {
-        each(tiles.addend, [](Vector& sum, const float* at, int) { sum += load(at); });
-      }
-      if (epilogue.clips) {
-        const Vector low = splat(block.activation.alpha);
-        const Vector high = splat(block.activation.beta);
-        each(tiles.c, [&](Vector& sum, float*, int) { sum = at_least(sum, low); });
-        if (has_ceiling) each(tiles.c, [&](Vector& sum, float*, int) { sum = at_most(sum, high); });
-      }
-      each(tiles.c, [](Vector& sum, float* at, int) { store(sum, at); });
     }
-    epilogue.finish(tiles.c + strip * kRows * stride, tiles.panels * kWidth, kRows, stride);
+    epilogue.finish(tiles.c + strip * kRows * stride, tiles.panels * kWidth - tiles.missing, kRows,
+                    stride);
     tiles.prefetch_offset += block.prefetch_step * block.segment_count * block.depth / 4;
   }
 }
@@ -146,36 +166,6 @@ FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
     if (vectors < kVectors) return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
   }
   return multiply_tiles<kRows, kVectors>;
-}
-
-/// One panel of `width` columns that do not fill whole vectors. A copy stands in for C.
-void multiply_ragged_panel(const GemmBlock& block, Tiles tiles, int64_t height, int64_t width) {
-  const auto widen = [&](const float* from, float* to) {
-    for_each_vector(width, [&](auto part) { store(part.read(from), to + part.at); });
-    return to;
-  };
-  float tile[kStripRows * kPanelWidth];
-  float wide_bias[kPanelWidth];
-  Tiles copy{.strips = 1,
-             .panel = tiles.panel,
-             .panels = 1,
-             .c = tile,
-             .stride = kPanelWidth,
-             .bias = tiles.bias == nullptr ? nullptr : widen(tiles.bias, wide_bias),
-             .addend = tiles.addend == nullptr ? nullptr : tile};
-  const TilesKernel kernel = tiles_kernel(height, (width + kLanes - 1) / kLanes);
-  for (int64_t first = 0; first < tiles.strips * height; first += height) {
-    for (int64_t r = 0; r < height && tiles.addend != nullptr; ++r) {
-      widen(tiles.addend + (first + r) * tiles.stride, tile + r * kPanelWidth);
-    }
-    copy.row_offsets = tiles.row_offsets + first;
-    kernel(block, copy);
-    for (int64_t r = 0; r < height; ++r) {
-      for_each_vector(width, [&](auto part) {
-        part.write(load(tile + r * kPanelWidth + part.at), tiles.c + (first + r) * tiles.stride);
-      });
-    }
-  }
 }
 
 void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_row, int64_t strips,
@@ -206,13 +196,19 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
   take_groups.operator()<2, 2>();
   take_groups.operator()<3, kPanelVectors == 2 ? 2 : 1>();
   if (done < panels) {
-    tiles_kernel(height, kPanelVectors)(block, tiles_from(done * kPanelWidth, panels - done));
+    TilesKernel kernel = tiles_kernel(height, kPanelVectors);
+    // Two or three strips must each prefetch more to cover the next block between them.
+    if (block.prefetch_step > kPanelWidth * int64_t{sizeof(float)}) {
+      if (height == 4) kernel = multiply_tiles<4, kPanelVectors, 1, 2>;
+      if (height == 5) kernel = multiply_tiles<5, kPanelVectors, 1, 2>;
+      if (height == 6) kernel = multiply_tiles<6, kPanelVectors, 1, 2>;
+    }
+    kernel(block, tiles_from(done * kPanelWidth, panels - done));
   }
-  if (rest % kLanes != 0) {
-    multiply_ragged_panel(block, tiles_from(panels * kPanelWidth, 1), height, rest);
-  } else if (rest > 0) {
-    tiles_kernel(height, rest / kLanes)(block, tiles_from(panels * kPanelWidth, 1));
-  }
+  if (rest == 0) return;
+  Tiles last = tiles_from(panels * kPanelWidth, 1);
+  last.missing = -rest & (kLanes - 1);
+  tiles_kernel(height, (rest + last.missing) / kLanes)(block, last);
 }
 
 }  // namespace

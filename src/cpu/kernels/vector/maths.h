@@ -129,6 +129,83 @@ FERRULE_INLINE Vector gelu_tanh(Vector x) {
   return x / one_plus_exp2(x * hn::MulAdd(x * x, splat(kFactor * 0.044715F), splat(kFactor)));
 }
 
+/// e^x - 1 for x <= 0, within 5e-7 relatively.
+FERRULE_INLINE Vector exp_minus_one(Vector x) {
+  const Vector near_zero = hn::MulAdd(
+      polynomial(x, 0.499999315F, 0.166652933F, 0.0415769555F, 0.00807325263F, 0.00103570975F),
+      x * x, x);
+  return hn::IfThenElse(x > splat(-0.7F), near_zero,
+                        exp2_of_negative(x * splat(kLog2E)) - splat(1));
+}
+
+/// log(1 + x) for x in [-0.5, 1], as 2 atanh(x / (2 + x)).
+FERRULE_INLINE Vector log_of_one_plus(Vector x) {
+  const Vector twice = x / hn::MulAdd(x, splat(0.5F), splat(1));
+  const Vector square = twice * twice * splat(0.25F);
+  return hn::MulAdd(
+      polynomial(square, 0.333332062F, 0.200108498F, 0.139995694F, 0.140122339F) * square, twice,
+      twice);
+}
+
+/// Within 3e-7 relatively.
+FERRULE_INLINE Vector logarithm(Vector x) {
+  const hn::RebindToSigned<Tag> integers;
+  constexpr int32_t kRootOfHalf = 0x3F3504F3;
+  const auto is_tiny = x < splat(__FLT_MIN__);
+  const auto bits = hn::BitCast(integers, hn::IfThenElse(is_tiny, x * splat(0x1p23F), x));
+  const auto power = hn::ShiftRight<23>(bits - hn::Set(integers, kRootOfHalf));
+  const Vector rest = hn::BitCast(kTag, bits - hn::ShiftLeft<23>(power));
+  const Vector exponent = hn::ConvertTo(kTag, power) - hn::IfThenElseZero(is_tiny, splat(23));
+  const Vector result = hn::MulAdd(exponent, splat(0.693147182F), log_of_one_plus(rest - splat(1)));
+  // The root makes NaN of a negative number, and passes NaN and infinity on.
+  const Vector special = hn::IfThenElse(hn::Eq(x, zero()), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > zero(), x < splat(kInfinity)), result, special);
+}
+
+/// Within 6e-7 relatively.
+FERRULE_INLINE Vector softplus(Vector x) {
+  return at_least(x, zero()) + log_of_one_plus(exponential(hn::Neg(hn::Abs(x))));
+}
+
+/// Within 6e-7 relatively, down to -87.
+FERRULE_INLINE Vector mish(Vector x) {
+  const Vector power = exponential(at_most(x, splat(20)));
+  const Vector above = power * (power + splat(2));
+  return x * (above / (above + splat(2)));
+}
+
+/// The sine, or the cosine, within 2e-7 absolutely.
+template <bool kCosine>
+FERRULE_INLINE Vector sinusoid(Vector x) {
+  constexpr float kWhole = 0x1.8p23F;
+  const Vector shift = splat(kCosine ? 0.5F : 0);
+  const Vector rounded = hn::MulAdd(x, splat(0.318309886F), shift) + splat(kWhole);
+  const Vector half_turns = rounded - splat(kWhole) - shift;
+  // Pi in parts so short that their products are exact, up to the limit below.
+  Vector rest = hn::NegMulAdd(half_turns, splat(0x1.92p1F), x);
+  rest = hn::NegMulAdd(half_turns, splat(0x1.fb8p-11F), rest);
+  rest = hn::NegMulAdd(half_turns, splat(-0x1.5ep-22F), rest);
+  rest = hn::NegMulAdd(half_turns, splat(0x1.0b4612p-33F), rest);
+  const hn::RebindToSigned<Tag> integers;
+  rest = hn::Xor(rest, hn::BitCast(kTag, hn::ShiftLeft<31>(hn::BitCast(integers, rounded))));
+  const Vector square = rest * rest;
+  const Vector result = hn::MulAdd(
+      polynomial(square, -0.166666597F, 0.0083330553F, -0.000198087815F, 2.60387105e-06F) * square,
+      rest, rest);
+
+  constexpr float kLimit = 25000;
+  if (__builtin_expect(hn::AllFalse(kTag, hn::Abs(x) > splat(kLimit)), 1)) return result;
+  float given[kLanes];
+  float results[kLanes];
+  store(x, given);
+  store(result, results);
+  for (int i = 0; i < kLanes; ++i) {
+    if (__builtin_fabsf(given[i]) <= kLimit) continue;
+    results[i] = kCosine ? __builtin_cosf(given[i]) : __builtin_sinf(given[i]);
+  }
+  return load(results);
+}
+
 /// The part of an activation that is cheap enough to do in registers; finish() does the rest.
 struct Epilogue {
   explicit Epilogue(const Activation& activation)

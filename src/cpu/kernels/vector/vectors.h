@@ -73,6 +73,10 @@ FERRULE_INLINE void store_some(Vector value, float* to, int64_t count) {
   hn::BlendedStore(value, hn::FirstN(kTag, count), kTag, to);
 #else
   // AVX2's masked store is very slow on some CPUs.
+  if (2 * count == kLanes) {
+    const hn::Half<Tag> half;
+    return hn::StoreU(hn::LowerHalf(half, value), half, to);
+  }
   float lanes[kLanes];
   store(value, lanes);
   FERRULE_UNROLL
