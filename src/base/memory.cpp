@@ -40,6 +40,25 @@ std::shared_ptr<void> allocate(size_t bytes) {
   return {start, [base](void*) { ::operator delete(base); }};
 }
 
+std::shared_ptr<void> allocate_lasting(size_t bytes) {
+  if (bytes < kHugePage / 4 || bytes > SIZE_MAX / 2) return allocate(bytes);
+  return allocate((bytes + kHugePage - 1) / kHugePage * kHugePage);
+}
+
+std::shared_ptr<void> Slabs::take(size_t bytes, size_t expected) {
+  constexpr size_t kLargestBlock = 32 * kHugePage;
+  if (expected < kHugePage || bytes > kLargestBlock / 4) return allocate_lasting(bytes);
+  if (!block_ || bytes > size_ - used_) {
+    // What is never touched costs nothing.
+    size_ = std::min((std::max(expected, bytes) / kHugePage + 1) * kHugePage, kLargestBlock);
+    block_ = allocate(size_);
+    used_ = 0;
+  }
+  void* start = static_cast<std::byte*>(block_.get()) + used_;
+  used_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  return {block_, start};
+}
+
 void* Scratch::take(size_t bytes) {
   if (bytes > SIZE_MAX / 2) out_of_memory(bytes);
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;

@@ -14,6 +14,23 @@ constexpr size_t kAlignment = 64;
 /// pages where it has them, and go straight back. Throws a Limit error if there is not enough.
 std::shared_ptr<void> allocate(size_t bytes);
 
+/// The same for memory that is kept and used over and over, as an arena or weights are. It may take
+/// up to two megabytes more, to lie wholly in huge pages.
+std::shared_ptr<void> allocate_lasting(size_t bytes);
+
+/// Hands out lasting memory in parts of large blocks, so that small parts get huge pages too. Each
+/// part keeps its block alive.
+class Slabs {
+ public:
+  /// `expected` is roughly what will be taken in all.
+  std::shared_ptr<void> take(size_t bytes, size_t expected);
+
+ private:
+  std::shared_ptr<void> block_;
+  size_t size_ = 0;
+  size_t used_ = 0;
+};
+
 /// Temporary memory that is handed out in order and taken back all at once. It keeps what it has
 /// grown to, so a repeated series of requests allocates nothing.
 class Scratch {

@@ -44,16 +44,21 @@ void add_core(Rewriter& rewriter) {
   const Pattern filler = Pattern::scalar();
   const Pattern kept = Pattern::op("Where", {condition, scores, filler});
   const Pattern filled = scores | kept | Pattern::op("Where", {condition, filler, scores});
-  const Pattern weights =
-      Pattern::op("Softmax", {filled | (filled + mask)}).where(is_last_axis_softmax);
+  const Pattern second_mask;
+  const Pattern masked = filled + mask;
+  const Pattern weights = Pattern::op("Softmax", {filled | masked | (masked + second_mask)})
+                              .where(is_last_axis_softmax);
   const Pattern guarded = Pattern::op("Where", {Pattern::op("IsNaN", {weights}), 0.0, weights});
   rewriter.add(Pattern::op("MatMul", {weights | guarded, v}),
                [=](const Match& m, Builder& add) -> Variable* {
                  const int64_t rank = rank_of(m.root());
+                 // Such as a position bias and a padding mask.
+                 Variable* addend =
+                     m[second_mask] == nullptr ? m[mask] : add("Add", {m[mask], m[second_mask]});
                  const auto scale =
                      m[scaled] == nullptr ? 1 : movable_factor(m.node(scaled), m.number(number));
                  if (!scale || rank < 2 || rank_of(m[q]) != rank || rank_of(m[k]) != rank ||
-                     rank_of(m[v]) != rank || !varies_by_key(m[mask], m[k]) ||
+                     rank_of(m[v]) != rank || !varies_by_key(addend, m[k]) ||
                      !varies_by_key(m[condition], m[k]) || m.number(filler) == HUGE_VAL) {
                    return nullptr;
                  }
@@ -63,7 +68,7 @@ void add_core(Rewriter& rewriter) {
                    fill = m[kept] != nullptr ? add("Where", {m[condition], keep, m[filler]})
                                              : add("Where", {m[condition], m[filler], keep});
                  }
-                 return add("ferrule::Attention", {m[q], m[k], m[v], m[mask], fill},
+                 return add("ferrule::Attention", {m[q], m[k], m[v], addend, fill},
                             {{"scale", static_cast<float>(*scale)},
                              {"zero_nan", m[guarded] == nullptr ? 0 : 1}});
                });

@@ -93,15 +93,17 @@ Variables drop_expanded_condition(Node& node, Builder& add) {
 
 /// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
 Variables make_scalar_operand(Node& node, Builder& add) {
-  if (!node.domain.empty() || node.opset < 7 || node.inputs().size() != 2) return {};
-  for (size_t side = 0; side < 2; ++side) {
-    const Variable* operand = node.input(side);
+  if (!node.domain.empty() || node.opset < 7) return {};
+  Variables inputs(node.inputs().begin(), node.inputs().end());
+  for (Variable*& operand : inputs) {
+    const auto gives_the_rank = [&](Variable* const& other) {
+      return &other != &operand && other != nullptr && rank_of(other) >= rank_of(operand);
+    };
     if (operand == nullptr || !operand->fact.constant || operand->fact.constant->size() != 1 ||
-        rank_of(operand) == 0 || rank_of(operand) > rank_of(node.input(1 - side))) {
+        rank_of(operand) == 0 || std::none_of(inputs.begin(), inputs.end(), gives_the_rank)) {
       continue;
     }
-    Variables inputs{node.input(0), node.input(1)};
-    inputs[side] = add.constant(operand->fact.constant->tensor().reshaped({}));
+    operand = add.constant(operand->fact.constant->tensor().reshaped({}));
     return copy_with(add, node, inputs);
   }
   return {};
@@ -133,7 +135,7 @@ void add_cleanups(Rewriter& rewriter) {
   rewriter.add_for({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, simplify_reshape);
   rewriter.add_for({"Where"}, drop_expanded_condition);
   rewriter.add_for({"Transpose"}, simplify_transpose);
-  rewriter.add_for({"Add", "Sub", "Mul", "Div", "Pow"}, make_scalar_operand);
+  rewriter.add_for({"Add", "Sub", "Mul", "Div", "Pow", "Where"}, make_scalar_operand);
 
   const Pattern x;
   rewriter.add(x * 1.0 | x / 1.0 | Pattern::op("Pow", {x, 1.0}),

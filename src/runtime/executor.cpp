@@ -104,7 +104,7 @@ class Executor::Frame final : public ops::BodyRunner {
     arena_.reset();
     shared_.check_room(bytes);
     try {
-      arena_ = allocate(bytes);
+      arena_ = allocate_lasting(bytes);
     } catch (const Error& error) {
       blame_largest(error, plan);
     }

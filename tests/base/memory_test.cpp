@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/test_graph.h"
@@ -19,6 +20,25 @@ TEST(Allocate, AlignsSmallAndLargeBlocks) {
     std::memset(memory.get(), 1, bytes);
   }
   EXPECT_THAT(error_of([] { allocate(SIZE_MAX); }), ::testing::HasSubstr("out of memory"));
+}
+
+TEST(Slabs, GivesAlignedPartsThatDoNotOverlapAndOutliveIt) {
+  for (const size_t expected : {size_t{1000}, size_t{3} << 20}) {
+    const std::vector<size_t> sizes{1, 0, 100, 3'000'001, 1'500'000, 5'000'000, 17'000'000, 7};
+    std::vector<std::shared_ptr<void>> parts;
+    {
+      Slabs slabs;
+      for (const size_t size : sizes) {
+        parts.push_back(slabs.take(size, expected));
+        std::memset(parts.back().get(), static_cast<int>(parts.size()), size);
+      }
+    }
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const auto* bytes = static_cast<const uint8_t*>(parts[i].get());
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(bytes) % kAlignment, 0);
+      EXPECT_EQ(std::count(bytes, bytes + sizes[i], i + 1), sizes[i]);
+    }
+  }
 }
 
 TEST(Scratch, HandsOutDisjointBlocksAndTheSameOnesAfterAReset) {

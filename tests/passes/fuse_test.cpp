@@ -134,6 +134,21 @@ TEST(AttentionFusion, FindsTheCoreWithItsScaleMaskAndGuard) {
       "Softmax");
 }
 
+TEST(AttentionFusion, TakesTwoMasksAndAGuardWhoseZeroHasAnAxis) {
+  const Subject after = queries();
+  EXPECT_EQ(after([](const Term& q) {
+              const Term scores = times_input(q) + q.g.input({4, 4, 4}) + q.g.input({2, 1, 1, 4});
+              return times_input(scores.then("Softmax"));
+            }),
+            "Add Attention");
+  EXPECT_EQ(after([](const Term& q) {
+              const Term weights = times_input(q).then("Softmax");
+              Variable* zero = q.g.constant(Tensor::from<float>({1}, {0}));
+              return times_input(weights.then("IsNaN").then("Where", {zero, weights}));
+            }),
+            "Attention");
+}
+
 TEST(AttentionFusion, FindsAMaskThatReplacesScores) {
   const auto after = [](const Shape& shape, double filler, bool keeps) {
     return queries()([&](const Term& q) {

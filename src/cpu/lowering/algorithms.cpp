@@ -82,8 +82,9 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
   std::vector<Finalist> finalists;
   size_t scratch_bytes = 0;
   for (const ConvAlgorithm algorithm : ranked) {
-    finalists.push_back({algorithm, pack_conv_weights(conv, algorithm, weights, kernels_, team_),
-                         bind_conv(problem, algorithm)});
+    Tensor packed = uninitialized(DataType::Float32, {conv.packed_size(algorithm, kernels_)});
+    pack_conv_weights(conv, algorithm, weights, kernels_, packed.data<float>(), team_);
+    finalists.push_back({algorithm, std::move(packed), bind_conv(problem, algorithm)});
     scratch_bytes = std::max(scratch_bytes, finalists.back().step->scratch_bytes);
   }
   Tensor x = uninitialized(DataType::Float32, input);

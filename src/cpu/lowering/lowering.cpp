@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/lowering/packer.h"
+#include "passes/duplicates.h"
 #include "passes/fuse.h"
 #include "passes/widen.h"
 
@@ -68,7 +69,8 @@ void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action) {
   }
 }
 
-/// A copy of a graph, whose facts are those of its usual inputs.
+/// A copy of a graph, whose facts are those of its usual inputs. Packing cannot use the graph's own
+/// even where they are the same, as it replaces the variables that it looks up.
 ir::GraphPtr usual_copy(const ir::Graph& graph, const std::map<std::string, Shape>& shapes) {
   ir::GraphPtr copy = graph.clone();
   bool differs = false;
@@ -102,6 +104,7 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, Team& team,
     for (const Rewriter* stage : {&stages.blocks, &stages.views, &stages.elementwise}) {
       stage->sweep(each);
     }
+    passes::merge_duplicates(each);
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/tensors.h"
 #include "cpu/gemm.h"
 #include "ops/fused/fused.h"
 
@@ -43,11 +42,14 @@ void Packer::pack(ir::Graph& graph, const ir::Graph& usual) {
 }
 
 /// Packs weights, once for all the nodes that use them in one way.
-Variable* Packer::packed(Builder& add, const Variable* weights, int64_t way,
-                         FunctionRef<Tensor()> pack) {
+Variable* Packer::packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
+                         FunctionRef<void(float*)> pack) {
   Packed& entry = packed_[{weights->fact.constant.get(), way}];
   if (entry.source.lock() != weights->fact.constant) {
-    entry = {weights->fact.constant, ir::make_constant(pack())};
+    const std::shared_ptr<void> memory = slabs_.take(floats * sizeof(float), weight_bytes_);
+    pack(static_cast<float*>(memory.get()));
+    entry = {weights->fact.constant,
+             ir::make_constant(Tensor::view(DataType::Float32, {floats}, memory.get(), memory))};
   }
   done_ = std::min(done_ + 1, layers_);
   if (options_.progress) options_.progress(tuner_ ? "tuning" : "packing weights", done_, layers_);
@@ -79,7 +81,9 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   }
   Variables inputs(node.inputs().begin(), node.inputs().end());
   inputs[1] = packed(add, inputs[1], conv.groups * 4 + static_cast<int64_t>(algorithm),
-                     [&] { return pack_conv_weights(conv, algorithm, weights, kernels_, team_); });
+                     conv.packed_size(algorithm, kernels_), [&](float* to) {
+                       pack_conv_weights(conv, algorithm, weights, kernels_, to, team_);
+                     });
   return {add("ferrule.cpu::Conv", inputs, attributes)};
 }
 
@@ -90,13 +94,12 @@ Variables Packer::pack_linear(Node& node, Builder& add) {
   const int64_t depth = weights.shape()[transposed ? 1 : 0];
   const int64_t columns = weights.shape()[transposed ? 0 : 1];
   Variables inputs(node.inputs().begin(), node.inputs().end());
-  inputs[1] = packed(add, inputs[1], transposed ? 1 : 0, [&] {
-    Tensor result = uninitialized(DataType::Float32, {packed_size(kernels_, depth, columns)});
-    const MatrixView view{weights.bytes().data(), depth, columns, transposed ? 1 : columns,
-                          transposed ? depth : 1};
-    pack_matrix(kernels_, view, result.data<float>(), team_);
-    return result;
-  });
+  inputs[1] = packed(add, inputs[1], transposed ? 1 : 0, packed_size(kernels_, depth, columns),
+                     [&](float* to) {
+                       const MatrixView view{weights.bytes().data(), depth, columns,
+                                             transposed ? 1 : columns, transposed ? depth : 1};
+                       pack_matrix(kernels_, view, to, team_);
+                     });
   ir::Attributes attributes = node.attributes;
   attributes.set("depth", depth);
   attributes.set("columns", columns);

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "base/memory.h"
 #include "cpu/lowering/algorithms.h"
 #include "cpu/lowering/stages.h"
 
@@ -19,7 +20,8 @@ class Packer {
   void pack(ir::Graph& graph, const ir::Graph& usual);
 
  private:
-  Variable* packed(Builder& add, const Variable* weights, int64_t way, FunctionRef<Tensor()> pack);
+  Variable* packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
+                   FunctionRef<void(float*)> pack);
   Variables pack_conv(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_linear(Node& node, Builder& add);
 
@@ -31,6 +33,7 @@ class Packer {
 
   const Kernels& kernels_;
   Team& team_;
+  Slabs slabs_;
   const runtime::LowerOptions& options_;
   std::optional<Tuner> tuner_;
   std::map<std::pair<const ir::Constant*, int64_t>, Packed> packed_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/tensors.h"
 #include "cpu/gemm.h"
 #include "cpu/steps/image.h"
 #include "cpu/steps/packed.h"
@@ -149,15 +148,13 @@ ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algori
   return attributes;
 }
 
-Tensor pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm,
-                         const ir::Constant& weights, const Kernels& kernels, Team& team) {
-  Tensor result = uninitialized(DataType::Float32, {conv.packed_size(algorithm, kernels)});
-  auto* packed = result.data<float>();
+void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
+                       const Kernels& kernels, float* packed, Team& team) {
   const std::byte* source = weights.bytes().data();
   const int64_t taps = conv.taps();
   if (algorithm == ConvAlgorithm::Depthwise) {
     kernels.transpose(source, taps, packed, conv.groups, conv.groups, taps);
-    return result;
+    return;
   }
 
   // A panel is first packed with its rows in ONNX's order, channel by channel. The direct
@@ -166,7 +163,7 @@ Tensor pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm,
   const int64_t filters = conv.output_channels / conv.groups;
   const int64_t depth = taps * channels;
   const int64_t panels = ceil_div(filters, kernels.panel_width);
-  const int64_t group_size = result.size() / conv.groups;
+  const int64_t group_size = conv.packed_size(algorithm, kernels) / conv.groups;
   team.for_ranges(conv.groups * panels, 1, [&](int64_t first, int64_t last, int) {
     std::vector<float> panel(taps == 1 ? 0 : depth * kernels.panel_width);
     for (int64_t task = first; task < last; ++task) {
@@ -189,7 +186,6 @@ Tensor pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm,
       }
     }
   });
-  return result;
 }
 
 }  // namespace ferrule::cpu

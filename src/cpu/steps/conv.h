@@ -49,9 +49,9 @@ struct ConvShape {
   int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
 };
 
-/// Packs ONNX's weights for `algorithm`.
-Tensor pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm,
-                         const ir::Constant& weights, const Kernels& kernels, Team& team);
+/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats.
+void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
+                       const Kernels& kernels, float* packed, Team& team);
 
 /// The attributes of the ferrule.cpu::Conv node that stands for a ferrule::Conv node.
 ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm);

@@ -76,6 +76,12 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
         multiply_add(step);
       }
     }
+    if (kSteps > 4 && left >= 4) {
+      FERRULE_UNROLL
+      for (int step = 0; step < 4; ++step) multiply_add(step);
+      advance(4);
+      left -= 4;
+    }
     for (; left > 0; --left, advance(1)) multiply_add(0);
     if (--segments == 0) return;
     const int64_t gap = segment[1] - segment[0] - block.depth;
