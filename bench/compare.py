@@ -1,6 +1,6 @@
 """Times Ferrule beside ONNX Runtime and OpenVINO, and prints a Markdown table.
 
-Each round of each runtime has a process to itself, and the rounds are interleaved. A runtime's time
+Each runtime has a process to itself, and their rounds are interleaved. A runtime's time
 is the best of its rounds' medians. Outputs are checked in every round: a wrong answer has no time.
 """
 
@@ -8,31 +8,16 @@ import argparse
 import statistics
 import subprocess
 import sys
-import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from chart import ratio_chart
 from networks import GFLOP, SEVEN
 from report import print_heading, print_row, print_setting
-from runtimes import BUILD, FERRULE, IMPORTERS, ONNXRUNTIME, OPENVINO, TITLES, in_new_process
+from runtimes import BUILD, FERRULE, ONNXRUNTIME, OPENVINO, TITLES
 from sets import chosen_workloads
+from timer import Timer
 from workloads import Workload, add_arguments, with_expected
-
-FEWEST_RUNS = 3
-
-
-def time_round(runtime: str, workload: Workload, threads: int, seconds: float) -> float:
-    """The median milliseconds of a run, after a warm-up."""
-    run = IMPORTERS[runtime]().load(workload.path, threads)
-    for duration, fewest in ((seconds / 3, 1), (seconds, FEWEST_RUNS)):
-        times: list[float] = []
-        end = time.perf_counter() + duration
-        while len(times) < fewest or time.perf_counter() < end:
-            start = time.perf_counter()
-            outputs = workload.drive(run)
-            times.append(time.perf_counter() - start)
-        workload.check(outputs)
-    return statistics.median(times) * 1000
 
 
 def time_model(
@@ -40,26 +25,30 @@ def time_model(
 ) -> dict[str, float]:
     """The milliseconds of each runtime that ran the model and was right every time."""
     medians: dict[str, list[float]] = {runtime: [] for runtime in runtimes}
-    for _ in range(arguments.rounds):
-        for runtime in list(medians):
-            try:
-                medians[runtime].append(
-                    in_new_process(
-                        time_round, runtime, workload, arguments.threads, arguments.seconds
+    with ExitStack() as stack:
+        timers = {
+            runtime: stack.enter_context(closing(Timer(runtime, workload, arguments.threads)))
+            for runtime in runtimes
+        }
+        for _ in range(arguments.rounds):
+            for runtime in list(medians):
+                try:
+                    medians[runtime].append(timers[runtime].time_round(arguments.seconds))
+                except Exception as error:
+                    print(
+                        f"{TITLES[runtime]} fails on {workload.name}: {error!s:.300}",
+                        file=sys.stderr,
                     )
-                )
-            except Exception as error:
-                print(
-                    f"{TITLES[runtime]} fails on {workload.name}: {error!s:.300}", file=sys.stderr
-                )
-                del medians[runtime]
+                    del medians[runtime]
     return {runtime: min(rounds) for runtime, rounds in medians.items()}
 
 
 def measure_peak(threads: int) -> float | None:
     """The GFLOP/s of so many threads, if the program that measures it has been built."""
     program = BUILD / "bench/ferrule_peak"
-    return float(subprocess.check_output([program, str(threads)])) if program.exists() else None
+    if not program.exists():
+        return None
+    return max(float(subprocess.check_output([program, str(threads)])) for _ in range(5))
 
 
 def speed_ratios(times: dict[str, float], rivals: dict[str, list[str]]) -> dict[str, float]:
@@ -75,7 +64,8 @@ def speed_ratios(times: dict[str, float], rivals: dict[str, list[str]]) -> dict[
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser, SEVEN)
-    parser.add_argument("--seconds", type=float, default=1.0, help="the length of a round")
+    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a round")
+    parser.set_defaults(rounds=15)
     parser.add_argument(
         "--peer",
         action="append",

@@ -1,4 +1,8 @@
 ferrule_layer(base LIBRARIES fmt::fmt Threads::Threads)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # At -O2, GCC would leave the loops that convert between types scalar.
+  target_compile_options(ferrule_base PRIVATE -fvect-cost-model=cheap)
+endif()
 ferrule_layer(image USES base LIBRARIES ferrule::jpeg ferrule::spng)
 ferrule_layer(graph USES base)
 ferrule_layer(formats USES graph LIBRARIES ferrule::protozero ZLIB::ZLIB)

@@ -1,0 +1,67 @@
+"""One runtime on one model, in a process that is stopped between its rounds.
+
+Stopped, its spinning threads cannot disturb another runtime. Kept, it allows rounds that are short
+and many, so that each runtime meets the same moments of a busy machine.
+"""
+
+import multiprocessing
+import os
+import signal
+import statistics
+import time
+from multiprocessing.connection import Connection
+
+from runtimes import IMPORTERS, Run
+from workloads import Workload
+
+FEWEST_RUNS = 3
+
+
+def median_milliseconds(run: Run, workload: Workload, seconds: float) -> float:
+    """Of runs for about so long, after a warm-up."""
+    for duration, fewest in ((seconds / 3, 1), (seconds, FEWEST_RUNS)):
+        times: list[float] = []
+        end = time.perf_counter() + duration
+        while len(times) < fewest or time.perf_counter() < end:
+            start = time.perf_counter()
+            outputs = workload.drive(run)
+            times.append(time.perf_counter() - start)
+        workload.check(outputs)
+    return statistics.median(times) * 1000
+
+
+def serve(pipe: Connection, runtime: str, workload: Workload, threads: int) -> None:
+    """Answers each length of a round with its median, or with the text of an error."""
+    run = None
+    while True:
+        seconds = pipe.recv()
+        try:
+            run = run or IMPORTERS[runtime]().load(workload.path, threads)
+            pipe.send(median_milliseconds(run, workload, seconds))
+        except Exception as error:
+            pipe.send(str(error))
+
+
+class Timer:
+    def __init__(self, runtime: str, workload: Workload, threads: int) -> None:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin too.
+        self._pipe, far_end = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("spawn").Process(
+            target=serve, args=(far_end, runtime, workload, threads)
+        )
+        self._process.start()
+        far_end.close()
+
+    def time_round(self, seconds: float) -> float:
+        assert self._process.pid is not None
+        os.kill(self._process.pid, signal.SIGCONT)
+        self._pipe.send(seconds)
+        answer: float | str = self._pipe.recv()
+        os.kill(self._process.pid, signal.SIGSTOP)
+        if isinstance(answer, str):
+            raise RuntimeError(answer)
+        return answer
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
