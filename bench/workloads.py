@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> N
     )
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the seven are")
     parser.add_argument("--threads", type=positive, default=2)
-    parser.add_argument("--rounds", type=positive, default=5, help="processes for each runtime")
+    parser.add_argument("--rounds", type=positive, default=5, help="rounds for each runtime")
     parser.add_argument(
         "--shapes",
         type=parse_shapes,
