@@ -41,7 +41,7 @@ def vision(architecture: str, batch: int = 1) -> Export:
     return model, {"image": torch.randn(batch, 3, 224, 224)}
 
 
-def text(layers: int, width: int) -> Export:
+def text(layers: int, width: int, batch: int = 1) -> Export:
     config = transformers.BertConfig(
         num_hidden_layers=layers,
         hidden_size=width,
@@ -49,9 +49,12 @@ def text(layers: int, width: int) -> Export:
         num_attention_heads=12,
         attn_implementation="eager",
     )
-    mask = torch.ones(1, 128, dtype=torch.int64)
+    mask = torch.ones(batch, 128, dtype=torch.int64)
     mask[:, -1] = 0  # A mask of all ones would be traced away.
-    return Encoder(config), {"input_ids": torch.randint(30000, (1, 128)), "attention_mask": mask}
+    return Encoder(config), {
+        "input_ids": torch.randint(30000, (batch, 128)),
+        "attention_mask": mask,
+    }
 
 
 MAKERS: dict[str, Callable[[], Export]] = {
@@ -66,9 +69,9 @@ MAKERS: dict[str, Callable[[], Export]] = {
 }
 
 
-def export(name: str, path: Path) -> None:
-    torch.manual_seed(0)
-    model, inputs = MAKERS[name]() if name in MAKERS else vision(name)
+def export_network(network: Export, path: Path) -> None:
+    """Gives the network its biases, and exports it."""
+    model, inputs = network
     for parameter_name, parameter in model.named_parameters():
         if parameter_name.endswith("bias"):
             torch.nn.init.normal_(parameter, std=0.05)
@@ -96,7 +99,8 @@ def main() -> None:
         path = folder / f"{name}.onnx"
         if not path.exists():
             print(f"exporting {path}", flush=True)
-            export(name, path)
+            torch.manual_seed(0)
+            export_network(MAKERS[name]() if name in MAKERS else vision(name), path)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION})
 
 install(TARGETS ferrule EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ferrule_cli)
+if(TARGET ferrule_cuda_plugin)
+  install(TARGETS ferrule_cuda_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ferrule TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 

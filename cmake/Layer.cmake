@@ -9,6 +9,7 @@ function(ferrule_layer name)
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/kernels/vector/") # See VectorKernels.cmake.
+  list(FILTER sources EXCLUDE REGEX "/cuda/plugin/") # A library of its own.
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(CONFIGURE OUTPUT ${sources} CONTENT "")

@@ -9,3 +9,9 @@ endif()
 
 add_executable(classify classify.cpp)
 target_link_libraries(classify PRIVATE ferrule::ferrule)
+
+find_package(CUDAToolkit QUIET)
+if(CUDAToolkit_FOUND)
+  add_executable(enqueue enqueue.cpp)
+  target_link_libraries(enqueue PRIVATE ferrule::ferrule CUDA::cudart_static)
+endif()

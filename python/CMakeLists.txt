@@ -67,4 +67,8 @@ endif()
 
 if(SKBUILD)
   install(TARGETS ferrule_python ferrule ferrule_cli DESTINATION ferrule COMPONENT python)
+  if(TARGET ferrule_cuda_plugin)
+    add_dependencies(ferrule_python ferrule_cuda_plugin)
+    install(TARGETS ferrule_cuda_plugin DESTINATION ferrule COMPONENT python)
+  endif()
 endif()

@@ -4,7 +4,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${FERRULE_VENV:-$root/.venv}
-export PATH=$venv/bin:$PATH
+cuda=$root/build/cuda
+export PATH=$venv/bin:$PATH:$cuda/bin
 
 step() {
   printf '\n== %s\n' "$*" >&2

@@ -46,7 +46,7 @@ def read_unit(entry: dict[str, str]) -> Unit:
 
 def choose_units(units: list[Unit], files: set[Path]) -> list[Unit]:
     """The units that compile the sources, and as many more as the headers need."""
-    chosen = [unit for unit in units if any(file.suffix == ".cpp" for file in unit.files & files)]
+    chosen = [unit for unit in units if any(file.suffix != ".h" for file in unit.files & files)]
     for file in sorted(files):
         if any(file in unit.files for unit in chosen):
             continue
@@ -76,8 +76,8 @@ def run_tidy(unit: Unit, tool_version: str) -> str:
     entry = cache_entry(unit, tool_version)
     if entry.exists():
         return entry.read_text()
-    # Warnings are the compiler's job, and some of GCC's flags for them are unknown to Clang.
-    flags = [flag for flag in unit.flags if not flag.startswith("-W")]
+    # Warnings are the compiler's job, and Clang lacks some of GCC's flags for them and for loops.
+    flags = [flag for flag in unit.flags if not flag.startswith(("-W", "-fvect-"))]
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(unit.source), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     output = relative(result.stdout)
@@ -112,7 +112,8 @@ def main() -> int:
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     found: dict[str, str] = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        ours = [entry for entry in entries if "/_deps/" not in entry["file"]]
+        # CUDA's kernels are checked as the stand-in for a GPU compiles them.
+        ours = [entry for entry in entries if not re.search(r"/_deps/|\.cu$", entry["file"])]
         units = choose_units(list(pool.map(read_unit, ours)), files)
         for output in pool.map(lambda unit: run_tidy(unit, version), units):
             found |= findings(output, files)

@@ -16,8 +16,20 @@ foreach(folder base image graph formats ops passes runtime cpu engine)
   endif()
 endforeach()
 
+if(ferrule_has_cuda)
+  add_subdirectory(cuda/standin)
+  # On the stand-in, unless FERRULE_CUDA_LIBRARY names the real plug-in.
+  file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp)
+  add_executable(cuda_test ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/engine/models.cpp)
+  target_link_libraries(cuda_test PRIVATE ferrule_test_support ${layers} GTest::gmock_main)
+  target_compile_definitions(cuda_test PRIVATE STANDIN_PATH="$<TARGET_FILE:ferrule_cuda_standin>")
+  add_dependencies(cuda_test ferrule_cuda_standin)
+  ferrule_unity(cuda_test)
+  add_test(NAME cuda COMMAND cuda_test --gtest_brief=1)
+endif()
+
 # These only build graphs, and optimising that would take longer than running it.
-foreach(program passes_test runtime_test cpu_test)
+foreach(program passes_test runtime_test cpu_test cuda_test)
   if(TARGET ${program})
     target_compile_options(${program} PRIVATE -O0)
   endif()

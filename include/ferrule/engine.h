@@ -35,7 +35,7 @@ struct Metadata {
 struct Report {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  /// Such as "cpu avx2".
+  /// Such as "cpu avx2"; for a GPU, "cuda", its name and the libraries' versions.
   std::string target;
   std::string precision;
   /// The model's nodes, and those left after folding and fusing.
@@ -56,7 +56,7 @@ struct Report {
 FERRULE_API std::string to_string(const Report& report);
 
 /// A model made ready to run. It is immutable: any number of threads may use one at once, and
-/// copies share everything. It stays usable after an error, and in the child of a fork.
+/// copies share everything. It stays usable after an error and, on the CPU, in the child of a fork.
 class FERRULE_API Engine {
  public:
   // No moves, so that there is no such thing as an empty engine.
@@ -65,7 +65,8 @@ class FERRULE_API Engine {
   ~Engine() = default;
 
   /// Runs the model and returns every output, in memory that belongs to the caller. The inputs are
-  /// read in place and not kept. For a run that allocates nothing, use a Context.
+  /// read in place and not kept. If any is in a GPU's memory, so are the outputs. For a run that
+  /// allocates nothing, use a Context.
   Values run(const Values& inputs) const;
 
   /// The inputs that have no default, in the model's order.
@@ -120,6 +121,14 @@ class FERRULE_API Context {
   std::optional<Shape> output_shape(std::string_view name);
 
   void run();
+  /// For an engine on a GPU: queues a run on a cudaStream_t, and returns without waiting for it,
+  /// unless some steps run on the CPU. Every output needs a buffer. Inputs and buffers may be in
+  /// the host's memory or the GPU's, and must last until the stream has done the run. An input in
+  /// pageable memory is read before the call returns.
+  void enqueue(void* stream);
+  /// Waits for the runs that were queued. A fault in their data, such as an index out of range, is
+  /// thrown here, or else by a later run.
+  void wait();
 
   /// A result of the last run, valid until the next run or set_output; copy it to keep it. Throws
   /// unless the last run succeeded.

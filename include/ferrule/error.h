@@ -17,6 +17,7 @@ class FERRULE_API Error : public std::runtime_error {
     Unsupported,      ///< Valid, but not something that this build can do.
     File,             ///< A file cannot be opened, read or written.
     Limit,            ///< More memory is needed than a limit allows.
+    Device,           ///< A GPU, its driver or a library is missing, fails or gives a wrong result.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

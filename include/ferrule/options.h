@@ -29,9 +29,10 @@ struct Callbacks {
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
-  /// Only "fp32" so far: every operator computes in the types that the model gives it.
+  /// In "fp32" every operator computes in the types that the model gives it. A GPU also has "tf32",
+  /// "fp16" and "bf16", which round the operands of products and convolutions.
   std::string precision = "fp32";
-  /// Only "cpu" so far.
+  /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.
   std::string device = "cpu";
 
   /// The one shape that each of these inputs may have.

@@ -100,6 +100,11 @@ class FERRULE_API Tensor {
     return view(data_type_of<T>(), std::move(shape), const_cast<std::remove_const_t<T>*>(data));
   }
 
+  /// The same for numbers in a GPU's memory, which only an engine for that GPU can take. The host
+  /// cannot read such a tensor's elements, or clone it.
+  static Tensor device_view(DataType type, Shape shape, void* data,
+                            std::shared_ptr<const void> owner = {});
+
   /// Copies `elements`, whose count must match the shape.
   template <class T>
   static Tensor from(Shape shape, const std::vector<T>& elements) {
@@ -116,6 +121,7 @@ class FERRULE_API Tensor {
   /// The number of elements.
   int64_t size() const { return size_; }
   size_t byte_size() const { return size_ == 0 ? 0 : size_ * element_size(type_); }
+  bool is_on_device() const { return is_on_device_; }
 
   void* raw_data() { return data_; }
   const void* raw_data() const { return data_; }
@@ -144,6 +150,7 @@ class FERRULE_API Tensor {
   void expect_size(size_t count) const;
 
   DataType type_ = DataType::Undefined;
+  bool is_on_device_ = false;
   int64_t size_ = 0;
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;

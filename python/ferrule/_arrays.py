@@ -17,6 +17,8 @@ def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
             first = first[0]
     if isinstance(first, str | bytes):
         return np.array(value, dtype=object)  # NumPy's own strings would drop trailing zeros.
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
     natural = np.asarray(value)
     if dtype is None or type(first) not in (bool, int, float, complex, list, tuple):
         return natural

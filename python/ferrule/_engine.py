@@ -37,6 +37,9 @@ class Engine:
 
         Tensors are NumPy arrays, sequences are lists, maps are dicts and an empty optional is None.
         An array must have the input's element type, and no other thread may change it meanwhile.
+
+        An engine for a GPU also takes tensors that are there, through DLPack. If any input is one,
+        the outputs are too: pass them to `torch.from_dlpack` or the like.
         """
         if type(inputs) is not dict:
             if not hasattr(inputs, "keys"):
@@ -112,8 +115,8 @@ def build(
     Args:
         model: The path or content of an ONNX or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
-        precision: Only "fp32" so far: operators compute in the types that the model gives them.
-        device: Only "cpu" so far.
+        precision: "fp32" keeps the model's own types. A GPU also has "tf32", "fp16" and "bf16".
+        device: "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.
         opt_shapes: The usual shapes, as a hint.

@@ -53,7 +53,16 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.upper().split(":")[0] == "CPU"
+        """True for "CPU", and for "CUDA" or "CUDA:N" where that GPU can be used."""
+        if _device_name(device) == "cpu":
+            return True
+        x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
+        model = helper.make_model(helper.make_graph([], "probe", [x], [x]))
+        try:
+            build(model, device=_device_name(device), on_notice=lambda _: None)
+        except Error:
+            return False
+        return True
 
     @classmethod
     def is_compatible(cls, model: Source, device: str = "CPU", **kwargs: Any) -> bool:
@@ -63,10 +72,8 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: Source, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Builds the model. The keywords are those of `ferrule.build`."""
-        if not cls.supports_device(device):
-            raise Error(f'the device "{device}" is not supported: use "CPU"', "unsupported")
         options = {name: value for name, value in kwargs.items() if name not in _RUNNER_KEYWORDS}
-        return BackendRep(build(model, **options))
+        return BackendRep(build(model, device=_device_name(device), **options))
 
     @classmethod
     def run_node(
@@ -93,6 +100,10 @@ class Backend(base.Backend):
         opset = helper.make_opsetid(node.domain, kwargs.pop("opset_version", newest))
         model = helper.make_model(graph, opset_imports=[opset])
         return cls.prepare(model, device, **kwargs).run(inputs)
+
+
+def _device_name(device: str) -> str:
+    return "cpu" if device.upper().split(":")[0] == "CPU" else device.lower()
 
 
 def _type_of(value: Any) -> onnx.TypeProto:

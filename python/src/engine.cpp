@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
+#include "dlpack.h"
 #include "gil.h"
 #include "values.h"
 
@@ -69,10 +70,11 @@ class BoundEngine {
     Lenders lenders;
     lenders.reserve(feeds.size());
     Values inputs;
+    int card = 0;
     for (const auto [key, object] : feeds) {
       if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
       std::string name = from_text(key);
-      Value value = convert_input(name, nb::borrow(object), lenders);
+      Value value = convert_input(name, nb::borrow(object), lenders, card);
       inputs.emplace(std::move(name), std::move(value));
     }
     Values outputs;
@@ -81,7 +83,10 @@ class BoundEngine {
     for (size_t i = 0; i < output_names_.size(); ++i) {
       // A model may list an output twice; the first takes the value.
       if (auto entry = outputs.extract(engine_.outputs()[i].name)) {
-        results[output_names_[i]] = to_python(std::move(entry.mapped()));
+        Value& value = entry.mapped();
+        results[output_names_[i]] = value.is_tensor() && value.tensor().is_on_device()
+                                        ? to_dlpack(value.tensor(), card)
+                                        : to_python(std::move(value));
       }
     }
     return results;
@@ -98,9 +103,15 @@ class BoundEngine {
     return nullptr;
   }
 
-  Value convert_input(const std::string& name, const nb::object& object, Lenders& lenders) const {
+  /// Sets `card` if the input is on a GPU.
+  Value convert_input(const std::string& name, const nb::object& object, Lenders& lenders,
+                      int& card) const {
     try {
       if (is_array(object)) return from_array(object, lenders);
+      if (const std::optional<DeviceTensor> found = from_dlpack(object)) {
+        card = found->card;
+        return found->tensor;
+      }
       const ValueType* type = input_type(name);
       return from_python(object, type == nullptr ? ValueType() : *type, lenders);
     } catch (const Error& error) {

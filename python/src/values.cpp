@@ -13,6 +13,8 @@ const char* kind_name(Error::Kind kind) {
       return "file";
     case Error::Kind::Limit:
       return "limit";
+    case Error::Kind::Device:
+      return "device";
     default:
       return "invalid_argument";
   }

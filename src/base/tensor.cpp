@@ -22,7 +22,16 @@ Tensor Tensor::view(DataType type, Shape shape, void* data, std::shared_ptr<cons
   return tensor;
 }
 
+Tensor Tensor::device_view(DataType type, Shape shape, void* data,
+                           std::shared_ptr<const void> owner) {
+  require(type != DataType::String, "strings cannot be in a GPU's memory");
+  Tensor tensor = view(type, std::move(shape), data, std::move(owner));
+  tensor.is_on_device_ = true;
+  return tensor;
+}
+
 Tensor Tensor::clone() const {
+  require(!is_on_device_, "a tensor in a GPU's memory cannot be cloned. Use cudaMemcpy");
   if (type_ == DataType::Undefined) return {};
   Tensor copy = uninitialized(type_, shape_);
   copy_elements(*this, 0, copy, 0, size_);

@@ -21,6 +21,10 @@ const char* describe(Value::Kind kind) {
 }  // namespace
 
 Value Value::sequence(std::vector<Value> items) {
+  for (const Value& item : items) {
+    require(!item.is_tensor() || !item.tensor().is_on_device(),
+            "the items of a sequence or a map must be in the host's memory, not a GPU's");
+  }
   Value value;
   value.kind_ = Kind::Sequence;
   value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));

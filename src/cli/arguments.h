@@ -28,6 +28,8 @@ struct Arguments {
   BuildOptions build;
 
   // inspect, run and bench
+  /// Empty for the one that an engine was built for.
+  std::string device;
   /// Sizes for inputs that are made up. They put no limit on the engine.
   Shapes shapes;
   std::vector<std::string> inputs;

@@ -33,7 +33,7 @@ struct Measurement {
 
   struct Profile {
     Steps steps;
-    double peak_flops = 0;
+    double peak_flops = 0;  ///< 0 for a GPU, whose peak is not measured.
   };
   std::optional<Profile> profile;
 
@@ -108,7 +108,7 @@ void print_measurement(const Measurement& measured) {
                              engine::format_bytes(measured.peak_resident_bytes)));
   if (!measured.profile) return;
   const auto& [steps, peak] = *measured.profile;
-  line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));
+  if (peak > 0) line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));
   print_profile(steps, peak);
 }
 
@@ -130,7 +130,7 @@ Json measurement_json(const Measurement& measured) {
   json["peak_resident_bytes"] = measured.peak_resident_bytes;
   if (!measured.profile) return json;
   const auto& [steps, peak] = *measured.profile;
-  json["peak_flops_per_second"] = peak;
+  json["peak_flops_per_second"] = peak > 0 ? Json(peak) : Json();
   Json& list = json["steps"] = Json::array();
   for (const runtime::StepReport& step : steps) {
     Json& entry = list.emplace_back(json_of(step));
@@ -145,7 +145,7 @@ Json measurement_json(const Measurement& measured) {
 
 void bench_command(const Arguments& arguments) {
   const auto start = Clock::now();
-  const Engine engine = open_engine(engine::Source(arguments.model), arguments.threads);
+  const Engine engine = open_engine(engine::Source(arguments.model), arguments);
   Context context(engine);
   Measurement measured{.threads = engine.threads(), .load = milliseconds(Clock::now() - start)};
 
@@ -172,7 +172,7 @@ void bench_command(const Arguments& arguments) {
     // The peak comes last, since a CPU may slow its clock for a while after such a load.
     measured.profile = Measurement::Profile{
         median_profile(runner, std::min(measured.latencies.size(), kMostProfiledRuns)),
-        cpu::measure_peak_flops(engine.threads())};
+        core.program()->backend().has_device() ? 0 : cpu::measure_peak_flops(engine.threads())};
   }
 
   if (arguments.json) {

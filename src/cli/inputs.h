@@ -3,15 +3,12 @@
 
 #include "cli/arguments.h"
 #include "engine/core.h"
+#include "engine/samples.h"
 
 namespace ferrule::cli {
 
-/// A shape for each input that has no default: as `given`, which must fit, else as in
-/// `usual`, else a plausible guess. Free sizes of one name come out equal where they can.
-Shapes choose_shapes(const engine::Signature& signature, const Shapes& given, const Shapes& usual);
-
-/// Seeded content that most models accept: floats in [0, 1), masks of ones, and small integers.
-Value random_value(const ValueInfo& input, const Shape& shape);
+using engine::choose_shapes;
+using engine::random_value;
 
 /// The inputs that --input names and, if `fill` is set, made-up ones for the rest.
 Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill);

@@ -187,7 +187,7 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
 void inspect_command(const Arguments& arguments) {
   engine::Source source(arguments.model);
   if (source.engine_file() != nullptr) {
-    inspect_engine(open_engine(std::move(source), arguments.threads), arguments);
+    inspect_engine(open_engine(std::move(source), arguments), arguments);
   } else {
     ThreadPool alone(1);
     inspect_model(source.model(alone), arguments);

@@ -36,7 +36,13 @@ void add_shapes(CLI::App& command, const char* flag, Shapes& shapes, const char*
       ->type_name("NAME:1x3x...");
 }
 
+void add_device(CLI::App& command, Arguments& arguments) {
+  command.add_option("--device", arguments.device, "cpu, cuda or cuda:N, if not the engine's own")
+      ->type_name("NAME");
+}
+
 void add_inputs(CLI::App& command, Arguments& arguments) {
+  add_device(command, arguments);
   command.add_option("--input", arguments.inputs, "An input from a .npy, .npz or .pb file")
       ->allow_extra_args(false)
       ->type_name("[NAME=]FILE");
@@ -64,8 +70,9 @@ void add_build(CLI::App& app, Arguments& arguments) {
   command.add_option("--tune", options.tune, "Time algorithms for about this long")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
-  command.add_option("--precision", options.precision, "fp32")->type_name("NAME");
-  command.add_option("--device", options.device, "cpu")->type_name("NAME");
+  command.add_option("--precision", options.precision, "fp32, or on a GPU tf32, fp16 or bf16")
+      ->type_name("NAME");
+  command.add_option("--device", options.device, "cpu, cuda or cuda:N")->type_name("NAME");
   command
       .add_option_function<std::string>(
           "--workspace",
@@ -102,6 +109,7 @@ void run_command_line(int argc, char** argv) {
   CLI::App& inspect =
       add_command(app, "inspect", "Describe a model or an engine", inspect_command, arguments);
   add_shapes(inspect, "--shapes", arguments.shapes, "The shapes to count FLOPs and list steps for");
+  add_device(inspect, arguments);
   add_build(app, arguments);
   CLI::App& run = add_command(app, "run", "Run a model once", run_command, arguments);
   add_inputs(run, arguments);

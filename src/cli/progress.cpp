@@ -37,10 +37,11 @@ void Progress::erase_line() {
   has_line_ = false;
 }
 
-Engine open_engine(engine::Source source, int threads) {
+Engine open_engine(engine::Source source, const Arguments& arguments) {
   Progress progress;
-  return EngineAccess::load(std::move(source),
-                            {.threads = threads, .callbacks = progress.callbacks()});
+  return EngineAccess::load(std::move(source), {.threads = arguments.threads,
+                                                .device = arguments.device,
+                                                .callbacks = progress.callbacks()});
 }
 
 }  // namespace ferrule::cli

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <string>
 
+#include "cli/arguments.h"
 #include "engine/source.h"
 #include "ferrule/engine.h"
 
@@ -31,6 +32,6 @@ class Progress {
 };
 
 /// ferrule::load, showing progress.
-Engine open_engine(engine::Source source, int threads);
+Engine open_engine(engine::Source source, const Arguments& arguments);
 
 }  // namespace ferrule::cli

@@ -151,7 +151,7 @@ void run_command(const Arguments& arguments) {
   if (!arguments.random && !arguments.shapes.empty()) {
     throw UsageError("--shapes sizes the inputs that --random makes up, so it needs --random");
   }
-  const Engine engine = open_engine(engine::Source(arguments.model), arguments.threads);
+  const Engine engine = open_engine(engine::Source(arguments.model), arguments);
   if (!arguments.random && arguments.inputs.empty() &&
       std::any_of(engine.inputs().begin(), engine.inputs().end(),
                   [](const ValueInfo& input) { return !input.type.optional; })) {

@@ -1,6 +1,7 @@
 #include "cli/steps.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -25,7 +26,8 @@ std::string step_shapes(const runtime::StepReport& step) {
 bool is_on_reference_kernel(const runtime::StepReport& step) { return step.kernel == "reference"; }
 
 std::string marked_kernel(const runtime::StepReport& step) {
-  return step.kernel + (is_on_reference_kernel(step) ? "*" : "");
+  return (step.is_on_device ? "cuda " : "") + step.kernel +
+         (is_on_reference_kernel(step) ? "*" : "");
 }
 
 /// What a step's time is set against.
@@ -37,10 +39,11 @@ struct Timing {
 
   std::string columns(Duration duration, double flops) const {
     const double ms = milliseconds(duration);
+    const std::optional<double> rate = share_of_peak(flops, duration, 1e9);
     const std::optional<double> share = share_of_peak(flops, duration, peak);
     return fmt::format(
-        "{:9.3f} {:6.1f} {:15}", ms, 100 * ms / std::max(milliseconds(whole), 1e-9),
-        share ? fmt::format("{:8.1f} {:6.1f}", *share * peak / 1e9, 100 * *share) : "");
+        "{:9.3f} {:6.1f} {:>8} {:>6}", ms, 100 * ms / std::max(milliseconds(whole), 1e-9),
+        rate ? fmt::format("{:.1f}", *rate) : "", share ? fmt::format("{:.1f}", 100 * *share) : "");
   }
 };
 
@@ -70,6 +73,12 @@ void print_step_table(const Steps& steps, std::string_view heads,
 }
 
 void print_footnote(const Steps& steps) {
+  const auto count = [&](const auto& holds) { return std::ranges::count_if(steps, holds); };
+  if (const auto on_device = count(std::mem_fn(&runtime::StepReport::is_on_device))) {
+    const auto late = count([](const runtime::StepReport& step) { return step.kernel == "late"; });
+    fmt::print("\nSteps on the GPU (cuda): {}; on the CPU: {}; placed when they run (late): {}.\n",
+               on_device, std::ssize(steps) - on_device - late, late);
+  }
   if (std::any_of(steps.begin(), steps.end(), is_on_reference_kernel)) {
     fmt::print("\n* The step has no fast kernel, and runs on the plain one.\n");
   }
@@ -127,7 +136,7 @@ Steps median_profile(engine::Runner& runner, size_t runs) {
 }
 
 std::optional<double> share_of_peak(double flops, Duration duration, double peak) {
-  if (flops <= 0 || duration <= Duration::zero()) return std::nullopt;
+  if (flops <= 0 || peak <= 0 || duration <= Duration::zero()) return std::nullopt;
   return flops / std::chrono::duration<double>(duration).count() / peak;
 }
 

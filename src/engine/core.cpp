@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <utility>
 
-#include "cpu/backend.h"
 #include "engine/brief_lock.h"
 #include "engine/compile.h"
+#include "engine/devices.h"
 #include "engine/text.h"
 
 namespace ferrule::engine {
@@ -57,23 +58,19 @@ Core::Core(Source source, const LoadOptions& options)
 }
 
 void Core::configure(BuildOptions options) {
-  if (options.precision != "fp32") {
-    fail(ErrorKind::Unsupported, R"(the precision "{}" is not available; this release has "fp32")",
-         options.precision);
-  }
-  if (options.device != "cpu") {
-    fail(ErrorKind::Unsupported, R"(the device "{}" is not available; this release has "cpu")",
-         options.device);
-  }
   options_ = std::move(options);
   options_.callbacks = {};
-  backend_ = cpu::make_backend();
+  backend_ = open_backend(options_);
 }
 
 void Core::load(const std::string& device, const Callbacks& callbacks) {
   const SectionReader* file = source_.engine_file();
   BuildOptions options = file != nullptr ? read_options(*file) : BuildOptions();
   if (!device.empty()) options.device = device;
+  if (device == "cpu" && options.precision != "fp32") {
+    notify(callbacks, fmt::format("{} was built for {} on a GPU, and runs in fp32 on the CPU.",
+                                  source_.name(), std::exchange(options.precision, "fp32")));
+  }
   configure(std::move(options));
   if (file == nullptr) {
     build(callbacks);
@@ -126,6 +123,11 @@ void Core::build(const Callbacks& callbacks, double tuning_seconds) {
     adopt_output_facts(*graph, summary.signature);
     program_ = make_program(graph, model);
     cache_.graph = graph;
+    if (backend_->has_device()) {
+      if (callbacks.progress) callbacks.progress("checking", 0, 0);
+      const std::string notice = check_on_device(*program_, signature(), usual, pool_);
+      if (!notice.empty()) notify(callbacks, fmt::format("{} {}.", source_.name(), notice));
+    }
   } catch (const Error& error) {
     rethrow_with_context(error, source_.name());
   }

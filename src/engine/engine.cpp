@@ -155,6 +155,10 @@ std::optional<Shape> Context::output_shape(std::string_view name) {
 
 void Context::run() { EngineAccess::runner(*this).run(); }
 
+void Context::enqueue(void* stream) { EngineAccess::runner(*this).enqueue(stream); }
+
+void Context::wait() { EngineAccess::runner(*this).wait(); }
+
 const Value& Context::output(std::string_view name) const {
   return EngineAccess::runner(*this).output(name);
 }

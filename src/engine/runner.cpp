@@ -17,11 +17,19 @@ Runner::Runner(const Core& core)
       buffers_(core.signature().outputs.size()),
       results_(buffers_.size()) {}
 
+void Runner::check_reachable(const Tensor& tensor, std::string_view role,
+                             std::string_view name) const {
+  if (!tensor.is_on_device()) return;
+  const std::string_view fault = core_.program()->backend().fault_in_device_memory(tensor);
+  require(fault.empty(), "{} \"{}\" {}", role, name, fault);
+}
+
 void Runner::set_input(std::string_view name, Value value) {
   const size_t index = find_input(core_.signature(), name);
   if (value.kind() != Value::Kind::None) {
     check_input(input_at(core_.signature(), index), value, core_.options(), core_.source().name());
   }
+  if (value.is_tensor()) check_reachable(value.tensor(), "input", name);
   inputs_[index] = std::move(value);
 }
 
@@ -34,6 +42,7 @@ void Runner::set_output(std::string_view name, Tensor buffer) {
          to_string(output.type));
   }
   check_memory(buffer, "output", output.name);
+  check_reachable(buffer, "output", name);
   buffers_[index] = std::move(buffer);
 }
 
@@ -100,6 +109,20 @@ void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
 
 void Runner::run() {
   execute([&](runtime::Executor& executor) { executor.run(arguments_, results_); });
+}
+
+void Runner::enqueue(void* stream) {
+  require(core_.program()->backend().has_device(),
+          "enqueue needs an engine for a GPU. Use run, or build for the device \"cuda\"");
+  for (const ValueInfo& output : core_.signature().outputs) {
+    require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
+            "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);
+  }
+  execute([&](runtime::Executor& executor) { executor.run(arguments_, results_, {stream}); });
+}
+
+void Runner::wait() {
+  if (executor_) executor_->wait();
 }
 
 std::vector<runtime::StepReport> Runner::profile() {

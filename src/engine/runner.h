@@ -20,6 +20,8 @@ class Runner {
   std::optional<Shape> output_shape(std::string_view name);
 
   void run();
+  void enqueue(void* stream);
+  void wait();
   /// run(), timing each step. The reports point into this runner's program.
   std::vector<runtime::StepReport> profile();
 
@@ -31,6 +33,7 @@ class Runner {
   void release_memory();
 
  private:
+  void check_reachable(const Tensor& tensor, std::string_view role, std::string_view name) const;
   /// Makes `executor_` one for the inputs that are set.
   void choose_program();
   /// Calls `action` with the executor, `arguments_` being set for it, and explains its errors.

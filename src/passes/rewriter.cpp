@@ -97,6 +97,13 @@ bool Rewriter::sweep(ir::Graph& graph, bool infer, bool lenient) const {
   return changed;
 }
 
+void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action) {
+  action(graph);
+  for (const Node& node : graph.nodes()) {
+    for (ir::Graph* body : node.subgraphs()) for_each_graph(*body, action);
+  }
+}
+
 int64_t rank_of(const Variable* variable) {
   return variable != nullptr && variable->fact.shape ? std::ssize(*variable->fact.shape) : -1;
 }

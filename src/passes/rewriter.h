@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "graph/pattern.h"
 #include "ops/builder.h"
 
@@ -46,6 +47,9 @@ class Rewriter {
   std::vector<NodePatch> for_all_;
   std::unordered_map<std::string, std::vector<NodePatch>> by_type_;
 };
+
+/// Calls `action` on a graph, and then on each of the subgraphs that it has by then.
+void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action);
 
 // What rewrites often ask.
 

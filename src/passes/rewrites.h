@@ -25,6 +25,10 @@ void add_projection_merging(Rewriter& rewriter);
 void add_elementwise_fusion(Rewriter& rewriter);
 /// ConvTranspose made a convolution whose channels are then interleaved.
 void add_transposed_convolutions(Rewriter& rewriter);
+/// ReduceL2 and ReduceSumSquare spelled out.
+void add_square_sums(Rewriter& rewriter);
+/// Transposes that move only axes of size 1 made reshapes.
+void add_transposes_as_views(Rewriter& rewriter);
 /// Transposes from channels-last (see to_channels_first) moved past the nodes that can work in
 /// either layout, until they meet their inverses.
 void add_layout_propagation(Rewriter& rewriter);

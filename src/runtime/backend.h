@@ -44,6 +44,26 @@ class Step {
   size_t scratch_bytes = 0;
   /// A bit for each input whose memory may serve as output 0, where it is of the same size.
   uint32_t in_place_inputs = 0;
+  /// Whether the back end's Offload runs it, in place of run().
+  bool is_on_device = false;
+  /// What such a step stores its float32 outputs as.
+  DataType float_type = DataType::Float32;
+
+  DataType stored_type(DataType type) const {
+    return type == DataType::Float32 ? float_type : type;
+  }
+};
+
+/// Where an operand comes from, which matters only to a back end with a device.
+struct Residence {
+  /// What its elements are on the device.
+  DataType type = DataType::Undefined;
+  /// Whether a step on the host made it.
+  bool is_from_host = false;
+  /// Whether it is the same in every run. A late step's facts do not say.
+  bool is_constant = false;
+
+  bool operator==(const Residence&) const = default;
 };
 
 /// A node with concrete shapes, for which a back end is asked for a step.
@@ -53,6 +73,8 @@ struct Binding {
   /// The shape rule has run. Content that is asked for here stays the same for the step's life.
   ops::Inference& rule;
   int threads;
+  /// One for each operand, if the back end has a device.
+  std::span<const Residence> residences;
 
   Shape input_shape(size_t index) const { return rule.fact(index).sizes(); }
   Shape output_shape(size_t index = 0) const { return rule.output(index).sizes(); }
@@ -66,6 +88,8 @@ struct LowerOptions {
   /// If set, takes the stage, the layers done and the layers in all.
   std::function<void(const std::string&, size_t, size_t)> progress;
 };
+
+class Offload;
 
 class Backend {
  public:
@@ -81,6 +105,17 @@ class Backend {
 
   /// A step for the node, or null to leave it to its reference kernel.
   virtual std::unique_ptr<Step> bind(const Binding& binding) const = 0;
+
+  // For a back end with a device.
+
+  virtual bool has_device() const { return false; }
+  virtual std::shared_ptr<Offload> make_offload(ThreadPool& /*pool*/) const { return nullptr; }
+  /// Why a tensor that is said to be on a device cannot be used, as words that follow its name.
+  /// Empty if it can.
+  virtual std::string_view fault_in_device_memory(const Tensor& /*tensor*/) const {
+    return "is in a GPU's memory, but the engine is for the CPU. Copy it to the host, or build for "
+           "the device \"cuda\"";
+  }
 };
 
 }  // namespace ferrule::runtime

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <list>
 
+#include "base/data_type.h"
 #include "base/tensors.h"
+#include "runtime/offload.h"
 #include "runtime/plan.h"
 #include "runtime/split_call.h"
 
@@ -19,6 +21,12 @@ size_t bytes_of(const Value& value) {
   return 0;
 }
 
+bool is_on_device(const Value& value) { return value.is_tensor() && value.tensor().is_on_device(); }
+
+bool is_numbers(const Value& value) {
+  return value.is_tensor() && value.tensor().type() != DataType::String;
+}
+
 }  // namespace
 
 /// What a program and its subgraphs share.
@@ -30,6 +38,7 @@ struct Executor::Shared {
   BlockPool blocks;
   // For the length of a run.
   Team* team = nullptr;
+  RunMode mode;
   std::vector<StepReport>* profile = nullptr;
   std::vector<bool> is_buffer;  ///< For each output, whether the caller gave its memory.
 
@@ -46,7 +55,12 @@ struct Executor::Shared {
 /// The plans and the arena of one program or subgraph.
 class Executor::Frame final : public ops::BodyRunner {
  public:
-  Frame(const Program& program, Shared& shared) : program_(program), shared_(shared) {}
+  Frame(const Program& program, Shared& shared)
+      : program_(program), shared_(shared), offload_(program.backend().make_offload(shared.pool)) {}
+
+  void wait() {
+    if (offload_) offload_->wait();
+  }
 
   const Program& program() const { return program_; }
 
@@ -59,8 +73,14 @@ class Executor::Frame final : public ops::BodyRunner {
     Plan& plan = find_plan();
     try {
       attach(plan, outputs);
+      if (offload_) {
+        // Only the outermost frame may be left on a stream: the host needs a subgraph's results.
+        offload_->begin(plan, parameters_,
+                        {std::exchange(shared_.mode.stream, {}), shared_.mode.checked_steps});
+      }
       run_entries(plan);
       collect(plan, outputs);
+      if (offload_) offload_->finish();
     } catch (...) {
       detach(plan);
       throw;
@@ -150,9 +170,14 @@ class Executor::Frame final : public ops::BodyRunner {
       plan.arena = static_cast<const std::byte*>(arena_.get());
       for (const Plan::Place& place : plan.in_arena) point(place, plan.arena + place.where);
     }
-    for (size_t i = 0; i < parameters_.size(); ++i) plan.values[i] = *parameters_[i];
+    mirrors_.reset();
+    gives_on_device_ = false;
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      gives_on_device_ |= is_on_device(*parameters_[i]);
+      plan.values[i] = on_host(*parameters_[i]);
+    }
     for (const Plan::Place& place : plan.in_parameter) {
-      point(place, parameters_[place.where]->tensor().raw_data());
+      point(place, plan.values[place.where].tensor().raw_data());
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!plan.written_in_place[i]) continue;
@@ -162,7 +187,7 @@ class Executor::Frame final : public ops::BodyRunner {
         continue;
       }
       try {
-        outputs[i] = uninitialized(result.tensor().type(), result.tensor().shape());
+        outputs[i] = new_output(result.tensor());
       } catch (const Error& error) {
         blame_largest(error, plan);
       }
@@ -170,12 +195,42 @@ class Executor::Frame final : public ops::BodyRunner {
     for (const Plan::Place& place : plan.in_output) {
       point(place, outputs[place.where].tensor().raw_data());
     }
+    if (offload_) mirror_outputs(plan, outputs);
   }
 
-  void collect(const Plan& plan, std::span<Value> outputs) const {
+  /// For a tensor on a device, one like it on the host, whose pages stay untouched until needed.
+  Value on_host(const Value& value) {
+    if (!is_on_device(value)) return value;
+    const Tensor& tensor = value.tensor();
+    return Tensor::view(tensor.type(), tensor.shape(), mirrors_.take(tensor.byte_size()));
+  }
+
+  void mirror_outputs(Plan& plan, std::span<const Value> outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!plan.written_in_place[i] || !is_on_device(outputs[i])) continue;
+      void* memory = mirrors_.take(outputs[i].tensor().byte_size());
+      for (const Plan::Place& place : plan.in_output) {
+        if (place.where == i) TensorAccess::repoint(plan.values[place.slot].tensor(), memory);
+      }
+    }
+  }
+
+  Tensor new_output(const Tensor& like) {
+    return gives_on_device_ ? offload_->allocate(like.type(), like.shape())
+                            : uninitialized(like.type(), like.shape());
+  }
+
+  void collect(const Plan& plan, std::span<Value> outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Plan::Slot slot = program_.outputs()[i];
+      const Value& result = plan.values[slot];
+      if (offload_ && is_numbers(result)) {
+        if (!outputs[i].is_tensor()) outputs[i] = new_output(result.tensor());
+        check_buffer(i, outputs[i].tensor(), result);
+        offload_->deliver(slot, outputs[i].tensor());
+        continue;
+      }
       if (plan.written_in_place[i]) continue;
-      const Value& result = plan.values[program_.outputs()[i]];
       if (outputs[i].is_tensor()) {
         check_buffer(i, outputs[i].tensor(), result);
         copy_elements(result.tensor(), 0, outputs[i].tensor(), 0, result.tensor().size());
@@ -186,6 +241,7 @@ class Executor::Frame final : public ops::BodyRunner {
   }
 
   void detach(Plan& plan) {
+    if (offload_) offload_->end();
     for (size_t i = 0; i < parameters_.size(); ++i) plan.values[i] = {};
     for (const Plan::Slot slot : plan.late_slots) plan.values[slot] = {};
     shared_.in_use -= std::exchange(late_bytes_, 0);
@@ -199,24 +255,47 @@ class Executor::Frame final : public ops::BodyRunner {
       const Plan described(program_, parameter_facts(), shared_.pool.size(), &report);
       *profile = std::move(report.steps);
     }
-    for (size_t i = 0; i < plan.entries.size(); ++i) {
-      Plan::Entry& entry = plan.entries[i];
+    for (size_t i = 0; i < plan.entries.size();) {
+      const Plan::Entry& entry = plan.entries[i];
       StepReport* report = profile == nullptr ? nullptr : &(*profile)[i];
       const Clock::time_point start = report == nullptr ? Clock::time_point() : Clock::now();
-      try {
-        if (entry.late) {
-          run_late(plan, entry, report);
-        } else {
+      if (entry.is_on_device()) {
+        i += offload_->run_placed(i, report);
+      } else if (entry.late) {
+        run_late(plan, entry, report);
+        ++i;
+      } else {
+        fetch_operands(entry);
+        naming_node(entry, [&] {
           launch(entry, entry.step.get(),
                  static_cast<std::byte*>(arena_.get()) + entry.scratch_offset);
-        }
-      } catch (const std::exception&) {
-        rethrow_with_context(entry.instruction->node->describe());
+        });
+        ++i;
       }
-      if (report != nullptr) {
-        report->start = start;
-        report->duration = Clock::now() - start;
-      }
+      if (report == nullptr) continue;
+      report->start = start;
+      if (!report->is_on_device) report->duration = Clock::now() - start;
+    }
+  }
+
+  /// Not for what waits on a device, which may bring an earlier node's error.
+  template <class Action>
+  static void naming_node(const Plan::Entry& entry, const Action& action) {
+    try {
+      action();
+    } catch (const std::exception&) {
+      rethrow_with_context(entry.instruction->node->describe());
+    }
+  }
+
+  /// With `for_rule`, only those whose content a shape rule may read.
+  void fetch_operands(const Plan::Entry& entry, bool for_rule = false) {
+    for (size_t i = 0; offload_ && i < entry.operands.size(); ++i) {
+      if (entry.operands[i] == nullptr || !is_numbers(*entry.operands[i])) continue;
+      const Tensor& tensor = entry.operands[i]->tensor();
+      if (for_rule && is_floating(tensor.type()) && tensor.size() > ir::Fact::kMostElements)
+        continue;
+      offload_->fetch(entry.instruction->operands[i]);
     }
   }
 
@@ -242,22 +321,54 @@ class Executor::Frame final : public ops::BodyRunner {
   }
 
   void run_late(Plan& plan, const Plan::Entry& entry, StepReport* report) {
-    const Program::Instruction& instruction = *entry.instruction;
-    if ((instruction.traits & ops::kDynamic) != 0) {
-      launch(entry, nullptr, nullptr);
+    if ((entry.instruction->traits & ops::kDynamic) != 0) {
+      fetch_operands(entry);
+      naming_node(entry, [&] { launch(entry, nullptr, nullptr); });
     } else {
-      entry.late->update(instruction, entry.operands, program_.backend(), shared_.pool.size(),
-                         report);
-      if (!share_view(entry)) launch_late(entry);
+      bind_and_run(entry, report);
     }
     size_t alive = late_bytes_;
     for (const Value* output : entry.outputs) alive += output == nullptr ? 0 : bytes_of(*output);
     for (const Plan::Slot slot : entry.expiring) {
       alive -= bytes_of(plan.values[slot]);
       plan.values[slot] = {};
+      if (offload_) offload_->release(slot);
     }
     shared_.in_use += alive - std::exchange(late_bytes_, alive);
-    shared_.check_room(0);
+    naming_node(entry, [&] { shared_.check_room(0); });
+  }
+
+  void bind_and_run(const Plan::Entry& entry, StepReport* report) {
+    const Program::Instruction& instruction = *entry.instruction;
+    const bool moves_nothing = (instruction.traits & (ops::kView | ops::kShapeOnly)) != 0;
+    residences_.clear();
+    if (offload_) {
+      fetch_operands(entry, /*for_rule=*/moves_nothing || offload_->may_run(*instruction.node));
+      for (const Plan::Slot slot : instruction.operands) {
+        residences_.push_back(slot == Program::kNoSlot ? Residence() : offload_->residence(slot));
+      }
+    }
+    bool is_view = false;
+    naming_node(entry, [&] {
+      entry.late->update(instruction, entry.operands, program_.backend(), shared_.pool.size(),
+                         residences_, report);
+      is_view = share_view(entry);
+      if (!is_view) allocate_late(entry);
+    });
+    const Step* step = entry.late->step();
+    if (is_view) {
+      if (report != nullptr) report->kernel = "view";
+      if (offload_) offload_->share(instruction.operands[0], instruction.outputs[0]);
+    } else if (step != nullptr && step->is_on_device) {
+      offload_->run_late(entry, report);
+    } else {
+      if ((instruction.traits & ops::kShapeOnly) == 0) fetch_operands(entry);
+      naming_node(entry, [&] {
+        const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
+        const auto scratch = has_scratch ? shared_.blocks.take(step->scratch_bytes) : nullptr;
+        launch(entry, step, static_cast<std::byte*>(scratch.get()));
+      });
+    }
   }
 
   static bool share_view(const Plan::Entry& entry) {
@@ -270,7 +381,7 @@ class Executor::Frame final : public ops::BodyRunner {
     return true;
   }
 
-  void launch_late(const Plan::Entry& entry) {
+  void allocate_late(const Plan::Entry& entry) {
     const Step* step = entry.late->step();
     size_t needed = step == nullptr ? 0 : step->scratch_bytes;
     for (size_t i = 0; i < entry.outputs.size(); ++i) {
@@ -285,9 +396,6 @@ class Executor::Frame final : public ops::BodyRunner {
         *entry.outputs[i] = Tensor::view(type, shape, memory.get(), memory);
       }
     }
-    const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
-    const auto scratch = has_scratch ? shared_.blocks.take(step->scratch_bytes) : nullptr;
-    launch(entry, step, static_cast<std::byte*>(scratch.get()));
   }
 
   const Program& program_;
@@ -297,12 +405,17 @@ class Executor::Frame final : public ops::BodyRunner {
   size_t arena_bytes_ = 0;
   size_t late_bytes_ = 0;
   Scratch scratch_;
+  Scratch mirrors_;
+  bool gives_on_device_ = false;
   std::vector<Scratch> slice_scratch_;
   std::unordered_map<const ir::Graph*, std::unique_ptr<Frame>> bodies_;
   // Kept between runs for their capacity.
   std::vector<const Value*> parameters_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  std::vector<Residence> residences_;
+  /// Last, so that it waits for the device before the rest goes.
+  std::shared_ptr<Offload> offload_;
 };
 
 Executor::Executor(const Program& program, ThreadPool& pool, size_t workspace_limit)
@@ -311,7 +424,7 @@ Executor::Executor(const Program& program, ThreadPool& pool, size_t workspace_li
 
 Executor::~Executor() = default;
 
-void Executor::run(std::span<const Value> inputs, std::span<Value> outputs) {
+void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, const RunMode& mode) {
   require(outputs.size() == frame_->program().outputs().size(),
           "the graph has {} outputs, but there is room for {}", frame_->program().outputs().size(),
           outputs.size());
@@ -319,6 +432,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs) {
   for (const Value& output : outputs) shared_->is_buffer.push_back(output.is_tensor());
   Team team(shared_->pool);
   shared_->team = &team;
+  shared_->mode = mode;
   try {
     frame_->run(inputs, {}, outputs);
   } catch (...) {
@@ -328,13 +442,15 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs) {
     throw;
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (shared_->is_buffer[i]) continue;
+    if (shared_->is_buffer[i] || is_on_device(outputs[i])) continue;
     if (!outputs[i].is_tensor() || TensorAccess::owner(outputs[i].tensor()).use_count() > 1) {
       outputs[i] = deep_copy(outputs[i]);
     }
   }
   shared_->blocks.trim();
 }
+
+void Executor::wait() { frame_->wait(); }
 
 std::vector<StepReport> Executor::profile(std::span<const Value> inputs, std::span<Value> outputs) {
   std::vector<StepReport> steps;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ struct StepReport {
   std::vector<ir::Fact> inputs;
   std::vector<ir::Fact> outputs;
   double flops = 0;
+  bool is_on_device = false;
   // Only in a profile.
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::duration duration{};
@@ -37,6 +39,14 @@ struct PlanReport {
   std::vector<StepReport> steps;
 };
 
+/// How a run uses a device, if there is one.
+struct RunMode {
+  /// A stream of the caller's, on which to leave the run rather than wait for it.
+  std::optional<void*> stream;
+  /// If set, each of the device's steps is compared with the CPU's, and counted here.
+  size_t* checked_steps = nullptr;
+};
+
 /// One caller's memory for running a program: an arena, and the plans of recent input shapes.
 /// Used by one thread at a time. It stays usable after an error.
 class Executor {
@@ -52,7 +62,10 @@ class Executor {
   /// must not overlap an input, and must have the result's type and shape, or the error names it.
   /// Any other is set to a result that shares memory with nothing else. With buffers for all, a
   /// run on shapes seen lately allocates nothing, unless a size depends on data.
-  void run(std::span<const Value> inputs, std::span<Value> outputs);
+  /// If any input is on a device, so are the results that are tensors of numbers.
+  void run(std::span<const Value> inputs, std::span<Value> outputs, const RunMode& mode = {});
+  /// Waits for the runs that were left on a stream.
+  void wait();
 
   /// run(), timing each step.
   std::vector<StepReport> profile(std::span<const Value> inputs, std::span<Value> outputs);

@@ -1,5 +1,7 @@
 #include "runtime/late_binding.h"
 
+#include <algorithm>
+
 #include "base/tensors.h"
 
 namespace ferrule::runtime {
@@ -21,8 +23,9 @@ bool LateBinding::matches(std::span<const Value* const> operands) const {
 
 void LateBinding::update(const Program::Instruction& instruction,
                          std::span<const Value* const> operands, const Backend& backend,
-                         int threads, StepReport* report) {
-  if (report == nullptr && matches(operands)) return;
+                         int threads, std::span<const Residence> residences, StepReport* report) {
+  if (report == nullptr && matches(operands) && std::ranges::equal(residences, residences_)) return;
+  residences_.assign(residences.begin(), residences.end());
   valid_ = false;
   step_.reset();
 
@@ -46,7 +49,8 @@ void LateBinding::update(const Program::Instruction& instruction,
     if (fact.is_concrete()) outputs_[i] = {fact.type, fact.sizes()};
     has_work |= element_count(outputs_[i].shape) > 0;
   }
-  if (plain && has_work) step_ = backend.bind({*instruction.node, *instruction.op, rule, threads});
+  if (plain && has_work)
+    step_ = backend.bind({*instruction.node, *instruction.op, rule, threads, residences});
   if (report != nullptr) *report = describe_step(instruction, rule, step_.get(), false);
 
   keys_.assign(operands.size(), {});
@@ -103,6 +107,7 @@ StepReport describe_step(const Program::Instruction& instruction, ops::Inference
                          const Step* step, bool unbound) {
   StepReport report{instruction.node};
   report.kernel = unbound ? "late" : step != nullptr ? step->kernel : "reference";
+  report.is_on_device = step != nullptr && step->is_on_device;
   bool concrete = !unbound;
   for (size_t i = 0; i < rule.input_count(); ++i) {
     if (!rule.has(i)) continue;

@@ -21,7 +21,8 @@ class LateBinding {
   /// Binds again unless the operands' types, shapes and the content that mattered are unchanged.
   /// With `report`, always binds, and describes the step.
   void update(const Program::Instruction& instruction, std::span<const Value* const> operands,
-              const Backend& backend, int threads, StepReport* report);
+              const Backend& backend, int threads, std::span<const Residence> residences,
+              StepReport* report);
 
   /// Null for the reference kernel.
   const Step* step() const { return step_.get(); }
@@ -38,6 +39,7 @@ class LateBinding {
 
   bool valid_ = false;
   std::vector<Key> keys_;
+  std::vector<Residence> residences_;
   std::unique_ptr<Step> step_;
   std::vector<Output> outputs_;
 };

@@ -46,6 +46,7 @@ class Binder {
     bind_outputs();
     share_in_place();
     lay_out();
+    if (program_.backend().has_device()) list_sources();
   }
 
  private:
@@ -54,6 +55,7 @@ class Binder {
     bool late = false;
     size_t buffer = kNowhere;
     size_t last_step = kNowhere;
+    Residence residence;
   };
 
   /// The memory behind a placed value and its views.
@@ -63,6 +65,9 @@ class Binder {
     size_t output = kNowhere;
     /// The buffer that this one is written over.
     size_t reuses = kNowhere;
+    Slot origin = kNoSlot;
+    /// The size of a value that only a device has, which may store it in a narrower type.
+    std::optional<size_t> device_bytes;
 
     bool in_arena() const { return parameter == kNowhere && output == kNowhere; }
   };
@@ -83,7 +88,7 @@ class Binder {
       if (state.late) continue;
       plan_.signatures_.back() = Plan::Signature{state.fact.type, state.fact.sizes()};
       state.buffer = buffers_.size();
-      buffers_.push_back({.parameter = slot});
+      buffers_.push_back({.parameter = slot, .origin = static_cast<Slot>(slot)});
     }
   }
 
@@ -143,6 +148,7 @@ class Binder {
     SlotState& view = slots_[instruction.outputs[0]];
     view.fact = rule.output(0);
     view.buffer = source.buffer;
+    view.residence = source.residence;
     require(view.fact.type == source.fact.type &&
                 element_count(view.fact.sizes()) == element_count(source.fact.sizes()),
             "cannot make {} from {}", view.fact, source.fact);
@@ -188,7 +194,10 @@ class Binder {
     for (const Slot slot : entry.instruction->operands) {
       if (slot == kNoSlot) continue;
       slots_[slot].last_step = now();
-      if (slots_[slot].buffer != kNowhere) buffers_[slots_[slot].buffer].life.last = now();
+      if (slots_[slot].buffer == kNowhere) continue;
+      Buffer& buffer = buffers_[slots_[slot].buffer];
+      buffer.life.last = now();
+      if (!entry.is_on_device()) buffer.device_bytes.reset();
     }
     if (report_ != nullptr) {
       report_->steps.push_back(
@@ -216,13 +225,43 @@ class Binder {
       state.fact.constant = nullptr;
       const size_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
       state.buffer = buffers_.size();
-      buffers_.push_back({{bytes, now(), now()}});
+      buffers_.push_back({.life = {bytes, now(), now()}, .origin = slot});
       has_work |= bytes > 0;
     }
     if (!has_work) return;
     Plan::Entry entry = make_entry(instruction, report_ == nullptr);
-    entry.step = program_.backend().bind({*instruction.node, *instruction.op, rule, threads_});
+    std::vector<Residence> residences;
+    if (program_.backend().has_device()) {
+      for (const Slot slot : instruction.operands) residences.push_back(residence_of(slot));
+    }
+    entry.step =
+        program_.backend().bind({*instruction.node, *instruction.op, rule, threads_, residences});
+    for (const Slot slot : instruction.outputs) {
+      if (slot == kNoSlot) continue;
+      SlotState& state = slots_[slot];
+      state.residence.is_from_host = !entry.is_on_device();
+      if (state.residence.is_from_host) continue;
+      state.residence.type = entry.step->stored_type(state.fact.type);
+      buffers_[state.buffer].device_bytes =
+          element_count(state.fact.sizes()) * element_size(state.residence.type);
+    }
     add_entry(std::move(entry), rule);
+  }
+
+  Residence residence_of(Slot slot) const {
+    if (slot == kNoSlot) return {};
+    Residence residence = slots_[slot].residence;
+    if (residence.type == DataType::Undefined) residence.type = slots_[slot].fact.type;
+    residence.is_constant = slots_[slot].fact.constant != nullptr;
+    return residence;
+  }
+
+  void list_sources() {
+    for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
+      const SlotState& state = slots_[slot];
+      plan_.sources.push_back({state.buffer == kNowhere ? slot : buffers_[state.buffer].origin,
+                               state.fact.constant, residence_of(slot).type});
+    }
   }
 
   void bind_outputs() {
@@ -280,6 +319,7 @@ class Binder {
     for (const Buffer& buffer : buffers_) {
       const bool owns_memory = buffer.in_arena() && buffer.reuses == kNowhere;
       allocations.push_back(owns_memory ? buffer.life : Allocation{});
+      if (owns_memory && buffer.device_bytes) allocations.back().bytes = *buffer.device_bytes;
     }
     for (size_t time = 0; time < plan_.entries.size(); ++time) {
       const Step* step = plan_.entries[time].step.get();

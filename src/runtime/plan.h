@@ -32,6 +32,9 @@ struct Plan {
     std::unique_ptr<LateBinding> late;
     /// The late values that nothing needs after this step.
     std::vector<Slot> expiring;
+
+    /// Whether it is a device's step, and is not late.
+    bool is_on_device() const { return step && step->is_on_device; }
   };
 
   /// A placed value, and the arena offset, parameter or output whose memory it has.
@@ -60,6 +63,19 @@ struct Plan {
   std::vector<Slot> late_slots;
   /// The arena that the values were last pointed at.
   const std::byte* arena = nullptr;
+
+  /// What a device needs to know of a slot.
+  struct Source {
+    /// The slot that this one is a view of, or itself.
+    Slot origin;
+    ir::ConstantPtr constant;
+    /// On the device, for a placed value.
+    DataType type;
+  };
+  /// For each slot, if the back end has a device.
+  std::vector<Source> sources;
+  /// Whatever the Offload keeps for this plan.
+  std::shared_ptr<void> offloaded;
 
  private:
   friend class Binder;

@@ -62,14 +62,14 @@ def assert_as_the_suite_does(actual, expected, rtol, atol):
         Runner.assert_similar_outputs([np.asarray(_plain(expected))], [actual], rtol, atol)
 
 
-def run_case(case):
+def run_case(case, device="CPU"):
     """Runs one of the suite's TestCase objects through ferrule.backend."""
     model, data_sets = case.model, case.data_sets
     if model is None:
         model = onnx.load(Path(case.model_dir) / "model.onnx")
         data_sets = list(read_data_sets(case.model_dir, model.graph))
     assert data_sets
-    prepared = ferrule.backend.prepare(model)
+    prepared = ferrule.backend.prepare(model, device)
     for inputs, expected in data_sets:
         actual = prepared.run([_plain(value) for value in inputs])
         assert_as_the_suite_does(actual, expected, case.rtol, case.atol)

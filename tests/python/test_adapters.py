@@ -72,9 +72,9 @@ def test_the_backend_takes_inputs_and_gives_outputs_in_each_form():
     assert_close(ferrule.backend.run_model(model, [X]), [-X, 2 * X], 0)
     with pytest.raises(ferrule.Error, match="2 inputs"):
         prepared.run([X, X])
-    assert not ferrule.backend.supports_device("CUDA")
-    with pytest.raises(ferrule.Error, match="CUDA"):
-        ferrule.backend.prepare(model, "CUDA")
+    assert not ferrule.backend.supports_device("TPU")
+    with pytest.raises(ferrule.Error, match='no device "tpu"'):
+        ferrule.backend.prepare(model, "TPU")
 
 
 def test_the_backend_runs_one_node():

@@ -55,7 +55,7 @@ def test_a_small_error_in_one_element_is_noticed():
             wrong[0].flat[-1] += 3e-4 * np.abs(wrong[0]).max()
             tried += 1
             try:
-                checker._compare(case, case.feeds[0], wrong, expected, "a test", Counter())
+                checker.compare(case, case.feeds[0], wrong, expected, "a test", Counter())
             except AssertionError:
                 noticed += 1
     assert noticed >= 0.9 * tried > 30

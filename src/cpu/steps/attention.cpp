@@ -8,60 +8,17 @@
 #include "cpu/steps/batches.h"
 #include "cpu/steps/steps.h"
 #include "ops/fused/fused.h"
+#include "ops/geometry.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// A batch of matrices that lie anywhere in a tensor.
-struct Matrices {
-  /// A part of the tensor, with its axes in the order `permutation`.
-  Matrices(Shape stored, std::span<const int64_t> permutation,
-           const std::optional<ops::TensorPart>& part = {}) {
-    const Ints all_steps = strides_of(stored);
-    Shape sizes;
-    Ints steps;
-    for (int64_t axis = 0; axis < std::ssize(stored); ++axis) {
-      if (part && part->axis == axis) {
-        start = part->start * all_steps[axis];
-        if (part->drops_axis()) continue;
-        stored[axis] = part->length;
-      }
-      sizes.push_back(stored[axis]);
-      steps.push_back(stored[axis] == 1 ? 0 : all_steps[axis]);
-    }
-    for (size_t i = sizes.size(); i < 2; ++i) push(1, 0);
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      const size_t axis = permutation.empty() ? i : permutation[i];
-      push(sizes[axis], steps[axis]);
-    }
-  }
+using ops::Matrices;
 
-  void push(int64_t size, int64_t stride) {
-    shape.push_back(size);
-    strides.push_back(stride);
-  }
-  int64_t rows() const { return shape[shape.size() - 2]; }
-  int64_t columns() const { return shape.back(); }
-  int64_t row_step() const { return strides[shape.size() - 2]; }
-  bool has_dense_rows() const { return columns() == 1 || strides.back() == 1; }
-  bool has_dense_columns() const { return rows() == 1 || row_step() == 1; }
-
-  MatrixView view(const float* data) const {
-    return has_dense_rows() ? MatrixView{data, rows(), columns(), row_step(), 1}
-                            : MatrixView{data, rows(), columns(), 1, strides.back()};
-  }
-
-  /// The strides of the batch axes, broadcast to `rank` of them.
-  Ints batch_strides(size_t rank) const {
-    Ints result = filled(rank + 2 - shape.size(), 0);
-    for (size_t axis = 0; axis + 2 < shape.size(); ++axis) result.push_back(strides[axis]);
-    return result;
-  }
-
-  int64_t start = 0;
-  Shape shape;
-  Ints strides;
-};
+MatrixView view_of(const Matrices& m, const float* data) {
+  return m.has_dense_rows() ? MatrixView{data, m.rows(), m.columns(), m.row_step(), 1}
+                            : MatrixView{data, m.rows(), m.columns(), 1, m.strides.back()};
+}
 
 class AttentionStep final : public runtime::Step {
  public:
@@ -131,8 +88,8 @@ class AttentionStep final : public runtime::Step {
     float* keys = scratch_floats(launch, scratch);
     float* values = scratch_floats(launch, scratch + key_bytes_);
     float* scores = scratch_floats(launch, scratch + key_bytes_ + value_bytes_);
-    const MatrixView key_view = k().view(launch.input(1) + offset(1));
-    const MatrixView value_view = v().view(launch.input(2) + offset(2));
+    const MatrixView key_view = view_of(k(), launch.input(1) + offset(1));
+    const MatrixView value_view = view_of(v(), launch.input(2) + offset(2));
     const bool packs = q().rows() > 1;
     if (packs) {
       pack_columns(kernels_, key_view, 0, keys_, keys);
@@ -196,31 +153,14 @@ class AttentionStep final : public runtime::Step {
 }  // namespace
 
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
-  const auto permutation = [&](size_t which) -> const std::vector<int64_t>& {
-    return binding.node.attributes.integers(ops::kAttentionPermutations.at(which));
-  };
-  std::vector<Matrices> operands;
-  for (size_t i = 0; i < 3; ++i) {
-    if (binding.rule.rank(i) < 2 || element_count(binding.input_shape(i)) == 0) return nullptr;
-    operands.emplace_back(binding.input_shape(i), permutation(i),
-                          ops::attention_part(binding.node.attributes, i));
-  }
-  Ints inverse = filled(permutation(3).size(), 0);
-  for (size_t i = 0; i < inverse.size(); ++i) inverse[permutation(3)[i]] = static_cast<int64_t>(i);
-  operands.emplace_back(binding.output_shape(), inverse);
-  const int64_t keys = operands[1].columns();
-  for (const size_t input : {ops::kMaskInput, ops::kFillInput}) {
-    operands.emplace_back(binding.rule.has(input) ? binding.input_shape(input) : Shape{keys},
-                          Ints());
-    if (operands.back().columns() != keys) return nullptr;
-  }
-
+  std::optional<std::vector<Matrices>> found = ops::attention_matrices(binding.rule);
+  if (!found) return nullptr;
+  std::vector<Matrices>& operands = *found;
   const auto can_pack = [](const Matrices& m) {
     return m.has_dense_rows() || m.has_dense_columns();
   };
   if (!operands[0].has_dense_rows() || !can_pack(operands[1]) || !can_pack(operands[2]) ||
-      !operands[3].has_dense_rows() || operands[3].rows() != operands[0].rows() ||
-      operands[2].rows() != keys) {
+      !operands[3].has_dense_rows()) {
     return nullptr;
   }
   return std::make_unique<AttentionStep>(binding, kernels, std::move(operands));

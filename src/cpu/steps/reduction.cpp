@@ -3,41 +3,12 @@
 
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
+#include "ops/geometry.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// A tensor seen as outer x count x inner, of which the middle axis is reduced.
-struct ReducedSpan {
-  int64_t outer = 1;
-  int64_t count = 1;
-  int64_t inner = 1;
-};
-
-std::optional<ReducedSpan> reduced_span(const Binding& binding) {
-  const Shape shape = binding.input_shape(0);
-  if (binding.node.op_type.starts_with("Global")) {
-    return ReducedSpan{product(shape, 0, 2), product(shape, 2, shape.size()), 1};
-  }
-  const auto axes =
-      binding.rule.has(1) ? binding.rule.integers(1) : binding.node.attributes.integers("axes");
-  if (!axes || (axes->empty() && binding.node.attributes.flag("noop_with_empty_axes"))) return {};
-  Ints reduced = filled(shape.size(), axes->empty() ? 1 : 0);
-  for (const int64_t axis : *axes) reduced[normalize_axis(axis, shape.size())] = 1;
-  ReducedSpan span;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (reduced[axis] == 0) {
-      (span.count == 1 ? span.outer : span.inner) *= shape[axis];
-    } else if (span.inner == 1 || shape[axis] == 1) {
-      span.count *= shape[axis];
-    } else {
-      return std::nullopt;
-    }
-  }
-  return span;
-}
-
-StepPtr reduce_rows(const Kernels& kernels, const ReducedSpan& span, bool is_max, float divisor) {
+StepPtr reduce_rows(const Kernels& kernels, const ops::AxisSpan& span, bool is_max, float divisor) {
   const auto reduce = is_max ? kernels.largest : kernels.sum;
   return make_step({"reduce"}, [=](const Launch& launch) {
     launch.team.for_ranges(
@@ -50,7 +21,7 @@ StepPtr reduce_rows(const Kernels& kernels, const ReducedSpan& span, bool is_max
 }
 
 /// Chunks of rows are reduced, and then the chunks, which keeps sums short and gives threads work.
-StepPtr reduce_columns(const Kernels& kernels, const ReducedSpan& span, bool is_max,
+StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool is_max,
                        float divisor) {
   const auto reduce = is_max ? kernels.grid_max : kernels.grid_sum;
   int64_t chunk = 64;
@@ -81,7 +52,7 @@ StepPtr reduce_columns(const Kernels& kernels, const ReducedSpan& span, bool is_
 }  // namespace
 
 StepPtr bind_reduction(const Binding& binding, const Kernels& kernels) {
-  const std::optional<ReducedSpan> span = reduced_span(binding);
+  const std::optional<ops::AxisSpan> span = ops::reduced_span(binding.rule);
   if (!span || span->count == 0) return nullptr;
   const ir::Node& node = binding.node;
   const bool is_max = node.is("ReduceMax") || node.is("GlobalMaxPool");

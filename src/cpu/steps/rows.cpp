@@ -4,6 +4,7 @@
 
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
+#include "ops/geometry.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -57,13 +58,9 @@ StepPtr softmax_of_columns(const Kernels& kernels, int64_t outer, int64_t count,
 
 StepPtr bind_softmax(const Binding& binding, const Kernels& kernels) {
   const Shape shape = binding.input_shape(0);
-  const bool spans_to_end = binding.node.opset < 13;
-  const size_t axis =
-      normalize_axis(binding.node.attributes.integer("axis", spans_to_end ? 1 : -1), shape.size());
-  const int64_t width = product(shape, axis, shape.size());
-  if (!spans_to_end && width != shape[axis]) {
-    return softmax_of_columns(kernels, product(shape, 0, axis), shape[axis], width / shape[axis]);
-  }
+  const ops::AxisSpan span = ops::softmax_span(binding.rule);
+  if (span.inner > 1) return softmax_of_columns(kernels, span.outer, span.count, span.inner);
+  const int64_t width = span.count;
   if (width <= kShortRow) return softmax_of_short_rows(kernels, shape, width);
   return make_row_step(
       "softmax", shape, width, [&kernels, width](const Launch& launch, int64_t at, int64_t rows) {
@@ -74,20 +71,9 @@ StepPtr bind_softmax(const Binding& binding, const Kernels& kernels) {
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels) {
   const ir::Node& node = binding.node;
   const Shape shape = binding.input_shape(0);
-  const size_t axis = normalize_axis(node.attributes.integer("axis", -1), shape.size());
-  const int64_t width = product(shape, axis, shape.size());
-  if (node.output(1) != nullptr || node.output(2) != nullptr || binding.output_shape() != shape) {
-    return nullptr;
-  }
-  for (size_t input = 1; input < binding.rule.input_count(); ++input) {
-    if (!binding.rule.has(input)) continue;
-    const Shape parameter = binding.input_shape(input);
-    const size_t trailing = std::min(parameter.size(), shape.size() - axis);
-    if (binding.rule.type(input) != DataType::Float32 || element_count(parameter) != width ||
-        product(parameter, parameter.size() - trailing, parameter.size()) != width) {
-      return nullptr;
-    }
-  }
+  const std::optional<int64_t> found = ops::normalized_width(binding.rule);
+  if (!found) return nullptr;
+  const int64_t width = *found;
   const float epsilon = node.attributes.real("epsilon", 1e-5F);
   const bool centre = node.is("LayerNormalization");
   return make_row_step(

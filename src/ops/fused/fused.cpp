@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "ops/composite.h"
 #include "ops/fused/activation.h"
+#include "ops/fused/channels_last.h"
 #include "ops/math/matrix_product.h"
 
 namespace ferrule::ops {
@@ -24,14 +24,10 @@ class FusedProduct final : public Composite {
     Variable* y = nullptr;
     if (is_convolution_ && attributes_.flag("channels_last")) {
       if (!inputs[1]->fact.shape) return {};
-      std::vector<int64_t> to_last(inputs[1]->fact.shape->size());
-      std::iota(to_last.begin(), to_last.end(), 0);
-      require(to_last.size() > 2, "its weights have too few axes");
-      std::vector<int64_t> to_first = to_last;
-      std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
-      std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
-      y = add.transpose(
-          add("Conv", {add.transpose(inputs[0], to_first), inputs[1], bias}, attributes_), to_last);
+      const size_t rank = inputs[1]->fact.shape->size();
+      Variable* x = add.transpose(inputs[0], channels_permutation(rank, /*to_last=*/false));
+      y = add.transpose(add("Conv", {x, inputs[1], bias}, attributes_),
+                        channels_permutation(rank, /*to_last=*/true));
     } else if (is_convolution_) {
       y = add("Conv", {inputs[0], inputs[1], bias}, attributes_);
     } else {

@@ -60,7 +60,7 @@ def _noisy_model(case, seed):
     return model
 
 
-def _compare(case, feeds, actual, expected, who, counts):
+def compare(case, feeds, actual, expected, who, counts):
     for index, (name, a, e) in enumerate(zip(case.outputs, actual, expected, strict=True)):
         counts["outputs"] += 1
         error = _error(a, e)
@@ -98,7 +98,7 @@ def check(case, counts):
         copies = {name: x.copy() for name, x in feeds.items()}
         results.append(run_engine(engine, copies))
         assert all(np.array_equal(copies[n], x) for n, x in feeds.items()), "an input was changed"
-        _compare(case, feeds, results[run], expected[run], f"in run {run}, {who}", counts)
+        compare(case, feeds, results[run], expected[run], f"in run {run}, {who}", counts)
     again = run_engine(engine, case.feeds[0])
     assert all(_error(a, b) == 0 for a, b in zip(again, results[0], strict=True)), (
         f"{who} gives other results when the first inputs come again"
@@ -120,7 +120,7 @@ def check(case, counts):
                 raise
             counts["runs in which ONNX Runtime lost a value"] += 1
             continue
-        _compare(case, feeds, theirs, expected[run], f"in run {run}, ONNX Runtime", counts)
+        compare(case, feeds, theirs, expected[run], f"in run {run}, ONNX Runtime", counts)
     counts["runs"] += len(case.feeds)
 
 

@@ -1,18 +1,21 @@
+#include "engine/samples.h"
+
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <random>
 
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
-#include "cli/inputs.h"
 #include "engine/checks.h"
 
-namespace ferrule::cli {
+namespace ferrule::engine {
 namespace {
 
 bool mentions(std::string_view name, std::string_view word) {
-  return lower_case(name).find(word) != std::string::npos;
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return !std::ranges::search(name, word, {}, lower).empty();
 }
 
 /// One item of a batch: a picture of 224 by 224 in three channels, or 128 of anything else.
@@ -64,16 +67,15 @@ Value random_of_type(const std::string& name, const ValueType& type, const Shape
 
 }  // namespace
 
-Shapes choose_shapes(const engine::Signature& signature, const Shapes& given, const Shapes& usual) {
+Shapes choose_shapes(const Signature& signature, const Shapes& given, const Shapes& usual) {
   std::map<std::string, int64_t> named_sizes;
   Shapes shapes;
   for (const Shapes* known : {&given, &usual}) {
     for (const auto& [name, shape] : *known) {
-      const auto& axes =
-          engine::input_at(signature, engine::find_input(signature, name)).type.shape;
+      const auto& axes = input_at(signature, find_input(signature, name)).type.shape;
       if (!shapes.emplace(name, shape).second || !axes) continue;
-      require(engine::fits(shape, *axes), "--shapes makes input \"{}\" {}, but it must be {}", name,
-              shape, to_string(*axes));
+      require(fits(shape, *axes), "--shapes makes input \"{}\" {}, but it must be {}", name, shape,
+              to_string(*axes));
       for (size_t i = 0; i < shape.size(); ++i) named_sizes.emplace((*axes)[i].name, shape[i]);
     }
   }
@@ -94,4 +96,4 @@ Value random_value(const ValueInfo& input, const Shape& shape) {
   return random_of_type(input.name, input.type, shape);
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::engine

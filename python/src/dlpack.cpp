@@ -1,0 +1,81 @@
+#include "dlpack.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ferrule::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr std::array<std::pair<DataType, Code>, 15> kDlpackCodes{{
+    {DataType::Float16, Code::Float},
+    {DataType::Float32, Code::Float},
+    {DataType::Float64, Code::Float},
+    {DataType::BFloat16, Code::Bfloat},
+    {DataType::Bool, Code::Bool},
+    {DataType::Int8, Code::Int},
+    {DataType::Int16, Code::Int},
+    {DataType::Int32, Code::Int},
+    {DataType::Int64, Code::Int},
+    {DataType::UInt8, Code::UInt},
+    {DataType::UInt16, Code::UInt},
+    {DataType::UInt32, Code::UInt},
+    {DataType::UInt64, Code::UInt},
+    {DataType::Complex64, Code::Complex},
+    {DataType::Complex128, Code::Complex},
+}};
+
+nb::dlpack::dtype dlpack_type(const std::pair<DataType, Code>& entry) {
+  return {static_cast<uint8_t>(entry.second), static_cast<uint8_t>(8 * element_size(entry.first)),
+          1};
+}
+
+[[noreturn]] void refuse_dlpack(const std::string& cause) {
+  throw Error(Error::Kind::InvalidArgument, cause);
+}
+
+}  // namespace
+
+std::optional<DeviceTensor> from_dlpack(nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack_device__") ||
+      !nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value))) {
+    return std::nullopt;
+  }
+  // Asked with no stream, the object orders its work before CUDA's default one, which runs follow.
+  const auto array = std::make_shared<nb::ndarray<nb::ro>>();
+  if (!nb::try_cast(object, *array, /*convert=*/false)) {
+    refuse_dlpack(
+        "it is on a GPU, but does not give its memory. If it needs a gradient, detach it");
+  }
+  const auto* entry = std::ranges::find(kDlpackCodes, array->dtype(), dlpack_type);
+  if (entry == kDlpackCodes.end()) refuse_dlpack("its element type cannot come through DLPack");
+  const Shape shape = std::span(array->shape_ptr(), array->ndim());
+  for (int64_t axis = std::ssize(shape) - 1, stride = 1; axis >= 0; stride *= shape[axis--]) {
+    if (shape[axis] > 1 && array->size() > 0 && array->stride(axis) != stride) {
+      refuse_dlpack("it is on a GPU, and is not contiguous in row-major order. Make it so");
+    }
+  }
+  return DeviceTensor{
+      Tensor::device_view(entry->first, shape, const_cast<void*>(array->data()), array),
+      array->device_id()};
+}
+
+nb::object to_dlpack(const Tensor& tensor, int card) {
+  const auto* entry =
+      std::ranges::find(kDlpackCodes, tensor.type(), &std::pair<DataType, Code>::first);
+  if (entry == kDlpackCodes.end()) {
+    refuse_dlpack("an output is " + to_string(tensor.type()) +
+                  ", which cannot go through DLPack. Give the inputs as NumPy arrays");
+  }
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::capsule owner(new Tensor(tensor),
+                          [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
+  return nb::cast(nb::ndarray<nb::array_api>(const_cast<void*>(tensor.raw_data()), shape.size(),
+                                             shape.data(), owner, nullptr, dlpack_type(*entry),
+                                             nb::device::cuda::value, card));
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,22 @@
+// Tensors in a GPU's memory, through DLPack. Everything here needs Python's global lock.
+#pragma once
+
+#include <optional>
+
+#include "arrays.h"
+
+namespace ferrule::python {
+
+struct DeviceTensor {
+  /// It keeps the object's memory alive, and must be dropped under the lock.
+  Tensor tensor;
+  int card;
+};
+
+/// Nothing unless the object offers DLPack, and says that it is on a CUDA device.
+std::optional<DeviceTensor> from_dlpack(nb::handle object);
+
+/// An object that offers DLPack, and keeps the tensor alive.
+nb::object to_dlpack(const Tensor& tensor, int card);
+
+}  // namespace ferrule::python

@@ -1,0 +1,76 @@
+#include "cuda/backend.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/backend.h"
+#include "cuda/gpu.h"
+#include "cuda/steps/steps.h"
+
+namespace ferrule::cuda {
+namespace {
+
+constexpr std::array<Precision, 4> kPrecisions{{
+    {"fp32", DataType::Float32, false, 2e-4},
+    {"tf32", DataType::Float32, true, 5e-3},
+    {"fp16", DataType::Float16, false, 5e-3},
+    {"bf16", DataType::BFloat16, false, 4e-2},
+}};
+
+class CudaBackend final : public runtime::Backend,
+                          public std::enable_shared_from_this<CudaBackend> {
+ public:
+  CudaBackend(int card, const Precision& precision, size_t most_workspace)
+      : gpu_{open_device(card), precision, most_workspace, cpu::make_backend()} {}
+
+  std::string target() const override { return "cuda " + gpu_.device->description(); }
+
+  void lower(ir::Graph& graph, Team& /*team*/,
+             const runtime::LowerOptions& options) const override {
+    lower_graph(graph, gpu_.precision);
+    tune_graph(graph, shared_from_this(), gpu_, options);
+  }
+
+  std::unique_ptr<runtime::Step> bind(const runtime::Binding& binding) const override {
+    if (StepPtr step = bind_on_device(binding, gpu_)) return step;
+    return gpu_.cpu->bind(binding);
+  }
+
+  bool has_device() const override { return true; }
+
+  std::shared_ptr<runtime::Offload> make_offload(ThreadPool& pool) const override {
+    return make_session(gpu_, pool);
+  }
+
+  std::string_view fault_in_device_memory(const Tensor& tensor) const override {
+    if (tensor.size() == 0) return {};
+    switch (gpu_.device->place_of(tensor.raw_data())) {
+      case Device::Place::ThisDevice:
+        return {};
+      case Device::Place::OtherDevice:
+        return "is on another GPU than the engine. Copy it, or load the engine for that GPU";
+      default:
+        return "is said to be in a GPU's memory, but is in the host's. Use Tensor::view for it";
+    }
+  }
+
+ private:
+  Gpu gpu_;
+};
+
+}  // namespace
+
+const Precision* find_precision(std::string_view name) {
+  const auto* found = std::ranges::find(kPrecisions, name, &Precision::name);
+  return found == kPrecisions.end() ? nullptr : found;
+}
+
+std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& precision,
+                                                     std::optional<size_t> workspace) {
+  constexpr size_t kAmple = size_t{64} << 20;
+  // The rest of the limit is for the tensors.
+  return std::make_shared<CudaBackend>(card, precision,
+                                       std::min(kAmple, workspace.value_or(SIZE_MAX) / 4));
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,132 @@
+// The line between Ferrule and its CUDA plug-in, which alone needs NVIDIA's headers and libraries.
+// The plug-in knows nothing of graphs. Both sides come from one build, and failures are Errors.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "cuda/work.h"
+
+namespace ferrule::cuda {
+
+/// Launches, kept as a CUDA graph.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+/// One caller's queue of work, for one thread at a time. Work goes between begin() and end().
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  /// Queues on a caller's cudaStream_t, or else on a stream of its own that keeps order with CUDA's
+  /// default one. Either way, what follows comes after all that was queued before.
+  virtual void begin(std::optional<void*> native) = 0;
+  virtual void end() noexcept = 0;
+  /// Returns when all that was queued is done. It may also be called after end().
+  virtual void wait() = 0;
+
+  /// Between any two kinds of memory. Pageable memory that is read is free again on return.
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  /// A copy within the host's memory, in its turn.
+  virtual void copy_on_host(void* to, const void* from, size_t bytes) = 0;
+  /// wait_for_mark() returns once the work before the latest mark() is done.
+  virtual void mark() = 0;
+  virtual void wait_for_mark() = 0;
+
+  virtual void launch(const Work& work) = 0;
+  /// Keeps what `launches` queues, without running it.
+  virtual std::unique_ptr<Recording> record(FunctionRef<void()> launches) = 0;
+  virtual void replay(const Recording& recording) = 0;
+  /// The seconds that the device takes over what `launches` queues.
+  virtual double time(FunctionRef<void()> launches) = 0;
+};
+
+/// The arithmetic of a library call, and what follows its sums: relu(sum + bias + addend).
+struct Arithmetic {
+  /// Of every operand. Sums are in float32.
+  DataType type;
+  bool allows_tf32;
+  bool has_bias;
+  bool has_addend;
+  bool has_relu;
+};
+
+/// A batch of products of row-major matrices: rows x depth times depth x columns.
+struct Product {
+  Arithmetic arithmetic;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  bool b_is_transposed;
+  int64_t batch = 1;
+  /// From one matrix to the next; 0 for one that serves the whole batch.
+  int64_t a_step = 0;
+  int64_t b_step = 0;
+};
+
+/// Of channels-last images by filters x height x width x channels, with equal pads at both ends.
+struct Convolution {
+  Arithmetic arithmetic;
+  Window window;
+  int32_t filters;
+  int32_t groups;
+};
+
+/// One algorithm of cuBLASLt or cuDNN, bound to a problem, for one thread at a time.
+class Routine {
+ public:
+  static constexpr size_t kWorkspaceAlignment = 256;
+
+  /// Each is aligned to 64 bytes. The addend is laid out as the result.
+  struct Operands {
+    const void* a;
+    const void* b;
+    const void* bias;
+    const void* addend;
+    void* result;
+    void* workspace;
+  };
+
+  virtual ~Routine() = default;
+  /// Returns whether it did the bias, the addend and the relu. If not, it did none of them.
+  virtual bool run(Stream& stream, const Operands& operands) = 0;
+
+  size_t workspace_bytes = 0;
+};
+
+using Routines = std::vector<std::unique_ptr<Routine>>;
+
+/// One card. Thread-safe. It outlives its streams and routines, though not its memory.
+class Device {
+ public:
+  enum class Place : uint8_t { Pageable, Pinned, ThisDevice, OtherDevice };
+
+  virtual ~Device() = default;
+
+  /// All that a choice of algorithm depends on: the card, and the libraries' versions.
+  virtual std::string description() const = 0;
+  virtual std::unique_ptr<Stream> make_stream() = 0;
+
+  /// Aligned to 256 bytes. They throw a Limit error if there is too little.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
+  virtual Place place_of(const void* address) const = 0;
+
+  /// What the library's heuristic offers, best first and always in one order; possibly nothing.
+  virtual Routines routines(const Product& product, size_t most_workspace) = 0;
+  virtual Routines routines(const Convolution& convolution, size_t most_workspace) = 0;
+};
+
+/// The plug-in's one entry. The caller owns the device.
+using OpenDevice = Device*(int card, int version);
+constexpr const char* kOpenDeviceName = "ferrule_open_cuda_device";
+/// Goes up with every change to this file or to work.h.
+constexpr int kPluginVersion = 1;
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <ranges>
+
+#include "cuda/gpu.h"
+#include "cuda/steps/steps.h"
+#include "ops/fused/fused.h"
+#include "passes/duplicates.h"
+#include "passes/fuse.h"
+#include "passes/rewrites.h"
+#include "passes/widen.h"
+
+namespace ferrule::cuda {
+namespace {
+
+using passes::Builder;
+using passes::Node;
+using passes::Rewriter;
+using passes::to_channels_first;
+using passes::to_channels_last;
+using passes::Variable;
+using passes::Variables;
+
+bool is_line_or_plane(const Variable* x) {
+  return x->fact.type == DataType::Float32 && (passes::rank_of(x) == 3 || passes::rank_of(x) == 4);
+}
+
+Variables conv_with_channels_last(Node& node, Builder& add) {
+  if (node.domain != ops::kFusedDomain || node.attributes.flag("channels_last") ||
+      !is_line_or_plane(node.input(0))) {
+    return {};
+  }
+  Variable* residual = node.input(ops::kResidualInput);
+  const Variables inputs{to_channels_last(add, node.input(0)), node.input(1),
+                         node.input(ops::kBiasInput),
+                         residual == nullptr ? nullptr : to_channels_last(add, residual)};
+  return {to_channels_first(add, passes::copy_with(add, node, inputs, {{"channels_last", 1}})[0])};
+}
+
+Variables pool_with_channels_last(Node& node, Builder& add) {
+  if (!node.domain.empty() || !is_line_or_plane(node.input(0)) || node.output(1) != nullptr)
+    return {};
+  return {to_channels_first(add, add("ferrule::" + node.op_type,
+                                     {to_channels_last(add, node.input(0))}, node.attributes))};
+}
+
+struct DeviceStages {
+  DeviceStages() {
+    for (Rewriter* stage : {&spell_out, &layout}) passes::add_folding(*stage);
+    for (Rewriter* stage : {&spell_out, &layout, &epilogues, &views}) passes::add_cleanups(*stage);
+    passes::add_transposed_convolutions(spell_out);
+    passes::add_square_sums(spell_out);
+    passes::add_layout_propagation(layout);
+    layout.add_for({"Conv"}, conv_with_channels_last);
+    layout.add_for({"MaxPool", "AveragePool"}, pool_with_channels_last);
+    passes::add_epilogues(epilogues);
+    passes::add_attention_operands(epilogues);
+    passes::add_transposes_as_views(views);
+    passes::add_elementwise_fusion(elementwise);
+  }
+
+  Rewriter spell_out;
+  Rewriter layout;
+  Rewriter epilogues;
+  Rewriter views;
+  Rewriter elementwise;
+};
+
+/// Whether a reader would round this operand to 16 bits anyway, or only passes it to one that
+/// would.
+bool rounds(const ir::Use& use) {
+  const Node& reader = *use.node;
+  if (reader.is("Attention", ops::kFusedDomain)) return use.operand < ops::kMaskInput;
+  if (is_product(reader)) return true;
+  const bool passes_on = only_moves(reader) || ops::has_trait(reader, ops::kView);
+  return passes_on && (use.operand == 0 || reader.is("Concat")) &&
+         reader.attributes.has(kNarrowMark);
+}
+
+/// Every other value stays in float32, where masks, squares and coordinates keep their range.
+void mark_narrow_values(ir::Graph& graph) {
+  const auto is_rounded = [](const Variable* value) {
+    return value != nullptr && value->fact.type == DataType::Float32 &&
+           std::ranges::any_of(value->uses(), rounds);
+  };
+  const auto is_output = [](const Variable* value) {
+    return value != nullptr && value->is_output();
+  };
+  for (Node& node : std::views::reverse(graph.nodes())) {
+    if (has_device_step(node) || ops::has_trait(node, ops::kView)) {
+      if (std::ranges::any_of(node.outputs(), is_rounded) &&
+          std::ranges::none_of(node.outputs(), is_output)) {
+        node.attributes.set(kNarrowMark, 1);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void lower_graph(ir::Graph& graph, const Precision& precision) {
+  static const DeviceStages stages;
+  passes::for_each_graph(graph, [&](ir::Graph& each) {
+    passes::widen_halves(each);
+    stages.spell_out.sweep(each);
+    passes::fuse(each);
+    for (const Rewriter* stage :
+         {&stages.layout, &stages.epilogues, &stages.views, &stages.elementwise}) {
+      stage->sweep(each);
+    }
+    passes::merge_duplicates(each);
+    if (precision.type != DataType::Float32) mark_narrow_values(each);
+  });
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,92 @@
+#include "cuda/plugin/kernels/elements.h"
+
+namespace ferrule::cuda {
+namespace {
+
+template <int kWidth>
+__global__ void copy_elements(const __grid_constant__ Copy work) {
+  if (thread_number() >= work.axes.count / kWidth) return;
+  const Position position(work.axes, thread_number() * kWidth);
+  if (work.pads) {
+    bool is_inside = true;
+#pragma unroll
+    for (int axis = 0; axis < kMostAxes; ++axis) {
+      is_inside &= axis >= work.axes.rank ||
+                   (position.at[axis] >= work.first[axis] && position.at[axis] < work.last[axis]);
+    }
+    if (!is_inside) return store(work.to.ref, position.in(work.to), repeated<kWidth>(work.fill));
+  }
+  move<kWidth>(work.from.ref, position.in(work.from), work.to.ref, position.in(work.to));
+}
+
+template <int kWidth>
+__global__ void gather_runs(const __grid_constant__ Gather work) {
+  if (thread_number() >= work.outer * work.count * (work.inner / kWidth)) return;
+  const uint32_t number = thread_number() * kWidth;
+  const uint32_t run = number / work.inner;
+  uint32_t row = 0;
+  for (int axis = 0; axis < work.indexed.rank; ++axis) {
+    const int64_t size = work.indexed.sizes[axis];
+    int64_t index = load_whole(work.indices, run % work.count * work.indexed.rank + axis);
+    if (index < -size || index >= size) {
+      // Threads may race here, but each of them writes a true fault.
+      volatile Fault* fault = work.fault;
+      fault->index = index;
+      fault->size = size;
+      __threadfence_system();
+      fault->node = work.node;
+      index = 0;
+    }
+    row = static_cast<uint32_t>(row * size + (index < 0 ? index + size : index));
+  }
+  move<kWidth>(work.data,
+               run / work.count * work.outer_step + row * work.inner + number % work.inner,
+               work.output, number);
+}
+
+template <int kWidth>
+__global__ void resample_axis(const __grid_constant__ Resample work) {
+  const Span& span = work.span;
+  if (thread_number() >= span.outer * span.count * (span.inner / kWidth)) return;
+  const uint32_t number = thread_number() * kWidth;
+  const uint32_t line = number / span.inner;
+  const uint32_t first_tap = line % span.count * work.width;
+  const auto tap = [&](uint32_t t) {
+    const uint32_t old_line = line / span.count * work.old_count + work.indices[first_tap + t];
+    return load<kWidth>(work.x, old_line * span.inner + number % span.inner);
+  };
+  if (work.weights == nullptr) return store(work.y, number, tap(0));
+  Floats<kWidth> sum = repeated<kWidth>(0);
+  for (uint32_t t = 0; t < work.width; ++t) {
+    const Floats<kWidth> x = tap(t);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) sum.at[i] += x.at[i] * work.weights[first_tap + t];
+  }
+  store(work.y, number, sum);
+}
+
+}  // namespace
+
+cudaError_t launch(const Copy& work, cudaStream_t stream) {
+  const int last = work.axes.rank - 1;
+  const bool packs = can_pack(work.axes, work.from) && can_pack(work.axes, work.to) &&
+                     (!work.pads || (work.first[last] | work.last[last]) % kPack == 0);
+  return packs ? start(copy_elements<kPack>, work, work.axes.count / kPack, stream)
+               : start(copy_elements<1>, work, work.axes.count, stream);
+}
+
+cudaError_t launch(const Gather& work, cudaStream_t stream) {
+  const uint32_t count = work.outer * work.count * work.inner;
+  return work.inner % kPack == 0 && can_pack({work.data, work.output})
+             ? start(gather_runs<kPack>, work, count / kPack, stream)
+             : start(gather_runs<1>, work, count, stream);
+}
+
+cudaError_t launch(const Resample& work, cudaStream_t stream) {
+  const uint32_t count = work.span.outer * work.span.count * work.span.inner;
+  return work.span.inner % kPack == 0 && can_pack({work.x, work.y})
+             ? start(resample_axis<kPack>, work, count / kPack, stream)
+             : start(resample_axis<1>, work, count, stream);
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,70 @@
+// Linear, MatMul and Gemm.
+#include "cuda/steps/library.h"
+
+namespace ferrule::cuda {
+namespace {
+
+/// The axes before the last `kept`.
+Shape batch_axes(const Shape& shape, size_t kept) {
+  return Shape(std::span(shape).first(shape.size() - std::min(kept, shape.size())));
+}
+
+/// The step from one of an operand's matrices to the next. Where it is broadcast along only some
+/// axes, which one step cannot say, it is expanded first.
+std::optional<int64_t> batch_step(const Binding& binding, size_t input, const Shape& batch,
+                                  LibraryCall& call) {
+  const Shape shape = binding.input_shape(input);
+  const Shape own = batch_axes(shape, 2);
+  const int64_t size = element_count(shape) / element_count(own);
+  if (element_count(own) == 1) return 0;
+  if (element_count(own) == element_count(batch)) return size;
+  Shape expanded = batch;
+  expanded.push_back(size);
+  Ints strides = broadcast_strides(own, batch);
+  for (int64_t& stride : strides) stride *= size;
+  strides.push_back(1);
+  const std::optional<Copy> copy = strided_copy(expanded, 0, strides, 0, strides_of(expanded));
+  if (!copy || element_count(expanded) > INT32_MAX) return std::nullopt;
+  call.rearrange(input, fmt::format("expanded from {} to {}", own, batch), *copy);
+  return size;
+}
+
+}  // namespace
+
+StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
+  const ir::Attributes& attributes = binding.node.attributes;
+  if (binding.rule.type(0) != DataType::Float32 ||
+      (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
+                                   attributes.real("alpha", 1) != 1))) {
+    return nullptr;
+  }
+  const Shape a = binding.input_shape(0);
+  const Shape b = binding.input_shape(1);
+  const int64_t depth = a.back();
+  const bool is_transposed = attributes.is_nonzero("transB");
+  const int64_t columns = b.size() == 1 ? 1 : is_transposed ? b[0] : b.back();
+  LibraryCall call(binding, gpu.precision, columns);
+  // With one B for all, the batch is just more rows.
+  Product product{call.arithmetic, call.rows, depth, columns, is_transposed};
+  if (element_count(batch_axes(b, 2)) > 1) {
+    const Shape batch = batch_axes(binding.output_shape(), a.size() == 1 ? 1 : 2);
+    const std::optional<int64_t> a_step = batch_step(binding, 0, batch, call);
+    const std::optional<int64_t> b_step = batch_step(binding, 1, batch, call);
+    if (!a_step || !b_step) return nullptr;
+    product.batch = element_count(batch);
+    product.rows /= product.batch;
+    product.a_step = *a_step;
+    product.b_step = *b_step;
+  } else if (binding.residences[1].is_constant && !is_transposed) {
+    // cuBLASLt has the most kernels for operands that both run along the depth.
+    call.rearrange(1, fmt::format("transposed to {} rows", columns),
+                   *strided_copy({columns, depth}, 0, {1, columns}, 0, {depth, 1}));
+    product.b_is_transposed = true;
+  }
+  call.problem += fmt::format(" product {}x{}x{}x{} {:d} {} {}", product.batch, product.rows, depth,
+                              columns, product.b_is_transposed, product.a_step, product.b_step);
+  return LibraryStep::make(binding, "cublas", std::move(call),
+                           gpu.device->routines(product, gpu.most_workspace));
+}
+
+}  // namespace ferrule::cuda

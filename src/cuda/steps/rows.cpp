@@ -1,0 +1,121 @@
+// Softmax, norms, reductions and attention.
+#include "cuda/steps/steps.h"
+#include "ops/fused/fused.h"
+#include "ops/geometry.h"
+
+namespace ferrule::cuda {
+namespace {
+
+Span device_span(const ops::AxisSpan& span) {
+  return {static_cast<uint32_t>(span.outer), static_cast<uint32_t>(span.count),
+          static_cast<uint32_t>(span.inner)};
+}
+
+/// A step of one kernel from its first input to its first output; a norm also takes parameters.
+template <class Task>
+StepPtr row_step(const Binding& binding, std::string_view kernel, const Task& task) {
+  if (!is_device_float(binding.rule.type(0))) return nullptr;
+  return make_device_step(kernel, [task](const DeviceLaunch& launch) {
+    Task work = task;
+    work.x = launch.inputs[0];
+    work.y = launch.outputs[0];
+    if constexpr (std::is_same_v<Task, Normalize>) {
+      work.scale = launch.input(1);
+      work.shift = launch.input(2);
+    }
+    launch.stream.launch(work);
+  });
+}
+
+StepPtr norm_step(const Binding& binding, int64_t width, int64_t groups, int64_t spread) {
+  return row_step(
+      binding, "normalize",
+      Normalize{.rows = static_cast<uint32_t>(element_count(binding.input_shape(0)) / width),
+                .count = static_cast<uint32_t>(width),
+                .groups = static_cast<uint32_t>(groups),
+                .spread = static_cast<uint32_t>(spread),
+                .epsilon = binding.node.attributes.real("epsilon", 1e-5F),
+                .centres = !binding.node.is("RMSNormalization")});
+}
+
+}  // namespace
+
+StepPtr bind_softmax(const Binding& binding, const Gpu& /*gpu*/) {
+  return row_step(binding, "softmax",
+                  Softmax{.span = device_span(ops::softmax_span(binding.rule)),
+                          .takes_log = binding.node.is("LogSoftmax")});
+}
+
+StepPtr bind_layer_norm(const Binding& binding, const Gpu& /*gpu*/) {
+  const std::optional<int64_t> width = ops::normalized_width(binding.rule);
+  return width ? norm_step(binding, *width, 1, 1) : nullptr;
+}
+
+StepPtr bind_group_norm(const Binding& binding, const Gpu& /*gpu*/) {
+  const Shape shape = binding.input_shape(0);
+  const int64_t groups = binding.node.attributes.integer("num_groups", shape[1]);
+  const int64_t image = product(shape, 1, shape.size());
+  // There is a parameter for each channel, or before opset 21 for each group.
+  return norm_step(binding, image / groups, groups, image / element_count(binding.input_shape(1)));
+}
+
+StepPtr bind_reduction(const Binding& binding, const Gpu& /*gpu*/) {
+  const std::optional<ops::AxisSpan> span = ops::reduced_span(binding.rule);
+  if (!span) return nullptr;
+  const std::string& type = binding.node.op_type;
+  const bool is_mean = type == "ReduceMean" || type == "GlobalAveragePool";
+  const BinaryOp op = is_mean || type == "ReduceSum" ? BinaryOp::Add
+                      : type == "ReduceMin"          ? BinaryOp::Min
+                                                     : BinaryOp::Max;
+  return row_step(binding, "reduce",
+                  Reduce{.span = device_span(*span),
+                         .op = op,
+                         .scale = is_mean ? 1 / static_cast<float>(span->count) : 1});
+}
+
+StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
+  const auto found = ops::attention_matrices(binding.rule);
+  if (!found || binding.rule.type(0) != DataType::Float32) return nullptr;
+  const std::vector<ops::Matrices>& operands = *found;
+  const Shape& result = operands[3].shape;
+  const Shape batch = std::span(result).first(result.size() - 2);
+  std::vector<Ints> strides;
+  for (const ops::Matrices& each : operands) strides.push_back(each.batch_strides(batch.size()));
+  const std::optional<Walk> walk = Walk::of(batch, strides);
+  if (!walk || result.back() > Attention::kMostValueDepth) return nullptr;
+
+  const auto matrices = [&](size_t which) {
+    const ops::Matrices& m = operands[which];
+    Attention::Matrices placed{walk->views[which], static_cast<int32_t>(m.row_step()),
+                               static_cast<int32_t>(m.strides.back())};
+    placed.batch.start = static_cast<int32_t>(m.start);
+    return placed;
+  };
+  Attention attention{.batch = walk->axes,
+                      .q = matrices(0),
+                      .k = matrices(1),
+                      .v = matrices(2),
+                      .mask = matrices(4),
+                      .fill = matrices(5),
+                      .y = matrices(3),
+                      .queries = static_cast<int32_t>(operands[0].rows()),
+                      .keys = static_cast<int32_t>(operands[1].columns()),
+                      .depth = static_cast<int32_t>(operands[0].columns()),
+                      .value_depth = static_cast<int32_t>(result.back()),
+                      .scale = binding.node.attributes.real("scale", 1),
+                      .zero_nan = binding.node.attributes.flag("zero_nan"),
+                      .product_type = gpu.precision.type};
+  std::swap(attention.k.row_step, attention.k.column_step);
+  return make_device_step("attention", [attention](const DeviceLaunch& launch) {
+    Attention work = attention;
+    work.q.batch.ref = launch.inputs[0];
+    work.k.batch.ref = launch.inputs[1];
+    work.v.batch.ref = launch.inputs[2];
+    work.mask.batch.ref = launch.input(ops::kMaskInput);
+    work.fill.batch.ref = launch.input(ops::kFillInput);
+    work.y.batch.ref = launch.outputs[0];
+    launch.stream.launch(work);
+  });
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,237 @@
+// What each of our own GPU kernels is told: plain data, which goes to the device as it is.
+//
+// A tensor has fewer than 2^31 elements, because a GPU divides 64-bit numbers slowly. Every kernel
+// reads and writes floats of whichever type a Ref names, and computes in float32.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "base/activation.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule::cuda {
+
+/// Elements in device memory; null for an operand that is left out.
+struct Ref {
+  void* data = nullptr;
+  DataType type = DataType::Undefined;
+};
+
+constexpr int kMostAxes = 6;
+
+/// The positions that a kernel visits, in row-major order. There is at least one axis.
+struct Axes {
+  int rank;
+  uint32_t count;
+  uint32_t sizes[kMostAxes];
+};
+
+/// Where a tensor's element for each of those positions lies.
+struct View {
+  Ref ref;
+  int32_t start;
+  int32_t steps[kMostAxes];
+};
+
+/// Copies between floats of any two types, or between elements of one other type.
+struct Copy {
+  Axes axes;
+  View from;
+  View to;
+  /// If set, floats outside the box [first, last) are `fill`, and are not read.
+  bool pads;
+  uint32_t first[kMostAxes];
+  uint32_t last[kMostAxes];
+  float fill;
+};
+
+/// A formula of floats, as ops::Formula describes it.
+struct Formula {
+  static constexpr int kMostInputs = 16;
+  static constexpr int kMostTerms = 32;
+
+  struct Term {
+    int8_t first;
+    int8_t second;
+    bool is_binary;
+    /// Whether a term other than the next one reads it.
+    bool is_kept;
+    BinaryOp op;
+    Activation activation;
+  };
+
+  Axes axes;
+  int input_count;
+  int term_count;
+  View inputs[kMostInputs];
+  Term terms[kMostTerms];
+  Ref output;
+};
+
+/// One operator on floats, integers or bools; exact on integers. Each is ONNX's of that name.
+struct Exact {
+  enum class Op : uint8_t {
+    Cast,
+    Where,
+    Not,
+    And,
+    Or,
+    Xor,
+    Equal,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Add,
+    Sub,
+    Mul,
+    Min,
+    Max,
+    IsNaN,
+    Floor,
+    Ceil,
+    Pow,
+  };
+
+  Op op;
+  /// Whether it computes in int64 rather than in float32.
+  bool is_whole;
+  Axes axes;
+  View inputs[3];
+  Ref output;
+};
+
+/// An index that was out of range. It lies in pinned memory, where the host can read it.
+struct Fault {
+  const void* node;
+  int64_t index;
+  int64_t size;
+};
+
+/// For each of `outer` blocks and each of `count` tuples of indices, a run of `inner` elements.
+struct Gather {
+  Ref data;
+  Ref indices;
+  Ref output;
+  uint32_t outer;
+  uint32_t outer_step;
+  uint32_t count;
+  uint32_t inner;
+  /// The sizes of the axes that a tuple indexes.
+  Axes indexed;
+  Fault* fault;
+  const void* node;
+};
+
+/// A tensor seen as outer x count x inner, on whose middle axis a kernel works.
+struct Span {
+  uint32_t outer;
+  uint32_t count;
+  uint32_t inner;
+};
+
+struct Softmax {
+  Ref x;
+  Ref y;
+  Span span;
+  bool takes_log;
+};
+
+/// Normalises rows of `count` elements. Row r has the (r % groups)th set of parameters, each of
+/// which serves `spread` neighbouring elements.
+struct Normalize {
+  Ref x;
+  Ref scale;
+  Ref shift;
+  Ref y;
+  uint32_t rows;
+  uint32_t count;
+  uint32_t groups;
+  uint32_t spread;
+  float epsilon;
+  bool centres;
+};
+
+struct Reduce {
+  Ref x;
+  Ref y;
+  Span span;
+  BinaryOp op;  ///< Add, Min or Max.
+  float scale;
+};
+
+/// Each position of the new axis is the weighted sum of `width` positions of the old one.
+struct Resample {
+  Ref x;
+  Ref y;
+  Span span;  ///< Of y.
+  uint32_t old_count;
+  uint32_t width;
+  const int64_t* indices;
+  const float* weights;  ///< Null if the width is 1.
+};
+
+/// A window that slides over channels-last images. Each pair is for the height and the width.
+struct Window {
+  int32_t images;
+  int32_t channels;
+  int32_t input[2];
+  int32_t output[2];
+  int32_t kernel[2];
+  int32_t strides[2];
+  int32_t dilations[2];
+  int32_t pads_begin[2];
+  int32_t pads_end[2];
+};
+
+struct Pool {
+  Ref x;
+  Ref y;
+  Window window;
+  bool is_max;
+  bool counts_padding;
+};
+
+/// activation(convolution + bias + addend), with one filter for each channel.
+struct Depthwise {
+  Ref x;
+  Ref weights;  ///< Height x width x channels.
+  Ref bias;
+  Ref addend;
+  Ref y;
+  Window window;
+  Activation activation;
+};
+
+/// ferrule::Attention. Keys have a row for each key, as values do.
+struct Attention {
+  static constexpr int kMostValueDepth = 256;
+
+  struct Matrices {
+    View batch;
+    int32_t row_step;
+    int32_t column_step;
+  };
+
+  Axes batch;
+  Matrices q;
+  Matrices k;
+  Matrices v;
+  Matrices mask;
+  Matrices fill;
+  Matrices y;
+  int32_t queries;
+  int32_t keys;
+  int32_t depth;
+  int32_t value_depth;
+  float scale;
+  bool zero_nan;
+  /// Float16 or BFloat16 lets the two products round their operands to that, for tensor cores.
+  DataType product_type;
+};
+
+using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
+                          Depthwise, Attention>;
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,19 @@
+// The back end that an engine's options ask for.
+#pragma once
+
+#include <memory>
+
+#include "engine/signature.h"
+#include "runtime/program.h"
+
+namespace ferrule::engine {
+
+/// Throws if the device or the precision is unknown, or cannot be had.
+std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& options);
+
+/// Runs a program for a GPU on made-up inputs, and throws if a step's result is not the CPU's.
+/// Returns a notice, which is empty if all went as it should.
+std::string check_on_device(const runtime::Program& program, const Signature& signature,
+                            const Shapes& usual, ThreadPool& pool);
+
+}  // namespace ferrule::engine

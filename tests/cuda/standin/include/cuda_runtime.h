@@ -1,0 +1,43 @@
+// Takes the place of CUDA's header of this name, so that a C++ compiler can compile kernels.
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cmath>
+#include <functional>
+
+#undef __shared__
+#undef __launch_bounds__
+#undef __grid_constant__
+#undef __forceinline__
+// Blocks run one after another, so they can all have the same memory.
+#define __shared__ static
+#define __launch_bounds__(threads)
+#define __grid_constant__
+#define __forceinline__ inline
+
+using std::isnan;
+
+inline uint3 threadIdx;
+inline uint3 blockIdx;
+
+void __syncthreads();
+void __syncwarp();
+inline void __threadfence_system() {}
+float __shfl_sync(unsigned mask, float value, int lane);
+inline float __shfl_xor_sync(unsigned mask, float value, int flip) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ flip);
+}
+
+namespace standin {
+cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> thread);
+}
+
+template <class Task>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Task),
+                               const Task& task) {
+  static_assert(sizeof(Task) <= 4096, "a kernel's parameters must fit in 4 KB");
+  return standin::launch_grid(*config, [kernel, task] { kernel(task); });
+}
+// NOLINTEND(readability-identifier-naming)

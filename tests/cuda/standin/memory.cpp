@@ -1,0 +1,188 @@
+// CUDA's devices, of which there are two, and their memory.
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
+#include <sys/mman.h>
+
+#include <cstring>
+#include <map>
+
+#include "standin.h"
+
+namespace standin {
+namespace {
+
+constexpr size_t kPage = 4096;
+constexpr int kPinned = -1;
+
+/// It ends as near to an unmapped page as its alignment allows.
+struct Allocation {
+  size_t bytes;
+  int card;
+  char* mapping;
+  size_t mapped;
+};
+
+std::map<const char*, Allocation>& allocations() {
+  static auto* const all = new std::map<const char*, Allocation>;
+  return *all;
+}
+
+thread_local int current_card = 0;
+size_t bytes_in_use = 0;
+
+size_t capacity() { return acts_out("little_memory") ? size_t{1} << 20 : size_t{8} << 30; }
+
+/// Null for pageable memory.
+const Allocation* allocation_of(const void* address, size_t bytes = 1) {
+  const auto* start = static_cast<const char*>(address);
+  auto found = allocations().upper_bound(start);
+  if (found == allocations().begin()) return nullptr;
+  --found;
+  if (start >= found->first + found->second.bytes) return nullptr;
+  expect(start + bytes <= found->first + found->second.bytes, "a range runs past its allocation");
+  return &found->second;
+}
+
+void* allocate(size_t bytes, int card) {
+  expect(!is_recording(), "a thread allocates while it records a graph");
+  const size_t aligned = (bytes + 255) / 256 * 256;
+  const size_t mapped = (aligned + kPage - 1) / kPage * kPage;
+  auto* mapping = static_cast<char*>(
+      mmap(nullptr, mapped + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  expect(mapping != MAP_FAILED, "the host is out of memory");
+  std::memset(mapping, 0xFF, mapped);
+  mprotect(card == kPinned ? mapping + mapped : mapping, card == kPinned ? kPage : mapped + kPage,
+           PROT_NONE);
+  char* start = mapping + mapped - aligned;
+  allocations()[start] = {bytes, card, mapping, mapped};
+  if (card != kPinned) bytes_in_use += bytes;
+  return start;
+}
+
+cudaError_t release(void* start) {
+  const auto held = lock();
+  const auto found = allocations().find(static_cast<char*>(start));
+  expect(found != allocations().end(), "memory that is not allocated is freed");
+  finish_all_streams();
+  const Allocation& gone = found->second;
+  if (gone.card != kPinned) bytes_in_use -= gone.bytes;
+  munmap(gone.mapping, gone.mapped + kPage);
+  allocations().erase(found);
+  return cudaSuccess;
+}
+
+}  // namespace
+
+void expect_on_device(const void* start, size_t bytes, size_t alignment) {
+  const auto held = lock();
+  const Allocation* allocation = allocation_of(start, bytes);
+  expect(allocation != nullptr && allocation->card == current_card,
+         "a library is given memory that is not on the current device");
+  expect(reinterpret_cast<uintptr_t>(start) % alignment == 0,
+         "a library is given unaligned memory");
+}
+
+void use_workspace(cudaStream_t stream, void* workspace, size_t bytes) {
+  if (bytes == 0) return;
+  expect_on_device(workspace, bytes, 256);
+  submit(stream, [=] { std::memset(workspace, 0xFF, bytes); });
+}
+
+void open_memory(bool is_open) {
+  for (const auto& [start, each] : allocations()) {
+    if (each.card == kPinned) continue;
+    mprotect(each.mapping, each.mapped, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
+  }
+}
+
+}  // namespace standin
+
+using namespace standin;
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "an error of the stand-in"; }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = acts_out("no_driver") ? 0 : acts_out("old_driver") ? 12040 : CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  if (acts_out("no_driver") || acts_out("old_driver")) return cudaErrorInsufficientDriver;
+  if (acts_out("no_device")) return cudaErrorNoDevice;
+  *count = 2;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
+  std::strcpy(properties->name, card == 0 ? "stand-in" : "second stand-in");
+  properties->major = acts_out("old_device") ? 7 : 9;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* card) {
+  *card = current_card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int card) {
+  current_card = card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const auto held = lock();
+  *total = capacity();
+  *free = *total - std::min(*total, bytes_in_use);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  const auto held = lock();
+  if (bytes > capacity() || bytes_in_use + bytes > capacity()) return cudaErrorMemoryAllocation;
+  count("allocations");
+  *memory = allocate(bytes, current_card);
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  const auto held = lock();
+  count("allocations");
+  *memory = allocate(bytes, kPinned);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* memory) { return release(memory); }
+cudaError_t cudaFreeHost(void* memory) { return release(memory); }
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  const auto held = lock();
+  const Allocation* allocation = allocation_of(address);
+  attributes->type = allocation == nullptr         ? cudaMemoryTypeUnregistered
+                     : allocation->card == kPinned ? cudaMemoryTypeHost
+                                                   : cudaMemoryTypeDevice;
+  attributes->device = allocation == nullptr ? kPinned : allocation->card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  const auto held = lock();
+  expect(!is_recording(), "a copy is recorded, with addresses that may not last");
+  if (bytes == 0) return cudaSuccess;
+  const Allocation* source = allocation_of(from, bytes);
+  const Allocation* target = allocation_of(to, bytes);
+  const auto is_host = [](const Allocation* each) {
+    return each == nullptr || each->card == kPinned;
+  };
+  if (is_host(source) != is_host(target)) count(is_host(source) ? "uploads" : "downloads");
+  if (source == nullptr) {
+    const auto* start = static_cast<const char*>(from);
+    submit(stream, [to, staged = std::vector(start, start + bytes)] {
+      std::memcpy(to, staged.data(), staged.size());
+    });
+  } else {
+    submit(stream, [=] { std::memcpy(to, from, bytes); });
+  }
+  return cudaSuccess;
+}
+// NOLINTEND(readability-identifier-naming)

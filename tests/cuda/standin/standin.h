@@ -1,0 +1,60 @@
+// A stand-in for a GPU, for tests alone. It is linked with the plug-in's own sources in place of
+// CUDA's runtime, cuBLASLt and cuDNN.
+//
+// It is strict where a GPU is only unreliable. Work stays queued until something waits for it, the
+// host cannot touch device memory, new memory is NaN, and a broken rule aborts with its words.
+//
+// FERRULE_STANDIN_FAULT names a fault to act out: no_driver, old_driver, no_device, old_device,
+// little_memory or wrong_products.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime_api.h>
+#include <library_types.h>
+
+#include <functional>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+namespace standin {
+
+void expect(bool holds, const char* rule);
+bool acts_out(std::string_view fault);
+
+/// Held by every entry point that touches the stand-in's state.
+std::unique_lock<std::recursive_mutex> lock();
+/// Tests read these counts through ferrule_standin_count().
+void count(const char* what);
+
+/// Queues or records work, which takes so many milliseconds of the device's clock.
+void submit(cudaStream_t stream, std::function<void()> work, float milliseconds = 0);
+bool is_recording();
+void finish_all_streams();
+
+/// Aborts unless the range is inside one allocation on the device.
+void expect_on_device(const void* start, size_t bytes, size_t alignment);
+/// Queues the spoiling of a workspace, which shows if anything else lies there.
+void use_workspace(cudaStream_t stream, void* workspace, size_t bytes);
+/// Lets this process at the device's memory, or shuts it out again.
+void open_memory(bool is_open);
+
+float to_float(__half value);
+inline float to_float(__nv_bfloat16 value) { return static_cast<float>(value); }
+
+/// sums += terms * factor
+void add_scaled(std::vector<float>& sums, const float* terms, float factor);
+
+/// Numbers of one of the libraries' types, in device memory.
+struct Numbers {
+  size_t element_size() const { return type == CUDA_R_32F ? 4 : 2; }
+  /// With `as_tf32`, float32 loses the bits that tensor cores ignore.
+  std::vector<float> read(size_t count, bool as_tf32 = false) const;
+  void write(size_t index, float value) const;
+
+  const void* data;
+  cudaDataType_t type;
+};
+
+}  // namespace standin

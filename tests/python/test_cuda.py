@@ -1,0 +1,203 @@
+"""The CUDA back end, on the stand-in for a GPU."""
+
+import gc
+import json
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import test_onnx_suite
+import test_shared_data
+from differential import checker
+from differential.generator import generate
+from locations import BUILD
+from onnx_cases import run_case
+from small_networks import FAMILIES
+from standin import TOLERANCES, OnGpu, _on_the_standin, from_gpu, steps_off_the_gpu  # noqa: F401
+from support import assert_close, interpret, parse, reloaded, run_engine, run_ort
+
+import ferrule
+
+PLUGIN = BUILD / "lib/libferrule_cuda.so"
+# Their expected values round each step of a softmax to float16, where the GPU keeps float32.
+ROUND_THEIR_SOFTMAX = ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"]
+pytestmark = pytest.mark.filterwarnings("ignore::ferrule.Notice")
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_small_network_runs_wholly_on_the_gpu(family, precision, tmp_path):
+    model, feeds = FAMILIES[family]()
+    notices = []
+    engine = ferrule.build(model, device="cuda", precision=precision, on_notice=notices.append)
+    assert not notices
+    assert not steps_off_the_gpu(engine, tmp_path)
+    for each in (engine, engine, reloaded(engine, tmp_path)):
+        assert_close(run_engine(each, feeds), run_ort(model, feeds), TOLERANCES[precision])
+
+
+def test_yolox_runs_wholly_on_the_gpu(shared, tmp_path):
+    engine = ferrule.build(shared / "models/yolox_nano.onnx", device="cuda", precision="fp16")
+    assert not steps_off_the_gpu(engine, tmp_path)
+    ((feeds, expected),) = test_shared_data.references("yolox_nano")
+    assert_close(run_engine(engine, feeds), expected, 3 * TOLERANCES["fp16"])
+
+
+@pytest.mark.parametrize("name", ["silero_vad", "nnsplit_bilstm", "mnist_cntk", "ppocr_cls"])
+def test_a_model_that_is_shared_with_the_cpu(name, shared):
+    engine = ferrule.build(shared / f"models/{name}.onnx", device="cuda")
+    for feeds, expected in test_shared_data.references(name):
+        assert_close(run_engine(engine, feeds), expected, TOLERANCES["fp32"])
+
+
+def test_onnx_node_tests():
+    failures = {}
+    for name in sorted(test_onnx_suite.CASES.keys() - test_onnx_suite.FAILING.keys()):
+        try:
+            run_case(test_onnx_suite.CASES[name], "CUDA")
+        except Exception as error:
+            failures[name] = str(error)
+    assert failures.keys() == set(ROUND_THEIR_SOFTMAX), failures
+
+
+@pytest.mark.parametrize("name", ROUND_THEIR_SOFTMAX)
+def test_a_softmax_in_float32_is_nearer_the_truth_than_the_suites_in_float16(name):
+    case = test_onnx_suite.CASES[name]
+    ((inputs, (suites,)),) = case.data_sets
+    (ours,) = ferrule.backend.prepare(case.model, "CUDA").run(inputs)
+    q, k, v = (x.astype(np.float64) for x in inputs)
+    weights = np.tril(np.exp(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])))
+    truth = weights / weights.sum(3, keepdims=True) @ v
+    assert np.linalg.norm(ours - truth) < np.linalg.norm(suites - truth)
+    np.testing.assert_allclose(ours, truth, case.rtol, case.atol)
+
+
+def test_random_graphs(request):
+    first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 4
+    for case in map(generate, range(first, first + count)):
+        shapes = {name: x.shape for name, x in case.feeds[0].items()}
+        engine = ferrule.build(case.model, device="cuda", opt_shapes=shapes)
+        for feeds in case.feeds * 2:
+            who = f"with --seed {case.seed}, the GPU"
+            expected = interpret(case.model, feeds)
+            checker.compare(case, feeds, run_engine(engine, feeds), expected, who, Counter())
+
+
+def test_dlpack_goes_in_and_comes_out():
+    model, feeds = FAMILIES["bert"]()
+    engine = ferrule.build(model, device="cuda", precision="fp16")
+    others = {**feeds, "tokens": feeds["tokens"] // 2}
+    expected = [run_engine(engine, each)[0] for each in (feeds, others)]
+    # One input on the GPU is enough, and each result outlives later runs and the engine.
+    results = [
+        run_engine(engine, {**each, "tokens": OnGpu(each["tokens"])})[0] for each in (feeds, others)
+    ]
+    del engine
+    gc.collect()
+    assert_close([from_gpu(each) for each in results], expected, 0)
+
+
+def test_an_output_on_the_gpu_feeds_another_run():
+    engine = ferrule.build(parse("g (float[2, 3] x) => (y) { y = Add(x, x) }"), device="cuda")
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert_close(from_gpu(engine.run({"x": engine.run({"x": OnGpu(x)})["y"]})["y"]), 4 * x)
+
+
+def test_a_tensor_on_the_gpu_that_cannot_be_used_is_named():
+    model = parse("g (float[2, 3] x) => (y) { y = Neg(x) }")
+    for device, x, cause in (
+        ("cuda", np.zeros((3, 2), np.float32).T, "not contiguous"),
+        ("cuda", np.zeros((2, 3), np.float16), "float16"),
+        ("cpu", np.zeros((2, 3), np.float32), "the engine is for the CPU"),
+    ):
+        with pytest.raises(ferrule.Error, match=f'"x".*{cause}'):
+            ferrule.build(model, device=device).run({"x": OnGpu(x)})
+
+
+def ferrule_command(*arguments, **environment):
+    command = [BUILD / "bin/ferrule", *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | environment
+    )
+
+
+def test_the_commands_take_a_device(tmp_path):
+    model = parse("g (float[N, 4] x) => (y) { t = Tanh(x) y = Atan(t) }")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    engine = tmp_path / "model.engine"
+    options = [
+        "--device",
+        "cuda:1",
+        "--precision",
+        "fp16",
+        "--max-batch",
+        "8",
+        "--workspace",
+        "16M",
+    ]
+    assert "second stand-in" in ferrule_command("build", path, "-o", engine, *options).stdout
+    steps = ferrule_command("inspect", engine).stdout
+    assert "cuda elementwise" in steps
+    assert "on the GPU (cuda): 1; on the CPU: 1" in steps
+    profile = json.loads(
+        ferrule_command("bench", engine, "--iterations", "3", "--profile", "--json").stdout
+    )
+    assert [(step["device"], step["ms"] > 0) for step in profile["steps"]] == [
+        ("cuda", True),
+        ("cpu", True),
+    ]
+
+    missing = ferrule_command("run", engine, "--random", FERRULE_STANDIN_FAULT="no_driver")
+    assert (missing.returncode, missing.stdout) == (1, "")
+    assert "no NVIDIA driver" in missing.stderr
+    moved = ferrule_command(
+        "run", engine, "--random", "--device", "cpu", FERRULE_STANDIN_FAULT="no_driver"
+    )
+    assert moved.returncode == 0
+
+
+def test_the_real_plugin_is_found_and_says_what_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.delenv("FERRULE_CUDA_LIBRARY")
+    model = parse("g (float[4] x) => (y) { y = Neg(x) }")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    done = ferrule_command("run", path, "--random", "--device", "cuda")
+    if Path("/dev/nvidiactl").exists():
+        assert done.returncode == 0, done.stderr
+    else:
+        assert "no NVIDIA driver" in done.stderr
+        with pytest.raises(ferrule.Error, match="no NVIDIA driver") as caught:
+            ferrule.build(model, device="cuda")
+        assert caught.value.kind == "device"
+        assert not ferrule.backend.supports_device("CUDA")
+
+    altered = tmp_path / "plugin.so"
+    altered.write_bytes(PLUGIN.read_bytes().replace(b"libcudnn.so.9", b"libcudnn.so.0"))
+    done = ferrule_command(
+        "run", path, "--random", "--device", "cuda", FERRULE_CUDA_LIBRARY=str(altered)
+    )
+    assert "a library that the CUDA plug-in needs cannot be loaded (libcudnn.so.0" in done.stderr
+
+
+def test_the_example_and_the_timer_run(tmp_path):
+    model, feeds = FAMILIES["resnet"]()
+    onnx.save(model, tmp_path / "model.onnx")
+
+    def run(program, *arguments):
+        return subprocess.check_output(
+            [BUILD / "tests" / program, *arguments], cwd=tmp_path, text=True
+        )
+
+    image = (np.arange(feeds["image"].size, dtype=np.float32) % 7 / 7).reshape(feeds["image"].shape)
+    (expected,) = run_ort(model, {"image": image})
+    host, device = run("enqueue_on_standin", "model.onnx", "model.engine").splitlines()[-2:]
+    assert device == host.replace("host", "device")
+    assert float(host.split()[-1]) == pytest.approx(expected.max(), rel=TOLERANCES["fp16"])
+
+    image.tofile(tmp_path / "input0")
+    assert float(run("gpu_time_on_standin", "model.engine", ".", "0")) > 0
+    actual = np.fromfile(tmp_path / "output0", np.float32).reshape(expected.shape)
+    assert_close(actual, expected, TOLERANCES["fp16"])
