@@ -91,6 +91,7 @@ Value deep_copy(const Value& value) {
       return Value::sequence(std::move(items));
     }
     case Value::Kind::Map:
+      if (TensorAccess::owner(value.keys()) && TensorAccess::owner(value.values())) return value;
       return Value::map(value.keys().clone(), value.values().clone());
     default:
       return {};

@@ -31,7 +31,7 @@ Tensor int64_tensor(std::span<const int64_t> elements);
 /// beyond the call (a sequence, a loop's state) takes it through here.
 Value retained(const Value& value);
 
-/// A copy that shares no element with `value`.
+/// A copy that shares no element with `value`, but for maps that own theirs: a map never changes.
 Value deep_copy(const Value& value);
 
 /// Copies `count` elements between tensors of one type, strings included. Offsets are in elements.

@@ -56,6 +56,7 @@ class CpuBackend final : public runtime::Backend {
     if (node.domain == kCpuDomain) {
       return dynamic_cast<const CpuOperator&>(binding.op).bind(binding, kernels_);
     }
+    if (node.is("Forest", ops::kFusedDomain)) return bind_forest(binding, kernels_);
     if (!binding.rule.has(0) || !binding.rule.wants(0) ||
         binding.rule.fact(0).type != DataType::Float32 ||
         binding.rule.output(0).type != DataType::Float32) {
@@ -63,6 +64,7 @@ class CpuBackend final : public runtime::Backend {
     }
     if (node.is("Attention", ops::kFusedDomain)) return bind_attention(binding, kernels_);
     if (node.is("Elementwise", ops::kFusedDomain)) return bind_elementwise(binding, kernels_);
+    if (node.is("CDist", ops::kMicrosoftDomain)) return bind_distances(binding, kernels_);
     const auto found = binders().find(node.op_type);
     if (!node.domain.empty() || found == binders().end()) return nullptr;
     // A norm of nothing can still have statistics to give.

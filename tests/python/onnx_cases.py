@@ -13,7 +13,6 @@ import ferrule.backend
 REASONS = {
     "training": "Training operators are out of scope.",
     "preview": "Preview operators are out of scope.",
-    "ml": "The `ai.onnx.ml` operators are not supported yet.",
     "image": "ImageDecoder reads only JPEG and PNG.",
     "random": "The expected values come from NumPy's random stream.",
 }

@@ -19,6 +19,11 @@ DIFFERENCES = """\
   rounded down (254 for a float32 1/255). `QLinearAdd` may round an exact tie the other way. Both
   are one step at most, but the steps add up in a deep model. Ferrule's results are those of the
   same model with `QuantizeLinear` and `DequantizeLinear`.
+- Trees send NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` too.
+- `post_transform` is always applied, where ONNX Runtime leaves it out for a model with one score.
+  `PROBIT` is exact, where that has three digits.
+- A two-class model with one score s gives `[1 - s, s]` if it is a forest with no negative weight
+  and no transform, and otherwise the transform of `[-s, s]`. ONNX does not say which.
 - A flag other than 0 or 1 is an error, unless ONNX says what it means."""
 
 

@@ -19,6 +19,7 @@ import ferrule
 
 # What ONNX Runtime reads; a test that needs a newer one passes its own.
 IR_VERSION = 10
+ML = "ai.onnx.ml"
 
 
 def parse(graph, opset=21, domains=()):
@@ -27,7 +28,9 @@ def parse(graph, opset=21, domains=()):
     return onnx.parser.parse_model(f"<ir_version: {IR_VERSION}, opset_import: [{imports}]> {graph}")
 
 
-def make_model(nodes, inputs, outputs, initializers=None, opset=21, ir_version=IR_VERSION):
+def make_model(
+    nodes, inputs, outputs, initializers=None, opset=21, ir_version=IR_VERSION, ml_opset=4
+):
     """A model with untyped outputs. `inputs` and `initializers` map names to arrays."""
     graph = helper.make_graph(
         nodes,
@@ -40,7 +43,10 @@ def make_model(nodes, inputs, outputs, initializers=None, opset=21, ir_version=I
         [numpy_helper.from_array(x, name) for name, x in (initializers or {}).items()],
     )
     domains = sorted({node.domain for node in nodes} - {""})
-    opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(d, 1) for d in domains)]
+    versions = {"": opset, **dict.fromkeys(domains, 1)}
+    if ML in versions:
+        versions[ML] = ml_opset
+    opsets = [helper.make_opsetid(*each) for each in versions.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
 
 
@@ -75,13 +81,16 @@ def run_ort(model, feeds):
 def assert_close(actual, expected, tolerance=1e-5, what="output"):
     """Equal types and shapes, and floats within `tolerance` of the largest finite expected value.
 
-    NaNs and infinities must be in the same places. Lists are compared item by item.
+    NaNs and infinities must be in the same places. Lists and dicts are compared item by item.
     """
     if isinstance(expected, list | tuple):
         assert isinstance(actual, list | tuple), f"{what} is not a sequence"
         assert len(actual) == len(expected), f"{what} has {len(actual)} items, not {len(expected)}"
         for index, (a, e) in enumerate(zip(actual, expected, strict=True)):
             assert_close(a, e, tolerance, f"{what}[{index}]")
+    elif isinstance(expected, dict):
+        assert list(actual) == list(expected), f"{what} has other keys"
+        assert_close(np.array([*actual.values()]), np.array([*expected.values()]), tolerance, what)
     elif not isinstance(expected, np.ndarray):
         assert actual == expected, f"{what} is {actual}, not {expected}"
     else:

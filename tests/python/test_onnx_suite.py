@@ -17,7 +17,6 @@ FAILING = failing_tests()
 SYMPTOMS = {
     "training": (ferrule.Error, "preview.training"),
     "preview": (ferrule.Error, "ai.onnx.preview"),
-    "ml": (ferrule.Error, "ai.onnx.ml"),
     "image": (ferrule.Error, "JPEG"),
     "random": (AssertionError, "Mismatched elements"),
 }

@@ -28,13 +28,7 @@ def test_the_data_is_there(shared):
 def engines(path, isa, folder, monkeypatch):
     """The model's engine, and then that of its saved file."""
     monkeypatch.setenv("FERRULE_ISA", isa)
-    graph = onnx.load(path, load_external_data=False).graph
-    try:
-        engine = ferrule.build(path)
-    except ferrule.Error as error:
-        if error.kind == "unsupported" and any(n.domain == "ai.onnx.ml" for n in graph.node):
-            pytest.xfail("the ai.onnx.ml operators are not supported yet")
-        raise
+    engine = ferrule.build(path)
     assert engine.report.target == f"cpu {isa}"
     return [engine, reloaded(engine, folder)]
 

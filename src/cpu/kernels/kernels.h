@@ -130,6 +130,35 @@ struct WinogradTile {
   int64_t width;
 };
 
+/// One tree of at most 256 leaves, for a block of rows at once. Leaves are numbered from the left,
+/// and each row keeps the first that it may still reach. A node moves the rows that are at it, and
+/// pass its test, on to the first leaf of its right side. So no row branches, or loads by itself.
+struct TreeSweep {
+  static constexpr int kVectors = 8;
+  static constexpr int64_t rows(int lanes) { return int64_t{4} * lanes * kVectors; }
+
+  /// The last three are each one byte, four times over.
+  struct Node {
+    uint32_t plane;
+    uint32_t threshold;  ///< A row passes if its byte in the plane is greater, as a signed number.
+    uint32_t first;
+    uint32_t middle;
+  };
+  /// The tokens of 16 leaves, from their lowest bytes to their highest.
+  struct alignas(16) Table {
+    int8_t bytes[4][16];
+  };
+
+  /// One fewer than the leaves, each before those under it.
+  const Node* nodes;
+  const Table* tables;
+  int64_t leaves;
+  const int8_t* planes;
+  /// If set, tokens are floats and are added to these. Otherwise they go to `tokens`.
+  float* sums;
+  uint32_t* tokens;
+};
+
 struct Kernels {
   const char* name;
   int lanes;
@@ -172,6 +201,12 @@ struct Kernels {
   /// The weighted sum of an even number of runs, which start at `offsets` from `x`.
   void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps,
                 float* y, int64_t count);
+
+  /// The squares of the distances of `x` from so many rows of `b`.
+  void (*squared_distances)(const float* x, const float* b, int64_t depth, int64_t count, float* y);
+  /// Makes a block's ranks a plane: each less `first`, held within [0, 255], and less 128.
+  void (*tree_plane)(const uint32_t* ranks, int32_t first, int8_t* plane);
+  void (*tree_sweep)(const TreeSweep& tree);
 
   /// In these, `from` is `rows` x `columns` four-byte elements at any alignment.
   void (*copy)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,

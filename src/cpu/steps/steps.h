@@ -76,5 +76,8 @@ StepPtr bind_gather(const Binding& binding, const Kernels& kernels);
 StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
+StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
+/// This one also takes float64.
+StepPtr bind_forest(const Binding& binding, const Kernels& kernels);
 
 }  // namespace ferrule::cpu

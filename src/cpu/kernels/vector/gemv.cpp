@@ -37,4 +37,14 @@ __attribute__((flatten)) void row_times_columns(const float* x, const float* b, 
   }
 }
 
+__attribute__((flatten)) void squared_distances(const float* x, const float* b, int64_t depth,
+                                                int64_t count, float* y) {
+  for (int64_t row = 0; row < count; ++row, b += depth) {
+    y[row] = sum_terms(depth, [&](auto part) {
+      const Vector difference = part.read(x) - part.read(b);
+      return difference * difference;
+    });
+  }
+}
+
 }  // namespace ferrule::cpu::FERRULE_TARGET
