@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from export_models import Export, export_network, text, vision
 
-# Of a whole network, as a share of its largest output.
-TOLERANCE = 3e-2
+# Untrained networks lose a few percent in float16 however it is done, so PyTorch sets the scale.
+MOST_ERROR_RATIO = 2
 NETWORKS: dict[str, Callable[[int], Export]] = {
     "resnet50": lambda batch: vision("resnet50", batch),
     "bert_base": lambda batch: text(12, 768, batch),
@@ -47,8 +47,8 @@ def in_half(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.half() if tensor.is_floating_point() else tensor
 
 
-def time_pytorch(network: Export, seconds: float) -> tuple[float, torch.Tensor]:
-    """The milliseconds of a run in float16, and the output in float32."""
+def time_pytorch(network: Export, seconds: float) -> tuple[float, torch.Tensor, torch.Tensor]:
+    """The milliseconds of a run in float16, its output, and the output in float32."""
     model = network[0].eval().cuda()
     inputs = [tensor.cuda() for tensor in network[1].values()]
     torch.backends.cudnn.allow_tf32 = False
@@ -68,7 +68,7 @@ def time_pytorch(network: Export, seconds: float) -> tuple[float, torch.Tensor]:
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        model(*inputs)
+        output = model(*inputs)
 
     for length in (seconds / 3, seconds):
         times = []
@@ -77,7 +77,11 @@ def time_pytorch(network: Export, seconds: float) -> tuple[float, torch.Tensor]:
             graph.replay()
             torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000, expected
+    return statistics.median(times) * 1000, output.float().cpu(), expected
+
+
+def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    return float((actual.flatten() - expected.flatten()).norm() / expected.norm())
 
 
 def main() -> int:
@@ -87,20 +91,20 @@ def main() -> int:
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; float16\n")
-    print("| model | batch | Ferrule, ms | PyTorch, ms | speed over PyTorch | target | error |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
+    print("| model | batch | Ferrule, ms | PyTorch, ms | ratio | target | error | PyTorch's |")
+    print("|---|---:|---:|---:|---:|---:|---:|---:|")
     all_is_well = True
     for name, make in NETWORKS.items():
         for batch, least in LEAST_RATIOS.items():
             torch.manual_seed(0)
             network = make(batch)
             ours, actual = time_ferrule(network, arguments.programs.resolve(), arguments.seconds)
-            theirs, expected = time_pytorch(network, arguments.seconds)
-            error = float((actual - expected.flatten()).abs().max() / expected.abs().max())
-            all_is_well &= error <= TOLERANCE and theirs / ours >= least
+            theirs, their_output, expected = time_pytorch(network, arguments.seconds)
+            error, their_error = (relative_error(y, expected) for y in (actual, their_output))
+            all_is_well &= error <= MOST_ERROR_RATIO * their_error and theirs / ours >= least
             print(
                 f"| {name} | {batch} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.2f} | {least} "
-                f"| {error:.1e} |",
+                f"| {error:.1e} | {their_error:.1e} |",
                 flush=True,
             )
     return 0 if all_is_well else 1

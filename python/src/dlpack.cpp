@@ -44,11 +44,15 @@ std::optional<DeviceTensor> from_dlpack(nb::handle object) {
       !nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value))) {
     return std::nullopt;
   }
-  // Asked with no stream, the object orders its work before CUDA's default one, which runs follow.
   const auto array = std::make_shared<nb::ndarray<nb::ro>>();
-  if (!nb::try_cast(object, *array, /*convert=*/false)) {
-    refuse_dlpack(
-        "it is on a GPU, but does not give its memory. If it needs a gradient, detach it");
+  try {
+    // The object then orders its work before CUDA's default stream, which runs follow.
+    const nb::object capsule = object.attr("__dlpack__")(nb::arg("stream") = 1);
+    if (!nb::try_cast(capsule, *array, /*convert=*/false)) refuse_dlpack("its DLPack is not valid");
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    refuse_dlpack(std::string("it is on a GPU, but does not give its memory: ") +
+                  nb::str(error.value()).c_str());
   }
   const auto* entry = std::ranges::find(kDlpackCodes, array->dtype(), dlpack_type);
   if (entry == kDlpackCodes.end()) refuse_dlpack("its element type cannot come through DLPack");

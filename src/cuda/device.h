@@ -40,10 +40,11 @@ class Stream {
   virtual void wait_for_mark() = 0;
 
   virtual void launch(const Work& work) = 0;
-  /// Keeps what `launches` queues, without running it.
+  /// Keeps what `launches` queues, without running it. Null if that fails, as it does when another
+  /// thread waits for the whole device meanwhile.
   virtual std::unique_ptr<Recording> record(FunctionRef<void()> launches) = 0;
   virtual void replay(const Recording& recording) = 0;
-  /// The seconds that the device takes over what `launches` queues.
+  /// The least seconds, of a few tries, that the device takes over what `launches` queues.
   virtual double time(FunctionRef<void()> launches) = 0;
 };
 

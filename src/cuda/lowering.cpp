@@ -3,6 +3,7 @@
 
 #include "cuda/gpu.h"
 #include "cuda/steps/steps.h"
+#include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
 #include "passes/duplicates.h"
 #include "passes/fuse.h"
@@ -43,6 +44,24 @@ Variables pool_with_channels_last(Node& node, Builder& add) {
                                      {to_channels_last(add, node.input(0))}, node.attributes))};
 }
 
+/// A library rounds what it adds to a product. That suits a residual, which comes from a product or
+/// goes on to one or to a norm, but not a mask or a box's offset.
+Variables addend_in_float32(Node& node, Builder& add) {
+  Variable* addend = node.input(ops::kResidualInput);
+  const auto takes_residual = [](const ir::Use& use) {
+    return is_product(*use.node) || use.node->op_type.ends_with("Normalization");
+  };
+  if (node.domain != ops::kFusedDomain || addend == nullptr ||
+      (addend->producer() != nullptr && is_product(*addend->producer())) ||
+      std::ranges::any_of(node.output()->uses(), takes_residual)) {
+    return {};
+  }
+  const Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput)};
+  Variable* product = passes::copy_with(add, node, inputs, ops::activation_attributes({}))[0];
+  return {ops::apply_activation(add, ops::read_activation(node.attributes),
+                                add("Add", {product, addend}))};
+}
+
 struct DeviceStages {
   DeviceStages() {
     for (Rewriter* stage : {&spell_out, &layout}) passes::add_folding(*stage);
@@ -54,6 +73,7 @@ struct DeviceStages {
     layout.add_for({"MaxPool", "AveragePool"}, pool_with_channels_last);
     passes::add_epilogues(epilogues);
     passes::add_attention_operands(epilogues);
+    addends.add_for({"Conv", "Linear"}, addend_in_float32);
     passes::add_transposes_as_views(views);
     passes::add_elementwise_fusion(elementwise);
   }
@@ -61,6 +81,7 @@ struct DeviceStages {
   Rewriter spell_out;
   Rewriter layout;
   Rewriter epilogues;
+  Rewriter addends;
   Rewriter views;
   Rewriter elementwise;
 };
@@ -78,19 +99,17 @@ bool rounds(const ir::Use& use) {
 
 /// Every other value stays in float32, where masks, squares and coordinates keep their range.
 void mark_narrow_values(ir::Graph& graph) {
-  const auto is_rounded = [](const Variable* value) {
-    return value != nullptr && value->fact.type == DataType::Float32 &&
-           std::ranges::any_of(value->uses(), rounds);
+  const auto loses_nothing = [](const ir::Use& use) {
+    return rounds(use) || ops::has_trait(*use.node, ops::kShapeOnly);
   };
-  const auto is_output = [](const Variable* value) {
-    return value != nullptr && value->is_output();
+  const auto is_rounded = [&](const Variable* value) {
+    return value == nullptr || (value->fact.type == DataType::Float32 && !value->is_output() &&
+                                std::ranges::all_of(value->uses(), loses_nothing));
   };
   for (Node& node : std::views::reverse(graph.nodes())) {
-    if (has_device_step(node) || ops::has_trait(node, ops::kView)) {
-      if (std::ranges::any_of(node.outputs(), is_rounded) &&
-          std::ranges::none_of(node.outputs(), is_output)) {
-        node.attributes.set(kNarrowMark, 1);
-      }
+    if ((has_device_step(node) || ops::has_trait(node, ops::kView)) &&
+        std::ranges::all_of(node.outputs(), is_rounded)) {
+      node.attributes.set(kNarrowMark, 1);
     }
   }
 }
@@ -99,16 +118,16 @@ void mark_narrow_values(ir::Graph& graph) {
 
 void lower_graph(ir::Graph& graph, const Precision& precision) {
   static const DeviceStages stages;
+  const bool is_narrow = precision.type != DataType::Float32;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::widen_halves(each);
     stages.spell_out.sweep(each);
     passes::fuse(each);
-    for (const Rewriter* stage :
-         {&stages.layout, &stages.epilogues, &stages.views, &stages.elementwise}) {
-      stage->sweep(each);
-    }
+    for (const Rewriter* stage : {&stages.layout, &stages.epilogues}) stage->sweep(each);
+    if (is_narrow) stages.addends.sweep(each);
+    for (const Rewriter* stage : {&stages.views, &stages.elementwise}) stage->sweep(each);
     passes::merge_duplicates(each);
-    if (precision.type != DataType::Float32) mark_narrow_values(each);
+    if (is_narrow) mark_narrow_values(each);
   });
 }
 

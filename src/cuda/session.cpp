@@ -304,9 +304,8 @@ class Session final : public runtime::Offload {
     launch(entry, scratch);
     if (report != nullptr) {
       // No step writes over its operands, so it can run again, with its weights in place.
-      const auto recording = stream_->record([&] { launch(entry, scratch); });
       report->duration = std::chrono::duration_cast<decltype(report->duration)>(
-          std::chrono::duration<double>(stream_->time([&] { stream_->replay(*recording); })));
+          std::chrono::duration<double>(stream_->time([&] { launch(entry, scratch); })));
     }
     if (mode_.checked_steps != nullptr) check(entry);
   }

@@ -10,7 +10,6 @@ namespace {
 /// The position of the fastest of a step's routines. Their operands hold whatever they happen to.
 int64_t fastest_routine(const LibraryStep& step, Device& device, Stream& stream) {
   constexpr int kLaunches = 4;
-  constexpr int kRounds = 2;
   size_t workspace = Routine::kWorkspaceAlignment;
   for (const auto& routine : step.routines())
     workspace = std::max(workspace, routine->workspace_bytes);
@@ -25,17 +24,18 @@ int64_t fastest_routine(const LibraryStep& step, Device& device, Stream& stream)
                                    block(result_bytes),        block(workspace)};
   std::vector<double> times;
   for (const auto& routine : step.routines()) {
-    // The first run loads the kernel. A graph keeps the host's time out of the others.
-    const bool fuses = routine->run(stream, operands);
-    const auto recording = stream.record([&] {
-      for (int i = 0; i < kLaunches; ++i) routine->run(stream, operands);
-    });
-    double& best = times.emplace_back(HUGE_VAL);
-    for (int round = 0; round < kRounds; ++round) {
-      best = std::min(best, stream.time([&] { stream.replay(*recording); }) / kLaunches);
+    double& seconds = times.emplace_back(HUGE_VAL);
+    bool fuses = false;
+    try {
+      fuses = routine->run(stream, operands);  // The first run loads the kernel.
+    } catch (const Error&) {
+      continue;  // A library may offer what it then refuses. If all fail, so will the step.
     }
+    seconds = stream.time([&] {
+      for (int i = 0; i < kLaunches; ++i) routine->run(stream, operands);
+    }) / kLaunches;
     // An epilogue of our own is one more launch, and a pass over the result.
-    if (!fuses && call.has_epilogue()) best += 2e-6 + static_cast<double>(result_bytes) / 1e12;
+    if (!fuses && call.has_epilogue()) seconds += 2e-6 + static_cast<double>(result_bytes) / 1e12;
   }
   return std::ranges::min_element(times) - times.begin();
 }

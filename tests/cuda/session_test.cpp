@@ -120,6 +120,31 @@ TEST(Session, FetchesAnInputOnTheDeviceForAStepOnTheCpu) {
   EXPECT_TRUE(close(to_host(y.tensor()), ops::interpret(g.graph(), inputs)[0].tensor()));
 }
 
+TEST(Session, RunsWithoutGraphsWhileRecordingsFail) {
+  NEEDS_STANDIN();
+  const Setting setting("FERRULE_STANDIN_FAULT", "broken_recordings");
+  TestGraph g;
+  build_detour(g);
+  const int64_t replays = standin_count("replays");
+  expect_shared(g, {g.random_inputs()});
+  EXPECT_EQ(standin_count("replays"), replays);
+}
+
+TEST(Session, KeepsMasksAndNumbersThatLieBesideProductsInFloat32) {
+  TestGraph g;
+  Variable* x = g("Abs", {g.input({3, 16})});
+  const auto parts = g.multi("Split", {x}, 2, {{"axis", 1}, {"num_outputs", 2}});
+  Variable* mask = g("Neg", {g.input({3, 8})});
+  g.outputs({g("Relu", {g("Sub", {g("Add", {square_layer(g, parts[0]), mask}), mask})}),
+             g("Add", {square_layer(g, parts[0]), g("Neg", {mask})}),
+             g("Cast", {parts[1]}, {{"to", static_cast<int64_t>(DataType::Int64)}})});
+  Tensor numbers = random_tensor({3, 16}, 1);
+  numbers.data<float>()[8] = 4099;
+  Tensor large = random_tensor({3, 8}, 2);
+  large.data<float>()[0] = 1e9;
+  expect_shared(g, {{numbers, large}});
+}
+
 TEST(Session, KeepsInFloat32WhatNoProductReads) {
   TestGraph g;
   Variable* y = square_layer(g, g.input({3, 8}));

@@ -73,7 +73,8 @@ class OnGpu:
     def __dlpack_device__(self):
         return CUDA, 0
 
-    def __dlpack__(self):
+    def __dlpack__(self, *, stream):
+        assert stream == 1  # Without it, PyTorch would not wait for its other streams.
         capsule = self.like.__dlpack__()
         header = _header(capsule)
         header.data, header.device[0] = self.address, CUDA

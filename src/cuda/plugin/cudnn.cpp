@@ -24,6 +24,10 @@ cudnnHandle_t started(CudnnHandle& handle) {
   return handle;
 }
 
+bool is_strict(const Arithmetic& arithmetic) {
+  return arithmetic.type == DataType::Float32 && !arithmetic.allows_tf32;
+}
+
 struct ConvolutionDescriptors {
   using Image = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
@@ -51,9 +55,8 @@ struct ConvolutionDescriptors {
         w.dilations[1], CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
     check_cudnn(cudnnSetConvolutionGroupCount(convolution, problem.groups));
     // Every other kind of arithmetic lets float32 be rounded to TF32.
-    const bool is_strict = arithmetic.type == DataType::Float32 && !arithmetic.allows_tf32;
-    check_cudnn(cudnnSetConvolutionMathType(convolution,
-                                            is_strict ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
+    check_cudnn(cudnnSetConvolutionMathType(
+        convolution, is_strict(arithmetic) ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
 
     check_cudnn(cudnnCreateActivationDescriptor(activation.place()));
     check_cudnn(cudnnSetActivationDescriptor(
@@ -98,8 +101,9 @@ class CudnnRoutine final : public Routine {
           operands.workspace, workspace_bytes, adds ? &one : &zero, p.y,
           adds ? operands.addend : operands.result, p.bias, operands.bias, p.activation, p.y,
           operands.result);
-      // Nothing but trying it tells whether the fused call takes a case.
-      fuses_ = !is_unsupported(status);
+      // Nothing but trying it tells whether the fused call takes a case, and whether the
+      // plain call's workspace is enough for it.
+      fuses_ = !is_unsupported(status) && CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_BAD_PARAM;
       if (fuses_) {
         check_cudnn(status, "convolving");
         return true;
@@ -118,7 +122,8 @@ class CudnnRoutine final : public Routine {
   bool fuses_;
 };
 
-/// Those that sum products directly. Winograd's and Fourier's transforms round too much in 16 bits.
+/// Those that sum products directly. Winograd's and Fourier's transforms round too much in few
+/// bits.
 bool is_direct(cudnnConvolutionFwdAlgo_t algorithm) {
   return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
          algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
@@ -144,7 +149,7 @@ Routines Cudnn::routines(const Convolution& convolution, size_t most_workspace) 
   for (int i = 0; i < count; ++i) {
     const cudnnConvolutionFwdAlgo_t algorithm = offers[i].algo;
     if (offers[i].status != CUDNN_STATUS_SUCCESS || std::exchange(is_seen.at(algorithm), true) ||
-        (convolution.arithmetic.type != DataType::Float32 && !is_direct(algorithm))) {
+        (!is_strict(convolution.arithmetic) && !is_direct(algorithm))) {
       continue;
     }
     // The offer's own figure is for the arithmetic that it names, which may not be ours.

@@ -1,5 +1,7 @@
 #include "cuda/plugin/stream.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -85,20 +87,22 @@ void CudaStream::launch(const Work& work) {
 
 std::unique_ptr<Recording> CudaStream::record(FunctionRef<void()> launches) {
   const OnCard on(card_);
-  constexpr const char* kDoing = "recording a graph";
-  check(cudaStreamBeginCapture(for_recording_, cudaStreamCaptureModeThreadLocal), kDoing);
+  check(cudaStreamBeginCapture(for_recording_, cudaStreamCaptureModeThreadLocal), "recording");
   cudaStream_t before = std::exchange(current_, for_recording_);
-  Owned<cudaGraph_t, cudaGraphDestroy> graph;
+  bool is_whole = true;
   try {
     launches();
-  } catch (...) {
-    cudaStreamEndCapture(std::exchange(current_, before), graph.place());
-    throw;
+  } catch (const std::exception&) {
+    is_whole = false;  // If recording was not the cause, it comes again when they are launched.
   }
-  check(cudaStreamEndCapture(std::exchange(current_, before), graph.place()), kDoing);
+  Owned<cudaGraph_t, cudaGraphDestroy> graph;
   auto recording = std::make_unique<GraphRecording>();
-  check(cudaGraphInstantiate(recording->graph.place(), graph, 0), kDoing);
-  return recording;
+  if (cudaStreamEndCapture(std::exchange(current_, before), graph.place()) == cudaSuccess &&
+      is_whole && cudaGraphInstantiate(recording->graph.place(), graph, 0) == cudaSuccess) {
+    return recording;
+  }
+  cudaGetLastError();
+  return nullptr;
 }
 
 void CudaStream::replay(const Recording& recording) {
@@ -109,13 +113,19 @@ void CudaStream::replay(const Recording& recording) {
 
 double CudaStream::time(FunctionRef<void()> launches) {
   const OnCard on(card_);
-  check(cudaEventRecord(started_, current_), "timing");
-  launches();
-  check(cudaEventRecord(stopped_, current_), "timing");
-  check(cudaEventSynchronize(stopped_), "running");
-  float milliseconds = 0;
-  check(cudaEventElapsedTime(&milliseconds, started_, stopped_), "timing");
-  return milliseconds / 1000.0;
+  // A graph keeps the host's time out of it.
+  const std::unique_ptr<Recording> recording = record(launches);
+  float least = HUGE_VALF;
+  for (int round = 0; round < 2; ++round) {
+    check(cudaEventRecord(started_, current_), "timing");
+    recording ? replay(*recording) : launches();
+    check(cudaEventRecord(stopped_, current_), "timing");
+    check(cudaEventSynchronize(stopped_), "running");
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, started_, stopped_), "timing");
+    least = std::min(least, milliseconds);
+  }
+  return least / 1000.0;
 }
 
 }  // namespace ferrule::cuda

@@ -5,7 +5,7 @@
 // host cannot touch device memory, new memory is NaN, and a broken rule aborts with its words.
 //
 // FERRULE_STANDIN_FAULT names a fault to act out: no_driver, old_driver, no_device, old_device,
-// little_memory or wrong_products.
+// little_memory, wrong_products or broken_recordings.
 #pragma once
 
 #include <cuda_bf16.h>

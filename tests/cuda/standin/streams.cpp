@@ -175,6 +175,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   const auto held = lock();
   *graph = new CUgraph_st{*std::exchange(stream->recording, std::nullopt)};
   --recordings;
+  if (acts_out("broken_recordings")) {
+    delete std::exchange(*graph, nullptr);
+    return cudaErrorStreamCaptureInvalidated;
+  }
   return cudaSuccess;
 }
 
