@@ -27,3 +27,6 @@ TIMM = (
     "mobilenetv3_large_100",
     "mobilevit_s",
 )
+
+TREES = ("lightgbm", "random_forest")
+TREE_FEATURES = 40

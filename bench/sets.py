@@ -1,4 +1,4 @@
-"""The sets of workloads: the seven networks, and a wider one."""
+"""The sets of workloads: the seven networks, a wider one, and trees."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from networks import SEVEN, TIMM
+from networks import SEVEN, TIMM, TREE_FEATURES, TREES
 from numpy.typing import NDArray
 from workloads import Workload, make_inputs, make_workload, model_path
 
@@ -68,6 +68,14 @@ def decoding(name: str, folder: Path) -> Workload:
     return Workload(name, model_path("distilgpt2.torchscript", folder), calls, cached)
 
 
+def trees(name: str, folder: Path) -> Workload:
+    """10,000 rows in one call, or 1,000 calls of a row each."""
+    path = model_path(name.removesuffix("_1000_calls"), folder)
+    x = make_inputs(path, {"X": (10_000, TREE_FEATURES)})["X"]
+    batches = np.split(x[:1000], 1000) if name.endswith("_calls") else [x]
+    return Workload(name, path, [{"X": batch} for batch in batches])
+
+
 def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
     special: dict[str, Callable[[str], Workload]] = {
         **dict.fromkeys(THIRD_PARTY_FLOAT_MODELS, third_party),
@@ -78,6 +86,9 @@ def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
         "distilgpt2_128_steps": partial(decoding, folder=arguments.folder),
     }
     sets = {"seven": [*SEVEN], "wide": [*TIMM, "resnet50_batch8", *special]}
+    for word, suffix in (("trees", ""), ("tree_rows", "_1000_calls"), ("tree_maps", "_zipmap")):
+        sets[word] = [name + suffix for name in TREES]
+        special |= dict.fromkeys(sets[word], partial(trees, folder=arguments.folder))
     special["iris_mlp_pytorch"] = third_party
     return [
         special[name](name)

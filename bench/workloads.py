@@ -14,6 +14,10 @@ from runtimes import IMPORTERS, ONNXRUNTIME, Inputs, Outputs, Run, in_new_proces
 Shapes = dict[str, tuple[int, ...]]
 
 
+def as_array(output: NDArray[Any] | list[dict[Any, float]]) -> NDArray[Any]:
+    return np.array([[*row.values()] for row in output]) if isinstance(output, list) else output
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -33,7 +37,8 @@ class Workload:
 
     def check(self, outputs: Outputs) -> None:
         """Raises unless floats are within 1e-4 of the largest value (float16: 1e-2)."""
-        for index, (found, wanted) in enumerate(zip(outputs, self.expected, strict=True)):
+        for index, pair in enumerate(zip(outputs, self.expected, strict=True)):
+            found, wanted = map(as_array, pair)
             if found.shape != wanted.shape:
                 raise ValueError(f"output {index} is {found.shape}, not {wanted.shape}")
             if wanted.dtype.kind != "f":
@@ -61,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> N
         nargs="*",
         default=models,
         metavar="MODEL",
-        help=f"an ONNX file, `seven`, `wide`, or one of them: {', '.join(SEVEN)}, ...",
+        help=f"an ONNX file, `seven`, `wide`, `trees`, or one of them: {', '.join(SEVEN)}, ...",
     )
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the seven are")
     parser.add_argument("--threads", type=positive, default=2)

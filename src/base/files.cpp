@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <filesystem>
 #include <system_error>
 
 #include "base/check.h"
@@ -115,6 +116,12 @@ Bytes map_file(const std::string& path) {
   Bytes bytes = read_to_end(file.descriptor, path);
   if (bytes.span.empty()) fail(ErrorKind::File, "cannot read \"{}\": the file is empty", path);
   return bytes;
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail(ErrorKind::File, "cannot make the folder {}: {}", path, error.message());
 }
 
 std::string folder_of(std::string_view path) {

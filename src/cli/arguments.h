@@ -35,6 +35,9 @@ struct Arguments {
   std::vector<std::string> inputs;
   bool random = false;
   std::string output_dir;
+  // For a table.
+  std::string columns;
+  std::string decimal;
 
   // bench
   double duration_seconds = 3;

@@ -23,12 +23,6 @@ const ValueInfo* input_named(const Signature& signature, std::string_view name) 
   return nullptr;
 }
 
-struct InputFile {
-  /// Null if the argument does not say.
-  const ValueInfo* input;
-  std::string path;
-};
-
 /// Names and paths may both hold "=", so the model's names decide where to split.
 InputFile split_input_argument(const Signature& signature, const std::string& argument) {
   const size_t first = argument.find('=');
@@ -41,6 +35,11 @@ InputFile split_input_argument(const Signature& signature, const std::string& ar
     engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
   }
   return {nullptr, argument};
+}
+
+bool is_table(const std::string& path) {
+  const std::string name = lower_case(path);
+  return name == "-" || name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".txt");
 }
 
 std::string_view stem_of(std::string_view path) {
@@ -61,7 +60,9 @@ std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signa
       return values;
     }
     // Any bytes might pass for a protobuf message, so only the name can say that they are one.
-    require(file.path.ends_with(".pb"), "it is not a NumPy .npy or .npz file, nor named as a .pb");
+    require(file.path.ends_with(".pb"),
+            "it is not a NumPy .npy or .npz file, nor named as a .pb. Only `ferrule run` takes a "
+            "table, saved as .csv");
     return {onnx::read_value(
         bytes.span, input != nullptr ? engine::shapeless_fact_of(input->type) : ir::Fact())};
   } catch (const Error& error) {
@@ -98,6 +99,18 @@ void add_input_file(const InputFile& file, const Signature& signature, Values& v
 }
 
 }  // namespace
+
+std::optional<InputFile> take_table(const Signature& signature, Arguments& arguments) {
+  std::optional<InputFile> table;
+  std::erase_if(arguments.inputs, [&](const std::string& argument) {
+    InputFile file = split_input_argument(signature, argument);
+    if (!is_table(file.path)) return false;
+    if (table) throw UsageError("only one input may be a table: put their columns side by side");
+    table = std::move(file);
+    return true;
+  });
+  return table;
+}
 
 Shapes shapes_of(const Values& values) {
   Shapes shapes;

@@ -43,7 +43,9 @@ void add_device(CLI::App& command, Arguments& arguments) {
 
 void add_inputs(CLI::App& command, Arguments& arguments) {
   add_device(command, arguments);
-  command.add_option("--input", arguments.inputs, "An input from a .npy, .npz or .pb file")
+  command
+      .add_option("--input", arguments.inputs,
+                  "An input from a .npy, .npz or .pb file; for run, also a .csv")
       ->allow_extra_args(false)
       ->type_name("[NAME=]FILE");
   command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
@@ -111,10 +113,16 @@ void run_command_line(int argc, char** argv) {
   add_shapes(inspect, "--shapes", arguments.shapes, "The shapes to count FLOPs and list steps for");
   add_device(inspect, arguments);
   add_build(app, arguments);
-  CLI::App& run = add_command(app, "run", "Run a model once", run_command, arguments);
+  CLI::App& run = add_command(app, "run", "Run a model once, or on each row of a table",
+                              run_command, arguments);
   add_inputs(run, arguments);
   run.add_option("--output-dir", arguments.output_dir, "Write each output to a file in this folder")
       ->type_name("FOLDER");
+  run.add_option("--columns", arguments.columns, "A table's columns, in the model's order")
+      ->type_name("NAME,...");
+  run.add_option("--decimal", arguments.decimal, "A table's decimal mark, where it cannot be told")
+      ->check(CLI::IsMember({".", ","}).description(""))
+      ->type_name("MARK");
   add_bench(app, arguments);
 
   try {

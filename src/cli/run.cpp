@@ -38,9 +38,7 @@ std::string safe_file_stem(const std::string& name, std::set<std::string>& taken
 /// Writes the outputs and returns their paths.
 std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
                                                 const std::string& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(ErrorKind::File, "cannot make the folder {}: {}", folder, error.message());
+  make_folder(folder);
   std::map<std::string, std::string> paths;
   std::set<std::string> taken;
   for (const auto& [name, type] : engine.outputs()) {
@@ -152,6 +150,16 @@ void run_command(const Arguments& arguments) {
     throw UsageError("--shapes sizes the inputs that --random makes up, so it needs --random");
   }
   const Engine engine = open_engine(engine::Source(arguments.model), arguments);
+  Arguments others = arguments;
+  if (const auto table = take_table(EngineAccess::core(engine).signature(), others)) {
+    if (arguments.json || arguments.random) {
+      throw UsageError("a table gives CSV, and goes with neither --json nor --random");
+    }
+    return predict_table(engine, *table, others);
+  }
+  if (!arguments.columns.empty() || !arguments.decimal.empty()) {
+    throw UsageError("--columns and --decimal are for a table, such as --input rows.csv");
+  }
   if (!arguments.random && arguments.inputs.empty() &&
       std::any_of(engine.inputs().begin(), engine.inputs().end(),
                   [](const ValueInfo& input) { return !input.type.optional; })) {

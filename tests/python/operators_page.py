@@ -23,7 +23,8 @@ DIFFERENCES = """\
 - `post_transform` is always applied, where ONNX Runtime leaves it out for a model with one score.
   `PROBIT` is exact, where that has three digits.
 - A two-class model with one score s gives `[1 - s, s]` if it is a forest with no negative weight
-  and no transform, and otherwise the transform of `[-s, s]`. ONNX does not say which.
+  and no transform, and otherwise the transform of `[-s, s]`. ONNX does not say which. With a score
+  for each, the label is that of the larger, which ONNX Runtime's need not be.
 - A flag other than 0 or 1 is an error, unless ONNX says what it means."""
 
 

@@ -51,12 +51,13 @@ Variables linear_regressor(const ir::Attributes& attributes, Builder& add, const
 Variables linear_classifier(const ir::Attributes& attributes, Builder& add, const Variables& in) {
   const Tensor labels = read_either_list(attributes, "classlabels_ints", "classlabels_strings");
   const size_t intercepts = attributes.reals("intercepts").size();
-  const auto& shape = in[0]->fact.shape;
-  const bool has_one_row = intercepts == 0
-                               ? shape && !shape->empty() &&
-                                     shape->back().is(std::ssize(attributes.reals("coefficients")))
-                               : intercepts == 1;
-  const bool pairs = labels.size() == 2 && has_one_row;
+  bool pairs = labels.size() == 2 && intercepts == 1;
+  if (labels.size() == 2 && intercepts == 0) {
+    // Only the input's width tells one row of coefficients from two.
+    const Dim width = as_rows(add, in[0])->fact.shape.value_or(Dims(2)).back();
+    if (!width.is_constant()) return {};
+    pairs = width.is(std::ssize(attributes.reals("coefficients")));
+  }
   Variable* scores = linear_scores(attributes, "intercepts", pairs ? 1 : labels.size(), in[0], add);
   return classified(add, scores, labels, pairs ? Pairing::Margin : Pairing::None,
                     read_transform(attributes));

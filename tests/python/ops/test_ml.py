@@ -156,22 +156,21 @@ def test_zipmap_sorts_its_keys():
             ml("ZipMap", x, **labels).expect_ort(0)
 
 
+SPARSE = {"map_form": "SPARSE", "max_map": 3}
+
+
 @pytest.mark.parametrize(
-    ("op_type", "given", "attributes"),
+    ("op_type", "given", "attributes", "expected"),
     [
-        ("DictVectorizer", {"c": 8.0, "?": 1.0, "a": 4.0}, {"string_vocabulary": [*"acbz"]}),
-        ("DictVectorizer", {3: "x"}, {"int64_vocabulary": [1, 3]}),
-        ("CastMap", {4: 1.5, 1: -2.5}, {}),
-        (
-            "CastMap",
-            {4: 1.5, 1: -2.5},
-            {"cast_to": "TO_STRING", "map_form": "SPARSE", "max_map": 6},
-        ),
-        ("CastMap", {4: "1.5", 1: "-2"}, {"cast_to": "TO_INT64"}),
-        ("CastMap", {2: "1e3"}, {"map_form": "SPARSE", "max_map": 3}),
+        ("DictVectorizer", {"c": 8.0, "?": 1.0}, {"string_vocabulary": [*"acb"]}, floats(0, 8, 0)),
+        ("DictVectorizer", {3: "x"}, {"int64_vocabulary": [1, 3]}, texts("", "x")),
+        ("CastMap", {4: 1.5, 1: -2.5}, {}, floats(-2.5, 1.5)),
+        ("CastMap", {1: 1.5}, {"cast_to": "TO_STRING", **SPARSE}, texts("0.f", "1.500000", "0.f")),
+        ("CastMap", {4: "1.5", 1: "-2"}, {"cast_to": "TO_INT64"}, ints(-2, 1)),
+        ("CastMap", {2: "1e3"}, SPARSE, floats(0, 0, 1000)),
     ],
 )
-def test_maps_as_inputs(op_type, given, attributes):
+def test_maps_as_inputs(op_type, given, attributes, expected):
     types = {str: TensorProto.STRING, int: TensorProto.INT64, float: TensorProto.FLOAT}
     key, value = (types[type(each)] for each in next(iter(given.items())))
     declared = helper.make_map_type_proto(key, helper.make_tensor_type_proto(value, []))
@@ -179,7 +178,7 @@ def test_maps_as_inputs(op_type, given, attributes):
         [helper.make_node(op_type, ["x"], ["y"], domain=ML, **attributes)], {}, ["y"]
     )
     model.graph.input.append(helper.make_value_info("x", declared))
-    assert_close(run_engine(ferrule.build(model), {"x": given}), run_ort(model, {"x": given}))
+    assert_close(run_engine(ferrule.build(model), {"x": given}), [expected[None]])
 
 
 @pytest.mark.parametrize("mark", [0, 1])

@@ -24,7 +24,7 @@ EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 3.4028234663852886e3
 
 
 class Forest:
-    """A leaf is a list of (target, weight), and a branch (mode, feature, value, NaN's way, yes, no).
+    """A leaf is a list of (target, weight); a branch is (mode, feature, value, NaN's way, yes, no).
 
     Weights are small integers, so that sums are exact in any order.
     """
@@ -88,7 +88,8 @@ class Forest:
         for tree, root in enumerate(self.trees):
             add(tree, root)
         nodes = [nodes[i] for i in self.random.permutation(len(nodes))]
-        names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids falsenodeids"
+        names = "treeids nodeids modes featureids values missing_value_tracks_true"
+        names += " truenodeids falsenodeids"
         lists = {
             f"nodes_{n}": v for n, v in zip(names.split(), zip(*nodes, strict=True), strict=True)
         }
@@ -219,6 +220,15 @@ def test_a_tree_with_more_columns_than_small_nodes_can_name():
         assert engine.run({"x": rows})["y"].ravel().tolist() == (1 + (rows[:, -1] > 0)).tolist()
 
 
+def classifier(weights, **more):
+    """A model of one branch, and a row for each of its leaves."""
+    lists = {name.replace("target_", "class_"): each for name, each in chain(1).items()}
+    del lists["n_targets"]
+    lists |= {"class_weights": weights, "classlabels_strings": ["no", "yes"], **more}
+    x = np.array([[0, -1], [0, 1]], np.float32)
+    return model_of("TreeEnsembleClassifier", lists, x, ["label", "scores"]), {"x": x}
+
+
 @pytest.mark.parametrize(
     ("weights", "more"),
     [
@@ -226,17 +236,18 @@ def test_a_tree_with_more_columns_than_small_nodes_can_name():
         ([-0.2, 0.7], {}),
         ([-0.2, 0.7], {"post_transform": "LOGISTIC", "base_values": [0.1]}),
         ([-0.2, 0.7], {"post_transform": "SOFTMAX", "class_ids": [1, 1]}),
-        ([0.2, 0.7], {"post_transform": "SOFTMAX", "class_ids": [0, 1]}),
     ],
 )
 def test_two_classes_follow_the_converters_convention(weights, more):
-    lists = {
-        name.replace("target_", "class_"): v for name, v in chain(1).items() if "n_t" not in name
-    }
-    lists |= {"class_weights": weights, "classlabels_strings": ["no", "yes"], **more}
-    x = np.array([[0, -1], [0, 1]], np.float32)
-    model = model_of("TreeEnsembleClassifier", lists, x, ["label", "scores"])
-    assert_close([*ferrule.build(model).run({"x": x}).values()], run_ort(model, {"x": x}))
+    model, feeds = classifier(weights, **more)
+    assert_close([*ferrule.build(model).run(feeds).values()], run_ort(model, feeds))
+
+
+def test_of_two_classes_with_a_score_each_the_larger_wins():
+    model, feeds = classifier([0.25, 0.75], class_ids=[0, 1])
+    outputs = ferrule.build(model).run(feeds)
+    assert outputs["label"].tolist() == ["no", "yes"]
+    assert outputs["scores"].tolist() == [[0.25, 0], [0, 0.75]]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,159 @@
+"""`ferrule run` on tables, as people save them."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from support import ML, parse
+
+SAME = "g (float[N, 3] x) => (y) { y = Identity(x) }"
+NAMED = """g (double[N, 1] age, string[N, 1] tree_kind, int32[N] rings) => (a, k, r) {
+    a = Identity(age) k = Identity(tree_kind) r = Identity(rings)
+}"""
+NUMBERS = "y_0,y_1,y_2\n1.5,-2,1234.5\n0.25,nan,6\n"
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    def call(model, content, *more, status=0, name="rows.csv"):
+        onnx.save(parse(model) if isinstance(model, str) else model, tmp_path / "model.onnx")
+        data = content.encode() if isinstance(content, str) else content
+        (tmp_path / name).write_bytes(data)
+        command = [cli, "run", "model.onnx", "--input", name, *more]
+        done = subprocess.run(command, input=data, capture_output=True, cwd=tmp_path, check=False)
+        assert done.returncode == status, done.stderr
+        call.messages = done.stderr.decode(errors="replace")
+        return done.stdout.decode() if status == 0 else call.messages
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,c\n1.5,-2,1234.5\n.25,,6\n",
+        "1.5,-2,1234.5\r\n0.25,NA,6",
+        "a,b,c\r1.5,-2,1234.5\r0.25,?,6\r",
+        "\ufeffa;b;c\r\n1,5;-2;1.234,5\r\n0,25;;6\r\n",
+        "a\tb\tc\r\n1,5\t\u22122\t1\u00a0234,5\r\n2,5E-01\t#N/A\t+6\r\n".encode("utf-16"),
+        'a,b,c\n"1,5",-2,"1234,5"\n"0,25","",6\n',
+        '"a, in cm","b\nper ""day""",c\n 1.5 , "-2" ,"1,234.5"\n0.25,nan,6.0\n',
+        "sep=|\na|b|c\n1.5|-2|1'234.5\n0.25||6\n",
+        "  1.5   -2  1234.5 \n  0.25  NaN  6\n",
+        "Trees, by kind; measured in 2024\n\na,b,c\n\n1.5,-2,1234.5\n,,\n0.25,,6\n\n\n",
+        ";Survey;;;\n;Rows;2;;\n;;;;\n;a;b;c;\n;1,5;-2;1234,5;\n;0,25;;6;\n",
+        ",a,b,c\n0,1.5,-2,1234.5\n1,0.25,,6\n",
+        ",0,1,2\n0,1.5,-2,1234.5\n1,0.25,,6\n",
+        "id,x_2,x_1,x_0\n7,1234.5,-2,1.5\n8,6,,0.25\n",
+        "Größe,b,c\n1.5,-2,1234.5\n0.25,,6\n".encode("cp1252"),
+    ],
+)
+def test_a_table_of_numbers_in_each_form(run, content):
+    assert run(SAME, content) == NUMBERS
+    assert "1 row hold NaN" in run.messages
+
+
+def test_columns_are_matched_by_name(run):
+    content = 'All trees: age and rings\nRings;note;Tree kind;AGE\n7;x;"ash; 1.5";0,1\n-1e3;;;\n'
+    assert run(NAMED, content) == 'a,k,r\n0.1,"ash; 1.5",7\nnan,"",-1000\n'
+    assert run(NAMED, "p,q,r\n3,oak,1\n", "--columns", "r,q,p") == "a,k,r\n1,oak,3\n"
+    for names in ('["b", "c, d", "a"]', 'b,"c, d",a'):
+        model = parse(SAME)
+        helper.set_model_props(model, {"feature_names": names})
+        assert run(model, 'a,b,"c, d",target\n1,2,3,yes\n').endswith("\n2,3,1\n")
+        assert run(model, "1,2,3\n").endswith("\n1,2,3\n")
+        assert 'no column "c, d"' in run(model, "a,b,c\n1,2,3\n", status=1)
+
+
+def test_one_column(run):
+    model = "g (float[N] x) => (y) { y = Neg(x) }"
+    for content in ("x\n1,5\n2\n", "body mass\n1,5\n\n2\n", "1.5\n2\n", "w,x\n9,1.5\n9,2\n"):
+        assert run(model, content) == "y\n-1.5\n-2\n"
+
+
+def test_text_stays_text(run):
+    model = "g (string[N] x) => (y) { y = Identity(x) }"
+    content = 'x\n=1+1\n@a\n-1\n-A1\n" +2+2"\n"say ""é""\nagain"\nplain, really\n'
+    expected = 'y\n\'=1+1\n\'@a\n-1\n\'-A1\n"\' +2+2"\n"say ""é""\nagain"\n"plain, really"\n'
+    assert run(model, content) == expected
+
+
+def test_a_classifiers_maps_become_columns_and_its_fault_names_the_line(run):
+    model = parse(
+        """g (string[N] kind) => (p) {
+            hot = ai.onnx.ml.OneHotEncoder<cats_strings = ["oak", "ash"], zeros = 0>(kind)
+            p = ai.onnx.ml.ZipMap<classlabels_strings = ["yes", "no"]>(hot)
+        }""",
+        domains=[ML],
+    )
+    assert run(model, "kind\noak\nash\n") == "p_no,p_yes\n0,1\n1,0\n"
+    message = run(model, "kind\noak\n\nelm\nash\n", status=1)
+    assert "rows.csv: line 4: " in message
+    assert '"elm" is not one of' in message
+
+
+@pytest.mark.parametrize("shape", ["N, 3", "1, 3", "7, 3", "3", "N, 1, 3", "N, M"])
+def test_a_long_table_streams_through_any_batch_size(run, shape):
+    x = np.random.default_rng(0).integers(-(2**62), 2**62, (20_000, 3))
+    rows = "".join(f'{a},"{b}",{c}\r\n' for a, b, c in x.tolist())
+    model = f"g (int64[{shape}] x) => (y) {{ y = Identity(x) }}"
+    for name, encoding in (("ROWS.CSV", "utf-16"), ("-", "utf-8")):
+        lines = run(model, rows.encode(encoding), name=name).splitlines()
+        assert lines[1:] == [",".join(map(str, row)) for row in x.tolist()]
+
+
+def test_predictions_come_before_the_input_ends(cli, tmp_path):
+    onnx.save(parse(SAME), tmp_path / "model.onnx")
+    command = [cli, "run", tmp_path / "model.onnx", "--input", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"1,2,3\n" * 9000)
+        process.stdin.flush()
+        assert process.stdout.readline() == b"y_0,y_1,y_2\n"
+        process.stdin.close()
+        assert process.stdout.read() == b"1,2,3\n" * 9000
+
+
+def test_a_file_of_predictions_is_whole_or_absent(run, tmp_path):
+    run(SAME, "1,2,3\n" * 9000 + "1,x,3\n", "--output-dir", "out", status=1)
+    assert not list((tmp_path / "out").iterdir())
+    assert run(SAME, "1,2,3\n", "--output-dir", "out") == ""
+    assert (tmp_path / "out/predictions.csv").read_text() == "y_0,y_1,y_2\n1,2,3\n"
+
+
+def test_a_mark_that_could_be_either_is_asked_for(run):
+    assert 'line 2, column "a": the mark in "1.234"' in run(SAME, "a;b;c\n1.234;2;3\n", status=1)
+    assert run(SAME, "1.234;2;3\n", "--decimal", ",").endswith("\n1234,2,3\n")
+    assert run(SAME, "1.234;2;3\n0.5;1;1\n").endswith("\n1.234,2,3\n0.5,1,1\n")
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "cause"),
+    [
+        (SAME, "", "it has no rows"),
+        (SAME, "a,b,c\n\n", "a header, but no rows"),
+        (SAME, "1,2,x\n4,5,6\n", 'line 1, column 3: "x" is not a number'),
+        (SAME, "a,b,c\n1,2,3\n\n4,12%,6\n", 'line 4, column "b": "12%" is not a number'),
+        (SAME, "a;b;c\n1,5;2;3\n4.5;5;6\n", 'line 3, column "a": "4.5" is not a number with'),
+        (SAME, "a,b,c\n1,2,3\n4,5\n", "line 3: it has 2 cells"),
+        (SAME, "a,b,c\n1,2,3\n1,2,3\n4,5,6,7\n", "line 4: it has 4 cells"),
+        (SAME, "a,b,c,d\n1,2,3,4\n", "the model takes 3. List those with --columns"),
+        (SAME, "a;b\n1;2\n", "there are 2 columns"),
+        (SAME, 'a,b,c\n1,2,3\n"4,5,6\n7,8,9\n', "line 3: a quote is opened"),
+        (SAME, "a,b,c\n1,2,1e39\n", "beyond the range of float32"),
+        (SAME, b"PK\x03\x04...", "Save the sheet as CSV"),
+        (SAME, "1,2,3\n".encode("utf-16-le"), "zero bytes"),
+        (NAMED, "age,rings\n1,2\n", 'no column "tree_kind"'),
+        (NAMED, "age,rings,tree_kind,age\n1,2,a,3\n", '2 columns are called "age"'),
+        (NAMED, "age,rings,tree_kind\n1,,a\n", 'line 2, column "rings": the value is missing'),
+        (NAMED, "age,rings,tree_kind\n1,2.5,a\n", '"2.5" is not an integer'),
+        (NAMED, "age,rings,tree_kind\n1,3000000000,a\n", "beyond the range of int32"),
+        (NAMED, "age,rings,tree_kind\n1,2,é\n".encode("cp1252"), "not UTF-8"),
+        ("g (float[N, 1] x) => (y) { y = ReduceSum(x) }", "1\n2\n", '"y" has no part for each row'),
+    ],
+)
+def test_what_cannot_be_read_is_named(run, model, content, cause):
+    message = run(model, content, status=1)
+    assert "error: rows.csv: " in message
+    assert cause in message
