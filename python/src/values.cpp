@@ -63,6 +63,34 @@ Value map_from_python(const nb::dict& map, const ValueType& expected, Lenders& l
   return Value::map(std::move(keys), std::move(values));
 }
 
+/// A classifier gives a map for each row, and they all have the same keys.
+class DictMaker {
+ public:
+  nb::object make(const Value& map) {
+    const Tensor& keys = map.keys();
+    const Tensor& values = map.values();
+    if (keys.raw_data() != source_ || keys.size() != std::ssize(keys_)) {
+      source_ = keys.raw_data();
+      keys_.clear();
+      for (const nb::handle key : list_of(keys)) keys_.push_back(nb::borrow(key));
+    }
+    const bool has_floats = values.type() == DataType::Float32;
+    const nb::object others = has_floats ? nb::object() : list_of(values);
+    nb::dict dict;
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      dict[keys_[i]] =
+          has_floats ? nb::float_(double{values.data<float>()[i]}) : nb::object(others[i]);
+    }
+    return dict;
+  }
+
+ private:
+  static nb::object list_of(const Tensor& tensor) { return to_array(tensor).attr("tolist")(); }
+
+  const void* source_ = nullptr;
+  std::vector<nb::object> keys_;
+};
+
 }  // namespace
 
 void initialize_values() {
@@ -90,16 +118,14 @@ nb::object to_python(Value value) {
       return to_array(std::move(value.tensor()));
     case Value::Kind::Sequence: {
       nb::list items;
-      for (const Value& item : value.items()) items.append(to_python(item));
+      DictMaker dicts;
+      for (const Value& item : value.items()) {
+        items.append(item.kind() == Value::Kind::Map ? dicts.make(item) : to_python(item));
+      }
       return items;
     }
-    case Value::Kind::Map: {
-      const nb::list keys(to_array(value.keys()).attr("tolist")());
-      const nb::list values(to_array(value.values()).attr("tolist")());
-      nb::dict map;
-      for (size_t i = 0; i < keys.size(); ++i) map[nb::object(keys[i])] = values[i];
-      return map;
-    }
+    case Value::Kind::Map:
+      return DictMaker().make(value);
     default:
       return nb::none();
   }

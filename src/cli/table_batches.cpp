@@ -42,8 +42,8 @@ TableBatches::TableBatches(const std::string& path, const std::vector<const Valu
                            const Metadata& metadata, const Arguments& arguments) {
   for (const ValueInfo* input : inputs) add_feed(*input);
   require(!feeds_.empty(), "the model has no input left for it to feed");
-  table_.emplace(path, wanted_columns(metadata, arguments), [&](const std::string& text) {
-    std::fprintf(stderr, "notice: %s: %s.\n", path.c_str(), text.c_str());
+  table_.emplace(path, wanted_columns(metadata, arguments), [path](const std::string& text) {
+    fmt::print(stderr, "notice: {}: {}.\n", path, text);
   });
   const auto width = static_cast<int64_t>(table_->width());
   constexpr int64_t kMostCells = 1 << 20;

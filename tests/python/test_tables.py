@@ -67,6 +67,11 @@ def test_columns_are_matched_by_name(run):
         assert 'no column "c, d"' in run(model, "a,b,c\n1,2,3\n", status=1)
 
 
+def test_a_row_of_totals_is_pointed_out(run):
+    run(NAMED, "id,age,tree_kind,rings\n1,2,oak,3\nTotal:,2,,3\n")
+    assert "line 3 looks like a total" in run.messages
+
+
 def test_one_column(run):
     model = "g (float[N] x) => (y) { y = Neg(x) }"
     for content in ("x\n1,5\n2\n", "body mass\n1,5\n\n2\n", "1.5\n2\n", "w,x\n9,1.5\n9,2\n"):

@@ -135,6 +135,7 @@ struct WinogradTile {
 /// pass its test, on to the first leaf of its right side. So no row branches, or loads by itself.
 struct TreeSweep {
   static constexpr int kVectors = 8;
+  static constexpr int kPlaneThresholds = 255;
   static constexpr int64_t rows(int lanes) { return int64_t{4} * lanes * kVectors; }
 
   /// The last three are each one byte, four times over.
@@ -157,6 +158,18 @@ struct TreeSweep {
   /// If set, tokens are floats and are added to these. Otherwise they go to `tokens`.
   float* sums;
   uint32_t* tokens;
+};
+
+/// Finds a key's rank: how many of some sorted thresholds it is above. The last level has them all,
+/// and each level before it every 16th of the next. A level is filled up with INT32_MAX to the end
+/// of a group of 16, by one at least.
+struct ThresholdSearch {
+  static constexpr int kFan = 16;
+  /// Thresholds have this bit flipped, as vectors compare signed numbers.
+  static constexpr uint32_t kSign = 0x80000000U;
+
+  int64_t level_count;
+  const int32_t* levels[8];
 };
 
 struct Kernels {
@@ -204,8 +217,10 @@ struct Kernels {
 
   /// The squares of the distances of `x` from so many rows of `b`.
   void (*squared_distances)(const float* x, const float* b, int64_t depth, int64_t count, float* y);
-  /// Makes a block's ranks a plane: each less `first`, held within [0, 255], and less 128.
-  void (*tree_plane)(const uint32_t* ranks, int32_t first, int8_t* plane);
+  /// So many planes from a block's keys. Plane p has each key's rank less 255 p, held within
+  /// [0, 255], and less 128.
+  void (*tree_planes)(const ThresholdSearch& search, const uint32_t* keys, int64_t count,
+                      int8_t* planes);
   void (*tree_sweep)(const TreeSweep& tree);
 
   /// In these, `from` is `rows` x `columns` four-byte elements at any alignment.

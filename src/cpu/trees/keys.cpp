@@ -75,7 +75,6 @@ KeyColumns::KeyColumns(const ops::Forest& forest, DataType type) : type_(type) {
 template <class T>
 void KeyColumns::make_as(const T* x, int64_t rows, int64_t width, int64_t group,
                          uint32_t* keys) const {
-  std::fill_n(keys, rows < group ? count() * group : group, 0);
   for (const Column& column : columns_) {
     keys += group;
     const auto each = [&, nan_key = column.nan_key, from = x + column.feature](const auto& key_of) {
@@ -97,11 +96,15 @@ void KeyColumns::make_as(const T* x, int64_t rows, int64_t width, int64_t group,
 
 void KeyColumns::make(const void* x, int64_t rows, int64_t width, int64_t group,
                       uint32_t* keys) const {
-  if (type_ == DataType::Float64) {
-    make_as(static_cast<const double*>(x), rows, width, group, keys);
-  } else {
-    make_as(static_cast<const float*>(x), rows, width, group, keys);
-  }
+  std::fill_n(keys, rows < group ? count() * group : group, 0);
+  // So few rows stay in the nearest cache while one column after another is read from them.
+  constexpr int64_t kBand = 32;
+  ops::dispatch_real(type_, [&]<class T>() {
+    for (int64_t row = 0; row < rows; row += kBand) {
+      make_as(static_cast<const T*>(x) + row * width, std::min(kBand, rows - row), width, group,
+              keys + row);
+    }
+  });
 }
 
 }  // namespace ferrule::cpu

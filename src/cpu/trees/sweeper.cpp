@@ -1,13 +1,12 @@
 #include "cpu/trees/sweeper.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace ferrule::cpu {
 namespace {
 
 constexpr size_t kMostLeaves = 256;
-constexpr uint32_t kPlaneThresholds = 255;
+constexpr uint32_t kPlaneThresholds = TreeSweep::kPlaneThresholds;
 
 uint32_t four_times(uint32_t byte) { return (byte & 0xFFU) * 0x01010101U; }
 
@@ -27,18 +26,18 @@ bool unfold(const ops::Forest& forest, ops::TreeLink link, size_t depth,
   return unfold(forest, passes, depth + 1, nodes, leaves);
 }
 
-/// Replaces each key by the number of thresholds that it is above.
-void rank_keys(const uint32_t* search, int levels, uint32_t* keys, int64_t count) {
-  constexpr int kTogether = 8;
-  for (; count > 0; count -= kTogether, keys += kTogether) {
-    size_t at[kTogether] = {1, 1, 1, 1, 1, 1, 1, 1};
-    for (int level = 0; level < levels; ++level) {
-#pragma GCC unroll 8
-      for (int i = 0; i < kTogether; ++i) at[i] += at[i] + (keys[i] > search[at[i]] ? 1 : 0);
+/// See ThresholdSearch.
+std::vector<std::vector<int32_t>> search_levels(const std::vector<uint32_t>& sorted) {
+  constexpr size_t kFan = ThresholdSearch::kFan;
+  std::vector<std::vector<int32_t>> levels;
+  for (size_t span = 1; span <= sorted.size(); span *= kFan) {
+    auto& level =
+        *levels.emplace(levels.begin(), (sorted.size() / (span * kFan) + 1) * kFan, INT32_MAX);
+    for (size_t i = 0; i < sorted.size() / span; ++i) {
+      level[i] = static_cast<int32_t>(sorted[(i + 1) * span - 1] ^ ThresholdSearch::kSign);
     }
-#pragma GCC unroll 8
-    for (int i = 0; i < kTogether; ++i) keys[i] = at[i] - (size_t{1} << levels);
   }
+  return levels;
 }
 
 }  // namespace
@@ -65,13 +64,8 @@ std::optional<Sweeper> Sweeper::of(const ops::Forest& forest, const KeyColumns& 
   for (std::vector<uint32_t>& sorted : thresholds) {
     std::ranges::sort(sorted);
     sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
-    const auto levels = static_cast<int>(std::bit_width(sorted.size()));
-    std::vector<uint32_t> search(size_t{1} << levels, UINT32_MAX);
-    for (size_t rank = 1; rank <= sorted.size(); ++rank) {
-      search[(search.size() + rank) >> (std::countr_zero(rank) + 1)] = sorted[rank - 1];
-    }
     const int64_t planes = ceil_div(std::ssize(sorted), kPlaneThresholds);
-    sweeper.columns_.push_back({std::move(search), levels, planes});
+    sweeper.columns_.push_back({search_levels(sorted), planes});
     first_planes.push_back(std::exchange(sweeper.planes_, sweeper.planes_ + planes));
   }
   for (TreeSweep::Node& node : sweeper.nodes_) {
@@ -86,18 +80,19 @@ std::optional<Sweeper> Sweeper::of(const ops::Forest& forest, const KeyColumns& 
 
 int64_t Sweeper::cycles(const Kernels& kernels) const {
   int64_t for_a_row = planes_ / 2;
-  for (const Column& column : columns_) for_a_row += column.levels;
+  for (const Column& column : columns_) for_a_row += 2 * std::ssize(column.levels);
   return 10 * std::ssize(nodes_) + 30 * std::ssize(tables_) + 60 * std::ssize(trees_) +
          for_a_row * TreeSweep::rows(kernels.lanes);
 }
 
-void Sweeper::make_planes(const Kernels& kernels, uint32_t* keys, int8_t* planes) const {
+void Sweeper::make_planes(const Kernels& kernels, const uint32_t* keys, int8_t* planes) const {
   const int64_t rows = TreeSweep::rows(kernels.lanes);
   for (const Column& column : columns_) {
-    rank_keys(column.search.data(), column.levels, keys, rows);
-    for (int64_t plane = 0; plane < column.planes; ++plane, planes += rows) {
-      kernels.tree_plane(keys, static_cast<int32_t>(plane * kPlaneThresholds), planes);
-    }
+    ThresholdSearch search{.level_count = std::ssize(column.levels)};
+    std::ranges::transform(column.levels, search.levels,
+                           [](const auto& each) { return each.data(); });
+    kernels.tree_planes(search, keys, column.planes, planes);
+    planes += column.planes * rows;
     keys += rows;
   }
 }

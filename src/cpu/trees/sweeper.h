@@ -19,17 +19,14 @@ class Sweeper {
   /// Roughly the cycles that a block of rows takes, however full it is.
   int64_t cycles(const Kernels& kernels) const;
 
-  /// From a block's keys, which it overwrites.
-  void make_planes(const Kernels& kernels, uint32_t* keys, int8_t* planes) const;
+  void make_planes(const Kernels& kernels, const uint32_t* keys, int8_t* planes) const;
   /// With `sums`, adds the tree's tokens to them as floats. Without, writes them to `tokens`.
   void sweep(const Kernels& kernels, int64_t tree, const int8_t* planes, float* sums,
              uint32_t* tokens) const;
 
  private:
   struct Column {
-    /// The thresholds as a full binary tree, level by level from index 1.
-    std::vector<uint32_t> search;
-    int levels;
+    std::vector<std::vector<int32_t>> levels;
     int64_t planes;
   };
   struct Tree {

@@ -62,6 +62,12 @@ bool counts_columns(const Record& record) {
   return record.cells.size() > 1;
 }
 
+bool is_total(std::string_view cell) {
+  if (cell.empty() || std::isalpha(static_cast<unsigned char>(cell[0])) == 0) return false;
+  const std::string word = loosely(cell);
+  return word == "total" || word == "totals" || word == "grandtotal" || word == "sum";
+}
+
 std::string quoted_list(std::span<const std::string> names) {
   constexpr size_t kMostShown = 20;
   return fmt::format("\"{:.60}\"{}",
@@ -108,7 +114,8 @@ std::vector<Table::Sample> Table::samples() {
   return all;
 }
 
-Table::Table(const std::string& path, const Wanted& wanted, const Notice& notice) : stream_(path) {
+Table::Table(const std::string& path, const Wanted& wanted, Notice notice)
+    : notice_(std::move(notice)), stream_(path) {
   const std::vector<Sample> all = samples();
   require(std::ranges::none_of(all, [](const Sample& s) { return s.records.empty(); }),
           "it has no {}", is_whole_ ? "rows" : "row that ends in its first megabytes");
@@ -126,7 +133,7 @@ Table::Table(const std::string& path, const Wanted& wanted, const Notice& notice
     const bool is_lone = wanted.count == 1 && wanted.naming != Wanted::Demanded &&
                          is_number(all.back().records.back().cells[0]);
     chosen = is_lone ? &all.back() : &*found;
-    first_row = take_in_order(*chosen, wanted, notice);
+    first_row = take_in_order(*chosen, wanted);
   }
   separator_ = chosen->separator;
   cursor_ = chosen->starts[*first_row];
@@ -163,7 +170,7 @@ std::optional<size_t> Table::match_names(const Sample& sample, const Wanted& wan
   return std::nullopt;
 }
 
-size_t Table::take_in_order(const Sample& sample, const Wanted& wanted, const Notice& notice) {
+size_t Table::take_in_order(const Sample& sample, const Wanted& wanted) {
   const std::vector<Record>& records = sample.records;
   // Titles fill fewer cells than a header does, and rows of data are mostly numbers.
   const size_t full = std::min(wanted.count > 0 ? wanted.count : sample.width - 1, sample.width);
@@ -173,7 +180,7 @@ size_t Table::take_in_order(const Sample& sample, const Wanted& wanted, const No
   size_t row = std::ranges::find_if(records, starts_table) - records.begin();
   require(row < records.size(), "it has no header and no row of numbers");
   const Record& first = records[row];
-  if (row > 0) notice(fmt::format("the table is taken to start at line {}", first.line));
+  if (row > 0) notice_(fmt::format("the table is taken to start at line {}", first.line));
   cells_ = first.cells.size();
   const auto has_fraction = [](const Record& record) {
     return std::ranges::any_of(record.cells, [](const std::string& cell) {
@@ -182,7 +189,7 @@ size_t Table::take_in_order(const Sample& sample, const Wanted& wanted, const No
   };
   if (counts_columns(first) &&
       (first.cells[0].empty() || std::ranges::any_of(records, has_fraction))) {
-    notice(fmt::format("line {} only counts the columns, and is taken for a header", first.line));
+    notice_(fmt::format("line {} only counts the columns, and is taken for a header", first.line));
     header_ = records[row++].cells;
   } else if (lead_of_numbers(first) < 0) {
     header_ = records[row++].cells;
@@ -257,6 +264,9 @@ bool Table::next() {
     require(record_.fault.empty(), "line {}: {}", line(), record_.fault);
   } while (record_.filled() == 0);
   std::vector<std::string>& cells = record_.cells;
+  if (is_total(cells[0]) && !std::exchange(has_told_of_total_, true)) {
+    notice_(fmt::format("line {} looks like a total, but is taken as a row", line()));
+  }
   while (cells.size() > cells_ && cells.back().empty()) cells.pop_back();
   require(cells.size() == cells_, "line {}: it has {} cell{}, but the table has {} columns{}",
           line(), cells.size(), cells.size() == 1 ? "" : "s", cells_,

@@ -37,7 +37,7 @@ class Table {
  public:
   using Notice = std::function<void(const std::string&)>;
 
-  Table(const std::string& path, const Wanted& wanted, const Notice& notice);
+  Table(const std::string& path, const Wanted& wanted, Notice notice);
 
   /// Of the wanted columns.
   size_t width() const { return columns_.size(); }
@@ -66,11 +66,12 @@ class Table {
   std::vector<Sample> samples();
   /// These return the first row of data.
   std::optional<size_t> match_names(const Sample& sample, const Wanted& wanted);
-  size_t take_in_order(const Sample& sample, const Wanted& wanted, const Notice& notice);
+  size_t take_in_order(const Sample& sample, const Wanted& wanted);
   void drop_idle_columns(std::span<const Record> rows, size_t count);
   template <class Read>
   auto read_cell(size_t column, const Read& read);
 
+  Notice notice_;
   TextStream stream_;
   std::string text_;
   bool is_whole_ = false;
@@ -85,6 +86,7 @@ class Table {
   std::vector<size_t> idle_columns_;
   NumberReader numbers_{0, 0};
   Record record_;
+  bool has_told_of_total_ = false;
 };
 
 }  // namespace ferrule::csv

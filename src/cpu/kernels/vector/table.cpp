@@ -29,7 +29,7 @@ constinit const Kernels kKernels{
     .largest = largest,
     .blend = blend,
     .squared_distances = squared_distances,
-    .tree_plane = tree_plane,
+    .tree_planes = tree_planes,
     .tree_sweep = tree_sweep,
     .copy = copy,
     .transpose = transpose,

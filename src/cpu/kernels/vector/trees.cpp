@@ -16,7 +16,7 @@ FERRULE_INLINE Bytes spread(uint32_t four_alike) {
 }
 
 /// Joins the bytes of each row's token, and writes or adds them. Interleaving works within blocks
-/// of 16 bytes, so tree_plane() has put the rows where this leaves them in order.
+/// of 16 bytes, so write_plane() has put the rows where this leaves them in order.
 template <bool kAdds>
 FERRULE_INLINE void give_tokens(const Bytes (&bytes)[4], float* to) {
   const auto give = [&](auto low, auto high, float* place) {
@@ -58,15 +58,12 @@ FERRULE_INLINE void look_up_tokens(const TreeSweep& tree, const int8_t* leaves) 
   }
 }
 
-}  // namespace
-
-void tree_plane(const uint32_t* ranks, int32_t first, int8_t* plane) {
+void write_plane(const int32_t* ranks, int32_t first, int8_t* plane) {
   const hn::Rebind<int8_t, Tag> narrow;
   for (int at = 0; at < kSweepVectors * kByteLanes; at += kByteLanes) {
     FERRULE_UNROLL
     for (int v = 0; v < 4; ++v) {
-      const auto wide =
-          hn::LoadU(kWords, reinterpret_cast<const int32_t*>(ranks) + at + v * kLanes);
+      const auto wide = hn::LoadU(kWords, ranks + at + v * kLanes);
       int8_t bytes[kLanes];
       hn::StoreU(hn::DemoteTo(narrow, hn::Sub(wide, hn::Set(kWords, first + 128))), narrow, bytes);
       FERRULE_UNROLL
@@ -74,6 +71,49 @@ void tree_plane(const uint32_t* ranks, int32_t first, int8_t* plane) {
         std::memcpy(plane + at + 16 * block + 4 * v, bytes + 4 * block, 4);
       }
     }
+  }
+}
+
+FERRULE_INLINE auto signed_keys(auto keys) {
+  return hn::Xor(keys, hn::Set(kWords, static_cast<int32_t>(ThresholdSearch::kSign)));
+}
+
+}  // namespace
+
+__attribute__((flatten)) void tree_planes(const ThresholdSearch& search, const uint32_t* keys,
+                                          int64_t count, int8_t* planes) {
+  constexpr int kFan = ThresholdSearch::kFan;
+  constexpr int kRows = kSweepVectors * kByteLanes;
+  if (count == 0) return;
+  int32_t flipped[kRows];
+  int32_t ranks[kRows];
+  // The first level is the same for all, so there the lanes are rows.
+  for (int row = 0; row < kRows; row += kLanes) {
+    const auto key = signed_keys(hn::LoadU(kWords, reinterpret_cast<const int32_t*>(keys) + row));
+    auto rank = hn::Zero(kWords);
+    FERRULE_UNROLL
+    for (int i = 0; i < kFan - 1; ++i) {
+      rank =
+          hn::Sub(rank, hn::VecFromMask(kWords, hn::Gt(key, hn::Set(kWords, search.levels[0][i]))));
+    }
+    hn::StoreU(key, kWords, flipped + row);
+    hn::StoreU(rank, kWords, ranks + row);
+  }
+  for (int64_t level = 1; level < search.level_count; ++level) {
+    const int32_t* thresholds = search.levels[level];
+    for (int row = 0; row < kRows; ++row) {
+      const auto key = hn::Set(kWords, flipped[row]);
+      const size_t first = static_cast<uint32_t>(ranks[row] * kFan);
+      size_t rank = first;
+      FERRULE_UNROLL
+      for (int i = 0; i < kFan; i += kLanes) {
+        rank += hn::CountTrue(kWords, hn::Gt(key, hn::LoadU(kWords, thresholds + first + i)));
+      }
+      ranks[row] = static_cast<int32_t>(rank);
+    }
+  }
+  for (int32_t plane = 0; plane < count; ++plane) {
+    write_plane(ranks, plane * TreeSweep::kPlaneThresholds, planes + int64_t{plane} * kRows);
   }
 }
 

@@ -143,7 +143,8 @@ float largest(const float* x, int64_t count);
 void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, float* y,
            int64_t count);
 void squared_distances(const float* x, const float* b, int64_t depth, int64_t count, float* y);
-void tree_plane(const uint32_t* ranks, int32_t first, int8_t* plane);
+void tree_planes(const ThresholdSearch& search, const uint32_t* keys, int64_t count,
+                 int8_t* planes);
 void tree_sweep(const TreeSweep& tree);
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
           int64_t columns);
