@@ -6,10 +6,12 @@ import onnx
 
 # ONNX's number for "any number of them".
 VARIADIC = 2**31 - 1
+ML = "ai.onnx.ml"
 
 
 def rows() -> list[str]:
-    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if not s.domain]
+    # No name is in both domains.
+    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if s.domain in ("", ML)]
     result = []
     previous = None
     for schema in sorted(schemas, key=lambda s: (s.name, s.since_version)):

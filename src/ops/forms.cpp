@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/forms_table.h"
-#include "ops/operator.h"
+#include "ops/ml/parts.h"
 
 namespace ferrule::ops {
 namespace {
@@ -63,7 +63,10 @@ void check_form(const Node& node) {
 
 void check_forms(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
-    if (node.domain.empty() && node.opset <= kNewestOpset) check_form(node);
+    if ((node.domain.empty() && node.opset <= kNewestOpset) ||
+        (node.domain == kMlDomain && node.opset <= kNewestMlOpset)) {
+      check_form(node);
+    }
     for (const ir::Graph* body : node.subgraphs()) check_forms(*body);
   }
 }

@@ -35,6 +35,7 @@ constexpr Form kForms[] = {
     {"ArgMax", 12, 1, "axis keepdims select_last_index"},
     {"ArgMin", 1, 1, "axis keepdims"},
     {"ArgMin", 12, 1, "axis keepdims select_last_index"},
+    {"ArrayFeatureExtractor", 1, 2, ""},
     {"Asin", 7, 1, ""},
     {"Asinh", 9, 1, ""},
     {"Atan", 7, 1, ""},
@@ -58,6 +59,7 @@ constexpr Form kForms[] = {
     {"BatchNormalization", 9, 5, "epsilon momentum"},
     {"BatchNormalization", 14, 5, "epsilon momentum training_mode"},
     {"Bernoulli", 15, 1, "dtype seed"},
+    {"Binarizer", 1, 1, "threshold"},
     {"BitCast", 26, 1, "to"},
     {"BitShift", 11, 2, "direction"},
     {"BitwiseAnd", 18, 2, ""},
@@ -71,6 +73,8 @@ constexpr Form kForms[] = {
     {"CastLike", 15, 2, ""},
     {"CastLike", 19, 2, "saturate"},
     {"CastLike", 24, 2, "round_mode saturate"},
+    {"CastMap", 1, 1, "cast_to map_form max_map"},
+    {"CategoryMapper", 1, 1, "cats_int64s cats_strings default_int64 default_string"},
     {"CausalConvWithState", 27, 4, "activation"},
     {"CausalConvWithState", 29, 4, "activation dilation"},
     {"Ceil", 1, 1, "consumed_inputs"},
@@ -108,6 +112,7 @@ constexpr Form kForms[] = {
     {"DequantizeLinear", 23, 3, "axis block_size output_dtype"},
     {"DequantizePacked", 29, 1, "format output_dtype shape"},
     {"Det", 11, 1, ""},
+    {"DictVectorizer", 1, 1, "int64_vocabulary string_vocabulary"},
     {"Div", 1, 2, "axis broadcast consumed_inputs"},
     {"Div", 6, 2, "axis broadcast"},
     {"Div", 7, 2, ""},
@@ -127,6 +132,7 @@ constexpr Form kForms[] = {
     {"Expand", 8, 2, ""},
     {"Expm1", 29, 1, ""},
     {"EyeLike", 9, 1, "dtype k"},
+    {"FeatureVectorizer", 1, kAny, "inputdimensions"},
     {"Flatten", 1, 1, "axis"},
     {"Floor", 1, 1, "consumed_inputs"},
     {"Floor", 6, 1, ""},
@@ -166,6 +172,8 @@ constexpr Form kForms[] = {
     {"Identity", 1, 1, ""},
     {"If", 1, 1, "else_branch then_branch"},
     {"ImageDecoder", 20, 1, "pixel_format"},
+    {"Imputer", 1, 1, "imputed_value_floats imputed_value_int64s "
+        "replaced_value_float replaced_value_int64"},
     {"InstanceNormalization", 1, 3, "consumed_inputs epsilon"},
     {"InstanceNormalization", 6, 3, "epsilon"},
     {"IsInf", 10, 1, "detect_negative detect_positive"},
@@ -177,6 +185,13 @@ constexpr Form kForms[] = {
         "hidden_size input_forget"},
     {"LSTM", 14, 8, "activation_alpha activation_beta activations clip direction "
         "hidden_size input_forget layout"},
+    {"LabelEncoder", 1, 1, "classes_strings default_int64 default_string"},
+    {"LabelEncoder", 2, 1, "default_float default_int64 default_string keys_floats "
+        "keys_int64s keys_strings values_floats values_int64s "
+        "values_strings"},
+    {"LabelEncoder", 4, 1, "default_float default_int64 default_string default_tensor "
+        "keys_floats keys_int64s keys_strings keys_tensor "
+        "values_floats values_int64s values_strings values_tensor"},
     {"LayerNormalization", 17, 3, "axis epsilon stash_type"},
     {"LeakyRelu", 1, 1, "alpha consumed_inputs"},
     {"LeakyRelu", 6, 1, "alpha"},
@@ -186,6 +201,9 @@ constexpr Form kForms[] = {
     {"LinearAttention", 27, 6, "chunk_size kv_num_heads q_num_heads scale update_rule"},
     {"LinearAttention", 29, 6, "chunk_size kv_num_heads q_num_heads scale update_rule "
         "v_num_heads"},
+    {"LinearClassifier", 1, 1, "classlabels_ints classlabels_strings coefficients intercepts"
+        " multi_class post_transform"},
+    {"LinearRegressor", 1, 1, "coefficients intercepts post_transform targets"},
     {"Log", 1, 1, "consumed_inputs"},
     {"Log", 6, 1, ""},
     {"Log1p", 29, 1, ""},
@@ -223,8 +241,10 @@ constexpr Form kForms[] = {
     {"NegativeLogLikelihoodLoss", 12, 3, "ignore_index reduction"},
     {"NonMaxSuppression", 10, 5, "center_point_box"},
     {"NonZero", 9, 1, ""},
+    {"Normalizer", 1, 1, "norm"},
     {"Not", 1, 1, ""},
     {"OneHot", 9, 3, "axis"},
+    {"OneHotEncoder", 1, 1, "cats_int64s cats_strings zeros"},
     {"Optional", 15, 1, "type"},
     {"OptionalGetElement", 15, 1, ""},
     {"OptionalHasElement", 15, 1, ""},
@@ -300,6 +320,12 @@ constexpr Form kForms[] = {
     {"RotaryEmbedding", 23, 4, "interleaved num_heads rotary_embedding_dim"},
     {"Round", 11, 1, ""},
     {"STFT", 17, 4, "onesided"},
+    {"SVMClassifier", 1, 1, "classlabels_ints classlabels_strings coefficients "
+        "kernel_params kernel_type post_transform prob_a prob_b rho "
+        "support_vectors vectors_per_class"},
+    {"SVMRegressor", 1, 1, "coefficients kernel_params kernel_type n_supports one_class "
+        "post_transform rho support_vectors"},
+    {"Scaler", 1, 1, "offset scale"},
     {"Scan", 8, kAny, "body directions num_scan_inputs"},
     {"Scan", 9, kAny, "body num_scan_inputs scan_input_axes scan_input_directions "
         "scan_output_axes scan_output_directions"},
@@ -366,6 +392,35 @@ constexpr Form kForms[] = {
     {"TopK", 10, 2, "axis"},
     {"TopK", 11, 2, "axis largest sorted"},
     {"Transpose", 1, 1, "perm"},
+    {"TreeEnsemble", 5, 1, "aggregate_function leaf_targetids leaf_weights "
+        "membership_values n_targets nodes_falseleafs "
+        "nodes_falsenodeids nodes_featureids nodes_hitrates "
+        "nodes_missing_value_tracks_true nodes_modes nodes_splits "
+        "nodes_trueleafs nodes_truenodeids post_transform tree_roots"},
+    {"TreeEnsembleClassifier", 1, 1, "base_values class_ids class_nodeids class_treeids "
+        "class_weights classlabels_int64s classlabels_strings "
+        "nodes_falsenodeids nodes_featureids nodes_hitrates "
+        "nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
+        "nodes_treeids nodes_truenodeids nodes_values post_transform"},
+    {"TreeEnsembleClassifier", 3, 1, "base_values base_values_as_tensor class_ids class_nodeids "
+        "class_treeids class_weights class_weights_as_tensor "
+        "classlabels_int64s classlabels_strings nodes_falsenodeids "
+        "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor "
+        "nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
+        "nodes_treeids nodes_truenodeids nodes_values "
+        "nodes_values_as_tensor post_transform"},
+    {"TreeEnsembleRegressor", 1, 1, "aggregate_function base_values n_targets nodes_falsenodeids "
+        "nodes_featureids nodes_hitrates "
+        "nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
+        "nodes_treeids nodes_truenodeids nodes_values post_transform "
+        "target_ids target_nodeids target_treeids target_weights"},
+    {"TreeEnsembleRegressor", 3, 1, "aggregate_function base_values base_values_as_tensor "
+        "n_targets nodes_falsenodeids nodes_featureids nodes_hitrates"
+        " nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+        "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids "
+        "nodes_values nodes_values_as_tensor post_transform "
+        "target_ids target_nodeids target_treeids target_weights "
+        "target_weights_as_tensor"},
     {"Trilu", 14, 2, "upper"},
     {"Unique", 11, 1, "axis sorted"},
     {"Unpack", 29, 2, "axis bits group_size radix"},
@@ -377,6 +432,7 @@ constexpr Form kForms[] = {
     {"Where", 9, 3, ""},
     {"Xor", 1, 2, "axis broadcast"},
     {"Xor", 7, 2, ""},
+    {"ZipMap", 1, 1, "classlabels_int64s classlabels_strings"},
 };
 // clang-format on
 

@@ -6,6 +6,7 @@
 namespace ferrule::ops {
 
 constexpr std::string_view kMlDomain = "ai.onnx.ml";
+constexpr int kNewestMlOpset = 5;
 
 /// In the order of TreeEnsemble's numbers for them.
 enum class Transform : uint8_t { None, Softmax, Logistic, SoftmaxZero, Probit };

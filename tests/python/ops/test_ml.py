@@ -230,3 +230,8 @@ def test_what_is_wrong_is_named(case, cause):
     for run in (interpret, lambda model, feeds: ferrule.build(model).run(feeds)):
         with pytest.raises(ferrule.Error, match=f"culprit.*{cause}"):
             run(case.model, case.feeds)
+
+
+def test_a_misspelt_attribute_is_not_overlooked():
+    with pytest.raises(ferrule.Error, match='no attribute "scales"'):
+        ferrule.build(ml("Scaler", samples(), scales=[2.0]).model)
