@@ -29,6 +29,11 @@ struct Metadata {
   std::map<std::string, int> opsets;
   /// The model's own keys and values, such as class names.
   std::map<std::string, std::string> properties;
+  /// The model's namespace, such as "org.example", and its author's number for this version of it.
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_description;
 };
 
 /// What a build made.
@@ -67,7 +72,7 @@ class FERRULE_API Engine {
   /// Runs the model and returns every output, in memory that belongs to the caller. The inputs are
   /// read in place and not kept. If any is in a GPU's memory, so are the outputs. For a run that
   /// allocates nothing, use a Context.
-  Values run(const Values& inputs) const;
+  Values run(const Values& inputs, const RunOptions& options = {}) const;
 
   /// The inputs that have no default, in the model's order.
   const std::vector<ValueInfo>& inputs() const;
@@ -120,7 +125,7 @@ class FERRULE_API Context {
   /// output is not a tensor.
   std::optional<Shape> output_shape(std::string_view name);
 
-  void run();
+  void run(const RunOptions& options = {});
   /// For an engine on a GPU: queues a run on a cudaStream_t, and returns without waiting for it,
   /// unless some steps run on the CPU. Every output needs a buffer. Inputs and buffers may be in
   /// the host's memory or the GPU's, and must last until the stream has done the run. An input in

@@ -18,6 +18,7 @@ class FERRULE_API Error : public std::runtime_error {
     File,             ///< A file cannot be opened, read or written.
     Limit,            ///< More memory is needed than a limit allows.
     Device,           ///< A GPU, its driver or a library is missing, fails or gives a wrong result.
+    Cancelled,        ///< The caller stopped the run.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

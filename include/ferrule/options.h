@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -60,6 +61,12 @@ struct LoadOptions {
   /// Empty for the device that the engine was built for.
   std::string device;
   Callbacks callbacks;
+};
+
+struct RunOptions {
+  /// Once another thread sets this flag, the run throws a Cancelled error before its next step,
+  /// inside a loop too. Steps already queued on a GPU still finish. It must outlive the run.
+  const std::atomic<bool>* cancel = nullptr;
 };
 
 }  // namespace ferrule

@@ -15,6 +15,8 @@ const char* kind_name(Error::Kind kind) {
       return "limit";
     case Error::Kind::Device:
       return "device";
+    case Error::Kind::Cancelled:
+      return "cancelled";
     default:
       return "invalid_argument";
   }

@@ -90,10 +90,10 @@ Engine load(std::span<const std::byte> bytes, const LoadOptions& options,
 
 std::string version() { return engine::kRelease; }
 
-Values Engine::run(const Values& inputs) const {
+Values Engine::run(const Values& inputs, const RunOptions& options) const {
   BorrowedRunner runner(state_->core, state_->idle);
   for (const auto& [name, value] : inputs) runner->set_input(name, value);
-  runner->run();
+  runner->run(options);
   Values results;
   for (const ValueInfo& output : outputs()) results[output.name] = runner->output(output.name);
   return results;
@@ -153,7 +153,7 @@ std::optional<Shape> Context::output_shape(std::string_view name) {
   return EngineAccess::runner(*this).output_shape(name);
 }
 
-void Context::run() { EngineAccess::runner(*this).run(); }
+void Context::run(const RunOptions& options) { EngineAccess::runner(*this).run(options); }
 
 void Context::enqueue(void* stream) { EngineAccess::runner(*this).enqueue(stream); }
 

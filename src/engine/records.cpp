@@ -130,6 +130,10 @@ std::string summary_to_json(const Summary& summary) {
   json["producer_version"] = summary.metadata.producer_version;
   json["opsets"] = summary.metadata.opsets;
   json["properties"] = summary.metadata.properties;
+  json["domain"] = summary.metadata.domain;
+  json["version"] = summary.metadata.version;
+  json["description"] = summary.metadata.description;
+  json["graph_description"] = summary.metadata.graph_description;
   json["layers_before"] = summary.layers_before;
   json["build_seconds"] = summary.build_seconds;
   // ONNX's text is UTF-8, but a stray byte in a label is no reason to refuse a save.
@@ -150,6 +154,10 @@ Summary summary_from_json(std::string_view text) try {
   json.at("producer_version").get_to(summary.metadata.producer_version);
   json.at("opsets").get_to(summary.metadata.opsets);
   json.at("properties").get_to(summary.metadata.properties);
+  json.at("domain").get_to(summary.metadata.domain);
+  json.at("version").get_to(summary.metadata.version);
+  json.at("description").get_to(summary.metadata.description);
+  json.at("graph_description").get_to(summary.metadata.graph_description);
   summary.layers_before = count_from(json.at("layers_before"));
   json.at("build_seconds").get_to(summary.build_seconds);
   return summary;

@@ -78,7 +78,7 @@ void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
   try {
     action(*executor_);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Limit) throw;
+    if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::Cancelled) throw;
     const std::string hint = like_named_sizes_that_differ(core_.signature(), inputs_);
     if (hint.empty()) throw;
     const std::string_view message = error.what();
@@ -107,8 +107,10 @@ void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
   has_results_ = true;
 }
 
-void Runner::run() {
-  execute([&](runtime::Executor& executor) { executor.run(arguments_, results_); });
+void Runner::run(const RunOptions& options) {
+  execute([&](runtime::Executor& executor) {
+    executor.run(arguments_, results_, {.cancel = options.cancel});
+  });
 }
 
 void Runner::enqueue(void* stream) {

@@ -19,7 +19,7 @@ class Runner {
   void set_output(std::string_view name, Tensor buffer);
   std::optional<Shape> output_shape(std::string_view name);
 
-  void run();
+  void run(const RunOptions& options = {});
   void enqueue(void* stream);
   void wait();
   /// run(), timing each step. The reports point into this runner's program.

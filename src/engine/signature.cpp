@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "formats/onnx/notes.h"
 #include "graph/constant.h"
 
 namespace ferrule::engine {
@@ -102,11 +103,16 @@ Signature declared_signature(const ir::Graph& graph) {
 }
 
 Metadata metadata_of(const ir::Model& model) {
+  const onnx::Notes notes = onnx::notes_of(model);
   return {.graph_name = model.graph->name,
           .producer_name = model.producer_name,
           .producer_version = model.producer_version,
           .opsets = {model.opsets.begin(), model.opsets.end()},
-          .properties = {model.metadata.begin(), model.metadata.end()}};
+          .properties = {model.metadata.begin(), model.metadata.end()},
+          .domain = notes.domain,
+          .version = notes.version,
+          .description = notes.description,
+          .graph_description = notes.graph_description};
 }
 
 void set_input_facts(ir::Graph& graph, const Signature& signature) {

@@ -42,6 +42,12 @@ struct Executor::Shared {
   std::vector<StepReport>* profile = nullptr;
   std::vector<bool> is_buffer;  ///< For each output, whether the caller gave its memory.
 
+  void check_not_cancelled() const {
+    if (mode.cancel != nullptr && mode.cancel->load(std::memory_order_relaxed)) {
+      fail(ErrorKind::Cancelled, "the run was cancelled");
+    }
+  }
+
   void check_room(size_t more) const {
     if (more > limit || in_use > limit - more) {
       fail(ErrorKind::Limit,
@@ -67,6 +73,7 @@ class Executor::Frame final : public ops::BodyRunner {
   /// An output that is not the caller's buffer keeps its memory alive, but may share it.
   void run(std::span<const Value> inputs, std::span<const Value* const> captures,
            std::span<Value> outputs) {
+    shared_.check_not_cancelled();  // A loop's body may have no steps.
     parameters_.clear();
     for (const Value& input : inputs) parameters_.push_back(&input);
     parameters_.insert(parameters_.end(), captures.begin(), captures.end());
@@ -256,6 +263,7 @@ class Executor::Frame final : public ops::BodyRunner {
       *profile = std::move(report.steps);
     }
     for (size_t i = 0; i < plan.entries.size();) {
+      shared_.check_not_cancelled();
       const Plan::Entry& entry = plan.entries[i];
       StepReport* report = profile == nullptr ? nullptr : &(*profile)[i];
       const Clock::time_point start = report == nullptr ? Clock::time_point() : Clock::now();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <memory>
@@ -39,12 +40,14 @@ struct PlanReport {
   std::vector<StepReport> steps;
 };
 
-/// How a run uses a device, if there is one.
+/// How a run uses a device, if there is one, and what stops it.
 struct RunMode {
   /// A stream of the caller's, on which to leave the run rather than wait for it.
   std::optional<void*> stream;
   /// If set, each of the device's steps is compared with the CPU's, and counted here.
   size_t* checked_steps = nullptr;
+  /// As in RunOptions.
+  const std::atomic<bool>* cancel = nullptr;
 };
 
 /// One caller's memory for running a program: an arena, and the plans of recent input shapes.

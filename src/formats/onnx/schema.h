@@ -6,8 +6,9 @@
 namespace ferrule::onnx {
 
 namespace model_field {
-constexpr uint32_t kIrVersion = 1, kProducerName = 2, kProducerVersion = 3, kGraph = 7, kOpset = 8,
-                   kMetadata = 14, kFunction = 25;
+constexpr uint32_t kIrVersion = 1, kProducerName = 2, kProducerVersion = 3, kDomain = 4,
+                   kVersion = 5, kDescription = 6, kGraph = 7, kOpset = 8, kMetadata = 14,
+                   kFunction = 25;
 }
 
 namespace opset_field {
@@ -24,8 +25,8 @@ constexpr uint32_t kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpset = 9, kD
 }
 
 namespace graph_field {
-constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12,
-                   kValueInfo = 13, kSparseInitializer = 15;
+constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kDescription = 10, kInput = 11,
+                   kOutput = 12, kValueInfo = 13, kSparseInitializer = 15;
 }
 
 namespace node_field {
