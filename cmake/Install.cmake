@@ -1,5 +1,6 @@
-# What `cmake --install` puts in place: the library, its headers, the command, and the files that
-# find_package(ferrule) reads. python/CMakeLists.txt lays out the wheel instead.
+# What `cmake --install` puts in place: the library, its headers, the command, the stand-in for ONNX
+# Runtime, and the files that find_package(ferrule) reads. python/CMakeLists.txt lays out the wheel
+# instead.
 if(SKBUILD)
   return()
 endif()
@@ -11,6 +12,8 @@ set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION})
 
 install(TARGETS ferrule EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ferrule_cli)
+# In a folder of its own, where the loader finds it only when told to.
+install(TARGETS ferrule_ortapi DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)
 if(TARGET ferrule_cuda_plugin)
   install(TARGETS ferrule_cuda_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -52,7 +52,7 @@ foreach(script ${scripts})
   file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
 endforeach()
 # The command comes with the package: `python -m ferrule` starts it.
-add_dependencies(ferrule_python ferrule_cli)
+add_dependencies(ferrule_python ferrule_cli ferrule_ortapi)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/ferrule ${package}/ferrule SYMBOLIC)
 
 if(FERRULE_BUILD_TESTS)
@@ -67,6 +67,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS ferrule_python ferrule ferrule_cli DESTINATION ferrule COMPONENT python)
+  install(TARGETS ferrule_ortapi DESTINATION ferrule/lib COMPONENT python)
   if(TARGET ferrule_cuda_plugin)
     add_dependencies(ferrule_python ferrule_cuda_plugin)
     install(TARGETS ferrule_cuda_plugin DESTINATION ferrule COMPONENT python)

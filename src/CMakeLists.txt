@@ -34,3 +34,4 @@ target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR
 target_compile_features(ferrule PUBLIC cxx_std_20)
 
 add_subdirectory(cli)
+add_subdirectory(ortapi)

@@ -28,6 +28,8 @@ if(ferrule_has_cuda)
   add_test(NAME cuda COMMAND cuda_test --gtest_brief=1)
 endif()
 
+add_subdirectory(ortapi)
+
 # These only build graphs, and optimising that would take longer than running it.
 foreach(program passes_test runtime_test cpu_test cuda_test)
   if(TARGET ${program})

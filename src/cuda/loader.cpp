@@ -24,7 +24,8 @@ std::string plugin_path() {
   std::error_code ignored;
   const fs::path folder =
       fs::canonical(is_library ? own.dli_fname : "/proc/self/exe", ignored).parent_path();
-  for (const char* place : {".", "../lib", "../lib64"}) {
+  // The library that stands in for ONNX Runtime's is one folder further down.
+  for (const char* place : {".", is_library ? ".." : ".", "../lib", "../lib64"}) {
     const fs::path path = folder / place / kPluginFile;
     if (!folder.empty() && fs::exists(path, ignored)) return path.lexically_normal();
   }

@@ -119,24 +119,6 @@ bool is_limited_by_build(const ValueInfo& input, const BuildOptions& options) {
          (!input.type.shape->empty() && input.type.shape->front().max);
 }
 
-bool overlaps(const Tensor& buffer, const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::Tensor: {
-      const Tensor& other = value.tensor();
-      const auto a = reinterpret_cast<uintptr_t>(buffer.raw_data());
-      const auto b = reinterpret_cast<uintptr_t>(other.raw_data());
-      return std::max(a, b) < std::min(a + buffer.byte_size(), b + other.byte_size());
-    }
-    case Value::Kind::Sequence:
-      return std::any_of(value.items().begin(), value.items().end(),
-                         [&](const Value& item) { return overlaps(buffer, item); });
-    case Value::Kind::Map:
-      return overlaps(buffer, value.keys()) || overlaps(buffer, value.values());
-    default:
-      return false;
-  }
-}
-
 }  // namespace
 
 size_t find_input(const Signature& signature, std::string_view name) {
@@ -211,6 +193,24 @@ void check_memory(const Tensor& tensor, std::string_view role, const std::string
   require(reinterpret_cast<uintptr_t>(tensor.raw_data()) % alignment == 0,
           "the memory of {} \"{}\" is not aligned for {}. Use an address that is a multiple of {}.",
           role, name, tensor.type(), alignment);
+}
+
+bool overlaps(const Tensor& buffer, const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::Tensor: {
+      const Tensor& other = value.tensor();
+      const auto a = reinterpret_cast<uintptr_t>(buffer.raw_data());
+      const auto b = reinterpret_cast<uintptr_t>(other.raw_data());
+      return std::max(a, b) < std::min(a + buffer.byte_size(), b + other.byte_size());
+    }
+    case Value::Kind::Sequence:
+      return std::any_of(value.items().begin(), value.items().end(),
+                         [&](const Value& item) { return overlaps(buffer, item); });
+    case Value::Kind::Map:
+      return overlaps(buffer, value.keys()) || overlaps(buffer, value.values());
+    default:
+      return false;
+  }
 }
 
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,

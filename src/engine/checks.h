@@ -30,6 +30,9 @@ void check_all_fed(const Signature& signature, std::span<const Value> inputs);
 /// Throws unless the tensor has memory and it is aligned. `role` is "input" or "output".
 void check_memory(const Tensor& tensor, std::string_view role, const std::string& name);
 
+/// Whether the tensor shares memory with any part of the value.
+bool overlaps(const Tensor& buffer, const Value& value);
+
 /// Throws if an output's buffer shares memory with an input or with another buffer.
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
                       std::span<const Value> buffers);

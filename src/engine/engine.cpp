@@ -1,43 +1,11 @@
 // The public API.
 #include "ferrule/engine.h"
 
-#include <list>
-
 #include "engine/access.h"
 #include "engine/brief_lock.h"
 #include "engine/build_identity.h"
 
 namespace ferrule {
-namespace {
-
-/// A list, so that a runner moves in and out under the lock without an allocation.
-using Runners = std::list<engine::Runner>;
-
-/// Takes an idle runner, or makes one, and puts it back however the run ends.
-class BorrowedRunner {
- public:
-  BorrowedRunner(const engine::Core& core, Runners& idle) : idle_(idle) {
-    if (const auto lock = engine::brief_lock(); !idle.empty()) {
-      held_.splice(held_.begin(), idle, idle.begin());
-    }
-    if (held_.empty()) held_.emplace_back(core);
-  }
-  BorrowedRunner(const BorrowedRunner&) = delete;
-  BorrowedRunner& operator=(const BorrowedRunner&) = delete;
-  ~BorrowedRunner() {
-    held_.front().clear();
-    const auto lock = engine::brief_lock();
-    idle_.splice(idle_.begin(), held_);
-  }
-
-  engine::Runner* operator->() { return &held_.front(); }
-
- private:
-  Runners& idle_;
-  Runners held_;
-};
-
-}  // namespace
 
 struct __attribute__((visibility("hidden"))) Engine::State {
   template <class Options>
@@ -45,7 +13,7 @@ struct __attribute__((visibility("hidden"))) Engine::State {
 
   engine::Core core;
   /// Guarded by brief_lock().
-  mutable Runners idle;
+  mutable engine::Runners idle;
 };
 
 struct __attribute__((visibility("hidden"))) Context::State {
@@ -64,6 +32,10 @@ Engine EngineAccess::load(engine::Source source, const LoadOptions& options) {
 }
 
 const engine::Core& EngineAccess::core(const Engine& engine) { return engine.state_->core; }
+
+engine::BorrowedRunner EngineAccess::borrow(const Engine& engine) {
+  return {engine.state_->core, engine.state_->idle};
+}
 
 engine::Runner& EngineAccess::runner(const Context& context) {
   require(context.state_ != nullptr, "a context was used after it had been moved from");
@@ -91,7 +63,7 @@ Engine load(std::span<const std::byte> bytes, const LoadOptions& options,
 std::string version() { return engine::kRelease; }
 
 Values Engine::run(const Values& inputs, const RunOptions& options) const {
-  BorrowedRunner runner(state_->core, state_->idle);
+  engine::BorrowedRunner runner = EngineAccess::borrow(*this);
   for (const auto& [name, value] : inputs) runner->set_input(name, value);
   runner->run(options);
   Values results;
@@ -131,7 +103,7 @@ std::vector<std::byte> Engine::to_bytes() const {
 }
 
 void Engine::release_memory() const {
-  Runners freed_after_unlocking;
+  engine::Runners freed_after_unlocking;
   const auto lock = engine::brief_lock();
   freed_after_unlocking.swap(state_->idle);
 }

@@ -110,7 +110,7 @@ Metadata metadata_of(const ir::Model& model) {
           .opsets = {model.opsets.begin(), model.opsets.end()},
           .properties = {model.metadata.begin(), model.metadata.end()},
           .domain = notes.domain,
-          .version = notes.version,
+          .version = notes.version.value_or(0),
           .description = notes.description,
           .graph_description = notes.graph_description};
 }

@@ -4,22 +4,24 @@
 
 #include "base/memory.h"
 #include "engine/engine_file.h"
-#include "formats/onnx/reader.h"
 
 namespace ferrule::engine {
 
-Source::Source(const std::string& path) : name_(path), stamp_(stamp_of(path)) {
+Source::Source(const std::string& path, onnx::ReadOptions reading)
+    : name_(path), stamp_(stamp_of(path)) {
   const Bytes bytes = map_file(path);
   if (is_engine_file(bytes.span)) {
     sections_.emplace(bytes, name_);
   } else {
-    model_ = onnx::read_model(bytes, {.name = name_, .path = path});
+    reading.name = reading.path = path;
+    model_ = onnx::read_model(bytes, reading);
   }
 }
 
-Source::Source(Bytes bytes) : name_(is_engine_file(bytes.span) ? "the engine" : "the model") {
+Source::Source(Bytes bytes, const onnx::ReadOptions& reading)
+    : name_(is_engine_file(bytes.span) ? "the engine" : "the model") {
   if (!is_engine_file(bytes.span)) {
-    model_ = onnx::read_model(bytes, {.name = name_});
+    model_ = onnx::read_model(bytes, reading);
     return;
   }
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.span.data()) % kAlignment == 0;

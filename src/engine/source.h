@@ -6,21 +6,25 @@
 #include <string>
 
 #include "engine/sections.h"
+#include "formats/onnx/reader.h"
 #include "graph/model.h"
 
 namespace ferrule::engine {
 
-/// What an engine is made from: an ONNX model or an engine file, told apart by content. Immutable.
+/// What an engine is made from: an ONNX model or an engine file, told apart by content.
 class Source {
  public:
-  explicit Source(const std::string& path);
+  /// `reading` says where else to look for an ONNX model's external data.
+  explicit Source(const std::string& path, onnx::ReadOptions reading = {});
   /// Copies the bytes, unless they have an owner and can be used where they are.
-  explicit Source(Bytes bytes);
+  explicit Source(Bytes bytes, const onnx::ReadOptions& reading = {});
 
   /// For messages: the path, "the model" or "the engine".
   const std::string& name() const { return name_; }
   /// Null for an ONNX model.
   const SectionReader* engine_file() const { return sections_ ? &*sections_ : nullptr; }
+  /// For changing the model before an engine is made of it. Null for an engine file.
+  ir::Model* onnx_model() { return sections_ ? nullptr : &model_; }
   bool is_mapped_onnx() const { return stamp_ && !sections_; }
 
   /// The model as read, whose weights lie in the source. Throws if they are damaged, or if the

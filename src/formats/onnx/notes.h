@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "graph/model.h"
@@ -12,7 +13,7 @@ struct Notes {
   std::string domain;
   std::string description;
   std::string graph_description;
-  int64_t version = 0;
+  std::optional<int64_t> version;
 };
 
 Notes notes_of(const ir::Model& model);

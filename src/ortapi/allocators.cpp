@@ -1,0 +1,151 @@
+#include "ortapi/allocators.h"
+
+#include <cstdlib>
+#include <list>
+#include <unordered_map>
+
+#include "base/memory.h"
+#include "engine/brief_lock.h"
+#include "ortapi/card.h"
+#include "ortapi/key_values.h"
+#include "ortapi/table.h"
+
+/// Ferrule plans a run's memory itself, so there is nothing in it to keep.
+struct OrtArenaCfg {};
+
+namespace ferrule::ortapi {
+namespace {
+
+class OwnAllocator : public OrtAllocator {
+ public:
+  explicit OwnAllocator(OrtMemoryInfo place) : OrtAllocator(), place_(std::move(place)) {
+    version = kApiVersion;
+    allocate = reserve = [](OrtAllocator* self, size_t bytes) noexcept {
+      return static_cast<OwnAllocator*>(self)->take(bytes);
+    };
+    allocate_on_stream = [](OrtAllocator* self, size_t bytes, OrtSyncStream*) noexcept {
+      return self->allocate(self, bytes);
+    };
+    free = [](OrtAllocator* self, void* memory) noexcept {
+      static_cast<OwnAllocator*>(self)->give_back(memory);
+    };
+    info = [](const OrtAllocator* self) noexcept {
+      return &static_cast<const OwnAllocator*>(self)->place_;
+    };
+    statistics = [](const OrtAllocator*, OrtKeyValuePairs** out) noexcept -> OrtStatus* {
+      try {
+        checked_argument<OrtKeyValuePairs*&>(out, 2) = new OrtKeyValuePairs;
+        return nullptr;
+      } catch (...) {
+        return status_of_exception("GetStats");
+      }
+    };
+  }
+
+ private:
+  bool is_plain() const { return place_.device_type == OrtMemoryInfoDeviceType::Cpu; }
+
+  void* take(size_t bytes) noexcept try {
+    if (bytes == 0) return nullptr;
+    if (is_plain()) {
+      // From the C heap, because many programs pass names to free().
+      void* memory = nullptr;
+      return posix_memalign(&memory, kAlignment, bytes) == 0 ? memory : nullptr;
+    }
+    cuda::Device& device = Card::numbered(place_.id).device();
+    const auto block = place_.card() ? device.allocate(bytes) : device.allocate_pinned(bytes);
+    const std::scoped_lock lock(mutex_);
+    return blocks_.emplace(block.get(), block).first->first;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+
+  void give_back(void* memory) noexcept {
+    if (is_plain()) {
+      std::free(memory);
+      return;
+    }
+    const std::scoped_lock lock(mutex_);
+    blocks_.erase(memory);
+  }
+
+  OrtMemoryInfo place_;
+  std::mutex mutex_;
+  /// What CUDA gave.
+  std::unordered_map<void*, std::shared_ptr<void>> blocks_;
+};
+
+}  // namespace
+
+OrtAllocator& allocator_for(const OrtMemoryInfo& place) {
+  static auto& plain = *new OwnAllocator({});
+  if (place.device_type == OrtMemoryInfoDeviceType::Cpu) return plain;
+  Card::numbered(place.id);  // Here it can say what is missing; an allocation can only give null.
+  static auto& others = *new std::list<OwnAllocator>;
+  const auto lock = engine::brief_lock();
+  for (OwnAllocator& allocator : others) {
+    if (place_of(allocator).is_same_place(place)) return allocator;
+  }
+  return others.emplace_back(place);
+}
+
+const OrtMemoryInfo& place_of(const OrtAllocator& allocator) {
+  const OrtMemoryInfo* place = allocator.info == nullptr ? nullptr : allocator.info(&allocator);
+  require(place != nullptr, "the allocator does not say where its memory is. Give it an Info");
+  return *place;
+}
+
+void* allocate_bytes(OrtAllocator& allocator, size_t bytes) {
+  require(allocator.allocate != nullptr && allocator.free != nullptr,
+          "the allocator lacks a function. Give it both Alloc and Free");
+  if (bytes == 0) return nullptr;
+  void* memory = allocator.allocate(&allocator, bytes);
+  if (memory == nullptr) {
+    fail(ErrorKind::Limit, "out of memory: could not allocate {} bytes", bytes);
+  }
+  return memory;
+}
+
+void* allocate_host_bytes(OrtAllocator& allocator, size_t bytes) {
+  const OrtMemoryInfo* place = allocator.info == nullptr ? nullptr : allocator.info(&allocator);
+  require(place == nullptr || !place->card(),
+          "the allocator is a GPU's, but the result is for the host. Use the default allocator");
+  return allocate_bytes(allocator, bytes);
+}
+
+Allocated<char> allocate_text(OrtAllocator& allocator, std::string_view text) {
+  Allocated<char> copy = allocate_array<char>(allocator, text.size() + 1);
+  *std::copy(text.begin(), text.end(), copy.get()) = '\0';
+  return copy;
+}
+
+void fill_allocator_slots(OrtApi& api) {
+  api.GetAllocatorWithDefaultOptions = [](OrtAllocator*& out) { out = &allocator_for({}); };
+  api.ReleaseAllocator.accept();
+  api.AllocatorAlloc = [](OrtAllocator& allocator, size_t bytes, void*& out) {
+    out = allocate_bytes(allocator, bytes);
+  };
+  api.AllocatorFree = [](OrtAllocator& allocator, void* memory) {
+    require(allocator.free != nullptr, "the allocator lacks a function. Give it a Free");
+    GiveBack{&allocator}(memory);
+  };
+  api.AllocatorGetInfo = [](const OrtAllocator& allocator, const OrtMemoryInfo*& out) {
+    out = &place_of(allocator);
+  };
+  api.AllocatorGetStats = [](const OrtAllocator& allocator, OrtKeyValuePairs*& out) -> OrtStatus* {
+    constexpr uint32_t kFirstWithStatistics = 23;
+    if (allocator.version >= kFirstWithStatistics && allocator.statistics != nullptr) {
+      return allocator.statistics(&allocator, &out);
+    }
+    out = new OrtKeyValuePairs;
+    return nullptr;
+  };
+
+  api.CreateArenaCfg = [](size_t, int, int, int, OrtArenaCfg*& out) { out = new OrtArenaCfg; };
+  api.CreateArenaCfgV2 = [](const char* const*, const size_t*, size_t, OrtArenaCfg*& out) {
+    out = new OrtArenaCfg;
+  };
+  api.ReleaseArenaCfg.deletes();
+}
+
+}  // namespace ferrule::ortapi

@@ -1,0 +1,40 @@
+// What all the sessions of a process share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ortapi/abi.h"
+
+namespace ferrule::ortapi {
+
+struct Logger {
+  void warn(const std::string& message) const;
+
+  OrtLoggingLevel level = OrtLoggingLevel::Warning;
+  std::string id;
+  /// Null for standard error.
+  OrtLoggingFunction function = nullptr;
+  void* state = nullptr;
+};
+
+/// Throws for a number that is no level.
+OrtLoggingLevel logging_level(int number);
+
+/// A count of threads for an engine, from any that ONNX Runtime takes.
+int thread_count(int asked);
+
+}  // namespace ferrule::ortapi
+
+/// There is one at a time: while it lives, asking for another gives it again, as it is.
+struct OrtEnv {
+  ferrule::ortapi::Logger current_logger() const;
+
+  /// For sessions that have no threads of their own. Empty if it was made without global pools.
+  std::optional<int> threads;
+  // The rest is guarded by brief_lock().
+  ferrule::ortapi::Logger logger;
+  std::vector<OrtAllocator*> allocators;
+  int handles = 0;
+};

@@ -1,0 +1,26 @@
+// Where memory is.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ortapi/abi.h"
+
+struct OrtMemoryInfo {
+  static constexpr uint32_t kNvidia = 0x10DE;
+
+  static OrtMemoryInfo on_card(int card);
+
+  /// The GPU whose own memory this is; empty for any that the host can read.
+  std::optional<int> card() const;
+  /// Whether one allocator serves both.
+  bool is_same_place(const OrtMemoryInfo& other) const;
+
+  std::string name = "Cpu";
+  OrtAllocatorType allocator_type = OrtAllocatorType::Device;
+  OrtMemType use = OrtMemType::Default;
+  OrtMemoryInfoDeviceType device_type = OrtMemoryInfoDeviceType::Cpu;
+  /// HostAccessible, on a GPU, for pinned memory.
+  OrtDeviceMemoryType reach = OrtDeviceMemoryType::Default;
+  int id = 0;
+};

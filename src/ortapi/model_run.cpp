@@ -1,0 +1,99 @@
+#include "ortapi/model_run.h"
+
+#include "engine/access.h"
+#include "engine/checks.h"
+#include "ortapi/allocators.h"
+#include "ortapi/card.h"
+#include "ortapi/status.h"
+#include "ortapi/type_info.h"
+
+namespace ferrule::ortapi {
+namespace {
+
+bool is_misaligned(const Tensor& tensor) {
+  const size_t alignment = std::min(element_size(tensor.type()), alignof(double));
+  return reinterpret_cast<uintptr_t>(tensor.raw_data()) % alignment != 0;
+}
+
+/// Programs point tensors into packets and files, at any address.
+Value usable_input(const OrtValue* value) {
+  if (value == nullptr) return {};
+  if (!value->content.is_tensor() || !is_misaligned(value->tensor())) return value->content;
+  return copy_with(allocator_for({}), value->tensor(), value->place.card()).content;
+}
+
+/// Whether the engine can write straight into a fetch's tensor. Programs do give one tensor as a
+/// state's input and its output; that gets a copy after the run.
+bool is_usable_buffer(const Fetch& fetch, std::span<const Feed> feeds,
+                      std::span<const Fetch> fetches) {
+  if (!fetch.value->content.is_tensor() || is_misaligned(fetch.value->tensor())) return false;
+  const Tensor& buffer = fetch.value->tensor();
+  const auto is_read = [&](const Feed& feed) {
+    return feed.value != nullptr && engine::overlaps(buffer, feed.value->content);
+  };
+  const auto is_rival = [&](const Fetch& other) {
+    return &other != &fetch &&
+           (other.name == fetch.name || engine::overlaps(buffer, other.value->content));
+  };
+  return std::ranges::none_of(feeds, is_read) && std::ranges::none_of(fetches, is_rival);
+}
+
+bool lacks_an_input(const LoadedModel& model, std::span<const Feed> feeds) {
+  return std::ranges::any_of(model.ports.inputs, [&](const Port& input) {
+    return !input.type.optional && std::ranges::find(feeds, input.name, &Feed::name) == feeds.end();
+  });
+}
+
+void deliver(const Value& result, OrtValue& target, std::optional<int> card) {
+  if (target.content.is_tensor()) {
+    require(result.is_tensor(), "it is not a tensor, so none can be given for it. Pass null");
+    if (target.tensor().raw_data() != result.tensor().raw_data() || target.tensor().size() == 0) {
+      copy_tensor(result.tensor(), target.tensor(), card ? card : target.place.card());
+    }
+  } else if (!result.is_tensor() || result.tensor().type() == DataType::String) {
+    target = {result};
+  } else if (target.place.card() != (result.tensor().is_on_device() ? card : std::nullopt) ||
+             target.place.reach == OrtDeviceMemoryType::HostAccessible) {
+    target = copy_with(allocator_for(target.place), result.tensor(), card);
+  } else {
+    require_exchangeable(result.tensor().type());
+    target.content = result;
+  }
+}
+
+}  // namespace
+
+void run_model(const LoadedModel& model, std::span<const Feed> feeds,
+               std::span<const Fetch> fetches, const std::atomic<bool>* cancel) {
+  require(!fetches.empty(), "no output is asked for. Name at least one");
+  const engine::Signature& signature = EngineAccess::core(model.engine).signature();
+  engine::BorrowedRunner runner = EngineAccess::borrow(model.engine);
+  for (const Feed& feed : feeds) runner->set_input(feed.name, usable_input(feed.value));
+  for (const Fetch& fetch : fetches) {
+    engine::find_output(signature, fetch.name);  // A wrong name is found before the run.
+    if (is_usable_buffer(fetch, feeds, fetches)) {
+      runner->set_output(fetch.name, fetch.value->tensor());
+    }
+  }
+  const auto& [card, stream] = model.provider;
+  if (stream) Card::numbered(*card).wait_for(*stream);
+  try {
+    runner->run({cancel});
+  } catch (const Error& error) {
+    if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
+    if (error.kind() != ErrorKind::Cancelled) throw;
+    // Programs have only these words to tell it from other failures by.
+    refuse(OrtErrorCode::Fail, "Exiting due to terminate flag being set to true.");
+  }
+
+  for (const Fetch& fetch : fetches) {
+    try {
+      deliver(runner->output(fetch.name), *fetch.value, card);
+    } catch (const Error& error) {
+      rethrow_with_context(error, fmt::format("output \"{}\"", fetch.name));
+    }
+    fetch.value->item_type = model.ports.outputs[find_output(signature, fetch.name)].type.item;
+  }
+}
+
+}  // namespace ferrule::ortapi

@@ -1,0 +1,43 @@
+// Errors, as they cross the C boundary.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "base/check.h"
+#include "ortapi/abi.h"
+
+struct OrtStatus {
+  OrtErrorCode code;
+  std::string message;
+};
+
+namespace ferrule::ortapi {
+
+/// An error with a code of its own. An Error gets the one that is usual for its kind.
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(OrtErrorCode code, const std::string& message)
+      : std::runtime_error(message), code_(code) {}
+
+  OrtErrorCode code() const noexcept { return code_; }
+
+ private:
+  OrtErrorCode code_;
+};
+
+[[noreturn]] void throw_refusal(OrtErrorCode code, fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+[[noreturn]] void refuse(OrtErrorCode code, fmt::format_string<const Args&...> format,
+                         const Args&... args) {
+  throw_refusal(code, format, fmt::make_format_args(args...));
+}
+
+// These never return null, which would mean success. Each message starts with `function`.
+
+/// For the exception in hand.
+OrtStatus* status_of_exception(const char* function) noexcept;
+OrtStatus* status_of_missing(const char* function) noexcept;
+
+}  // namespace ferrule::ortapi

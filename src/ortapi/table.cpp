@@ -1,0 +1,74 @@
+// The table, and the three functions that the library exports.
+#include "ortapi/table.h"
+
+#include <cstdio>
+
+#include "engine/build_identity.h"
+#include "ortapi/session_options.h"
+
+namespace ferrule::ortapi {
+namespace {
+
+/// The release of ONNX Runtime that this stands in for. Bindings parse it, so it says no more.
+constexpr const char* kImitatedRelease = "1.24.2";
+
+OrtApi make_table() {
+  OrtApi api;
+  for (const auto fill :
+       {fill_allocator_slots, fill_binding_slots, fill_container_slots, fill_environment_slots,
+        fill_key_value_slots, fill_memory_info_slots, fill_metadata_slots, fill_provider_slots,
+        fill_run_slots, fill_session_slots, fill_session_option_slots, fill_status_slots,
+        fill_string_slots, fill_type_info_slots, fill_value_slots}) {
+    fill(api);
+  }
+  api.GetBuildInfoString = [] {
+    static const std::string text = fmt::format("Ferrule {}, standing in for ONNX Runtime {}",
+                                                engine::kRelease, kImitatedRelease);
+    return text.c_str();
+  };
+  return api;
+}
+
+const OrtApi* table_of_version(uint32_t version) {
+  static const OrtApi table = make_table();
+  if (version >= 1 && version <= kApiVersion) return &table;
+  std::fprintf(stderr,
+               "ferrule: this program asks for version %u of ONNX Runtime's C API, but Ferrule has "
+               "versions 1 to %u. Compile it against the headers of ONNX Runtime %s or older.\n",
+               version, kApiVersion, kImitatedRelease);
+  return nullptr;
+}
+
+}  // namespace
+
+void refuse_null(size_t position) { fail("argument {} is null, and must not be", position); }
+
+extern "C" {
+
+FERRULE_API const OrtApiBase* OrtGetApiBase() noexcept {
+  static constexpr OrtApiBase kBase{table_of_version, [] { return kImitatedRelease; }};
+  return &kBase;
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the names are ONNX Runtime's.
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
+                                                                    int /*uses_arena*/) noexcept
+    try {
+  append_provider(checked_argument<OrtSessionOptions&>(options, 1), {});
+  return nullptr;
+} catch (...) {
+  return status_of_exception("OrtSessionOptionsAppendExecutionProvider_CPU");
+}
+
+FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options,
+                                                                     int card) noexcept try {
+  append_provider(checked_argument<OrtSessionOptions&>(options, 1), {.card = card});
+  return nullptr;
+} catch (...) {
+  return status_of_exception("OrtSessionOptionsAppendExecutionProvider_CUDA");
+}
+// NOLINTEND(readability-identifier-naming)
+
+}  // extern "C"
+
+}  // namespace ferrule::ortapi

@@ -1,0 +1,31 @@
+// The table of functions that programs call, and the parts that fill it.
+#pragma once
+
+#include "ortapi/slot.h"
+
+struct OrtApi {
+#define FERRULE_SLOT(name, ...) ferrule::ortapi::Slot<#name, __VA_ARGS__> name;
+#include "ortapi/slots.h"
+#undef FERRULE_SLOT
+};
+
+namespace ferrule::ortapi {
+
+// Each is in the file of its name.
+void fill_allocator_slots(OrtApi& api);
+void fill_binding_slots(OrtApi& api);
+void fill_container_slots(OrtApi& api);
+void fill_environment_slots(OrtApi& api);
+void fill_key_value_slots(OrtApi& api);
+void fill_memory_info_slots(OrtApi& api);
+void fill_metadata_slots(OrtApi& api);
+void fill_provider_slots(OrtApi& api);
+void fill_run_slots(OrtApi& api);
+void fill_session_slots(OrtApi& api);
+void fill_session_option_slots(OrtApi& api);
+void fill_status_slots(OrtApi& api);
+void fill_string_slots(OrtApi& api);
+void fill_type_info_slots(OrtApi& api);
+void fill_value_slots(OrtApi& api);
+
+}  // namespace ferrule::ortapi
