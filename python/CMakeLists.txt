@@ -45,11 +45,12 @@ ferrule_python_module(ferrule_python ${package} ${sources})
 target_link_libraries(ferrule_python PRIVATE ferrule)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)
 
-file(MAKE_DIRECTORY ${package})
-file(GLOB scripts CONFIGURE_DEPENDS ferrule/*.py ferrule/*.pyi ferrule/py.typed)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule
+     ferrule/*.py ferrule/*.pyi ferrule/py.typed ferrule/METADATA)
 foreach(script ${scripts})
-  get_filename_component(name ${script} NAME)
-  file(CREATE_LINK ${script} ${package}/${name} SYMBOLIC)
+  get_filename_component(parent ${package}/${script} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${script} ${package}/${script} SYMBOLIC)
 endforeach()
 # The command comes with the package: `python -m ferrule` starts it.
 add_dependencies(ferrule_python ferrule_cli ferrule_ortapi)

@@ -46,7 +46,7 @@ class Engine:
                 example = ", ".join(f"{value.name!r}: ..." for value in self.inputs)
                 raise TypeError(f"give the inputs by name: engine.run({{{example}}})")
             inputs = dict(inputs)
-        return self._native.run(inputs)
+        return self._native.run(inputs, None)
 
     @cached_property
     def inputs(self) -> tuple[ValueInfo, ...]:

@@ -59,3 +59,9 @@ class Metadata:
     """The version of each operator domain; the default one has an empty name."""
     properties: dict[str, str]
     """The model's own keys and values, such as class names."""
+    domain: str = ""
+    """The model's namespace, such as "org.example"."""
+    version: int = 0
+    """Its author's number for this version of the model."""
+    description: str = ""
+    graph_description: str = ""

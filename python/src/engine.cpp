@@ -4,9 +4,13 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <atomic>
+#include <utility>
+
 #include "bindings.h"
 #include "dlpack.h"
 #include "gil.h"
+#include "raw_memory.h"
 #include "values.h"
 
 namespace ferrule::python {
@@ -54,7 +58,24 @@ nb::object describe(const Metadata& metadata) {
   return info_class("Metadata")(to_text(metadata.graph_name), to_text(metadata.producer_name),
                                 to_text(metadata.producer_version),
                                 to_dict(metadata.opsets, [](int version) { return version; }),
-                                to_dict(metadata.properties, to_text));
+                                to_dict(metadata.properties, to_text), to_text(metadata.domain),
+                                metadata.version, to_text(metadata.description),
+                                to_text(metadata.graph_description));
+}
+
+/// While it is set, the runs that were given it end.
+struct CancelFlag {
+  std::atomic<bool> is_set = false;
+};
+
+RunOptions run_options(const CancelFlag* flag) {
+  return {.cancel = flag == nullptr ? nullptr : &flag->is_set};
+}
+
+/// `card` is the GPU that the value is on, if it is on one.
+nb::object output_to_python(Value value, int card) {
+  return value.is_tensor() && value.tensor().is_on_device() ? to_dlpack(value.tensor(), card)
+                                                            : to_python(std::move(value));
 }
 
 /// An engine, and what spares each run from making the same Python objects again.
@@ -66,30 +87,33 @@ class BoundEngine {
 
   const Engine& engine() const { return engine_; }
 
-  nb::dict run(const nb::dict& feeds) const {
+  nb::dict run(const nb::dict& feeds, const CancelFlag* cancel) const {
     Lenders lenders;
+    int card = 0;
+    const Values inputs = convert_inputs(feeds, lenders, card);
+    Values outputs;
+    without_gil([&] { outputs = engine_.run(inputs, run_options(cancel)); });
+    nb::dict results;
+    for (size_t i = 0; i < output_names_.size(); ++i) {
+      // A model may list an output twice; the first takes the value.
+      if (auto entry = outputs.extract(engine_.outputs()[i].name)) {
+        results[output_names_[i]] = output_to_python(std::move(entry.mapped()), card);
+      }
+    }
+    return results;
+  }
+
+  /// Sets `card` if an input is on a GPU.
+  Values convert_inputs(const nb::dict& feeds, Lenders& lenders, int& card) const {
     lenders.reserve(feeds.size());
     Values inputs;
-    int card = 0;
     for (const auto [key, object] : feeds) {
       if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
       std::string name = from_text(key);
       Value value = convert_input(name, nb::borrow(object), lenders, card);
       inputs.emplace(std::move(name), std::move(value));
     }
-    Values outputs;
-    without_gil([&] { outputs = engine_.run(inputs); });
-    nb::dict results;
-    for (size_t i = 0; i < output_names_.size(); ++i) {
-      // A model may list an output twice; the first takes the value.
-      if (auto entry = outputs.extract(engine_.outputs()[i].name)) {
-        Value& value = entry.mapped();
-        results[output_names_[i]] = value.is_tensor() && value.tensor().is_on_device()
-                                        ? to_dlpack(value.tensor(), card)
-                                        : to_python(std::move(value));
-      }
-    }
-    return results;
+    return inputs;
   }
 
  private:
@@ -103,7 +127,6 @@ class BoundEngine {
     return nullptr;
   }
 
-  /// Sets `card` if the input is on a GPU.
   Value convert_input(const std::string& name, const nb::object& object, Lenders& lenders,
                       int& card) const {
     try {
@@ -121,6 +144,48 @@ class BoundEngine {
 
   Engine engine_;
   std::vector<nb::object> output_names_;
+};
+
+/// Runs that write outputs into the caller's memory, for one thread at a time.
+class BoundContext {
+ public:
+  explicit BoundContext(const BoundEngine& engine) : engine_(engine), context_(engine.engine()) {}
+
+  /// Returns the outputs that have no buffer.
+  nb::dict run(const nb::dict& feeds, const nb::dict& buffers, const CancelFlag* cancel) {
+    forget_last_run();
+    Lenders lenders;
+    int card = 0;
+    for (auto& [name, value] : engine_.convert_inputs(feeds, lenders, card)) {
+      context_.set_input(name, std::move(value));
+      inputs_.push_back(name);
+    }
+    for (const auto [key, memory] : buffers) {
+      std::string name = from_text(key);
+      context_.set_output(name, view_memory(memory));
+      outputs_.push_back(std::move(name));
+    }
+    without_gil([&] { context_.run(run_options(cancel)); });
+    nb::dict results;
+    for (const ValueInfo& output : engine_.engine().outputs()) {
+      const nb::object name = to_text(output.name);
+      if (buffers.contains(name)) continue;
+      results[name] = output_to_python(context_.output(output.name), card);
+    }
+    return results;
+  }
+
+ private:
+  /// The memory that it was given may be gone.
+  void forget_last_run() {
+    for (const std::string& name : std::exchange(inputs_, {})) context_.set_input(name, Value());
+    for (const std::string& name : std::exchange(outputs_, {})) context_.set_output(name, Tensor());
+  }
+
+  BoundEngine engine_;
+  Context context_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
 };
 
 Shapes to_shapes(const nb::dict& shapes) {
@@ -187,9 +252,16 @@ BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  using nb::arg;
+  nb::class_<CancelFlag>(module, "CancelFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_set", [](const CancelFlag& flag) { return flag.is_set.load(); },
+          [](CancelFlag& flag, bool is_set) { flag.is_set = is_set; });
+
   using Self = const BoundEngine&;
   nb::class_<BoundEngine>(module, "Engine")
-      .def("run", &BoundEngine::run)
+      .def("run", &BoundEngine::run, arg("feeds"), arg("cancel").none())
       .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
       .def("inputs_with_defaults",
            [](Self self) { return describe(self.engine().inputs_with_defaults()); })
@@ -216,7 +288,10 @@ void bind_engine(nb::module_& module) {
       .def("release_memory",
            [](Self self) { without_gil([&] { self.engine().release_memory(); }); });
 
-  using nb::arg;
+  nb::class_<BoundContext>(module, "Context")
+      .def(nb::init<Self>())
+      .def("run", &BoundContext::run, arg("feeds"), arg("buffers"), arg("cancel").none());
+
   module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
              arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
              arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("notice"),

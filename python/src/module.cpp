@@ -7,4 +7,5 @@ NB_MODULE(_core, module) {
   ferrule::python::initialize_values();
   ferrule::python::bind_engine(module);
   ferrule::python::bind_operators(module);
+  ferrule::python::bind_raw_memory(module);
 }

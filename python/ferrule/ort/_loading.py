@@ -1,0 +1,99 @@
+"""Builds a session's engine."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from ferrule._engine import Engine, build, load
+from ferrule._errors import Error, Notice
+from ferrule.ort import _errors
+from ferrule.ort._providers import ON_THE_CPU, Choice, choose, get_all_providers
+
+# Past this file and the session's two frames, to the program's line.
+_STACK_LEVEL = 5
+
+
+def open_engine(
+    model: str | bytes,
+    asked: Mapping[str, Mapping[str, str]],
+    *,
+    threads: int,
+    may_fall_back: bool,
+    shows_notices: bool,
+) -> tuple[Engine, Choice]:
+    """An engine on the first of the providers that works, with a warning if any is passed over."""
+    for name in asked:
+        if name not in get_all_providers():
+            _warn(f"Ferrule has no {name}, only {' and '.join(get_all_providers())}.")
+    choice = choose(asked)
+    notices: list[str] = []
+    while True:
+        try:
+            engine = _build(model, choice, threads, notices)
+            break
+        except Error as error:
+            if error.kind != "device" or choice is ON_THE_CPU or not may_fall_back:
+                raise _explain(error) from None
+            _warn(f"CUDAExecutionProvider cannot be used, so the session runs on the CPU: {error}")
+            choice = ON_THE_CPU
+    for text in notices if shows_notices else ():
+        _warn(text)
+    return engine, choice
+
+
+def save_model(model: str | bytes, path: str) -> None:
+    """Writes the model as it is: what Ferrule makes of it is not ONNX, and the file must be."""
+    target = Path(path)
+    try:
+        if isinstance(model, bytes):
+            target.write_bytes(model)
+            return
+        if target.exists() and target.samefile(model):
+            return
+        target.write_bytes(Path(model).read_bytes())
+        if not target.parent.samefile(Path(model).parent):
+            build(target, threads=1, on_notice=lambda _: None)  # Finds whether it stands alone.
+    except OSError as error:
+        raise _errors.Fail(f"optimized_model_filepath cannot be written: {error}") from None
+    except Error as error:
+        target.unlink()
+        raise _errors.Fail(
+            f"the model's copy cannot be used ({error}). Put optimized_model_filepath in the "
+            "folder of the model and its external data."
+        ) from None
+
+
+def _build(model: str | bytes, choice: Choice, threads: int, notices: list[str]) -> Engine:
+    if _is_engine_file(model):
+        # It has its own precision and limits, which build would drop.
+        return load(model, threads=threads, device=choice.device, on_notice=notices.append)
+    return build(
+        model,
+        threads=threads,
+        device=choice.device,
+        precision=choice.precision,
+        on_notice=notices.append,
+    )
+
+
+def _is_engine_file(model: str | bytes) -> bool:
+    magic = b"\x89Ferrule"
+    if isinstance(model, bytes):
+        return model.startswith(magic)
+    if not (os.access(model, os.R_OK) and Path(model).is_file()):
+        return False
+    with Path(model).open("rb") as file:
+        return file.read(len(magic)) == magic
+
+
+def _explain(error: Error) -> Exception:
+    # Programs download a model again on InvalidProtobuf, so it is worth telling from InvalidGraph.
+    signs = ("not an ONNX model", "is cut off", "is damaged", "file is empty")
+    if error.kind in ("invalid_model", "file") and any(sign in str(error) for sign in signs):
+        return _errors.InvalidProtobuf(str(error))
+    return _errors.translate(error)
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=_STACK_LEVEL)

@@ -1,0 +1,67 @@
+"""What holds for the whole process: the version, logging, and the C library's place."""
+
+from pathlib import Path
+
+import ferrule
+from ferrule.ort import _errors
+
+VERSION = "1.24.2"
+"""The release of ONNX Runtime whose interface this follows. `_alias` has it too."""
+
+_VERBOSE, _WARNING, _FATAL = 0, 2, 4
+_default_severity = _WARNING
+
+
+def get_version_string() -> str:
+    return VERSION
+
+
+def get_build_info() -> str:
+    return f"Ferrule {ferrule.__version__}, standing in for ONNX Runtime {VERSION}"
+
+
+def library_path() -> str:
+    """The path of the library that stands in for ONNX Runtime's C library."""
+    path = Path(ferrule.__file__).absolute().parent / "lib/libonnxruntime.so.1"
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing. Build or install Ferrule's package again.")
+    return str(path)
+
+
+def set_default_logger_severity(severity: int, /) -> None:
+    """From 0 to 4. Above 2, sessions without a level of their own keep their notices back."""
+    global _default_severity
+    if severity not in range(_VERBOSE, _FATAL + 1):
+        raise RuntimeError(f"the severity is {severity!r}, but must be from 0 (verbose) to 4")
+    _default_severity = severity
+
+
+def shows_notices(severity: int) -> bool:
+    """A negative severity stands for the default one."""
+    return (_default_severity if severity < 0 else severity) <= _WARNING
+
+
+def set_default_logger_verbosity(level: int, /) -> None:
+    """Has no effect: there is no verbose log."""
+
+
+def enable_telemetry_events() -> None:
+    """Has no effect: Ferrule has no telemetry."""
+
+
+def disable_telemetry_events() -> None:
+    """Has no effect: Ferrule has no telemetry."""
+
+
+def preload_dlls(
+    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
+) -> None:
+    """Has no effect: CUDA's libraries load with the first session that needs them."""
+
+
+def set_seed(seed: int, /) -> None:
+    """Always fails, since ignoring it would lose the repeatable results that it asks for."""
+    raise _errors.NotImplemented(
+        "Ferrule has no seed for the whole process. Remove the call, and give the model's random "
+        'nodes, if it has any, a "seed" attribute.'
+    )

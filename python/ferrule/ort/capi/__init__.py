@@ -1,0 +1,9 @@
+"""The inner modules of onnxruntime that programs import from."""
+
+from ferrule.ort.capi import (
+    _pybind_state,
+    onnxruntime_inference_collection,
+    onnxruntime_pybind11_state,
+)
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
