@@ -23,14 +23,19 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 class Engine:
-    """A model made ready to run, by `build` or `load`. Many threads may use one at once."""
+    """A model made ready to run, by `build` or `load`. Many threads may use one at once.
+
+    A pickle holds its engine file, and the `threads` that were asked for. Unpickling takes no more
+    threads than there are cores.
+    """
 
     __module__ = "ferrule"
 
-    def __init__(self, native: _core.Engine) -> None:
+    def __init__(self, native: _core.Engine, asked_threads: int = 0) -> None:
         if not isinstance(native, _core.Engine):
             raise TypeError("engines are made by ferrule.build and ferrule.load")
         self._native = native
+        self._asked_threads = asked_threads
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name in the model's order.
@@ -86,6 +91,16 @@ class Engine:
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs. The next run takes what it needs."""
         self._native.release_memory()
+
+    def __reduce__(self) -> tuple[Callable[..., "Engine"], tuple[bytes, int]]:
+        return _unpickle, (self.to_bytes(), self._asked_threads)
+
+    # It never changes, so it serves as its own copy.
+    def __copy__(self) -> "Engine":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Engine":
+        return self
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -145,7 +160,7 @@ def build(
             notice=notice,
             progress=on_progress,
         )
-    return Engine(native)
+    return Engine(native, threads)
 
 
 def load(
@@ -162,7 +177,12 @@ def load(
     """
     with _notices(on_notice) as notice:
         native = _core.load(_path_or_content(engine), threads, device or "", notice, on_progress)
-    return Engine(native)
+    return Engine(native, threads)
+
+
+def _unpickle(content: bytes, threads: int) -> Engine:
+    """Pickles name this function, so its name and parameters must stay."""
+    return load(content, threads=min(threads, len(os.sched_getaffinity(0))))
 
 
 @contextmanager
