@@ -174,7 +174,8 @@ def test_transformer(estimator):
     ("estimator", "method"),
     [
         (cluster.KMeans(4), "transform"),
-        (mixture.GaussianMixture(3), "predict_proba"),
+        # Some features are sums of others, so the covariances need this to have inverses.
+        (mixture.GaussianMixture(3, reg_covar=0.01), "predict_proba"),
         (svm.OneClassSVM(), "decision_function"),
     ],
     ids=lambda each: each if isinstance(each, str) else kind(each),

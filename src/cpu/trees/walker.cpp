@@ -6,7 +6,7 @@
 namespace ferrule::cpu {
 namespace {
 
-#define FERRULE_FOR_EACH_WALK(i) _Pragma("GCC unroll 12") for (int i = 0; i < Walker::kGroup; ++i)
+#define FERRULE_FOR_EACH_WALK _Pragma("GCC unroll 12") for (int i = 0; i < Walker::kGroup; ++i)
 
 /// Walk i starts at start(i), and has its keys at `keys` + i * kKeyStep.
 template <int kKeyStep, class Start>
@@ -15,21 +15,21 @@ template <int kKeyStep, class Start>
   // Beyond this, trees are so uneven that it pays to look whether all the walks have ended.
   constexpr int32_t kBlindSteps = 12;
   decltype(start(0)) at[Walker::kGroup];
-  FERRULE_FOR_EACH_WALK(i) at[i] = start(i);
+  FERRULE_FOR_EACH_WALK at[i] = start(i);
   for (int32_t steps = std::min(depth, kBlindSteps); steps > 0; steps = std::min(depth, 2)) {
     depth -= steps;
     for (; steps > 0; --steps) {
-      FERRULE_FOR_EACH_WALK(i) {
+      FERRULE_FOR_EACH_WALK {
         const uint32_t key = keys[size_t{at[i]->key} + i * kKeyStep];
         at[i] += size_t{at[i]->next} + (key > at[i]->threshold ? 1 : 0);
       }
     }
     if (depth == 0) break;
     uint32_t goes_on = 0;
-    FERRULE_FOR_EACH_WALK(i) goes_on |= at[i]->next;
+    FERRULE_FOR_EACH_WALK goes_on |= at[i]->next;
     if (goes_on == 0) break;
   }
-  FERRULE_FOR_EACH_WALK(i) tokens[i] = at[i]->threshold;
+  FERRULE_FOR_EACH_WALK tokens[i] = at[i]->threshold;
 }
 
 /// The branches that `root` leads to, in their order. `marks` is set to `mark` for each.

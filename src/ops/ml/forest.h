@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <mutex>
 
 #include "ops/builder.h"
@@ -88,7 +89,7 @@ T finished(const Forest& forest, T result) {
   if (forest.aggregate == Aggregate::Average && !forest.roots.empty()) {
     return result / static_cast<T>(forest.roots.size());
   }
-  return forest.aggregate > Aggregate::Sum && result != result ? 0 : result;
+  return forest.aggregate > Aggregate::Sum && std::isnan(result) ? 0 : result;
 }
 
 class ForestOperator final : public Operator {
