@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -38,6 +39,7 @@ struct Arguments {
   // For a table.
   std::string columns;
   std::string decimal;
+  std::optional<bool> has_header;
 
   // bench
   double duration_seconds = 3;

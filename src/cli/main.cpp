@@ -123,6 +123,11 @@ void run_command_line(int argc, char** argv) {
   run.add_option("--decimal", arguments.decimal, "A table's decimal mark, where it cannot be told")
       ->check(CLI::IsMember({".", ","}).description(""))
       ->type_name("MARK");
+  run.add_flag_callback(
+      "--header", [&] { arguments.has_header = true; }, "A table has a header, even of numbers");
+  run.add_flag_callback(
+         "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
+      ->excludes("--header", "--columns");
   add_bench(app, arguments);
 
   try {

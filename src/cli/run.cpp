@@ -157,8 +157,9 @@ void run_command(const Arguments& arguments) {
     }
     return predict_table(engine, *table, others);
   }
-  if (!arguments.columns.empty() || !arguments.decimal.empty()) {
-    throw UsageError("--columns and --decimal are for a table, such as --input rows.csv");
+  if (!arguments.columns.empty() || !arguments.decimal.empty() || arguments.has_header) {
+    throw UsageError(
+        "--columns, --decimal and --[no-]header are for a table, such as --input rows.csv");
   }
   if (!arguments.random && arguments.inputs.empty() &&
       std::any_of(engine.inputs().begin(), engine.inputs().end(),

@@ -86,7 +86,8 @@ void TableBatches::add_feed(const ValueInfo& input) {
 
 csv::Wanted TableBatches::wanted_columns(const Metadata& metadata,
                                          const Arguments& arguments) const {
-  csv::Wanted wanted{.decimal = arguments.decimal.empty() ? '\0' : arguments.decimal[0]};
+  csv::Wanted wanted{.decimal = arguments.decimal.empty() ? '\0' : arguments.decimal[0],
+                     .has_header = arguments.has_header};
   for (const Feed& feed : feeds_) {
     wanted.count += feed.width;
     for (int64_t i = 0; i < feed.width; ++i) {

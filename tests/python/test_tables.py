@@ -12,6 +12,13 @@ SAME = "g (float[N, 3] x) => (y) { y = Identity(x) }"
 NAMED = """g (double[N, 1] age, string[N, 1] tree_kind, int32[N] rings) => (a, k, r) {
     a = Identity(age) k = Identity(tree_kind) r = Identity(rings)
 }"""
+ONE = "g (float[N, 1] x) => (y) { y = Identity(x) }"
+TWO = "g (float[N, 2] x) => (y) { y = Identity(x) }"
+ANY = "g (float[N, M] x) => (y) { y = Identity(x) }"
+TEXT = "g (string[N] text) => (y) { y = Identity(text) }"
+LOAN = """g (float[N, 1] age, float[N, 1] income, float[N, 1] debt) => (y) {
+    y = Concat<axis = 1>(age, income, debt)
+}"""
 NUMBERS = "y_0,y_1,y_2\n1.5,-2,1234.5\n0.25,nan,6\n"
 
 
@@ -40,6 +47,7 @@ def run(cli, tmp_path):
         "a\tb\tc\r\n1,5\t\u22122\t1\u00a0234,5\r\n2,5E-01\t#N/A\t+6\r\n".encode("utf-16"),
         'a,b,c\n"1,5",-2,"1234,5"\n"0,25","",6\n',
         '"a, in cm","b\nper ""day""",c\n 1.5 , "-2" ,"1,234.5"\n0.25,nan,6.0\n',
+        "1.5,-2,1234.5\n0.25,-nan,6\n",
         "sep=|\na|b|c\n1.5|-2|1'234.5\n0.25||6\n",
         "  1.5   -2  1234.5 \n  0.25  NaN  6\n",
         "Trees, by kind; measured in 2024\n\na,b,c\n\n1.5,-2,1234.5\n,,\n0.25,,6\n\n\n",
@@ -65,6 +73,100 @@ def test_columns_are_matched_by_name(run):
         assert run(model, 'a,b,"c, d",target\n1,2,3,yes\n').endswith("\n2,3,1\n")
         assert run(model, "1,2,3\n").endswith("\n1,2,3\n")
         assert 'no column "c, d"' in run(model, "a,b,c\n1,2,3\n", status=1)
+
+
+STARTS = "the table is taken to start at line"
+COUNTS = "line 1 only counts the columns"
+DOUBT = "line 1 may name the columns"
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "rows", "notice"),
+    [
+        # An index is not fed.
+        (ONE, ",years\n0,5\n1,12\n", "5 12", ""),
+        (ONE, "Staff\nMarch\nDraft\n,years\n0,5\n", "5", f"{STARTS} 4"),
+        (ANY, ",a,b\n0,1.5,3\n", "1.5,3", ""),
+        (TWO, ",Unnamed: 0,a,b\n0,0,1.5,3\n", "1.5,3", ""),
+        (TWO, "a,b\n0,7,8\n1,9,3\n", "7,8 9,3", ""),
+        # As NumPy and R write headers.
+        (LOAN, "# debt income age\n1 2 3\n", "3,2,1", ""),
+        (LOAN, "# Made in March\n# debt,income,age\n1,2,3\n", "3,2,1", f"{STARTS} 2"),
+        (SAME, "# a b c\n1 2 3\n", "1,2,3", ""),
+        (LOAN, "# debt income age\n7 1 2 3\n", "3,2,1", ""),
+        (LOAN, '"debt" "income" "age"\n"Ann Lee" 1 2 3\n', "3,2,1", ""),
+        (LOAN, "debt\tincome\tage\n1\t7\t8\t9\n2\t4\t5\t6\n", "9,8,7 6,5,4", ""),
+        (ONE, '"years"\n"1" 5\n"2" 7\n', "5 7", ""),
+        (ONE, "years\n1,5\n2,5\n", "1.5 2.5", ""),
+        (LOAN, "debt,income,age\n1,7,8,\n2,4,5,\n", "8,7,1 5,4,2", ""),
+        # Titles.
+        (ONE, "My data\n\nyears\n1,5\n", "1.5", f"{STARTS} 3"),
+        (ONE, "My data\nyears\n1.5\n", "1.5", f"{STARTS} 2"),
+        (ONE, "2024\n\nyears\n1.5\n", "1.5", f"{STARTS} 3"),
+        (TWO, "Measurements, March\n\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 3"),
+        (SAME, "2024\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
+        (SAME, "2024,,\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
+        (SAME, "Export,2024,12\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
+        (LOAN, "Loans,,\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
+        (TEXT, "Exported text\n\ntext\ngood film\nbad\n", "good film bad", f"{STARTS} 3"),
+        # Headers of numbers.
+        (ANY, "0,1,2,3\n7,0,255,3\n", "7,0,255,3", COUNTS),
+        (TWO, "0,1\n0.5,2\n", "0.5,2", COUNTS),
+        (TWO, "0,1\n1,0\n", "0,1 1,0", DOUBT),
+        (ANY, "0,1,2,3\n4,5,6,7\n", "0,1,2,3 4,5,6,7", DOUBT),
+        (ONE, "0\n1.5\n", "0 1.5", DOUBT),
+        (SAME, "2019,2020,2021\n1,5,3\n", "2019,2020,2021 1,5,3", DOUBT),
+        (SAME, "400,410,420\n1.5,5,3\n", "400,410,420 1.5,5,3", DOUBT),
+        (SAME, "x,2.5,oops\n1,2,3\n", "1,2,3", "line 1 is taken for a header"),
+        (ONE, "<5\n7\n", "7", "line 1 is taken for a header"),
+        (SAME, "1,2,3\n4,5,6\n", "1,2,3 4,5,6", ""),
+        # Rows of text that hold the column's name.
+        (
+            TEXT,
+            "text\nI liked the text\nit was very nice\n",
+            "I liked the text it was very nice",
+            "",
+        ),
+        (TEXT, "id,text\n1,a|text|b\n2,c|d|e\n", "a|text|b c|d|e", ""),
+        (TEXT, "Exported text\nid, text\n1, good\n", "good", f"{STARTS} 2"),
+        (TEXT, "Text\nid,text\n1,a\n", '"id,text" "1,a"', "line 2 looks like a header too"),
+        # Rows with no values.
+        (ONE, 'a\n""\n1.5\n""\n', "nan 1.5 nan", "2 rows hold NaN"),
+        (TEXT, 'text\ngood\n""\nbad\n', 'good "" bad', ""),
+        (SAME, "a,b,c\n1,2,3\n,,\n4,5,6\n", "1,2,3 4,5,6", "line 3 has no values"),
+        (SAME, "a,b,c\n,,\n4,5,6\n", "4,5,6", "line 2 has no values"),
+        (ONE, "a\n1\n\n2\n", "1 2", "line 3 has no values"),
+        (SAME, "a,b,c\n1,2,3\n\n4,5,6\n,,\n", "1,2,3 4,5,6", ""),
+    ],
+)
+def test_the_rows_are_found_and_each_guess_is_told(run, model, content, rows, notice):
+    assert " ".join(run(model, content).splitlines()[1:]) == rows
+    assert notice in run.messages
+    assert run.messages.count("notice: ") == (1 if notice else 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "flags", "rows"),
+    [
+        (SAME, "2019,2020,2021\n1.5,2,3\n", ["--header"], ["1.5,2,3"]),
+        (SAME, "total,2020,2021\n1.5,2,3\n", ["--header"], ["1.5,2,3"]),
+        (ONE, "0\n1,5\n", ["--header"], ["1.5"]),
+        (SAME, "0,1,2\n1.5,2,3\n", ["--no-header"], ["0,1,2", "1.5,2,3"]),
+        (TEXT, "text\ngood, really\n", ["--no-header"], ["text", '"good, really"']),
+        (NAMED, "1.5,oak,3\n", ["--no-header"], ["1.5,oak,3"]),
+        (ONE, "0,5\n1,25\n", ["--decimal", ","], ["0.5", "1.25"]),
+        (ONE, ",years\n0,5\n", ["--decimal", ","], ["5"]),
+        (ONE, "mass, kg\n1,5\n", ["--columns", '"mass, kg"'], ["1.5"]),
+    ],
+)
+def test_flags_settle_a_doubt(run, model, content, flags, rows):
+    assert run(model, content, *flags).splitlines()[1:] == rows
+    assert run.messages == ""
+
+
+def test_flags_that_contradict_each_other(run):
+    for other in (["--header"], ["--columns", "a,b,c"]):
+        assert "excludes" in run(SAME, "1,2,3\n", "--no-header", *other, status=2)
 
 
 def test_a_row_of_totals_is_pointed_out(run):
@@ -149,6 +251,22 @@ def test_a_mark_that_could_be_either_is_asked_for(run):
         (SAME, "a,b,c\n1,2,1e39\n", "beyond the range of float32"),
         (SAME, b"PK\x03\x04...", "Save the sheet as CSV"),
         (SAME, "1,2,3\n".encode("utf-16-le"), "zero bytes"),
+        (LOAN, ",debt,age\n0,10.5,31\n", 'line 1: there is no column "income"'),
+        (LOAN, "debt,age,\n1,2,3\n", 'line 1: there is no column "income"'),
+        (LOAN, ",p,q\n0,10.5,31\n", 'line 1: there is no column "age"'),
+        (LOAN, "debt,age\n7,2,3\n4,5,6\n", 'line 1: it names the column "age"'),
+        (LOAN, "debt,,\n7,2,3\n", 'line 1: it names the column "debt"'),
+        (LOAN, "# debt income age\n1,2,3\n", 'line 1: it names the column "age"'),
+        (SAME, ",a,b\n0,1.5,3\n", '2 columns ("a", "b") beside an index with no name'),
+        (SAME, "1,2,3\na,b,c\n4,5,6\n", 'line 2, column 1: "a" is not a number'),
+        (SAME, "1,,\nx,y,\n4,5,6\n", 'line 2, column 1: "x" is not a number'),
+        (ONE, "id,years\n1,5\n2,12\n", 'line 1: there are 2 columns ("id", "years")'),
+        (ONE, "id years\n1 200\n2 300\n", "line 1: there are 2 columns"),
+        (ONE, "1,5\n2,12\n", 'line 1: "1", "5" may be one number or several columns'),
+        (ONE, "1 200\n2 300\n", "give its decimal mark with --decimal"),
+        (ONE, "years\n<5\n7\n", 'line 2, column "years": "<5" is not a number'),
+        (TEXT, "review\nI liked the text\nit was very nice\n", 'line 1: there is no column "text"'),
+        (TEXT, "id,review\n1,good\n", 'no column "text", only "id", "review"'),
         (NAMED, "age,rings\n1,2\n", 'no column "tree_kind"'),
         (NAMED, "age,rings,tree_kind,age\n1,2,a,3\n", '2 columns are called "age"'),
         (NAMED, "age,rings,tree_kind\n1,,a\n", 'line 2, column "rings": the value is missing'),

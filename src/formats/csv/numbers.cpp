@@ -71,7 +71,7 @@ bool spell_plainly(std::string_view text, char mark, std::string& plain) {
 
 bool is_missing(std::string_view cell) {
   constexpr std::string_view kWords[] = {"",    "na",   "n/a",  "#n/a", "<na>",
-                                         "nan", "null", "none", "?"};
+                                         "nan", "-nan", "null", "none", "?"};
   return std::ranges::any_of(
       kWords, [bare = trimmed(cell)](std::string_view word) { return is_word(bare, word); });
 }

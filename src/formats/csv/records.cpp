@@ -54,6 +54,7 @@ bool read_record(std::string_view text, bool is_whole, char separator, Cursor& c
     cell.clear();
     skip_spaces();
     const bool is_quoted = at < text.size() && text[at] == '"';
+    if (count == 1) record.starts_with_quote = is_quoted;
     if (is_quoted) {
       ++at;
       if (!read_quoted(text, next, cell)) record.fault = "a quote is opened and never closed";

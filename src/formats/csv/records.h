@@ -18,6 +18,7 @@ struct Record {
   std::vector<std::string> cells;
   /// Why it cannot be trusted; empty if it can.
   std::string_view fault;
+  bool starts_with_quote = false;
 
   /// The cells that are not empty.
   size_t filled() const;
