@@ -15,19 +15,63 @@ bool is_misaligned(const Tensor& tensor) {
   return reinterpret_cast<uintptr_t>(tensor.raw_data()) % alignment != 0;
 }
 
+/// ONNX Runtime checks no shape for a scalar, and programs give it as [1].
+bool stands_for_scalar(const Tensor& tensor, const ValueType& type) {
+  return type.shape && type.shape->empty() && tensor.rank() > 0 && tensor.size() == 1;
+}
+
 /// Programs point tensors into packets and files, at any address.
-Value usable_input(const OrtValue* value) {
+Value usable_input(const OrtValue* value, const ValueType& type) {
   if (value == nullptr) return {};
-  if (!value->content.is_tensor() || !is_misaligned(value->tensor())) return value->content;
-  return copy_with(allocator_for({}), value->tensor(), value->place.card()).content;
+  if (!value->content.is_tensor()) return value->content;
+  const Tensor tensor =
+      is_misaligned(value->tensor())
+          ? copy_with(allocator_for({}), value->tensor(), value->place.card()).tensor()
+          : value->tensor();
+  return stands_for_scalar(tensor, type) ? tensor.reshaped({}) : tensor;
+}
+
+/// The least value of a type, for an input that nothing reads.
+Value placeholder(const ValueType& type) {
+  const auto zeros = [](const ValueType* of, const Shape& shape) {
+    const bool is_typed = of != nullptr && of->element_type != DataType::Undefined;
+    return Tensor(is_typed ? of->element_type : DataType::Float32, shape);
+  };
+  if (type.kind == Value::Kind::Sequence) return Value::sequence({});
+  if (type.kind == Value::Kind::Map)
+    return Value::map(zeros(&type, {0}), zeros(type.item.get(), {0}));
+  Shape shape;
+  for (const Axis& axis : type.shape.value_or(std::vector<Axis>())) {
+    shape.push_back(axis.size.value_or(0));
+  }
+  return zeros(&type, shape);
+}
+
+bool is_left_out(const Port& input, std::span<const Feed> feeds) {
+  return !input.type.optional && std::ranges::find(feeds, input.name, &Feed::name) == feeds.end();
+}
+
+void set_inputs(engine::BorrowedRunner& runner, const LoadedModel& model,
+                std::span<const Feed> feeds) {
+  const engine::Signature& signature = EngineAccess::core(model.engine).signature();
+  for (const Feed& feed : feeds) {
+    const ValueInfo& input = engine::input_at(signature, engine::find_input(signature, feed.name));
+    runner->set_input(feed.name, usable_input(feed.value, input.type));
+  }
+  for (const Port& input : model.ports.inputs) {
+    if (input.is_unused && is_left_out(input, feeds)) {
+      runner->set_input(input.name, placeholder(input.type));
+    }
+  }
 }
 
 /// Whether the engine can write straight into a fetch's tensor. Programs do give one tensor as a
 /// state's input and its output; that gets a copy after the run.
-bool is_usable_buffer(const Fetch& fetch, std::span<const Feed> feeds,
+bool is_usable_buffer(const Fetch& fetch, const ValueType& type, std::span<const Feed> feeds,
                       std::span<const Fetch> fetches) {
   if (!fetch.value->content.is_tensor() || is_misaligned(fetch.value->tensor())) return false;
   const Tensor& buffer = fetch.value->tensor();
+  if (stands_for_scalar(buffer, type)) return false;
   const auto is_read = [&](const Feed& feed) {
     return feed.value != nullptr && engine::overlaps(buffer, feed.value->content);
   };
@@ -40,14 +84,17 @@ bool is_usable_buffer(const Fetch& fetch, std::span<const Feed> feeds,
 
 bool lacks_an_input(const LoadedModel& model, std::span<const Feed> feeds) {
   return std::ranges::any_of(model.ports.inputs, [&](const Port& input) {
-    return !input.type.optional && std::ranges::find(feeds, input.name, &Feed::name) == feeds.end();
+    return !input.is_unused && is_left_out(input, feeds);
   });
 }
 
 void deliver(const Value& result, OrtValue& target, std::optional<int> card) {
   if (target.content.is_tensor()) {
     require(result.is_tensor(), "it is not a tensor, so none can be given for it. Pass null");
-    if (target.tensor().raw_data() != result.tensor().raw_data() || target.tensor().size() == 0) {
+    if (result.tensor().rank() == 0 && target.tensor().rank() > 0 && target.tensor().size() == 1) {
+      deliver(result.tensor().reshaped(target.tensor().shape()), target, card);
+    } else if (target.tensor().raw_data() != result.tensor().raw_data() ||
+               target.tensor().size() == 0) {
       copy_tensor(result.tensor(), target.tensor(), card ? card : target.place.card());
     }
   } else if (!result.is_tensor() || result.tensor().type() == DataType::String) {
@@ -68,10 +115,10 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
   require(!fetches.empty(), "no output is asked for. Name at least one");
   const engine::Signature& signature = EngineAccess::core(model.engine).signature();
   engine::BorrowedRunner runner = EngineAccess::borrow(model.engine);
-  for (const Feed& feed : feeds) runner->set_input(feed.name, usable_input(feed.value));
+  set_inputs(runner, model, feeds);
   for (const Fetch& fetch : fetches) {
-    engine::find_output(signature, fetch.name);  // A wrong name is found before the run.
-    if (is_usable_buffer(fetch, feeds, fetches)) {
+    const ValueInfo& output = signature.outputs[engine::find_output(signature, fetch.name)];
+    if (is_usable_buffer(fetch, output.type, feeds, fetches)) {
       runner->set_output(fetch.name, fetch.value->tensor());
     }
   }

@@ -91,6 +91,38 @@ TEST_F(Runs, TakeMemoryAtAnyAddress) {
   EXPECT_EQ(result, Floats({14, 26}));
 }
 
+TEST_F(Runs, TakeOneElementForAScalar) {
+  session_ = open("scalar.onnx");
+  const auto inputs = list_of(tensor_of({3}, {1}));
+  EXPECT_EQ(elements_of(run(session_, {"x"}, inputs, {"y"})[0]), Floats({-3}));
+  Ort::Value y = tensor_of({0}, {1});
+  run_into(inputs[0], y);
+  EXPECT_EQ(elements_of(y), Floats({-3}));
+  EXPECT_EQ(shape_of(y), Sizes({1}));
+
+  Ort::IoBinding binding(session_);
+  binding.BindInput("x", tensor_of({5}, {1, 1}));
+  binding.BindOutput("y", host_memory());
+  session_.Run(Ort::RunOptions(), binding);
+  EXPECT_EQ(elements_of(binding.GetOutputValues()[0]), Floats({-5}));
+}
+
+TEST_F(Runs, NeedOnlyTheInputsThatAreRead) {
+  session_ = open("unused.onnx");
+  const auto row = [] { return tensor_of({1, 2}, {1, 2}); };
+  const auto three = list_of(row(), row(), row());
+  EXPECT_EQ(elements_of(run(session_, {"x", "inner", "passed"}, three, {"y"})[0]), Floats({2, 4}));
+  EXPECT_NE(code_of([&] { run(session_, {"x", "passed"}, list_of(row(), row()), {"y"}); }), ORT_OK);
+}
+
+TEST_F(FerruleRuns, RefuseSeveralElementsForAScalarAndAnOutputThatIsNotFed) {
+  session_ = open("scalar.onnx");
+  EXPECT_EQ(code_of([&] { y_for(session_, {1, 2}); }), ORT_INVALID_ARGUMENT);
+  session_ = open("unused.onnx");
+  EXPECT_THAT(message_of([&] { y_for(session_, {1, 2}); }),
+              HasSubstr(R"(inputs "inner" (float32[1x2]), "passed" (float32[1x2]) are missing)"));
+}
+
 TEST_F(Runs, RefuseWrongInputsAndStayUsable) {
   const auto code = [&](const char* input, Ort::Value value, const Names& outputs) {
     return code_of([&] { run(session_, {input}, list_of(std::move(value)), outputs); });

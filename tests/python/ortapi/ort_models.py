@@ -36,6 +36,13 @@ GRAPHS = {
             next = Add(sum, one)
         }>
     }""",
+    "scalar": "g (float x) => (float y) { y = Neg(x) }",
+    "unused": """g (float[1, 2] x, int64[N, 3] mask, seq(float[2]) list, map(string, float) table,
+                    float[1, 2] inner, float[1, 2] passed)
+        => (float[1, 2] y, float[1, 2] passed) <bool yes = {1}> {
+        y = If(yes) <then_branch = t () => (float[1, 2] sum) { sum = Add(x, inner) },
+                     else_branch = e () => (float[1, 2] same) { same = Identity(x) }>
+    }""",
     "packed": "g (float[1, 2] x) => (int4[1, 2] y) { y = Cast<to = 22>(x) }",
     "invalid": "g (float[2] x) => (float[2] y) { y = Relu<slope = 1>(x) }",
     "unknown": "g (float[2] x) => (float[2] y) { y = org.example.Mystery(x) }",
