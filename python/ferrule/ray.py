@@ -162,7 +162,10 @@ def _converted(batch: Batch, name: str, value: ValueInfo) -> NDArray[Any]:
     try:
         if column.dtype == object and len(column) and isinstance(column[0], np.ndarray | list):
             column = np.stack(list(column))
-        if value.dtype is None or value.dtype in (column.dtype, object):
+        if value.dtype == object:
+            texts = [_as_text(item) for item in column.flat]
+            return np.array(texts, object).reshape(column.shape)
+        if value.dtype is None or value.dtype == column.dtype:
             return column
         with np.errstate(invalid="ignore"):
             converted = column.astype(value.dtype)
@@ -173,6 +176,17 @@ def _converted(batch: Batch, name: str, value: ValueInfo) -> NDArray[Any]:
             f'column "{name}" cannot feed input "{value.name}", which is {value.dtype}: {error}'
         ) from None
     return converted
+
+
+def _as_text(item: Any) -> str | bytes:
+    if isinstance(item, str | bytes):
+        return item
+    if isinstance(item, float | np.floating):
+        if np.isnan(item):
+            return ""
+        # Integers come as floats in each batch where one of them is missing.
+        return str(int(item) if float(item).is_integer() else item)
+    return "" if item is None else str(item)
 
 
 def _column(batch: Batch, name: str, keyword: str) -> NDArray[Any]:

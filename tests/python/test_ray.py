@@ -58,6 +58,19 @@ def test_a_column_feeds_an_input_of_one_column():
     }
 
 
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [
+        (as_objects(["a", None, np.nan]), ["a", "", ""]),
+        (np.array([1, -2]), ["1", "-2"]),
+        (np.float32([1, np.nan, 0.1]), ["1", "", "0.1"]),
+    ],
+)
+def test_any_column_feeds_a_string_input(column, texts):
+    model = parse("g (string[N] s) => (t) { t = Identity(s) }")
+    assert Predictor(model)({"s": column})["t"].tolist() == texts
+
+
 def test_columns_are_chosen_and_named():
     predictor = Predictor(ferrule.build(SUM), outputs={"z": "negated"}, keep=["id"])
     scored = predictor({"id": np.arange(3), "x": X, "z": X})
