@@ -124,6 +124,40 @@ def test_metadata(ort):
     assert meta.custom_metadata_map == {"classes": "猫,dog"}
 
 
+@pytest.mark.parametrize(("version", "expected"), [(None, 2**63 - 1), (0, 0)])
+def test_a_version_that_is_not_set(ort, version, expected):
+    model = onnx.ModelProto(model_version=version)
+    model.MergeFrom(SUM)
+    assert open_session(ort, model).get_modelmeta().version == expected
+
+
+@pytest.mark.parametrize(
+    ("graph", "shape"),
+    [
+        ("(float[?, 3] x) => (float[1, 3] y) { y = Relu(x) }", [1, 3]),
+        ("(float[2, 3] x) => (float[N, ?] y) { y = Relu(x) }", [2, 3]),
+        ("(float[] x) => (float[N, 300, ?] y) { y = Relu(x) }", ["N", 300, None]),
+    ],
+)
+def test_an_outputs_open_sizes_are_as_declared(ort, tmp_path, graph, shape):
+    onnx.save(model := parse(f"g {graph}"), path := tmp_path / "model.onnx")
+    sessions = [open_session(ort, model), ort.InferenceSession(path)]
+    path.unlink()
+    assert [session.get_outputs()[0].shape for session in sessions] == [shape, shape]
+
+
+def test_an_old_models_weights_are_not_overridable(ort):
+    model = parse("g (float[1] x, float[1] b) => (y) <float[1] b = {1}> { y = Add(x, b) }", opset=8)
+    model.ir_version = 3
+    session = open_session(ort, model)
+    assert [value.name for value in session.get_inputs()] == ["x"]
+    assert session.get_overridable_initializers() == []
+
+
+def test_none_for_an_input_that_the_model_lacks_is_passed_over(ort):
+    assert_close(open_session(ort, SUM).run(["y"], {"x": X, "mask": None}), [X + 1], 0)
+
+
 @pytest.mark.parametrize(
     ("names", "feeds", "cause"),
     [
@@ -287,6 +321,7 @@ def test_an_engine_file_keeps_its_limits(tmp_path):
     ferrule.build(SUM, max_batch=2).save(tmp_path / "model.engine")
     session = ferrule.ort.InferenceSession(tmp_path / "model.engine")
     assert_close(session.run(["y"], {"x": X[:2]}), [X[:2] + 1], 0)
+    assert [value.name for value in session.get_overridable_initializers()] == ["b"]
     with pytest.raises(errors(ferrule.ort).InvalidArgument, match="built for"):
         session.run(None, {"x": X})
 
@@ -321,6 +356,18 @@ def test_providers(ort):
     for wrong in ([["CPUExecutionProvider"], [{}, {}]], [[3]]):
         with pytest.raises(ValueError, match="provider"):
             open_session(ort, SUM).set_providers(*wrong)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider", "ignore:Duplicate provider")
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"providers": "CPUExecutionProvider"},
+        {"providers": ["CPUExecutionProvider"], "provider_options": {"a": 1, "b": 2}},
+    ],
+)
+def test_one_provider_needs_no_list(ort, keywords):
+    assert open_session(ort, SUM, **keywords).get_providers() == ["CPUExecutionProvider"]
 
 
 def test_notices_follow_the_severity():

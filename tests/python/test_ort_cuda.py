@@ -86,6 +86,20 @@ def test_options_that_cannot_be_honoured_fail():
         open_session(ort, SUM, providers=[(CUDA, {"device_id": "first"})])
 
 
+def test_without_a_gpu_its_options_do_not_matter():
+    code = f"""
+        import warnings
+        from ferrule import ort
+        model = {SUM.SerializeToString()!r}
+        for options in ({{"device_id": -1}}, {{"device_id": None}}, {{"user_compute_stream": 12}}):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                session = ort.InferenceSession(model, providers=[("{CUDA}", options), "{CPU}"])
+            print(*session.get_providers(), *("on the CPU" in str(w.message) for w in caught))
+    """
+    assert run_python(code, FERRULE_STANDIN_FAULT="no_device") == f"{CPU} True\n" * 3
+
+
 @pytest.mark.parametrize("array", [X, X.T, X > 2, np.array(7), np.zeros((0, 2), np.float16)])
 def test_a_value_goes_to_the_gpu_and_back(array):
     value = ort.OrtValue.ortvalue_from_numpy(array, "cuda", 0)

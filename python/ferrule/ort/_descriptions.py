@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from ferrule._info import Metadata, ValueInfo
+from ferrule.ort._declared import Declared, Sizes
+
+_NO_VERSION = 2**63 - 1
 
 # Where ONNX's name for an element type is not NumPy's or ml_dtypes' less its underscore.
 _TYPE_NAMES = {
@@ -44,22 +47,27 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def model_metadata(metadata: Metadata) -> ModelMetadata:
+def model_metadata(metadata: Metadata, declared: Declared | None) -> ModelMetadata:
     return ModelMetadata(
         metadata.producer_name,
         metadata.graph_name,
         metadata.domain,
         metadata.description,
         metadata.graph_description,
-        metadata.version,
+        metadata.version if declared is None or declared.has_version else _NO_VERSION,
         metadata.properties,
     )
 
 
-def node_arg(value: ValueInfo, fixed_sizes: Mapping[str, int]) -> NodeArg:
-    shape = [
-        fixed_sizes.get(size, size) if isinstance(size, str) else size for size in value.shape or ()
-    ]
+def node_arg(value: ValueInfo, fixed_sizes: Mapping[str, int], declared: Sizes = ()) -> NodeArg:
+    """What the engine has worked out and, where that leaves a size open, what the file declares."""
+    sizes = declared if value.shape is None else value.shape
+    if len(sizes) == len(declared):
+        sizes = tuple(
+            found if isinstance(found, int) or stated is None else stated
+            for found, stated in zip(sizes, declared, strict=True)
+        )
+    shape = [fixed_sizes.get(size, size) if isinstance(size, str) else size for size in sizes]
     return NodeArg(value.name, type_name(value), shape)
 
 

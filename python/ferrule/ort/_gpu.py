@@ -78,6 +78,15 @@ def is_usable() -> bool:
         return subprocess.run([command, *arguments], capture_output=True).returncode == 0
 
 
+def why_none_works() -> str:
+    """Empty if one does. Unlike `is_usable`, it starts CUDA in this process."""
+    try:
+        _Mover(0)
+    except Error as error:
+        return str(error)
+    return ""
+
+
 def upload(array: NDArray[Any], card: int) -> GpuArray:
     if array.dtype.kind in "OSTU":
         raise Error('strings cannot be in a GPU\'s memory. Leave them on the device "cpu"')

@@ -47,6 +47,8 @@ class Inputs:
             raise TypeError(f"give the inputs by name: {{{example}}}")
         converted = {}
         for name, value in {**self._initializers, **feed}.items():
+            if value is None and name not in self.by_name:
+                continue
             if isinstance(value, OrtValue):
                 value = value._content
             if name in self.by_name:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from ferrule._engine import Engine, build, load
 from ferrule._errors import Error, Notice
-from ferrule.ort import _errors
+from ferrule.ort import _errors, _gpu
 from ferrule.ort._providers import ON_THE_CPU, Choice, choose, get_all_providers
 
 # Past this file and the session's two frames, to the program's line.
 _STACK_LEVEL = 5
+_ON_THE_CPU_INSTEAD = "CUDAExecutionProvider cannot be used, so the session runs on the CPU"
 
 
 def open_engine(
@@ -26,7 +27,14 @@ def open_engine(
     for name in asked:
         if name not in get_all_providers():
             _warn(f"Ferrule has no {name}, only {' and '.join(get_all_providers())}.")
-    choice = choose(asked)
+    try:
+        choice = choose(asked)
+    except (_errors.InvalidArgument, _errors.NotImplemented):
+        # Where there is no GPU, programs pass such options as a device_id of -1 or None.
+        if not may_fall_back or not (cause := _gpu.why_none_works()):
+            raise
+        _warn(f"{_ON_THE_CPU_INSTEAD}: {cause}")
+        choice = ON_THE_CPU
     notices: list[str] = []
     while True:
         try:
@@ -35,7 +43,7 @@ def open_engine(
         except Error as error:
             if error.kind != "device" or choice is ON_THE_CPU or not may_fall_back:
                 raise _explain(error) from None
-            _warn(f"CUDAExecutionProvider cannot be used, so the session runs on the CPU: {error}")
+            _warn(f"{_ON_THE_CPU_INSTEAD}: {error}")
             choice = ON_THE_CPU
     for text in notices if shows_notices else ():
         _warn(text)

@@ -10,7 +10,7 @@ CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
-ProviderOptions = Sequence[Mapping[str, Any]]
+ProviderOptions = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 
 def get_all_providers() -> list[str]:
@@ -42,9 +42,9 @@ ON_THE_CPU = Choice("cpu", "fp32", {CPU: {}})
 def options_by_name(
     providers: Providers | None, provider_options: ProviderOptions | None
 ) -> dict[str, dict[str, str]]:
-    if isinstance(providers, str):
-        raise ValueError(f"providers must be a list, such as [{providers!r}]")
-    entries: list[Any] = list(providers or ())
+    entries: list[Any] = [providers] if isinstance(providers, str) else list(providers or ())
+    if provider_options and isinstance(provider_options, Mapping):
+        provider_options = [provider_options]
     if provider_options and entries:
         if len(provider_options) != len(entries):
             raise ValueError(

@@ -14,6 +14,7 @@ from ferrule._engine import Source, _path_or_content
 from ferrule._errors import Error
 from ferrule.ort import _errors, _loading, _process
 from ferrule.ort._binding import IOBinding
+from ferrule.ort._declared import read_declared
 from ferrule.ort._descriptions import ModelMetadata, NodeArg, model_metadata, node_arg, type_name
 from ferrule.ort._inputs import Inputs
 from ferrule.ort._options import RunOptions, SessionOptions, cancel_flag
@@ -52,6 +53,7 @@ class InferenceSession:
         self._start_time_ns = self._profile.start_time_ns if self._profile else 0
         with self._timed("session_initialization"):
             self._open(providers, provider_options)
+        self._declared = read_declared(self._model)
         if options.optimized_model_filepath:
             _loading.save_model(self._model, options.optimized_model_filepath)
 
@@ -70,13 +72,19 @@ class InferenceSession:
         return [node_arg(value, self._fixed_sizes) for value in self._engine.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(value, self._fixed_sizes) for value in self._engine.outputs]
+        shapes = self._declared.output_shapes if self._declared else {}
+        return [
+            node_arg(value, self._fixed_sizes, shapes.get(value.name, ()))
+            for value in self._engine.outputs
+        ]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        if self._declared and not self._declared.has_overrides:
+            return []
         return [node_arg(value, self._fixed_sizes) for value in self._engine.inputs_with_defaults]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return model_metadata(self._engine.metadata)
+        return model_metadata(self._engine.metadata, self._declared)
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
