@@ -84,7 +84,7 @@ class Session final : public runtime::Offload {
 
   size_t run_placed(size_t first, runtime::StepReport* report) override {
     const std::span<const Plan::Entry> rest = std::span(plan_->entries).subspan(first);
-    if (report != nullptr || mode_.checked_steps != nullptr) {
+    if (report != nullptr || mode_.checked_steps != nullptr || mode_.watcher != nullptr) {
       prepare(rest[0]);
       run_alone(rest[0], scratch_of(rest[0]), report);
       return 1;

@@ -133,6 +133,12 @@ std::vector<runtime::StepReport> Runner::profile() {
   return steps;
 }
 
+void Runner::watch(const runtime::Watcher& watcher) {
+  execute([&](runtime::Executor& executor) {
+    executor.run(arguments_, results_, {.watcher = &watcher});
+  });
+}
+
 const Value& Runner::output(std::string_view name) const {
   const size_t index = find_output(core_.signature(), name);
   require(has_results_, "output \"{}\" has no value until a run succeeds", name);

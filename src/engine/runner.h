@@ -24,6 +24,8 @@ class Runner {
   void wait();
   /// run(), timing each step. The reports point into this runner's program.
   std::vector<runtime::StepReport> profile();
+  /// run(), showing what each step makes.
+  void watch(const runtime::Watcher& watcher);
 
   const Value& output(std::string_view name) const;
   /// Lets go of every input, buffer and result, but keeps the working memory.

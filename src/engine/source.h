@@ -18,6 +18,8 @@ class Source {
   explicit Source(const std::string& path, onnx::ReadOptions reading = {});
   /// Copies the bytes, unless they have an owner and can be used where they are.
   explicit Source(Bytes bytes, const onnx::ReadOptions& reading = {});
+  /// The model must not change afterwards.
+  Source(ir::Model model, std::string name) : name_(std::move(name)), model_(std::move(model)) {}
 
   /// For messages: the path, "the model" or "the engine".
   const std::string& name() const { return name_; }

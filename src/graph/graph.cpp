@@ -1,8 +1,17 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ferrule::ir {
+
+std::string_view stem_of(std::string_view name) {
+  const size_t mark = name.rfind('~');
+  const bool has_suffix =
+      mark != std::string_view::npos && mark > 0 &&
+      (name.substr(mark) == kChannelsLastSuffix || name.find_last_not_of("0123456789") == mark);
+  return has_suffix ? name.substr(0, mark) : name;
+}
 
 std::vector<Graph*> Node::subgraphs() const {
   std::vector<Graph*> graphs;
@@ -20,12 +29,7 @@ std::string Node::describe() const {
   if (!name.empty()) return fmt::format("node \"{}\" ({}){}", name, op_type, layout);
   for (const Variable* output : outputs_) {
     if (output == nullptr) continue;
-    // A variable that a rewrite made has the model's name, and then "~" and a number.
-    const std::string& full = output->name();
-    const size_t end = full.find_last_not_of("0123456789");
-    const bool is_made = end != std::string::npos && end > 0 && full[end] == '~';
-    return fmt::format("the {} node that makes \"{}\"{}", op_type,
-                       is_made ? full.substr(0, end) : full, layout);
+    return fmt::format("the {} node that makes \"{}\"{}", op_type, stem_of(output->name()), layout);
   }
   return fmt::format("a {} node", op_type);
 }
@@ -44,6 +48,7 @@ GraphPtr Graph::clone() const {
   copy->extra = extra;
   for (const auto& original : variables_) {
     Variable* twin = copy->variable(original->name());
+    twin->has_made_up_name_ = original->has_made_up_name_;
     twin->declared = original->declared;
     twin->initializer = original->initializer;
     twin->fact = original->fact;
@@ -91,7 +96,11 @@ std::string Graph::unique_name(std::string_view hint) {
   return candidate;
 }
 
-Variable* Graph::add_variable(std::string_view hint) { return variable(unique_name(hint)); }
+Variable* Graph::add_variable(std::string_view hint) {
+  Variable* added = variable(unique_name(hint));
+  added->has_made_up_name_ = true;
+  return added;
+}
 
 Variable* Graph::add_constant(std::string_view hint, ConstantPtr constant) {
   Variable* added = add_variable(hint);
@@ -108,11 +117,21 @@ std::vector<Variable*> Graph::variables() const {
 }
 
 void Graph::rename(Variable* variable, std::string name) {
-  if (variable->name_ == name) return;
-  require(find(name) == nullptr, "the graph already has a tensor named \"{}\"", name);
+  require(variable->name_ == name || find(name) == nullptr,
+          "the graph already has a tensor named \"{}\"", name);
+  variable->has_made_up_name_ = false;
   by_name_.erase(variable->name_);
   variable->name_ = std::move(name);
   by_name_.emplace(variable->name_, variable);
+}
+
+void Graph::hand_name_over(Variable* from, Variable* to) {
+  std::string name = from->name();
+  rename(from, unique_name(name));
+  from->has_made_up_name_ = true;
+  rename(to, std::move(name));
+  to->declared = std::exchange(from->declared, std::nullopt);
+  to->extra = std::exchange(from->extra, {});
 }
 
 void Graph::set_outputs(std::vector<Variable*> outputs) {
@@ -142,23 +161,38 @@ Node* Graph::add_node(NodeInfo info, const std::vector<Variable*>& inputs,
       nodes_.emplace(before == nullptr ? nodes_.end() : before->position_, std::move(info));
   Node* node = &*position;
   node->position_ = position;
-  for (Variable* output : outputs) {
-    if (output != nullptr && (output->producer_ != nullptr || output->initializer)) {
-      remove(node);
-      fail(ErrorKind::InvalidModel, "the tensor \"{}\" is defined twice", output->name());
-    }
-    if (output != nullptr) output->producer_ = node;
-    node->outputs_.push_back(output);
+  try {
+    set_node_outputs(node, outputs);
+  } catch (const Error&) {
+    nodes_.erase(position);
+    throw;
   }
   set_operands(node, inputs);
   return node;
 }
 
+void Graph::set_node_outputs(Node* node, const std::vector<Variable*>& outputs) {
+  const auto own = [](const std::vector<Variable*>& variables, Node* producer) {
+    for (Variable* variable : variables) {
+      if (variable != nullptr) variable->producer_ = producer;
+    }
+  };
+  own(node->outputs_, nullptr);
+  for (auto at = outputs.begin(); at != outputs.end(); ++at) {
+    if (*at == nullptr) continue;
+    if ((*at)->producer_ != nullptr || (*at)->initializer) {
+      own({outputs.begin(), at}, nullptr);
+      own(node->outputs_, node);
+      fail(ErrorKind::InvalidModel, "the tensor \"{}\" is defined twice", (*at)->name());
+    }
+    (*at)->producer_ = node;
+  }
+  node->outputs_ = outputs;
+}
+
 void Graph::remove(Node* node) {
   set_operands(node, {});
-  for (Variable* output : node->outputs_) {
-    if (output != nullptr) output->producer_ = nullptr;
-  }
+  set_node_outputs(node, {});
   nodes_.erase(node->position_);
 }
 
@@ -194,7 +228,12 @@ void Graph::replace(Variable* from, Variable* to) {
     const Use use = from->uses_.back();
     set_operand(use.node, use.operand, to);
   }
-  if (!from->is_output()) return;
+  if (!from->is_output()) {
+    if (to->has_made_up_name_ && !from->has_made_up_name_ && from->producer_ != nullptr) {
+      hand_name_over(from, to);
+    }
+    return;
+  }
 
   if (to->producer_ == nullptr || to->is_output()) {
     constexpr int kIdentityOfAnyValue = 16;
@@ -203,11 +242,7 @@ void Graph::replace(Variable* from, Variable* to) {
     add_node({.op_type = "Identity", .opset = kIdentityOfAnyValue}, {to}, {copy});
     to = copy;
   }
-  std::string name = from->name();
-  rename(from, unique_name(name));
-  rename(to, std::move(name));
-  to->declared = from->declared;
-  to->extra = from->extra;
+  hand_name_over(from, to);
   std::vector<Variable*> outputs = outputs_;
   std::replace(outputs.begin(), outputs.end(), from, to);
   set_outputs(std::move(outputs));

@@ -18,6 +18,12 @@ namespace ferrule::ir {
 
 class Node;
 
+/// Ends the name of a variable that holds a model's tensor with its axis 1 moved to the end.
+constexpr std::string_view kChannelsLastSuffix = "~last";
+
+/// A variable's name without that suffix, or the "~" and number that make a made-up one unique.
+std::string_view stem_of(std::string_view name);
+
 /// A place where a variable is read.
 struct Use {
   Node* node;
@@ -33,6 +39,8 @@ class Variable {
   /// Every reader, in no order. A node whose subgraph reads the variable is one.
   const std::vector<Use>& uses() const { return uses_; }
   bool is_output() const { return output_count_ > 0; }
+  /// Whether add_variable() chose the name. Any other name stays with its value through rewrites.
+  bool has_made_up_name() const { return has_made_up_name_; }
 
   /// The type and shape that the file states, if it does. Files are often stale, so this is
   /// believed only for inputs.
@@ -51,6 +59,7 @@ class Variable {
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
   int output_count_ = 0;
+  bool has_made_up_name_ = false;
 };
 
 /// A node apart from its connections.
@@ -153,12 +162,15 @@ class Graph {
                  const std::vector<Variable*>& outputs, Node* before = nullptr);
   /// Removes a node; its outputs stay, with no producer.
   void remove(Node* node);
+  /// Throws, and changes nothing, if one of them has another producer or is listed twice.
+  void set_node_outputs(Node* node, const std::vector<Variable*>& outputs);
   void set_operand(Node* node, size_t operand, Variable* variable);
   void set_operands(Node* node, const std::vector<Variable*>& inputs,
                     const std::vector<Variable*>& captures = {});
 
-  /// Makes all that reads `from` read `to`. A graph output keeps its name: `to` takes it over or,
-  /// where `to` must keep its own, passes through an Identity.
+  /// Makes all that reads `from` read `to`, which takes the name of a node's output if its own is
+  /// made up. A graph output always keeps its name: `to` takes it over or, where `to` must keep its
+  /// own, passes through an Identity.
   void replace(Variable* from, Variable* to);
 
   // Whole graphs; these reach into subgraphs.
@@ -178,6 +190,7 @@ class Graph {
 
  private:
   std::string unique_name(std::string_view hint);
+  void hand_name_over(Variable* from, Variable* to);
   void prune_captures(Node& node);
 
   std::vector<std::unique_ptr<Variable>> variables_;

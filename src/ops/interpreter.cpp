@@ -54,7 +54,7 @@ std::vector<Value> evaluate(const Node& node, std::span<const Value* const> oper
 }
 
 std::vector<Value> interpret(const ir::Graph& graph, std::span<const Value> inputs,
-                             std::span<const Value* const> captures) {
+                             std::span<const Value* const> captures, const Watcher& watcher) {
   require(inputs.size() == graph.inputs.size() && captures.size() == graph.captures.size(),
           "the graph takes {} inputs, but is given {}", graph.inputs.size(), inputs.size());
   struct Slot {
@@ -85,7 +85,9 @@ std::vector<Value> interpret(const ir::Graph& graph, std::span<const Value> inpu
     }
     std::vector<Value> results = evaluate(node, operands);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (node.output(i) != nullptr) slots[node.output(i)].value = std::move(results[i]);
+      if (node.output(i) == nullptr) continue;
+      if (watcher) watcher(*node.output(i), results[i]);
+      slots[node.output(i)].value = std::move(results[i]);
     }
     for (const ir::Variable* operand : node.operands()) {
       if (operand == nullptr || operand->is_output()) continue;

@@ -2,6 +2,7 @@
 // oracle for everything that is faster.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -10,12 +11,16 @@
 
 namespace ferrule::ops {
 
+using Watcher = std::function<void(const ir::Variable&, const Value&)>;
+
 /// Runs one node on its inputs and then its captures (null where omitted). Errors name the node.
 std::vector<Value> evaluate(const ir::Node& node, std::span<const Value* const> operands);
 
 /// Runs a sorted graph on one value for each input; an empty one takes the input's default, if it
-/// has one. The results may share memory with the inputs and the graph's constants.
+/// has one. The results may share memory with the inputs and the graph's constants. `watcher` is
+/// shown what each node of this graph makes, which nothing changes afterwards.
 std::vector<Value> interpret(const ir::Graph& graph, std::span<const Value> inputs,
-                             std::span<const Value* const> captures = {});
+                             std::span<const Value* const> captures = {},
+                             const Watcher& watcher = {});
 
 }  // namespace ferrule::ops

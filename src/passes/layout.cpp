@@ -202,6 +202,12 @@ Variable* to_channels_first(Builder& add, Variable* x) {
       {{"perm", moved_axes(every_axis(rank_of(x)), rank_of(x))}, {std::string(kLayoutMark), 1}});
 }
 
+void name_channels_last_twin(ir::Graph& graph, const Variable& x) {
+  if (x.has_made_up_name() || !has_marked_twin(&x) || !twin_of(&x)->has_made_up_name()) return;
+  const std::string name = x.name() + std::string(ir::kChannelsLastSuffix);
+  if (graph.find(name) == nullptr) graph.rename(twin_of(&x), name);
+}
+
 void add_layout_propagation(Rewriter& rewriter) {
   rewriter.add_for({}, move_past_all_inputs);
   rewriter.add_for({"Split", "Softmax", "LogSoftmax"}, move_past_one_axis);

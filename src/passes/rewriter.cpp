@@ -7,6 +7,7 @@
 #include "base/data_type.h"
 #include "graph/constant.h"
 #include "ops/tensor/transpose.h"
+#include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
@@ -62,6 +63,7 @@ bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
     for (size_t i = 0; i < results.size(); ++i) {
       if (node.output(i) != nullptr && results[i] != nullptr) {
         graph.replace(node.output(i), results[i]);
+        name_channels_last_twin(graph, *results[i]);
       }
     }
     return !results.empty();

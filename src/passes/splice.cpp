@@ -41,6 +41,8 @@ class Twins {
     const auto [found, is_new] = twins_.try_emplace(inner);
     if (is_new) {
       found->second = graph_.add_variable(inner->name());
+      // The body's tensors are the model's own, so their names last.
+      graph_.rename(found->second, found->second->name());
       found->second->initializer = inner->initializer;
       found->second->fact = inner->initializer ? ir::Fact::of(inner->initializer) : inner->fact;
     }

@@ -83,7 +83,9 @@ class Executor::Frame final : public ops::BodyRunner {
       if (offload_) {
         // Only the outermost frame may be left on a stream: the host needs a subgraph's results.
         offload_->begin(plan, parameters_,
-                        {std::exchange(shared_.mode.stream, {}), shared_.mode.checked_steps});
+                        {.stream = std::exchange(shared_.mode.stream, {}),
+                         .checked_steps = shared_.mode.checked_steps,
+                         .watcher = shared_.mode.watcher});
       }
       run_entries(plan);
       collect(plan, outputs);
@@ -257,6 +259,7 @@ class Executor::Frame final : public ops::BodyRunner {
   void run_entries(Plan& plan) {
     // Only the outermost frame is profiled: a subgraph's time is its node's.
     std::vector<StepReport>* profile = std::exchange(shared_.profile, nullptr);
+    const Watcher* watcher = std::exchange(shared_.mode.watcher, nullptr);
     if (profile != nullptr) {
       PlanReport report;
       const Plan described(program_, parameter_facts(), shared_.pool.size(), &report);
@@ -269,8 +272,9 @@ class Executor::Frame final : public ops::BodyRunner {
       const Clock::time_point start = report == nullptr ? Clock::time_point() : Clock::now();
       if (entry.is_on_device()) {
         i += offload_->run_placed(i, report);
+        show_outputs(entry, watcher);
       } else if (entry.late) {
-        run_late(plan, entry, report);
+        run_late(plan, entry, report, watcher);
         ++i;
       } else {
         fetch_operands(entry);
@@ -278,11 +282,21 @@ class Executor::Frame final : public ops::BodyRunner {
           launch(entry, entry.step.get(),
                  static_cast<std::byte*>(arena_.get()) + entry.scratch_offset);
         });
+        show_outputs(entry, watcher);
         ++i;
       }
       if (report == nullptr) continue;
       report->start = start;
       if (!report->is_on_device) report->duration = Clock::now() - start;
+    }
+  }
+
+  void show_outputs(const Plan::Entry& entry, const Watcher* watcher) {
+    for (size_t i = 0; watcher != nullptr && i < entry.outputs.size(); ++i) {
+      if (entry.outputs[i] == nullptr) continue;
+      const Plan::Slot slot = entry.instruction->outputs[i];
+      if (offload_ && is_numbers(*entry.outputs[i])) offload_->fetch(slot);
+      (*watcher)(*program_.variables()[slot], *entry.outputs[i]);
     }
   }
 
@@ -328,13 +342,14 @@ class Executor::Frame final : public ops::BodyRunner {
     step->run({inputs_, outputs_, scratch, *shared_.team});
   }
 
-  void run_late(Plan& plan, const Plan::Entry& entry, StepReport* report) {
+  void run_late(Plan& plan, const Plan::Entry& entry, StepReport* report, const Watcher* watcher) {
     if ((entry.instruction->traits & ops::kDynamic) != 0) {
       fetch_operands(entry);
       naming_node(entry, [&] { launch(entry, nullptr, nullptr); });
     } else {
       bind_and_run(entry, report);
     }
+    show_outputs(entry, watcher);
     size_t alive = late_bytes_;
     for (const Value* output : entry.outputs) alive += output == nullptr ? 0 : bytes_of(*output);
     for (const Plan::Slot slot : entry.expiring) {

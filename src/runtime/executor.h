@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/interpreter.h"
 #include "runtime/program.h"
 
 namespace ferrule::runtime {
@@ -40,6 +41,9 @@ struct PlanReport {
   std::vector<StepReport> steps;
 };
 
+/// Is shown a variable's value, which lasts only for the call.
+using ops::Watcher;
+
 /// How a run uses a device, if there is one, and what stops it.
 struct RunMode {
   /// A stream of the caller's, on which to leave the run rather than wait for it.
@@ -48,6 +52,8 @@ struct RunMode {
   size_t* checked_steps = nullptr;
   /// As in RunOptions.
   const std::atomic<bool>* cancel = nullptr;
+  /// If set, is shown what each step of the outermost graph makes.
+  const Watcher* watcher = nullptr;
 };
 
 /// One caller's memory for running a program: an arena, and the plans of recent input shapes.

@@ -21,8 +21,8 @@ class Offload {
 
   /// Starts a run. Parameters may be in the device's memory.
   virtual void begin(Plan& plan, std::span<const Value* const> parameters, const RunMode& mode) = 0;
-  /// Queues the plan's device steps from `first` on, and returns how many. With a report, it runs
-  /// just one, and times it. Errors name the node.
+  /// Queues the plan's device steps from `first` on, and returns how many. In a watched run it
+  /// runs just one; so it does with a report, and times it. Errors name the node.
   virtual size_t run_placed(size_t first, StepReport* report) = 0;
   /// The same for a late step, whose outputs have their host tensors.
   virtual void run_late(const Plan::Entry& entry, StepReport* report) = 0;
