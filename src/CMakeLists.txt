@@ -24,6 +24,7 @@ if(ferrule_has_cuda AND NOT FERRULE_SANITIZE)
 endif()
 ferrule_layer(engine USES formats cuda LIBRARIES ferrule::xxhash nlohmann_json::nlohmann_json)
 include(engine/sources.cmake)
+ferrule_layer(tools USES engine)
 
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 

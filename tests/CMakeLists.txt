@@ -6,7 +6,7 @@ target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
 
 # One program for each folder, which mirrors src/.
-foreach(folder base image graph formats ops passes runtime cpu engine)
+foreach(folder base image graph formats ops passes runtime cpu engine tools)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_test ${sources})
@@ -15,6 +15,8 @@ foreach(folder base image graph formats ops passes runtime cpu engine)
     add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   endif()
 endforeach()
+
+target_sources(tools_test PRIVATE engine/models.cpp)
 
 if(ferrule_has_cuda)
   add_subdirectory(cuda/standin)
@@ -31,7 +33,7 @@ endif()
 add_subdirectory(ortapi)
 
 # These only build graphs, and optimising that would take longer than running it.
-foreach(program passes_test runtime_test cpu_test cuda_test)
+foreach(program passes_test runtime_test cpu_test cuda_test tools_test)
   if(TARGET ${program})
     target_compile_options(${program} PRIVATE -O0)
   endif()

@@ -3,6 +3,7 @@
 
 #include "ferrule/engine.h"
 #include "ferrule/error.h"
+#include "ferrule/graph.h"
 #include "ferrule/options.h"
 #include "ferrule/shape.h"
 #include "ferrule/tensor.h"

@@ -30,12 +30,13 @@ __version__: str = _core.version()
 
 if TYPE_CHECKING:
     from ferrule import backend as backend
+    from ferrule import graph as graph
     from ferrule import ort as ort
     from ferrule import ray as ray
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # These load on first use, so that `import ferrule` stays cheap and needs no extra.
-        if name in ("backend", "ort", "ray"):
+        if name in ("backend", "graph", "ort", "ray"):
             return importlib.import_module(f"ferrule.{name}")
         raise AttributeError(f"module 'ferrule' has no attribute {name!r}")

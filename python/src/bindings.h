@@ -6,6 +6,7 @@
 namespace ferrule::python {
 
 void bind_engine(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
 void bind_operators(nanobind::module_& module);
 void bind_raw_memory(nanobind::module_& module);
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bindings.h"
+#include "descriptions.h"
 #include "dlpack.h"
 #include "gil.h"
 #include "raw_memory.h"
@@ -16,22 +17,7 @@
 namespace ferrule::python {
 namespace {
 
-nb::object info_class(const char* name) { return nb::module_::import_("ferrule._info").attr(name); }
-
-nb::object describe(const std::string& name, const ValueType& type) {
-  nb::object shape = nb::none();
-  if (type.shape) {
-    nb::list axes;
-    for (const Axis& axis : *type.shape) {
-      axes.append(axis.size || axis.name.empty() ? nb::cast(axis.size) : to_text(axis.name));
-    }
-    shape = nb::tuple(axes);
-  }
-  constexpr std::array<const char*, 4> kKinds{"unknown", "tensor", "sequence", "map"};
-  return info_class("ValueInfo")(to_text(name), to_dtype(type.element_type), shape,
-                                 kKinds.at(static_cast<size_t>(type.kind)), type.optional,
-                                 type.item ? describe(name, *type.item) : nb::none());
-}
+using python::describe;
 
 nb::tuple describe(const std::vector<ValueInfo>& values) {
   nb::list described;

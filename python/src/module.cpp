@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   ferrule::python::initialize_values();
   ferrule::python::bind_engine(module);
+  ferrule::python::bind_graph(module);
   ferrule::python::bind_operators(module);
   ferrule::python::bind_raw_memory(module);
 }

@@ -2,33 +2,13 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
+#include "descriptions.h"
 #include "ferrule/operator.h"
 #include "gil.h"
 #include "values.h"
 
 namespace ferrule::python {
 namespace {
-
-struct AttributeToPython {
-  nb::object operator()(int64_t value) const { return nb::int_(value); }
-  nb::object operator()(float value) const { return nb::float_(value); }
-  nb::object operator()(const std::string& text) const { return to_text(text); }
-  nb::object operator()(const Tensor& tensor) const { return copy_to_array(tensor); }
-  template <class T>
-  nb::object operator()(const std::vector<T>& items) const {
-    nb::list list;
-    for (const T& item : items) list.append((*this)(item));
-    return list;
-  }
-};
-
-nb::dict attributes_to_python(const NodeAttributes& attributes) {
-  nb::dict dict;
-  for (const auto& [name, content] : attributes.all()) {
-    dict[to_text(name)] = std::visit(AttributeToPython(), content);
-  }
-  return dict;
-}
 
 /// Not a std::exception, so that it passes through the engine untouched.
 struct Interruption {

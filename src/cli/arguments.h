@@ -18,6 +18,12 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Two things that should agree do not.
+class FoundDifference : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 /// The arguments of every command; each reads those that it has.
 struct Arguments {
   std::string model;
@@ -47,6 +53,18 @@ struct Arguments {
   int64_t iterations = 0;
   bool profile = false;
   std::string trace;
+
+  // simplify, pad and compare
+  Shapes fixed_shapes;
+  std::optional<double> tolerance;
+  int64_t multiple = 16;
+  std::string other;
+  bool only_outputs = false;
+  bool all = false;
+
+  // extract
+  std::vector<std::string> first_tensors;
+  std::vector<std::string> last_tensors;
 };
 
 std::string lower_case(std::string_view text);

@@ -112,14 +112,6 @@ std::optional<InputFile> take_table(const Signature& signature, Arguments& argum
   return table;
 }
 
-Shapes shapes_of(const Values& values) {
-  Shapes shapes;
-  for (const auto& [name, value] : values) {
-    if (value.is_tensor()) shapes[name] = value.tensor().shape();
-  }
-  return shapes;
-}
-
 void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<void()> run) {
   try {
     run();
@@ -131,25 +123,31 @@ void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<vo
   }
 }
 
-Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill) {
-  const Signature& signature = core.signature();
+Values read_inputs(const Signature& signature, const Arguments& arguments) {
   Values values;
   for (const std::string& argument : arguments.inputs) {
     add_input_file(split_input_argument(signature, argument), signature, values);
   }
-  if (!fill) return values;
+  return values;
+}
 
+void fill_inputs(const Signature& signature, const BuildOptions& options, const std::string& name,
+                 const Arguments& arguments, Values& values) {
   Shapes given = shapes_of(values);
-  for (const auto& [name, shape] : given) {
-    engine::check_input(*input_named(signature, name), values[name], core.options(),
-                        core.source().name());
-    require(!arguments.shapes.contains(name), "input \"{}\" has both a file and --shapes", name);
+  for (const auto& [input, shape] : given) {
+    engine::check_input(*input_named(signature, input), values[input], options, name);
+    require(!arguments.shapes.contains(input), "input \"{}\" has both a file and --shapes", input);
   }
   given.insert(arguments.shapes.begin(), arguments.shapes.end());
-  for (const auto& [name, shape] : choose_shapes(signature, given, core.options().opt_shapes)) {
-    const ValueInfo& input = *input_named(signature, name);
-    if (!values.contains(name)) values[name] = random_value(input, shape);
+  for (const auto& [input, shape] : choose_shapes(signature, given, options.opt_shapes)) {
+    if (!values.contains(input))
+      values[input] = random_value(*input_named(signature, input), shape);
   }
+}
+
+Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill) {
+  Values values = read_inputs(core.signature(), arguments);
+  if (fill) fill_inputs(core.signature(), core.options(), core.source().name(), arguments, values);
   return values;
 }
 

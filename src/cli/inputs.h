@@ -9,6 +9,7 @@ namespace ferrule::cli {
 
 using engine::choose_shapes;
 using engine::random_value;
+using engine::shapes_of;
 
 struct InputFile {
   /// Null if the argument does not say.
@@ -25,10 +26,13 @@ void predict_table(const Engine& engine, const InputFile& table, const Arguments
 /// The inputs that --input names and, if `fill` is set, made-up ones for the rest.
 Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill);
 
+/// The first of those two steps.
+Values read_inputs(const engine::Signature& signature, const Arguments& arguments);
+/// The second, for a model that has these options and this name.
+void fill_inputs(const engine::Signature& signature, const BuildOptions& options,
+                 const std::string& name, const Arguments& arguments, Values& values);
+
 /// Calls `run`. If it fails on inputs of which some are made up, the error says how to steer them.
 void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<void()> run);
-
-/// The shapes of those that are tensors.
-Shapes shapes_of(const Values& values);
 
 }  // namespace ferrule::cli

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
+constexpr int kExitDifference = 3;
 
 using Command = void (*)(const Arguments&);
 
@@ -41,15 +42,28 @@ void add_device(CLI::App& command, Arguments& arguments) {
       ->type_name("NAME");
 }
 
-void add_inputs(CLI::App& command, Arguments& arguments) {
-  add_device(command, arguments);
+void add_samples(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--input", arguments.inputs,
                   "An input from a .npy, .npz or .pb file; for run, also a .csv")
       ->allow_extra_args(false)
       ->type_name("[NAME=]FILE");
-  command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
   add_shapes(command, "--shapes", arguments.shapes, "The shapes of inputs that are made up");
+}
+
+void add_inputs(CLI::App& command, Arguments& arguments) {
+  add_device(command, arguments);
+  add_samples(command, arguments);
+  command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
+}
+
+void add_tolerance(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option_function<double>(
+          "--tolerance", [&](double tolerance) { arguments.tolerance = tolerance; },
+          "The error to allow, as a fraction of a tensor's largest value")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("E");
 }
 
 void add_build(CLI::App& app, Arguments& arguments) {
@@ -102,6 +116,53 @@ void add_bench(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
 }
 
+void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
+  const auto add = [&](const char* name, const char* job, Command run) -> CLI::App& {
+    CLI::App& command = add_command(app, name, job, run, arguments);
+    command.add_option("-o,--output", arguments.output, "The ONNX file to write")
+        ->required()
+        ->type_name("FILE");
+    return command;
+  };
+  CLI::App& simplify = add("simplify", "Write a model with fewer nodes", simplify_command);
+  CLI::App& extract = add("extract", "Write a part of a model", extract_command);
+  CLI::App& pad = add("pad", "Pad a transformer's tokens to a multiple", pad_command);
+  for (CLI::App* command : {&simplify, &pad}) {
+    add_shapes(*command, "--fix-shapes", arguments.fixed_shapes, "Shapes to fix inputs at");
+    add_samples(*command, arguments);
+    add_tolerance(*command, arguments);
+  }
+  pad.add_option("--multiple", arguments.multiple, "What to round the tokens up to (default: 16)")
+      ->check(CLI::Range(1, 4096).description(""))
+      ->type_name("N");
+  extract.add_option("--inputs", arguments.first_tensors, "The tensors to start from")
+      ->allow_extra_args(false)
+      ->type_name("NAME,...");
+  extract.add_option("--outputs", arguments.last_tensors, "The tensors to end at")
+      ->allow_extra_args(false)
+      ->type_name("NAME,...");
+}
+
+void add_tensor_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& dump = add_command(app, "dump", "Write every tensor of a run", dump_command, arguments);
+  add_inputs(dump, arguments);
+  dump.add_option("-o,--output-dir", arguments.output_dir, "The folder to write")
+      ->required()
+      ->type_name("FOLDER");
+
+  CLI::App& compare = add_command(app, "compare", "Find the first tensor in which two runs part",
+                                  compare_command, arguments);
+  compare
+      .add_option("OTHER", arguments.other, "A model, an engine or a dump (default: MODEL built)")
+      ->type_name("");
+  add_inputs(compare, arguments);
+  add_tolerance(compare, arguments);
+  compare.add_flag("--outputs-only", arguments.only_outputs, "Pass over the inner tensors");
+  compare.add_flag("--all", arguments.all, "List every tensor");
+  compare.add_option("-o,--output", arguments.output, "Write the smallest subgraph that differs")
+      ->type_name("FILE");
+}
+
 void run_command_line(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs ONNX models.", "ferrule");
@@ -129,6 +190,8 @@ void run_command_line(int argc, char** argv) {
          "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
       ->excludes("--header", "--columns");
   add_bench(app, arguments);
+  add_rewriting_commands(app, arguments);
+  add_tensor_commands(app, arguments);
 
   try {
     app.parse(argc, argv);
@@ -139,7 +202,7 @@ void run_command_line(int argc, char** argv) {
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty()) {
-    throw UsageError("name a command: inspect, build, run or bench");
+    throw UsageError("name a command, such as inspect, build, run or bench");
   }
 }
 
@@ -157,6 +220,10 @@ int main(int argc, char** argv) {
   } catch (const cli::UsageError& error) {
     std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", error.what());
     return cli::kExitUsage;
+  } catch (const cli::FoundDifference& found) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "%s\n", found.what());
+    return cli::kExitDifference;
   } catch (const std::bad_alloc&) {
     std::fputs("error: out of memory\n", stderr);
   } catch (const std::exception& error) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -15,25 +14,10 @@
 #include "engine/text.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/values.h"
+#include "tools/dump.h"
 
 namespace ferrule::cli {
 namespace {
-
-/// A file name for an output. The model's author chose `name`, so it may lead anywhere as a path.
-/// `taken` is in lower case, since some file systems ignore case.
-std::string safe_file_stem(const std::string& name, std::set<std::string>& taken) {
-  constexpr size_t kLongest = 100;
-  std::string base = name.empty() ? "output" : name.substr(0, kLongest);
-  for (size_t i = 0; i < base.size(); ++i) {
-    const bool is_inner_mark = i > 0 && (base[i] == '.' || base[i] == '-');
-    if (std::isalnum(static_cast<unsigned char>(base[i])) == 0 && !is_inner_mark) base[i] = '_';
-  }
-  std::string stem = base;
-  for (size_t suffix = 2; !taken.insert(lower_case(stem)).second; ++suffix) {
-    stem = fmt::format("{}_{}", base, suffix);
-  }
-  return stem;
-}
 
 /// Writes the outputs and returns their paths.
 std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
@@ -44,7 +28,8 @@ std::map<std::string, std::string> save_outputs(const Engine& engine, const Valu
   for (const auto& [name, type] : engine.outputs()) {
     if (paths.contains(name)) continue;
     const Value& value = outputs.at(name);
-    const std::string stem = (std::filesystem::path(folder) / safe_file_stem(name, taken)).string();
+    const std::string stem =
+        (std::filesystem::path(folder) / tools::safe_file_stem(name, taken)).string();
     const std::string& path = paths[name] = stem + (value.is_tensor() ? ".npy" : ".pb");
     if (value.is_tensor()) {
       npy::save_npy(value.tensor(), path);

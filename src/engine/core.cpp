@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <utility>
 
 #include "engine/brief_lock.h"
@@ -19,14 +18,6 @@ int checked_thread_count(int threads) {
           "the number of threads must be from 1 to {}, or 0 for one on each core, but is {}",
           kMostThreads, threads);
   return threads == 0 ? default_thread_count() : threads;
-}
-
-void notify(const Callbacks& callbacks, const std::string& text) {
-  if (callbacks.notice) {
-    callbacks.notice(text);
-  } else {
-    fmt::print(stderr, "ferrule: {}\n", text);
-  }
 }
 
 bool sets_a_saved_option(const BuildOptions& options) {

@@ -92,6 +92,14 @@ Shapes choose_shapes(const Signature& signature, const Shapes& given, const Shap
   return shapes;
 }
 
+Shapes shapes_of(const Values& values) {
+  Shapes shapes;
+  for (const auto& [name, value] : values) {
+    if (value.is_tensor()) shapes[name] = value.tensor().shape();
+  }
+  return shapes;
+}
+
 Value random_value(const ValueInfo& input, const Shape& shape) {
   return random_of_type(input.name, input.type, shape);
 }

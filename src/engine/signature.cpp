@@ -26,21 +26,6 @@ Axis axis_of(const ir::Dim& dim) {
   return name == "?" || name == "-1" ? Axis() : Axis{.name = name};
 }
 
-ValueType value_type_of(const ir::Fact& fact) {
-  ValueType type{.optional = fact.optional, .element_type = fact.type};
-  for (const auto& [fact_kind, value_kind] : kKindPairs) {
-    if (fact.kind == fact_kind) type.kind = value_kind;
-  }
-  if (fact.shape) {
-    type.shape.emplace();
-    for (const ir::Dim& dim : *fact.shape) type.shape->push_back(axis_of(dim));
-  }
-  if (fact.item) {
-    type.item = std::make_shared<const ValueType>(value_type_of(fact.item->without_shapes()));
-  }
-  return type;
-}
-
 /// A symbol that reads like `label` in messages but is no other size's. It is a plain identifier,
 /// so that it cannot be taken for a number or for a symbol that is named after a formula.
 ir::Dim distinct_symbol(std::string label, std::set<std::string>& taken) {
@@ -77,6 +62,21 @@ std::map<std::string, std::string> symbol_labels(const ir::Graph& graph,
 }
 
 }  // namespace
+
+ValueType value_type_of(const ir::Fact& fact) {
+  ValueType type{.optional = fact.optional, .element_type = fact.type};
+  for (const auto& [fact_kind, value_kind] : kKindPairs) {
+    if (fact.kind == fact_kind) type.kind = value_kind;
+  }
+  if (fact.shape) {
+    type.shape.emplace();
+    for (const ir::Dim& dim : *fact.shape) type.shape->push_back(axis_of(dim));
+  }
+  if (fact.item) {
+    type.item = std::make_shared<const ValueType>(value_type_of(fact.item->without_shapes()));
+  }
+  return type;
+}
 
 ir::Fact shapeless_fact_of(const ValueType& type) {
   ir::Fact fact{.optional = type.optional, .type = type.element_type};

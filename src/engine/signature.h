@@ -16,6 +16,7 @@ struct Signature {
   std::vector<ValueInfo> outputs;
 };
 
+ValueType value_type_of(const ir::Fact& fact);
 /// The kinds and element types of `type`.
 ir::Fact shapeless_fact_of(const ValueType& type);
 

@@ -13,7 +13,7 @@ set_source_files_properties(engine/checksum_avx2.cpp PROPERTIES
 # The key of an engine's cache holds a hash of the library's sources.
 file(GLOB_RECURSE hashed CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp
      ${PROJECT_SOURCE_DIR}/src/*.h ${PROJECT_SOURCE_DIR}/include/*.h)
-list(FILTER hashed EXCLUDE REGEX "/src/(cli|ortapi)/[^/]*$")
+list(FILTER hashed EXCLUDE REGEX "/src/(cli|ortapi|tools)/")
 list(JOIN hashed "\n" hashed_lines)
 set(hashed_list ${CMAKE_CURRENT_BINARY_DIR}/hashed_sources.txt)
 set(identity ${CMAKE_CURRENT_BINARY_DIR}/build_identity.cpp)

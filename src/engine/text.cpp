@@ -8,6 +8,14 @@
 namespace ferrule {
 namespace engine {
 
+void notify(const Callbacks& callbacks, const std::string& text) {
+  if (callbacks.notice) {
+    callbacks.notice(text);
+  } else {
+    fmt::print(stderr, "ferrule: {}\n", text);
+  }
+}
+
 std::string format_bytes(size_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::string_view kPrefixes = "KMGTPE";

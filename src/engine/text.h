@@ -10,6 +10,9 @@
 
 namespace ferrule::engine {
 
+/// Gives a notice to the callback, or else prints it.
+void notify(const Callbacks& callbacks, const std::string& text);
+
 /// Such as "512 B" or "12.3 MiB".
 std::string format_bytes(size_t bytes);
 

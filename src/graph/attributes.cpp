@@ -1,5 +1,8 @@
 #include "graph/attributes.h"
 
+#include <algorithm>
+#include <bit>
+
 namespace ferrule::ir {
 namespace {
 
@@ -17,6 +20,23 @@ template <class T>
 const std::vector<T>& list_of(const Attribute* attribute, std::string_view name, const char* kind) {
   static const std::vector<T> none;
   return attribute == nullptr ? none : content_of<std::vector<T>>(attribute, name, kind);
+}
+
+bool same_content(const Attribute::Content& a, const Attribute::Content& b) {
+  const auto equal = [&]<class T>(const T& first) {
+    if constexpr (std::is_same_v<T, float>) {
+      // By bits, which tells 0 from -0.
+      return std::bit_cast<uint32_t>(first) == std::bit_cast<uint32_t>(std::get<T>(b));
+    } else if constexpr (std::is_same_v<T, std::vector<float>>) {
+      return std::ranges::equal(std::as_bytes(std::span(first)),
+                                std::as_bytes(std::span(std::get<T>(b))));
+    } else if constexpr (std::is_same_v<T, Fact>) {
+      return false;
+    } else {
+      return first == std::get<T>(b);
+    }
+  };
+  return a.index() == b.index() && std::visit(equal, a);
 }
 
 }  // namespace
@@ -112,6 +132,12 @@ void Attributes::set(std::string name, Attribute::Content content) {
 
 void Attributes::erase(std::string_view name) {
   std::erase_if(attributes_, [&](const Attribute& attribute) { return attribute.name == name; });
+}
+
+bool same(const Attributes& a, const Attributes& b) {
+  return std::ranges::equal(a.all(), b.all(), [](const Attribute& x, const Attribute& y) {
+    return x.name == y.name && same_content(x.content, y.content);
+  });
 }
 
 }  // namespace ferrule::ir

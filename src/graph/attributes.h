@@ -72,4 +72,7 @@ class Attributes {
   std::vector<Attribute> attributes_;
 };
 
+/// Whether the two certainly say the same. Tensors and graphs must be the very same objects.
+bool same(const Attributes& a, const Attributes& b);
+
 }  // namespace ferrule::ir

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <span>
 
+#include "base/files.h"
 #include "ferrule/tensor.h"
 
 namespace ferrule::ir {
@@ -21,6 +22,8 @@ class Constant {
     std::shared_ptr<const void> owner;
     /// If set, is called before each use of the bytes, and throws if they are damaged.
     std::function<void()> verify;
+    /// The ONNX message that they came from, if that is wanted and did not use raw_data.
+    Bytes spelling;
   };
 
   explicit Constant(const Tensor& tensor);
@@ -30,6 +33,7 @@ class Constant {
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
+  const Bytes& spelling() const { return stored_.spelling; }
 
   /// The elements: in place where they are aligned whole bytes, else a copy made on first use.
   const Tensor& tensor() const;

@@ -46,6 +46,7 @@ GraphPtr Graph::clone() const {
   auto copy = std::make_shared<Graph>();
   copy->name = name;
   copy->extra = extra;
+  copy->written_declarations = written_declarations;
   for (const auto& original : variables_) {
     Variable* twin = copy->variable(original->name());
     twin->has_made_up_name_ = original->has_made_up_name_;

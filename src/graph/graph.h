@@ -115,6 +115,13 @@ class Node : public NodeInfo {
   std::list<Node>::iterator position_;
 };
 
+/// An entry of a file's value_info, which may repeat another or describe nothing.
+struct WrittenDeclaration {
+  std::string encoded;
+  /// What the graph said of that name when it was read. The entry holds while this does.
+  std::string meaning;
+};
+
 /// Nodes and variables. A graph may be invalid between edits; sort() finds out.
 ///
 /// A subgraph never refers to another graph's variables. What it reads from outside are its
@@ -187,6 +194,8 @@ class Graph {
   std::string name;
   /// Fields of the file that Ferrule does not interpret, kept for writing it back.
   std::string extra;
+  /// The file's list of value_info, if its spelling is wanted.
+  std::vector<WrittenDeclaration> written_declarations;
 
  private:
   std::string unique_name(std::string_view hint);

@@ -29,6 +29,8 @@ struct Model {
   GraphPtr graph;
   int64_t ir_version = 0;
   Opsets opsets;
+  /// The file's own fields for `opsets`, which can spell the default domain in three ways.
+  std::string written_opsets;
   std::vector<Function> functions;
   std::string producer_name;
   std::string producer_version;

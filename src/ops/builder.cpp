@@ -7,8 +7,11 @@
 
 namespace ferrule::ops {
 
-Builder::Builder(ir::Graph& graph, ir::Node* origin) : graph_(graph), origin_(origin) {
-  if (origin != nullptr && origin->output() != nullptr) hint_ = origin->output()->name();
+Builder::Builder(ir::Graph& graph, ir::Node* origin) : graph_(graph), origin_(origin) {}
+
+Variable* Builder::new_variable() {
+  const Variable* output = origin_ == nullptr ? nullptr : origin_->output();
+  return graph_.add_variable(output == nullptr ? std::string_view("t") : output->name());
 }
 
 Variable* Builder::operator()(std::string_view op_type, const std::vector<Variable*>& inputs,
@@ -33,14 +36,18 @@ Node* Builder::add(ir::NodeInfo info, const std::vector<Variable*>& inputs,
   if (info.name.empty() && origin_ != nullptr) info.name = origin_->name;
   std::vector<Variable*> outputs;
   outputs.reserve(wanted.size());
-  for (const bool made : wanted) outputs.push_back(made ? graph_.add_variable(hint_) : nullptr);
+  for (const bool made : wanted) outputs.push_back(made ? new_variable() : nullptr);
   Node* node = graph_.add_node(std::move(info), inputs, outputs, origin_);
+  added_.push_back(node);
   infer_node(*node);
   return node;
 }
 
 Variable* Builder::constant(const Tensor& tensor) {
-  return graph_.add_constant(hint_, ir::make_constant(tensor));
+  Variable* added = new_variable();
+  added->initializer = ir::make_constant(tensor);
+  added->fact = Fact::of(added->initializer);
+  return added;
 }
 
 Variable* Builder::integers(const std::vector<int64_t>& elements) {

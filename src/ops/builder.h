@@ -39,11 +39,14 @@ class Builder {
   Variable* transpose(Variable* value, std::vector<int64_t> permutation);
 
   ir::Graph& graph() { return graph_; }
+  std::span<ir::Node* const> added() const { return added_; }
 
  private:
+  Variable* new_variable();
+
   ir::Graph& graph_;
   ir::Node* origin_;
-  std::string hint_ = "t";
+  std::vector<ir::Node*> added_;
 };
 
 }  // namespace ferrule::ops

@@ -61,6 +61,11 @@ void check_form(const Node& node) {
 
 }  // namespace
 
+int first_opset_of(std::string_view op_type) {
+  const std::span<const Form> forms = forms_of(op_type);
+  return forms.empty() ? 0 : forms.front().opset;
+}
+
 void check_forms(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if ((node.domain.empty() && node.opset <= kNewestOpset) ||

@@ -10,4 +10,7 @@ namespace ferrule::ops {
 /// Opsets after kNewestOpset are taken on trust.
 void check_forms(const ir::Graph& graph);
 
+/// The first opset that has this operator of ONNX's default domain; 0 if none has.
+int first_opset_of(std::string_view op_type);
+
 }  // namespace ferrule::ops

@@ -1,8 +1,8 @@
 #include "passes/duplicates.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
+#include <unordered_map>
 
 #include "graph/constant.h"
 #include "ops/operator.h"
@@ -13,38 +13,19 @@ namespace {
 using ir::Node;
 using ir::Variable;
 
-bool same_content(const ir::Attribute::Content& a, const ir::Attribute::Content& b) {
-  const auto equal = [&]<class T>(const T& first) {
-    if constexpr (std::is_same_v<T, float>) {
-      // By bits, which tells 0 from -0.
-      return std::bit_cast<uint32_t>(first) == std::bit_cast<uint32_t>(std::get<T>(b));
-    } else if constexpr (std::is_same_v<T, std::vector<float>>) {
-      return std::ranges::equal(std::as_bytes(std::span(first)),
-                                std::as_bytes(std::span(std::get<T>(b))));
-    } else if constexpr (std::is_same_v<T, ir::Fact>) {
-      return false;
-    } else {
-      return first == std::get<T>(b);
-    }
-  };
-  return a.index() == b.index() && std::visit(equal, a);
-}
-
 /// For nodes of one type and the same inputs.
 bool can_stand_for(const Node& earlier, const Node& node) {
   for (size_t i = 0; i < std::max(earlier.outputs().size(), node.outputs().size()); ++i) {
     if ((earlier.output(i) == nullptr) != (node.output(i) == nullptr)) return false;
   }
   return earlier.opset == node.opset && earlier.outputs().size() == node.outputs().size() &&
-         std::ranges::equal(earlier.attributes.all(), node.attributes.all(),
-                            [](const ir::Attribute& a, const ir::Attribute& b) {
-                              return a.name == b.name && same_content(a.content, b.content);
-                            });
+         same(earlier.attributes, node.attributes);
 }
 
 /// Users' operators, and so all other domains, may have state.
 bool may_merge(const Node& node) {
-  return node.domain.empty() && !ops::has_trait(node, ops::kRandom) && node.subgraphs().empty() &&
+  return node.domain.empty() && ops::find_definition("", node.op_type) != nullptr &&
+         !ops::has_trait(node, ops::kRandom) && node.subgraphs().empty() &&
          std::none_of(node.outputs().begin(), node.outputs().end(),
                       [](const Variable* v) { return v != nullptr && v->is_output(); });
 }
@@ -85,6 +66,47 @@ void merge_duplicates(ir::Graph& graph) {
     }
     for (size_t i = 0; i < node.outputs().size(); ++i) {
       if (node.output(i) != nullptr) graph.replace(node.output(i), (*twin)->output(i));
+    }
+  }
+  graph.prune();
+}
+
+void merge_equal_initializers(ir::Graph& graph) {
+  constexpr size_t kTellingBytes = 256;
+  std::unordered_map<std::string, std::vector<Variable*>> seen;
+  for (Variable* variable : graph.variables()) {
+    const ir::ConstantPtr& constant = variable->fact.constant;
+    if (!variable->initializer || !constant || variable->is_output() ||
+        constant->type() == DataType::String) {
+      continue;
+    }
+    const std::string_view bytes = as_text(constant->bytes());
+    std::vector<Variable*>& alike = seen[fmt::format(
+        "{} {} {}", constant->type(), constant->shape(), bytes.substr(0, kTellingBytes))];
+    const auto twin = std::ranges::find_if(alike, [&](const Variable* other) {
+      return as_text(other->initializer->bytes()) == bytes;
+    });
+    if (twin == alike.end()) {
+      alike.push_back(variable);
+    } else {
+      graph.replace(variable, *twin);
+    }
+  }
+  graph.prune();
+}
+
+void merge_equal_sizes(ir::Graph& graph) {
+  std::unordered_map<std::string, Variable*> seen;
+  for (const Node& node : graph.nodes()) {
+    for (Variable* output : node.outputs()) {
+      if (output == nullptr || !output->fact.elements ||
+          std::ranges::any_of(*output->fact.elements, &ir::Dim::is_unknown)) {
+        continue;
+      }
+      std::string key = to_string(output->fact.without_content());
+      for (const ir::Dim& element : *output->fact.elements) key += "; " + to_string(element);
+      Variable* first = seen.try_emplace(std::move(key), output).first->second;
+      if (!output->is_output()) graph.replace(output, first);
     }
   }
   graph.prune();

@@ -16,7 +16,7 @@ int64_t bytes_in(const ir::Fact& fact) {
 
 /// Whether a node's results are small enough to keep. Weights may be widened, but a large tensor
 /// that is made from next to nothing (ConstantOfShape, Expand) is cheaper to make than to store.
-bool is_worth_storing(const Node& node) {
+bool is_cheap_to_store(const Node& node) {
   constexpr int64_t kAlwaysFine = int64_t{4} << 20;
   constexpr int64_t kMostGrowth = 8;
   int64_t allowance = kAlwaysFine;
@@ -34,7 +34,8 @@ bool is_worth_storing(const Node& node) {
   return allowance >= 0;
 }
 
-Variables fold_constants(Node& node, Builder& add) {
+Variables fold_constants(Node& node, Builder& add,
+                         FunctionRef<bool(const Node&)> is_worth_storing) {
   const auto is_constant = [](const Variable* v) { return v == nullptr || v->fact.constant; };
   std::vector<ir::ConstantPtr> results(node.outputs().size());
   if (std::all_of(node.outputs().begin(), node.outputs().end(), is_constant)) {
@@ -96,10 +97,16 @@ Variables take_known_branch(Node& node, Builder& add) {
 
 }  // namespace
 
-void add_folding(Rewriter& rewriter) {
-  rewriter.add_for({}, fold_constants);
-  rewriter.add_for({}, spell_out_composite);
+void add_plain_folding(Rewriter& rewriter,
+                       const std::function<bool(const Node&)>& is_worth_storing) {
+  rewriter.add_for(
+      {}, [=](Node& node, Builder& add) { return fold_constants(node, add, is_worth_storing); });
   rewriter.add_for({"If"}, take_known_branch);
+}
+
+void add_folding(Rewriter& rewriter) {
+  add_plain_folding(rewriter, is_cheap_to_store);
+  rewriter.add_for({}, spell_out_composite);
 }
 
 }  // namespace ferrule::passes

@@ -51,8 +51,8 @@ void Rewriter::add_for(const std::vector<std::string>& op_types, const NodePatch
 }
 
 bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
-  Builder add(graph, &node);
   const auto attempt = [&](const NodePatch& patch) {
+    Builder add(graph, &node);
     Variables results;
     try {
       results = patch(node, add);
@@ -60,6 +60,7 @@ bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
       // The node is invalid in some way. Left as it is, it says so under its own name if it runs.
       if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::File) throw;
     }
+    if (gate_ && !results.empty() && !gate_(add.added())) return false;
     for (size_t i = 0; i < results.size(); ++i) {
       if (node.output(i) != nullptr && results[i] != nullptr) {
         graph.replace(node.output(i), results[i]);

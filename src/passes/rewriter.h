@@ -30,11 +30,15 @@ class Rewriter {
   using Patch = std::function<Variable*(const Match&, Builder&)>;
   /// Returns one variable for each output of the node.
   using NodePatch = std::function<Variables(Node&, Builder&)>;
+  using Gate = std::function<bool(std::span<Node* const> added)>;
 
   /// A rewrite of whatever matches `pattern`.
   void add(const Pattern& pattern, const Patch& patch);
   /// A rewrite of single nodes of the given types, whatever their domain; of all if none is given.
   void add_for(const std::vector<std::string>& op_types, const NodePatch& patch);
+
+  /// Has each rewrite pass `gate`, which gets the nodes that it adds. It may adapt them, or refuse.
+  void set_gate(Gate gate) { gate_ = std::move(gate); }
 
   /// Visits each node of a sorted graph once, new ones too, and prunes the graph. With `infer`, a
   /// node's facts are inferred first; if that fails it throws, unless `lenient`. Returns whether
@@ -44,6 +48,7 @@ class Rewriter {
  private:
   bool rewrite(ir::Graph& graph, Node& node) const;
 
+  Gate gate_;
   std::vector<NodePatch> for_all_;
   std::unordered_map<std::string, std::vector<NodePatch>> by_type_;
 };

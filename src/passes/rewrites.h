@@ -7,10 +7,18 @@ namespace ferrule::passes {
 
 /// Constants folded, composites spelled out, and an If with a known condition made its branch.
 void add_folding(Rewriter& rewriter);
+/// The first and the last of those alone. A result that has to be computed is stored only if
+/// `is_worth_storing` its node.
+void add_plain_folding(Rewriter& rewriter,
+                       const std::function<bool(const Node&)>& is_worth_storing);
 /// Nodes that do nothing dropped, and chains of reshapes or transposes merged.
 void add_cleanups(Rewriter& rewriter);
 /// Batch norm, constant scales and shifts, and zero padding folded into convolutions.
 void add_weight_folding(Rewriter& rewriter);
+/// Any other batch norm spelled out.
+void add_spelled_out_batch_norm(Rewriter& rewriter);
+/// Neighbours that one standard operator can stand for merged. It saves nodes, rather than time.
+void add_merges(Rewriter& rewriter);
 /// Spelled-out norms and activations recognised.
 void add_recognizers(Rewriter& rewriter);
 /// Biases, scales, residuals and activations drawn into the fused products before them.

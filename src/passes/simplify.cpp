@@ -7,12 +7,13 @@ namespace ferrule::passes {
 namespace {
 
 struct Stages {
-  Stages() {
-    for (Rewriter* rewriter : {&basic, &full}) {
-      add_folding(*rewriter);
-      add_cleanups(*rewriter);
-    }
+  explicit Stages(bool only_folds) {
+    add_folding(basic);
+    if (only_folds) return;
+    add_cleanups(basic);
+    full = basic;
     add_weight_folding(full);
+    add_spelled_out_batch_norm(full);
     add_recognizers(full);
   }
 
@@ -21,30 +22,8 @@ struct Stages {
   Rewriter full;
 };
 
-/// Tells a subgraph what is known of its inputs and captures. A constant capture becomes an
-/// initializer of its own, so that it can be folded and packed there.
-void pass_facts_in(const Node& node, ir::Graph& body) {
-  std::vector<ir::Fact> inputs;
-  try {
-    ops::Inference rule(node, ops::operand_facts(node));
-    inputs = ops::make_operator(node)->body_inputs(rule, body);
-  } catch (const std::exception&) {
-    inputs.clear();  // The node reports its fault if it ever runs.
-  }
-  inputs.resize(body.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) body.inputs[i]->fact = inputs[i];
-  for (size_t i = 0; i < body.captures.size(); ++i) {
-    Variable* capture = body.captures[i];
-    capture->fact = node.captures()[i]->fact;
-    if (capture->fact.constant) {
-      body.replace(capture, body.add_constant(capture->name(), capture->fact.constant));
-    }
-  }
-}
-
 // A subgraph may be invalid for the shapes at hand and yet never run, so its faults wait.
-void simplify_graph(ir::Graph& graph, bool lenient) {
-  static const Stages stages;
+void simplify_graph(ir::Graph& graph, const Stages& stages, bool lenient) {
   constexpr int kMostSweeps = 8;
 
   graph.prune();
@@ -55,7 +34,12 @@ void simplify_graph(ir::Graph& graph, bool lenient) {
   for (const Node& node : graph.nodes()) {
     for (ir::Graph* body : node.subgraphs()) {
       pass_facts_in(node, *body);
-      simplify_graph(*body, /*lenient=*/true);
+      // A constant becomes the body's own, so that it can be folded and packed there.
+      for (Variable* capture : body->captures) {
+        if (!capture->fact.constant) continue;
+        body->replace(capture, body->add_constant(capture->name(), capture->fact.constant));
+      }
+      simplify_graph(*body, stages, /*lenient=*/true);
     }
   }
   graph.prune();
@@ -63,6 +47,28 @@ void simplify_graph(ir::Graph& graph, bool lenient) {
 
 }  // namespace
 
-void simplify(ir::Graph& graph) { simplify_graph(graph, /*lenient=*/false); }
+void pass_facts_in(const Node& node, ir::Graph& body) {
+  std::vector<ir::Fact> inputs;
+  try {
+    ops::Inference rule(node, ops::operand_facts(node));
+    inputs = ops::make_operator(node)->body_inputs(rule, body);
+  } catch (const std::exception&) {
+    inputs.clear();  // The node reports its fault if it ever runs.
+  }
+  inputs.resize(body.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) body.inputs[i]->fact = inputs[i];
+  for (size_t i = 0; i < body.captures.size(); ++i)
+    body.captures[i]->fact = node.captures()[i]->fact;
+}
+
+void simplify(ir::Graph& graph) {
+  static const Stages stages(/*only_folds=*/false);
+  simplify_graph(graph, stages, /*lenient=*/false);
+}
+
+void fold(ir::Graph& graph) {
+  static const Stages stages(/*only_folds=*/true);
+  simplify_graph(graph, stages, /*lenient=*/false);
+}
 
 }  // namespace ferrule::passes

@@ -13,4 +13,10 @@ namespace ferrule::passes {
 /// share a symbol only if they are checked to be equal. Inputs and outputs keep their order.
 void simplify(ir::Graph& graph);
 
+/// The least of that which a back end needs: constants folded and composites spelled out.
+void fold(ir::Graph& graph);
+
+/// Tells a subgraph of `node` what is known of its inputs and captures.
+void pass_facts_in(const ir::Node& node, ir::Graph& body);
+
 }  // namespace ferrule::passes

@@ -73,12 +73,15 @@ void add_weight_folding(Rewriter& rewriter) {
                [=](const Match& m, Builder& add) {
                  return fold_into(m.node(conv), *m.root()->producer(), add);
                });
-  rewriter.add_for({"BatchNormalization"}, spell_out_batch_norm);
 
   const Pattern pad = Pattern::op_starting("Pad", {x});
   rewriter.add(Pattern::op_starting("Conv", {pad, Pattern()}), [=](const Match& m, Builder& add) {
     return fold_padding(m.node(pad), *m.root()->producer(), add);
   });
+}
+
+void add_spelled_out_batch_norm(Rewriter& rewriter) {
+  rewriter.add_for({"BatchNormalization"}, spell_out_batch_norm);
 }
 
 }  // namespace ferrule::passes

@@ -1,12 +1,12 @@
 """The `ferrule` command, as a user runs it."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from command import Command
 from onnx import helper, numpy_helper
 from support import assert_close, instruction_sets, make_model, parse
 
@@ -24,30 +24,6 @@ DENSE = parse("""
 PAIR = parse("pair (float[n, 3] a, float[n, 3] b) => (d) { d = Sub(a, b) }")
 X = np.array([[1, 0, 1], [0, 2, 2]], np.float32)
 Y = np.array([[0, 9], [6, 27]], np.float32)
-
-
-class Command:
-    def __init__(self, program):
-        self.program = program
-
-    def call(self, line, status=0):
-        done = subprocess.run(
-            [self.program, *line.split()], capture_output=True, text=True, timeout=600, check=False
-        )
-        assert done.returncode == status, done.stderr
-        return done
-
-    def text(self, line):
-        return self.call(line).stdout
-
-    def json(self, line):
-        return json.loads(self.text(f"{line} --json"))
-
-    def error(self, line, status):
-        done = self.call(line, status)
-        assert not done.stdout
-        assert "error: " in done.stderr
-        return done.stderr
 
 
 @pytest.fixture

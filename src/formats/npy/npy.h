@@ -36,5 +36,7 @@ Arrays load_npz(const std::string& path);
 void write_npy(const Tensor& tensor, ByteSink sink);
 /// Writes the file atomically.
 void save_npy(const Tensor& tensor, const std::string& path);
+/// The same for what numpy.savez writes, up to 4 GB.
+void save_npz(const Arrays& arrays, const std::string& path);
 
 }  // namespace ferrule::npy

@@ -175,4 +175,35 @@ Arrays load_npz(const std::string& path) {
   }
 }
 
+void save_npz(const Arrays& arrays, const std::string& path) {
+  const auto number = [&](uint64_t value, size_t size) {
+    require(value >> (8 * size) == 0, "{} would be too large for an .npz file", path);
+    return std::string(reinterpret_cast<const char*>(&value), size);
+  };
+  constexpr uint64_t kVersion = 20;
+  constexpr uint64_t kNamesAreUtf8 = 0x800;
+  constexpr uint64_t kFirstDate = 0x21;
+  AtomicFile file(path);
+  std::string directory;
+  for (const auto& [name, array] : arrays) {
+    std::string content;
+    write_npy(array, [&](std::span<const std::byte> piece) { content += as_text(piece); });
+    const std::string member = name + ".npy";
+    // From the version that is needed to the length of the extra field, both records say the same.
+    std::string shared = number(kVersion, 2) + number(kNamesAreUtf8, 2) + number(0, 4);
+    shared += number(kFirstDate, 2);
+    shared += number(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()), 4);
+    shared += number(content.size(), 4) + number(content.size(), 4) + number(member.size(), 4);
+    directory += fmt::format("{}{}{}{}{}{}", kDirectoryRecord, number(kVersion, 2), shared,
+                             std::string(10, '\0'), number(file.size(), 4), member);
+    file.write(bytes_of(fmt::format("{}{}{}", kLocalRecord, shared, member)));
+    file.write(bytes_of(content));
+  }
+  const std::string count = number(arrays.size(), 2);
+  directory += fmt::format("{}{}{}{}{}{}{}", kEndRecord, number(0, 4), count, count,
+                           number(directory.size(), 4), number(file.size(), 4), number(0, 2));
+  file.write(bytes_of(directory));
+  file.commit();
+}
+
 }  // namespace ferrule::npy

@@ -67,14 +67,13 @@ void check_distinct(const std::vector<ir::Variable*>& inputs) {
   }
 }
 
-/// Applies value_info fields; those that describe nothing go to `extra`.
-void declare_values(ir::Graph& graph, const std::vector<Fields>& value_infos, std::string& extra) {
-  for (const Fields& field : value_infos) {
-    Declaration declaration(field.text());
-    if (ir::Variable* variable = graph.find(declaration.name)) {
-      declaration.apply(variable);
-    } else {
-      extra += field.whole();
+void declare_values(ir::Graph& graph, const Messages& value_infos, bool keep_spelling) {
+  for (const std::string_view encoded : value_infos) {
+    Declaration declaration(encoded);
+    ir::Variable* variable = graph.find(declaration.name);
+    if (variable != nullptr) declaration.apply(variable);
+    if (keep_spelling) {
+      graph.written_declarations.push_back({std::string(encoded), meaning_of(variable)});
     }
   }
 }
@@ -241,16 +240,17 @@ void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth
             .push_back(fields.text().empty() ? nullptr : graph.variable(fields.text()));
         break;
       case node_field::kName:
-        info.name = fields.text();
+        info.name = text_or_keep(fields, info.extra);
         break;
       case node_field::kOpType:
         info.op_type = fields.text();
         break;
       case node_field::kDomain:
         info.domain = read_domain(fields.text());
+        if (info.domain.empty()) info.extra += fields.whole();
         break;
       case node_field::kOverload:
-        info.overload = fields.text();
+        info.overload = text_or_keep(fields, info.extra);
         break;
       case node_field::kAttribute:
         attributes.push_back(fields.text());
@@ -286,7 +286,7 @@ ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
   Messages nodes;
   Messages inputs;
   Messages outputs;
-  std::vector<Fields> value_infos;
+  Messages value_infos;
   for (Fields fields(message); fields.next();) {
     switch (fields.number()) {
       case graph_field::kNode:
@@ -312,7 +312,7 @@ ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
         outputs.push_back(fields.text());
         break;
       case graph_field::kValueInfo:
-        value_infos.push_back(fields);
+        value_infos.push_back(fields.text());
         break;
       default:
         graph->extra += fields.whole();
@@ -330,7 +330,7 @@ ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
   check_distinct(graph->inputs);
   for (const std::string_view node : nodes) add_node(*graph, node, depth);
   graph->set_outputs(declare(outputs, "an output"));
-  declare_values(*graph, value_infos, graph->extra);
+  declare_values(*graph, value_infos, options_.keep_spelling);
   return graph;
 }
 
@@ -340,7 +340,7 @@ ir::Function GraphReader::function(std::string_view message) {
   std::vector<ir::Variable*> outputs;
   Messages nodes;
   Messages defaults;
-  std::vector<Fields> value_infos;
+  Messages value_infos;
   try {
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
@@ -351,7 +351,7 @@ ir::Function GraphReader::function(std::string_view message) {
           function.domain = read_domain(fields.text());
           break;
         case function_field::kOverload:
-          function.overload = fields.text();
+          function.overload = text_or_keep(fields, function.extra);
           break;
         case function_field::kInput:
           body.inputs.push_back(named_variable(body, fields.text(), "an input"));
@@ -369,7 +369,7 @@ ir::Function GraphReader::function(std::string_view message) {
           function.opsets.push_back(read_opset(fields.text()));
           break;
         case function_field::kValueInfo:
-          value_infos.push_back(fields);
+          value_infos.push_back(fields.text());
           break;
         default:
           function.extra += fields.whole();
@@ -383,7 +383,7 @@ ir::Function GraphReader::function(std::string_view message) {
     }
     function_opsets_.clear();
     body.set_outputs(std::move(outputs));
-    declare_values(body, value_infos, function.extra);
+    declare_values(body, value_infos, options_.keep_spelling);
   } catch (const Error& error) {
     rethrow_with_context(error, fmt::format("function \"{}\"", function.name));
   }

@@ -20,10 +20,10 @@ struct Outline {
         model.ir_version = fields.integer();
         break;
       case model_field::kProducerName:
-        model.producer_name = fields.text();
+        model.producer_name = text_or_keep(fields, model.extra);
         break;
       case model_field::kProducerVersion:
-        model.producer_version = fields.text();
+        model.producer_version = text_or_keep(fields, model.extra);
         break;
       case model_field::kGraph:
         if (graph) fail(ErrorKind::InvalidModel, "the data is damaged (there are two graphs)");
@@ -31,6 +31,7 @@ struct Outline {
         break;
       case model_field::kOpset:
         model.opsets.push_back(read_opset(fields.text()));
+        model.written_opsets += fields.whole();
         break;
       case model_field::kMetadata:
         model.metadata.push_back(read_entry(fields.text()));

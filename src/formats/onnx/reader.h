@@ -22,6 +22,9 @@ struct ReadOptions {
   std::function<ir::Constant::Stored(const Location&)> resolve;
   /// Reads what WriteOptions::node_opsets wrote.
   bool node_opsets = false;
+  /// Also keeps how the file says things that can be said in several ways, so that what is not
+  /// changed is written back as an equal message.
+  bool keep_spelling = false;
 };
 
 /// Reads a model without touching its weights: its constants point into `bytes` and share their

@@ -109,6 +109,12 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
   return dense;
 }
 
+std::string not_external() {
+  Message field;
+  field.integer(tensor_field::kIsExternal, 0);
+  return field.str();
+}
+
 [[noreturn]] void rethrow_for_tensor(const Error& error, std::string_view name) {
   const ErrorKind kind =
       error.kind() == ErrorKind::InvalidArgument ? ErrorKind::InvalidModel : error.kind();
@@ -124,6 +130,7 @@ uint64_t raw_size(DataType type, int64_t count) {
 }
 
 struct TensorReader::Parts {
+  std::string_view message;
   Shape shape;
   int64_t type = 0;
   std::optional<std::string_view> raw;
@@ -145,7 +152,7 @@ struct TensorReader::Parts {
 NamedConstant TensorReader::dense(std::string_view message) {
   NamedConstant result;
   try {
-    Parts parts;
+    Parts parts{message};
     std::vector<int64_t> dims;
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
@@ -156,7 +163,7 @@ NamedConstant TensorReader::dense(std::string_view message) {
           parts.type = fields.integer();
           break;
         case tensor_field::kName:
-          result.name = fields.text();
+          result.name = text_or_keep(fields, result.extra);
           break;
         case tensor_field::kRaw:
           parts.raw = fields.text();
@@ -180,6 +187,8 @@ NamedConstant TensorReader::dense(std::string_view message) {
           break;
         case tensor_field::kIsExternal:
           parts.is_external = fields.integer() != 0;
+          // What the field says once the data is loaded, here as in ONNX's own library.
+          if (options_.keep_spelling) result.extra += not_external();
           break;
         case tensor_field::kSegment:
           fail(ErrorKind::Unsupported, "tensors stored in segments are not supported");
@@ -200,8 +209,11 @@ ir::ConstantPtr TensorReader::decode(const Parts& parts) {
   const DataType type = data_type_from_number(parts.type);
   const int64_t count = element_count(parts.shape);
   const auto stored = [&](Bytes bytes) {
-    return std::make_shared<const ir::Constant>(
-        type, parts.shape, ir::Constant::Stored{bytes.span, std::move(bytes.owner)});
+    ir::Constant::Stored content{bytes.span, std::move(bytes.owner)};
+    if (options_.keep_spelling && (!parts.raw || !parts.typed.empty())) {
+      content.spelling = {bytes_of(parts.message), owner_};
+    }
+    return std::make_shared<const ir::Constant>(type, parts.shape, std::move(content));
   };
   if (type != DataType::String) {
     if (parts.is_external && count > 0) return external(parts, type, raw_size(type, count));
@@ -284,8 +296,10 @@ Bytes raw_data(const ir::ConstantPtr& constant) {
   return bits < 8 ? Bytes::from(pack_bits(bytes, bits)) : Bytes{bytes, constant};
 }
 
-Message write_tensor(const ir::ConstantPtr& constant, const Location* location) {
+Message write_tensor(const ir::ConstantPtr& constant, std::string_view extra,
+                     const Location* location) {
   Message tensor;
+  tensor.encoded(extra);
   for (const int64_t size : constant->shape()) tensor.integer(tensor_field::kDims, size);
   tensor.integer(tensor_field::kType, static_cast<int64_t>(constant->type()));
   if (location != nullptr) {
@@ -298,6 +312,10 @@ Message write_tensor(const ir::ConstantPtr& constant, const Location* location) 
   } else if (constant->type() == DataType::String) {
     const auto* texts = constant->tensor().data<std::string>();
     for (int64_t i = 0; i < constant->size(); ++i) tensor.text(tensor_field::kStrings, texts[i]);
+  } else if (!constant->spelling().span.empty()) {
+    for (Fields fields(as_text(constant->spelling().span)); fields.next();) {
+      if (fields.number() == typed_field(constant->type())) tensor.encoded(fields.whole());
+    }
   } else {
     tensor.bytes(tensor_field::kRaw, raw_data(constant));
   }

@@ -140,6 +140,11 @@ Message write_type(const Fact& fact) {
   return type;
 }
 
+std::string meaning_of(const ir::Variable* variable) {
+  if (variable == nullptr) return "absent";
+  return variable->declared ? write_type(*variable->declared).str() : "undeclared";
+}
+
 std::pair<std::string, std::string> read_entry(std::string_view message) {
   std::pair<std::string, std::string> entry;
   for (Fields fields(message); fields.next();) {

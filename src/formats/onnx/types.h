@@ -6,9 +6,12 @@
 #include <utility>
 
 #include "formats/onnx/wire.h"
-#include "graph/fact.h"
+#include "graph/graph.h"
 
 namespace ferrule::onnx {
+
+/// Bytes that change when a variable's declaration does. Null stands for no variable.
+std::string meaning_of(const ir::Variable* variable);
 
 /// Sets `inexact`, if given, when the message says more than a Fact can: a denotation, a sparse or
 /// opaque type, or a size such as -1 or "?", which exporters write for an unknown one.

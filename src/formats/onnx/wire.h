@@ -57,6 +57,12 @@ class Fields {
   uint64_t missing_ = 0;
 };
 
+/// The text of the field in hand. An empty one is added to `extra`, since a writer leaves it out.
+inline std::string_view text_or_keep(const Fields& fields, std::string& extra) {
+  if (fields.text().empty()) extra += fields.whole();
+  return fields.text();
+}
+
 /// A message being written. Large contents are referred to rather than copied.
 class Message {
  public:

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/shapes.h"
+#include "formats/onnx/graph_reader.h"
 #include "formats/onnx/schema.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/tensors.h"
@@ -42,7 +43,20 @@ Message write_declaration(const ir::Variable& variable, const Scope& scope) {
 
 /// Writes the declarations of all variables but those in `skipped`.
 void add_value_infos(Message& message, uint32_t field, const Scope& scope,
-                     const std::unordered_set<const ir::Variable*>& skipped) {
+                     std::unordered_set<const ir::Variable*> skipped) {
+  for (const auto& [encoded, meaning] : scope.graph().written_declarations) {
+    std::string_view name;
+    for (Fields fields(encoded); fields.next();) {
+      if (fields.number() == value_info_field::kName) name = fields.text();
+    }
+    const ir::Variable* variable = scope.graph().find(name);
+    if (meaning != meaning_of(variable) ||
+        (variable != nullptr && scope.name_of(variable) != name)) {
+      continue;
+    }
+    message.text(field, encoded);
+    skipped.insert(variable);
+  }
   for (const ir::Variable* variable : scope.graph().variables()) {
     if ((variable->declared || !variable->extra.empty()) && !skipped.contains(variable)) {
       message.message(field, write_declaration(*variable, scope));
@@ -59,6 +73,13 @@ void add_opsets(Message& message, uint32_t field, const ir::Opsets& opsets) {
   }
 }
 
+ir::Opsets read_opsets(std::string_view written) {
+  ir::Opsets opsets;
+  for (Fields fields(written); fields.next();) opsets.push_back(read_opset(fields.text()));
+  return opsets;
+}
+
+/// Extra fields come before those that they may repeat, since a reader believes the last.
 class ModelWriter {
  public:
   explicit ModelWriter(const WriteOptions& options) : options_(options) {}
@@ -70,12 +91,16 @@ class ModelWriter {
     Message message;
     message.integer(model_field::kIrVersion,
                     model.ir_version == 0 ? kDefaultIrVersion : model.ir_version);
+    message.encoded(model.extra);
     message.optional_text(model_field::kProducerName, model.producer_name);
     message.optional_text(model_field::kProducerVersion, model.producer_version);
-    message.encoded(model.extra);
     imports_ = model.opsets;
     message.message(model_field::kGraph, graph(Scope(*model.graph)));
-    add_opsets(message, model_field::kOpset, imports_);
+    if (imports_ == read_opsets(model.written_opsets)) {
+      message.encoded(model.written_opsets);
+    } else {
+      add_opsets(message, model_field::kOpset, imports_);
+    }
     for (const auto& [key, value] : model.metadata) {
       message.message(model_field::kMetadata, write_entry(key, value));
     }
@@ -86,14 +111,14 @@ class ModelWriter {
   }
 
  private:
-  Message tensor(const ir::ConstantPtr& constant) {
+  Message tensor(const ir::ConstantPtr& constant, std::string_view extra) {
     if (!options_.store || constant->type() == DataType::String || constant->size() == 0 ||
         raw_size(constant->type(), constant->size()) < options_.large) {
-      return write_tensor(constant);
+      return write_tensor(constant, extra);
     }
     const auto [stored, is_new] = locations_.try_emplace(constant.get());
     if (is_new) stored->second = options_.store(constant);
-    return write_tensor(constant, &stored->second);
+    return write_tensor(constant, extra, &stored->second);
   }
 
   Message graph(const Scope& scope) {
@@ -107,9 +132,8 @@ class ModelWriter {
                                                            graph.captures.end());
     for (const ir::Variable* variable : graph.variables()) {
       if (!variable->initializer || captures.contains(variable)) continue;
-      Message initializer = tensor(variable->initializer);
+      Message initializer = tensor(variable->initializer, variable->initializer_extra);
       initializer.text(tensor_field::kName, scope.name_of(variable));
-      initializer.encoded(variable->initializer_extra);
       message.message(graph_field::kInitializer, std::move(initializer));
     }
     for (const ir::Variable* input : graph.inputs) {
@@ -120,7 +144,7 @@ class ModelWriter {
     }
     std::unordered_set<const ir::Variable*> declared(graph.inputs.begin(), graph.inputs.end());
     declared.insert(graph.outputs().begin(), graph.outputs().end());
-    add_value_infos(message, graph_field::kValueInfo, scope, declared);
+    add_value_infos(message, graph_field::kValueInfo, scope, std::move(declared));
     message.encoded(graph.extra);
     return message;
   }
@@ -158,6 +182,7 @@ class ModelWriter {
     for (const ir::Variable* output : node.outputs()) {
       message.text(node_field::kOutput, scope.name_of(output));
     }
+    message.encoded(node.extra);
     message.optional_text(node_field::kName, node.name);
     message.text(node_field::kOpType, node.op_type);
     for (const ir::Attribute& each : node.attributes.all()) {
@@ -165,7 +190,6 @@ class ModelWriter {
     }
     message.optional_text(node_field::kDomain, node.domain);
     message.optional_text(node_field::kOverload, node.overload);
-    message.encoded(node.extra);
     if (options_.node_opsets) {
       message.integer(node_field::kOpset, node.opset);
     } else if (std::none_of(imports_.begin(), imports_.end(),
@@ -193,9 +217,7 @@ class ModelWriter {
     int64_t kind = 0;
     if (const auto* constant = std::get_if<ir::ConstantPtr>(&attribute.content)) {
       kind = attribute_kind::kTensor;
-      Message content = tensor(*constant);
-      content.encoded(tensor_extra.value_or(""));
-      message.message(attribute_field::kTensor, std::move(content));
+      message.message(attribute_field::kTensor, tensor(*constant, tensor_extra.value_or("")));
     } else if (const auto* body = std::get_if<ir::GraphPtr>(&attribute.content)) {
       kind = attribute_kind::kGraph;
       message.message(attribute_field::kGraph,
@@ -252,6 +274,8 @@ void write_model(const ir::Model& model, ByteSink sink, const WriteOptions& opti
 std::string serialize_model(const ir::Model& model, const WriteOptions& options) {
   return ModelWriter(options).model(model).str();
 }
+
+uint64_t serialized_size(const ir::Model& model) { return ModelWriter({}).model(model).size(); }
 
 void save_model(const ir::Model& model, const std::string& path, bool external_data) {
   AtomicFile file(path);

@@ -33,6 +33,9 @@ void write_model(const ir::Model& model, ByteSink sink, const WriteOptions& opti
 /// The bytes that write_model streams.
 std::string serialize_model(const ir::Model& model, const WriteOptions& options = {});
 
+/// Their number.
+uint64_t serialized_size(const ir::Model& model);
+
 /// Writes a model's file atomically. If it would pass the 2 GB that other programs can read, or
 /// if `external_data` is set, large constants go to "`path`.data".
 void save_model(const ir::Model& model, const std::string& path, bool external_data = false);

@@ -1,6 +1,7 @@
 """Compares the engines on one case, and shrinks a case on which they differ."""
 
 import os
+import warnings
 from collections import Counter
 from unittest import mock
 
@@ -11,6 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from support import instruction_sets, interpret, ort_session, run_engine
 
 import ferrule
+from ferrule.graph import OnnxGraph
 
 from .generator import Case
 
@@ -89,6 +91,24 @@ def _build(case):
     return engine, f"the engine ({isa}, {threads} threads{', saved' * is_saved})"
 
 
+def _check_tools(case, expected, counts):
+    graph = OnnxGraph(case.model)
+    assert onnx.load_from_string(graph.to_bytes()) == case.model, "saving changes the model"
+    with warnings.catch_warnings():
+        # Its own check guesses sizes, which these models often refuse.
+        warnings.simplefilter("ignore", ferrule.Notice)
+        simple = onnx.load_from_string(graph.simplify().to_bytes())
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = simple.ir_version
+    context.opset_imports = {opset.domain: opset.version for opset in simple.opset_import}
+    for node in simple.graph.node:
+        if node.op_type != "If":  # Its branches read names that only the whole graph has.
+            onnx.checker.check_node(node, context)
+    for run, feeds in enumerate(case.feeds):
+        actual = interpret(simple, feeds)
+        compare(case, feeds, actual, expected[run], f"in run {run}, the simplified model", counts)
+
+
 def check(case, counts):
     """Raises if an engine fails or differs from the interpreter."""
     expected = [interpret(case.model, feeds) for feeds in case.feeds]
@@ -103,6 +123,8 @@ def check(case, counts):
     assert all(_error(a, b) == 0 for a, b in zip(again, results[0], strict=True)), (
         f"{who} gives other results when the first inputs come again"
     )
+
+    _check_tools(case, expected, counts)
 
     session = ort_session(case.model)
     made = [name for node in case.nodes for name in node.output]

@@ -1,0 +1,1 @@
+"""Counts the nodes that `ferrule simplify`, onnxslim and onnxsim leave, and times their commands."""

@@ -1,0 +1,143 @@
+// The commands that write ONNX: simplify, extract and pad.
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/json.h"
+#include "engine/text.h"
+#include "formats/onnx/writer.h"
+#include "tools/extract.h"
+#include "tools/models.h"
+#include "tools/pad/pad.h"
+#include "tools/simplify.h"
+#include "tools/sizes.h"
+#include "tools/verify.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// What a command has to say, for people and for programs.
+struct Findings {
+  std::string lines;
+  Json json = Json::object();
+};
+
+using Rewrite = FunctionRef<ir::Model(const ir::Model&, Findings&)>;
+
+void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
+  const ir::Model model = tools::open_model(arguments.model);
+  Findings findings;
+  ir::Model result;
+  try {
+    result = rewrite(model, findings);
+  } catch (const Error& error) {
+    rethrow_with_context(error, arguments.model);
+  }
+  onnx::save_model(result, arguments.output);
+
+  const std::array nodes{model.graph->deep_node_count(), result.graph->deep_node_count()};
+  const std::array bytes{onnx::serialized_size(model), onnx::serialized_size(result)};
+  if (arguments.json) {
+    findings.json.update({{"nodes_before", nodes[0]},
+                          {"nodes_after", nodes[1]},
+                          {"bytes_before", bytes[0]},
+                          {"bytes_after", bytes[1]}});
+    print_json(findings.json);
+    return;
+  }
+  const engine::Signature signature = engine::declared_signature(*result.graph);
+  fmt::print("{}{}{}{}{}{}", engine::report_lines("input", signature.inputs),
+             engine::report_lines("output", signature.outputs),
+             engine::report_line("nodes", fmt::format("{}, from {}", nodes[1], nodes[0])),
+             engine::report_line("size", fmt::format("{}, from {}", engine::format_bytes(bytes[1]),
+                                                     engine::format_bytes(bytes[0]))),
+             findings.lines, engine::report_line("saved", arguments.output));
+}
+
+/// Returns why they could not be compared, if so.
+std::string check_same_results(const ir::Model& original, const ir::Model& result,
+                               const Arguments& arguments, Findings& findings) {
+  const tools::Verdict verdict =
+      tools::verify(original, result,
+                    {read_inputs(engine::declared_signature(*original.graph), arguments),
+                     arguments.shapes, arguments.tolerance, arguments.threads});
+  std::string samples;
+  for (const Shapes& shapes : verdict.samples) {
+    samples += (samples.empty() ? "" : " and ") + engine::format_shapes(shapes);
+  }
+  if (!verdict.difference.empty()) {
+    throw FoundDifference(fmt::format(
+        "error: the new model is not like {} on {}: {}. Nothing was written. If that is only "
+        "rounding, try real data with --input, or raise --tolerance.",
+        arguments.model, samples, verdict.difference));
+  }
+  const bool is_checked = verdict.obstacle.empty();
+  findings.json["error"] = is_checked ? Json(verdict.error) : Json();
+  findings.lines += engine::report_line(
+      "checked", is_checked ? fmt::format("to {:.2g} on {}", verdict.error, samples) : "no");
+  return verdict.obstacle;
+}
+
+/// Names may hold commas, so the model's own decide where to split.
+std::vector<std::string> tensor_names(const ir::Graph& graph,
+                                      const std::vector<std::string>& lists) {
+  std::vector<std::string> names;
+  for (std::string rest : lists) {
+    for (size_t comma = 0;
+         graph.find(rest) == nullptr && (comma = rest.find(',')) != std::string::npos;) {
+      names.push_back(rest.substr(0, comma));
+      rest.erase(0, comma + 1);
+    }
+    names.push_back(rest);
+  }
+  return names;
+}
+
+}  // namespace
+
+void simplify_command(const Arguments& arguments) {
+  rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {
+    const ir::Model fixed = tools::with_shapes(model, arguments.fixed_shapes);
+    ir::Model result = tools::simplified(fixed);
+    const std::string obstacle = check_same_results(fixed, result, arguments, findings);
+    if (!obstacle.empty()) {
+      engine::notify({}, fmt::format("the result could not be checked, because of {}: {}",
+                                     arguments.model, obstacle));
+    }
+    return result;
+  });
+}
+
+void extract_command(const Arguments& arguments) {
+  if (arguments.first_tensors.empty() && arguments.last_tensors.empty()) {
+    throw UsageError("name the tensors to cut at, with --inputs, --outputs or both");
+  }
+  rewrite_and_save(arguments, [&](const ir::Model& model, Findings& /*findings*/) {
+    return tools::extract(model, tensor_names(*model.graph, arguments.first_tensors),
+                          tensor_names(*model.graph, arguments.last_tensors));
+  });
+}
+
+void pad_command(const Arguments& arguments) {
+  rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {
+    const ir::Model fixed = tools::with_shapes(model, arguments.fixed_shapes);
+    const tools::Padded padded = tools::padded(fixed, arguments.multiple);
+    std::string sizes;
+    findings.json["tokens"] = Json::array();
+    for (const auto& [before, after] : padded.sizes) {
+      sizes += fmt::format("{}{} padded to {}", sizes.empty() ? "" : ", ", before, after);
+      findings.json["tokens"].push_back({{"before", before}, {"after", after}});
+    }
+    findings.json["attention_layers"] = padded.attention_layers;
+    findings.lines +=
+        engine::report_line("tokens", fmt::format("{}, in {} layers of attention",
+                                                  sizes.empty() ? "a multiple already" : sizes,
+                                                  padded.attention_layers));
+    const std::string obstacle = check_same_results(fixed, padded.model, arguments, findings);
+    require(obstacle.empty(), "the result cannot be checked, so nothing was written: {}", obstacle);
+    return padded.model;
+  });
+}
+
+}  // namespace ferrule::cli

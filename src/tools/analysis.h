@@ -1,0 +1,42 @@
+// What can be worked out about a model's tensors, without changing the model.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "graph/model.h"
+
+namespace ferrule::tools {
+
+class Analysis {
+ public:
+  enum class Faults : uint8_t { Throw, Ignore };
+
+  /// Operators that Ferrule lacks are no fault: nothing is known of what they make. Faults in the
+  /// connections always throw. `prepare` may change each node of graph() before it is looked at.
+  explicit Analysis(const ir::Model& model, Faults faults = Faults::Throw,
+                    const std::function<void(ir::Graph&, ir::Node&)>& prepare = {});
+
+  /// A sorted copy of the model's graph, with its functions inlined and every fact set.
+  const ir::Graph& graph() const { return *graph_; }
+
+  /// The type of a tensor as a file can state it, with the model's names for the inputs' sizes.
+  ir::Fact type_of(const std::string& tensor) const;
+
+ private:
+  ir::GraphPtr graph_;
+  std::map<std::string, ir::Dim> input_sizes_;
+};
+
+/// Makes the types that an edited model states true again. Those that the edits cannot have
+/// changed since `before` stay; so do those that can be confirmed. Of the rest, an output's is
+/// corrected and any other dropped. `is_vouched_for` picks those that stay unless they are refuted.
+void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::Model& before,
+                          const std::function<bool(const std::string&)>& is_vouched_for = {});
+
+/// A stated type, corrected by what was found. What is not confirmed is left open, unless the
+/// statement `is_trusted`.
+ir::Fact reconciled(const ir::Fact& stated, const ir::Fact& found, bool is_trusted);
+
+}  // namespace ferrule::tools

@@ -1,0 +1,118 @@
+#include "tools/models.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graph/constant.h"
+#include "ops/inference.h"
+
+namespace ferrule::tools {
+namespace {
+
+constexpr int64_t kFirstWithPlainInitializers = 4;
+
+bool lists_initializers(const ir::Model& model) {
+  return model.ir_version < kFirstWithPlainInitializers;
+}
+
+bool has_inner_initializers(const ir::Graph& graph) {
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::Graph* body : node.subgraphs()) {
+      for (const ir::Variable* variable : body->variables()) {
+        if (variable->initializer && !is_input(*body, variable)) return true;
+      }
+      if (has_inner_initializers(*body)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+ir::Model model_in(const engine::Source& source) {
+  ThreadPool alone(1);
+  return source.model(alone);
+}
+
+ir::Model open_model(const std::string& path) {
+  return model_in(engine::Source(path, {.keep_spelling = true}));
+}
+
+ir::Model copy_of(const ir::Model& model) {
+  ir::Model copy = model;
+  copy.graph = model.graph->clone();
+  return copy;
+}
+
+int opset_of(const ir::Model& model, const std::string& domain) {
+  int version = domain.empty() && model.ir_version < 3 ? 1 : 0;
+  for (const auto& opset : model.opsets) version = opset.first == domain ? opset.second : version;
+  return version;
+}
+
+bool is_input(const ir::Graph& graph, const ir::Variable* variable) {
+  return std::ranges::find(graph.inputs, variable) != graph.inputs.end();
+}
+
+bool is_defined(const ir::Graph& graph, const ir::Variable* variable) {
+  return variable != nullptr &&
+         (variable->producer() != nullptr || variable->initializer || is_input(graph, variable));
+}
+
+ir::ConstantPtr constant_of(const ir::Variable* variable) {
+  if (variable == nullptr) return nullptr;
+  ir::Node* producer = variable->producer();
+  if (producer == nullptr) return variable->initializer;
+  if (!producer->is("Constant") || producer->attributes.all().empty()) return nullptr;
+  ops::infer_node(*producer);
+  return variable->fact.constant;
+}
+
+void unlist_initializers(ir::Model& model) {
+  if (!lists_initializers(model)) return;
+  std::erase_if(model.graph->inputs, [](const ir::Variable* input) { return input->initializer; });
+}
+
+void list_initializers(ir::Model& model) {
+  if (!lists_initializers(model)) return;
+  ir::Graph& graph = *model.graph;
+  // A subgraph's inputs are its node's to choose, so the old version cannot say this.
+  if (has_inner_initializers(graph)) {
+    unlist_initializers(model);
+    model.ir_version = kFirstWithPlainInitializers;
+    return;
+  }
+  for (ir::Variable* variable : graph.variables()) {
+    if (!variable->initializer || is_input(graph, variable)) continue;
+    variable->declared = ir::Fact::of(variable->initializer).without_content();
+    graph.inputs.push_back(variable);
+  }
+}
+
+void tidy_names(ir::Graph& graph) {
+  const auto numbered = [](std::string_view stem, const auto& is_taken) {
+    std::string name;
+    for (size_t n = 1; name.empty() || is_taken(name); ++n) name = fmt::format("{}_{}", stem, n);
+    return name;
+  };
+  std::unordered_set<std::string> present;
+  for (const ir::Node& node : graph.nodes()) present.insert(node.name);
+  std::unordered_set<std::string> seen;
+  for (ir::Node& node : graph.nodes()) {
+    if (!node.name.empty() && !seen.insert(node.name).second) {
+      node.name = numbered(node.name, [&](const auto& name) { return present.contains(name); });
+      present.insert(node.name);
+    }
+    for (ir::Graph* body : node.subgraphs()) tidy_names(*body);
+  }
+  // The suffix stays, because a name that was once another tensor's would mislead a comparison.
+  for (ir::Variable* variable : graph.variables()) {
+    const std::string& name = variable->name();
+    const std::string_view stem = ir::stem_of(name);
+    if (!variable->has_made_up_name() || stem.size() == name.size()) continue;
+    const std::string plain = fmt::format("{}__{}", stem, name.substr(stem.size() + 1));
+    if (graph.find(plain) == nullptr) graph.rename(variable, plain);
+  }
+}
+
+}  // namespace ferrule::tools

@@ -1,0 +1,36 @@
+// Opening, copying and finishing models that are to be written again.
+#pragma once
+
+#include <string>
+
+#include "engine/source.h"
+#include "graph/model.h"
+
+namespace ferrule::tools {
+
+/// The model of an ONNX file, with its spelling, or the one inside an engine file.
+ir::Model open_model(const std::string& path);
+ir::Model model_in(const engine::Source& source);
+
+/// A copy with a graph of its own. Constants and functions are shared.
+ir::Model copy_of(const ir::Model& model);
+
+/// The version at which a model imports a domain; 0 if it does not.
+int opset_of(const ir::Model& model, const std::string& domain = "");
+
+bool is_input(const ir::Graph& graph, const ir::Variable* variable);
+/// Whether something gives the variable of an outermost graph a value.
+bool is_defined(const ir::Graph& graph, const ir::Variable* variable);
+
+/// The value of an initializer or of a Constant node's output; null for any other tensor.
+ir::ConstantPtr constant_of(const ir::Variable* variable);
+
+/// Before IR version 4 every initializer is listed as an input, and none can be fed. These take
+/// them off that list, and put them back; they leave a later model alone.
+void unlist_initializers(ir::Model& model);
+void list_initializers(ir::Model& model);
+
+/// Gives distinct names to the nodes that rewrites have copied, and plain ones to their tensors.
+void tidy_names(ir::Graph& graph);
+
+}  // namespace ferrule::tools

@@ -1,0 +1,67 @@
+#include "tools/simplify.h"
+
+#include <algorithm>
+
+#include "engine/signature.h"
+#include "formats/onnx/writer.h"
+#include "passes/inline_functions.h"
+#include "passes/shrink.h"
+#include "tools/analysis.h"
+#include "tools/models.h"
+
+namespace ferrule::tools {
+namespace {
+
+/// Leaves only the declarations of tensors that are still there and are no weights.
+void drop_idle_declarations(ir::Graph& graph) {
+  graph.written_declarations.clear();
+  for (ir::Variable* variable : graph.variables()) {
+    if (variable->producer() != nullptr || variable->is_output() || is_input(graph, variable))
+      continue;
+    variable->declared.reset();
+    variable->extra.clear();
+  }
+  for (const ir::Node& node : graph.nodes()) {
+    for (ir::Graph* body : node.subgraphs()) drop_idle_declarations(*body);
+  }
+}
+
+ir::Model shrunk(const ir::Model& model, bool may_grow) {
+  ir::Model result = copy_of(model);
+  ir::Graph& graph = *result.graph;
+  unlist_initializers(result);
+  // A function may be written for another opset than its model's.
+  const bool is_uniform = std::ranges::all_of(model.functions, [&](const ir::Function& function) {
+    return std::ranges::all_of(function.opsets, [&](const auto& opset) {
+      return opset_of(model, opset.first) == opset.second || opset_of(model, opset.first) == 0;
+    });
+  });
+  if (may_grow && is_uniform) {
+    passes::inline_functions(model, graph);
+    result.functions.clear();
+  }
+  graph.sort();
+  engine::set_input_facts(graph, engine::declared_signature(graph));
+  passes::shrink(graph, {.opset = opset_of(model), .may_grow = may_grow});
+  drop_idle_declarations(graph);
+  tidy_names(graph);
+  list_initializers(result);
+  return result;
+}
+
+}  // namespace
+
+ir::Model simplified(const ir::Model& model) {
+  const Analysis check(model);
+  const uint64_t size = onnx::serialized_size(model);
+  for (const bool may_grow : {true, false}) {
+    ir::Model result = shrunk(model, may_grow);
+    // New names, and a convolution's new bias, may take a little more than what they replace.
+    if (onnx::serialized_size(result) <= size + size / 1000 + 1024) return result;
+  }
+  ir::Model same = copy_of(model);
+  same.graph->sort();
+  return same;
+}
+
+}  // namespace ferrule::tools
