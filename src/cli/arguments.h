@@ -34,6 +34,9 @@ struct Arguments {
   std::string output;
   BuildOptions build;
 
+  // inspect
+  std::string html;
+
   // inspect, run and bench
   /// Empty for the one that an engine was built for.
   std::string device;

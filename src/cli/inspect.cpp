@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/page.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
 #include "engine/access.h"
@@ -185,6 +186,10 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
 }  // namespace
 
 void inspect_command(const Arguments& arguments) {
+  if (!arguments.html.empty()) {
+    write_page(arguments);
+    return;
+  }
   engine::Source source(arguments.model);
   if (source.engine_file() != nullptr) {
     inspect_engine(open_engine(std::move(source), arguments), arguments);

@@ -173,6 +173,16 @@ void run_command_line(int argc, char** argv) {
       add_command(app, "inspect", "Describe a model or an engine", inspect_command, arguments);
   add_shapes(inspect, "--shapes", arguments.shapes, "The shapes to count FLOPs and list steps for");
   add_device(inspect, arguments);
+  CLI::Option* html =
+      inspect.add_option("--html", arguments.html, "Write a web page of the graph and its steps")
+          ->type_name("FILE");
+  CLI::Option* profile =
+      inspect.add_flag("--profile", arguments.profile, "Time each step for the page")->needs(html);
+  inspect
+      .add_option("--input", arguments.inputs, "An input to time, from a .npy, .npz or .pb file")
+      ->needs(profile)
+      ->allow_extra_args(false)
+      ->type_name("[NAME=]FILE");
   add_build(app, arguments);
   CLI::App& run = add_command(app, "run", "Run a model once, or on each row of a table",
                               run_command, arguments);

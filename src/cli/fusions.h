@@ -1,0 +1,41 @@
+// Which of a model's nodes became which of an engine's steps.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "cli/steps.h"
+
+namespace ferrule::cli {
+
+/// What became of a node.
+enum class Fate : uint8_t {
+  Runs,      ///< It is in a group.
+  Constant,  ///< The build worked out its result.
+  Sizes,     ///< Its result follows from the inputs' shapes.
+  Free,      ///< It moves no data, as a view does.
+  Repeats,   ///< Its readers take an equal tensor instead.
+  Unused,    ///< No output needs it.
+};
+
+struct Fusions {
+  struct Outcome {
+    Fate fate = Fate::Unused;
+    /// For a node that runs.
+    size_t group = 0;
+  };
+  /// For each node of the model's outermost graph.
+  std::unordered_map<const ir::Node*, Outcome> outcomes;
+  /// The steps that do each group's work, in order. A step may serve several groups.
+  std::vector<std::vector<size_t>> groups;
+  /// The steps that only give one of the model's tensors another layout, and that tensor.
+  std::unordered_map<size_t, const ir::Variable*> reorders;
+};
+
+/// `general` and `sized` are the model's graph_with_facts(), for all that the engine takes and for
+/// the shapes of `steps`, which are nodes of `lowered`.
+Fusions find_fusions(const ir::Graph& model, const ir::Graph& general, const ir::Graph& sized,
+                     const ir::Graph& lowered, const Steps& steps);
+
+}  // namespace ferrule::cli

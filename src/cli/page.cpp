@@ -1,0 +1,195 @@
+#include "cli/page.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/facts.h"
+#include "cli/inputs.h"
+#include "cli/page_graphs.h"
+#include "cli/progress.h"
+#include "engine/access.h"
+#include "engine/compile.h"
+#include "engine/devices.h"
+#include "engine/text.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// The files of page/, which CMake puts together.
+constexpr std::string_view kPageTemplate =
+#include "page_template.inc"
+    ;
+
+/// What the engine does with one set of inputs.
+struct PageRun {
+  std::optional<Engine> engine;
+  /// Holds the nodes of `steps`. Null if there is an obstacle.
+  engine::Core::ProgramPtr program;
+  Steps steps;
+  Shapes shapes;
+  /// The inputs with defaults that are given other values.
+  std::vector<std::string> fed;
+  /// 0 without a profile.
+  size_t timed_runs = 0;
+  /// Why there are no steps.
+  std::string obstacle;
+};
+
+void plan_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
+  const Shapes shapes =
+      choose_shapes(core.signature(), arguments.shapes, core.options().opt_shapes);
+  try {
+    run.steps = core.plan(shapes).steps;
+    run.program = core.program();
+    run.shapes = shapes;
+  } catch (const Error& error) {
+    run.obstacle =
+        fmt::format("The model cannot run on {}: {}", engine::format_shapes(shapes), error.what());
+  }
+}
+
+void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
+  const Values inputs = gather_inputs(core, arguments, true);
+  engine::Runner runner(core);
+  for (const auto& [name, value] : inputs) runner.set_input(name, value);
+  run_with_advice(inputs, inputs.size() > arguments.inputs.size(), [&] { runner.run(); });
+
+  // The first run bound a plan, so the second is the one that tells how many fit in the time.
+  constexpr double kMilliseconds = 2000;
+  const auto start = std::chrono::steady_clock::now();
+  runner.run();
+  const double each = milliseconds(std::chrono::steady_clock::now() - start);
+  run.timed_runs = static_cast<size_t>(std::clamp(kMilliseconds / std::max(each, 1.0), 3.0, 51.0));
+  run.steps = median_profile(runner, run.timed_runs);
+
+  run.shapes = shapes_of(inputs);
+  for (const ValueInfo& input : core.signature().inputs_with_defaults) {
+    if (inputs.contains(input.name)) run.fed.push_back(input.name);
+  }
+  run.program = run.fed.empty() ? core.program() : core.program_feeding(run.fed);
+}
+
+PageRun find_steps(engine::Source source, const ir::Model& model, const Arguments& arguments) {
+  // A device that is not there is no fault of the model's.
+  if (!arguments.device.empty()) engine::open_backend({.device = arguments.device});
+  PageRun run;
+  try {
+    run.engine = open_engine(std::move(source), arguments);
+  } catch (const Error& error) {
+    run.obstacle = fmt::format("The model cannot be built: {}", error.what());
+  }
+  if (run.engine) {
+    (arguments.profile ? time_steps : plan_steps)(EngineAccess::core(*run.engine), arguments, run);
+  }
+  if (!run.program && !arguments.shapes.empty()) {
+    run.shapes = choose_shapes(engine::declared_signature(*model.graph), arguments.shapes, {});
+  }
+  return run;
+}
+
+ir::GraphPtr graph_for_shapes(const ir::Model& model, engine::Signature signature,
+                              const PageRun& run) {
+  for (auto* inputs : {&signature.inputs, &signature.inputs_with_defaults}) {
+    for (ValueInfo& input : *inputs) {
+      const auto shape = run.shapes.find(input.name);
+      if (shape == run.shapes.end() || input.type.kind != Value::Kind::Tensor) continue;
+      input.type.shape.emplace();
+      for (const int64_t size : shape->second) input.type.shape->push_back({.size = size});
+    }
+  }
+  return graph_with_facts(model, signature, run.fed);
+}
+
+/// Labels and texts.
+Json about_json(const ir::Model& model, const PageRun& run) {
+  Json about = Json::array();
+  const auto add = [&](std::string_view label, const std::string& text) {
+    if (!text.empty()) about.push_back(Json::array({label, text}));
+  };
+  add("shapes", engine::format_shapes(run.shapes));
+  add("layers", std::to_string(model.graph->deep_node_count()));
+  add("weights", engine::format_bytes(engine::weight_bytes(*model.graph)));
+  if (run.engine) {
+    const engine::Core& core = EngineAccess::core(*run.engine);
+    const int threads = run.engine->threads();
+    add("target", fmt::format("{}, {}, {} thread{}", core.program()->backend().target(),
+                              core.options().precision, threads, threads == 1 ? "" : "s"));
+  }
+  if (run.timed_runs > 0) add("times", fmt::format("medians of {} runs", run.timed_runs));
+  const Metadata metadata = engine::metadata_of(model);
+  if (!metadata.producer_name.empty()) {
+    add("producer", metadata.producer_name + " " + metadata.producer_version);
+  }
+  for (const auto& [domain, version] : metadata.opsets) {
+    add("opset", fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version));
+  }
+  add("description", metadata.description);
+  add("written by", "ferrule " + version());
+  return about;
+}
+
+Json page_json(const ir::Model& model, const PageRun& run, const Arguments& arguments) {
+  const engine::Signature signature = run.engine ? EngineAccess::core(*run.engine).signature()
+                                                 : engine::declared_signature(*model.graph);
+  const ir::GraphPtr general = graph_with_facts(model, signature, run.fed);
+  const ir::GraphPtr sized = graph_for_shapes(model, signature, run);
+  const Fusions fusions =
+      run.program ? find_fusions(*model.graph, *general, *sized, run.program->graph(), run.steps)
+                  : Fusions();
+  Json steps = Json::array();
+  for (const runtime::StepReport& step : run.steps) {
+    Json& entry = steps.emplace_back(json_of(step));
+    if (run.timed_runs > 0) entry["ms"] = milliseconds(step.duration);
+  }
+  for (const auto& [step, tensor] : fusions.reorders) {
+    steps[step]["reorders"] = tensor_number(*model.graph, tensor);
+  }
+  Json properties = Json::array();
+  for (const auto& [key, value] : model.metadata) properties.push_back(Json::array({key, value}));
+
+  Json json;
+  json["name"] = std::filesystem::path(arguments.model).filename().string();
+  json["about"] = about_json(model, run);
+  json["properties"] = std::move(properties);
+  json["obstacle"] = run.obstacle;
+  json["groups"] = fusions.groups;
+  json["steps"] = std::move(steps);
+  json["graphs"] = graphs_json(model, *general, *sized, fusions);
+  return json;
+}
+
+std::string page_text(const Json& json) {
+  constexpr std::string_view kMark = "@DATA@";
+  const size_t mark = kPageTemplate.find(kMark);
+  std::string text(kPageTemplate.substr(0, mark));
+  // Only a "<" can end a script element or change how it is read, and JSON has them only in
+  // strings.
+  for (const char c : json_text(json)) {
+    text += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  }
+  return text.append(kPageTemplate.substr(mark + kMark.size()));
+}
+
+}  // namespace
+
+void write_page(const Arguments& arguments) {
+  std::error_code not_there;
+  if (std::filesystem::equivalent(arguments.model, arguments.html, not_there)) {
+    throw UsageError(fmt::format("--html {} would replace the model itself", arguments.html));
+  }
+  engine::Source source(arguments.model);
+  ThreadPool alone(1);
+  const ir::Model model = source.model(alone);
+  const PageRun run = find_steps(std::move(source), model, arguments);
+  write_file(arguments.html, bytes_of(page_text(page_json(model, run, arguments))));
+
+  if (!run.obstacle.empty()) fmt::print(stderr, "notice: no steps are shown. {}\n", run.obstacle);
+  if (arguments.json) {
+    print_json({{"saved", arguments.html}});
+  } else {
+    fmt::print("{}", engine::report_line("saved", arguments.html));
+  }
+}
+
+}  // namespace ferrule::cli

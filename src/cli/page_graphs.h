@@ -1,0 +1,18 @@
+// A model's graphs as the page reads them; page/data.d.ts describes the JSON.
+#pragma once
+
+#include "cli/fusions.h"
+#include "cli/json.h"
+#include "graph/model.h"
+
+namespace ferrule::cli {
+
+/// The outermost graph, and then subgraphs and functions. `general` and `sized` are as for
+/// find_fusions(). `fusions` is empty for a model without steps.
+Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Graph& sized,
+                 const Fusions& fusions);
+
+/// A tensor's place among those that graphs_json() lists for its graph.
+size_t tensor_number(const ir::Graph& graph, const ir::Variable* tensor);
+
+}  // namespace ferrule::cli
