@@ -158,10 +158,12 @@ class FusionFinder {
       const bool is_sizes = makes_constants(node);
       bool is_needed = is_landmark;
       bool is_constant = false;
+      bool is_fixed = true;
       bool is_repeated = false;
       for (const ir::Variable* output : present(node.outputs())) {
         is_needed |= output->is_output();
         is_constant |= constants_.contains(output->name());
+        is_fixed &= general_.find(output->name())->fact.constant != nullptr;
         for (const ir::Use& use : output->uses()) {
           const Trail& reader = trails_[use.node];
           is_needed |= reader.otherwise != Fate::Unused;
@@ -179,7 +181,7 @@ class FusionFinder {
       if (is_constant) {
         trail = {{}, Fate::Constant};
       } else if (is_sizes) {
-        trail.otherwise = Fate::Sizes;
+        trail.otherwise = is_fixed ? Fate::Constant : Fate::Sizes;
       } else {
         trail.otherwise = is_repeated && trail.ends.empty() ? Fate::Repeats : Fate::Free;
       }

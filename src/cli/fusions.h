@@ -12,7 +12,7 @@ namespace ferrule::cli {
 /// What became of a node.
 enum class Fate : uint8_t {
   Runs,      ///< It is in a group.
-  Constant,  ///< The build worked out its result.
+  Constant,  ///< Its result is the same for any inputs.
   Sizes,     ///< Its result follows from the inputs' shapes.
   Free,      ///< It moves no data, as a view does.
   Repeats,   ///< Its readers take an equal tensor instead.

@@ -3,8 +3,8 @@
 /** @type {Record<Fate, string>} */
 const FATES = {
   runs: "",
-  constant: "Folded away: its result is a constant, which the build works out.",
-  sizes: "Folded away: its result follows from the inputs' shapes, and is worked out once for them.",
+  constant: "Folded away: its result is a constant.",
+  sizes: "Folded away: its result follows from the inputs' shapes, whatever their content.",
   free: "Costs nothing: a run moves no data for it.",
   repeats: "Dropped: an equal tensor is there already, and takes the place of its result.",
   unused: "Dropped: no output needs it.",
@@ -81,7 +81,7 @@ class Details {
     }
     facts.push(["reads", step.inputs.join("\n")], ["makes", step.outputs.join("\n")]);
     const notes = [];
-    if (step.kernel === "reference") notes.push("It has no fast kernel, and runs on the plain one.");
+    if (step.kernel === "reference") notes.push("It has no fast kernel, and uses the plain one.");
     if (step.kernel === "late") notes.push("Its kernel is chosen when it runs.");
     if (step.reorders !== undefined) {
       const { name } = this.model.graphs[0].tensors[step.reorders];
@@ -188,7 +188,8 @@ class Details {
   #tensor(tensor, box) {
     const notes = [tensor.type ?? "type and shape not known"];
     if (tensor.declared) notes.push("as the file states");
-    if (tensor.weight !== undefined) notes.push(tensor.weight ? `weight, ${tensor.weight}` : "weight");
+    if (tensor.weight !== undefined) notes.push("weight");
+    if (tensor.weight) notes.push(tensor.weight);
     const entry = html("div", "entry", html("p", "code", tensor.name));
     entry.append(html("p", "muted", notes.join(" · ")));
     if (tensor.general) entry.append(html("p", "muted", `for any input: ${tensor.general}`));

@@ -33,7 +33,7 @@ class Drawing {
    */
   constructor(model, boxes) {
     this.model = model;
-    this.slowest = model.groups.reduce((ms, group) => Math.max(ms, group.ms), 0);
+    this.slowest = model.groups.reduce((ms, g) => (isStretch(g) ? ms : Math.max(ms, g.ms)), 0);
     const numbers = new Map(boxes.map((box, number) => [box, number]));
     const wires = boxes.flatMap((box, from) =>
       box.makes.map(({ readers }) => ({ from, to: readers.flatMap((r) => numbers.get(r) ?? []) })),
@@ -83,7 +83,7 @@ class Drawing {
    */
   #linesOf(box) {
     const { group, node } = box;
-    const lead = group?.boxes[0] === box ? group : undefined;
+    const lead = group?.boxes[0] === box && !isStretch(group) ? group : undefined;
     const fate = node?.fate ? FATE_LABELS[node.fate] : "";
     const bodies = node?.bodies.length ? " ▸" : "";
     return {
