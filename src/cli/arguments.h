@@ -59,6 +59,7 @@ struct Arguments {
 
   // simplify, pad and compare
   Shapes fixed_shapes;
+  bool fixes_defaults = false;
   std::optional<double> tolerance;
   int64_t multiple = 16;
   std::string other;

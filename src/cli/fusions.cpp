@@ -92,9 +92,9 @@ class FusionFinder {
     const ir::Node* maker = variable->producer();
     const std::string_view name = variable->name();
     if (const ir::Variable* tensor = model_.find(name)) return tensor;
-    if (name.ends_with(ir::kChannelsLastSuffix)) return model_.find(ir::stem_of(name));
+    if (const ir::Variable* tensor = model_.find(ir::tensor_held_by(name))) return tensor;
     const bool is_moved = maker != nullptr && maker->attributes.has("to_channels_last");
-    return is_moved ? model_.find(maker->input(0)->name()) : nullptr;
+    return is_moved ? held_by(maker->input(0)) : nullptr;
   }
 
   /// The model's tensor that a lowered node both reads and makes, or null.

@@ -129,6 +129,8 @@ void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& pad = add("pad", "Pad a transformer's tokens to a multiple", pad_command);
   for (CLI::App* command : {&simplify, &pad}) {
     add_shapes(*command, "--fix-shapes", arguments.fixed_shapes, "Shapes to fix inputs at");
+    command->add_flag("--fix-defaults", arguments.fixes_defaults,
+                      "Make constants of the inputs that have a default");
     add_samples(*command, arguments);
     add_tolerance(*command, arguments);
   }

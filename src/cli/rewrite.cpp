@@ -79,6 +79,20 @@ std::string check_same_results(const ir::Model& original, const ir::Model& resul
   return verdict.obstacle;
 }
 
+ir::Model as_fixed(const ir::Model& model, const Arguments& arguments) {
+  ir::Model fixed = tools::with_shapes(model, arguments.fixed_shapes);
+  tools::unlist_initializers(fixed);
+  const auto has_default = [](const ir::Variable* input) { return input->initializer != nullptr; };
+  if (arguments.fixes_defaults) std::erase_if(fixed.graph->inputs, has_default);
+  if (const auto count = std::ranges::count_if(fixed.graph->inputs, has_default)) {
+    engine::notify({}, fmt::format("{} of the inputs can be fed in place of a default, and so "
+                                   "cannot be folded. If they are weights, use --fix-defaults.",
+                                   count));
+  }
+  tools::list_initializers(fixed);
+  return fixed;
+}
+
 /// Names may hold commas, so the model's own decide where to split.
 std::vector<std::string> tensor_names(const ir::Graph& graph,
                                       const std::vector<std::string>& lists) {
@@ -98,11 +112,11 @@ std::vector<std::string> tensor_names(const ir::Graph& graph,
 
 void simplify_command(const Arguments& arguments) {
   rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {
-    const ir::Model fixed = tools::with_shapes(model, arguments.fixed_shapes);
+    const ir::Model fixed = as_fixed(model, arguments);
     ir::Model result = tools::simplified(fixed);
     const std::string obstacle = check_same_results(fixed, result, arguments, findings);
     if (!obstacle.empty()) {
-      engine::notify({}, fmt::format("the result could not be checked, because of {}: {}",
+      engine::notify({}, fmt::format("the result could not be checked against {}: {}",
                                      arguments.model, obstacle));
     }
     return result;
@@ -121,7 +135,7 @@ void extract_command(const Arguments& arguments) {
 
 void pad_command(const Arguments& arguments) {
   rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {
-    const ir::Model fixed = tools::with_shapes(model, arguments.fixed_shapes);
+    const ir::Model fixed = as_fixed(model, arguments);
     const tools::Padded padded = tools::padded(fixed, arguments.multiple);
     std::string sizes;
     findings.json["tokens"] = Json::array();

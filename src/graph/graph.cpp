@@ -5,12 +5,17 @@
 
 namespace ferrule::ir {
 
+std::string_view tensor_held_by(std::string_view name) {
+  for (const std::string_view suffix : {kChannelsLastSuffix, kWideSuffix}) {
+    if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+  }
+  return name;
+}
+
 std::string_view stem_of(std::string_view name) {
-  const size_t mark = name.rfind('~');
-  const bool has_suffix =
-      mark != std::string_view::npos && mark > 0 &&
-      (name.substr(mark) == kChannelsLastSuffix || name.find_last_not_of("0123456789") == mark);
-  return has_suffix ? name.substr(0, mark) : name;
+  const size_t mark = name.find_last_not_of("0123456789");
+  const bool is_made_up = mark != std::string_view::npos && mark > 0 && name[mark] == '~';
+  return is_made_up ? name.substr(0, mark) : tensor_held_by(name);
 }
 
 std::vector<Graph*> Node::subgraphs() const {
@@ -47,6 +52,7 @@ GraphPtr Graph::clone() const {
   copy->name = name;
   copy->extra = extra;
   copy->written_declarations = written_declarations;
+  copy->written_outputs = written_outputs;
   for (const auto& original : variables_) {
     Variable* twin = copy->variable(original->name());
     twin->has_made_up_name_ = original->has_made_up_name_;

@@ -21,7 +21,12 @@ class Node;
 /// Ends the name of a variable that holds a model's tensor with its axis 1 moved to the end.
 constexpr std::string_view kChannelsLastSuffix = "~last";
 
-/// A variable's name without that suffix, or the "~" and number that make a made-up one unique.
+/// Follows the name of a model's tensor of halves where a variable holds it in float32.
+constexpr std::string_view kWideSuffix = "~wide";
+
+/// A variable's name without those suffixes: that of the model's tensor that it holds, if any.
+std::string_view tensor_held_by(std::string_view name);
+/// That, less the "~" and number that make a made-up name unique.
 std::string_view stem_of(std::string_view name);
 
 /// A place where a variable is read.
@@ -115,7 +120,7 @@ class Node : public NodeInfo {
   std::list<Node>::iterator position_;
 };
 
-/// An entry of a file's value_info, which may repeat another or describe nothing.
+/// A file's statement of a type, which may repeat another or describe nothing.
 struct WrittenDeclaration {
   std::string encoded;
   /// What the graph said of that name when it was read. The entry holds while this does.
@@ -194,8 +199,10 @@ class Graph {
   std::string name;
   /// Fields of the file that Ferrule does not interpret, kept for writing it back.
   std::string extra;
-  /// The file's list of value_info, if its spelling is wanted.
+  /// The file's value_info that describe nothing; or all, if its spelling is wanted.
   std::vector<WrittenDeclaration> written_declarations;
+  /// Its outputs, if its spelling is wanted: one that is also an input may be stated otherwise.
+  std::vector<WrittenDeclaration> written_outputs;
 
  private:
   std::string unique_name(std::string_view hint);

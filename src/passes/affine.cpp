@@ -62,7 +62,7 @@ std::optional<Affine> affine_of(const Node& node, const Variable* x, size_t axis
   return affine;
 }
 
-Variables fold_affine(Builder& add, const Node& node, const Affine& affine, bool channels_lead) {
+Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int64_t axis) {
   const ir::ConstantPtr& weights = node.input(1)->fact.constant;
   const int64_t channels = std::ssize(affine.scale);
   auto bias = node.input(2) == nullptr ? std::vector<float>(channels)
@@ -80,7 +80,8 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, bool
 
   Tensor scaled = uninitialized(DataType::Float32, weights->shape());
   std::memcpy(scaled.raw_data(), weights->bytes().data(), scaled.byte_size());
-  const int64_t run = channels_lead ? scaled.size() / channels : 1;
+  const int64_t run =
+      product(scaled.shape(), normalize_axis(axis, scaled.rank()) + 1, scaled.rank());
   auto* element = scaled.data<float>();
   for (const float* end = element + scaled.size(); element != end;) {
     for (const float factor : affine.scale) {

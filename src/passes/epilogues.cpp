@@ -26,7 +26,7 @@ Variable* absorb_affine(const Node& product, const Node& reader, Builder& add) {
   const auto affine = affine_of(reader, product.output(), rank - 1, channels);
   Variable* residual = product.input(kResidualInput);
   if (!affine || (residual != nullptr && affine->scales())) return nullptr;
-  const Variables folded = fold_affine(add, product, *affine, channels_lead);
+  const Variables folded = fold_affine(add, product, *affine, channels_lead ? 0 : -1);
   if (folded.empty()) return nullptr;
   return copy_with(add, product, {product.input(0), folded[0], folded[1], residual})[0];
 }

@@ -203,9 +203,7 @@ Variable* to_channels_first(Builder& add, Variable* x) {
 }
 
 void name_channels_last_twin(ir::Graph& graph, const Variable& x) {
-  if (x.has_made_up_name() || !has_marked_twin(&x) || !twin_of(&x)->has_made_up_name()) return;
-  const std::string name = x.name() + std::string(ir::kChannelsLastSuffix);
-  if (graph.find(name) == nullptr) graph.rename(twin_of(&x), name);
+  if (has_marked_twin(&x)) name_after(graph, twin_of(&x), x, ir::kChannelsLastSuffix);
 }
 
 void add_layout_propagation(Rewriter& rewriter) {

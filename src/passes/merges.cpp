@@ -132,6 +132,30 @@ Variables merge_reshapes(Node& node, Builder& add) {
   return copy_with(add, node, {view->input(0), node.input(1)});
 }
 
+bool is_all_zeros(const Variable* x) {
+  const Node* maker = x->producer();
+  ir::ConstantPtr values = x->fact.constant;
+  if (maker != nullptr && maker->is("Expand")) values = maker->input(0)->fact.constant;
+  if (maker != nullptr && maker->is("ConstantOfShape")) {
+    if (!maker->attributes.has("value")) return true;
+    values = maker->attributes.tensor("value");
+  }
+  return values &&
+         std::ranges::all_of(values->bytes(), [](std::byte b) { return b == std::byte(); });
+}
+
+/// Exporters spell out the zeros that a recurrent layer starts from anyway.
+Variables drop_zero_states(Node& node, Builder& add) {
+  constexpr size_t kFirstState = 5;
+  Variables inputs(node.inputs().begin(), node.inputs().end());
+  for (size_t i = kFirstState; i < std::min(inputs.size(), kFirstState + 2); ++i) {
+    if (inputs[i] != nullptr && is_all_zeros(inputs[i])) inputs[i] = nullptr;
+  }
+  if (!node.domain.empty() || std::ranges::equal(inputs, node.inputs())) return {};
+  while (inputs.back() == nullptr) inputs.pop_back();
+  return copy_with(add, node, inputs);
+}
+
 bool is_matrix(const Variable& x) {
   return rank_of(&x) == 2 && (x.fact.type == DataType::Float32 || x.fact.type == DataType::Float16);
 }
@@ -145,6 +169,7 @@ void add_merges(Rewriter& rewriter) {
   rewriter.add_for({"Unsqueeze"}, merge_unsqueezes);
   rewriter.add_for({"Unsqueeze"}, keep_reduced_axes);
   rewriter.add_for({"Reshape"}, merge_reshapes);
+  rewriter.add_for({"RNN", "GRU", "LSTM"}, drop_zero_states);
 
   const Pattern a = Pattern().where(is_matrix);
   const Pattern b = Pattern::constant().where(is_matrix);

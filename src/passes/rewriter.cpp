@@ -65,6 +65,7 @@ bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
       if (node.output(i) != nullptr && results[i] != nullptr) {
         graph.replace(node.output(i), results[i]);
         name_channels_last_twin(graph, *results[i]);
+        name_wide_twin(graph, *results[i]);
       }
     }
     return !results.empty();
@@ -104,6 +105,13 @@ void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action) {
   action(graph);
   for (const Node& node : graph.nodes()) {
     for (ir::Graph* body : node.subgraphs()) for_each_graph(*body, action);
+  }
+}
+
+void name_after(ir::Graph& graph, Variable* twin, const Variable& x, std::string_view suffix) {
+  const std::string name = x.name() + std::string(suffix);
+  if (!x.has_made_up_name() && twin->has_made_up_name() && graph.find(name) == nullptr) {
+    graph.rename(twin, name);
   }
 }
 

@@ -56,6 +56,9 @@ class Rewriter {
 /// Calls `action` on a graph, and then on each of the subgraphs that it has by then.
 void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action);
 
+/// Gives `twin` the name of `x` and a suffix, if `x` has a lasting name and `twin` has none.
+void name_after(ir::Graph& graph, Variable* twin, const Variable& x, std::string_view suffix);
+
 // What rewrites often ask.
 
 /// The rank, or -1 if it is not known.

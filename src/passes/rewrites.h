@@ -46,6 +46,8 @@ Variable* to_channels_last(Builder& add, Variable* x);
 Variable* to_channels_first(Builder& add, Variable* x);
 /// If `x` is transposed from a channels-last tensor, names that after it, since it may outlive `x`.
 void name_channels_last_twin(ir::Graph& graph, const Variable& x);
+/// The same if it is rounded from a float32 one that widening made.
+void name_wide_twin(ir::Graph& graph, const Variable& x);
 
 /// A constant target for Reshape that gives `to` from `from` whatever the symbols are.
 std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to);

@@ -6,13 +6,17 @@
 namespace ferrule::passes {
 namespace {
 
-/// For a node whose inputs 1 and 2 have an entry for each channel, first.
+/// For a node whose inputs 1 and 2 have an entry for each channel.
 Variable* fold_into(const Node& node, const Node& reader, Builder& add) {
   const Dims& weights = shape_of(node.input(1));
-  const bool is_by_channel = node.is("Conv") ? weights.size() >= 3 : node.opset >= 21;
-  if (!is_by_channel || weights.empty()) return nullptr;
-  const auto affine = affine_of(reader, node.output(), 1, weights[0].value());
-  const Variables folded = affine ? fold_affine(add, node, *affine, true) : Variables();
+  const int64_t axis = node.is("ConvTranspose") ? 1 : 0;
+  const bool is_by_channel = node.is("GroupNormalization") ? node.opset >= 21 : weights.size() >= 3;
+  if (!is_by_channel || weights.empty() ||
+      (axis == 1 && node.attributes.integer("group", 1) != 1)) {
+    return nullptr;
+  }
+  const auto affine = affine_of(reader, node.output(), 1, weights[axis].value());
+  const Variables folded = affine ? fold_affine(add, node, *affine, axis) : Variables();
   return folded.empty() ? nullptr : copy_with(add, node, {node.input(0), folded[0], folded[1]})[0];
 }
 
@@ -67,6 +71,7 @@ void add_weight_folding(Rewriter& rewriter) {
   const Pattern c = Pattern::constant();
   const Pattern weights = Pattern::constant();
   const Pattern conv = Pattern::op_starting("Conv", {x, weights}) |
+                       Pattern::op_starting("ConvTranspose", {x, weights}) |
                        Pattern::op_starting("GroupNormalization", {x, weights});
   rewriter.add(Pattern::op_starting("BatchNormalization", {conv}) | conv * c | conv / c |
                    (conv + c) | (conv - c),

@@ -96,6 +96,10 @@ Variables widen_node(Node& node, Builder& add) {
 
 }  // namespace
 
+void name_wide_twin(ir::Graph& graph, const Variable& x) {
+  if (Variable* twin = wide_twin(&x)) name_after(graph, twin, x, ir::kWideSuffix);
+}
+
 void widen_halves(ir::Graph& graph) {
   const std::vector<Variable*> variables = graph.variables();
   if (std::none_of(variables.begin(), variables.end(), is_half)) return;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/data_type.h"
 #include "engine/signature.h"
 #include "formats/onnx/types.h"
 #include "graph/constant.h"
@@ -20,6 +21,7 @@ namespace {
 /// Whether a shape rule may depend on the content of such a tensor.
 bool may_hold_sizes(const ir::Fact& fact) {
   if (!fact.shape) return true;
+  if (is_floating(fact.type) && fact.shape->size() > 1) return false;
   const ir::Dim count = ir::product(*fact.shape);
   return count.is_constant() ? count.value() <= ir::Fact::kMostElements : fact.shape->size() <= 1;
 }

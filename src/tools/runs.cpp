@@ -31,11 +31,11 @@ class Translator {
 
   void show(const ir::Variable& variable, const Value& value) {
     const std::string& name = variable.name();
-    if (model_.find(name) == nullptr && name.ends_with(ir::kChannelsLastSuffix)) {
-      const std::string stem(ir::stem_of(name));
-      if (takes(stem)) sink_(stem, with_channels_first(value.tensor()));
-    } else {
-      show(name, value);
+    const std::string held(model_.find(name) != nullptr ? name : ir::tensor_held_by(name));
+    if (held == name || !name.ends_with(ir::kChannelsLastSuffix)) {
+      show(held, value);
+    } else if (takes(held)) {
+      sink_(held, with_channels_first(value.tensor()));
     }
     // A view is no step, so nothing else shows it.
     for (const ir::Use& use : variable.uses()) {

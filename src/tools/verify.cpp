@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/convert.h"
+#include "base/data_type.h"
 #include "engine/checks.h"
 #include "engine/compile.h"
 #include "engine/devices.h"
@@ -20,7 +22,7 @@ namespace {
 class Trial {
  public:
   Trial(const ir::Model& model, const engine::Signature& signature, const Values& given,
-        ThreadPool& pool)
+        ThreadPool& pool, bool keeps_layers_apart)
       : pool_(pool) {
     std::vector<std::string> fed;
     for (const ValueInfo& input : signature.inputs_with_defaults) {
@@ -31,10 +33,30 @@ class Trial {
     passes::for_each_graph(*graph, [](ir::Graph& each) { seed_random_nodes(each); });
     engine::set_input_facts(*graph, signature);
     passes::fold(*graph);
+    output_count_ = graph->outputs().size();
+    if (keeps_layers_apart) expose_products(*graph);
     const auto backend = engine::open_backend({});
     Team team(pool);
     backend->lower(*graph, team, {});
     program_.emplace(graph, backend);
+  }
+
+  /// The memory that a run would take. Throws if the shapes do not fit the model.
+  double bytes_for(const engine::Signature& signature, const Shapes& shapes) const {
+    const runtime::Program& program = program_.value();
+    std::vector<ir::Fact> facts;
+    for (const ValueInfo& input : signature.inputs) {
+      ir::Fact& fact = facts.emplace_back(engine::shapeless_fact_of(input.type));
+      if (input.type.kind == Value::Kind::Tensor) fact.shape = ir::to_dims(shapes.at(input.name));
+    }
+    const runtime::PlanReport plan = runtime::Executor(program, pool_).plan(facts);
+    auto bytes = static_cast<double>(plan.workspace_bytes);
+    facts.insert(facts.end(), plan.outputs.begin(), plan.outputs.end());
+    for (const ir::Fact& fact : facts) {
+      if (fact.is_concrete())
+        bytes += static_cast<double>(element_count(fact.sizes())) * element_size(fact.type);
+    }
+    return bytes;
   }
 
   std::vector<Value> run(const Values& inputs) const {
@@ -44,10 +66,22 @@ class Trial {
       arguments.push_back(inputs.at(input->name()));
     std::vector<Value> outputs(program.outputs().size());
     runtime::Executor(program, pool_).run(arguments, outputs);
+    outputs.resize(output_count_);
     return outputs;
   }
 
  private:
+  /// Lowering folds what follows a product into its weights, unless its result is an output.
+  static void expose_products(ir::Graph& graph) {
+    std::vector<ir::Variable*> outputs = graph.outputs();
+    for (const ir::Node& node : graph.nodes()) {
+      if (node.is("Conv") || node.is("ConvTranspose") || node.is("MatMul") || node.is("Gemm")) {
+        if (!node.output()->is_output()) outputs.push_back(node.output());
+      }
+    }
+    graph.set_outputs(std::move(outputs));
+  }
+
   static void seed_random_nodes(ir::Graph& graph) {
     for (ir::Node& node : graph.nodes()) {
       if (!node.domain.empty() || !ops::has_trait(node, ops::kRandom)) continue;
@@ -56,24 +90,42 @@ class Trial {
   }
 
   ThreadPool& pool_;
+  size_t output_count_ = 0;
   std::optional<runtime::Program> program_;
 };
 
-/// `change` gives each free size that the options leave open, from the usual guess.
-Values sample_for(const engine::Signature& signature, const VerifyOptions& options,
-                  FunctionRef<int64_t(int64_t)> change) {
-  Shapes given = options.shapes;
-  for (const auto& [name, value] : options.inputs) {
-    if (value.is_tensor()) given[name] = value.tensor().shape();
-  }
-  Shapes shapes = engine::choose_shapes(signature, given, {});
-  Values values = options.inputs;
-  for (const ValueInfo& input : signature.inputs) {
-    Shape& shape = shapes.at(input.name);
-    for (size_t axis = 0; given.empty() && input.type.shape && axis < shape.size(); ++axis) {
-      if (!(*input.type.shape)[axis].size) shape[axis] = change(shape[axis]);
+/// Shapes to try, the likeliest first. Only one, if the options say anything of them.
+std::vector<Shapes> likely_shapes(const engine::Signature& signature,
+                                  const VerifyOptions& options) {
+  Shapes given = engine::shapes_of(options.inputs);
+  given.insert(options.shapes.begin(), options.shapes.end());
+  const Shapes usual = engine::choose_shapes(signature, given, {});
+  std::vector<Shapes> all{usual};
+  // For a batch, and for any other axis. A model that is particular wants a multiple of 32, mostly.
+  constexpr std::array<std::pair<int64_t, int64_t>, 6> kSizes{
+      {{2, 96}, {1, 256}, {1, 512}, {64, 64}, {2, 32}, {3, 3}}};
+  for (const auto& [batch, other] : kSizes) {
+    Shapes shapes = usual;
+    for (const ValueInfo& input : signature.inputs) {
+      Shape& shape = shapes.at(input.name);
+      for (size_t axis = 0; given.empty() && input.type.shape && axis < shape.size(); ++axis) {
+        const bool is_channels = shape[axis] == 3;
+        if (!(*input.type.shape)[axis].size && !is_channels)
+          shape[axis] = shape[axis] == 1 ? batch : other;
+      }
     }
-    if (!values.contains(input.name)) values[input.name] = engine::random_value(input, shape);
+    if (std::ranges::count(all, shapes) == 0) all.push_back(std::move(shapes));
+  }
+  return all;
+}
+
+/// For a model that divides by them. What is `given` stays.
+Values without_zero_integers(Values values, const Values& given) {
+  for (auto& [name, value] : values) {
+    if (given.contains(name) || !value.is_tensor() || !is_integer(value.tensor().type())) continue;
+    Tensor wide = converted(value.tensor(), DataType::Int64).clone();
+    for (int64_t& number : std::span(wide.data<int64_t>(), wide.size())) ++number;
+    value = converted(wide, value.tensor().type());
   }
   return values;
 }
@@ -83,34 +135,43 @@ struct Sample {
   std::vector<Value> outputs;
 };
 
+Sample sample_of(const Trial& trial, const engine::Signature& signature, const Values& given,
+                 const Shapes& shapes) {
+  Values inputs = given;
+  for (const ValueInfo& input : signature.inputs) {
+    if (!inputs.contains(input.name))
+      inputs[input.name] = engine::random_value(input, shapes.at(input.name));
+  }
+  try {
+    return {inputs, trial.run(inputs)};
+  } catch (const Error&) {
+    inputs = without_zero_integers(inputs, given);
+    return {inputs, trial.run(inputs)};
+  }
+}
+
 /// Up to two samples that the model accepts. Throws if it accepts none.
 std::vector<Sample> accepted_samples(const Trial& trial, const engine::Signature& signature,
                                      const VerifyOptions& options) {
-  // Most models that are particular about a size want a multiple of 32, or a power of 2.
-  using Change = int64_t (*)(int64_t);
-  constexpr std::array<Change, 4> kChanges{
-      [](int64_t size) { return size; },
-      [](int64_t size) -> int64_t { return size == 1   ? 2
-                                           : size < 32 ? size
-                                                       : 96; },
-      [](int64_t size) -> int64_t { return size < 32 ? size : 256; },
-      [](int64_t size) -> int64_t { return size < 32 ? size : 512; }};
+  const std::vector<Shapes> choices = likely_shapes(signature, options);
   std::vector<Sample> samples;
-  std::vector<Shapes> tried;
   std::string first_fault;
-  for (const Change change : kChanges) {
-    Values inputs = sample_for(signature, options, change);
-    if (samples.size() == 2 || std::ranges::count(tried, engine::shapes_of(inputs)) > 0) continue;
-    tried.push_back(engine::shapes_of(inputs));
-    try {
-      samples.push_back({inputs, trial.run(inputs)});
-    } catch (const Error& error) {
-      if (first_fault.empty()) first_fault = error.what();
+  // Guessed sizes may multiply to more than any machine has, so small samples come first.
+  for (const double most_bytes : {16e6, 2e9}) {
+    for (const Shapes& shapes : choices) {
+      try {
+        if (choices.size() > 1 && trial.bytes_for(signature, shapes) > most_bytes) continue;
+        samples.push_back(sample_of(trial, signature, options.inputs, shapes));
+        if (samples.size() == 2) break;
+      } catch (const Error& error) {
+        if (!first_fault.empty()) continue;
+        first_fault = fmt::format("on {}, {}", engine::format_shapes(shapes), error.what());
+      }
     }
+    if (!samples.empty()) return samples;
   }
-  require(!samples.empty(), "it does not run on {}: {}", engine::format_shapes(tried[0]),
-          first_fault);
-  return samples;
+  fail("no made-up input suits it ({}). Give one with --input, or its sizes with --shapes",
+       first_fault.empty() ? "all are too large" : first_fault);
 }
 
 }  // namespace
@@ -126,13 +187,14 @@ Verdict verify(const ir::Model& original, const ir::Model& rewritten,
   Verdict verdict;
   std::vector<Sample> samples;
   try {
-    samples =
-        accepted_samples(Trial(original, signature, options.inputs, pool), signature, options);
+    samples = accepted_samples(
+        Trial(original, signature, options.inputs, pool, /*keeps_layers_apart=*/true), signature,
+        options);
   } catch (const Error& error) {
     return {.obstacle = error.what()};
   }
   try {
-    const Trial trial(rewritten, signature, options.inputs, pool);
+    const Trial trial(rewritten, signature, options.inputs, pool, /*keeps_layers_apart=*/false);
     for (const Sample& sample : samples) {
       verdict.samples.push_back(engine::shapes_of(sample.inputs));
       const std::vector<Value> outputs = trial.run(sample.inputs);

@@ -221,13 +221,13 @@ def test_follows_tensors_through_layouts_duplicates_and_shapes(show):
     assert "changes the layout of x" in page.inner_text("#details")
 
 
-def test_does_not_call_a_widened_stretch_a_fusion(show):
-    layers = " ".join(f"p{i} = MatMul(t{i}, w) t{i + 1} = Softmax(p{i})" for i in range(3))
+def test_follows_halves_through_an_engine_that_widens_them(show):
+    layers = " ".join(f"p{i} = MatMul(t{i}, w) t{i + 1} = Relu(p{i})" for i in range(3))
     model = parse(f"g (float16[2, 2] t0) => (t3) {{ {layers} }}")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((2, 2), np.float16), "w"))
     page = show(model)
-    assert "one of 6 nodes" in details_of(page, "p1")
-    expect(page.locator(".fusions rect")).to_have_count(0)
+    assert "2 nodes run as one step" in details_of(page, "p1")
+    expect(page.locator(".fusions rect")).to_have_count(3)
 
 
 def test_a_profile_gives_times_that_sort_and_lead_to_the_graph(show, run, tmp_path):

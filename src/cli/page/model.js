@@ -71,8 +71,8 @@ function timeOf(steps) {
 }
 
 /**
- * Whether a group is a long stretch in which the engine keeps none of the model's tensors, as in a
- * float16 model that computes in float32. Which of its nodes became which step is then not known.
+ * Whether a group is a long stretch in which the engine keeps none of the model's tensors. Which of
+ * its nodes became which step is then not known.
  * @param {Group} group
  */
 function isStretch({ boxes, steps }) {

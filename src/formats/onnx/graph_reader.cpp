@@ -72,7 +72,7 @@ void declare_values(ir::Graph& graph, const Messages& value_infos, bool keep_spe
     Declaration declaration(encoded);
     ir::Variable* variable = graph.find(declaration.name);
     if (variable != nullptr) declaration.apply(variable);
-    if (keep_spelling) {
+    if (keep_spelling || variable == nullptr) {
       graph.written_declarations.push_back({std::string(encoded), meaning_of(variable)});
     }
   }
@@ -331,6 +331,9 @@ ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
   for (const std::string_view node : nodes) add_node(*graph, node, depth);
   graph->set_outputs(declare(outputs, "an output"));
   declare_values(*graph, value_infos, options_.keep_spelling);
+  for (size_t i = 0; options_.keep_spelling && i < outputs.size(); ++i) {
+    graph->written_outputs.push_back({std::string(outputs[i]), meaning_of(graph->outputs()[i])});
+  }
   return graph;
 }
 

@@ -296,10 +296,8 @@ Bytes raw_data(const ir::ConstantPtr& constant) {
   return bits < 8 ? Bytes::from(pack_bits(bytes, bits)) : Bytes{bytes, constant};
 }
 
-Message write_tensor(const ir::ConstantPtr& constant, std::string_view extra,
-                     const Location* location) {
+Message write_tensor(const ir::ConstantPtr& constant, const Location* location) {
   Message tensor;
-  tensor.encoded(extra);
   for (const int64_t size : constant->shape()) tensor.integer(tensor_field::kDims, size);
   tensor.integer(tensor_field::kType, static_cast<int64_t>(constant->type()));
   if (location != nullptr) {

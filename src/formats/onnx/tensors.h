@@ -49,9 +49,7 @@ class TensorReader {
   std::map<std::pair<std::string, uint64_t>, ir::ConstantPtr> external_;
 };
 
-/// The `extra` fields, a tensor's type and shape, and its elements or, if `location` is given,
-/// where they are.
-Message write_tensor(const ir::ConstantPtr& constant, std::string_view extra = {},
-                     const Location* location = nullptr);
+/// A tensor's type and shape, and its elements or, if `location` is given, where they are.
+Message write_tensor(const ir::ConstantPtr& constant, const Location* location = nullptr);
 
 }  // namespace ferrule::onnx

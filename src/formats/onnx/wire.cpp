@@ -118,7 +118,14 @@ void Fields::append_to(std::vector<float>& reals) const {
   std::memcpy(&reals[count], bytes.data(), bytes.size());
 }
 
+void Message::encoded_if_new(std::string_view fields) {
+  for (Fields each(fields); each.next();) {
+    if (each.number() >= 64 || (numbers_ >> each.number() & 1) == 0) encoded(each.whole());
+  }
+}
+
 void Message::header(uint32_t field, WireType type) {
+  if (field < 64) numbers_ |= uint64_t{1} << field;
   protozero::add_varint_to_buffer(&tail_, (uint64_t{field} << 3) | static_cast<uint64_t>(type));
 }
 

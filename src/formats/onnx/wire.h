@@ -75,6 +75,8 @@ class Message {
   void message(uint32_t field, Message&& inner);
   /// Adds fields that are already encoded.
   void encoded(std::string_view fields) { tail_ += fields; }
+  /// The same, but for those with a number that this message has, which they would override.
+  void encoded_if_new(std::string_view fields);
 
   uint64_t size() const { return pieces_size_ + tail_.size(); }
   void write(ByteSink sink) const;
@@ -88,6 +90,8 @@ class Message {
   std::vector<Bytes> pieces_;
   uint64_t pieces_size_ = 0;
   std::string tail_;
+  /// A bit for each number below 64 that has been written.
+  uint64_t numbers_ = 0;
 };
 
 }  // namespace ferrule::onnx

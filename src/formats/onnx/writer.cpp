@@ -41,20 +41,27 @@ Message write_declaration(const ir::Variable& variable, const Scope& scope) {
   return info;
 }
 
+std::string_view name_in(const ir::WrittenDeclaration& written) {
+  std::string_view name;
+  for (Fields fields(written.encoded); fields.next();) {
+    if (fields.number() == value_info_field::kName) name = fields.text();
+  }
+  return name;
+}
+
+bool still_holds(const ir::WrittenDeclaration& written, const ir::Variable* variable,
+                 const Scope& scope) {
+  return written.meaning == meaning_of(variable) &&
+         (variable == nullptr || scope.name_of(variable) == name_in(written));
+}
+
 /// Writes the declarations of all variables but those in `skipped`.
 void add_value_infos(Message& message, uint32_t field, const Scope& scope,
                      std::unordered_set<const ir::Variable*> skipped) {
-  for (const auto& [encoded, meaning] : scope.graph().written_declarations) {
-    std::string_view name;
-    for (Fields fields(encoded); fields.next();) {
-      if (fields.number() == value_info_field::kName) name = fields.text();
-    }
-    const ir::Variable* variable = scope.graph().find(name);
-    if (meaning != meaning_of(variable) ||
-        (variable != nullptr && scope.name_of(variable) != name)) {
-      continue;
-    }
-    message.text(field, encoded);
+  for (const ir::WrittenDeclaration& written : scope.graph().written_declarations) {
+    const ir::Variable* variable = scope.graph().find(name_in(written));
+    if (!still_holds(written, variable, scope)) continue;
+    message.text(field, written.encoded);
     skipped.insert(variable);
   }
   for (const ir::Variable* variable : scope.graph().variables()) {
@@ -79,7 +86,6 @@ ir::Opsets read_opsets(std::string_view written) {
   return opsets;
 }
 
-/// Extra fields come before those that they may repeat, since a reader believes the last.
 class ModelWriter {
  public:
   explicit ModelWriter(const WriteOptions& options) : options_(options) {}
@@ -91,9 +97,9 @@ class ModelWriter {
     Message message;
     message.integer(model_field::kIrVersion,
                     model.ir_version == 0 ? kDefaultIrVersion : model.ir_version);
-    message.encoded(model.extra);
     message.optional_text(model_field::kProducerName, model.producer_name);
     message.optional_text(model_field::kProducerVersion, model.producer_version);
+    message.encoded_if_new(model.extra);
     imports_ = model.opsets;
     message.message(model_field::kGraph, graph(Scope(*model.graph)));
     if (imports_ == read_opsets(model.written_opsets)) {
@@ -111,14 +117,14 @@ class ModelWriter {
   }
 
  private:
-  Message tensor(const ir::ConstantPtr& constant, std::string_view extra) {
+  Message tensor(const ir::ConstantPtr& constant) {
     if (!options_.store || constant->type() == DataType::String || constant->size() == 0 ||
         raw_size(constant->type(), constant->size()) < options_.large) {
-      return write_tensor(constant, extra);
+      return write_tensor(constant);
     }
     const auto [stored, is_new] = locations_.try_emplace(constant.get());
     if (is_new) stored->second = options_.store(constant);
-    return write_tensor(constant, extra, &stored->second);
+    return write_tensor(constant, &stored->second);
   }
 
   Message graph(const Scope& scope) {
@@ -132,15 +138,22 @@ class ModelWriter {
                                                            graph.captures.end());
     for (const ir::Variable* variable : graph.variables()) {
       if (!variable->initializer || captures.contains(variable)) continue;
-      Message initializer = tensor(variable->initializer, variable->initializer_extra);
+      Message initializer = tensor(variable->initializer);
       initializer.text(tensor_field::kName, scope.name_of(variable));
+      initializer.encoded_if_new(variable->initializer_extra);
       message.message(graph_field::kInitializer, std::move(initializer));
     }
     for (const ir::Variable* input : graph.inputs) {
       message.message(graph_field::kInput, write_declaration(*input, scope));
     }
-    for (const ir::Variable* output : graph.outputs()) {
-      message.message(graph_field::kOutput, write_declaration(*output, scope));
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const ir::Variable* output = graph.outputs()[i];
+      if (i < graph.written_outputs.size() &&
+          still_holds(graph.written_outputs[i], output, scope)) {
+        message.text(graph_field::kOutput, graph.written_outputs[i].encoded);
+      } else {
+        message.message(graph_field::kOutput, write_declaration(*output, scope));
+      }
     }
     std::unordered_set<const ir::Variable*> declared(graph.inputs.begin(), graph.inputs.end());
     declared.insert(graph.outputs().begin(), graph.outputs().end());
@@ -182,7 +195,6 @@ class ModelWriter {
     for (const ir::Variable* output : node.outputs()) {
       message.text(node_field::kOutput, scope.name_of(output));
     }
-    message.encoded(node.extra);
     message.optional_text(node_field::kName, node.name);
     message.text(node_field::kOpType, node.op_type);
     for (const ir::Attribute& each : node.attributes.all()) {
@@ -190,6 +202,7 @@ class ModelWriter {
     }
     message.optional_text(node_field::kDomain, node.domain);
     message.optional_text(node_field::kOverload, node.overload);
+    message.encoded_if_new(node.extra);
     if (options_.node_opsets) {
       message.integer(node_field::kOpset, node.opset);
     } else if (std::none_of(imports_.begin(), imports_.end(),
@@ -217,7 +230,9 @@ class ModelWriter {
     int64_t kind = 0;
     if (const auto* constant = std::get_if<ir::ConstantPtr>(&attribute.content)) {
       kind = attribute_kind::kTensor;
-      message.message(attribute_field::kTensor, tensor(*constant, tensor_extra.value_or("")));
+      Message content = tensor(*constant);
+      content.encoded_if_new(tensor_extra.value_or(""));
+      message.message(attribute_field::kTensor, std::move(content));
     } else if (const auto* body = std::get_if<ir::GraphPtr>(&attribute.content)) {
       kind = attribute_kind::kGraph;
       message.message(attribute_field::kGraph,

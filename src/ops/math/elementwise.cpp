@@ -12,8 +12,8 @@ ElementwiseRule ElementwiseRule::of_two(const Node& node, Families families,
 
 void ElementwiseRule::infer(Inference& rule) const {
   if (input_count != kAnyNumber && rule.input_count() != input_count) {
-    fail(ErrorKind::InvalidModel, "it takes {} inputs, but has {}", input_count,
-         rule.input_count());
+    fail(ErrorKind::InvalidModel, "it takes {} input{}, but has {}", input_count,
+         input_count == 1 ? "" : "s", rule.input_count());
   }
   const DataType type = require_family(rule.common_type(), families);
   rule.set_type(0, gives_bool ? DataType::Bool : type);

@@ -145,6 +145,7 @@ void Document::rename_tensor(ir::Variable* variable, const std::string& name) {
   graph.set_outputs(std::move(outputs));
   graph.rename(holder, graph.add_variable(name)->name() + "~");
   graph.rename(variable, name);
+  graph.written_declarations.clear();
 }
 
 void Document::set_inputs(ir::Node* node, const Variables& inputs) {

@@ -102,7 +102,8 @@ def _check_tools(case, expected, counts):
     context.ir_version = simple.ir_version
     context.opset_imports = {opset.domain: opset.version for opset in simple.opset_import}
     for node in simple.graph.node:
-        if node.op_type != "If":  # Its branches read names that only the whole graph has.
+        # A subgraph reads names that only the whole graph has.
+        if not any(attribute.HasField("g") for attribute in node.attribute):
             onnx.checker.check_node(node, context)
     for run, feeds in enumerate(case.feeds):
         actual = interpret(simple, feeds)

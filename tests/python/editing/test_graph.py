@@ -230,7 +230,7 @@ def test_any_tensor_may_become_an_output(graph):
     [
         (lambda g: g.del_node("scale", auto_connection=False), r'"last" \(Sub\) reads "b"'),
         (lambda g: g.connection("last", 0, "first", 0), "cycle"),
-        (lambda g: g.add_node("idle", "Relu"), r'"idle" \(Relu\).*input 0 is missing'),
+        (lambda g: g.add_node("idle", "Relu"), r'"idle" \(Relu\).*takes 1 input,'),
         (lambda g: g["first"].attrs.update(alpha=1), r'"first".*no attribute "alpha"'),
         (lambda g: setattr(g["w"], "value", np.ones(4, np.float32)), r'"scale" \(Mul\).*4'),
         (lambda g: setattr(g["w"], "value", np.ones(3)), r'"scale" \(Mul\).*float64'),

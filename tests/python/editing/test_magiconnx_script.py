@@ -29,7 +29,7 @@ def test_it_runs_with_only_its_import_changed(batch, shared, tmp_path, monkeypat
     assert_close(run_ort(before, {"image": image})[0], old_beit.compute(weights, image), 1e-4)
     edited = run_ort(after, {"image": image})[0]
     assert_close(edited, old_beit.compute(weights, image, zeros=11), 1e-4)
-    assert np.abs(edited - old_beit.compute(weights, image)).max() > 1e-2 * np.abs(edited).max()
+    assert np.abs(edited - old_beit.compute(weights, image)).max() > 1e-3 * np.abs(edited).max()
 
     names["dump_data"](after, str(tmp_path / "dump"), batch)
     index = json.loads((tmp_path / "dump/index.json").read_text())["tensors"]

@@ -6,7 +6,7 @@ import numpy as np
 import old_beit
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from support import assert_close, ort_session, parse, run_ort
 
 from ferrule.graph import OnnxGraph
@@ -54,10 +54,11 @@ CONSTANTS = {
 }
 
 
-def save_model(body, opset, inputs="float[N, 5, 8] x"):
+def save_model(body, opset, inputs="float[N, 5, 8] x", rank=4):
     model = parse(f"g ({inputs}) => (y) {{ {body} }}", opset)
     model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in CONSTANTS.items())
-    onnx.save(onnx.shape_inference.infer_shapes(model, data_prop=True), "model.onnx")
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", 1, [None] * rank))
+    onnx.save(model, "model.onnx")
 
 
 def feeds_for(path):
@@ -108,7 +109,7 @@ def test_a_sample_that_is_wholly_masked_still_ignores_the_new_keys(ferrule_comma
 
 def test_queries_and_keys_may_differ_in_number(ferrule_command):
     body = "k = Transpose<perm = [0, 2, 1]>(z) s = MatMul(x, k) p = Softmax(s) y = MatMul(p, z)"
-    save_model(body, 21, "float[N, 5, 8] x, float[N, 9, 8] z")
+    save_model(body, 21, "float[N, 5, 8] x, float[N, 9, 8] z", rank=3)
     ferrule_command.call("pad model.onnx -o padded.onnx --multiple 8")
     assert attention_shapes("padded.onnx") == {(8, 16)}
     assert_padded_alike(feeds_for("model.onnx"))

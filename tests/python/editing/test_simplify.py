@@ -15,6 +15,10 @@ NORM = """m = ReduceMean<axes = [-1]>(x) d = Sub(x, m) s = Mul(d, d) v = ReduceM
     e = Add(v, tiny) r = Sqrt(e) y = Div(d, r)"""
 SLICES = "a = Slice(x, i1, i3, i1) y = Slice(a, i0, i1, {})"
 TAIL = "s = Shape(x) n = Gather(s, i0) t = Concat<axis = 0>(n, {}) y = Reshape(x, t)"
+SQUARE = "f = Flatten(x) s = Gemm<transB = 1>(f, f)"
+STATE = """z = Transpose<perm = [1, 0, 2]>(x)
+    s = Shape(z) n = Gather(s, i1) t = Concat<axis = 0>(i1, n, i2)"""
+RNN = "y = RNN<hidden_size = 2>(z, rw, rr, , , h)"
 CONSTANTS = {
     "tiny": np.float32(1e-5),
     "yes": np.array(True),
@@ -23,6 +27,11 @@ CONSTANTS = {
     "b": np.arange(4, dtype=np.float32),
     "tall": np.ones((3, 1, 4), np.float32),
     "rows": np.array([-1, 6]),
+    "rw": np.linspace(-1, 1, 12, dtype=np.float32).reshape(1, 2, 6),
+    "rr": np.full((1, 2, 2), 0.5, np.float32),
+    "taps": np.arange(24, dtype=np.float32).reshape(4, 3, 2),
+    "three": np.arange(3, dtype=np.float32).reshape(3, 1),
+    "six": np.arange(6, dtype=np.float32).reshape(6, 1),
     "copied": np.array([0, -1]),
     "big": np.array([1000, 4, 6]),
     **{f"i{n}": np.array([n]) for n in (0, 1, 2, 3, 24)},
@@ -41,7 +50,7 @@ def model_of(body, opset):
         (NORM, 17, "LayerNormalization"),
         (NORM, 16, "ReduceMean Sub Mul ReduceMean Add Sqrt Div"),
         ("s = Sigmoid(x) y = Mul(x, s)", 21, "Sigmoid Mul"),
-        (TAIL.format("i24"), 11, "Reshape"),
+        (TAIL.format("i24"), 14, "Reshape"),
         ("a = Relu(x) c = Relu(x) y = Add(a, c)", 13, "Relu Add"),
         ("a = Elu<alpha = 2.0>(x) c = Elu(x) y = Add(a, c)", 13, "Elu Elu Add"),
         ("a = Dropout(x) y = Neg(a)", 13, "Neg"),
@@ -50,13 +59,18 @@ def model_of(body, opset):
         (SLICES.format("i1"), 13, "Slice Slice"),
         ("a = Concat<axis = 2>(x, x) y = Concat<axis = -1>(x, a)", 13, "Concat"),
         ("a = Concat<axis = 1>(x, x) y = Concat<axis = 2>(a, a)", 13, "Concat Concat"),
-        ("a = Unsqueeze<axes = [1, 4]>(x) y = Unsqueeze<axes = [0, -2]>(a)", 11, "Unsqueeze"),
+        ("a = Unsqueeze<axes = [1, 4]>(x) y = Unsqueeze<axes = [0, -2]>(a)", 11, "Reshape"),
+        (f"{SQUARE} a = Unsqueeze(s, i1) y = Unsqueeze(a, i0)", 13, "Flatten Gemm Unsqueeze"),
+        (f"{STATE} h = ConstantOfShape(t) {RNN}", 14, "Transpose RNN"),
+        (f"{STATE} h = Expand(tiny, t) {RNN}", 14, "Transpose Shape Gather Concat Expand RNN"),
+        ("c = ConvTranspose(x, taps) y = Mul(c, three)", 13, "ConvTranspose"),
+        ("c = ConvTranspose<group = 2>(x, taps) y = Mul(c, six)", 13, "ConvTranspose Mul"),
         ("a = ReduceSum<keepdims = 0>(x, i1) y = Unsqueeze(a, i1)", 13, "ReduceSum"),
         ("a = ReduceSum<keepdims = 0>(x, i1) y = Unsqueeze(a, i2)", 13, "ReduceSum Unsqueeze"),
         ("a = Flatten(x) r = Reshape(a, rows) p = MatMul(r, w) y = Add(b, p)", 13, "Reshape Gemm"),
         ("r = Reshape(x, rows) p = MatMul(r, w) y = Add(tall, p)", 13, "Reshape MatMul Add"),
         ("p = MatMul(x, w) y = Add(p, b)", 13, "MatMul Add"),
-        ("a = Flatten<axis = 2>(x) y = Reshape(a, copied)", 13, "Reshape"),
+        ("a = Flatten<axis = 2>(x) y = Reshape(a, copied)", 13, "Flatten"),
         ("t = Transpose(w) s = ReduceSum(x, i0) y = Add(s, t)", 13, "ReduceSum Add"),
         (
             "c = ConstantOfShape(big) s = ReduceSum(x, i0) y = Add(s, c)",
@@ -154,6 +168,15 @@ def test_nothing_is_written_where_the_results_differ(ferrule_command):
     with pytest.raises(ferrule.Error, match='output "y" differs'):
         graph.simplify()
     assert len(graph.get_nodes()) == 3
+
+
+def test_defaults_are_fixed_only_when_asked(ferrule_command):
+    body = "<float[2] w = {1, 2}> { n = Neg(w) y = Add(x, n) }"
+    onnx.save(parse(f"g (float[2] x, float[2] w) => (float[2] y) {body}"), "model.onnx")
+    assert "--fix-defaults" in ferrule_command.call("simplify model.onnx -o a.onnx").stderr
+    ones = np.ones(2, np.float32)
+    assert run_ort("a.onnx", {"x": ones, "w": ones})[0].tolist() == [0, 0]
+    assert ferrule_command.json("simplify model.onnx -o a.onnx --fix-defaults")["nodes_after"] == 1
 
 
 def test_shapes_are_fixed_only_when_asked(ferrule_command):
