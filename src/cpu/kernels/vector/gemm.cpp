@@ -121,6 +121,9 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
           if (v * kLanes % 16 == 0) __builtin_prefetch(at);
         });
       }
+      // Stores of whole cache lines would otherwise queue up behind their misses.
+      if constexpr (kLanes == 16)
+        each(tiles.c, [](Vector&, float* at, int) { __builtin_prefetch(at); });
       multiply_tile<kRows, kVectorsEach, kPanels, kPeriod>(block, rows, b, tiles.prefetch_offset,
                                                            sums);
       b += kPanels * block.b_rows * kWidth;
@@ -198,7 +201,7 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
     done = panels / kPanels * kPanels;
     multiply_tiles<kRows, kPanelVectors, kPanels>(block, tiles_from(0, done));
   };
-  take_groups.operator()<1, 8 / kPanelVectors>();
+  take_groups.operator()<1, kPanelGroup>();
   take_groups.operator()<2, 2>();
   take_groups.operator()<3, kPanelVectors == 2 ? 2 : 1>();
   if (done < panels) {
