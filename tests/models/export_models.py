@@ -7,6 +7,7 @@ because they spell the same layers very differently.
 import os
 from pathlib import Path
 
+import timm
 import torch
 import transformers
 
@@ -83,12 +84,25 @@ def detr():
     return Wrapper(model, detect), inputs, ["logits", "boxes"]
 
 
+def vision_transformer(architecture):
+    model = timm.create_model(architecture, pretrained=False)
+    # These start as zeros, or nearly, which would hide a mistake.
+    for name, parameter in model.named_parameters():
+        if "relative_position_bias" in name or name.endswith("head.weight"):
+            torch.nn.init.normal_(parameter)
+    module = Wrapper(model, lambda model, x: model(x))
+    return module, {"image": (torch.randn(2, 3, 224, 224), {0: "batch"})}, ["logits"]
+
+
 EXPORTS = {
     "whisper_tiny_encoder.dynamo": whisper_encoder,
     "whisper_tiny_decoder.dynamo": whisper_decoder,
     "distilgpt2.torchscript": distilgpt2,
     "distilgpt2.dynamo": distilgpt2,
     "detr.torchscript": detr,
+    "vit.dynamo": lambda: vision_transformer("vit_base_patch16_224"),
+    "beit.dynamo": lambda: vision_transformer("beit_base_patch16_224"),
+    "beit.torchscript": lambda: vision_transformer("beit_base_patch16_224"),
 }
 
 

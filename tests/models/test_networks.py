@@ -9,9 +9,10 @@ from comparison import SEVEN, check, exported, floats, integers
 from huggingface_hub import hf_hub_download
 from locations import ROOT
 from onnx import TensorProto, helper
-from support import assert_close, make_model, ort_session, reloaded
+from support import assert_close, make_model, ort_session, reloaded, run_ort
 
 import ferrule
+from ferrule.graph import OnnxGraph
 
 
 def text(batch, length):
@@ -75,8 +76,15 @@ def test_a_model_over_2_gb(tmp_path):
     try:
         saved = reloaded(engine, tmp_path)
         assert (tmp_path / "saved.engine").stat().st_size > 2**31
+        OnnxGraph(tmp_path / "model.onnx").save(tmp_path / "edited.onnx")
+        assert (tmp_path / "edited.onnx").stat().st_size < 1000
+        assert_close(run_ort(tmp_path / "edited.onnx", {"tokens": chosen}), [embeddings @ matrix])
     finally:
-        for name in ("weights", "saved.engine"):  # pytest would keep them for three runs.
+        for name in (
+            "weights",
+            "saved.engine",
+            "edited.onnx.data",
+        ):  # pytest would keep them for three runs.
             (tmp_path / name).unlink(missing_ok=True)
     for each in (engine, saved):
         assert_close(each.run({"tokens": chosen})["y"], embeddings @ matrix)

@@ -14,7 +14,12 @@ def test_the_page_of_operators_is_current():
 
 
 @pytest.mark.parametrize(
-    ("page", "node"), [("python.md", "Relu(x)"), ("custom-operators.md", "com.example.Repeat(x)")]
+    ("page", "node"),
+    [
+        ("python.md", "Relu(x)"),
+        ("custom-operators.md", "com.example.Repeat(x)"),
+        ("editing.md", "Relu(x)"),
+    ],
 )
 def test_the_examples_run(page, node, tmp_path, monkeypatch):
     model = parse(f"g (float[N, 3] x) => (y) {{ y = {node} }}", domains=["com.example"])
@@ -37,7 +42,7 @@ def output_of(*command, **options):
 def test_the_page_of_commands_has_every_flag(cli):
     page = (ROOT / "docs/command-line.md").read_text()
     flags = set()
-    for name in ("inspect", "build", "run", "bench"):
+    for name in re.findall(r"^  ([a-z]+)  ", output_of(cli, "--help"), re.M):
         flags.update(re.findall(r"--[a-z-]+", output_of(cli, name, "--help")))
     assert flags == set(re.findall(r"--[a-z][a-z-]+", page)) - {"--version"}
 

@@ -279,6 +279,8 @@ def test_an_initializer_can_be_replaced(ort):
     session = open_session(ort, SUM, options)
     assert_close(session.run(["y"], {"x": X}), [X + 5], 0)
     assert_close(session.run(["y"], {"x": X, "b": np.float32([7])}), [X + 7], 0)
+    plain = parse("g (float[1] x) => (y) <float[1] b = {1}> { y = Add(x, b) }")
+    assert open_session(ort, plain, options).run(None, {"x": np.float32([1])})[0] == 6
 
 
 def test_what_cannot_be_honoured_fails():
@@ -291,8 +293,10 @@ def test_what_cannot_be_honoured_fails():
     with pytest.raises(refusal, match='"seed" attribute'):
         ort.set_seed(1)
     options.add_initializer("b", value)
-    with pytest.raises(refusal, match='cannot replace "b"'):
-        open_session(ort, parse("g (float[1] x) => (y) <float[1] b = {1}> {y=Add(x, b)}"), options)
+    with pytest.raises(errors(ort).Fail, match=r'"b" is float32 \(2,\)'):
+        open_session(
+            ort, parse("g (float[2] x) => (y) <float[2] b = {1, 2}> {y=Add(x, b)}"), options
+        )
 
 
 def test_the_saved_model_is_one_that_onnx_runtime_runs(ort, tmp_path):

@@ -16,19 +16,11 @@ from ferrule.ort._value import OrtValue
 class Inputs:
     """The inputs of one session."""
 
-    def __init__(
-        self, engine: Engine, fixed_sizes: Mapping[str, int], initializers: Mapping[str, OrtValue]
-    ) -> None:
+    def __init__(self, engine: Engine, fixed_sizes: Mapping[str, int]) -> None:
         self.by_name = {value.name: value for value in engine.inputs + engine.inputs_with_defaults}
         self._required = [value.name for value in engine.inputs if not value.optional]
         self._fixed_sizes = fixed_sizes
-        self._initializers = initializers
-        for name in initializers.keys() - {value.name for value in engine.inputs_with_defaults}:
-            raise _errors.NotImplemented(
-                f'Ferrule cannot replace "{name}": only an initializer that the model also lists '
-                "among its inputs can be. Add it to them, or change it in the file."
-            )
-        self._takes_arrays_as_given = not (fixed_sizes or initializers) and not any(
+        self._takes_arrays_as_given = not fixed_sizes and not any(
             value.shape == () or value.dtype == object for value in self.by_name.values()
         )
 
@@ -46,7 +38,7 @@ class Inputs:
             example = ", ".join(f"{name!r}: ..." for name in self._required)
             raise TypeError(f"give the inputs by name: {{{example}}}")
         converted = {}
-        for name, value in {**self._initializers, **feed}.items():
+        for name, value in dict(feed).items():
             if value is None and name not in self.by_name:
                 continue
             if isinstance(value, OrtValue):

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from ferrule._engine import Engine, build, load
 from ferrule._errors import Error, Notice
+from ferrule.graph import OnnxGraph
 from ferrule.ort import _errors, _gpu
 from ferrule.ort._providers import ON_THE_CPU, Choice, choose, get_all_providers
+from ferrule.ort._value import OrtValue
 
 # Past this file and the session's two frames, to the program's line.
 _STACK_LEVEL = 5
@@ -48,6 +50,29 @@ def open_engine(
     for text in notices if shows_notices else ():
         _warn(text)
     return engine, choice
+
+
+def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str | bytes:
+    """The model with other weights. Options may serve several models, which each take their own."""
+    if not values:
+        return model
+    if _is_engine_file(model):
+        raise _errors.NotImplemented("an engine's weights cannot be replaced. Use its ONNX model.")
+    try:
+        graph = OnnxGraph(model)
+        for weight in graph.get_nodes("Initializer"):
+            if weight.name not in values:
+                continue
+            value = values[weight.name].numpy()
+            if (value.dtype, value.shape) != (weight.dtype, weight.shape):
+                raise _errors.Fail(
+                    f'initializer "{weight.name}" is {weight.dtype} {weight.shape} in the model. '
+                    f"Add that, not {value.dtype} {value.shape}."
+                )
+            weight.value = value
+        return graph.to_bytes()
+    except Error as error:
+        raise _explain(error) from None
 
 
 def save_model(model: str | bytes, path: str) -> None:

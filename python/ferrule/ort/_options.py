@@ -77,7 +77,7 @@ class SessionOptions:
         """Has no effect: such sizes stay free."""
 
     def add_initializer(self, name: str, value: OrtValue, /) -> None:
-        """Replaces an initializer, which the model must also list among its inputs."""
+        """Replaces an initializer of the outermost graph, with a copy."""
         if not isinstance(value, OrtValue):
             raise TypeError(f'initializer "{name}" must be an OrtValue, not {type(value).__name__}')
         self._initializers[name] = value

@@ -184,14 +184,14 @@ class InferenceSession:
     def _open(self, providers: Providers | None, provider_options: ProviderOptions | None) -> None:
         options = self._sess_options
         engine, choice = _loading.open_engine(
-            self._model,
+            _loading.with_initializers(self._model, options._initializers),
             options_by_name(providers or options._providers, provider_options),
             threads=max(operator.index(options.intra_op_num_threads), 0),
             may_fall_back=self._may_fall_back
             and options._entries.get("session.disable_cpu_ep_fallback") != "1",
             shows_notices=_process.shows_notices(options.log_severity_level),
         )
-        self._inputs = Inputs(engine, self._fixed_sizes, dict(options._initializers))
+        self._inputs = Inputs(engine, self._fixed_sizes)
         self._engine, self._choice = engine, choice
         self._output_names = [value.name for value in engine.outputs]
         self._output_types = {
