@@ -1,4 +1,4 @@
-"""Counts the nodes that `ferrule simplify`, onnxslim and onnxsim leave, and times their commands."""
+"""Counts the nodes that `ferrule simplify`, onnxslim and onnxsim leave, and times them."""
 
 import argparse
 import subprocess
@@ -42,7 +42,9 @@ def measure(command: list[str], model: Path) -> tuple[int, float] | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="by default, the test data and the seven")
+    parser.add_argument(
+        "models", nargs="*", type=Path, help="by default, the test data and the seven"
+    )
     usual = [*sorted(THIRD_PARTY.glob("*.onnx")), *(DEFAULT_FOLDER / f"{n}.onnx" for n in SEVEN)]
     print_heading(["model", "nodes", *COMMANDS, *(f"{name}, s" for name in COMMANDS)])
     totals = [0.0] * (1 + 2 * len(COMMANDS))

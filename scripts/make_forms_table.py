@@ -15,12 +15,14 @@ def rows() -> list[str]:
     result = []
     previous = None
     for schema in sorted(schemas, key=lambda s: (s.name, s.since_version)):
-        inputs = "kAny" if schema.max_input == VARIADIC else schema.max_input
-        form = (schema.name, inputs, " ".join(sorted(schema.attributes)))
+        most = ", ".join(
+            "kAny" if n == VARIADIC else str(n) for n in (schema.max_input, schema.max_output)
+        )
+        form = (schema.name, most, " ".join(sorted(schema.attributes)))
         if form != previous:
             lines = textwrap.wrap(form[2], 60, drop_whitespace=False) or [""]
             names = "\n        ".join(f'"{line}"' for line in lines)
-            result.append(f'    {{"{schema.name}", {schema.since_version}, {inputs}, {names}}},')
+            result.append(f'    {{"{schema.name}", {schema.since_version}, {most}, {names}}},')
         previous = form
     return result
 
@@ -28,7 +30,7 @@ def rows() -> list[str]:
 def render() -> str:
     table = "\n".join(rows())
     return f"""\
-// The inputs and attributes that each of ONNX's operators takes, by opset.
+// The inputs, outputs and attributes of each of ONNX's operators, by opset.
 // Made by scripts/make_forms_table.py; do not edit.
 #pragma once
 
@@ -43,6 +45,7 @@ struct Form {{
   std::string_view op_type;
   int opset;
   size_t most_inputs;
+  size_t most_outputs;
   std::string_view attributes;  ///< With a space between names.
 }};
 

@@ -50,13 +50,18 @@ void check_form(const Node& node) {
                             form->attributes.empty() ? "none" : form->attributes),
                 [&](const Form& other) { return takes(other, attribute.name); });
   }
-  size_t inputs = node.inputs().size();
-  while (inputs > 0 && node.input(inputs - 1) == nullptr) --inputs;
-  if (inputs <= form->most_inputs) return;
-  refuse_form(node,
-              fmt::format("it takes at most {} input{}, but has {}", form->most_inputs,
-                          form->most_inputs == 1 ? "" : "s", inputs),
-              [&](const Form& other) { return inputs <= other.most_inputs; });
+  const auto check_count = [&](auto variables, size_t Form::* most, const char* verb,
+                               const char* noun) {
+    size_t count = variables.size();
+    while (count > 0 && variables[count - 1] == nullptr) --count;
+    if (count <= form->*most) return;
+    refuse_form(node,
+                fmt::format("it {} at most {} {}{}, but has {}", verb, form->*most, noun,
+                            form->*most == 1 ? "" : "s", count),
+                [&](const Form& other) { return count <= other.*most; });
+  };
+  check_count(node.inputs(), &Form::most_inputs, "takes", "input");
+  check_count(node.outputs(), &Form::most_outputs, "gives", "output");
 }
 
 }  // namespace

@@ -58,12 +58,14 @@ Comparison::Comparison(const Run& expected, const Run& actual, const Values& inp
   expected.run(renamed, [&](const std::string& name, const Value& value) {
     if (!options.only_outputs || expected.graph().find(name)->is_output()) (*values)[name] = value;
   });
-  for (const auto& [own, other] :
-       counterparts(expected.signature().outputs, actual.signature().outputs)) {
-    (*values)[own] = values->at(other);
-  }
+  const auto output_names = counterparts(expected.signature().outputs, actual.signature().outputs);
+  for (const auto& [own, other] : output_names) (*values)[own] = values->at(other);
   for (const ValueInfo& output : actual.signature().outputs) {
     if (!values->contains(output.name)) unmatched_.push_back(output.name);
+  }
+  for (const ValueInfo& output : expected.signature().outputs) {
+    if (output_names.empty() && actual.graph().find(output.name) == nullptr)
+      unmatched_.push_back(output.name);
   }
   expected_ = [values](const std::string& name) {
     const auto found = values->find(name);

@@ -102,7 +102,7 @@ Difference difference(const Value& expected, const Value& actual) {
   if (e.type() == DataType::String || a.type() == DataType::String) {
     return identical(e, a) ? Difference() : because("its texts differ");
   }
-  if (as_real(e).size() != as_real(a).size()) {
+  if (as_real(e).size() != as_real(a).size() || is_floating(e.type()) != is_floating(a.type())) {
     return because(fmt::format("it is {}, not {}", a.type(), e.type()));
   }
   return difference_of_numbers(as_real(e), as_real(a));

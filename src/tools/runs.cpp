@@ -9,6 +9,7 @@
 #include "engine/compile.h"
 #include "ops/forms.h"
 #include "ops/interpreter.h"
+#include "passes/rewriter.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {
@@ -68,6 +69,17 @@ class Translator {
 
 }  // namespace
 
+void seed_random_nodes(ir::Graph& graph) {
+  passes::for_each_graph(graph, [](ir::Graph& each) {
+    for (ir::Node& node : each.nodes()) {
+      if (!node.domain.empty() || !ops::has_trait(node, ops::kRandom) ||
+          node.attributes.has("seed"))
+        continue;
+      node.attributes.set("seed", node.is("Dropout") ? ir::Attribute::Content(1) : 1.0F);
+    }
+  });
+}
+
 Run::Run(ir::Model model, std::string name)
     : model_(std::move(model)),
       name_(std::move(name)),
@@ -92,6 +104,7 @@ void PlainRun::run(const Values& inputs, const TensorSink& sink) const {
   }
   engine::check_all_fed(signature(), given);
   const ir::GraphPtr graph = engine::working_graph(model(), fed);
+  seed_random_nodes(*graph);
   std::vector<Value> arguments;
   for (const ir::Variable* input : graph->inputs) {
     arguments.push_back(given[engine::find_input(signature(), input->name())]);

@@ -12,6 +12,9 @@ namespace ferrule::tools {
 /// Takes a value by the model's name for it. It may keep the value.
 using TensorSink = std::function<void(const std::string& name, const Value& value)>;
 
+/// Gives each random node that has no seed the same one, so that two runs can be compared.
+void seed_random_nodes(ir::Graph& graph);
+
 class Run {
  public:
   virtual ~Run() = default;

@@ -26,6 +26,8 @@ std::optional<std::vector<int64_t>> freed_target(std::vector<int64_t> target, co
     target[axis] = 0;
     return target;
   }
+  // An inner 1 that vanishes may have joined the axis before it as well as the one after.
+  if (axis > 0 && from[axis].is(1)) return std::nullopt;
   // The size is merged with others, or parted from them. If it shows again further on, the
   // Reshape may stand for a Transpose that did nothing at the old size.
   const auto is_old_size = [&](const ir::Dim& size) { return same(size, from[axis]); };

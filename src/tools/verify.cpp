@@ -14,6 +14,7 @@
 #include "passes/simplify.h"
 #include "runtime/executor.h"
 #include "tools/difference.h"
+#include "tools/runs.h"
 
 namespace ferrule::tools {
 namespace {
@@ -30,7 +31,7 @@ class Trial {
     }
     const ir::GraphPtr graph = engine::working_graph(model, fed);
     engine::require_supported(*graph);
-    passes::for_each_graph(*graph, [](ir::Graph& each) { seed_random_nodes(each); });
+    seed_random_nodes(*graph);
     engine::set_input_facts(*graph, signature);
     passes::fold(*graph);
     output_count_ = graph->outputs().size();
@@ -80,13 +81,6 @@ class Trial {
       }
     }
     graph.set_outputs(std::move(outputs));
-  }
-
-  static void seed_random_nodes(ir::Graph& graph) {
-    for (ir::Node& node : graph.nodes()) {
-      if (!node.domain.empty() || !ops::has_trait(node, ops::kRandom)) continue;
-      node.attributes.set("seed", node.is("Dropout") ? ir::Attribute::Content(1) : 1.0F);
-    }
   }
 
   ThreadPool& pool_;

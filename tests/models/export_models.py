@@ -91,6 +91,9 @@ def vision_transformer(architecture):
         if "relative_position_bias" in name or name.endswith("head.weight"):
             torch.nn.init.normal_(parameter)
     module = Wrapper(model, lambda model, x: model(x))
+    # PyTorch's newer exporter fails on its own fused attention with a bias and a free batch.
+    for block in model.blocks if "beit" in architecture else ():
+        block.attn.fused_attn = False
     return module, {"image": (torch.randn(2, 3, 224, 224), {0: "batch"})}, ["logits"]
 
 

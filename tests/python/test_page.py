@@ -227,7 +227,7 @@ def test_follows_halves_through_an_engine_that_widens_them(show):
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((2, 2), np.float16), "w"))
     page = show(model)
     assert "2 nodes run as one step" in details_of(page, "p1")
-    expect(page.locator(".fusions rect")).to_have_count(3)
+    expect(page.locator(".fusions rect")).to_have_count(6)
 
 
 def test_a_profile_gives_times_that_sort_and_lead_to_the_graph(show, run, tmp_path):

@@ -210,6 +210,7 @@ void Document::adopt(ir::Model model) {
   retyped_.clear();
   vouched_.clear();
   index_nodes();
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each is settled alone.
   for (const auto& [address, item] : old_items) {
     const ir::Variable* made = item->node != nullptr ? item->node->output() : item->variable;
     const ItemPtr heir = source_of(made == nullptr ? nullptr : graph().find(made->name()));

@@ -95,8 +95,14 @@ size_t Graph::replace_pattern(const std::string& pattern,
       for (const auto& [name, part] : named) bindings[name] = match[part]->name();
       return true;
     });
-    const std::string result = matches ? patch(bindings) : "";
+    if (!matches) continue;
+    const std::string root_name = root->name();
+    const std::string result = patch(bindings);
     if (result.empty()) continue;
+    // The patch may have made the graph anew, as by simplifying it.
+    root = document_->graph().find(root_name);
+    require(root != nullptr, "the replacement has removed or renamed \"{}\", which it replaces",
+            root_name);
     const tools::ItemPtr old = node.item_;
     tools::move_readers(*document_, root, tools::find_tensor(document_->graph(), result));
     if (!old->is_deleted()) tools::remove_unread(*document_, tools::outputs_of(*old));

@@ -239,6 +239,7 @@ Padded padded(const ir::Model& model, int64_t multiple) {
   ops::infer_graph(graph, /*lenient=*/true);
 
   std::vector<std::pair<const Variable*, size_t>> seeds;
+  std::vector<const Node*> seeded;
   for (const Node& node : graph.nodes()) {
     const auto axes = token_axes(node);
     result.attention_layers += axes.empty() ? 0 : 1;
@@ -250,6 +251,7 @@ Padded padded(const ir::Model& model, int64_t multiple) {
       if (tokens.value() < 2 || tokens.value() % multiple == 0) continue;
       result.sizes[tokens.value()] = round_up(tokens.value(), multiple);
       seeds.emplace_back(variable, axis);
+      seeded.push_back(&node);
     }
   }
   if (result.attention_layers == 0) {
@@ -260,6 +262,13 @@ Padded padded(const ir::Model& model, int64_t multiple) {
   }
 
   const NodeLinks links = spread(graph, std::move(seeds));
+  for (const Node* node : seeded) {
+    if (links.contains(node)) continue;
+    fail(ErrorKind::Unsupported,
+         "{} cannot be padded, as it has a cache of keys or gives out its scores. Export the model "
+         "without them",
+         node->describe());
+  }
   Padder padder(graph, opset_of(model), multiple);
   for (Node* node : graph.snapshot()) {
     if (const auto found = links.find(node); found != links.end()) {

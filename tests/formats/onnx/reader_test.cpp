@@ -28,7 +28,7 @@ std::string rich_model() {
       node("Call", "w", "y", attributes + sized(7, "local") + sized(6, "node doc")) +
       sized(2, "main") + sized(5, one + sized(12, "weight doc")) +
       sized(11, sized(1, "x") + sized(3, "input doc") + sized(2, type)) + sized(12, sized(1, "y")) +
-      sized(10, "graph doc") + sized(13, sized(1, "stale"));
+      sized(13, sized(1, "stale")) + sized(10, "graph doc");
   const std::string reference = sized(5, sized(1, "alpha") + sized(21, "a") + number(20, 1));
   const std::string function =
       sized(1, "Call") + sized(10, "local") + sized(4, "i") + sized(5, "o") +

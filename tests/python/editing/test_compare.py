@@ -135,3 +135,35 @@ def test_kinds_of_difference(other, words, ferrule_command):
             parse(f"g (float[2, 3] x) => ({last[0]}) {{ a = Neg(x) {last} }}"), f"{name}.onnx"
         )
     assert words in ferrule_command.call("compare one.onnx other.onnx", 3).stdout
+
+
+def test_files_that_are_read_are_not_written_over(ferrule_command, tmp_path):
+    model = parse("g (float[2] x) => (float[2] y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2, np.float32), "w"))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.data", size_threshold=0)
+    np.savez("case.npz", x=np.ones(2, np.float32))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for line in (
+        "compare m.onnx --input x=case.npz -o case.onnx",
+        "simplify m.onnx -o w.data",
+        "extract m.onnx --outputs y -o ./w.data",
+        "build m.onnx -o w.data",
+        "inspect m.onnx --html w.data",
+        "bench m.onnx --trace m.onnx",
+    ):
+        assert "would replace" in ferrule_command.error(line, 2)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_other_outputs_sizes_and_chance(ferrule_command):
+    graphs = {
+        "two": "(float[2] x) => (y, z) { y = Sign(x) z = Neg(x) }",
+        "free": "(float[N] x) => (y) { y = Sign(x) }",
+        "whole": "(float[N] x) => (y) { s = Sign(x) y = Cast <to = 7> (s) }",
+        "random": "(float[N] x) => (y) { y = RandomNormalLike(x) }",
+    }
+    for name, graph in graphs.items():
+        onnx.save(parse(f"g {graph}"), name)
+    assert ferrule_command.json("compare two free")["unmatched_outputs"] == ["z"]
+    assert "int64, not float32" in ferrule_command.call("compare free whole", 3).stdout
+    assert ferrule_command.json("compare random random")["first"] is None

@@ -429,3 +429,31 @@ def test_handles_last_through_simplify_where_their_nodes_do(graph):
     with pytest.raises(ferrule.Error, match="deleted"):
         idle.inputs.append("a")
     assert_gives(graph, (W + 1) * RELU)
+
+
+def test_too_many_outputs_are_refused():
+    graph = OnnxGraph(parse("g (float[2] x) => (y) { a = Relu(x) y = Neg(a) }"))
+    graph["a"].outputs.append("extra")
+    with pytest.raises(ferrule.Error, match="at most 1 output"):
+        graph.to_bytes()
+
+
+def test_a_replacement_may_simplify():
+    graph = OnnxGraph(parse("g (float[2] x) => (y) { a = Relu(x) y = Neg(a) }"))
+
+    def replace(_):
+        graph.simplify()
+        return "x"
+
+    assert graph.replace_pattern("Relu(t)", replace) == 1
+    assert [node.op_type for node in onnx.load_from_string(graph.to_bytes()).graph.node] == ["Neg"]
+
+
+def test_a_freed_size_is_not_guessed_into_a_reshape():
+    text = """g (float[4, 1, 6] x) => (y) <int64[2] flat = {4, 6}, int64[3] back = {4, -1, 6}> {
+        a = Reshape(x, flat) b = Softmax(a) y = Reshape(b, back)
+    }"""
+    graph = OnnxGraph(parse(text))
+    graph.free_dimension("x", 1, "N")
+    with pytest.raises(ferrule.Error, match="Reshape"):
+        graph.run({"x": np.ones((4, 3, 6), np.float32)})

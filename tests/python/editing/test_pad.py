@@ -136,3 +136,11 @@ def test_what_cannot_be_padded_is_explained(ferrule_command):
 
     save_model("y = Softmax(x)", 21)
     assert "no attention" in ferrule_command.error("pad model.onnx -o padded.onnx", 1)
+
+
+def test_attention_that_cannot_be_padded_is_refused(ferrule_command):
+    graph = """g (float[1, 2, 5, 4] x, float[1, 2, 3, 4] p) => (y, k, v) {
+        y, k, v = Attention(x, x, x, , p, p)
+    }"""
+    onnx.save(parse(graph, opset=23), "m.onnx")
+    assert "cache of keys" in ferrule_command.error("pad m.onnx -o o.onnx", 1)
