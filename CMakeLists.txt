@@ -13,6 +13,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Ffmpeg.cmake)
 include(cmake/Layer.cmake)
 include(cmake/VectorKernels.cmake)
 

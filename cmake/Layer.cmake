@@ -1,15 +1,18 @@
-# ferrule_layer(NAME [USES layer...] [LIBRARIES target...])
+# ferrule_layer(NAME [USES layer...] [LIBRARIES target...] [WITHOUT regex])
 #
 # Makes the object library ferrule_NAME of every source under src/NAME. Its include path holds
 # only its own folder and those of the layers that it uses, so an include that goes against the
 # layering does not compile. Layers are object libraries because operators and kernels register
 # themselves, and a linker would drop them from an archive.
 function(ferrule_layer name)
-  cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "WITHOUT" "USES;LIBRARIES" ${ARGN})
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/kernels/vector/") # See VectorKernels.cmake.
   list(FILTER sources EXCLUDE REGEX "/cuda/plugin/") # A library of its own.
+  if(LAYER_WITHOUT)
+    list(FILTER sources EXCLUDE REGEX "/src/${name}${LAYER_WITHOUT}")
+  endif()
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(CONFIGURE OUTPUT ${sources} CONTENT "")

@@ -7,8 +7,10 @@ if(NOT TARGET ferrule::ferrule)
   find_package(ferrule 0.1 REQUIRED)
 endif()
 
-add_executable(classify classify.cpp)
-target_link_libraries(classify PRIVATE ferrule::ferrule)
+foreach(name classify count_cars)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE ferrule::ferrule)
+endforeach()
 
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)

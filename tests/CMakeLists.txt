@@ -1,43 +1,36 @@
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 
+# Optimising a test would take longer than running it. What it tests is optimised as always.
+function(ferrule_test_program name)
+  add_executable(${name}_test ${ARGN})
+  target_link_libraries(${name}_test PRIVATE ferrule_test_support ${layers} GTest::gmock_main)
+  target_compile_options(${name}_test PRIVATE -O0)
+  ferrule_unity(${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(ferrule_test_support OBJECT ${support_sources})
 target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
+ferrule_unity(ferrule_test_support)
 
 # One program for each folder, which mirrors src/.
-foreach(folder base image graph formats ops passes runtime cpu engine tools)
+foreach(folder base image graph formats ops passes runtime cpu engine tools vision stream)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
-    add_executable(${folder}_test ${sources})
-    target_link_libraries(${folder}_test PRIVATE ferrule_test_support ${layers} GTest::gmock_main)
-    ferrule_unity(${folder}_test)
-    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
-  endif()
+  ferrule_test_program(${folder} ${sources})
 endforeach()
-
-target_sources(tools_test PRIVATE engine/models.cpp)
 
 if(ferrule_has_cuda)
   add_subdirectory(cuda/standin)
   # On the stand-in, unless FERRULE_CUDA_LIBRARY names the real plug-in.
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp)
-  add_executable(cuda_test ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/engine/models.cpp)
-  target_link_libraries(cuda_test PRIVATE ferrule_test_support ${layers} GTest::gmock_main)
+  ferrule_test_program(cuda ${sources})
   target_compile_definitions(cuda_test PRIVATE STANDIN_PATH="$<TARGET_FILE:ferrule_cuda_standin>")
   add_dependencies(cuda_test ferrule_cuda_standin)
-  ferrule_unity(cuda_test)
-  add_test(NAME cuda COMMAND cuda_test --gtest_brief=1)
 endif()
 
 add_subdirectory(ortapi)
-
-# These only build graphs, and optimising that would take longer than running it.
-foreach(program passes_test runtime_test cpu_test cuda_test tools_test)
-  if(TARGET ${program})
-    target_compile_options(${program} PRIVATE -O0)
-  endif()
-endforeach()
 
 foreach(name avx2 avx512)
   if(TARGET ferrule_kernels_${name})

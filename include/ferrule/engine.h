@@ -84,6 +84,8 @@ class FERRULE_API Engine {
   const Metadata& metadata() const;
   Report report() const;
   int threads() const;
+  /// "cpu", "cuda" or "cuda:N".
+  const std::string& device() const;
 
   /// Writes an engine file. The path holds either its old content or all of the new, and may be
   /// the one that this engine was loaded from.

@@ -237,6 +237,8 @@ BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::
 
 }  // namespace
 
+const Engine& engine_in(nb::handle bound) { return nb::cast<const BoundEngine&>(bound).engine(); }
+
 void bind_engine(nb::module_& module) {
   using nb::arg;
   nb::class_<CancelFlag>(module, "CancelFlag")

@@ -9,4 +9,5 @@ NB_MODULE(_core, module) {
   ferrule::python::bind_graph(module);
   ferrule::python::bind_operators(module);
   ferrule::python::bind_raw_memory(module);
+  ferrule::python::bind_stream(module);
 }

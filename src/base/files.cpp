@@ -130,6 +130,14 @@ std::string folder_of(std::string_view path) {
   return std::string(path.substr(0, std::max<size_t>(slash, 1)));
 }
 
+void check_writable(const std::string& path) {
+  check_path(path);
+  struct stat old = {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && S_ISDIR(old.st_mode)) cannot_write(path, EISDIR);
+  if (access((exists ? path : folder_of(path)).c_str(), W_OK) != 0) cannot_write(path, errno);
+}
+
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_) {
   check_path(path_);
   struct stat old = {};

@@ -46,6 +46,9 @@ std::string folder_of(std::string_view path);
 /// Makes a folder and those above it, unless they are there.
 void make_folder(const std::string& path);
 
+/// Throws a File error, naming the path, unless a file could be written there. Touches nothing.
+void check_writable(const std::string& path);
+
 /// Writes a file so that it appears whole or not at all: whatever was at the path stays as it is
 /// until commit(), and whoever has mapped it keeps the old content. A symbolic link is written
 /// through, and a device or pipe is written directly. Errors are of kind File and name the path.

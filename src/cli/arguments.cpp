@@ -1,6 +1,5 @@
 #include "cli/arguments.h"
 
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -24,12 +23,6 @@ std::optional<Shape> parse_sizes(std::string_view text) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 void parse_shapes(std::string_view text, std::string_view flag, Shapes& shapes) {
   // An entry ends at the first comma that follows sizes.

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/names.h"
 #include "ferrule/options.h"
+#include "ferrule/stream.h"
 
 namespace ferrule::cli {
 
@@ -69,9 +72,15 @@ struct Arguments {
   // extract
   std::vector<std::string> first_tensors;
   std::vector<std::string> last_tensors;
-};
 
-std::string lower_case(std::string_view text);
+  // run and detect
+  std::string preset;
+  /// The parts of a recipe, by the names of their flags.
+  std::map<std::string, std::string> settings;
+  std::optional<int> top;
+  std::vector<std::string> sources;
+  stream::DetectOptions detect;
+};
 
 /// Adds shapes such as "image:1x3x224x224,mask:1x128". A name may hold colons and commas, and may
 /// be in single quotes. `flag` is for messages.

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
 #include "cpu/backend.h"
@@ -144,6 +145,7 @@ Json measurement_json(const Measurement& measured) {
 }  // namespace
 
 void bench_command(const Arguments& arguments) {
+  refuse_to_overwrite(arguments.trace, arguments);
   const auto start = Clock::now();
   const Engine engine = open_engine(engine::Source(arguments.model), arguments);
   Context context(engine);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "engine/access.h"
 #include "engine/text.h"
@@ -12,11 +13,7 @@ namespace ferrule::cli {
 void build_command(const Arguments& arguments) {
   const Engine engine = [&] {
     engine::Source source(arguments.model);
-    std::error_code not_there;
-    if (source.engine_file() == nullptr &&
-        std::filesystem::equivalent(arguments.model, arguments.output, not_there)) {
-      throw UsageError(fmt::format("-o {} would replace the model itself", arguments.output));
-    }
+    refuse_to_overwrite(arguments.output, arguments, source.engine_file() != nullptr);
     Progress progress;
     BuildOptions options = arguments.build;
     options.threads = arguments.threads;

@@ -14,5 +14,8 @@ void extract_command(const Arguments& arguments);
 void pad_command(const Arguments& arguments);
 void dump_command(const Arguments& arguments);
 void compare_command(const Arguments& arguments);
+void detect_command(const Arguments& arguments);
+/// `model` is the pipeline file.
+void stream_command(const Arguments& arguments);
 
 }  // namespace ferrule::cli

@@ -23,20 +23,6 @@ const ValueInfo* input_named(const Signature& signature, std::string_view name) 
   return nullptr;
 }
 
-/// Names and paths may both hold "=", so the model's names decide where to split.
-InputFile split_input_argument(const Signature& signature, const std::string& argument) {
-  const size_t first = argument.find('=');
-  for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
-    if (const ValueInfo* input = input_named(signature, argument.substr(0, at))) {
-      return {input, argument.substr(at + 1)};
-    }
-  }
-  if (first != std::string::npos && access(argument.c_str(), F_OK) != 0) {
-    engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
-  }
-  return {nullptr, argument};
-}
-
 bool is_table(const std::string& path) {
   const std::string name = lower_case(path);
   return name == "-" || name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".txt");
@@ -62,26 +48,12 @@ std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signa
     // Any bytes might pass for a protobuf message, so only the name can say that they are one.
     require(file.path.ends_with(".pb"),
             "it is not a NumPy .npy or .npz file, nor named as a .pb. Only `ferrule run` takes a "
-            "table, saved as .csv");
+            "JPEG or PNG picture, or a table saved as .csv");
     return {onnx::read_value(
         bytes.span, input != nullptr ? engine::shapeless_fact_of(input->type) : ir::Fact())};
   } catch (const Error& error) {
     rethrow_with_context(error, file.path);
   }
-}
-
-/// The input that a file's only value is for.
-const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
-                                       const Signature& signature) {
-  for (const ValueInfo* input :
-       {file.input, input_named(signature, own_name), input_named(signature, stem_of(file.path))}) {
-    if (input != nullptr) return input->name;
-  }
-  require(!signature.inputs.empty(), "the model takes no inputs, but {} is given", file.path);
-  require(signature.inputs.size() == 1,
-          "the model has {} inputs, so say which {} is for, as in --input {}={}",
-          signature.inputs.size(), file.path, signature.inputs[0].name, file.path);
-  return signature.inputs[0].name;
 }
 
 void add_input_file(const InputFile& file, const Signature& signature, Values& values) {
@@ -99,6 +71,32 @@ void add_input_file(const InputFile& file, const Signature& signature, Values& v
 }
 
 }  // namespace
+
+InputFile split_input_argument(const Signature& signature, const std::string& argument) {
+  const size_t first = argument.find('=');
+  for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
+    if (const ValueInfo* input = input_named(signature, argument.substr(0, at))) {
+      return {input, argument.substr(at + 1)};
+    }
+  }
+  if (first != std::string::npos && access(argument.c_str(), F_OK) != 0) {
+    engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
+  }
+  return {nullptr, argument};
+}
+
+const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
+                                       const Signature& signature) {
+  for (const ValueInfo* input :
+       {file.input, input_named(signature, own_name), input_named(signature, stem_of(file.path))}) {
+    if (input != nullptr) return input->name;
+  }
+  require(!signature.inputs.empty(), "the model takes no inputs, but {} is given", file.path);
+  require(signature.inputs.size() == 1,
+          "the model has {} inputs, so say which {} is for, as in --input {}={}",
+          signature.inputs.size(), file.path, signature.inputs[0].name, file.path);
+  return signature.inputs[0].name;
+}
 
 std::optional<InputFile> take_table(const Signature& signature, Arguments& arguments) {
   std::optional<InputFile> table;

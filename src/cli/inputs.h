@@ -17,6 +17,13 @@ struct InputFile {
   std::string path;
 };
 
+/// Names and paths may both hold "=", so the model's names decide where to split.
+InputFile split_input_argument(const engine::Signature& signature, const std::string& argument);
+
+/// The input that a file's only value is for. `own_name` is what the file calls it, if anything.
+const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
+                                       const engine::Signature& signature);
+
 /// Removes the --input that is a table, if there is one, and returns it.
 std::optional<InputFile> take_table(const engine::Signature& signature, Arguments& arguments);
 

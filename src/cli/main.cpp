@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "cli/commands.h"
+#include "cli/vision/settings.h"
 #include "ferrule/engine.h"
 
 namespace ferrule::cli {
@@ -17,9 +18,10 @@ constexpr int kExitDifference = 3;
 using Command = void (*)(const Arguments&);
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command command,
-                      Arguments& arguments) {
+                      Arguments& arguments, const char* file = "MODEL",
+                      const char* file_help = "An ONNX file or an engine") {
   CLI::App& sub = *app.add_subcommand(name, job);
-  sub.add_option("MODEL", arguments.model, "An ONNX file or an engine")->required()->type_name("");
+  sub.add_option(file, arguments.model, file_help)->required()->type_name("");
   sub.add_flag("--json", arguments.json, "Print the results as JSON");
   sub.add_option("--threads", arguments.threads, "Threads to use (default: one for each core)")
       ->check(CLI::Range(1, 1024).description(""))
@@ -45,7 +47,7 @@ void add_device(CLI::App& command, Arguments& arguments) {
 void add_samples(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--input", arguments.inputs,
-                  "An input from a .npy, .npz or .pb file; for run, also a .csv")
+                  "An input from a .npy, .npz or .pb file; for run, also .csv, .jpg or .png")
       ->allow_extra_args(false)
       ->type_name("[NAME=]FILE");
   add_shapes(command, "--shapes", arguments.shapes, "The shapes of inputs that are made up");
@@ -165,6 +167,63 @@ void add_tensor_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
 }
 
+void add_recipe(CLI::App& command, Arguments& arguments, bool has_boxes) {
+  command
+      .add_option("--preset", arguments.preset,
+                  "yolox, yolov5, yolov8, yolo11, yolov10, ultraface or imagenet")
+      ->type_name("NAME");
+  for (const Setting& setting : recipe_settings()) {
+    if (setting.is_for_boxes && !has_boxes) continue;
+    const std::string flag = fmt::format("--{}", setting.name);
+    const auto keep = [&](const std::string& text) { arguments.settings[setting.name] = text; };
+    if (setting.value_name.empty()) {
+      command.add_flag_callback(flag, [keep] { keep("true"); }, setting.help);
+    } else {
+      command.add_option_function<std::string>(flag, keep, setting.help)
+          ->type_name(std::string(setting.value_name));
+    }
+  }
+}
+
+void add_video_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& detect = add_command(app, "detect", "Find objects in pictures, video and cameras",
+                                 detect_command, arguments);
+  stream::DetectOptions& options = arguments.detect;
+  detect
+      .add_option("SOURCE", arguments.sources,
+                  "Videos, pictures, folders, rtsp://... or /dev/video0")
+      ->required()
+      ->type_name("");
+  add_device(detect, arguments);
+  add_recipe(detect, arguments, true);
+  detect.add_option("--jsonl", options.jsonl, "Write the records here, not to standard output")
+      ->type_name("FILE");
+  detect
+      .add_option("--annotate", options.annotate,
+                  "Draw the boxes into a video, pictures or a folder")
+      ->type_name("FILE");
+  detect
+      .add_option("--loop", options.sources.loop, "How many times to read files; 0 for without end")
+      ->check(CLI::Range(0, INT32_MAX).description(""))
+      ->type_name("N");
+  detect
+      .add_option_function<double>(
+          "--reconnect", [&](double seconds) { options.sources.reconnect = seconds; },
+          "How long to try again when a camera is lost")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("SECONDS");
+  detect.add_option("--batch", options.inference.batch, "The most frames in a run (default: 4)")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+  detect
+      .add_option("--wait", options.inference.wait, "How long to wait for a batch (default: 0.005)")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("SECONDS");
+
+  add_command(app, "stream", "Run the pipeline that a file describes", stream_command, arguments,
+              "FILE", "A pipeline in YAML");
+}
+
 void run_command_line(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs ONNX models.", "ferrule");
@@ -201,9 +260,16 @@ void run_command_line(int argc, char** argv) {
   run.add_flag_callback(
          "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
       ->excludes("--header", "--columns");
+  add_recipe(run, arguments, false);
+  run.add_option_function<int>(
+         "--top", [&](int count) { arguments.top = count; },
+         "List the best classes (for a picture: 5)")
+      ->check(CLI::Range(0, INT32_MAX).description(""))
+      ->type_name("K");
   add_bench(app, arguments);
   add_rewriting_commands(app, arguments);
   add_tensor_commands(app, arguments);
+  add_video_commands(app, arguments);
 
   try {
     app.parse(argc, argv);

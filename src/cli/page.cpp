@@ -6,6 +6,7 @@
 
 #include "cli/facts.h"
 #include "cli/inputs.h"
+#include "cli/outputs.h"
 #include "cli/page_graphs.h"
 #include "cli/progress.h"
 #include "engine/access.h"
@@ -174,10 +175,7 @@ std::string page_text(const Json& json) {
 }  // namespace
 
 void write_page(const Arguments& arguments) {
-  std::error_code not_there;
-  if (std::filesystem::equivalent(arguments.model, arguments.html, not_there)) {
-    throw UsageError(fmt::format("--html {} would replace the model itself", arguments.html));
-  }
+  refuse_to_overwrite(arguments.html, arguments);
   engine::Source source(arguments.model);
   ThreadPool alone(1);
   const ir::Model model = source.model(alone);

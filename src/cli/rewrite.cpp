@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/outputs.h"
 #include "engine/text.h"
 #include "formats/onnx/writer.h"
 #include "tools/extract.h"
@@ -26,6 +27,7 @@ struct Findings {
 using Rewrite = FunctionRef<ir::Model(const ir::Model&, Findings&)>;
 
 void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
+  refuse_to_overwrite(arguments.output, arguments, /*may_replace_model=*/true);
   const ir::Model model = tools::open_model(arguments.model);
   Findings findings;
   ir::Model result;
@@ -35,6 +37,12 @@ void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
     rethrow_with_context(error, arguments.model);
   }
   onnx::save_model(result, arguments.output);
+  for (const ir::Variable* output : result.graph->outputs()) {
+    if (output->declared && output->declared->kind != ir::Fact::Kind::Unknown) continue;
+    engine::notify({}, fmt::format("the type of output \"{}\" is not known, and ONNX's checker "
+                                   "wants one. State it with the editor's add_placeholder.",
+                                   output->name()));
+  }
 
   const std::array nodes{model.graph->deep_node_count(), result.graph->deep_node_count()};
   const std::array bytes{onnx::serialized_size(model), onnx::serialized_size(result)};

@@ -10,6 +10,8 @@
 #include "cli/inputs.h"
 #include "cli/json.h"
 #include "cli/progress.h"
+#include "cli/vision/photos.h"
+#include "cli/vision/settings.h"
 #include "engine/access.h"
 #include "engine/text.h"
 #include "formats/npy/npy.h"
@@ -134,11 +136,17 @@ void run_command(const Arguments& arguments) {
   if (!arguments.random && !arguments.shapes.empty()) {
     throw UsageError("--shapes sizes the inputs that --random makes up, so it needs --random");
   }
+  const Recipe recipe = recipe_of(arguments);
   const Engine engine = open_engine(engine::Source(arguments.model), arguments);
   Arguments others = arguments;
+  Values inputs = take_pictures(engine, recipe, others);
+  const bool has_pictures = !inputs.empty();
   if (const auto table = take_table(EngineAccess::core(engine).signature(), others)) {
     if (arguments.json || arguments.random) {
       throw UsageError("a table gives CSV, and goes with neither --json nor --random");
+    }
+    if (has_pictures || arguments.top || !arguments.settings.empty()) {
+      throw UsageError("a table goes with neither a picture, --top nor --labels");
     }
     return predict_table(engine, *table, others);
   }
@@ -151,7 +159,15 @@ void run_command(const Arguments& arguments) {
                   [](const ValueInfo& input) { return !input.type.optional; })) {
     throw UsageError("give the model's inputs with --input [NAME=]FILE, or use --random");
   }
-  const Values inputs = gather_inputs(EngineAccess::core(engine), arguments, arguments.random);
+  const engine::Core& core = EngineAccess::core(engine);
+  for (const auto& [name, value] : read_inputs(core.signature(), others)) {
+    require(inputs.emplace(name, value).second, "input \"{}\" is given twice", name);
+  }
+  if (arguments.random)
+    fill_inputs(core.signature(), core.options(), core.source().name(), others, inputs);
+  constexpr int kUsualTop = 5;
+  const int top =
+      arguments.top.value_or(has_pictures || arguments.settings.contains("labels") ? kUsualTop : 0);
   Values outputs;
   run_with_advice(inputs, arguments.random, [&] { outputs = engine.run(inputs); });
   std::map<std::string, std::string> paths;
@@ -161,12 +177,21 @@ void run_command(const Arguments& arguments) {
   Json& list = json["outputs"] = Json::array();
   for (const ValueInfo& output : engine.outputs()) {
     const Value& value = outputs.at(output.name);
+    const std::vector<RankedClass> best = best_classes(engine, value, recipe, top);
     if (arguments.json) {
       Json& entry = list.emplace_back(value_json(value, paths.empty()));
       entry["name"] = output.name;
       if (!paths.empty()) entry["file"] = paths[output.name];
+      for (const auto& [class_id, label, score, probability] : best) {
+        entry["top"].push_back({{"class", class_id},
+                                {"label", label},
+                                {"score", score},
+                                {"probability", probability}});
+      }
     } else {
       print_value(output.name, value, "");
+      for (const RankedClass& one : best)
+        fmt::print("  {:5.1f}%  {}\n", 100 * one.probability, one.label);
       if (!paths.empty()) fmt::print("  saved as {}\n", paths[output.name]);
     }
   }

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "engine/access.h"
 #include "engine/text.h"
@@ -58,6 +59,19 @@ Values inputs_for(const Subject& subject, const Arguments& arguments,
   if (dump == nullptr)
     fill_inputs(subject.signature, subject.options, subject.run->name(), arguments, values);
   return values;
+}
+
+/// So that made-up inputs suit both.
+void take_fixed_sizes(const engine::Signature& from, engine::Signature& to) {
+  for (ValueInfo& input : to.inputs) {
+    const auto other = std::ranges::find(from.inputs, input.name, &ValueInfo::name);
+    if (other == from.inputs.end() || !other->type.shape) continue;
+    auto& axes = input.type.shape;
+    if (!axes) axes = other->type.shape;
+    for (size_t i = 0; axes->size() == other->type.shape->size() && i < axes->size(); ++i) {
+      if (!(*axes)[i].size) (*axes)[i].size = (*other->type.shape)[i].size;
+    }
+  }
 }
 
 std::string maker_of(const ir::Variable& tensor) {
@@ -165,16 +179,11 @@ void report_comparison(const Comparison& comparison, const Arguments& arguments)
 
 void refuse_to_overwrite_subjects(const Arguments& arguments) {
   if (arguments.output.empty()) return;
-  const std::filesystem::path output = arguments.output;
+  std::filesystem::path output = arguments.output;
   if (output.extension() == ".npz")
     throw UsageError("-o names an ONNX file; the .npz goes beside it");
-  for (const auto& written : {output, std::filesystem::path(output).replace_extension(".npz")}) {
-    for (const std::string& read : {arguments.model, arguments.other}) {
-      std::error_code not_there;
-      if (!std::filesystem::equivalent(written, read, not_there)) continue;
-      throw UsageError(fmt::format("-o {} would replace {}", arguments.output, read));
-    }
-  }
+  refuse_to_overwrite(output, arguments);
+  refuse_to_overwrite(output.replace_extension(".npz"), arguments);
 }
 
 }  // namespace
@@ -202,8 +211,8 @@ void compare_command(const Arguments& arguments) {
   if (second.empty() ? tools::Dump::is_at(first) : tools::Dump::is_at(second)) {
     throw UsageError("a dump is compared with a model or an engine");
   }
-  const Subject actual = open_subject(second.empty() ? first : second, arguments,
-                                      second.empty() || !arguments.device.empty());
+  Subject actual = open_subject(second.empty() ? first : second, arguments,
+                                second.empty() || !arguments.device.empty());
   if (tools::Dump::is_at(first)) {
     const tools::Dump dump(first);
     report_comparison({dump, *actual.run, inputs_for(actual, arguments, &dump), options},
@@ -215,6 +224,7 @@ void compare_command(const Arguments& arguments) {
   const std::unique_ptr<tools::Run> expected =
       second.empty() ? std::make_unique<tools::PlainRun>(actual.run->model(), first)
                      : open_subject(first, for_first, /*builds=*/false).run;
+  take_fixed_sizes(expected->signature(), actual.signature);
   const Values inputs = inputs_for(actual, arguments);
   std::optional<Comparison> comparison;
   run_with_advice(inputs, arguments.inputs.empty(),

@@ -54,6 +54,8 @@ class CudaBackend final : public runtime::Backend,
     }
   }
 
+  const Gpu& gpu() const { return gpu_; }
+
  private:
   Gpu gpu_;
 };
@@ -71,6 +73,11 @@ std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& 
   // The rest of the limit is for the tensors.
   return std::make_shared<CudaBackend>(card, precision,
                                        std::min(kAmple, workspace.value_or(SIZE_MAX) / 4));
+}
+
+std::shared_ptr<Device> device_of(const runtime::Backend& backend) {
+  const auto* ours = dynamic_cast<const CudaBackend*>(&backend);
+  return ours == nullptr ? nullptr : ours->gpu().device;
 }
 
 }  // namespace ferrule::cuda

@@ -9,6 +9,8 @@
 
 namespace ferrule::cuda {
 
+class Device;
+
 struct Precision {
   std::string_view name;
   /// Of the operands and results of products and convolutions.
@@ -25,5 +27,8 @@ const Precision* find_precision(std::string_view name);
 /// `workspace` is the engine's limit on a run's memory.
 std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& precision,
                                                      std::optional<size_t> workspace);
+
+/// The card of a back end; null if it is not this one.
+std::shared_ptr<Device> device_of(const runtime::Backend& backend);
 
 }  // namespace ferrule::cuda

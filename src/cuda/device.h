@@ -128,6 +128,6 @@ class Device {
 using OpenDevice = Device*(int card, int version);
 constexpr const char* kOpenDeviceName = "ferrule_open_cuda_device";
 /// Goes up with every change to this file or to work.h.
-constexpr int kPluginVersion = 1;
+constexpr int kPluginVersion = 2;
 
 }  // namespace ferrule::cuda

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "base/activation.h"
+#include "base/sampling.h"
 #include "ferrule/tensor.h"
 
 namespace ferrule::cuda {
@@ -231,7 +232,16 @@ struct Attention {
   DataType product_type;
 };
 
+/// Makes a model's input of a picture. All that `sampling` points to is on the device.
+struct SamplePicture {
+  Sampling sampling;
+  Ref y;  ///< Floats, or uint8.
+  int32_t height;
+  int32_t width;
+  bool is_channels_last;
+};
+
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, Attention>;
+                          Depthwise, Attention, SamplePicture>;
 
 }  // namespace ferrule::cuda

@@ -1,32 +1,13 @@
 #include "engine/checks.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
-#include <numeric>
 
 #include "base/check.h"
+#include "base/names.h"
 
 namespace ferrule::engine {
 namespace {
-
-/// The fewest changes of one character that turn `a` into `b`, whatever their case.
-size_t edit_distance(std::string_view a, std::string_view b) {
-  constexpr size_t kLongest = 256;
-  a = a.substr(0, kLongest);
-  b = b.substr(0, kLongest);
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 0; j < b.size(); ++j) {
-      const bool is_same = std::tolower(letter) == std::tolower(static_cast<unsigned char>(b[j]));
-      const size_t best = std::min({diagonal + (is_same ? 0 : 1), row[j] + 1, row[j + 1] + 1});
-      diagonal = std::exchange(row[j + 1], best);
-    }
-  }
-  return row.back();
-}
 
 std::string quoted_names(const std::vector<ValueInfo>& values) {
   constexpr size_t kMostListed = 12;
@@ -41,17 +22,10 @@ std::string quoted_names(const std::vector<ValueInfo>& values) {
 [[noreturn]] void unknown_name(std::string_view role, std::string_view name,
                                const std::vector<ValueInfo>& known) {
   require(!known.empty(), "the model has no {} named \"{}\", and needs none", role, name);
-  std::string suggestion;
-  size_t nearest = std::max<size_t>(2, name.size() / 3) + 1;
-  for (const ValueInfo& value : known) {
-    const size_t distance = edit_distance(name, value.name);
-    if (distance < nearest && distance < value.name.size()) {
-      nearest = distance;
-      suggestion = fmt::format(" Did you mean \"{}\"?", value.name);
-    }
-  }
-  fail("the model has no {} named \"{}\".{} Its {}s are {}.", role, name, suggestion, role,
-       quoted_names(known));
+  std::vector<std::string_view> names;
+  for (const ValueInfo& value : known) names.push_back(value.name);
+  fail("the model has no {} named \"{}\".{} Its {}s are {}.", role, name,
+       suggestion_for(name, names), role, quoted_names(known));
 }
 
 /// The type of a value, in the words that to_string has for what is expected.

@@ -85,6 +85,8 @@ Report Engine::report() const { return state_->core.report(); }
 
 int Engine::threads() const { return state_->core.pool().size(); }
 
+const std::string& Engine::device() const { return state_->core.options().device; }
+
 void Engine::save(const std::string& path) const {
   const engine::SectionWriter sections = state_->core.sections();
   AtomicFile file(path);

@@ -6,87 +6,143 @@
 
 #include <array>
 #include <csetjmp>
+#include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "base/check.h"
 #include "base/function_ref.h"
 #include "base/tensors.h"
 #include "image/codecs.h"
+#include "image/files.h"
 
 namespace ferrule::image {
 namespace {
 
-class JpegReader {
+/// The library's state for reading or for writing, with its errors turned into ours.
+template <class Info>
+class JpegCodec {
  public:
-  JpegReader() {
-    info_.err = jpeg_std_error(&errors_);
-    info_.client_data = &escape_;
+  explicit JpegCodec(const char* failure) : failure_(failure) {
+    info.err = jpeg_std_error(&errors_);
+    info.client_data = this;
     errors_.error_exit = give_up;
     // The library only warns of a file that is cut off or corrupt, and makes up the missing pixels.
-    errors_.emit_message = [](j_common_ptr info, int level) {
-      if (level < 0 && info->err->msg_code != JWRN_JFIF_MAJOR) give_up(info);
+    errors_.emit_message = [](j_common_ptr common, int level) {
+      if (level < 0 && !own(common).is_harmless(common->err->msg_code)) give_up(common);
     };
   }
-  JpegReader(const JpegReader&) = delete;
-  JpegReader& operator=(const JpegReader&) = delete;
-  ~JpegReader() { jpeg_destroy_decompress(&info_); }
+  JpegCodec(const JpegCodec&) = delete;
+  JpegCodec& operator=(const JpegCodec&) = delete;
+  ~JpegCodec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(&info)); }
 
-  Tensor read(std::span<const uint8_t> file) {
-    guarded([&] {
-      jpeg_create_decompress(&info_);
-      jpeg_mem_src(&info_, file.data(), file.size());
-      jpeg_read_header(&info_, TRUE);
-    });
-    check_picture_size(info_.image_height, info_.image_width);
-    const bool has_inks = info_.out_color_space == JCS_CMYK;
-    if (!has_inks) info_.out_color_space = JCS_RGB;
-    const int64_t width = info_.image_width;
-    Tensor picture = uninitialized(DataType::UInt8, {info_.image_height, width, 3});
-    std::vector<uint8_t> inks(has_inks ? width * 4 : 0);
-    uint8_t* pixels = picture.data<uint8_t>();
-    guarded([&] {
-      jpeg_start_decompress(&info_);
-      for (; info_.output_scanline < info_.output_height; pixels += width * 3) {
-        uint8_t* row = has_inks ? inks.data() : pixels;
-        jpeg_read_scanlines(&info_, &row, 1);
-        if (has_inks) inks_to_light(row, pixels, width);
-      }
-      jpeg_finish_decompress(&info_);
-    });
-    return picture;
-  }
-
- private:
-  [[noreturn]] static void give_up(j_common_ptr info) {
-    std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1);
-  }
-
-  /// CMYK files store each ink inverted, so 255 lets all the light through.
-  static void inks_to_light(const uint8_t* inks, uint8_t* pixels, int64_t count) {
-    for (int64_t i = 0; i < count; ++i, inks += 4) {
-      for (int c = 0; c < 3; ++c) *pixels++ = (inks[c] * inks[3] + 127) / 255;
-    }
-  }
-
-  /// Turns the library's errors into ours. An exception cannot portably cross its frames, so this
-  /// jumps out of `calls`, which must hold nothing that has a destructor.
+  /// An exception cannot portably cross the library's frames, so an error jumps out of `calls`,
+  /// which must hold nothing that has a destructor.
   void guarded(FunctionRef<void()> calls) {
     if (setjmp(escape_) == 0) {
       calls();
       return;
     }
     std::array<char, JMSG_LENGTH_MAX> message{};
-    errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
-    fail("the JPEG file is damaged or of a rare kind: {}", message.data());
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), message.data());
+    fail("{}: {}", failure_, message.data());
   }
 
-  jpeg_decompress_struct info_{};
+  Info info{};
+  bool is_in_header = true;
+
+ private:
+  static JpegCodec& own(j_common_ptr common) {
+    return *static_cast<JpegCodec*>(common->client_data);
+  }
+  [[noreturn]] static void give_up(j_common_ptr common) { std::longjmp(own(common).escape_, 1); }
+
+  /// Oddities that cameras and phones write, and that leave the pixels whole.
+  bool is_harmless(int warning) const {
+    return warning == JWRN_JFIF_MAJOR || warning == JWRN_NOT_SEQUENTIAL ||
+           (warning == JWRN_EXTRANEOUS_DATA && is_in_header);
+  }
+
+  const char* failure_;
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_{};
 };
 
+/// CMYK files store each ink inverted, so 255 lets all the light through.
+void inks_to_light(const uint8_t* inks, uint8_t* pixels, int64_t count) {
+  for (int64_t i = 0; i < count; ++i, inks += 4) {
+    for (int c = 0; c < 3; ++c) *pixels++ = (inks[c] * inks[3] + 127) / 255;
+  }
+}
+
+int orientation_in(jpeg_saved_marker_ptr marker) {
+  constexpr size_t kNameSize = 6;
+  for (; marker != nullptr; marker = marker->next) {
+    if (marker->data_length > kNameSize && std::memcmp(marker->data, "Exif", 5) == 0) {
+      return exif_orientation({marker->data + kNameSize, marker->data_length - kNameSize});
+    }
+  }
+  return 1;
+}
+
 }  // namespace
 
-Tensor decode_jpeg(std::span<const uint8_t> file) { return JpegReader().read(file); }
+Decoded decode_jpeg(std::span<const uint8_t> file) {
+  JpegCodec<jpeg_decompress_struct> codec("the JPEG file is damaged or of a rare kind");
+  jpeg_decompress_struct& info = codec.info;
+  codec.guarded([&] {
+    jpeg_create_decompress(&info);
+    jpeg_mem_src(&info, file.data(), file.size());
+    jpeg_save_markers(&info, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_read_header(&info, TRUE);
+  });
+  codec.is_in_header = false;
+  check_picture_size(info.image_height, info.image_width);
+  const bool has_inks = info.out_color_space == JCS_CMYK;
+  if (!has_inks) info.out_color_space = JCS_RGB;
+  const int64_t width = info.image_width;
+  Decoded decoded{uninitialized(DataType::UInt8, {info.image_height, width, 3}),
+                  orientation_in(info.marker_list)};
+  std::vector<uint8_t> inks(has_inks ? width * 4 : 0);
+  uint8_t* pixels = decoded.rgb.data<uint8_t>();
+  codec.guarded([&] {
+    jpeg_start_decompress(&info);
+    for (; info.output_scanline < info.output_height; pixels += width * 3) {
+      uint8_t* row = has_inks ? inks.data() : pixels;
+      jpeg_read_scanlines(&info, &row, 1);
+      if (has_inks) inks_to_light(row, pixels, width);
+    }
+    jpeg_finish_decompress(&info);
+  });
+  return decoded;
+}
+
+std::string encode_jpeg(const Tensor& rgb) {
+  constexpr int kQuality = 92;
+  struct Written {
+    unsigned char* bytes = nullptr;
+    unsigned long size = 0;
+    ~Written() { std::free(bytes); }
+  } written;
+  JpegCodec<jpeg_compress_struct> codec("the picture cannot be written as JPEG");
+  jpeg_compress_struct& info = codec.info;
+  auto* row = const_cast<uint8_t*>(rgb.data<uint8_t>());
+  codec.guarded([&] {
+    jpeg_create_compress(&info);
+    jpeg_mem_dest(&info, &written.bytes, &written.size);
+    info.image_height = rgb.shape()[0];
+    info.image_width = rgb.shape()[1];
+    info.input_components = 3;
+    info.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&info);
+    jpeg_set_quality(&info, kQuality, TRUE);
+    jpeg_start_compress(&info, TRUE);
+    for (; info.next_scanline < info.image_height; row += rgb.shape()[1] * 3) {
+      jpeg_write_scanlines(&info, &row, 1);
+    }
+    jpeg_finish_compress(&info);
+  });
+  return {reinterpret_cast<const char*>(written.bytes), written.size};
+}
 
 }  // namespace ferrule::image

@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ferrule_ortapi SHARED ${sources})
 target_include_directories(ferrule_ortapi PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_ortapi PRIVATE ${layers})
+target_link_libraries(ferrule_ortapi PRIVATE ${engine_layers})
 ferrule_unity(ferrule_ortapi)
 
 # A linked program names the version node of the very release that it was linked to, and the loader

@@ -140,12 +140,6 @@ Denotations denotations_of(const ir::Variable& variable) try {
   return {};  // A note of the wrong type is no reason to refuse a model.
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower;
-  for (const unsigned char letter : text) lower += static_cast<char>(std::tolower(letter));
-  return lower;
-}
-
 std::string_view plain_file_name(std::string_view name) {
   return name.starts_with("./") ? name.substr(2) : name;
 }

@@ -1,6 +1,7 @@
 // Opening a model with the changes that a session's options ask for.
 #pragma once
 
+#include "base/names.h"
 #include "engine/source.h"
 #include "ortapi/session_options.h"
 
@@ -20,7 +21,6 @@ struct Denotations {
 
 Denotations denotations_of(const ir::Variable& variable);
 
-std::string lower_case(std::string_view text);
 /// Without a leading "./".
 std::string_view plain_file_name(std::string_view name);
 

@@ -2,8 +2,8 @@
 #include <atomic>
 #include <thread>
 
-#include "engine/models.h"
 #include "on_gpu.h"
+#include "support/models.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,7 +1,7 @@
 // What a caller is told about a file or an input that cannot be used.
-#include "engine/models.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
+#include "support/models.h"
 #include "support/scratch_folder.h"
 
 namespace ferrule::testing {

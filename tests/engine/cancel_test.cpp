@@ -1,8 +1,8 @@
 #include <atomic>
 #include <thread>
 
-#include "engine/models.h"
 #include "ops/inference.h"
+#include "support/models.h"
 #include "support/named_graph.h"
 
 namespace ferrule::testing {

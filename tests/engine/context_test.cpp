@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "engine/allocation_counter.h"
-#include "engine/models.h"
+#include "support/models.h"
 
 namespace ferrule::testing {
 namespace {

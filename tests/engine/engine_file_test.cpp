@@ -4,8 +4,8 @@
 
 #include "cpu/backend.h"
 #include "engine/checksum.h"
-#include "engine/models.h"
 #include "engine/sections.h"
+#include "support/models.h"
 #include "support/scratch_folder.h"
 
 namespace ferrule::testing {

@@ -1,5 +1,5 @@
 // The build's limits on shapes and memory.
-#include "engine/models.h"
+#include "support/models.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,6 +1,6 @@
-#include "engine/models.h"
 #include "formats/onnx/wire.h"
 #include "formats/onnx/writer.h"
+#include "support/models.h"
 
 namespace ferrule::testing {
 namespace {

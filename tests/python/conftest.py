@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from command import Command
 from locations import BUILD, SHARED
 
 pytest.register_assert_rewrite("support")
@@ -29,3 +30,10 @@ def cli():
     path = BUILD / "python/ferrule/ferrule"
     assert path.exists(), f"the command has not been built in {BUILD}"
     return path.resolve()
+
+
+@pytest.fixture
+def ferrule_command(cli, tmp_path, monkeypatch):
+    """The command, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Command(cli)

@@ -40,7 +40,7 @@ def output_of(*command, **options):
 
 
 def test_the_page_of_commands_has_every_flag(cli):
-    page = (ROOT / "docs/command-line.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("command-line.md", "video.md"))
     flags = set()
     for name in re.findall(r"^  ([a-z]+)  ", output_of(cli, "--help"), re.M):
         flags.update(re.findall(r"--[a-z-]+", output_of(cli, name, "--help")))

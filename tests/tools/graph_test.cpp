@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "engine/models.h"
+#include "support/models.h"
 #include "tools/compare.h"
 #include "tools/difference.h"
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/activation.h"
+#include "base/sampling.h"
 
 namespace ferrule::cpu {
 
@@ -228,6 +229,9 @@ struct Kernels {
                int64_t columns);
   void (*transpose)(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                     int64_t columns);
+
+  /// The `column_count` elements of one of a picture's rows, for each channel.
+  void (*sample_picture)(const Sampling& sampling, int32_t row, float* const* channels);
 
   /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them
   /// all.

@@ -1,4 +1,4 @@
-#include "image/decode.h"
+#include "image/files.h"
 #include "ops/operator.h"
 
 namespace ferrule::ops {

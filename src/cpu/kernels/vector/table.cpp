@@ -33,6 +33,7 @@ constinit const Kernels kKernels{
     .tree_sweep = tree_sweep,
     .copy = copy,
     .transpose = transpose,
+    .sample_picture = sample_picture,
     .multiply_and_add = multiply_and_add,
 };
 

@@ -1,4 +1,4 @@
-#include "engine/models.h"
+#include "support/models.h"
 
 #include "formats/onnx/writer.h"
 #include "ops/interpreter.h"
@@ -54,6 +54,12 @@ const std::string& TestModel::output_name(size_t index) const {
     if (!result) return result << " in output " << i;
   }
   return ::testing::AssertionSuccess();
+}
+
+TestModel identity_model(DataType type, const Shape& shape) {
+  TestGraph g;
+  g.outputs({g("Identity", {g.input(ir::Dims(shape.begin(), shape.end()), type)})});
+  return TestModel(g.shared());
 }
 
 TestModel conv_net() {

@@ -41,6 +41,9 @@ Values conv_net_inputs(int64_t batch = 1, int64_t side = 16);
 TestModel transformer();
 Values transformer_inputs(int64_t batch = 1, int64_t length = 7);
 
+/// Gives its input back.
+TestModel identity_model(DataType type, const Shape& shape);
+
 /// Callbacks that keep notices in `notices`.
 Callbacks keeping(std::vector<std::string>& notices);
 

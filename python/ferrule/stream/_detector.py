@@ -1,0 +1,161 @@
+"""Frames with their boxes, as an iterator."""
+
+import contextlib
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule import _core
+from ferrule._engine import Engine, Source, _path_text, load
+from ferrule._errors import Error, Notice
+from ferrule.stream._preprocessor import Pixels
+from ferrule.stream._recipe import DECODING, PREPROCESSING, make_recipe
+
+Path = str | os.PathLike[str]
+
+# Python handles Ctrl-C between waits.
+_WAIT_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Detection:
+    """`box` is x1, y1, x2, y2, in pixels of the upright picture."""
+
+    class_id: int
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """It keeps its picture in memory, so keep only the detections of a long stream."""
+
+    source: str
+    number: int
+    timestamp: float
+    detections: list[Detection]
+    _picture: _core.Picture = field(repr=False, compare=False)
+
+    def picture(self) -> Pixels:
+        """A new array of height x width x RGB."""
+        return self._picture.to_rgb()
+
+
+@dataclass(frozen=True)
+class StageStatistics:
+    """Latencies are the seconds of work on a frame or a batch."""
+
+    name: str
+    frames: int
+    mean_latency: float
+    max_latency: float
+    mean_batch: float
+    mean_queue_depth: float
+    max_queue_depth: int
+    drops: int
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """`failures` are the sources that were damaged or lost, each with the cause."""
+
+    seconds: float
+    frames: int
+    stages: list[StageStatistics]
+    failures: list[str]
+
+
+def _drain(native: _core.Detector) -> None:
+    native.stop()
+    while not native.is_done():
+        with contextlib.suppress(Error):
+            native.receive(_WAIT_SECONDS)
+
+
+class Detector:
+    """A running pipeline, from `detect`. Iterate over it; `with` or `close` ends it early."""
+
+    __module__ = "ferrule.stream"
+
+    def __init__(self, native: _core.Detector, on_notice: Callable[[str], object] | None) -> None:
+        self._native = native
+        self._on_notice = on_notice
+        self._has_given_frames = False
+        # Its threads may need Python's lock for a user's operator, so they end before it is freed.
+        self._end = weakref.finalize(self, _drain, native)
+
+    def __iter__(self) -> "Detector":
+        return self
+
+    def __next__(self) -> Frame:
+        while True:
+            is_done = self._native.is_done()
+            parts = self._native.receive(_WAIT_SECONDS)
+            self._pass_notices_on()
+            if parts is not None:
+                self._has_given_frames = True
+                source, number, timestamp, found, picture = parts
+                return Frame(
+                    source, number, timestamp, [Detection(*each) for each in found], picture
+                )
+            if is_done:
+                if not self._has_given_frames and (failures := self.statistics.failures):
+                    raise Error(failures[0], "file")
+                raise StopIteration
+
+    def _pass_notices_on(self) -> None:
+        for text in self._native.take_notices():
+            if self._on_notice is None:
+                warnings.warn(text, Notice, stacklevel=3)
+            else:
+                self._on_notice(text)
+
+    @property
+    def statistics(self) -> Statistics:
+        seconds, frames, stages, failures = self._native.statistics()
+        return Statistics(seconds, frames, [StageStatistics(*each) for each in stages], failures)
+
+    def close(self) -> None:
+        """Ends the sources, and returns once the files that are written are whole."""
+        self._end()
+        self._native.receive(0)  # Raises what a stage did.
+        self._pass_notices_on()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def detect(
+    model: Engine | Source,
+    sources: Path | Iterable[Path],
+    *,
+    preset: str | None = None,
+    loop: int = 1,
+    reconnect: float | None = None,
+    batch: int = 4,
+    wait: float = 0.005,
+    jsonl: Path = "",
+    annotate: Path = "",
+    on_notice: Callable[[str], object] | None = None,
+    **options: Any,
+) -> Detector:
+    """Starts a detector on videos, pictures, folders or cameras. The options are the command's.
+
+    A model's file is run on several frames at once, with a thread each. Give an engine to choose
+    its threads or its device. A source that fails is a `Notice` while the others go on, and an
+    `Error` if no frame comes at all.
+    """
+    recipe = make_recipe(preset, options, PREPROCESSING + DECODING)
+    engine = model if isinstance(model, Engine) else load(model, threads=1, on_notice=on_notice)
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    names = [_path_text(source) for source in listed]
+    files = _path_text(jsonl), _path_text(annotate)
+    native = _core.Detector(engine._native, names, recipe, loop, reconnect, batch, wait, *files)
+    return Detector(native, on_notice)

@@ -1,0 +1,49 @@
+"""The options of preprocessing and of decoding."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ferrule import _core
+from ferrule._engine import _path_text
+
+PREPROCESSING = ("fit", "size", "order", "scale", "mean", "deviation", "pad", "crop_fraction")
+DECODING = (
+    "decoder",
+    "labels",
+    "score",
+    "iou",
+    "across_classes",
+    "max_detections",
+    "fractions",
+    "background",
+)
+
+
+def make_recipe(
+    preset: str | None, options: Mapping[str, Any], known: tuple[str, ...]
+) -> _core.Recipe:
+    """The preset, with the options in place of its own values."""
+    recipe = _core.recipe(preset)
+    for name, value in options.items():
+        if name not in known:
+            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+        try:
+            _set(recipe, name, value)
+        except (TypeError, ValueError):
+            raise TypeError(f"the option {name} cannot be {value!r}") from None
+    return recipe
+
+
+def _set(recipe: _core.Recipe, name: str, value: Any) -> None:
+    if name == "size":
+        recipe.preprocessing.width, recipe.preprocessing.height = np.broadcast_to(value, 2).tolist()
+        return
+    if name in ("mean", "deviation"):
+        value = np.broadcast_to(value, 3).tolist()
+    elif name == "labels":
+        is_path = isinstance(value, str | os.PathLike)
+        value = _core.read_labels(_path_text(value)) if is_path else list(value)
+    setattr(recipe.preprocessing if name in PREPROCESSING else recipe.decoding, name, value)

@@ -1,0 +1,34 @@
+#include "cli/commands.h"
+#include "cli/outputs.h"
+#include "cli/progress.h"
+#include "cli/vision/cores.h"
+#include "cli/vision/settings.h"
+#include "cli/vision/watch.h"
+
+namespace ferrule::cli {
+
+void detect_command(const Arguments& arguments) {
+  stream::DetectOptions options = arguments.detect;
+  options.recipe = recipe_of(arguments);
+  if (options.recipe.decoding.decoder.empty()) {
+    throw UsageError(
+        "say what kind of detector the model is: --preset yolox, yolov5, yolov8, yolo11, yolov10 "
+        "or "
+        "ultraface, or else --decoder");
+  }
+  refuse_to_overwrite(options.jsonl, arguments);
+  if (options.jsonl.empty()) options.jsonl = "-";
+
+  const CorePlan plan(arguments.sources, arguments.threads);
+  Arguments for_engine = arguments;
+  for_engine.threads = plan.engine_threads;
+  const Engine engine = open_engine(engine::Source(arguments.model), for_engine);
+  options.inference.workers = plan.workers(engine);
+  options.sources.threads = plan.decoding_threads;
+
+  WatchedPipeline watched;
+  stream::add_detector(watched.pipeline(), engine, arguments.sources, options);
+  watched.run(arguments.json, options.jsonl == "-");
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,251 @@
+// `ferrule stream`: a pipeline from its file, whose format docs/video.md describes.
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "base/check.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/progress.h"
+#include "cli/vision/cores.h"
+#include "cli/vision/settings.h"
+#include "cli/vision/watch.h"
+#include "cli/vision/yaml_entry.h"
+#include "stream/addresses.h"
+
+namespace ferrule::cli {
+namespace {
+
+using Keys = std::vector<std::string_view>;
+
+constexpr int kPipelineVersion = 1;
+
+/// The settings of each type of stage.
+const std::map<std::string_view, Keys>& stage_types() {
+  static const std::map<std::string_view, Keys> types{
+      {"source", {"type", "path", "loop", "reconnect", "threads"}},
+      {"preprocess", {"type", "from", "queue", "model"}},
+      {"infer", {"type", "from", "queue", "model", "batch", "wait", "workers"}},
+      {"decode", {"type", "from", "queue", "model"}},
+      {"jsonl", {"type", "from", "queue", "path"}},
+      {"annotate", {"type", "from", "queue", "path"}}};
+  return types;
+}
+
+int count_in(const YamlEntry& map, std::string_view key, int usual, int least, int most = 1024) {
+  if (const auto entry = map.find(key))
+    entry->blame([&] { usual = parse_count(entry->text(), least, most); });
+  return usual;
+}
+
+std::optional<double> seconds_in(const YamlEntry& map, std::string_view key) {
+  std::optional<double> seconds;
+  if (const auto entry = map.find(key)) {
+    entry->blame([&] { seconds = parse_number(entry->text()); });
+    if (*seconds < 0) entry->refuse("seconds cannot be negative");
+  }
+  return seconds;
+}
+
+/// The position of the entry that `reference` names.
+size_t position_of(const YamlEntry& reference, const char* what,
+                   const std::vector<YamlEntry>& all) {
+  Keys names;
+  for (const YamlEntry& entry : all) names.emplace_back(entry.key());
+  size_t position = 0;
+  reference.blame([&] { position = choose_name(what, reference.text(), names); });
+  return position;
+}
+
+class PipelineFile {
+ public:
+  explicit PipelineFile(const Arguments& arguments)
+      : arguments_(arguments), file_(arguments.model) {
+    const YamlEntry version = file_.at("version");
+    if (version.text() != std::to_string(kPipelineVersion)) {
+      version.refuse(fmt::format("this release of Ferrule reads version {}, not {}",
+                                 kPipelineVersion, version.text()));
+    }
+    file_.expect_keys(Keys{"version", "models", "stages"});
+    if (const auto models = file_.find("models")) models_ = models->entries();
+    for (const YamlEntry& model : models_) recipes_.push_back(recipe_in(model));
+    stages_ = file_.at("stages").entries();
+    if (stages_.empty()) file_.at("stages").refuse("there are none");
+    for (const YamlEntry& stage : stages_) check_keys(stage);
+    for (size_t i = 0; i < stages_.size(); ++i) check_what_reaches(i);
+  }
+
+  void run() {
+    std::set<size_t> all;
+    for (size_t i = 0; i < stages_.size(); ++i) all.insert(i);
+    std::vector<std::string> read = sources_among(all);
+    const CorePlan plan(read, arguments_.threads);
+    read.push_back(arguments_.model);
+    for (const YamlEntry& model : models_) read.push_back(path_in(model.at("path")));
+    const bool writes_records_out = check_outputs(read);
+    for (const YamlEntry& model : models_) engines_.push_back(open_model(model, plan));
+
+    WatchedPipeline watched;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      stages_[i].blame([&] { watched.pipeline().add(stages_[i].key(), make_stage(i, plan)); });
+    }
+    for (const YamlEntry& stage : stages_) {
+      if (type_of(stage) == "source") continue;
+      const int capacity = count_in(stage, "queue", stream::Pipeline::kUsualCapacity, 1);
+      for (const YamlEntry& from : stage.at("from").items()) {
+        from.blame([&] { watched.pipeline().connect(from.text(), stage.key(), capacity); });
+      }
+    }
+    watched.run(arguments_.json, writes_records_out);
+  }
+
+ private:
+  static std::string type_of(const YamlEntry& stage) { return stage.at("type").text(); }
+
+  /// Paths start from the file's folder.
+  std::string path_in(const YamlEntry& entry) const {
+    const std::string path = entry.text();
+    if (path == "-" || stream::is_address(path)) return path;
+    return std::filesystem::path(arguments_.model).parent_path() / path;
+  }
+
+  Recipe recipe_in(const YamlEntry& model) const {
+    Keys keys{"path", "preset", "device", "threads"};
+    for (const Setting& setting : recipe_settings()) keys.emplace_back(setting.name);
+    model.expect_keys(keys);
+    Recipe recipe;
+    if (const auto name = model.find("preset")) name->blame([&] { recipe = preset(name->text()); });
+    for (const Setting& setting : recipe_settings()) {
+      const auto entry = model.find(setting.name);
+      if (!entry) continue;
+      std::string text;
+      for (const YamlEntry& item : entry->items()) text += (text.empty() ? "" : ",") + item.text();
+      if (entry->key() == "labels") text = path_in(*entry);
+      entry->blame([&] { apply_setting(setting, text, recipe); });
+    }
+    return recipe;
+  }
+
+  static void check_keys(const YamlEntry& stage) {
+    Keys types;
+    for (const auto& [type, keys] : stage_types()) types.push_back(type);
+    stage.at("type").blame([&] { choose_name("type of stage", type_of(stage), types); });
+    stage.expect_keys(stage_types().at(type_of(stage)));
+  }
+
+  size_t model_of(const YamlEntry& stage) const {
+    if (const auto name = stage.find("model")) return position_of(*name, "model", models_);
+    if (models_.size() != 1) {
+      stage.refuse(models_.empty() ? "it needs a model. Describe one under \"models\""
+                                   : "there are several models, so say which with \"model\"");
+    }
+    return 0;
+  }
+
+  std::vector<size_t> senders_to(const YamlEntry& stage) const {
+    std::vector<size_t> senders;
+    if (type_of(stage) == "source") return senders;
+    for (const YamlEntry& from : stage.at("from").items())
+      senders.push_back(position_of(from, "stage", stages_));
+    return senders;
+  }
+
+  /// Inference needs frames that are preprocessed for its model, and decoding those that it ran on.
+  void check_what_reaches(size_t index) const {
+    const YamlEntry& stage = stages_[index];
+    const std::string type = type_of(stage);
+    const std::string needed = type == "infer" ? "preprocess" : "infer";
+    for (const size_t sender : senders_to(stage)) {
+      if (type != "infer" && type != "decode") continue;
+      if (type_of(stages_[sender]) != needed || model_of(stages_[sender]) != model_of(stage)) {
+        stage.at("from").refuse(fmt::format("\"{}\" is not a stage of type {} with the same model",
+                                            stages_[sender].key(), needed));
+      }
+    }
+  }
+
+  std::vector<std::string> sources_among(const std::set<size_t>& indices) const {
+    std::vector<std::string> sources;
+    for (const size_t index : indices) {
+      if (type_of(stages_[index]) != "source") continue;
+      for (const YamlEntry& path : stages_[index].at("path").items())
+        sources.push_back(path_in(path));
+    }
+    return sources;
+  }
+
+  void add_stages_before(size_t index, std::set<size_t>& found) const {
+    if (!found.insert(index).second) return;
+    for (const size_t sender : senders_to(stages_[index])) add_stages_before(sender, found);
+  }
+
+  /// Returns whether one is standard output.
+  bool check_outputs(const std::vector<std::string>& read) const {
+    std::set<std::string> written;
+    for (const YamlEntry& stage : stages_) {
+      if (type_of(stage) != "jsonl" && type_of(stage) != "annotate") continue;
+      const YamlEntry entry = stage.at("path");
+      const std::string path = path_in(entry);
+      entry.blame([&] {
+        stream::check_not_read(path, read);
+        if (type_of(stage) == "jsonl" && path != "-") check_writable(path);
+        require(written.insert(std::filesystem::path(path).lexically_normal()).second,
+                "another stage writes to {} too", path);
+      });
+    }
+    return written.contains("-");
+  }
+
+  Engine open_model(const YamlEntry& model, const CorePlan& plan) const {
+    Arguments options;
+    options.threads = count_in(model, "threads", plan.engine_threads, 1);
+    if (const auto device = model.find("device")) options.device = device->text();
+    std::optional<engine::Source> source;
+    std::optional<Engine> engine;
+    model.at("path").blame([&] { source.emplace(path_in(model.at("path"))); });
+    model.blame([&] { engine = open_engine(*source, options); });
+    return *engine;
+  }
+
+  std::unique_ptr<stream::Stage> make_stage(size_t index, const CorePlan& plan) const {
+    const YamlEntry& stage = stages_[index];
+    const std::string type = type_of(stage);
+    if (type == "source") {
+      return stream::source_stage(
+          sources_among({index}),
+          {.loop = count_in(stage, "loop", 1, 0, INT32_MAX),
+           .reconnect = seconds_in(stage, "reconnect"),
+           .threads = count_in(stage, "threads", plan.decoding_threads, 1)});
+    }
+    if (type == "jsonl") return stream::jsonl_stage(path_in(stage.at("path")));
+    if (type == "annotate") {
+      std::set<size_t> before;
+      add_stages_before(index, before);
+      return stream::annotate_stage(
+          stream::annotation_path(path_in(stage.at("path")), sources_among(before)));
+    }
+    const Engine& engine = engines_[model_of(stage)];
+    const Recipe& recipe = recipes_[model_of(stage)];
+    if (type == "preprocess") return stream::preprocess_stage(engine, recipe.preprocessing);
+    if (type == "decode") return stream::decode_stage(engine, recipe.decoding);
+    const stream::InferenceOptions usual;
+    return stream::inference_stage(
+        engine, {.batch = count_in(stage, "batch", usual.batch, 1),
+                 .wait = seconds_in(stage, "wait").value_or(usual.wait),
+                 .workers = count_in(stage, "workers", plan.workers(engine), 1)});
+  }
+
+  const Arguments& arguments_;
+  YamlEntry file_;
+  std::vector<YamlEntry> models_;
+  std::vector<YamlEntry> stages_;
+  std::vector<Recipe> recipes_;
+  std::vector<Engine> engines_;
+};
+
+}  // namespace
+
+void stream_command(const Arguments& arguments) { PipelineFile(arguments).run(); }
+
+}  // namespace ferrule::cli

@@ -1,0 +1,120 @@
+#include "cli/vision/watch.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/check.h"
+#include "cli/json.h"
+
+namespace ferrule::cli {
+namespace {
+
+std::atomic<bool> is_interrupted = false;
+
+void catch_interruptions() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { is_interrupted = true; };
+  // A second signal ends the process at once.
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction before = {};
+    sigaction(number, nullptr, &before);
+    if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
+  }
+  // A reader that goes away is then an error like any other, after which videos are finished.
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+double frame_rate(const stream::Statistics& all) {
+  return all.frames / std::max(all.seconds, 1e-9);
+}
+
+std::string headline(const stream::Statistics& all) {
+  int64_t drops = 0;
+  for (const stream::StageStatistics& stage : all.stages) drops += stage.drops;
+  return fmt::format("{} frame{} in {:.1f} s, {:.1f} a second{}", all.frames,
+                     all.frames == 1 ? "" : "s", all.seconds, frame_rate(all),
+                     drops == 0 ? "" : fmt::format(", {} dropped", drops));
+}
+
+std::string statistics_table(const stream::Statistics& all) {
+  size_t width = 5;
+  for (const stream::StageStatistics& stage : all.stages)
+    width = std::max(width, stage.name.size());
+  std::string text =
+      fmt::format("{}\n{:{}}    frames  latency, ms   longest   batch   queue  deepest    drops\n",
+                  headline(all), "stage", width);
+  for (const stream::StageStatistics& stage : all.stages) {
+    text +=
+        fmt::format("{:{}} {:9} {:12.2f} {:9.2f} {:7.1f} {:7.1f} {:8} {:8}\n", stage.name, width,
+                    stage.frames, stage.mean_latency * 1e3, stage.max_latency * 1e3,
+                    stage.mean_batch, stage.mean_queue_depth, stage.max_queue_depth, stage.drops);
+  }
+  return text;
+}
+
+std::string statistics_json(const stream::Statistics& all) {
+  Json json{{"frames", all.frames},
+            {"seconds", all.seconds},
+            {"frames_per_second", frame_rate(all)},
+            {"failures", all.failures}};
+  for (const stream::StageStatistics& stage : all.stages) {
+    json["stages"].push_back({{"name", stage.name},
+                              {"frames", stage.frames},
+                              {"mean_latency_ms", stage.mean_latency * 1e3},
+                              {"max_latency_ms", stage.max_latency * 1e3},
+                              {"mean_batch", stage.mean_batch},
+                              {"mean_queue_depth", stage.mean_queue_depth},
+                              {"max_queue_depth", stage.max_queue_depth},
+                              {"drops", stage.drops}});
+  }
+  return json_text(json) + "\n";
+}
+
+}  // namespace
+
+WatchedPipeline::WatchedPipeline()
+    : pipeline_([this](const std::string& text) { show(fmt::format("notice: {}\n", text)); }) {}
+
+void WatchedPipeline::show(const std::string& text) {
+  const std::scoped_lock lock(mutex_);
+  std::fprintf(stderr, "%s%s", has_line_ ? "\r\033[K" : "", text.c_str());
+  has_line_ = !text.empty() && !text.ends_with('\n');
+}
+
+void WatchedPipeline::run(bool as_json, bool writes_records_out) {
+  constexpr double kTick = 0.1;
+  constexpr int kTicksBetweenLines = 50;
+  const bool has_own_line =
+      isatty(STDERR_FILENO) == 1 && !(writes_records_out && isatty(STDOUT_FILENO) == 1);
+  catch_interruptions();
+  pipeline_.start();
+  try {
+    for (int64_t tick = 1; !pipeline_.wait(kTick); ++tick) {
+      if (is_interrupted) pipeline_.stop();
+      if (has_own_line || tick % kTicksBetweenLines == 0) {
+        show(headline(pipeline_.statistics()) + (has_own_line ? "" : "\n"));
+      }
+    }
+  } catch (...) {
+    show("");
+    throw;
+  }
+  show("");
+  const stream::Statistics all = pipeline_.statistics();
+  if (all.frames > 0 || all.failures.empty()) {
+    std::fputs((as_json ? statistics_json(all) : statistics_table(all)).c_str(),
+               writes_records_out ? stderr : stdout);
+    std::fflush(stdout);
+  }
+  if (all.failures.size() == 1) fail(ErrorKind::File, "{}", all.failures[0]);
+  if (!all.failures.empty()) {
+    fail(ErrorKind::File, "{} sources failed, as the notices say; the first: {}",
+         all.failures.size(), all.failures[0]);
+  }
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,57 @@
+#include "image/files.h"
+
+#include <string_view>
+
+#include "base/check.h"
+#include "base/tensors.h"
+#include "image/codecs.h"
+
+namespace ferrule::image {
+namespace {
+
+constexpr std::string_view kJpegStart = "\xFF\xD8\xFF";
+constexpr std::string_view kPngStart = "\x89PNG";
+
+bool starts_with(std::span<const uint8_t> file, std::string_view start) {
+  return std::string_view(reinterpret_cast<const char*>(file.data()), file.size())
+      .starts_with(start);
+}
+
+Decoded decode_either(std::span<const uint8_t> file, bool is_on_white) {
+  if (starts_with(file, kJpegStart)) return decode_jpeg(file);
+  if (starts_with(file, kPngStart)) return decode_png(file, is_on_white);
+  fail(ErrorKind::Unsupported, "the picture is neither JPEG nor PNG; convert it to one of those");
+}
+
+}  // namespace
+
+void check_picture_size(uint32_t height, uint32_t width) {
+  constexpr uint64_t kMostPixels = uint64_t{1} << 28;
+  if (uint64_t{height} * width > kMostPixels) {
+    fail(ErrorKind::Limit, "a picture of {}x{} pixels is too large; the most is {} pixels", width,
+         height, kMostPixels);
+  }
+}
+
+bool is_picture(std::span<const uint8_t> file) {
+  return starts_with(file, kJpegStart) || starts_with(file, kPngStart);
+}
+
+Tensor decode(std::span<const uint8_t> file) { return decode_either(file, false).rgb; }
+
+Picture decode_as_shown(std::span<const uint8_t> file) {
+  const Decoded decoded = decode_either(file, true);
+  Picture picture = picture_of(decoded.rgb);
+  picture.orientation = decoded.orientation;
+  return picture;
+}
+
+Picture picture_of(const Tensor& rgb) {
+  return {.width = static_cast<int>(rgb.shape()[1]),
+          .height = static_cast<int>(rgb.shape()[0]),
+          .planes = {rgb.data<uint8_t>()},
+          .strides = {rgb.shape()[1] * 3},
+          .owner = TensorAccess::owner(rgb)};
+}
+
+}  // namespace ferrule::image

@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "base/check.h"
+#include "engine/access.h"
+#include "ferrule/stream.h"
+#include "stream/addresses.h"
+
+namespace ferrule::stream {
+namespace {
+
+/// What each source stage reads. A camera needs one to itself, but a thousand files do not.
+std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& sources) {
+  constexpr size_t kMostOpenFiles = 16;
+  std::vector<std::vector<std::string>> shares;
+  std::vector<std::string> pictures;
+  std::vector<size_t> for_files;
+  size_t files = 0;
+  for (const std::string& source : sources) {
+    const SourceKind kind = kind_of(source);
+    if (kind == SourceKind::Picture || kind == SourceKind::Folder) {
+      pictures.push_back(source);
+    } else if (kind == SourceKind::VideoFile && files++ >= kMostOpenFiles) {
+      shares[for_files[files % kMostOpenFiles]].push_back(source);
+    } else {
+      if (kind == SourceKind::VideoFile) for_files.push_back(shares.size());
+      shares.push_back({source});
+    }
+  }
+  if (!pictures.empty()) shares.push_back(std::move(pictures));
+  return shares;
+}
+
+}  // namespace
+
+void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<std::string>& sources,
+                  const DetectOptions& options) {
+  require(!sources.empty(), "a detector needs a source");
+  const std::vector<std::vector<std::string>> shares = share_out(sources);
+  const auto name_of = [&](size_t i) {
+    return shares.size() == 1 ? "source" : fmt::format("source{}", i + 1);
+  };
+  for (size_t i = 0; i < shares.size(); ++i) {
+    pipeline.add(name_of(i), source_stage(shares[i], options.sources));
+  }
+  pipeline.add("preprocess", preprocess_stage(engine, options.recipe.preprocessing));
+  pipeline.add("infer", inference_stage(engine, options.inference));
+  pipeline.add("decode", decode_stage(engine, options.recipe.decoding));
+  for (size_t i = 0; i < shares.size(); ++i) pipeline.connect(name_of(i), "preprocess");
+  pipeline.connect("preprocess", "infer");
+  pipeline.connect("infer", "decode");
+
+  std::vector<std::string> read = sources;
+  read.push_back(EngineAccess::core(engine).source().name());
+  if (!options.jsonl.empty()) {
+    check_not_read(options.jsonl, read);
+    pipeline.add("jsonl", jsonl_stage(options.jsonl));
+    pipeline.connect("decode", "jsonl");
+  }
+  if (!options.annotate.empty()) {
+    check_not_read(options.annotate, read);
+    pipeline.add("annotate", annotate_stage(annotation_path(options.annotate, sources)));
+    pipeline.connect("decode", "annotate");
+  }
+}
+
+}  // namespace ferrule::stream

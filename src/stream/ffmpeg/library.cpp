@@ -1,0 +1,98 @@
+#include "stream/ffmpeg/library.h"
+
+extern "C" {
+#include <libavdevice/version.h>
+}
+#include <dlfcn.h>
+
+#include <array>
+
+#include "base/check.h"
+#include "stream/video.h"
+
+namespace ferrule::stream {
+namespace {
+
+std::string library_file(std::string_view name, int release) {
+  return fmt::format("lib{}.so.{}", name, release);
+}
+
+/// Never closed: frames that callers keep are freed by its code.
+void* open_library(std::string_view name, int release) {
+  void* library = dlopen(library_file(name, release).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) {
+    fail(ErrorKind::Unsupported,
+         "video needs FFmpeg, which cannot be loaded ({}). Install the release that has this "
+         "library, or build Ferrule again for the one that you have",
+         dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
+  }
+  return library;
+}
+
+/// A search in one also covers those that it needs, which are avcodec and avutil.
+const std::array<void*, 2>& libraries() {
+  static const std::array<void*, 2> loaded = [] {
+    const bool is_shared_with_program =
+        dlopen(library_file("avutil", LIBAVUTIL_VERSION_MAJOR).c_str(), RTLD_LAZY | RTLD_NOLOAD) !=
+        nullptr;
+    const std::array<void*, 2> both{open_library("avformat", LIBAVFORMAT_VERSION_MAJOR),
+                                    open_library("swscale", LIBSWSCALE_VERSION_MAJOR)};
+    if (!is_shared_with_program) {
+      reinterpret_cast<decltype(av_log_set_level)*>(dlsym(both[0], "av_log_set_level"))(
+          AV_LOG_QUIET);
+    }
+    return both;
+  }();
+  return loaded;
+}
+
+}  // namespace
+
+void load_ffmpeg() { libraries(); }
+
+void* ffmpeg_symbol(const char* name) {
+  for (void* library : libraries()) {
+    if (void* symbol = dlsym(library, name)) return symbol;
+  }
+  fail(ErrorKind::Unsupported, "the installed FFmpeg lacks {}", name);
+}
+
+void load_ffmpeg_devices() {
+  load_ffmpeg();
+  [[maybe_unused]] static const bool is_loaded = [] {
+    void* library = open_library("avdevice", LIBAVDEVICE_VERSION_MAJOR);
+    reinterpret_cast<void (*)()>(dlsym(library, "avdevice_register_all"))();
+    return true;
+  }();
+}
+
+std::string ffmpeg_error(int status) {
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};
+  FFMPEG(av_strerror)(status, text.data(), text.size());
+  return text.data();
+}
+
+int check_ffmpeg(int status, std::string_view doing) {
+  if (status < 0) fail(ErrorKind::File, "{}: {}", doing, ffmpeg_error(status));
+  return status;
+}
+
+void FfmpegFree::operator()(AVFormatContext* container) const {
+  if (container->oformat == nullptr) return FFMPEG(avformat_close_input)(&container);
+  FFMPEG(avio_closep)(&container->pb);
+  FFMPEG(avformat_free_context)(container);
+}
+
+void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,
+                   int new_height, int new_format) {
+  scaler.reset(FFMPEG(sws_getCachedContext)(
+      scaler.release(), width, height, static_cast<AVPixelFormat>(format), new_width, new_height,
+      static_cast<AVPixelFormat>(new_format), SWS_BILINEAR | SWS_ACCURATE_RND | SWS_FULL_CHR_H_INT,
+      nullptr, nullptr, nullptr));
+  if (!scaler) {
+    fail(ErrorKind::Unsupported, "FFmpeg cannot convert frames of {}x{} pixels in this format",
+         width, height);
+  }
+}
+
+}  // namespace ferrule::stream

@@ -1,0 +1,74 @@
+// FFmpeg's functions, from the releases of its libraries whose headers the build saw.
+#pragma once
+
+extern "C" {
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <libavutil/display.h>
+#include <libavutil/pixdesc.h>
+#include <libswscale/swscale.h>
+}
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace ferrule::stream {
+
+/// Throws if a library or the function is missing.
+void* ffmpeg_symbol(const char* name);
+
+template <class Function, class Name>
+Function* ffmpeg_function(Name name) {
+  static auto* const function = reinterpret_cast<Function*>(ffmpeg_symbol(name()));
+  return function;
+}
+
+/// Stands for the function of this name: FFMPEG(av_frame_alloc)().
+#define FFMPEG(function) ffmpeg_function<decltype(function)>([] { return #function; })
+
+/// Makes cameras known to FFmpeg. Their library brings many others, so only they load it.
+void load_ffmpeg_devices();
+
+std::string ffmpeg_error(int status);
+/// Returns the status, or if it is negative throws a File error: "`doing`: the cause".
+int check_ffmpeg(int status, std::string_view doing);
+
+struct FfmpegFree {
+  void operator()(AVFrame* frame) const { FFMPEG(av_frame_free)(&frame); }
+  void operator()(AVPacket* packet) const { FFMPEG(av_packet_free)(&packet); }
+  void operator()(AVCodecContext* codec) const { FFMPEG(avcodec_free_context)(&codec); }
+  void operator()(SwsContext* scaler) const { FFMPEG(sws_freeContext)(scaler); }
+  /// One that is read or one that is written, with its file.
+  void operator()(AVFormatContext* container) const;
+};
+
+template <class T>
+using Ffmpeg = std::unique_ptr<T, FfmpegFree>;
+
+/// Throws if it is null.
+template <class T>
+Ffmpeg<T> owned(T* allocated) {
+  if (allocated == nullptr) throw std::bad_alloc();
+  return Ffmpeg<T>(allocated);
+}
+
+class FfmpegOptions {
+ public:
+  FfmpegOptions() = default;
+  FfmpegOptions(const FfmpegOptions&) = delete;
+  FfmpegOptions& operator=(const FfmpegOptions&) = delete;
+  ~FfmpegOptions() { FFMPEG(av_dict_free)(&entries_); }
+
+  void set(const char* key, const char* value) { FFMPEG(av_dict_set)(&entries_, key, value, 0); }
+  AVDictionary** get() { return &entries_; }
+
+ private:
+  AVDictionary* entries_ = nullptr;
+};
+
+/// Keeps `scaler` if it does this already.
+void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,
+                   int new_height, int new_format);
+
+}  // namespace ferrule::stream

@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "base/check.h"
+#include "stream/ffmpeg/library.h"
+#include "stream/video.h"
+
+namespace ferrule::stream {
+namespace {
+
+/// H.264 where the container takes it, as most players then can.
+const AVCodec* encoder_for(const AVOutputFormat& format) {
+  const AVCodec* h264 = FFMPEG(avcodec_find_encoder_by_name)("libx264");
+  if (h264 != nullptr &&
+      (format.video_codec == AV_CODEC_ID_MPEG2VIDEO ||
+       FFMPEG(avformat_query_codec)(&format, h264->id, FF_COMPLIANCE_NORMAL) == 1)) {
+    return h264;
+  }
+  // Other encoders of H.264 need hardware.
+  return FFMPEG(avcodec_find_encoder)(format.video_codec == AV_CODEC_ID_H264 ? AV_CODEC_ID_MPEG4
+                                                                             : format.video_codec);
+}
+
+class FfmpegWriter final : public VideoWriter {
+ public:
+  FfmpegWriter(const std::string& path, double frame_rate)
+      : path_(path),
+        partial_(std::string(path).insert(path.rfind('.'), ".partial")),
+        doing_("cannot write " + path),
+        rate_(FFMPEG(av_d2q)(frame_rate, UINT16_MAX)) {
+    auto* format = FFMPEG(av_guess_format)(nullptr, extension_of(path).c_str(), nullptr);
+    if (format != nullptr && (format->flags & AVFMT_NOFILE) == 0) encoder_ = encoder_for(*format);
+    require(encoder_ != nullptr && encoder_->type == AVMEDIA_TYPE_VIDEO &&
+                encoder_->id != AV_CODEC_ID_GIF && encoder_->id != AV_CODEC_ID_PNG,
+            "{}: its extension is not one for video or pictures. Use .mp4, .mkv, .jpg or .png",
+            doing_);
+    AVFormatContext* container = nullptr;
+    check(FFMPEG(avformat_alloc_output_context2)(&container, format, nullptr, nullptr));
+    container_.reset(container);
+  }
+
+  ~FfmpegWriter() override {
+    std::error_code ignored;
+    if (container_->pb != nullptr && !has_header_) std::filesystem::remove(partial_, ignored);
+  }
+
+  void write(const Tensor& rgb, double timestamp) override {
+    const auto height = static_cast<int>(rgb.shape()[0]);
+    const auto width = static_cast<int>(rgb.shape()[1]);
+    if (!has_header_) begin(width, height);
+    check(FFMPEG(av_frame_make_writable)(frame_.get()));
+    update_scaler(scaler_, width, height, AV_PIX_FMT_RGB24, frame_->width, frame_->height,
+                  frame_->format);
+    const std::array<const uint8_t*, 4> planes{rgb.data<uint8_t>()};
+    const std::array<int, 4> strides{width * 3};
+    check(FFMPEG(sws_scale)(scaler_.get(), planes.data(), strides.data(), 0, height, frame_->data,
+                            frame_->linesize));
+    // Frames that were dropped leave a gap, so that the video keeps time.
+    frame_->pts = std::max<int64_t>(frame_->pts + 1, std::llround(timestamp * av_q2d(rate_)));
+    encode(frame_.get());
+  }
+
+  void finish() override {
+    if (!has_header_) return;
+    encode(nullptr);
+    check(FFMPEG(av_write_trailer)(container_.get()));
+    check(FFMPEG(avio_closep)(&container_->pb));
+    std::error_code error;
+    std::filesystem::rename(partial_, path_, error);
+    if (error)
+      fail(ErrorKind::File, "{}: {}. The video is in {}", doing_, error.message(), partial_);
+  }
+
+ private:
+  void check(int status) const { check_ffmpeg(status, doing_); }
+
+  void begin(int width, int height) {
+    codec_ = owned(FFMPEG(avcodec_alloc_context3)(encoder_));
+    // Colour is kept for pairs of pixels.
+    frame_->width = codec_->width = width + width % 2;
+    frame_->height = codec_->height = height + height % 2;
+    frame_->format = codec_->pix_fmt = AV_PIX_FMT_YUV420P;
+    frame_->pts = -1;
+    check(FFMPEG(av_frame_get_buffer)(frame_.get(), 0));
+    codec_->colorspace = AVCOL_SPC_SMPTE170M;
+    codec_->color_range = AVCOL_RANGE_MPEG;
+    codec_->framerate = rate_;
+    codec_->time_base = av_inv_q(rate_);
+    codec_->max_b_frames = 0;
+    codec_->thread_count = 0;
+    if ((container_->oformat->flags & AVFMT_GLOBALHEADER) != 0) {
+      codec_->flags |= AV_CODEC_FLAG_GLOBAL_HEADER;
+    }
+    FfmpegOptions options;
+    if (encoder_->id == AV_CODEC_ID_H264) {
+      options.set("preset", "veryfast");
+    } else {
+      constexpr double kBitsPerPixel = 0.2;
+      codec_->bit_rate = std::llround(kBitsPerPixel * width * height * av_q2d(rate_));
+      options.set("deadline", "realtime");
+    }
+    check(FFMPEG(avcodec_open2)(codec_.get(), encoder_, options.get()));
+
+    AVStream* video = FFMPEG(avformat_new_stream)(container_.get(), nullptr);
+    if (video == nullptr) throw std::bad_alloc();
+    video->time_base = codec_->time_base;
+    video->avg_frame_rate = rate_;
+    check(FFMPEG(avcodec_parameters_from_context)(video->codecpar, codec_.get()));
+    check(FFMPEG(avio_open)(&container_->pb, ("file:" + partial_).c_str(), AVIO_FLAG_WRITE));
+    check(FFMPEG(avformat_write_header)(container_.get(), nullptr));
+    has_header_ = true;
+  }
+
+  /// Null brings out what the encoder holds back.
+  void encode(const AVFrame* frame) {
+    check(FFMPEG(avcodec_send_frame)(codec_.get(), frame));
+    while (true) {
+      const int status = FFMPEG(avcodec_receive_packet)(codec_.get(), packet_.get());
+      if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) return;
+      check(status);
+      // Without a length, players leave out the last frame.
+      packet_->duration = 1;
+      FFMPEG(av_packet_rescale_ts)(packet_.get(), codec_->time_base,
+                                   container_->streams[0]->time_base);
+      check(FFMPEG(av_interleaved_write_frame)(container_.get(), packet_.get()));
+    }
+  }
+
+  std::string path_;
+  std::string partial_;
+  std::string doing_;
+  AVRational rate_;
+  const AVCodec* encoder_ = nullptr;
+  Ffmpeg<AVFormatContext> container_;
+  Ffmpeg<AVCodecContext> codec_;
+  Ffmpeg<AVFrame> frame_ = owned(FFMPEG(av_frame_alloc)());
+  Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());
+  Ffmpeg<SwsContext> scaler_;
+  bool has_header_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate) {
+  load_ffmpeg();
+  return std::make_unique<FfmpegWriter>(path, frame_rate);
+}
+
+}  // namespace ferrule::stream

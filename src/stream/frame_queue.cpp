@@ -1,0 +1,80 @@
+#include "stream/frame_queue.h"
+
+#include <algorithm>
+
+namespace ferrule::stream {
+
+Clock::time_point after(std::optional<double> seconds) {
+  constexpr double kCentury = 3e9;
+  const double span = seconds && *seconds < kCentury ? std::max(*seconds, 0.0) : kCentury;
+  return Clock::now() +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(span));
+}
+
+size_t FrameQueue::add_lane(size_t capacity) {
+  lanes_.push_back({capacity});
+  return lanes_.size() - 1;
+}
+
+bool FrameQueue::push(size_t lane, Frame frame, bool may_drop) {
+  std::unique_lock lock(mutex_);
+  Lane& own = lanes_[lane];
+  has_room_.wait(lock, [&] { return may_drop || is_abandoned_ || own.size < own.capacity; });
+  if (is_abandoned_) return true;
+  const bool has_room = own.size < own.capacity;
+  if (has_room) {
+    ++own.size;
+  } else {
+    entries_.erase(std::ranges::find(entries_, lane, &Entry::lane));
+  }
+  entries_.push_back({lane, std::move(frame)});
+  depth_.total += std::ssize(entries_);
+  ++depth_.samples;
+  depth_.most = std::max<int64_t>(depth_.most, std::ssize(entries_));
+  lock.unlock();
+  has_frames_.notify_one();
+  return has_room;
+}
+
+void FrameQueue::close_lane() {
+  const std::scoped_lock lock(mutex_);
+  ++closed_lanes_;
+  has_frames_.notify_all();
+}
+
+std::optional<Frame> FrameQueue::pop(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  has_frames_.wait_until(lock, deadline, [&] { return !entries_.empty() || has_ended(); });
+  if (entries_.empty()) return std::nullopt;
+  Entry entry = std::move(entries_.front());
+  entries_.pop_front();
+  --lanes_[entry.lane].size;
+  lock.unlock();
+  has_room_.notify_all();
+  return std::move(entry.frame);
+}
+
+void FrameQueue::abandon() {
+  const std::scoped_lock lock(mutex_);
+  is_abandoned_ = true;
+  entries_.clear();
+  has_frames_.notify_all();
+  has_room_.notify_all();
+}
+
+bool FrameQueue::is_abandoned() const {
+  const std::scoped_lock lock(mutex_);
+  return is_abandoned_;
+}
+
+bool FrameQueue::is_over() const {
+  const std::scoped_lock lock(mutex_);
+  return entries_.empty() && has_ended();
+}
+
+FrameQueue::Depth FrameQueue::depth() const {
+  const std::scoped_lock lock(mutex_);
+  return depth_;
+}
+
+}  // namespace ferrule::stream

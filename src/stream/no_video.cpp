@@ -1,0 +1,27 @@
+// What a build without FFmpeg's headers has in place of the folder ffmpeg.
+#include "base/check.h"
+#include "stream/video.h"
+
+#ifndef FERRULE_HAS_FFMPEG
+namespace ferrule::stream {
+
+void load_ffmpeg() {
+  fail(
+      ErrorKind::Unsupported,
+      "this build of Ferrule has no video. Install FFmpeg's development packages, as scripts/setup "
+      "does, and build it again");
+}
+
+std::unique_ptr<VideoReader> open_video(const std::string&, SourceKind, int,
+                                        std::function<bool()>) {
+  load_ffmpeg();
+  return nullptr;
+}
+
+std::unique_ptr<VideoWriter> make_video_writer(const std::string&, double) {
+  load_ffmpeg();
+  return nullptr;
+}
+
+}  // namespace ferrule::stream
+#endif

@@ -1,0 +1,112 @@
+// What a stage's threads do, and the ports that they do it through.
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/names.h"
+#include "stream/network.h"
+
+namespace ferrule::stream {
+namespace {
+
+size_t port_number(const std::vector<std::string>& ports, std::string_view name) {
+  const auto found = std::ranges::find(ports, name);
+  if (found != ports.end()) return found - ports.begin();
+  return choose_name("port", name, std::vector<std::string_view>(ports.begin(), ports.end()));
+}
+
+}  // namespace
+
+void Worker::run() noexcept {
+  try {
+    const auto must_end = [&] {
+      return node_.inputs.empty() ? network_.is_stopping() : network_.has_failed();
+    };
+    while (!must_end() && !node_.is_unheard() && process()) {
+    }
+  } catch (...) {
+    network_.fail_in(node_);
+  }
+}
+
+bool Worker::process() {
+  received_ = sent_ = 0;
+  waited_seconds_ = 0;
+  const Clock::time_point start = Clock::now();
+  const bool goes_on = node_.stage->process(ports_);
+  const double busy = seconds_since(start) - waited_seconds_;
+
+  wait_for_turn();
+  const std::scoped_lock lock(node_.mutex);
+  if (std::exchange(ticket_, std::nullopt)) {
+    ++node_.turn;
+    node_.turn_changed.notify_all();
+  }
+  if (const int64_t frames = node_.inputs.empty() ? sent_ : received_; frames > 0) {
+    ++node_.calls;
+    node_.frames += frames;
+    node_.busy_seconds += busy;
+    node_.longest_call = std::max(node_.longest_call, busy);
+  }
+  return goes_on;
+}
+
+void Worker::wait_for_turn() {
+  if (!ticket_) return;
+  std::unique_lock lock(node_.mutex);
+  node_.turn_changed.wait(lock, [&] { return node_.turn == ticket_ || network_.has_failed(); });
+}
+
+std::optional<Frame> Ports::receive(std::string_view port) {
+  std::vector<Frame> frames = receive_batch(1, 0, port);
+  return frames.empty() ? std::nullopt : std::optional(std::move(frames[0]));
+}
+
+std::vector<Frame> Ports::receive_batch(size_t most, double seconds, std::string_view port) {
+  Node& node = worker_.node_;
+  FrameQueue& queue = node.inputs[port_number(node.input_names, port)];
+  const Clock::time_point start = Clock::now();
+  std::vector<Frame> frames;
+  const std::scoped_lock lock(node.intake);
+  for (Clock::time_point deadline = after({}); frames.size() < most;) {
+    std::optional<Frame> frame = queue.pop(deadline);
+    if (!frame) break;
+    if (frames.empty()) deadline = after(seconds);
+    frames.push_back(std::move(*frame));
+  }
+  if (!frames.empty() && !worker_.ticket_) worker_.ticket_ = node.next_ticket++;
+  worker_.received_ += std::ssize(frames);
+  worker_.waited_seconds_ += seconds_since(start);
+  return frames;
+}
+
+void Ports::send(Frame frame, std::string_view port) {
+  Node& node = worker_.node_;
+  const std::vector<Node::Link>& links = node.outputs[port_number(node.output_names, port)];
+  require(frame.source != nullptr, "a frame was sent without a source. Set Frame::source");
+  const bool may_drop = node.inputs.empty() && frame.source->is_live;
+  const Clock::time_point start = Clock::now();
+  worker_.wait_for_turn();
+  const auto push = [&](const Node::Link& link, Frame own) {
+    if (link.queue->push(link.lane, std::move(own), may_drop)) return;
+    const std::scoped_lock lock(node.mutex);
+    ++node.drops;
+  };
+  for (size_t i = 0; i + 1 < links.size(); ++i) push(links[i], frame);
+  if (!links.empty()) push(links.back(), std::move(frame));
+  ++worker_.sent_;
+  worker_.waited_seconds_ += seconds_since(start);
+}
+
+bool Ports::is_stopping() const { return worker_.network_.is_stopping(); }
+
+void Ports::sleep(double seconds) {
+  const Clock::time_point start = Clock::now();
+  worker_.network_.sleep_until(after(seconds));
+  worker_.waited_seconds_ += seconds_since(start);
+}
+
+void Ports::notice(const std::string& text) { worker_.network_.notice(text, false); }
+void Ports::report_failure(const std::string& text) { worker_.network_.notice(text, true); }
+int Ports::worker() const { return worker_.number_; }
+
+}  // namespace ferrule::stream

@@ -1,0 +1,99 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from locations import ROOT
+from media import count_frames, fade, records, save_meter
+
+PIPELINE = """\
+version: 1
+models:
+  plain: {path: meter.onnx, decoder: boxes, score: 0}
+  dim:
+    path: meter.onnx
+    decoder: boxes
+    score: 0
+    scale: 1/510
+    mean: [0, 0, 0]
+    max_detections: 1
+stages:
+  first: {type: source, path: a.mp4}
+  second: {type: source, path: [b.mp4, a.mp4], loop: 2}
+  prepare: {type: preprocess, from: [first, second], model: plain, queue: 2}
+  infer: {type: infer, from: prepare, model: plain, batch: 2, workers: 3}
+  boxes: {type: decode, from: infer, model: plain}
+  log: {type: jsonl, from: boxes, path: plain.jsonl}
+  prepare-dim: {type: preprocess, from: first, model: dim}
+  infer-dim: {type: infer, from: prepare-dim, model: dim}
+  boxes-dim: {type: decode, from: infer-dim, model: dim}
+  log-dim: {type: jsonl, from: boxes-dim, path: "-"}
+  film: {type: annotate, from: boxes-dim, path: dim.mp4}
+"""
+
+
+@pytest.fixture
+def folder(ferrule_command):
+    Path("site").mkdir()
+    save_meter("site/meter.onnx")
+    fade("site/a.mp4", 10)
+    fade("site/b.mp4", 5)
+    return Path("site")
+
+
+def test_two_models_on_shared_frames(folder, ferrule_command):
+    (folder / "p.yaml").write_bytes(("\ufeff" + PIPELINE.replace("\n", "\r\n")).encode())
+    done = ferrule_command.call("stream site/p.yaml")
+    assert re.search(r"^infer-dim +10 ", done.stderr, re.M)
+    dim = [record["detections"][0]["score"] * 510 for record in records(done.stdout)]
+    assert dim == pytest.approx(range(40, 80, 4), abs=2.5)
+    assert len(records((folder / "plain.jsonl").read_text())) == 10 + 2 * 15
+    assert count_frames(folder / "dim.mp4") == 10
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "line", "text"),
+    [
+        ("version: 1", "version: 2", 1, "reads version 1"),
+        ("version: 1", "", 1, '"version" is missing'),
+        ("models:", "modles:", 2, 'mean "models"'),
+        ("    scale:", "\tscale:", 8, "not valid YAML"),
+        ("1/510", "half", 8, "not a number"),
+        ("[0, 0, 0]", "[0, 0]", 9, "three channels"),
+        ("[0, 0, 0]", "", 9, "needs one value"),
+        ("max_detections", "score", 10, "twice"),
+        ("    decoder: boxes", "    decoder: box", 6, 'mean "boxes"'),
+        ("    path: meter.onnx", "    path: absent.onnx", 5, "site/absent.onnx"),
+        ("type: source, path: a", "type: sauce, path: a", 12, "type of stage"),
+        ("loop: 2", "loop: -1", 13, "whole number"),
+        ("loop: 2", "lop: 2", 13, 'mean "loop"'),
+        ("[first, second]", "[first, secnd]", 14, 'mean "second"'),
+        ("[first, second]", "[first, boxes]", 16, "circle"),
+        ("[first, second]", "[first, log]", 14, "has no output"),
+        ("queue: 2", "queue: 0", 14, "whole number"),
+        ("from: prepare,", "from: prepare-dim,", 15, "same model"),
+        ("from: infer, model: plain", "from: infer", 16, "several models"),
+        ("plain.jsonl", "a.mp4", 17, "written over"),
+        ("plain.jsonl", "absent/a.jsonl", 17, "absent/a.jsonl"),
+        ("dim.mp4", "plain.jsonl", 22, "another stage"),
+        ("dim.mp4", "dim.doc", 22, "extension"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(right, wrong, line, text, folder, ferrule_command):
+    (folder / "p.yaml").write_text(PIPELINE.replace(right, wrong))
+    before = sorted(folder.iterdir())
+    message = ferrule_command.error("stream site/p.yaml", 1)
+    assert message.startswith(f"error: site/p.yaml, line {line}: ")
+    assert text in message
+    assert sorted(folder.iterdir()) == before
+
+
+def test_the_manuals_examples(shared, ferrule_command):
+    page = (ROOT / "docs/video.md").read_text()
+    shutil.copy(shared / "models/yolox_nano.onnx", ".")
+    shutil.copy(shared / "media/highway.jpg", "photo.jpg")
+    fade("street.mp4", 3)
+    fade("yard.mp4", 2)
+    Path("p.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    assert ferrule_command.json("stream p.yaml")["frames"] == 5
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})

@@ -1,0 +1,207 @@
+#include "vision/sampler.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "base/convert.h"
+#include "cpu/machine.h"
+#include "support/test_picture.h"
+
+namespace ferrule::testing {
+namespace {
+
+using Format = Picture::Format;
+using Triple = std::array<double, 3>;
+
+/// The three samples of an upright pixel. Each case undoes what EXIF says a viewer does.
+Triple samples_at(const Picture& picture, int u, int v) {
+  const int right = picture.width - 1;
+  const int bottom = picture.height - 1;
+  const std::pair<int, int> stored[] = {
+      {u, v}, {right - u, v},  {right - u, bottom - v}, {u, bottom - v},
+      {v, u}, {v, bottom - u}, {right - v, bottom - u}, {right - v, u}};
+  const auto [x, y] = stored[picture.orientation - 1];
+  const auto at = [&](int plane, int row, int byte) -> double {
+    return picture.planes[plane][row * picture.strides[plane] + byte];
+  };
+  switch (picture.format) {
+    case Format::RGB:
+      return {at(0, y, 3 * x), at(0, y, 3 * x + 1), at(0, y, 3 * x + 2)};
+    case Format::BGR:
+      return {at(0, y, 3 * x + 2), at(0, y, 3 * x + 1), at(0, y, 3 * x)};
+    case Format::NV12:
+      return {at(0, y, x), at(1, y / 2, x / 2 * 2), at(1, y / 2, x / 2 * 2 + 1)};
+    default:
+      return {at(0, y, x), at(1, y / 2, x / 2), at(2, y / 2, x / 2)};
+  }
+}
+
+/// With the factors as the standards print them, in 13 bits.
+Triple rgb_of(const Picture& picture, const Triple& samples) {
+  if (picture.format == Format::RGB || picture.format == Format::BGR) return samples;
+  constexpr double kFactors[3][4] = {{1.402, 0.344136, 0.714136, 1.772},
+                                     {1.5748, 0.187324, 0.468124, 1.8556},
+                                     {1.4746, 0.164553, 0.571353, 1.8814}};
+  const double* k = kFactors[static_cast<int>(picture.matrix)];
+  const bool full = picture.is_full_range;
+  const auto times = [&](double value, double factor) {
+    const double product = value * std::round(factor * 8192) / 8192;
+    return picture.rounds_down ? std::floor(product) : product;
+  };
+  const auto chroma = [&](int i, double factor) {
+    return times(samples[i] - 128, full ? factor : factor * 255 / 224);
+  };
+  const double y = full ? samples[0] : times(samples[0] - 16, 255.0 / 219);
+  return {y + chroma(2, k[0]), y + chroma(1, -k[1]) + chroma(2, -k[2]), y + chroma(1, k[3])};
+}
+
+/// Pixel (x, y) of the picture in `channels` colours, resized to `width` x `height`.
+Triple resized_at(const Picture& picture, int channels, int width, int height, int x, int y) {
+  const int across = picture.upright_width();
+  const int down = picture.upright_height();
+  const auto u = static_cast<float>((x + 0.5) * across / width - 0.5);
+  const auto v = static_cast<float>((y + 0.5) * down / height - 0.5);
+  const auto weight = [](float at, int side) {
+    const int64_t second = std::lrint((at - std::floor(at)) * 2048);
+    return side == 1 ? second : 2048 - second;
+  };
+  const auto level = [&](int c, int row, int column) {
+    const Triple rgb =
+        rgb_of(picture, samples_at(picture, std::clamp<int>(std::floor(u) + column, 0, across - 1),
+                                   std::clamp<int>(std::floor(v) + row, 0, down - 1)));
+    return std::lround(std::clamp(
+        channels == 1 ? 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2] : rgb[c], 0.0, 255.0));
+  };
+  Triple levels{};
+  for (int c = 0; c < channels; ++c) {
+    int64_t quarters = 0;
+    for (const int row : {0, 1}) {
+      quarters += (level(c, row, 0) * weight(u, 0) + level(c, row, 1) * weight(u, 1)) / 16 *
+                  weight(v, row) / 65536;
+    }
+    levels[c] = std::floor((quarters + 2) / 4.0);
+  }
+  return levels;
+}
+
+struct Window {
+  int left;
+  int top;
+  int width;
+  int height;
+};
+
+/// On each instruction set. A grey that is all but halfway between two levels may go either way.
+void expect_sampled(const Picture& picture, const vision::InputForm& form,
+                    const Preprocessing& options, const Window& at) {
+  for (const cpu::Kernels* kernels : cpu::available_kernels()) {
+    Tensor result(form.type, form.shape());
+    vision::Sampler(form, options).run(picture, *kernels, result.raw_data());
+    const Tensor wide = converted(result, DataType::Float64);
+    int64_t inexact = 0;
+    for (int pixel = 0; pixel < form.height * form.width; ++pixel) {
+      const int x = pixel % form.width - at.left;
+      const int y = pixel / form.width - at.top;
+      const bool is_shown = x >= 0 && x < at.width && y >= 0 && y < at.height;
+      Triple levels = is_shown ? resized_at(picture, form.channels, at.width, at.height, x, y)
+                               : Triple{options.pad, options.pad, options.pad};
+      if (options.order == "bgr") std::swap(levels[0], levels[2]);
+      for (int c = 0; c < form.channels; ++c) {
+        double got =
+            wide.data<double>()[form.is_channels_last ? pixel * form.channels + c
+                                                      : c * form.height * form.width + pixel];
+        if (form.type != DataType::UInt8)
+          got = (got * options.deviation[c] + options.mean[c]) / options.scale;
+        const double gap = std::abs(got - levels[c]);
+        ASSERT_LT(gap, 1.1) << kernels->name;
+        inexact += gap > (form.type == DataType::Float16 ? 0.1 : 1e-3) ? 1 : 0;
+      }
+    }
+    ASSERT_LE(inexact, form.channels == 1 ? wide.size() / 100 : 0) << kernels->name;
+  }
+}
+
+TEST(Sampler, TurnsAndConvertsEveryFormat) {
+  for (const Format format : {Format::RGB, Format::BGR, Format::NV12, Format::I420}) {
+    for (int turn = 1; turn <= 8; ++turn) {
+      for (const auto& [width, height] : {std::pair{37, 22}, {6, 5}, {1, 1}}) {
+        SCOPED_TRACE(::testing::Message()
+                     << static_cast<int>(format) << " " << turn << " " << width);
+        Picture picture = random_picture(format, width, height, turn % 3 == 0);
+        picture.orientation = turn;
+        picture.matrix = static_cast<Picture::Matrix>(turn % 3);
+        picture.is_full_range = turn % 2 == 0;
+        picture.rounds_down = turn > 4;
+        expect_sampled(picture, {.height = 13, .width = 21}, {}, {0, 0, 21, 13});
+      }
+    }
+  }
+}
+
+TEST(Sampler, FillsEveryWidth) {
+  const Picture picture = random_picture(Format::RGB, 50, 3);
+  for (int width = 1; width <= 135; ++width) {
+    expect_sampled(picture, {.height = 4, .width = width}, {}, {0, 0, width, 4});
+  }
+}
+
+TEST(Sampler, FitsThePictureAsAsked) {
+  const Picture wide = random_picture(Format::RGB, 90, 41);
+  const vision::InputForm form{.height = 32, .width = 32};
+  expect_sampled(wide, form, {.fit = "letterbox"}, {0, 8, 32, 15});
+  expect_sampled(wide, form, {.fit = "letterbox-top-left", .pad = 0}, {0, 0, 32, 14});
+  expect_sampled(wide, form, {.fit = "crop"}, {-19, 0, 70, 32});
+  expect_sampled(wide, form, {.fit = "crop", .crop_fraction = 0.8F}, {-28, -4, 88, 40});
+  Picture tall = wide;
+  tall.orientation = 6;
+  expect_sampled(tall, form, {.fit = "letterbox"}, {8, 0, 15, 32});
+  expect_sampled(random_picture(Format::RGB, 1000, 1), form, {.fit = "letterbox"}, {0, 15, 32, 1});
+}
+
+TEST(Sampler, WritesEveryForm) {
+  const Picture picture = random_picture(Format::I420, 40, 20);
+  for (const DataType type : {DataType::Float32, DataType::Float16, DataType::UInt8}) {
+    for (const int channels : {1, 3}) {
+      for (const bool is_last : {false, true}) {
+        expect_sampled(picture, {type, channels, 18, 20, is_last},
+                       {.fit = "letterbox",
+                        .order = channels == 3 ? "bgr" : "rgb",
+                        .mean = {0.4F, 0.5F, 0.6F},
+                        .deviation = {0.2F, 0.3F, 0.25F}},
+                       {0, 4, 20, 10});
+      }
+    }
+  }
+}
+
+TEST(Preprocessor, UsesMemoryAgainOnlyWhenItIsFree) {
+  const Picture picture = random_picture(Format::RGB, 9, 9);
+  Preprocessor preprocessor({.width = 8, .height = 4});
+  Tensor first = preprocessor.run(picture);
+  const Tensor second = preprocessor.run(picture);
+  const void* address = first.raw_data();
+  EXPECT_NE(second.raw_data(), address);
+  first = {};
+  EXPECT_EQ(preprocessor.run(picture).raw_data(), address);
+  EXPECT_EQ(second.shape(), Shape({1, 3, 4, 8}));
+}
+
+TEST(Preprocessor, RefusesAPictureThatDoesNotHoldTogether) {
+  Preprocessor preprocessor({.width = 8, .height = 4});
+  const std::function<void(Picture&)> faults[] = {
+      [](Picture& picture) { picture.height = 0; },
+      [](Picture& picture) { picture.orientation = 9; },
+      [](Picture& picture) { picture.planes[2] = nullptr; },
+      [](Picture& picture) { picture.strides[0] = 8; },
+      [](Picture& picture) { ++picture.strides[1]; },
+      [](Picture& picture) { picture.strides[0] = 1 << 30; }};
+  for (const auto& spoil : faults) {
+    Picture picture = random_picture(Format::I420, 9, 9);
+    spoil(picture);
+    EXPECT_THROW(preprocessor.run(picture), Error);
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing
