@@ -43,7 +43,7 @@ struct Frame {
   std::vector<Detection> detections;
 };
 
-/// A stage's ends of its queues. Those of worker 0 last until shut_down() has returned.
+/// A stage's ends of its queues, for one call of process().
 class FERRULE_API Ports {
  public:
   /// Waits for a frame. Empty once all the stages before have ended, or the pipeline has failed.
@@ -130,10 +130,10 @@ class FERRULE_API Pipeline {
   /// Each end is "STAGE.PORT", or "STAGE" for its first port. Any number of queues may leave or
   /// enter a port, but they may form no circle.
   void connect(std::string_view from, std::string_view to, size_t capacity = kUsualCapacity);
-  /// Leads a port to receive().
+  /// Leads a port to receive(). Live frames are dropped here too, so that the caller's are fresh.
   void connect_to_caller(std::string_view from, size_t capacity = kUsualCapacity);
 
-  /// Returns once every stage's init() has.
+  /// Returns once every stage's init() has. Throws if a built-in sink would write over a source.
   void start();
   /// Ends the sources. The frames that are on their way still go through.
   void stop();
@@ -183,6 +183,7 @@ struct InferenceOptions {
 
 FERRULE_API std::unique_ptr<Stage> inference_stage(const Engine& engine,
                                                    const InferenceOptions& options = {});
+/// Adds its boxes to those that a frame has from other models.
 FERRULE_API std::unique_ptr<Stage> decode_stage(const Engine& engine, const Decoding& options);
 
 /// Writes a line of JSON for each frame; "-" is standard output.
@@ -190,7 +191,8 @@ FERRULE_API std::unique_ptr<Stage> jsonl_stage(const std::string& path);
 
 /// Writes the frames with their boxes drawn, as the path's extension says: pictures (.jpg, .png),
 /// video (.mp4, .mkv and others), or with none a folder with a file for each source. In the path,
-/// {source} and {frame} stand for the source's name and the frame's number.
+/// {source} and {frame} stand for the source's name and the frame's number; they are added where
+/// files would else share a name.
 FERRULE_API std::unique_ptr<Stage> annotate_stage(const std::string& path);
 
 struct DetectOptions {

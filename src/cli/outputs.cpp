@@ -41,6 +41,9 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
     if (!may_replace_model) check(model, "the model itself");
     for (const std::string& weights : weight_files_of(model)) check(weights, "the model's weights");
   }
+  if (const auto labels = arguments.settings.find("labels"); labels != arguments.settings.end()) {
+    check(labels->second, "the labels");
+  }
   for (const std::string& input : arguments.inputs) {
     check(input, "an input");
     for (size_t at = input.find('='); at != std::string::npos; at = input.find('=', at + 1)) {

@@ -4,6 +4,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdlib>
@@ -50,6 +51,8 @@ class JpegCodec {
 
   Info info{};
   bool is_in_header = true;
+  /// Of the file that is read.
+  const uint8_t* start = nullptr;
 
  private:
   static JpegCodec& own(j_common_ptr common) {
@@ -60,7 +63,18 @@ class JpegCodec {
   /// Oddities that cameras and phones write, and that leave the pixels whole.
   bool is_harmless(int warning) const {
     return warning == JWRN_JFIF_MAJOR || warning == JWRN_NOT_SEQUENTIAL ||
-           (warning == JWRN_EXTRANEOUS_DATA && is_in_header);
+           (warning == JWRN_EXTRANEOUS_DATA && (is_in_header || is_padding()));
+  }
+
+  /// Whether what was skipped is zeros before the end. Other bytes show that decoding went astray.
+  bool is_padding() const {
+    if constexpr (std::is_same_v<Info, jpeg_decompress_struct>) {
+      const int count = errors_.msg_parm.i[0];
+      const uint8_t* end = info.src->next_input_byte;
+      return errors_.msg_parm.i[1] == JPEG_EOI && count <= end - start &&
+             std::count(end - count, end, 0) == count;
+    }
+    return false;
   }
 
   const char* failure_;
@@ -97,6 +111,7 @@ Decoded decode_jpeg(std::span<const uint8_t> file) {
     jpeg_read_header(&info, TRUE);
   });
   codec.is_in_header = false;
+  codec.start = file.data();
   check_picture_size(info.image_height, info.image_width);
   const bool has_inks = info.out_color_space == JCS_CMYK;
   if (!has_inks) info.out_color_space = JCS_RGB;

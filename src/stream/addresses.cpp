@@ -21,11 +21,39 @@ size_t after_scheme(const std::string& source) {
   return mark != std::string::npos && mark > 0 && source.find('/') > mark ? mark + 3 : 0;
 }
 
+std::string without_login_password(const std::string& address) {
+  const size_t host = after_scheme(address);
+  const size_t path = address.find_first_of("/?#", host);
+  const size_t colon = address.find(':', host);
+  if (colon >= path || address[host] == '[') return address;
+  // What is not a port is a password, even if people leave a slash in it as it is.
+  const bool is_port = address.find_first_not_of("0123456789", colon + 1) == path;
+  size_t at = address.rfind('@', path);
+  if (at == std::string::npos && !is_port) at = address.rfind('@');
+  return at == std::string::npos || colon > at ? address
+                                               : address.substr(0, colon) + address.substr(at);
+}
+
+/// Many cameras take theirs as ?user=me&password=secret.
+std::string without_secret_values(std::string address) {
+  constexpr std::string_view kEndings[] = {"password",   "passwd", "pass",     "pwd",
+                                           "passphrase", "token",  "secret",   "key",
+                                           "auth",       "sig",    "signature"};
+  for (size_t at = 0; (at = address.find('=', at)) != std::string::npos;) {
+    const std::string before = lower_case(address.substr(0, at++));
+    if (std::ranges::any_of(kEndings, [&](auto ending) { return before.ends_with(ending); })) {
+      address.erase(at, address.find('&', at) - at);
+    }
+  }
+  return address;
+}
+
 }  // namespace
 
 bool is_address(const std::string& source) { return after_scheme(source) > 0; }
 
 SourceKind kind_of(const std::string& source) {
+  if (const std::string path = local_path(source); path != source) return kind_of(path);
   if (is_address(source)) return SourceKind::Network;
   std::error_code ignored;
   const fs::file_status status = fs::status(source, ignored);
@@ -44,13 +72,13 @@ SourceKind kind_of(const std::string& source) {
   return image::is_picture(start) && !is_jpeg_video ? SourceKind::Picture : SourceKind::VideoFile;
 }
 
+std::string local_path(const std::string& source) {
+  constexpr std::string_view kScheme = "file://";
+  return source.starts_with(kScheme) ? source.substr(kScheme.size()) : source;
+}
+
 std::string public_name(const std::string& source) {
-  const size_t host = after_scheme(source);
-  if (host == 0) return source;
-  const size_t at = source.rfind('@', source.find_first_of("/?", host));
-  const size_t colon = source.find(':', host);
-  return at == std::string::npos || colon > at ? source
-                                               : source.substr(0, colon) + source.substr(at);
+  return is_address(source) ? without_secret_values(without_login_password(source)) : source;
 }
 
 std::string extension_of(const std::string& path) {
@@ -81,29 +109,10 @@ std::vector<std::string> pictures_in(const std::string& folder) {
   return paths;
 }
 
-bool is_folder_name(const std::string& path) {
-  std::error_code ignored;
-  return extension_of(path).empty() || fs::is_directory(path, ignored);
-}
+std::string partial_name(std::string video) { return video.insert(video.rfind('.'), ".partial"); }
 
-std::string annotation_path(const std::string& path, const std::vector<std::string>& sources) {
-  if (is_folder_name(path) || path.find("{source}") != std::string::npos) return path;
-  const auto count = [&](SourceKind kind) { return std::ranges::count(sources, kind, kind_of); };
-  const bool has_folders = count(SourceKind::Folder) > 0;
-  const bool are_all_pictures =
-      count(SourceKind::Folder) + count(SourceKind::Picture) == std::ssize(sources);
-  // Pictures may follow each other in one video.
-  const bool are_many = is_picture_name(path) ? sources.size() > 1 || has_folders
-                                              : sources.size() > 1 && !are_all_pictures;
-  return are_many ? std::string(path).insert(path.rfind('.'), "-{source}") : path;
-}
-
-void check_not_read(const std::string& output, const std::vector<std::string>& inputs) {
-  for (const std::string& input : inputs) {
-    std::error_code ignored;
-    require(!fs::equivalent(output, input, ignored),
-            "{} is read, and would be written over. Choose another path for the results", output);
-  }
+bool is_standard_output(const std::string& path) {
+  return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1";
 }
 
 }  // namespace ferrule::stream

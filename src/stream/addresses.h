@@ -14,7 +14,10 @@ bool is_address(const std::string& source);
 /// A file is told by its content; one that cannot be read counts as video.
 SourceKind kind_of(const std::string& source);
 
-/// Without a password.
+/// Without file:// before it.
+std::string local_path(const std::string& source);
+
+/// Without a password, token or key.
 std::string public_name(const std::string& source);
 
 /// The JPEG and PNG files in a folder, in order of their names with numbers by value.
@@ -24,12 +27,9 @@ std::vector<std::string> pictures_in(const std::string& folder);
 std::string extension_of(const std::string& path);
 bool is_picture_name(const std::string& path);
 
-/// Whether a path for annotate_stage() means a folder.
-bool is_folder_name(const std::string& path);
-/// Such a path, with {source} added if these sources would else be written to one file.
-std::string annotation_path(const std::string& path, const std::vector<std::string>& sources);
+/// What a video is called until it is whole.
+std::string partial_name(std::string video);
 
-/// Throws if `output` is one of the files that are read.
-void check_not_read(const std::string& output, const std::vector<std::string>& inputs);
+bool is_standard_output(const std::string& path);
 
 }  // namespace ferrule::stream

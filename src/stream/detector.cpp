@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "engine/access.h"
 #include "ferrule/stream.h"
-#include "stream/addresses.h"
+#include "stream/listing.h"
 
 namespace ferrule::stream {
 namespace {
@@ -49,16 +49,16 @@ void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<st
   pipeline.connect("preprocess", "infer");
   pipeline.connect("infer", "decode");
 
-  std::vector<std::string> read = sources;
-  read.push_back(EngineAccess::core(engine).source().name());
+  FilesRead model;
+  model.add(EngineAccess::core(engine).source().name());
   if (!options.jsonl.empty()) {
-    check_not_read(options.jsonl, read);
+    model.refuse(options.jsonl);
     pipeline.add("jsonl", jsonl_stage(options.jsonl));
     pipeline.connect("decode", "jsonl");
   }
   if (!options.annotate.empty()) {
-    check_not_read(options.annotate, read);
-    pipeline.add("annotate", annotate_stage(annotation_path(options.annotate, sources)));
+    model.refuse(options.annotate);
+    pipeline.add("annotate", annotate_stage(options.annotate));
     pipeline.connect("decode", "annotate");
   }
 }

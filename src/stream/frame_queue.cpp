@@ -19,13 +19,21 @@ size_t FrameQueue::add_lane(size_t capacity) {
 bool FrameQueue::push(size_t lane, Frame frame, bool may_drop) {
   std::unique_lock lock(mutex_);
   Lane& own = lanes_[lane];
-  has_room_.wait(lock, [&] { return may_drop || is_abandoned_ || own.size < own.capacity; });
+  const auto oldest_live = [&] {
+    return std::ranges::find_if(entries_, [&](const Entry& entry) {
+      return entry.lane == lane && entry.frame.source->is_live;
+    });
+  };
+  has_room_.wait(lock, [&] {
+    return is_abandoned_ || own.size < own.capacity ||
+           (may_drop && oldest_live() != entries_.end());
+  });
   if (is_abandoned_) return true;
   const bool has_room = own.size < own.capacity;
   if (has_room) {
     ++own.size;
   } else {
-    entries_.erase(std::ranges::find(entries_, lane, &Entry::lane));
+    entries_.erase(oldest_live());
   }
   entries_.push_back({lane, std::move(frame)});
   depth_.total += std::ssize(entries_);

@@ -31,7 +31,7 @@ class FrameQueue {
   size_t add_lane(size_t capacity);
   bool has_lanes() const { return !lanes_.empty(); }
 
-  /// If the lane is full, waits or, if `may_drop`, drops its oldest frame and returns false.
+  /// If the lane is full, waits or, if `may_drop`, drops its oldest live frame and returns false.
   bool push(size_t lane, Frame frame, bool may_drop);
   /// One of the senders has ended.
   void close_lane();

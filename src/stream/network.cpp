@@ -1,11 +1,13 @@
 #include "stream/network.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/check.h"
 #include "base/names.h"
 #include "engine/text.h"
+#include "stream/listing.h"
 
 namespace ferrule::stream {
 namespace {
@@ -17,6 +19,11 @@ bool leads_to(const Node* from, const Node* to, std::set<const Node*>& seen) {
     return std::ranges::any_of(links,
                                [&](const auto& link) { return leads_to(link.receiver, to, seen); });
   });
+}
+
+bool leads_to(const Node* from, const Node* to) {
+  std::set<const Node*> seen;
+  return leads_to(from, to, seen);
 }
 
 /// The exception in hand, as an Error that names the stage.
@@ -109,14 +116,37 @@ void Network::connect(std::string_view from, std::optional<std::string_view> to,
   require(capacity > 0, "the queue from \"{}\" must hold at least one frame", from);
   const auto [sender, output] = find_port(from, false);
   const auto [receiver, input] = to ? find_port(*to, true) : std::pair<Node*, size_t>();
-  std::set<const Node*> seen;
-  require(!leads_to(receiver, sender, seen), R"(leading "{}" to "{}" would close a circle)", from,
+  require(!leads_to(receiver, sender), R"(leading "{}" to "{}" would close a circle)", from,
           to.value_or(""));
   FrameQueue& queue = to ? receiver->inputs[input] : for_caller_;
   std::vector<Node::Link>& links = sender->outputs[output];
   require(std::ranges::find(links, &queue, &Node::Link::queue) == links.end(),
           "\"{}\" is connected to the same place twice", from);
   links.push_back({&queue, queue.add_lane(capacity), receiver});
+}
+
+void Network::plan_sinks() {
+  const auto read = std::make_shared<FilesRead>();
+  std::vector<std::pair<const Node*, std::vector<Listed>>> lists;
+  for (const Node& node : nodes_) {
+    auto* source = dynamic_cast<ListingSource*>(node.stage.get());
+    if (source == nullptr) continue;
+    lists.emplace_back(&node, source->list());
+    for (const Listed& listed : lists.back().second) read->add(listed.address);
+  }
+  for (const Node& node : nodes_) {
+    auto* sink = dynamic_cast<PlanningSink*>(node.stage.get());
+    if (sink == nullptr) continue;
+    std::vector<Listed> own;
+    for (const auto& [source, list] : lists) {
+      if (leads_to(source, &node)) own.insert(own.end(), list.begin(), list.end());
+    }
+    try {
+      sink->plan(own, read);
+    } catch (...) {
+      std::rethrow_exception(error_in(node.name));
+    }
+  }
 }
 
 void Network::start() {
@@ -127,6 +157,7 @@ void Network::start() {
               node.name, node.input_names[i]);
     }
   }
+  plan_sinks();
   std::unique_lock lock(mutex_);
   has_started_ = true;
   started_ = Clock::now();
@@ -246,12 +277,22 @@ void Network::notice(const std::string& text, bool is_failure) {
 
 Statistics Network::statistics() const {
   Statistics all;
+  std::multimap<int64_t, const Node*, std::greater<>> ends;
   for (const Node& node : nodes_) {
     all.stages.push_back(node.statistics());
     const bool is_last = std::ranges::all_of(node.outputs, [](const auto& links) {
       return std::ranges::none_of(links, &Node::Link::receiver);
     });
-    if (is_last) all.frames = std::max(all.frames, all.stages.back().frames);
+    if (is_last) ends.emplace(all.stages.back().frames, &node);
+  }
+  // Of the ends that share a source, the busiest counts.
+  std::set<const Node*> counted;
+  for (const auto& [frames, end] : ends) {
+    bool is_new = true;
+    for (const Node& node : nodes_) {
+      if (node.inputs.empty() && leads_to(&node, end)) is_new &= counted.insert(&node).second;
+    }
+    if (is_new) all.frames += frames;
   }
   const std::scoped_lock lock(mutex_);
   all.seconds = running_ > 0 ? seconds_since(started_) : seconds_;

@@ -77,6 +77,7 @@ class Network {
 
  private:
   std::pair<Node*, size_t> find_port(std::string_view text, bool is_input);
+  void plan_sinks();
   void run(Node& node) noexcept;
 
   std::list<Node> nodes_;

@@ -43,7 +43,7 @@ class VideoWriter {
  public:
   virtual ~VideoWriter() = default;
 
-  /// Takes height x width x RGB, and stretches it to the first one's size.
+  /// Takes height x width x RGB, and letterboxes it to the first one's size.
   virtual void write(const Tensor& rgb, double timestamp) = 0;
   virtual void finish() = 0;
 };

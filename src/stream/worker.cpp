@@ -83,10 +83,12 @@ void Ports::send(Frame frame, std::string_view port) {
   Node& node = worker_.node_;
   const std::vector<Node::Link>& links = node.outputs[port_number(node.output_names, port)];
   require(frame.source != nullptr, "a frame was sent without a source. Set Frame::source");
-  const bool may_drop = node.inputs.empty() && frame.source->is_live;
+  const bool is_live = frame.source->is_live;
   const Clock::time_point start = Clock::now();
   worker_.wait_for_turn();
   const auto push = [&](const Node::Link& link, Frame own) {
+    // A slow caller gets fresh frames, and not those that have waited in every queue.
+    const bool may_drop = is_live && (node.inputs.empty() || link.receiver == nullptr);
     if (link.queue->push(link.lane, std::move(own), may_drop)) return;
     const std::scoped_lock lock(node.mutex);
     ++node.drops;

@@ -85,6 +85,19 @@ class Finder {
     return count == usual || count == usual + cells(64);
   }
 
+  /// An export with suppression inside gives a round number of finished boxes.
+  void expect_undecoded(const Table& table) const {
+    expect(table.columns != 6 || table.rows % 100 != 0 || table.rows > 1000 ||
+               is_grid(table.rows) || is_grid(table.rows / 3),
+           "boxes that are not yet decoded (for those that are, the decoder is \"boxes\")");
+  }
+
+  /// With room for what quantising adds.
+  void add_likely(const Box& box, float score, int64_t class_id) {
+    expect(score <= 1.05F, "scores from 0 to 1, which these are not");
+    add(box, score, class_id);
+  }
+
   /// YOLOX gives its centres within their cells, and its sizes as logarithms.
   Box box_in_grid(const float* row, int64_t cell) const {
     int stride = kFinestStride;
@@ -96,6 +109,7 @@ class Finder {
   }
 
   void find_in_rows(const Table& table, bool is_raw) {
+    expect_undecoded(table);
     expect(table.columns > 5 && (is_raw ? is_grid(table.rows)
                                         : table.columns < table.rows || !is_grid(table.columns)),
            is_raw ? "a row of 5 + classes for each cell of the grids of stride 8, 16 and 32"
@@ -106,12 +120,13 @@ class Finder {
       if (!(row[4] > options_.score)) continue;
       const float* best = std::max_element(row + 5, row + 5 + found_.class_count);
       if (!(row[4] * *best > options_.score)) continue;
-      add(is_raw ? box_in_grid(row, i) : Box::around(row[0], row[1], row[2], row[3]),
-          row[4] * *best, best - row - 5);
+      add_likely(is_raw ? box_in_grid(row, i) : Box::around(row[0], row[1], row[2], row[3]),
+                 row[4] * *best, best - row - 5);
     }
   }
 
   void find_in_columns(const Table& table) {
+    expect_undecoded(table);
     const bool has_a_row_for_each_box =
         is_grid(table.rows) || (table.rows % 3 == 0 && is_grid(table.rows / 3));
     expect(table.rows > 4 && (is_grid(table.columns) || !has_a_row_for_each_box),
@@ -130,8 +145,8 @@ class Finder {
     }
     for (int64_t i = 0; i < table.columns; ++i) {
       if (classes[i] < 0) continue;
-      add(Box::around(table.row(0)[i], table.row(1)[i], table.row(2)[i], table.row(3)[i]), best[i],
-          classes[i]);
+      add_likely(Box::around(table.row(0)[i], table.row(1)[i], table.row(2)[i], table.row(3)[i]),
+                 best[i], classes[i]);
     }
   }
 

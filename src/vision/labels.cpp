@@ -72,7 +72,8 @@ std::vector<std::string> labels_in(const Metadata& metadata) {
       if (text[at] == '\\' && at + 1 < text.size()) ++at;
       label += text[at];
     }
-    const bool is_key = ++at < text.size() && text[at] == ':';
+    ++at;
+    const bool is_key = at < text.size() && text[at] == ':';
     if (!is_key) labels.push_back(std::move(label));
   }
   return labels;

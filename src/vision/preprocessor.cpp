@@ -101,16 +101,21 @@ Picture read_picture(const std::string& path) {
   }
 }
 
-Tensor to_rgb(const Picture& picture) {
-  vision::check(picture);
-  const vision::InputForm form{.type = DataType::UInt8,
-                               .height = picture.upright_height(),
-                               .width = picture.upright_width(),
-                               .is_channels_last = true,
-                               .has_batch = false};
+Tensor vision::letterboxed(const Picture& picture, int width, int height) {
+  check(picture);
+  const InputForm form{.type = DataType::UInt8,
+                       .height = height,
+                       .width = width,
+                       .is_channels_last = true,
+                       .has_batch = false};
   Tensor rgb = uninitialized(form.type, form.shape());
-  vision::Sampler(form, {}).run(picture, cpu::choose_kernels({}), rgb.raw_data());
+  Sampler(form, {.fit = "letterbox", .pad = 0})
+      .run(picture, cpu::choose_kernels({}), rgb.raw_data());
   return rgb;
+}
+
+Tensor to_rgb(const Picture& picture) {
+  return vision::letterboxed(picture, picture.upright_width(), picture.upright_height());
 }
 
 }  // namespace ferrule

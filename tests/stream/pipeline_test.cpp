@@ -101,6 +101,19 @@ TEST(Pipeline, ACameraDropsItsOldestFramesAndNotThoseOfAFile) {
   EXPECT_EQ(pipeline.statistics().stages[0].drops, 97);
 }
 
+TEST(Pipeline, CountsEachFrameOnceAtTheEnds) {
+  Pipeline pipeline;
+  pipeline.add("one", counter(7));
+  pipeline.add("other", counter(5));
+  for (const char* name : {"a", "b", "c"}) pipeline.add(name, idle());
+  pipeline.connect("one", "a");
+  pipeline.connect("one", "b");
+  pipeline.connect("other", "c");
+  pipeline.start();
+  pipeline.wait();
+  EXPECT_EQ(pipeline.statistics().frames, 12);
+}
+
 TEST(Pipeline, BranchesSharePixelsButNotResults) {
   const auto marker = [](int mark) {
     return function_stage([mark](Frame& frame) { frame.detections.push_back({.class_id = mark}); });

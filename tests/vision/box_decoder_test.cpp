@@ -116,6 +116,10 @@ TEST(BoxDecoder, RefusesAnotherFamilysOutputs) {
   refuses("yolov8", {1, 3 * kCells, 85});
   refuses("yolov8", {1, kCells, 85});
   refuses("boxes", {1, kCells, 85});
+  refuses("yolov5", {1, 300, 6});
+  refuses("yolov8", {1, 300, 6});
+  EXPECT_THAT([] { found({.decoder = "yolov5"}, {table(7, {{0, {8, 8, 16, 16, 0.9F, 17}}})}); },
+              ThrowsMessage<Error>(HasSubstr("scores from 0 to 1")));
   for (const char* decoder : {"yolox", "yolov5", "yolov8", "boxes"}) refuses(decoder, {1, 3, 8, 8});
   EXPECT_THAT(
       [] {

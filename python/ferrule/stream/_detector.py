@@ -69,11 +69,13 @@ class Statistics:
     failures: list[str]
 
 
-def _drain(native: _core.Detector) -> None:
+def _drain(native: _core.Detector, warnings_due: list[str]) -> None:
     native.stop()
     while not native.is_done():
         with contextlib.suppress(Error):
             native.receive(_WAIT_SECONDS)
+    for text in warnings_due:
+        warnings.warn(text, Notice, stacklevel=1)
 
 
 class Detector:
@@ -85,13 +87,15 @@ class Detector:
         self._native = native
         self._on_notice = on_notice
         self._has_given_frames = False
+        self._warnings_due = ["the detector has ended unused. Iterate over it to run it to its end"]
         # Its threads may need Python's lock for a user's operator, so they end before it is freed.
-        self._end = weakref.finalize(self, _drain, native)
+        self._end = weakref.finalize(self, _drain, native, self._warnings_due)
 
     def __iter__(self) -> "Detector":
         return self
 
     def __next__(self) -> Frame:
+        self._warnings_due.clear()
         while True:
             is_done = self._native.is_done()
             parts = self._native.receive(_WAIT_SECONDS)
@@ -141,8 +145,8 @@ def detect(
     reconnect: float | None = None,
     batch: int = 4,
     wait: float = 0.005,
-    jsonl: Path = "",
-    annotate: Path = "",
+    jsonl: Path | None = None,
+    annotate: Path | None = None,
     on_notice: Callable[[str], object] | None = None,
     **options: Any,
 ) -> Detector:
@@ -156,6 +160,6 @@ def detect(
     engine = model if isinstance(model, Engine) else load(model, threads=1, on_notice=on_notice)
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     names = [_path_text(source) for source in listed]
-    files = _path_text(jsonl), _path_text(annotate)
+    files = _path_text(jsonl or ""), _path_text(annotate or "")
     native = _core.Detector(engine._native, names, recipe, loop, reconnect, batch, wait, *files)
     return Detector(native, on_notice)

@@ -30,6 +30,8 @@ def make_recipe(
     for name, value in options.items():
         if name not in known:
             raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+        if value is None:
+            continue
         try:
             _set(recipe, name, value)
         except (TypeError, ValueError):

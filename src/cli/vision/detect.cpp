@@ -4,6 +4,7 @@
 #include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
+#include "stream/addresses.h"
 
 namespace ferrule::cli {
 
@@ -13,8 +14,7 @@ void detect_command(const Arguments& arguments) {
   if (options.recipe.decoding.decoder.empty()) {
     throw UsageError(
         "say what kind of detector the model is: --preset yolox, yolov5, yolov8, yolo11, yolov10 "
-        "or "
-        "ultraface, or else --decoder");
+        "or ultraface, or else --decoder");
   }
   refuse_to_overwrite(options.jsonl, arguments);
   if (options.jsonl.empty()) options.jsonl = "-";
@@ -28,7 +28,8 @@ void detect_command(const Arguments& arguments) {
 
   WatchedPipeline watched;
   stream::add_detector(watched.pipeline(), engine, arguments.sources, options);
-  watched.run(arguments.json, options.jsonl == "-");
+  watched.start();
+  watched.finish(arguments.json, stream::is_standard_output(options.jsonl));
 }
 
 }  // namespace ferrule::cli

@@ -18,7 +18,10 @@ Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& argu
   Values values;
   std::erase_if(arguments.inputs, [&](const std::string& argument) {
     const InputFile file = split_input_argument(signature, argument);
-    if (stream::kind_of(file.path) != stream::SourceKind::Picture) return false;
+    if (stream::kind_of(file.path) != stream::SourceKind::Picture &&
+        !stream::is_picture_name(file.path)) {
+      return false;
+    }
     const std::string& name = name_for_lone_value(file, "", signature);
     const Tensor input =
         Preprocessor(engine, recipe.preprocessing, name).run(read_picture(file.path));
@@ -30,7 +33,10 @@ Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& argu
                        arguments.settings.size() >
                            arguments.settings.count("labels") + arguments.settings.count("size");
   if (values.empty() && (is_told || arguments.settings.contains("size"))) {
-    throw UsageError("the options for preprocessing need a picture, such as --input photo.jpg");
+    throw UsageError(fmt::format("the options for preprocessing need a JPEG or PNG picture, {}",
+                                 arguments.inputs.empty()
+                                     ? "such as --input photo.jpg"
+                                     : fmt::format("which {} is not", arguments.inputs[0])));
   }
   if (!values.empty() && !is_told) {
     fmt::print(

@@ -5,14 +5,13 @@
 #include <set>
 
 #include "base/check.h"
-#include "base/files.h"
 #include "cli/commands.h"
 #include "cli/progress.h"
 #include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
 #include "cli/vision/yaml_entry.h"
-#include "stream/addresses.h"
+#include "stream/listing.h"
 
 namespace ferrule::cli {
 namespace {
@@ -77,18 +76,17 @@ class PipelineFile {
   }
 
   void run() {
-    std::set<size_t> all;
-    for (size_t i = 0; i < stages_.size(); ++i) all.insert(i);
-    std::vector<std::string> read = sources_among(all);
-    const CorePlan plan(read, arguments_.threads);
-    read.push_back(arguments_.model);
-    for (const YamlEntry& model : models_) read.push_back(path_in(model.at("path")));
-    const bool writes_records_out = check_outputs(read);
+    std::vector<std::string> sources;
+    for (const YamlEntry& stage : stages_) {
+      std::ranges::move(sources_of(stage), std::back_inserter(sources));
+    }
+    const CorePlan plan(sources, arguments_.threads);
+    const bool writes_records_out = check_outputs();
     for (const YamlEntry& model : models_) engines_.push_back(open_model(model, plan));
 
     WatchedPipeline watched;
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      stages_[i].blame([&] { watched.pipeline().add(stages_[i].key(), make_stage(i, plan)); });
+    for (const YamlEntry& stage : stages_) {
+      stage.blame([&] { watched.pipeline().add(stage.key(), make_stage(stage, plan)); });
     }
     for (const YamlEntry& stage : stages_) {
       if (type_of(stage) == "source") continue;
@@ -97,15 +95,34 @@ class PipelineFile {
         from.blame([&] { watched.pipeline().connect(from.text(), stage.key(), capacity); });
       }
     }
-    watched.run(arguments_.json, writes_records_out);
+    for (const YamlEntry& stage : stages_) check_paths_to(stage);
+    start(watched);
+    watched.finish(arguments_.json, writes_records_out);
   }
 
  private:
+  /// Gives the line of a stage that cannot start.
+  void start(WatchedPipeline& watched) const {
+    try {
+      watched.start();
+    } catch (const Error& error) {
+      const std::string_view text = error.what();
+      for (const YamlEntry& stage : stages_) {
+        const std::string prefix = fmt::format("stage \"{}\": ", stage.key());
+        if (text.starts_with(prefix)) stage.refuse(std::string(text.substr(prefix.size())));
+      }
+      throw;
+    }
+  }
+
   static std::string type_of(const YamlEntry& stage) { return stage.at("type").text(); }
+  static bool is_sink(const YamlEntry& stage) {
+    return type_of(stage) == "jsonl" || type_of(stage) == "annotate";
+  }
 
   /// Paths start from the file's folder.
   std::string path_in(const YamlEntry& entry) const {
-    const std::string path = entry.text();
+    std::string path = entry.text();
     if (path == "-" || stream::is_address(path)) return path;
     return std::filesystem::path(arguments_.model).parent_path() / path;
   }
@@ -157,39 +174,65 @@ class PipelineFile {
     const std::string type = type_of(stage);
     const std::string needed = type == "infer" ? "preprocess" : "infer";
     for (const size_t sender : senders_to(stage)) {
+      const std::string senders_type = type_of(stages_[sender]);
+      if (is_sink(stage) && (senders_type == "preprocess" || senders_type == "infer")) {
+        stage.at("from").refuse(fmt::format(
+            "the frames of \"{}\" have no boxes yet. Take them from a stage of type decode",
+            stages_[sender].key()));
+      }
       if (type != "infer" && type != "decode") continue;
-      if (type_of(stages_[sender]) != needed || model_of(stages_[sender]) != model_of(stage)) {
+      if (senders_type != needed || model_of(stages_[sender]) != model_of(stage)) {
         stage.at("from").refuse(fmt::format("\"{}\" is not a stage of type {} with the same model",
                                             stages_[sender].key(), needed));
       }
     }
   }
 
-  std::vector<std::string> sources_among(const std::set<size_t>& indices) const {
+  /// Each frame may come to a stage only once. There must be no circle.
+  void check_paths_to(const YamlEntry& stage) const {
+    std::set<size_t> seen;
+    for (std::vector<size_t> open = senders_to(stage); !open.empty();) {
+      const size_t sender = open.back();
+      open.pop_back();
+      if (!seen.insert(sender).second) {
+        stage.at("from").refuse(fmt::format(
+            "the frames of \"{}\" would come twice. To join two models' boxes, let the second "
+            "model's preprocessing take the frames from the first's decoding",
+            stages_[sender].key()));
+      }
+      std::ranges::copy(senders_to(stages_[sender]), std::back_inserter(open));
+    }
+  }
+
+  std::vector<std::string> sources_of(const YamlEntry& stage) const {
     std::vector<std::string> sources;
-    for (const size_t index : indices) {
-      if (type_of(stages_[index]) != "source") continue;
-      for (const YamlEntry& path : stages_[index].at("path").items())
-        sources.push_back(path_in(path));
+    if (type_of(stage) != "source") return sources;
+    for (const YamlEntry& entry : stage.at("path").items()) {
+      const std::string& path = sources.emplace_back(stream::local_path(path_in(entry)));
+      std::error_code ignored;
+      if (stream::kind_of(path) == stream::SourceKind::VideoFile &&
+          !std::filesystem::exists(path, ignored)) {
+        entry.refuse(fmt::format("there is no file {}", path));
+      }
     }
     return sources;
   }
 
-  void add_stages_before(size_t index, std::set<size_t>& found) const {
-    if (!found.insert(index).second) return;
-    for (const size_t sender : senders_to(stages_[index])) add_stages_before(sender, found);
-  }
-
-  /// Returns whether one is standard output.
-  bool check_outputs(const std::vector<std::string>& read) const {
+  /// Returns whether one is standard output. The pipeline itself guards its sources.
+  bool check_outputs() const {
+    stream::FilesRead read;
+    read.add(arguments_.model);
+    for (const YamlEntry& model : models_) {
+      read.add(path_in(model.at("path")));
+      if (const auto labels = model.find("labels")) read.add(path_in(*labels));
+    }
     std::set<std::string> written;
     for (const YamlEntry& stage : stages_) {
-      if (type_of(stage) != "jsonl" && type_of(stage) != "annotate") continue;
+      if (!is_sink(stage)) continue;
       const YamlEntry entry = stage.at("path");
-      const std::string path = path_in(entry);
+      const std::string path = stream::is_standard_output(path_in(entry)) ? "-" : path_in(entry);
       entry.blame([&] {
-        stream::check_not_read(path, read);
-        if (type_of(stage) == "jsonl" && path != "-") check_writable(path);
+        read.refuse(path);
         require(written.insert(std::filesystem::path(path).lexically_normal()).second,
                 "another stage writes to {} too", path);
       });
@@ -208,23 +251,16 @@ class PipelineFile {
     return *engine;
   }
 
-  std::unique_ptr<stream::Stage> make_stage(size_t index, const CorePlan& plan) const {
-    const YamlEntry& stage = stages_[index];
+  std::unique_ptr<stream::Stage> make_stage(const YamlEntry& stage, const CorePlan& plan) const {
     const std::string type = type_of(stage);
     if (type == "source") {
       return stream::source_stage(
-          sources_among({index}),
-          {.loop = count_in(stage, "loop", 1, 0, INT32_MAX),
-           .reconnect = seconds_in(stage, "reconnect"),
-           .threads = count_in(stage, "threads", plan.decoding_threads, 1)});
+          sources_of(stage), {.loop = count_in(stage, "loop", 1, 0, INT32_MAX),
+                              .reconnect = seconds_in(stage, "reconnect"),
+                              .threads = count_in(stage, "threads", plan.decoding_threads, 1)});
     }
     if (type == "jsonl") return stream::jsonl_stage(path_in(stage.at("path")));
-    if (type == "annotate") {
-      std::set<size_t> before;
-      add_stages_before(index, before);
-      return stream::annotate_stage(
-          stream::annotation_path(path_in(stage.at("path")), sources_among(before)));
-    }
+    if (type == "annotate") return stream::annotate_stage(path_in(stage.at("path")));
     const Engine& engine = engines_[model_of(stage)];
     const Recipe& recipe = recipes_[model_of(stage)];
     if (type == "preprocess") return stream::preprocess_stage(engine, recipe.preprocessing);

@@ -25,7 +25,7 @@ std::array<float, 3> parse_channels(std::string_view text) {
 }
 
 void parse_size(Text text, Recipe& recipe) {
-  const size_t mark = text.find('x');
+  const size_t mark = text.find_first_of("x,");
   recipe.preprocessing.width = parse_count(text.substr(0, mark), 1);
   recipe.preprocessing.height = parse_count(text.substr(mark + 1), 1);
 }
@@ -79,7 +79,7 @@ double parse_number(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(' ') + 1);
   const char* end = text.data() + text.size();
   double number = NAN;
-  const char* at = std::from_chars(text.data(), end, number).ptr;
+  const char* at = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
   if (at != end && *at == '/') {
     double divisor = NAN;
     at = std::from_chars(at + 1, end, divisor).ptr;

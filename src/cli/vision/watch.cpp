@@ -12,13 +12,31 @@
 namespace ferrule::cli {
 namespace {
 
-std::atomic<bool> is_interrupted = false;
+/// The first signal, or 0.
+std::atomic<int> interruption = 0;
+std::atomic<int64_t> interrupted_at = 0;
+
+void end_by(int signal) {
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+/// A later signal ends the process at once. But `timeout` and others send theirs twice in a row.
+void on_signal(int signal) {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const int64_t milliseconds = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  if (int64_t first = 0; interrupted_at.compare_exchange_strong(first, milliseconds)) {
+    interruption = signal;
+  } else if (milliseconds - first >= 1000) {
+    end_by(signal);
+  }
+}
 
 void catch_interruptions() {
   struct sigaction action = {};
-  action.sa_handler = [](int) { is_interrupted = true; };
-  // A second signal ends the process at once.
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  action.sa_handler = on_signal;
+  action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction before = {};
     sigaction(number, nullptr, &before);
@@ -85,16 +103,19 @@ void WatchedPipeline::show(const std::string& text) {
   has_line_ = !text.empty() && !text.ends_with('\n');
 }
 
-void WatchedPipeline::run(bool as_json, bool writes_records_out) {
+void WatchedPipeline::start() {
+  catch_interruptions();
+  pipeline_.start();
+}
+
+void WatchedPipeline::finish(bool as_json, bool writes_records_out) {
   constexpr double kTick = 0.1;
   constexpr int kTicksBetweenLines = 50;
   const bool has_own_line =
       isatty(STDERR_FILENO) == 1 && !(writes_records_out && isatty(STDOUT_FILENO) == 1);
-  catch_interruptions();
-  pipeline_.start();
   try {
     for (int64_t tick = 1; !pipeline_.wait(kTick); ++tick) {
-      if (is_interrupted) pipeline_.stop();
+      if (interruption != 0) pipeline_.stop();
       if (has_own_line || tick % kTicksBetweenLines == 0) {
         show(headline(pipeline_.statistics()) + (has_own_line ? "" : "\n"));
       }
@@ -109,6 +130,10 @@ void WatchedPipeline::run(bool as_json, bool writes_records_out) {
     std::fputs((as_json ? statistics_json(all) : statistics_table(all)).c_str(),
                writes_records_out ? stderr : stdout);
     std::fflush(stdout);
+  }
+  if (interruption != 0) {
+    show("interrupted; the results so far are written\n");
+    end_by(interruption);
   }
   if (all.failures.size() == 1) fail(ErrorKind::File, "{}", all.failures[0]);
   if (!all.failures.empty()) {

@@ -13,9 +13,10 @@ class WatchedPipeline {
 
   stream::Pipeline& pipeline() { return pipeline_; }
 
-  /// Runs it to its end. The figures go to standard error if records take standard output. Throws
-  /// if a stage or a source has failed.
-  void run(bool as_json, bool writes_records_out);
+  void start();
+  /// Waits for its end. The figures go to standard error if records take standard output. Throws if
+  /// a stage or a source has failed. If a signal has stopped it, the process ends by that signal.
+  void finish(bool as_json, bool writes_records_out);
 
  private:
   /// Erases the line of progress, and prints the text in its place.

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "base/block_pool.h"
 #include "base/check.h"
 #include "stream/ffmpeg/library.h"
+#include "stream/ffmpeg/pipe.h"
 #include "stream/frame_queue.h"
 #include "stream/video.h"
 
@@ -78,13 +80,13 @@ class FfmpegReader final : public VideoReader {
     index_ = FFMPEG(av_find_best_stream)(container_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0 && (video().disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
             "it has no video");
+    require(!is_format("tty"), "it is text, and not video. Give each source by its own name");
     const AVCodec* decoder = FFMPEG(avcodec_find_decoder)(video().codecpar->codec_id);
     if (decoder == nullptr) {
       fail(ErrorKind::Unsupported, "the installed FFmpeg cannot decode {}",
            FFMPEG(avcodec_get_name)(video().codecpar->codec_id));
     }
-    is_live =
-        kind_ == SourceKind::Camera || (kind_ == SourceKind::Network && container_->duration <= 0);
+    is_live = kind_ == SourceKind::Camera || (kind_ == SourceKind::Network && !has_an_end());
     const double rate = av_q2d(FFMPEG(av_guess_frame_rate)(container_.get(), &video(), nullptr));
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
     orientation_ = orientation_of(display_matrix(video()));
@@ -123,6 +125,14 @@ class FfmpegReader final : public VideoReader {
   static constexpr const char* kDecoding = "its video cannot be decoded";
 
   AVStream& video() const { return *container_->streams[index_]; }
+  bool is_format(std::string_view name) const { return container_->iformat->name == name; }
+
+  bool has_an_end() const {
+    if (container_->duration > 0) return true;
+    const bool only_lists_parts = is_format("hls") || is_format("dash") || is_format("sdp");
+    return !only_lists_parts && container_->pb != nullptr && FFMPEG(avio_size)(container_->pb) > 0;
+  }
+
   bool must_give_up() const { return is_interrupted_() || Clock::now() > deadline_; }
 
   int check(int status, std::string_view doing) const {
@@ -142,7 +152,11 @@ class FfmpegReader final : public VideoReader {
     // Without the prefix, a file's name with a colon would pass for an address.
     const std::string address = kind_ == SourceKind::VideoFile ? "file:" + source : source;
 
+    std::error_code ignored;
+    if (std::filesystem::is_fifo(source, ignored)) pipe_.emplace(source, is_interrupted_);
+
     AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
+    if (pipe_) opening->pb = pipe_->context();
     opening->interrupt_callback = {
         [](void* self) -> int { return static_cast<FfmpegReader*>(self)->must_give_up(); }, this};
     // It frees the context if it fails.
@@ -186,7 +200,10 @@ class FfmpegReader final : public VideoReader {
 
   /// Some formats just end when they are cut off, but have said how long they are.
   void note_early_end() {
-    const double promised = static_cast<double>(container_->duration) / AV_TIME_BASE;
+    // The whole may be longer than its video, such as by its chapters.
+    const double promised = video().duration > 0
+                                ? video().duration * av_q2d(video().time_base)
+                                : static_cast<double>(container_->duration) / AV_TIME_BASE;
     if (container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM && reached_ > 0 &&
         reached_ + std::max(0.5, 2 / frame_rate) < promised) {
       note_damage(fmt::format("it ends after {:.1f} of its {:.1f} seconds", reached_, promised));
@@ -231,6 +248,7 @@ class FfmpegReader final : public VideoReader {
   SourceKind kind_;
   std::function<bool()> is_interrupted_;
   Clock::time_point deadline_ = after({});
+  std::optional<PipeInput> pipe_;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());

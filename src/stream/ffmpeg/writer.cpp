@@ -3,8 +3,10 @@
 #include <filesystem>
 
 #include "base/check.h"
+#include "image/files.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/video.h"
+#include "vision/sampler.h"
 
 namespace ferrule::stream {
 namespace {
@@ -26,7 +28,7 @@ class FfmpegWriter final : public VideoWriter {
  public:
   FfmpegWriter(const std::string& path, double frame_rate)
       : path_(path),
-        partial_(std::string(path).insert(path.rfind('.'), ".partial")),
+        partial_(partial_name(path)),
         doing_("cannot write " + path),
         rate_(FFMPEG(av_d2q)(frame_rate, UINT16_MAX)) {
     auto* format = FFMPEG(av_guess_format)(nullptr, extension_of(path).c_str(), nullptr);
@@ -45,10 +47,12 @@ class FfmpegWriter final : public VideoWriter {
     if (container_->pb != nullptr && !has_header_) std::filesystem::remove(partial_, ignored);
   }
 
-  void write(const Tensor& rgb, double timestamp) override {
-    const auto height = static_cast<int>(rgb.shape()[0]);
-    const auto width = static_cast<int>(rgb.shape()[1]);
-    if (!has_header_) begin(width, height);
+  void write(const Tensor& given, double timestamp) override {
+    if (!has_header_) begin(static_cast<int>(given.shape()[1]), static_cast<int>(given.shape()[0]));
+    const auto [width, height] = size_;
+    const Tensor rgb = given.shape()[0] == height && given.shape()[1] == width
+                           ? given
+                           : vision::letterboxed(image::picture_of(given), width, height);
     check(FFMPEG(av_frame_make_writable)(frame_.get()));
     update_scaler(scaler_, width, height, AV_PIX_FMT_RGB24, frame_->width, frame_->height,
                   frame_->format);
@@ -57,7 +61,10 @@ class FfmpegWriter final : public VideoWriter {
     check(FFMPEG(sws_scale)(scaler_.get(), planes.data(), strides.data(), 0, height, frame_->data,
                             frame_->linesize));
     // Frames that were dropped leave a gap, so that the video keeps time.
-    frame_->pts = std::max<int64_t>(frame_->pts + 1, std::llround(timestamp * av_q2d(rate_)));
+    const int64_t ticks = std::llround(timestamp / av_q2d(codec_->time_base));
+    frame_->pts = timestamp > std::exchange(last_timestamp_, timestamp)
+                      ? std::max(frame_->pts + 1, ticks)
+                      : frame_->pts + ticks_per_frame_;
     encode(frame_.get());
   }
 
@@ -76,6 +83,11 @@ class FfmpegWriter final : public VideoWriter {
   void check(int status) const { check_ffmpeg(status, doing_); }
 
   void begin(int width, int height) {
+    size_ = {width, height};
+    // Finer ticks keep the time of a video whose rate varies, where the format can.
+    const bool may_vary = (encoder_->id == AV_CODEC_ID_H264 || encoder_->id == AV_CODEC_ID_VP9) &&
+                          std::string_view(container_->oformat->name) != "avi";
+    ticks_per_frame_ = may_vary ? 8 : 1;
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(encoder_));
     // Colour is kept for pairs of pixels.
     frame_->width = codec_->width = width + width % 2;
@@ -86,7 +98,7 @@ class FfmpegWriter final : public VideoWriter {
     codec_->colorspace = AVCOL_SPC_SMPTE170M;
     codec_->color_range = AVCOL_RANGE_MPEG;
     codec_->framerate = rate_;
-    codec_->time_base = av_inv_q(rate_);
+    codec_->time_base = {rate_.den, rate_.num * ticks_per_frame_};
     codec_->max_b_frames = 0;
     codec_->thread_count = 0;
     if ((container_->oformat->flags & AVFMT_GLOBALHEADER) != 0) {
@@ -120,7 +132,7 @@ class FfmpegWriter final : public VideoWriter {
       if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) return;
       check(status);
       // Without a length, players leave out the last frame.
-      packet_->duration = 1;
+      packet_->duration = ticks_per_frame_;
       FFMPEG(av_packet_rescale_ts)(packet_.get(), codec_->time_base,
                                    container_->streams[0]->time_base);
       check(FFMPEG(av_interleaved_write_frame)(container_.get(), packet_.get()));
@@ -137,6 +149,9 @@ class FfmpegWriter final : public VideoWriter {
   Ffmpeg<AVFrame> frame_ = owned(FFMPEG(av_frame_alloc)());
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());
   Ffmpeg<SwsContext> scaler_;
+  std::pair<int, int> size_;
+  int ticks_per_frame_ = 1;
+  double last_timestamp_ = -HUGE_VAL;
   bool has_header_ = false;
 };
 

@@ -1,4 +1,6 @@
 // The stages that do one thing to each frame.
+#include <algorithm>
+
 #include "base/check.h"
 #include "ferrule/stream.h"
 
@@ -39,7 +41,9 @@ std::unique_ptr<Stage> decode_stage(const Engine& engine, const Decoding& option
   return function_stage([decoder = BoxDecoder(engine, options)](Frame& frame) {
     require(!frame.outputs.empty(),
             "a frame has no outputs. Put an inference stage before this one");
-    frame.detections = decoder.run(frame.outputs, frame.placement);
+    std::ranges::move(decoder.run(frame.outputs, frame.placement),
+                      std::back_inserter(frame.detections));
+    std::ranges::stable_sort(frame.detections, std::greater(), &Detection::score);
   });
 }
 

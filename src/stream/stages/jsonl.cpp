@@ -7,7 +7,7 @@
 
 #include "base/check.h"
 #include "base/files.h"
-#include "ferrule/stream.h"
+#include "stream/listing.h"
 
 namespace ferrule::stream {
 namespace {
@@ -30,15 +30,15 @@ std::string record_of(const Frame& frame) {
 }
 
 /// Each line is written at once, so that others can follow the file as it grows.
-class JsonlStage final : public Stage {
+class JsonlStage final : public PlanningSink {
  public:
-  explicit JsonlStage(std::string path) : path_(std::move(path)) {}
-
-  std::vector<std::string> outputs() const override { return {}; }
+  explicit JsonlStage(const std::string& path) : path_(is_standard_output(path) ? "-" : path) {}
 
   /// An older file stays as it is until there is a record to replace it with.
-  void init() override {
-    if (path_ != "-") check_writable(path_);
+  void plan(std::span<const Listed>, std::shared_ptr<const FilesRead> read) override {
+    if (path_ == "-") return;
+    read->refuse(path_);
+    check_writable(path_);
   }
 
   bool process(Ports& ports) override {

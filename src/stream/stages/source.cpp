@@ -3,6 +3,7 @@
 
 #include "base/check.h"
 #include "stream/frame_queue.h"
+#include "stream/listing.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {
@@ -27,7 +28,7 @@ struct Reading {
   }
 };
 
-class SourceStage final : public Stage {
+class SourceStage final : public ListingSource {
  public:
   SourceStage(std::vector<std::string> addresses, const SourceOptions& options)
       : addresses_(std::move(addresses)), options_(options) {
@@ -37,10 +38,33 @@ class SourceStage final : public Stage {
     require(options.threads > 0, "a source needs at least one thread");
   }
 
-  std::vector<std::string> inputs() const override { return {}; }
+  std::vector<Listed> list() override {
+    std::vector<Listed> listed;
+    unlisted_.clear();
+    for (const std::string& given : addresses_) {
+      const std::string address = local_path(given);
+      if (const SourceKind kind = kind_of(address); kind != SourceKind::Folder) {
+        listed.push_back({address, kind});
+        continue;
+      }
+      try {
+        for (std::string& path : pictures_in(address)) {
+          listed.push_back({std::move(path), SourceKind::Picture, true});
+        }
+      } catch (const Error& error) {
+        unlisted_.emplace_back(error.what());
+      }
+    }
+    readings_.clear();
+    for (const Listed& source : listed) readings_.push_back({source.address, source.kind});
+    return listed;
+  }
 
   bool process(Ports& ports) override {
-    if (!addresses_.empty()) list_readings(ports);
+    // It was not listed if a user's stage wraps it.
+    if (!addresses_.empty() && readings_.empty()) list();
+    addresses_.clear();
+    for (const std::string& failure : std::exchange(unlisted_, {})) ports.report_failure(failure);
     if (at_ == readings_.size()) {
       std::erase_if(readings_, [](const Reading& reading) { return reading.is_over; });
       at_ = 0;
@@ -67,23 +91,6 @@ class SourceStage final : public Stage {
   static constexpr double kShortestPause = 0.25;
   static constexpr double kLongestPause = 4;
 
-  void list_readings(Ports& ports) {
-    for (const std::string& address : std::exchange(addresses_, {})) {
-      const SourceKind kind = kind_of(address);
-      try {
-        if (kind != SourceKind::Folder) {
-          readings_.push_back({address, kind});
-          continue;
-        }
-        for (std::string& path : pictures_in(address)) {
-          readings_.push_back({std::move(path), SourceKind::Picture});
-        }
-      } catch (const Error& error) {
-        ports.report_failure(error.what());
-      }
-    }
-  }
-
   void go_to_next(Reading& reading, bool has_failed) {
     reader_.reset();
     lost_since_.reset();
@@ -107,6 +114,8 @@ class SourceStage final : public Stage {
       shift_.reset();
     }
     std::optional<VideoReader::Timed> timed = reader_->read();
+    // What is cut short by stopping is not damaged.
+    if (ports.is_stopping()) return std::nullopt;
     if (!reader_->damage.empty() && !std::exchange(reading.is_known_damaged, true)) {
       const std::string text =
           fmt::format("{} is damaged near frame {} ({})", public_name(reading.address),
@@ -165,6 +174,8 @@ class SourceStage final : public Stage {
   std::vector<std::string> addresses_;
   SourceOptions options_;
   std::vector<Reading> readings_;
+  /// Why folders could not be listed.
+  std::vector<std::string> unlisted_;
   size_t at_ = 0;
   int64_t pass_ = 0;
   std::unique_ptr<VideoReader> reader_;

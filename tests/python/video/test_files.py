@@ -176,6 +176,7 @@ def spoil(name):
     contents = {
         "empty.mp4": lambda: b"",
         "text.mp4": lambda: b"no video" * 100,
+        "list.txt": lambda: b"good.mp4\n" * 1000,
         "cut.mp4": lambda: Path("whole.mp4").read_bytes()[: Path("whole.mp4").stat().st_size // 2],
         "cut.mkv": lambda: Path("whole.mkv").read_bytes()[: Path("whole.mkv").stat().st_size // 2],
         "cut.jpg": lambda: ffmpeg("-i whole.mp4 -frames:v 1 -f mjpeg -")[:-200],
@@ -189,7 +190,17 @@ def spoil(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["absent.mp4", "empty.mp4", "text.mp4", "cut.mp4", "cut.mkv", "cut.jpg", "sound.wav", "folder"],
+    [
+        "absent.mp4",
+        "empty.mp4",
+        "text.mp4",
+        "list.txt",
+        "cut.mp4",
+        "cut.mkv",
+        "cut.jpg",
+        "sound.wav",
+        "folder",
+    ],
 )
 def test_a_bad_source_is_reported_and_the_others_go_on(name, ferrule_command):
     fade("good.mp4")
@@ -221,8 +232,71 @@ def test_mistakes_lose_nothing(options, status, text, ferrule_command):
     Path("old.jsonl").write_text("old")
     assert text in ferrule_command.error(f"detect meter.onnx {options} --jsonl old.jsonl", status)
     assert count_frames("a.mp4") == 20
-    if "--annotate ." not in options:
-        assert Path("old.jsonl").read_text() == "old"
+    assert Path("old.jsonl").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "clip.mov clip.mp4 --annotate .",
+        "clip.partial.mov --annotate clip.mov",
+        "a.jpeg a.jpg --annotate .",
+        ". --annotate out.png",
+        "a.jpeg --labels labels.txt --jsonl labels.txt",
+    ],
+)
+def test_nothing_that_is_read_is_written_over(line, ferrule_command):
+    for name in ("clip.mov", "clip.mp4", "clip.partial.mov"):
+        fade(name, 2)
+    for name in ("a.jpeg", "a.jpg", "out-a.png"):
+        Image.new("RGB", (20, 10)).save(name)
+    Path("labels.txt").write_text("thing")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    message = ferrule_command.error(f"detect meter.onnx {line} {METER_FLAGS}", 1 + ("txt" in line))
+    assert "Choose another path" in message
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_sources_of_one_name_are_numbered_in_their_order(ferrule_command):
+    for count in range(1, 7):
+        Path(str(count)).mkdir()
+        fade(f"{count}/a.mp4", count)
+    sources = " ".join(f"{count}/a.mp4" for count in range(1, 7))
+    ferrule_command.call(f"detect meter.onnx {sources} {METER_FLAGS} --annotate out")
+    assert [count_frames(path) for path in sorted(Path("out").iterdir())] == [*range(1, 7)]
+
+
+def test_an_annotated_video_keeps_time_and_proportions(ferrule_command):
+    fade("a.mkv", 20, "-vf setpts=N*N/100/TB -fps_mode passthrough -enc_time_base 1/1000")
+    times = [frame.timestamp for frame in detect("meter.onnx", "a.mkv", **METER_OPTIONS)]
+    ferrule_command.call(f"detect meter.onnx a.mkv {METER_FLAGS} --annotate b.mp4")
+    again = [frame.timestamp for frame in detect("meter.onnx", "b.mp4", **METER_OPTIONS)]
+    assert again == pytest.approx(times, abs=0.005)
+
+    Image.new("RGB", (96, 32), "white").save("wide.png")
+    Image.new("RGB", (32, 32), "white").save("square.png")
+    ferrule_command.call(
+        "detect meter.onnx wide.png square.png --decoder boxes --score 1 --annotate c.mp4"
+    )
+    _, second = detect("meter.onnx", "c.mp4", **METER_OPTIONS)
+    assert second.timestamp == pytest.approx(1 / 25)
+    assert second.picture()[16, 16::32, 0] == pytest.approx([0, 255, 0], abs=6)
+
+
+def test_oddities_that_are_no_damage(ferrule_command):
+    Path("chapter.txt").write_text(
+        ";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/1\nSTART=0\nEND=9\ntitle=a\n"
+    )
+    fade("plain.mp4")
+    ffmpeg("-i plain.mp4 -i chapter.txt -c copy a.mp4")
+    Image.fromarray(PATCHES.astype(np.uint8)).save("plain.jpg")
+    whole = Path("plain.jpg").read_bytes()
+    Path("a.jpg").write_bytes(whole[:-2] + bytes(100) + whole[-2:])
+    assert len(records(ferrule_command.text(f"detect meter.onnx a.mp4 a.jpg {METER_FLAGS}"))) == 21
+    assert (read_picture("a.jpg") == read_picture("plain.jpg")).all()
+    Path("astray.jpg").write_bytes(whole[:-2] + b"stray" * 20 + whole[-2:])
+    with pytest.raises(ferrule.Error, match="damaged"):
+        read_picture("astray.jpg")
 
 
 def test_a_reader_that_leaves_ends_it_with_a_whole_video(cli):
@@ -244,6 +318,8 @@ def test_the_iterator():
     assert list(frames) == []
     assert count_frames("out.mp4") == frames.statistics.frames >= 20
 
+    with pytest.warns(ferrule.Notice, match="Iterate"):
+        detect("meter.onnx", "a.mp4", jsonl=None, labels=None, **METER_OPTIONS)
     with pytest.warns(ferrule.Notice, match="absent.mp4"):
         assert len(list(detect("meter.onnx", ["absent.mp4", Path("a.mp4")], **METER_OPTIONS))) == 20
     with pytest.raises(ferrule.Error, match="absent"):

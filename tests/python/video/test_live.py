@@ -1,9 +1,13 @@
 """Cameras that come and go, and Ctrl-C."""
 
+import itertools
 import json
+import os
 import signal
 import subprocess
+import threading
 import time
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -49,10 +53,56 @@ def test_a_stream_is_cut_and_comes_back(outage, camera):
 
 def test_a_slow_reader_makes_a_camera_drop_frames(camera):
     with detect("meter.onnx", camera.url, batch=1, **METER_OPTIONS) as frames:
-        while (drops := frames.statistics.stages[0].drops) < 10:
+        while (drops := frames.statistics.stages[-1].drops) < 50:
             time.sleep(0.05)
-        numbers = [next(frames).number for _ in range(60)]
-    assert numbers[-1] + 1 - len(numbers) >= drops
+        assert next(frames).number >= drops
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("me:p@ss@HOST/a@b", "me@HOST/a@b"),
+        ("me:se/cret@HOST/a", "me@HOST/a"),
+        ("HOST/a@b", "HOST/a@b"),
+        ("HOST/a?user=me&Password=secret&size=1", "HOST/a?user=me&Password=&size=1"),
+        ("HOST/user=me_pwd=secret", "HOST/user=me_pwd="),
+    ],
+)
+def test_passwords_are_left_out(given, shown, camera, ferrule_command):
+    host = camera.url.split("/")[2]
+    # FFmpeg knows no such scheme, so nothing is looked up.
+    line = f"detect meter.onnx none://{given.replace('HOST', host)} --reconnect 0 {METER_FLAGS}"
+    assert f"error: none://{shown.replace('HOST', host)}: " in ferrule_command.call(line, 1).stderr
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.h264"])
+def test_a_file_at_an_address_is_not_live(name, ferrule_command):
+    save_meter()
+    fade(name, 40)
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        sources = [f"http://127.0.0.1:{server.server_port}/{name}", Path(name).resolve().as_uri()]
+        try:
+            with detect("meter.onnx", sources, **METER_OPTIONS) as frames:
+                numbers = [frame.number for frame in itertools.islice(frames, 100)]
+        finally:
+            server.shutdown()
+    assert sorted(numbers) == sorted([*range(40)] * 2)
+
+
+def test_a_pipe_is_read_and_can_be_left_while_silent(ferrule_command):
+    save_meter()
+    video = fade("-f nut -", 40)
+    os.mkfifo("pipe")
+    with detect("meter.onnx", "pipe", **METER_OPTIONS) as frames:
+        Path("pipe").write_bytes(video)
+        assert len(list(frames)) == 40
+    frames = detect("meter.onnx", "pipe", annotate="out.mp4", **METER_OPTIONS)
+    with Path("pipe").open("wb", buffering=0) as pipe, frames:
+        pipe.write(video)
+        next(frames)
+    assert count_frames("out.mp4") > 0
+    assert frames.statistics.failures == []
 
 
 def test_a_lost_camera_is_given_up_while_a_file_goes_on(camera, ferrule_command):
@@ -77,8 +127,10 @@ def test_ctrl_c_leaves_whole_files(number, camera, cli):
             time.sleep(0.05)
         camera.state = "silent"
         process.send_signal(number)
+        time.sleep(0.002)  # As `timeout` does.
+        process.send_signal(number)
         figures = json.loads(process.communicate(timeout=60)[0])
-    assert process.returncode == 0
+    assert process.returncode == -number
     videos = list(Path("out").iterdir())
     assert len(videos) == 2
     assert sum(map(count_frames, videos)) == len(records(log.read_text())) == figures["frames"]

@@ -136,7 +136,8 @@ def test_run_on_a_photo(classifier, tmp_path):
         ("--input photo.png --size 8x", 2, "--size"),
         ("--input photo.png --deviation 0", 2, "--deviation"),
         ("--input photo.png --preset imagnet", 2, 'mean "imagenet"'),
-        ("--random --fit crop", 2, "need a picture"),
+        ("--random --fit crop", 2, "need a JPEG or PNG picture"),
+        ("--input phot.png --size 8", 1, "no such file"),
     ],
 )
 def test_run_names_mistakes(options, status, text, classifier, tmp_path):

@@ -51,6 +51,17 @@ def test_two_models_on_shared_frames(folder, ferrule_command):
     assert count_frames(folder / "dim.mp4") == 10
 
 
+def test_two_models_in_a_row_give_one_record(folder, ferrule_command):
+    chained = PIPELINE.replace("from: first,", "from: boxes,").replace(
+        "mean: [0, 0, 0]", "size: [32, 32]"
+    )
+    (folder / "p.yaml").write_text(chained)
+    found = records(ferrule_command.call("stream site/p.yaml").stdout)
+    assert len(found) == 40
+    for plain, dim in (record["detections"] for record in found):
+        assert plain["score"] == pytest.approx(2 * dim["score"], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "line", "text"),
     [
@@ -77,6 +88,11 @@ def test_two_models_on_shared_frames(folder, ferrule_command):
         ("plain.jsonl", "absent/a.jsonl", 17, "absent/a.jsonl"),
         ("dim.mp4", "plain.jsonl", 22, "another stage"),
         ("dim.mp4", "dim.doc", 22, "extension"),
+        ("dim.mp4", "absent/dim.mp4", 22, "absent/dim.mp4"),
+        ("dim.mp4", "b.mp4", 22, "written over"),
+        ("[b.mp4,", "[c.mp4,", 13, "no file site/c.mp4"),
+        ("from: boxes,", "from: infer,", 17, "no boxes yet"),
+        ("from: boxes,", "from: [boxes, boxes-dim],", 17, "would come twice"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(right, wrong, line, text, folder, ferrule_command):

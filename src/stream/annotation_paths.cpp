@@ -1,0 +1,113 @@
+#include "stream/annotation_paths.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "base/check.h"
+#include "base/files.h"
+#include "base/names.h"
+
+namespace ferrule::stream {
+namespace {
+
+constexpr std::string_view kSourceMark = "{source}";
+constexpr std::string_view kFrameMark = "{frame}";
+
+bool has_mark(const std::string& text, std::string_view mark) {
+  return text.find(mark) != std::string::npos;
+}
+
+std::string with_mark_replaced(std::string text, std::string_view mark, const std::string& value) {
+  for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos; at += value.size()) {
+    text.replace(at, mark.size(), value);
+  }
+  return text;
+}
+
+void add_mark(std::string& path, std::string_view mark) {
+  if (!has_mark(path, mark)) path.insert(path.rfind('.'), fmt::format("-{}", mark));
+}
+
+}  // namespace
+
+AnnotationPaths::AnnotationPaths(std::string pattern) : pattern_(std::move(pattern)) {
+  require(!pattern_.empty(), "annotated frames need a path");
+  std::error_code ignored;
+  is_folder_ = extension_of(pattern_).empty() || std::filesystem::is_directory(pattern_, ignored);
+  require(is_picture_name(pattern_) || !has_mark(pattern_, kFrameMark),
+          "{} does not end in .jpg or .png, so it cannot have {}", pattern_, kFrameMark);
+}
+
+void AnnotationPaths::plan(std::span<const Listed> own, std::shared_ptr<const FilesRead> read) {
+  read_ = std::move(read);
+  const auto is_still = [](const Listed& source) { return source.kind == SourceKind::Picture; };
+  if (!is_folder_) {
+    if (!has_mark(folder_of(pattern_), "{")) check_writable(pattern_);
+    const bool is_slide_show = names_video() && std::ranges::all_of(own, is_still);
+    const bool are_many = own.size() > 1 || std::ranges::any_of(own, &Listed::is_from_folder);
+    if (are_many && !is_slide_show) add_mark(pattern_, kSourceMark);
+  } else if (!has_mark(pattern_, kSourceMark) && std::filesystem::exists(pattern_)) {
+    check_writable(pattern_ + "/picture");
+  }
+  for (const Listed& source : own) {
+    const std::string name = public_name(source.address);
+    planned_[name].push_back(make(name, is_still(source)));
+  }
+}
+
+AnnotationPaths::Target AnnotationPaths::take(const Source& source) {
+  std::deque<Target>& planned = planned_[source.name];
+  Target target = planned.empty() ? make(source.name, source.frame_rate <= 0) : planned.front();
+  if (planned.size() > 1) {
+    planned.pop_front();
+  } else {
+    planned_.erase(source.name);
+  }
+  return target;
+}
+
+std::string AnnotationPaths::picture_path(const Target& target, int64_t frame) const {
+  std::string path = with_mark_replaced(target.path, kFrameMark, fmt::format("{:06}", frame));
+  read_->refuse(path);
+  return path;
+}
+
+AnnotationPaths::Target AnnotationPaths::make(const std::string& name, bool is_still) {
+  Target target{pattern_};
+  if (is_folder_) {
+    target.path = std::filesystem::path(pattern_) / kSourceMark;
+    target.path += !is_still ? ".mp4" : extension_of(name) == ".png" ? ".png" : ".jpg";
+  }
+  target.is_video = !is_picture_name(target.path);
+  if (!target.is_video && !is_still) add_mark(target.path, kFrameMark);
+  if (has_mark(target.path, kSourceMark)) {
+    target.path = with_mark_replaced(target.path, kSourceMark, stem_for(name));
+  } else {
+    target.is_slide_show = target.is_video && is_still;
+    require(!shared_ || (shared_->is_slide_show && target.is_slide_show),
+            "several sources would be written to {}. Put {} in its name, or name a folder",
+            pattern_, kSourceMark);
+    shared_ = target;
+  }
+  read_->refuse(target.is_video ? target.path : picture_path(target, 0));
+  if (target.is_video) read_->refuse(partial_name(target.path));
+  return target;
+}
+
+/// A name of its own for each source, even where the file system ignores case.
+std::string AnnotationPaths::stem_for(const std::string& name) {
+  std::string stem = std::filesystem::path(name).stem();
+  if (is_address(name)) {
+    stem = name.substr(name.find("://") + 3, 100);
+    std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  }
+  if (stem.empty() || stem.starts_with('.')) stem.insert(0, "source");
+  std::string own = stem;
+  while (!stems_.emplace(lower_case(own), 1).second) {
+    own = fmt::format("{}_{}", stem, ++stems_[lower_case(stem)]);
+  }
+  return own;
+}
+
+}  // namespace ferrule::stream

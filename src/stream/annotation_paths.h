@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "stream/listing.h"
+
+namespace ferrule::stream {
+
+/// Where each source's annotated frames go, by the pattern of annotate_stage().
+class AnnotationPaths {
+ public:
+  struct Target {
+    /// One for pictures may have a mark for the frame.
+    std::string path;
+    bool is_video = false;
+    /// Whether it is the one video in which all the pictures follow each other.
+    bool is_slide_show = false;
+  };
+
+  explicit AnnotationPaths(std::string pattern);
+
+  /// Whether the pattern itself has the extension of no picture, and is no folder.
+  bool names_video() const { return !is_folder_ && !is_picture_name(pattern_); }
+
+  /// As PlanningSink::plan().
+  void plan(std::span<const Listed> own, std::shared_ptr<const FilesRead> read);
+  /// Once for each source, whether it was listed or not.
+  Target take(const Source& source);
+  /// Throws if that file is read.
+  std::string picture_path(const Target& target, int64_t frame) const;
+
+ private:
+  Target make(const std::string& name, bool is_still);
+  std::string stem_for(const std::string& name);
+
+  std::string pattern_;
+  bool is_folder_;
+  std::shared_ptr<const FilesRead> read_ = std::make_shared<FilesRead>();
+  std::map<std::string, std::deque<Target>> planned_;
+  /// What has taken a pattern that does not tell sources apart.
+  std::optional<Target> shared_;
+  /// In lower case, each with the last number that was put after it.
+  std::map<std::string, int> stems_;
+};
+
+}  // namespace ferrule::stream
