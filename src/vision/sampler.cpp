@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/convert.h"
 #include "base/names.h"
+#include "base/shapes.h"
 
 namespace ferrule::vision {
 namespace {
@@ -33,15 +34,24 @@ void fill_taps(const Walk& walk, int resized, int first, int count, std::vector<
   all.resize(count);
   for (int i = 0; i < count; ++i) {
     const auto centre = static_cast<float>((first + i + 0.5) * ratio - 0.5);
-    const float before = std::floor(centre);
-    all[i].weight = static_cast<int32_t>(std::lrint((centre - before) * (1 << Taps::kWeightBits)));
+    const float floor = std::floor(centre);
+    const auto weight = static_cast<int>(std::lrint((centre - floor) * (1 << Taps::kWeightBits)));
+    const int before = static_cast<int>(floor) + (weight >> Taps::kWeightBits);
+    all[i].weight = weight % (1 << Taps::kWeightBits);
     for (int side = 0; side < 2; ++side) {
-      const int upright = std::clamp(static_cast<int>(before) + side, 0, walk.size - 1);
+      const int upright = std::clamp(before + side, 0, walk.size - 1);
       const int stored = walk.is_reversed ? walk.size - 1 - upright : upright;
       all[i].plane[side] = static_cast<int32_t>(stored * walk.step);
       all[i].chroma[side] = static_cast<int32_t>(stored / 2 * walk.chroma_step);
     }
   }
+}
+
+/// The first offset in a plane at which so many bytes cannot be read.
+int32_t guard_of(const Picture& picture, int plane, int64_t bytes) {
+  const auto [row_bytes, rows] = plane_size(picture, plane);
+  const int64_t last_row = std::max<int64_t>((rows - 1) * picture.strides[plane], 0);
+  return static_cast<int32_t>(last_row + row_bytes - bytes + 1);
 }
 
 using ColorRow = std::array<double, 3>;
@@ -158,7 +168,7 @@ void Sampler::set_colors(const Picture& picture, Sampling& sampling) const {
     std::swap(rows[0], rows[2]);
   }
   constexpr int32_t kOne = 1 << Sampling::kColorBits;
-  sampling.mask = picture.rounds_down && !is_packed(picture) ? -kOne : -1;
+  sampling.mask = picture.rounds_down && !is_packed(picture) ? -kOne : -kOne / 16;
   if (!is_packed(picture)) {
     std::ranges::copy(std::array{picture.is_full_range ? 0 : 16, 128, 128}, sampling.zeros);
   }
@@ -182,8 +192,6 @@ Sampling Sampler::plan(const Picture& picture) {
                     .planes = {picture.planes[0], picture.planes[1], picture.planes[2]},
                     .left = std::max(at.left, 0),
                     .top = std::max(at.top, 0)};
-  const int64_t last_row = std::max<int64_t>((picture.height - 1) * picture.strides[0], 0);
-  sampling.guard = static_cast<int32_t>(last_row + plane_size(picture, 0).row_bytes - 3);
   sampling.column_count = std::min(form_.width, at.left + width) - sampling.left;
   sampling.row_count = std::min(form_.height, at.top + height) - sampling.top;
 
@@ -192,9 +200,17 @@ Sampling Sampler::plan(const Picture& picture) {
               is_packed(picture) ? 3 : 1, picture.format == Format::NV12 ? 2 : 1};
   Walk down{picture.height, turn == 3 || turn == 4 || turn == 6 || turn == 7, picture.strides[0],
             is_packed(picture) ? 0 : picture.strides[1]};
+  const bool is_forward = turn < 5 && !across.is_reversed;
+  sampling.guard = is_forward ? guard_of(picture, 0, is_packed(picture) ? 8 : 2) : INT32_MIN;
+  sampling.chroma_guard =
+      is_packed(picture) ? INT32_MAX : guard_of(picture, 1, 2 * across.chroma_step);
   if (turn >= 5) std::swap(across, down);
   fill_taps(across, width, sampling.left - at.left, sampling.column_count, columns_);
   fill_taps(down, height, sampling.top - at.top, sampling.row_count, rows_);
+  for (Taps& column : columns_) {
+    if (column.plane[0] == column.plane[1]) column.weight = 0;
+  }
+  columns_.resize(round_up(sampling.column_count, SampledRow::kPadding), Taps(columns_.back()));
   sampling.columns = columns_.data();
   sampling.rows = rows_.data();
   set_colors(picture, sampling);
@@ -230,17 +246,25 @@ void Sampler::run(const Picture& picture, const cpu::Kernels& kernels, void* res
   const Sampling sampling = plan(picture);
   const bool is_direct = form_.type == DataType::Float32 && !form_.is_channels_last;
   const int64_t width = form_.width;
+  blends_.clear();
+  for (const Taps& column : columns_) {
+    blends_.push_back(static_cast<int16_t>((column.weight - 1024) * 32 +
+                                           (column.chroma[0] == column.chroma[1] ? 1 : 0)));
+  }
+  bars_.resize(form_.channels * width);
+  for (int c = 0; c < form_.channels; ++c) std::fill_n(&bars_[c * width], width, sampling.pad[c]);
   for (int y = 0; y < form_.height; ++y) {
     const bool is_shown = y >= sampling.top && y < sampling.top + sampling.row_count;
-    std::array<float*, 3> shown{};
+    SampledRow job{y - sampling.top, blends_.data()};
     for (int64_t c = 0; c < form_.channels; ++c) {
       float* row = is_direct ? static_cast<float*>(result) + (c * form_.height + y) * width
                              : &line_[c * width];
-      shown[c] = row + sampling.left;
-      std::fill(row, shown[c], sampling.pad[c]);
-      std::fill(shown[c] + (is_shown ? sampling.column_count : 0), row + width, sampling.pad[c]);
+      job.channels[c] = row + sampling.left;
+      const int64_t end = is_shown ? sampling.left + sampling.column_count : 0;
+      if (is_shown) std::copy_n(&bars_[c * width], sampling.left, row);
+      std::copy_n(&bars_[c * width], width - end, row + end);
     }
-    if (is_shown) kernels.sample_picture(sampling, y - sampling.top, shown.data());
+    if (is_shown) kernels.sample_picture(sampling, job);
     if (!is_direct) store_line(y, result);
   }
 }

@@ -48,6 +48,9 @@ class Sampler {
   Preprocessing options_;
   std::vector<Taps> columns_;
   std::vector<Taps> rows_;
+  std::vector<int16_t> blends_;
+  /// A row of the pad for each channel, as copying is quicker than filling.
+  std::vector<float> bars_;
   /// One row of each channel, and then the same with the channels last.
   std::vector<float> line_;
 };

@@ -37,23 +37,29 @@ Triple samples_at(const Picture& picture, int u, int v) {
   }
 }
 
-/// With the factors as the standards print them, in 13 bits.
-Triple rgb_of(const Picture& picture, const Triple& samples) {
-  if (picture.format == Format::RGB || picture.format == Format::BGR) return samples;
-  constexpr double kFactors[3][4] = {{1.402, 0.344136, 0.714136, 1.772},
-                                     {1.5748, 0.187324, 0.468124, 1.8556},
-                                     {1.4746, 0.164553, 0.571353, 1.8814}};
-  const double* k = kFactors[static_cast<int>(picture.matrix)];
-  const bool full = picture.is_full_range;
-  const auto times = [&](double value, double factor) {
-    const double product = value * std::round(factor * 8192) / 8192;
-    return picture.rounds_down ? std::floor(product) : product;
-  };
-  const auto chroma = [&](int i, double factor) {
-    return times(samples[i] - 128, full ? factor : factor * 255 / 224);
-  };
-  const double y = full ? samples[0] : times(samples[0] - 16, 255.0 / 219);
-  return {y + chroma(2, k[0]), y + chroma(1, -k[1]) + chroma(2, -k[2]), y + chroma(1, k[3])};
+/// A colour or, for one channel, the grey. The factors are as the standards print them, in 13 bits.
+int64_t level_of(const Picture& picture, Triple samples, int channels, int channel) {
+  const bool is_yuv = picture.format == Format::NV12 || picture.format == Format::I420;
+  std::array<Triple, 3> factors{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+  if (is_yuv) {
+    constexpr double kFactors[3][4] = {{1.402, 0.344136, 0.714136, 1.772},
+                                       {1.5748, 0.187324, 0.468124, 1.8556},
+                                       {1.4746, 0.164553, 0.571353, 1.8814}};
+    const double* k = kFactors[static_cast<int>(picture.matrix)];
+    const double y = picture.is_full_range ? 1 : 255.0 / 219;
+    const double uv = picture.is_full_range ? 1 : 255.0 / 224;
+    factors = {{{y, 0, k[0] * uv}, {y, -k[1] * uv, -k[2] * uv}, {y, k[3] * uv, 0}}};
+    samples = {samples[0] - (picture.is_full_range ? 0 : 16), samples[1] - 128, samples[2] - 128};
+  }
+  const double grain = is_yuv && picture.rounds_down ? 1 : 1.0 / 16;
+  double sum = 9.0 / 16;
+  for (int i = 0; i < 3; ++i) {
+    const double factor =
+        channels == 1 ? 0.299 * factors[0][i] + 0.587 * factors[1][i] + 0.114 * factors[2][i]
+                      : factors[channel][i];
+    sum += std::floor(samples[i] * std::round(factor * 8192) / 8192 / grain) * grain;
+  }
+  return static_cast<int64_t>(std::clamp(sum, 0.0, 255.0));
 }
 
 /// Pixel (x, y) of the picture in `channels` colours, resized to `width` x `height`.
@@ -67,11 +73,10 @@ Triple resized_at(const Picture& picture, int channels, int width, int height, i
     return side == 1 ? second : 2048 - second;
   };
   const auto level = [&](int c, int row, int column) {
-    const Triple rgb =
-        rgb_of(picture, samples_at(picture, std::clamp<int>(std::floor(u) + column, 0, across - 1),
-                                   std::clamp<int>(std::floor(v) + row, 0, down - 1)));
-    return std::lround(std::clamp(
-        channels == 1 ? 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2] : rgb[c], 0.0, 255.0));
+    return level_of(picture,
+                    samples_at(picture, std::clamp<int>(std::floor(u) + column, 0, across - 1),
+                               std::clamp<int>(std::floor(v) + row, 0, down - 1)),
+                    channels, c);
   };
   Triple levels{};
   for (int c = 0; c < channels; ++c) {
@@ -92,14 +97,13 @@ struct Window {
   int height;
 };
 
-/// On each instruction set. A grey that is all but halfway between two levels may go either way.
+/// On each instruction set.
 void expect_sampled(const Picture& picture, const vision::InputForm& form,
                     const Preprocessing& options, const Window& at) {
   for (const cpu::Kernels* kernels : cpu::available_kernels()) {
     Tensor result(form.type, form.shape());
     vision::Sampler(form, options).run(picture, *kernels, result.raw_data());
     const Tensor wide = converted(result, DataType::Float64);
-    int64_t inexact = 0;
     for (int pixel = 0; pixel < form.height * form.width; ++pixel) {
       const int x = pixel % form.width - at.left;
       const int y = pixel / form.width - at.top;
@@ -113,12 +117,9 @@ void expect_sampled(const Picture& picture, const vision::InputForm& form,
                                                       : c * form.height * form.width + pixel];
         if (form.type != DataType::UInt8)
           got = (got * options.deviation[c] + options.mean[c]) / options.scale;
-        const double gap = std::abs(got - levels[c]);
-        ASSERT_LT(gap, 1.1) << kernels->name;
-        inexact += gap > (form.type == DataType::Float16 ? 0.1 : 1e-3) ? 1 : 0;
+        ASSERT_NEAR(got, levels[c], form.type == DataType::Float16 ? 0.1 : 1e-3) << kernels->name;
       }
     }
-    ASSERT_LE(inexact, form.channels == 1 ? wide.size() / 100 : 0) << kernels->name;
   }
 }
 
@@ -140,10 +141,20 @@ TEST(Sampler, TurnsAndConvertsEveryFormat) {
 }
 
 TEST(Sampler, FillsEveryWidth) {
-  const Picture picture = random_picture(Format::RGB, 50, 3);
-  for (int width = 1; width <= 135; ++width) {
-    expect_sampled(picture, {.height = 4, .width = width}, {}, {0, 0, width, 4});
+  for (const Format format : {Format::BGR, Format::NV12, Format::I420}) {
+    Picture picture = random_picture(format, 51, 3);
+    for (int width = 1; width <= 165; ++width) {
+      picture.rounds_down = width % 2 == 0;
+      const int channels = width % 5 == 0 ? 1 : 3;
+      expect_sampled(picture, {.channels = channels, .height = 4, .width = width}, {},
+                     {0, 0, width, 4});
+    }
   }
+}
+
+TEST(Sampler, TakesANeighbourWhoseWeightRoundsToAll) {
+  expect_sampled(random_picture(Format::I420, 4999, 2), {.height = 1, .width = 5000}, {},
+                 {0, 0, 5000, 1});
 }
 
 TEST(Sampler, FitsThePictureAsAsked) {

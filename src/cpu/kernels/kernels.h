@@ -231,7 +231,7 @@ struct Kernels {
                     int64_t columns);
 
   /// The `column_count` elements of one of a picture's rows, for each channel.
-  void (*sample_picture)(const Sampling& sampling, int32_t row, float* const* channels);
+  void (*sample_picture)(const Sampling& sampling, const SampledRow& job);
 
   /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them
   /// all.

@@ -150,7 +150,7 @@ void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64
           int64_t columns);
 void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                int64_t columns);
-void sample_picture(const Sampling& sampling, int32_t row, float* const* channels);
+void sample_picture(const Sampling& sampling, const SampledRow& job);
 float multiply_and_add(float factor, int64_t count);
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

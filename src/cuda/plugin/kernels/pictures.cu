@@ -12,7 +12,7 @@ FERRULE_DEVICE int32_t sample_at(const Sampling& sampling, int sample, int32_t a
 }
 
 FERRULE_DEVICE int32_t level_at(const Sampling& sampling, int channel, int32_t at, int32_t chroma) {
-  int32_t sum = 1 << (Sampling::kColorBits - 1);
+  int32_t sum = Sampling::kRounding;
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
     sum +=
