@@ -14,6 +14,11 @@ function(ferrule_vector_kernels name)
                       HWY_DISABLE_F16C HWY_IS_DEBUG_BUILD=0)
   # Without contraction, a multiply and an add are fused only where the source says so.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${ARGN})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # On x86, GCC otherwise leaves each vector's long chain of steps in one piece.
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/cpu/kernels/vector/elementwise.cpp
+                                PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  endif()
   if(FERRULE_SANITIZE MATCHES "undefined")
     # These checks on every unrolled step would take many minutes to compile.
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined

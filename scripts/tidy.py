@@ -77,7 +77,7 @@ def run_tidy(unit: Unit, tool_version: str) -> str:
     if entry.exists():
         return entry.read_text()
     # Warnings are the compiler's job, and Clang lacks some of GCC's flags for them and for loops.
-    flags = [flag for flag in unit.flags if not flag.startswith(("-W", "-fvect-"))]
+    flags = [flag for flag in unit.flags if not flag.startswith(("-W", "-fvect-", "-fsched"))]
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(unit.source), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     output = relative(result.stdout)

@@ -202,7 +202,8 @@ void Network::run(Node& node) noexcept {
   if (is_ready) {
     std::vector<std::jthread> others;
     attempt([&] {
-      for (int number = 1; number < node.stage->workers(); ++number) {
+      node.workers = node.stage->workers();
+      for (int number = 1; number < node.workers; ++number) {
         others.emplace_back([this, &node, number] { Worker(*this, node, number).run(); });
       }
     });

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <exception>
 #include <list>
+#include <map>
 #include <thread>
 
+#include "base/function_ref.h"
 #include "stream/frame_queue.h"
 
 namespace ferrule::stream {
@@ -18,6 +20,9 @@ struct Node {
     /// Null for the caller.
     const Node* receiver;
   };
+
+  /// Frames that were sent before their turn, each with its port.
+  using Held = std::vector<std::pair<size_t, Frame>>;
 
   Node(std::string name, std::unique_ptr<Stage> stage);
 
@@ -35,12 +40,16 @@ struct Node {
   /// Held while a worker receives, so that tickets go in the order of the frames.
   std::mutex intake;
   int64_t next_ticket = 0;
+  /// Set before they start.
+  int workers = 1;
 
   /// Guards the rest.
   mutable std::mutex mutex;
   /// The ticket whose holder may send.
   int64_t turn = 0;
   std::condition_variable turn_changed;
+  /// By ticket, of calls that ended early. So a slow worker does not leave the others idle.
+  std::map<int64_t, Held> early;
   int64_t calls = 0;
   int64_t frames = 0;
   int64_t drops = 0;
@@ -114,7 +123,12 @@ class Worker {
   friend class Ports;
 
   bool process();
-  void wait_for_turn();
+  void send(size_t port, Frame frame);
+  void push(size_t port, Frame frame);
+  void push_held();
+  /// Returns whether it is this call's turn. It waits for that unless `may_go_on()`.
+  bool take_turn(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> may_go_on);
+  void end_turn();
 
   Network& network_;
   Node& node_;
@@ -122,6 +136,7 @@ class Worker {
   Ports ports_{*this};
   /// Of the present call.
   std::optional<int64_t> ticket_;
+  Node::Held held_;
   int64_t received_ = 0;
   int64_t sent_ = 0;
   double waited_seconds_ = 0;

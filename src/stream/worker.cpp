@@ -35,12 +35,9 @@ bool Worker::process() {
   const bool goes_on = node_.stage->process(ports_);
   const double busy = seconds_since(start) - waited_seconds_;
 
-  wait_for_turn();
+  if (ticket_) end_turn();
+  ticket_.reset();
   const std::scoped_lock lock(node_.mutex);
-  if (std::exchange(ticket_, std::nullopt)) {
-    ++node_.turn;
-    node_.turn_changed.notify_all();
-  }
   if (const int64_t frames = node_.inputs.empty() ? sent_ : received_; frames > 0) {
     ++node_.calls;
     node_.frames += frames;
@@ -50,10 +47,56 @@ bool Worker::process() {
   return goes_on;
 }
 
-void Worker::wait_for_turn() {
-  if (!ticket_) return;
+bool Worker::take_turn(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> may_go_on) {
+  node_.turn_changed.wait(
+      lock, [&] { return node_.turn == ticket_ || may_go_on() || network_.has_failed(); });
+  return node_.turn == ticket_;
+}
+
+void Worker::end_turn() {
   std::unique_lock lock(node_.mutex);
-  node_.turn_changed.wait(lock, [&] { return node_.turn == ticket_ || network_.has_failed(); });
+  if (!take_turn(lock, [&] { return std::ssize(node_.early) < node_.workers; })) {
+    node_.early.emplace(*ticket_, std::exchange(held_, {}));
+    return;
+  }
+  while (true) {
+    lock.unlock();
+    push_held();
+    lock.lock();
+    auto next = node_.early.extract(++node_.turn);
+    node_.turn_changed.notify_all();
+    if (!next) return;
+    held_ = std::move(next.mapped());
+  }
+}
+
+void Worker::send(size_t port, Frame frame) {
+  constexpr size_t kMostHeld = 64;
+  held_.emplace_back(port, std::move(frame));
+  if (ticket_) {
+    std::unique_lock lock(node_.mutex);
+    if (!take_turn(lock, [&] { return held_.size() < kMostHeld; })) return;
+  }
+  push_held();
+}
+
+void Worker::push_held() {
+  for (auto& [port, frame] : held_) push(port, std::move(frame));
+  held_.clear();
+}
+
+void Worker::push(size_t port, Frame frame) {
+  const bool is_live = frame.source->is_live;
+  const auto push_to = [&](const Node::Link& link, Frame own) {
+    // A slow caller gets fresh frames, and not those that have waited in every queue.
+    const bool may_drop = is_live && (node_.inputs.empty() || link.receiver == nullptr);
+    if (link.queue->push(link.lane, std::move(own), may_drop)) return;
+    const std::scoped_lock lock(node_.mutex);
+    ++node_.drops;
+  };
+  const std::vector<Node::Link>& links = node_.outputs[port];
+  for (size_t i = 0; i + 1 < links.size(); ++i) push_to(links[i], frame);
+  if (!links.empty()) push_to(links.back(), std::move(frame));
 }
 
 std::optional<Frame> Ports::receive(std::string_view port) {
@@ -80,21 +123,10 @@ std::vector<Frame> Ports::receive_batch(size_t most, double seconds, std::string
 }
 
 void Ports::send(Frame frame, std::string_view port) {
-  Node& node = worker_.node_;
-  const std::vector<Node::Link>& links = node.outputs[port_number(node.output_names, port)];
+  const size_t number = port_number(worker_.node_.output_names, port);
   require(frame.source != nullptr, "a frame was sent without a source. Set Frame::source");
-  const bool is_live = frame.source->is_live;
   const Clock::time_point start = Clock::now();
-  worker_.wait_for_turn();
-  const auto push = [&](const Node::Link& link, Frame own) {
-    // A slow caller gets fresh frames, and not those that have waited in every queue.
-    const bool may_drop = is_live && (node.inputs.empty() || link.receiver == nullptr);
-    if (link.queue->push(link.lane, std::move(own), may_drop)) return;
-    const std::scoped_lock lock(node.mutex);
-    ++node.drops;
-  };
-  for (size_t i = 0; i + 1 < links.size(); ++i) push(links[i], frame);
-  if (!links.empty()) push(links.back(), std::move(frame));
+  worker_.send(number, std::move(frame));
   ++worker_.sent_;
   worker_.waited_seconds_ += seconds_since(start);
 }

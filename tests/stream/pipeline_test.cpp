@@ -164,6 +164,25 @@ TEST(Pipeline, WorkersOverlapAndKeepTheOrder) {
   EXPECT_EQ(drain(pipeline), up_to(2000));
 }
 
+TEST(Pipeline, ASlowWorkerDoesNotHoldUpTheOther) {
+  std::latch others_are_done(3);
+  const auto process = [&](Ports& ports) {
+    const std::optional<Frame> frame = ports.receive();
+    if (!frame) return false;
+    if (frame->number == 0) others_are_done.wait();
+    ports.send(*frame);
+    if (frame->number >= 1 && frame->number <= 3) others_are_done.count_down();
+    return true;
+  };
+  Pipeline pipeline;
+  pipeline.add("file", counter(20));
+  pipeline.add("two", scripted({.workers = 2, .process = process}));
+  pipeline.connect("file", "two");
+  pipeline.connect_to_caller("two");
+  pipeline.start();
+  EXPECT_EQ(drain(pipeline), up_to(20));
+}
+
 TEST(Pipeline, ABatchEndsWhenFullOrLateOrLast) {
   Numbers sizes;
   const auto source = std::make_shared<Source>();
