@@ -162,7 +162,20 @@ class FfmpegReader final : public VideoReader {
     // It frees the context if it fails.
     check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), kOpening);
     container_.reset(opening);
-    check(FFMPEG(avformat_find_stream_info)(opening, nullptr), kOpening);
+    if (!is_described_by_header()) {
+      check(FFMPEG(avformat_find_stream_info)(opening, nullptr), kOpening);
+    }
+  }
+
+  /// Probing decodes the first frames once more, which is much of a short clip's work.
+  bool is_described_by_header() const {
+    if (kind_ != SourceKind::VideoFile || !is_format("mov,mp4,m4a,3gp,3g2,mj2")) return false;
+    return std::ranges::all_of(
+        std::span(container_->streams, container_->nb_streams), [](const AVStream* stream) {
+          return stream->codecpar->codec_type != AVMEDIA_TYPE_VIDEO ||
+                 (stream->nb_frames > 0 && stream->duration > 0 && stream->r_frame_rate.num > 0 &&
+                  stream->codecpar->extradata_size > 0);
+        });
   }
 
   void note_damage(const std::string& cause) {
@@ -204,8 +217,9 @@ class FfmpegReader final : public VideoReader {
     const double promised = video().duration > 0
                                 ? video().duration * av_q2d(video().time_base)
                                 : static_cast<double>(container_->duration) / AV_TIME_BASE;
-    if (container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM && reached_ > 0 &&
-        reached_ + std::max(0.5, 2 / frame_rate) < promised) {
+    const bool is_promised = is_described_by_header() ||
+                             container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
+    if (is_promised && reached_ > 0 && reached_ + std::max(0.5, 2 / frame_rate) < promised) {
       note_damage(fmt::format("it ends after {:.1f} of its {:.1f} seconds", reached_, promised));
     }
   }
