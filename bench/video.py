@@ -1,6 +1,7 @@
 """Times preprocessing and `ferrule detect` beside OpenCV and ONNX Runtime."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -17,7 +18,8 @@ from runtimes import BUILD, FERRULE, ONNXRUNTIME, in_new_process
 from ferrule.stream import Preprocessor
 
 SHARED = Path(__file__).parents[2] / "shared"
-SIDE = 640
+# The first is an exact third, for which half the rows need not be read.
+SIDES = (640, 608, 416)
 CONVERSIONS = {
     "bgr": cv2.COLOR_BGR2RGB,
     "nv12": cv2.COLOR_YUV2RGB_NV12,
@@ -25,9 +27,9 @@ CONVERSIONS = {
 }
 
 
-def opencv_chain(pixels: Array, conversion: int) -> Array:
-    resized = cv2.resize(cv2.cvtColor(pixels, conversion), (SIDE, SIDE * 9 // 16))
-    bar = (SIDE - len(resized)) // 2
+def opencv_chain(pixels: Array, conversion: int, side: int) -> Array:
+    resized = cv2.resize(cv2.cvtColor(pixels, conversion), (side, side * 9 // 16))
+    bar = (side - len(resized)) // 2
     padded = cv2.copyMakeBorder(resized, bar, bar, 0, 0, cv2.BORDER_CONSTANT, value=(114,) * 3)
     return np.asarray(cv2.dnn.blobFromImage(padded, 1 / 255))
 
@@ -50,20 +52,20 @@ def as_format(bgr: Array, name: str) -> Array:
     return planes
 
 
-def compare_preprocessing(video: Path, name: str, rounds: int) -> None:
+def compare_preprocessing(video: Path, name: str, side: int, rounds: int) -> None:
     cv2.setNumThreads(1)
     frames = [as_format(cv2.resize(f, (1920, 1080)), name) for f in list(frames_of(video))[:4]]
-    preprocessor = Preprocessor(size=SIDE, fit="letterbox")
+    preprocessor = Preprocessor(size=side, fit="letterbox")
     calls: list[Callable[[Array], Array]] = [
         lambda frame: preprocessor(frame, name),
-        lambda frame: opencv_chain(frame, CONVERSIONS[name]),
+        lambda frame: opencv_chain(frame, CONVERSIONS[name], side),
     ]
     levels = np.abs(calls[0](frames[0]) - calls[1](frames[0])).mean() * 255
     assert levels < 1, f"the results differ by {levels} levels on average"
     ours, theirs = np.min(
         [[median_milliseconds(c, frames) for c in calls] for _ in range(rounds)], 0
     )
-    print_row([name.upper(), f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"])
+    print_row([f"{name.upper()} to {side}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"])
 
 
 def rate_of_loop(model: Path, video: Path, loops: int, threads: int) -> float:
@@ -91,8 +93,8 @@ def main() -> None:
     print_setting([FERRULE, ONNXRUNTIME], arguments.threads, method)
 
     print_heading(["from 1080p", "Ferrule, ms", "OpenCV, ms", "speed over OpenCV"])
-    for name in CONVERSIONS:
-        compare_preprocessing(arguments.video, name, arguments.rounds)
+    for name, side in itertools.product(CONVERSIONS, SIDES):
+        compare_preprocessing(arguments.video, name, side, arguments.rounds)
 
     job = arguments.model, arguments.video, arguments.loops, arguments.threads
     rates = [

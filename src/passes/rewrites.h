@@ -15,6 +15,8 @@ void add_plain_folding(Rewriter& rewriter,
 void add_cleanups(Rewriter& rewriter);
 /// Batch norm, constant scales and shifts, and zero padding folded into convolutions.
 void add_weight_folding(Rewriter& rewriter);
+/// Slices that stack the phases of a picture folded into the convolution that reads them.
+void add_phase_folding(Rewriter& rewriter);
 /// Any other batch norm spelled out.
 void add_spelled_out_batch_norm(Rewriter& rewriter);
 /// Neighbours that one standard operator can stand for merged. It saves nodes, rather than time.

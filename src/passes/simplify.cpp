@@ -13,6 +13,7 @@ struct Stages {
     add_cleanups(basic);
     full = basic;
     add_weight_folding(full);
+    add_phase_folding(full);
     add_spelled_out_batch_norm(full);
     add_recognizers(full);
   }
