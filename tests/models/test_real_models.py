@@ -1,12 +1,15 @@
 """Trained speech, language and detection models. export_models.py makes those from PyTorch."""
 
+import statistics
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
 from comparison import check, exported, floats, integers
 from huggingface_hub import hf_hub_download
-from onnx import helper
-from support import assert_close, ort_session
+from onnx import helper, numpy_helper
+from support import assert_close, instruction_sets, ort_session, run_engine
 
 import ferrule
 
@@ -16,19 +19,62 @@ def check_against_ort(path, *feeds):
     check(path, [(each, session.run(None, each)) for each in feeds])
 
 
-def test_piper():
-    path = hf_hub_download(
+def piper():
+    return hf_hub_download(
         "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     )
 
-    def phrase(length):
-        return {
-            "input": integers(1, length, low=14, high=38),
-            "input_lengths": np.array([length]),
-            "scales": np.float32([0, 1, 0]),  # The first and the last scale the noise.
-        }
 
-    check_against_ort(path, phrase(21), phrase(8))
+def phrase(phonemes, dtype=np.float32):
+    return {
+        "input": phonemes,
+        "input_lengths": np.array([phonemes.size]),
+        "scales": np.array([0, 1, 0], dtype),  # The first and the last scale the noise.
+    }
+
+
+def test_piper():
+    check_against_ort(piper(), *(phrase(integers(1, n, low=14, high=38)) for n in (21, 8)))
+
+
+def in_float64(model):
+    """Changes every float32 of a model that has no subgraphs."""
+    narrow, wide = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
+        if tensor.data_type == narrow:
+            values = numpy_helper.to_array(tensor).astype(np.float64)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for attribute in attributes:
+        if attribute.name in ("to", "dtype") and attribute.i == narrow:
+            attribute.i = wide
+    for value in [*graph.input, *graph.output, *graph.value_info]:
+        if value.type.tensor_type.elem_type == narrow:
+            value.type.tensor_type.elem_type = wide
+    return model
+
+
+def test_piper_is_about_as_near_float64_as_onnx_runtime(monkeypatch):
+    """The model amplifies rounding by chance, so only a mean over phrases measures accuracy."""
+    path = piper()
+    phrases = [np.random.default_rng(i).integers(14, 38, (1, 8 + i % 4)) for i in range(24)]
+    wide = ferrule.build(in_float64(onnx.load(path)))
+    exact = [run_engine(wide, phrase(each, np.float64))[0] for each in phrases]
+
+    def mean_error(run):
+        return statistics.geometric_mean(
+            np.abs(run(phrase(each))[0] - wanted).max() / np.abs(wanted).max()
+            for each, wanted in zip(phrases, exact, strict=True)
+        )
+
+    theirs = mean_error(partial(ort_session(path).run, None))
+    assert theirs < 1e-4
+    for isa in instruction_sets():
+        monkeypatch.setenv("FERRULE_ISA", isa)
+        ours = mean_error(partial(run_engine, ferrule.build(path)))
+        print(f"{isa}: {ours:.2g} from float64; ONNX Runtime: {theirs:.2g}")
+        assert ours < min(2 * theirs, 1e-4), isa
 
 
 def cut_at(model, values):
