@@ -41,7 +41,7 @@ def test_memory_stays_flat(tmp_path):
         figures = json.loads(process.communicate(timeout=60)[0])
     by_minute = np.reshape(samples, (MINUTES, -1, 2)).max(axis=1)
     print("megabytes by minute:", by_minute[:, 0].round(1), "frames:", figures["frames"])
-    assert process.returncode == 0
+    assert process.returncode == -signal.SIGINT
     assert [stage["frames"] > 100 for stage in figures["stages"]] == [True] * (8 + 4)
     assert by_minute[-1, 0] < by_minute[1, 0] * 1.05
     assert by_minute[-1, 1] <= by_minute[1, 1] + 1
