@@ -45,8 +45,9 @@ ferrule_python_module(ferrule_python ${package} ${sources})
 target_link_libraries(ferrule_python PRIVATE ferrule)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)
 
+# The alias for onnxruntime has an egg-info folder, as a wheel drops any dist-info but its own.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule
-     ferrule/*.py ferrule/*.pyi ferrule/py.typed ferrule/METADATA)
+     ferrule/*.py ferrule/*.pyi ferrule/py.typed ferrule/PKG-INFO)
 foreach(script ${scripts})
   get_filename_component(parent ${package}/${script} DIRECTORY)
   file(MAKE_DIRECTORY ${parent})
