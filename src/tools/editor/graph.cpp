@@ -320,8 +320,10 @@ void Graph::simplify(const Callbacks& callbacks) {
                                           document_->name(), verdict.obstacle));
   }
   if (!verdict.difference.empty()) {
-    fail(ErrorKind::Unsupported, "{} is left as it was, because simplified, {}", document_->name(),
-         verdict.difference);
+    fail(ErrorKind::Unsupported,
+         "{} is left as it was, because simplified, {}. If that is only rounding, save it and run "
+         "`ferrule simplify` with --input or --tolerance",
+         document_->name(), verdict.difference);
   }
   document_->adopt(std::move(simple));
 }

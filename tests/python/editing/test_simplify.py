@@ -165,7 +165,7 @@ def test_nothing_is_written_where_the_results_differ(ferrule_command):
     ferrule_command.call("simplify model.onnx -o new.onnx --tolerance 3")
 
     graph = OnnxGraph(model)
-    with pytest.raises(ferrule.Error, match='output "y" differs'):
+    with pytest.raises(ferrule.Error, match=r'output "y" differs.*--tolerance'):
         graph.simplify()
     assert len(graph.get_nodes()) == 3
 
