@@ -1,12 +1,17 @@
 """Compares the engines on one case, and shrinks a case on which they differ."""
 
 import os
+import re
+import subprocess
+import tempfile
 import warnings
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import onnx
+from locations import BUILD
 from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from support import instruction_sets, interpret, ort_session, run_engine
@@ -20,6 +25,8 @@ from .generator import Case
 TOLERANCE = 2e-5
 # About four roundings of float32: what each step may add, both relative to a value and absolutely.
 NOISE = 2.5e-7
+# What `simplify` allows in its own check.
+SIMPLIFY_TOLERANCE = 1e-4
 INSTRUCTION_SETS = instruction_sets()
 
 
@@ -62,15 +69,24 @@ def _noisy_model(case, seed):
     return model
 
 
+def _spread(case, feeds, index, expected):
+    """How far rounding alone moves an output."""
+    return max(_error(interpret(_noisy_model(case, s), feeds)[index], expected) for s in range(4))
+
+
+def _largest(values):
+    return np.abs(values[np.isfinite(values)]).max(initial=0)
+
+
 def compare(case, feeds, actual, expected, who, counts):
     for index, (name, a, e) in enumerate(zip(case.outputs, actual, expected, strict=True)):
         counts["outputs"] += 1
         error = _error(a, e)
-        largest = np.abs(e[np.isfinite(e)]).max(initial=0)
+        largest = _largest(e)
         if error <= TOLERANCE * largest:
             continue
         # A larger error passes only if rounding alone moves this very output about as much.
-        spread = max(_error(interpret(_noisy_model(case, s), feeds)[index], e) for s in range(4))
+        spread = _spread(case, feeds, index, e)
         assert np.isfinite(error) and error <= TOLERANCE * largest + 10 * spread, (
             f"{who} gives {name} as {a.dtype}{list(a.shape)}, the interpreter as {e.dtype}"
             f"{list(e.shape)}; they differ by {error:.3g}, where the largest value is "
@@ -91,13 +107,50 @@ def _build(case):
     return engine, f"the engine ({isa}, {threads} threads{', saved' * is_saved})"
 
 
+def _simplified_at_any_error(case):
+    """The command's result, and input like each sample that it says it was checked on."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        onnx.save(case.model, path)
+        command = [BUILD / "bin/ferrule", "simplify", path, "-o", path, "--tolerance", "1e30"]
+        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        model = onnx.load(path)
+    samples = []
+    for shapes in re.search(r"checked .* on (.*)", report)[1].split(" and "):
+        samples.append(feeds := dict(case.feeds[0]))
+        for name, sizes in re.findall(r"(\w+):([\dx]+)", shapes):
+            if feeds[name].dtype == np.float32:
+                shape = [int(size) for size in sizes.split("x")]
+                feeds[name] = np.random.default_rng(0).random(shape, np.float32)
+    return model, samples
+
+
+def _simplified(case, graph, counts):
+    """`simplify` may refuse only over an output that rounding alone moves beyond its tolerance.
+
+    Its rewrites are then taken from the command, so that they are compared all the same.
+    """
+    try:
+        return onnx.load_from_string(graph.simplify().to_bytes())
+    except ferrule.Error as error:
+        if found := re.search(r'output "(.+)" differs by', str(error)):
+            index = case.outputs.index(found[1])
+            model, samples = _simplified_at_any_error(case)
+            for feeds in [*case.feeds, *samples]:
+                e = interpret(case.model, feeds)[index]
+                if 10 * _spread(case, feeds, index, e) > SIMPLIFY_TOLERANCE * _largest(e):
+                    counts["ill-conditioned graphs that simplify refuses"] += 1
+                    return model
+        raise
+
+
 def _check_tools(case, expected, counts):
     graph = OnnxGraph(case.model)
     assert onnx.load_from_string(graph.to_bytes()) == case.model, "saving changes the model"
     with warnings.catch_warnings():
         # Its own check guesses sizes, which these models often refuse.
         warnings.simplefilter("ignore", ferrule.Notice)
-        simple = onnx.load_from_string(graph.simplify().to_bytes())
+        simple = _simplified(case, graph, counts)
     context = onnx.checker.C.CheckerContext()
     context.ir_version = simple.ir_version
     context.opset_imports = {opset.domain: opset.version for opset in simple.opset_import}
