@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tempfile
 import warnings
 from collections import Counter
@@ -11,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import onnx
+from command import Command
 from locations import BUILD
 from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
@@ -112,8 +112,7 @@ def _simplified_at_any_error(case):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         onnx.save(case.model, path)
-        command = [BUILD / "bin/ferrule", "simplify", path, "-o", path, "--tolerance", "1e30"]
-        report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        report = Command(BUILD / "bin/ferrule").text(f"simplify {path} -o {path} --tolerance 1e30")
         model = onnx.load(path)
     samples = []
     for shapes in re.search(r"checked .* on (.*)", report)[1].split(" and "):
