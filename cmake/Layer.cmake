@@ -10,6 +10,9 @@ function(ferrule_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/kernels/vector/") # See VectorKernels.cmake.
   list(FILTER sources EXCLUDE REGEX "/cuda/plugin/") # A library of its own.
+  if(ferrule_left_out)
+    list(FILTER sources EXCLUDE REGEX "${ferrule_left_out}")
+  endif()
   if(LAYER_WITHOUT)
     list(FILTER sources EXCLUDE REGEX "/src/${name}${LAYER_WITHOUT}")
   endif()

@@ -5,6 +5,9 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=${FERRULE_VENV:-$root/.venv}
 cuda=$root/build/cuda
+emscripten_release=3.1.58
+# Two gigabytes that checkouts can share, with the C and C++ libraries that it compiles once.
+emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/emscripten-$emscripten_release
 export PATH=$venv/bin:$PATH:$cuda/bin
 
 step() {
@@ -14,6 +17,12 @@ step() {
 die() {
   printf 'error: %s\n' "$*" >&2
   exit 1
+}
+
+# Puts the Emscripten that scripts/setup installs on the PATH; fails if there is none at all.
+use_emscripten() {
+  PATH=$PATH:$emscripten/bin
+  command -v emcc >/dev/null
 }
 
 # configure PRESET [CMAKE_OPTION...]

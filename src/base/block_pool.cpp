@@ -9,7 +9,7 @@ namespace ferrule {
 struct BlockPool::Spares {
   struct Block {
     std::shared_ptr<void> memory;
-    size_t size = 0;
+    uint64_t size = 0;
   };
   /// Blocks move between the lists, so that giving one back cannot fail.
   using Blocks = std::list<Block>;
@@ -22,7 +22,7 @@ struct BlockPool::Spares {
 BlockPool::BlockPool(Allocate allocate_block)
     : allocate_(std::move(allocate_block)), spares_(std::make_shared<Spares>()) {}
 
-std::shared_ptr<void> BlockPool::take(size_t bytes) {
+std::shared_ptr<void> BlockPool::take(uint64_t bytes) {
   Spares::Blocks::iterator block;
   {
     const std::scoped_lock lock(spares_->mutex);
@@ -30,7 +30,7 @@ std::shared_ptr<void> BlockPool::take(size_t bytes) {
     block = std::ranges::find_if(free, [&](const auto& spare) { return spare.size >= bytes; });
     if (block == free.end()) {
       if (!free.empty()) free.pop_back();
-      block = free.insert(free.end(), {allocate_(std::max<size_t>(bytes, 1)), bytes});
+      block = free.insert(free.end(), {allocate_(std::max<uint64_t>(bytes, 1)), bytes});
     }
     spares_->lent.splice(spares_->lent.end(), free, block);
   }

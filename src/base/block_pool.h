@@ -12,11 +12,11 @@ namespace ferrule {
 /// even after the pool is gone. It never holds more blocks than were once in use together.
 class BlockPool {
  public:
-  using Allocate = std::function<std::shared_ptr<void>(size_t)>;
+  using Allocate = std::function<std::shared_ptr<void>(uint64_t)>;
   explicit BlockPool(Allocate allocate_block = allocate);
 
   /// Uninitialised. Thread-safe.
-  std::shared_ptr<void> take(size_t bytes);
+  std::shared_ptr<void> take(uint64_t bytes);
 
  private:
   struct Spares;

@@ -1,7 +1,8 @@
-// Aligned memory.
+// Aligned memory. Sizes have 64 bits even where addresses have 32, so that none wraps round.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -12,18 +13,18 @@ constexpr size_t kAlignment = 64;
 
 /// Uninitialised memory aligned to kAlignment. Large blocks come straight from the system, in huge
 /// pages where it has them, and go straight back. Throws a Limit error if there is not enough.
-std::shared_ptr<void> allocate(size_t bytes);
+std::shared_ptr<void> allocate(uint64_t bytes);
 
 /// The same for memory that is kept and used over and over, as an arena or weights are. It may take
 /// up to two megabytes more, to lie wholly in huge pages.
-std::shared_ptr<void> allocate_lasting(size_t bytes);
+std::shared_ptr<void> allocate_lasting(uint64_t bytes);
 
 /// Hands out lasting memory in parts of large blocks, so that small parts get huge pages too. Each
 /// part keeps its block alive.
 class Slabs {
  public:
   /// `expected` is roughly what will be taken in all.
-  std::shared_ptr<void> take(size_t bytes, size_t expected);
+  std::shared_ptr<void> take(uint64_t bytes, uint64_t expected);
 
  private:
   std::shared_ptr<void> block_;
@@ -36,7 +37,7 @@ class Slabs {
 class Scratch {
  public:
   /// Uninitialised memory, aligned to kAlignment and valid until reset().
-  void* take(size_t bytes);
+  void* take(uint64_t bytes);
   void reset();
 
  private:

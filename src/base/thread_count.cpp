@@ -62,6 +62,10 @@ double cpu_quota() {
 }  // namespace
 
 int default_thread_count() {
+#ifdef __wasm__
+  // JavaScript starts the workers, and so always gives their number.
+  return 1;
+#endif
   return std::max(1, static_cast<int>(std::min<double>(physical_cores(), std::round(cpu_quota()))));
 }
 

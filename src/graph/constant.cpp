@@ -36,7 +36,7 @@ Constant::Constant(DataType type, Shape shape, Stored stored)
       size_(element_count(shape_)),
       stored_(std::move(stored)) {
   const int bits = bit_width(type);
-  const size_t needed = bits < 8 ? ceil_div(size_ * bits, 8) : size_ * (bits / 8);
+  const uint64_t needed = bits < 8 ? ceil_div(size_ * bits, 8) : size_ * (bits / 8);
   if (bits == 0 || stored_.bytes.size() != needed) {
     fail(ErrorKind::InvalidModel, "a {} tensor of shape {} takes {} bytes, but has {}", type,
          shape_, needed, stored_.bytes.size());

@@ -50,7 +50,7 @@ Picture picture_of(const Tensor& rgb) {
   return {.width = static_cast<int>(rgb.shape()[1]),
           .height = static_cast<int>(rgb.shape()[0]),
           .planes = {rgb.data<uint8_t>()},
-          .strides = {rgb.shape()[1] * 3},
+          .strides = {static_cast<ptrdiff_t>(rgb.shape()[1] * 3)},
           .owner = TensorAccess::owner(rgb)};
 }
 

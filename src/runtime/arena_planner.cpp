@@ -11,7 +11,7 @@
 namespace ferrule::runtime {
 namespace {
 
-size_t padded(const Allocation& allocation) {
+uint64_t padded(const Allocation& allocation) {
   return (allocation.bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
@@ -29,12 +29,12 @@ std::vector<Allocation*> sorted(std::vector<Allocation>& allocations, const Less
 /// A best-fit heap that can grow at its end.
 class FreeList {
  public:
-  size_t size() const { return size_; }
+  uint64_t size() const { return size_; }
 
-  size_t take(size_t bytes) {
-    size_t offset = size_;
+  uint64_t take(uint64_t bytes) {
+    uint64_t offset = size_;
     if (const auto best = by_size_.lower_bound({bytes, 0}); best != by_size_.end()) {
-      const size_t available = best->first;
+      const uint64_t available = best->first;
       offset = best->second;
       erase(by_offset_.find(offset));
       if (available > bytes) insert(offset + bytes, available - bytes);
@@ -48,11 +48,11 @@ class FreeList {
       }
     }
     size_ = offset + bytes;
-    if (size_ > SIZE_MAX / 4) fail(ErrorKind::Limit, "the tensors are too large for any memory");
+    if (size_ > UINT64_MAX / 4) fail(ErrorKind::Limit, "the tensors are too large for any memory");
     return offset;
   }
 
-  void give_back(size_t offset, size_t bytes) {
+  void give_back(uint64_t offset, uint64_t bytes) {
     if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end()) {
       bytes += after->second;
       erase(after);
@@ -69,30 +69,30 @@ class FreeList {
   }
 
  private:
-  void insert(size_t offset, size_t bytes) {
+  void insert(uint64_t offset, uint64_t bytes) {
     by_offset_[offset] = bytes;
     by_size_.emplace(bytes, offset);
   }
-  void erase(std::map<size_t, size_t>::iterator block) {
+  void erase(std::map<uint64_t, uint64_t>::iterator block) {
     by_size_.erase({block->second, block->first});
     by_offset_.erase(block);
   }
 
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
-  size_t size_ = 0;
+  std::map<uint64_t, uint64_t> by_offset_;
+  std::set<std::pair<uint64_t, uint64_t>> by_size_;
+  uint64_t size_ = 0;
 };
 
 struct Packing {
-  size_t size;
-  size_t most_in_use;
+  uint64_t size;
+  uint64_t most_in_use;
 };
 
 Packing place_in_time_order(std::vector<Allocation>& allocations) {
   FreeList heap;
-  std::multimap<size_t, const Allocation*> live;
-  size_t in_use = 0;
-  size_t most_in_use = 0;
+  std::multimap<uint64_t, const Allocation*> live;
+  uint64_t in_use = 0;
+  uint64_t most_in_use = 0;
   for (Allocation* next :
        sorted(allocations, [](auto* a, auto* b) { return a->first < b->first; })) {
     for (; !live.empty() && live.begin()->first < next->first; live.erase(live.begin())) {
@@ -108,9 +108,9 @@ Packing place_in_time_order(std::vector<Allocation>& allocations) {
   return {heap.size(), most_in_use};
 }
 
-size_t place_largest_first(std::vector<Allocation>& allocations) {
+uint64_t place_largest_first(std::vector<Allocation>& allocations) {
   std::vector<const Allocation*> placed;  // By offset.
-  size_t size = 0;
+  uint64_t size = 0;
   for (Allocation* next :
        sorted(allocations, [](auto* a, auto* b) { return a->bytes > b->bytes; })) {
     for (const Allocation* other : placed) {
@@ -128,15 +128,15 @@ size_t place_largest_first(std::vector<Allocation>& allocations) {
 
 }  // namespace
 
-size_t plan_arena(std::vector<Allocation>& allocations) {
+uint64_t plan_arena(std::vector<Allocation>& allocations) {
   // Largest-first packs tighter but takes quadratic time, so it is tried only where it can pay.
-  constexpr size_t kMostForQuadratic = 2000;
+  constexpr uint64_t kMostForQuadratic = 2000;
   const Packing quick = place_in_time_order(allocations);
   if (quick.size - quick.most_in_use <= quick.size / 8 || allocations.size() > kMostForQuadratic) {
     return quick.size;
   }
   std::vector<Allocation> tighter = allocations;
-  const size_t size = place_largest_first(tighter);
+  const uint64_t size = place_largest_first(tighter);
   if (size >= quick.size) return quick.size;
   allocations = std::move(tighter);
   return size;

@@ -41,7 +41,7 @@ class Step {
 
   /// For profiles, such as "gemm".
   std::string_view kernel;
-  size_t scratch_bytes = 0;
+  uint64_t scratch_bytes = 0;
   /// A bit for each input whose memory may serve as output 0, where it is of the same size.
   uint32_t in_place_inputs = 0;
   /// Whether the back end's Offload runs it, in place of run().

@@ -127,7 +127,7 @@ class Executor::Frame final : public ops::BodyRunner {
   }
 
   void grow_arena(const Plan& plan) {
-    const size_t bytes = plan.arena_bytes;
+    const uint64_t bytes = plan.arena_bytes;
     if (arena_ && bytes <= arena_bytes_) return;
     shared_.in_use -= std::exchange(arena_bytes_, 0);
     arena_.reset();
@@ -406,11 +406,11 @@ class Executor::Frame final : public ops::BodyRunner {
 
   void allocate_late(const Plan::Entry& entry) {
     const Step* step = entry.late->step();
-    size_t needed = step == nullptr ? 0 : step->scratch_bytes;
+    uint64_t needed = step == nullptr ? 0 : step->scratch_bytes;
     for (size_t i = 0; i < entry.outputs.size(); ++i) {
       const auto& [type, shape] = entry.late->outputs()[i];
       if (type == DataType::Undefined) continue;
-      const size_t bytes = element_count(shape) * element_size(type);
+      const uint64_t bytes = element_count(shape) * element_size(type);
       shared_.check_room(needed += bytes);
       if (type == DataType::String) {
         *entry.outputs[i] = uninitialized(type, shape);
@@ -425,8 +425,8 @@ class Executor::Frame final : public ops::BodyRunner {
   Shared& shared_;
   std::list<Plan> plans_;  ///< The most recently used first.
   std::shared_ptr<void> arena_;
-  size_t arena_bytes_ = 0;
-  size_t late_bytes_ = 0;
+  uint64_t arena_bytes_ = 0;
+  uint64_t late_bytes_ = 0;
   Scratch scratch_;
   Scratch mirrors_;
   bool gives_on_device_ = false;

@@ -69,7 +69,7 @@ void LateBinding::update(const Program::Instruction& instruction,
   valid_ = true;
 }
 
-std::shared_ptr<void> BlockPool::take(size_t bytes) {
+std::shared_ptr<void> BlockPool::take(uint64_t bytes) {
   constexpr size_t kSmallest = size_t{32} << 10;
   constexpr size_t kMostBlocks = 256;
   if (bytes < kSmallest) return allocate(bytes);
@@ -97,8 +97,8 @@ void BlockPool::trim() {
   for (Block& block : blocks_) block.taken_lately = false;
 }
 
-size_t BlockPool::held_bytes() const {
-  size_t bytes = 0;
+uint64_t BlockPool::held_bytes() const {
+  uint64_t bytes = 0;
   for (const Block& block : blocks_) bytes += block.bytes;
   return bytes;
 }

@@ -48,16 +48,16 @@ class LateBinding {
 /// ones cost a page fault for every page.
 class BlockPool {
  public:
-  std::shared_ptr<void> take(size_t bytes);
+  std::shared_ptr<void> take(uint64_t bytes);
   /// Frees the blocks that have not been taken since the last call.
   void trim();
   void clear() { blocks_.clear(); }
-  size_t held_bytes() const;
+  uint64_t held_bytes() const;
 
  private:
   struct Block {
     std::shared_ptr<void> memory;
-    size_t bytes;
+    uint64_t bytes;
     bool taken_lately;
   };
   std::vector<Block> blocks_;

@@ -223,7 +223,7 @@ class Binder {
       if (slot == kNoSlot) continue;
       SlotState& state = slots_[slot];
       state.fact.constant = nullptr;
-      const size_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
+      const uint64_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
       state.buffer = buffers_.size();
       buffers_.push_back({.life = {bytes, now(), now()}, .origin = slot});
       has_work |= bytes > 0;

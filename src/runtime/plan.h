@@ -27,7 +27,7 @@ struct Plan {
     std::vector<Value*> outputs;
     /// Null for a reference kernel, and for a late step.
     std::unique_ptr<Step> step;
-    size_t scratch_offset = 0;
+    uint64_t scratch_offset = 0;
     /// Set for a late step.
     std::unique_ptr<LateBinding> late;
     /// The late values that nothing needs after this step.
@@ -40,7 +40,7 @@ struct Plan {
   /// A placed value, and the arena offset, parameter or output whose memory it has.
   struct Place {
     Slot slot;
-    size_t where;
+    uint64_t where;
   };
 
   /// Binds `program` for parameters of which `parameters` holds. With `report`, also describes it.
@@ -53,7 +53,7 @@ struct Plan {
   /// For each slot. Placed tensors only borrow memory, and are pointed at it before a run.
   std::vector<Value> values;
   std::vector<Entry> entries;
-  size_t arena_bytes = 0;
+  uint64_t arena_bytes = 0;
 
   std::vector<Place> in_arena;
   std::vector<Place> in_parameter;

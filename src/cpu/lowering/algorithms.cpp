@@ -80,7 +80,7 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
   const Clock::time_point begin = Clock::now();
   const ConvProblem problem{kernels_, conv, window, input[0], {}, team_.size()};
   std::vector<Finalist> finalists;
-  size_t scratch_bytes = 0;
+  uint64_t scratch_bytes = 0;
   for (const ConvAlgorithm algorithm : ranked) {
     Tensor packed = uninitialized(DataType::Float32, {conv.packed_size(algorithm, kernels_)});
     pack_conv_weights(conv, algorithm, weights, kernels_, packed.data<float>(), team_);

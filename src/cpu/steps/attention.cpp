@@ -81,7 +81,7 @@ class AttentionStep final : public runtime::Step {
   const Matrices& v() const { return operands_[2]; }
   const Matrices& y() const { return operands_[kResult]; }
 
-  void run_part(const Launch& launch, int64_t head, int64_t part, size_t scratch) const {
+  void run_part(const Launch& launch, int64_t head, int64_t part, uint64_t scratch) const {
     const auto offset = [&](size_t which) {
       return operands_[which].start + batch_offset(head, batch_, batch_strides_[which]);
     };
@@ -145,9 +145,9 @@ class AttentionStep final : public runtime::Step {
   int64_t block_rows_;
   int64_t blocks_;
   std::vector<Products> products_;  ///< For a whole block, and for the last.
-  size_t key_bytes_;
-  size_t value_bytes_;
-  size_t thread_bytes_;
+  uint64_t key_bytes_;
+  uint64_t value_bytes_;
+  uint64_t thread_bytes_;
 };
 
 }  // namespace

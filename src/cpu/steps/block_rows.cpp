@@ -108,9 +108,9 @@ class RowBlockStep final : public runtime::Step {
   int64_t images_;
   int threads_;
   int64_t slots_;  ///< The expanded rows that a thread keeps.
-  size_t slot_bytes_;
-  size_t tag_bytes_;
-  size_t thread_bytes_;
+  uint64_t slot_bytes_;
+  uint64_t tag_bytes_;
+  uint64_t thread_bytes_;
   std::optional<Gemm> expand_;
   std::optional<Gemm> project_;
 };

@@ -77,7 +77,7 @@ class SlicedBlockStep final : public runtime::Step {
   int64_t pixels_;
   int64_t width_;  ///< The channels of a slice: whole panels.
   int64_t slices_;
-  size_t slice_bytes_;
+  uint64_t slice_bytes_;
   std::vector<Slice> kinds_;  ///< A whole slice, and the last.
 };
 

@@ -34,7 +34,7 @@ class PaddedImage {
   Ints strides() const { return strides_of(shape_); }
   /// From one group's first channel to the next's.
   int64_t group_step() const { return group_step_; }
-  size_t scratch_bytes() const {
+  uint64_t scratch_bytes() const {
     return is_copy_ ? float_bytes((images_ - 1) * group_step_ + pixels_ * channels_) : 0;
   }
 

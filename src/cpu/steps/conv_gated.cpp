@@ -16,7 +16,7 @@ StepPtr bind_gated_conv(const ConvProblem& problem) {
   const int64_t columns = problem.conv.output_channels;
   const Gemm gemm(kernels, RowLayout::matrix(pixels, depth), {0}, depth, columns, problem.threads);
   // Each thread scales a copy of its own, which is then in its cache.
-  const size_t copy_bytes = float_bytes(packed_size(kernels, depth, columns)) + kAlignment;
+  const uint64_t copy_bytes = float_bytes(packed_size(kernels, depth, columns)) + kAlignment;
   return make_step(
       {"gated_conv", copy_bytes * problem.threads, 1U << ops::kResidualInput},
       [=, &kernels, images = problem.batch, threads = problem.threads,

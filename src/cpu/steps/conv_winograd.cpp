@@ -60,7 +60,7 @@ class WinogradStep final : public runtime::Step {
   }
 
  private:
-  void run_batch(const Launch& launch, int64_t batch, size_t scratch, Team& team) const {
+  void run_batch(const Launch& launch, int64_t batch, uint64_t scratch, Team& team) const {
     const int64_t first = tiles_ * batch / batches_;
     const int64_t count = tiles_ * (batch + 1) / batches_ - first;
     float* inputs = scratch_floats(launch, scratch);
@@ -106,7 +106,7 @@ class WinogradStep final : public runtime::Step {
   std::vector<Gemm> products_;  ///< For the larger batches, and for those of one tile less.
   int64_t input_step_;
   int64_t output_step_;
-  size_t batch_bytes_;
+  uint64_t batch_bytes_;
 };
 
 }  // namespace

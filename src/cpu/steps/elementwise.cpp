@@ -127,7 +127,7 @@ class FormulaStep final : public runtime::Step {
   Shape shape_;
   std::vector<Ints> steps_;  ///< Of each input.
   std::vector<int64_t> slots_;
-  size_t thread_bytes_ = 0;
+  uint64_t thread_bytes_ = 0;
 };
 
 }  // namespace

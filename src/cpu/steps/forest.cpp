@@ -122,17 +122,17 @@ class ForestStep final : public runtime::Step {
   int64_t rows_;
   int64_t width_;
   // Of one row.
-  size_t input_bytes_;
-  size_t output_bytes_;
+  uint64_t input_bytes_;
+  uint64_t output_bytes_;
   bool sweeps_;
   /// The rows of a task, and those that its scratch memory has room for.
   int64_t block_;
   int64_t room_;
   // A thread's scratch memory starts with the keys.
-  size_t tokens_at_;
-  size_t sums_at_;
-  size_t planes_at_;
-  size_t thread_bytes_;
+  uint64_t tokens_at_;
+  uint64_t sums_at_;
+  uint64_t planes_at_;
+  uint64_t thread_bytes_;
 };
 
 }  // namespace

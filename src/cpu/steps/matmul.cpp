@@ -120,10 +120,10 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
   // Threads take whole products where there are enough; otherwise they share each in turn.
   const int64_t count = element_count(product.batch);
   const bool whole = count >= 4 * binding.threads || count % binding.threads == 0;
-  const size_t packed_bytes = float_bytes(packed_size(kernels, depth, columns));
+  const uint64_t packed_bytes = float_bytes(packed_size(kernels, depth, columns));
   const Gemm gemm(kernels, RowLayout::matrix(product.rows, depth), {0}, depth, columns,
                   whole ? 1 : binding.threads);
-  const size_t scratch = packed_bytes * (whole ? binding.threads : 1);
+  const uint64_t scratch = packed_bytes * (whole ? binding.threads : 1);
   return make_step({"gemm", scratch}, [=, &kernels](const Launch& launch) {
     const auto multiply = [&](int64_t index, float* packed, Team& team) {
       MatrixView b = product.b;

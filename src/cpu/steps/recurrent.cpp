@@ -95,7 +95,7 @@ class RecurrentStep final : public runtime::Step {
   }
 
   void walk(const Launch& launch, int64_t direction, int64_t longest, Team& team) const {
-    const size_t scratch = direction * walk_bytes_;
+    const uint64_t scratch = direction * walk_bytes_;
     const Cell cell{launch.input(1) + direction * weights_per_direction_,
                     shifted(launch.input(kLateBiasInput), direction * size_),
                     scratch_floats(launch, scratch),
@@ -204,8 +204,8 @@ class RecurrentStep final : public runtime::Step {
   int64_t batch_;
   int64_t size_;
   int64_t width_;  ///< Of all gates together.
-  size_t state_bytes_;
-  size_t walk_bytes_;
+  uint64_t state_bytes_;
+  uint64_t walk_bytes_;
   bool splits_directions_;
   std::vector<Product> products_;
   int64_t weights_per_direction_ = 0;

@@ -27,7 +27,7 @@ StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool i
   int64_t chunk = 64;
   while (chunk * chunk < span.count) chunk *= 2;
   const int64_t chunks = ceil_div(span.count, chunk);
-  const size_t scratch = chunks == 1 ? 0 : float_bytes(span.outer * chunks * span.inner);
+  const uint64_t scratch = chunks == 1 ? 0 : float_bytes(span.outer * chunks * span.inner);
   return make_step({"reduce", scratch}, [=](const Launch& launch) {
     const auto add_rows = [&](const float* rows, int64_t count, float scale, float* total) {
       reduce({rows, 1, 0, count, span.inner, span.inner, scale, total});

@@ -54,7 +54,7 @@ StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
   if (!tables || tables->empty()) return nullptr;
   Shape shape = binding.input_shape(0);
   std::vector<AxisPass> passes;
-  size_t between = 0;  // The bytes of the largest intermediate.
+  uint64_t between = 0;  // The bytes of the largest intermediate.
   for (ops::ResizePass& taps : *tables) {
     if (!passes.empty()) between = std::max(between, float_bytes(element_count(shape)));
     const size_t axis = taps.axis;
@@ -63,7 +63,7 @@ StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
     const int64_t from = std::exchange(shape[axis], binding.output_shape()[axis]);
     passes.push_back({std::move(taps), product(shape, 0, axis), from, shape[axis], inner});
   }
-  const size_t scratch = between * std::min<size_t>(passes.size() - 1, 2);
+  const uint64_t scratch = between * std::min<size_t>(passes.size() - 1, 2);
   return make_step(
       {"resize", scratch}, [&kernels, between, passes = std::move(passes)](const Launch& launch) {
         const float* from = launch.input(0);

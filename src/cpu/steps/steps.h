@@ -28,7 +28,7 @@ class CpuOperator : public ops::Operator {
 
 struct StepTraits {
   std::string_view kernel;
-  size_t scratch_bytes = 0;
+  uint64_t scratch_bytes = 0;
   uint32_t in_place_inputs = 0;
 };
 
@@ -51,9 +51,9 @@ StepPtr make_step(const StepTraits& traits, Body body) {
 }
 
 /// The bytes of `count` floats, rounded up so that what follows them is aligned.
-inline size_t float_bytes(int64_t count) { return round_up(count, 16) * sizeof(float); }
+inline uint64_t float_bytes(int64_t count) { return round_up(count, 16) * sizeof(float); }
 
-inline float* scratch_floats(const Launch& launch, size_t byte_offset = 0) {
+inline float* scratch_floats(const Launch& launch, uint64_t byte_offset = 0) {
   return reinterpret_cast<float*>(launch.scratch + byte_offset);
 }
 

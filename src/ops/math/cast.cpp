@@ -1,10 +1,10 @@
 // Cast, CastLike and BitCast.
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
 
+#include "base/read_number.h"
 #include "base/convert.h"
 #include "ops/composite.h"
 #include "ops/math/symbolic.h"
@@ -31,7 +31,7 @@ T text_to_number(const std::string& text) {
   if (last - first > 1 && first[0] == '+' && first[1] != '-') ++first;
 
   T value = 0;
-  const std::from_chars_result read = std::from_chars(first, last, value);
+  const std::from_chars_result read = read_number(first, last, value);
   if (read.ec == std::errc() && read.ptr == last) return value;
   if constexpr (std::is_integral_v<T>) {
     return truncated<T>(text_to_number<double>(text));

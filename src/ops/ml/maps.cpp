@@ -1,9 +1,9 @@
 // Operators that make maps or read them.
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <numeric>
 
+#include "base/read_number.h"
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "ops/ml/parts.h"
@@ -156,7 +156,7 @@ class CastMap final : public Operator {
   template <class T>
   static void parse(const std::string& text, T& number) {
     const char* first = text.data() + std::min(text.find_first_not_of(" +"), text.size());
-    require(std::from_chars(first, text.data() + text.size(), number).ec == std::errc(),
+    require(read_number(first, text.data() + text.size(), number).ec == std::errc(),
             "\"{}\" is not a number of {}", text, data_type_of<T>());
   }
 

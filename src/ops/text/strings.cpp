@@ -1,6 +1,4 @@
-// StringNormalizer, StringConcat, StringSplit and RegexFullMatch.
-#include <re2/re2.h>
-
+// StringNormalizer, StringConcat and StringSplit.
 #include <algorithm>
 #include <unordered_set>
 
@@ -165,38 +163,10 @@ class StringSplit final : public Operator {
   int64_t most_splits_;  ///< Negative for no limit.
 };
 
-class RegexFullMatch final : public Operator {
- public:
-  explicit RegexFullMatch(const Node& node)
-      : pattern_(node.attributes.text("pattern"), re2::RE2::Quiet) {
-    if (!pattern_.ok()) {
-      fail(ErrorKind::InvalidModel, "the pattern \"{}\" is not valid in RE2's syntax: {}",
-           pattern_.pattern(), pattern_.error());
-    }
-  }
-
-  void infer(Inference& rule) const override {
-    require_strings(rule);
-    rule.set_type(0, DataType::Bool);
-    rule.set_shape(0, rule.shape(0));
-  }
-
-  void run(Call& call) const override {
-    bool* y = call.write<bool>(0);
-    for (const std::string& text : strings_of(call.input(0))) {
-      *y++ = re2::RE2::FullMatch(text, pattern_);
-    }
-  }
-
- private:
-  re2::RE2 pattern_;
-};
-
 const Registration kStringOperators{
     {"StringNormalizer", make<StringNormalizer>},
     {"StringConcat", make<StringConcat>},
     {"StringSplit", make<StringSplit>},
-    {"RegexFullMatch", make<RegexFullMatch>},
 };
 
 }  // namespace

@@ -7,7 +7,9 @@ namespace ferrule::cpu::FERRULE_TARGET {
 
 constinit const Kernels kKernels{
     // Another architecture packs weights in its own way.
-    .name = HWY_ARCH_X86 ? FERRULE_NAME(FERRULE_TARGET) : "portable",
+    .name = HWY_ARCH_X86    ? FERRULE_NAME(FERRULE_TARGET)
+            : HWY_ARCH_WASM ? "wasm"
+                            : "portable",
     .lanes = kLanes,
     .panel_width = kPanelWidth,
     .gemm = gemm,

@@ -24,7 +24,7 @@ using Vector = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int kLanes = hn::MaxLanes(kTag);
 /// Six rows of these, and one of B, must fit in the registers.
-constexpr int kPanelVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
+constexpr int kPanelVectors = HWY_ARCH_ARM || kLanes == 16 ? 4 : 2;
 constexpr int kPanelWidth = kPanelVectors * kLanes;
 constexpr float kInfinity = __builtin_inff();
 
@@ -50,7 +50,9 @@ FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 /// The same address, of which the compiler then knows nothing, and so keeps in a register.
 template <class T>
 FERRULE_INLINE T opaque(T address) {
+#if !HWY_ARCH_WASM  // There the browser allocates the registers.
   asm("" : "+r"(address));
+#endif
   return address;
 }
 

@@ -1,0 +1,38 @@
+# The inside of the WebAssembly module. A native build only describes it, for the linter.
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
+add_library(ferrule_web OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(ferrule_web PRIVATE .)
+target_link_libraries(ferrule_web PUBLIC ferrule_vision)
+ferrule_unity(ferrule_web)
+if(NOT EMSCRIPTEN)
+  return()
+endif()
+
+# fmt's compiled part, which its headers carry.
+file(CONFIGURE OUTPUT fmt.cpp CONTENT [[
+#include <fmt/format-inl.h>
+template void fmt::detail::vformat_to(fmt::detail::buffer<char>&, fmt::string_view,
+                                      fmt::format_args, fmt::detail::locale_ref);
+template char fmt::detail::decimal_point_impl<char>(fmt::detail::locale_ref);
+template auto fmt::detail::thousands_sep_impl<char>(fmt::detail::locale_ref)
+    -> fmt::detail::thousands_sep_result<char>;
+]])
+target_sources(ferrule_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/fmt.cpp)
+
+configure_file(package.json package.json @ONLY)
+get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
+set(imports ${CMAKE_CURRENT_SOURCE_DIR}/core/imports.js)
+foreach(target glue glue-threads)
+  add_executable(${target})
+  target_link_libraries(${target} PRIVATE ferrule_web ${layers})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${imports})
+  target_link_options(
+    ${target} PRIVATE -fwasm-exceptions --no-entry --js-library=${imports} -sEXPORT_ES6 -sMODULARIZE
+    -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sWASM_BIGINT -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
+    -sINITIAL_MEMORY=16MB -sSTACK_SIZE=4MB -sGLOBAL_BASE=4194304 -Wl,--stack-first
+    -sEXPORTED_FUNCTIONS=_malloc,_free,_ferrule_call -sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,print,printErr)
+endforeach()
+target_link_options(glue PRIVATE -sEXPORTED_RUNTIME_METHODS=wasmMemory)
+target_link_options(glue-threads PRIVATE -pthread -Wno-pthreads-mem-growth
+                    -sEXPORTED_RUNTIME_METHODS=wasmMemory,PThread -sDEFAULT_PTHREAD_STACK_SIZE=1MB
+                    -sPTHREAD_POOL_SIZE=Module.workers)

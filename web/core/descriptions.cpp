@@ -1,0 +1,48 @@
+#include "core/descriptions.h"
+
+namespace ferrule::web {
+namespace {
+
+Json describe(const std::vector<ValueInfo>& values) {
+  constexpr const char* kKinds[] = {"unknown", "tensor", "sequence", "map"};
+  Json list = Json::array();
+  for (const auto& [name, type] : values) {
+    Json& entry = list.emplace_back();
+    entry["name"] = name;
+    entry["kind"] = kKinds[static_cast<int>(type.kind)];
+    entry["optional"] = type.optional;
+    entry["text"] = to_string(type);
+    Json& element_type = entry["type"];
+    if (type.element_type != DataType::Undefined) element_type = to_string(type.element_type);
+    Json& shape = entry["shape"];
+    if (!type.shape) continue;
+    shape = Json::array();
+    for (const Axis& axis : *type.shape) {
+      shape.push_back(axis.size ? Json(*axis.size) : Json(axis.name));
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Json describe(const Engine& engine) {
+  Json json;
+  json["inputs"] = describe(engine.inputs());
+  json["inputsWithDefaults"] = describe(engine.inputs_with_defaults());
+  json["outputs"] = describe(engine.outputs());
+  json["metadata"] = engine.metadata().properties;
+  json["threads"] = engine.threads();
+  return json;
+}
+
+Json describe(const runtime::StepReport& step) {
+  Json json;
+  json["name"] = step.node->describe();
+  json["kernel"] = step.kernel;
+  json["flops"] = step.flops;
+  json["milliseconds"] = std::chrono::duration<double, std::milli>(step.duration).count();
+  return json;
+}
+
+}  // namespace ferrule::web

@@ -1,0 +1,141 @@
+// The module's one entry, which takes requests as JSON. An instance of the module holds one engine.
+#include <optional>
+#include <set>
+
+#include "base/check.h"
+#include "core/descriptions.h"
+#include "core/host.h"
+#include "core/pictures.h"
+#include "engine/access.h"
+
+namespace ferrule::web {
+namespace {
+
+void tell(const char* key, Json content) {
+  Json news;
+  news[key] = std::move(content);
+  const std::string text = news.dump(-1, ' ', false, Json::error_handler_t::replace);
+  ferrule_tell(text.data(), text.size());
+}
+
+void tell_error(ErrorKind kind, const std::string& message) {
+  constexpr const char* kKinds[] = {"invalid-argument", "invalid-model", "unsupported", "file",
+                                    "limit",            "device",        "cancelled"};
+  Json error;
+  error["kind"] = kKinds[static_cast<int>(kind)];
+  error["message"] = message;
+  tell("error", std::move(error));
+}
+
+class Instance {
+ public:
+  Json answer(const Json& request) {
+    const auto job = request.at("job").get<std::string>();
+    if (job == "add file") return add_file(request);
+    if (job == "open") return open(request);
+    if (!engine_) fail("no model is open");
+    if (job == "preprocess") return pictures_.preprocess(*engine_, request);
+    if (job == "decode boxes") return Pictures::decode_boxes(*engine_, request);
+    return run(*engine_, request);
+  }
+
+ private:
+  /// Answers with the address for the content. A file without a size does not exist.
+  Json add_file(const Json& request) {
+    std::optional<Bytes>& file = files_[request.at("name").get<std::string>()];
+    if (!request.contains("size")) return {};
+    const auto size = request.at("size").get<uint64_t>();
+    const std::shared_ptr<void> memory = allocate(size);
+    file = Bytes{{static_cast<const std::byte*>(memory.get()), static_cast<size_t>(size)}, memory};
+    return address_to_json(memory.get());
+  }
+
+  /// Opens the file whose name is empty. Answers with the names of the files that are still to be
+  /// fetched, or else with a description of the engine.
+  Json open(const Json& request) {
+    Json answer;
+    std::set<std::string> wanted;
+    onnx::ReadOptions reading{.name = request.at("name").get<std::string>()};
+    reading.find_file = [&](const std::string& name) {
+      const auto found = files_.find(name);
+      if (found != files_.end()) return found->second;
+      wanted.insert(name);
+      return std::optional<Bytes>();
+    };
+    std::optional<engine::Source> source;
+    try {
+      source.emplace(files_.at("").value_or(Bytes()), reading);
+    } catch (const Error&) {
+      if (wanted.empty()) throw;
+    }
+    if (!source || !wanted.empty()) {
+      answer["wanted"] = wanted;
+      return answer;
+    }
+    files_.clear();
+    engine_ = make_engine(std::move(*source), request);
+    answer["engine"] = describe(*engine_);
+    return answer;
+  }
+
+  static Engine make_engine(engine::Source source, const Json& request) {
+    BuildOptions options{.threads = request.at("threads")};
+    options.callbacks.notice = [](const std::string& text) { tell("notice", text); };
+    options.callbacks.progress = [](const std::string& stage, size_t done, size_t total) {
+      Json progress;
+      progress["stage"] = stage;
+      progress["done"] = done;
+      progress["total"] = total;
+      tell("progress", std::move(progress));
+    };
+    for (const auto& [name, sizes] : request.at("shapes").get_ref<const Json::object_t&>()) {
+      options.shapes[name] = shape_from(sizes);
+    }
+    if (!options.shapes.empty()) return EngineAccess::build(std::move(source), options);
+    return EngineAccess::load(std::move(source), {options.threads, "cpu", options.callbacks});
+  }
+
+  Json run(const Engine& engine, const Json& request) {
+    results_.clear();
+    engine::BorrowedRunner runner = EngineAccess::borrow(engine);
+    for (const auto& [name, value] : request.at("inputs").get_ref<const Json::object_t&>()) {
+      runner->set_input(name, value_from(value));
+    }
+    Json answer = Json::array();
+    if (request.at("job") == "profile") {
+      for (const runtime::StepReport& step : runner->profile()) answer.push_back(describe(step));
+      return answer;
+    }
+    runner->run();
+    for (const ValueInfo& output : engine.outputs()) {
+      answer.push_back(value_to_json(results_.emplace_back(runner->output(output.name))));
+    }
+    return answer;
+  }
+
+  std::map<std::string, std::optional<Bytes>> files_;
+  std::optional<Engine> engine_;
+  Pictures pictures_;
+  /// What the last answer points into.
+  std::vector<Value> results_;
+};
+
+}  // namespace
+
+/// Tells the answer, or an error, before it returns.
+extern "C" void ferrule_call(const char* request, size_t size) {
+  static Instance instance;
+  try {
+    tell("answer", instance.answer(Json::parse(request, request + size)));
+  } catch (const Error& error) {
+    tell_error(error.kind(), error.what());
+  } catch (const std::bad_alloc&) {
+    tell_error(ErrorKind::Limit, "out of memory");
+  } catch (const std::length_error&) {
+    tell_error(ErrorKind::Limit, "out of memory");
+  } catch (const std::exception& error) {
+    tell_error(ErrorKind::InvalidArgument, error.what());
+  }
+}
+
+}  // namespace ferrule::web

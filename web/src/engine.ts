@@ -1,0 +1,130 @@
+import { demand, FerruleError } from "./errors.js";
+import type { Instance } from "./instance.js";
+import { type Picture, pixelsOf } from "./pictures.js";
+import type { DataType, Input, Tensor, Value } from "./tensors.js";
+import { type Described, receive, send } from "./transfer.js";
+import type { Decoding, Detection, Placement, Preprocessing } from "./vision.js";
+
+export interface ValueInfo {
+  name: string;
+  kind: "tensor" | "sequence" | "map" | "unknown";
+  /** Whether the value may be absent. Such an input may be left out of a run. */
+  optional: boolean;
+  /** A tensor's element type or a map's key type, if it is known. */
+  type: DataType | null;
+  /** A free size is its name, which may be empty. Null if the rank is not known. */
+  shape: (number | string)[] | null;
+  /** Such as "float32[batch x 10]". */
+  text: string;
+}
+
+export interface Step {
+  /** The node that it runs. */
+  name: string;
+  /** The fast kernel's name, or "reference". */
+  kernel: string;
+  flops: number;
+  milliseconds: number;
+}
+
+export type Inputs = Record<string, Input>;
+export type Outputs<Kind extends Value = Tensor> = Record<string, Kind>;
+
+/** @internal */
+export type Description = Pick<
+  Engine,
+  "inputs" | "inputsWithDefaults" | "outputs" | "metadata" | "threads"
+>;
+
+const forgotten = new FinalizationRegistry((instance: Instance) => instance.end(""));
+
+/**
+ * A model made ready to run; `load` makes one. It stays usable after an error. It computes on the
+ * calling thread, so a page should keep a large one in a worker.
+ */
+export class Engine {
+  /** The inputs that have no default, in the model's order. */
+  declare readonly inputs: readonly ValueInfo[];
+  /** The inputs that the model also gives a value. The first run that feeds them builds again. */
+  declare readonly inputsWithDefaults: readonly ValueInfo[];
+  declare readonly outputs: readonly ValueInfo[];
+  /** The model's own keys and values. */
+  declare readonly metadata: Readonly<Record<string, string>>;
+  declare readonly threads: number;
+  readonly #instance: Instance;
+
+  /** @internal */
+  constructor(instance: Instance, description: Description) {
+    Object.assign(this, description);
+    this.#instance = instance;
+    forgotten.register(this, instance, this);
+  }
+
+  /** Gives every output, in memory of its own. Use `run<Value>` if some are not tensors. */
+  async run<Kind extends Value = Tensor>(inputs: Inputs = {}): Promise<Outputs<Kind>> {
+    return this.#instance.scope(() => {
+      const results = this.#instance.call<Described[]>({ job: "run", inputs: this.#sent(inputs) });
+      return Object.fromEntries(
+        this.outputs.map(({ name }, i) => [name, receive(this.#instance, results[i]) as Kind])
+      );
+    });
+  }
+
+  /** Runs once and times each step. Browsers' clocks tick every 0.005 to 1 ms. */
+  async profile(inputs: Inputs = {}): Promise<Step[]> {
+    return this.#instance.scope(() => this.#instance.call({ job: "profile", inputs: this.#sent(inputs) }));
+  }
+
+  /** Makes an input of a picture, in the type and layout that the model declares. */
+  async preprocess(
+    picture: Picture,
+    options: Preprocessing = {}
+  ): Promise<{ tensor: Tensor; placement: Placement }> {
+    const { data, ...form } = await pixelsOf(picture);
+    return this.#instance.scope(() => {
+      const { tensor, placement } = this.#instance.call<{ tensor: Described; placement: Placement }>({
+        job: "preprocess",
+        picture: { ...form, address: this.#instance.lend(data) },
+        options,
+      });
+      return { tensor: receive(this.#instance, tensor) as Tensor, placement };
+    });
+  }
+
+  /** The boxes in a detector's outputs for one picture, the best first. */
+  decodeBoxes(outputs: Outputs, placement: Placement, options: Decoding): Detection[] {
+    return this.#instance.scope(() => {
+      const sent = this.outputs.map(({ name }) => {
+        demand(outputs?.[name], `the output "${name}" is missing: give all that run returned`);
+        return send(this.#instance, outputs[name]);
+      });
+      demand(placement?.scaleX, "the placement must be the one that preprocess returned");
+      return this.#instance.call({ job: "decode boxes", outputs: sent, placement, options: options ?? {} });
+    });
+  }
+
+  /** Gives back the engine's memory and stops its threads. Tensors that it returned stay valid. */
+  dispose(): void {
+    forgotten.unregister(this);
+    this.#instance.end("the engine has been disposed of. Load the model again");
+  }
+
+  #sent(inputs: Inputs): Record<string, Described> {
+    demand(
+      inputs && typeof inputs === "object" && !(Symbol.iterator in inputs),
+      `give the inputs by name, as in run({ ${JSON.stringify(this.inputs[0]?.name ?? "x")}: data })`
+    );
+    const known = [...this.inputs, ...this.inputsWithDefaults];
+    const entries = Object.entries(inputs).map(([name, input]) => {
+      const declared = known.find((each) => each.name === name);
+      try {
+        // The module has the words for an unknown name.
+        return [name, declared ? send(this.#instance, input, declared) : null];
+      } catch (error) {
+        if (!(error instanceof FerruleError)) throw error;
+        throw new FerruleError(error.kind, `input "${name}": ${error.message}`);
+      }
+    });
+    return Object.fromEntries(entries);
+  }
+}

@@ -1,0 +1,28 @@
+/** Later releases may add kinds. "file" is a failed fetch, and "limit" is too little memory. */
+export type ErrorKind =
+  | "invalid-argument"
+  | "invalid-model"
+  | "unsupported"
+  | "file"
+  | "limit"
+  | "device"
+  | "cancelled";
+
+/** What Ferrule throws. The message names the file, node or input, the cause and the remedy. */
+export class FerruleError extends Error {
+  override readonly name = "FerruleError";
+
+  constructor(readonly kind: ErrorKind, message: string) {
+    super(message);
+  }
+}
+
+/** @internal */
+export function demand(condition: unknown, message: string): asserts condition {
+  if (!condition) throw new FerruleError("invalid-argument", message);
+}
+
+/** @internal */
+export function reasonOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,124 @@
+// Reading a model and the files beside it, from a server, from memory or, in Node, from the disk.
+import { demand, FerruleError, reasonOf } from "./errors.js";
+
+/** A URL or a file's content. In Node, a string that is not a URL is a path. */
+export type Source = string | URL | ArrayBufferLike | ArrayBufferView | Blob;
+
+/** @internal */
+export interface Reading {
+  request?: RequestInit;
+  signal?: AbortSignal;
+  /** `total` is 0 where it is not known. */
+  onBytes?(done: number, total: number): void;
+}
+
+/** @internal */
+export class MissingFile extends FerruleError {}
+
+declare const process: { versions?: { node?: string }; type?: string } | undefined;
+/** @internal */
+export const IS_NODE =
+  typeof process === "object" && !!process.versions?.node && process.type !== "renderer";
+
+/** @internal By a name that bundlers do not follow. */
+export function importFromNode(name: string): Promise<any> {
+  return import(/* webpackIgnore: true */ /* @vite-ignore */ `node:${name}`);
+}
+
+/** @internal The source's URL; null if it is the content itself. */
+export async function urlOf(source: Source): Promise<URL | null> {
+  if (typeof source !== "string") return source instanceof URL ? source : null;
+  if (IS_NODE && !/^(https?|file|data|blob):/i.test(source)) {
+    return (await importFromNode("url")).pathToFileURL(source);
+  }
+  try {
+    return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
+  } catch {
+    throw new FerruleError("invalid-argument", `"${source}" is not a URL`);
+  }
+}
+
+/** @internal What messages call a URL. Its query may hold a secret. */
+export function nameOf(url: URL): string {
+  return /^(data|blob):/.test(url.href) ? "the file" : url.href.replace(/[?#].*/, "");
+}
+
+/** @internal The file of this name beside a model; null if the model's URL has no folder. */
+export function beside(model: URL, name: string): URL | null {
+  const parts = name.split("/");
+  if (parts[0] === "" || parts.includes("..")) {
+    throw new FerruleError(
+      "invalid-model",
+      `${nameOf(model)} names the file "${name}", which lies outside its folder. Keep the file ` +
+        "beside the model"
+    );
+  }
+  if (/^(data|blob):/.test(model.href)) return null;
+  return new URL(parts.map(encodeURIComponent).join("/"), model);
+}
+
+async function readFromDisk(url: URL, { signal }: Reading): Promise<Uint8Array[]> {
+  const file = await (await importFromNode("fs/promises")).open(url);
+  const pieces: Uint8Array[] = [];
+  for await (const piece of file.createReadStream({ highWaterMark: 1 << 22 })) {
+    signal?.throwIfAborted();
+    pieces.push(piece);
+  }
+  return pieces;
+}
+
+async function download(url: URL, { request, signal, onBytes }: Reading): Promise<Uint8Array[]> {
+  const response = await fetch(url, { signal, ...request });
+  const { headers, status } = response;
+  // Servers of single-page applications answer with their page for a file that they lack.
+  const isPage = /^text\/html/.test(headers.get("content-type") ?? "");
+  const reader = response.body?.getReader();
+  const pieces: Uint8Array[] = [];
+  const refuse = async (reason: string, isMissing: boolean): Promise<never> => {
+    await reader?.cancel();
+    throw new (isMissing ? MissingFile : FerruleError)("file", `cannot fetch ${nameOf(url)}: ${reason}`);
+  };
+  // Object stores say 403 for a missing file.
+  if (!response.ok) await refuse(`the server answered ${status}`, status === 404 || status === 403);
+  let total = headers.has("content-encoding") ? 0 : Number(headers.get("content-length"));
+  for (let done = 0; reader; ) {
+    const { value } = await reader.read();
+    if (!value) break;
+    if (isPage && done === 0 && /^\s*<(!doctype|html)/i.test(new TextDecoder().decode(value))) {
+      await refuse("the server answered with a page, not the file. Check the address", true);
+    }
+    pieces.push(value);
+    done += value.length;
+    // Another origin's encoding is hidden, and its length is then the compressed one.
+    if (done > total) total = 0;
+    onBytes?.(done, total);
+  }
+  return pieces;
+}
+
+/** @internal A source's content, in pieces. Throws MissingFile if there is no such file. */
+export async function read(source: Source, reading: Reading = {}): Promise<Uint8Array[]> {
+  if (ArrayBuffer.isView(source)) {
+    return [new Uint8Array(source.buffer, source.byteOffset, source.byteLength)];
+  }
+  const url = await urlOf(source);
+  try {
+    if (url) return await (IS_NODE && url.protocol === "file:" ? readFromDisk : download)(url, reading);
+    const content = source as Blob | ArrayBufferLike;
+    demand(
+      content && typeof content === "object" && ("arrayBuffer" in content || "byteLength" in content),
+      `a file must be given as a URL, a Blob, an ArrayBuffer or a typed array, not ${String(source)}`
+    );
+    return [new Uint8Array("arrayBuffer" in content ? await content.arrayBuffer() : content)];
+  } catch (error) {
+    if (error instanceof FerruleError || reading.signal?.aborted) throw error;
+    const code = (error as { code?: unknown }).code;
+    const name = url ? nameOf(url) : "the file";
+    if (code === "ENOENT") throw new MissingFile("file", `cannot read ${name}: there is no such file`);
+    const advice = url?.protocol.startsWith("http") ? ". Check the address, the network and CORS" : "";
+    throw new FerruleError(
+      error instanceof RangeError ? "limit" : "file",
+      `cannot read ${name} (${reasonOf(error)})${advice}`
+    );
+  }
+}

@@ -1,0 +1,21 @@
+// The JavaScript that Emscripten writes for the module.
+export interface Settings {
+  /** How many workers to start. */
+  workers: number;
+  instantiateWasm(
+    imports: WebAssembly.Imports,
+    done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void
+  ): object;
+  /** Is given the place of a JSON text; see core/host.h. */
+  onNews(address: number, size: number): void;
+}
+
+export interface Glue {
+  wasmMemory: WebAssembly.Memory;
+  PThread?: { terminateAllThreads(): void };
+  _malloc(size: number): number;
+  _free(address: number): void;
+  _ferrule_call(address: number, size: number): void;
+}
+
+export default function start(settings: Settings): Promise<Glue>;

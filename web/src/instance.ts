@@ -1,0 +1,147 @@
+// One instance of the WebAssembly module. Each engine has its own, because a module's memory never
+// shrinks: dropping the instance gives all of it back, and one model's failure touches no other.
+import { type ErrorKind, FerruleError, reasonOf } from "./errors.js";
+import { read, type Source } from "./files.js";
+import type { Glue } from "./glue.js";
+
+export interface Listeners {
+  notice?(text: string): void;
+  progress?(progress: { stage: string; done: number; total: number }): void;
+}
+
+const compiled = new Map<string, Promise<WebAssembly.Module>>();
+
+async function compile(url: Source): Promise<WebAssembly.Module> {
+  const pieces = await read(url);
+  const bytes = new Uint8Array(pieces.reduce((size, piece) => size + piece.length, 0));
+  pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
+  try {
+    return await WebAssembly.compile(bytes);
+  } catch (error) {
+    throw new FerruleError(
+      "unsupported",
+      `${String(url)} does not compile (${reasonOf(error)}). It needs WebAssembly with SIMD and ` +
+        "exceptions, and 'wasm-unsafe-eval' under a content security policy"
+    );
+  }
+}
+
+/** A module is compiled once, and a failure is tried again. */
+function moduleFor(hasThreads: boolean, folder?: string | URL): Promise<WebAssembly.Module> {
+  // Written out, so that bundlers find the files.
+  let url: URL | string = hasThreads
+    ? new URL("ferrule-threads.wasm", import.meta.url)
+    : new URL("ferrule.wasm", import.meta.url);
+  if (folder) url = String(folder).replace(/\/?$/, hasThreads ? "/ferrule-threads.wasm" : "/ferrule.wasm");
+  const key = String(url);
+  if (!compiled.has(key)) {
+    compiled.set(key, compile(url));
+    compiled.get(key)!.catch(() => compiled.delete(key));
+  }
+  return compiled.get(key)!;
+}
+
+export class Instance {
+  #glue: Glue | null = null;
+  /** Why there is no glue. */
+  #ending = "";
+  #news: (news: any) => void = () => {};
+  #borrowed: number[] = [];
+
+  static async start(threads: number, folder?: string | URL): Promise<Instance> {
+    const [module, { default: start }] = await Promise.all([
+      moduleFor(threads > 1, folder),
+      threads > 1 ? import("./glue-threads.js") : import("./glue.js"),
+    ]);
+    const instance = new Instance();
+    try {
+      instance.#glue = await new Promise((resolve, reject) => {
+        start({
+          workers: threads - 1,
+          instantiateWasm(imports, done) {
+            WebAssembly.instantiate(module, imports).then((made) => done(made, module)).catch(reject);
+            return {};
+          },
+          onNews(address, size) {
+            // A copy, as a decoder refuses shared memory.
+            const text = new TextDecoder().decode(instance.bytes(address >>> 0, size >>> 0).slice());
+            instance.#news(JSON.parse(text));
+          },
+        }).then(resolve, reject);
+      });
+    } catch (error) {
+      throw new FerruleError(
+        "limit",
+        `WebAssembly could not start (${reasonOf(error)}). Dispose of engines that are not in use`
+      );
+    }
+    return instance;
+  }
+
+  get #live(): Glue {
+    if (!this.#glue) throw new FerruleError("invalid-argument", this.#ending);
+    return this.#glue;
+  }
+
+  /** Valid until the memory next grows. */
+  bytes(address: number, size: number): Uint8Array {
+    return new Uint8Array(this.#live.wasmMemory.buffer, address, size);
+  }
+
+  /** The address of a copy that lasts until the enclosing `scope` ends. */
+  lend(data: ArrayBufferView): number {
+    const size = data.byteLength;
+    const address = size < 2 ** 31 ? this.#live._malloc(size + 1) >>> 0 : 0;
+    if (address === 0) {
+      throw new FerruleError("limit", `out of memory: could not allocate ${size} bytes`);
+    }
+    this.#borrowed.push(address);
+    this.bytes(address, size).set(new Uint8Array(data.buffer, data.byteOffset, size));
+    return address;
+  }
+
+  scope<Result>(work: () => Result): Result {
+    const earlier = this.#borrowed.length;
+    try {
+      return work();
+    } finally {
+      for (const address of this.#borrowed.splice(earlier)) this.#glue?._free(address);
+    }
+  }
+
+  /** Has core/requests.cpp answer a request. What a listener throws is thrown when that is done. */
+  call<Answer>(request: object, listeners: Listeners = {}): Answer {
+    let outcome: { answer?: Answer; error?: { kind: ErrorKind; message: string } } = {};
+    const thrown: unknown[] = [];
+    this.#news = (news) => {
+      try {
+        if ("notice" in news) listeners.notice?.(news.notice);
+        else if ("progress" in news) listeners.progress?.(news.progress);
+        else outcome = news;
+      } catch (error) {
+        thrown.push(error);
+      }
+    };
+    const text = new TextEncoder().encode(JSON.stringify(request));
+    this.scope(() => {
+      const address = this.lend(text);
+      try {
+        this.#live._ferrule_call(address, text.length);
+      } catch (error) {
+        // A trap, such as an exhausted stack, leaves the module's state unknown.
+        this.end(`the engine has stopped (${reasonOf(error)}). Load the model again`);
+        throw new FerruleError("limit", this.#ending);
+      }
+    });
+    if (thrown.length > 0) throw thrown[0];
+    if (outcome.error) throw new FerruleError(outcome.error.kind, outcome.error.message);
+    return outcome.answer as Answer;
+  }
+
+  /** Stops the workers and lets go of the memory. Later calls throw `reason`. */
+  end(reason: string): void {
+    this.#glue?.PThread?.terminateAllThreads();
+    this.#glue = null;
+    this.#ending = reason;
+  }
+}

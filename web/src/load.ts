@@ -1,0 +1,127 @@
+import { type Description, Engine } from "./engine.js";
+import { demand, FerruleError } from "./errors.js";
+import { beside, IS_NODE, importFromNode, MissingFile, nameOf, read, type Source, urlOf } from "./files.js";
+import { Instance } from "./instance.js";
+
+export interface Progress {
+  /** "fetching", or a stage of the build such as "packing weights". */
+  stage: string;
+  /** What is being fetched; `done` and `total` are then its bytes. */
+  file?: string;
+  done: number;
+  /** 0 where it is not known. */
+  total: number;
+}
+
+export interface LoadOptions {
+  /** The model's weight files by name. Those not here are looked for beside the model's URL. */
+  files?: Record<string, Source>;
+  /** The one shape that each of these inputs may have. */
+  shapes?: Record<string, readonly number[]>;
+  /** More than one needs Node or a cross-origin isolated page. By default, what suits the machine. */
+  threads?: number;
+  onProgress?(progress: Progress): void;
+  /** One line about something unexpected that is not an error. By default, `console.warn`. */
+  onNotice?(text: string): void;
+  /** Stops the fetching, and rejects with a "cancelled" error. */
+  signal?: AbortSignal;
+  /** For each fetch of the model's files, such as headers or credentials. */
+  request?: RequestInit;
+  /** The folder of the `.wasm` files, if they are not beside this module. */
+  wasmFolder?: string | URL;
+}
+
+const MOST_THREADS = 64;
+
+async function chooseThreads(asked: number, notice: (text: string) => void): Promise<number> {
+  demand(
+    Number.isInteger(asked) && asked >= 0 && asked <= MOST_THREADS,
+    `the number of threads must be from 1 to ${MOST_THREADS}, or 0 for the default, but is ${asked}`
+  );
+  if (!IS_NODE && !(globalThis.crossOriginIsolated && typeof Worker === "function")) {
+    if (asked > 1) notice("Threads need a cross-origin isolated page, so the engine uses one.");
+    return 1;
+  }
+  if (asked > 0) return asked;
+  const os = IS_NODE ? await importFromNode("os") : null;
+  const count: number = os ? os.availableParallelism?.() ?? os.cpus().length : navigator.hardwareConcurrency;
+  // Half of a larger count are likely to be second threads of a core, or slow cores.
+  return count <= 2 ? Math.max(count, 1) : Math.min(Math.ceil(count / 2), 8);
+}
+
+/** Null stands for a file that does not exist. */
+function addFile(instance: Instance, name: string, pieces: Uint8Array[] | null): void {
+  const size = pieces?.reduce((sum, piece) => sum + piece.length, 0);
+  let address = instance.call<number>({ job: "add file", name, size });
+  for (const piece of pieces ?? []) {
+    instance.bytes(address, piece.length).set(piece);
+    address += piece.length;
+  }
+}
+
+async function open(
+  source: Source,
+  options: LoadOptions,
+  starting: Promise<Instance>,
+  settings: { threads: number; notice(text: string): void }
+): Promise<Engine> {
+  const { files = {}, shapes = {}, request, signal, onProgress } = options;
+  const url = await urlOf(source);
+  const name = url ? nameOf(url) : (source as File | null)?.name ?? "the model";
+  const fetchFile = (from: Source, file: string) =>
+    read(from, {
+      request,
+      signal,
+      onBytes: (done, total) => onProgress?.({ stage: "fetching", file, done, total }),
+    });
+  const fetchBeside = async (file: string) => {
+    if (Object.hasOwn(files, file)) return fetchFile(files[file], file);
+    const place = url && beside(url, file);
+    try {
+      return place && (await fetchFile(place, file));
+    } catch (error) {
+      // The reader knows whether the file is needed.
+      if (error instanceof MissingFile) return null;
+      throw error;
+    }
+  };
+
+  const [instance] = await Promise.all([
+    starting,
+    fetchFile(source, name).then(async (pieces) => addFile(await starting, "", pieces)),
+  ]);
+  for (;;) {
+    signal?.throwIfAborted();
+    const { engine, wanted = [] } = instance.call<{ engine?: Description; wanted?: string[] }>(
+      { job: "open", name, shapes, threads: settings.threads },
+      { notice: settings.notice, progress: onProgress }
+    );
+    if (engine) return new Engine(instance, engine);
+    const work = async () => {
+      for (let file; (file = wanted.shift()) !== undefined; ) {
+        addFile(instance, file, await fetchBeside(file));
+      }
+    };
+    await Promise.all([work(), work(), work(), work()]);
+  }
+}
+
+/** Opens an ONNX model, a Paddle.js model or an engine file, told apart by content. */
+export async function load(source: Source, options: LoadOptions = {}): Promise<Engine> {
+  for (const [name, shape] of Object.entries(options.shapes ?? {})) {
+    demand(
+      Array.isArray(shape) && shape.every(Number.isSafeInteger),
+      `the shape of "${name}" must be an array of whole numbers`
+    );
+  }
+  const notice = options.onNotice ?? ((text: string) => console.warn(`ferrule: ${text}`));
+  const threads = await chooseThreads(options.threads ?? 0, notice);
+  const starting = Instance.start(threads, options.wasmFolder);
+  starting.catch(() => {});
+  try {
+    return await open(source, options, starting, { threads, notice });
+  } catch (error) {
+    starting.then((instance) => instance.end("the load has failed"), () => {});
+    throw options.signal?.aborted ? new FerruleError("cancelled", "the load was stopped") : error;
+  }
+}
