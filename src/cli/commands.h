@@ -9,6 +9,7 @@ void inspect_command(const Arguments& arguments);
 void build_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
+void convert_command(const Arguments& arguments);
 void simplify_command(const Arguments& arguments);
 void extract_command(const Arguments& arguments);
 void pad_command(const Arguments& arguments);

@@ -19,7 +19,7 @@ using Command = void (*)(const Arguments&);
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command command,
                       Arguments& arguments, const char* file = "MODEL",
-                      const char* file_help = "An ONNX file or an engine") {
+                      const char* file_help = "An ONNX file, a Paddle.js model or an engine") {
   CLI::App& sub = *app.add_subcommand(name, job);
   sub.add_option(file, arguments.model, file_help)->required()->type_name("");
   sub.add_flag("--json", arguments.json, "Print the results as JSON");
@@ -126,6 +126,7 @@ void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
         ->type_name("FILE");
     return command;
   };
+  add("convert", "Write a model as ONNX", convert_command);
   CLI::App& simplify = add("simplify", "Write a model with fewer nodes", simplify_command);
   CLI::App& extract = add("extract", "Write a part of a model", extract_command);
   CLI::App& pad = add("pad", "Pad a transformer's tokens to a multiple", pad_command);
@@ -226,7 +227,7 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
 
 void run_command_line(int argc, char** argv) {
   Arguments arguments;
-  CLI::App app("Runs ONNX models.", "ferrule");
+  CLI::App app("Runs ONNX and Paddle.js models.", "ferrule");
   app.set_version_flag("--version", "ferrule " + version());
   app.require_subcommand(0, 1);
 

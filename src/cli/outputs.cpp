@@ -3,28 +3,35 @@
 #include <filesystem>
 
 #include "base/check.h"
+#include "engine/source.h"
 #include "formats/onnx/external_data.h"
-#include "formats/onnx/reader.h"
+#include "formats/paddlejs/reader.h"
 
 namespace ferrule::cli {
 namespace {
 
-/// None for anything but an ONNX file that can be read.
-std::vector<std::string> weight_files_of(const std::string& model) {
-  std::vector<std::string> paths;
-  onnx::ExternalFiles files(model);
-  const auto resolve = [&](const onnx::Location& location) {
-    paths.push_back(folder_of(model) + "/" + location.file);
-    return files.find(location);
+/// What a model is read from, as far as it can be read.
+struct Parts {
+  std::vector<std::string> weights;
+  bool is_json = false;
+};
+
+Parts parts_of(const std::string& model) {
+  Parts parts;
+  const onnx::ExternalFiles files(model);
+  const auto find_file = [&](const std::string& name) {
+    parts.weights.push_back(folder_of(model) + "/" + name);
+    return files.try_open(name);
   };
   try {
     // What is read from a pipe would be gone.
-    if (std::filesystem::is_regular_file(model))
-      onnx::read_model(map_file(model), {.resolve = resolve});
+    if (!std::filesystem::is_regular_file(model)) return parts;
+    parts.is_json = paddlejs::is_json(map_file(model).span);
+    const engine::Source source(model, {.find_file = find_file});
   } catch (const std::runtime_error&) {
-    return paths;  // The command will say what is wrong.
+    return parts;  // The command will say what is wrong.
   }
-  return paths;
+  return parts;
 }
 
 }  // namespace
@@ -37,9 +44,11 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
     if (!std::filesystem::equivalent(output, read, ignored)) return;
     throw UsageError(fmt::format("writing {} would replace {}. Choose another path", output, what));
   };
-  for (const std::string& model : {arguments.model, arguments.other}) {
-    if (!may_replace_model) check(model, "the model itself");
-    for (const std::string& weights : weight_files_of(model)) check(weights, "the model's weights");
+  for (const std::string& path : {arguments.model, arguments.other}) {
+    const std::string model = engine::model_file(path);
+    const Parts parts = parts_of(model);
+    if (!may_replace_model || parts.is_json) check(model, "the model itself");
+    for (const std::string& weights : parts.weights) check(weights, "the model's weights");
   }
   if (const auto labels = arguments.settings.find("labels"); labels != arguments.settings.end()) {
     check(labels->second, "the labels");

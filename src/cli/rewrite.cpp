@@ -1,4 +1,4 @@
-// The commands that write ONNX: simplify, extract and pad.
+// The commands that write ONNX: convert, simplify, extract and pad.
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -117,6 +117,10 @@ std::vector<std::string> tensor_names(const ir::Graph& graph,
 }
 
 }  // namespace
+
+void convert_command(const Arguments& arguments) {
+  rewrite_and_save(arguments, [](const ir::Model& model, Findings& /*findings*/) { return model; });
+}
 
 void simplify_command(const Arguments& arguments) {
   rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {

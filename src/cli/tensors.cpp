@@ -25,7 +25,7 @@ struct Subject {
   BuildOptions options;
 };
 
-/// An ONNX file runs plainly, unless it is to be built.
+/// A model runs plainly, unless it is to be built.
 Subject open_subject(const std::string& path, const Arguments& arguments, bool builds) {
   engine::Source source(path);
   if (source.engine_file() == nullptr && !builds) {

@@ -4,26 +4,42 @@
 
 #include "base/memory.h"
 #include "engine/engine_file.h"
+#include "formats/paddlejs/reader.h"
+#include "ops/inference.h"
 
 namespace ferrule::engine {
+namespace {
+
+ir::Model read_any_model(const Bytes& bytes, const onnx::ReadOptions& reading) {
+  return paddlejs::is_json(bytes.span) ? paddlejs::read_model(bytes.span, reading, ops::infer_node)
+                                       : onnx::read_model(bytes, reading);
+}
+
+}  // namespace
+
+std::string model_file(const std::string& path) {
+  const std::string inner = path + (path.ends_with('/') ? "model.json" : "/model.json");
+  struct stat status{};
+  return !path.empty() && stat(inner.c_str(), &status) == 0 ? inner : path;
+}
 
 Source::Source(const std::string& path, onnx::ReadOptions reading)
-    : name_(path), stamp_(stamp_of(path)) {
-  const Bytes bytes = map_file(path);
+    : name_(model_file(path)), stamp_(stamp_of(name_)) {
+  const Bytes bytes = map_file(name_);
   if (is_engine_file(bytes.span)) {
     sections_.emplace(bytes, name_);
   } else {
-    reading.name = reading.path = path;
-    model_ = onnx::read_model(bytes, reading);
+    reading.name = reading.path = name_;
+    model_ = read_any_model(bytes, reading);
   }
 }
 
-Source::Source(Bytes bytes, const onnx::ReadOptions& reading)
-    : name_(is_engine_file(bytes.span) ? "the engine" : "the model") {
+Source::Source(Bytes bytes, const onnx::ReadOptions& reading) : name_(reading.name) {
   if (!is_engine_file(bytes.span)) {
-    model_ = onnx::read_model(bytes, reading);
+    model_ = read_any_model(bytes, reading);
     return;
   }
+  if (name_ == onnx::ReadOptions().name) name_ = "the engine";
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.span.data()) % kAlignment == 0;
   sections_.emplace(bytes.owner && is_aligned ? std::move(bytes) : Bytes::copy_of(bytes.span),
                     name_);

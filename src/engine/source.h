@@ -11,17 +11,21 @@
 
 namespace ferrule::engine {
 
-/// What an engine is made from: an ONNX model or an engine file, told apart by content.
+/// The model.json in a folder that has one; any other path as it is.
+std::string model_file(const std::string& path);
+
+/// What an engine is made from: an ONNX model, a Paddle.js model or an engine file, told apart by
+/// content. A Paddle.js model becomes an ONNX model as it is read.
 class Source {
  public:
-  /// `reading` says where else to look for an ONNX model's external data.
+  /// `reading` says where else to look for a model's weights.
   explicit Source(const std::string& path, onnx::ReadOptions reading = {});
   /// Copies the bytes, unless they have an owner and can be used where they are.
   explicit Source(Bytes bytes, const onnx::ReadOptions& reading = {});
   /// The model must not change afterwards.
   Source(ir::Model model, std::string name) : name_(std::move(name)), model_(std::move(model)) {}
 
-  /// For messages: the path, "the model" or "the engine".
+  /// For messages: the path, the name in `reading`, "the model" or "the engine".
   const std::string& name() const { return name_; }
   /// Null for an ONNX model.
   const SectionReader* engine_file() const { return sections_ ? &*sections_ : nullptr; }

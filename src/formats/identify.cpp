@@ -33,6 +33,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
      "compressed with xz; unpack it first"},
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
     {257, "ustar", "a tar archive; unpack it first"},
+    {0, "\xff\xfe{", "JSON in UTF-16; save it as UTF-8"},
     {0, "\x93NUMPY", "a NumPy array (.npy)"},
     {0, "\x89PNG", "a PNG picture"},
     {0, "\xff\xd8\xff", "a JPEG picture"},

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "engine/source.h"
 #include "formats/npy/npy.h"
 
 namespace ferrule::tools {
@@ -84,7 +85,8 @@ DumpSize dump(const Run& run, const Values& inputs, const std::string& folder) {
 
 bool Dump::is_at(const std::string& path) {
   std::error_code not_there;
-  return std::filesystem::is_directory(path, not_there) || path.ends_with(".npz");
+  const bool is_folder = std::filesystem::is_directory(path, not_there);
+  return (is_folder && engine::model_file(path) == path) || path.ends_with(".npz");
 }
 
 Dump::Dump(const std::string& path) {

@@ -8,7 +8,8 @@
 
 namespace ferrule::tools {
 
-/// The model of an ONNX file, with its spelling, or the one inside an engine file.
+/// The model of an ONNX file, with its spelling, a Paddle.js model, or the one inside an engine
+/// file.
 ir::Model open_model(const std::string& path);
 ir::Model model_in(const engine::Source& source);
 

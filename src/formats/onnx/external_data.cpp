@@ -1,6 +1,7 @@
 #include "formats/onnx/external_data.h"
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdlib>
 
@@ -32,39 +33,52 @@ bool climbs_out(std::string_view path) {
   return depth < 0;
 }
 
+/// Whether a file that exists is, by way of links, neither beside the model nor its target.
+bool leads_out(const std::string& real, const std::string& model_path) {
+  const std::string real_model = real_path(model_path);
+  return !lies_in(real, real_path(folder_of(model_path))) &&
+         (real_model.empty() || !lies_in(real, folder_of(real_model)));
+}
+
 }  // namespace
 
-Bytes ExternalFiles::open(const std::string& name) const {
-  if (model_path_.empty()) {
-    fail(ErrorKind::File,
-         "its data is in the file \"{}\", which a model given as bytes cannot reach: load the "
-         "model from its path",
-         name);
-  }
-  const std::string folder = folder_of(model_path_);
-  const std::string path = folder + "/" + name;
-  const std::string real = real_path(path);
-  const std::string real_model = real_path(model_path_);
-  if (climbs_out(name) || (!real.empty() && !lies_in(real, real_path(folder)) &&
-                           (real_model.empty() || !lies_in(real, folder_of(real_model))))) {
+std::optional<Bytes> ExternalFiles::try_open(const std::string& name) const {
+  if (is_unreachable()) return std::nullopt;
+  const std::string path = find_file_ ? name : folder_of(model_path_) + "/" + name;
+  const std::string real = find_file_ ? "" : real_path(path);
+  const bool is_missing = !find_file_ && real.empty() && (errno == ENOENT || errno == ENOTDIR);
+  if (climbs_out(name) || (!real.empty() && leads_out(real, model_path_))) {
     fail(ErrorKind::InvalidModel,
          "its external data \"{}\" lies outside the model's folder, which is not allowed: keep the "
          "file beside the model",
          name);
   }
-  Bytes bytes;
-  try {
-    bytes = map_file(path);
-  } catch (const Error& error) {
-    fail(error.kind(), "its external data is missing ({}): put \"{}\" beside the model",
-         error.what(), name);
-  }
+  if (is_missing) return std::nullopt;
+  std::optional<Bytes> bytes = find_file_ ? find_file_(name) : map_file(path);
+  if (!bytes) return std::nullopt;
   // A pointer may well be longer than a small tensor, so the length alone would not catch it.
-  if (is_lfs_pointer(bytes.span)) {
+  if (is_lfs_pointer(bytes->span)) {
     fail(ErrorKind::InvalidModel, "its external data \"{}\" is {}", path,
-         identify_foreign(bytes.span).value_or(""));
+         identify_foreign(bytes->span).value_or(""));
   }
-  return bytes;
+  return bytes->owner ? bytes : Bytes::copy_of(bytes->span);
+}
+
+std::string_view ExternalFiles::remedy() const {
+  return is_unreachable()
+             ? "a model given as bytes cannot reach other files, so load the model from its path"
+             : "put it beside the model";
+}
+
+Bytes ExternalFiles::open(const std::string& name) const {
+  if (std::optional<Bytes> bytes = try_open(name)) return *bytes;
+  if (is_unreachable()) {
+    fail(ErrorKind::File,
+         "its data is in the file \"{}\", which a model given as bytes cannot reach: load the "
+         "model from its path",
+         name);
+  }
+  fail(ErrorKind::File, "its external data is missing: put \"{}\" beside the model", name);
 }
 
 ir::Constant::Stored ExternalFiles::find(const Location& location) {

@@ -16,16 +16,26 @@ namespace ferrule::onnx {
 /// is how Hugging Face's cache is laid out.
 class ExternalFiles {
  public:
-  /// The path is empty for a model that did not come from a file.
-  explicit ExternalFiles(std::string model_path) : model_path_(std::move(model_path)) {}
+  /// The path is empty for a model that did not come from a file. `find_file`, if set, takes the
+  /// file system's place.
+  explicit ExternalFiles(std::string model_path, FileFinder find_file = {})
+      : model_path_(std::move(model_path)), find_file_(std::move(find_file)) {}
+
+  /// A whole file, with an owner; nothing if there is none. Throws if it is out of bounds or cannot
+  /// be read.
+  std::optional<Bytes> try_open(const std::string& name) const;
+  /// What to do about a file that is missing.
+  std::string_view remedy() const;
 
   /// Throws, naming the file, if it is out of bounds, missing or too short.
   ir::Constant::Stored find(const Location& location);
 
  private:
   Bytes open(const std::string& name) const;
+  bool is_unreachable() const { return model_path_.empty() && !find_file_; }
 
   std::string model_path_;
+  FileFinder find_file_;
   std::unordered_map<std::string, Bytes> files_;
 };
 

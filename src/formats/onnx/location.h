@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
+
+#include "base/files.h"
 
 namespace ferrule::onnx {
 
@@ -11,5 +15,8 @@ struct Location {
   uint64_t offset = 0;
   uint64_t length = 0;
 };
+
+/// Gives the content of a file, by its path from the model's folder; nothing if there is none.
+using FileFinder = std::function<std::optional<Bytes>(const std::string& name)>;
 
 }  // namespace ferrule::onnx

@@ -14,11 +14,14 @@ namespace ferrule::onnx {
 struct ReadOptions {
   /// What messages call the model.
   std::string name = "the model";
-  /// The model's file, beside which its external data lies. Without it or `resolve`, external data
-  /// is an error.
+  /// The model's file, beside which its external data lies. Without it, `find_file` or `resolve`,
+  /// external data is an error.
   std::string path;
-  /// If set, finds external data instead. It is called once for each distinct tensor, and must
-  /// return exactly `length` bytes or throw.
+  /// If set, takes the file system's place for the files beside the model: ONNX's external data
+  /// and Paddle.js's weights. Bytes without an owner are copied.
+  FileFinder find_file;
+  /// If set, finds external data instead of either. It is called once for each distinct tensor, and
+  /// must return exactly `length` bytes or throw.
   std::function<ir::Constant::Stored(const Location&)> resolve;
   /// Reads what WriteOptions::node_opsets wrote.
   bool node_opsets = false;

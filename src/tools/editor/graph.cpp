@@ -59,7 +59,10 @@ ir::Variable* tensor_meant(tools::Document& document, const std::string& name, s
 
 }  // namespace
 
-Graph::Graph(const std::string& path) : document_(open_document(map_file(path).span, path)) {}
+Graph::Graph(const std::string& path) {
+  const std::string file = engine::model_file(path);
+  document_ = open_document(map_file(file).span, file);
+}
 
 Graph::Graph(std::span<const std::byte> bytes) : document_(open_document(bytes, "")) {}
 
