@@ -85,7 +85,7 @@ void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b,
 }
 
 Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments,
-           int64_t depth, int64_t columns, int threads)
+           int64_t depth, int64_t columns, int threads, int64_t longest_sum)
     : kernels_(kernels),
       layout_(rows),
       segments_(std::move(segments)),
@@ -94,16 +94,14 @@ Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> s
       columns_(columns),
       unit_(kernels.panel_width * (rows_ <= kFewRows ? kPanelGroup : 1)),
       units_(ceil_div(columns, unit_)) {
-  cut_depth(depth);
+  cut_depth(depth, longest_sum);
   cut_tasks(threads);
 }
 
-void Gemm::cut_depth(int64_t depth) {
-  // Six rows of A this long leave most of the first-level cache to B's stream.
-  constexpr int64_t kMostDepth = 768;
+void Gemm::cut_depth(int64_t depth, int64_t longest_sum) {
   const int64_t segments = std::ssize(segments_);
-  if (depth > kMostDepth) {
-    const int64_t part = round_up(ceil_div(depth, ceil_div(depth, kMostDepth)), 16);
+  if (depth > longest_sum) {
+    const int64_t part = round_up(ceil_div(depth, ceil_div(depth, longest_sum)), 16);
     for (int64_t segment = 0; segment < segments; ++segment) {
       for (int64_t at = 0; at < depth; at += part) {
         depth_blocks_.push_back({segment, 1, at, std::min(part, depth - at), segment * depth + at});
@@ -111,7 +109,7 @@ void Gemm::cut_depth(int64_t depth) {
     }
     return;
   }
-  const int64_t most = kMostDepth / std::max<int64_t>(depth, 1);
+  const int64_t most = longest_sum / std::max<int64_t>(depth, 1);
   const int64_t group = ceil_div(segments, ceil_div(segments, most));
   for (int64_t segment = 0; segment < segments; segment += group) {
     depth_blocks_.push_back(

@@ -58,10 +58,13 @@ struct GemmOperands {
 /// order of each sum depends on the depth alone, so results do not depend on the threads.
 class Gemm {
  public:
+  /// Six rows of A this long leave most of the first-level cache to B's stream.
+  static constexpr int64_t kLongestSum = 768;
+
   /// Each row of A is a run of `depth` floats at each of the `segments` offsets. The work is cut so
-  /// that `threads` can share it.
+  /// that `threads` can share it. Products are added up `longest_sum` at a time.
   Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments, int64_t depth,
-       int64_t columns, int threads);
+       int64_t columns, int threads, int64_t longest_sum = kLongestSum);
 
   int64_t task_count() const { return row_blocks_ * column_blocks_; }
   void run_task(const GemmOperands& operands, int64_t task) const;
@@ -78,7 +81,7 @@ class Gemm {
     int64_t b_first;
   };
 
-  void cut_depth(int64_t depth);
+  void cut_depth(int64_t depth, int64_t longest_sum);
   void cut_tasks(int threads);
   int64_t first_row(int64_t block) const;
   int64_t first_column(int64_t block) const;

@@ -55,7 +55,7 @@ def in_float64(model):
     return model
 
 
-def test_piper_is_about_as_near_float64_as_onnx_runtime(monkeypatch):
+def test_piper_is_nearer_float64_than_onnx_runtime(monkeypatch):
     """The model amplifies rounding by chance, so only a mean over phrases measures accuracy."""
     path = piper()
     phrases = [np.random.default_rng(i).integers(14, 38, (1, 8 + i % 4)) for i in range(24)]
@@ -74,7 +74,7 @@ def test_piper_is_about_as_near_float64_as_onnx_runtime(monkeypatch):
         monkeypatch.setenv("FERRULE_ISA", isa)
         ours = mean_error(partial(run_engine, ferrule.build(path)))
         print(f"{isa}: {ours:.2g} from float64; ONNX Runtime: {theirs:.2g}")
-        assert ours < min(2 * theirs, 1e-4), isa
+        assert ours < theirs, isa
 
 
 def cut_at(model, values):

@@ -125,12 +125,16 @@ Gemm windows_product(const ConvProblem& problem, const Ints& strides) {
   do {
     segments.push_back(offset_of(tap, tap_steps));
   } while (next_index(tap, runs));
+  // Networks that make sound amplify rounding a hundredfold. Sums this short halve it, for about
+  // a hundredth of their time.
+  constexpr int64_t kSignalSum = 64;
   return {problem.kernels,
           rows,
           std::move(segments),
           depth,
           conv.output_channels / conv.groups,
-          conv.groups >= problem.threads ? 1 : problem.threads};
+          conv.groups >= problem.threads ? 1 : problem.threads,
+          window.rank() == 1 ? kSignalSum : Gemm::kLongestSum};
 }
 
 }  // namespace
