@@ -29,7 +29,7 @@ foreach(target glue glue-threads)
   target_link_options(
     ${target} PRIVATE -fwasm-exceptions --no-entry --js-library=${imports} -sEXPORT_ES6 -sMODULARIZE
     -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sWASM_BIGINT -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
-    -sINITIAL_MEMORY=16MB -sSTACK_SIZE=4MB -sGLOBAL_BASE=4194304 -Wl,--stack-first
+    -sINITIAL_MEMORY=16MB -sSTACK_SIZE=4MB -Wl,--stack-first
     -sEXPORTED_FUNCTIONS=_malloc,_free,_ferrule_call -sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,print,printErr)
 endforeach()
 target_link_options(glue PRIVATE -sEXPORTED_RUNTIME_METHODS=wasmMemory)

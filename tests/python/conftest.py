@@ -1,8 +1,9 @@
-import os
+import shutil
 
 import pytest
 from command import Command
-from locations import BUILD, SHARED
+from locations import BUILD, SHARED, lacking
+from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("support")
 
@@ -20,7 +21,7 @@ def pytest_report_header():
 def shared():
     """The folder of test data beside the checkout."""
     if not SHARED.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no test data at {SHARED}")
+        lacking(f"no test data at {SHARED}")
     return SHARED
 
 
@@ -37,3 +38,11 @@ def ferrule_command(cli, tmp_path, monkeypatch):
     """The command, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return Command(cli)
+
+
+# Not for a whole session: other tests cannot start an event loop while Playwright's runs.
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or lacking("there is no chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

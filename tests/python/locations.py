@@ -8,6 +8,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 
 
+def lacking(reason):
+    """Skips a test for want of something that CI must have."""
+    import pytest  # noqa: PLC0415 - Processes that tests start need not load it.
+
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def _find_build():
     """$FERRULE_BUILD_DIR, else the first of the presets' folders that has the package."""
     chosen = os.environ.get("FERRULE_BUILD_DIR")

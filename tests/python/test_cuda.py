@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 import test_onnx_suite
-import test_shared_data
+import shared_cases
 from differential import checker
 from differential.generator import generate
 from locations import BUILD
@@ -43,14 +43,14 @@ def test_a_small_network_runs_wholly_on_the_gpu(family, precision, tmp_path):
 def test_yolox_runs_wholly_on_the_gpu(shared, tmp_path):
     engine = ferrule.build(shared / "models/yolox_nano.onnx", device="cuda", precision="fp16")
     assert not steps_off_the_gpu(engine, tmp_path)
-    ((feeds, expected),) = test_shared_data.references("yolox_nano")
+    ((feeds, expected),) = shared_cases.references("yolox_nano")
     assert_close(run_engine(engine, feeds), expected, 3 * TOLERANCES["fp16"])
 
 
 @pytest.mark.parametrize("name", ["silero_vad", "nnsplit_bilstm", "mnist_cntk", "ppocr_cls"])
 def test_a_model_that_is_shared_with_the_cpu(name, shared):
     engine = ferrule.build(shared / f"models/{name}.onnx", device="cuda")
-    for feeds, expected in test_shared_data.references(name):
+    for feeds, expected in shared_cases.references(name):
         assert_close(run_engine(engine, feeds), expected, TOLERANCES["fp32"])
 
 

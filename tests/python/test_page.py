@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import make_model, parse
 
 # Nodes without names go by those of their outputs. CumSum has no fast kernel.
@@ -43,15 +43,6 @@ MARKUP = [
     "<!--<script>",
     "a\u2028b\u2029 \"'\\ &amp; ]]> @DATA@",
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 namespace ferrule::web {
 namespace {
 
-Json describe(const std::vector<ValueInfo>& values) {
+Json describe_values(const std::vector<ValueInfo>& values) {
   constexpr const char* kKinds[] = {"unknown", "tensor", "sequence", "map"};
   Json list = Json::array();
   for (const auto& [name, type] : values) {
@@ -26,19 +26,21 @@ Json describe(const std::vector<ValueInfo>& values) {
 
 }  // namespace
 
-Json describe(const Engine& engine) {
+Json describe_engine(const Engine& engine) {
   Json json;
-  json["inputs"] = describe(engine.inputs());
-  json["inputsWithDefaults"] = describe(engine.inputs_with_defaults());
-  json["outputs"] = describe(engine.outputs());
+  json["inputs"] = describe_values(engine.inputs());
+  json["inputsWithDefaults"] = describe_values(engine.inputs_with_defaults());
+  json["outputs"] = describe_values(engine.outputs());
   json["metadata"] = engine.metadata().properties;
   json["threads"] = engine.threads();
   return json;
 }
 
-Json describe(const runtime::StepReport& step) {
+Json describe_step(const runtime::StepReport& step) {
   Json json;
-  json["name"] = step.node->describe();
+  const ir::Node& node = *step.node;
+  json["name"] = node.name.empty() && node.output() != nullptr ? node.output()->name() : node.name;
+  json["operator"] = node.op_type;
   json["kernel"] = step.kernel;
   json["flops"] = step.flops;
   json["milliseconds"] = std::chrono::duration<double, std::milli>(step.duration).count();

@@ -7,7 +7,7 @@
 
 namespace ferrule::web {
 
-Json describe(const Engine& engine);
-Json describe(const runtime::StepReport& step);
+Json describe_engine(const Engine& engine);
+Json describe_step(const runtime::StepReport& step);
 
 }  // namespace ferrule::web

@@ -15,11 +15,16 @@ class Options {
   void take(const char* name, T& to) {
     names_.emplace_back(name);
     if (!left_.contains(name)) return;
+    const Json& given = left_.at(name);
+    bool fits = true;
     try {
-      left_.at(name).get_to(to);
+      given.get_to(to);
+      // The conversion drops fractions, and the end of a list that is too long.
+      fits = std::is_same_v<T, int> ? Json(to) == given : Json(to).size() == given.size();
     } catch (const Json::exception&) {
-      fail("the option {} cannot be {}", name, left_.at(name).dump());
+      fits = false;
     }
+    require(fits, "the option {} cannot be {}", name, given.dump());
     left_.erase(name);
   }
 
@@ -108,8 +113,6 @@ Picture picture_from(const Json& json) {
   constexpr std::string_view kMatrices[] = {"bt601", "bt709", "bt2020"};
   picture.matrix = static_cast<Picture::Matrix>(choose_name("matrix", matrix, kMatrices));
   picture.is_full_range = json.at("fullRange");
-  // As native video sources do.
-  picture.rounds_down = true;
   return picture;
 }
 

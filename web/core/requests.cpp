@@ -74,7 +74,7 @@ class Instance {
     }
     files_.clear();
     engine_ = make_engine(std::move(*source), request);
-    answer["engine"] = describe(*engine_);
+    answer["engine"] = describe_engine(*engine_);
     return answer;
   }
 
@@ -103,7 +103,7 @@ class Instance {
     }
     Json answer = Json::array();
     if (request.at("job") == "profile") {
-      for (const runtime::StepReport& step : runner->profile()) answer.push_back(describe(step));
+      for (const runtime::StepReport& step : runner->profile()) answer.push_back(web::describe_step(step));
       return answer;
     }
     runner->run();

@@ -19,8 +19,9 @@ export interface ValueInfo {
 }
 
 export interface Step {
-  /** The node that it runs. */
+  /** That of the node, or else of its result. */
   name: string;
+  operator: string;
   /** The fast kernel's name, or "reference". */
   kernel: string;
   flops: number;

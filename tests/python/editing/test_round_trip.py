@@ -6,7 +6,7 @@ import pytest
 from locations import SHARED
 from onnx import numpy_helper
 from support import assert_close, run_engine, run_ort
-from test_shared_data import CORNERS, MODELS, references
+from shared_cases import CORNERS, MODELS, references
 
 import ferrule
 from ferrule.graph import OnnxGraph
