@@ -1,0 +1,226 @@
+// Stands in for Paddle.js and its back ends: import { Runner } from "ferrule/paddlejs".
+import type { Engine, Inputs, ValueInfo } from "./engine.js";
+import { demand, FerruleError } from "./errors.js";
+import { load } from "./load.js";
+import { type Picture, type Pixels, pixelsOf } from "./pictures.js";
+import type { Tensor } from "./tensors.js";
+import type { Preprocessing } from "./vision.js";
+
+export interface RunnerConfig {
+  /** The model's .json file, or the folder of its model.json. */
+  modelPath?: string;
+  /** The parsed model.json, and all its chunks joined. */
+  modelObj?: { model: object; params?: Float32Array };
+  /** Channels, height and width, for a model that does not fix them. */
+  feedShape?: { fc?: number; fh: number; fw: number };
+  /** `predict` feeds (level / 255 - mean) / std. Both are in the order of the input's channels. */
+  mean?: readonly number[];
+  std?: readonly number[];
+  bgr?: boolean;
+  /** The grey of the bars beside a picture, as "#rgb" or "#rrggbb"; by default white. */
+  fill?: string;
+  /** False stretches a picture, so that there are no bars. */
+  keepRatio?: boolean;
+  /** Resizes a picture's shorter side to this, and crops the centre. */
+  scale?: number;
+  /** Whether `init` runs the model once; by default it does. */
+  needPreheat?: boolean;
+  /** These have no effect: they tune Paddle.js's back ends, or repeat what the model says. */
+  modelName?: string;
+  type?: string;
+  fileCount?: number;
+  webglFeedProcess?: boolean;
+  wasmMemoryType?: string;
+}
+
+export interface InputFeed {
+  /** Needed only if the model has several inputs. */
+  name?: string;
+  shape?: readonly number[];
+  data: ArrayLike<number>;
+}
+
+/** Numbers in NCHW order: alone, as feeds, or with the picture's size. */
+export type Feed =
+  | ArrayLike<number>
+  | readonly InputFeed[]
+  | { data: ArrayLike<number>; width?: number; height?: number };
+
+/** The output's numbers in NCHW order or, for several outputs, a { name: numbers } for each. */
+export type Prediction = number[] | Record<string, number[]>[];
+
+const OPTIONS = [
+  ...["modelPath", "modelObj", "feedShape", "mean", "std", "bgr", "fill", "keepRatio", "scale"],
+  ...["needPreheat", "modelName", "type", "fileCount", "webglFeedProcess", "wasmMemoryType"],
+];
+
+function levelOf(fill: string): number {
+  const colour = { white: "#fff", black: "#000" }[fill] ?? fill;
+  const grey = /^#([\da-f]{1,2})\1\1$/i.exec(colour)?.[1];
+  if (grey) return parseInt(grey.padEnd(2, grey), 16);
+  throw new FerruleError(
+    "unsupported",
+    `Ferrule cannot honour the fill "${fill}". Give a grey, such as "#fff" or "#727272"`
+  );
+}
+
+/** Paddle.js drops and adds leading axes of 1 freely. */
+function withRank(shape: readonly number[], rank = shape.length): number[] {
+  const sizes = [...shape];
+  while (sizes.length > rank && sizes[0] === 1) sizes.shift();
+  while (sizes.length < rank) sizes.unshift(1);
+  return sizes;
+}
+
+function numbersOf({ data }: Tensor): number[] {
+  const numbers = new Array<number>(data.length);
+  for (let i = 0; i < data.length; ++i) numbers[i] = Number(data[i]);
+  return numbers;
+}
+
+export class Runner {
+  readonly #config: RunnerConfig;
+  readonly #pad: number;
+  #engine: Engine | null = null;
+  #isStopped = false;
+
+  constructor(config: RunnerConfig) {
+    demand(config?.modelPath || config?.modelObj?.model, "a Runner needs a modelPath or modelObj");
+    for (const [name, value] of Object.entries(config)) {
+      if (!value || OPTIONS.includes(name)) continue;
+      // An empty set of plugins asks for nothing.
+      if (name === "plugins" && Object.values(value).flat().length === 0) continue;
+      const message = `Ferrule cannot honour the Runner's option ${name}. Leave it out`;
+      throw new FerruleError("unsupported", message);
+    }
+    this.#config = { ...config };
+    this.#pad = levelOf(config.fill || "#fff");
+  }
+
+  /** Loads the model. Gives the result of `preheat`, unless `needPreheat` is false. */
+  async init(): Promise<Prediction | undefined> {
+    const engine = await this.#load();
+    this.#engine?.dispose();
+    this.#engine = engine;
+    const { fh, fw } = this.#config.feedShape ?? {};
+    const size = fh && this.#inputs.length === 1 ? this.#shapeOf(this.#inputs[0]).slice(-2) : null;
+    if (size?.length === 2 && (size[0] !== fh || size[1] !== fw)) {
+      console.warn(`ferrule: the model's size ${size.join("x")} replaces feedShape's ${fh}x${fw}`);
+    }
+    return this.#config.needPreheat === false ? undefined : this.preheat();
+  }
+
+  /** Runs the model on ones. */
+  async preheat(): Promise<Prediction> {
+    return this.predictWithFeed(
+      this.#inputs.map((input) => {
+        const shape = this.#shapeOf(input);
+        const data = new Float32Array(shape.reduce((count, size) => count * size, 1)).fill(1);
+        return { name: input.name, shape, data };
+      })
+    );
+  }
+
+  /** Runs the model on a picture. Gives what the callback returns, if there is one. */
+  async predict<Result = Prediction>(
+    media: Picture,
+    callback?: ((result: Prediction) => Result) | null
+  ): Promise<Result | undefined> {
+    if (this.#isStopped) return undefined;
+    const inputs = this.#inputs;
+    demand(inputs.length === 1, `the model has ${inputs.length} inputs, so use predictWithFeed`);
+    const pixels = await pixelsOf(media);
+    const { tensor } = await this.#ready.preprocess(pixels, this.#preprocessing(inputs[0], pixels));
+    return this.#run({ [inputs[0].name]: tensor }, callback);
+  }
+
+  /** Runs the model on numbers as they are. Gives what the callback returns, if there is one. */
+  async predictWithFeed<Result = Prediction>(
+    data: Feed,
+    callback?: ((result: Prediction) => Result) | null,
+    shape?: readonly number[]
+  ): Promise<Result> {
+    demand(data && typeof data === "object", "predictWithFeed needs an array of numbers or feeds");
+    const inputs = this.#inputs;
+    let feeds = [{ data, shape }] as readonly InputFeed[];
+    if ("data" in data) {
+      const size = { fh: data.height, fw: data.width };
+      feeds = [{ data: data.data, shape: shape ?? this.#shapeOf(inputs[0], size) }];
+    } else if (Array.isArray(data) && typeof data[0] !== "number") {
+      feeds = data;
+    }
+    const entries = feeds.map((feed) => {
+      const isOnly = inputs.length === 1 && feeds.length === 1;
+      const input = isOnly ? inputs[0] : inputs.find(({ name }) => name === feed?.name);
+      const names = inputs.map(({ name }) => `"${name}"`).join(", ");
+      demand(input, `give feeds as [{ name, data }], with the model's input names: ${names}`);
+      demand(feed?.data?.length !== undefined, `the data for "${input.name}" must be an array`);
+      const sizes = withRank(feed.shape ?? this.#shapeOf(input), input.shape?.length);
+      const numbers = feed.data instanceof Float32Array ? feed.data : new Float32Array(feed.data);
+      return [input.name, { shape: sizes, data: numbers }];
+    });
+    return this.#run(Object.fromEntries(entries), callback);
+  }
+
+  /** Later calls of `predict` give undefined. */
+  stopPredict(): void {
+    this.#isStopped = true;
+  }
+
+  #load(): Promise<Engine> {
+    const { modelPath: path, modelObj } = this.#config;
+    if (path) {
+      const isFile = /^(data|blob):|^[^?#]*\.(json|onnx|engine)([?#]|$)/i.test(path);
+      return load(isFile ? path : path.replace(/\/?(?=[?#]|$)/, "/model.json"));
+    }
+    const { model, params } = modelObj!;
+    const text = JSON.stringify(params?.length ? { ...model, chunkNum: 1 } : model);
+    return load(new TextEncoder().encode(text), { files: params && { "chunk_1.dat": params } });
+  }
+
+  get #ready(): Engine {
+    demand(this.#engine, "the Runner has no model yet. Call init and wait for it");
+    return this.#engine;
+  }
+
+  /** A model that holds values for all its inputs can be fed too. */
+  get #inputs(): readonly ValueInfo[] {
+    const { inputs, inputsWithDefaults } = this.#ready;
+    return inputs.length > 0 ? inputs : inputsWithDefaults;
+  }
+
+  /** The input's shape. What the model leaves free is from `size`, or else from `feedShape`. */
+  #shapeOf(input: ValueInfo, size: { fh?: number; fw?: number } = {}): number[] {
+    demand(input, "the model has no input");
+    const { fc = 3, fh, fw } = this.#config.feedShape ?? {};
+    const given = [1, fc, size.fh ?? fh, size.fw ?? fw];
+    return (input.shape ?? ["", "", "", ""]).map((declared, axis, { length }) => {
+      if (typeof declared === "number") return declared;
+      const chosen = axis === 0 ? 1 : given.at(axis - length);
+      demand(chosen, `the model leaves the size of "${input.name}" free, so give a feedShape`);
+      return chosen;
+    });
+  }
+
+  #preprocessing(input: ValueInfo, picture: Pixels): Preprocessing {
+    const { mean, std, bgr, keepRatio = true, scale } = this.#config;
+    const [height, width] = this.#shapeOf(input).slice(-2);
+    const order = bgr ? "bgr" : "rgb";
+    const options = { input: input.name, width, height, order, mean, deviation: std } as const;
+    if (!scale) return { ...options, fit: keepRatio ? "letterbox" : "stretch", pad: this.#pad };
+    const least = Math.max(width, height);
+    demand(scale >= least, `the scale is ${scale}, but the model's input needs at least ${least}`);
+    const covering = Math.max(width / picture.width, height / picture.height);
+    const cropFraction = (covering * Math.min(picture.width, picture.height)) / scale;
+    return { ...options, fit: "crop", cropFraction };
+  }
+
+  async #run<Result>(inputs: Inputs, callback?: ((result: Prediction) => Result) | null) {
+    const engine = this.#ready;
+    const outputs = await engine.run(inputs);
+    const named = engine.outputs.map(({ name }) => ({ [name]: numbersOf(outputs[name]) }));
+    const isList = named.length > 1 || engine.metadata["paddlejs.multiOutputs"] === "true";
+    const result = isList ? named : Object.values(named[0])[0];
+    return callback ? callback(result) : (result as Result);
+  }
+}
