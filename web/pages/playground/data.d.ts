@@ -1,0 +1,60 @@
+// What the playground and its worker tell each other.
+import type { Detection, Placement, Preprocessing, Step, ValueInfo } from "/ferrule/ferrule.js";
+
+export interface Model {
+  inputs: readonly ValueInfo[];
+  outputs: readonly ValueInfo[];
+  threads: number;
+  notices: string[];
+}
+
+export type View = "labels" | "boxes" | "mask" | "values";
+
+export interface InputSettings {
+  shape: number[];
+  /** What each made-up element is. */
+  value?: number;
+}
+
+export interface Settings {
+  /** Whether the preset is guessed. */
+  guesses: boolean;
+  preprocessing: Preprocessing;
+  /** In the order of the model's inputs. */
+  inputs: InputSettings[];
+  view: View | "auto";
+  score?: number;
+}
+
+/** A value that went in or came out. */
+export interface Port {
+  role: string;
+  name: string;
+  type: string;
+  range: string;
+  values: string;
+}
+
+/** A class, with its score or its share of the picture. */
+export interface Share {
+  classId: number;
+  label: string;
+  share: number;
+}
+
+export type Finding =
+  | { view: "values" }
+  | { view: "labels"; classes: Share[]; note: string }
+  | { view: "boxes"; detections: Detection[] }
+  | { view: "mask"; classes: Share[]; note: string; pixels: ImageData; placement: Placement };
+
+export interface Report {
+  /** The preprocessing that the outputs' shapes suggest. */
+  guess: Preprocessing;
+  finding: Finding;
+  /** Why the outputs could not be shown as was asked. */
+  problem: string;
+  ports: Port[];
+  steps: Step[];
+  milliseconds: number;
+}
