@@ -84,9 +84,14 @@ void require_supported(const ir::Graph& graph) {
                         count == 1 ? "" : "s");
   }
   const bool is_one = unsupported.size() == 1;
-  fail(ErrorKind::Unsupported,
-       "{} not supported: {}. Export the model without {}, or register your own implementation.",
-       is_one ? "this operator is" : "these operators are", list, is_one ? "it" : "them");
+#ifdef __wasm__
+  constexpr const char* kOtherRemedy = "";
+#else
+  constexpr const char* kOtherRemedy = ", or register your own implementation";
+#endif
+  fail(ErrorKind::Unsupported, "{} not supported: {}. Export the model without {}{}.",
+       is_one ? "this operator is" : "these operators are", list, is_one ? "it" : "them",
+       kOtherRemedy);
 }
 
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,

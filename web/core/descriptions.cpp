@@ -39,7 +39,12 @@ Json describe_engine(const Engine& engine) {
 Json describe_step(const runtime::StepReport& step) {
   Json json;
   const ir::Node& node = *step.node;
-  json["name"] = node.name.empty() && node.output() != nullptr ? node.output()->name() : node.name;
+  json["name"] = node.name;
+  if (node.name.empty() && node.output() != nullptr) {
+    // What follows a tilde tells lowering's copies of a tensor apart.
+    const std::string& result = node.output()->name();
+    json["name"] = result.substr(0, result.find('~'));
+  }
   json["operator"] = node.op_type;
   json["kernel"] = step.kernel;
   json["flops"] = step.flops;

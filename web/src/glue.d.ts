@@ -6,6 +6,7 @@ export interface Settings {
     imports: WebAssembly.Imports,
     done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void
   ): object;
+  printErr(text: string): void;
   /** Is given the place of a JSON text; see core/host.h. */
   onNews(address: number, size: number): void;
 }

@@ -48,12 +48,14 @@ export class Instance {
   #news: (news: any) => void = () => {};
   #borrowed: number[] = [];
 
+  private constructor(readonly threads: number) {}
+
   static async start(threads: number, folder?: string | URL): Promise<Instance> {
     const [module, { default: start }] = await Promise.all([
       moduleFor(threads > 1, folder),
       threads > 1 ? import("./glue-threads.js") : import("./glue.js"),
     ]);
-    const instance = new Instance();
+    const instance = new Instance(threads);
     try {
       instance.#glue = await new Promise((resolve, reject) => {
         start({
@@ -62,6 +64,8 @@ export class Instance {
             WebAssembly.instantiate(module, imports).then((made) => done(made, module)).catch(reject);
             return {};
           },
+          // The only news of a worker that cannot start.
+          printErr: (text) => reject(new Error(text)),
           onNews(address, size) {
             // A copy, as a decoder refuses shared memory.
             const text = new TextDecoder().decode(instance.bytes(address >>> 0, size >>> 0).slice());

@@ -63,7 +63,7 @@ async function open(
   source: Source,
   options: LoadOptions,
   starting: Promise<Instance>,
-  settings: { threads: number; notice(text: string): void }
+  notice: (text: string) => void
 ): Promise<Engine> {
   const { files = {}, shapes = {}, request, signal, onProgress } = options;
   const url = await urlOf(source);
@@ -93,8 +93,8 @@ async function open(
   for (;;) {
     signal?.throwIfAborted();
     const { engine, wanted = [] } = instance.call<{ engine?: Description; wanted?: string[] }>(
-      { job: "open", name, shapes, threads: settings.threads },
-      { notice: settings.notice, progress: onProgress }
+      { job: "open", name, shapes, threads: instance.threads },
+      { notice, progress: onProgress }
     );
     if (engine) return new Engine(instance, engine);
     const work = async () => {
@@ -116,10 +116,15 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<E
   }
   const notice = options.onNotice ?? ((text: string) => console.warn(`ferrule: ${text}`));
   const threads = await chooseThreads(options.threads ?? 0, notice);
-  const starting = Instance.start(threads, options.wasmFolder);
+  const starting = Instance.start(threads, options.wasmFolder).catch(async (error) => {
+    if (threads === 1) throw error;
+    const instance = await Instance.start(1, options.wasmFolder);
+    notice("Threads could not start, so the engine uses one. They need workers of this origin.");
+    return instance;
+  });
   starting.catch(() => {});
   try {
-    return await open(source, options, starting, { threads, notice });
+    return await open(source, options, starting, notice);
   } catch (error) {
     starting.then((instance) => instance.end("the load has failed"), () => {});
     throw options.signal?.aborted ? new FerruleError("cancelled", "the load was stopped") : error;

@@ -188,6 +188,18 @@ def test_threads_need_isolation(tab, url):
     assert "cross-origin isolated" in engine.notices[0]
 
 
+def test_one_thread_serves_where_workers_are_forbidden(browser, isolated_site, folder):
+    page = open_page(browser, isolated_site)
+    page.evaluate(
+        """document.head.append(Object.assign(document.createElement("meta"),
+             { httpEquiv: "Content-Security-Policy", content: "worker-src 'none'" }))"""
+    )
+    engine = RemoteEngine(page, (folder / "doubler.onnx").read_bytes(), threads=2)
+    assert engine.threads == 1
+    assert "could not start" in engine.notices[0]
+    assert engine.run({"x": np.ones((1, 2), np.float32)})["y"].tolist() == [[2, 2]]
+
+
 def test_layouts(tab):
     x = np.arange(48, dtype=np.int32).reshape(2, 2, 3, 4)
     last, first = tab.evaluate(

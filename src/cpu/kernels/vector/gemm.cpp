@@ -3,6 +3,10 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
+/// Browsers schedule all of a loop's loads and products first, and spill unless it is this small
+/// and is not unrolled.
+constexpr int kTileRows = HWY_ARCH_WASM ? 3 : kStripRows;
+
 /// Some strips of one height, by some panels of one width.
 struct Tiles {
   const int64_t* row_offsets;
@@ -26,7 +30,7 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
                                   Vector (&sums)[kRows][kPanels * kVectors]) {
   constexpr int kWidth = kVectors * kLanes;
   constexpr int kLinesPerRow = (kWidth + 15) / 16;
-  constexpr int kSteps = kRows * kVectors > 12 || kRows < 4 ? 4 : 8;
+  constexpr int kSteps = HWY_ARCH_WASM ? 1 : kRows * kVectors > 12 || kRows < 4 ? 4 : 8;
 
   // An integer, because the address may lie beyond the weights, where a prefetch is harmless.
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + prefetch_offset;
@@ -61,11 +65,11 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) a[r] = opaque(a[r] + steps);
     };
-    int64_t left = opaque(block.depth);
+    auto left = opaque(static_cast<intptr_t>(block.depth));
     for (; left >= kSteps; left = opaque(left - kSteps), advance(kSteps)) {
       FERRULE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
-        if (kPanels == 1 && step % kPeriod == 0) {
+        if (!HWY_ARCH_WASM && kPanels == 1 && step % kPeriod == 0) {
           FERRULE_UNROLL
           for (int line = 0; line < kLinesPerRow; ++line) {
             // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -166,7 +170,7 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
 
 using TilesKernel = void (*)(const GemmBlock&, Tiles);
 
-template <int kRows = kStripRows, int kVectors = kPanelVectors>
+template <int kRows = kTileRows, int kVectors = kPanelVectors>
 FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return tiles_kernel<kRows - 1, kVectors>(rows, vectors);
@@ -203,11 +207,11 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
   };
   take_groups.operator()<1, kPanelGroup>();
   take_groups.operator()<2, 2>();
-  take_groups.operator()<3, kPanelVectors == 2 ? 2 : 1>();
+  take_groups.operator()<3, HWY_ARCH_X86 && kPanelVectors == 2 ? 2 : 1>();
   if (done < panels) {
     TilesKernel kernel = tiles_kernel(height, kPanelVectors);
     // Two or three strips must each prefetch more to cover the next block between them.
-    if (block.prefetch_step > kPanelWidth * int64_t{sizeof(float)}) {
+    if (kTileRows > 3 && block.prefetch_step > kPanelWidth * int64_t{sizeof(float)}) {
       if (height == 4) kernel = multiply_tiles<4, kPanelVectors, 1, 2>;
       if (height == 5) kernel = multiply_tiles<5, kPanelVectors, 1, 2>;
       if (height == 6) kernel = multiply_tiles<6, kPanelVectors, 1, 2>;
@@ -224,7 +228,7 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
 
 void gemm(const GemmBlock& block) {
   // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
-  const int64_t strips = (block.rows + kStripRows - 1) / kStripRows;
+  const int64_t strips = (block.rows + kTileRows - 1) / kTileRows;
   const int64_t height = block.rows / strips;
   const int64_t taller = block.rows % strips;
   if (taller > 0) multiply_strips(block, 0, 0, taller, height + 1);

@@ -50,9 +50,7 @@ FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 /// The same address, of which the compiler then knows nothing, and so keeps in a register.
 template <class T>
 FERRULE_INLINE T opaque(T address) {
-#if !HWY_ARCH_WASM  // There the browser allocates the registers.
   asm("" : "+r"(address));
-#endif
   return address;
 }
 
