@@ -150,9 +150,10 @@ class FERRULE_API Context {
   std::unique_ptr<State> state_;
 };
 
-/// Builds an engine from an ONNX file. Given an engine file, it loads it, or builds from the model
-/// inside it if any option that is saved is set, which then replace the saved ones, or if `tune`
-/// is. Saving the engine reads the file again, so until then replace it rather than write over it.
+/// Builds an engine from an ONNX file or a Paddle.js model (its JSON file, or the folder of its
+/// model.json). Given an engine file, it loads it, or builds from the model inside it if any option
+/// that is saved is set, which then replace the saved ones, or if `tune` is. Saving the engine
+/// reads the file again, so until then replace it rather than write over it.
 FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
 /// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
 /// to keep them alive and unchanged.
@@ -160,7 +161,7 @@ FERRULE_API Engine build(std::span<const std::byte> bytes, const BuildOptions& o
                          std::shared_ptr<const void> owner = {});
 
 /// Opens an engine file. One from another machine or release is built again from the model inside
-/// it, with a notice. Given an ONNX file, it builds it with default options.
+/// it, with a notice. Given a model, it builds it with default options.
 /// The engine runs on the weights in the file, so replace it, as save() does, rather than write
 /// over it.
 FERRULE_API Engine load(const std::string& path, const LoadOptions& options = {});

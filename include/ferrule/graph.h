@@ -79,7 +79,7 @@ class FERRULE_API Graph {
   /// The tensor that each name in a pattern stands for.
   using Bindings = std::map<std::string, std::string>;
 
-  /// Opens an ONNX file, or the model inside an engine file.
+  /// Opens an ONNX file, a Paddle.js model, or the model inside an engine file.
   explicit Graph(const std::string& path);
   /// The same from a file's content, which is copied.
   explicit Graph(std::span<const std::byte> bytes);

@@ -128,7 +128,7 @@ def build(
     """Builds an engine. With no shapes given, any shapes that the model allows will run.
 
     Args:
-        model: The path or content of an ONNX or engine file, or an `onnx.ModelProto`.
+        model: The path or content of an ONNX, Paddle.js or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
         precision: "fp32" keeps the model's own types. A GPU also has "tf32", "fp16" and "bf16".
         device: "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.

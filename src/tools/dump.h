@@ -25,6 +25,7 @@ DumpSize dump(const Run& run, const Values& inputs, const std::string& folder);
 /// Tensors by name: a folder that dump() wrote, or an .npz file.
 class Dump {
  public:
+  /// Whether the path is an .npz file, or a folder other than a Paddle.js model's.
   static bool is_at(const std::string& path);
   explicit Dump(const std::string& path);
 

@@ -142,8 +142,9 @@ Json parse_json(std::string_view text) {
   Json root;
   TreeBuilder builder(text, root);
   // json::sax_parse would also compile the readers of five binary formats.
-  auto input = nlohmann::detail::input_adapter(text.data(), text.data() + text.size());
-  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&builder);
+  using Input = nlohmann::detail::iterator_input_adapter<const char*>;
+  using Parser = nlohmann::detail::parser<nlohmann::json, Input>;
+  Parser(Input(text.data(), text.data() + text.size())).sax_parse(&builder);
   return root;
 }
 

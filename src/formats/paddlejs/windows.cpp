@@ -108,7 +108,7 @@ void follow_declaration(const Step& step, Term x, Window& window) {
       changed.cropped.push_back(2 + static_cast<int64_t>(axis));
     }
   }
-  if (!is_as_declared) window = changed;
+  if (!is_as_declared) window = std::move(changed);
 }
 
 ir::Attributes attributes_of(const Window& window) {
