@@ -17,9 +17,6 @@
 
 namespace ferrule {
 
-/// Inputs or outputs by name.
-using Values = std::map<std::string, Value>;
-
 /// What a model says about itself.
 struct Metadata {
   std::string graph_name;
@@ -36,12 +33,39 @@ struct Metadata {
   std::string graph_description;
 };
 
+/// What a precision below "fp32" cost and gained, on the samples that an engine was built with.
+struct Measurement {
+  /// The relative L2 error against float32, for the worst output of the worst sample.
+  double error = 0;
+  std::optional<double> max_error;
+  size_t samples = 0;
+  /// How many of them had no part in calibration.
+  size_t held_out_samples = 0;
+  /// The fastest of several runs on the first sample, and the same in float32.
+  double seconds = 0;
+  double float32_seconds = 0;
+  /// The share of a run's multiply-adds that is in the lower precision, from 0 to 1.
+  double narrow_share = 0;
+  /// Where this was measured, as in Report::target.
+  std::string target;
+};
+
+/// A layer that an engine of a lower precision keeps in float32.
+struct WideLayer {
+  /// That of the model's node or, if it has none of its own, of the node's first output.
+  std::string name;
+  /// "error" for the budget's sake, "speed" if it is faster so, "range" if its numbers do not fit,
+  /// or "unseen" if calibration cannot see its input. Later releases may add reasons.
+  std::string reason;
+};
+
 /// What a build made.
 struct Report {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   /// Such as "cpu avx2"; for a GPU, "cuda", its name and the libraries' versions.
   std::string target;
+  /// The one in effect: "fp32" where the device lacks the one that was asked for.
   std::string precision;
   /// The model's nodes, and those left after folding and fusing.
   size_t layers_before = 0;
@@ -55,6 +79,10 @@ struct Report {
   /// Whether some sizes depend on data, so that a run takes more than `workspace_bytes`.
   bool workspace_grows = false;
   double build_seconds = 0;
+  /// Empty unless the engine was built with samples.
+  std::optional<Measurement> measurement;
+  /// In the model's order.
+  std::vector<WideLayer> wide_layers;
 };
 
 /// The report as lines for people to read.
@@ -152,8 +180,9 @@ class FERRULE_API Context {
 
 /// Builds an engine from an ONNX file or a Paddle.js model (its JSON file, or the folder of its
 /// model.json). Given an engine file, it loads it, or builds from the model inside it if any option
-/// that is saved is set, which then replace the saved ones, or if `tune` is. Saving the engine
-/// reads the file again, so until then replace it rather than write over it.
+/// that is saved is set, which then replace the saved ones, or if `tune` is. Its calibration stays
+/// if its precision does and there are no new samples. Saving the engine reads the file again, so
+/// until then replace it rather than write over it.
 FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
 /// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
 /// to keep them alive and unchanged.

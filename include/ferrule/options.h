@@ -7,13 +7,17 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ferrule/shape.h"
+#include "ferrule/value.h"
 
 namespace ferrule {
 
 /// Shapes by the name of an input or output.
 using Shapes = std::map<std::string, Shape>;
+/// Inputs or outputs by name.
+using Values = std::map<std::string, Value>;
 
 /// Where build() and load() send news. They are called on the calling thread and are not kept
 /// after the call; what they throw ends it.
@@ -25,13 +29,13 @@ struct Callbacks {
   std::function<void(const std::string& stage, size_t done, size_t total)> progress;
 };
 
-/// With nothing set, any shapes that the model allows will run. All but `threads`, `tune` and
-/// `callbacks` are saved with the engine.
+/// With nothing set, any shapes that the model allows will run. All but `threads`, `tune`,
+/// `calibrate` and `callbacks` are saved with the engine.
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
-  /// In "fp32" every operator computes in the types that the model gives it. A GPU also has "tf32",
-  /// "fp16" and "bf16", which round the operands of products and convolutions.
+  /// In "fp32" every operator computes in the types that the model gives it. "fp16" and "bf16", on
+  /// the CPU "int8", and on a GPU "tf32" round the operands of products and convolutions.
   std::string precision = "fp32";
   /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.
   std::string device = "cpu";
@@ -51,6 +55,13 @@ struct BuildOptions {
   /// About how many seconds to spend on timing algorithms, on the usual or else the largest shapes,
   /// in place of estimating them. The choices last for as long as the engine's cache fits.
   double tune = 0;
+
+  /// Typical inputs, in the host's memory, on which a precision below "fp32" is calibrated and
+  /// measured. An entry may be a stack of samples along axis 0. They are not kept after the build.
+  std::vector<Values> calibrate;
+  /// The relative L2 error against float32 to allow, for the worst output of the worst sample. The
+  /// layers that would break it, or that are faster in float32, stay in that. Needs `calibrate`.
+  std::optional<double> max_error;
 
   Callbacks callbacks;
 };
