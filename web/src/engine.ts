@@ -73,7 +73,9 @@ export class Engine {
 
   /** Runs once and times each step. Browsers' clocks tick every 0.005 to 1 ms. */
   async profile(inputs: Inputs = {}): Promise<Step[]> {
-    return this.#instance.scope(() => this.#instance.call({ job: "profile", inputs: this.#sent(inputs) }));
+    return this.#instance.scope(() =>
+      this.#instance.call({ job: "profile", inputs: this.#sent(inputs) })
+    );
   }
 
   /** Makes an input of a picture, in the type and layout that the model declares. */
@@ -83,7 +85,8 @@ export class Engine {
   ): Promise<{ tensor: Tensor; placement: Placement }> {
     const { data, ...form } = await pixelsOf(picture);
     return this.#instance.scope(() => {
-      const { tensor, placement } = this.#instance.call<{ tensor: Described; placement: Placement }>({
+      type Answer = { tensor: Described; placement: Placement };
+      const { tensor, placement } = this.#instance.call<Answer>({
         job: "preprocess",
         picture: { ...form, address: this.#instance.lend(data) },
         options,
@@ -100,7 +103,8 @@ export class Engine {
         return send(this.#instance, outputs[name]);
       });
       demand(placement?.scaleX, "the placement must be the one that preprocess returned");
-      return this.#instance.call({ job: "decode boxes", outputs: sent, placement, options: options ?? {} });
+      const request = { job: "decode boxes", outputs: sent, placement, options: options ?? {} };
+      return this.#instance.call(request);
     });
   }
 

@@ -68,7 +68,7 @@ async function readFromDisk(url: URL, { signal }: Reading): Promise<Uint8Array[]
 }
 
 async function download(url: URL, { request, signal, onBytes }: Reading): Promise<Uint8Array[]> {
-  const response = await fetch(url, { signal, ...request });
+  const response = await fetch(url, { ...request, signal });
   const { headers, status } = response;
   // Servers of single-page applications answer with their page for a file that they lack.
   const isPage = /^text\/html/.test(headers.get("content-type") ?? "");
@@ -76,7 +76,8 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
   const pieces: Uint8Array[] = [];
   const refuse = async (reason: string, isMissing: boolean): Promise<never> => {
     await reader?.cancel();
-    throw new (isMissing ? MissingFile : FerruleError)("file", `cannot fetch ${nameOf(url)}: ${reason}`);
+    const message = `cannot fetch ${nameOf(url)}: ${reason}`;
+    throw new (isMissing ? MissingFile : FerruleError)("file", message);
   };
   // Object stores say 403 for a missing file.
   if (!response.ok) await refuse(`the server answered ${status}`, status === 404 || status === 403);
@@ -96,6 +97,11 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
   return pieces;
 }
 
+/** Unlike `instanceof`, this holds for another frame's. */
+function isBlob(content: unknown): content is Blob {
+  return /^\[object (Blob|File)]$/.test(Object.prototype.toString.call(content));
+}
+
 /** @internal A source's content, in pieces. Throws MissingFile if there is no such file. */
 export async function read(source: Source, reading: Reading = {}): Promise<Uint8Array[]> {
   if (ArrayBuffer.isView(source)) {
@@ -103,19 +109,24 @@ export async function read(source: Source, reading: Reading = {}): Promise<Uint8
   }
   const url = await urlOf(source);
   try {
-    if (url) return await (IS_NODE && url.protocol === "file:" ? readFromDisk : download)(url, reading);
+    if (IS_NODE && url?.protocol === "file:") return await readFromDisk(url, reading);
+    if (url) return await download(url, reading);
     const content = source as Blob | ArrayBufferLike;
     demand(
-      content && typeof content === "object" && ("arrayBuffer" in content || "byteLength" in content),
-      `a file must be given as a URL, a Blob, an ArrayBuffer or a typed array, not ${String(source)}`
+      isBlob(content) || typeof content?.byteLength === "number",
+      "a file must be given as a URL, a Blob, an ArrayBuffer or a typed array, not " +
+        String(source)
     );
-    return [new Uint8Array("arrayBuffer" in content ? await content.arrayBuffer() : content)];
+    return [new Uint8Array(isBlob(content) ? await content.arrayBuffer() : content)];
   } catch (error) {
     if (error instanceof FerruleError || reading.signal?.aborted) throw error;
     const code = (error as { code?: unknown }).code;
     const name = url ? nameOf(url) : "the file";
-    if (code === "ENOENT") throw new MissingFile("file", `cannot read ${name}: there is no such file`);
-    const advice = url?.protocol.startsWith("http") ? ". Check the address, the network and CORS" : "";
+    if (code === "ENOENT") {
+      throw new MissingFile("file", `cannot read ${name}: there is no such file`);
+    }
+    let advice = code === "EISDIR" ? ". Name the model's file, such as its model.json" : "";
+    if (url?.protocol.startsWith("http")) advice = ". Check the address, the network and CORS";
     throw new FerruleError(
       error instanceof RangeError ? "limit" : "file",
       `cannot read ${name} (${reasonOf(error)})${advice}`

@@ -3,6 +3,7 @@ export interface Settings {
   /** How many workers to start. */
   workers: number;
   instantiateWasm(
+    this: Glue,
     imports: WebAssembly.Imports,
     done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void
   ): object;

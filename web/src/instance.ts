@@ -2,7 +2,7 @@
 // shrinks: dropping the instance gives all of it back, and one model's failure touches no other.
 import { type ErrorKind, FerruleError, reasonOf } from "./errors.js";
 import { read, type Source } from "./files.js";
-import type { Glue } from "./glue.js";
+import type { default as startGlue, Glue } from "./glue.js";
 
 export interface Listeners {
   notice?(text: string): void;
@@ -32,13 +32,25 @@ function moduleFor(hasThreads: boolean, folder?: string | URL): Promise<WebAssem
   let url: URL | string = hasThreads
     ? new URL("ferrule-threads.wasm", import.meta.url)
     : new URL("ferrule.wasm", import.meta.url);
-  if (folder) url = String(folder).replace(/\/?$/, hasThreads ? "/ferrule-threads.wasm" : "/ferrule.wasm");
+  const name = hasThreads ? "ferrule-threads.wasm" : "ferrule.wasm";
+  if (folder) url = String(folder).replace(/\/?$/, `/${name}`);
   const key = String(url);
   if (!compiled.has(key)) {
     compiled.set(key, compile(url));
     compiled.get(key)!.catch(() => compiled.delete(key));
   }
   return compiled.get(key)!;
+}
+
+/**
+ * Each thread runs the script that holds its glue. That must stay a file of its own, as inside a
+ * bundle it would start the whole application again. So bundlers do not see it, and it is looked
+ * for where they put the module.
+ */
+function glueFor(hasThreads: boolean): Promise<{ default: typeof startGlue }> {
+  if (!hasThreads) return import("./glue.js");
+  const { href } = new URL("glue-threads.js", new URL("ferrule-threads.wasm", import.meta.url));
+  return import(/* webpackIgnore: true */ /* @vite-ignore */ href);
 }
 
 export class Instance {
@@ -53,7 +65,7 @@ export class Instance {
   static async start(threads: number, folder?: string | URL): Promise<Instance> {
     const [module, { default: start }] = await Promise.all([
       moduleFor(threads > 1, folder),
-      threads > 1 ? import("./glue-threads.js") : import("./glue.js"),
+      glueFor(threads > 1),
     ]);
     const instance = new Instance(threads);
     try {
@@ -61,19 +73,24 @@ export class Instance {
         start({
           workers: threads - 1,
           instantiateWasm(imports, done) {
-            WebAssembly.instantiate(module, imports).then((made) => done(made, module)).catch(reject);
+            // The workers start before the module does, and a failure must stop them.
+            instance.#glue = this;
+            WebAssembly.instantiate(module, imports)
+              .then((made) => done(made, module))
+              .catch(reject);
             return {};
           },
           // The only news of a worker that cannot start.
           printErr: (text) => reject(new Error(text)),
           onNews(address, size) {
             // A copy, as a decoder refuses shared memory.
-            const text = new TextDecoder().decode(instance.bytes(address >>> 0, size >>> 0).slice());
-            instance.#news(JSON.parse(text));
+            const text = instance.bytes(address >>> 0, size >>> 0).slice();
+            instance.#news(JSON.parse(new TextDecoder().decode(text)));
           },
         }).then(resolve, reject);
       });
     } catch (error) {
+      instance.end("it could not start");
       throw new FerruleError(
         "limit",
         `WebAssembly could not start (${reasonOf(error)}). Dispose of engines that are not in use`

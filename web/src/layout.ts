@@ -12,7 +12,9 @@ function moved<Data extends TensorData>(given: Images<Data>, toLast: boolean): T
   );
   const [a, b, c] = shape.slice(-3);
   const [rows, columns] = toLast ? [a, b * c] : [a * b, c];
-  const result = Array.isArray(data) ? [...data] : new (data.constructor as Float32ArrayConstructor)(data.length);
+  const result = Array.isArray(data)
+    ? [...data]
+    : new (data.constructor as Float32ArrayConstructor)(data.length);
   for (let start = 0, from = 0; start < data.length; start = from) {
     for (let row = 0; row < rows; ++row) {
       for (let column = 0; column < columns; ++column) {

@@ -1,6 +1,15 @@
 import { type Description, Engine } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
-import { beside, IS_NODE, importFromNode, MissingFile, nameOf, read, type Source, urlOf } from "./files.js";
+import {
+  beside,
+  IS_NODE,
+  importFromNode,
+  MissingFile,
+  nameOf,
+  read,
+  type Source,
+  urlOf,
+} from "./files.js";
 import { Instance } from "./instance.js";
 
 export interface Progress {
@@ -18,7 +27,7 @@ export interface LoadOptions {
   files?: Record<string, Source>;
   /** The one shape that each of these inputs may have. */
   shapes?: Record<string, readonly number[]>;
-  /** More than one needs Node or a cross-origin isolated page. By default, what suits the machine. */
+  /** More than one needs Node or a cross-origin isolated page. By default, what suits the CPU. */
   threads?: number;
   onProgress?(progress: Progress): void;
   /** One line about something unexpected that is not an error. By default, `console.warn`. */
@@ -31,7 +40,24 @@ export interface LoadOptions {
   wasmFolder?: string | URL;
 }
 
+const OPTIONS = "files shapes threads onProgress onNotice signal request wasmFolder".split(" ");
 const MOST_THREADS = 64;
+
+function check(options: LoadOptions): void {
+  demand(options && typeof options === "object", `the options cannot be ${String(options)}`);
+  for (const name of Object.keys(options)) {
+    const names = OPTIONS.join(", ");
+    demand(OPTIONS.includes(name), `load has no option "${name}". There are: ${names}`);
+  }
+  const { signal } = options;
+  demand(!signal || "aborted" in signal, "the signal must be an AbortSignal, not its controller");
+  for (const [name, shape] of Object.entries(options.shapes ?? {})) {
+    demand(
+      Array.isArray(shape) && shape.every(Number.isSafeInteger),
+      `the shape of "${name}" must be an array of whole numbers`
+    );
+  }
+}
 
 async function chooseThreads(asked: number, notice: (text: string) => void): Promise<number> {
   demand(
@@ -44,7 +70,9 @@ async function chooseThreads(asked: number, notice: (text: string) => void): Pro
   }
   if (asked > 0) return asked;
   const os = IS_NODE ? await importFromNode("os") : null;
-  const count: number = os ? os.availableParallelism?.() ?? os.cpus().length : navigator.hardwareConcurrency;
+  const count: number = os
+    ? os.availableParallelism?.() ?? os.cpus().length
+    : navigator.hardwareConcurrency;
   // Half of a larger count are likely to be second threads of a core, or slow cores.
   return count <= 2 ? Math.max(count, 1) : Math.min(Math.ceil(count / 2), 8);
 }
@@ -108,25 +136,35 @@ async function open(
 
 /** Opens an ONNX model, a Paddle.js model or an engine file, told apart by content. */
 export async function load(source: Source, options: LoadOptions = {}): Promise<Engine> {
-  for (const [name, shape] of Object.entries(options.shapes ?? {})) {
-    demand(
-      Array.isArray(shape) && shape.every(Number.isSafeInteger),
-      `the shape of "${name}" must be an array of whole numbers`
-    );
-  }
+  check(options);
   const notice = options.onNotice ?? ((text: string) => console.warn(`ferrule: ${text}`));
   const threads = await chooseThreads(options.threads ?? 0, notice);
   const starting = Instance.start(threads, options.wasmFolder).catch(async (error) => {
     if (threads === 1) throw error;
     const instance = await Instance.start(1, options.wasmFolder);
-    notice("Threads could not start, so the engine uses one. They need workers of this origin.");
+    notice(
+      "Threads could not start, so the engine uses one. They need workers, and glue-threads.js " +
+        "beside the scripts and on this origin."
+    );
     return instance;
   });
   starting.catch(() => {});
+  // A failure stops the other fetches, and a signal does not wait for the module to arrive.
+  const fetches = new AbortController();
+  const { signal } = fetches;
+  const stop = () => fetches.abort();
+  const stopped = new Promise<never>((_, reject) => (signal.onabort = reject));
+  const signals = [options.signal, options.request?.signal];
+  const isCancelled = () => signals.some((each) => each?.aborted);
   try {
-    return await open(source, options, starting, notice);
+    for (const each of signals) each?.addEventListener("abort", stop);
+    if (isCancelled()) stop();
+    return await Promise.race([stopped, open(source, { ...options, signal }, starting, notice)]);
   } catch (error) {
+    stop();
     starting.then((instance) => instance.end("the load has failed"), () => {});
-    throw options.signal?.aborted ? new FerruleError("cancelled", "the load was stopped") : error;
+    throw isCancelled() ? new FerruleError("cancelled", "the load was stopped") : error;
+  } finally {
+    for (const each of signals) each?.removeEventListener("abort", stop);
   }
 }

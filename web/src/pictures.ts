@@ -44,7 +44,10 @@ function checked(pixels: Pixels): Required<Pixels> {
     [width, height].every((size) => Number.isInteger(size) && size > 0),
     `a picture's width and height must be whole numbers above 0, not ${width} and ${height}`
   );
-  demand(data.BYTES_PER_ELEMENT === 1, "a picture's data must be a Uint8Array or Uint8ClampedArray");
+  demand(
+    data?.BYTES_PER_ELEMENT === 1,
+    "a picture's data must be a Uint8Array or Uint8ClampedArray"
+  );
   const area = width * height;
   const planes = area + 2 * Math.ceil(width / 2) * Math.ceil(height / 2);
   const format = pixels.format ?? (data.length === 3 * area ? "RGB" : "RGBA");

@@ -79,7 +79,8 @@ export function lengthOf(type: DataType, shape: readonly number[]): number {
 /** By name, which unlike `instanceof` holds for Node's Buffer and for another frame's arrays. */
 function holds(data: ArrayBufferView, type: DataType): boolean {
   const tag = (data as Uint8Array)[Symbol.toStringTag].replace("Clamped", "");
-  return tag === "Float16Array" ? type === "float16" : type !== "string" && tag === arrayOf(type).name;
+  if (tag === "Float16Array") return type === "float16";
+  return type !== "string" && tag === arrayOf(type).name;
 }
 
 function typeOf(data: Elements, declared: DataType | null): DataType {
@@ -106,7 +107,8 @@ function converted(data: readonly unknown[], type: DataType): TensorData {
   const isBig = type.endsWith("int64");
   for (let i = 0; i < data.length; ++i) {
     const given = typeof data[i] === "boolean" ? Number(data[i]) : data[i];
-    let fits = typeof given === "bigint" || (isWhole ? Number.isInteger(given) : typeof given === "number");
+    let fits =
+      typeof given === "bigint" || (isWhole ? Number.isInteger(given) : typeof given === "number");
     if (fits) {
       const element = isBig ? BigInt(given as number) : Number(given);
       array[i] = element;
@@ -135,7 +137,8 @@ export function toTensor(input: Input, declared: Declared): Tensor {
   );
   const type = given.type ?? typeOf(elements, declared.type);
   if (ArrayBuffer.isView(elements)) {
-    demand(holds(elements, type), `its type is ${type}, but its data is a ${elements.constructor.name}`);
+    const { name } = elements.constructor;
+    demand(holds(elements, type), `its type is ${type}, but its data is a ${name}`);
   }
   const data = ArrayBuffer.isView(elements) ? (elements as TypedArray) : converted(elements, type);
   const shape = isBare ? shapeFor(data.length, type, declared.shape) : given.shape;
@@ -144,9 +147,10 @@ export function toTensor(input: Input, declared: Declared): Tensor {
     "its shape must be an array of whole numbers"
   );
   const wanted = lengthOf(type, shape);
+  const text = shape.join("x") || "of a scalar";
   demand(
     data.length === wanted,
-    `it has ${data.length} elements, but the shape ${shape.join("x") || "of a scalar"} needs ${wanted}`
+    `it has ${data.length} elements, but the shape ${text} needs ${wanted}`
   );
   return { type, shape, data };
 }

@@ -1,6 +1,13 @@
 // Values on their way into and out of the module, in the form that core/values.h reads and writes.
 import type { Instance } from "./instance.js";
-import { arrayOf, type Declared, type Input, type Tensor, toTensor, type Value } from "./tensors.js";
+import {
+  arrayOf,
+  type Declared,
+  type Input,
+  type Tensor,
+  toTensor,
+  type Value,
+} from "./tensors.js";
 
 export type Described =
   | (Omit<Tensor, "data"> & ({ strings: string[] } | { address: number; size: number }))
@@ -40,8 +47,8 @@ export function receive(instance: Instance, value: Described): Value {
   if (value === null) return null;
   if (Array.isArray(value)) return value.map((item) => receive(instance, item));
   if ("keys" in value) {
-    const [keys, values] = [value.keys, value.values].map((each) => receive(instance, each) as Tensor);
-    return { keys, values };
+    const keys = receive(instance, value.keys) as Tensor;
+    return { keys, values: receive(instance, value.values) as Tensor };
   }
   const { type, shape } = value;
   if ("strings" in value) return { type, shape, data: value.strings };

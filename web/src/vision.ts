@@ -1,7 +1,14 @@
 // The options and results of preprocessing and of decoding boxes, as in ferrule/vision.h.
 
 /** What a family of models expects. Options given beside it replace its own. */
-export type Preset = "imagenet" | "yolox" | "yolov5" | "yolov8" | "yolo11" | "yolov10" | "ultraface";
+export type Preset =
+  | "imagenet"
+  | "yolox"
+  | "yolov5"
+  | "yolov8"
+  | "yolo11"
+  | "yolov10"
+  | "ultraface";
 
 /**
  * A picture is resized bilinearly and rounded to levels of 0 to 255. Each element is then
@@ -52,8 +59,9 @@ export interface Decoding {
   /** Whether boxes of other classes count too. */
   acrossClasses?: boolean;
   maxDetections?: number;
-  /** For "boxes": corners are fractions of the input's size; the first score is the background's. */
+  /** For "boxes": whether corners are fractions of the input's size. */
   fractions?: boolean;
+  /** For "boxes": whether the first score is the background's. */
   background?: boolean;
   /** By default those in the model's metadata or, for 80 classes, COCO's. */
   labels?: readonly string[];

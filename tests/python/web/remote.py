@@ -15,7 +15,8 @@ BRIDGE = """async () => {
     data: new (arrayOf(value.type))(Uint8Array.fromBase64(value.base64).buffer),
   });
   window.encode = (value) => JSON.stringify(value, (_, part) => !ArrayBuffer.isView(part?.data)
-    ? part : { type: part.type, shape: part.shape, base64: new Uint8Array(part.data.buffer).toBase64() });
+    ? part
+    : { type: part.type, shape: part.shape, base64: new Uint8Array(part.data.buffer).toBase64() });
 }"""
 
 

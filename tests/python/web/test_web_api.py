@@ -1,6 +1,7 @@
 """The JavaScript API, in pages, workers and Node."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -137,6 +138,10 @@ def run(model, inputs):
         ("await ferrule.load(new Uint8Array())", "invalid-model", "empty"),
         ("await ferrule.load(undefined)", "invalid-argument", "not undefined"),
         ("await ferrule.load(url, { signal: AbortSignal.abort() })", "cancelled", "stopped"),
+        ("await ferrule.load(url, { thread: 2 })", "invalid-argument", 'no option "thread"'),
+        ("await ferrule.load(url, null)", "invalid-argument", "cannot be null"),
+        ("await ferrule.load(url, { signal: new AbortController() })", "invalid-argument", "Abort"),
+        ('await ferrule.load(await fetch(url + "/no.onnx"))', "invalid-argument", "Response"),
         ("await ferrule.load(url, { threads: 1.5 })", "invalid-argument", "threads"),
         ("await ferrule.load(new Uint8Array(), { wasmFolder: url })", "file", "ferrule.wasm"),
         (run("doubler", "{ x: [1, 2, 3] }"), "invalid-argument", 'input "x": it has 3 elements'),
@@ -176,6 +181,33 @@ def test_a_broken_connection_rejects(tab, url):
     assert "cut.onnx" in message
 
 
+@pytest.mark.parametrize("options", ["{ signal }", "{ request: { signal } }"])
+def test_a_signal_does_not_wait_for_the_module(options, page, url):
+    script = f"""async (url) => {{
+      const {{ load }} = await import("/ferrule/ferrule.js");
+      const model = await (await fetch(url)).blob();
+      window.fetch = () => new Promise(() => {{}});
+      const signal = AbortSignal.timeout(50);
+      const late = new Promise((resolve) => setTimeout(resolve, 10000, "still waiting"));
+      return Promise.race([late, load(model, {options}).catch((error) => error.kind)]);
+    }}"""
+    assert page.evaluate(script, f"{url}/doubler.onnx") == "cancelled"
+
+
+def test_a_failure_stops_the_other_fetches(page):
+    script = """async () => {
+      const { load } = await import("/ferrule/ferrule.js");
+      let signal;
+      window.fetch = async (url, options) => {
+        if (url.pathname.endsWith(".wasm")) return new Response(null, { status: 500 });
+        signal = options.signal;
+        return new Promise(() => {});
+      };
+      return [await load("slow.onnx").catch((error) => error.kind), signal?.aborted];
+    }"""
+    assert page.evaluate(script) == ["file", True]
+
+
 def test_an_engine_runs_after_its_memory_ran_out(tab, url):
     engine = RemoteEngine(tab, f"{url}/fill.onnx")
     assert tab.evaluate("engine.run({ size: [1, 5e8 + 4e7] }).catch((e) => e.kind)") == "limit"
@@ -200,11 +232,27 @@ def test_one_thread_serves_where_workers_are_forbidden(browser, isolated_site, f
     assert engine.run({"x": np.ones((1, 2), np.float32)})["y"].tolist() == [[2, 2]]
 
 
+def test_threads_end_if_the_module_cannot_start(node, folder):
+    script = """
+      import { load } from "ferrule";
+      WebAssembly.instantiate = () => Promise.reject(new RangeError("out of memory"));
+      setTimeout(() => process.exit(1), 20000).unref();
+      console.log(await load(process.argv[2], { threads: 2 }).catch((error) => error.kind));"""
+    assert node(script, folder / "doubler.onnx").split() == ["limit"]
+
+
+def test_a_bundler_cannot_take_in_the_threads_script(package):
+    """Each thread would then run the whole bundle, and `load` would wait for ever."""
+    for script in package.glob("*.js"):
+        assert not re.search(r'(from |import\()"\./glue-threads', script.read_text()), script
+
+
 def test_layouts(tab):
     x = np.arange(48, dtype=np.int32).reshape(2, 2, 3, 4)
     last, first = tab.evaluate(
         """() => {
-          const last = ferrule.toNHWC({ shape: [2, 2, 3, 4], data: Int32Array.from(Array(48).keys()) });
+          const data = Int32Array.from(Array(48).keys());
+          const last = ferrule.toNHWC({ shape: [2, 2, 3, 4], data });
           return [encode(last), encode(ferrule.toNCHW(last))];
         }"""
     )
@@ -228,7 +276,8 @@ def preprocessed(tab, picture, options, argument=None):
         "await image.decode().then(() => createImageBitmap(image))",
         "await image.decode().then(() => new VideoFrame(image, { timestamp: 0 }))",
         """await image.decode().then(() => {
-             const canvas = Object.assign(document.createElement("canvas"), { width: 53, height: 37 });
+             const canvas = document.createElement("canvas");
+             Object.assign(canvas, { width: 53, height: 37 });
              canvas.getContext("2d").drawImage(image, 0, 0);
              return canvas; })""",
     ],
@@ -245,13 +294,25 @@ def test_pictures_become_what_they_do_natively(picture, preset, tab, url, folder
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("picture", ["image", "await (await fetch(url)).blob()"])
+def test_a_photograph_is_turned_upright(picture, tab, url, folder):
+    pixels = np.zeros((32, 64, 3), np.uint8)
+    pixels[:16, :32] = 255
+    exif = Image.Exif()
+    exif[0x0112] = 6  # To be shown a quarter turn clockwise.
+    Image.fromarray(pixels).save(folder / "turned.jpg", exif=exif)
+    RemoteEngine(tab, f"{url}/picture.onnx")
+    found = preprocessed(tab, picture, {"width": 2, "height": 2}, f"{url}/turned.jpg")
+    np.testing.assert_allclose(found[0, 0], [[0, 1], [0, 0]], atol=0.05)
+
+
 @pytest.mark.parametrize("name", ["NV12", "I420"])
 def test_a_frames_planes_become_what_they_do_natively(name, tab, url):
     planes = np.random.default_rng(1).integers(16, 236, (45, 44), np.uint8)
     RemoteEngine(tab, f"{url}/picture.onnx")
     frame = f"""new VideoFrame(new Uint8Array({planes.ravel().tolist()}), {{ format: "{name}",
-      codedWidth: 44, codedHeight: 30, timestamp: 0,
-      colorSpace: {{ matrix: "bt709", primaries: "bt709", transfer: "bt709", fullRange: false }} }})"""
+      codedWidth: 44, codedHeight: 30, timestamp: 0, colorSpace:
+        {{ matrix: "bt709", primaries: "bt709", transfer: "bt709", fullRange: false }} }})"""
     found = preprocessed(tab, frame, {"width": 20, "height": 16, "scale": 1})
     expected = Preprocessor(size=(20, 16), scale=1)(planes, name.lower(), matrix="bt709")
     np.testing.assert_array_equal(found, expected)
@@ -266,6 +327,7 @@ def test_a_frames_planes_become_what_they_do_natively(name, tab, url):
         ("new ImageData(4, 4), { width: 4.5, height: 4 }", "width cannot be 4.5"),
         ("new ImageData(4, 4)", "Give a size"),
         ("{ width: 4, height: 4, data: new Uint8Array(5) }", "needs 64 bytes"),
+        ("{ width: 4, height: 4, data: null }", "must be a Uint8Array"),
         ('new Blob(["text"])', "cannot be read"),
         ('"cat.png"', "not a picture"),
     ],
