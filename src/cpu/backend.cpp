@@ -43,12 +43,16 @@ const std::unordered_map<std::string, Binder>& binders() {
 
 class CpuBackend final : public runtime::Backend {
  public:
-  explicit CpuBackend(const Kernels& kernels) : kernels_(kernels) {}
+  CpuBackend(const Kernels& kernels, DataType narrow) : kernels_(kernels), narrow_(narrow) {}
 
-  std::string target() const override { return fmt::format("cpu {}", kernels_.name); }
+  std::string target() const override {
+    const bool adds_vnni = kernels_.lanes == 16 && kernels_.narrow.has(Operands::Quads);
+    return fmt::format("cpu {}{}{}", kernels_.name, adds_vnni ? " vnni" : "",
+                       kernels_.narrow.has(Operands::BFloat16) ? " bf16" : "");
+  }
 
   void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override {
-    lower_graph(graph, kernels_, team, options);
+    lower_graph(graph, kernels_, narrow_, team, options);
   }
 
   StepPtr bind(const Binding& binding) const override {
@@ -57,6 +61,7 @@ class CpuBackend final : public runtime::Backend {
       return dynamic_cast<const CpuOperator&>(binding.op).bind(binding, kernels_);
     }
     if (node.is("Forest", ops::kFusedDomain)) return bind_forest(binding, kernels_);
+    if (node.is("DynamicQuantizeLinear")) return bind_dynamic_quantize(binding, kernels_);
     if (!binding.rule.has(0) || !binding.rule.wants(0) ||
         binding.rule.fact(0).type != DataType::Float32 ||
         binding.rule.output(0).type != DataType::Float32) {
@@ -74,6 +79,7 @@ class CpuBackend final : public runtime::Backend {
 
  private:
   const Kernels& kernels_;
+  DataType narrow_;
 };
 
 }  // namespace
@@ -84,8 +90,11 @@ std::vector<std::string> available_instruction_sets() {
   return names;
 }
 
-std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap) {
-  return std::make_shared<CpuBackend>(choose_kernels(cap));
+std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap, DataType narrow) {
+  if (narrow == DataType::BFloat16 && !has_bf16(cap)) narrow = DataType::Float32;
+  return std::make_shared<CpuBackend>(choose_kernels(cap), narrow);
 }
+
+bool has_bf16(std::string_view cap) { return choose_kernels(cap).narrow.has(Operands::BFloat16); }
 
 }  // namespace ferrule::cpu

@@ -10,9 +10,6 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
-/// The most rows of one task.
-constexpr int64_t kMostRows = 288;
-
 void list_row_offsets(const RowLayout& layout, int64_t row, int64_t count, int64_t* offsets) {
   constexpr size_t kLast = RowLayout::kLevels - 1;
   std::array<int64_t, RowLayout::kLevels> index{};
@@ -168,15 +165,18 @@ void Gemm::run(const GemmOperands& operands) const {
   for (int64_t task = 0; task < task_count(); ++task) run_task(operands, task);
 }
 
-void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
-  const int64_t column_block = task % column_blocks_;
-  const int64_t column = first_column(column_block);
-  const int64_t columns = first_column(column_block + 1) - column;
-  const int64_t first_row = this->first_row(task / column_blocks_);
-  const int64_t rows = this->first_row(task / column_blocks_ + 1) - first_row;
-  std::array<int64_t, kMostRows> row_offsets;  // NOLINT(*-member-init): filled on the next line.
-  list_row_offsets(layout_, first_row, rows, row_offsets.data());
+Gemm::Part Gemm::part(int64_t task, RowOffsets& row_offsets) const {
+  const int64_t column = first_column(task % column_blocks_);
+  const int64_t end = first_column(task % column_blocks_ + 1);
+  const int64_t row = first_row(task / column_blocks_);
+  const int64_t rows = first_row(task / column_blocks_ + 1) - row;
+  list_row_offsets(layout_, row, rows, row_offsets.data());
+  return {row, rows, column, end - column, end == columns_ && row_blocks_ > 1 ? 0 : end};
+}
 
+void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
+  RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
+  const auto [first_row, rows, column, columns, next_column] = this->part(task, row_offsets);
   const int64_t row_bytes = kernels_.panel_width * kFloat;
   const int64_t corner = first_row * operands.c_stride + column;
   GemmBlock part{
@@ -203,11 +203,9 @@ void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
     part.addend = addend == nullptr ? nullptr : addend + corner;
     part.activation = is_last ? operands.activation : Activation();
     // Weights come from memory, so each strip fetches a slice of the block that comes next.
-    part.prefetch_offset = is_last ? columns * total_depth_ * kFloat - block.b_first * row_bytes
-                                   : block.segment_count * block.depth * row_bytes;
-    if (is_last && column + columns == columns_ && row_blocks_ > 1) {
-      part.prefetch_offset -= columns_ * total_depth_ * kFloat;
-    }
+    part.prefetch_offset =
+        is_last ? (next_column - column) * total_depth_ * kFloat - block.b_first * row_bytes
+                : block.segment_count * block.depth * row_bytes;
     kernels_.gemm(part);
   }
 }

@@ -66,6 +66,23 @@ class Gemm {
   Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments, int64_t depth,
        int64_t columns, int threads, int64_t longest_sum = kLongestSum);
 
+  /// The most rows of one task.
+  static constexpr int64_t kMostRows = 288;
+  using RowOffsets = std::array<int64_t, kMostRows>;
+
+  /// The block of C that a task makes.
+  struct Part {
+    int64_t row;
+    int64_t rows;
+    int64_t column;
+    int64_t columns;
+    /// Where the block of B that is needed next starts.
+    int64_t next_column;
+  };
+  /// For those who have a kernel of their own. Also lists where the part's rows of A start.
+  Part part(int64_t task, RowOffsets& row_offsets) const;
+  const std::vector<int64_t>& segments() const { return segments_; }
+
   int64_t task_count() const { return row_blocks_ * column_blocks_; }
   void run_task(const GemmOperands& operands, int64_t task) const;
   /// Every task, on the calling thread.

@@ -1,6 +1,9 @@
 #include "cpu/machine.h"
 
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -10,17 +13,49 @@
 
 namespace ferrule::cpu {
 
+namespace {
+
+#ifdef __x86_64__
+/// The tables that are wider than the baseline, with only the extensions that this CPU has.
+std::vector<Kernels> wide_kernels() {
+  // These also check that the operating system saves the wider registers.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return {};
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
+  const bool has_avx_vnni = (registers[0] & 1U << 4) != 0;
+  const bool has_bf16 = (registers[0] & 1U << 5) != 0;
+  constexpr auto kQuads = static_cast<size_t>(Operands::Quads);
+
+  std::vector<Kernels> tables;
+  if (has_avx512) {
+    NarrowKernels& narrow = tables.emplace_back(avx512::kKernels).narrow;
+    if (!has_avx512_vnni) narrow.products[kQuads] = nullptr;
+    if (!has_bf16) narrow.products[static_cast<size_t>(Operands::BFloat16)] = nullptr;
+  }
+  if (has_avx_vnni || has_avx512_vnni) {
+    Kernels& kernels = tables.emplace_back(avx2::kKernels);
+    kernels.name = "avxvnni";
+    if (has_avx_vnni) kernels.narrow.products[kQuads] = kernels.narrow.avx_vnni_product;
+  }
+  tables.emplace_back(avx2::kKernels).narrow.products[kQuads] = nullptr;
+  return tables;
+}
+#endif
+
+}  // namespace
+
 std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> kernels;
 #ifdef __x86_64__
-  // These also check that the operating system saves the wider registers.
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2");
-  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
-    kernels.push_back(&avx512::kKernels);
-  }
-  if (has_avx2) kernels.push_back(&avx2::kKernels);
+  // Never freed: an engine may run while the process ends.
+  static const auto* const wide = new std::vector(wide_kernels());
+  for (const Kernels& each : *wide) kernels.push_back(&each);
   if (!__builtin_cpu_supports("ssse3")) return kernels;
 #endif
   kernels.push_back(&baseline::kKernels);
@@ -28,13 +63,14 @@ std::vector<const Kernels*> available_kernels() {
 }
 
 const Kernels& choose_kernels(std::string_view cap) {
-  constexpr std::array<std::string_view, 3> kBestFirst{"avx512", "avx2", "baseline"};
+  constexpr std::array<std::string_view, 4> kBestFirst{"avx512", "avxvnni", "avx2", "baseline"};
   const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
   if (cap.empty() && from_environment != nullptr) cap = from_environment;
   const auto* allowed =
       cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
   require(allowed != kBestFirst.end(),
-          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avx2 or baseline",
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avxvnni, avx2 or "
+          "baseline",
           cap);
   for (const Kernels* kernels : available_kernels()) {
     if (kernels == &baseline::kKernels ||

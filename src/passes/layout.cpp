@@ -54,10 +54,11 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
   const bool is_concat = node.is("Concat");
   const auto leads = [&](const Variable* x) { return twin_of(x) != nullptr && rank_of(x) == rank; };
   const auto is_ranked = [](const Variable* x) { return x == nullptr || rank_of(x) >= 0; };
+  const bool broadcasts =
+      node.opset >= 7 || node.inputs().size() == 1 || node.domain.starts_with(ops::kFusedDomain);
   if (!std::any_of(node.inputs().begin(), node.inputs().end(), leads) ||
       !std::all_of(node.inputs().begin(), node.inputs().end(), is_ranked) ||
-      !(is_concat || (ops::has_trait(node, ops::kElementwise) &&
-                      (node.opset >= 7 || node.inputs().size() == 1)))) {
+      !(is_concat || (ops::has_trait(node, ops::kElementwise) && broadcasts))) {
     return {};
   }
   Variables inputs(node.inputs().begin(), node.inputs().end());
@@ -165,6 +166,14 @@ Variables move_past_reshape(Node& node, Builder& add) {
   return {to_channels_first(add, add.reshape(twin, *target))};
 }
 
+Variables move_past_dynamic_quantize(Node& node, Builder& add) {
+  const Variables inputs = inputs_with_twin(node);
+  if (inputs.empty() || node.output() == nullptr) return {};
+  Variables outputs = copy_with(add, node, inputs);
+  outputs[0] = to_channels_first(add, outputs[0]);
+  return outputs;
+}
+
 Variables move_past_shape(Node& node, Builder& add) {
   const Variables inputs = inputs_with_twin(node);
   if (inputs.empty()) return {};
@@ -216,6 +225,7 @@ void add_layout_propagation(Rewriter& rewriter) {
                     "GlobalAveragePool", "GlobalMaxPool"},
                    move_past_reduction);
   rewriter.add_for({"Reshape", "Squeeze", "Unsqueeze"}, move_past_reshape);
+  rewriter.add_for({"DynamicQuantizeLinear"}, move_past_dynamic_quantize);
   rewriter.add_for({"Shape"}, move_past_shape);
 }
 

@@ -40,7 +40,7 @@ def check(path, runs, tolerance=1e-4):
     for isa in instruction_sets():
         with mock.patch.dict(os.environ, FERRULE_ISA=isa), tempfile.TemporaryDirectory() as folder:
             engine = ferrule.build(path)
-            assert engine.report.target == f"cpu {isa}"
+            assert engine.report.target.split()[:2] == ["cpu", isa]
             for index, (feeds, expected) in enumerate(runs):
                 assert_close(run_engine(engine, feeds), expected, tolerance, f"{isa}, run {index}")
             feeds, expected = runs[0]

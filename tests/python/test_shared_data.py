@@ -18,7 +18,7 @@ def engines(path, isa, folder, monkeypatch):
     """The model's engine, and then that of its saved file."""
     monkeypatch.setenv("FERRULE_ISA", isa)
     engine = ferrule.build(path)
-    assert engine.report.target == f"cpu {isa}"
+    assert engine.report.target.split()[:2] == ["cpu", isa]
     return [engine, reloaded(engine, folder)]
 
 

@@ -8,6 +8,7 @@
 
 #include "base/activation.h"
 #include "base/sampling.h"
+#include "cpu/kernels/narrow.h"
 
 namespace ferrule::cpu {
 
@@ -236,6 +237,9 @@ struct Kernels {
   /// Does nothing but `count` multiply-adds of whole vectors, and returns a sum that needs them
   /// all.
   float (*multiply_and_add)(float factor, int64_t count);
+
+  /// As compiled, this has extensions that the CPU may lack; available_kernels() takes those out.
+  NarrowKernels narrow;
 };
 
 namespace baseline {

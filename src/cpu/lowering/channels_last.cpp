@@ -58,7 +58,11 @@ bool is_float_image(const Node& node) {
 }
 
 Variables pool_channels_last(Node& node, Builder& add) {
-  if (!is_float_image(node) || node.output(1) != nullptr || rank_of(node.input(0)) > 4) return {};
+  const bool is_of_codes = node.is("MaxPool") && rank_of(node.input(0)) >= 3 &&
+                           node.input(0)->fact.type == DataType::UInt8;
+  if (!(is_float_image(node) || is_of_codes) || node.output(1) != nullptr ||
+      rank_of(node.input(0)) > 4)
+    return {};
   return {to_channels_first(add, add("ferrule.cpu::" + node.op_type,
                                      {to_channels_last(add, node.input(0))}, node.attributes))};
 }

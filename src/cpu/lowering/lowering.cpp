@@ -14,10 +14,12 @@ struct LoweringStages {
     for (Rewriter* stage : {&spell_out, &layout, &epilogues, &views}) passes::add_cleanups(*stage);
     passes::add_transposed_convolutions(spell_out);
     passes::add_square_sums(spell_out);
+    add_code_forms(spell_out);
     passes::add_layout_propagation(layout);
     add_channels_last_forms(layout);
     passes::add_epilogues(epilogues);
     passes::add_attention_operands(epilogues);
+    add_narrow_fusion(blocks);
     add_block_fusion(blocks);
     passes::add_transposes_as_views(views);
     passes::add_elementwise_fusion(elementwise);
@@ -55,10 +57,10 @@ ir::GraphPtr usual_copy(const ir::Graph& graph, const std::map<std::string, Shap
 
 }  // namespace
 
-void lower_graph(ir::Graph& graph, const Kernels& kernels, Team& team,
+void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType narrow, Team& team,
                  const runtime::LowerOptions& options) {
   const LoweringStages& stages = lowering_stages();
-  Packer packer(kernels, team, options);
+  Packer packer(kernels, narrow, team, options);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::widen_halves(each);
     stages.spell_out.sweep(each);

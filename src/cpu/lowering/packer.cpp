@@ -14,8 +14,9 @@ bool is_packable_conv(const Node& node) {
 
 }  // namespace
 
-Packer::Packer(const Kernels& kernels, Team& team, const runtime::LowerOptions& options)
-    : kernels_(kernels), team_(team), options_(options) {}
+Packer::Packer(const Kernels& kernels, DataType narrow, Team& team,
+               const runtime::LowerOptions& options)
+    : kernels_(kernels), team_(team), narrower_(kernels, team, narrow), options_(options) {}
 
 void Packer::survey(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
@@ -33,6 +34,10 @@ void Packer::pack(ir::Graph& graph, const ir::Graph& usual) {
     tuner_.emplace(kernels_, team_, options_.tuning_seconds, weight_bytes_);
   }
   Rewriter packing;
+  packing.add_for({"Conv", "Linear"},
+                  [&](Node& node, Builder& add) { return pack_narrow(node, add, usual); });
+  packing.add_for({"Gather"},
+                  [&](Node& node, Builder& add) { return narrower_.narrow_table(node, add); });
   packing.add_for({"Conv"}, [&](Node& node, Builder& add) { return pack_conv(node, add, usual); });
   packing.add_for({"Linear"}, [&](Node& node, Builder& add) { return pack_linear(node, add); });
   packing.add_for({"LSTM", "GRU"}, [&](Node& node, Builder& add) {
@@ -51,9 +56,21 @@ Variable* Packer::packed(Builder& add, const Variable* weights, int64_t way, int
     entry = {weights->fact.constant,
              ir::make_constant(Tensor::view(DataType::Float32, {floats}, memory.get(), memory))};
   }
+  count_layer();
+  return add.graph().add_constant(weights->name(), entry.result);
+}
+
+void Packer::count_layer() {
   done_ = std::min(done_ + 1, layers_);
   if (options_.progress) options_.progress(tuner_ ? "tuning" : "packing weights", done_, layers_);
-  return add.graph().add_constant(weights->name(), entry.result);
+}
+
+Variables Packer::pack_narrow(Node& node, Builder& add, const ir::Graph& usual) {
+  if (!is_packable_conv(node) && !node.is("Linear", ops::kFusedDomain)) return {};
+  Variables result = narrower_.narrow_product(
+      node, add, shape_of(usual.find(node.output()->name())), weight_bytes_);
+  if (!result.empty()) count_layer();
+  return result;
 }
 
 Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {

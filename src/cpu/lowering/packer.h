@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "cpu/lowering/algorithms.h"
+#include "cpu/lowering/narrower.h"
 #include "cpu/lowering/stages.h"
 
 namespace ferrule::cpu {
@@ -12,7 +13,8 @@ namespace ferrule::cpu {
 /// Rewrites the fused products, and recurrent layers, into the CPU's own, with packed weights.
 class Packer {
  public:
-  Packer(const Kernels& kernels, Team& team, const runtime::LowerOptions& options);
+  /// `narrow` is as for make_backend().
+  Packer(const Kernels& kernels, DataType narrow, Team& team, const runtime::LowerOptions& options);
 
   /// Counts a graph's layers. It must see each graph before it packs any.
   void survey(const ir::Graph& graph);
@@ -22,6 +24,8 @@ class Packer {
  private:
   Variable* packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
                    FunctionRef<void(float*)> pack);
+  void count_layer();
+  Variables pack_narrow(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_conv(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_linear(Node& node, Builder& add);
 
@@ -33,6 +37,7 @@ class Packer {
 
   const Kernels& kernels_;
   Team& team_;
+  Narrower narrower_;
   Slabs slabs_;
   const runtime::LowerOptions& options_;
   std::optional<Tuner> tuner_;

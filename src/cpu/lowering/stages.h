@@ -16,6 +16,12 @@ using passes::Variables;
 /// Convolutions, pools and norms of images put in channels-last forms, between transposes.
 void add_channels_last_forms(Rewriter& rewriter);
 
+/// Quantised layers made float32 ones between ferrule.cpu::Dequantize and Quantize.
+void add_code_forms(Rewriter& rewriter);
+
+/// Those two, residuals and activations drawn into narrow products.
+void add_narrow_fusion(Rewriter& rewriter);
+
 /// Packed convolutions joined: with the gate of squeeze-and-excite, and into blocks.
 void add_block_fusion(Rewriter& rewriter);
 

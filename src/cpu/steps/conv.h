@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include "cpu/gemm.h"
 #include "cpu/steps/steps.h"
 #include "graph/constant.h"
 #include "ops/nn/window.h"
@@ -67,6 +68,14 @@ struct ConvProblem {
   Activation activation;
   int threads;
 };
+
+/// The windows of a padded image, as the rows of a matrix product and their runs.
+struct Windows {
+  RowLayout rows;
+  std::vector<int64_t> segments;
+};
+/// With `merges_taps`, the taps along the last axis are one run: nothing may lie between them.
+Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides, bool merges_taps);
 
 StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 StepPtr bind_direct_conv(const ConvProblem& problem);

@@ -6,9 +6,8 @@
 
 namespace ferrule::cpu {
 
-/// After the output's shape is set: checks the inputs' types, the bias and the residual.
-inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
-  require(rule.common_type() == DataType::Float32, "its inputs must be float32");
+/// After the output's shape is set: checks those of the bias and the residual.
+inline void check_epilogue_shapes(const ops::Inference& rule, int64_t channels) {
   if (rule.has(ops::kBiasInput))
     unify(rule.shape(ops::kBiasInput, 1)[0], channels, "the bias and the channels");
   if (rule.has(ops::kResidualInput)) {
@@ -17,6 +16,12 @@ inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
     require(!differs(residual, shape), "a tensor of shape {} cannot be added to its result, {}",
             residual, shape);
   }
+}
+
+/// The same, and that all inputs are float32.
+inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
+  require(rule.common_type() == DataType::Float32, "its inputs must be float32");
+  check_epilogue_shapes(rule, channels);
 }
 
 inline void check_packed_size(const Binding& binding, int64_t floats, size_t input = 1) {

@@ -16,8 +16,9 @@ class ChannelsLastPool final : public CpuOperator {
   }
 
   void infer(ops::Inference& rule) const override {
-    require(rule.type(0) == DataType::Float32, "its input must be float32");
-    rule.set_type(0, DataType::Float32);
+    require(rule.type(0) == DataType::Float32 || (is_max_ && rule.type(0) == DataType::UInt8),
+            "its input must be float32");
+    rule.set_type(0, rule.type(0));
     const ir::Dims& x = rule.shape(0);
     rule.set_shape(
         0,
@@ -30,9 +31,10 @@ class ChannelsLastPool final : public CpuOperator {
     const ops::Window window = as_plane(window_.place(middle_axes(x), window_.kernel_shape));
     const int64_t pixels = x[0] * element_count(window.output);
     const int64_t grain = kElementsPerTask / 2 / x.back();
+    const bool is_of_codes = binding.rule.type(0) == DataType::UInt8;
     return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
       launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
-        run_pixels(kernels, launch, window, channels, first, last);
+        run_pixels(kernels, launch, window, channels, is_of_codes, first, last);
       });
     });
   }
@@ -45,7 +47,7 @@ class ChannelsLastPool final : public CpuOperator {
   }
 
   void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,
-                  int64_t channels, int64_t pixel, int64_t last) const {
+                  int64_t channels, bool is_of_codes, int64_t pixel, int64_t last) const {
     const int64_t width = window.output[1];
     GridReduction grid{.row_step = window.dilations[0] * window.input[1] * channels,
                        .column_step = window.dilations[1] * channels,
@@ -61,7 +63,14 @@ class ChannelsLastPool final : public CpuOperator {
         const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
         const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
         grid.columns = columns.count;
-        grid.input = launch.input(0) + (rows.count * columns.count == 0 ? 0 : corner * channels);
+        const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
+        if (is_of_codes) {
+          kernels.narrow.byte_max({launch.input<uint8_t>(0) + offset, grid.rows, grid.row_step,
+                                   grid.columns, grid.column_step, channels,
+                                   launch.output<uint8_t>() + pixel * channels});
+          continue;
+        }
+        grid.input = launch.input(0) + offset;
         grid.output = launch.output() + pixel * channels;
         if (is_max_) {
           kernels.grid_max(grid);

@@ -62,7 +62,7 @@ inline const float* shifted(const float* pointer, int64_t offset) {
   return pointer == nullptr ? nullptr : pointer + offset;
 }
 
-// Steps for standard and fused operators. The first input and output are float32. Each may decline.
+// Steps for standard and fused operators on float32. Each may decline.
 StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels);
 StepPtr bind_softmax(const Binding& binding, const Kernels& kernels);
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels);
@@ -77,6 +77,7 @@ StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
+StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
 /// This one also takes float64.
 StepPtr bind_forest(const Binding& binding, const Kernels& kernels);
 

@@ -1,4 +1,4 @@
-#include "cpu/kernels/vector/vectors.h"
+#include "cpu/kernels/vector/narrow_vectors.h"
 
 #define FERRULE_QUOTE(name) #name
 #define FERRULE_NAME(name) FERRULE_QUOTE(name)
@@ -37,6 +37,27 @@ constinit const Kernels kKernels{
     .transpose = transpose,
     .sample_picture = sample_picture,
     .multiply_and_add = multiply_and_add,
+    .narrow =
+        {
+#if FERRULE_AVX512
+            .products = {multiply_quads, multiply_pairs, multiply_bfloat16, multiply_float16},
+#elif FERRULE_AVX2
+            .products = {multiply_quads, multiply_pairs, nullptr, multiply_float16},
+            .avx_vnni_product = multiply_avx_vnni_quads,
+#else
+            .products = {nullptr, multiply_pairs, nullptr, multiply_float16},
+#endif
+            .quantize = quantize,
+            .dequantize = dequantize,
+            .widen_range = widen_range,
+            .byte_max = byte_max,
+            .to_int16 = to_int16,
+#if FERRULE_AVX512
+            .to_bfloat16 = to_bfloat16,
+#endif
+            .interleave = interleave,
+            .fill_words = fill_words,
+        },
 };
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

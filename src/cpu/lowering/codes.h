@@ -1,0 +1,20 @@
+// What the rewrites of quantised graphs ask of their nodes.
+#pragma once
+
+#include <optional>
+
+#include "cpu/kernels/narrow.h"
+#include "cpu/lowering/stages.h"
+
+namespace ferrule::cpu {
+
+/// The node that makes `x`, if it is this operator of the CPU's own. `x` may be null.
+const Node* made_by(const Variable* x, std::string_view op_type);
+
+/// That of a Quantize or Dequantize, if it is constant, and its scale positive and ordinary.
+std::optional<Coding> coding_of(const Node& node);
+
+/// Whether no window of a pool lies wholly in the padding.
+bool always_sees_input(const Node& pool);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,36 @@
+// A layer's float32 weights as narrow numbers.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/gemm.h"
+#include "cpu/steps/narrow.h"
+
+namespace ferrule::cpu {
+
+/// Sixteen bits for each weight, filter after filter, each in the order of ONNX's Conv.
+struct NarrowWeights {
+  std::vector<int16_t> elements;
+  // For whole numbers, of each filter.
+  std::vector<float> scales;
+  std::vector<int32_t> sums;
+  bool fit_bytes = true;
+};
+
+/// The weights, with a filter in each column, as whole multiples of a scale for each filter.
+/// Nothing unless each is one within rounding, of at most 255, and no sum can overflow.
+///
+/// Quantised models spell their weights in many ways, and rewrites scale and merge them. Finding
+/// the grid again afterwards serves all of those.
+std::optional<NarrowWeights> as_whole_numbers(const MatrixView& weights, const Kernels& kernels,
+                                              Team& team);
+
+/// The weights rounded to float16 or bfloat16.
+NarrowWeights as_halves(const MatrixView& weights, DataType type, const Kernels& kernels,
+                        Team& team);
+
+void pack_narrow(const NarrowWeights& weights, const NarrowLayout& layout, const Kernels& kernels,
+                 std::byte* packed, Team& team);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,163 @@
+#include "cpu/steps/narrow.h"
+
+#include "cpu/steps/image.h"
+#include "cpu/steps/packed.h"
+#include "ops/fused/activation.h"
+#include "ops/math/matrix_product.h"
+
+namespace ferrule::cpu {
+namespace {
+
+NarrowEpilogue read_epilogue(const ir::Attributes& attributes) {
+  return {.rounding = read_coding(attributes, "rounding"),
+          .rounding_step = attributes.real("rounding_step", 0),
+          .lowest = static_cast<uint8_t>(attributes.integer("rounding_lowest", 0)),
+          .highest = static_cast<uint8_t>(attributes.integer("rounding_highest", 255)),
+          .residual_coding = read_coding(attributes, "residual"),
+          .activation = ops::read_activation(attributes),
+          .c_coding = read_coding(attributes, "output"),
+          .c_is_bfloat16 = attributes.flag("output_bfloat16"),
+          .c_stride = attributes.integer("output_channels")};
+}
+
+class Narrow final : public CpuOperator {
+ public:
+  explicit Narrow(const ir::Node& node)
+      : conv_(ConvShape::of_packed(node.attributes)),
+        is_linear_(node.attributes.flag("linear")),
+        operands_(static_cast<Operands>(node.attributes.choice(
+            "operands", {kOperandNames[0], kOperandNames[1], kOperandNames[2], kOperandNames[3]}))),
+        epilogue_(read_epilogue(node.attributes)) {}
+
+  void infer(ops::Inference& rule) const override {
+    rule.set_type(0, epilogue_.c_coding.scale != 0 ? DataType::UInt8
+                     : epilogue_.c_is_bfloat16     ? DataType::BFloat16
+                                                   : DataType::Float32);
+    const ir::Dims& x = rule.shape(0);
+    if (is_linear_) {
+      rule.set_shape(0, ops::matmul_shape(x, {conv_.input_channels, conv_.output_channels}));
+    } else {
+      const ir::Dims sizes =
+          conv_.window.output_sizes(middle_axes(x), ir::to_dims(conv_.window.kernel_shape));
+      require(!differs(x.back(), conv_.input_channels),
+              "its input has {} channels, but its weights are for {}", x.back(),
+              conv_.input_channels);
+      rule.set_shape(0, channels_last(x[0], sizes, conv_.output_channels));
+    }
+    check_epilogue_shapes(rule, conv_.output_channels);
+  }
+
+  double flops(ops::Inference& rule) const override {
+    return ops::product_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
+  }
+
+  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
+    const NarrowLayout layout(conv_, operands_, kernels);
+    check_operands(binding, layout, kernels);
+    Shape x = binding.input_shape(0);
+    if (is_linear_) x = {1, element_count(x) / x.back(), x.back()};
+    const NarrowProblem problem{kernels,
+                                layout,
+                                conv_.window.place(middle_axes(x), conv_.window.kernel_shape),
+                                x[0],
+                                binding.rule.type(0),
+                                epilogue_,
+                                binding.threads};
+    return layout.is_depthwise ? bind_narrow_depthwise(problem) : bind_narrow_dense(problem);
+  }
+
+ private:
+  /// A node may come from an engine file, so nothing that the kernels rely on is taken on trust.
+  void check_operands(const Binding& binding, const NarrowLayout& layout,
+                      const Kernels& kernels) const {
+    const ops::Inference& rule = binding.rule;
+    const auto is = [&](size_t input, DataType type, int64_t count = -1) {
+      return rule.type(input) == type &&
+             (count < 0 || element_count(binding.input_shape(input)) == count);
+    };
+    const bool is_bfloat16 = operands_ == Operands::BFloat16;
+    const int64_t channels = conv_.output_channels;
+    require(kernels.narrow.has(operands_) && (is_bfloat16 || !epilogue_.c_is_bfloat16) &&
+                conv_.allows(ConvAlgorithm::Direct, kernels) &&
+                (layout.is_integer() || !layout.is_depthwise),
+            "this CPU has no kernel for it");
+    check_packed_size(binding, layout.matrices * layout.matrix_bytes());
+    const bool has_input =
+        layout.is_integer()
+            ? is(0, DataType::UInt8) && is(kInputScale, DataType::Float32, 1) &&
+                  is(kInputZero, DataType::UInt8, 1) &&
+                  is(kWeightScales, DataType::Float32, channels) &&
+                  is(kWeightSums, DataType::Int32, channels)
+            : rule.input_count() <= kInputScale &&
+                  (is(0, DataType::Float32) || (is_bfloat16 && is(0, DataType::BFloat16)));
+    const DataType residual =
+        epilogue_.residual_coding.scale != 0 ? DataType::UInt8 : DataType::Float32;
+    require(has_input && is(1, DataType::UInt8) &&
+                (!rule.has(ops::kBiasInput) || is(ops::kBiasInput, DataType::Float32)) &&
+                (!rule.has(ops::kResidualInput) || is(ops::kResidualInput, residual)),
+            "its inputs are not of the types and sizes that it needs");
+  }
+
+  ConvShape conv_;
+  bool is_linear_;
+  Operands operands_;
+  NarrowEpilogue epilogue_;
+};
+
+const ops::Registration kNarrowOperator{{"Narrow", ops::make<Narrow>, ops::kNoTraits, kCpuDomain}};
+
+}  // namespace
+
+Coding read_coding(const ir::Attributes& attributes, const std::string& name) {
+  return {attributes.real(name + "_scale", 0),
+          static_cast<uint8_t>(attributes.integer(name + "_zero", 0))};
+}
+
+ir::Attributes coding_attributes(const std::string& name, Coding coding) {
+  ir::Attributes attributes;
+  attributes.set(name + "_scale", coding.scale);
+  attributes.set(name + "_zero", int64_t{coding.zero});
+  return attributes;
+}
+
+ConvShape NarrowLayout::linear(int64_t depth, int64_t columns) {
+  ConvShape conv{ops::WindowAttributes({}), 1, depth, columns};
+  conv.window.kernel_shape = {1};
+  return conv;
+}
+
+NarrowLayout::NarrowLayout(ConvShape shape, Operands operands, const Kernels& kernels)
+    : conv(std::move(shape)),
+      operands(operands),
+      lanes(kernels.lanes),
+      is_depthwise(conv.allows(ConvAlgorithm::Depthwise, kernels)),
+      merges_taps(conv.groups == 1 && !conv.window.kernel_shape.empty() &&
+                  conv.window.dilation(conv.window.kernel_shape.size() - 1) == 1),
+      matrices(is_depthwise ? 1 : conv.groups),
+      columns(conv.output_channels / matrices),
+      runs(conv.taps()),
+      run_length(conv.input_channels / conv.groups) {
+  if (!is_depthwise && !merges_taps) return;
+  const int64_t width = conv.window.kernel_shape.back();
+  runs = is_depthwise ? width : conv.taps() / width;
+  run_length *= conv.taps() / runs;
+}
+
+NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel,
+                      int64_t channel) {
+  if (launch.input(kWeightScales) != nullptr) {
+    epilogue.input = {*launch.input(kInputScale), *launch.input<uint8_t>(kInputZero)};
+    epilogue.weight_scales = launch.input(kWeightScales) + channel;
+    epilogue.weight_sums = launch.input<int32_t>(kWeightSums) + channel;
+  }
+  const int64_t corner = pixel * epilogue.c_stride + channel;
+  epilogue.bias = shifted(launch.input(ops::kBiasInput), channel);
+  if (const auto* residual = launch.input<std::byte>(ops::kResidualInput)) {
+    epilogue.residual = residual + corner * (epilogue.residual_coding.scale != 0 ? 1 : 4);
+  }
+  const int64_t size = epilogue.c_coding.scale != 0 ? 1 : epilogue.c_is_bfloat16 ? 2 : 4;
+  epilogue.c = launch.output<std::byte>() + corner * size;
+  return epilogue;
+}
+
+}  // namespace ferrule::cpu
