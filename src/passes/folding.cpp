@@ -104,9 +104,14 @@ void add_plain_folding(Rewriter& rewriter,
   rewriter.add_for({"If"}, take_known_branch);
 }
 
-void add_folding(Rewriter& rewriter) {
-  add_plain_folding(rewriter, is_cheap_to_store);
+void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&)) {
+  add_plain_folding(rewriter,
+                    [=](const Node& node) { return !is_kept(node) && is_cheap_to_store(node); });
   rewriter.add_for({}, spell_out_composite);
+}
+
+void add_folding(Rewriter& rewriter) {
+  add_folding_but_for(rewriter, [](const Node&) { return false; });
 }
 
 }  // namespace ferrule::passes

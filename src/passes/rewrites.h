@@ -7,7 +7,9 @@ namespace ferrule::passes {
 
 /// Constants folded, composites spelled out, and an If with a known condition made its branch.
 void add_folding(Rewriter& rewriter);
-/// The first and the last of those alone. A result that has to be computed is stored only if
+/// The same, but a node that `is_kept` is not folded.
+void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&));
+/// Constants and known branches alone. A result that has to be computed is stored only if
 /// `is_worth_storing` its node.
 void add_plain_folding(Rewriter& rewriter,
                        const std::function<bool(const Node&)>& is_worth_storing);

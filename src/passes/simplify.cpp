@@ -1,6 +1,7 @@
 #include "passes/simplify.h"
 
 #include "ops/operator.h"
+#include "passes/blocked_products.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -8,7 +9,7 @@ namespace {
 
 struct Stages {
   explicit Stages(bool only_folds) {
-    add_folding(basic);
+    add_folding_but_for(basic, dequantizes_blocked_weights);
     if (only_folds) return;
     add_cleanups(basic);
     full = basic;

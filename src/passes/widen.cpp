@@ -68,20 +68,22 @@ Variables widen_node(Node& node, Builder& add) {
                                                            "Unsqueeze"});
   const auto inputs = node.inputs();
   const bool follows = std::any_of(inputs.begin(), inputs.end(), wide_twin);
-  if (!is_half(node.output()) ||
-      !(is_any_of(node, kHeavy) || (follows && is_any_of(node, kLight)))) {
-    return {};
-  }
+  const bool is_nbits = node.is("MatMulNBits", ops::kMicrosoftDomain);
+  const bool is_heavy = is_nbits || is_any_of(node, kHeavy);
+  if (!is_half(node.output()) || !(is_heavy || (follows && is_any_of(node, kLight)))) return {};
   // An input of unknown type is a half too, if the node is valid and has only one type.
   const auto is_untyped = [](const Variable* x) {
     return x != nullptr && x->fact.type == DataType::Undefined;
   };
-  if (!is_any_of(node, kHeavy) && std::any_of(inputs.begin(), inputs.end(), is_untyped)) return {};
+  if (!is_heavy && std::any_of(inputs.begin(), inputs.end(), is_untyped)) return {};
   // A wide stretch starts only at a layer with weights; a lone product keeps its rounding.
   const bool stays_wide = follows || (node.input(1) != nullptr && node.input(1)->fact.constant);
 
   Variables wide(inputs.begin(), inputs.end());
-  for (Variable*& x : wide) {
+  for (size_t i = 0; i < wide.size(); ++i) {
+    // Quantised weights, with their scales, zero points and groups, stay as small as they are.
+    if (is_nbits && i >= 1 && i <= 4) continue;
+    Variable*& x = wide[i];
     if (is_half(x) || is_untyped(x))
       x = wide_twin(x) != nullptr ? wide_twin(x) : add.cast(x, DataType::Float32);
   }

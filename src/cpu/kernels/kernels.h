@@ -174,6 +174,9 @@ struct ThresholdSearch {
   const int32_t* levels[8];
 };
 
+struct NBitsLayout;
+struct NBitsRow;
+
 struct Kernels {
   const char* name;
   int lanes;
@@ -187,6 +190,11 @@ struct Kernels {
   void (*row_times_columns)(const float* x, const float* b, int64_t step, int64_t depth,
                             int64_t columns, float* y);
   void (*depthwise)(const DepthwiseRow& row);
+
+  void (*nbits_row)(const NBitsLayout& layout, const NBitsRow& row);
+  /// Rows [first, last) of a panel as a packed B for `gemm`. `first` starts a word of its block.
+  void (*nbits_expand)(const NBitsLayout& layout, const uint8_t* panel, int64_t columns,
+                       int64_t first, int64_t last, float* to);
 
   /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.
   void (*winograd_weights)(int size, const float* taps, int64_t tap_step, float* planes,

@@ -1,6 +1,8 @@
 #include "cpu/lowering/lowering.h"
 
+#include "cpu/lowering/nbits.h"
 #include "cpu/lowering/packer.h"
+#include "passes/blocked_products.h"
 #include "passes/duplicates.h"
 #include "passes/fuse.h"
 #include "passes/widen.h"
@@ -61,12 +63,15 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType narrow, Team
                  const runtime::LowerOptions& options) {
   const LoweringStages& stages = lowering_stages();
   Packer packer(kernels, narrow, team, options);
+  NBitsPacker nbits_packer(kernels, team);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
+    passes::keep_blocked_weights(each);
     passes::widen_halves(each);
     stages.spell_out.sweep(each);
     passes::fuse(each);
     stages.layout.sweep(each);
     stages.epilogues.sweep(each);
+    nbits_packer.pack(each);
     packer.survey(each);
   });
   const std::map<std::string, Shape> unknown;

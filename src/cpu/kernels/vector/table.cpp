@@ -16,6 +16,8 @@ constinit const Kernels kKernels{
     .row_times_rows = row_times_rows,
     .row_times_columns = row_times_columns,
     .depthwise = depthwise,
+    .nbits_row = nbits_row,
+    .nbits_expand = nbits_expand,
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

@@ -121,6 +121,9 @@ void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth,
 void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                        float* y);
 void depthwise(const DepthwiseRow& row);
+void nbits_row(const NBitsLayout& layout, const NBitsRow& row);
+void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t columns, int64_t first,
+                  int64_t last, float* to);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);

@@ -1,0 +1,47 @@
+// The packed form of weights of 4 or 8 bits, which have a scale for each block of a column.
+#pragma once
+
+#include <cstdint>
+
+#include "base/activation.h"
+
+namespace ferrule::cpu {
+
+/// How scales or zero points are stored. Only zero points can be Codes, or None, which stands for
+/// the middle code.
+enum class NBitsNumbers : uint8_t { None, Codes, Float32, Float16, BFloat16 };
+
+/// Weights (code - zero point) * scale, in panels of kPanelVectors vectors of columns, the last
+/// only as many vectors wide as it needs. A panel is one stream, in which each block has
+///  - a row of zero points; codes of 4 bits share a byte with the next block, which has no row;
+///  - a row of scales;
+///  - rows of 32-bit words, each with consecutive codes of one column, the first in the lowest
+///  bits.
+struct NBitsLayout {
+  static constexpr int kPanelVectors = 4;
+
+  int64_t depth;
+  int64_t block;
+  int bits;
+  NBitsNumbers scales;
+  NBitsNumbers zeros;
+
+  // The bytes that one column has of each.
+  int64_t scale_bytes;
+  int64_t zero_bytes;  ///< 0 for Codes.
+  int64_t code_bytes;  ///< In a block.
+  int64_t column_bytes;
+};
+
+/// y = activation(x * weights + bias + addend), for one row and the columns of one panel.
+struct NBitsRow {
+  const float* x;
+  const uint8_t* panel;
+  int64_t columns;
+  const float* bias;    ///< May be null.
+  const float* addend;  ///< May be y, or null.
+  float* y;
+  Activation activation;
+};
+
+}  // namespace ferrule::cpu
