@@ -11,9 +11,10 @@ foreach(library Threads::Threads ZLIB::ZLIB ferrule::jpeg ferrule::re2 ferrule::
   add_library(${library} ALIAS ferrule_no_library)
 endforeach()
 
-# The sources that need those libraries, a GPU or files. web/core/absent.cpp answers for them.
+# The sources that need those libraries, a GPU, files or samples. web/core/absent.cpp answers for
+# them.
 set(ferrule_left_out
-    "/src/(cuda/|image/(jpeg|png)|formats/(csv|npy)/|ops/text/(regex|tokenizer)|ops/vision/image_decoder)")
+    "/src/(cuda/|engine/calibration/|image/(jpeg|png)|formats/(csv|npy)/|ops/text/(regex|tokenizer)|ops/vision/image_decoder)")
 
 # ferrule_web_headers(TARGET ENTRY NAME REPOSITORY TAG FOLDER)
 #

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from ferrule import _core
 from ferrule._engine import Engine, build, load
 from ferrule._errors import Error, Notice
-from ferrule._info import Metadata, Report, ValueInfo
+from ferrule._info import Measurement, Metadata, Report, ValueInfo
 from ferrule._operators import TensorType, register_operator
 
 __all__ = [
     "Engine",
     "Error",
+    "Measurement",
     "Metadata",
     "Notice",
     "Report",

@@ -42,6 +42,8 @@ def build(
     max_batch: int | None,
     workspace: int | None,
     tune: float,
+    calibrate: list[dict[str, Any]],
+    max_error: float | None,
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
 ) -> Engine: ...

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Protocol
@@ -20,6 +20,7 @@ class ModelProto(Protocol):
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 Shapes = Mapping[str, Sequence[int]]
+Samples = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
 
 class Engine:
@@ -122,6 +123,8 @@ def build(
     max_batch: int | None = None,
     workspace: int | None = None,
     tune: float = 0,
+    calibrate: Samples | None = None,
+    max_error: float | None = None,
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
 ) -> Engine:
@@ -130,7 +133,8 @@ def build(
     Args:
         model: The path or content of an ONNX, Paddle.js or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
-        precision: "fp32" keeps the model's own types. A GPU also has "tf32", "fp16" and "bf16".
+        precision: "fp32" keeps the model's own types. The lower ones are "fp16" and "bf16",
+            on the CPU "int8", and on a GPU "tf32".
         device: "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.
@@ -139,6 +143,10 @@ def build(
         max_batch: A limit on axis 0 of each input where the model leaves that free.
         workspace: The most bytes that one run may take for intermediate tensors.
         tune: About how many seconds to spend on timing algorithms in place of estimating them.
+        calibrate: Typical inputs, to calibrate and measure a lower precision on: several dicts
+            as for `run`, or one. Their arrays may be stacks of samples along axis 0.
+        max_error: The relative L2 error against float32 to allow on those. The layers that would
+            break it, or that are faster in float32, stay in that.
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
         on_progress: Takes the stage, how much of it is done, and its total (0 if not known).
     """
@@ -157,6 +165,8 @@ def build(
             max_batch=max_batch,
             workspace=workspace,
             tune=tune,
+            calibrate=[] if calibrate is None else _sample_list(calibrate),
+            max_error=max_error,
             notice=notice,
             progress=on_progress,
         )
@@ -178,6 +188,18 @@ def load(
     with _notices(on_notice) as notice:
         native = _core.load(_path_or_content(engine), threads, device or "", notice, on_progress)
     return Engine(native, threads)
+
+
+def _sample_list(samples: Samples) -> list[dict[str, Any]]:
+    is_one = isinstance(samples, Mapping | str | os.PathLike) or hasattr(samples, "shape")
+    entries: list[Any] = [samples] if is_one else list(samples)
+    for entry in entries:
+        if not hasattr(entry, "keys"):
+            kind = type(entry).__name__
+            raise TypeError(f"calibrate takes inputs by name, as in [{{'x': array}}], not {kind}")
+    if not entries:
+        raise Error("calibrate is empty. Give a few dozen typical inputs")
+    return [dict(entry) for entry in entries]
 
 
 def _unpickle(content: bytes, threads: int) -> Engine:

@@ -23,6 +23,25 @@ class ValueInfo:
 
 
 @dataclass(frozen=True)
+class Measurement:
+    """What a precision below "fp32" cost and gained, on the samples that it was built with."""
+
+    error: float
+    """The relative L2 error against float32, for the worst output of the worst sample."""
+    max_error: float | None
+    samples: int
+    held_out_samples: int
+    """How many of the samples had no part in calibration."""
+    seconds: float
+    """The fastest of several runs on the first sample."""
+    float32_seconds: float
+    narrow_share: float
+    """The share of a run's multiply-adds that is in the lower precision, from 0 to 1."""
+    target: str
+    """Where this was measured."""
+
+
+@dataclass(frozen=True)
 class Report:
     """What a build made. `print(report)` shows it as `ferrule build` does."""
 
@@ -31,6 +50,7 @@ class Report:
     target: str
     """Such as "cpu avx2"."""
     precision: str
+    """The one in effect: "fp32" where the device lacks the one that was asked for."""
     layers_before: int
     layers_after: int
     """The nodes left after folding and fusing."""
@@ -42,6 +62,10 @@ class Report:
     workspace_grows: bool
     """Whether some sizes depend on data, so that a run takes more than `workspace_bytes`."""
     build_seconds: float
+    measurement: Measurement | None
+    """None unless the engine was built with samples."""
+    wide_layers: dict[str, str]
+    """The layers kept in float32, each with its reason: "error", "speed", "range" or "unseen"."""
     _text: str = field(repr=False)
 
     def __str__(self) -> str:

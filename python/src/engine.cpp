@@ -32,12 +32,22 @@ nb::dict to_dict(const Map& map, Convert convert) {
   return dict;
 }
 
+nb::object describe(const std::optional<Measurement>& m) {
+  if (!m) return nb::none();
+  return info_class("Measurement")(m->error, m->max_error, m->samples, m->held_out_samples,
+                                   m->seconds, m->float32_seconds, m->narrow_share,
+                                   to_text(m->target));
+}
+
 nb::object describe(const Report& report) {
-  return info_class("Report")(describe(report.inputs), describe(report.outputs), report.target,
-                              report.precision, report.layers_before, report.layers_after,
-                              report.weight_bytes, report.workspace_bytes,
-                              to_dict(report.workspace_shapes, to_tuple), report.workspace_grows,
-                              report.build_seconds, to_text(to_string(report)));
+  nb::dict wide_layers;
+  for (const WideLayer& layer : report.wide_layers)
+    wide_layers[to_text(layer.name)] = to_text(layer.reason);
+  return info_class("Report")(
+      describe(report.inputs), describe(report.outputs), report.target, report.precision,
+      report.layers_before, report.layers_after, report.weight_bytes, report.workspace_bytes,
+      to_dict(report.workspace_shapes, to_tuple), report.workspace_grows, report.build_seconds,
+      describe(report.measurement), wide_layers, to_text(to_string(report)));
 }
 
 nb::object describe(const Metadata& metadata) {
@@ -193,6 +203,24 @@ Callbacks to_callbacks(nb::handle notice, nb::handle progress) {
   return callbacks;
 }
 
+/// They are valid for as long as `lenders` is.
+std::vector<Values> to_samples(const nb::list& entries, Lenders& lenders) {
+  std::vector<Values> samples;
+  for (const nb::handle entry : entries) {
+    const std::string place = "calibrate[" + std::to_string(samples.size()) + "]";
+    Values& sample = samples.emplace_back();
+    for (const auto [key, object] : nb::borrow<nb::dict>(entry)) {
+      if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
+      try {
+        sample[from_text(key)] = from_python(object, {}, lenders);
+      } catch (const Error& error) {
+        throw Error(error.kind(), place + ": input \"" + from_text(key) + "\": " + error.what());
+      }
+    }
+  }
+  return samples;
+}
+
 /// Calls `open` with the path that a str holds, or with the content of bytes and its owner.
 template <class Options, class Open>
 BoundEngine open_engine(nb::handle source, const Options& options, Open open) {
@@ -213,7 +241,9 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                          const nb::dict& shapes, const nb::dict& min_shapes,
                          const nb::dict& opt_shapes, const nb::dict& max_shapes,
                          std::optional<int64_t> max_batch, std::optional<size_t> workspace,
-                         double tune, nb::handle notice, nb::handle progress) {
+                         double tune, const nb::list& calibrate, std::optional<double> max_error,
+                         nb::handle notice, nb::handle progress) {
+  Lenders lenders;
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
                              .device = std::move(device),
@@ -224,6 +254,8 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .max_batch = max_batch,
                              .workspace = workspace,
                              .tune = tune,
+                             .calibrate = to_samples(calibrate, lenders),
+                             .max_error = max_error,
                              .callbacks = to_callbacks(notice, progress)};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }
@@ -282,8 +314,8 @@ void bind_engine(nb::module_& module) {
 
   module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
              arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
-             arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("notice"),
-             arg("progress").none());
+             arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("calibrate"),
+             arg("max_error").none(), arg("notice"), arg("progress").none());
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
              arg("progress").none());
   module.def("version", version);

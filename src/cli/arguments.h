@@ -33,9 +33,10 @@ struct Arguments {
   bool json = false;
   int threads = 0;
 
-  // build
+  // build and convert
   std::string output;
   BuildOptions build;
+  std::vector<std::string> calibration;
 
   // inspect
   std::string html;

@@ -21,7 +21,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// Times are in milliseconds.
-struct Measurement {
+struct BenchResult {
   Shapes shapes;
   std::string target;
   int threads = 0;
@@ -87,7 +87,7 @@ size_t peak_resident_bytes() {
   return static_cast<size_t>(usage.ru_maxrss) * 1024;
 }
 
-void print_measurement(const Measurement& measured) {
+void print_measurement(const BenchResult& measured) {
   std::string latency;
   for (const auto& [name, percent] : kPercentiles) {
     latency += fmt::format("{} {:.3f}, ", name, measured.percentile(percent));
@@ -113,7 +113,7 @@ void print_measurement(const Measurement& measured) {
   print_profile(steps, peak);
 }
 
-Json measurement_json(const Measurement& measured) {
+Json measurement_json(const BenchResult& measured) {
   Json json;
   json["shapes"] = json_of(measured.shapes);
   json["target"] = measured.target;
@@ -149,7 +149,7 @@ void bench_command(const Arguments& arguments) {
   const auto start = Clock::now();
   const Engine engine = open_engine(engine::Source(arguments.model), arguments);
   Context context(engine);
-  Measurement measured{.threads = engine.threads(), .load = milliseconds(Clock::now() - start)};
+  BenchResult measured{.threads = engine.threads(), .load = milliseconds(Clock::now() - start)};
 
   const engine::Core& core = EngineAccess::core(engine);
   const Values inputs = gather_inputs(core, arguments, true);
@@ -172,7 +172,7 @@ void bench_command(const Arguments& arguments) {
   if (arguments.profile) {
     constexpr size_t kMostProfiledRuns = 51;
     // The peak comes last, since a CPU may slow its clock for a while after such a load.
-    measured.profile = Measurement::Profile{
+    measured.profile = BenchResult::Profile{
         median_profile(runner, std::min(measured.latencies.size(), kMostProfiledRuns)),
         core.program()->backend().has_device() ? 0 : cpu::measure_peak_flops(engine.threads())};
   }

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/precision.h"
 #include "cli/progress.h"
 #include "engine/access.h"
 #include "engine/text.h"
@@ -15,18 +16,21 @@ void build_command(const Arguments& arguments) {
     engine::Source source(arguments.model);
     refuse_to_overwrite(arguments.output, arguments, source.engine_file() != nullptr);
     Progress progress;
-    BuildOptions options = arguments.build;
-    options.threads = arguments.threads;
-    options.callbacks = progress.callbacks();
+    const BuildOptions options = options_with_samples(source, arguments, progress.callbacks());
     return EngineAccess::build(std::move(source), options);
   }();
   engine.save(arguments.output);
 
   const Report report = engine.report();
+  const engine::Decisions& decisions = EngineAccess::core(engine).decisions();
+  const bool is_int8 = report.precision == "int8";
   if (arguments.json) {
-    print_json(json_of(report));
+    Json json = json_of(report);
+    if (is_int8) json["int8_layers"] = quantization_json(decisions);
+    print_json(json);
   } else {
-    fmt::print("{}{}", to_string(report), engine::report_line("saved", arguments.output));
+    fmt::print("{}{}{}", to_string(report), is_int8 ? quantization_lines(decisions) : "",
+               engine::report_line("saved", arguments.output));
   }
 }
 

@@ -98,6 +98,19 @@ const std::string& name_for_lone_value(const InputFile& file, const std::string&
   return signature.inputs[0].name;
 }
 
+Values read_arrays(const Signature& signature, const std::string& path) {
+  const std::vector<onnx::NamedValue> found = read_input_file({nullptr, path}, signature);
+  const bool is_lone = found.size() == 1 && signature.inputs.size() == 1;
+  Values values;
+  for (const auto& [name, value] : found) {
+    require(is_lone || !name.empty(),
+            "{} has one array, but the model has {} inputs. Save them together, with numpy.savez",
+            path, signature.inputs.size());
+    values[is_lone ? signature.inputs[0].name : name] = value;
+  }
+  return values;
+}
+
 std::optional<InputFile> take_table(const Signature& signature, Arguments& arguments) {
   std::optional<InputFile> table;
   std::erase_if(arguments.inputs, [&](const std::string& argument) {

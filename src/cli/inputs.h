@@ -24,6 +24,9 @@ InputFile split_input_argument(const engine::Signature& signature, const std::st
 const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
                                        const engine::Signature& signature);
 
+/// The arrays of one file by name. The only array of a model's only input may have any name.
+Values read_arrays(const engine::Signature& signature, const std::string& path);
+
 /// Removes the --input that is a table, if there is one, and returns it.
 std::optional<InputFile> take_table(const engine::Signature& signature, Arguments& arguments);
 

@@ -5,6 +5,7 @@
 #include "cli/inputs.h"
 #include "cli/json.h"
 #include "cli/page.h"
+#include "cli/precision.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
 #include "engine/access.h"
@@ -170,6 +171,7 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   if (arguments.json) {
     Json json = description_json("engine", engine.metadata(), core.signature());
     json.update(json_of(report));
+    if (report.precision == "int8") json["int8_layers"] = quantization_json(core.decisions());
     work.add_to(json);
     Json& steps = json["steps"] = Json::array();
     for (const runtime::StepReport& step : plan.steps) steps.push_back(json_of(step));
@@ -179,6 +181,7 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   print_line("engine", arguments.model);
   print_metadata(engine.metadata());
   fmt::print("{}", to_string(report));
+  if (report.precision == "int8") fmt::print("{}", quantization_lines(core.decisions()));
   print_line("work", work.text());
   if (!plan.steps.empty()) print_steps(plan.steps);
 }

@@ -37,6 +37,26 @@ Json json_of(const std::vector<ValueInfo>& values) {
   return list;
 }
 
+Json json_of(const std::optional<Measurement>& measurement) {
+  if (!measurement) return {};
+  Json json;
+  json["error"] = measurement->error;
+  json["max_error"] = measurement->max_error ? Json(*measurement->max_error) : Json();
+  json["samples"] = measurement->samples;
+  json["held_out_samples"] = measurement->held_out_samples;
+  json["seconds"] = measurement->seconds;
+  json["float32_seconds"] = measurement->float32_seconds;
+  json["narrow_share"] = measurement->narrow_share;
+  json["target"] = measurement->target;
+  return json;
+}
+
+Json json_of(const std::vector<WideLayer>& layers) {
+  Json json = Json::object();
+  for (const WideLayer& layer : layers) json[layer.name] = layer.reason;
+  return json;
+}
+
 Json json_of(const Report& report) {
   Json json;
   json["inputs"] = json_of(report.inputs);
@@ -50,6 +70,8 @@ Json json_of(const Report& report) {
   json["workspace_shapes"] = json_of(report.workspace_shapes);
   json["workspace_grows"] = report.workspace_grows;
   json["build_seconds"] = report.build_seconds;
+  json["measurement"] = json_of(report.measurement);
+  json["wide_layers"] = json_of(report.wide_layers);
   return json;
 }
 

@@ -15,6 +15,8 @@ using Json = nlohmann::ordered_json;
 Json json_of(const Shape& shape);
 Json json_of(const Shapes& shapes);
 Json json_of(const std::vector<ValueInfo>& values);
+Json json_of(const std::optional<Measurement>& measurement);
+Json json_of(const std::vector<WideLayer>& layers);
 Json json_of(const Report& report);
 Json json_of(const runtime::StepReport& step);
 

@@ -1,5 +1,6 @@
 // The `ferrule` command: its flags and exit codes.
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
 #include <new>
 
@@ -68,6 +69,47 @@ void add_tolerance(CLI::App& command, Arguments& arguments) {
       ->type_name("E");
 }
 
+enum class RecipeFor : uint8_t { Inputs, Classes, Boxes };
+
+void add_recipe(CLI::App& command, Arguments& arguments, RecipeFor use) {
+  command
+      .add_option("--preset", arguments.preset,
+                  "yolox, yolov5, yolov8, yolo11, yolov10, ultraface or imagenet")
+      ->type_name("NAME");
+  for (const Setting& setting : recipe_settings()) {
+    if (setting.is_for_boxes && use != RecipeFor::Boxes) continue;
+    if (setting.name == std::string_view("labels") && use == RecipeFor::Inputs) continue;
+    const std::string flag = fmt::format("--{}", setting.name);
+    const auto keep = [&](const std::string& text) { arguments.settings[setting.name] = text; };
+    if (setting.value_name.empty()) {
+      command.add_flag_callback(flag, [keep] { keep("true"); }, setting.help);
+    } else {
+      command.add_option_function<std::string>(flag, keep, setting.help)
+          ->type_name(std::string(setting.value_name));
+    }
+  }
+}
+
+void add_calibration(CLI::App& command, Arguments& arguments) {
+  CLI::Option* samples =
+      command
+          .add_option("--calibrate", arguments.calibration,
+                      "Typical inputs: .npz or .npy files, pictures, or folders of them")
+          ->type_name("DATA");
+  command
+      .add_option_function<double>(
+          "--max-error",
+          [&](double error) {
+            if (!(error > 0) || std::isinf(error))
+              throw UsageError("--max-error must be a number above 0, such as 0.01");
+            arguments.build.max_error = error;
+          },
+          "The relative L2 error against fp32 to allow")
+      ->needs(samples)
+      ->type_name("E");
+  add_recipe(command, arguments, RecipeFor::Inputs);
+}
+
 void add_build(CLI::App& app, Arguments& arguments) {
   CLI::App& command =
       add_command(app, "build", "Build a model into an engine file", build_command, arguments);
@@ -88,7 +130,9 @@ void add_build(CLI::App& app, Arguments& arguments) {
   command.add_option("--tune", options.tune, "Time algorithms for about this long")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
-  command.add_option("--precision", options.precision, "fp32, or on a GPU tf32, fp16 or bf16")
+  command
+      .add_option("--precision", options.precision,
+                  "fp32, fp16, bf16, on the CPU int8, on a GPU tf32")
       ->type_name("NAME");
   command.add_option("--device", options.device, "cpu, cuda or cuda:N")->type_name("NAME");
   command
@@ -99,6 +143,7 @@ void add_build(CLI::App& app, Arguments& arguments) {
           },
           "The most memory for a run's intermediate tensors, such as 512M")
       ->type_name("SIZE");
+  add_calibration(command, arguments);
 }
 
 void add_bench(CLI::App& app, Arguments& arguments) {
@@ -126,7 +171,11 @@ void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
         ->type_name("FILE");
     return command;
   };
-  add("convert", "Write a model as ONNX", convert_command);
+  CLI::App& convert = add("convert", "Write a model as ONNX", convert_command);
+  convert.add_option("--precision", arguments.build.precision, "fp32, or int8 for the QDQ form")
+      ->check(CLI::IsMember({"fp32", "int8"}).description(""))
+      ->type_name("NAME");
+  add_calibration(convert, arguments);
   CLI::App& simplify = add("simplify", "Write a model with fewer nodes", simplify_command);
   CLI::App& extract = add("extract", "Write a part of a model", extract_command);
   CLI::App& pad = add("pad", "Pad a transformer's tokens to a multiple", pad_command);
@@ -168,24 +217,6 @@ void add_tensor_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
 }
 
-void add_recipe(CLI::App& command, Arguments& arguments, bool has_boxes) {
-  command
-      .add_option("--preset", arguments.preset,
-                  "yolox, yolov5, yolov8, yolo11, yolov10, ultraface or imagenet")
-      ->type_name("NAME");
-  for (const Setting& setting : recipe_settings()) {
-    if (setting.is_for_boxes && !has_boxes) continue;
-    const std::string flag = fmt::format("--{}", setting.name);
-    const auto keep = [&](const std::string& text) { arguments.settings[setting.name] = text; };
-    if (setting.value_name.empty()) {
-      command.add_flag_callback(flag, [keep] { keep("true"); }, setting.help);
-    } else {
-      command.add_option_function<std::string>(flag, keep, setting.help)
-          ->type_name(std::string(setting.value_name));
-    }
-  }
-}
-
 void add_video_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& detect = add_command(app, "detect", "Find objects in pictures, video and cameras",
                                  detect_command, arguments);
@@ -196,7 +227,7 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("");
   add_device(detect, arguments);
-  add_recipe(detect, arguments, true);
+  add_recipe(detect, arguments, RecipeFor::Boxes);
   detect.add_option("--jsonl", options.jsonl, "Write the records here, not to standard output")
       ->type_name("FILE");
   detect
@@ -261,7 +292,7 @@ void run_command_line(int argc, char** argv) {
   run.add_flag_callback(
          "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
       ->excludes("--header", "--columns");
-  add_recipe(run, arguments, false);
+  add_recipe(run, arguments, RecipeFor::Classes);
   run.add_option_function<int>(
          "--top", [&](int count) { arguments.top = count; },
          "List the best classes (for a picture: 5)")

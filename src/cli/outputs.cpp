@@ -53,6 +53,7 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
   if (const auto labels = arguments.settings.find("labels"); labels != arguments.settings.end()) {
     check(labels->second, "the labels");
   }
+  for (const std::string& samples : arguments.calibration) check(samples, "the samples");
   for (const std::string& input : arguments.inputs) {
     check(input, "an input");
     for (size_t at = input.find('='); at != std::string::npos; at = input.find('=', at + 1)) {

@@ -115,7 +115,7 @@ Json about_json(const ir::Model& model, const PageRun& run) {
     const engine::Core& core = EngineAccess::core(*run.engine);
     const int threads = run.engine->threads();
     add("target", fmt::format("{}, {}, {} thread{}", core.program()->backend().target(),
-                              core.options().precision, threads, threads == 1 ? "" : "s"));
+                              core.precision(), threads, threads == 1 ? "" : "s"));
   }
   if (run.timed_runs > 0) add("times", fmt::format("medians of {} runs", run.timed_runs));
   const Metadata metadata = engine::metadata_of(model);

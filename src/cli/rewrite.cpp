@@ -6,11 +6,14 @@
 #include "cli/inputs.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/precision.h"
+#include "cli/progress.h"
 #include "engine/text.h"
 #include "formats/onnx/writer.h"
 #include "tools/extract.h"
 #include "tools/models.h"
 #include "tools/pad/pad.h"
+#include "tools/quantize.h"
 #include "tools/simplify.h"
 #include "tools/sizes.h"
 #include "tools/verify.h"
@@ -34,6 +37,7 @@ void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
   try {
     result = rewrite(model, findings);
   } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(arguments.model + ": ")) throw;
     rethrow_with_context(error, arguments.model);
   }
   onnx::save_model(result, arguments.output);
@@ -119,7 +123,19 @@ std::vector<std::string> tensor_names(const ir::Graph& graph,
 }  // namespace
 
 void convert_command(const Arguments& arguments) {
-  rewrite_and_save(arguments, [](const ir::Model& model, Findings& /*findings*/) { return model; });
+  rewrite_and_save(arguments, [&](const ir::Model& model, Findings& findings) {
+    Progress progress;
+    const BuildOptions options =
+        options_with_samples({model, arguments.model}, arguments, progress.callbacks());
+    if (options.precision == "fp32") return model;
+    const auto [result, decisions] = tools::quantized(engine::Source(arguments.model), options);
+    findings.lines = engine::precision_lines(decisions.measurement, decisions.wide_layers()) +
+                     quantization_lines(decisions);
+    findings.json["measurement"] = json_of(decisions.measurement);
+    findings.json["wide_layers"] = json_of(decisions.wide_layers());
+    findings.json["int8_layers"] = quantization_json(decisions);
+    return result;
+  });
 }
 
 void simplify_command(const Arguments& arguments) {

@@ -6,6 +6,7 @@
 #include "cpu/backend.h"
 #include "cuda/gpu.h"
 #include "cuda/steps/steps.h"
+#include "passes/fuse.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -65,6 +66,10 @@ class CudaBackend final : public runtime::Backend,
 const Precision* find_precision(std::string_view name) {
   const auto* found = std::ranges::find(kPrecisions, name, &Precision::name);
   return found == kPrecisions.end() ? nullptr : found;
+}
+
+const Precision& precision_of(const ir::Node& node, const Gpu& gpu) {
+  return passes::is_marked_wide(node) ? kPrecisions[0] : gpu.precision;
 }
 
 std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& precision,

@@ -135,7 +135,8 @@ class Comparison {
         precision_.name == "fp32" ? R"(Use the device "cpu", and please report this)"
         : std::isfinite(found_[i]) || !has_halves_
             ? R"(Use the precision "fp32")"
-            : R"(Its numbers are too large for fp16: use the precision "bf16" or "fp32")");
+            : R"(Its numbers are too large for fp16: use the precision "bf16" or "fp32", or )"
+              "give samples and an error budget");
   }
 
  private:

@@ -20,6 +20,9 @@ struct Gpu {
 /// Loads the plug-in, from FERRULE_CUDA_LIBRARY or else from beside Ferrule, and opens a card.
 std::shared_ptr<Device> open_device(int card);
 
+/// That of the engine, or float32 for a node that is marked wide.
+const Precision& precision_of(const ir::Node& node, const Gpu& gpu);
+
 /// Fuses, makes images channels-last, and marks the values that are to be stored in 16 bits.
 void lower_graph(ir::Graph& graph, const Precision& precision);
 

@@ -51,9 +51,13 @@ Variables addend_in_float32(Node& node, Builder& add) {
   const auto takes_residual = [](const ir::Use& use) {
     return is_product(*use.node) || use.node->op_type.ends_with("Normalization");
   };
-  if (node.domain != ops::kFusedDomain || addend == nullptr ||
-      (addend->producer() != nullptr && is_product(*addend->producer())) ||
-      std::ranges::any_of(node.output()->uses(), takes_residual)) {
+  if (node.domain != ops::kFusedDomain || addend == nullptr || passes::is_marked_wide(node))
+    return {};
+  const Node* maker = addend->producer();
+  const bool is_from_product = maker != nullptr && is_product(*maker);
+  // What a wide layer makes may not fit in 16 bits.
+  if (is_from_product ? !passes::is_marked_wide(*maker)
+                      : std::ranges::any_of(node.output()->uses(), takes_residual)) {
     return {};
   }
   const Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput)};
@@ -90,6 +94,7 @@ struct DeviceStages {
 /// would.
 bool rounds(const ir::Use& use) {
   const Node& reader = *use.node;
+  if (passes::is_marked_wide(reader)) return false;
   if (reader.is("Attention", ops::kFusedDomain)) return use.operand < ops::kMaskInput;
   if (is_product(reader)) return true;
   const bool passes_on = only_moves(reader) || ops::has_trait(reader, ops::kView);
@@ -108,7 +113,7 @@ void mark_narrow_values(ir::Graph& graph) {
   };
   for (Node& node : std::views::reverse(graph.nodes())) {
     if ((has_device_step(node) || ops::has_trait(node, ops::kView)) &&
-        std::ranges::all_of(node.outputs(), is_rounded)) {
+        !passes::is_marked_wide(node) && std::ranges::all_of(node.outputs(), is_rounded)) {
       node.attributes.set(kNarrowMark, 1);
     }
   }

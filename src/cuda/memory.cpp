@@ -10,8 +10,8 @@ Ref Weights::get(const ir::ConstantPtr& constant, const Form* form, Device& devi
   const DataType type = form == nullptr ? constant->type() : form->type;
   if (constant->size() == 0) return {nullptr, type};
   const std::lock_guard lock(mutex_);
-  const std::pair<const ir::Constant*, std::string> key(constant.get(),
-                                                        form == nullptr ? "" : form->name);
+  const std::pair<const ir::Constant*, std::string> key(
+      constant.get(), form == nullptr ? "" : form->name + " " + to_string(type));
   if (const auto found = entries_.find(key);
       found != entries_.end() && !found->second.source.expired()) {
     return {found->second.memory.get(), type};

@@ -10,7 +10,9 @@
 #include "graph/constant.h"
 #include "ops/forms.h"
 #include "passes/inline_functions.h"
+#include "passes/rewriter.h"
 #include "passes/simplify.h"
+#include "passes/widen.h"
 
 namespace ferrule::engine {
 namespace {
@@ -43,6 +45,13 @@ void refresh_constant_facts(ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes()) {
     for (ir::Graph* subgraph : node.subgraphs()) refresh_constant_facts(*subgraph);
   }
+}
+
+void simplify_for(ir::Graph& graph, const Signature& signature) {
+  require_supported(graph);
+  ops::check_forms(graph);
+  set_input_facts(graph, signature);
+  passes::simplify(graph);
 }
 
 }  // namespace
@@ -96,13 +105,24 @@ void require_supported(const ir::Graph& graph) {
 
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
              ThreadPool& pool, const runtime::LowerOptions& options) {
-  require_supported(graph);
-  ops::check_forms(graph);
-  set_input_facts(graph, signature);
   if (options.progress) options.progress("simplifying", 0, 0);
-  passes::simplify(graph);
+  simplify_for(graph, signature);
   Team team(pool);
   backend.lower(graph, team, options);
+}
+
+void simplify_for_narrowing(ir::Graph& graph, const Signature& signature) {
+  name_nodes(graph);
+  simplify_for(graph, signature);
+  passes::for_each_graph(graph, [](ir::Graph& each) { passes::widen_halves(each); });
+}
+
+std::vector<std::string> narrow(ir::Graph& graph, const Narrowing& narrowing,
+                                const Decisions& decisions) {
+  std::vector<std::string> misfits = apply_decisions(graph, narrowing, decisions);
+  // Back ends expect a quantised graph as any model's would be.
+  if (narrowing.is_int8()) passes::simplify(graph);
+  return misfits;
 }
 
 size_t weight_bytes(const ir::Graph& graph) {

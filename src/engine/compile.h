@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/function_ref.h"
+#include "engine/precision/narrowing.h"
 #include "engine/signature.h"
 #include "runtime/backend.h"
 
@@ -26,6 +27,13 @@ void require_supported(const ir::Graph& graph);
 /// Simplifies a working graph for the signature's inputs, and lowers it.
 void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
              ThreadPool& pool, const runtime::LowerOptions& options = {});
+
+/// For a lower precision, what comes before the back end's lowering is in two parts. The first
+/// simplifies, so that the layers keep the model's names.
+void simplify_for_narrowing(ir::Graph& graph, const Signature& signature);
+/// The second is apply_decisions(), and returns what that does.
+std::vector<std::string> narrow(ir::Graph& graph, const Narrowing& narrowing,
+                                const Decisions& decisions);
 
 /// The size of a graph's distinct constants: initializers and attributes, subgraphs included.
 size_t weight_bytes(const ir::Graph& graph);

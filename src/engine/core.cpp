@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #include "engine/brief_lock.h"
+#include "engine/calibration/calibrate.h"
 #include "engine/compile.h"
 #include "engine/devices.h"
 #include "engine/text.h"
@@ -24,22 +26,39 @@ bool sets_a_saved_option(const BuildOptions& options) {
   return options_to_json(options) != options_to_json({});
 }
 
+void check_calibration(const BuildOptions& options) {
+  if (const std::optional<double> budget = options.max_error) {
+    require(*budget > 0 && std::isfinite(*budget),
+            "the maximum error is {}, but must be a number above 0, such as 0.01", *budget);
+    require(!options.calibrate.empty(),
+            "a maximum error needs samples to be measured on. Give some to calibrate");
+  }
+  require(options.calibrate.empty() || options.precision != "fp32",
+          R"(samples to calibrate on need a precision below "fp32", such as "int8")");
+}
+
 }  // namespace
 
 Core::Core(Source source, const BuildOptions& options)
     : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
-  if (source_.engine_file() != nullptr && !sets_a_saved_option(options)) {
+  check_calibration(options);
+  const SectionReader* file = source_.engine_file();
+  if (file != nullptr && !sets_a_saved_option(options)) {
     if (options.tune == 0) {
       load("", options.callbacks);
       return;
     }
-    configure(read_options(*source_.engine_file()));
+    configure(read_options(*file), options.callbacks);
   } else {
-    configure(options);
+    configure(options, options.callbacks);
   }
   require(options.tune >= 0, "tune is {}, but must be a number of seconds, or 0 for none",
           options.tune);
-  build(options.callbacks, options.tune);
+  if (file != nullptr && options.calibrate.empty() && options_.precision != "fp32" &&
+      file->find(SectionKind::Decisions) && read_options(*file).precision == options_.precision) {
+    decisions_ = read_decisions(*file);
+  }
+  build(options);
   check_largest_shapes(options.callbacks);
 }
 
@@ -48,23 +67,35 @@ Core::Core(Source source, const LoadOptions& options)
   load(options.device, options.callbacks);
 }
 
-void Core::configure(BuildOptions options) {
+void Core::configure(BuildOptions options, const Callbacks& callbacks) {
   options_ = std::move(options);
+  options_.calibrate = {};
   options_.callbacks = {};
   backend_ = open_backend(options_);
+  precision_ = precision_in_effect(options_);
+  if (precision_ != options_.precision) {
+    notify(callbacks,
+           fmt::format("{} runs in fp32, as bf16 is faster only with AVX-512 BF16, which "
+                       "\"{}\" lacks.",
+                       source_.name(), backend_->target()));
+  }
 }
 
 void Core::load(const std::string& device, const Callbacks& callbacks) {
   const SectionReader* file = source_.engine_file();
   BuildOptions options = file != nullptr ? read_options(*file) : BuildOptions();
+  const bool was_taken = takes_precision(options.device, options.precision);
   if (!device.empty()) options.device = device;
-  if (device == "cpu" && options.precision != "fp32") {
-    notify(callbacks, fmt::format("{} was built for {} on a GPU, and runs in fp32 on the CPU.",
-                                  source_.name(), std::exchange(options.precision, "fp32")));
+  if (was_taken && !takes_precision(options.device, options.precision)) {
+    const bool is_cpu = options.device == "cpu";
+    notify(callbacks, fmt::format("{} was built for {} on {}, and runs in fp32 on {}.",
+                                  source_.name(), std::exchange(options.precision, "fp32"),
+                                  is_cpu ? "a GPU" : "the CPU", is_cpu ? "the CPU" : "a GPU"));
   }
-  configure(std::move(options));
+  configure(std::move(options), callbacks);
+  if (file != nullptr && options_.precision != "fp32") decisions_ = read_decisions(*file);
   if (file == nullptr) {
-    build(callbacks);
+    build({.callbacks = callbacks});
     return;
   }
 
@@ -76,7 +107,7 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
     notify(callbacks, fmt::format("{} {}: building it again from the model inside it. Save the "
                                   "engine to skip this next time.",
                                   source_.name(), miss->reason));
-    build(callbacks);
+    build({.callbacks = callbacks});
     return;
   }
   cache_ = std::get<Cache>(std::move(found));
@@ -88,7 +119,8 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
   }
 }
 
-void Core::build(const Callbacks& callbacks, double tuning_seconds) {
+void Core::build(const BuildOptions& request) {
+  const Callbacks& callbacks = request.callbacks;
   const auto start = std::chrono::steady_clock::now();
   if (callbacks.progress) callbacks.progress("reading", 0, 0);
   const ir::Model model = source_.model(pool_);
@@ -104,13 +136,26 @@ void Core::build(const Callbacks& callbacks, double tuning_seconds) {
     apply_limits(options_, summary.signature);
     const ir::GraphPtr graph = working_graph(model);
     const Shapes usual = usual_shapes();
-    if (tuning_seconds > 0 && usual.size() < signature().inputs.size()) {
+    if (request.tune > 0 && usual.size() < signature().inputs.size()) {
       notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "
                                     "are not tuned. Give their usual shapes.",
                                     source_.name()));
     }
-    compile(*graph, summary.signature, *backend_, pool_,
-            {usual, tuning_seconds, callbacks.progress});
+    const runtime::LowerOptions lowering{usual, request.tune, callbacks.progress};
+    if (options_.precision == "fp32") {
+      compile(*graph, summary.signature, *backend_, pool_, lowering);
+    } else {
+      if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
+      simplify_for_narrowing(*graph, summary.signature);
+      decide(*graph, request);
+      if (const auto misfits = lower_narrow(*graph, lowering); !misfits.empty()) {
+        notify(
+            callbacks,
+            fmt::format("{} holds a precision for {}, which fits no layer as this build reads the "
+                        "model. Its error may differ: calibrate it again.",
+                        source_.name(), some_names(misfits)));
+      }
+    }
     adopt_output_facts(*graph, summary.signature);
     program_ = make_program(graph, model);
     cache_.graph = graph;
@@ -124,6 +169,52 @@ void Core::build(const Callbacks& callbacks, double tuning_seconds) {
   }
   summary.build_seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void Core::decide(ir::Graph& graph, const BuildOptions& request) {
+  const Callbacks& callbacks = request.callbacks;
+  if (const std::optional<Measurement>& measured = decisions_.measurement;
+      measured && measured->target != backend_->target()) {
+    notify(callbacks, fmt::format("{} keeps its layers' precisions, but its error and speed were "
+                                  "measured on \"{}\", and may differ here.",
+                                  source_.name(), measured->target));
+  }
+  if (!decisions_.is_empty()) return;
+
+  const Narrowing wanted = narrowing();
+  const std::vector<Layer> layers = wanted.layers_of(graph);
+  if (layers.empty() && !wanted.is_on_gpu) {
+    notify(callbacks, fmt::format("{} has no float layer with weights, so {} changes nothing.",
+                                  source_.name(), wanted.precision));
+  }
+  decisions_ = plain_decisions(graph, wanted);
+  std::vector<std::string> wide;
+  for (const WideLayer& layer : decisions_.wide_layers()) wide.push_back(layer.name);
+  if (!wide.empty()) {
+    notify(callbacks, fmt::format("{} has weights beyond the range of {}, so it keeps {} in fp32.",
+                                  source_.name(), wanted.precision, some_names(wide)));
+  }
+  if (!request.calibrate.empty()) {
+    decisions_ = calibrate(
+        {graph, signature(), request, wanted, precision_ == wanted.precision ? backend_ : nullptr,
+         open_backend({.device = options_.device, .workspace = options_.workspace}), usual_shapes(),
+         pool_},
+        decisions_);
+  } else if (wanted.is_int8()) {
+    require(
+        std::ranges::count(layers, Layer::Kind::Convolution, &Layer::kind) == 0,
+        "int8 needs typical inputs for a model with convolutions. Give a few dozen to calibrate");
+  } else {
+    std::erase_if(decisions_.layers, std::not_fn(&LayerDecision::is_wide));
+  }
+}
+
+std::vector<std::string> Core::lower_narrow(ir::Graph& graph,
+                                            const runtime::LowerOptions& options) const {
+  std::vector<std::string> misfits = narrow(graph, narrowing(), decisions_);
+  Team team(pool_);
+  backend_->lower(graph, team, options);
+  return misfits;
 }
 
 Core::ProgramPtr Core::make_program(const ir::GraphPtr& graph, const ir::Model& model) const {
@@ -147,7 +238,13 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
   }
   const ir::Model model = source_.model(pool_);
   const ir::GraphPtr graph = working_graph(model, fed);
-  compile(*graph, signature(), *backend_, pool_, {usual_shapes()});
+  if (options_.precision == "fp32") {
+    compile(*graph, signature(), *backend_, pool_, {usual_shapes()});
+  } else {
+    // A layer whose weights are fed is no longer one that a decision fits.
+    simplify_for_narrowing(*graph, signature());
+    lower_narrow(*graph, {usual_shapes()});
+  }
   ProgramPtr program = make_program(graph, model);
 
   decltype(feeding_programs_) moving{{fed, program}};
@@ -216,11 +313,13 @@ Report Core::report() const {
   Report report{.inputs = signature().inputs,
                 .outputs = signature().outputs,
                 .target = backend_->target(),
-                .precision = options_.precision,
+                .precision = precision_,
                 .layers_before = summary().layers_before,
                 .layers_after = cache_.graph->deep_node_count(),
                 .weight_bytes = weight_bytes(*cache_.graph),
-                .build_seconds = summary().build_seconds};
+                .build_seconds = summary().build_seconds,
+                .measurement = decisions_.measurement,
+                .wide_layers = decisions_.wide_layers()};
   const std::optional<Shapes> shapes = largest_shapes();
   if (!shapes) return report;
   try {
@@ -237,7 +336,7 @@ Report Core::report() const {
 SectionWriter Core::sections() const {
   const ir::Model model = source_.model(pool_);
   Team team(pool_);
-  return gather_sections(options_, model, cache_, backend_->target(), team);
+  return gather_sections(options_, decisions_, model, cache_, backend_->target(), team);
 }
 
 }  // namespace ferrule::engine

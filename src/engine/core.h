@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine_file.h"
+#include "engine/precision/narrowing.h"
 #include "engine/source.h"
 #include "runtime/executor.h"
 
@@ -24,6 +25,9 @@ class Core {
   const Source& source() const { return source_; }
   /// The options that are saved.
   const BuildOptions& options() const { return options_; }
+  const Decisions& decisions() const { return decisions_; }
+  /// The one in effect.
+  const std::string& precision() const { return precision_; }
   const Summary& summary() const { return cache_.summary; }
   const Signature& signature() const { return cache_.summary.signature; }
   ThreadPool& pool() const { return pool_; }
@@ -42,8 +46,15 @@ class Core {
   SectionWriter sections() const;
 
  private:
-  void configure(BuildOptions options);
-  void build(const Callbacks& callbacks, double tuning_seconds = 0);
+  void configure(BuildOptions options, const Callbacks& callbacks);
+  /// Of `request`, only what is not saved counts.
+  void build(const BuildOptions& request);
+  Narrowing narrowing() const { return {options_.precision, backend_->has_device()}; }
+  /// Sets `decisions_`, unless the engine file has.
+  void decide(ir::Graph& graph, const BuildOptions& request);
+  /// Carries those out, and lowers the graph. Returns the decisions that fit no layer.
+  std::vector<std::string> lower_narrow(ir::Graph& graph,
+                                        const runtime::LowerOptions& options) const;
   /// For each input that has them: its usual sizes, or else its largest.
   Shapes usual_shapes() const;
   void load(const std::string& device, const Callbacks& callbacks);
@@ -55,6 +66,8 @@ class Core {
   Source source_;
   mutable ThreadPool pool_;
   BuildOptions options_;
+  std::string precision_;
+  Decisions decisions_;
   std::shared_ptr<const runtime::Backend> backend_;
   Cache cache_;
   ProgramPtr program_;

@@ -23,20 +23,40 @@ std::optional<int> card_of(std::string_view device) {
 
 }  // namespace
 
+bool takes_precision(std::string_view device, std::string_view precision) {
+  return precision == "fp32" || precision == "fp16" || precision == "bf16" ||
+         precision == (device == "cpu" ? "int8" : "tf32");
+}
+
+std::string precision_in_effect(const BuildOptions& options) {
+  const bool is_lacking =
+      options.device == "cpu" && options.precision == "bf16" && !cpu::has_bf16();
+  return is_lacking ? "fp32" : options.precision;
+}
+
 std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& options) {
   const std::optional<int> card = card_of(options.device);
   if (!card && options.device != "cpu") {
     fail(ErrorKind::Unsupported, R"(there is no device "{}". Use "cpu", "cuda" or "cuda:N")",
          options.device);
   }
-  const cuda::Precision* precision = cuda::find_precision(options.precision);
-  if (precision == nullptr || (!card && options.precision != "fp32")) {
+  const std::string& precision = options.precision;
+  if (!takes_precision(options.device, precision)) {
     fail(ErrorKind::Unsupported,
-         R"(the precision "{}" is not available on the device "{}". Use "fp32", or on a GPU )"
-         R"("tf32", "fp16" or "bf16")",
-         options.precision, options.device);
+         R"(the precision "{}" is not available on the device "{}". Use "fp32", "fp16" or "bf16", )"
+         R"(on the CPU "int8", or on a GPU "tf32")",
+         precision, options.device);
   }
-  return card ? cuda::make_backend(*card, *precision, options.workspace) : cpu::make_backend();
+  if (card) {
+    // Where CUDA is left out there is no such precision, and making the back end says so.
+    const cuda::Precision* found = cuda::find_precision(precision);
+    return cuda::make_backend(*card, found != nullptr ? *found : *cuda::find_precision("fp32"),
+                              options.workspace);
+  }
+  // int8 is in the graph, and needs nothing of the back end.
+  return cpu::make_backend({}, precision == "fp16"   ? DataType::Float16
+                               : precision == "bf16" ? DataType::BFloat16
+                                                     : DataType::Float32);
 }
 
 std::string check_on_device(const runtime::Program& program, const Signature& signature,

@@ -8,6 +8,12 @@
 
 namespace ferrule::engine {
 
+/// Whether a device of this name takes the precision at all.
+bool takes_precision(std::string_view device, std::string_view precision);
+
+/// The options' precision, or "fp32" if this CPU lacks its instructions.
+std::string precision_in_effect(const BuildOptions& options);
+
 /// Throws if the device or the precision is unknown, or cannot be had.
 std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& options);
 

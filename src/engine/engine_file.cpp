@@ -88,6 +88,18 @@ BuildOptions read_options(const SectionReader& file) {
   }
 }
 
+Decisions read_decisions(const SectionReader& file) {
+  if (!file.find(SectionKind::Decisions)) return {};
+  const std::optional<Bytes> text = sound_section(file, SectionKind::Decisions);
+  if (!text) file.damaged("its layers' precisions do not match their checksum");
+  try {
+    return decisions_from_json(as_text(text->span));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Unsupported) rethrow_with_context(error, file.name());
+    file.damaged(fmt::format("its layers' precisions cannot be read ({})", error.what()));
+  }
+}
+
 ir::Model read_stored_model(const SectionReader& file, Team& team) {
   const std::optional<Bytes> bytes = sound_section(file, SectionKind::Model);
   if (!bytes) file.damaged("the model inside it does not match its checksum");
@@ -130,10 +142,15 @@ std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::
   return Cache{std::move(summary), graph};
 }
 
-SectionWriter gather_sections(const BuildOptions& options, const ir::Model& model,
-                              const Cache& cache, const std::string& target, Team& team) {
+SectionWriter gather_sections(const BuildOptions& options, const Decisions& decisions,
+                              const ir::Model& model, const Cache& cache, const std::string& target,
+                              Team& team) {
   SectionWriter writer;
   writer.add(SectionKind::Options, Bytes::from(options_to_json(options)), team);
+  if (!decisions.is_empty()) {
+    writer.add(SectionKind::Decisions, Bytes::from(decisions_to_json(decisions, options.precision)),
+               team);
+  }
   // The model goes first, so that the tensors that it shares with the cache are its own.
   add_model_sections(writer, model, false, team);
   writer.add(SectionKind::CacheKey, Bytes::from(cache_key(target)), team);

@@ -1,9 +1,10 @@
-// What the sections of an engine file hold: the options, the model and the cache.
+// What the sections of an engine file hold: the options, the decisions, the model and the cache.
 #pragma once
 
 #include <string>
 #include <variant>
 
+#include "engine/precision/decisions.h"
 #include "engine/records.h"
 #include "engine/sections.h"
 #include "graph/model.h"
@@ -25,13 +26,16 @@ struct CacheMiss {
 // file. Damage outside the cache is an error.
 
 BuildOptions read_options(const SectionReader& file);
+/// Empty if it has none.
+Decisions read_decisions(const SectionReader& file);
 ir::Model read_stored_model(const SectionReader& file, Team& team);
 /// `target` is that of the back end that is to run it.
 std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::string& target,
                                           Team& team);
 
 /// The sections of a new engine file.
-SectionWriter gather_sections(const BuildOptions& options, const ir::Model& model,
-                              const Cache& cache, const std::string& target, Team& team);
+SectionWriter gather_sections(const BuildOptions& options, const Decisions& decisions,
+                              const ir::Model& model, const Cache& cache, const std::string& target,
+                              Team& team);
 
 }  // namespace ferrule::engine

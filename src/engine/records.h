@@ -18,7 +18,7 @@ struct Summary {
 
 // The parsers throw an InvalidModel error for text that they cannot use.
 
-/// The options that are saved: all but threads and callbacks.
+/// The options that are saved: the precision, the device and the limits.
 std::string options_to_json(const BuildOptions& options);
 BuildOptions options_from_json(std::string_view text);
 

@@ -19,6 +19,7 @@ enum class SectionKind : uint64_t {
   Options = 1,
   Model = 2,
   ModelTensor = 3,
+  Decisions = 4,
   // From here on is the cache. All but its key may change with any release.
   CacheKey = 256,
   CacheSummary = 257,

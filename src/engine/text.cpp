@@ -45,6 +45,36 @@ std::string report_lines(std::string_view label, const std::vector<ValueInfo>& v
   return text;
 }
 
+std::string precision_lines(const std::optional<Measurement>& measurement,
+                            const std::vector<WideLayer>& wide_layers) {
+  std::string text;
+  if (measurement) {
+    const Measurement& m = *measurement;
+    text += report_line("error",
+                        fmt::format("{:.3g} against fp32{}, the worst of {} sample{}{}", m.error,
+                                    m.max_error ? fmt::format(" (budget {:g})", *m.max_error) : "",
+                                    m.samples, m.samples == 1 ? "" : "s",
+                                    m.held_out_samples < m.samples
+                                        ? fmt::format(", {} of them held out", m.held_out_samples)
+                                        : ""));
+    text +=
+        report_line("speed", fmt::format("{:.3f} ms, {:.2f}x as fast as fp32 ({:.3f} ms), on {}",
+                                         m.seconds * 1e3, m.float32_seconds / m.seconds,
+                                         m.float32_seconds * 1e3, m.target));
+    text +=
+        report_line("narrow", fmt::format("{:.1f}% of the multiply-adds", m.narrow_share * 100));
+  }
+  std::map<std::string, std::string> by_reason;
+  for (const WideLayer& layer : wide_layers) {
+    std::string& names = by_reason[layer.reason];
+    names += (names.empty() ? "" : ", ") + layer.name;
+  }
+  for (const auto& [reason, names] : by_reason) {
+    text += report_line("kept wide", fmt::format("({}) {}", reason, names));
+  }
+  return text;
+}
+
 }  // namespace engine
 
 std::string to_string(const std::vector<Axis>& shape) {
@@ -97,6 +127,7 @@ std::string to_string(const Report& report) {
   return engine::report_lines("input", report.inputs) +
          engine::report_lines("output", report.outputs) +
          report_line("target", report.target + ", " + report.precision) +
+         engine::precision_lines(report.measurement, report.wide_layers) +
          report_line("layers", fmt::format("{} in the model, {} in the engine",
                                            report.layers_before, report.layers_after)) +
          report_line("weights", format_bytes(report.weight_bytes)) +

@@ -25,4 +25,8 @@ std::string report_line(std::string_view label, std::string_view text);
 /// A report line for each value, with its name and type.
 std::string report_lines(std::string_view label, const std::vector<ValueInfo>& values);
 
+/// The report's lines on what a lower precision cost and gained.
+std::string precision_lines(const std::optional<Measurement>& measurement,
+                            const std::vector<WideLayer>& wide_layers);
+
 }  // namespace ferrule::engine

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/fused/fused.h"
+#include "passes/fuse.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -68,9 +69,11 @@ void add_core(Rewriter& rewriter) {
                    fill = m[kept] != nullptr ? add("Where", {m[condition], keep, m[filler]})
                                              : add("Where", {m[condition], m[filler], keep});
                  }
+                 // The last product speaks for both.
+                 const bool is_wide = is_marked_wide(*m.root()->producer());
                  return add("ferrule::Attention", {m[q], m[k], m[v], addend, fill},
-                            {{"scale", static_cast<float>(*scale)},
-                             {"zero_nan", m[guarded] == nullptr ? 0 : 1}});
+                            marked_wide_if(is_wide, {{"scale", static_cast<float>(*scale)},
+                                                     {"zero_nan", m[guarded] == nullptr ? 0 : 1}}));
                });
 }
 

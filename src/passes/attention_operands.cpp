@@ -5,6 +5,7 @@
 #include "ops/fused/fused.h"
 #include "ops/operator.h"
 #include "ops/tensor/slice.h"
+#include "passes/fuse.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -175,7 +176,7 @@ Variables merge_projections(Node& node, Builder& add) {
     if (linear == nullptr || !linear->is("Linear", ops::kFusedDomain) ||
         sole_reader(flat) == nullptr || !splits_last_axis(shape_of(flat), shape_of(heads)) ||
         linear->input(0) != first->input(0) || linear->input(ops::kResidualInput) != nullptr ||
-        linear->attributes.has("activation") ||
+        linear->attributes.has("activation") || is_marked_wide(*linear) != is_marked_wide(*first) ||
         linear->attributes.is_nonzero("transB") != first->attributes.is_nonzero("transB")) {
       return {};
     }

@@ -17,8 +17,9 @@ Variable* linear_from_gemm(const Node& gemm, Builder& add) {
       (gemm.input(2) != nullptr && attributes.real("beta", 1) != 1)) {
     return nullptr;
   }
-  Variable* y = add("ferrule::Linear", {gemm.input(0), gemm.input(1)},
-                    {{"transB", attributes.integer("transB", 0)}});
+  Variable* y =
+      add("ferrule::Linear", {gemm.input(0), gemm.input(1)},
+          marked_wide_if(is_marked_wide(gemm), {{"transB", attributes.integer("transB", 0)}}));
   if (gemm.input(2) == nullptr) return y;
   // Add would let the addend grow the result, which Gemm does not.
   Variable* sum = add("Add", {y, gemm.input(2)});
@@ -35,7 +36,8 @@ void add_products(Rewriter& rewriter) {
   });
   const Pattern matrix = weights.where([](const Variable& v) { return rank_of(&v) == 2; });
   rewriter.add(Pattern::op("MatMul", {x, matrix}), [=](const Match& m, Builder& add) {
-    return add("ferrule::Linear", {m[x], m[matrix]});
+    return add("ferrule::Linear", {m[x], m[matrix]},
+               marked_wide_if(is_marked_wide(*m.root()->producer())));
   });
   rewriter.add(Pattern::op_starting("Gemm", {x, matrix}), [](const Match& m, Builder& add) {
     return linear_from_gemm(*m.root()->producer(), add);

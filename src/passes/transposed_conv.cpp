@@ -7,6 +7,7 @@
 #include "base/tensors.h"
 #include "graph/constant.h"
 #include "ops/nn/window.h"
+#include "passes/fuse.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -121,7 +122,7 @@ Variables transposed_as_conv(Node& node, Builder& add) {
   Variable* phases = add(
       "Conv",
       {node.input(0), add.constant(phase_filters(weights->tensor(), groups, strides, taps)), bias},
-      {{"pads", pads}, {"group", groups}});
+      marked_wide_if(is_marked_wide(node), {{"pads", pads}, {"group", groups}}));
   Variable* y = interleave_phases(add, to_channels_last(add, phases), groups, strides, channels);
   std::vector<int64_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 1);

@@ -137,9 +137,9 @@ void EngineRun::run(const Values& inputs, const TensorSink& sink) const {
 }
 
 double EngineRun::rounding() const {
-  const std::string& precision = EngineAccess::core(engine_).options().precision;
+  const std::string& precision = EngineAccess::core(engine_).precision();
   // Sums in another order, and Winograd's algorithm, add up over a deep model.
-  return precision == "fp32" ? 1e-3 : precision == "bf16" ? 1e-1 : 2e-2;
+  return precision == "fp32" ? 1e-3 : precision == "bf16" || precision == "int8" ? 1e-1 : 2e-2;
 }
 
 }  // namespace ferrule::tools

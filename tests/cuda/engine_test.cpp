@@ -53,7 +53,10 @@ TEST(GpuEngine, OpensOnTheGpuAndOnTheCpu) {
   EXPECT_EQ(loaded.report().precision, "fp16");
   EXPECT_TRUE(close(loaded.run(inputs).begin()->second.tensor(), first, 0));
 
-  EXPECT_TRUE(model.runs_on(load(file, {.device = "cpu", .callbacks = keeping(notices)}), inputs));
+  const LoadOptions on_cpu{.device = "cpu", .callbacks = keeping(notices)};
+  EXPECT_EQ(load(file, on_cpu).report().precision, "fp16");
+  EXPECT_TRUE(model.runs_on(
+      load(build(model.bytes(), for_small_pictures("tf32")).to_bytes(), on_cpu), inputs));
   EXPECT_THAT(notices, ::testing::Contains(::testing::HasSubstr("runs in fp32 on the CPU")));
   EXPECT_TRUE(
       model.runs_on(load(build(model.bytes(), {.opt_shapes = {{"x0", {1, 3, 8, 8}}}}).to_bytes(),

@@ -1,4 +1,4 @@
-"""Exports trained models from Hugging Face for test_real_models.py, each only once.
+"""Exports trained models from Hugging Face for the tests here, each only once.
 
 It needs torch, timm, transformers, onnx and onnxscript. Both of PyTorch's exporters are used,
 because they spell the same layers very differently.
@@ -97,7 +97,13 @@ def vision_transformer(architecture):
     return module, {"image": (torch.randn(2, 3, 224, 224), {0: "batch"})}, ["logits"]
 
 
+def resnet50():
+    module = Wrapper(timm.create_model("resnet50.a1_in1k", pretrained=True), lambda net, x: net(x))
+    return module, {"image": (torch.randn(1, 3, 224, 224), {})}, ["logits"]
+
+
 EXPORTS = {
+    "resnet50_trained.torchscript": resnet50,
     "whisper_tiny_encoder.dynamo": whisper_encoder,
     "whisper_tiny_decoder.dynamo": whisper_decoder,
     "distilgpt2.torchscript": distilgpt2,

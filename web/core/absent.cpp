@@ -1,6 +1,7 @@
 // Answers for the parts of the library that the module leaves out.
 #include "base/check.h"
 #include "cuda/backend.h"
+#include "engine/calibration/calibrate.h"
 
 namespace ferrule::cuda {
 
@@ -17,3 +18,11 @@ std::shared_ptr<const runtime::Backend> make_backend(int /*card*/, const Precisi
 std::shared_ptr<Device> device_of(const runtime::Backend& /*backend*/) { return nullptr; }
 
 }  // namespace ferrule::cuda
+
+namespace ferrule::engine {
+
+Decisions calibrate(const CalibrationTask& /*task*/, const Decisions& /*plain*/) {
+  fail(ErrorKind::Unsupported, "WebAssembly cannot calibrate. Build the engine with the command");
+}
+
+}  // namespace ferrule::engine

@@ -7,6 +7,7 @@
 #include "core/host.h"
 #include "core/pictures.h"
 #include "engine/access.h"
+#include "engine/devices.h"
 
 namespace ferrule::web {
 namespace {
@@ -19,8 +20,8 @@ void tell(const char* key, Json content) {
 }
 
 void tell_error(ErrorKind kind, const std::string& message) {
-  constexpr const char* kKinds[] = {"invalid-argument", "invalid-model", "unsupported", "file",
-                                    "limit",            "device",        "cancelled"};
+  constexpr const char* kKinds[] = {
+      "invalid-argument", "invalid-model", "unsupported", "file", "limit", "device", "cancelled"};
   Json error;
   error["kind"] = kKinds[static_cast<int>(kind)];
   error["message"] = message;
@@ -91,8 +92,14 @@ class Instance {
     for (const auto& [name, sizes] : request.at("shapes").get_ref<const Json::object_t&>()) {
       options.shapes[name] = shape_from(sizes);
     }
-    if (!options.shapes.empty()) return EngineAccess::build(std::move(source), options);
-    return EngineAccess::load(std::move(source), {options.threads, "cpu", options.callbacks});
+    if (options.shapes.empty()) {
+      return EngineAccess::load(std::move(source), {options.threads, "cpu", options.callbacks});
+    }
+    if (const engine::SectionReader* file = source.engine_file()) {
+      const std::string saved = engine::read_options(*file).precision;
+      if (engine::takes_precision("cpu", saved)) options.precision = saved;
+    }
+    return EngineAccess::build(std::move(source), options);
   }
 
   Json run(const Engine& engine, const Json& request) {
@@ -103,7 +110,8 @@ class Instance {
     }
     Json answer = Json::array();
     if (request.at("job") == "profile") {
-      for (const runtime::StepReport& step : runner->profile()) answer.push_back(web::describe_step(step));
+      for (const runtime::StepReport& step : runner->profile())
+        answer.push_back(web::describe_step(step));
       return answer;
     }
     runner->run();

@@ -13,15 +13,34 @@
 
 namespace ferrule::cli {
 
+bool is_picture(const std::string& path) {
+  return stream::kind_of(path) == stream::SourceKind::Picture || stream::is_picture_name(path);
+}
+
+void check_preprocessing(const Arguments& arguments, bool has_pictures,
+                         const std::string& first_file) {
+  const bool is_told = !arguments.preset.empty() ||
+                       arguments.settings.size() >
+                           arguments.settings.count("labels") + arguments.settings.count("size");
+  if (!has_pictures && (is_told || arguments.settings.contains("size"))) {
+    throw UsageError(fmt::format("the options for preprocessing need a JPEG or PNG picture, {}",
+                                 first_file.empty() ? "such as --input photo.jpg"
+                                                    : fmt::format("which {} is not", first_file)));
+  }
+  if (has_pictures && !is_told) {
+    fmt::print(
+        stderr,
+        "notice: the picture is stretched, as RGB from 0 to 1. If the model expects otherwise, "
+        "give a --preset such as imagenet, or --fit, --scale and --mean\n");
+  }
+}
+
 Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& arguments) {
   const engine::Signature& signature = EngineAccess::core(engine).signature();
   Values values;
   std::erase_if(arguments.inputs, [&](const std::string& argument) {
     const InputFile file = split_input_argument(signature, argument);
-    if (stream::kind_of(file.path) != stream::SourceKind::Picture &&
-        !stream::is_picture_name(file.path)) {
-      return false;
-    }
+    if (!is_picture(file.path)) return false;
     const std::string& name = name_for_lone_value(file, "", signature);
     const Tensor input =
         Preprocessor(engine, recipe.preprocessing, name).run(read_picture(file.path));
@@ -29,21 +48,8 @@ Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& argu
             "input \"{}\" is given twice", name);
     return true;
   });
-  const bool is_told = !arguments.preset.empty() ||
-                       arguments.settings.size() >
-                           arguments.settings.count("labels") + arguments.settings.count("size");
-  if (values.empty() && (is_told || arguments.settings.contains("size"))) {
-    throw UsageError(fmt::format("the options for preprocessing need a JPEG or PNG picture, {}",
-                                 arguments.inputs.empty()
-                                     ? "such as --input photo.jpg"
-                                     : fmt::format("which {} is not", arguments.inputs[0])));
-  }
-  if (!values.empty() && !is_told) {
-    fmt::print(
-        stderr,
-        "notice: the picture is stretched, as RGB from 0 to 1. If the model expects otherwise, "
-        "give a --preset such as imagenet, or --fit, --scale and --mean\n");
-  }
+  check_preprocessing(arguments, !values.empty(),
+                      arguments.inputs.empty() ? "" : arguments.inputs[0]);
   return values;
 }
 

@@ -6,6 +6,14 @@
 
 namespace ferrule::cli {
 
+/// By its content or its name.
+bool is_picture(const std::string& path);
+
+/// Refuses options for preprocessing without pictures, and gives a notice for pictures without
+/// them. `first_file` is for the message, and may be empty.
+void check_preprocessing(const Arguments& arguments, bool has_pictures,
+                         const std::string& first_file);
+
 /// Removes each --input that is a JPEG or PNG file, and returns them preprocessed.
 Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& arguments);
 

@@ -26,8 +26,8 @@ LibraryCall::LibraryCall(const Binding& binding, const Precision& precision, int
       arithmetic{precision.type, precision.allows_tf32, binding.rule.has(ops::kBiasInput),
                  binding.rule.has(ops::kResidualInput), is_relu(activation)},
       forms{},
-      problem(fmt::format("{:d}{:d}{:d}", arithmetic.has_bias, arithmetic.has_addend,
-                          arithmetic.has_relu)) {
+      problem(fmt::format("{} {:d}{:d}{:d}", precision.name, arithmetic.has_bias,
+                          arithmetic.has_addend, arithmetic.has_relu)) {
   for (size_t i = 0; i < forms.size(); ++i) {
     if (binding.rule.has(i))
       rearrange(i, kDense, dense_copy(element_count(binding.input_shape(i))));

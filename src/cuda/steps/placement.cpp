@@ -118,8 +118,8 @@ StepPtr bind_on_device(const Binding& binding, const Gpu& gpu) {
     return nullptr;
   }
   StepPtr step = op->bind(binding, gpu);
-  if (step && is_stored_narrow(binding, *op, gpu.precision.type))
-    step->float_type = gpu.precision.type;
+  const DataType narrow = precision_of(binding.node, gpu).type;
+  if (step && is_stored_narrow(binding, *op, narrow)) step->float_type = narrow;
   return step;
 }
 

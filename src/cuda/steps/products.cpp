@@ -43,7 +43,7 @@ StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
   const int64_t depth = a.back();
   const bool is_transposed = attributes.is_nonzero("transB");
   const int64_t columns = b.size() == 1 ? 1 : is_transposed ? b[0] : b.back();
-  LibraryCall call(binding, gpu.precision, columns);
+  LibraryCall call(binding, precision_of(binding.node, gpu), columns);
   // With one B for all, the batch is just more rows.
   Product product{call.arithmetic, call.rows, depth, columns, is_transposed};
   if (element_count(batch_axes(b, 2)) > 1) {

@@ -104,7 +104,7 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
                       .value_depth = static_cast<int32_t>(result.back()),
                       .scale = binding.node.attributes.real("scale", 1),
                       .zero_nan = binding.node.attributes.flag("zero_nan"),
-                      .product_type = gpu.precision.type};
+                      .product_type = precision_of(binding.node, gpu).type};
   std::swap(attention.k.row_step, attention.k.column_step);
   return make_device_step("attention", [attention](const DeviceLaunch& launch) {
     Attention work = attention;

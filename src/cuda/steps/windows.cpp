@@ -126,7 +126,7 @@ StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {
     return std::make_unique<DepthwiseStep>(*window, ops::read_activation(attributes));
   }
 
-  LibraryCall call(binding, gpu.precision, filters);
+  LibraryCall call(binding, precision_of(binding.node, gpu), filters);
   if (groups == 1 && is_pointwise(*window)) {
     const Product product{call.arithmetic, call.rows, depth, filters, /*b_is_transposed=*/true};
     call.problem += fmt::format(" pointwise {}x{}x{}", call.rows, depth, filters);

@@ -1,0 +1,120 @@
+#include "cli/precision.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "cli/inputs.h"
+#include "cli/vision/photos.h"
+#include "cli/vision/settings.h"
+#include "engine/access.h"
+#include "engine/calibration/stacks.h"
+#include "engine/text.h"
+#include "stream/addresses.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// A file itself, or the samples in a folder in the order of their names.
+std::vector<std::string> sample_files(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
+    const std::string file = entry.path().string();
+    const std::string extension = stream::extension_of(file);
+    if (!entry.path().filename().string().starts_with('.') &&
+        (extension == ".npz" || extension == ".npy" || stream::is_picture_name(file))) {
+      files.push_back(file);
+    }
+  }
+  if (error) fail(ErrorKind::File, "cannot read the folder {}: {}", path, error.message());
+  require(!files.empty(), "the folder {} has no .npz, .npy, JPEG or PNG files to calibrate on",
+          path);
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<Values> read_samples(const engine::Source& source, const Arguments& arguments,
+                                 const BuildOptions& options) {
+  std::vector<std::string> files;
+  for (const std::string& path : arguments.calibration) {
+    std::ranges::move(sample_files(path), std::back_inserter(files));
+  }
+  const Recipe recipe = recipe_of(arguments);
+  BuildOptions plain = options;
+  plain.precision = BuildOptions().precision;
+  plain.device = "cpu";
+  plain.tune = 0;
+  plain.max_error.reset();
+  plain.workspace.reset();
+  plain.callbacks.notice = [](const std::string&) {};  // The build itself will give them.
+  ThreadPool alone(1);
+  const Engine engine = EngineAccess::build({source.model(alone), source.name()}, plain);
+  const engine::Signature& signature = EngineAccess::core(engine).signature();
+
+  std::vector<Values> entries;
+  std::optional<Preprocessor> preprocessor;
+  for (const std::string& file : files) {
+    options.callbacks.progress("reading samples", entries.size(), files.size());
+    if (is_picture(file)) {
+      if (!preprocessor) preprocessor.emplace(engine, recipe.preprocessing);
+      entries.push_back({{signature.inputs[0].name, preprocessor->run(read_picture(file))}});
+    } else {
+      entries.push_back(read_arrays(signature, file));
+    }
+    try {
+      engine::samples_in(entries.back(), files.size() == 1, signature, options);
+    } catch (const Error& error) {
+      rethrow_with_context(error, file);
+    }
+  }
+  check_preprocessing(arguments, preprocessor.has_value(), files[0]);
+  return entries;
+}
+
+}  // namespace
+
+BuildOptions options_with_samples(const engine::Source& source, const Arguments& arguments,
+                                  const Callbacks& callbacks) {
+  BuildOptions options = arguments.build;
+  options.threads = arguments.threads;
+  options.callbacks = callbacks;
+  if (!arguments.calibration.empty()) {
+    if (options.precision == "fp32") {
+      throw UsageError("--calibrate needs a --precision below fp32, such as int8");
+    }
+    options.calibrate = read_samples(source, arguments, options);
+  } else if (!arguments.preset.empty() || !arguments.settings.empty()) {
+    throw UsageError("the options for preprocessing need pictures, such as --calibrate photos/");
+  }
+  return options;
+}
+
+std::string quantization_lines(const engine::Decisions& decisions) {
+  size_t fixed = 0;
+  size_t dynamic = 0;
+  std::string rescaled;
+  for (const engine::LayerDecision& layer : decisions.layers) {
+    if (layer.is_wide()) continue;
+    ++(layer.grid ? fixed : dynamic);
+    if (!layer.exponents.empty()) rescaled += (rescaled.empty() ? "" : ", ") + layer.name;
+  }
+  return engine::report_line("int8 layers", fmt::format("{} static, {} dynamic", fixed, dynamic)) +
+         (rescaled.empty() ? "" : engine::report_line("rescaled", "for outliers: " + rescaled));
+}
+
+Json quantization_json(const engine::Decisions& decisions) {
+  Json list = Json::array();
+  for (const engine::LayerDecision& layer : decisions.layers) {
+    if (layer.is_wide()) continue;
+    Json& entry = list.emplace_back();
+    entry["name"] = layer.name;
+    entry["scale"] = layer.grid ? Json(layer.grid->scale) : Json();
+    entry["zero_point"] = layer.grid ? Json(layer.grid->zero_point) : Json();
+    entry["rescaled"] = !layer.exponents.empty();
+  }
+  return list;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,191 @@
+#include "engine/calibration/grids.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/calibration/statistics.h"
+#include "engine/precision/weights.h"
+
+namespace ferrule::engine {
+namespace {
+
+/// A tensor that narrow layers of one kind read.
+struct WatchedInput {
+  ir::Variable* variable;
+  bool is_image;
+  std::vector<size_t> readers;
+  Moments moments;
+  std::vector<int> exponents;
+  std::optional<Histogram> histogram;
+
+  std::vector<float> factors() const {
+    return channel_factors(exponents, std::ssize(moments.channels));
+  }
+};
+
+std::vector<WatchedInput> inputs_to_watch(const Trials& trials, Decisions& decisions) {
+  std::vector<WatchedInput> inputs;
+  for (size_t i = 0; i < trials.layers().size(); ++i) {
+    const Layer& layer = trials.layers()[i];
+    const bool is_image = layer.kind == Layer::Kind::Convolution;
+    if (decisions.layers[i].is_wide()) continue;
+    if (layer.graph != &trials.task().graph) {
+      if (is_image) decisions.layers[i].wide_reason = kWideUnseen;
+      continue;
+    }
+    auto found = std::ranges::find_if(inputs, [&](const WatchedInput& input) {
+      return input.variable == layer.node->input(0) && input.is_image == is_image;
+    });
+    if (found == inputs.end()) found = inputs.insert(found, {layer.node->input(0), is_image});
+    found->readers.push_back(i);
+  }
+  return inputs;
+}
+
+/// The squared error that rounding the input and the weights adds to a row of a layer's results.
+double rounding_noise(const LayerWeights& weights, const Moments& moments,
+                      std::span<const float> factors) {
+  const auto square = [](double x) { return x * x; };
+  double weight_power = 0;
+  weights.for_each([&](float weight, int64_t /*out*/, int64_t in) {
+    weight_power += square(weight * factors[in]);
+  });
+  double unit_power = 0;
+  for (const float unit : weight_units(weights, factors))
+    unit_power += unit == 1 ? 0 : square(unit);
+  double input_power = 0;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    input_power += moments.channels[i].sum_of_squares / moments.count / square(factors[i]);
+  }
+  const auto [low, high] = moments.range(factors);
+  return (square((high - low) / UINT8_MAX) * weight_power + unit_power * input_power) / 12;
+}
+
+/// A few channels that are far larger than the rest leave those only a few levels. Their excess can
+/// go into the weights, as in SmoothQuant. None is made larger: one that was quiet on the samples
+/// may not always be.
+std::vector<int> even_out_channels(const WatchedInput& input, const std::vector<Layer>& layers) {
+  // What it must leave of the noise, to be worth a pass over the input.
+  constexpr double kWorthwhile = 0.6;
+  constexpr double kLargestExponent = 160;
+  std::vector<float> peaks;
+  for (const ChannelMoments& channel : input.moments.channels) {
+    if (channel.peak() > 0) peaks.push_back(channel.peak());
+  }
+  if (peaks.empty()) return {};
+  std::ranges::sort(peaks);
+  const double usual = peaks[peaks.size() / 2];
+  const auto noise_with = [&](const std::vector<int>& exponents) {
+    const auto factors = channel_factors(exponents, std::ssize(input.moments.channels));
+    double noise = 0;
+    for (const size_t reader : input.readers) {
+      noise += rounding_noise(LayerWeights(layers[reader]), input.moments, factors);
+    }
+    return noise;
+  };
+  std::vector<int> best;
+  double least = kWorthwhile * noise_with(best);
+  for (const double share : {0.25, 0.5, 0.75, 1.0}) {
+    std::vector<int> exponents;
+    for (const ChannelMoments& channel : input.moments.channels) {
+      const double excess = 4 * share * std::log2(std::max(channel.peak() / usual, 1.0));
+      exponents.push_back(static_cast<int>(std::lround(std::min(excess, kLargestExponent))));
+    }
+    if (const double noise = noise_with(exponents); noise < least) {
+      least = noise;
+      best = std::move(exponents);
+    }
+  }
+  return best;
+}
+
+/// To three digits, which keeps the engine file short.
+double shortened(double number) {
+  if (std::abs(number) < 1e-15) return 0;
+  const double power = std::pow(10, 2 - std::floor(std::log10(std::abs(number))));
+  return std::round(number * power) / power;
+}
+
+/// What undoes the mean effect of the weights' rounding.
+std::vector<double> bias_shifts(const LayerWeights& weights, const WatchedInput& input) {
+  const std::vector<float> factors = input.factors();
+  const std::vector<float> units = weight_units(weights, factors);
+  const Tensor levels = rounded_weights(weights, factors, units);
+  std::vector<double> means;
+  for (const ChannelMoments& channel : input.moments.channels) {
+    means.push_back(channel.sum / input.moments.count / factors[means.size()]);
+  }
+  std::vector<double> shifts(units.size());
+  const auto* level = levels.data<int8_t>();
+  weights.for_each([&](float weight, int64_t out, int64_t in) {
+    const float rounded = static_cast<float>(*level++) * std::abs(units[out]);
+    shifts[out] += (weight * factors[in] - rounded) * means[in];
+  });
+  for (size_t i = 0; i < shifts.size(); ++i) shifts[i] = shortened(shifts[i] / units[i]);
+  return shifts;
+}
+
+/// Nothing where a grid for each run suits the input better.
+std::optional<Grid> grid_for(const WatchedInput& input, const Histogram& histogram,
+                             size_t samples) {
+  // A fixed grid saves a pass over the input, and does not make a result depend on its batch. But a
+  // transformer's rare large values matter most, so for a matrix it must never need to clip: the
+  // samples must all have much the same range, and not by being rescaled to it.
+  constexpr double kAllowance = 1.1;
+  constexpr size_t kFewSamples = 8;
+  if (input.is_image) return histogram.best_grid();
+  const bool is_steady = samples >= kFewSamples && input.exponents.empty() &&
+                         histogram.static_error() < kAllowance * histogram.dynamic_error();
+  return is_steady ? std::optional(histogram.whole_grid()) : std::nullopt;
+}
+
+}  // namespace
+
+void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions& decisions) {
+  const CalibrationTask& task = trials.task();
+  std::vector<WatchedInput> inputs = inputs_to_watch(trials, decisions);
+  if (inputs.empty()) return;
+  std::vector<ir::Variable*> variables(inputs.size());
+  std::ranges::transform(inputs, variables.begin(), &WatchedInput::variable);
+  const Trials::ProgramPtr program = trials.lower_showing(variables);
+  runtime::Executor executor(*program, task.pool);
+  const auto for_each_input = [&](FunctionRef<void(WatchedInput&, size_t)> action) {
+    Team(task.pool).for_each(std::ssize(inputs), [&](int64_t i, int) { action(inputs[i], i); });
+  };
+  size_t done = 0;
+  const auto watch = [&](FunctionRef<void(WatchedInput&, const ChannelView&)> note) {
+    for (const size_t sample : samples) {
+      task.show_progress("calibrating", done++, 2 * samples.size());
+      std::vector<Value> values(inputs.size());
+      executor.run(trials.arguments(sample), values);
+      for_each_input([&](WatchedInput& input, size_t i) {
+        note(input, ChannelView(values[i].tensor(), input.is_image));
+      });
+    }
+  };
+
+  watch([](WatchedInput& input, const ChannelView& view) { input.moments.add(view); });
+  for_each_input([&](WatchedInput& input, size_t) {
+    if (input.moments.count == 0 || !input.moments.are_finite()) return;
+    if (!input.is_image) input.exponents = even_out_channels(input, trials.layers());
+    input.histogram.emplace(input.moments, input.factors());
+  });
+  watch([](WatchedInput& input, const ChannelView& view) {
+    if (input.histogram) input.histogram->add(view);
+  });
+  for_each_input([&](WatchedInput& input, size_t) {
+    for (const size_t reader : input.readers) {
+      LayerDecision& decision = decisions.layers[reader];
+      if (!input.histogram) {
+        decision.wide_reason = input.moments.count == 0 ? kWideUnseen : kWideForRange;
+        continue;
+      }
+      decision.grid = grid_for(input, *input.histogram, samples.size());
+      decision.exponents = input.exponents;
+      decision.shifts = bias_shifts(LayerWeights(trials.layers()[reader]), input);
+    }
+  });
+}
+
+}  // namespace ferrule::engine

@@ -1,0 +1,78 @@
+// What is noted of a layer's input over the samples.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/precision/decisions.h"
+
+namespace ferrule::engine {
+
+/// A float32 tensor whose channels are its axis 1, or else its last.
+struct ChannelView {
+  ChannelView(const Tensor& tensor, bool is_image);
+
+  /// Calls visit(element, channel) for each element.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (const float* at = elements.data(); at != elements.data() + elements.size();) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        for (int64_t i = 0; i < run; ++i) visit(*at++, channel);
+      }
+    }
+  }
+
+  std::span<const float> elements;
+  int64_t channels;
+  /// How many elements in a row are of one channel.
+  int64_t run;
+};
+
+struct ChannelMoments {
+  /// These two take in zero.
+  float low = 0;
+  float high = 0;
+  double sum = 0;
+  double sum_of_squares = 0;
+
+  float peak() const { return std::max(-low, high); }
+};
+
+struct Moments {
+  void add(const ChannelView& view);
+  bool are_finite() const;
+  /// The least and the largest element, once each channel is divided by its factor.
+  std::pair<double, double> range(std::span<const float> factors) const;
+
+  std::vector<ChannelMoments> channels;
+  /// Of each channel.
+  double count = 0;
+};
+
+/// How the elements that are not zero are spread, once each channel is divided by its factor.
+class Histogram {
+ public:
+  Histogram(const Moments& moments, std::span<const float> factors);
+
+  void add(const ChannelView& view);
+
+  /// The grid with the least squared error, which may clip.
+  Grid best_grid() const;
+  /// The grid that just spans all the samples, and its squared error.
+  Grid whole_grid() const;
+  double static_error() const { return error_of(low_, high_); }
+  /// The squared error if each sample had the grid that just spans it.
+  double dynamic_error() const { return dynamic_error_; }
+
+ private:
+  double error_of(double low, double high) const;
+
+  std::vector<float> inverse_factors_;
+  double low_;
+  double high_;
+  std::vector<int64_t> counts_;
+  double dynamic_error_ = 0;
+};
+
+}  // namespace ferrule::engine

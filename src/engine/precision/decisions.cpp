@@ -1,0 +1,116 @@
+#include "engine/precision/decisions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/check.h"
+
+namespace ferrule::engine {
+namespace {
+
+using Json = nlohmann::json;
+
+Json layer_to_json(const LayerDecision& layer, bool is_int8) {
+  Json json;
+  json["name"] = layer.name;
+  json["form"] = layer.is_wide() ? "wide" : !is_int8 ? "narrow" : layer.grid ? "static" : "dynamic";
+  if (layer.is_wide()) {
+    json["reason"] = layer.wide_reason;
+    return json;
+  }
+  if (layer.grid) {
+    json["scale"] = layer.grid->scale;
+    json["zero_point"] = layer.grid->zero_point;
+  }
+  if (!layer.exponents.empty()) json["exponents"] = layer.exponents;
+  if (!layer.shifts.empty()) json["shifts"] = layer.shifts;
+  return json;
+}
+
+LayerDecision layer_from_json(const Json& json) {
+  constexpr int kLargestExponent = 400;
+  LayerDecision layer{.name = json.at("name").get<std::string>()};
+  const auto form = json.at("form").get<std::string>();
+  if (form == "wide") {
+    json.at("reason").get_to(layer.wide_reason);
+  } else if (form == "static") {
+    layer.grid = Grid{json.at("scale").get<float>(), json.at("zero_point").get<int>()};
+  } else if (form != "narrow" && form != "dynamic") {
+    fail(ErrorKind::Unsupported,
+         R"(its layer "{}" has the form "{}", which needs a later release of Ferrule)", layer.name,
+         form);
+  }
+  if (json.contains("exponents")) json.at("exponents").get_to(layer.exponents);
+  if (json.contains("shifts")) json.at("shifts").get_to(layer.shifts);
+  const Grid grid = layer.grid.value_or(Grid());
+  const auto is_sound = [](int e) { return e >= -kLargestExponent && e <= kLargestExponent; };
+  if (layer.is_wide() != (form == "wide") || grid.scale <= 0 || !std::isfinite(grid.scale) ||
+      grid.zero_point < 0 || grid.zero_point > UINT8_MAX ||
+      !std::ranges::all_of(layer.exponents, is_sound)) {
+    fail(ErrorKind::InvalidModel, "what it says of layer \"{}\" is out of range", layer.name);
+  }
+  return layer;
+}
+
+Json measurement_to_json(const Measurement& measurement) {
+  Json json;
+  json["error"] = measurement.error;  // JSON writes infinity as null.
+  if (measurement.max_error) json["max_error"] = *measurement.max_error;
+  json["samples"] = measurement.samples;
+  json["held_out_samples"] = measurement.held_out_samples;
+  json["seconds"] = measurement.seconds;
+  json["float32_seconds"] = measurement.float32_seconds;
+  json["narrow_share"] = measurement.narrow_share;
+  json["target"] = measurement.target;
+  return json;
+}
+
+Measurement measurement_from_json(const Json& json) {
+  Measurement measurement;
+  measurement.error = json.at("error").is_null() ? HUGE_VAL : json.at("error").get<double>();
+  if (json.contains("max_error")) measurement.max_error = json.at("max_error").get<double>();
+  json.at("samples").get_to(measurement.samples);
+  json.at("held_out_samples").get_to(measurement.held_out_samples);
+  json.at("seconds").get_to(measurement.seconds);
+  json.at("float32_seconds").get_to(measurement.float32_seconds);
+  json.at("narrow_share").get_to(measurement.narrow_share);
+  json.at("target").get_to(measurement.target);
+  return measurement;
+}
+
+}  // namespace
+
+std::vector<WideLayer> Decisions::wide_layers() const {
+  std::vector<WideLayer> wide;
+  for (const LayerDecision& layer : layers) {
+    if (layer.is_wide()) wide.push_back({layer.name, layer.wide_reason});
+  }
+  return wide;
+}
+
+std::string decisions_to_json(const Decisions& decisions, std::string_view precision) {
+  Json json;
+  Json& layers = json["layers"] = Json::array();
+  for (const LayerDecision& layer : decisions.layers) {
+    layers.push_back(layer_to_json(layer, precision == "int8"));
+  }
+  json["others_are_wide"] = decisions.others_are_wide;
+  if (decisions.measurement) json["measurement"] = measurement_to_json(*decisions.measurement);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Decisions decisions_from_json(std::string_view text) try {
+  const Json json = Json::parse(text);
+  Decisions decisions;
+  for (const Json& layer : json.at("layers")) decisions.layers.push_back(layer_from_json(layer));
+  json.at("others_are_wide").get_to(decisions.others_are_wide);
+  if (json.contains("measurement")) {
+    decisions.measurement = measurement_from_json(json.at("measurement"));
+  }
+  return decisions;
+} catch (const Json::exception& error) {
+  fail(ErrorKind::InvalidModel, "{}", error.what());
+}
+
+}  // namespace ferrule::engine

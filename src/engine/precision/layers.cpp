@@ -1,0 +1,113 @@
+#include "engine/precision/layers.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/constant.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::engine {
+namespace {
+
+bool is_utf8(std::string_view text) {
+  for (size_t at = 0; at < text.size();) {
+    const auto first = static_cast<uint8_t>(text[at++]);
+    const int length = std::countl_one(first);
+    if (length == 0) continue;
+    if (length == 1 || length > 4) return false;
+    uint32_t code = first & (0x7fU >> length);
+    for (int i = 1; i < length; ++i) {
+      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[at++] & 0x3f);
+    }
+    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+  }
+  return true;
+}
+
+std::string take_name(const std::string& wanted, std::unordered_set<std::string>& taken) {
+  std::string name = wanted;
+  for (size_t n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}#{}", wanted, n);
+  return name;
+}
+
+bool is_float_constant(const ir::Variable* x) {
+  return x != nullptr && x->fact.constant && x->fact.type == DataType::Float32 &&
+         x->fact.constant->size() > 0;
+}
+
+std::optional<Layer::Kind> layer_kind(const ir::Node& node) {
+  using enum Layer::Kind;
+  const ir::Variable* x = node.input(0);
+  const ir::Variable* weights = node.input(1);
+  if (x == nullptr || weights == nullptr || x->fact.type != DataType::Float32) return std::nullopt;
+  constexpr int64_t kSmallestTable = 1 << 16;
+  if (node.is("Gather") && is_float_constant(x) && x->fact.constant->size() >= kSmallestTable)
+    return Table;
+  if (is_float_constant(weights) && passes::rank_of(weights) >= 3) {
+    if (node.is("Conv")) return Convolution;
+    if (node.is("ConvTranspose")) return TransposedConvolution;
+  }
+  if (!node.is("MatMul") && !node.is("Gemm")) return std::nullopt;
+  const ir::Attributes& attributes = node.attributes;
+  const bool is_plain = attributes.real("alpha", 1) == 1 && !attributes.is_nonzero("transA") &&
+                        (node.input(2) == nullptr || attributes.real("beta", 1) == 1);
+  return is_plain && is_float_constant(weights) && passes::rank_of(weights) == 2 ? Matrix
+                                                                                 : FreeProduct;
+}
+
+}  // namespace
+
+const ir::Constant* Layer::weights() const {
+  if (kind == Kind::FreeProduct) return nullptr;
+  return node->input(kind == Kind::Table ? 0 : 1)->fact.constant.get();
+}
+
+void name_nodes(ir::Graph& graph) {
+  std::vector<ir::Node*> nodes;
+  std::unordered_map<std::string, size_t> counts;
+  passes::for_each_graph(graph, [&](ir::Graph& each) {
+    for (ir::Node& node : each.nodes()) ++counts[nodes.emplace_back(&node)->name];
+  });
+  std::unordered_set<std::string> taken;
+  std::erase_if(nodes, [&](const ir::Node* node) {
+    const std::string& name = node->name;
+    return !name.empty() && counts[name] == 1 && is_utf8(name) && taken.insert(name).second;
+  });
+  for (ir::Node* node : nodes) {
+    const ir::Variable* output = node->output();
+    const bool is_usable = output != nullptr && is_utf8(output->name());
+    node->name = take_name(is_usable ? output->name() : "node", taken);
+  }
+}
+
+std::vector<Layer> find_layers(ir::Graph& graph) {
+  std::vector<Layer> layers;
+  std::unordered_set<std::string> taken;
+  passes::for_each_graph(graph, [&](ir::Graph& each) {
+    for (ir::Node& node : each.nodes()) {
+      const std::optional<Layer::Kind> kind = layer_kind(node);
+      if (!kind) continue;
+      node.name = take_name(node.name, taken);
+      layers.push_back({*kind, &each, &node});
+    }
+  });
+  return layers;
+}
+
+bool is_reached(const Layer& layer, std::string_view precision, bool is_on_gpu) {
+  using enum Layer::Kind;
+  if (precision == "int8") {
+    const ir::Node* source = layer.node->input(0)->producer();
+    const bool is_quantized = source != nullptr && source->is("DequantizeLinear");
+    return (layer.kind == Convolution || layer.kind == Matrix) && !is_quantized;
+  }
+  if (layer.kind == Table) return !is_on_gpu && precision == "fp16";
+  return is_on_gpu || layer.kind != FreeProduct;
+}
+
+}  // namespace ferrule::engine

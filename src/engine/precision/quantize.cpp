@@ -1,0 +1,174 @@
+#include "engine/precision/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "base/tensors.h"
+#include "engine/precision/weights.h"
+#include "graph/constant.h"
+#include "ops/fused/activation.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::engine {
+namespace {
+
+using ir::Node;
+using ir::Variable;
+using ops::Builder;
+
+Variable* float_list(Builder& add, const std::vector<float>& numbers) {
+  return add.constant(Tensor::from({std::ssize(numbers)}, numbers));
+}
+
+Variable* through_grid(Builder& add, Variable* x, const std::optional<Grid>& grid) {
+  if (!grid) return add("DequantizeLinear", add.multi("DynamicQuantizeLinear", {x}, 3));
+  Variable* scale = add.scalar(grid->scale, DataType::Float32);
+  Variable* zero = add.scalar(grid->zero_point, DataType::UInt8);
+  return add("DequantizeLinear", {add("QuantizeLinear", {x, scale, zero}), scale, zero});
+}
+
+void name_as_quantizers(const Builder& add) {
+  for (Node* added : add.added()) added->name += kQuantizerSuffix;
+}
+
+/// Adds to a layer's bias, wherever that is a constant of its own channels.
+void shift_bias(const Layer& layer, std::vector<float> shifts) {
+  Node* owner = layer.node;
+  size_t operand = 2;
+  if (owner->is("MatMul")) {
+    const Variable* product = owner->output();
+    owner = passes::sole_reader(product);
+    if (owner == nullptr || !owner->is("Add")) return;
+    operand = owner->input(0) == product ? 1 : 0;
+  }
+  if (const Variable* old = owner->input(operand)) {
+    const ir::ConstantPtr& bias = old->fact.constant;
+    if (!bias || bias->shape() != Shape{std::ssize(shifts)}) return;
+    const float* numbers = bias->tensor().data<float>();
+    for (size_t i = 0; i < shifts.size(); ++i) shifts[i] += numbers[i];
+  }
+  Builder add(*layer.graph, owner);
+  std::vector<Variable*> inputs(owner->inputs().begin(), owner->inputs().end());
+  inputs.resize(std::max(inputs.size(), operand + 1));
+  inputs[operand] = float_list(add, shifts);
+  layer.graph->set_operands(owner, inputs);
+}
+
+class Quantizer {
+ public:
+  explicit Quantizer(std::span<const DecidedLayer> layers) {
+    for (const auto& [layer, decision] : layers) is_narrow_[layer.node] = decision != nullptr;
+  }
+
+  void quantize(const Layer& layer, const LayerDecision& decision) {
+    const LayerWeights weights(layer);
+    const std::vector<float> factors =
+        channel_factors(decision.exponents, weights.input_channels());
+    Builder add(*layer.graph, layer.node);
+    Variable* x = layer.node->input(0);
+    Variable*& input = inputs_[{x, decision.grid, decision.exponents}];
+    if (input == nullptr) {
+      std::vector<float> inverses = factors;
+      for (float& factor : inverses) factor = 1 / factor;
+      Variable* even = decision.exponents.empty() ? x : add("Mul", {x, float_list(add, inverses)});
+      input = through_grid(add, even, decision.grid);
+      if (layer.kind == Layer::Kind::Convolution && decision.grid) {
+        images_.push_back({layer.graph, x, input, *decision.grid});
+      }
+    }
+
+    Rounded& rounded = weights_[{layer.node->input(1), weights.axis(), decision.exponents}];
+    if (rounded.variable == nullptr) {
+      rounded.units = weight_units(weights, factors);
+      std::vector<float> scales = rounded.units;
+      for (float& scale : scales) scale = std::abs(scale);
+      rounded.variable =
+          add("DequantizeLinear",
+              {add.constant(rounded_weights(weights, factors, rounded.units)),
+               float_list(add, scales), add.constant(Tensor(DataType::Int8, {std::ssize(scales)}))},
+              {{"axis", weights.axis()}});
+    }
+    name_as_quantizers(add);
+    layer.graph->set_operand(layer.node, 0, input);
+    layer.graph->set_operand(layer.node, 1, rounded.variable);
+
+    std::vector<float> shifts;
+    for (const double shift : decision.shifts) {
+      shifts.push_back(static_cast<float>(shift * rounded.units[shifts.size()]));
+    }
+    if (!shifts.empty()) shift_bias(layer, std::move(shifts));
+  }
+
+  /// Where a narrow convolution can write an image as bytes, nothing is left to need its floats.
+  void keep_images_in_bytes() const {
+    for (const Image& image : images_) {
+      const Node* quantizer = image.rounded->producer()->input(0)->producer();
+      const std::vector<ir::Use> uses = image.exact->uses();
+      const auto needs_floats = [&](const ir::Use& use) {
+        return is_narrow_.contains(use.node) || use.operand >= use.node->inputs().size() ||
+               (use.node != quantizer && use.node->is("QuantizeLinear"));
+      };
+      if (image.exact->is_output() || std::ranges::any_of(uses, needs_floats) ||
+          !ends_narrow_layer(image.exact)) {
+        continue;
+      }
+      for (const ir::Use& use : uses) {
+        if (use.node != quantizer) image.graph->set_operand(use.node, use.operand, image.rounded);
+      }
+      // Rounding keeps the order, so it may just as well come before the pool.
+      if (Node* pool = image.exact->producer(); pool->is("MaxPool") && pool->output(1) == nullptr) {
+        Builder add(*image.graph, pool);
+        image.graph->set_operand(pool, 0, through_grid(add, pool->input(0), image.grid));
+        name_as_quantizers(add);
+      }
+    }
+  }
+
+ private:
+  struct Rounded {
+    Variable* variable = nullptr;
+    std::vector<float> units;
+  };
+  struct Image {
+    ir::Graph* graph;
+    Variable* exact;
+    Variable* rounded;
+    Grid grid;
+  };
+
+  /// Whether `x` is a narrow layer's result, but for a residual, an activation and a pool.
+  bool ends_narrow_layer(const Variable* x, int steps = 3) const {
+    static const std::vector<std::string> activations = ops::activation_types();
+    const Node* node = x->producer();
+    if (node == nullptr) return false;
+    if (const auto found = is_narrow_.find(node); found != is_narrow_.end()) return found->second;
+    const bool follows = node->is("Add") || node->is("Sum") || node->is("MaxPool") ||
+                         std::ranges::count(activations, node->op_type) > 0;
+    return follows && steps > 0 && std::ranges::any_of(node->inputs(), [&](const Variable* input) {
+             return input != nullptr && passes::sole_reader(input) != nullptr &&
+                    ends_narrow_layer(input, steps - 1);
+           });
+  }
+
+  std::unordered_map<const Node*, bool> is_narrow_;
+  std::map<std::tuple<const Variable*, std::optional<Grid>, std::vector<int>>, Variable*> inputs_;
+  std::map<std::tuple<const Variable*, int64_t, std::vector<int>>, Rounded> weights_;
+  std::vector<Image> images_;
+};
+
+}  // namespace
+
+void quantize_layers(ir::Graph& graph, std::span<const DecidedLayer> layers) {
+  Quantizer quantizer(layers);
+  for (const auto& [layer, decision] : layers) {
+    if (decision != nullptr) quantizer.quantize(layer, *decision);
+  }
+  quantizer.keep_images_in_bytes();
+  graph.sort();
+  graph.prune();
+}
+
+}  // namespace ferrule::engine

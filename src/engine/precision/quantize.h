@@ -1,0 +1,24 @@
+// int8 as an ordinary graph, of QuantizeLinear and DequantizeLinear around float layers.
+#pragma once
+
+#include <span>
+
+#include "engine/precision/decisions.h"
+#include "engine/precision/layers.h"
+
+namespace ferrule::engine {
+
+/// Follows a layer's name in those of the nodes that quantise its operands.
+constexpr std::string_view kQuantizerSuffix = "/quantize";
+
+struct DecidedLayer {
+  Layer layer;
+  /// Null if it stays in float32.
+  const LayerDecision* decision;
+};
+
+/// Quantises the layers, which are all those of `graph` that int8 reaches. Each decision must fit
+/// its layer's channels. Only operators of opset 13 are added.
+void quantize_layers(ir::Graph& graph, std::span<const DecidedLayer> layers);
+
+}  // namespace ferrule::engine
