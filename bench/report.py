@@ -13,7 +13,7 @@ def print_setting(runtimes: Iterable[str], threads: int, method: str) -> None:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{TITLES[name]} {in_new_process(version_of, name)}" for name in runtimes)
     machine = processor[1] if processor else platform.machine()
-    print(f"{versions}; float32, {threads} threads of {machine}; {method}.\n")
+    print(f"{versions}; {threads} threads of {machine}; {method}.\n")
 
 
 def print_row(cells: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Ferrule and its peers behind one interface, each at its best in float32."""
+"""Ferrule and its peers behind one interface, each at its best."""
 
 import multiprocessing
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
@@ -25,19 +25,24 @@ FERRULE, ONNXRUNTIME, OPENVINO = "ferrule", "onnxruntime", "openvino"
 TITLES = {FERRULE: "Ferrule", ONNXRUNTIME: "ONNX Runtime", OPENVINO: "OpenVINO"}
 
 
+class Load(Protocol):
+    def __call__(self, path: Path, threads: int, precision: str = "fp32") -> Run: ...
+
+
 @dataclass(frozen=True)
 class Runtime:
     version: str
-    load: Callable[[Path, int], Run]
-    """Takes a model's file and a number of threads."""
+    load: Load
 
 
 def import_ferrule() -> Runtime:
     import ferrule
 
-    def load(path: Path, threads: int) -> Run:
-        engine = (ferrule.load if path.suffix == ".engine" else ferrule.build)(
-            path, threads=threads
+    def load(path: Path, threads: int, precision: str = "fp32") -> Run:
+        engine = (
+            ferrule.load(path, threads=threads)
+            if path.suffix == ".engine"
+            else ferrule.build(path, threads=threads, precision=precision)
         )
         return lambda inputs: list(engine.run(inputs).values())
 
@@ -48,7 +53,9 @@ def import_onnxruntime() -> Runtime:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    def load(path: Path, threads: int) -> Run:
+    def load(path: Path, threads: int, precision: str = "fp32") -> Run:
+        if precision != "fp32":
+            raise ValueError(f"ONNX Runtime has no {precision} on a CPU")
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
@@ -64,12 +71,12 @@ def import_openvino() -> Runtime:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    def load(path: Path, threads: int) -> Run:
+    def load(path: Path, threads: int, precision: str = "fp32") -> Run:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
             # It would choose bfloat16 by itself where the processor has it.
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
         }
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
         # Outputs that will be fed back cannot stay in the request's own memory.

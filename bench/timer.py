@@ -36,7 +36,7 @@ def serve(pipe: Connection, runtime: str, workload: Workload, threads: int) -> N
     while True:
         seconds = pipe.recv()
         try:
-            run = run or IMPORTERS[runtime]().load(workload.path, threads)
+            run = run or IMPORTERS[runtime]().load(workload.path, threads, workload.precision)
             pipe.send(median_milliseconds(run, workload, seconds))
         except Exception as error:
             pipe.send(str(error))

@@ -26,6 +26,7 @@ class Workload:
     """Made one after the other, and timed together."""
     state: tuple[str, ...] = ()
     """The inputs that, from the second call on, take the outputs after the first."""
+    precision: str = "fp32"
     expected: Outputs = field(default_factory=list)
     """ONNX Runtime's outputs of the last call."""
 

@@ -358,3 +358,36 @@ def test_a_side_output_is_not_taken_for_an_input(content, tmp_path):
     edit(content, "ops/1/outputs/XShape", ["side"])
     edit(content, "ops/2/inputs/X", ["side"])
     assert '"side", a side output of conv2d' in refusal(write(content, tmp_path), "unsupported")
+
+
+def test_an_operator_of_one_size_refuses_a_side_of_one(tmp_path):
+    ops = [op("relu", "x", "r"), op("reshape2", "r", shape=[])]
+    engine = ferrule.build(write(model(ops, {"r": (1, 3, 2, 2), "y": (1, 12)}), tmp_path))
+    x = np.arange(12, dtype=np.float32)
+    np.testing.assert_array_equal(engine.run({"x": x.reshape(1, 3, 2, 2)})["y"][0], x)
+    for wrong in (x[:6].reshape(1, 3, 1, 2), x.reshape(1, 3, 1, 4)):
+        with pytest.raises(ferrule.Error):
+            engine.run({"x": wrong})
+
+
+def test_an_addend_of_equal_rank_stretches_whatever_the_axis(tmp_path):
+    bias = np.float32([10, 20]).reshape(1, 2, 1, 1)
+    ops = [op("elementwise_add", {"X": "x", "Y": "b"}, axis=1)]
+    content = model(ops, dict.fromkeys("xy", (1, 2, 2, 2)), {"b": bias})
+    x = sample(1, 2, 2, 2)
+    np.testing.assert_array_equal(
+        ferrule.build(write(content, tmp_path)).run({"x": x})["y"], x + bias
+    )
+
+
+def test_a_second_generation_file_keeps_its_batch(tmp_path):
+    content = model([op("softmax", "x", axis=1)], dict.fromkeys("xy", (2, 3, 4)), dataLayout="nchw")
+    y = ferrule.build(write(content, tmp_path)).run({"x": np.zeros((2, 3, 4), np.float32)})["y"]
+    np.testing.assert_allclose(y, 1 / 3, rtol=1e-6)
+
+
+def test_an_undeclared_input_has_a_depthwise_filters_channels(tmp_path):
+    ops = [op("depthwise_conv2d", {"Input": "x", "Filter": "w"})]
+    w, x = sample(3, 1, 1, 1), sample(1, 3, 2, 2)
+    y = ferrule.build(write(model(ops, {"y": x.shape}, {"w": w}), tmp_path)).run({"x": x})["y"]
+    np.testing.assert_allclose(y, x * w.reshape(3, 1, 1), rtol=1e-6)

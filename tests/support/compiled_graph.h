@@ -32,7 +32,8 @@ class CompiledGraph {
  public:
   /// An empty instruction set is the best there is.
   explicit CompiledGraph(const TestGraph& source, std::string_view instruction_set = {},
-                         int threads = 1, size_t workspace_limit = SIZE_MAX);
+                         int threads = 1, size_t workspace_limit = SIZE_MAX,
+                         DataType narrow = DataType::Float32);
 
   /// The graph as lowered.
   const ir::Graph& graph() const { return program_.graph(); }
@@ -62,6 +63,8 @@ struct Trial {
   /// If empty, TestGraph::random_inputs().
   std::vector<Value> inputs;
   double tolerance = 1e-5;
+  /// As for cpu::make_backend().
+  DataType narrow = DataType::Float32;
 };
 
 /// Checks the graph against the interpreter on every instruction set of this machine, with one

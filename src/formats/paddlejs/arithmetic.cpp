@@ -20,7 +20,12 @@ Term line_up(Builder& add, Term small, Term large, int64_t axis) {
   const int64_t spare = rank_of(large) - rank;
   const auto surplus = whole.begin() + static_cast<ptrdiff_t>(spare);
   // Files state an axis even for equal shapes, of which only one may have got its batch back.
-  if (axis == -1 || (spare == 0 && !differs(whole, shape_of(small)))) return small;
+  const auto stretches = [](const ir::Dim& size, const ir::Dim& to) {
+    return size.is(1) || !differs(size, to);
+  };
+  if (axis == -1 || (spare == 0 && (!differs(whole, shape_of(small)) ||
+                                    std::ranges::equal(shape_of(small), whole, stretches))))
+    return small;
   if (spare == 1 && rank > 1 && whole[0].is(1) &&
       same(ir::Dims(surplus, whole.end()), shape_of(small))) {
     return small;

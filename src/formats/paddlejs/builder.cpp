@@ -88,8 +88,10 @@ Term Builder::fix(Term x) {
   require(sizes.has_value(),
           "it needs the sizes of its input, which are not stated: declare the model's input in "
           "\"vars\", or give it a \"feedShape\"");
-  // Reshape alone would let through a picture whose sides are swapped.
-  return (*this)("Reshape", {(*this)("Expand", {x, list(*sizes)}), list(*sizes)});
+  // Reshape alone would let through a picture whose sides are swapped, and a broadcast alone one
+  // with a side of 1.
+  Term checked = (*this)("Max", {(*this)("Reshape", {x, list(*sizes)}), x});
+  return (*this)("Reshape", {checked, list(*sizes)});
 }
 
 }  // namespace ferrule::paddlejs

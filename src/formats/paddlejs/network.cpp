@@ -69,7 +69,9 @@ class Network {
       if (slots["Input"].items[0].text != name || !filter || filter->shape.size() != 4) continue;
       if (operation.type == "conv2d_transpose") return filter->shape[0];
       Settings settings((*operation.json)["attrs"]);
-      return filter->shape[1] * settings.integer("groups", 1);
+      return filter->shape[1] * settings.integer("groups", operation.type == "depthwise_conv2d"
+                                                               ? filter->shape[0]
+                                                               : 1);
     }
     return 3;
   }

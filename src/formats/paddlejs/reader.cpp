@@ -41,6 +41,10 @@ void check_operators(const Json& json) {
 
 /// Whether the shapes look like those of the first generation's converter, which drops the batch.
 bool seems_to_drop_batch(const Description& model) {
+  // Only the second generation's writes these.
+  for (const char* key : {"dataLayout", "feedShape", "multiOutputs"}) {
+    if (!model.json[key].is_off()) return false;
+  }
   for (const std::string& name : model.feeds) {
     const Declaration* input = model.find(name);
     if (input != nullptr && input->shape.size() == 3 && input->shape[0] > 1) return true;

@@ -241,6 +241,28 @@ def test_threads_end_if_the_module_cannot_start(node, folder):
     assert node(script, folder / "doubler.onnx").split() == ["limit"]
 
 
+def test_an_engine_with_threads_is_collected_after_dispose(node, folder):
+    script = """
+      import { setFlagsFromString } from "node:v8";
+      import { runInNewContext } from "node:vm";
+      import { load } from "ferrule";
+      setFlagsFromString("--expose-gc");
+      const { instantiate } = WebAssembly;
+      let made;
+      WebAssembly.instantiate = async (...given) => {
+        const instance = await instantiate(...given);
+        made = new WeakRef(instance);
+        return instance;
+      };
+      await load(process.argv[2], { threads: 2 }).then((engine) => engine.dispose());
+      for (let i = 0; i < 50 && made.deref(); ++i) {
+        await new Promise((resolve) => setTimeout(resolve, 50));
+        runInNewContext("gc")();
+      }
+      console.log(made.deref() ? "kept" : "collected");"""
+    assert node(script, folder / "doubler.onnx").split() == ["collected"]
+
+
 def test_a_bundler_cannot_take_in_the_threads_script(package):
     """Each thread would then run the whole bundle, and `load` would wait for ever."""
     for script in package.glob("*.js"):
