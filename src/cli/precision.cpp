@@ -92,16 +92,20 @@ BuildOptions options_with_samples(const engine::Source& source, const Arguments&
 }
 
 std::string quantization_lines(const engine::Decisions& decisions) {
+  // Many layers gain by a little rescaling; only a factor of 32 or more is worth naming.
+  const auto is_outlier = [](int exponent) { return exponent >= 20; };
   size_t fixed = 0;
   size_t dynamic = 0;
   std::string rescaled;
   for (const engine::LayerDecision& layer : decisions.layers) {
     if (layer.is_wide()) continue;
     ++(layer.grid ? fixed : dynamic);
-    if (!layer.exponents.empty()) rescaled += (rescaled.empty() ? "" : ", ") + layer.name;
+    if (std::ranges::any_of(layer.exponents, is_outlier)) {
+      rescaled += (rescaled.empty() ? "" : ", ") + layer.name;
+    }
   }
   return engine::report_line("int8 layers", fmt::format("{} static, {} dynamic", fixed, dynamic)) +
-         (rescaled.empty() ? "" : engine::report_line("rescaled", "for outliers: " + rescaled));
+         (rescaled.empty() ? "" : engine::report_line("rescaled", "(outliers) " + rescaled));
 }
 
 Json quantization_json(const engine::Decisions& decisions) {

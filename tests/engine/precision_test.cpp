@@ -1,5 +1,9 @@
+#include <chrono>
 #include <cmath>
+#include <thread>
 
+#include "cpu/backend.h"
+#include "engine/calibration/calibrate.h"
 #include "engine/calibration/relative_error.h"
 #include "engine/precision/narrowing.h"
 #include "support/models.h"
@@ -38,6 +42,62 @@ TEST(Precision, HasAnErrorForEveryKindOfOutput) {
   EXPECT_DOUBLE_EQ(relative_error(Value::sequence({floats(1, 1), floats(3, 4)}),
                                   Value::sequence({floats(1, 1), floats(3, 5)})),
                    0.2);
+}
+
+/// The CPU in fp16, on which the narrow steps of layers named "slow..." take far longer than any.
+class HamperedBackend final : public runtime::Backend {
+ public:
+  std::string target() const override { return cpu_->target(); }
+  void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override {
+    cpu_->lower(graph, team, options);
+  }
+  std::unique_ptr<runtime::Step> bind(const runtime::Binding& binding) const override {
+    std::unique_ptr<runtime::Step> step = cpu_->bind(binding);
+    if (!step || !step->kernel.starts_with("fp16") || !binding.node.name.starts_with("slow"))
+      return step;
+    return std::make_unique<Delayed>(std::move(step));
+  }
+
+ private:
+  struct Delayed final : runtime::Step {
+    explicit Delayed(std::unique_ptr<Step> step) : Step(*step), inner(std::move(step)) {}
+    void run(const runtime::Launch& launch) const override {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      inner->run(launch);
+    }
+    std::unique_ptr<Step> inner;
+  };
+
+  std::shared_ptr<const runtime::Backend> cpu_ = cpu::make_backend({}, DataType::Float16);
+};
+
+TEST(Precision, LeavesInFloat32WhatIsFasterSo) {
+  TestGraph g;
+  Variable* x = g.input({1, 16});
+  const std::string input = x->name();
+  for (const char* name : {"first", "slow", "last"}) {
+    x = g("MatMul", {x, g.weights({16, 16})});
+    x->producer()->name = name;
+  }
+  g.outputs({x});
+  const engine::Signature signature{{{input, engine::value_type_of(g.shared()->inputs[0]->fact)}}};
+  const BuildOptions options{
+      .calibrate = {{{input, Tensor::from({1, 16}, std::vector<float>(16, 1))}}},
+      .max_error = 0.1,
+      .callbacks = {[](const std::string&) {}}};
+  const engine::Narrowing half{"fp16"};
+  ThreadPool pool(1);
+  const engine::Decisions decisions = engine::calibrate({*g.shared(),
+                                                         signature,
+                                                         options,
+                                                         half,
+                                                         std::make_shared<HamperedBackend>(),
+                                                         cpu::make_backend(),
+                                                         {},
+                                                         pool},
+                                                        engine::plain_decisions(*g.shared(), half));
+  EXPECT_EQ(decisions.layers.at(1).wide_reason, "speed");
+  EXPECT_EQ(decisions.wide_layers().size(), 1);
 }
 
 /// Decisions as the format's first version spells them, which every release must read.

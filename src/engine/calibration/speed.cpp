@@ -95,6 +95,7 @@ bool is_narrow_step(const runtime::StepReport& step) {
 
 void widen_slower_layers(const Trials& trials, Decisions& decisions) {
   constexpr double kLeastRatio = 1.1;
+  constexpr double kLeastSeconds = 5e-6;
   trials.task().show_progress("timing", 0, 0);
   const std::vector<Layer>& layers = trials.layers();
   const Trials::ProgramPtr program = trials.lower(decisions);
@@ -117,7 +118,8 @@ void widen_slower_layers(const Trials& trials, Decisions& decisions) {
       narrow_seconds += narrow[end].value_or(0);
       wide_seconds += wide[end].value_or(0);
     }
-    if (wide_seconds == 0 || narrow_seconds <= kLeastRatio * wide_seconds) continue;
+    const double allowed = std::max(kLeastRatio * wide_seconds, wide_seconds + kLeastSeconds);
+    if (wide_seconds == 0 || narrow_seconds <= allowed) continue;
     for (LayerDecision& layer : std::span(changed.layers).subspan(first, end - first)) {
       if (layer.is_wide()) continue;
       layer.wide_reason = kWideForSpeed;
