@@ -303,6 +303,7 @@ TEST(Halves, CoverEveryRemainder) {
   const ir::Attributes strided{{"pads", Integers{1, 0, 2, 1}}, {"strides", Integers{2, 1}}};
   expect_halves({2, 6, 9, 8}, {21, 6, 3, 3}, strided, 0);
   expect_halves({2, 3, 9, 8}, {21, 3, 3, 3}, strided, 0, false);
+  expect_halves({2, 3, 9, 8}, {21, 3, 3, 3}, {{"pads", Integers{0, 1, 0, 0}}}, 0);
   expect_halves({1, 12, 30}, {9, 4, 3}, {{"group", 3}, {"dilations", Integers{2}}}, 6);
 }
 

@@ -415,5 +415,5 @@ def test_an_operator_that_needs_its_declared_sizes_refuses_others(check, tmp_pat
     ops = [op("conv2d", CONV, "a"), op("pool2d", "a", adaptive=True, ksize=[2, 3])]
     content = model(ops, {"a": (1, 6, 5, 8), "y": (1, 6, 2, 3)}, {"w": W})
     check(content, X, y=adaptive_pool(conv(X, W), np.max, (2, 3)))
-    with pytest.raises(ferrule.Error, match="y/Expand"):
+    with pytest.raises(ferrule.Error, match="cannot be broadcast"):
         ferrule.build(write(content, tmp_path)).run({"x": sample(1, 4, 10, 6)})

@@ -70,8 +70,11 @@ bool Narrower::gains_by_halves(const Node& node, const ConvShape& conv,
   const bool is_thin =
       is_conv && conv.is_pointwise() && std::min(conv.input_channels, conv.output_channels) < 48;
   if (layout.is_depthwise || is_thin || suits_winograd(conv, output, kernels_, 400)) return false;
-  // A run of odd length would read an element that is not its own, which could be NaN.
-  return type_ == DataType::Float16 || layout.run_length % 2 == 0;
+  // A run of odd length reads the next element too, which could be NaN. With padding on the left,
+  // that is at least of the next pixel in its own row, and never of another sample.
+  const size_t last_axis = conv.window.kernel_shape.size() - 1;
+  return type_ == DataType::Float16 || layout.run_length % 2 == 0 ||
+         (layout.merges_taps && conv.window.pad_begin(last_axis) > 0);
 }
 
 const Narrower::Packed& Narrower::pack(const Node& node, const ConvShape& conv, bool as_integers,

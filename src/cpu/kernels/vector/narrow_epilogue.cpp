@@ -22,6 +22,22 @@ FERRULE_INLINE float within(float x, float low, float high) {
   return x < low ? low : x > high ? high : x;
 }
 
+#if FERRULE_AVX512
+/// Four vectors of steps, at most `high`, as codes of at least `lowest`. The saturating packs do
+/// the rest of the clamping, and take NaN for the lowest.
+FERRULE_INLINE __m512i packed_codes(const Vector (&steps)[4], Vector high, __m512i zero,
+                                    __m512i lowest) {
+  const auto pair = [&](int v) __attribute__((always_inline)) {
+    const __m512i halves = _mm512_packs_epi32(_mm512_cvtps_epi32(at_most(steps[v], high).raw),
+                                              _mm512_cvtps_epi32(at_most(steps[v + 1], high).raw));
+    return _mm512_adds_epi16(halves, zero);
+  };
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  return _mm512_max_epu8(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(pair(0), pair(2))),
+                         lowest);
+}
+#endif
+
 template <Held kResidual, Held kResult, int kVectors, class Part>
 __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patch& patch,
                                              Part part) {
@@ -63,7 +79,16 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
   // Copies, as a store of bytes could change anything.
   const auto [sums, rows, column, columns, residual, c, c_stride] = patch;
   const int64_t residual_stride = e.c_stride;
+#if FERRULE_AVX512
+  constexpr bool kPacks = kResult == Held::AsCodes && kVectors == 4;
+  const __m512i zeros = _mm512_set1_epi16(static_cast<int16_t>(e.c_coding.zero));
+  const __m512i lowest = _mm512_set1_epi8(static_cast<char>(
+      hn::GetLane(as_words(splat((low < high ? low : high) + kToWhole)) - offset)));
+#else
+  constexpr bool kPacks = false;
+#endif
   for (int64_t r = 0; r < rows; ++r) {
+    [[maybe_unused]] Vector results[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Vector y = load(sums + r * kPanelWidth + v * kLanes);
@@ -79,7 +104,9 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
         y = hn::MulAdd(hn::ConvertTo(kTag, codes - residual_zero), residual_step, y);
       }
       const int64_t to = r * c_stride + v * kLanes;
-      if constexpr (kResult == Held::AsCodes) {
+      if constexpr (kPacks) {
+        results[v] = y;
+      } else if constexpr (kResult == Held::AsCodes) {
         y = saturate(y, splat(low), splat(high)) + splat(kToWhole);
         write_codes(part, as_words(y) - offset, reinterpret_cast<uint8_t*>(c) + to);
       } else if constexpr (kResult == Held::AsFloats) {
@@ -90,6 +117,11 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
 #endif
       }
     }
+#if FERRULE_AVX512
+    if constexpr (kPacks) {
+      _mm512_storeu_si512(c + r * c_stride, packed_codes(results, splat(high), zeros, lowest));
+    }
+#endif
   }
 }
 

@@ -165,22 +165,12 @@ NarrowTileKernel narrow_tile(int64_t rows, int64_t vectors) {
   return multiply_narrow_tile<Kind, kDepthwise, kRows, kVectors>;
 }
 
-/// Fetches the part of a matrix that the epilogue will touch, while the tile is being multiplied.
-FERRULE_INLINE void prefetch_rows(const std::byte* corner, int64_t step, int64_t rows,
-                                  int64_t bytes) {
-  for (int64_t r = 0; r < rows; ++r, corner += step) {
-    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(corner + at);
-  }
-}
-
 /// Takes a chunk of a few strips across all the panels, and then the next.
 void multiply_narrow(const NarrowBlock& block, NarrowTileChoice choose, int64_t weight_bytes) {
   constexpr int64_t kChunkStrips = kChunkRows / kNarrowRows;
   alignas(64) float sums[kChunkRows * kPanelWidth];
   const NarrowEpilogue& e = block.epilogue;
   const int64_t words = block.segment_count * block.depth;
-  const int64_t c_size = e.c_coding.scale != 0 ? 1 : e.c_is_bfloat16 ? 2 : 4;
-  const int64_t residual_size = e.residual_coding.scale != 0 ? 1 : 4;
   // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
   const int64_t strips = (block.rows + kNarrowRows - 1) / kNarrowRows;
   const int64_t height = block.rows / strips;
@@ -199,15 +189,6 @@ void multiply_narrow(const NarrowBlock& block, NarrowTileChoice choose, int64_t 
       int64_t row = top;
       for (int64_t strip = first; strip < smaller(first + kChunkStrips, strips); ++strip) {
         const int is_taller = strip < taller ? 1 : 0;
-        if (!HWY_ARCH_WASM && !block.is_depthwise) {
-          const int64_t corner = row * e.c_stride + column;
-          prefetch_rows(e.c + corner * c_size, e.c_stride * c_size, height + is_taller,
-                        columns * c_size);
-          if (e.residual != nullptr && e.residual != e.c) {
-            prefetch_rows(e.residual + corner * residual_size, e.c_stride * residual_size,
-                          height + is_taller, columns * residual_size);
-          }
-        }
         tile.row_offsets = block.row_offsets + row;
         tile.ahead = reinterpret_cast<uintptr_t>(tile.b) + block.prefetch_offset +
                      strip * (block.prefetch_step * words / 4);

@@ -86,7 +86,7 @@ FERRULE_INLINE Words code_offset(int32_t zero) {
 
 /// Takes at most kChunkRows rows of sums, which are kPanelWidth apart and may be changed, through
 /// the epilogue. They are at this row and column of the block, and are at most a panel wide.
-constexpr int kChunkRows = 24;
+constexpr int kChunkRows = 48;
 void finish_sums(const NarrowEpilogue& epilogue, float* sums, int64_t row, int64_t rows,
                  int64_t column, int64_t columns);
 
