@@ -36,7 +36,8 @@ LOAD = """async (inputs) => {
 ROUND = """async (seconds) => {
   const times = [];
   let outputs;
-  for (const end = performance.now() + seconds * 1000; times.length < 3 || performance.now() < end; ) {
+  const end = performance.now() + seconds * 1000;
+  while (times.length < 3 || performance.now() < end) {
     const start = performance.now();
     outputs = await engine.run(inputs);
     times.push(performance.now() - start);

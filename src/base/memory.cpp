@@ -70,7 +70,8 @@ void* Scratch::take(uint64_t bytes) {
   }
   if (current_ == blocks_.size()) {
     // Doubling bounds what the outgrown blocks waste.
-    const size_t size = std::max<size_t>(bytes, blocks_.empty() ? size_t{4096} : 2 * blocks_.back().size);
+    const size_t size =
+        std::max<size_t>(bytes, blocks_.empty() ? size_t{4096} : 2 * blocks_.back().size);
     blocks_.push_back({allocate(size), size});
   }
   void* memory = static_cast<std::byte*>(blocks_[current_].memory.get()) + used_;

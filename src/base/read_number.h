@@ -17,7 +17,8 @@ std::from_chars_result read_number(const char* first, const char* last, T& value
     std::string text(first, last);
     // strtod would also take these, as space, sign and hexadecimal.
     text.resize(std::min(text.size(), text.find_first_of("xX")));
-    if (text.empty() || text[0] <= ' ' || text[0] == '+') return {first, std::errc::invalid_argument};
+    if (text.empty() || text[0] <= ' ' || text[0] == '+')
+      return {first, std::errc::invalid_argument};
     char* end = nullptr;
     errno = 0;
     const T read = std::is_same_v<T, float> ? std::strtof(text.c_str(), &end)

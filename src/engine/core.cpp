@@ -51,6 +51,12 @@ Core::Core(Source source, const BuildOptions& options)
     configure(read_options(*file), options.callbacks);
   } else {
     configure(options, options.callbacks);
+    if (file != nullptr && options.precision == "fp32" && file->find(SectionKind::Decisions)) {
+      notify(options.callbacks,
+             fmt::format("{0} was built in {1}, but the options given replace its own. Ask for "
+                         "{1} again to keep it.",
+                         source_.name(), read_options(*file).precision));
+    }
   }
   require(options.tune >= 0, "tune is {}, but must be a number of seconds, or 0 for none",
           options.tune);

@@ -48,6 +48,10 @@ double error_between(const ir::Model& exact, const ir::Model& rounded, const std
 /// Simplified, for opset 13 or later, with every fact set and each layer named as an engine would.
 ir::Model ready_to_quantize(const ir::Model& model) {
   ir::Model named = copy_of(with_opset_13(model));
+  // As in an engine, inputs with defaults are weights.
+  unlist_initializers(named);
+  std::erase_if(named.graph->inputs, [](const ir::Variable* input) { return input->initializer; });
+  list_initializers(named);
   engine::name_nodes(*named.graph);
   ir::Model result = simplified(named);
   // A Gemm that is made of a MatMul and an Add has the name of the Add.
@@ -78,8 +82,10 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   ir::Model result;
   try {
     result = ready_to_quantize(model);
-    require(!int8.layers_of(*result.graph).empty(),
-            "it has no Conv, MatMul or Gemm with constant float32 weights to quantise");
+    require(
+        !int8.layers_of(*result.graph).empty(),
+        "it has no Conv, MatMul or Gemm with constant float32 weights to quantise. For a model in "
+        "float16, build an engine");
   } catch (const Error& error) {
     rethrow_with_context(error, name);
   }

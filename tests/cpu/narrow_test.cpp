@@ -203,6 +203,15 @@ TEST(Int8, OperatorsOfCodesLandOnIt) {
   }
 }
 
+TEST(Int8, AProductOfTwoActivationsRunsInFloat32) {
+  QuantizedGraph g;
+  Variable* a = g.codes({2, 9, 30}, UInt8);
+  Variable* b = g.codes({2, 30, 7}, Int8);
+  Variable* sums = g("MatMulInteger", {a, b, g.scalar(120, UInt8), g.scalar(-3, Int8)});
+  g.outputs({g.cast(sums, Float32)});
+  expect_kernel("gemm", g, g.trial);
+}
+
 TEST(Int8, DynamicQuantizationLandsOnIt) {
   for (const bool is_conv : {false, true}) {
     QuantizedGraph g;
@@ -317,6 +326,16 @@ TEST(Halves, PassBFloat16OnAndKeepNaNToItsRow) {
   g.check(g("MatMul", {hidden, g.weights({70, 5})}));
   const CompiledGraph compiled(g, {}, 1, SIZE_MAX, BFloat16);
   EXPECT_EQ(compiled.graph().nodes().front().output()->fact.type, BFloat16);
+}
+
+TEST(Halves, KeepWeightsBeyondTheRangeOfFloat16) {
+  for (const float scale : {0x1p-40F, 0x1p20F}) {
+    QuantizedGraph g;
+    g.trial.narrow = Float16;
+    Variable* weights = g.constant(whole_numbers({12, 20}, 3, -30, 30, Float32, scale));
+    g.outputs({g("MatMul", {g.floats({5, 12}), weights})});
+    expect_kernel("fp16", g, g.trial);
+  }
 }
 
 TEST(Halves, StoreATableUnlessItOverflows) {

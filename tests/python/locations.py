@@ -10,7 +10,7 @@ SHARED = ROOT.parent / "shared"
 
 def lacking(reason):
     """Skips a test for want of something that CI must have."""
-    import pytest  # noqa: PLC0415 - Processes that tests start need not load it.
+    import pytest  # Processes that tests start need not load it.
 
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import test_onnx_suite
 import shared_cases
+import test_onnx_suite
 from differential import checker
 from differential.generator import generate
 from locations import BUILD

@@ -143,7 +143,8 @@ Json Pictures::preprocess(const Engine& engine, const Json& request) {
   Json answer;
   answer["tensor"] = value_to_json(result_);
   Placement placement = preprocessor_->placement(picture);
-  for_each_field(placement, [&](const char* name, auto value) { answer["placement"][name] = value; });
+  for_each_field(placement,
+                 [&](const char* name, auto value) { answer["placement"][name] = value; });
   return answer;
 }
 

@@ -25,7 +25,8 @@ struct Coding {
 /// What becomes of a narrow product's sums, in this order. Arrays start at the block's first
 /// column, and matrices at its corner.
 struct NarrowEpilogue {
-  /// Integer sums are less input.zero * weight_sums, and times input.scale * weight_scales.
+  /// Integer sums are less input.zero * weight_sums, and times input.scale. Any sums are times
+  /// weight_scales, if there are some.
   Coding input;
   const int32_t* weight_sums = nullptr;
   const float* weight_scales = nullptr;

@@ -20,6 +20,11 @@ bool is_byte(const Variable* x) {
 
 bool is_single(const Variable* x) { return rank_of(x) >= 0 && ir::product(shape_of(x)).is(1); }
 
+/// Whether `x` is of bytes, with one zero point or none.
+bool has_one_zero(const Variable* x, const Variable* zero) {
+  return is_byte(x) && (zero == nullptr || (is_single(zero) && zero->fact.type == x->fact.type));
+}
+
 Variable* as_scalar(Builder& add, Variable* x) { return rank_of(x) == 0 ? x : add.reshape(x, {}); }
 
 Variable* flipped(Builder& add, Variable* x) {
@@ -63,10 +68,10 @@ Variables recode(Node& node, Builder& add) {
   const Variable* floats = quantizes ? node.input(0) : node.output();
   Variable* scale = node.input(1);
   Variable* zero = node.input(2);
-  if ((!node.domain.empty() && node.domain != ops::kMicrosoftDomain) || !is_byte(codes) ||
-      floats->fact.type != DataType::Float32 || scale->fact.type != DataType::Float32 ||
-      !is_single(scale) || node.attributes.integer("precision", 0) > 1 ||
-      (zero != nullptr && (!is_single(zero) || zero->fact.type != codes->fact.type))) {
+  if ((!node.domain.empty() && node.domain != ops::kMicrosoftDomain) ||
+      !has_one_zero(codes, zero) || floats->fact.type != DataType::Float32 ||
+      scale->fact.type != DataType::Float32 || !is_single(scale) ||
+      node.attributes.integer("precision", 0) > 1) {
     return {};
   }
   if (!quantizes) return {dequantized(add, node.input(0), scale, zero)};
@@ -98,6 +103,23 @@ Variable* centred_weights(Builder& add, const Variable* weights, const Variable*
   return add.constant(result);
 }
 
+/// The float32 form of a MatMulInteger of two tensors that vary, as in attention.
+Variable* float_product_of_codes(Builder& add, const Node& product) {
+  const ir::Dims& shape = shape_of(product.input(0));
+  if (shape.empty() ||
+      (shape.back().is_constant() && shape.back().value() > INT32_MAX / 255 / 255)) {
+    return nullptr;
+  }
+  Variables factors;
+  for (size_t side = 0; side < 2; ++side) {
+    Variable* x = product.input(side);
+    Variable* zero = product.input(side + 2);
+    if (!has_one_zero(x, zero)) return nullptr;
+    factors.push_back(dequantized(add, x, add.scalar(1, DataType::Float32), zero));
+  }
+  return add("MatMul", factors);
+}
+
 /// The float32 form of a MatMulInteger or ConvInteger with constant weights, and of the constant
 /// that is added to it, if any. Null where the sums could wrap.
 Variable* float_product(Builder& add, const Node& product, Variable* addend) {
@@ -105,9 +127,11 @@ Variable* float_product(Builder& add, const Node& product, Variable* addend) {
   Variable* x = product.input(0);
   const Variable* weights = product.input(1);
   Variable* zero = product.input(2);
-  if (!is_byte(x) || !is_byte(weights) || !weights->fact.constant ||
-      weights->fact.constant->size() == 0 || (!is_conv && rank_of(weights) != 2) ||
-      (zero != nullptr && (!is_single(zero) || zero->fact.type != x->fact.type))) {
+  if (!is_conv && !weights->fact.constant && addend == nullptr) {
+    return float_product_of_codes(add, product);
+  }
+  if (!has_one_zero(x, zero) || !is_byte(weights) || !weights->fact.constant ||
+      weights->fact.constant->size() == 0 || (!is_conv && rank_of(weights) != 2)) {
     return nullptr;
   }
   const size_t axis = is_conv ? 0 : 1;

@@ -33,7 +33,7 @@ Variables absorb_quantize(Node& node, Builder& add) {
   const Node* pool = made_by(node.input(0), "MaxPool");
   const Node* product = pool == nullptr ? nullptr : open_product(pool->input(0), DataType::Float32);
   if (product == nullptr || passes::sole_reader(node.input(0)) == nullptr ||
-      product->input(kWeightScales) == nullptr || product->input(kResidualInput) != nullptr ||
+      product->input(kWeightSums) == nullptr || product->input(kResidualInput) != nullptr ||
       !always_sees_input(*pool)) {
     return {};
   }

@@ -12,7 +12,7 @@ namespace {
 
 /// Visits each filter as dense floats, until `visit` returns false for one.
 bool for_each_filter(const MatrixView& weights, const Kernels& kernels, Team& team,
-                     FunctionRef<bool(int64_t, std::span<const float>)> visit) {
+                     FunctionRef<bool(int64_t, std::span<float>)> visit) {
   constexpr int64_t kAtOnce = 16;
   std::atomic<bool> goes_on = true;
   const int64_t depth = weights.depth;
@@ -103,11 +103,20 @@ std::optional<NarrowWeights> as_whole_numbers(const MatrixView& weights, const K
 NarrowWeights as_halves(const MatrixView& weights, DataType type, const Kernels& kernels,
                         Team& team) {
   NarrowWeights result{std::vector<int16_t>(weights.depth * weights.columns)};
-  for_each_filter(weights, kernels, team, [&](int64_t index, std::span<const float> filter) {
+  if (type == DataType::Float16) result.scales.resize(weights.columns);
+  for_each_filter(weights, kernels, team, [&](int64_t index, std::span<float> filter) {
     int16_t* to = result.elements.data() + index * weights.depth;
     if (type == DataType::BFloat16) {
       kernels.narrow.to_bfloat16(filter.data(), to, weights.depth);
     } else {
+      float low = 0;
+      float high = 0;
+      kernels.narrow.widen_range(filter.data(), weights.depth, low, high);
+      int exponent = 0;
+      if (std::isfinite(high - low)) std::frexp(std::max(-low, high), &exponent);
+      exponent = std::clamp(exponent - 15, -100, 100);
+      const float scale = result.scales[index] = std::ldexp(1.0F, exponent);
+      for (float& weight : filter) weight *= 1 / scale;
       convert(filter.data(), DataType::Float32, to, type, weights.depth);
     }
     return true;

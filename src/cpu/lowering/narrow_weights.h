@@ -12,8 +12,9 @@ namespace ferrule::cpu {
 /// Sixteen bits for each weight, filter after filter, each in the order of ONNX's Conv.
 struct NarrowWeights {
   std::vector<int16_t> elements;
-  // For whole numbers, of each filter.
+  /// Of each filter; none for bfloat16.
   std::vector<float> scales;
+  // For whole numbers.
   std::vector<int32_t> sums;
   bool fit_bytes = true;
 };
@@ -26,7 +27,8 @@ struct NarrowWeights {
 std::optional<NarrowWeights> as_whole_numbers(const MatrixView& weights, const Kernels& kernels,
                                               Team& team);
 
-/// The weights rounded to float16 or bfloat16.
+/// The weights rounded to float16 or bfloat16. For float16 each filter is first brought to the top
+/// of the type's range by a power of two, so that it does not overflow and loses least.
 NarrowWeights as_halves(const MatrixView& weights, DataType type, const Kernels& kernels,
                         Team& team);
 

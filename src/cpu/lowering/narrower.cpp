@@ -94,10 +94,12 @@ const Narrower::Packed& Narrower::pack(const Node& node, const ConvShape& conv, 
                                                    ? as_whole_numbers(view, kernels_, team_)
                                                    : as_halves(view, type_, kernels_, team_);
   if (!weights) return entry;
+  if (!weights->scales.empty()) {
+    entry.scales = ir::make_constant(Tensor::from({columns}, weights->scales));
+  }
   if (as_integers) {
     entry.operands = weights->fit_bytes && kernels_.narrow.has(Operands::Quads) ? Operands::Quads
                                                                                 : Operands::Pairs;
-    entry.scales = ir::make_constant(Tensor::from({columns}, weights->scales));
     entry.sums = ir::make_constant(Tensor::from({columns}, weights->sums));
   } else if (type_ == DataType::BFloat16) {
     entry.operands = Operands::BFloat16;
@@ -130,10 +132,12 @@ Variables Narrower::narrow_product(const Node& node, Builder& add, const ir::Dim
   };
   Variables inputs{node.input(0), constant(packed->weights), node.input(ops::kBiasInput),
                    node.input(ops::kResidualInput)};
-  if (coded != nullptr && packed->scales) {
+  if (coded != nullptr && packed->sums) {
     inputs[0] = codes_of(add, inputs[0]);
     inputs.insert(inputs.end(), {coded->input(1), coded->input(2), constant(packed->scales),
                                  constant(packed->sums)});
+  } else if (packed->scales) {
+    inputs.insert(inputs.end(), {nullptr, nullptr, constant(packed->scales)});
   }
   ir::Attributes attributes = node.attributes;
   if (node.op_type != "Conv") attributes.set("linear", int64_t{1});

@@ -5,6 +5,7 @@
 #include "base/tensors.h"
 #include "cpu/gemm.h"
 #include "cpu/lowering/packer.h"
+#include "passes/fuse.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -80,11 +81,12 @@ Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team
       (is_late ? late_bias[d * size + i - 2 * size] : bias[d * width + i]) += given[width + i];
     }
   }
+  // It is no layer of the model, so an error budget could not widen it.
   Variable* projected =
       add("ferrule::Linear",
           {node.input(0), add.constant(w.reshaped({directions * width, w.shape()[2]})),
            add.constant(Tensor::from({directions * width}, bias))},
-          {{"transB", 1}});
+          {{"transB", 1}, {passes::kWideMark, 1}});
 
   ir::NodeInfo info = node;
   info.domain = kCpuDomain;

@@ -88,7 +88,8 @@ class Narrow final : public CpuOperator {
                   is(kInputZero, DataType::UInt8, 1) &&
                   is(kWeightScales, DataType::Float32, channels) &&
                   is(kWeightSums, DataType::Int32, channels)
-            : rule.input_count() <= kInputScale &&
+            : !rule.has(kWeightSums) &&
+                  (!rule.has(kWeightScales) || is(kWeightScales, DataType::Float32, channels)) &&
                   (is(0, DataType::Float32) || (is_bfloat16 && is(0, DataType::BFloat16)));
     const DataType residual =
         epilogue_.residual_coding.scale != 0 ? DataType::UInt8 : DataType::Float32;
@@ -145,9 +146,9 @@ NarrowLayout::NarrowLayout(ConvShape shape, Operands operands, const Kernels& ke
 
 NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel,
                       int64_t channel) {
-  if (launch.input(kWeightScales) != nullptr) {
+  epilogue.weight_scales = shifted(launch.input(kWeightScales), channel);
+  if (launch.input(kWeightSums) != nullptr) {
     epilogue.input = {*launch.input(kInputScale), *launch.input<uint8_t>(kInputZero)};
-    epilogue.weight_scales = launch.input(kWeightScales) + channel;
     epilogue.weight_sums = launch.input<int32_t>(kWeightSums) + channel;
   }
   const int64_t corner = pixel * epilogue.c_stride + channel;

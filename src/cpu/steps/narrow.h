@@ -2,8 +2,8 @@
 // weight_sums?): a convolution or, with the attribute "linear", a Linear, on narrow numbers.
 //
 // For integer operands x is uint8, and the last four inputs are given. Otherwise it is float32 or
-// bfloat16. The attributes "rounding", "residual" and "output", each with "_scale" and "_zero", are
-// the codings of NarrowEpilogue; "output_bfloat16" is its flag.
+// bfloat16, and there may be weight_scales. The attributes "rounding", "residual" and "output",
+// each with "_scale" and "_zero", are the codings of NarrowEpilogue; "output_bfloat16" is its flag.
 #pragma once
 
 #include "cpu/steps/conv.h"

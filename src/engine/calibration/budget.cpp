@@ -52,6 +52,8 @@ class BudgetSearch {
       name = fmt::format(", with only \"{}\" narrow", start_.layers[harmless.back().layer].name);
     }
     if (best <= budget_) return with_only(harmless);
+    if (all_narrow < best) name.clear();
+    best = std::min(best, all_narrow);
     fail(
         "an error of at most {:g} cannot be had in {}: the best is {:.3g}{}, and with every layer "
         "narrow it is {:.3g}. Raise the budget, or use a wider precision",

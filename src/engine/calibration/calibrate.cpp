@@ -68,6 +68,9 @@ Decisions calibrate(const CalibrationTask& task, const Decisions& plain) {
     choose_grids(trials, calibrating, decisions);
     measurement.held_out_samples -= calibrating.size();
   }
+  if (task.narrowing.is_int8() && !decisions.layers.empty() && !has_narrow_layer(decisions)) {
+    notify(options.callbacks, "no layer could be calibrated, so every layer stays in fp32.");
+  }
   if (options.max_error) keep_within_budget(trials, decisions);
 
   const Trials::ProgramPtr program = trials.lower(decisions);
@@ -75,6 +78,10 @@ Decisions calibrate(const CalibrationTask& task, const Decisions& plain) {
     task.show_progress("measuring the error", i, count);
     measurement.error = std::max(measurement.error, trials.error(*program, {i}));
   }
+  require(measurement.error <= options.max_error.value_or(measurement.error),
+          "an error of at most {:g} cannot be had in {}: the best is {:.3g}. Raise the budget, or "
+          "use a wider precision",
+          options.max_error.value_or(0), task.narrowing.precision, measurement.error);
   task.show_progress("timing", 0, 0);
   std::tie(measurement.seconds, measurement.float32_seconds) = time_beside_float(trials, *program);
   measurement.narrow_share = narrow_share(trials, *program);

@@ -140,6 +140,13 @@ std::optional<Grid> grid_for(const WatchedInput& input, const Histogram& histogr
   return is_steady ? std::optional(histogram.whole_grid()) : std::nullopt;
 }
 
+/// Whether an input was always empty or zero, which says nothing of its range.
+bool is_unseen(const Moments& moments) {
+  return moments.count == 0 ||
+         std::ranges::all_of(moments.channels,
+                             [](const ChannelMoments& each) { return each.sum_of_squares == 0; });
+}
+
 }  // namespace
 
 void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions& decisions) {
@@ -167,7 +174,7 @@ void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions&
 
   watch([](WatchedInput& input, const ChannelView& view) { input.moments.add(view); });
   for_each_input([&](WatchedInput& input, size_t) {
-    if (input.moments.count == 0 || !input.moments.are_finite()) return;
+    if (is_unseen(input.moments) || !input.moments.are_finite()) return;
     if (!input.is_image) input.exponents = even_out_channels(input, trials.layers());
     input.histogram.emplace(input.moments, input.factors());
   });
@@ -178,7 +185,7 @@ void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions&
     for (const size_t reader : input.readers) {
       LayerDecision& decision = decisions.layers[reader];
       if (!input.histogram) {
-        decision.wide_reason = input.moments.count == 0 ? kWideUnseen : kWideForRange;
+        decision.wide_reason = is_unseen(input.moments) ? kWideUnseen : kWideForRange;
         continue;
       }
       decision.grid = grid_for(input, *input.histogram, samples.size());

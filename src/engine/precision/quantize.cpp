@@ -55,6 +55,8 @@ void shift_bias(const Layer& layer, std::vector<float> shifts) {
   inputs.resize(std::max(inputs.size(), operand + 1));
   inputs[operand] = float_list(add, shifts);
   layer.graph->set_operands(owner, inputs);
+  // A Gemm that had no bias may have had any factor for one.
+  owner->attributes.erase("beta");
 }
 
 class Quantizer {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/read_number.h"
 #include "base/convert.h"
+#include "base/read_number.h"
 #include "ops/composite.h"
 #include "ops/math/symbolic.h"
 #include "ops/math/types.h"

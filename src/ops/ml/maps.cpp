@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
-#include "base/read_number.h"
 #include "base/convert.h"
+#include "base/read_number.h"
 #include "base/tensors.h"
 #include "ops/ml/parts.h"
 #include "ops/ml/vocabulary.h"

@@ -5,8 +5,8 @@ import onnx
 import pytest
 from locations import SHARED
 from onnx import numpy_helper
-from support import assert_close, run_engine, run_ort
 from shared_cases import CORNERS, MODELS, references
+from support import assert_close, run_engine, run_ort
 
 import ferrule
 from ferrule.graph import OnnxGraph

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 from onnx import helper
-from precision_support import build, chain, like, rows, worst_error
+from precision_support import WIDTH, build, chain, like, rows, worst_error
 from small_networks import FAMILIES, Network
+from support import make_model
 
 import ferrule
 
@@ -39,8 +40,14 @@ def test_the_layer_that_reads_outliers_is_kept_wide():
     assert re.search(r"kept wide +\(error\) victim\n", str(report))
 
 
+def uneven(large, small):
+    """Factors for a layer's columns. A layer that undoes them needs both ends in every filter."""
+    return np.resize([large, small], WIDTH)
+
+
 def test_layers_beyond_the_range_of_fp16_are_kept_wide():
-    model = chain({"fc3": 1e6, "fc4": 1e-6})
+    gains = uneven(1e8, 1e-4)
+    model = chain({"fc3": gains, "fc4": 1 / gains[:, None]})
     engine, notices = build(model, precision="fp16")
     assert engine.report.wide_layers == {"fc3": "range"}
     assert 'beyond the range of fp16, so it keeps "fc3" in fp32' in notices[0]
@@ -62,7 +69,8 @@ def test_a_factor_that_is_folded_into_weights_counts_for_their_range():
 
 
 def test_the_culprit_is_found_among_more_layers_than_are_tried_alone():
-    model = chain({"fc76": 1e4, "fc77": 1e-6, "fc78": 1e2}, count=120)
+    gains = uneven(1e4, 1e-8)
+    model = chain({"fc76": gains, "fc77": 1e-4 / gains[:, None], "fc78": 1e4}, count=120)
     stages = []
     engine, _ = build(
         model,
@@ -109,3 +117,15 @@ def test_without_the_instructions_bf16_is_float32_and_says_so(monkeypatch):
     assert (report.precision, report.measurement.error) == ("fp32", 0)
     # Another machine must not narrow what was never measured.
     assert list(report.wide_layers.values()) == ["speed"] * 10
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_recurrent_layer_stays_in_float32(precision):
+    n = np.random.default_rng(0)
+    weights = {"w": n.standard_normal((1, 64, 64)), "r": n.standard_normal((1, 64, 16))}
+    weights = {name: (w / 8).astype(np.float32) for name, w in weights.items()}
+    samples = [{"x": sample["x"][:, None]} for sample in rows(4)]
+    node = helper.make_node("LSTM", ["x", "w", "r"], ["y"], hidden_size=16)
+    model = make_model([node], samples[0], ["y"], weights)
+    engine, _ = build(model, precision=precision, calibrate=samples, max_error=1e-6)
+    assert worst_error(engine, model, samples) == 0

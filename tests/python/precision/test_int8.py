@@ -112,3 +112,26 @@ def test_weights_may_still_be_fed():
     engine, _ = build(model, precision="int8", calibrate=rows(8))
     fed = rows(1)[0] | {"fc0.w": np.eye(WIDTH, dtype=np.float32)}
     assert 1e-4 < worst_error(engine, model, [fed]) < 0.05
+
+
+def test_samples_of_zeros_calibrate_nothing():
+    engine, notices = build(chain(count=2), precision="int8", calibrate=rows(8, scale=0))
+    assert list(engine.report.wide_layers.values()) == ["unseen"] * 2
+    assert any("no layer could be calibrated" in notice for notice in notices)
+
+
+def test_the_factor_of_a_missing_bias_does_not_scale_its_correction():
+    weights = np.random.default_rng(0).standard_normal((WIDTH, 8)).astype(np.float32)
+    node = helper.make_node("Gemm", ["x", "w"], ["y"], beta=100.0)
+    model = make_model([node], rows(1)[0], ["y"], {"w": weights})
+    samples = [{"x": sample["x"] + 3} for sample in rows(8)]
+    engine, _ = build(model, precision="int8", calibrate=samples)
+    assert engine.report.measurement.narrow_share == 1
+    assert worst_error(engine, model, samples) < 0.02
+
+
+def test_a_build_that_drops_an_engines_precision_says_so():
+    engine, _ = build(chain(count=2), precision="int8", calibrate=rows(8))
+    again, notices = build(engine.to_bytes(), workspace=1 << 30)
+    assert again.report.precision == "fp32"
+    assert any("was built in int8" in notice for notice in notices)

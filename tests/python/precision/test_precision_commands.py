@@ -189,3 +189,12 @@ def test_what_cannot_be_converted_says_why(command):
     onnx.save(parse("g (float[2] x) => (y) { y = Relu(x) }"), "plain.onnx")
     assert "no Conv, MatMul or Gemm" in command.error(f"convert plain.onnx {INT8}", 1)
     assert "int8" in command.error("convert chain.onnx -o e --precision bf16", 2)
+
+
+def test_weights_that_are_also_inputs_are_converted(command):
+    model = chain(count=2)
+    for each in model.graph.initializer:
+        model.graph.input.append(onnx.helper.make_tensor_value_info(each.name, 1, each.dims))
+    result, found = converted(command, model, rows(12))
+    assert len(found["int8_layers"]) == 2
+    assert [each.name for each in result.graph.input] == ["x"]

@@ -8,8 +8,12 @@ namespace ferrule::cpu::FERRULE_TARGET {
 
 #if HWY_ARCH_WASM
 // These are one instruction on x86, where WebAssembly's usual minimum and maximum are eight.
-FERRULE_INLINE Vector at_least(Vector x, Vector bound) { return {wasm_f32x4_pmax(x.raw, bound.raw)}; }
-FERRULE_INLINE Vector at_most(Vector x, Vector bound) { return {wasm_f32x4_pmin(x.raw, bound.raw)}; }
+FERRULE_INLINE Vector at_least(Vector x, Vector bound) {
+  return {wasm_f32x4_pmax(x.raw, bound.raw)};
+}
+FERRULE_INLINE Vector at_most(Vector x, Vector bound) {
+  return {wasm_f32x4_pmin(x.raw, bound.raw)};
+}
 #else
 // x86 returns the second operand of a comparison with NaN, and other machines return NaN.
 FERRULE_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }

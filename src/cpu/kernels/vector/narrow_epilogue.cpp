@@ -41,7 +41,7 @@ FERRULE_INLINE __m512i packed_codes(const Vector (&steps)[4], Vector high, __m51
 template <Held kResidual, Held kResult, int kVectors, class Part>
 __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patch& patch,
                                              Part part) {
-  const bool is_integer = e.weight_scales != nullptr;
+  const bool is_integer = e.weight_sums != nullptr;
   const bool rounds = kResidual != Held::Nowhere && e.rounding.scale != 0;
   const float unit = kResult == Held::AsCodes ? 1 / e.c_coding.scale : 1;
   const float first_unit = rounds ? 1 / e.rounding.scale : unit;
@@ -63,8 +63,10 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
     biases[v] = e.bias == nullptr ? zero() : part.read(e.bias + at) * splat(first_unit);
     factors[v] = splat(first_unit);
     shifts[v] = hn::Zero(kWordTag);
+    if (e.weight_scales == nullptr) continue;
+    factors[v] =
+        part.read(e.weight_scales + at) * splat((is_integer ? e.input.scale : 1) * first_unit);
     if (!is_integer) continue;
-    factors[v] = part.read(e.weight_scales + at) * splat(e.input.scale * first_unit);
     shifts[v] = as_words(part.read(reinterpret_cast<const float*>(e.weight_sums) + at)) *
                 hn::Set(kWordTag, e.input.zero);
   }
