@@ -16,7 +16,7 @@ class FERRULE_API Error : public std::runtime_error {
     InvalidModel,     ///< A model or engine is damaged or breaks the rules of its format.
     Unsupported,      ///< Valid, but not something that this build can do.
     File,             ///< A file cannot be opened, read or written.
-    Limit,            ///< More memory is needed than a limit allows.
+    Limit,            ///< There is not enough memory, or one of Ferrule's limits is passed.
     Device,           ///< A GPU, its driver or a library is missing, fails or gives a wrong result.
     Cancelled,        ///< The caller stopped the run.
   };

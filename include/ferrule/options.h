@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -75,9 +74,14 @@ struct LoadOptions {
 };
 
 struct RunOptions {
-  /// Once another thread sets this flag, the run throws a Cancelled error before its next step,
-  /// inside a loop too. Steps already queued on a GPU still finish. It must outlive the run.
-  const std::atomic<bool>* cancel = nullptr;
+  /// Is asked on the calling thread before each step, inside a loop too, so it should be quick. If
+  /// it says yes, the run throws a Cancelled error. Steps already queued on a GPU still finish.
+  std::function<bool()> cancel;
 };
+
+/// Caps the memory that tensors, packed weights and workspaces take together in this process. What
+/// would pass it throws a Limit error, and engines stay usable. With no value the cap is the usual
+/// one: FERRULE_MEMORY_LIMIT if that is set, else all that the machine and its cgroups allow.
+FERRULE_API void set_memory_limit(std::optional<size_t> bytes);
 
 }  // namespace ferrule

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ferrule import _core
-from ferrule._engine import Engine, build, load
+from ferrule._engine import Engine, build, load, set_memory_limit
 from ferrule._errors import Error, Notice
 from ferrule._info import Measurement, Metadata, Report, ValueInfo
 from ferrule._operators import TensorType, register_operator
@@ -26,6 +26,7 @@ __all__ = [
     "build",
     "load",
     "register_operator",
+    "set_memory_limit",
 ]
 __version__: str = _core.version()
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from threading import Event
 from typing import Any, Protocol
 
 from ferrule import _core
@@ -38,7 +39,7 @@ class Engine:
         self._native = native
         self._asked_threads = asked_threads
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any], *, cancel: Event | None = None) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name in the model's order.
 
         Tensors are NumPy arrays, sequences are lists, maps are dicts and an empty optional is None.
@@ -46,13 +47,16 @@ class Engine:
 
         An engine for a GPU also takes tensors that are there, through DLPack. If any input is one,
         the outputs are too: pass them to `torch.from_dlpack` or the like.
+
+        Setting `cancel` ends the run with an `Error` of the kind "cancelled". That, and Ctrl-C,
+        take effect between two steps, after a tenth of a second at most.
         """
         if type(inputs) is not dict:
             if not hasattr(inputs, "keys"):
                 example = ", ".join(f"{value.name!r}: ..." for value in self.inputs)
                 raise TypeError(f"give the inputs by name: engine.run({{{example}}})")
             inputs = dict(inputs)
-        return self._native.run(inputs, None)
+        return self._native.run(inputs, cancel)
 
     @cached_property
     def inputs(self) -> tuple[ValueInfo, ...]:
@@ -188,6 +192,17 @@ def load(
     with _notices(on_notice) as notice:
         native = _core.load(_path_or_content(engine), threads, device or "", notice, on_progress)
     return Engine(native, threads)
+
+
+def set_memory_limit(limit: int | None) -> None:
+    """Caps the bytes that tensors, packed weights and workspaces take together in this process.
+
+    What would pass it raises an `Error` of the kind "limit", and engines stay usable. None gives
+    the usual cap: FERRULE_MEMORY_LIMIT if that is set, else all that the machine allows.
+    """
+    if limit is not None and limit < 0:
+        raise Error(f"the memory limit is {limit}, but must be a number of bytes, or None")
+    _core.set_memory_limit(limit)
 
 
 def _sample_list(samples: Samples) -> list[dict[str, Any]]:

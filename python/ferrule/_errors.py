@@ -6,8 +6,8 @@ import traceback
 class Error(RuntimeError):
     """A failure. The message names the file, node or input, the cause and the remedy.
 
-    `kind` is "invalid_argument", "invalid_model", "unsupported", "file", "limit" or "device"; later
-    releases may add kinds.
+    `kind` is "invalid_argument", "invalid_model", "unsupported", "file", "limit", "device" or
+    "cancelled"; later releases may add kinds.
     """
 
     __module__ = "ferrule"

@@ -4,13 +4,13 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <atomic>
 #include <utility>
 
 #include "bindings.h"
 #include "descriptions.h"
 #include "dlpack.h"
 #include "gil.h"
+#include "interrupts.h"
 #include "raw_memory.h"
 #include "values.h"
 
@@ -59,15 +59,6 @@ nb::object describe(const Metadata& metadata) {
                                 to_text(metadata.graph_description));
 }
 
-/// While it is set, the runs that were given it end.
-struct CancelFlag {
-  std::atomic<bool> is_set = false;
-};
-
-RunOptions run_options(const CancelFlag* flag) {
-  return {.cancel = flag == nullptr ? nullptr : &flag->is_set};
-}
-
 /// `card` is the GPU that the value is on, if it is on one.
 nb::object output_to_python(Value value, int card) {
   return value.is_tensor() && value.tensor().is_on_device() ? to_dlpack(value.tensor(), card)
@@ -83,12 +74,13 @@ class BoundEngine {
 
   const Engine& engine() const { return engine_; }
 
-  nb::dict run(const nb::dict& feeds, const CancelFlag* cancel) const {
+  nb::dict run(const nb::dict& feeds, nb::handle cancel) const {
     Lenders lenders;
     int card = 0;
     const Values inputs = convert_inputs(feeds, lenders, card);
     Values outputs;
-    without_gil([&] { outputs = engine_.run(inputs, run_options(cancel)); });
+    Interrupts interrupts(cancel);
+    without_gil([&] { outputs = engine_.run(inputs, interrupts.options()); });
     nb::dict results;
     for (size_t i = 0; i < output_names_.size(); ++i) {
       // A model may list an output twice; the first takes the value.
@@ -148,7 +140,7 @@ class BoundContext {
   explicit BoundContext(const BoundEngine& engine) : engine_(engine), context_(engine.engine()) {}
 
   /// Returns the outputs that have no buffer.
-  nb::dict run(const nb::dict& feeds, const nb::dict& buffers, const CancelFlag* cancel) {
+  nb::dict run(const nb::dict& feeds, const nb::dict& buffers, nb::handle cancel) {
     forget_last_run();
     Lenders lenders;
     int card = 0;
@@ -161,7 +153,8 @@ class BoundContext {
       context_.set_output(name, view_memory(memory));
       outputs_.push_back(std::move(name));
     }
-    without_gil([&] { context_.run(run_options(cancel)); });
+    Interrupts interrupts(cancel);
+    without_gil([&] { context_.run(interrupts.options()); });
     nb::dict results;
     for (const ValueInfo& output : engine_.engine().outputs()) {
       const nb::object name = to_text(output.name);
@@ -273,12 +266,6 @@ const Engine& engine_in(nb::handle bound) { return nb::cast<const BoundEngine&>(
 
 void bind_engine(nb::module_& module) {
   using nb::arg;
-  nb::class_<CancelFlag>(module, "CancelFlag")
-      .def(nb::init<>())
-      .def_prop_rw(
-          "is_set", [](const CancelFlag& flag) { return flag.is_set.load(); },
-          [](CancelFlag& flag, bool is_set) { flag.is_set = is_set; });
-
   using Self = const BoundEngine&;
   nb::class_<BoundEngine>(module, "Engine")
       .def("run", &BoundEngine::run, arg("feeds"), arg("cancel").none())
@@ -318,6 +305,7 @@ void bind_engine(nb::module_& module) {
              arg("max_error").none(), arg("notice"), arg("progress").none());
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
              arg("progress").none());
+  module.def("set_memory_limit", set_memory_limit, arg("limit").none());
   module.def("version", version);
 }
 

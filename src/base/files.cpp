@@ -13,8 +13,10 @@
 #include <cstring>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/memory.h"
 
 namespace ferrule {
@@ -70,13 +72,25 @@ struct OpenFile {
 
 Bytes read_to_end(int descriptor, const std::string& path) {
   fcntl(descriptor, F_SETFL, 0);
-  std::string content;
-  std::string block(kFileBuffer, '\0');
-  while (const ssize_t count = read(descriptor, block.data(), block.size())) {
+  // Through allocate(), so that a pipe without an end meets the memory limit.
+  std::shared_ptr<void> memory;
+  size_t capacity = 0;
+  size_t size = 0;
+  while (true) {
+    if (size == capacity) {
+      try {
+        const auto full = std::exchange(memory, allocate(capacity += std::max(size, kFileBuffer)));
+        if (size > 0) std::memcpy(memory.get(), full.get(), size);
+      } catch (const Error& error) {
+        rethrow_with_context(error, path);
+      }
+    }
+    auto* const start = static_cast<std::byte*>(memory.get());
+    const ssize_t count = read(descriptor, start + size, capacity - size);
+    if (count == 0) return {{start, size}, memory};
     if (count < 0 && errno != EINTR) cannot_read(path, errno);
-    if (count > 0) content.append(block, 0, count);
+    if (count > 0) size += count;
   }
-  return Bytes::copy_of(bytes_of(content));
 }
 
 }  // namespace
@@ -102,6 +116,11 @@ Bytes map_file(const std::string& path) {
   if (S_ISDIR(status.st_mode)) cannot_read(path, EISDIR);
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
     fail(ErrorKind::File, "cannot read \"{}\": it is a device, not a file", path);
+  }
+  try {
+    limits::check_size(status.st_size, limits::kFileBytes, "any file");
+  } catch (const Error& error) {
+    rethrow_with_context(error, path);
   }
   const auto size = static_cast<size_t>(status.st_size);
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "base/check.h"
+#include "base/memory_limit.h"
 
 namespace ferrule {
 namespace {
@@ -17,29 +18,60 @@ constexpr uint64_t kHugePage = uint64_t{2} << 20;
   fail(ErrorKind::Limit, "out of memory: could not allocate {} bytes", bytes);
 }
 
-[[maybe_unused]] std::shared_ptr<void> map_pages(uint64_t bytes) {
-  // The slack lets the block start on a huge page; it is never touched, so it costs nothing.
-  const size_t length = bytes + kHugePage;
-  void* base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (base == MAP_FAILED) out_of_memory(bytes);
-  void* start = static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) % kHugePage);
-#ifdef MADV_HUGEPAGE
-  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+/// Memory from the heap or, if it is large, from the system.
+class Allocation {
+ public:
+  explicit Allocation(uint64_t bytes) : charge_(bytes + kOverhead) {
+#ifndef __wasm__
+    if (bytes >= kHugePage) {
+      map_pages(bytes);
+      return;
+    }
 #endif
-  return {start, [base, length](void*) { munmap(base, length); }};
-}
+    base_ = ::operator new(bytes + kAlignment, std::nothrow);
+    if (base_ == nullptr) out_of_memory(bytes);
+  }
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() {
+    if (mapped_bytes_ == 0) {
+      ::operator delete(base_);
+    } else {
+      munmap(base_, mapped_bytes_);
+    }
+  }
+
+  void* start() const {
+    const size_t boundary = mapped_bytes_ == 0 ? kAlignment : kHugePage;
+    return static_cast<std::byte*>(base_) + (-reinterpret_cast<uintptr_t>(base_) & (boundary - 1));
+  }
+
+ private:
+  /// About what a block and its tensor take besides, so that very many small ones are capped too.
+  static constexpr uint64_t kOverhead = 256;
+
+  [[maybe_unused]] void map_pages(uint64_t bytes) {
+    // The slack lets the block start on a huge page; it is never touched, so it costs nothing.
+    mapped_bytes_ = bytes + kHugePage;
+    base_ =
+        mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base_ == MAP_FAILED) out_of_memory(bytes);
+#ifdef MADV_HUGEPAGE
+    madvise(start(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  }
+
+  MemoryCharge charge_;
+  void* base_ = nullptr;
+  size_t mapped_bytes_ = 0;
+};
 
 }  // namespace
 
 std::shared_ptr<void> allocate(uint64_t bytes) {
   if (bytes > SIZE_MAX / 2) out_of_memory(bytes);
-#ifndef __wasm__
-  if (bytes >= kHugePage) return map_pages(bytes);
-#endif
-  void* base = ::operator new(bytes + kAlignment, std::nothrow);
-  if (base == nullptr) out_of_memory(bytes);
-  void* start = static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) % kAlignment);
-  return {start, [base](void*) { ::operator delete(base); }};
+  const auto allocation = std::make_shared<Allocation>(bytes);
+  return {allocation, allocation->start()};
 }
 
 std::shared_ptr<void> allocate_lasting(uint64_t bytes) {

@@ -12,7 +12,8 @@ namespace ferrule {
 constexpr size_t kAlignment = 64;
 
 /// Uninitialised memory aligned to kAlignment. Large blocks come straight from the system, in huge
-/// pages where it has them, and go straight back. Throws a Limit error if there is not enough.
+/// pages where it has them, and go straight back. Throws a Limit error if there is not enough, or
+/// the memory limit has no room.
 std::shared_ptr<void> allocate(uint64_t bytes);
 
 /// The same for memory that is kept and used over and over, as an arena or weights are. It may take

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace ferrule {
 
@@ -55,14 +56,14 @@ std::string to_string(const Shape& shape) {
 }
 
 int64_t element_count(std::span<const int64_t> shape) {
-  constexpr int64_t kMostElements = int64_t{1} << 56;
+  if (shape.size() > limits::kRank) limits::check_rank(shape.size());
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
     if (size < 0) fail("the shape {} has a negative size", Shape(shape));
     if (size == 0) {
       empty = true;
-    } else if (__builtin_mul_overflow(count, size, &count) || count > kMostElements) {
+    } else if (__builtin_mul_overflow(count, size, &count) || count > limits::kElements) {
       fail(ErrorKind::Limit, "a tensor of shape {} is too large for any memory", Shape(shape));
     }
   }

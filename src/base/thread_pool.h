@@ -8,10 +8,6 @@
 
 namespace ferrule {
 
-/// The number of threads that this process can keep busy: the physical cores in its affinity
-/// mask, or its cgroup's CPU quota if that is less.
-int default_thread_count();
-
 /// Threads that share the work of one caller at a time. They start on first use, spin between the
 /// loops of one Team, sleep soon after it ends, and start afresh in the child of a fork.
 class ThreadPool {

@@ -1,9 +1,9 @@
 #include "cli/arguments.h"
 
 #include <charconv>
-#include <cmath>
 #include <optional>
 
+#include "base/byte_size.h"
 #include "base/check.h"
 
 namespace ferrule::cli {
@@ -56,17 +56,7 @@ void parse_shapes(std::string_view text, std::string_view flag, Shapes& shapes) 
 }
 
 size_t parse_byte_size(std::string_view text, std::string_view flag) {
-  double amount = -1;
-  const char* rest = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
-  std::string unit = lower_case(text.substr(rest - text.data()));
-  const size_t prefix = unit.empty() ? std::string::npos : std::string_view("kmgt").find(unit[0]);
-  if (prefix != std::string::npos) {
-    amount = std::ldexp(amount, 10 * static_cast<int>(prefix + 1));
-    unit.erase(0, unit.substr(1) == "ib" ? 2 : 1);
-  }
-  if ((unit.empty() || unit == "b") && amount >= 0 && amount < 0x1p63) {
-    return static_cast<size_t>(amount);
-  }
+  if (const std::optional<uint64_t> bytes = parse_bytes(text)) return *bytes;
   throw UsageError(fmt::format("{}: \"{}\" is not a size, such as 65536, 512M or 2G", flag, text));
 }
 

@@ -87,7 +87,7 @@ struct Arguments {
 /// be in single quotes. `flag` is for messages.
 void parse_shapes(std::string_view text, std::string_view flag, Shapes& shapes);
 
-/// A number of bytes, such as "4096", "512M" or "1.5GiB"; the prefixes are powers of 1024.
+/// As parse_bytes, but throws a UsageError that names the flag.
 size_t parse_byte_size(std::string_view text, std::string_view flag);
 
 }  // namespace ferrule::cli

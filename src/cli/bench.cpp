@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/byte_size.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
@@ -105,8 +106,8 @@ void print_measurement(const BenchResult& measured) {
   line("throughput", fmt::format("{:.1f} runs/s over {} runs", 1000 / measured.mean(),
                                  measured.latencies.size()));
   line("memory", fmt::format("{} of workspace; the process peaked at {}",
-                             engine::format_bytes(measured.workspace_bytes),
-                             engine::format_bytes(measured.peak_resident_bytes)));
+                             format_bytes(measured.workspace_bytes),
+                             format_bytes(measured.peak_resident_bytes)));
   if (!measured.profile) return;
   const auto& [steps, peak] = *measured.profile;
   if (peak > 0) line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
@@ -146,7 +147,7 @@ void inspect_model(const ir::Model& model, const Arguments& arguments) {
   print_line("layers",
              fmt::format("{}: {}", model.graph->deep_node_count(), counts_text(operators)));
   if (!unsupported.empty()) print_line("unsupported", counts_text(unsupported));
-  print_line("weights", engine::format_bytes(weight_bytes));
+  print_line("weights", format_bytes(weight_bytes));
   print_line("work", work.text());
 }
 

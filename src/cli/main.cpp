@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/vision/settings.h"
 #include "ferrule/engine.h"
@@ -25,7 +26,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command 
   sub.add_option(file, arguments.model, file_help)->required()->type_name("");
   sub.add_flag("--json", arguments.json, "Print the results as JSON");
   sub.add_option("--threads", arguments.threads, "Threads to use (default: one for each core)")
-      ->check(CLI::Range(1, 1024).description(""))
+      ->check(CLI::Range(1, limits::kThreads).description(""))
       ->type_name("N");
   sub.callback([command, &arguments] { command(arguments); });
   return sub;

@@ -19,6 +19,7 @@ namespace {
 
 /// The files of page/, which CMake puts together.
 constexpr std::string_view kPageTemplate =
+#include "base/byte_size.h"
 #include "page_template.inc"
     ;
 
@@ -110,7 +111,7 @@ Json about_json(const ir::Model& model, const PageRun& run) {
   };
   add("shapes", engine::format_shapes(run.shapes));
   add("layers", std::to_string(model.graph->deep_node_count()));
-  add("weights", engine::format_bytes(engine::weight_bytes(*model.graph)));
+  add("weights", format_bytes(engine::weight_bytes(*model.graph)));
   if (run.engine) {
     const engine::Core& core = EngineAccess::core(*run.engine);
     const int threads = run.engine->threads();

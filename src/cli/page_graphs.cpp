@@ -6,6 +6,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "engine/text.h"
@@ -134,7 +135,7 @@ Json tensor_json(const ir::Variable& variable, Copies copies) {
   const ir::Node* producer = variable.producer();
   if (producer == nullptr ? general.constant != nullptr : producer->is("Constant")) {
     json["weight"] = fact.constant && fact.type != DataType::String
-                         ? engine::format_bytes(fact.constant->size() * element_size(fact.type))
+                         ? format_bytes(fact.constant->size() * element_size(fact.type))
                          : "";
   }
   return json;

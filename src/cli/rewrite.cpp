@@ -2,6 +2,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
@@ -62,8 +63,8 @@ void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
   fmt::print("{}{}{}{}{}{}", engine::report_lines("input", signature.inputs),
              engine::report_lines("output", signature.outputs),
              engine::report_line("nodes", fmt::format("{}, from {}", nodes[1], nodes[0])),
-             engine::report_line("size", fmt::format("{}, from {}", engine::format_bytes(bytes[1]),
-                                                     engine::format_bytes(bytes[0]))),
+             engine::report_line("size", fmt::format("{}, from {}", format_bytes(bytes[1]),
+                                                     format_bytes(bytes[0]))),
              findings.lines, engine::report_line("saved", arguments.output));
 }
 

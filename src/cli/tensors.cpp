@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "base/convert.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
@@ -198,7 +199,7 @@ void dump_command(const Arguments& arguments) {
     print_json({{"tensors", size.tensors}, {"bytes", size.bytes}});
   } else {
     fmt::print("{} tensors ({}) are in {}, and listed in its index.json.\n", size.tensors,
-               engine::format_bytes(size.bytes), arguments.output_dir);
+               format_bytes(size.bytes), arguments.output_dir);
   }
 }
 

@@ -5,6 +5,9 @@
 #include <cmath>
 #include <utility>
 
+#include "base/byte_size.h"
+#include "base/limits.h"
+#include "base/resources.h"
 #include "engine/brief_lock.h"
 #include "engine/calibration/calibrate.h"
 #include "engine/compile.h"
@@ -15,10 +18,9 @@ namespace ferrule::engine {
 namespace {
 
 int checked_thread_count(int threads) {
-  constexpr int kMostThreads = 1024;
-  require(threads >= 0 && threads <= kMostThreads,
+  require(threads >= 0 && threads <= limits::kThreads,
           "the number of threads must be from 1 to {}, or 0 for one on each core, but is {}",
-          kMostThreads, threads);
+          limits::kThreads, threads);
   return threads == 0 ? default_thread_count() : threads;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/data_type.h"
+#include "base/limits.h"
 
 namespace ferrule::engine {
 namespace {
@@ -52,10 +53,9 @@ Json type_to_json(const ValueType& type) {
   return json;
 }
 
-ValueType type_from_json(const Json& json, int depth = 0) {
-  constexpr int kDeepest = 64;
+ValueType type_from_json(const Json& json) {
   const int64_t kind = count_from(json.at("kind"));
-  if (kind > static_cast<int>(Value::Kind::Map) || depth > kDeepest) {
+  if (kind > static_cast<int>(Value::Kind::Map)) {
     fail(ErrorKind::InvalidModel, "a type is not valid");
   }
   ValueType type{.kind = static_cast<Value::Kind>(kind),
@@ -64,7 +64,7 @@ ValueType type_from_json(const Json& json, int depth = 0) {
     type.element_type = data_type_from_number(number);
   }
   if (json.contains("item")) {
-    type.item = std::make_shared<const ValueType>(type_from_json(json.at("item"), depth + 1));
+    type.item = std::make_shared<const ValueType>(type_from_json(json.at("item")));
   }
   if (!json.contains("shape")) return type;
   type.shape.emplace();
@@ -99,6 +99,7 @@ std::string options_to_json(const BuildOptions& options) {
 }
 
 BuildOptions options_from_json(std::string_view text) try {
+  limits::check_json(text);
   const Json json = Json::parse(text);
   BuildOptions options;
   options.precision = json.at("precision").get<std::string>();
@@ -141,6 +142,7 @@ std::string summary_to_json(const Summary& summary) {
 }
 
 Summary summary_from_json(std::string_view text) try {
+  limits::check_json(text);
   const Json json = Json::parse(text);
   Summary summary;
   for (const auto& [key, list] : kSignatureLists) {

@@ -109,7 +109,7 @@ void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
 
 void Runner::run(const RunOptions& options) {
   execute([&](runtime::Executor& executor) {
-    executor.run(arguments_, results_, {.cancel = options.cancel});
+    executor.run(arguments_, results_, {.cancel = options.cancel ? &options.cancel : nullptr});
   });
 }
 

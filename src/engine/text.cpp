@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/byte_size.h"
 #include "base/check.h"
 
 namespace ferrule {
@@ -14,15 +15,6 @@ void notify(const Callbacks& callbacks, const std::string& text) {
   } else {
     fmt::print(stderr, "ferrule: {}\n", text);
   }
-}
-
-std::string format_bytes(size_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  constexpr std::string_view kPrefixes = "KMGTPE";
-  double amount = static_cast<double>(bytes) / 1024;
-  size_t prefix = 0;
-  for (; amount >= 1024; ++prefix) amount /= 1024;
-  return fmt::format("{:.1f} {}iB", amount, kPrefixes[prefix]);
 }
 
 std::string format_shapes(const Shapes& shapes) {
@@ -116,7 +108,6 @@ std::string to_string(const ValueType& type) {
 }
 
 std::string to_string(const Report& report) {
-  using engine::format_bytes;
   using engine::report_line;
   std::string workspace = "depends on the input shapes";
   if (report.workspace_bytes) {

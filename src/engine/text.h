@@ -13,9 +13,6 @@ namespace ferrule::engine {
 /// Gives a notice to the callback, or else prints it.
 void notify(const Callbacks& callbacks, const std::string& text);
 
-/// Such as "512 B" or "12.3 MiB".
-std::string format_bytes(size_t bytes);
-
 /// Such as "image:1x3x224x224,mask:1x128", as the command line takes them.
 std::string format_shapes(const Shapes& shapes);
 

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/tensors.h"
 #include "image/codecs.h"
 
@@ -26,10 +27,9 @@ Decoded decode_either(std::span<const uint8_t> file, bool is_on_white) {
 }  // namespace
 
 void check_picture_size(uint32_t height, uint32_t width) {
-  constexpr uint64_t kMostPixels = uint64_t{1} << 28;
-  if (uint64_t{height} * width > kMostPixels) {
+  if (uint64_t{height} * width > limits::kPixels) {
     fail(ErrorKind::Limit, "a picture of {}x{} pixels is too large; the most is {} pixels", width,
-         height, kMostPixels);
+         height, limits::kPixels);
   }
 }
 

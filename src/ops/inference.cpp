@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/limits.h"
 #include "base/tensors.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
@@ -124,6 +125,7 @@ void Inference::set_type(size_t output, DataType type) {
 
 void Inference::set_shape(size_t output, Dims shape) {
   if (output >= outputs_.size()) return;
+  limits::check_rank(shape.size());
   for (const Dim& size : shape) {
     require(!size.is_constant() || size.value() >= 0, "output {} would have the shape {}", output,
             shape);

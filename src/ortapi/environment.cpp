@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "base/limits.h"
 #include "engine/brief_lock.h"
 #include "ortapi/allocators.h"
 #include "ortapi/table.h"
@@ -108,10 +109,7 @@ OrtLoggingLevel logging_level(int number) {
   return static_cast<OrtLoggingLevel>(number);
 }
 
-int thread_count(int asked) {
-  constexpr int kMostThreads = 1024;
-  return std::clamp(asked, 0, kMostThreads);
-}
+int thread_count(int asked) { return std::clamp(asked, 0, limits::kThreads); }
 
 void fill_environment_slots(OrtApi& api) {
   using Level = OrtLoggingLevel;

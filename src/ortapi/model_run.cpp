@@ -125,7 +125,7 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
   const auto& [card, stream] = model.provider;
   if (stream) Card::numbered(*card).wait_for(*stream);
   try {
-    runner->run({cancel});
+    runner->run({[cancel] { return cancel != nullptr && cancel->load(); }});
   } catch (const Error& error) {
     if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
     if (error.kind() != ErrorKind::Cancelled) throw;

@@ -65,25 +65,21 @@ class FunctionInliner {
     }
   }
 
-  void expand(ir::Graph& graph, const std::vector<ir::Node*>& nodes) {
+  void expand(ir::Graph& graph, const std::vector<ir::Node*>& nodes, size_t depth) {
+    limits::check_nesting(depth, "subgraphs and calls of functions");
     for (ir::Node* node : nodes) {
-      for (ir::Graph* subgraph : node->subgraphs()) expand(*subgraph, subgraph->snapshot());
+      for (ir::Graph* subgraph : node->subgraphs())
+        expand(*subgraph, subgraph->snapshot(), depth + 1);
       const auto found = functions_.find({node->domain, node->op_type, node->overload});
-      if (found != functions_.end()) expand_call(graph, node, *found->second);
+      if (found != functions_.end()) expand_call(graph, node, *found->second, depth);
     }
   }
 
  private:
-  static constexpr size_t kDeepestCall = 100;
-
-  void expand_call(ir::Graph& graph, ir::Node* call, const ir::Function& function) {
+  void expand_call(ir::Graph& graph, ir::Node* call, const ir::Function& function, size_t depth) {
     if (std::find(active_.begin(), active_.end(), &function) != active_.end()) {
       fail(ErrorKind::InvalidModel, "the function \"{}\" calls itself, through {}", function.name,
            call->describe());
-    }
-    if (active_.size() == kDeepestCall) {
-      fail(ErrorKind::Unsupported, "calls of functions nest more than {} deep at \"{}\"",
-           kDeepestCall, function.name);
     }
     const ir::GraphPtr body = function.body->clone();
     specialize_body(*body, *call, function);
@@ -93,7 +89,7 @@ class FunctionInliner {
            most_nodes_, function.name);
     }
     active_.push_back(&function);
-    expand(graph, splice(graph, call, *body, call->inputs()));
+    expand(graph, splice(graph, call, *body, call->inputs()), depth + 1);
     active_.pop_back();
   }
 
@@ -108,7 +104,8 @@ class FunctionInliner {
 }  // namespace
 
 void inline_functions(const ir::Model& model, ir::Graph& graph, size_t most_nodes) {
-  if (!model.functions.empty()) FunctionInliner(model, most_nodes).expand(graph, graph.snapshot());
+  if (!model.functions.empty())
+    FunctionInliner(model, most_nodes).expand(graph, graph.snapshot(), 0);
 }
 
 }  // namespace ferrule::passes

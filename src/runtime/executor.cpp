@@ -43,7 +43,7 @@ struct Executor::Shared {
   std::vector<bool> is_buffer;  ///< For each output, whether the caller gave its memory.
 
   void check_not_cancelled() const {
-    if (mode.cancel != nullptr && mode.cancel->load(std::memory_order_relaxed)) {
+    if (mode.cancel != nullptr && (*mode.cancel)()) {
       fail(ErrorKind::Cancelled, "the run was cancelled");
     }
   }

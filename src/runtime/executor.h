@@ -1,8 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -51,7 +51,7 @@ struct RunMode {
   /// If set, each of the device's steps is compared with the CPU's, and counted here.
   size_t* checked_steps = nullptr;
   /// As in RunOptions.
-  const std::atomic<bool>* cancel = nullptr;
+  const std::function<bool()>* cancel = nullptr;
   /// If set, is shown what each step of the outermost graph makes.
   const Watcher* watcher = nullptr;
 };

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/limits.h"
 #include "engine/source.h"
 #include "formats/npy/npy.h"
 
@@ -96,7 +97,9 @@ Dump::Dump(const std::string& path) {
   }
   const std::string index_path = path + kIndexName;
   try {
-    const Json index = Json::parse(as_text(map_file(index_path).span));
+    const Bytes text = map_file(index_path);
+    limits::check_json(as_text(text.span));
+    const Json index = Json::parse(as_text(text.span));
     require(index.value("version", 1) == 1, "{} is from a later release. Dump the model again",
             index_path);
     for (const Json& entry : index.at("tensors")) {

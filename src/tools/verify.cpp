@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/resources.h"
 #include "engine/checks.h"
 #include "engine/compile.h"
 #include "engine/devices.h"

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "formats/csv/text_stream.h"
 
 namespace ferrule {
@@ -44,9 +45,11 @@ std::vector<std::string> read_labels(const std::string& path) {
   try {
     std::string text;
     for (csv::TextStream stream(path); stream.read(text);) {
+      limits::check_size(text.size(), limits::kTextBytes, "labels");
     }
     const auto json = nlohmann::json::parse(text, nullptr, false);
     require(json.is_structured() || !path.ends_with(".json"), "it is not valid JSON");
+    if (json.is_structured()) limits::check_json(text);
     std::vector<std::string> labels =
         json.is_structured() ? labels_in_json(json) : split_labels(text, "\r\n");
     require(!labels.empty(), "it has no labels. Write one on each line");

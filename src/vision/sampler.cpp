@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/convert.h"
+#include "base/limits.h"
 #include "base/names.h"
 #include "base/shapes.h"
 
@@ -12,9 +13,6 @@ namespace ferrule::vision {
 namespace {
 
 using Format = Picture::Format;
-
-constexpr int kLargestSide = 1 << 16;
-constexpr int64_t kMostInputPixels = int64_t{1} << 28;
 
 bool is_packed(const Picture& picture) {
   return picture.format == Format::RGB || picture.format == Format::BGR;
@@ -88,9 +86,9 @@ void check(const Preprocessing& options) {
   require(options.crop_fraction >= 0.01F && options.crop_fraction <= 1,
           "the crop's fraction is {}, but must be from 0.01 to 1", options.crop_fraction);
   require(std::min(options.width, options.height) >= 0 &&
-              std::max(options.width, options.height) <= kLargestSide,
+              std::max(options.width, options.height) <= limits::kInputSide,
           "the size is {}x{}, but each side must be from 1 to {}", options.width, options.height,
-          kLargestSide);
+          limits::kInputSide);
 }
 
 PlaneSize plane_size(const Picture& picture, int plane) {
@@ -123,9 +121,9 @@ void check(const Picture& picture) {
 Sampler::Sampler(const InputForm& form, Preprocessing options)
     : form_(form), options_(std::move(options)) {
   check(options_);
-  require(
-      form.width > 0 && form.height > 0 && int64_t{form.width} * form.height <= kMostInputPixels,
-      "an input cannot be of {}x{} pixels. Give a size, such as 640x480", form.width, form.height);
+  require(form.width > 0 && form.height > 0 && int64_t{form.width} * form.height <= limits::kPixels,
+          "an input cannot be of {}x{} pixels. Give a size, such as 640x480", form.width,
+          form.height);
   line_.resize(2 * static_cast<size_t>(form.channels) * form.width);
 }
 

@@ -30,10 +30,11 @@ TEST(Cancelling, RefusesRunsOnlyWhileTheFlagIsSet) {
   const Engine engine = build(model.bytes());
   const Values inputs = conv_net_inputs();
   std::atomic<bool> cancel = true;
-  EXPECT_THAT([&] { engine.run(inputs, {&cancel}); }, fails_with(Error::Kind::Cancelled));
+  EXPECT_THAT([&] { engine.run(inputs, {[&] { return cancel.load(); }}); },
+              fails_with(Error::Kind::Cancelled));
   EXPECT_TRUE(model.runs_on(engine, inputs));
   cancel = false;
-  EXPECT_TRUE(model.gives(inputs, engine.run(inputs, {&cancel})));
+  EXPECT_TRUE(model.gives(inputs, engine.run(inputs, {[&] { return cancel.load(); }})));
 }
 
 TEST(Cancelling, StopsAnEndlessLoopWithAnEmptyBody) {
@@ -45,7 +46,8 @@ TEST(Cancelling, StopsAnEndlessLoopWithAnEmptyBody) {
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
     cancel = true;
   });
-  EXPECT_THAT([&] { context.run({&cancel}); }, fails_with(Error::Kind::Cancelled, "cancelled"));
+  EXPECT_THAT([&] { context.run({[&] { return cancel.load(); }}); },
+              fails_with(Error::Kind::Cancelled, "cancelled"));
 
   const Values few = idle_loop_inputs(3);
   context.set_input("x0", few.at("x0"));

@@ -117,7 +117,7 @@ TEST(InlineFunctions, RejectsRecursionRunawayExpansionAndCallsThatDoNotFit) {
   EXPECT_THAT(error({calling_twice(0, 1), calling_twice(1, 0)}), HasSubstr("\"F0\" calls itself"));
   std::vector<ir::Function> doubling;
   for (int i = 0; i < 120; ++i) doubling.push_back(calling_twice(i, i + 1));
-  EXPECT_THAT(error(doubling), HasSubstr("nest more than 100 deep"));
+  EXPECT_THAT(error(doubling), HasSubstr("nested more than 100 deep"));
   doubling.resize(40);
   EXPECT_THAT(error(doubling), HasSubstr("expand to more than 500 nodes"));
   EXPECT_THAT(error(doubling, {"x", "x"}), HasSubstr("has 2 inputs and 1 outputs, but its body"));

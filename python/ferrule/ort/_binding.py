@@ -109,7 +109,7 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Has nothing to wait for: the outputs are complete when a run returns."""
 
-    def _run(self, session: "InferenceSession", cancel: _core.CancelFlag | None) -> None:
+    def _run(self, session: "InferenceSession", cancel: threading.Event | None) -> None:
         if session._engine is not self._engine:
             raise ValueError(
                 "the binding is from another session, or from before set_providers. Make a new one."

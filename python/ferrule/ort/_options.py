@@ -1,11 +1,11 @@
 """The options of sessions and of runs. Most tune what Ferrule does not have, and are only kept."""
 
 import operator
+import threading
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NoReturn
 
-from ferrule import _core
 from ferrule.ort import _errors
 from ferrule.ort._value import OrtValue
 
@@ -101,7 +101,7 @@ class RunOptions:
     """How runs go. Any number of them may share one."""
 
     def __init__(self) -> None:
-        self._cancel = _core.CancelFlag()
+        self._cancel = threading.Event()
         self._entries: dict[str, str] = {}
 
         # These have no effect.
@@ -113,11 +113,14 @@ class RunOptions:
     @property
     def terminate(self) -> bool:
         """While it is set, runs with these options fail, and those under way end."""
-        return self._cancel.is_set
+        return self._cancel.is_set()
 
     @terminate.setter
     def terminate(self, is_set: bool) -> None:
-        self._cancel.is_set = bool(is_set)
+        if is_set:
+            self._cancel.set()
+        else:
+            self._cancel.clear()
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         _add_entry(self._entries, key, value)
@@ -126,7 +129,7 @@ class RunOptions:
         return _get_entry(self._entries, key)
 
 
-def cancel_flag(options: RunOptions | None) -> _core.CancelFlag | None:
+def cancel_flag(options: RunOptions | None) -> threading.Event | None:
     if options is None:
         return None
     if not isinstance(options, RunOptions):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/resources.h"
 #include "base/thread_pool.h"
 #include "stream/addresses.h"
 #include "vision/device_memory.h"

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/names.h"
 
 namespace ferrule::cli {
@@ -18,9 +19,10 @@ std::string with_hyphens(std::string key) {
 }  // namespace
 
 YamlEntry::YamlEntry(const std::string& path) : path_(path) {
-  const std::string text(as_text(map_file(path).span));
+  const Bytes file = map_file(path);
+  blame([&] { limits::check_size(file.span.size(), limits::kPipelineBytes, "a pipeline file"); });
   try {
-    value_ = std::make_shared<YAML::Node>(YAML::Load(text));
+    value_ = std::make_shared<YAML::Node>(YAML::Load(std::string(as_text(file.span))));
   } catch (const YAML::Exception& error) {
     line_ = std::max(error.mark.line, 0);
     refuse(

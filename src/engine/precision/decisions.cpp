@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace ferrule::engine {
 namespace {
@@ -101,6 +102,7 @@ std::string decisions_to_json(const Decisions& decisions, std::string_view preci
 }
 
 Decisions decisions_from_json(std::string_view text) try {
+  limits::check_json(text);
   const Json json = Json::parse(text);
   Decisions decisions;
   for (const Json& layer : json.at("layers")) decisions.layers.push_back(layer_from_json(layer));

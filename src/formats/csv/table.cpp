@@ -5,14 +5,13 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "formats/csv/names.h"
 
 namespace ferrule::csv {
 namespace {
 
 constexpr size_t kSampleBytes = size_t{4} << 20;
-constexpr size_t kLongestRow = size_t{64} << 20;
-
 bool is_total(std::string_view cell) {
   if (cell.empty() || std::isalpha(static_cast<unsigned char>(cell[0])) == 0) return false;
   const std::string word = loosely(cell);
@@ -36,8 +35,8 @@ bool Table::read_any_record() {
   while (!read_record(text_, is_whole_, layout_.separator, cursor_, record_)) {
     if (is_whole_) return false;
     text_.erase(0, std::exchange(cursor_.at, 0));
-    require(text_.size() < kLongestRow, "line {}: the row does not end. Is a quote left open?",
-            cursor_.line);
+    require(text_.size() < limits::kTableRowBytes,
+            "line {}: the row does not end. Is a quote left open?", cursor_.line);
     // By as much again, so that a long row is not read over and over.
     const size_t before = text_.size();
     do {

@@ -4,6 +4,7 @@
 #include <climits>
 #include <unordered_set>
 
+#include "base/limits.h"
 #include "formats/onnx/schema.h"
 #include "formats/onnx/types.h"
 
@@ -228,6 +229,9 @@ ir::Attribute GraphReader::attribute(std::string_view message, int depth) {
 }
 
 void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth) {
+  if (++node_count_ > limits::kNodes) {
+    fail(ErrorKind::Limit, "it has more than {} nodes, which is the limit", limits::kNodes);
+  }
   ir::NodeInfo info;
   std::vector<ir::Variable*> inputs;
   std::vector<ir::Variable*> outputs;
@@ -281,7 +285,7 @@ void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth
 }
 
 ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
-  check_depth(depth);
+  limits::check_nesting(depth, "subgraphs");
   auto graph = std::make_shared<ir::Graph>();
   Messages nodes;
   Messages inputs;

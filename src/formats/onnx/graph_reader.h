@@ -35,6 +35,7 @@ class GraphReader {
   TensorReader tensors_;
   /// Of the function being read; they come before the model's.
   ir::Opsets function_opsets_;
+  size_t node_count_ = 0;
 };
 
 }  // namespace ferrule::onnx

@@ -4,9 +4,11 @@
 #include <cstring>
 #include <optional>
 
+#include "base/byte_size.h"
 #include "base/check.h"
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/limits.h"
 #include "base/tensors.h"
 #include "formats/onnx/schema.h"
 #include "formats/onnx/types.h"
@@ -276,11 +278,10 @@ NamedConstant TensorReader::sparse(std::string_view message) {
   try {
     require(result.constant != nullptr, "it is sparse, but has no values");
     // A few bytes can describe sparse tensors of any size.
-    constexpr uint64_t kMostDenseBytes = uint64_t{1} << 31;
     densified_bytes_ += element_count(dims) * element_size(result.constant->type());
-    if (densified_bytes_ > kMostDenseBytes) {
-      fail(ErrorKind::Limit, "with its shape {}, sparse tensors would take over 2 GB when dense",
-           Shape(dims));
+    if (densified_bytes_ > limits::kSparseBytes) {
+      fail(ErrorKind::Limit, "with its shape {}, sparse tensors would take over {} when dense",
+           Shape(dims), format_bytes(limits::kSparseBytes));
     }
     result.constant = ir::make_constant(
         densify(result.constant->tensor(), indices ? indices->tensor() : int64_tensor({}), dims));

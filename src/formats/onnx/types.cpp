@@ -1,6 +1,7 @@
 #include "formats/onnx/types.h"
 
 #include "base/data_type.h"
+#include "base/limits.h"
 #include "formats/onnx/schema.h"
 
 namespace ferrule::onnx {
@@ -11,7 +12,7 @@ using ir::Fact;
 class TypeReader {
  public:
   Fact type(std::string_view message, int depth) {
-    check_depth(depth);
+    limits::check_nesting(depth, "types");
     Fact fact;
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
@@ -72,6 +73,7 @@ class TypeReader {
         ir::Dims& dims = fact.shape.emplace();
         for (Fields axes(fields.text()); axes.next();) {
           if (axes.number() == type_field::kDimension) dims.push_back(dimension(axes.text()));
+          limits::check_rank(dims.size());
         }
       }
     }

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/limits.h"
 #include "base/tensors.h"
 #include "formats/identify.h"
 #include "formats/onnx/schema.h"
@@ -33,7 +34,7 @@ Tensor gather_elements(const std::vector<Value>& items) {
 class ValueReader {
  public:
   NamedValue read(uint32_t field, std::string_view message, int depth) {
-    check_depth(depth);
+    limits::check_nesting(depth, "values");
     if (field == container_field::kMap) return map(message, depth);
     if (field == container_field::kTensor || field == container_field::kSparseTensor) {
       // Without an owner for the bytes, a constant copies them.

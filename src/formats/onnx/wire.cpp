@@ -18,13 +18,6 @@ static_assert(std::endian::native == std::endian::little, "weights are used as t
 
 }  // namespace
 
-void check_depth(int depth) {
-  constexpr int kDeepest = 100;
-  if (depth > kDeepest) {
-    fail(ErrorKind::InvalidModel, "graphs or types are nested more than {} deep", kDeepest);
-  }
-}
-
 uint64_t take_varint(std::string_view& bytes) {
   const char* position = bytes.data();
   try {

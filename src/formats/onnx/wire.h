@@ -14,9 +14,6 @@ namespace ferrule::onnx {
 
 enum class WireType : uint8_t { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
 
-/// Throws if messages are nested `depth` deep, and that is more than the stack should bear.
-void check_depth(int depth);
-
 /// Takes a varint off the front of `bytes`. Throws if there is none.
 uint64_t take_varint(std::string_view& bytes);
 

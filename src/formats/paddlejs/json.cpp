@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace ferrule::paddlejs {
 namespace {
@@ -67,8 +68,7 @@ class TreeBuilder {
 
   bool open(Json::Kind kind) {
     // The parser does not recurse, but the tree's destructor does.
-    constexpr size_t kDeepest = 64;
-    require(open_.size() < kDeepest, "its JSON is nested more than {} deep", kDeepest);
+    limits::check_nesting(open_.size() + 1, "its lists and objects");
     Json* value = add(kind);
     if (kind == Json::Kind::List &&
         (open_.empty() || value->key == "data" || open_.back()->floats)) {
@@ -139,6 +139,7 @@ const std::string& Json::string() const {
 }
 
 Json parse_json(std::string_view text) {
+  limits::check_size(text.size(), limits::kTextBytes, "JSON");
   Json root;
   TreeBuilder builder(text, root);
   // json::sax_parse would also compile the readers of five binary formats.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/names.h"
 #include "base/shapes.h"
 
@@ -11,8 +12,6 @@ namespace ferrule::paddlejs {
 namespace {
 
 /// 16 GiB, at the converter's size of a chunk.
-constexpr int64_t kMostChunks = 4096;
-
 uint64_t byte_count(const Declaration& variable) {
   try {
     return static_cast<uint64_t>(element_count(variable.shape)) * sizeof(float);
@@ -108,7 +107,8 @@ std::vector<Bytes> open_all(const Names& names, const onnx::ExternalFiles& files
 }
 
 Chunks counted_chunks(int64_t count, const onnx::ExternalFiles& files) {
-  require(count > 0 && count <= kMostChunks, "\"chunkNum\" must be from 0 to {}", kMostChunks);
+  require(count > 0 && count <= limits::kWeightChunks, "\"chunkNum\" must be from 0 to {}",
+          limits::kWeightChunks);
   Names names;
   for (int64_t number = 1; number <= count; ++number) names.push_back(chunk_name(number));
   Chunks chunks(1);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/resources.h"
 #include "base/tensors.h"
 #include "base/thread_pool.h"
 #include "ferrule/stream.h"

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace ferrule::tools {
 namespace {
@@ -21,8 +22,7 @@ class FormulaParser {
 
  private:
   Formula formula(int depth) {
-    constexpr int kDeepest = 100;
-    if (depth > kDeepest) expected("less nesting");
+    if (depth > limits::kNesting) expected("less nesting");
     skip_spaces();
     if (!rest_.empty() && !starts_word()) return {.number = number()};
     Formula result{.op_type = word()};

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+
+#include "ferrule/options.h"
+
+namespace ferrule::python {
+
+/// Lets Ctrl-C and an event end one run. Both need Python's lock, so they are looked at only once
+/// the run has gone on for a while.
+class Interrupts {
+ public:
+  /// The caller holds the lock. `event` is None, or has `is_set` as a threading.Event does.
+  explicit Interrupts(nanobind::handle event);
+
+  /// They refer to this object.
+  RunOptions options() {
+    return {.cancel = [this] { return should_end(); }};
+  }
+
+ private:
+  bool should_end();
+  void read_event();
+
+  nanobind::handle event_;
+  bool is_cancelled_ = false;
+  int64_t next_look_;
+};
+
+}  // namespace ferrule::python
