@@ -24,6 +24,10 @@ function(ferrule_vector_kernels name)
     target_compile_options(${target} PRIVATE -fno-sanitize=undefined
                                              -fno-sanitize-address-use-after-scope)
   endif()
+  if(FERRULE_SANITIZE MATCHES "fuzzer")
+    # Their branches tell the fuzzer little, and counting them would slow every run.
+    target_compile_options(${target} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endif()
   ferrule_unity(${target})
   set_property(GLOBAL APPEND PROPERTY FERRULE_LAYERS ${target})
 endfunction()

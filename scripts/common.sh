@@ -8,6 +8,11 @@ cuda=$root/build/cuda
 emscripten_release=3.1.58
 # Two gigabytes that checkouts can share, with the C and C++ libraries that it compiles once.
 emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/emscripten-$emscripten_release
+# The build fetches any of these that a release of the system does not have.
+# shellcheck disable=SC2034
+libraries=(libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libjpeg-dev
+  libprotozero-dev libre2-dev libspng-dev libxxhash-dev libyaml-cpp-dev nlohmann-json3-dev
+  zlib1g-dev)
 export PATH=$venv/bin:$PATH:$cuda/bin
 
 step() {
@@ -23,6 +28,11 @@ die() {
 use_emscripten() {
   PATH=$PATH:$emscripten/bin
   command -v emcc >/dev/null
+}
+
+# The newest clang++ on the PATH, with or without a number.
+newest_clang() {
+  compgen -c clang++ | sort --version-sort | tail -n 1
 }
 
 # configure PRESET [CMAKE_OPTION...]

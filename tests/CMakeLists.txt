@@ -30,6 +30,7 @@ if(ferrule_has_cuda)
   add_dependencies(cuda_test ferrule_cuda_standin)
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(ortapi)
 
 foreach(name avx2 avx512)

@@ -1,6 +1,9 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#ifdef FERRULE_ASAN
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <cstdint>
@@ -30,6 +33,11 @@ class Allocation {
 #endif
     base_ = ::operator new(bytes + kAlignment, std::nothrow);
     if (base_ == nullptr) out_of_memory(bytes);
+#ifdef FERRULE_ASAN
+    // The room for alignment would otherwise hide an overrun.
+    ASAN_POISON_MEMORY_REGION(base_, bytes + kAlignment);
+    ASAN_UNPOISON_MEMORY_REGION(start(), bytes);
+#endif
   }
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;

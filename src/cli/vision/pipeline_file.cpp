@@ -1,4 +1,6 @@
 // `ferrule stream`: a pipeline from its file, whose format docs/video.md describes.
+#include "cli/vision/pipeline_file.h"
+
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -76,6 +78,14 @@ class PipelineFile {
   }
 
   void run() {
+    WatchedPipeline watched;
+    const bool writes_records_out = assemble(watched.pipeline());
+    start(watched);
+    watched.finish(arguments_.json, writes_records_out);
+  }
+
+  /// Returns whether a stage writes to standard output.
+  bool assemble(stream::Pipeline& pipeline) {
     std::vector<std::string> sources;
     for (const YamlEntry& stage : stages_) {
       std::ranges::move(sources_of(stage), std::back_inserter(sources));
@@ -84,20 +94,18 @@ class PipelineFile {
     const bool writes_records_out = check_outputs();
     for (const YamlEntry& model : models_) engines_.push_back(open_model(model, plan));
 
-    WatchedPipeline watched;
     for (const YamlEntry& stage : stages_) {
-      stage.blame([&] { watched.pipeline().add(stage.key(), make_stage(stage, plan)); });
+      stage.blame([&] { pipeline.add(stage.key(), make_stage(stage, plan)); });
     }
     for (const YamlEntry& stage : stages_) {
       if (type_of(stage) == "source") continue;
       const int capacity = count_in(stage, "queue", stream::Pipeline::kUsualCapacity, 1);
       for (const YamlEntry& from : stage.at("from").items()) {
-        from.blame([&] { watched.pipeline().connect(from.text(), stage.key(), capacity); });
+        from.blame([&] { pipeline.connect(from.text(), stage.key(), capacity); });
       }
     }
     for (const YamlEntry& stage : stages_) check_paths_to(stage);
-    start(watched);
-    watched.finish(arguments_.json, writes_records_out);
+    return writes_records_out;
   }
 
  private:
@@ -281,6 +289,10 @@ class PipelineFile {
 };
 
 }  // namespace
+
+void assemble_pipeline(const Arguments& arguments, stream::Pipeline& pipeline) {
+  PipelineFile(arguments).assemble(pipeline);
+}
 
 void stream_command(const Arguments& arguments) { PipelineFile(arguments).run(); }
 

@@ -1,0 +1,12 @@
+# scripts/fuzz builds this with libFuzzer, and runs it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ferrule_fuzz ${sources})
+target_include_directories(ferrule_fuzz PRIVATE ..)
+target_link_libraries(ferrule_fuzz PRIVATE ferrule_commands ${layers})
+ferrule_unity(ferrule_fuzz)
+if(FERRULE_SANITIZE MATCHES "fuzzer")
+  target_compile_definitions(ferrule_fuzz PRIVATE FERRULE_LIBFUZZER)
+  target_link_options(ferrule_fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_compile_options(ferrule_fuzz PRIVATE -O0)
+endif()
