@@ -23,6 +23,7 @@ namespace ferrule {
 namespace {
 
 constexpr size_t kFileBuffer = size_t{1} << 16;
+constexpr const char* kOpenFiles = "/proc/self/fd";
 
 std::string reason_for(int code) {
   switch (code) {
@@ -163,6 +164,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_
   const bool exists = stat(path_.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
     // Renaming over /dev/stdout or /dev/null would replace the device.
+    is_direct_ = true;
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (descriptor_ < 0) cannot_write(path_, errno);
     return;
@@ -173,13 +175,29 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_
     std::array<char, PATH_MAX> resolved{};
     if (realpath(path_.c_str(), resolved.data()) != nullptr) target_ = resolved.data();
   }
-  static std::atomic<unsigned> counter{0};
-  while (descriptor_ < 0) {
-    temporary_ = fmt::format("{}/.ferrule-{}-{}.tmp", folder_of(target_), getpid(), counter++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0 && errno != EEXIST) cannot_write(path_, errno);
+  // A file without a name goes with the process, however that ends. Not every file system has them.
+  if (access(kOpenFiles, F_OK) == 0) {
+    descriptor_ = open(folder_of(target_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ < 0) {
+    name_temporary([&](const char* name) {
+      return descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    });
   }
   if (exists) fchmod(descriptor_, old.st_mode & 0777);
+}
+
+void AtomicFile::name_temporary(FunctionRef<int(const char*)> create) {
+  static std::atomic<unsigned> counter{0};
+  while (temporary_.empty()) {
+    std::string name =
+        fmt::format("{}/.ferrule-{}-{}.tmp", folder_of(target_), getpid(), counter++);
+    if (create(name.c_str()) >= 0) {
+      temporary_ = std::move(name);
+    } else if (errno != EEXIST) {
+      cannot_write(path_, errno);
+    }
+  }
 }
 
 AtomicFile::~AtomicFile() {
@@ -212,14 +230,19 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 void AtomicFile::flush() {
   write_through(bytes_of(buffer_));
   buffer_.clear();
-  // Devices and some file systems cannot be synchronised, and say so with EINVAL.
-  if (!temporary_.empty() && fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, errno);
+  if (is_direct_) return;
+  // Some file systems cannot be synchronised, and say so with EINVAL.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) cannot_write(path_, errno);
+  const std::string open_file = fmt::format("{}/{}", kOpenFiles, descriptor_);
+  name_temporary([&](const char* name) {
+    return linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+  });
 }
 
 void AtomicFile::commit() {
   flush();
   if (close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_, errno);
-  if (temporary_.empty()) return;
+  if (is_direct_) return;
   if (rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(path_, errno);
   temporary_.clear();
 }

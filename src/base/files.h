@@ -70,10 +70,13 @@ class AtomicFile {
 
  private:
   void write_through(std::span<const std::byte> bytes) const;
+  /// Unless the file has a name, tries new ones until `create`, a system call, takes one.
+  void name_temporary(FunctionRef<int(const char*)> create);
 
   std::string path_;
   std::string target_;     ///< The path with its symbolic links resolved.
-  std::string temporary_;  ///< Empty once committed, and when writing directly.
+  std::string temporary_;  ///< Empty while there is no such name to remove.
+  bool is_direct_ = false;
   int descriptor_ = -1;
   uint64_t size_ = 0;
   std::string buffer_;

@@ -9,9 +9,10 @@
 namespace {
 
 std::atomic<size_t> allocations_so_far;
+std::atomic<size_t> failing_allocation{SIZE_MAX};
 
 void* counted_or_null(size_t size, std::align_val_t alignment) {
-  ++allocations_so_far;
+  if (allocations_so_far++ == failing_allocation) return nullptr;
   void* memory = nullptr;
   const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
   return posix_memalign(&memory, boundary, std::max<size_t>(size, 1)) == 0 ? memory : nullptr;
@@ -28,9 +29,17 @@ void* counted(size_t size, std::align_val_t alignment) {
 
 }  // namespace
 
-size_t ferrule::testing::count_allocations(FunctionRef<void()> action) {
+size_t ferrule::testing::count_allocations(FunctionRef<void()> action,
+                                           std::optional<size_t> failing) {
   const size_t before = allocations_so_far;
-  action();
+  if (failing) failing_allocation = before + *failing;
+  try {
+    action();
+  } catch (...) {
+    failing_allocation = SIZE_MAX;
+    throw;
+  }
+  failing_allocation = SIZE_MAX;
   return allocations_so_far - before;
 }
 
