@@ -1,6 +1,6 @@
 # What `cmake --install` puts in place: the library, its headers, the command, the stand-in for ONNX
-# Runtime, and the files that find_package(ferrule) reads. python/CMakeLists.txt lays out the wheel
-# instead.
+# Runtime, and the files that find_package(ferrule) and pkg-config read. python/CMakeLists.txt lays
+# out the wheel instead.
 if(SKBUILD)
   return()
 endif()
@@ -26,3 +26,10 @@ set(version_file ${PROJECT_BINARY_DIR}/ferruleConfigVersion.cmake)
 write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion)
 install(EXPORT ferrule NAMESPACE ferrule:: FILE ferruleConfig.cmake DESTINATION ${package_folder})
 install(FILES ${version_file} DESTINATION ${package_folder})
+
+# Relative to itself, so that the prefix may be chosen, or moved, later.
+file(RELATIVE_PATH prefix_from_pc_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH header_folder ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/ferrule.pc.in ferrule.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ferrule.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

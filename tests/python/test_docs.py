@@ -60,3 +60,9 @@ def test_the_cpp_example_builds_and_runs_against_an_installed_copy(tmp_path):
     onnx.save(parse("g (float[N, 3] x) => (y) { y = Neg(x) }"), model)
     output_of(prefix / "bin/ferrule", "build", model, "-o", engine)
     assert output_of(build / "classify", engine, input="3 1 2\n5 6 4\n") == "1\n2\n"
+
+    (pc_file,) = prefix.rglob("ferrule.pc")
+    flags = output_of("pkg-config", "--cflags", "--libs", pc_file).split()
+    output_of("c++", "-std=c++20", ROOT / "examples/classify.cpp", *flags, "-o", build / "by_hand")
+    environment = {"LD_LIBRARY_PATH": pc_file.parents[1]}
+    assert output_of(build / "by_hand", engine, input="3 1 2\n", env=environment) == "1\n"
