@@ -5,6 +5,7 @@
 
 #include "base/data_type.h"
 #include "base/tensors.h"
+#include "runtime/late_memory.h"
 #include "runtime/offload.h"
 #include "runtime/plan.h"
 #include "runtime/split_call.h"
@@ -35,7 +36,7 @@ struct Executor::Shared {
   size_t limit;
   /// The arenas, and the late tensors that are alive.
   size_t in_use = 0;
-  BlockPool blocks;
+  LateMemory late_memory;
   // For the length of a run.
   Team* team = nullptr;
   RunMode mode;
@@ -388,7 +389,7 @@ class Executor::Frame final : public ops::BodyRunner {
       if ((instruction.traits & ops::kShapeOnly) == 0) fetch_operands(entry);
       naming_node(entry, [&] {
         const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
-        const auto scratch = has_scratch ? shared_.blocks.take(step->scratch_bytes) : nullptr;
+        const auto scratch = has_scratch ? shared_.late_memory.take(step->scratch_bytes) : nullptr;
         launch(entry, step, static_cast<std::byte*>(scratch.get()));
       });
     }
@@ -415,7 +416,7 @@ class Executor::Frame final : public ops::BodyRunner {
       if (type == DataType::String) {
         *entry.outputs[i] = uninitialized(type, shape);
       } else {
-        const std::shared_ptr<void> memory = shared_.blocks.take(bytes);
+        const std::shared_ptr<void> memory = shared_.late_memory.take(bytes);
         *entry.outputs[i] = Tensor::view(type, shape, memory.get(), memory);
       }
     }
@@ -470,7 +471,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
       outputs[i] = deep_copy(outputs[i]);
     }
   }
-  shared_->blocks.trim();
+  shared_->late_memory.trim();
 }
 
 void Executor::wait() { frame_->wait(); }
@@ -493,12 +494,12 @@ PlanReport Executor::plan(std::span<const ir::Fact> inputs) const {
   return report;
 }
 
-size_t Executor::held_bytes() const { return shared_->in_use + shared_->blocks.held_bytes(); }
+size_t Executor::held_bytes() const { return shared_->in_use + shared_->late_memory.held_bytes(); }
 
 void Executor::release_memory() {
   frame_ = std::make_unique<Frame>(frame_->program(), *shared_);
   shared_->in_use = 0;
-  shared_->blocks.clear();
+  shared_->late_memory.clear();
 }
 
 }  // namespace ferrule::runtime

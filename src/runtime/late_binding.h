@@ -44,25 +44,6 @@ class LateBinding {
   std::vector<Output> outputs_;
 };
 
-/// Memory for late tensors. Large blocks are used again once nothing refers to them, since fresh
-/// ones cost a page fault for every page.
-class BlockPool {
- public:
-  std::shared_ptr<void> take(uint64_t bytes);
-  /// Frees the blocks that have not been taken since the last call.
-  void trim();
-  void clear() { blocks_.clear(); }
-  uint64_t held_bytes() const;
-
- private:
-  struct Block {
-    std::shared_ptr<void> memory;
-    uint64_t bytes;
-    bool taken_lately;
-  };
-  std::vector<Block> blocks_;
-};
-
 /// Describes a step whose rule has run.
 StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
                          const Step* step, bool unbound);
