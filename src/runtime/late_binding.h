@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/executor.h"
+#include "runtime/report.h"
 
 namespace ferrule::runtime {
 
@@ -43,9 +43,5 @@ class LateBinding {
   std::unique_ptr<Step> step_;
   std::vector<Output> outputs_;
 };
-
-/// Describes a step whose rule has run.
-StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
-                         const Step* step, bool unbound);
 
 }  // namespace ferrule::runtime

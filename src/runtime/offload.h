@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "runtime/executor.h"
 #include "runtime/plan.h"
 
 namespace ferrule::runtime {

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "runtime/executor.h"
 #include "runtime/late_binding.h"
 #include "runtime/program.h"
+#include "runtime/report.h"
 
 namespace ferrule::runtime {
 
