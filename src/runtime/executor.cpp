@@ -459,17 +459,17 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
   shared_->mode = mode;
   try {
     frame_->run(inputs, {}, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (shared_->is_buffer[i] || is_on_device(outputs[i])) continue;
+      if (!outputs[i].is_tensor() || TensorAccess::owner(outputs[i].tensor()).use_count() > 1) {
+        outputs[i] = deep_copy(outputs[i]);
+      }
+    }
   } catch (...) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!shared_->is_buffer[i]) outputs[i] = {};
     }
     throw;
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (shared_->is_buffer[i] || is_on_device(outputs[i])) continue;
-    if (!outputs[i].is_tensor() || TensorAccess::owner(outputs[i].tensor()).use_count() > 1) {
-      outputs[i] = deep_copy(outputs[i]);
-    }
   }
   shared_->late_memory.trim();
 }

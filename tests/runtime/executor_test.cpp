@@ -174,6 +174,19 @@ TEST(Executor, StaysUsableAfterAnErrorAtBindOrInAStep) {
   }
 }
 
+// Left in `outputs`, an alias of the input would be taken for a buffer in the next run.
+TEST(Executor, LeavesNoOutputBehindWhenCopyingOneFails) {
+  TestGraph g;
+  g.outputs({g.input({Dim::symbol("n")})});
+  CompiledGraph compiled(g);
+  const auto element = std::make_shared<float>();
+  const std::vector<Value> inputs{
+      Tensor::view(DataType::Float32, {int64_t{1} << 46}, element.get(), element)};
+  std::vector<Value> outputs(1);
+  EXPECT_THAT(error_of([&] { compiled.executor().run(inputs, outputs); }), HasSubstr("memory"));
+  EXPECT_EQ(outputs[0].kind(), Value::Kind::None);
+}
+
 TEST(Executor, ProfilesEachStepWithItsShapesAndWork) {
   TestGraph g;
   g.outputs({g("Atan", {g("MatMul", {g.input({3, 4}), g.weights({4, 5})})})});
