@@ -87,6 +87,8 @@ void CudaStream::launch(const Work& work) {
 
 std::unique_ptr<Recording> CudaStream::record(FunctionRef<void()> launches) {
   const OnCard on(card_);
+  // First, as an exception after the next line would leave the stream recording for good.
+  auto recording = std::make_unique<GraphRecording>();
   check(cudaStreamBeginCapture(for_recording_, cudaStreamCaptureModeThreadLocal), "recording");
   cudaStream_t before = std::exchange(current_, for_recording_);
   bool is_whole = true;
@@ -96,7 +98,6 @@ std::unique_ptr<Recording> CudaStream::record(FunctionRef<void()> launches) {
     is_whole = false;  // If recording was not the cause, it comes again when they are launched.
   }
   Owned<cudaGraph_t, cudaGraphDestroy> graph;
-  auto recording = std::make_unique<GraphRecording>();
   if (cudaStreamEndCapture(std::exchange(current_, before), graph.place()) == cudaSuccess &&
       is_whole && cudaGraphInstantiate(recording->graph.place(), graph, 0) == cudaSuccess) {
     return recording;
