@@ -8,6 +8,7 @@
 #include "cpu/lowering/codes.h"
 #include "cpu/lowering/narrow_weights.h"
 #include "ops/fused/fused.h"
+#include "passes/fuse.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -63,7 +64,7 @@ bool suits_winograd(const ConvShape& conv, const ir::Dims& output, const Kernels
 
 bool Narrower::gains_by_halves(const Node& node, const ConvShape& conv,
                                const ir::Dims& output) const {
-  if (type_ == DataType::Float32 || node.attributes.flag("wide")) return false;
+  if (type_ == DataType::Float32 || passes::is_marked_wide(node)) return false;
   const bool is_conv = node.op_type == "Conv";
   const NarrowLayout layout(conv, Operands::BFloat16, kernels_);
   // Thin pointwise layers wait for memory, and do better in blocks with their neighbours.
@@ -142,9 +143,7 @@ Variables Narrower::narrow_product(const Node& node, Builder& add, const ir::Dim
   ir::Attributes attributes = node.attributes;
   if (node.op_type != "Conv") attributes.set("linear", int64_t{1});
   attributes.set("operands", std::string(kOperandNames.at(static_cast<size_t>(packed->operands))));
-  attributes.set("kernel_shape", conv.window.kernel_shape);
-  attributes.set("input_channels", conv.input_channels);
-  attributes.set("output_channels", conv.output_channels);
+  conv.add_sizes_to(attributes);
   return {add("ferrule.cpu::Narrow", inputs, attributes)};
 }
 
@@ -152,7 +151,7 @@ Variables Narrower::narrow_table(const Node& node, Builder& add) {
   constexpr int64_t kLeastElements = 1 << 16;
   constexpr float kLargestHalf = 65504;
   const ir::ConstantPtr& table = node.input(0)->fact.constant;
-  if (type_ != DataType::Float16 || !node.domain.empty() || node.attributes.flag("wide") ||
+  if (type_ != DataType::Float16 || !node.domain.empty() || passes::is_marked_wide(node) ||
       !table || table->type() != DataType::Float32 || table->size() < kLeastElements) {
     return {};
   }

@@ -23,12 +23,8 @@ class Block final : public CpuOperator {
     const ir::Dims& x = rule.shape(0, 4);
     const ConvShape& conv = layers_.conv;
     const int64_t channels = layers_.projection.channels;
-    require(!differs(x[3], layers_.expansion.channels),
-            "its input has {} channels, but its weights are for {}", x[3],
-            layers_.expansion.channels);
-    const ir::Dims sizes =
-        conv.window.output_sizes(middle_axes(x), ir::to_dims(conv.window.kernel_shape));
-    rule.set_fact(0, ir::Fact::tensor(DataType::Float32, channels_last(x[0], sizes, channels)));
+    check_input_channels(x, layers_.expansion.channels);
+    rule.set_fact(0, ir::Fact::tensor(DataType::Float32, windowed_shape(conv.window, x, channels)));
     rule.set_fact(1, ir::Fact::tensor(DataType::Float32, ir::Dims{x[0], 1, 1, channels}));
     check_epilogue(rule, conv.groups);
     if (rule.has(kExpansion.bias)) unify(rule.shape(kExpansion.bias, 1)[0], conv.groups, "a bias");

@@ -29,12 +29,8 @@ class PackedConv final : public CpuOperator {
   void infer(ops::Inference& rule) const override {
     rule.set_type(0, DataType::Float32);
     const ir::Dims& x = rule.shape(0);
-    const ir::Dims sizes =
-        conv_.window.output_sizes(middle_axes(x), ir::to_dims(conv_.window.kernel_shape));
-    require(!differs(x.back(), conv_.input_channels),
-            "its input has {} channels, but its weights are for {}", x.back(),
-            conv_.input_channels);
-    rule.set_shape(0, channels_last(x[0], sizes, conv_.output_channels));
+    rule.set_shape(0, windowed_shape(conv_.window, x, conv_.output_channels));
+    check_input_channels(x, conv_.input_channels);
     check_epilogue(rule, conv_.output_channels);
   }
 
@@ -96,6 +92,12 @@ ConvShape ConvShape::of_packed(const ir::Attributes& attributes) {
   return conv;
 }
 
+void ConvShape::add_sizes_to(ir::Attributes& attributes) const {
+  attributes.set("kernel_shape", window.kernel_shape);
+  attributes.set("input_channels", input_channels);
+  attributes.set("output_channels", output_channels);
+}
+
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
   const auto& names = kConvAlgorithmNames;
   return static_cast<ConvAlgorithm>(
@@ -139,11 +141,8 @@ int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) 
 }
 
 ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm) {
-  const ConvShape conv = ConvShape::of(node);
   ir::Attributes attributes = node.attributes;
-  attributes.set("kernel_shape", conv.window.kernel_shape);
-  attributes.set("input_channels", conv.input_channels);
-  attributes.set("output_channels", conv.output_channels);
+  ConvShape::of(node).add_sizes_to(attributes);
   attributes.set("algorithm", std::string(kConvAlgorithmNames.at(static_cast<size_t>(algorithm))));
   return attributes;
 }

@@ -37,6 +37,8 @@ struct ConvShape {
   static ConvShape of(const ir::Node& node);
   /// From the attributes of a ferrule.cpu::Conv node.
   static ConvShape of_packed(const ir::Attributes& attributes);
+  /// Adds to a fused node's attributes what of_packed() needs, which packed weights do not tell.
+  void add_sizes_to(ir::Attributes& attributes) const;
 
   ops::WindowAttributes window;  ///< With kernel_shape set.
   int64_t groups;

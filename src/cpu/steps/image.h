@@ -21,6 +21,13 @@ inline ir::Dims channels_last(const ir::Dim& batch, ir::Dims sizes, const ir::Di
   return sizes;
 }
 
+/// The shape of what a window that slides over `x` makes, with so many channels.
+inline ir::Dims windowed_shape(const ops::WindowAttributes& window, const ir::Dims& x,
+                               const ir::Dim& channels) {
+  const ir::Dims sizes = window.output_sizes(middle_axes(x), ir::to_dims(window.kernel_shape));
+  return channels_last(x[0], sizes, channels);
+}
+
 /// A window of one or two axes as one of two.
 inline ops::Window as_plane(const ops::Window& w) {
   if (w.rank() == 2) return w;

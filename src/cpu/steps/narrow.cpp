@@ -37,12 +37,8 @@ class Narrow final : public CpuOperator {
     if (is_linear_) {
       rule.set_shape(0, ops::matmul_shape(x, {conv_.input_channels, conv_.output_channels}));
     } else {
-      const ir::Dims sizes =
-          conv_.window.output_sizes(middle_axes(x), ir::to_dims(conv_.window.kernel_shape));
-      require(!differs(x.back(), conv_.input_channels),
-              "its input has {} channels, but its weights are for {}", x.back(),
-              conv_.input_channels);
-      rule.set_shape(0, channels_last(x[0], sizes, conv_.output_channels));
+      rule.set_shape(0, windowed_shape(conv_.window, x, conv_.output_channels));
+      check_input_channels(x, conv_.input_channels);
     }
     check_epilogue_shapes(rule, conv_.output_channels);
   }

@@ -6,6 +6,11 @@
 
 namespace ferrule::cpu {
 
+inline void check_input_channels(const ir::Dims& x, int64_t channels) {
+  require(!differs(x.back(), channels), "its input has {} channels, but its weights are for {}",
+          x.back(), channels);
+}
+
 /// After the output's shape is set: checks those of the bias and the residual.
 inline void check_epilogue_shapes(const ops::Inference& rule, int64_t channels) {
   if (rule.has(ops::kBiasInput))
@@ -24,8 +29,8 @@ inline void check_epilogue(const ops::Inference& rule, int64_t channels) {
   check_epilogue_shapes(rule, channels);
 }
 
-inline void check_packed_size(const Binding& binding, int64_t floats, size_t input = 1) {
-  if (element_count(binding.input_shape(input)) != floats) {
+inline void check_packed_size(const Binding& binding, int64_t elements, size_t input = 1) {
+  if (element_count(binding.input_shape(input)) != elements) {
     fail(ErrorKind::InvalidModel, "its packed weights are not of the size that this CPU needs");
   }
 }

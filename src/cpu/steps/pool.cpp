@@ -20,10 +20,7 @@ class ChannelsLastPool final : public CpuOperator {
             "its input must be float32");
     rule.set_type(0, rule.type(0));
     const ir::Dims& x = rule.shape(0);
-    rule.set_shape(
-        0,
-        channels_last(x[0], window_.output_sizes(middle_axes(x), ir::to_dims(window_.kernel_shape)),
-                      x.back()));
+    rule.set_shape(0, windowed_shape(window_, x, x.back()));
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
