@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -78,6 +79,8 @@ struct Binding {
 
   Shape input_shape(size_t index) const { return rule.fact(index).sizes(); }
   Shape output_shape(size_t index = 0) const { return rule.output(index).sizes(); }
+  /// The value of an input that is known and has one element.
+  std::optional<float> scalar(size_t index) const;
 };
 
 struct LowerOptions {

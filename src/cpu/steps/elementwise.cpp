@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/convert.h"
 #include "cpu/machine.h"
 #include "cpu/steps/steps.h"
 
@@ -133,12 +132,7 @@ class FormulaStep final : public runtime::Step {
 }  // namespace
 
 StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels) {
-  auto formula = ops::formula_of(binding.node, [&](size_t input) {
-    const bool is_single =
-        binding.rule.has(input) && element_count(binding.input_shape(input)) == 1;
-    const Tensor* value = is_single ? binding.rule.constant(input) : nullptr;
-    return value == nullptr ? std::nullopt : std::optional(element_as<float>(*value));
-  });
+  auto formula = ops::formula_of(binding.node, [&](size_t input) { return binding.scalar(input); });
   if (!formula) return nullptr;
   // The kernels need every term to have the result's shape.
   const int64_t count = element_count(binding.output_shape());

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/convert.h"
-
 namespace ferrule::cuda {
 namespace {
 
@@ -40,12 +38,8 @@ std::optional<Walk> broadcast_walk(const Binding& binding, size_t count) {
 }
 
 StepPtr bind_formula(const Binding& binding) {
-  const auto terms = ops::formula_of(binding.node, [&](size_t input) {
-    const bool is_single =
-        binding.rule.has(input) && element_count(binding.input_shape(input)) == 1;
-    const Tensor* value = is_single ? binding.rule.constant(input) : nullptr;
-    return value == nullptr ? std::nullopt : std::optional(element_as<float>(*value));
-  });
+  const auto terms =
+      ops::formula_of(binding.node, [&](size_t input) { return binding.scalar(input); });
   if (!terms) return nullptr;
   int64_t inputs = 0;
   for (const ops::Term& term : *terms) {
