@@ -44,7 +44,7 @@ class Offload {
   virtual void deliver(Slot slot, Tensor& to) = 0;
   /// Waits for the run, unless it is on the caller's stream.
   virtual void finish() = 0;
-  /// Follows every begin(), however the run went.
+  /// Ends every run, however it went, and even if it failed before begin().
   virtual void end() noexcept = 0;
 
   /// Waits for runs that were left on a stream, and throws if one of them failed.

@@ -35,7 +35,8 @@ class Comparison {
 
   /// In the order of the nodes.
   const std::vector<Row>& rows() const { return rows_; }
-  /// The outputs of the run under test that nothing was expected for.
+  /// The outputs of the run under test that nothing was expected for, and those of the expected run
+  /// that it has no tensor for.
   const std::vector<std::string>& unmatched() const { return unmatched_; }
   /// Null if none parts.
   const Row* first_to_part() const;

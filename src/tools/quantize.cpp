@@ -49,7 +49,6 @@ double error_between(const ir::Model& exact, const ir::Model& rounded, const std
 ir::Model ready_to_quantize(const ir::Model& model) {
   ir::Model named = copy_of(with_opset_13(model));
   // As in an engine, inputs with defaults are weights.
-  unlist_initializers(named);
   std::erase_if(named.graph->inputs, [](const ir::Variable* input) { return input->initializer; });
   list_initializers(named);
   engine::name_nodes(*named.graph);

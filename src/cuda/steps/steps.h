@@ -95,8 +95,8 @@ std::optional<Copy> strided_copy(const Shape& shape, int64_t from_start, const I
 Copy padding_copy(const Shape& from, const Ints& from_strides, const Ints& before, const Shape& to,
                   float fill);
 
-// Each takes tensors of the kernels' types and sizes, of which only Concat's may be empty, and each
-// may decline.
+// Each takes tensors of the kernels' types and sizes, and may decline. Only Concat's operands, and
+// Resize's after the first, may be empty.
 StepPtr bind_elementwise(const Binding& binding, const Gpu& gpu);
 StepPtr bind_transpose(const Binding& binding, const Gpu& gpu);
 StepPtr bind_slice(const Binding& binding, const Gpu& gpu);
