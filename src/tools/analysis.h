@@ -29,14 +29,7 @@ class Analysis {
   std::map<std::string, ir::Dim> input_sizes_;
 };
 
-/// Makes the types that an edited model states true again. Those that the edits cannot have
-/// changed since `before` stay; so do those that can be confirmed. Of the rest, an output's is
-/// corrected and any other dropped. `is_vouched_for` picks those that stay unless they are refuted.
-void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::Model& before,
-                          const std::function<bool(const std::string&)>& is_vouched_for = {});
-
-/// A stated type, corrected by what was found. What is not confirmed is left open, unless the
-/// statement `is_trusted`.
-ir::Fact reconciled(const ir::Fact& stated, const ir::Fact& found, bool is_trusted);
+/// Whether a shape rule may depend on the content of such a tensor.
+bool may_hold_sizes(const ir::Fact& fact);
 
 }  // namespace ferrule::tools

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/analysis.h"
+#include "tools/declarations.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {

@@ -6,25 +6,11 @@
 #include "formats/onnx/writer.h"
 #include "passes/inline_functions.h"
 #include "passes/shrink.h"
-#include "tools/analysis.h"
+#include "tools/declarations.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {
 namespace {
-
-/// Leaves only the declarations of tensors that are still there and are no weights.
-void drop_idle_declarations(ir::Graph& graph) {
-  graph.written_declarations.clear();
-  for (ir::Variable* variable : graph.variables()) {
-    if (variable->producer() != nullptr || variable->is_output() || is_input(graph, variable))
-      continue;
-    variable->declared.reset();
-    variable->extra.clear();
-  }
-  for (const ir::Node& node : graph.nodes()) {
-    for (ir::Graph* body : node.subgraphs()) drop_idle_declarations(*body);
-  }
-}
 
 ir::Model shrunk(const ir::Model& model, bool may_grow) {
   ir::Model result = copy_of(model);

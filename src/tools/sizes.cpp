@@ -6,7 +6,7 @@
 #include "engine/signature.h"
 #include "graph/constant.h"
 #include "passes/rewriter.h"
-#include "tools/analysis.h"
+#include "tools/declarations.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {

@@ -4,6 +4,7 @@
 
 #include "engine/access.h"
 #include "ops/forms.h"
+#include "tools/declarations.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {

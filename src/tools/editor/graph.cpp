@@ -8,6 +8,7 @@
 #include "engine/text.h"
 #include "formats/onnx/writer.h"
 #include "graph/constant.h"
+#include "tools/declarations.h"
 #include "tools/dump.h"
 #include "tools/editor/wiring.h"
 #include "tools/extract.h"
