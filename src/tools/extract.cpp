@@ -20,17 +20,6 @@ void cut_off(ir::Graph& graph, ir::Variable* variable) {
 
 }  // namespace
 
-ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name) {
-  ir::Variable* variable = graph.find(name);
-  if (is_defined(graph, variable)) return variable;
-  for (const ir::Node& node : graph.nodes()) {
-    if (node.name != name || node.output() == nullptr) continue;
-    fail(R"("{}" is a node, but a tensor is needed, such as its output "{}")", name,
-         node.output()->name());
-  }
-  fail("the model has no tensor named \"{}\". `ferrule inspect --html` shows the names", name);
-}
-
 ir::Model extract(const ir::Model& model, const std::vector<std::string>& inputs,
                   const std::vector<std::string>& outputs,
                   const std::map<std::string, ir::Fact>& types) {

@@ -14,8 +14,4 @@ ir::Model extract(const ir::Model& model, const std::vector<std::string>& inputs
                   const std::vector<std::string>& outputs,
                   const std::map<std::string, ir::Fact>& types = {});
 
-/// The variable of a tensor that has a value. Throws for any other name, with what was likely
-/// meant.
-ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name);
-
 }  // namespace ferrule::tools

@@ -59,6 +59,21 @@ bool is_defined(const ir::Graph& graph, const ir::Variable* variable) {
          (variable->producer() != nullptr || variable->initializer || is_input(graph, variable));
 }
 
+ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name) {
+  ir::Variable* variable = graph.find(name);
+  if (is_defined(graph, variable)) return variable;
+  for (const ir::Node& node : graph.nodes()) {
+    if (node.name != name || node.output() == nullptr) continue;
+    fail(R"("{}" is a node, but a tensor is needed, such as its output "{}")", name,
+         node.output()->name());
+  }
+  fail("the model has no tensor named \"{}\". `ferrule inspect --html` shows the names", name);
+}
+
+void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to) {
+  for (const ir::Use use : std::vector(from->uses())) graph.set_operand(use.node, use.operand, to);
+}
+
 ir::ConstantPtr constant_of(const ir::Variable* variable) {
   if (variable == nullptr) return nullptr;
   ir::Node* producer = variable->producer();

@@ -23,6 +23,14 @@ bool is_input(const ir::Graph& graph, const ir::Variable* variable);
 /// Whether something gives the variable of an outermost graph a value.
 bool is_defined(const ir::Graph& graph, const ir::Variable* variable);
 
+/// The variable of a tensor that has a value. Throws for any other name, with what was likely
+/// meant.
+ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name);
+
+/// Makes all that reads `from` read `to`. Unlike Graph::replace(), it leaves names and outputs
+/// alone.
+void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to);
+
 /// The value of an initializer or of a Constant node's output; null for any other tensor.
 ir::ConstantPtr constant_of(const ir::Variable* variable);
 

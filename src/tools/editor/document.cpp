@@ -138,9 +138,7 @@ void Document::rename_tensor(ir::Variable* variable, const std::string& name) {
   // Whatever already reads the new name goes on doing so.
   ir::Variable* holder = unused_tensor(name);
   ir::Graph& graph = edit();
-  while (!holder->uses().empty()) {
-    graph.set_operand(holder->uses().back().node, holder->uses().back().operand, variable);
-  }
+  move_all_readers(graph, holder, variable);
   Variables outputs = graph.outputs();
   std::ranges::replace(outputs, holder, variable);
   graph.set_outputs(std::move(outputs));
@@ -175,9 +173,7 @@ void Document::settle_claims() {
   for (const auto& [stand_in, wanted] : claims_) {
     if (is_defined(graph(), wanted)) continue;
     ir::Node* node = stand_in->producer();
-    while (!stand_in->uses().empty()) {
-      edit().set_operand(stand_in->uses().back().node, stand_in->uses().back().operand, wanted);
-    }
+    move_all_readers(edit(), stand_in, wanted);
     set_outputs(node, {node->outputs().begin(), node->outputs().end()});
     return;  // That has settled the rest.
   }

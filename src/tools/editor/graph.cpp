@@ -250,9 +250,7 @@ void Graph::replace(const std::string& name, const Node& node) {
     if (i >= outputs.size() && made[i]->uses().empty() && !made[i]->is_output()) continue;
     outputs.resize(std::max(outputs.size(), i + 1));
     if (outputs[i] != nullptr && !outputs[i]->is_output()) {
-      for (const ir::Use use : std::vector(outputs[i]->uses())) {
-        document_->edit().set_operand(use.node, use.operand, made[i]);
-      }
+      tools::move_all_readers(document_->edit(), outputs[i], made[i]);
     }
     outputs[i] = made[i];
   }

@@ -10,7 +10,6 @@
 #include "graph/pattern.h"
 #include "tools/editor/formula.h"
 #include "tools/editor/wiring.h"
-#include "tools/extract.h"
 #include "tools/models.h"
 
 namespace ferrule {

@@ -28,10 +28,6 @@ void swap_output(Document& document, ir::Variable* old, ir::Variable* next) {
   document.set_outputs(node, outputs);
 }
 
-void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to) {
-  for (const ir::Use use : std::vector(from->uses())) graph.set_operand(use.node, use.operand, to);
-}
-
 /// Makes `tensor` a node's first input, unless it is among them.
 void feed(Document& document, ir::Node* node, ir::Variable* tensor) {
   Variables inputs(node->inputs().begin(), node->inputs().end());
