@@ -51,6 +51,13 @@ ir::Variable* output_of(const Item& item, size_t index) {
   return outputs[index];
 }
 
+Variables tensors_meant(Document& document, const std::string& name) {
+  const Item& item = document.get(name);
+  ir::Variable* tensor = document.graph().find(name);
+  const bool is_tensor = item.name != name && tensor != nullptr && tensor->producer() == item.node;
+  return is_tensor ? Variables{tensor} : outputs_of(item);
+}
+
 void move_readers(Document& document, ir::Variable* from, ir::Variable* to) {
   if (from == to) return;
   ir::Graph& graph = document.edit();

@@ -9,6 +9,10 @@ Variables outputs_of(const Item& item);
 /// Throws, naming the item, if it has no such output.
 ir::Variable* output_of(const Item& item, size_t index);
 
+/// The outputs of the item of this name. But a tensor's name means that very tensor, whichever
+/// output of its node it is.
+Variables tensors_meant(Document& document, const std::string& name);
+
 /// Gives the readers of `from` to `to`, but for those that `to` itself is made from.
 void move_readers(Document& document, ir::Variable* from, ir::Variable* to);
 
