@@ -1,6 +1,7 @@
 #include "tools/models.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/constant.h"
@@ -105,18 +106,16 @@ void list_initializers(ir::Model& model) {
 }
 
 void tidy_names(ir::Graph& graph) {
-  const auto numbered = [](std::string_view stem, const auto& is_taken) {
-    std::string name;
-    for (size_t n = 1; name.empty() || is_taken(name); ++n) name = fmt::format("{}_{}", stem, n);
-    return name;
-  };
   std::unordered_set<std::string> present;
   for (const ir::Node& node : graph.nodes()) present.insert(node.name);
-  std::unordered_set<std::string> seen;
+  // Each name's count goes on from the last, as a file may give all its nodes the same one.
+  std::unordered_map<std::string, size_t> numbers;
   for (ir::Node& node : graph.nodes()) {
-    if (!node.name.empty() && !seen.insert(node.name).second) {
-      node.name = numbered(node.name, [&](const auto& name) { return present.contains(name); });
-      present.insert(node.name);
+    const auto [entry, is_first] = numbers.try_emplace(node.name, 0);
+    if (!node.name.empty() && !is_first) {
+      do {
+        node.name = fmt::format("{}_{}", entry->first, ++entry->second);
+      } while (!present.insert(node.name).second);
     }
     for (ir::Graph* body : node.subgraphs()) tidy_names(*body);
   }

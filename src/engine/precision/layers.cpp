@@ -4,7 +4,6 @@
 #include <bit>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "graph/constant.h"
 #include "passes/rewriter.h"
@@ -29,10 +28,17 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-std::string take_name(const std::string& wanted, std::unordered_set<std::string>& taken) {
-  std::string name = wanted;
-  for (size_t n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}#{}", wanted, n);
-  return name;
+/// The names that are in use, each with the last number that has been put after it.
+using TakenNames = std::unordered_map<std::string, size_t>;
+
+std::string take_name(const std::string& wanted, TakenNames& taken) {
+  const auto [entry, is_free] = taken.try_emplace(wanted, 1);
+  if (is_free) return wanted;
+  size_t& number = entry->second;  // Unlike the iterator, it outlasts a rehash.
+  for (;;) {
+    std::string name = fmt::format("{}#{}", wanted, ++number);
+    if (taken.try_emplace(name, 1).second) return name;
+  }
 }
 
 bool is_float_constant(const ir::Variable* x) {
@@ -73,10 +79,10 @@ void name_nodes(ir::Graph& graph) {
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     for (ir::Node& node : each.nodes()) ++counts[nodes.emplace_back(&node)->name];
   });
-  std::unordered_set<std::string> taken;
+  TakenNames taken;
   std::erase_if(nodes, [&](const ir::Node* node) {
     const std::string& name = node->name;
-    return !name.empty() && counts[name] == 1 && is_utf8(name) && taken.insert(name).second;
+    return !name.empty() && counts[name] == 1 && is_utf8(name) && taken.try_emplace(name, 1).second;
   });
   for (ir::Node* node : nodes) {
     const ir::Variable* output = node->output();
@@ -87,7 +93,7 @@ void name_nodes(ir::Graph& graph) {
 
 std::vector<Layer> find_layers(ir::Graph& graph) {
   std::vector<Layer> layers;
-  std::unordered_set<std::string> taken;
+  TakenNames taken;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     for (ir::Node& node : each.nodes()) {
       const std::optional<Layer::Kind> kind = layer_kind(node);
