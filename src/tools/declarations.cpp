@@ -28,9 +28,11 @@ class Kinship {
     };
     for (const ir::Variable* variable : graph.variables()) {
       if (variable->producer() != nullptr) continue;
-      const auto place = std::ranges::find(graph.inputs, variable) - graph.inputs.begin();
-      set(variable, fmt::format("{} {} {}", variable->initializer ? 0 : place,
-                                fmt::ptr(variable->initializer.get()), onnx::meaning_of(variable)));
+      const auto place = variable->initializer
+                             ? 0
+                             : std::ranges::find(graph.inputs, variable) - graph.inputs.begin();
+      set(variable, fmt::format("{} {} {}", place, fmt::ptr(variable->initializer.get()),
+                                onnx::meaning_of(variable)));
     }
     for (const ir::Node& node : graph.nodes()) {
       std::string origin = std::to_string(number_of_work(node));
@@ -48,14 +50,18 @@ class Kinship {
   size_t intern(const std::string& key) { return keys_.emplace(key, keys_.size()).first->second; }
 
   size_t number_of_work(const ir::Node& node) {
+    std::string kind = node.domain + "::" + node.op_type;
     ir::Attributes attributes = node.attributes;
     for (ir::Attribute& attribute : attributes.all()) {
+      // Tensors are compared by address. Without it here, each Constant would meet all the others.
+      if (const auto* tensor = std::get_if<ir::ConstantPtr>(&attribute.content)) {
+        kind += fmt::format(" {}", fmt::ptr(tensor->get()));
+      }
       // No edit reaches into a subgraph, but each copy of the model has its own.
       if (const auto* body = std::get_if<ir::GraphPtr>(&attribute.content)) {
         attribute.content = fmt::format("{} {}", (*body)->name, (*body)->deep_node_count());
       }
     }
-    const std::string kind = node.domain + "::" + node.op_type;
     std::vector<ir::Attributes>& known = attributes_[kind];
     const size_t index =
         std::ranges::find_if(known, [&](const auto& each) { return same(each, attributes); }) -
@@ -115,9 +121,10 @@ void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::
   const Kinship::Numbers numbers = kinship.number(analysis);
 
   ir::Graph& graph = *model.graph;
+  const auto inputs = input_set(graph);
   for (ir::Variable* variable : graph.variables()) {
     const ir::Variable* twin = analysis.graph().find(variable->name());
-    if (is_input(graph, variable)) continue;
+    if (inputs.contains(variable)) continue;
     if (twin == nullptr || !is_defined(graph, variable)) {
       drop_declaration(*variable);
       continue;
@@ -142,8 +149,9 @@ void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::
 
 void drop_idle_declarations(ir::Graph& graph) {
   graph.written_declarations.clear();
+  const auto inputs = input_set(graph);
   for (ir::Variable* variable : graph.variables()) {
-    if (variable->producer() == nullptr && !variable->is_output() && !is_input(graph, variable)) {
+    if (variable->producer() == nullptr && !variable->is_output() && !inputs.contains(variable)) {
       drop_declaration(*variable);
     }
   }

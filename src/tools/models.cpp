@@ -55,6 +55,10 @@ bool is_input(const ir::Graph& graph, const ir::Variable* variable) {
   return std::ranges::find(graph.inputs, variable) != graph.inputs.end();
 }
 
+std::unordered_set<const ir::Variable*> input_set(const ir::Graph& graph) {
+  return {graph.inputs.begin(), graph.inputs.end()};
+}
+
 bool is_defined(const ir::Graph& graph, const ir::Variable* variable) {
   return variable != nullptr &&
          (variable->producer() != nullptr || variable->initializer || is_input(graph, variable));
@@ -98,8 +102,9 @@ void list_initializers(ir::Model& model) {
     model.ir_version = kFirstWithPlainInitializers;
     return;
   }
+  const auto inputs = input_set(graph);
   for (ir::Variable* variable : graph.variables()) {
-    if (!variable->initializer || is_input(graph, variable)) continue;
+    if (!variable->initializer || inputs.contains(variable)) continue;
     variable->declared = ir::Fact::of(variable->initializer).without_content();
     graph.inputs.push_back(variable);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 
 #include "engine/source.h"
 #include "graph/model.h"
@@ -20,6 +21,8 @@ ir::Model copy_of(const ir::Model& model);
 int opset_of(const ir::Model& model, const std::string& domain = "");
 
 bool is_input(const ir::Graph& graph, const ir::Variable* variable);
+/// For asking that of every variable: a file may list all its weights as inputs.
+std::unordered_set<const ir::Variable*> input_set(const ir::Graph& graph);
 /// Whether something gives the variable of an outermost graph a value.
 bool is_defined(const ir::Graph& graph, const ir::Variable* variable);
 

@@ -1,6 +1,8 @@
 // Graphs so large that work which is quadratic in their size would not end in time.
 #include "engine/precision/layers.h"
+#include "graph/constant.h"
 #include "support/test_graph.h"
+#include "tools/declarations.h"
 #include "tools/models.h"
 
 namespace ferrule::testing {
@@ -33,6 +35,30 @@ TEST(LargeGraphs, GetNamesForTheirLayers) {
   engine::name_nodes(*graph);
   EXPECT_EQ(graph->nodes().front().name, "node");
   EXPECT_EQ(graph->nodes().back().name, "node#100000");
+}
+
+TEST(LargeGraphs, ListTheirWeightsAsInputs) {
+  ir::Model model{.graph = std::make_shared<ir::Graph>(), .ir_version = 3};
+  const ir::ConstantPtr one = ir::make_constant(Tensor::from<float>({}, {1}));
+  for (int i = 0; i < kManyNodes; ++i) model.graph->add_constant("w", one);
+  for (int round = 0; round < 2; ++round) tools::list_initializers(model);
+  EXPECT_EQ(model.graph->inputs.size(), kManyNodes);
+}
+
+TEST(LargeGraphs, GetDeclarationsAmongManyConstants) {
+  const ir::Model before{
+      .graph = std::make_shared<ir::Graph>(), .ir_version = 7, .opsets = {{"", 13}}};
+  Variable* last = nullptr;
+  for (int i = 0; i < kManyNodes; ++i) {
+    last = before.graph->variable(std::to_string(i));
+    const ir::ConstantPtr value = ir::make_constant(Tensor::from<float>({}, {1}));
+    before.graph->add_node({.op_type = "Constant", .opset = 13, .attributes = {{"value", value}}},
+                           {}, {last});
+  }
+  before.graph->set_outputs({last});
+  ir::Model model = tools::copy_of(before);
+  tools::refresh_declarations(model, tools::Analysis(model), before);
+  EXPECT_EQ(model.graph->outputs()[0]->declared.value_or(ir::Fact()).type, DataType::Float32);
 }
 
 }  // namespace
