@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "engine/calibration/statistics.h"
@@ -26,6 +27,7 @@ struct WatchedInput {
 
 std::vector<WatchedInput> inputs_to_watch(const Trials& trials, Decisions& decisions) {
   std::vector<WatchedInput> inputs;
+  std::map<std::pair<const ir::Variable*, bool>, size_t> places;
   for (size_t i = 0; i < trials.layers().size(); ++i) {
     const Layer& layer = trials.layers()[i];
     const bool is_image = layer.kind == Layer::Kind::Convolution;
@@ -34,11 +36,10 @@ std::vector<WatchedInput> inputs_to_watch(const Trials& trials, Decisions& decis
       if (is_image) decisions.layers[i].wide_reason = kWideUnseen;
       continue;
     }
-    auto found = std::ranges::find_if(inputs, [&](const WatchedInput& input) {
-      return input.variable == layer.node->input(0) && input.is_image == is_image;
-    });
-    if (found == inputs.end()) found = inputs.insert(found, {layer.node->input(0), is_image});
-    found->readers.push_back(i);
+    ir::Variable* x = layer.node->input(0);
+    const auto [place, is_new] = places.try_emplace({x, is_image}, inputs.size());
+    if (is_new) inputs.push_back({x, is_image});
+    inputs[place->second].readers.push_back(i);
   }
   return inputs;
 }
