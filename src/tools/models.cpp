@@ -1,6 +1,7 @@
 #include "tools/models.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/constant.h"
@@ -54,9 +55,28 @@ bool is_input(const ir::Graph& graph, const ir::Variable* variable) {
   return std::ranges::find(graph.inputs, variable) != graph.inputs.end();
 }
 
+std::unordered_set<const ir::Variable*> input_set(const ir::Graph& graph) {
+  return {graph.inputs.begin(), graph.inputs.end()};
+}
+
 bool is_defined(const ir::Graph& graph, const ir::Variable* variable) {
   return variable != nullptr &&
          (variable->producer() != nullptr || variable->initializer || is_input(graph, variable));
+}
+
+ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name) {
+  ir::Variable* variable = graph.find(name);
+  if (is_defined(graph, variable)) return variable;
+  for (const ir::Node& node : graph.nodes()) {
+    if (node.name != name || node.output() == nullptr) continue;
+    fail(R"("{}" is a node, but a tensor is needed, such as its output "{}")", name,
+         node.output()->name());
+  }
+  fail("the model has no tensor named \"{}\". `ferrule inspect --html` shows the names", name);
+}
+
+void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to) {
+  for (const ir::Use use : std::vector(from->uses())) graph.set_operand(use.node, use.operand, to);
 }
 
 ir::ConstantPtr constant_of(const ir::Variable* variable) {
@@ -82,26 +102,25 @@ void list_initializers(ir::Model& model) {
     model.ir_version = kFirstWithPlainInitializers;
     return;
   }
+  const auto inputs = input_set(graph);
   for (ir::Variable* variable : graph.variables()) {
-    if (!variable->initializer || is_input(graph, variable)) continue;
+    if (!variable->initializer || inputs.contains(variable)) continue;
     variable->declared = ir::Fact::of(variable->initializer).without_content();
     graph.inputs.push_back(variable);
   }
 }
 
 void tidy_names(ir::Graph& graph) {
-  const auto numbered = [](std::string_view stem, const auto& is_taken) {
-    std::string name;
-    for (size_t n = 1; name.empty() || is_taken(name); ++n) name = fmt::format("{}_{}", stem, n);
-    return name;
-  };
   std::unordered_set<std::string> present;
   for (const ir::Node& node : graph.nodes()) present.insert(node.name);
-  std::unordered_set<std::string> seen;
+  // Each name's count goes on from the last, as a file may give all its nodes the same one.
+  std::unordered_map<std::string, size_t> numbers;
   for (ir::Node& node : graph.nodes()) {
-    if (!node.name.empty() && !seen.insert(node.name).second) {
-      node.name = numbered(node.name, [&](const auto& name) { return present.contains(name); });
-      present.insert(node.name);
+    const auto [entry, is_first] = numbers.try_emplace(node.name, 0);
+    if (!node.name.empty() && !is_first) {
+      do {
+        node.name = fmt::format("{}_{}", entry->first, ++entry->second);
+      } while (!present.insert(node.name).second);
     }
     for (ir::Graph* body : node.subgraphs()) tidy_names(*body);
   }

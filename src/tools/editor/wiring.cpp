@@ -28,10 +28,6 @@ void swap_output(Document& document, ir::Variable* old, ir::Variable* next) {
   document.set_outputs(node, outputs);
 }
 
-void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to) {
-  for (const ir::Use use : std::vector(from->uses())) graph.set_operand(use.node, use.operand, to);
-}
-
 /// Makes `tensor` a node's first input, unless it is among them.
 void feed(Document& document, ir::Node* node, ir::Variable* tensor) {
   Variables inputs(node->inputs().begin(), node->inputs().end());
@@ -53,6 +49,13 @@ ir::Variable* output_of(const Item& item, size_t index) {
   require(index < outputs.size() && outputs[index] != nullptr, "\"{}\" has no output {}",
           item.node != nullptr ? item.name : item.variable->name(), index);
   return outputs[index];
+}
+
+Variables tensors_meant(Document& document, const std::string& name) {
+  const Item& item = document.get(name);
+  ir::Variable* tensor = document.graph().find(name);
+  const bool is_tensor = item.name != name && tensor != nullptr && tensor->producer() == item.node;
+  return is_tensor ? Variables{tensor} : outputs_of(item);
 }
 
 void move_readers(Document& document, ir::Variable* from, ir::Variable* to) {
