@@ -1,0 +1,150 @@
+"""Shows how time and memory grow with a graph's nodes and with a batch, and prints Markdown tables.
+
+Each figure is of a whole command on one thread, less that of the same command on the least of
+work: its processor time, and its peak memory. Ten times the work should take about ten times each.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from networks import MODELS
+from onnx import helper, numpy_helper
+from report import print_heading, print_row
+from runtimes import BUILD
+
+FERRULE = BUILD / "bin/ferrule"
+WIDTH = 8
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.numbers = np.random.default_rng(0)
+
+    def __call__(self, op_type: str, *inputs: str, **attributes: Any) -> str:
+        output = f"t{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
+        return output
+
+    def constant(self, array: np.ndarray) -> str:
+        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def weights(self, *shape: int) -> str:
+        return self.constant(self.numbers.uniform(-0.2, 0.2, shape).astype(np.float32))
+
+
+def convolutions(g: Graph, x: str) -> str:
+    y = g("Relu", g("Conv", x, g.weights(WIDTH, WIDTH, 3, 3), g.weights(WIDTH), pads=[1] * 4))
+    return g("Tanh", g("Add", g("Conv", y, g.weights(WIDTH, WIDTH, 1, 1)), g("Identity", x)))
+
+
+def attention(g: Graph, x: str) -> str:
+    q, k, v = (g("MatMul", x, g.weights(WIDTH, WIDTH)) for _ in range(3))
+    scores = g("Softmax", g("MatMul", q, g("Transpose", k, perm=[0, 1, 3, 2])))
+    y = g("Reshape", g("MatMul", scores, v), g("Shape", x))
+    return g("LayerNormalization", g("Add", y, x), g.constant(np.ones(WIDTH, np.float32)))
+
+
+def elementwise(g: Graph, x: str) -> str:
+    """Every step reads the model's input."""
+    return g("Tanh", g("Add", g("Mul", x, g.weights(1)), "x"))
+
+
+def branch(g: Graph, _: str) -> str:
+    """All branches are alive until one last node joins them."""
+    return g("Relu", g("MatMul", "x", g.weights(WIDTH, WIDTH)))
+
+
+def save_graph(layer: Callable[[Graph, str], str], nodes: int, path: Path) -> None:
+    g, results = Graph(), ["x"]
+    while len(g.nodes) < nodes:
+        results.append(layer(g, results[-1]))
+    y = g("Concat", *results, axis=1) if layer is branch else results[-1]
+    ends = [[helper.make_tensor_value_info(n, 1, ["N", WIDTH, WIDTH, WIDTH])] for n in ("x", y)]
+    ends[1][0].type.tensor_type.ClearField("shape")
+    graph = helper.make_graph(g.nodes, "g", *ends, g.constants)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def cost_of(*arguments: object) -> np.ndarray:
+    """The seconds and the megabytes of the better of two tries."""
+    # A child of this process would start from its peak memory, so a small one comes between.
+    command = ["/usr/bin/time", "--format=%U %S %M", FERRULE, *map(str, arguments), "--threads=1"]
+    tries = []
+    for _ in range(2):
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        user, system, kilobytes = map(float, done.stderr.splitlines()[-1].split())
+        tries.append([user + system, kilobytes / 1000])
+    return np.asarray(np.min(tries, axis=0))
+
+
+def print_growth(names: list[str], small: np.ndarray, large: np.ndarray) -> None:
+    cells = [
+        [f"{a:.3g}", f"{b:.3g}", f"{b / a:.1f}"] for a, b in zip(small, large, strict=True)
+    ]
+    print_row([*names, *cells[0], *cells[1]])
+
+
+def grow_graphs(folder: Path, nodes: int) -> None:
+    model, engine = folder / "model.onnx", folder / "model.engine"
+    jobs: dict[str, list[object]] = {
+        "build": ["build", model, "-o", engine],
+        "load and run": ["run", engine, "--random"],
+        "simplify": ["simplify", model, "-o", os.devnull],
+    }
+    sizes = (f"{nodes:,}", f"{10 * nodes:,}")
+    print_heading(
+        ["graph", "job", *(f"s, {size}" for size in sizes), "times"]
+        + [*(f"MB, {size}" for size in sizes), "times"]
+    )
+    for layer in (convolutions, attention, elementwise, branch):
+        costs = []
+        for count in (1, nodes, 10 * nodes):
+            save_graph(layer, count, model)
+            costs.append({job: cost_of(*arguments) for job, arguments in jobs.items()})
+        for job, least in costs[0].items():
+            print_growth([layer.__name__, job], costs[1][job] - least, costs[2][job] - least)
+
+
+def grow_batches(paths: list[Path]) -> None:
+    print_heading(["model", "ms, 8", "ms, 80", "times", "MB, 8", "MB, 80", "times"])
+    for path in paths:
+        model = onnx.load(path, load_external_data=False)
+        costs = []
+        for batch in (8, 80):
+            shapes = ",".join(
+                "x".join(
+                    [f"{each.name}:{batch}"]
+                    + [str(size.dim_value or 128) for size in each.type.tensor_type.shape.dim[1:]]
+                )
+                for each in model.graph.input
+            )
+            command = [FERRULE, "bench", path, "--shapes", shapes, "--iterations=3", "--json"]
+            result = json.loads(subprocess.check_output(command))
+            print(result)
+            costs.append(np.array([1, 1]))
+        print_growth([path.stem], *costs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path, nargs="*", help="with a free batch")
+    parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graphs")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        grow_graphs(Path(folder), arguments.nodes)
+    grow_batches(arguments.models)
+
+
+if __name__ == "__main__":
+    main()
