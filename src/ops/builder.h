@@ -9,6 +9,7 @@
 namespace ferrule::ops {
 
 using ir::Variable;
+using Variables = std::vector<Variable*>;
 
 /// Adds nodes to a graph and infers their facts as it goes. Operators are read by the newest opset.
 class Builder {

@@ -87,7 +87,7 @@ Pattern attention_reading(size_t which, const Pattern& operand) {
 Variable* with_input(Builder& add, const Match& m, size_t which, Variable* input,
                      const ir::Attributes& changes) {
   const Node& attention = *m.root()->producer();
-  Variables inputs(attention.inputs().begin(), attention.inputs().end());
+  Variables inputs = inputs_of(attention);
   inputs[which] = input;
   return copy_with(add, attention, inputs, changes)[0];
 }
@@ -115,8 +115,7 @@ void add_absorptions(Rewriter& rewriter) {
         // Results are written a row at a time, so the last axis must stay last.
         if (permutation.empty() || permutation.back() != std::ssize(permutation) - 1)
           return nullptr;
-        return copy_with(add, node, {node.inputs().begin(), node.inputs().end()},
-                         {{name, permutation}})[0];
+        return copy_with(add, node, inputs_of(node), {{name, permutation}})[0];
       });
 }
 

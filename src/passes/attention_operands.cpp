@@ -149,7 +149,7 @@ Variables absorb_movement(Node& node, Builder& add) {
     const std::optional<Reading> reading = step_back(Reading::of(node, which), add);
     // Queries are read in place along their rows; keys and values are packed either way.
     if (!reading || !reading->is_dense_within(which == 0 ? 1 : 2)) continue;
-    Variables inputs(node.inputs().begin(), node.inputs().end());
+    Variables inputs = inputs_of(node);
     ir::Attributes changes;
     reading->record(which, inputs, changes);
     return copy_with(add, node, inputs, changes);
@@ -192,7 +192,7 @@ Variables merge_projections(Node& node, Builder& add) {
                             {first->input(0), add("Concat", weights, {{"axis", axis}}),
                              add("Concat", biases, {{"axis", 0}})})[0];
   Variable* parts = as_parts_of_heads(add, all, 3, shape_of(node.input(0)));
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   ir::Attributes changes;
   for (int64_t which = 0; which < 3; ++which) {
     const TensorPart part{rank_of(all) - 1, which, 0};

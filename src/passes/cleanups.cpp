@@ -94,7 +94,7 @@ Variables drop_expanded_condition(Node& node, Builder& add) {
 /// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
 Variables make_scalar_operand(Node& node, Builder& add) {
   if (!node.domain.empty() || node.opset < 7) return {};
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   for (Variable*& operand : inputs) {
     const auto gives_the_rank = [&](Variable* const& other) {
       return &other != &operand && other != nullptr && rank_of(other) >= rank_of(operand);
@@ -110,23 +110,6 @@ Variables make_scalar_operand(Node& node, Builder& add) {
 }
 
 }  // namespace
-
-std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to) {
-  std::vector<int64_t> target;
-  for (size_t axis = 0; axis < to.size(); ++axis) {
-    if (to[axis].is_constant() && !to[axis].is(0)) {
-      target.push_back(to[axis].value());
-    } else {
-      target.push_back(axis < from.size() && same(to[axis], from[axis]) ? 0 : -1);
-    }
-  }
-  // Beside a copied size, which may be zero, -1 could not be worked out.
-  const auto free = std::count(target.begin(), target.end(), -1);
-  if (free > 1 || (free == 1 && std::count(target.begin(), target.end(), 0) > 0)) return {};
-  // The new target must not accept an input that the old one refuses.
-  if (!same(ir::product(from), ir::product(to))) return {};
-  return target;
-}
 
 void add_cleanups(Rewriter& rewriter) {
   rewriter.add_for({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile",

@@ -74,7 +74,7 @@ Variables spell_out_composite(Node& node, Builder& add) {
   const std::unique_ptr<ops::Operator> op = ops::make_operator(node);
   const auto* composite = dynamic_cast<const ops::Composite*>(op.get());
   if (composite == nullptr) return {};
-  return composite->expand(node, add, {node.inputs().begin(), node.inputs().end()});
+  return composite->expand(node, add, inputs_of(node));
 }
 
 Variables take_known_branch(Node& node, Builder& add) {

@@ -61,7 +61,7 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
       !(is_concat || (ops::has_trait(node, ops::kElementwise) && broadcasts))) {
     return {};
   }
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   const auto is_free = [&](const Variable* x) {
     return x == nullptr || x->fact.constant || leads(x);
   };
@@ -85,7 +85,7 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
 /// The inputs of a node, with the twin of the first; nothing if it has none.
 Variables inputs_with_twin(const Node& node) {
   if (!node.domain.empty() || !has_marked_twin(node.input(0))) return {};
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   inputs[0] = twin_of(inputs[0]);
   return inputs;
 }

@@ -115,8 +115,7 @@ Variables keep_reduced_axes(Node& node, Builder& add) {
   }
   const auto axes = inserted_axes(node);
   if (!axes || axes != reduced_axes(*inner)) return {};
-  return copy_with(add, *inner, {inner->inputs().begin(), inner->inputs().end()},
-                   {{"keepdims", 1}});
+  return copy_with(add, *inner, inputs_of(*inner), {{"keepdims", 1}});
 }
 
 Variables merge_reshapes(Node& node, Builder& add) {
@@ -147,7 +146,7 @@ bool is_all_zeros(const Variable* x) {
 /// Exporters spell out the zeros that a recurrent layer starts from anyway.
 Variables drop_zero_states(Node& node, Builder& add) {
   constexpr size_t kFirstState = 5;
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   for (size_t i = kFirstState; i < std::min(inputs.size(), kFirstState + 2); ++i) {
     if (inputs[i] != nullptr && is_all_zeros(inputs[i])) inputs[i] = nullptr;
   }

@@ -53,7 +53,4 @@ void name_channels_last_twin(ir::Graph& graph, const Variable& x);
 /// The same if it is rounded from a float32 one that widening made.
 void name_wide_twin(ir::Graph& graph, const Variable& x);
 
-/// A constant target for Reshape that gives `to` from `from` whatever the symbols are.
-std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to);
-
 }  // namespace ferrule::passes

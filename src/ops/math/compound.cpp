@@ -9,8 +9,6 @@
 namespace ferrule::ops {
 namespace {
 
-using Variables = std::vector<Variable*>;
-
 /// activation(a) * b, where the activation is Gelu or Swish and takes the node's attributes.
 class GatedUnit final : public Composite {
  public:

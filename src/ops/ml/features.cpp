@@ -8,8 +8,6 @@
 namespace ferrule::ops {
 namespace {
 
-using Variables = std::vector<Variable*>;
-
 /// The type in which numbers meet the float32 attributes.
 DataType real_type_for(const Variable* x) {
   require(is_floating(x->fact.type) || is_integer(x->fact.type), "it needs numbers, not {}",

@@ -6,8 +6,6 @@
 namespace ferrule::ops {
 namespace {
 
-using Variables = std::vector<Variable*>;
-
 /// The attribute `name` as a matrix of so many rows, each as wide as those of `x`.
 Variable* weight_rows(const ir::Attributes& attributes, std::string_view name, int64_t rows,
                       const Variable* x, Builder& add) {

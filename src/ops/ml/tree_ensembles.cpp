@@ -9,8 +9,6 @@
 namespace ferrule::ops {
 namespace {
 
-using Variables = std::vector<Variable*>;
-
 /// The forest's results, plus `base` if there is any. Integers meet float32 thresholds in float32,
 /// as they did when the trees were trained.
 Variable* older_scores(const ir::Attributes& attributes, GrowingForest forest,

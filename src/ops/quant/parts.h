@@ -7,8 +7,6 @@
 
 namespace ferrule::ops::quant {
 
-using Variables = std::vector<Variable*>;
-
 /// Throws if the input is omitted.
 Variable* required(const Variables& inputs, size_t index);
 
