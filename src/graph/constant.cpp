@@ -35,9 +35,8 @@ Constant::Constant(DataType type, Shape shape, Stored stored)
       shape_(std::move(shape)),
       size_(element_count(shape_)),
       stored_(std::move(stored)) {
-  const int bits = bit_width(type);
-  const uint64_t needed = bits < 8 ? ceil_div(size_ * bits, 8) : size_ * (bits / 8);
-  if (bits == 0 || stored_.bytes.size() != needed) {
+  const uint64_t needed = raw_size(type, size_);
+  if (bit_width(type) == 0 || stored_.bytes.size() != needed) {
     fail(ErrorKind::InvalidModel, "a {} tensor of shape {} takes {} bytes, but has {}", type,
          shape_, needed, stored_.bytes.size());
   }
@@ -75,6 +74,11 @@ std::span<const std::byte> Constant::bytes() const {
     return stored_.bytes;
   }
   return {static_cast<const std::byte*>(tensor().raw_data()), tensor().byte_size()};
+}
+
+uint64_t raw_size(DataType type, int64_t count) {
+  const int bits = bit_width(type);
+  return bits < 8 ? ceil_div(count * bits, 8) : count * (bits / 8);
 }
 
 ConstantPtr make_constant(const Tensor& tensor) { return std::make_shared<const Constant>(tensor); }

@@ -54,6 +54,9 @@ class Constant {
 
 using ConstantPtr = std::shared_ptr<const Constant>;
 
+/// The bytes that `count` elements take in the layout of raw_data.
+uint64_t raw_size(DataType type, int64_t count);
+
 /// The tensor must not be changed afterwards. Memory that it only borrows is copied.
 ConstantPtr make_constant(const Tensor& tensor);
 

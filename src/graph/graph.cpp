@@ -243,7 +243,6 @@ void Graph::replace(Variable* from, Variable* to) {
   }
 
   if (to->producer_ == nullptr || to->is_output()) {
-    constexpr int kIdentityOfAnyValue = 16;
     Variable* copy = add_variable(from->name());
     copy->fact = to->fact;
     add_node({.op_type = "Identity", .opset = kIdentityOfAnyValue}, {to}, {copy});

@@ -29,6 +29,9 @@ std::string_view tensor_held_by(std::string_view name);
 /// That, less the "~" and number that make a made-up name unique.
 std::string_view stem_of(std::string_view name);
 
+/// The first opset whose Identity takes sequences and optionals as well as tensors.
+constexpr int kIdentityOfAnyValue = 16;
+
 /// A place where a variable is read.
 struct Use {
   Node* node;
@@ -44,6 +47,8 @@ class Variable {
   /// Every reader, in no order. A node whose subgraph reads the variable is one.
   const std::vector<Use>& uses() const { return uses_; }
   bool is_output() const { return output_count_ > 0; }
+  /// Whether a node reads it, or it is an output.
+  bool is_read() const { return is_output() || !uses_.empty(); }
   /// Whether add_variable() chose the name. Any other name stays with its value through rewrites.
   bool has_made_up_name() const { return has_made_up_name_; }
 

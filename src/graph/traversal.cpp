@@ -19,9 +19,7 @@ bool is_defined(const Variable* variable, const VariableSet& parameters) {
   return variable->producer() != nullptr || variable->initializer || parameters.contains(variable);
 }
 
-bool is_read(const Variable* variable) {
-  return variable != nullptr && (variable->is_output() || !variable->uses().empty());
-}
+bool is_read(const Variable* variable) { return variable != nullptr && variable->is_read(); }
 
 }  // namespace
 

@@ -11,8 +11,7 @@ namespace {
 Variables drop_dropout(Node& node, Builder& /*add*/) {
   const Variable* training = node.input(2);
   const Variable* mask = node.output(1);
-  if (!node.is("Dropout") || node.opset < 7 ||
-      (mask != nullptr && (mask->is_output() || !mask->uses().empty())) ||
+  if (!node.is("Dropout") || node.opset < 7 || (mask != nullptr && mask->is_read()) ||
       (training != nullptr &&
        (!training->fact.constant || element_as<bool>(training->fact.constant->tensor())))) {
     return {};

@@ -9,9 +9,8 @@ namespace ferrule::passes {
 namespace {
 
 bool is_needed(const Node& node) {
-  return std::any_of(node.outputs().begin(), node.outputs().end(), [](const Variable* output) {
-    return output != nullptr && (output->is_output() || !output->uses().empty());
-  });
+  return std::any_of(node.outputs().begin(), node.outputs().end(),
+                     [](const Variable* output) { return output != nullptr && output->is_read(); });
 }
 
 /// Disconnects a node that nothing needs, and those that only it needed, so that they no longer

@@ -104,8 +104,7 @@ std::vector<ir::Node*> splice(ir::Graph& graph, ir::Node* node, const ir::Graph&
     added.push_back(twin);
   }
   for (const size_t i : passed_on) {
-    constexpr int kIdentityOfAnyValue = 16;
-    added.push_back(graph.add_node({.op_type = "Identity", .opset = kIdentityOfAnyValue},
+    added.push_back(graph.add_node({.op_type = "Identity", .opset = ir::kIdentityOfAnyValue},
                                    {twins.of(body.outputs()[i])}, {outputs[i]}, place));
   }
   graph.remove(place);

@@ -126,11 +126,6 @@ std::string not_external() {
 
 }  // namespace
 
-uint64_t raw_size(DataType type, int64_t count) {
-  const int bits = bit_width(type);
-  return bits < 8 ? ceil_div(count * bits, 8) : count * (bits / 8);
-}
-
 struct TensorReader::Parts {
   std::string_view message;
   Shape shape;
@@ -218,7 +213,7 @@ ir::ConstantPtr TensorReader::decode(const Parts& parts) {
     return std::make_shared<const ir::Constant>(type, parts.shape, std::move(content));
   };
   if (type != DataType::String) {
-    if (parts.is_external && count > 0) return external(parts, type, raw_size(type, count));
+    if (parts.is_external && count > 0) return external(parts, type, ir::raw_size(type, count));
     if (parts.raw && (!parts.raw->empty() || parts.typed.empty())) {
       return stored({bytes_of(*parts.raw), owner_});
     }

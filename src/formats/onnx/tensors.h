@@ -21,9 +21,6 @@ struct NamedConstant {
   std::string extra;
 };
 
-/// The bytes that the elements of such a tensor take as raw_data.
-uint64_t raw_size(DataType type, int64_t count);
-
 /// Reads the tensors of one file. Errors name the tensor.
 class TensorReader {
  public:

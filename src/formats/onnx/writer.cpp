@@ -119,7 +119,7 @@ class ModelWriter {
  private:
   Message tensor(const ir::ConstantPtr& constant) {
     if (!options_.store || constant->type() == DataType::String || constant->size() == 0 ||
-        raw_size(constant->type(), constant->size()) < options_.large) {
+        ir::raw_size(constant->type(), constant->size()) < options_.large) {
       return write_tensor(constant);
     }
     const auto [stored, is_new] = locations_.try_emplace(constant.get());

@@ -1,17 +1,14 @@
 #include "ops/quant/parts.h"
 
-#include <algorithm>
-#include <numeric>
+#include "ops/fused/channels_last.h"
 
 namespace ferrule::ops::quant {
 namespace {
 
-std::vector<int64_t> image_axes(const Variable* image) {
+size_t image_rank(const Variable* image) {
   require(image->fact.shape && image->fact.shape->size() >= 3,
           "an image needs a batch, channels and a spatial axis, but this is a {}", image->fact);
-  std::vector<int64_t> axes(image->fact.shape->size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  return image->fact.shape->size();
 }
 
 }  // namespace
@@ -36,15 +33,11 @@ Variable* quantized(Builder& add, Variable* value, const Variables& inputs, size
 }
 
 Variable* channels_first(Builder& add, Variable* image) {
-  std::vector<int64_t> order = image_axes(image);
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return add.transpose(image, std::move(order));
+  return add.transpose(image, channels_permutation(image_rank(image), /*to_last=*/false));
 }
 
 Variable* channels_last(Builder& add, Variable* image) {
-  std::vector<int64_t> order = image_axes(image);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return add.transpose(image, std::move(order));
+  return add.transpose(image, channels_permutation(image_rank(image), /*to_last=*/true));
 }
 
 }  // namespace ferrule::ops::quant
