@@ -142,10 +142,7 @@ Json parse_json(std::string_view text) {
   limits::check_size(text.size(), limits::kTextBytes, "JSON");
   Json root;
   TreeBuilder builder(text, root);
-  // json::sax_parse would also compile the readers of five binary formats.
-  using Input = nlohmann::detail::iterator_input_adapter<const char*>;
-  using Parser = nlohmann::detail::parser<nlohmann::json, Input>;
-  Parser(Input(text.data(), text.data() + text.size())).sax_parse(&builder);
+  nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &builder);
   return root;
 }
 
