@@ -29,8 +29,11 @@ std::vector<Graph*> Node::subgraphs() const {
 }
 
 std::string Node::describe() const {
-  // Lowering marks the nodes whose tensors have other shapes than in the model.
-  const char* layout = attributes.has("channels_last") ? ", which runs with the channels last" : "";
+  // Not through flag(), which may throw.
+  const Attribute* mark = attributes.find(kChannelsLastMark);
+  const int64_t* is_last = mark == nullptr ? nullptr : std::get_if<int64_t>(&mark->content);
+  const char* layout =
+      is_last != nullptr && *is_last != 0 ? ", which runs with the channels last" : "";
   if (!name.empty()) return fmt::format("node \"{}\" ({}){}", name, op_type, layout);
   for (const Variable* output : outputs_) {
     if (output == nullptr) continue;

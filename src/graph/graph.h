@@ -18,6 +18,10 @@ namespace ferrule::ir {
 
 class Node;
 
+/// An integer attribute. With 1, a node's images have their axis 1 moved to the end, so messages
+/// about it show other shapes than the model has.
+constexpr const char* kChannelsLastMark = "channels_last";
+
 /// Ends the name of a variable that holds a model's tensor with its axis 1 moved to the end.
 constexpr std::string_view kChannelsLastSuffix = "~last";
 

@@ -20,7 +20,7 @@ Variables all_inputs(const Node& product) {
 Variable* absorb_affine(const Node& product, const Node& reader, Builder& add) {
   const bool is_conv = product.op_type == "Conv";
   const int64_t rank = rank_of(product.output());
-  if (rank < 1 || (is_conv && !product.attributes.flag("channels_last"))) return nullptr;
+  if (rank < 1 || (is_conv && !product.attributes.flag(ir::kChannelsLastMark))) return nullptr;
   const bool channels_lead = is_conv || product.attributes.is_nonzero("transB");
   const int64_t channels = shape_of(product.input(1))[channels_lead ? 0 : 1].value();
   const auto affine = affine_of(reader, product.output(), rank - 1, channels);

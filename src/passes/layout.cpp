@@ -77,7 +77,7 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
     }
     input = to_channels_last(add, input);
   }
-  ir::Attributes changes{{"channels_last", 1}};
+  ir::Attributes changes{{ir::kChannelsLastMark, 1}};
   if (is_concat) changes.set("axis", moved_axis(node.attributes.integer("axis", 1), rank));
   return back_to_channels_first(add, copy_with(add, node, inputs, changes));
 }

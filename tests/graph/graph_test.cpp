@@ -163,5 +163,15 @@ TEST(Graph, KeepsNamesUnique) {
   EXPECT_EQ(graph.find("x"), nullptr);
 }
 
+TEST(Graph, SaysThatANodeRunsChannelsLastOnlyIfItDoes) {
+  const auto description = [](int64_t mark) {
+    const auto graph =
+        named_graph({"x"}, {"y"}, {{"A", {"x"}, {"y"}, {{ir::kChannelsLastMark, mark}}}});
+    return graph->nodes().front().describe();
+  };
+  EXPECT_EQ(description(0), "the A node that makes \"y\"");
+  EXPECT_THAT(description(1), HasSubstr("runs with the channels last"));
+}
+
 }  // namespace
 }  // namespace ferrule::testing

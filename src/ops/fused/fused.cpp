@@ -22,7 +22,7 @@ class FusedProduct final : public Composite {
                                    const std::vector<Variable*>& inputs) const override {
     Variable* bias = inputs[kBiasInput];
     Variable* y = nullptr;
-    if (is_convolution_ && attributes_.flag("channels_last")) {
+    if (is_convolution_ && attributes_.flag(ir::kChannelsLastMark)) {
       if (!inputs[1]->fact.shape) return {};
       const size_t rank = inputs[1]->fact.shape->size();
       Variable* x = add.transpose(inputs[0], channels_permutation(rank, /*to_last=*/false));
