@@ -145,9 +145,9 @@ void Graph::hand_name_over(Variable* from, Variable* to) {
 }
 
 void Graph::set_outputs(std::vector<Variable*> outputs) {
-  for (Variable* output : outputs_) --output->output_count_;
+  for (Variable* output : outputs_) output->output_positions_.clear();
   outputs_ = std::move(outputs);
-  for (Variable* output : outputs_) ++output->output_count_;
+  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i]->output_positions_.push_back(i);
 }
 
 std::vector<Node*> Graph::snapshot() {
@@ -252,9 +252,8 @@ void Graph::replace(Variable* from, Variable* to) {
     to = copy;
   }
   hand_name_over(from, to);
-  std::vector<Variable*> outputs = outputs_;
-  std::replace(outputs.begin(), outputs.end(), from, to);
-  set_outputs(std::move(outputs));
+  to->output_positions_ = std::exchange(from->output_positions_, {});
+  for (const size_t position : to->output_positions_) outputs_[position] = to;
 }
 
 }  // namespace ferrule::ir

@@ -50,7 +50,7 @@ class Variable {
   Node* producer() const { return producer_; }
   /// Every reader, in no order. A node whose subgraph reads the variable is one.
   const std::vector<Use>& uses() const { return uses_; }
-  bool is_output() const { return output_count_ > 0; }
+  bool is_output() const { return !output_positions_.empty(); }
   /// Whether a node reads it, or it is an output.
   bool is_read() const { return is_output() || !uses_.empty(); }
   /// Whether add_variable() chose the name. Any other name stays with its value through rewrites.
@@ -72,7 +72,7 @@ class Variable {
   std::string name_;
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
-  int output_count_ = 0;
+  std::vector<size_t> output_positions_;  ///< Among the graph's outputs.
   bool has_made_up_name_ = false;
 };
 

@@ -114,13 +114,15 @@ void Graph::bind_captures() {
     const std::vector<Graph*> subgraphs = node.subgraphs();
     if (subgraphs.empty()) continue;
     std::vector<Variable*> outer(node.captures().begin(), node.captures().end());
+    std::unordered_map<const Variable*, size_t> positions;
+    for (size_t i = 0; i < outer.size(); ++i) positions.try_emplace(outer[i], i);
     for (Graph* subgraph : subgraphs) {
       subgraph->bind_captures();
       const VariableSet parameters = parameters_of(*subgraph);
       for (Variable* inner : subgraph->variables()) {
         if (!is_read(inner) || is_defined(inner, parameters)) continue;
         Variable* source = variable(inner->name());
-        const size_t index = std::find(outer.begin(), outer.end(), source) - outer.begin();
+        const size_t index = positions.try_emplace(source, outer.size()).first->second;
         if (index == outer.size()) outer.push_back(source);
         subgraph->captures.resize(outer.size());
         subgraph->captures[index] = inner;

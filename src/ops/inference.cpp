@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_set>
 
 #include "base/convert.h"
 #include "base/data_type.h"
@@ -197,9 +198,9 @@ void infer_node(ir::Node& node) {
 }
 
 void set_initializer_facts(ir::Graph& graph) {
+  const std::unordered_set<const ir::Variable*> inputs(graph.inputs.begin(), graph.inputs.end());
   for (ir::Variable* variable : graph.variables()) {
-    if (variable->initializer &&
-        std::find(graph.inputs.begin(), graph.inputs.end(), variable) == graph.inputs.end()) {
+    if (variable->initializer && !inputs.contains(variable)) {
       variable->fact = Fact::of(variable->initializer);
     }
   }

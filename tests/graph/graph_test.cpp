@@ -173,5 +173,27 @@ TEST(Graph, SaysThatANodeRunsChannelsLastOnlyIfItDoes) {
   EXPECT_THAT(description(1), HasSubstr("runs with the channels last"));
 }
 
+TEST(Graph, BindsAndReplacesVeryManyCapturesAndOutputs) {
+  constexpr size_t kCount = 100'000;
+  Names names;
+  std::vector<NamedNode> nodes;
+  for (size_t i = 0; i < kCount; ++i) {
+    nodes.push_back({"Neg", {"x"}, {names.emplace_back(fmt::format("v{}", i))}});
+  }
+  const ir::GraphPtr body = named_graph({}, names, {});
+  nodes.push_back({"A", {}, {"a"}, {{"body", body}}});
+  const auto graph = named_graph({"x"}, names, nodes);
+  graph->bind_captures();
+  EXPECT_EQ(names_of(graph->nodes().back().captures()), names);
+
+  for (const std::string& name : names) {
+    Variable* other = graph->add_variable("other");
+    graph->add_node({.op_type = "Abs"}, graph->inputs, {other});
+    graph->replace(graph->find(name), other);
+  }
+  EXPECT_EQ(names_of(graph->outputs()), names);
+  EXPECT_TRUE(graph->outputs().back()->producer()->is("Abs"));
+}
+
 }  // namespace
 }  // namespace ferrule::testing
