@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace ferrule::ir {
 namespace {
@@ -37,6 +38,24 @@ bool same_content(const Attribute::Content& a, const Attribute::Content& b) {
     }
   };
   return a.index() == b.index() && std::visit(equal, a);
+}
+
+size_t hash_after(size_t earlier, size_t next) { return earlier * 1'000'003 + next; }
+
+template <class T>
+size_t hash_of_content(const T& content) {
+  if constexpr (std::is_same_v<T, Fact>) {
+    return 0;
+  } else {
+    return std::hash<T>()(content);
+  }
+}
+
+template <class T>
+size_t hash_of_content(const std::vector<T>& list) {
+  size_t hash = 0;
+  for (const T& item : list) hash = hash_after(hash, hash_of_content(item));
+  return hash;
 }
 
 }  // namespace
@@ -138,6 +157,15 @@ bool same(const Attributes& a, const Attributes& b) {
   return std::ranges::equal(a.all(), b.all(), [](const Attribute& x, const Attribute& y) {
     return x.name == y.name && same_content(x.content, y.content);
   });
+}
+
+size_t hash_of(const Attributes& attributes) {
+  size_t hash = 0;
+  for (const Attribute& attribute : attributes.all()) {
+    hash = hash_after(hash, std::visit([](const auto& content) { return hash_of_content(content); },
+                                       attribute.content));
+  }
+  return hash;
 }
 
 }  // namespace ferrule::ir

@@ -74,5 +74,7 @@ class Attributes {
 
 /// Whether the two certainly say the same. Tensors and graphs must be the very same objects.
 bool same(const Attributes& a, const Attributes& b);
+/// Equal for attributes that are the same().
+size_t hash_of(const Attributes& attributes);
 
 }  // namespace ferrule::ir

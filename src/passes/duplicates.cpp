@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "graph/constant.h"
@@ -52,12 +53,13 @@ class SmallConstants {
 
 void merge_duplicates(ir::Graph& graph) {
   SmallConstants constants;
-  std::map<std::pair<std::string_view, std::vector<const Variable*>>, std::vector<Node*>> seen;
+  using Key = std::tuple<std::string_view, std::vector<const Variable*>, size_t>;
+  std::map<Key, std::vector<Node*>> seen;
   for (Node& node : graph.nodes()) {
     if (!may_merge(node)) continue;
     std::vector<const Variable*> inputs;
     for (const Variable* input : node.inputs()) inputs.push_back(constants.first_like(input));
-    std::vector<Node*>& alike = seen[{node.op_type, std::move(inputs)}];
+    std::vector<Node*>& alike = seen[{node.op_type, std::move(inputs), hash_of(node.attributes)}];
     const auto twin = std::find_if(alike.begin(), alike.end(),
                                    [&](const Node* other) { return can_stand_for(*other, node); });
     if (twin == alike.end()) {
@@ -72,25 +74,17 @@ void merge_duplicates(ir::Graph& graph) {
 }
 
 void merge_equal_initializers(ir::Graph& graph) {
-  constexpr size_t kTellingBytes = 256;
-  std::unordered_map<std::string, std::vector<Variable*>> seen;
+  // Ordered, since a comparison stops at the first difference where a hash would read every byte.
+  std::map<std::pair<std::string, std::string_view>, Variable*> seen;
   for (Variable* variable : graph.variables()) {
     const ir::ConstantPtr& constant = variable->fact.constant;
     if (!variable->initializer || !constant || variable->is_output() ||
         constant->type() == DataType::String) {
       continue;
     }
-    const std::string_view bytes = as_text(constant->bytes());
-    std::vector<Variable*>& alike = seen[fmt::format(
-        "{} {} {}", constant->type(), constant->shape(), bytes.substr(0, kTellingBytes))];
-    const auto twin = std::ranges::find_if(alike, [&](const Variable* other) {
-      return as_text(other->initializer->bytes()) == bytes;
-    });
-    if (twin == alike.end()) {
-      alike.push_back(variable);
-    } else {
-      graph.replace(variable, *twin);
-    }
+    const std::string form = fmt::format("{} {}", constant->type(), constant->shape());
+    graph.replace(variable,
+                  seen.try_emplace({form, as_text(constant->bytes())}, variable).first->second);
   }
   graph.prune();
 }

@@ -40,5 +40,32 @@ TEST(Duplicates, KeepsRandomNodesAndOutputs) {
   EXPECT_EQ(g.graph().nodes().size(), 5);
 }
 
+TEST(Duplicates, FindsTwinsAmongVeryManyNodesThatDifferOnlyInAttributes) {
+  constexpr int kDistinct = 50'000;
+  TestGraph g;
+  Variable* x = g.input({1});
+  std::vector<Variable*> parts;
+  for (int i = 0; i < 2 * kDistinct; ++i) {
+    parts.push_back(g("Elu", {x}, {{"alpha", static_cast<float>(i % kDistinct)}}));
+  }
+  g.outputs({g("Concat", parts, {{"axis", 0}})});
+  passes::merge_duplicates(g.graph());
+  EXPECT_EQ(g.graph().nodes().size(), kDistinct + 1);
+}
+
+TEST(Duplicates, FindsTwinsAmongVeryManyInitializersThatStartAlike) {
+  constexpr int kDistinct = 50'000;
+  TestGraph g;
+  std::vector<float> elements(65);
+  std::vector<Variable*> parts;
+  for (int i = 0; i < 2 * kDistinct; ++i) {
+    elements.back() = static_cast<float>(i % kDistinct);
+    parts.push_back(g.constant(Tensor::from({std::ssize(elements)}, elements)));
+  }
+  g.outputs({g("Concat", parts, {{"axis", 0}})});
+  passes::merge_equal_initializers(g.graph());
+  EXPECT_EQ(g.graph().variables().size(), kDistinct + 1);
+}
+
 }  // namespace
 }  // namespace ferrule::testing
