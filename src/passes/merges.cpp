@@ -31,11 +31,17 @@ Variables merge_concats(Node& node, Builder& add) {
   const auto axis_of = [&](const Node& concat) {
     return normalize_axis(concat.attributes.integer("axis", 1), rank);
   };
+  // Only the last of a chain merges: link by link, the list of inputs would be copied for each.
+  const Node* reader = sole_reader(node.output());
+  if (reader != nullptr && reader->is("Concat") && axis_of(*reader) == axis_of(node)) return {};
+
   Variables inputs;
-  for (Variable* input : node.inputs()) {
+  for (Variables pending(node.inputs().rbegin(), node.inputs().rend()); !pending.empty();) {
+    Variable* input = pending.back();
+    pending.pop_back();
     const Node* inner = sole_source(input, "Concat");
     if (inner != nullptr && axis_of(*inner) == axis_of(node)) {
-      inputs.insert(inputs.end(), inner->inputs().begin(), inner->inputs().end());
+      pending.insert(pending.end(), inner->inputs().rbegin(), inner->inputs().rend());
     } else {
       inputs.push_back(input);
     }
