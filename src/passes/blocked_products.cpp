@@ -35,7 +35,7 @@ Tensor columns_as_codes(const ir::Constant& matrix, int64_t bytes) {
 
 Variables nbits_from_matmul(Node& product, Builder& add) {
   const Node* source = product.input(1) == nullptr ? nullptr : product.input(1)->producer();
-  if (source == nullptr || !dequantizes_blocked_weights(*source) ||
+  if (source == nullptr || product.input(0) == nullptr || !dequantizes_blocked_weights(*source) ||
       product.input(0)->fact.type != source->output()->fact.type) {
     return {};
   }

@@ -85,7 +85,8 @@ Variables simplify_transpose(Node& node, Builder& add) {
 /// Where broadcasts its condition by itself. This also frees the other inputs from the Shape nodes
 /// that give an Expand its size.
 Variables drop_expanded_condition(Node& node, Builder& add) {
-  const Node* expand = node.is("Where") ? node.input(0)->producer() : nullptr;
+  if (!node.is("Where") || node.input(0) == nullptr) return {};
+  const Node* expand = node.input(0)->producer();
   if (expand == nullptr || !expand->is("Expand") || !has_known_content(expand->input(1))) return {};
   const Variables results = copy_with(add, node, {expand->input(0), node.input(1), node.input(2)});
   return same_shape(results[0], node.output()) ? results : Variables();

@@ -41,7 +41,7 @@ Variable* absorb_addend(const Node& product, Variable* addend, Builder& add) {
 /// A reshape of a Linear's rows goes before it, where it no longer parts it from its epilogue.
 Variables reshape_before_linear(Node& node, Builder& add) {
   const Variable* y = node.input(0);
-  const Node* linear = y->producer();
+  const Node* linear = y == nullptr ? nullptr : y->producer();
   Dims shape = shape_of(node.output());
   if (!node.domain.empty() || linear == nullptr || !linear->is("Linear", ops::kFusedDomain) ||
       sole_reader(y) == nullptr || linear->input(kResidualInput) != nullptr || shape.empty() ||

@@ -139,7 +139,9 @@ Variables merge_reshapes(Node& node, Builder& add) {
 bool is_all_zeros(const Variable* x) {
   const Node* maker = x->producer();
   ir::ConstantPtr values = x->fact.constant;
-  if (maker != nullptr && maker->is("Expand")) values = maker->input(0)->fact.constant;
+  if (maker != nullptr && maker->is("Expand") && maker->input(0) != nullptr) {
+    values = maker->input(0)->fact.constant;
+  }
   if (maker != nullptr && maker->is("ConstantOfShape")) {
     if (!maker->attributes.has("value")) return true;
     values = maker->attributes.tensor("value");

@@ -19,7 +19,8 @@ using ops::Builder;
 
 /// A set of rewrites. A rewrite adds nodes through its Builder and returns what takes the place of
 /// the old outputs, or nothing to decline; whatever it leaves unused is removed. It never changes a
-/// node or a constant that exists, so shared weights are safe.
+/// node or a constant that exists, so shared weights are safe. In a subgraph it may meet an invalid
+/// node, even one that lacks an input.
 class Rewriter {
  public:
   using Patch = std::function<Variable*(const Match&, Builder&)>;

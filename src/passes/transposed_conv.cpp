@@ -73,6 +73,7 @@ Variable* interleave_phases(Builder& add, Variable* x, int64_t groups, const Int
 }
 
 Variables transposed_as_conv(Node& node, Builder& add) {
+  if (node.input(1) == nullptr) return {};
   const ir::Attributes& attributes = node.attributes;
   const ir::ConstantPtr& weights = node.input(1)->fact.constant;
   const int64_t rank = rank_of(node.input(0)) - 2;

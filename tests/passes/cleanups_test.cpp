@@ -179,5 +179,25 @@ TEST(Cleanups, DropOnlySlicesAndPadsThatMoveNothing) {
   EXPECT_EQ(pad({0, 1, 0, -1}), "Pad Tanh");
 }
 
+TEST(Rewrites, LeaveANodeThatLacksAnInputInABranchThatMayNeverRun) {
+  passes::Rewriter later;
+  passes::add_epilogues(later);
+  passes::add_transposed_convolutions(later);
+  const std::vector<NamedNode> invalid{{"Where", {"", "x", "x"}, {"v"}},
+                                       {"Reshape", {"", "x"}, {"v"}},
+                                       {"ConvTranspose", {"x"}, {"v"}}};
+  for (const NamedNode& node : invalid) {
+    const ir::GraphPtr branch = named_graph({}, {"v"}, {node});
+    const ir::GraphPtr graph =
+        named_graph({"c", "x"}, {"y"}, {named_if("c", "y", branch, named_graph({}, {"x"}, {}))});
+    graph->bind_captures();
+    graph->inputs[0]->fact = ir::Fact::tensor(DataType::Bool, ir::Dims{});
+    graph->inputs[1]->fact = ir::Fact::tensor(DataType::Float32, ir::Dims{1, 1, 4});
+    passes::simplify(*graph);
+    later.sweep(*branch);
+    EXPECT_EQ(op_types(*branch), Names{node.op_type});
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing
