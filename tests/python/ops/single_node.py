@@ -8,7 +8,7 @@ from support import assert_close, interpret, make_model, run_engine, run_ort
 
 import ferrule
 
-MICROSOFT = "com.microsoft"
+MS = "com.microsoft::"
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -30,16 +30,21 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
-class Node:
-    """None is an omitted input. `outputs` is a count, or for each whether it is wanted."""
+class Case:
+    """A model of one node, with its inputs, of which None is an omitted one.
 
-    def __init__(self, op_type, inputs, outputs=1, opset=21, domain="", **attributes):
+    `op_type` may be "domain::Name". `outputs` is a count, or for each whether it is wanted. The
+    opset is called `version`, because an attribute may be called "opset".
+    """
+
+    def __init__(self, op_type, *inputs, outputs=1, version=21, **attributes):
+        domain, _, op_type = op_type.rpartition("::")
         wanted = [True] * outputs if isinstance(outputs, int) else outputs
         names = [f"y{i}" if flag else "" for i, flag in enumerate(wanted)]
         sources = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
         node = helper.make_node(op_type, sources, names, domain=domain, **attributes)
-        self.feeds = {name: x for name, x in zip(sources, inputs, strict=True) if name}
-        self.model = make_model([node], self.feeds, filter(None, names), opset=opset)
+        self.feeds = {name: np.asarray(x) for name, x in zip(sources, inputs, strict=True) if name}
+        self.model = make_model([node], self.feeds, filter(None, names), opset=version)
 
     def _with_symbols(self, axes):
         """The model with a symbol of its own for each size on these axes."""
@@ -67,19 +72,6 @@ class Node:
 
     def expect_reference(self, tolerance=1e-5):
         self.expect(ReferenceEvaluator(self.model).run(None, self.feeds), tolerance)
-
-
-class Case(Node):
-    """A node with its inputs and results spelled one by one. `op_type` may be "domain::Name"."""
-
-    def __init__(self, op_type, *inputs, outputs=1, version=21, **attributes):
-        domain, _, op_type = op_type.rpartition("::")
-        arrays = [None if x is None else np.asarray(x) for x in inputs]
-        super().__init__(op_type, arrays, outputs, version, domain)
-        # Apart, because an attribute may be called "opset".
-        self.model.graph.node[0].attribute.extend(
-            helper.make_attribute(*each) for each in attributes.items() if each[1] is not None
-        )
 
     def gives(self, *expected, tolerance=1e-5):
         self.expect([np.asarray(x) for x in expected], tolerance)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from single_node import MICROSOFT, Node, ints, normal
+from single_node import MS, Case, ints, normal
 from support import assert_close, run_ort
 
 BATCH, LENGTH, HEADS, SIZE, PAST = 3, 5, 4, 16, 2
@@ -37,7 +37,7 @@ def tokens(count, width=WIDTH, seed=0, batch=BATCH):
 
 
 def microsoft(op_type, inputs, outputs=1, **attributes):
-    return Node(op_type, inputs, outputs, domain=MICROSOFT, **attributes)
+    return Case(MS + op_type, *inputs, outputs=outputs, **attributes)
 
 
 @pytest.mark.parametrize("mask", masks(1))
@@ -199,7 +199,9 @@ def test_skip_normalizations(op_type, parameters, skip, outputs):
 @pytest.mark.parametrize("axis", [-1, 1])
 def test_simplified_layer_normalization(axis):
     x = tokens(LENGTH)
-    Node("SimplifiedLayerNormalization", [x, normal(*x.shape[axis:])], 2, axis=axis).expect_ort()
+    Case(
+        "SimplifiedLayerNormalization", x, normal(*x.shape[axis:]), outputs=2, axis=axis
+    ).expect_ort()
 
 
 @pytest.mark.parametrize("segments", [False, True])

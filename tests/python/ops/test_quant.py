@@ -4,13 +4,12 @@ import onnx
 import pytest
 from onnx import helper
 from onnxruntime import quantization
-from single_node import Case, integers, normal
+from single_node import MS, Case, integers, normal
 from support import assert_close, interpret, make_model, run_engine, run_ort
 
 import ferrule
 
 f32 = np.float32
-MS = "com.microsoft::"
 
 
 def scales(*shape, size=0.01):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from single_node import Node, ints, normal
+from single_node import Case, ints, normal
 from support import run_ort
 
 STEPS, BATCH, INPUTS, SIZE = 5, 4, 19, 17
@@ -36,13 +36,13 @@ def operands(op_type, directions):
 def test_lengths_states_and_layouts(op_type, options, direction, clip):
     inputs = operands(op_type, 2 if direction == "bidirectional" else 1)
     attributes = {"hidden_size": SIZE, "direction": direction, "clip": clip, **options}
-    node = Node(op_type, inputs, 3 if op_type == "LSTM" else 2, **attributes)
+    node = Case(op_type, *inputs, outputs=3 if op_type == "LSTM" else 2, **attributes)
     y, *states = run_ort(node.model, node.feeds)
     node.expect([y, *states])
 
     swapped = [x.swapaxes(0, 1).copy() if i in (0, 5, 6) else x for i, x in enumerate(inputs)]
     expected = [y.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in states)]
-    Node(op_type, swapped, len(expected), layout=1, **attributes).expect(expected)
+    Case(op_type, *swapped, outputs=len(expected), layout=1, **attributes).expect(expected)
 
 
 @pytest.mark.parametrize(
@@ -61,10 +61,10 @@ def test_lengths_states_and_layouts(op_type, options, direction, clip):
     ],
 )
 def test_activations_take_their_parameters_in_order(names, alphas, betas):
-    Node(
+    Case(
         "LSTM",
-        operands("LSTM", 2),
-        3,
+        *operands("LSTM", 2),
+        outputs=3,
         hidden_size=SIZE,
         direction="bidirectional",
         activations=names,
@@ -74,4 +74,6 @@ def test_activations_take_their_parameters_in_order(names, alphas, betas):
 
 
 def test_only_the_last_cell_state():
-    Node("LSTM", operands("LSTM", 1)[:3], [False, False, True], hidden_size=SIZE).expect_ort()
+    Case(
+        "LSTM", *operands("LSTM", 1)[:3], outputs=[False, False, True], hidden_size=SIZE
+    ).expect_ort()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from single_node import Node, normal
+from single_node import Case, normal
 
 # Small primes, their products, and primes that are too large to be a radix.
 LENGTHS = [1, 2, 7, 20, 31, 37, 64, 210, 400, 2 * 101, 1009]
@@ -19,7 +19,7 @@ def test_transforms_that_pad_or_cut_the_signal(length, dtype, tolerance):
     z = x[..., 0].astype(np.float64) + 1j * x[..., 1].astype(np.float64)
 
     def check(signal, expected, **attributes):
-        node = Node("DFT", [signal, np.array(length), np.array(1)], **attributes)
+        node = Case("DFT", signal, np.array(length), np.array(1), **attributes)
         node.expect([expected], tolerance)
 
     check(x, parts(np.fft.fft(z, length, 1), dtype))
@@ -34,11 +34,11 @@ def test_short_time_transform(shape):
     z = x.reshape(2, 100, -1) @ np.array([1, 1j])[: x.size // 200]
     frames = np.lib.stride_tricks.sliding_window_view(z, 20, 1)[:, ::7] * window
     expected = parts(np.fft.fft(frames), np.float32)
-    Node("STFT", [x, np.array(7), window], onesided=0).expect([expected])
+    Case("STFT", x, np.array(7), window, onesided=0).expect([expected])
 
 
 @pytest.mark.parametrize(("bands", "length"), [(80, 400), (40, 512), (30, 16)])
 def test_mel_weight_matrix(bands, length):
     sizes = [np.array(value) for value in (bands, length, 16000)]
     edges = [np.array(hertz, np.float32) for hertz in (20, 8000)]
-    Node("MelWeightMatrix", sizes + edges).expect_ort()
+    Case("MelWeightMatrix", *sizes, *edges).expect_ort()

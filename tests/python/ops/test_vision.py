@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from single_node import Node, floats, ints, normal
+from single_node import Case, floats, ints, normal
 
 import ferrule
 
@@ -33,37 +33,40 @@ MAPPINGS = [
 )
 def test_resize(mapping, how):
     x, attributes = normal(2, 3, 8, 4), {"coordinate_transformation_mode": mapping, **how}
-    Node("Resize", [x, None, floats(1, 1, 0.7, 2.6)], **attributes).expect_ort()
-    Node("Resize", [x, None, None, ints(2, 3, 4, 11)], **attributes).expect_ort()
+    Case("Resize", x, None, floats(1, 1, 0.7, 2.6), **attributes).expect_ort()
+    Case("Resize", x, None, None, ints(2, 3, 4, 11), **attributes).expect_ort()
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("order", [(0, 2, 3, 1), (3, 2, 1, 0)])
 def test_resize_in_any_axis_order(mode, order):
     x, scales = normal(2, 3, 6, 5), floats(1, 1, 0.5, 3)
-    (y,) = next(Node("Resize", [x, None, scales], mode=mode).results())
+    (y,) = next(Case("Resize", x, None, scales, mode=mode).results())
     moved = np.ascontiguousarray(x.transpose(order))
-    Node("Resize", [moved, None, scales[list(order)]], mode=mode).expect([y.transpose(order)])
+    Case("Resize", moved, None, scales[list(order)], mode=mode).expect([y.transpose(order)])
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_older_resize_and_upsample(mode):
     x, scales, nothing = normal(1, 2, 5, 7), floats(1, 1, 2, 1.5), floats()
-    Node("Upsample", [x], opset=7, mode=mode, scales=scales.tolist()).expect_ort()
-    Node("Upsample", [x, scales], opset=9, mode=mode).expect_ort()
-    Node("Resize", [x, floats(1, 1, 0.6, 2.5)], opset=10, mode=mode).expect_ort()
-    Node("Resize", [x, nothing, nothing, ints(1, 2, 3, 9)], opset=11, mode=mode).expect_ort()
+    Case("Upsample", x, version=7, mode=mode, scales=scales.tolist()).expect_ort()
+    Case("Upsample", x, scales, version=9, mode=mode).expect_ort()
+    Case("Resize", x, floats(1, 1, 0.6, 2.5), version=10, mode=mode).expect_ort()
+    Case("Resize", x, nothing, nothing, ints(1, 2, 3, 9), version=11, mode=mode).expect_ort()
     mapping = {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
-    Node("Resize", [x, nothing, scales], opset=11, **mapping).expect_ort()
+    Case("Resize", x, nothing, scales, version=11, **mapping).expect_ort()
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.float64])
 def test_resize_crops_extrapolates_and_saturates(mode, dtype):
     x = np.random.default_rng(0).integers(0, 256, (2, 6, 7)).astype(dtype)
-    Node(
+    Case(
         "Resize",
-        [x, floats(-0.21, 0.13, 0.9, 1.27), None, ints(8, 6)],
+        x,
+        floats(-0.21, 0.13, 0.9, 1.27),
+        None,
+        ints(8, 6),
         mode=mode,
         axes=[2, 1],
         coordinate_transformation_mode="tf_crop_and_resize",
@@ -78,15 +81,15 @@ def test_resize_crops_extrapolates_and_saturates(mode, dtype):
 )
 def test_grid_sample_far_outside_the_image(mode, rank, padding_mode, align_corners):
     operands = [normal(2, 3, *(4, 5, 3)[:rank]), 2 * normal(2, *(6, 3, 2)[:rank], rank)]
-    Node(
-        "GridSample", operands, mode=mode, padding_mode=padding_mode, align_corners=align_corners
+    Case(
+        "GridSample", *operands, mode=mode, padding_mode=padding_mode, align_corners=align_corners
     ).expect_ort()
 
 
 def test_grid_sample_keeps_large_integers():
     x = 2**60 + np.arange(4).reshape(1, 1, 4)
     grid = floats(-0.8, 0.8, 3).reshape(1, 3, 1)
-    Node("GridSample", [x, grid], mode="nearest").expect([ints([[2**60, 2**60 + 3, 0]])])
+    Case("GridSample", x, grid, mode="nearest").expect([ints([[2**60, 2**60 + 3, 0]])])
 
 
 REGIONS = floats([1, 2, 17, 13], [-9, -4, 8, 30], [5, 5, 5.2, 5.1], [40, 40, 50, 50], [9, 8, 2, 1])
@@ -99,22 +102,22 @@ def test_roi_align_on_and_off_the_image(mode, sampling_ratio, opset):
     count = 5 if opset == 10 else 4
     operands = [normal(2, 3, 8, 10), REGIONS[:count], ints(0, 1, 1, 0, 1)[:count]]
     sizes = {"output_height": 2, "output_width": 3, "spatial_scale": 0.5}
-    Node(
-        "RoiAlign", operands, opset=opset, mode=mode, sampling_ratio=sampling_ratio, **sizes
+    Case(
+        "RoiAlign", *operands, version=opset, mode=mode, sampling_ratio=sampling_ratio, **sizes
     ).expect_ort()
 
 
 def test_max_roi_pool():
     regions = np.hstack([floats(0, 1, 1, 0, 1)[:, None], REGIONS])
     operands = [normal(2, 3, 8, 10), regions]
-    Node("MaxRoiPool", operands, pooled_shape=[2, 3], spatial_scale=0.5).expect_ort()
+    Case("MaxRoiPool", *operands, pooled_shape=[2, 3], spatial_scale=0.5).expect_ort()
 
 
 @pytest.mark.parametrize("centred", [0, 1])
 @pytest.mark.parametrize("limits", [[], [ints(7)], [ints(2**62), floats(0.3), floats(-0.5)]])
 def test_non_max_suppression_with_tied_scores(centred, limits):
     operands = [np.abs(normal(2, 90, 4)), normal(2, 3, 90).round(1), *limits]
-    Node("NonMaxSuppression", operands, center_point_box=centred).expect_ort()
+    Case("NonMaxSuppression", *operands, center_point_box=centred).expect_ort()
 
 
 def picture_file(kind, mode, **options):
@@ -125,7 +128,7 @@ def picture_file(kind, mode, **options):
 
 
 def decoder(file):
-    return Node("ImageDecoder", [np.frombuffer(file, np.uint8)])
+    return Case("ImageDecoder", np.frombuffer(file, np.uint8))
 
 
 @pytest.mark.parametrize(
