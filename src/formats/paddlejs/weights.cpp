@@ -11,7 +11,6 @@
 namespace ferrule::paddlejs {
 namespace {
 
-/// 16 GiB, at the converter's size of a chunk.
 uint64_t byte_count(const Declaration& variable) {
   try {
     return static_cast<uint64_t>(element_count(variable.shape)) * sizeof(float);
