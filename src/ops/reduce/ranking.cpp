@@ -4,6 +4,7 @@
 
 #include "ops/math/rows.h"
 #include "ops/math/types.h"
+#include "ops/nn/checks.h"
 #include "ops/operator.h"
 
 namespace ferrule::ops {
@@ -116,10 +117,7 @@ class TopK final : public Operator {
  private:
   static Dim count_input(Inference& rule) {
     require_family(rule.type(1), kIntegers);
-    const std::optional<Dims> elements = rule.elements(1);
-    if (!elements) return {};
-    require(elements->size() == 1, "K must be one number, not {}", elements->size());
-    return elements->front();
+    return scalar_element(rule, 1, "K");
   }
 
   int64_t axis_;

@@ -5,6 +5,7 @@
 #include "ops/nn/checks.h"
 #include "ops/nn/image_shape.h"
 #include "ops/nn/stencil.h"
+#include "ops/tensor/movement.h"
 
 namespace ferrule::ops {
 namespace {
@@ -121,10 +122,7 @@ class GridSample final : public Operator {
   void pick(Call& call) const {
     const Tensor& x = call.input(0);
     Tensor& y = call.output(0);
-    std::string empty;
-    std::array<double, 2> zero_bytes{};
-    const Tensor zero = x.type() == DataType::String ? Tensor::view({}, &empty)
-                                                     : Tensor::view(x.type(), {}, &zero_bytes);
+    const Tensor zero = zero_scalar(x.type());
     for_each_sample(call, [&](const Stencil& stencil, int64_t from, int64_t to) {
       if (stencil.taps().empty()) {
         copy_elements(zero, 0, y, to, 1);

@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "ops/operator.h"
+#include "ops/tensor/arguments.h"
 #include "ops/vision/resample.h"
 
 namespace ferrule::ops {
@@ -160,14 +161,7 @@ class Resize final : public Operator {
 
   /// The axes that the entries of scales, sizes and roi stand for.
   Ints resized_axes(size_t rank) const {
-    Ints axes;
-    for (size_t i = 0; i < (axes_.empty() ? rank : axes_.size()); ++i) {
-      const auto axis = static_cast<int64_t>(axes_.empty() ? i : normalize_axis(axes_[i], rank));
-      require(std::find(axes.begin(), axes.end(), axis) == axes.end(), "axis {} is listed twice",
-              axis);
-      axes.push_back(axis);
-    }
-    return axes;
+    return axes_.empty() ? first_axes(rank) : distinct_axes(axes_, rank);
   }
 
   /// The entry of `sizes` whose scale all axes take, to keep the aspect ratio.
