@@ -29,8 +29,11 @@ std::vector<Graph*> Node::subgraphs() const {
 }
 
 std::string Node::describe() const {
-  // Lowering marks the nodes whose tensors have other shapes than in the model.
-  const char* layout = attributes.has("channels_last") ? ", which runs with the channels last" : "";
+  // Not through flag(), which may throw.
+  const Attribute* mark = attributes.find(kChannelsLastMark);
+  const int64_t* is_last = mark == nullptr ? nullptr : std::get_if<int64_t>(&mark->content);
+  const char* layout =
+      is_last != nullptr && *is_last != 0 ? ", which runs with the channels last" : "";
   if (!name.empty()) return fmt::format("node \"{}\" ({}){}", name, op_type, layout);
   for (const Variable* output : outputs_) {
     if (output == nullptr) continue;
@@ -142,9 +145,9 @@ void Graph::hand_name_over(Variable* from, Variable* to) {
 }
 
 void Graph::set_outputs(std::vector<Variable*> outputs) {
-  for (Variable* output : outputs_) --output->output_count_;
+  for (Variable* output : outputs_) output->output_positions_.clear();
   outputs_ = std::move(outputs);
-  for (Variable* output : outputs_) ++output->output_count_;
+  for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i]->output_positions_.push_back(i);
 }
 
 std::vector<Node*> Graph::snapshot() {
@@ -243,16 +246,14 @@ void Graph::replace(Variable* from, Variable* to) {
   }
 
   if (to->producer_ == nullptr || to->is_output()) {
-    constexpr int kIdentityOfAnyValue = 16;
     Variable* copy = add_variable(from->name());
     copy->fact = to->fact;
     add_node({.op_type = "Identity", .opset = kIdentityOfAnyValue}, {to}, {copy});
     to = copy;
   }
   hand_name_over(from, to);
-  std::vector<Variable*> outputs = outputs_;
-  std::replace(outputs.begin(), outputs.end(), from, to);
-  set_outputs(std::move(outputs));
+  to->output_positions_ = std::exchange(from->output_positions_, {});
+  for (const size_t position : to->output_positions_) outputs_[position] = to;
 }
 
 }  // namespace ferrule::ir

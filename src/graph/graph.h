@@ -18,6 +18,10 @@ namespace ferrule::ir {
 
 class Node;
 
+/// An integer attribute. With 1, a node's images have their axis 1 moved to the end, so messages
+/// about it show other shapes than the model has.
+constexpr const char* kChannelsLastMark = "channels_last";
+
 /// Ends the name of a variable that holds a model's tensor with its axis 1 moved to the end.
 constexpr std::string_view kChannelsLastSuffix = "~last";
 
@@ -28,6 +32,9 @@ constexpr std::string_view kWideSuffix = "~wide";
 std::string_view tensor_held_by(std::string_view name);
 /// That, less the "~" and number that make a made-up name unique.
 std::string_view stem_of(std::string_view name);
+
+/// The first opset whose Identity takes sequences and optionals as well as tensors.
+constexpr int kIdentityOfAnyValue = 16;
 
 /// A place where a variable is read.
 struct Use {
@@ -43,7 +50,9 @@ class Variable {
   Node* producer() const { return producer_; }
   /// Every reader, in no order. A node whose subgraph reads the variable is one.
   const std::vector<Use>& uses() const { return uses_; }
-  bool is_output() const { return output_count_ > 0; }
+  bool is_output() const { return !output_positions_.empty(); }
+  /// Whether a node reads it, or it is an output.
+  bool is_read() const { return is_output() || !uses_.empty(); }
   /// Whether add_variable() chose the name. Any other name stays with its value through rewrites.
   bool has_made_up_name() const { return has_made_up_name_; }
 
@@ -63,7 +72,7 @@ class Variable {
   std::string name_;
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
-  int output_count_ = 0;
+  std::vector<size_t> output_positions_;  ///< Among the graph's outputs.
   bool has_made_up_name_ = false;
 };
 

@@ -20,7 +20,7 @@ Variables all_inputs(const Node& product) {
 Variable* absorb_affine(const Node& product, const Node& reader, Builder& add) {
   const bool is_conv = product.op_type == "Conv";
   const int64_t rank = rank_of(product.output());
-  if (rank < 1 || (is_conv && !product.attributes.flag("channels_last"))) return nullptr;
+  if (rank < 1 || (is_conv && !product.attributes.flag(ir::kChannelsLastMark))) return nullptr;
   const bool channels_lead = is_conv || product.attributes.is_nonzero("transB");
   const int64_t channels = shape_of(product.input(1))[channels_lead ? 0 : 1].value();
   const auto affine = affine_of(reader, product.output(), rank - 1, channels);
@@ -41,7 +41,7 @@ Variable* absorb_addend(const Node& product, Variable* addend, Builder& add) {
 /// A reshape of a Linear's rows goes before it, where it no longer parts it from its epilogue.
 Variables reshape_before_linear(Node& node, Builder& add) {
   const Variable* y = node.input(0);
-  const Node* linear = y->producer();
+  const Node* linear = y == nullptr ? nullptr : y->producer();
   Dims shape = shape_of(node.output());
   if (!node.domain.empty() || linear == nullptr || !linear->is("Linear", ops::kFusedDomain) ||
       sole_reader(y) == nullptr || linear->input(kResidualInput) != nullptr || shape.empty() ||

@@ -11,8 +11,7 @@ namespace {
 Variables drop_dropout(Node& node, Builder& /*add*/) {
   const Variable* training = node.input(2);
   const Variable* mask = node.output(1);
-  if (!node.is("Dropout") || node.opset < 7 ||
-      (mask != nullptr && (mask->is_output() || !mask->uses().empty())) ||
+  if (!node.is("Dropout") || node.opset < 7 || (mask != nullptr && mask->is_read()) ||
       (training != nullptr &&
        (!training->fact.constant || element_as<bool>(training->fact.constant->tensor())))) {
     return {};
@@ -32,11 +31,17 @@ Variables merge_concats(Node& node, Builder& add) {
   const auto axis_of = [&](const Node& concat) {
     return normalize_axis(concat.attributes.integer("axis", 1), rank);
   };
+  // Only the last of a chain merges: link by link, the list of inputs would be copied for each.
+  const Node* reader = sole_reader(node.output());
+  if (reader != nullptr && reader->is("Concat") && axis_of(*reader) == axis_of(node)) return {};
+
   Variables inputs;
-  for (Variable* input : node.inputs()) {
+  for (Variables pending(node.inputs().rbegin(), node.inputs().rend()); !pending.empty();) {
+    Variable* input = pending.back();
+    pending.pop_back();
     const Node* inner = sole_source(input, "Concat");
     if (inner != nullptr && axis_of(*inner) == axis_of(node)) {
-      inputs.insert(inputs.end(), inner->inputs().begin(), inner->inputs().end());
+      pending.insert(pending.end(), inner->inputs().rbegin(), inner->inputs().rend());
     } else {
       inputs.push_back(input);
     }
@@ -115,8 +120,7 @@ Variables keep_reduced_axes(Node& node, Builder& add) {
   }
   const auto axes = inserted_axes(node);
   if (!axes || axes != reduced_axes(*inner)) return {};
-  return copy_with(add, *inner, {inner->inputs().begin(), inner->inputs().end()},
-                   {{"keepdims", 1}});
+  return copy_with(add, *inner, inputs_of(*inner), {{"keepdims", 1}});
 }
 
 Variables merge_reshapes(Node& node, Builder& add) {
@@ -135,7 +139,9 @@ Variables merge_reshapes(Node& node, Builder& add) {
 bool is_all_zeros(const Variable* x) {
   const Node* maker = x->producer();
   ir::ConstantPtr values = x->fact.constant;
-  if (maker != nullptr && maker->is("Expand")) values = maker->input(0)->fact.constant;
+  if (maker != nullptr && maker->is("Expand") && maker->input(0) != nullptr) {
+    values = maker->input(0)->fact.constant;
+  }
   if (maker != nullptr && maker->is("ConstantOfShape")) {
     if (!maker->attributes.has("value")) return true;
     values = maker->attributes.tensor("value");
@@ -147,7 +153,7 @@ bool is_all_zeros(const Variable* x) {
 /// Exporters spell out the zeros that a recurrent layer starts from anyway.
 Variables drop_zero_states(Node& node, Builder& add) {
   constexpr size_t kFirstState = 5;
-  Variables inputs(node.inputs().begin(), node.inputs().end());
+  Variables inputs = inputs_of(node);
   for (size_t i = kFirstState; i < std::min(inputs.size(), kFirstState + 2); ++i) {
     if (inputs[i] != nullptr && is_all_zeros(inputs[i])) inputs[i] = nullptr;
   }
