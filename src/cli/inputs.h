@@ -30,9 +30,6 @@ Values read_arrays(const engine::Signature& signature, const std::string& path);
 /// Removes the --input that is a table, if there is one, and returns it.
 std::optional<InputFile> take_table(const engine::Signature& signature, Arguments& arguments);
 
-/// Writes the model's predictions for a table's rows. `arguments` has any other inputs.
-void predict_table(const Engine& engine, const InputFile& table, const Arguments& arguments);
-
 /// The inputs that --input names and, if `fill` is set, made-up ones for the rest.
 Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill);
 

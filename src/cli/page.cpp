@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "cli/facts.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
@@ -19,7 +20,6 @@ namespace {
 
 /// The files of page/, which CMake puts together.
 constexpr std::string_view kPageTemplate =
-#include "base/byte_size.h"
 #include "page_template.inc"
     ;
 

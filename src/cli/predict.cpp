@@ -1,4 +1,5 @@
-// `ferrule run` on a table: a line of predictions for each of its rows.
+#include "cli/predict.h"
+
 #include <fmt/format.h>
 
 #include <cmath>
@@ -8,7 +9,6 @@
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/files.h"
-#include "cli/inputs.h"
 #include "cli/table_batches.h"
 #include "engine/access.h"
 

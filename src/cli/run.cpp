@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/predict.h"
 #include "cli/progress.h"
 #include "cli/vision/photos.h"
 #include "cli/vision/settings.h"
