@@ -12,6 +12,7 @@
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
+#include "cli/text.h"
 #include "cpu/backend.h"
 #include "engine/access.h"
 #include "engine/text.h"
@@ -93,24 +94,21 @@ void print_measurement(const BenchResult& measured) {
   for (const auto& [name, percent] : kPercentiles) {
     latency += fmt::format("{} {:.3f}, ", name, measured.percentile(percent));
   }
-  const auto line = [](std::string_view label, const std::string& text) {
-    fmt::print("{}", engine::report_line(label, text));
-  };
-  line("inputs", engine::format_shapes(measured.shapes));
-  line("target", fmt::format("{}, {} thread{}", measured.target, measured.threads,
-                             measured.threads == 1 ? "" : "s"));
-  line("first result",
-       fmt::format("{:.2f} ms: {:.2f} to load, {:.2f} to run", measured.load + measured.first_run,
-                   measured.load, measured.first_run));
-  line("latency, ms", fmt::format("{}mean {:.3f}", latency, measured.mean()));
-  line("throughput", fmt::format("{:.1f} runs/s over {} runs", 1000 / measured.mean(),
-                                 measured.latencies.size()));
-  line("memory", fmt::format("{} of workspace; the process peaked at {}",
-                             format_bytes(measured.workspace_bytes),
-                             format_bytes(measured.peak_resident_bytes)));
+  print_line("inputs", engine::format_shapes(measured.shapes));
+  print_line("target", fmt::format("{}, {}", measured.target, counted(measured.threads, "thread")));
+  print_line("first result",
+             fmt::format("{:.2f} ms: {:.2f} to load, {:.2f} to run",
+                         measured.load + measured.first_run, measured.load, measured.first_run));
+  print_line("latency, ms", fmt::format("{}mean {:.3f}", latency, measured.mean()));
+  print_line("throughput", fmt::format("{:.1f} runs/s over {} runs", 1000 / measured.mean(),
+                                       measured.latencies.size()));
+  print_line("memory", fmt::format("{} of workspace; the process peaked at {}",
+                                   format_bytes(measured.workspace_bytes),
+                                   format_bytes(measured.peak_resident_bytes)));
   if (!measured.profile) return;
   const auto& [steps, peak] = *measured.profile;
-  if (peak > 0) line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));
+  if (peak > 0)
+    print_line("CPU's peak", fmt::format("{:.1f} GFLOP/s of multiply-adds", peak / 1e9));
   print_profile(steps, peak);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/precision.h"
 #include "cli/progress.h"
 #include "cli/steps.h"
+#include "cli/text.h"
 #include "engine/access.h"
 #include "engine/compile.h"
 #include "engine/text.h"
@@ -18,10 +19,6 @@ namespace ferrule::cli {
 namespace {
 
 using OperatorCounts = std::map<std::string, size_t>;
-
-void print_line(std::string_view label, std::string_view text) {
-  fmt::print("{}", engine::report_line(label, text));
-}
 
 /// The commonest first.
 std::string counts_text(const OperatorCounts& counts) {
@@ -39,7 +36,7 @@ void print_metadata(const Metadata& metadata) {
     print_line("producer", metadata.producer_name + " " + metadata.producer_version);
   }
   for (const auto& [domain, version] : metadata.opsets) {
-    print_line("opset", fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version));
+    print_line("opset", opset_text(domain, version));
   }
   constexpr size_t kLongest = 80;
   for (const auto& [key, value] : metadata.properties) {
@@ -142,7 +139,7 @@ void inspect_model(const ir::Model& model, const Arguments& arguments) {
   fmt::print("{}{}", engine::report_lines("input", signature.inputs),
              engine::report_lines("output", signature.outputs));
   if (const size_t count = signature.inputs_with_defaults.size()) {
-    print_line("defaults", fmt::format("for {} more input{}", count, count == 1 ? "" : "s"));
+    print_line("defaults", "for " + counted(count, "more input"));
   }
   print_line("layers",
              fmt::format("{}: {}", model.graph->deep_node_count(), counts_text(operators)));

@@ -10,6 +10,7 @@
 #include "cli/outputs.h"
 #include "cli/page_graphs.h"
 #include "cli/progress.h"
+#include "cli/text.h"
 #include "engine/access.h"
 #include "engine/compile.h"
 #include "engine/devices.h"
@@ -114,9 +115,8 @@ Json about_json(const ir::Model& model, const PageRun& run) {
   add("weights", format_bytes(engine::weight_bytes(*model.graph)));
   if (run.engine) {
     const engine::Core& core = EngineAccess::core(*run.engine);
-    const int threads = run.engine->threads();
-    add("target", fmt::format("{}, {}, {} thread{}", core.program()->backend().target(),
-                              core.precision(), threads, threads == 1 ? "" : "s"));
+    add("target", fmt::format("{}, {}, {}", core.program()->backend().target(), core.precision(),
+                              counted(run.engine->threads(), "thread")));
   }
   if (run.timed_runs > 0) add("times", fmt::format("medians of {} runs", run.timed_runs));
   const Metadata metadata = engine::metadata_of(model);
@@ -124,7 +124,7 @@ Json about_json(const ir::Model& model, const PageRun& run) {
     add("producer", metadata.producer_name + " " + metadata.producer_version);
   }
   for (const auto& [domain, version] : metadata.opsets) {
-    add("opset", fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version));
+    add("opset", opset_text(domain, version));
   }
   add("description", metadata.description);
   add("written by", "ferrule " + version());
@@ -183,11 +183,11 @@ void write_page(const Arguments& arguments) {
   const PageRun run = find_steps(std::move(source), model, arguments);
   write_file(arguments.html, bytes_of(page_text(page_json(model, run, arguments))));
 
-  if (!run.obstacle.empty()) fmt::print(stderr, "notice: no steps are shown. {}\n", run.obstacle);
+  if (!run.obstacle.empty()) print_notice("no steps are shown. " + run.obstacle);
   if (arguments.json) {
     print_json({{"saved", arguments.html}});
   } else {
-    fmt::print("{}", engine::report_line("saved", arguments.html));
+    print_line("saved", arguments.html);
   }
 }
 

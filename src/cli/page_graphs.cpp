@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
-#include "base/convert.h"
 #include "base/data_type.h"
+#include "cli/text.h"
 #include "engine/text.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
@@ -41,19 +41,9 @@ std::string list_text(const std::vector<T>& items) {
 }
 
 std::string literal_text(const Tensor& tensor, int64_t i) {
-  switch (tensor.type()) {
-    case DataType::String:
-      return fmt::format("\"{}\"", clipped(tensor.data<std::string>()[i]));
-    case DataType::Bool:
-      return fmt::to_string(tensor.data<bool>()[i]);
-    case DataType::UInt64:
-      return fmt::to_string(tensor.data<uint64_t>()[i]);
-    case DataType::Float64:
-      return fmt::to_string(tensor.data<double>()[i]);
-    default:
-      return is_integer(tensor.type()) ? fmt::to_string(element_as<int64_t>(tensor, i))
-                                       : fmt::to_string(element_as<float>(tensor, i));
-  }
+  if (tensor.type() == DataType::Bool) return fmt::to_string(tensor.data<bool>()[i]);
+  const std::string text = element_text(tensor, i);
+  return tensor.type() == DataType::String ? fmt::format("\"{}\"", clipped(text)) : text;
 }
 
 /// Empty for a large constant, whose elements stay unread.

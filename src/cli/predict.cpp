@@ -2,32 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <cstdio>
 #include <filesystem>
 
-#include "base/convert.h"
-#include "base/data_type.h"
 #include "base/files.h"
 #include "cli/table_batches.h"
+#include "cli/text.h"
 #include "engine/access.h"
 
 namespace ferrule::cli {
 namespace {
-
-std::string element_text(const Tensor& tensor, int64_t index) {
-  switch (tensor.type()) {
-    case DataType::String:
-      return tensor.data<std::string>()[index];
-    case DataType::Float64:
-      return fmt::to_string(tensor.data<double>()[index]);
-    case DataType::UInt64:
-      return fmt::to_string(tensor.data<uint64_t>()[index]);
-    default:
-      return is_floating(tensor.type()) ? fmt::to_string(element_as<float>(tensor, index))
-                                        : fmt::to_string(element_as<int64_t>(tensor, index));
-  }
-}
 
 /// Turns batches of outputs into lines of CSV, under one header.
 class PredictionWriter {
@@ -77,11 +61,10 @@ class PredictionWriter {
     require(!header_.empty(), "it has a header, but no rows");
     if (file_) file_->commit();
     if (nan_rows_ == 0) return;
-    fmt::print(
-        stderr,
-        "notice: the results of {} row{} hold NaN, first at line {}, and a label beside that "
-        "means nothing. The model may not take missing values.\n",
-        nan_rows_, nan_rows_ == 1 ? "" : "s", first_nan_line_);
+    print_notice(
+        fmt::format("the results of {} hold NaN, first at line {}, and a label beside that means "
+                    "nothing. The model may not take missing values.",
+                    counted(nan_rows_, "row"), first_nan_line_));
   }
 
  private:

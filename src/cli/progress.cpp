@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "cli/text.h"
 #include "engine/access.h"
 
 namespace ferrule::cli {
@@ -14,7 +15,7 @@ Callbacks Progress::callbacks() {
   return {.notice =
               [this](const std::string& text) {
                 erase_line();
-                fmt::print(stderr, "notice: {}\n", text);
+                print_notice(text);
               },
           .progress = [this](const std::string& stage, size_t done,
                              size_t total) { show(stage, done, total); }};

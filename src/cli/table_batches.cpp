@@ -9,6 +9,7 @@
 #include "base/data_type.h"
 #include "base/tensors.h"
 #include "cli/json.h"
+#include "cli/text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -43,7 +44,7 @@ TableBatches::TableBatches(const std::string& path, const std::vector<const Valu
   for (const ValueInfo* input : inputs) add_feed(*input);
   require(!feeds_.empty(), "the model has no input left for it to feed");
   table_.emplace(path, wanted_columns(metadata, arguments), [path](const std::string& text) {
-    fmt::print(stderr, "notice: {}: {}.\n", path, text);
+    print_notice(fmt::format("{}: {}.", path, text));
   });
   const auto width = static_cast<int64_t>(table_->width());
   constexpr int64_t kMostCells = 1 << 20;

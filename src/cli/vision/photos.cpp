@@ -6,6 +6,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "cli/text.h"
 #include "engine/access.h"
 #include "stream/addresses.h"
 #include "vision/device_memory.h"
@@ -28,10 +29,9 @@ void check_preprocessing(const Arguments& arguments, bool has_pictures,
                                                     : fmt::format("which {} is not", first_file)));
   }
   if (has_pictures && !is_told) {
-    fmt::print(
-        stderr,
-        "notice: the picture is stretched, as RGB from 0 to 1. If the model expects otherwise, "
-        "give a --preset such as imagenet, or --fit, --scale and --mean\n");
+    print_notice(
+        "the picture is stretched, as RGB from 0 to 1. If the model expects otherwise, "
+        "give a --preset such as imagenet, or --fit, --scale and --mean");
   }
 }
 

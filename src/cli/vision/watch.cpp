@@ -8,6 +8,7 @@
 
 #include "base/check.h"
 #include "cli/json.h"
+#include "cli/text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -53,9 +54,8 @@ double frame_rate(const stream::Statistics& all) {
 std::string headline(const stream::Statistics& all) {
   int64_t drops = 0;
   for (const stream::StageStatistics& stage : all.stages) drops += stage.drops;
-  return fmt::format("{} frame{} in {:.1f} s, {:.1f} a second{}", all.frames,
-                     all.frames == 1 ? "" : "s", all.seconds, frame_rate(all),
-                     drops == 0 ? "" : fmt::format(", {} dropped", drops));
+  return fmt::format("{} in {:.1f} s, {:.1f} a second{}", counted(all.frames, "frame"), all.seconds,
+                     frame_rate(all), drops == 0 ? "" : fmt::format(", {} dropped", drops));
 }
 
 std::string statistics_table(const stream::Statistics& all) {

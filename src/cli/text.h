@@ -1,0 +1,26 @@
+// The text that several commands print.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "ferrule/tensor.h"
+
+namespace ferrule::cli {
+
+/// Prints a line of a report on standard output.
+void print_line(std::string_view label, std::string_view text);
+/// Prints a line on standard error.
+void print_notice(std::string_view text);
+
+/// Such as "1 thread" or "2 threads".
+std::string counted(int64_t count, std::string_view noun);
+
+/// Such as "21" or "ai.onnx.ml 3".
+std::string opset_text(const std::string& domain, int version);
+
+/// A string as it is, or a real number with the fewest digits that give it back.
+std::string element_text(const Tensor& tensor, int64_t index);
+
+}  // namespace ferrule::cli
