@@ -81,6 +81,7 @@ class FusionFinder {
 
  private:
   using Outcome = Fusions::Outcome;
+  using StepsByEnds = std::map<Ends, std::vector<size_t>>;
   struct Trail {
     Ends ends;
     /// What holds if no step does the node's work.
@@ -127,6 +128,9 @@ class FusionFinder {
     for (size_t i = 0; i < steps_.size(); ++i) {
       if (const ir::Variable* tensor = reordered_by(*steps_[i].node)) fusions_.reorders[i] = tensor;
       steps_by_ends_[all_ends[steps_[i].node]].push_back(i);
+    }
+    for (const StepsByEnds::value_type& entry : steps_by_ends_) {
+      for (const ir::Node* end : entry.first) entries_by_end_[end].push_back(&entry);
     }
   }
 
@@ -202,11 +206,15 @@ class FusionFinder {
 
   std::vector<size_t> steps_for(const Ends& ends) const {
     const bool has_its_own = steps_by_ends_.contains(ends);
+    std::unordered_set<const StepsByEnds::value_type*> sharing;
+    for (const ir::Node* end : ends) {
+      const auto entries = entries_by_end_.find(end);
+      if (entries == entries_by_end_.end()) continue;
+      sharing.insert(entries->second.begin(), entries->second.end());
+    }
     std::vector<size_t> found;
-    for (const auto& [others, steps] : steps_by_ends_) {
-      if (std::ranges::none_of(others, [&](const ir::Node* end) { return ends.contains(end); })) {
-        continue;
-      }
+    for (const StepsByEnds::value_type* entry : sharing) {
+      const auto& [others, steps] = *entry;
       // Work may be merged into a step that serves others too, or be left to each of its readers.
       const bool is_merged = !claimed_.contains(others) && std::ranges::includes(others, ends);
       const bool is_spread = !has_its_own && std::ranges::includes(ends, others);
@@ -240,7 +248,9 @@ class FusionFinder {
   /// What the lowered nodes with each end read, as in `firsts_`.
   std::unordered_map<const ir::Node*, std::unordered_set<std::string_view>> reads_;
 
-  std::map<Ends, std::vector<size_t>> steps_by_ends_;
+  StepsByEnds steps_by_ends_;
+  /// Those of its entries that have each end.
+  std::unordered_map<const ir::Node*, std::vector<const StepsByEnds::value_type*>> entries_by_end_;
   std::unordered_map<const ir::Node*, Trail> trails_;
   /// The ends that some node of the model has.
   std::set<Ends> claimed_;

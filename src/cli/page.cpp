@@ -144,8 +144,9 @@ Json page_json(const ir::Model& model, const PageRun& run, const Arguments& argu
     Json& entry = steps.emplace_back(json_of(step));
     if (run.timed_runs > 0) entry["ms"] = milliseconds(step.duration);
   }
+  const auto numbers = tensor_numbers(*model.graph);
   for (const auto& [step, tensor] : fusions.reorders) {
-    steps[step]["reorders"] = tensor_number(*model.graph, tensor);
+    steps[step]["reorders"] = numbers.at(tensor);
   }
   Json properties = Json::array();
   for (const auto& [key, value] : model.metadata) properties.push_back(Json::array({key, value}));

@@ -149,10 +149,9 @@ class GraphLister {
   void fill(size_t place, const std::string& name, const ir::Graph& graph, Copies copies) {
     Json json;
     json["name"] = name;
-    std::unordered_map<const ir::Variable*, size_t> numbers;
+    const auto numbers = tensor_numbers(graph);
     Json tensors = Json::array();
     for (const ir::Variable* variable : graph.variables()) {
-      numbers[variable] = tensors.size();
       tensors.push_back(tensor_json(*variable, copies));
     }
     const auto numbered = [&](std::span<ir::Variable* const> variables) {
@@ -225,9 +224,10 @@ Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Gra
   return GraphLister(model, fusions).list({&general, &sized});
 }
 
-size_t tensor_number(const ir::Graph& graph, const ir::Variable* tensor) {
-  const std::vector<ir::Variable*> variables = graph.variables();
-  return std::ranges::find(variables, tensor) - variables.begin();
+std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& graph) {
+  std::unordered_map<const ir::Variable*, size_t> numbers;
+  for (const ir::Variable* variable : graph.variables()) numbers.emplace(variable, numbers.size());
+  return numbers;
 }
 
 }  // namespace ferrule::cli

@@ -12,7 +12,7 @@ namespace ferrule::cli {
 Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Graph& sized,
                  const Fusions& fusions);
 
-/// A tensor's place among those that graphs_json() lists for its graph.
-size_t tensor_number(const ir::Graph& graph, const ir::Variable* tensor);
+/// Each tensor's place among those that graphs_json() lists for the graph.
+std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& graph);
 
 }  // namespace ferrule::cli
