@@ -151,12 +151,12 @@ void bench_command(const Arguments& arguments) {
   BenchResult measured{.threads = engine.threads(), .load = milliseconds(Clock::now() - start)};
 
   const engine::Core& core = EngineAccess::core(engine);
-  const Values inputs = gather_inputs(core, arguments, true);
+  Values inputs = read_inputs(core.signature(), arguments);
+  const bool some_are_made_up = fill_inputs(core, arguments, inputs);
   for (const auto& [name, value] : inputs) context.set_input(name, value);
   measured.shapes = shapes_of(inputs);
   measured.target = core.program()->backend().target();
-  run_with_advice(inputs, inputs.size() > arguments.inputs.size(),
-                  [&] { measured.first_run = time_run(context); });
+  run_with_advice(inputs, some_are_made_up, [&] { measured.first_run = time_run(context); });
 
   reuse_outputs(engine, context);
   const auto iterations = static_cast<size_t>(arguments.iterations);

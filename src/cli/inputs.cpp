@@ -142,24 +142,24 @@ Values read_inputs(const Signature& signature, const Arguments& arguments) {
   return values;
 }
 
-void fill_inputs(const Signature& signature, const BuildOptions& options, const std::string& name,
+bool fill_inputs(const Signature& signature, const BuildOptions& options, const std::string& name,
                  const Arguments& arguments, Values& values) {
   Shapes given = shapes_of(values);
   for (const auto& [input, shape] : given) {
     engine::check_input(*input_named(signature, input), values[input], options, name);
     require(!arguments.shapes.contains(input), "input \"{}\" has both a file and --shapes", input);
   }
+  const size_t given_count = values.size();
   given.insert(arguments.shapes.begin(), arguments.shapes.end());
   for (const auto& [input, shape] : choose_shapes(signature, given, options.opt_shapes)) {
     if (!values.contains(input))
       values[input] = random_value(*input_named(signature, input), shape);
   }
+  return values.size() > given_count;
 }
 
-Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill) {
-  Values values = read_inputs(core.signature(), arguments);
-  if (fill) fill_inputs(core.signature(), core.options(), core.source().name(), arguments, values);
-  return values;
+bool fill_inputs(const engine::Core& core, const Arguments& arguments, Values& values) {
+  return fill_inputs(core.signature(), core.options(), core.source().name(), arguments, values);
 }
 
 }  // namespace ferrule::cli

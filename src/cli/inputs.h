@@ -30,14 +30,15 @@ Values read_arrays(const engine::Signature& signature, const std::string& path);
 /// Removes the --input that is a table, if there is one, and returns it.
 std::optional<InputFile> take_table(const engine::Signature& signature, Arguments& arguments);
 
-/// The inputs that --input names and, if `fill` is set, made-up ones for the rest.
-Values gather_inputs(const engine::Core& core, const Arguments& arguments, bool fill);
-
-/// The first of those two steps.
+/// The inputs that --input names.
 Values read_inputs(const engine::Signature& signature, const Arguments& arguments);
-/// The second, for a model that has these options and this name.
-void fill_inputs(const engine::Signature& signature, const BuildOptions& options,
+
+/// Makes up the inputs that `values` lacks, for a model that has these options and this name.
+/// Returns whether there were any.
+bool fill_inputs(const engine::Signature& signature, const BuildOptions& options,
                  const std::string& name, const Arguments& arguments, Values& values);
+/// The same for an engine.
+bool fill_inputs(const engine::Core& core, const Arguments& arguments, Values& values);
 
 /// Calls `run`. If it fails on inputs of which some are made up, the error says how to steer them.
 void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<void()> run);

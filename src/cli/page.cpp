@@ -53,10 +53,11 @@ void plan_steps(const engine::Core& core, const Arguments& arguments, PageRun& r
 }
 
 void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
-  const Values inputs = gather_inputs(core, arguments, true);
+  Values inputs = read_inputs(core.signature(), arguments);
+  const bool some_are_made_up = fill_inputs(core, arguments, inputs);
   engine::Runner runner(core);
   for (const auto& [name, value] : inputs) runner.set_input(name, value);
-  run_with_advice(inputs, inputs.size() > arguments.inputs.size(), [&] { runner.run(); });
+  run_with_advice(inputs, some_are_made_up, [&] { runner.run(); });
 
   // The first run bound a plan, so the second is the one that tells how many fit in the time.
   constexpr double kMilliseconds = 2000;

@@ -111,7 +111,7 @@ void blame_row(const Engine& engine, const TableBatches& batches, Values inputs)
 }  // namespace
 
 void predict_table(const Engine& engine, const InputFile& table, const Arguments& arguments) {
-  Values inputs = gather_inputs(EngineAccess::core(engine), arguments, /*fill=*/false);
+  Values inputs = read_inputs(EngineAccess::core(engine).signature(), arguments);
   std::vector<const ValueInfo*> fed;
   for (const ValueInfo& input : engine.inputs()) {
     if (!input.type.optional && !inputs.contains(input.name)) fed.push_back(&input);

@@ -164,13 +164,12 @@ void run_command(const Arguments& arguments) {
   for (const auto& [name, value] : read_inputs(core.signature(), others)) {
     require(inputs.emplace(name, value).second, "input \"{}\" is given twice", name);
   }
-  if (arguments.random)
-    fill_inputs(core.signature(), core.options(), core.source().name(), others, inputs);
+  const bool some_are_made_up = arguments.random && fill_inputs(core, others, inputs);
   constexpr int kUsualTop = 5;
   const int top =
       arguments.top.value_or(has_pictures || arguments.settings.contains("labels") ? kUsualTop : 0);
   Values outputs;
-  run_with_advice(inputs, arguments.random, [&] { outputs = engine.run(inputs); });
+  run_with_advice(inputs, some_are_made_up, [&] { outputs = engine.run(inputs); });
   std::map<std::string, std::string> paths;
   if (!arguments.output_dir.empty()) paths = save_outputs(engine, outputs, arguments.output_dir);
 

@@ -98,6 +98,12 @@ def test_a_failure_exits_with_1_and_leaves_no_file(command, line, text):
     assert set(Path().iterdir()) == before
 
 
+@pytest.mark.parametrize("line", ["bench pair.onnx", "run pair.onnx --random"])
+def test_inputs_from_one_file_are_not_called_made_up(command, line):
+    np.savez("odd.npz", a=X, b=np.ones((5, 3), np.float32))
+    assert "made up" not in command.error(f"{line} --input odd.npz", 1)
+
+
 def test_inspects_a_model(command):
     found = command.json("inspect dense.onnx --shapes x:5x3")
     assert found["kind"] == "model"
