@@ -116,13 +116,15 @@ void print_value(const std::string& label, const Value& value, const std::string
     }
   } else {
     const Tensor& tensor = value.tensor();
+    Json elements = elements_json(tensor, kMostShown + 1);
+    const bool is_cut = std::ssize(elements) > kMostShown;
+    if (is_cut) elements.erase(elements.size() - 1);
     std::string shown;
-    for (const Json& element : elements_json(tensor, kMostShown)) {
+    for (const Json& element : elements) {
       shown += ' ';
       shown += element.is_number_float() ? fmt::format("{:.6g}", element.get<double>())
                                          : json_text(element);
     }
-    const bool is_cut = tensor.size() > kMostShown;
     fmt::print("{}{}: {}[{}]\n", indent, label, tensor.type(), tensor.shape());
     if (tensor.size() > 0) fmt::print("{} {}{}\n", indent, shown, is_cut ? " ..." : "");
     if (is_cut && (is_floating(tensor.type()) || is_integer(tensor.type()))) {

@@ -183,6 +183,12 @@ def test_prints_outputs_for_people(command):
     assert "min 0, mean 10.5, max 27 at 3" in command.text("run dense.onnx --input many.npy")
 
 
+def test_says_when_it_cuts_complex_numbers_short(command):
+    node = helper.make_node("Identity", ["z"], ["y"])
+    onnx.save(make_model([node], {}, ["y"], {"z": np.arange(6, dtype=np.complex64)}), "z.onnx")
+    assert command.text("run z.onnx").endswith(" 3 0 4 0 ...\n")
+
+
 def test_makes_up_the_same_inputs_each_time(command):
     line = "run pair.onnx --random --shapes a:4x3"
     first = only_output(command.json(line))
