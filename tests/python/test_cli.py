@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from command import Command
 from onnx import helper, numpy_helper
 from support import assert_close, instruction_sets, make_model, parse
 
@@ -27,13 +26,12 @@ Y = np.array([[0, 9], [6, 27]], np.float32)
 
 
 @pytest.fixture
-def command(cli, tmp_path, monkeypatch):
+def command(ferrule_command):
     """The command, in a folder that holds dense.onnx, pair.onnx and x.npy."""
-    monkeypatch.chdir(tmp_path)
     onnx.save(DENSE, "dense.onnx")
     onnx.save(PAIR, "pair.onnx")
     np.save("x.npy", X)
-    return Command(cli)
+    return ferrule_command
 
 
 def only_output(result):
