@@ -9,6 +9,7 @@
 #include "cli/outputs.h"
 #include "cli/precision.h"
 #include "cli/progress.h"
+#include "cli/text.h"
 #include "engine/text.h"
 #include "formats/onnx/writer.h"
 #include "tools/extract.h"
@@ -44,9 +45,10 @@ void rewrite_and_save(const Arguments& arguments, Rewrite rewrite) {
   onnx::save_model(result, arguments.output);
   for (const ir::Variable* output : result.graph->outputs()) {
     if (output->declared && output->declared->kind != ir::Fact::Kind::Unknown) continue;
-    engine::notify({}, fmt::format("the type of output \"{}\" is not known, and ONNX's checker "
-                                   "wants one. State it with the editor's add_placeholder.",
-                                   output->name()));
+    print_notice(
+        fmt::format("the type of output \"{}\" is not known, and ONNX's checker "
+                    "wants one. State it with the editor's add_placeholder.",
+                    output->name()));
   }
 
   const std::array nodes{model.graph->deep_node_count(), result.graph->deep_node_count()};
@@ -98,9 +100,10 @@ ir::Model as_fixed(const ir::Model& model, const Arguments& arguments) {
   const auto has_default = [](const ir::Variable* input) { return input->initializer != nullptr; };
   if (arguments.fixes_defaults) std::erase_if(fixed.graph->inputs, has_default);
   if (const auto count = std::ranges::count_if(fixed.graph->inputs, has_default)) {
-    engine::notify({}, fmt::format("{} of the inputs can be fed in place of a default, and so "
-                                   "cannot be folded. If they are weights, use --fix-defaults.",
-                                   count));
+    print_notice(
+        fmt::format("{} of the inputs can be fed in place of a default, and so "
+                    "cannot be folded. If they are weights, use --fix-defaults.",
+                    count));
   }
   tools::list_initializers(fixed);
   return fixed;
@@ -145,8 +148,8 @@ void simplify_command(const Arguments& arguments) {
     ir::Model result = tools::simplified(fixed);
     const std::string obstacle = check_same_results(fixed, result, arguments, findings);
     if (!obstacle.empty()) {
-      engine::notify({}, fmt::format("the result could not be checked against {}: {}",
-                                     arguments.model, obstacle));
+      print_notice(
+          fmt::format("the result could not be checked against {}: {}", arguments.model, obstacle));
     }
     return result;
   });

@@ -9,8 +9,8 @@
 #include "cli/json.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
+#include "cli/text.h"
 #include "engine/access.h"
-#include "engine/text.h"
 #include "tools/compare.h"
 #include "tools/models.h"
 
@@ -161,8 +161,7 @@ void print_comparison(const Comparison& comparison, bool all) {
 
 void report_comparison(const Comparison& comparison, const Arguments& arguments) {
   for (const std::string& name : comparison.unmatched()) {
-    engine::notify(
-        {}, fmt::format("the output \"{}\" is on one side only, and is not compared.", name));
+    print_notice(fmt::format("the output \"{}\" is on one side only, and is not compared.", name));
   }
   arguments.json ? print_comparison_json(comparison) : print_comparison(comparison, arguments.all);
   const Comparison::Row* first = comparison.first_to_part();
