@@ -78,7 +78,9 @@ std::string check_same_results(const ir::Model& original, const ir::Model& resul
                     {read_inputs(engine::declared_signature(*original.graph), arguments),
                      arguments.shapes, arguments.tolerance, arguments.threads});
   std::string samples;
+  Json checked_shapes = Json::array();
   for (const Shapes& shapes : verdict.samples) {
+    checked_shapes.push_back(json_of(shapes));
     samples += (samples.empty() ? "" : " and ") + engine::format_shapes(shapes);
   }
   if (!verdict.difference.empty()) {
@@ -89,6 +91,7 @@ std::string check_same_results(const ir::Model& original, const ir::Model& resul
   }
   const bool is_checked = verdict.obstacle.empty();
   findings.json["error"] = is_checked ? Json(verdict.error) : Json();
+  findings.json["checked_shapes"] = std::move(checked_shapes);
   findings.lines += engine::report_line(
       "checked", is_checked ? fmt::format("to {:.2g} on {}", verdict.error, samples) : "no");
   return verdict.obstacle;

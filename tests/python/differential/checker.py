@@ -112,14 +112,13 @@ def _simplified_at_any_error(case):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         onnx.save(case.model, path)
-        report = Command(BUILD / "bin/ferrule").text(f"simplify {path} -o {path} --tolerance 1e30")
+        report = Command(BUILD / "bin/ferrule").json(f"simplify {path} -o {path} --tolerance 1e30")
         model = onnx.load(path)
     samples = []
-    for shapes in re.search(r"checked .* on (.*)", report)[1].split(" and "):
+    for shapes in report["checked_shapes"]:
         samples.append(feeds := dict(case.feeds[0]))
-        for name, sizes in re.findall(r"(\w+):([\dx]+)", shapes):
-            if feeds[name].dtype == np.float32:
-                shape = [int(size) for size in sizes.split("x")]
+        for name, shape in shapes.items():
+            if shape and feeds[name].dtype == np.float32:
                 feeds[name] = np.random.default_rng(0).random(shape, np.float32)
     return model, samples
 

@@ -186,5 +186,6 @@ def test_shapes_are_fixed_only_when_asked(ferrule_command):
     )
     report = ferrule_command.json("simplify model.onnx -o a.onnx --fix-shapes x:5x4x6")
     assert report["nodes_after"] == 1
+    assert report["checked_shapes"][0] == {"x": [5, 4, 6]}
     assert run_ort("a.onnx", {"x": np.ones((5, 4, 6), np.float32)})[0].item() == 15
     assert "5x5x6" in ferrule_command.error("simplify model.onnx -o a.onnx --fix-shapes x:5x5x6", 1)
