@@ -4,13 +4,6 @@
 
 namespace ferrule::stream {
 
-Clock::time_point after(std::optional<double> seconds) {
-  constexpr double kCentury = 3e9;
-  const double span = seconds && *seconds < kCentury ? std::max(*seconds, 0.0) : kCentury;
-  return Clock::now() +
-         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(span));
-}
-
 size_t FrameQueue::add_lane(size_t capacity) {
   lanes_.push_back({capacity});
   return lanes_.size() - 1;

@@ -1,21 +1,13 @@
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 
 #include "ferrule/stream.h"
+#include "stream/clock.h"
 
 namespace ferrule::stream {
-
-using Clock = std::chrono::steady_clock;
-
-/// So many seconds from now; with none, or very many, a time that never comes.
-Clock::time_point after(std::optional<double> seconds);
-inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// The frames that wait at one input port, in the order of their coming. Each sender has a lane
 /// with a capacity of its own, so that a fast one cannot crowd out the others.

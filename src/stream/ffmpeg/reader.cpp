@@ -4,9 +4,9 @@
 
 #include "base/block_pool.h"
 #include "base/check.h"
+#include "stream/clock.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/ffmpeg/pipe.h"
-#include "stream/frame_queue.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "stream/frame_queue.h"
+#include "stream/clock.h"
 #include "stream/listing.h"
 #include "stream/video.h"
 

@@ -1,0 +1,17 @@
+// Deadlines and spans of time, from and to seconds.
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+namespace ferrule::stream {
+
+using Clock = std::chrono::steady_clock;
+
+/// So many seconds from now; with none, or very many, a time that never comes.
+Clock::time_point after(std::optional<double> seconds);
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace ferrule::stream
