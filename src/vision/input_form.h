@@ -17,7 +17,6 @@ struct InputForm {
 
   /// Of one picture.
   Shape shape() const;
-  size_t bytes() const { return element_size(type) * channels * height * width; }
 };
 
 /// The input of that name, or else the only one. Throws if there is none such.

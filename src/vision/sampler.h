@@ -55,7 +55,4 @@ class Sampler {
   std::vector<float> line_;
 };
 
-/// As to_rgb(), but fitted into this size between black bars.
-Tensor letterboxed(const Picture& picture, int width, int height);
-
 }  // namespace ferrule::vision

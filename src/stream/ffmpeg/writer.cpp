@@ -6,7 +6,7 @@
 #include "image/files.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/video.h"
-#include "vision/sampler.h"
+#include "vision/pictures.h"
 
 namespace ferrule::stream {
 namespace {
