@@ -106,13 +106,17 @@ Tensor from_array(nb::handle array, Lenders& lenders) {
   return type == DataType::Bool ? with_plain_bools(std::move(tensor)) : std::move(tensor);
 }
 
+nb::capsule keeper_of(Tensor tensor) {
+  return {new Tensor(std::move(tensor)),
+          [](void* owned) noexcept { delete static_cast<Tensor*>(owned); }};
+}
+
 nb::object to_array(Tensor tensor) {
   if (tensor.type() == DataType::String || tensor.byte_size() <= kSmallBytes) {
     return copy_to_array(tensor);
   }
   nb::object array = new_array(tensor, tensor.raw_data());
-  nb::capsule owner(new Tensor(std::move(tensor)),
-                    [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
+  nb::capsule owner = keeper_of(std::move(tensor));
   if (PyArray_SetBaseObject(as_numpy(array), owner.release().ptr()) < 0) throw nb::python_error();
   return array;
 }
@@ -150,6 +154,18 @@ std::string from_text(nb::handle text) {
   }
   PyErr_Clear();
   return from_text(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
+}
+
+nb::list to_texts(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(to_text(text));
+  return list;
+}
+
+std::vector<std::string> from_texts(nb::handle texts) {
+  std::vector<std::string> list;
+  for (const nb::handle text : texts) list.push_back(from_text(text));
+  return list;
 }
 
 }  // namespace ferrule::python

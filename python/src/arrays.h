@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <vector>
 
 #include "ferrule/tensor.h"
@@ -28,6 +29,9 @@ DataType from_dtype(nb::handle dtype);
 /// not allow that. It is valid for as long as `lenders` is.
 Tensor from_array(nb::handle array, Lenders& lenders);
 
+/// An object that keeps the tensor alive.
+nb::capsule keeper_of(Tensor tensor);
+
 /// An array that shares the memory of a tensor, which must own it.
 nb::object to_array(Tensor tensor);
 /// An array with its own copy of the elements.
@@ -37,5 +41,8 @@ nb::object copy_to_array(const Tensor& tensor);
 nb::object to_text(const std::string& text);
 /// Takes a str or bytes.
 std::string from_text(nb::handle text);
+
+nb::list to_texts(const std::vector<std::string>& texts);
+std::vector<std::string> from_texts(nb::handle texts);
 
 }  // namespace ferrule::python

@@ -75,8 +75,7 @@ nb::object to_dlpack(const Tensor& tensor, int card) {
                   ", which cannot go through DLPack. Give the inputs as NumPy arrays");
   }
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
+  const nb::capsule owner = keeper_of(tensor);
   return nb::cast(nb::ndarray<nb::array_api>(const_cast<void*>(tensor.raw_data()), shape.size(),
                                              shape.data(), owner, nullptr, dlpack_type(*entry),
                                              nb::device::cuda::value, card));

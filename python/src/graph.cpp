@@ -14,22 +14,9 @@
 namespace ferrule::python {
 namespace {
 
-using Names = std::vector<std::string>;
 using Text = nb::handle;
 
-Names from_texts(nb::handle texts) {
-  Names names;
-  for (const nb::handle text : texts) names.push_back(from_text(text));
-  return names;
-}
-
-nb::list to_texts(const Names& names) {
-  nb::list texts;
-  for (const std::string& name : names) texts.append(to_text(name));
-  return texts;
-}
-
-/// `kind` is as ferrule/graph/_attributes.py has chosen it.
+/// `kind` is as ferrule/graph/_views.py has chosen it.
 void set_attribute(Node& node, Text name, const std::string& kind, nb::handle value) {
   Lenders lenders;
   NodeAttributes::Content content;

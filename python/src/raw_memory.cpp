@@ -17,8 +17,7 @@ nb::object gpu_memory_from_dlpack(nb::handle object) {
   const std::optional<DeviceTensor> found = from_dlpack(object);
   if (!found) return nb::none();
   const Tensor& tensor = found->tensor;
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
+  const nb::capsule owner = keeper_of(tensor);
   const auto address = reinterpret_cast<uintptr_t>(tensor.raw_data());
   return nb::make_tuple(
       nb::make_tuple(address, to_dtype(tensor.type()), to_tuple(tensor.shape()), found->card),

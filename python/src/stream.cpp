@@ -1,4 +1,4 @@
-// Pictures and detectors, for ferrule/stream.py.
+// Pictures and detectors, for the classes of ferrule/stream.
 #include "ferrule/stream.h"
 
 #include <nanobind/ndarray.h>
@@ -19,7 +19,7 @@ namespace {
 
 using Plane = nb::ndarray<const uint8_t, nb::ndim<2>, nb::device::cpu>;
 
-/// A picture that borrows arrays of rows, which ferrule/stream.py has checked.
+/// A picture that borrows arrays of rows, which ferrule/stream/_preprocessor.py has checked.
 Picture borrow_picture(int format, int width, int height, const std::vector<Plane>& planes,
                        int matrix, bool is_full_range) {
   Picture picture{.format = static_cast<Picture::Format>(format),
@@ -81,10 +81,8 @@ class BoundDetector {
   BoundDetector(nb::handle engine, const nb::list& sources, const Recipe& recipe, int64_t loop,
                 std::optional<double> reconnect, int batch, double wait, nb::handle jsonl,
                 nb::handle annotate) {
-    std::vector<std::string> names;
-    for (const nb::handle source : sources) names.push_back(from_text(source));
     stream::add_detector(
-        pipeline_, engine_in(engine), names,
+        pipeline_, engine_in(engine), from_texts(sources),
         {recipe, {loop, reconnect}, {batch, wait}, from_text(jsonl), from_text(annotate)});
     pipeline_.connect_to_caller("decode");
     without_gil([&] { pipeline_.start(); });
@@ -106,9 +104,7 @@ class BoundDetector {
 
   nb::list take_notices() {
     const std::scoped_lock lock(mutex_);
-    nb::list texts;
-    for (const std::string& text : std::exchange(notices_, {})) texts.append(to_text(text));
-    return texts;
+    return to_texts(std::exchange(notices_, {}));
   }
 
   nb::tuple statistics() const {
@@ -119,9 +115,7 @@ class BoundDetector {
                                    stage.mean_batch, stage.mean_queue_depth, stage.max_queue_depth,
                                    stage.drops));
     }
-    nb::list failures;
-    for (const std::string& text : all.failures) failures.append(to_text(text));
-    return nb::make_tuple(all.seconds, all.frames, stages, failures);
+    return nb::make_tuple(all.seconds, all.frames, stages, to_texts(all.failures));
   }
 
   stream::Pipeline& pipeline() { return pipeline_; }
