@@ -1,25 +1,16 @@
 """Building, loading and running engines."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from threading import Event
-from typing import Any, Protocol
+from typing import Any
 
 from ferrule import _core
-from ferrule._errors import Error, Notice
+from ferrule._errors import Error, notices
 from ferrule._info import Metadata, Report, ValueInfo
+from ferrule._sources import PathLike, Source, path_or_content, path_text
 
-
-class ModelProto(Protocol):
-    """Whatever serialises to an ONNX file's content, as `onnx.ModelProto` does."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
-
-
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 Shapes = Mapping[str, Sequence[int]]
 Samples = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
@@ -85,9 +76,9 @@ class Engine:
     def threads(self) -> int:
         return self._native.threads()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes an engine file. The path holds either its old content or all of the new."""
-        self._native.save(_path_text(path))
+        self._native.save(path_text(path))
 
     def to_bytes(self) -> bytes:
         """The content of an engine file."""
@@ -156,9 +147,9 @@ def build(
     """
     if workspace is not None and workspace < 0:
         raise Error(f"workspace is {workspace}, but must be a number of bytes, or None for any")
-    with _notices(on_notice) as notice:
+    with notices(on_notice) as notice:
         native = _core.build(
-            _path_or_content(model),
+            path_or_content(model),
             threads=threads,
             precision=precision,
             device=device,
@@ -189,8 +180,8 @@ def load(
 
     One from another machine or release is built again from the model inside it, with a notice.
     """
-    with _notices(on_notice) as notice:
-        native = _core.load(_path_or_content(engine), threads, device or "", notice, on_progress)
+    with notices(on_notice) as notice:
+        native = _core.load(path_or_content(engine), threads, device or "", notice, on_progress)
     return Engine(native, threads)
 
 
@@ -220,31 +211,3 @@ def _sample_list(samples: Samples) -> list[dict[str, Any]]:
 def _unpickle(content: bytes, threads: int) -> Engine:
     """Pickles name this function, so its name and parameters must stay."""
     return load(content, threads=min(threads, len(os.sched_getaffinity(0))))
-
-
-@contextmanager
-def _notices(on_notice: Callable[[str], object] | None) -> Iterator[Callable[[str], object]]:
-    """Gives `on_notice`, or else a callback whose notices become warnings at the user's line."""
-    texts: list[str] = []
-    try:
-        yield texts.append if on_notice is None else on_notice
-    finally:
-        for text in texts:
-            warnings.warn(text, Notice, stacklevel=4)
-
-
-def _path_text(path: str | os.PathLike[str]) -> str:
-    text = os.fsdecode(path)
-    if "\0" in text:
-        raise Error("a path cannot hold a null character; pass a file's content as bytes", "file")
-    return text
-
-
-def _path_or_content(source: Source) -> str | bytes:
-    if isinstance(source, str | os.PathLike):
-        return _path_text(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)  # The engine reads it in place, so it must never change.
-    if hasattr(source, "SerializeToString"):
-        return source.SerializeToString()
-    raise TypeError(f"a path, bytes or an onnx.ModelProto is needed, not {type(source).__name__}")

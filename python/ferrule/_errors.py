@@ -1,6 +1,9 @@
 """What Ferrule raises and warns of."""
 
 import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class Error(RuntimeError):
@@ -28,3 +31,19 @@ def describe_exception(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+@contextmanager
+def notices(on_notice: Callable[[str], object] | None) -> Iterator[Callable[[str], object]]:
+    """Gives `on_notice`, or else a callback whose notices become warnings at the user's line."""
+    texts: list[str] = []
+    try:
+        yield texts.append if on_notice is None else on_notice
+    finally:
+        for text in texts:
+            warnings.warn(text, Notice, stacklevel=4)
+
+
+def quoted(names: Iterable[str]) -> str:
+    """Each in double quotes, with commas between."""
+    return ", ".join(f'"{name}"' for name in names)

@@ -8,8 +8,9 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from ferrule._engine import Engine, Source, build
+from ferrule._engine import Engine, build
 from ferrule._errors import Error
+from ferrule._sources import Source
 
 __all__ = [
     "Backend",

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule._engine import Engine, Source, build, load
-from ferrule._errors import Error
+from ferrule._engine import Engine, build, load
+from ferrule._errors import Error, quoted
 from ferrule._info import ValueInfo
+from ferrule._sources import Source
 
 try:
     import ray
@@ -134,7 +135,7 @@ def _match_names(
     for role, given, known in (("input", inputs, known_inputs), ("output", outputs, known_outputs)):
         for name in given or ():
             if name not in known:
-                raise Error(f'the model has no {role} "{name}". Its {role}s are {_listed(known)}.')
+                raise Error(f'the model has no {role} "{name}". Its {role}s are {quoted(known)}.')
     columns = {value.name: value.name for value in engine.inputs if not value.optional}
     fed = [(known_inputs[name], names) for name, names in {**columns, **(inputs or {})}.items()]
     for value, names in fed:
@@ -192,7 +193,7 @@ def _as_text(item: Any) -> str | bytes:
 def _column(batch: Batch, name: str, keyword: str) -> NDArray[Any]:
     if name not in batch:
         raise Error(
-            f'the data has no column "{name}". Its columns are {_listed(batch)}: name those that '
+            f'the data has no column "{name}". Its columns are {quoted(batch)}: name those that '
             f"you mean in {keyword}."
         )
     return np.asarray(batch[name])
@@ -212,7 +213,3 @@ def _as_column(result: Any, name: str, rows: int) -> NDArray[Any]:
         # Arrow keeps a dict as a struct, whose fields' names are strings.
         column[index] = {str(k): v for k, v in item.items()} if isinstance(item, dict) else item
     return column
-
-
-def _listed(names: Mapping[str, object]) -> str:
-    return ", ".join(f'"{name}"' for name in names)

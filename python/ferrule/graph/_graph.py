@@ -1,6 +1,5 @@
 """The editor."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from typing import Any, Literal, overload
 
@@ -9,13 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ferrule import _core
 from ferrule._arrays import as_array
-from ferrule._engine import Source, _notices, _path_or_content, _path_text
-from ferrule._errors import Error
+from ferrule._errors import Error, notices
 from ferrule._info import ValueInfo
+from ferrule._sources import PathLike, Source, path_or_content, path_text
 from ferrule.graph._node import OnnxNode
 from ferrule.graph._views import Names, names_of, typed_attribute
 
-Path = str | os.PathLike[str]
 Named = str | OnnxNode
 Sizes = Iterable[int | str | None]
 
@@ -44,7 +42,7 @@ class OnnxGraph:
     __module__ = "ferrule.graph"
 
     def __init__(self, model: Source) -> None:
-        self._native = _core.Graph(_path_or_content(model))
+        self._native = _core.Graph(path_or_content(model))
 
     @classmethod
     def _around(cls, native: _core.Graph) -> "OnnxGraph":
@@ -231,7 +229,7 @@ class OnnxGraph:
     def extract(self, inputs: Iterable[str], outputs: Iterable[str], /) -> "OnnxGraph": ...
     @overload
     def extract(
-        self, path: Path, inputs: Iterable[str], outputs: Iterable[str], /
+        self, path: PathLike, inputs: Iterable[str], outputs: Iterable[str], /
     ) -> "OnnxGraph": ...
     def extract(self, *arguments: Any) -> "OnnxGraph":
         """A new graph that computes `outputs` from `inputs`; saved, if there is a path."""
@@ -245,7 +243,7 @@ class OnnxGraph:
     def simplify(self, inplace: bool = True) -> "OnnxGraph":
         """Does what `ferrule simplify` does, to this graph or to a copy, and returns that."""
         graph = self if inplace else self._around(self._native.clone())
-        with _notices(None) as notice:
+        with notices(None) as notice:
             graph._native.simplify(notice)
         return graph
 
@@ -268,13 +266,13 @@ class OnnxGraph:
             return {name: results[name] for name in self.outputs}
         return [results[name] for name in self.outputs]
 
-    def dump(self, inputs: Any, folder: Path = "dump") -> None:
+    def dump(self, inputs: Any, folder: PathLike = "dump") -> None:
         """Writes every tensor of a run as .npy, with an index, as `ferrule dump` does."""
-        self._native.dump(self._feeds(inputs), _path_text(folder))
+        self._native.dump(self._feeds(inputs), path_text(folder))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes an ONNX file, whole or not at all. Past 2 GB, its weights go to `path`.data."""
-        self._native.save(_path_text(path))
+        self._native.save(path_text(path))
 
     def to_bytes(self) -> bytes:
         """The content of an ONNX file, with all its weights."""

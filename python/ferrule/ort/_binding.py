@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrule import _core
-from ferrule._errors import Error
+from ferrule._errors import Error, quoted
 from ferrule.ort import _errors, _gpu
 from ferrule.ort._gpu import GpuArray, Tensor
 from ferrule.ort._value import ElementType, OrtValue, adopt, at_address, card_of, move
@@ -43,7 +43,7 @@ class IOBinding:
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         if name not in self._session._inputs.by_name:
-            known = ", ".join(f'"{each}"' for each in self._session._inputs.by_name)
+            known = quoted(self._session._inputs.by_name)
             raise RuntimeError(f'the model has no input named "{name}". Its inputs are {known}.')
         self._inputs[name] = arr_on_cpu
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ferrule._engine import Engine
-from ferrule._errors import Error
+from ferrule._errors import Error, quoted
 from ferrule._info import ValueInfo
 from ferrule.ort import _errors
 from ferrule.ort._gpu import GpuArray
@@ -54,9 +54,9 @@ class Inputs:
 
     def explain(self, error: Error, feed: Mapping[str, Any]) -> Exception:
         """What ONNX Runtime raises where a run fails like this."""
-        missing = ", ".join(f'"{name}"' for name in self._required if name not in feed)
+        missing = quoted(name for name in self._required if name not in feed)
         if missing:
-            given = ", ".join(f'"{name}"' for name in feed) or "nothing"
+            given = quoted(feed) or "nothing"
             return ValueError(f"the inputs lack {missing}, and have {given}. Give each a value.")
         return _errors.translate(error)
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ferrule._engine import Source, _path_or_content
-from ferrule._errors import Error
+from ferrule._errors import Error, quoted
+from ferrule._sources import Source, path_or_content
 from ferrule.ort import _errors, _loading, _process
 from ferrule.ort._binding import IOBinding
 from ferrule.ort._declared import read_declared
@@ -45,7 +45,7 @@ class InferenceSession:
             raise TypeError(
                 f"intra_op_num_threads must be an int, not {options.intra_op_num_threads!r}"
             )
-        self._model = _path_or_content(path_or_bytes)
+        self._model = path_or_content(path_or_bytes)
         self._sess_options = options
         self._fixed_sizes = dict(options._fixed_sizes)
         self._may_fall_back = bool(int(kwargs.get("enable_fallback", True)))
@@ -205,7 +205,7 @@ class InferenceSession:
             raise TypeError(f"output_names must be a list, such as [{output_names!r}]")
         for name in output_names:
             if name not in self._output_types:
-                known = ", ".join(f'"{each}"' for each in self._output_types)
+                known = quoted(self._output_types)
                 raise _errors.InvalidArgument(
                     f'the model has no output named "{name}". Its outputs are {known}.'
                 )

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ferrule import _core
-from ferrule._engine import Engine, Source, _path_text, load
+from ferrule._engine import Engine, load
 from ferrule._errors import Error, Notice
+from ferrule._sources import PathLike, Source, path_text
 from ferrule.stream._preprocessor import Pixels
 from ferrule.stream._recipe import DECODING, PREPROCESSING, make_recipe
-
-Path = str | os.PathLike[str]
 
 # Python handles Ctrl-C between waits.
 _WAIT_SECONDS = 0.1
@@ -138,15 +137,15 @@ class Detector:
 
 def detect(
     model: Engine | Source,
-    sources: Path | Iterable[Path],
+    sources: PathLike | Iterable[PathLike],
     *,
     preset: str | None = None,
     loop: int = 1,
     reconnect: float | None = None,
     batch: int = 4,
     wait: float = 0.005,
-    jsonl: Path | None = None,
-    annotate: Path | None = None,
+    jsonl: PathLike | None = None,
+    annotate: PathLike | None = None,
     on_notice: Callable[[str], object] | None = None,
     **options: Any,
 ) -> Detector:
@@ -159,7 +158,7 @@ def detect(
     recipe = make_recipe(preset, options, PREPROCESSING + DECODING)
     engine = model if isinstance(model, Engine) else load(model, threads=1, on_notice=on_notice)
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    names = [_path_text(source) for source in listed]
-    files = _path_text(jsonl or ""), _path_text(annotate or "")
+    names = [path_text(source) for source in listed]
+    files = path_text(jsonl or ""), path_text(annotate or "")
     native = _core.Detector(engine._native, names, recipe, loop, reconnect, batch, wait, *files)
     return Detector(native, on_notice)

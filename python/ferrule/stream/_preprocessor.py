@@ -1,14 +1,14 @@
 """Pictures, and their way into a model."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ferrule import _core
-from ferrule._engine import Engine, _path_text
+from ferrule._engine import Engine
 from ferrule._errors import Error
+from ferrule._sources import PathLike, path_text
 from ferrule.stream._recipe import PREPROCESSING, make_recipe
 
 Pixels = NDArray[np.uint8]
@@ -18,9 +18,9 @@ _FORMATS = ("rgb", "bgr", "nv12", "i420")
 _MATRICES = ("bt601", "bt709", "bt2020")
 
 
-def read_picture(path: str | os.PathLike[str]) -> Pixels:
+def read_picture(path: PathLike) -> Pixels:
     """A JPEG or PNG file as height x width x RGB: upright, and white where it is transparent."""
-    return _core.read_picture(_path_text(path)).to_rgb()
+    return _core.read_picture(path_text(path)).to_rgb()
 
 
 class Placement(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ferrule import _core
-from ferrule._engine import _path_text
+from ferrule._sources import path_text
 
 PREPROCESSING = ("fit", "size", "order", "scale", "mean", "deviation", "pad", "crop_fraction")
 DECODING = (
@@ -47,5 +47,5 @@ def _set(recipe: _core.Recipe, name: str, value: Any) -> None:
         value = np.broadcast_to(value, 3).tolist()
     elif name == "labels":
         is_path = isinstance(value, str | os.PathLike)
-        value = _core.read_labels(_path_text(value)) if is_path else list(value)
+        value = _core.read_labels(path_text(value)) if is_path else list(value)
     setattr(recipe.preprocessing if name in PREPROCESSING else recipe.decoding, name, value)
