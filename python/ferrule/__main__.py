@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+__all__: list[str] = []
+
 
 def main() -> None:
     # Python ignores these, and the program would inherit that.

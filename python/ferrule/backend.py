@@ -30,7 +30,7 @@ class BackendRep(base.BackendRep):
     """A prepared model."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self._engine = engine
         self._output_names = [output.name for output in engine.outputs]
         self._outputs = base.namedtupledict("Outputs", self._output_names)
 
@@ -41,11 +41,11 @@ class BackendRep(base.BackendRep):
         """
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            names = [value.name for value in self.engine.inputs]
+            names = [value.name for value in self._engine.inputs]
             if len(values) > len(names):
                 raise Error(f"{len(values)} inputs are given, but the model takes only {names}")
             inputs = dict(zip(names, values, strict=False))
-        results = self.engine.run(inputs)
+        results = self._engine.run(inputs)
         return self._outputs(*(results[name] for name in self._output_names))
 
 

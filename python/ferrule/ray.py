@@ -22,13 +22,13 @@ except ImportError as error:
 
 __all__ = ["Predictor", "predict"]
 
-Batch = Mapping[str, NDArray[Any]]
+_Batch = Mapping[str, NDArray[Any]]
 
 
 class Predictor:
     """A class for `Dataset.map_batches`, which makes one in each worker and passes it batches.
 
-    Its engine takes as many threads as Ray gives the worker CPUs.
+    Its `engine` takes as many threads as Ray gives the worker CPUs.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Predictor:
         self._inputs, self._outputs = _match_names(self.engine, inputs, outputs)
         self._keep = [keep] if isinstance(keep, str) else keep
 
-    def __call__(self, batch: Batch) -> dict[str, NDArray[Any]]:
+    def __call__(self, batch: _Batch) -> dict[str, NDArray[Any]]:
         """The kept columns and the outputs, with a row for each row of the batch."""
         kept = batch if self._keep is None else self._keep
         columns = {name: _column(batch, name, "keep") for name in kept}
@@ -149,7 +149,7 @@ def _match_names(
     return fed, wanted
 
 
-def _gather(batch: Batch, names: str | Sequence[str], value: ValueInfo) -> NDArray[Any]:
+def _gather(batch: _Batch, names: str | Sequence[str], value: ValueInfo) -> NDArray[Any]:
     if not isinstance(names, str):
         return np.column_stack([_converted(batch, name, value) for name in names])
     array = _converted(batch, names, value)
@@ -157,7 +157,7 @@ def _gather(batch: Batch, names: str | Sequence[str], value: ValueInfo) -> NDArr
     return array[:, None] if array.ndim == 1 and wants_matrix else array
 
 
-def _converted(batch: Batch, name: str, value: ValueInfo) -> NDArray[Any]:
+def _converted(batch: _Batch, name: str, value: ValueInfo) -> NDArray[Any]:
     """Tables seldom have the model's types, so columns are cast unless integers would change."""
     column = _column(batch, name, "inputs")
     try:
@@ -190,7 +190,7 @@ def _as_text(item: Any) -> str | bytes:
     return "" if item is None else str(item)
 
 
-def _column(batch: Batch, name: str, keyword: str) -> NDArray[Any]:
+def _column(batch: _Batch, name: str, keyword: str) -> NDArray[Any]:
     if name not in batch:
         raise Error(
             f'the data has no column "{name}". Its columns are {quoted(batch)}: name those that '

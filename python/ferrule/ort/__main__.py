@@ -7,6 +7,8 @@ import os
 import sys
 from pathlib import Path
 
+__all__: list[str] = []
+
 _MODULE = "ferrule.ort"
 
 
