@@ -14,6 +14,8 @@ export interface Reading {
 
 /** @internal */
 export class MissingFile extends FerruleError {}
+/** @internal HTTP's 403, which object stores also say for a file that they lack. */
+export class ForbiddenFile extends MissingFile {}
 
 declare const process: { versions?: { node?: string }; type?: string } | undefined;
 /** @internal */
@@ -74,19 +76,20 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
   const isPage = /^text\/html/.test(headers.get("content-type") ?? "");
   const reader = response.body?.getReader();
   const pieces: Uint8Array[] = [];
-  const refuse = async (reason: string, isMissing: boolean): Promise<never> => {
+  const refuse = async (reason: string, Failure: typeof FerruleError): Promise<never> => {
     await reader?.cancel();
-    const message = `cannot fetch ${nameOf(url)}: ${reason}`;
-    throw new (isMissing ? MissingFile : FerruleError)("file", message);
+    throw new Failure("file", `cannot fetch ${nameOf(url)}: ${reason}`);
   };
-  // Object stores say 403 for a missing file.
-  if (!response.ok) await refuse(`the server answered ${status}`, status === 404 || status === 403);
+  if (!response.ok) {
+    const Failure = status === 404 ? MissingFile : status === 403 ? ForbiddenFile : FerruleError;
+    await refuse(`the server answered ${status}`, Failure);
+  }
   let total = headers.has("content-encoding") ? 0 : Number(headers.get("content-length"));
   for (let done = 0; reader; ) {
     const { value } = await reader.read();
     if (!value) break;
     if (isPage && done === 0 && /^\s*<(!doctype|html)/i.test(new TextDecoder().decode(value))) {
-      await refuse("the server answered with a page, not the file. Check the address", true);
+      await refuse("the server answered with a page, not the file. Check the address", MissingFile);
     }
     pieces.push(value);
     done += value.length;

@@ -2,6 +2,7 @@ import { type Description, Engine } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
 import {
   beside,
+  ForbiddenFile,
   IS_NODE,
   importFromNode,
   MissingFile,
@@ -102,15 +103,34 @@ async function open(
       signal,
       onBytes: (done, total) => onProgress?.({ stage: "fetching", file, done, total }),
     });
+  const forbidden: string[] = [];
   const fetchBeside = async (file: string) => {
     if (Object.hasOwn(files, file)) return fetchFile(files[file], file);
     const place = url && beside(url, file);
     try {
       return place && (await fetchFile(place, file));
     } catch (error) {
+      if (error instanceof ForbiddenFile) forbidden.push(file);
       // The reader knows whether the file is needed.
       if (error instanceof MissingFile) return null;
       throw error;
+    }
+  };
+  const tryOpening = (instance: Instance) => {
+    try {
+      return instance.call<{ engine?: Description; wanted?: string[] }>(
+        { job: "open", name, shapes, threads: instance.threads },
+        { notice, progress: onProgress }
+      );
+    } catch (error) {
+      if (!(error instanceof FerruleError)) throw error;
+      const { kind, message } = error;
+      const file = forbidden.find((each) => message.includes(each));
+      if (file === undefined) throw error;
+      throw new FerruleError(
+        kind,
+        `${message}. The server answered 403 for "${file}": if it is there, check the credentials`
+      );
     }
   };
 
@@ -120,10 +140,7 @@ async function open(
   ]);
   for (;;) {
     signal?.throwIfAborted();
-    const { engine, wanted = [] } = instance.call<{ engine?: Description; wanted?: string[] }>(
-      { job: "open", name, shapes, threads: instance.threads },
-      { notice, progress: onProgress }
-    );
+    const { engine, wanted = [] } = tryOpening(instance);
     if (engine) return new Engine(instance, engine);
     const work = async () => {
       for (let file; (file = wanted.shift()) !== undefined; ) {

@@ -174,6 +174,14 @@ def test_failures_reject_and_leave_the_module_usable(code, kind, words, tab, url
     assert "secret" not in message
 
 
+def test_weights_that_the_server_forbids_are_not_only_called_missing(tab, url):
+    tab.route("**/lost.data", lambda route: route.fulfill(status=403), times=1)
+    code = FAILURE.format('await ferrule.load(url + "/lost.onnx")')
+    _, kind, message, _ = tab.evaluate(code, url)
+    assert kind == "file"
+    assert '403 for "lost.data"' in message
+
+
 def test_a_broken_connection_rejects(tab, url):
     tab.route("**/cut.onnx", lambda route: route.abort())
     _, kind, message, _ = tab.evaluate(FAILURE.format('await ferrule.load(url + "/cut.onnx")'), url)
