@@ -8,8 +8,9 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from ferrule._engine import Engine, Source, build
+from ferrule._engine import Engine, build
 from ferrule._errors import Error
+from ferrule._sources import Source
 
 __all__ = [
     "Backend",
@@ -29,7 +30,7 @@ class BackendRep(base.BackendRep):
     """A prepared model."""
 
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+        self._engine = engine
         self._output_names = [output.name for output in engine.outputs]
         self._outputs = base.namedtupledict("Outputs", self._output_names)
 
@@ -40,11 +41,11 @@ class BackendRep(base.BackendRep):
         """
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            names = [value.name for value in self.engine.inputs]
+            names = [value.name for value in self._engine.inputs]
             if len(values) > len(names):
                 raise Error(f"{len(values)} inputs are given, but the model takes only {names}")
             inputs = dict(zip(names, values, strict=False))
-        results = self.engine.run(inputs)
+        results = self._engine.run(inputs)
         return self._outputs(*(results[name] for name in self._output_names))
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule._engine import Engine, Source, build, load
-from ferrule._errors import Error
+from ferrule._engine import Engine, build, load
+from ferrule._errors import Error, quoted
 from ferrule._info import ValueInfo
+from ferrule._sources import Source
 
 try:
     import ray
@@ -21,13 +22,13 @@ except ImportError as error:
 
 __all__ = ["Predictor", "predict"]
 
-Batch = Mapping[str, NDArray[Any]]
+_Batch = Mapping[str, NDArray[Any]]
 
 
 class Predictor:
     """A class for `Dataset.map_batches`, which makes one in each worker and passes it batches.
 
-    Its engine takes as many threads as Ray gives the worker CPUs.
+    Its `engine` takes as many threads as Ray gives the worker CPUs.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class Predictor:
         self._inputs, self._outputs = _match_names(self.engine, inputs, outputs)
         self._keep = [keep] if isinstance(keep, str) else keep
 
-    def __call__(self, batch: Batch) -> dict[str, NDArray[Any]]:
+    def __call__(self, batch: _Batch) -> dict[str, NDArray[Any]]:
         """The kept columns and the outputs, with a row for each row of the batch."""
         kept = batch if self._keep is None else self._keep
         columns = {name: _column(batch, name, "keep") for name in kept}
@@ -134,7 +135,7 @@ def _match_names(
     for role, given, known in (("input", inputs, known_inputs), ("output", outputs, known_outputs)):
         for name in given or ():
             if name not in known:
-                raise Error(f'the model has no {role} "{name}". Its {role}s are {_listed(known)}.')
+                raise Error(f'the model has no {role} "{name}". Its {role}s are {quoted(known)}.')
     columns = {value.name: value.name for value in engine.inputs if not value.optional}
     fed = [(known_inputs[name], names) for name, names in {**columns, **(inputs or {})}.items()]
     for value, names in fed:
@@ -148,7 +149,7 @@ def _match_names(
     return fed, wanted
 
 
-def _gather(batch: Batch, names: str | Sequence[str], value: ValueInfo) -> NDArray[Any]:
+def _gather(batch: _Batch, names: str | Sequence[str], value: ValueInfo) -> NDArray[Any]:
     if not isinstance(names, str):
         return np.column_stack([_converted(batch, name, value) for name in names])
     array = _converted(batch, names, value)
@@ -156,7 +157,7 @@ def _gather(batch: Batch, names: str | Sequence[str], value: ValueInfo) -> NDArr
     return array[:, None] if array.ndim == 1 and wants_matrix else array
 
 
-def _converted(batch: Batch, name: str, value: ValueInfo) -> NDArray[Any]:
+def _converted(batch: _Batch, name: str, value: ValueInfo) -> NDArray[Any]:
     """Tables seldom have the model's types, so columns are cast unless integers would change."""
     column = _column(batch, name, "inputs")
     try:
@@ -189,10 +190,10 @@ def _as_text(item: Any) -> str | bytes:
     return "" if item is None else str(item)
 
 
-def _column(batch: Batch, name: str, keyword: str) -> NDArray[Any]:
+def _column(batch: _Batch, name: str, keyword: str) -> NDArray[Any]:
     if name not in batch:
         raise Error(
-            f'the data has no column "{name}". Its columns are {_listed(batch)}: name those that '
+            f'the data has no column "{name}". Its columns are {quoted(batch)}: name those that '
             f"you mean in {keyword}."
         )
     return np.asarray(batch[name])
@@ -212,7 +213,3 @@ def _as_column(result: Any, name: str, rows: int) -> NDArray[Any]:
         # Arrow keeps a dict as a struct, whose fields' names are strings.
         column[index] = {str(k): v for k, v in item.items()} if isinstance(item, dict) else item
     return column
-
-
-def _listed(names: Mapping[str, object]) -> str:
-    return ", ".join(f'"{name}"' for name in names)

@@ -4,11 +4,13 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "cli/facts.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
 #include "cli/page_graphs.h"
 #include "cli/progress.h"
+#include "cli/text.h"
 #include "engine/access.h"
 #include "engine/compile.h"
 #include "engine/devices.h"
@@ -19,7 +21,6 @@ namespace {
 
 /// The files of page/, which CMake puts together.
 constexpr std::string_view kPageTemplate =
-#include "base/byte_size.h"
 #include "page_template.inc"
     ;
 
@@ -52,10 +53,11 @@ void plan_steps(const engine::Core& core, const Arguments& arguments, PageRun& r
 }
 
 void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
-  const Values inputs = gather_inputs(core, arguments, true);
+  Values inputs = read_inputs(core.signature(), arguments);
+  const bool some_are_made_up = fill_inputs(core, arguments, inputs);
   engine::Runner runner(core);
   for (const auto& [name, value] : inputs) runner.set_input(name, value);
-  run_with_advice(inputs, inputs.size() > arguments.inputs.size(), [&] { runner.run(); });
+  run_with_advice(inputs, some_are_made_up, [&] { runner.run(); });
 
   // The first run bound a plan, so the second is the one that tells how many fit in the time.
   constexpr double kMilliseconds = 2000;
@@ -114,9 +116,8 @@ Json about_json(const ir::Model& model, const PageRun& run) {
   add("weights", format_bytes(engine::weight_bytes(*model.graph)));
   if (run.engine) {
     const engine::Core& core = EngineAccess::core(*run.engine);
-    const int threads = run.engine->threads();
-    add("target", fmt::format("{}, {}, {} thread{}", core.program()->backend().target(),
-                              core.precision(), threads, threads == 1 ? "" : "s"));
+    add("target", fmt::format("{}, {}, {}", core.program()->backend().target(), core.precision(),
+                              counted(run.engine->threads(), "thread")));
   }
   if (run.timed_runs > 0) add("times", fmt::format("medians of {} runs", run.timed_runs));
   const Metadata metadata = engine::metadata_of(model);
@@ -124,7 +125,7 @@ Json about_json(const ir::Model& model, const PageRun& run) {
     add("producer", metadata.producer_name + " " + metadata.producer_version);
   }
   for (const auto& [domain, version] : metadata.opsets) {
-    add("opset", fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version));
+    add("opset", opset_text(domain, version));
   }
   add("description", metadata.description);
   add("written by", "ferrule " + version());
@@ -144,8 +145,9 @@ Json page_json(const ir::Model& model, const PageRun& run, const Arguments& argu
     Json& entry = steps.emplace_back(json_of(step));
     if (run.timed_runs > 0) entry["ms"] = milliseconds(step.duration);
   }
+  const auto numbers = tensor_numbers(*model.graph);
   for (const auto& [step, tensor] : fusions.reorders) {
-    steps[step]["reorders"] = tensor_number(*model.graph, tensor);
+    steps[step]["reorders"] = numbers.at(tensor);
   }
   Json properties = Json::array();
   for (const auto& [key, value] : model.metadata) properties.push_back(Json::array({key, value}));
@@ -183,11 +185,11 @@ void write_page(const Arguments& arguments) {
   const PageRun run = find_steps(std::move(source), model, arguments);
   write_file(arguments.html, bytes_of(page_text(page_json(model, run, arguments))));
 
-  if (!run.obstacle.empty()) fmt::print(stderr, "notice: no steps are shown. {}\n", run.obstacle);
+  if (!run.obstacle.empty()) print_notice("no steps are shown. " + run.obstacle);
   if (arguments.json) {
     print_json({{"saved", arguments.html}});
   } else {
-    fmt::print("{}", engine::report_line("saved", arguments.html));
+    print_line("saved", arguments.html);
   }
 }
 

@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
-#include "base/convert.h"
 #include "base/data_type.h"
+#include "cli/text.h"
 #include "engine/text.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
@@ -41,19 +41,9 @@ std::string list_text(const std::vector<T>& items) {
 }
 
 std::string literal_text(const Tensor& tensor, int64_t i) {
-  switch (tensor.type()) {
-    case DataType::String:
-      return fmt::format("\"{}\"", clipped(tensor.data<std::string>()[i]));
-    case DataType::Bool:
-      return fmt::to_string(tensor.data<bool>()[i]);
-    case DataType::UInt64:
-      return fmt::to_string(tensor.data<uint64_t>()[i]);
-    case DataType::Float64:
-      return fmt::to_string(tensor.data<double>()[i]);
-    default:
-      return is_integer(tensor.type()) ? fmt::to_string(element_as<int64_t>(tensor, i))
-                                       : fmt::to_string(element_as<float>(tensor, i));
-  }
+  if (tensor.type() == DataType::Bool) return fmt::to_string(tensor.data<bool>()[i]);
+  const std::string text = element_text(tensor, i);
+  return tensor.type() == DataType::String ? fmt::format("\"{}\"", clipped(text)) : text;
 }
 
 /// Empty for a large constant, whose elements stay unread.
@@ -159,10 +149,9 @@ class GraphLister {
   void fill(size_t place, const std::string& name, const ir::Graph& graph, Copies copies) {
     Json json;
     json["name"] = name;
-    std::unordered_map<const ir::Variable*, size_t> numbers;
+    const auto numbers = tensor_numbers(graph);
     Json tensors = Json::array();
     for (const ir::Variable* variable : graph.variables()) {
-      numbers[variable] = tensors.size();
       tensors.push_back(tensor_json(*variable, copies));
     }
     const auto numbered = [&](std::span<ir::Variable* const> variables) {
@@ -235,9 +224,10 @@ Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Gra
   return GraphLister(model, fusions).list({&general, &sized});
 }
 
-size_t tensor_number(const ir::Graph& graph, const ir::Variable* tensor) {
-  const std::vector<ir::Variable*> variables = graph.variables();
-  return std::ranges::find(variables, tensor) - variables.begin();
+std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& graph) {
+  std::unordered_map<const ir::Variable*, size_t> numbers;
+  for (const ir::Variable* variable : graph.variables()) numbers.emplace(variable, numbers.size());
+  return numbers;
 }
 
 }  // namespace ferrule::cli

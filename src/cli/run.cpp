@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/predict.h"
 #include "cli/progress.h"
 #include "cli/vision/photos.h"
 #include "cli/vision/settings.h"
@@ -115,13 +116,15 @@ void print_value(const std::string& label, const Value& value, const std::string
     }
   } else {
     const Tensor& tensor = value.tensor();
+    Json elements = elements_json(tensor, kMostShown + 1);
+    const bool is_cut = std::ssize(elements) > kMostShown;
+    if (is_cut) elements.erase(elements.size() - 1);
     std::string shown;
-    for (const Json& element : elements_json(tensor, kMostShown)) {
+    for (const Json& element : elements) {
       shown += ' ';
       shown += element.is_number_float() ? fmt::format("{:.6g}", element.get<double>())
                                          : json_text(element);
     }
-    const bool is_cut = tensor.size() > kMostShown;
     fmt::print("{}{}: {}[{}]\n", indent, label, tensor.type(), tensor.shape());
     if (tensor.size() > 0) fmt::print("{} {}{}\n", indent, shown, is_cut ? " ..." : "");
     if (is_cut && (is_floating(tensor.type()) || is_integer(tensor.type()))) {
@@ -163,13 +166,12 @@ void run_command(const Arguments& arguments) {
   for (const auto& [name, value] : read_inputs(core.signature(), others)) {
     require(inputs.emplace(name, value).second, "input \"{}\" is given twice", name);
   }
-  if (arguments.random)
-    fill_inputs(core.signature(), core.options(), core.source().name(), others, inputs);
+  const bool some_are_made_up = arguments.random && fill_inputs(core, others, inputs);
   constexpr int kUsualTop = 5;
   const int top =
       arguments.top.value_or(has_pictures || arguments.settings.contains("labels") ? kUsualTop : 0);
   Values outputs;
-  run_with_advice(inputs, arguments.random, [&] { outputs = engine.run(inputs); });
+  run_with_advice(inputs, some_are_made_up, [&] { outputs = engine.run(inputs); });
   std::map<std::string, std::string> paths;
   if (!arguments.output_dir.empty()) paths = save_outputs(engine, outputs, arguments.output_dir);
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from command import Command
 from onnx import helper, numpy_helper
 from support import assert_close, instruction_sets, make_model, parse
 
@@ -27,13 +26,12 @@ Y = np.array([[0, 9], [6, 27]], np.float32)
 
 
 @pytest.fixture
-def command(cli, tmp_path, monkeypatch):
+def command(ferrule_command):
     """The command, in a folder that holds dense.onnx, pair.onnx and x.npy."""
-    monkeypatch.chdir(tmp_path)
     onnx.save(DENSE, "dense.onnx")
     onnx.save(PAIR, "pair.onnx")
     np.save("x.npy", X)
-    return Command(cli)
+    return ferrule_command
 
 
 def only_output(result):
@@ -96,6 +94,12 @@ def test_a_failure_exits_with_1_and_leaves_no_file(command, line, text):
     before = set(Path().iterdir())
     assert text in command.error(line, 1)
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("line", ["bench pair.onnx", "run pair.onnx --random"])
+def test_inputs_from_one_file_are_not_called_made_up(command, line):
+    np.savez("odd.npz", a=X, b=np.ones((5, 3), np.float32))
+    assert "made up" not in command.error(f"{line} --input odd.npz", 1)
 
 
 def test_inspects_a_model(command):
@@ -175,6 +179,12 @@ def test_prints_outputs_for_people(command):
     assert command.text("run dense.onnx --input x.npy") == "y: float32[2x2]\n  0 9 6 27\n"
     np.save("many.npy", np.tile(X, (3, 1)))
     assert "min 0, mean 10.5, max 27 at 3" in command.text("run dense.onnx --input many.npy")
+
+
+def test_says_when_it_cuts_complex_numbers_short(command):
+    node = helper.make_node("Identity", ["z"], ["y"])
+    onnx.save(make_model([node], {}, ["y"], {"z": np.arange(6, dtype=np.complex64)}), "z.onnx")
+    assert command.text("run z.onnx").endswith(" 3 0 4 0 ...\n")
 
 
 def test_makes_up_the_same_inputs_each_time(command):
