@@ -1,9 +1,10 @@
-// The whole public API.
+// The whole public API. Classes that these headers name but do not define are no part of it.
 #pragma once
 
 #include "ferrule/engine.h"
 #include "ferrule/error.h"
 #include "ferrule/graph.h"
+#include "ferrule/operator.h"
 #include "ferrule/options.h"
 #include "ferrule/picture.h"
 #include "ferrule/shape.h"

@@ -76,6 +76,11 @@ class Engine:
     def threads(self) -> int:
         return self._native.threads()
 
+    @property
+    def device(self) -> str:
+        """It is "cpu", "cuda" or "cuda:N"."""
+        return self._native.device()
+
     def save(self, path: PathLike) -> None:
         """Writes an engine file. The path holds either its old content or all of the new."""
         self._native.save(path_text(path))

@@ -274,6 +274,7 @@ void bind_engine(nb::module_& module) {
            [](Self self) { return describe(self.engine().inputs_with_defaults()); })
       .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
       .def("metadata", [](Self self) { return describe(self.engine().metadata()); })
+      .def("device", [](Self self) { return self.engine().device(); })
       .def("threads", [](Self self) { return self.engine().threads(); })
       .def("report",
            [](Self self) {

@@ -9,6 +9,9 @@
 
 namespace ferrule {
 
+/// The largest finite float16.
+constexpr float kLargestHalf = 65504;
+
 /// The type with this ONNX number. Throws for 0 and for numbers that this release does not know.
 DataType data_type_from_number(int64_t number);
 

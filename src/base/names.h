@@ -1,4 +1,4 @@
-// Errors for a name that is not among the known ones.
+// Names and other short texts: checking them, and putting them in errors.
 #pragma once
 
 #include <span>
@@ -16,5 +16,10 @@ size_t choose_name(std::string_view what, std::string_view name,
                    std::span<const std::string_view> known);
 
 std::string lower_case(std::string_view text);
+
+bool is_utf8(std::string_view text);
+
+/// Such as `"a", "b", "c" and 4 more`.
+std::string some_names(std::span<const std::string> names);
 
 }  // namespace ferrule

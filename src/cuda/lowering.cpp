@@ -26,7 +26,7 @@ bool is_line_or_plane(const Variable* x) {
 }
 
 Variables conv_with_channels_last(Node& node, Builder& add) {
-  if (node.domain != ops::kFusedDomain || node.attributes.flag("channels_last") ||
+  if (node.domain != ops::kFusedDomain || node.attributes.flag(ir::kChannelsLastMark) ||
       !is_line_or_plane(node.input(0))) {
     return {};
   }
@@ -34,7 +34,8 @@ Variables conv_with_channels_last(Node& node, Builder& add) {
   const Variables inputs{to_channels_last(add, node.input(0)), node.input(1),
                          node.input(ops::kBiasInput),
                          residual == nullptr ? nullptr : to_channels_last(add, residual)};
-  return {to_channels_first(add, passes::copy_with(add, node, inputs, {{"channels_last", 1}})[0])};
+  return {to_channels_first(add,
+                            passes::copy_with(add, node, inputs, {{ir::kChannelsLastMark, 1}})[0])};
 }
 
 Variables pool_with_channels_last(Node& node, Builder& add) {

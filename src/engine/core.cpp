@@ -7,6 +7,7 @@
 
 #include "base/byte_size.h"
 #include "base/limits.h"
+#include "base/names.h"
 #include "base/resources.h"
 #include "engine/brief_lock.h"
 #include "engine/calibration/calibrate.h"

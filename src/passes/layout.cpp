@@ -105,7 +105,7 @@ Variables move_past_slice(Node& node, Builder& add) {
   if (inputs.empty() || node.opset < 10 || rank_of(node.input(1)) != 1) return {};
   inputs.resize(std::max(inputs.size(), kAxes + 1));
   const Dim count = shape_of(inputs[1])[0];
-  if (!count.is_constant()) return {};
+  if (!count.is_constant() || count.value() > rank_of(inputs[0])) return {};
   const auto axes =
       inputs[kAxes] == nullptr ? every_axis(count.value()) : integers_of(inputs[kAxes]);
   if (!axes) return {};

@@ -12,6 +12,11 @@ namespace ferrule::passes {
 
 Variables inputs_of(const Node& node) { return {node.inputs().begin(), node.inputs().end()}; }
 
+bool is_float_constant(const Variable* x) {
+  return x != nullptr && x->fact.constant && x->fact.type == DataType::Float32 &&
+         x->fact.constant->size() > 0;
+}
+
 int64_t rank_of(const Variable* variable) {
   return variable != nullptr && variable->fact.shape ? std::ssize(*variable->fact.shape) : -1;
 }

@@ -16,6 +16,8 @@ using ops::Variables;
 
 /// A node's inputs, as a list that may be changed.
 Variables inputs_of(const Node& node);
+/// Whether it is there, and a constant of float32.
+bool is_float_constant(const Variable* x);
 /// The rank, or -1 if it is not known.
 int64_t rank_of(const Variable* variable);
 /// The shape; empty if the rank is not known.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/names.h"
 #include "engine/access.h"
 #include "engine/calibration/relative_error.h"
 #include "engine/calibration/stacks.h"
@@ -103,7 +104,7 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   if (!misfits.empty()) {
     engine::notify(options.callbacks,
                    fmt::format("{} stay in float32, as they are part of other operators.",
-                               engine::some_names(misfits)));
+                               some_names(misfits)));
   }
   const int opset = opset_of(result);
   passes::for_each_graph(*result.graph, [&](ir::Graph& each) {

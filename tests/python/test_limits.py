@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import threading
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def nested_functions(depth, calls):
         names = ["x", *(f"t{i}" for i in range(calls - 1)), "y"]
         return [
             helper.make_node(f"F{level - 1}", [a], [b], domain="my")
-            for a, b in zip(names, names[1:], strict=False)
+            for a, b in pairwise(names)
         ]
 
     model = make_model(body(depth), {"x": np.float32([1])}, ["y"])
@@ -137,7 +138,7 @@ def test_a_file_past_a_limit_is_refused(cli, command, start, size, words):
     Path("large").write_bytes(start)
     os.truncate("large", size)  # It takes no room on the disk.
     message = refusal(cli, f"{command} large")
-    os.remove("large")
+    Path("large").unlink()
     assert "large" in message
     assert words in message
 
@@ -224,14 +225,15 @@ def test_a_save_that_is_killed_or_fills_the_disk_leaves_the_old_file(cli, comman
     # Python ignores that signal, and so sees its writes fail as on a full disk.
     code = """
         import ferrule, pytest, resource, sys
-        opened = (ferrule.build if sys.argv[1] == "build" else ferrule.graph.OnnxGraph)("model.onnx")
+        opener = ferrule.build if sys.argv[1] == "build" else ferrule.graph.OnnxGraph
+        opened = opener("model.onnx")
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
         with pytest.raises(ferrule.Error, match='cannot write "saved"'):
             opened.save("saved")
     """
     run_python(code, command)
     assert Path("saved").read_text() == "old"
-    assert sorted(os.listdir()) == ["model.onnx", "saved"]
+    assert sorted(map(str, Path().iterdir())) == ["model.onnx", "saved"]
 
 
 def test_external_data_loads_through_the_links_of_hugging_faces_cache():
@@ -239,14 +241,14 @@ def test_external_data_loads_through_the_links_of_hugging_faces_cache():
     model = make_model([node], {}, ["y"], {"w": np.float32([1, 2])})
     Path("blobs").mkdir()
     onnx.save(model, "blobs/a1", save_as_external_data=True, location="w.data", size_threshold=0)
-    os.rename("blobs/w.data", "blobs/b2")
+    Path("blobs/w.data").rename("blobs/b2")
     folder = Path("snapshots/main/onnx")
     folder.mkdir(parents=True)
     (folder / "model.onnx").symlink_to("../../../blobs/a1")
     (folder / "w.data").symlink_to("../../../blobs/b2")
     assert ferrule.build(folder / "model.onnx").run({})["y"].tolist() == [-1, -2]
 
-    os.rename("blobs/b2", "elsewhere")
+    Path("blobs/b2").rename("elsewhere")
     (folder / "w.data").unlink()
     (folder / "w.data").symlink_to("../../../elsewhere")
     with pytest.raises(ferrule.Error, match="outside the model's folder"):

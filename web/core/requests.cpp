@@ -21,7 +21,7 @@ void tell(const char* key, Json content) {
 
 void tell_error(ErrorKind kind, const std::string& message) {
   constexpr const char* kKinds[] = {
-      "invalid-argument", "invalid-model", "unsupported", "file", "limit", "device", "cancelled"};
+      "invalid_argument", "invalid_model", "unsupported", "file", "limit", "device", "cancelled"};
   Json error;
   error["kind"] = kKinds[static_cast<int>(kind)];
   error["message"] = message;

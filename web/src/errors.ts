@@ -1,7 +1,7 @@
 /** Later releases may add kinds. "file" is a failed fetch, and "limit" is too little memory. */
 export type ErrorKind =
-  | "invalid-argument"
-  | "invalid-model"
+  | "invalid_argument"
+  | "invalid_model"
   | "unsupported"
   | "file"
   | "limit"
@@ -19,7 +19,7 @@ export class FerruleError extends Error {
 
 /** @internal */
 export function demand(condition: unknown, message: string): asserts condition {
-  if (!condition) throw new FerruleError("invalid-argument", message);
+  if (!condition) throw new FerruleError("invalid_argument", message);
 }
 
 /** @internal */

@@ -36,7 +36,7 @@ export async function urlOf(source: Source): Promise<URL | null> {
   try {
     return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
   } catch {
-    throw new FerruleError("invalid-argument", `"${source}" is not a URL`);
+    throw new FerruleError("invalid_argument", `"${source}" is not a URL`);
   }
 }
 
@@ -50,7 +50,7 @@ export function beside(model: URL, name: string): URL | null {
   const parts = name.split("/");
   if (parts[0] === "" || parts.includes("..")) {
     throw new FerruleError(
-      "invalid-model",
+      "invalid_model",
       `${nameOf(model)} names the file "${name}", which lies outside its folder. Keep the file ` +
         "beside the model"
     );

@@ -100,7 +100,7 @@ export class Instance {
   }
 
   get #live(): Glue {
-    if (!this.#glue) throw new FerruleError("invalid-argument", this.#ending);
+    if (!this.#glue) throw new FerruleError("invalid_argument", this.#ending);
     return this.#glue;
   }
 

@@ -76,7 +76,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
       const shape = dims ?? [data?.length];
       checked = toTensor({ type, shape, data }, { type: null, shape: null });
     } catch (error) {
-      throw new FerruleError("invalid-argument", `new Tensor: ${(error as Error).message}`);
+      throw new FerruleError("invalid_argument", `new Tensor: ${(error as Error).message}`);
     }
     if (data instanceof Uint8ClampedArray) {
       data = new Uint8Array(data.buffer, data.byteOffset, data.length);

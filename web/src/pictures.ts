@@ -101,7 +101,7 @@ export async function pixelsOf(picture: Picture): Promise<Required<Pixels>> {
     return checked(planes ?? (await drawn(picture)));
   } catch (error) {
     throw new FerruleError(
-      "invalid-argument",
+      "invalid_argument",
       `the picture cannot be read (${reasonOf(error)}). It must be loaded, in a format that the ` +
         "browser knows, and from this origin or allowed by CORS"
     );

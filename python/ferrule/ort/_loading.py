@@ -1,6 +1,8 @@
 """Builds a session's engine."""
 
+import contextlib
 import os
+import shutil
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -77,24 +79,29 @@ def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str
 
 def save_model(model: str | bytes, path: str) -> None:
     """Writes the model as it is: what Ferrule makes of it is not ONNX, and the file must be."""
-    target = Path(path)
+    target = Path(path).resolve()
+    # Whatever is at the path stays until the copy is whole and works.
+    partial = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         if isinstance(model, bytes):
-            target.write_bytes(model)
+            partial.write_bytes(model)
+        elif target.exists() and target.samefile(model):
             return
-        if target.exists() and target.samefile(model):
-            return
-        target.write_bytes(Path(model).read_bytes())
-        if not target.parent.samefile(Path(model).parent):
-            build(target, threads=1, on_notice=lambda _: None)  # Finds whether it stands alone.
+        else:
+            shutil.copyfile(model, partial)
+            if not target.parent.samefile(Path(model).parent):
+                build(partial, threads=1, on_notice=lambda _: None)  # Finds if it stands alone.
+        partial.replace(target)
     except OSError as error:
         raise _errors.Fail(f"optimized_model_filepath cannot be written: {error}") from None
     except Error as error:
-        target.unlink()
         raise _errors.Fail(
             f"the model's copy cannot be used ({error}). Put optimized_model_filepath in the "
             "folder of the model and its external data."
         ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def _build(model: str | bytes, choice: Choice, threads: int, notices: list[str]) -> Engine:

@@ -21,7 +21,7 @@ Variable* repeat_channels(Builder& add, Variable* x, int64_t channels, int64_t t
 }
 
 Variables conv_channels_last(Node& node, Builder& add) {
-  if (node.domain != ops::kFusedDomain || node.attributes.flag("channels_last")) return {};
+  if (node.domain != ops::kFusedDomain || node.attributes.flag(ir::kChannelsLastMark)) return {};
   Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput),
                    node.input(ops::kResidualInput)};
   if (rank_of(inputs[0]) < 0) {
@@ -39,7 +39,7 @@ Variables conv_channels_last(Node& node, Builder& add) {
     const std::unique_ptr<ops::Operator> op = ops::make_operator(node);
     return dynamic_cast<const ops::Composite&>(*op).expand(node, add, inputs);
   }
-  ir::Attributes changes{{"channels_last", 1}};
+  ir::Attributes changes{{ir::kChannelsLastMark, 1}};
   inputs[0] = to_channels_last(add, inputs[0]);
   if (Variable*& residual = inputs[ops::kResidualInput]) residual = to_channels_last(add, residual);
   // A few filters for each channel are a depthwise convolution of repeated channels.

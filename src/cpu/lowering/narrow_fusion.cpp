@@ -16,7 +16,7 @@ const Node* open_product(const Variable* x, DataType type) {
   return x->fact.type == type && passes::sole_reader(x) != nullptr ? made_by(x, "Narrow") : nullptr;
 }
 
-Variables inputs_of(const Node& node) {
+Variables inputs_up_to_residual(const Node& node) {
   Variables inputs(node.inputs().begin(), node.inputs().end());
   inputs.resize(std::max(inputs.size(), kResidualInput + 1));
   return inputs;
@@ -26,7 +26,7 @@ Variables absorb_quantize(Node& node, Builder& add) {
   const std::optional<Coding> coding = coding_of(node);
   if (!coding) return {};
   if (const Node* product = open_product(node.input(0), DataType::Float32)) {
-    return passes::copy_with(add, *product, inputs_of(*product),
+    return passes::copy_with(add, *product, inputs_up_to_residual(*product),
                              coding_attributes("output", *coding));
   }
   // Quantising keeps the order, and the product of codes has no NaN to lose.
@@ -45,7 +45,7 @@ Variables read_residual_as_codes(Node& node, Builder& add) {
   const Node* source = made_by(node.input(kResidualInput), "Dequantize");
   const std::optional<Coding> coding = source == nullptr ? std::nullopt : coding_of(*source);
   if (!coding) return {};
-  Variables inputs = inputs_of(node);
+  Variables inputs = inputs_up_to_residual(node);
   inputs[kResidualInput] = source->input(0);
   return passes::copy_with(add, node, inputs, coding_attributes("residual", *coding));
 }
@@ -82,7 +82,7 @@ Variables absorb_sum_of_codes(Node& node, Builder& add) {
     info.attributes.set("rounding_step", coding->scale);
     info.attributes.set("rounding_lowest", clips ? code_of(activation.alpha) : 0);
     info.attributes.set("rounding_highest", clips ? code_of(activation.beta) : 255);
-    Variables inputs = inputs_of(*product);
+    Variables inputs = inputs_up_to_residual(*product);
     inputs[kResidualInput] = node.input(1 - side);
     return {add.add(std::move(info), inputs)->output()};
   }
@@ -98,7 +98,7 @@ Variables absorb_late_activation(Node& node, Builder& add) {
   const auto activation = ops::activation_of(
       node, [&](size_t input) -> std::optional<float> { return ir::scalar_of(node.input(input)); });
   if (!activation) return {};
-  return passes::copy_with(add, *product, inputs_of(*product),
+  return passes::copy_with(add, *product, inputs_up_to_residual(*product),
                            ops::activation_attributes(*activation));
 }
 
@@ -110,8 +110,9 @@ Variables pass_bfloat16(Node& node, Builder& add) {
   if (node.domain != kCpuDomain) return {};
   const Node* source = open_product(node.input(0), DataType::Float32);
   if (source == nullptr || !is_bfloat16(node) || !is_bfloat16(*source)) return {};
-  Variables inputs = inputs_of(node);
-  inputs[0] = passes::copy_with(add, *source, inputs_of(*source), {{"output_bfloat16", 1}})[0];
+  Variables inputs = inputs_up_to_residual(node);
+  inputs[0] =
+      passes::copy_with(add, *source, inputs_up_to_residual(*source), {{"output_bfloat16", 1}})[0];
   return passes::copy_with(add, node, inputs);
 }
 

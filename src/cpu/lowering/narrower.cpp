@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/data_type.h"
 #include "cpu/lowering/algorithms.h"
 #include "cpu/lowering/codes.h"
 #include "cpu/lowering/narrow_weights.h"
@@ -149,7 +150,6 @@ Variables Narrower::narrow_product(const Node& node, Builder& add, const ir::Dim
 
 Variables Narrower::narrow_table(const Node& node, Builder& add) {
   constexpr int64_t kLeastElements = 1 << 16;
-  constexpr float kLargestHalf = 65504;
   const ir::ConstantPtr& table = node.input(0)->fact.constant;
   if (type_ != DataType::Float16 || !node.domain.empty() || passes::is_marked_wide(node) ||
       !table || table->type() != DataType::Float32 || table->size() < kLeastElements) {

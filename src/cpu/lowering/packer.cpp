@@ -9,7 +9,7 @@ namespace ferrule::cpu {
 namespace {
 
 bool is_packable_conv(const Node& node) {
-  return node.is("Conv", ops::kFusedDomain) && node.attributes.flag("channels_last");
+  return node.is("Conv", ops::kFusedDomain) && node.attributes.flag(ir::kChannelsLastMark);
 }
 
 }  // namespace

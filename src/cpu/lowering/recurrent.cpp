@@ -19,19 +19,14 @@ bool has_usual_activations(const Node& node) {
   return true;
 }
 
-bool is_float_constant(const Variable* x) {
-  return x != nullptr && x->fact.constant && x->fact.type == DataType::Float32 &&
-         x->fact.constant->size() > 0;
-}
-
 /// A node that the shape rule has wholly checked, of the kind that the step can run.
 bool is_plain_recurrence(const Node& node) {
   constexpr size_t kPeepholes = 7;
   const ir::Attributes& attributes = node.attributes;
   const Variable* lengths = node.input(kLengthsInput);
-  return node.domain.empty() && rank_of(node.input(0)) == 3 && is_float_constant(node.input(1)) &&
-         is_float_constant(node.input(2)) &&
-         (node.input(3) == nullptr || is_float_constant(node.input(3))) &&
+  return node.domain.empty() && rank_of(node.input(0)) == 3 &&
+         passes::is_float_constant(node.input(1)) && passes::is_float_constant(node.input(2)) &&
+         (node.input(3) == nullptr || passes::is_float_constant(node.input(3))) &&
          (lengths == nullptr || lengths->fact.type == DataType::Int32) &&
          node.input(kPeepholes) == nullptr && !attributes.has("clip") &&
          !attributes.flag("layout") && !attributes.flag("input_forget") &&

@@ -115,7 +115,7 @@ StepPtr bind_pool(const Binding& binding, const Gpu& /*gpu*/) {
 
 StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {
   const ir::Attributes& attributes = binding.node.attributes;
-  if (!attributes.flag("channels_last")) return nullptr;
+  if (!attributes.flag(ir::kChannelsLastMark)) return nullptr;
   const Shape weights = binding.input_shape(1);
   const std::optional<Window> window = device_window(binding, std::span(weights).subspan(2));
   if (!window) return nullptr;

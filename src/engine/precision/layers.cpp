@@ -1,32 +1,15 @@
 #include "engine/precision/layers.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <unordered_map>
 
+#include "base/names.h"
 #include "graph/constant.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::engine {
 namespace {
-
-bool is_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto first = static_cast<uint8_t>(text[at++]);
-    const int length = std::countl_one(first);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    uint32_t code = first & (0x7fU >> length);
-    for (int i = 1; i < length; ++i) {
-      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[at++] & 0x3f);
-    }
-    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-  }
-  return true;
-}
 
 /// The names that are in use, each with the last number that has been put after it.
 using TakenNames = std::unordered_map<std::string, size_t>;
@@ -41,20 +24,16 @@ std::string take_name(const std::string& wanted, TakenNames& taken) {
   }
 }
 
-bool is_float_constant(const ir::Variable* x) {
-  return x != nullptr && x->fact.constant && x->fact.type == DataType::Float32 &&
-         x->fact.constant->size() > 0;
-}
-
 std::optional<Layer::Kind> layer_kind(const ir::Node& node) {
   using enum Layer::Kind;
   const ir::Variable* x = node.input(0);
   const ir::Variable* weights = node.input(1);
   if (x == nullptr || weights == nullptr || x->fact.type != DataType::Float32) return std::nullopt;
   constexpr int64_t kSmallestTable = 1 << 16;
-  if (node.is("Gather") && is_float_constant(x) && x->fact.constant->size() >= kSmallestTable)
+  if (node.is("Gather") && passes::is_float_constant(x) &&
+      x->fact.constant->size() >= kSmallestTable)
     return Table;
-  if (is_float_constant(weights) && passes::rank_of(weights) >= 3) {
+  if (passes::is_float_constant(weights) && passes::rank_of(weights) >= 3) {
     if (node.is("Conv")) return Convolution;
     if (node.is("ConvTranspose")) return TransposedConvolution;
   }
@@ -62,8 +41,9 @@ std::optional<Layer::Kind> layer_kind(const ir::Node& node) {
   const ir::Attributes& attributes = node.attributes;
   const bool is_plain = attributes.real("alpha", 1) == 1 && !attributes.is_nonzero("transA") &&
                         (node.input(2) == nullptr || attributes.real("beta", 1) == 1);
-  return is_plain && is_float_constant(weights) && passes::rank_of(weights) == 2 ? Matrix
-                                                                                 : FreeProduct;
+  return is_plain && passes::is_float_constant(weights) && passes::rank_of(weights) == 2
+             ? Matrix
+             : FreeProduct;
 }
 
 }  // namespace

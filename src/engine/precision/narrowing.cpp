@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "base/data_type.h"
 #include "engine/precision/quantize.h"
 #include "engine/precision/weights.h"
 #include "graph/constant.h"
@@ -17,8 +18,6 @@
 
 namespace ferrule::engine {
 namespace {
-
-constexpr float kLargestHalf = 65504;
 
 /// Whether a weight is NaN, or of a larger magnitude.
 bool exceeds(const ir::Constant& weights, float limit) {
@@ -111,15 +110,6 @@ std::vector<std::string> apply_decisions(ir::Graph& graph, const Narrowing& narr
   if (narrowing.is_int8()) quantize_layers(graph, quantized);
   for (const auto& entry : unused) misfits.push_back(entry.first);
   return misfits;
-}
-
-std::string some_names(std::span<const std::string> names) {
-  constexpr size_t kMost = 3;
-  std::string text;
-  for (const std::string& name : names.first(std::min(kMost, names.size()))) {
-    text += fmt::format("{}\"{}\"", text.empty() ? "" : ", ", name);
-  }
-  return names.size() > kMost ? fmt::format("{} and {} more", text, names.size() - kMost) : text;
 }
 
 }  // namespace ferrule::engine

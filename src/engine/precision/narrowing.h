@@ -29,7 +29,4 @@ Decisions plain_decisions(ir::Graph& graph, const Narrowing& narrowing);
 std::vector<std::string> apply_decisions(ir::Graph& graph, const Narrowing& narrowing,
                                          const Decisions& decisions);
 
-/// Such as `"a", "b", "c" and 4 more`.
-std::string some_names(std::span<const std::string> names);
-
 }  // namespace ferrule::engine

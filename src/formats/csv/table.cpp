@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "base/names.h"
 #include "formats/csv/names.h"
 
 namespace ferrule::csv {

@@ -84,14 +84,4 @@ bool TextStream::read(std::string& text) {
   return has_more;
 }
 
-bool is_utf8(std::string_view text) {
-  if (std::ranges::all_of(text, [](char c) { return static_cast<uint8_t>(c) < 0x80; })) return true;
-  std::string bytes(text);
-  std::string same;
-  iconv_t converter = converter_from("UTF-8");
-  convert_text(converter, bytes, same);
-  iconv_close(converter);
-  return bytes.empty();
-}
-
 }  // namespace ferrule::csv

@@ -28,6 +28,4 @@ class TextStream {
   std::string bytes_;
 };
 
-bool is_utf8(std::string_view text);
-
 }  // namespace ferrule::csv
