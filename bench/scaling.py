@@ -1,7 +1,7 @@
 """Shows how time and memory grow with a graph's nodes and with a batch, and prints Markdown tables.
 
-Each figure is of a whole command on one thread, less that of the same command on the least of
-work: its processor time, and its peak memory. Ten times the work should take about ten times each.
+For graphs it gives the processor time and the peak memory of whole commands on one thread, less
+those on a graph of one layer; GNU time measures them. For batches it gives a run and its workspace.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from networks import MODELS
+from networks import DEFAULT_FOLDER
 from onnx import helper, numpy_helper
 from report import print_heading, print_row
 from runtimes import BUILD
@@ -89,9 +89,7 @@ def cost_of(*arguments: object) -> np.ndarray:
 
 
 def print_growth(names: list[str], small: np.ndarray, large: np.ndarray) -> None:
-    cells = [
-        [f"{a:.3g}", f"{b:.3g}", f"{b / a:.1f}"] for a, b in zip(small, large, strict=True)
-    ]
+    cells = [[f"{a:.4g}", f"{b:.4g}", f"{b / a:.1f}"] for a, b in zip(small, large, strict=True)]
     print_row([*names, *cells[0], *cells[1]])
 
 
@@ -102,10 +100,9 @@ def grow_graphs(folder: Path, nodes: int) -> None:
         "load and run": ["run", engine, "--random"],
         "simplify": ["simplify", model, "-o", os.devnull],
     }
-    sizes = (f"{nodes:,}", f"{10 * nodes:,}")
+    few, many = f"{nodes:,}", f"{10 * nodes:,}"
     print_heading(
-        ["graph", "job", *(f"s, {size}" for size in sizes), "times"]
-        + [*(f"MB, {size}" for size in sizes), "times"]
+        ["graph", "job", f"s, {few}", f"s, {many}", "times", f"MB, {few}", f"MB, {many}", "times"]
     )
     for layer in (convolutions, attention, elementwise, branch):
         costs = []
@@ -116,34 +113,34 @@ def grow_graphs(folder: Path, nodes: int) -> None:
             print_growth([layer.__name__, job], costs[1][job] - least, costs[2][job] - least)
 
 
-def grow_batches(paths: list[Path]) -> None:
+def grow_batches(folder: Path, names: list[str]) -> None:
+    from ferrule.graph import OnnxGraph  # Only now is the checkout's build on the path.
+
     print_heading(["model", "ms, 8", "ms, 80", "times", "MB, 8", "MB, 80", "times"])
-    for path in paths:
-        model = onnx.load(path, load_external_data=False)
+    for name in names:
+        graph = OnnxGraph(DEFAULT_FOLDER / f"{name}.onnx")
+        rest = {each: graph.describe(each).shape[1:] for each in graph.inputs}
+        for each in rest:
+            graph.free_dimension(each, 0, "batch")
+        graph.save(folder / "model.onnx")
         costs = []
         for batch in (8, 80):
-            shapes = ",".join(
-                "x".join(
-                    [f"{each.name}:{batch}"]
-                    + [str(size.dim_value or 128) for size in each.type.tensor_type.shape.dim[1:]]
-                )
-                for each in model.graph.input
-            )
-            command = [FERRULE, "bench", path, "--shapes", shapes, "--iterations=3", "--json"]
-            result = json.loads(subprocess.check_output(command))
-            print(result)
-            costs.append(np.array([1, 1]))
-        print_growth([path.stem], *costs)
+            shapes = ",".join("x".join(map(str, [f"{n}:{batch}", *rest[n]])) for n in rest)
+            command = [FERRULE, "bench", folder / "model.onnx", f"--shapes={shapes}", "--json"]
+            result = json.loads(subprocess.check_output([*command, "--iterations=3"]))
+            costs.append(np.array([result["latency_ms"]["min"], result["workspace_bytes"] / 1e6]))
+        print_growth([name], *costs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, nargs="*", help="with a free batch")
+    parser.add_argument("models", nargs="*", default=["resnet50", "minilm_l6"])
     parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graphs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         grow_graphs(Path(folder), arguments.nodes)
-    grow_batches(arguments.models)
+        print()
+        grow_batches(Path(folder), arguments.models)
 
 
 if __name__ == "__main__":

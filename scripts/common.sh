@@ -49,3 +49,9 @@ build() {
   step "Building ($preset); the first time takes some minutes"
   cmake --build "$root/build/$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
 }
+
+# test_preset PRESET: builds it, and runs its C++ tests.
+test_preset() {
+  configure "$1" && build "$1" &&
+    (cd "$root" && ctest --preset "$1" --parallel "$(nproc)" --no-tests=error)
+}

@@ -38,7 +38,7 @@ void fail_each_allocation(size_t tries, FunctionRef<void()> action, FunctionRef<
 /// Selects the positive elements, so that its later steps are bound during the run.
 TestModel late_model() {
   TestGraph g;
-  Variable* x = g.input({"N"});
+  Variable* x = g.input({Dim::symbol("N")});
   Variable* kept = g("Compress", {x, g("Greater", {x, g("Neg", {x})})});
   g.outputs({g("Softmax", {g("Mul", {kept, kept})})});
   return TestModel(g.shared());

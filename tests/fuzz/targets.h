@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "engine/source.h"
+#include "ferrule/options.h"
 
 namespace ferrule::fuzz {
 

@@ -30,7 +30,7 @@ TESTS_WITH_MODELS = ["ops", "test_onnx_suite.py", "test_differential.py", "test_
 def models_of_the_tests():
     """Each small model that those tests build, with the first inputs that they give it."""
     found, latest = {}, []
-    read, run = ferrule._engine._path_or_content, ferrule.Engine.run
+    read, run = ferrule._engine.path_or_content, ferrule.Engine.run
 
     def remember_model(source):
         content = read(source)
@@ -46,7 +46,7 @@ def models_of_the_tests():
         return run(engine, inputs)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ferrule._engine, "_path_or_content", remember_model)
+        patch.setattr(ferrule._engine, "path_or_content", remember_model)
         patch.setattr(ferrule.Engine, "run", remember_inputs)
         pytest.main(["-qq", *(str(ROOT / "tests/python" / name) for name in TESTS_WITH_MODELS)])
     return [(onnx.ModelProto.FromString(content), inputs) for content, inputs in found.items()]

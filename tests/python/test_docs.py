@@ -26,7 +26,8 @@ def anchors_of(path):
 
 def test_every_link_leads_somewhere_and_the_readme_to_every_page():
     for path in PAGES.values():
-        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        prose = re.sub(r"```.*?```", "", path.read_text(), flags=re.S)
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = path.parent / file if file else path
             assert target.exists(), f"{path.name}: {file}"
             assert not anchor or anchor in anchors_of(target), f"{path.name}: {file}#{anchor}"

@@ -26,7 +26,10 @@ CANNOT_RUN = {
 }
 # What a page's Python examples take as given, and what must hold after them.
 AROUND_PYTHON = {
-    "README.md": ("", "assert embed('A dog.') @ embed('A puppy.') > embed('A dog.') @ embed('Tax.')"),
+    "README.md": (
+        "",
+        "assert embed('A dog.') @ embed('A puppy.') > embed('A dog.') @ embed('Tax.')",
+    ),
     "custom-operators.md": ("", "assert y.shape == (8, 3)"),
     "editing.md": ("", "assert y.shape == (4, 3) and graph.get_nodes('Abs')"),
     "onnxruntime.md": ("", "assert (y == x).all()"),
@@ -75,10 +78,14 @@ def commands_of(page):
 
 
 @pytest.mark.usefixtures("_in_a_stocked_folder")
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page) or blocks(page, "python")])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_of(page) or blocks(page, "python")]
+)
 def test_a_pages_python_and_commands_run(page):
     if page == "cuda.md" and not STANDIN.exists():
         lacking("the build found no CUDA toolkit")
+    examples = [*commands_of(page), *(text for _, text in blocks(page, "python", "yaml"))]
+    assert not any("://" in text for text in examples), "a test must not call a made-up address"
     save_model_of(page, ".")
     code = [text for _, text in blocks(page, "python") if text.splitlines()[0] not in CANNOT_RUN]
     if code:
@@ -107,7 +114,9 @@ def prefix(tmp_path_factory):
 
 
 def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(prefix, tmp_path):
-    examples = [text for page in ("cpp.md", "custom-operators.md") for _, text in blocks(page, "cpp")]
+    examples = [
+        text for page in ("cpp.md", "custom-operators.md") for _, text in blocks(page, "cpp")
+    ]
     # Each sees what those before it declared.
     body = "".join("{\n" + re.sub(r"#include.*", "", text) for text in examples)
     (tmp_path / "main.cpp").write_text(f"""
@@ -125,7 +134,9 @@ def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(prefix, tmp_pat
     """)
     ((_, linking),) = blocks("cpp.md", "cmake")
     start = "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n"
-    (tmp_path / "CMakeLists.txt").write_text(f"{start}add_executable(my_program main.cpp)\n{linking}")
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"{start}add_executable(my_program main.cpp)\n{linking}"
+    )
     output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     output_of("cmake", "--build", "build", cwd=tmp_path)
     save_model_of("cpp.md", tmp_path)

@@ -75,8 +75,7 @@ def nested_functions(depth, calls):
     def body(level):
         names = ["x", *(f"t{i}" for i in range(calls - 1)), "y"]
         return [
-            helper.make_node(f"F{level - 1}", [a], [b], domain="my")
-            for a, b in pairwise(names)
+            helper.make_node(f"F{level - 1}", [a], [b], domain="my") for a, b in pairwise(names)
         ]
 
     model = make_model(body(depth), {"x": np.float32([1])}, ["y"])

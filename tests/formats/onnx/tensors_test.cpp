@@ -73,7 +73,7 @@ TEST(ReadTensor, MakesSparseTensorsDense) {
   EXPECT_THAT(weights_of(parse(sparse({2}, {1, 2}, 2))), ElementsAre(0, 5, 6, 0));
   EXPECT_THAT(weights_of(parse(sparse({2, 2}, {0, 0, 1, 1}, 2))), ElementsAre(5, 0, 0, 6));
   EXPECT_THAT(parse_error(sparse({2, 2}, {0, 2, 1, 1}, 2)), HasSubstr("index 2 is outside"));
-  EXPECT_THAT(parse_error(sparse({2}, {1, 2}, int64_t{1} << 40)), HasSubstr("2 GB"));
+  EXPECT_THAT(parse_error(sparse({2}, {1, 2}, int64_t{1} << 40)), HasSubstr("2.0 GiB"));
 }
 
 std::string external_model(std::string_view location, std::string_view offset = "0") {

@@ -8,6 +8,7 @@ import enum
 import importlib
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from locations import BUILD, ROOT
 
 LIST = Path(__file__).with_name("public_api.txt")
-MODULES = ["ferrule", *(f"ferrule.{name}" for name in "backend graph ort ray stream".split())]
+MODULES = ["", ".backend", ".graph", ".ort", ".ray", ".stream"]
 
 
 def output_of(*command):
@@ -78,46 +79,31 @@ def python_lines(name, thing):
     if isinstance(thing, enum.EnumMeta):
         yield from (f"{name}.{member}" for member in thing.__members__)
     elif inspect.isclass(thing):
-        fields = [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        fields = (
+            [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        )
         own = [vars(base) for base in thing.__mro__ if base.__module__.startswith("ferrule")]
         for member in {*fields, *(key for members in own for key in members)}:
             value = getattr(thing, member, None)
             is_special = member.startswith("__") and inspect.isfunction(value) and not fields
             if is_special or not member.startswith("_"):
-                yield from python_lines(f"{name}.{member}", None if inspect.isclass(value) else value)
-
-
-TYPESCRIPT_EXPORTS = """
-const ts = require(process.argv[1]);
-const files = process.argv.slice(2);
-const program = ts.createProgram(files, { target: 99, module: 99, moduleResolution: 2 });
-const checker = program.getTypeChecker();
-const isOurs = (symbol) => symbol.declarations?.every((each) =>
-  !program.isSourceFileDefaultLibrary(each.getSourceFile()) && !each.jsDoc?.[0].getText().includes("@internal") &&
-  !(ts.getCombinedModifierFlags(each) & ts.ModifierFlags.Private));
-for (const file of files) {
-  for (let symbol of checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file)))) {
-    const name = `${file.replace(/.*\\/|\\.ts$/g, "")}: ${symbol.name}`;
-    if (symbol.flags & ts.SymbolFlags.Alias) symbol = checker.getAliasedSymbol(symbol);
-    console.log(name);
-    const types = [checker.getDeclaredTypeOfSymbol(symbol)];
-    if (symbol.valueDeclaration) types.push(checker.getTypeOfSymbolAtLocation(symbol, symbol.valueDeclaration));
-    for (const member of types.flatMap((type) => type.getProperties())) {
-      if (isOurs(member) && /^[a-z]/i.test(member.name)) console.log(`${name}.${member.name}`);
-    }
-  }
-}
-"""
+                yield from python_lines(
+                    f"{name}.{member}", None if inspect.isclass(value) else value
+                )
 
 
 def javascript_lines(tsc):
     entries = [ROOT / f"web/src/{name}.ts" for name in ("ferrule", "ort", "paddlejs")]
-    return output_of("node", "-e", TYPESCRIPT_EXPORTS, Path(tsc).resolve().parents[1], *entries).splitlines()
+    return output_of(
+        "node", LIST.with_name("list_exports.cjs"), Path(tsc).resolve().parents[1], *entries
+    ).splitlines()
 
 
 def command_lines():
     for name in re.findall(r"^  ([a-z]+)  ", output_of(BUILD / "bin/ferrule", "--help"), re.M):
-        for flags in re.findall(r"^  (-[\w,-]+)", output_of(BUILD / "bin/ferrule", name, "--help"), re.M):
+        for flags in re.findall(
+            r"^  (-[\w,-]+)", output_of(BUILD / "bin/ferrule", name, "--help"), re.M
+        ):
             yield from (f"ferrule {name} {flag}" for flag in flags.split(","))
 
 
@@ -127,7 +113,7 @@ def surface(tsc):
     for header in ROOT.glob("include/ferrule/*.h"):
         lines |= {f"c++ #include <ferrule/{header.name}>"}
         lines |= {f"c++ {line}" for line in cpp_declarations(header)}
-    for module in map(importlib.import_module, MODULES):
+    for module in (importlib.import_module(f"ferrule{name}") for name in MODULES):
         for name in module.__all__:
             found = python_lines(f"{module.__name__}.{name}", getattr(module, name))
             lines |= {f"python {line}" for line in found}
@@ -142,6 +128,6 @@ def listed():
 
 
 if __name__ == "__main__":
-    import shutil
-
-    LIST.write_text("".join(f"{line}\n" for line in sorted(listed() | surface(shutil.which("tsc")))))
+    LIST.write_text(
+        "".join(f"{line}\n" for line in sorted(listed() | surface(shutil.which("tsc"))))
+    )

@@ -6,7 +6,9 @@ import pytest
 from manual import PAGES, blocks, copy_shared_files, save_model_of
 from media import ffmpeg
 
-IMPORTS = {f"ferrule{name}": f"/ferrule{name or '/ferrule'}.js" for name in ("", "/ort", "/paddlejs")}
+IMPORTS = {
+    f"ferrule{name}": f"/ferrule{name or '/ferrule'}.js" for name in ("", "/ort", "/paddlejs")
+}
 PAGE = """<!doctype html><link rel="icon" href="data:,">
 <script type="importmap">{imports}</script>
 <img src="photo.jpg"><video src="street.webm" preload="auto" muted></video>"""
