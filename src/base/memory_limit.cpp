@@ -48,6 +48,8 @@ MemoryCharge::~MemoryCharge() { charged_bytes.fetch_sub(bytes_, std::memory_orde
 
 uint64_t MemoryCharge::total() { return charged_bytes.load(std::memory_order_relaxed); }
 
+bool could_fit_in_memory(uint64_t bytes) { return bytes <= current_memory_limit(); }
+
 void set_memory_limit(std::optional<size_t> bytes) {
   is_users_limit = bytes.has_value();
   memory_limit = bytes ? std::min<uint64_t>(*bytes, INT64_MAX) : kNotKnown;

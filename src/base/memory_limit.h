@@ -21,4 +21,8 @@ class MemoryCharge {
   uint64_t bytes_;
 };
 
+/// Whether the limit would allow so many bytes if nothing else were held. Ask before making tables
+/// that grow with a tensor which has not been allocated yet.
+bool could_fit_in_memory(uint64_t bytes);
+
 }  // namespace ferrule

@@ -18,9 +18,14 @@ bool mentions(std::string_view name, std::string_view word) {
   return !std::ranges::search(name, word, {}, lower).empty();
 }
 
-/// One item of a batch: a picture of 224 by 224 in three channels, or 128 of anything else.
-int64_t guess_size(const std::vector<Axis>& axes, size_t index) {
+/// One item of a batch: a picture of 224 by 224 in three channels, a second of sound, or 128 of
+/// anything else.
+int64_t guess_size(const std::string& input, const std::vector<Axis>& axes, size_t index) {
   if (index == 0 || mentions(axes[index].name, "batch")) return 1;
+  const bool is_one_row = axes.size() == 2 || (axes.size() == 3 && axes[1].size == 1 && index == 2);
+  for (const char* word : {"audio", "wav", "samples", "input_values"}) {
+    if (is_one_row && (mentions(input, word) || mentions(axes[index].name, word))) return 16'000;
+  }
   // A recurrent state is layers x batch x features.
   if (axes.size() == 3 && index == 1 && axes[0].size > 1 && axes[2].size && axes[1].name.empty()) {
     return 1;
@@ -84,7 +89,7 @@ Shapes choose_shapes(const Signature& signature, const Shapes& given, const Shap
     const std::vector<Axis> axes = input.type.shape.value_or(std::vector<Axis>(1));
     Shape& shape = shapes[input.name];
     for (const Axis& axis : axes) {
-      int64_t size = axis.size.value_or(guess_size(axes, shape.size()));
+      int64_t size = axis.size.value_or(guess_size(input.name, axes, shape.size()));
       if (!axis.name.empty()) size = named_sizes.emplace(axis.name, size).first->second;
       shape.push_back(std::min(std::max(size, axis.min.value_or(0)), axis.max.value_or(INT64_MAX)));
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "base/data_type.h"
 #include "graph/constant.h"
@@ -71,6 +72,32 @@ Variables simplify_reshape(Node& node, Builder& add) {
   return {};
 }
 
+/// PyTorch's exporter swaps attention's last two axes by merging the others first, and parting them
+/// again afterwards. That is one transpose, which attention can then absorb.
+Variables transpose_without_merging(Node& node, Builder& add) {
+  if (!node.domain.empty() || node.input(0) == nullptr) return {};
+  const Node* transpose = node.input(0)->producer();
+  if (transpose == nullptr || !transpose->is("Transpose") ||
+      sole_reader(node.input(0)) == nullptr ||
+      permutation_of(*transpose) != std::vector<int64_t>{0, 2, 1}) {
+    return {};
+  }
+  const Node* merge = transpose->input(0)->producer();
+  if (merge == nullptr || !merge->is("Reshape") || rank_of(merge->input(0)) < 3) return {};
+  Dims shape = shape_of(merge->input(0));
+  const Dims& merged = shape_of(merge->output());
+  const size_t rank = shape.size();
+  if (merged.size() != 3 || !same(shape[rank - 2], merged[1]) || !same(shape.back(), merged[2])) {
+    return {};
+  }
+  std::swap(shape[rank - 2], shape.back());
+  if (!same(shape, shape_of(node.output()))) return {};
+  std::vector<int64_t> permutation(rank);
+  std::iota(permutation.begin(), permutation.end(), 0);
+  std::swap(permutation[rank - 2], permutation.back());
+  return {add.transpose(merge->input(0), permutation)};
+}
+
 Variables simplify_transpose(Node& node, Builder& add) {
   std::vector<int64_t> permutation = permutation_of(node);
   if (!node.is("Transpose") || permutation.empty()) return {};
@@ -117,6 +144,7 @@ void add_cleanups(Rewriter& rewriter) {
                     "Concat", "Cast", "Slice", "Pad"},
                    drop_idle_node);
   rewriter.add_for({"Reshape", "Flatten", "Squeeze", "Unsqueeze"}, simplify_reshape);
+  rewriter.add_for({"Reshape"}, transpose_without_merging);
   rewriter.add_for({"Where"}, drop_expanded_condition);
   rewriter.add_for({"Transpose"}, simplify_transpose);
   rewriter.add_for({"Add", "Sub", "Mul", "Div", "Pow", "Where"}, make_scalar_operand);

@@ -109,8 +109,9 @@ class Executor::Frame final : public ops::BodyRunner {
 
  private:
   Plan& find_plan() {
-    const auto found = std::find_if(plans_.begin(), plans_.end(),
-                                    [&](const Plan& plan) { return plan.accepts(parameters_); });
+    const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
+      return !plan.is_too_large && plan.accepts(parameters_);
+    });
     if (found != plans_.end()) {
       plans_.splice(plans_.begin(), plans_, found);
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_limit.h"
 #include "base/tensors.h"
 
 namespace ferrule::runtime {
@@ -42,13 +43,18 @@ void LateBinding::update(const Program::Instruction& instruction,
 
   outputs_.assign(rule.output_count(), {});
   bool has_work = false;
+  bool is_too_large = false;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!rule.wants(i)) continue;
     const ir::Fact& fact = rule.output(i);
     plain &= fact.is_concrete() && fact.type != DataType::String;
     if (fact.is_concrete()) outputs_[i] = {fact.type, fact.sizes()};
-    has_work |= element_count(outputs_[i].shape) > 0;
+    const int64_t count = element_count(outputs_[i].shape);
+    has_work |= count > 0;
+    is_too_large |= !could_fit_in_memory(count * element_size(outputs_[i].type));
   }
+  // Allocating the outputs will give the error, and nothing is kept for the next time.
+  if (is_too_large) return;
   if (plain && has_work)
     step_ = backend.bind({*instruction.node, *instruction.op, rule, threads, residences});
   if (report != nullptr) *report = describe_step(instruction, rule, step_.get(), false);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory_limit.h"
 #include "base/tensors.h"
 #include "graph/constant.h"
 #include "runtime/arena_planner.h"
@@ -218,7 +219,7 @@ class Binder {
 
   void add_step(const Instruction& instruction, ops::Inference& rule) {
     keep_facts(instruction, rule);
-    bool has_work = false;
+    uint64_t largest = 0;
     for (const Slot slot : instruction.outputs) {
       if (slot == kNoSlot) continue;
       SlotState& state = slots_[slot];
@@ -226,16 +227,20 @@ class Binder {
       const uint64_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
       state.buffer = buffers_.size();
       buffers_.push_back({.life = {bytes, now(), now()}, .origin = slot});
-      has_work |= bytes > 0;
+      largest = std::max(largest, bytes);
     }
-    if (!has_work) return;
+    if (largest == 0) return;
     Plan::Entry entry = make_entry(instruction, report_ == nullptr);
     std::vector<Residence> residences;
     if (program_.backend().has_device()) {
       for (const Slot slot : instruction.operands) residences.push_back(residence_of(slot));
     }
-    entry.step =
-        program_.backend().bind({*instruction.node, *instruction.op, rule, threads_, residences});
+    if (could_fit_in_memory(largest) || program_.backend().has_device()) {
+      entry.step =
+          program_.backend().bind({*instruction.node, *instruction.op, rule, threads_, residences});
+    } else {
+      plan_.is_too_large = true;
+    }
     for (const Slot slot : instruction.outputs) {
       if (slot == kNoSlot) continue;
       SlotState& state = slots_[slot];

@@ -54,6 +54,8 @@ struct Plan {
   std::vector<Value> values;
   std::vector<Entry> entries;
   uint64_t arena_bytes = 0;
+  /// A tensor was beyond the memory limit, so it can be described but will fail to run.
+  bool is_too_large = false;
 
   std::vector<Place> in_arena;
   std::vector<Place> in_parameter;

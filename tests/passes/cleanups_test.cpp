@@ -75,6 +75,19 @@ TEST(Cleanups, MergeChainsOfViewsAndOfTransposes) {
             "Sin");
 }
 
+TEST(Cleanups, TransposeTheLastAxesWithoutMergingTheOthers) {
+  const auto through = [](const Integers& merged, const Integers& axes, const Integers& parted) {
+    return [=](const Term& x) { return x.reshaped(merged).transposed(axes).reshaped(parted); };
+  };
+  const Subject after{{Dim::symbol("n"), 2, 4, 6}};
+  EXPECT_EQ(after(through({-1, 4, 6}, {0, 2, 1}, {-1, 2, 6, 4})), "Transpose");
+  const std::string all = "Reshape Transpose Reshape";
+  EXPECT_EQ(after(through({-1, 8, 3}, {0, 2, 1}, {-1, 2, 6, 4})), all);
+  EXPECT_EQ(after(through({-1, 4, 6}, {1, 0, 2}, {-1, 2, 6, 4})), all);
+  EXPECT_EQ(after(through({-1, 4, 6}, {0, 2, 1}, {-1, 2, 4, 6})), all);
+  EXPECT_EQ(after(through({-1, 4, 6}, {0, 2, 1}, {2, -1, 6, 4})), all);
+}
+
 TEST(Cleanups, FreeAReshapeFromShapeArithmeticWhereTheTargetCanBeConstant) {
   const auto keeping = [](const Integers& axes) {
     return [axes](const Term& x) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/memory_limit.h"
 #include "base/tensors.h"
 #include "ops/nn/stencil.h"
 
@@ -257,7 +258,9 @@ std::vector<ResizePass> resize_passes(const Resampling& how, std::span<const Res
     const ResizedAxis& axis = axes[index];
     ResizePass& pass = passes.emplace_back(
         ResizePass{index, how.filter == Filter::Nearest ? 1 : tap_count(how, axis)});
-    pass.indices.resize(element_count(Shape{axis.output, pass.width}));
+    const int64_t taps = element_count(Shape{axis.output, pass.width});
+    const MemoryCharge room(taps * (sizeof(int64_t) + sizeof(float)));
+    pass.indices.resize(taps);
     if (how.filter == Filter::Nearest) {
       for (int64_t i = 0; i < axis.output; ++i) pass.indices[i] = nearest_index(how, axis, i);
     } else {
