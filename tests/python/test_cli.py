@@ -202,6 +202,7 @@ def test_makes_up_the_same_inputs_each_time(command):
         ("N, 3, H, W", [1, 3, 224, 224]),
         ("?, ?, ?, 3", [1, 224, 224, 3]),
         ("batch, length", [1, 128]),
+        ("batch, samples", [1, 16000]),
         ("1, ?, 8", [1, 128, 8]),
         ("2, ?, 8", [2, 1, 8]),
     ],

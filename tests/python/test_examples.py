@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 from locations import BUILD, ROOT, lacking
 from manual import PAGES, blocks, copy_shared_files, picture_model, save_model_of
 from media import fade
@@ -43,11 +44,12 @@ AROUND_PYTHON = {
 
 
 @pytest.fixture
-def _in_a_stocked_folder(cli, shared, tmp_path, monkeypatch):
+def _in_a_stocked_folder(page, cli, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{cli.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(STANDIN))
-    copy_shared_files(shared, tmp_path)
+    if page not in ("README.md", "python.md"):
+        copy_shared_files(request.getfixturevalue("shared"), tmp_path)
     onnx.save(picture_model(), "resnet50.onnx")
     onnx.save(vit()[0], "vit.onnx")
     images = np.random.default_rng(0).random((8, 3, 224, 224), np.float32)
@@ -84,6 +86,11 @@ def commands_of(page):
 def test_a_pages_python_and_commands_run(page):
     if page == "cuda.md" and not STANDIN.exists():
         lacking("the build found no CUDA toolkit")
+    if page == "README.md":
+        try:
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
+        except OSError as error:
+            lacking(f"its model cannot be downloaded: {error}")
     examples = [*commands_of(page), *(text for _, text in blocks(page, "python", "yaml"))]
     assert not any("://" in text for text in examples), "a test must not call a made-up address"
     save_model_of(page, ".")
