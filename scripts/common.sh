@@ -50,8 +50,8 @@ build() {
   cmake --build "$root/build/$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"
 }
 
-# test_preset PRESET: builds it, and runs its C++ tests.
+# test_preset PRESET: builds its C++ tests, and runs them.
 test_preset() {
-  configure "$1" && build "$1" &&
+  configure "$1" && build "$1" --target cpp_tests &&
     (cd "$root" && ctest --preset "$1" --parallel "$(nproc)" --no-tests=error)
 }

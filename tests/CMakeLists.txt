@@ -1,5 +1,8 @@
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 
+# All that ctest runs, and no more.
+add_custom_target(cpp_tests)
+
 # Optimising a test would take longer than running it. What it tests is optimised as always.
 function(ferrule_test_program name)
   add_executable(${name}_test ${ARGN})
@@ -7,6 +10,7 @@ function(ferrule_test_program name)
   target_compile_options(${name}_test PRIVATE -O0)
   ferrule_unity(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  add_dependencies(cpp_tests ${name}_test)
 endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
