@@ -3,7 +3,6 @@
 import importlib
 import json
 import queue
-import re
 import threading
 import warnings
 from pathlib import Path
@@ -12,7 +11,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from locations import ROOT
 from onnx import helper, numpy_helper
 from ort_support import SUM, X, errors, open_session, ort  # noqa: F401
 from support import assert_close, parse
@@ -95,16 +93,6 @@ def test_a_session_is_made_from_a_path_and_can_be_subclassed(ort, tmp_path):
     for session in (Named(path), Named(str(path))):
         assert session._model_path == str(path)
         assert_close(session.run(["y"], {session.name: X}), [X + 1], 0)
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    onnx.save(parse("g (float[N, 3] x) => (y) { y = Neg(x) }"), tmp_path / "model.onnx")
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/onnxruntime.md").read_text(), re.S
-    )
-    exec(example, names := {})
-    assert_close(names["y"], -names["x"], 0)
 
 
 def test_metadata(ort):

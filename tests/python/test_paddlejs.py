@@ -273,7 +273,6 @@ def test_weights_stay_in_the_models_folder(content, tmp_path):
         (b'{"ops": [],\n"vars": "\xff"}', "invalid JSON at line 2"),
         (b'{"ops":\n[1e999]}', "invalid JSON at line 2"),
         (b'{"ops": []}\n{}', "invalid JSON at line 2"),
-        (b'{"ops":' + b"[" * 10**6, "nested"),
         ('{"ops": []}'.encode("utf-16"), "UTF-16"),
         (b'{"modelTopology": {}, "weightsManifest": []}', "a TensorFlow.js model"),
         (b'{"model_type": "bert"}', "config.json"),
@@ -287,6 +286,10 @@ def test_weights_stay_in_the_models_folder(content, tmp_path):
 )
 def test_other_text_is_refused(text, cause):
     assert cause in refusal(text)
+
+
+def test_deep_json_is_refused():
+    assert "nested" in refusal(b'{"ops":' + b"[" * 10**6, kind="limit")
 
 
 def edit(content, place, value):

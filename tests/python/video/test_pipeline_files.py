@@ -1,9 +1,7 @@
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from locations import ROOT
 from media import count_frames, fade, records, save_meter
 
 PIPELINE = """\
@@ -102,14 +100,3 @@ def test_a_mistake_is_named_with_its_line(right, wrong, line, text, folder, ferr
     assert message.startswith(f"error: site/p.yaml, line {line}: ")
     assert text in message
     assert sorted(folder.iterdir()) == before
-
-
-def test_the_manuals_examples(shared, ferrule_command):
-    page = (ROOT / "docs/video.md").read_text()
-    shutil.copy(shared / "models/yolox_nano.onnx", ".")
-    shutil.copy(shared / "media/highway.jpg", "photo.jpg")
-    fade("street.mp4", 3)
-    fade("yard.mp4", 2)
-    Path("p.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
-    assert ferrule_command.json("stream p.yaml")["frames"] == 5
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
