@@ -20,7 +20,7 @@ from onnx import helper, numpy_helper
 from report import print_heading, print_row
 from runtimes import BUILD
 
-FERRULE = BUILD / "bin/ferrule"
+FERRULE = str(BUILD / "bin/ferrule")
 WIDTH = 8
 
 
@@ -70,9 +70,8 @@ def save_graph(layer: Callable[[Graph, str], str], nodes: int, path: Path) -> No
     while len(g.nodes) < nodes:
         results.append(layer(g, results[-1]))
     y = g("Concat", *results, axis=1) if layer is branch else results[-1]
-    ends = [[helper.make_tensor_value_info(n, 1, ["N", WIDTH, WIDTH, WIDTH])] for n in ("x", y)]
-    ends[1][0].type.tensor_type.ClearField("shape")
-    graph = helper.make_graph(g.nodes, "g", *ends, g.constants)
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["N", WIDTH, WIDTH, WIDTH])
+    graph = helper.make_graph(g.nodes, "g", [x], [onnx.ValueInfoProto(name=y)], g.constants)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
 
 
@@ -119,14 +118,14 @@ def grow_batches(folder: Path, names: list[str]) -> None:
     print_heading(["model", "ms, 8", "ms, 80", "times", "MB, 8", "MB, 80", "times"])
     for name in names:
         graph = OnnxGraph(DEFAULT_FOLDER / f"{name}.onnx")
-        rest = {each: graph.describe(each).shape[1:] for each in graph.inputs}
+        rest = {each: (graph.describe(each).shape or ())[1:] for each in graph.inputs}
         for each in rest:
             graph.free_dimension(each, 0, "batch")
         graph.save(folder / "model.onnx")
         costs = []
         for batch in (8, 80):
             shapes = ",".join("x".join(map(str, [f"{n}:{batch}", *rest[n]])) for n in rest)
-            command = [FERRULE, "bench", folder / "model.onnx", f"--shapes={shapes}", "--json"]
+            command = [FERRULE, "bench", f"{folder}/model.onnx", f"--shapes={shapes}", "--json"]
             result = json.loads(subprocess.check_output([*command, "--iterations=3"]))
             costs.append(np.array([result["latency_ms"]["min"], result["workspace_bytes"] / 1e6]))
         print_growth([name], *costs)

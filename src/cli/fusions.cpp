@@ -213,6 +213,7 @@ class FusionFinder {
       sharing.insert(entries->second.begin(), entries->second.end());
     }
     std::vector<size_t> found;
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): it is sorted afterwards.
     for (const StepsByEnds::value_type* entry : sharing) {
       const auto& [others, steps] = *entry;
       // Work may be merged into a step that serves others too, or be left to each of its readers.

@@ -66,6 +66,7 @@ const Kernels& choose_kernels(std::string_view cap) {
   constexpr std::array<std::string_view, 4> kBestFirst{"avx512", "avxvnni", "avx2", "baseline"};
   const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
   if (cap.empty() && from_environment != nullptr) cap = from_environment;
+  if (cap == baseline::kKernels.name) cap = "baseline";
   const auto* allowed =
       cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
   require(allowed != kBestFirst.end(),

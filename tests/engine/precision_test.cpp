@@ -44,16 +44,18 @@ TEST(Precision, HasAnErrorForEveryKindOfOutput) {
                    0.2);
 }
 
-/// The CPU in fp16, on which the narrow steps of layers named "slow..." take far longer than any.
+/// The CPU, on which the layer "slow" takes far longer in fp16, and the others do in float32.
 class HamperedBackend final : public runtime::Backend {
  public:
+  explicit HamperedBackend(std::shared_ptr<const runtime::Backend> cpu) : cpu_(std::move(cpu)) {}
+
   std::string target() const override { return cpu_->target(); }
   void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override {
     cpu_->lower(graph, team, options);
   }
   std::unique_ptr<runtime::Step> bind(const runtime::Binding& binding) const override {
     std::unique_ptr<runtime::Step> step = cpu_->bind(binding);
-    if (!step || !step->kernel.starts_with("fp16") || !binding.node.name.starts_with("slow"))
+    if (!step || step->kernel.starts_with("fp16") != binding.node.name.starts_with("slow"))
       return step;
     return std::make_unique<Delayed>(std::move(step));
   }
@@ -68,7 +70,7 @@ class HamperedBackend final : public runtime::Backend {
     std::unique_ptr<Step> inner;
   };
 
-  std::shared_ptr<const runtime::Backend> cpu_ = cpu::make_backend({}, DataType::Float16);
+  std::shared_ptr<const runtime::Backend> cpu_;
 };
 
 TEST(Precision, LeavesInFloat32WhatIsFasterSo) {
@@ -87,15 +89,16 @@ TEST(Precision, LeavesInFloat32WhatIsFasterSo) {
       .callbacks = {[](const std::string&) {}}};
   const engine::Narrowing half{"fp16"};
   ThreadPool pool(1);
-  const engine::Decisions decisions = engine::calibrate({*g.shared(),
-                                                         signature,
-                                                         options,
-                                                         half,
-                                                         std::make_shared<HamperedBackend>(),
-                                                         cpu::make_backend(),
-                                                         {},
-                                                         pool},
-                                                        engine::plain_decisions(*g.shared(), half));
+  const engine::Decisions decisions = engine::calibrate(
+      {*g.shared(),
+       signature,
+       options,
+       half,
+       std::make_shared<HamperedBackend>(cpu::make_backend({}, DataType::Float16)),
+       std::make_shared<HamperedBackend>(cpu::make_backend()),
+       {},
+       pool},
+      engine::plain_decisions(*g.shared(), half));
   EXPECT_EQ(decisions.layers.at(1).wide_reason, "speed");
   EXPECT_EQ(decisions.wide_layers().size(), 1);
 }

@@ -59,7 +59,8 @@ Tensor guarded(const Tensor& tensor, Guard guard) {
   require(memory != MAP_FAILED, "cannot map {} bytes", mapped);
   const std::shared_ptr<void> owner(memory, [mapped](void* start) { munmap(start, mapped); });
   std::byte* first = static_cast<std::byte*>(memory) + page;
-  require(mprotect(first, usable, PROT_READ | PROT_WRITE) == 0, "cannot unprotect memory");
+  require(usable == 0 || mprotect(first, usable, PROT_READ | PROT_WRITE) == 0,
+          "cannot unprotect memory");
   if (guard == Guard::After) first += usable - bytes;
   if (bytes > 0) std::memcpy(first, tensor.raw_data(), bytes);
   return Tensor::view(tensor.type(), tensor.shape(), first, owner);

@@ -14,8 +14,16 @@ FERRULE_INLINE Vector at_least(Vector x, Vector bound) {
 FERRULE_INLINE Vector at_most(Vector x, Vector bound) {
   return {wasm_f32x4_pmin(x.raw, bound.raw)};
 }
+#elif HWY_ARCH_ARM
+// Highway's minimum and maximum here are the ones that drop NaN.
+FERRULE_INLINE Vector at_least(Vector x, Vector bound) {
+  return Vector(vmaxq_f32(x.raw, bound.raw));
+}
+FERRULE_INLINE Vector at_most(Vector x, Vector bound) {
+  return Vector(vminq_f32(x.raw, bound.raw));
+}
 #else
-// x86 returns the second operand of a comparison with NaN, and other machines return NaN.
+// x86 returns the second operand of a comparison with NaN.
 FERRULE_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }
 FERRULE_INLINE Vector at_most(Vector x, Vector bound) { return hn::Min(bound, x); }
 #endif
@@ -25,10 +33,10 @@ FERRULE_INLINE Vector clip(Vector x, float low, float high) {
 
 /// The larger, or NaN if either is.
 FERRULE_INLINE Vector nan_max(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Eq(a, a), hn::Max(a, b), a);
+  return HWY_ARCH_ARM ? at_least(a, b) : hn::IfThenElse(hn::Eq(a, a), hn::Max(a, b), a);
 }
 FERRULE_INLINE Vector nan_min(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Eq(a, a), hn::Min(a, b), a);
+  return HWY_ARCH_ARM ? at_most(a, b) : hn::IfThenElse(hn::Eq(a, a), hn::Min(a, b), a);
 }
 
 /// first + x * (next + x * ...)

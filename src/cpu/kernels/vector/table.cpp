@@ -8,6 +8,7 @@ namespace ferrule::cpu::FERRULE_TARGET {
 constinit const Kernels kKernels{
     // Another architecture packs weights in its own way.
     .name = HWY_ARCH_X86    ? FERRULE_NAME(FERRULE_TARGET)
+            : HWY_ARCH_ARM  ? "neon"
             : HWY_ARCH_WASM ? "wasm"
                             : "portable",
     .lanes = kLanes,
