@@ -30,6 +30,15 @@ TEST(MomentsStep, CoversGroupsRanksAndRemainders) {
   }
 }
 
+// A model, or an engine's cache, can name the back end's own operators.
+TEST(ChannelsLastOperators, RefuseAnInputWithoutAxes) {
+  const Tensor scalar(DataType::Float32, {});
+  const ir::Attributes moments{{"groups", int64_t{1}}, {"epsilon", 0.1F}};
+  EXPECT_THROW(run_operator("ferrule.cpu::Moments", {scalar}, moments, 2), Error);
+  const ir::Attributes pool{{"kernel_shape", std::vector<int64_t>{1}}};
+  EXPECT_THROW(run_operator("ferrule.cpu::MaxPool", {scalar}, pool), Error);
+}
+
 TEST(MomentsStep, TakesALargeMeanNaNAndEmptyImages) {
   for (const int64_t groups : {3, 6}) {
     SCOPED_TRACE(groups);

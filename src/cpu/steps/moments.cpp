@@ -101,7 +101,8 @@ class GroupMoments final : public CpuOperator {
   void infer(ops::Inference& rule) const override {
     require(rule.type(0) == DataType::Float32, "its input must be float32");
     const ir::Dims& x = rule.shape(0);
-    const ir::Dims shape = channels_last(x[0], ir::Dims(middle_axes(x).size(), 1), x.back());
+    const ir::Dims ones(middle_axes(x).size(), 1);
+    const ir::Dims shape = channels_last(x[0], ones, x.back());
     require(!x.back().is_constant() || x.back().value() % groups_ == 0,
             "its channels do not fit its groups");
     for (const size_t output : {0, 1}) {

@@ -20,6 +20,7 @@ class ChannelsLastPool final : public CpuOperator {
             "its input must be float32");
     rule.set_type(0, rule.type(0));
     const ir::Dims& x = rule.shape(0);
+    require(!x.empty(), "its input must have channels");
     rule.set_shape(0, windowed_shape(window_, x, x.back()));
   }
 
