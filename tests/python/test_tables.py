@@ -211,6 +211,13 @@ def test_a_long_table_streams_through_any_batch_size(run, shape):
         assert lines[1:] == [",".join(map(str, row)) for row in x.tolist()]
 
 
+def test_a_quote_that_only_another_separator_leaves_open(run):
+    rows = "1,2,3\n" * 2000
+    for header in ('"a","b","c "\n', 'a,b,"mass, kg "\n'):
+        assert run(SAME, header + rows) == "y_0,y_1,y_2\n" + rows
+    assert "Is a quote left open?" in run(ANY, 'a,"b\n' + "1,5\n" * 2000, status=1)
+
+
 def test_predictions_come_before_the_input_ends(cli, tmp_path):
     onnx.save(parse(SAME), tmp_path / "model.onnx")
     command = [cli, "run", tmp_path / "model.onnx", "--input", "-"]

@@ -21,8 +21,8 @@ struct Sample {
   std::span<const Record> records_from(size_t row) const { return std::span(records).subspan(row); }
 };
 
-/// One for each separator, the likeliest first and kNoSeparator last; or only one, if the text
-/// names its separator.
+/// One for each separator that finds a row, the likeliest first and kNoSeparator last; or only one,
+/// if the text names its separator.
 std::vector<Sample> samples_of(std::string_view text, bool is_whole);
 
 }  // namespace ferrule::csv
