@@ -75,6 +75,10 @@ def test_columns_are_matched_by_name(run):
         assert 'no column "c, d"' in run(model, "a,b,c\n1,2,3\n", status=1)
 
 
+def test_the_last_column_may_be_wanted_by_its_empty_name(run):
+    assert run(SAME, "a,b,\n1,2,\n4,5,6\n", "--columns", "a,b,").endswith("\n1,2,nan\n4,5,6\n")
+
+
 STARTS = "the table is taken to start at line"
 COUNTS = "line 1 only counts the columns"
 DOUBT = "line 1 may name the columns"

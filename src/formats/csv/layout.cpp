@@ -81,7 +81,9 @@ std::optional<Layout> layout_by_names(const Samples& samples, const Wanted& want
             header.line, places[i].size(), wanted.names[i]);
     layout.columns.push_back(places[i][0]);
   }
-  while (layout.header.back().empty()) layout.header.pop_back();
+  // A wanted name may be empty too.
+  const size_t needed = std::ranges::max(layout.columns) + 1;
+  while (layout.header.size() > needed && layout.header.back().empty()) layout.header.pop_back();
   layout.cells = layout.header.size();
   const std::span<const Record> rows = best->records_from(best_row + 1);
   if (!rows.empty()) tell_of_second_header(samples, *best, rows[0], wanted, notice);
