@@ -79,6 +79,13 @@ def test_the_last_column_may_be_wanted_by_its_empty_name(run):
     assert run(SAME, "a,b,\n1,2,\n4,5,6\n", "--columns", "a,b,").endswith("\n1,2,nan\n4,5,6\n")
 
 
+def test_one_column_does_not_answer_to_two_names(run):
+    message = run(TWO, "a+,b\n1,2\n", "--columns", "A+,A-", status=1)
+    assert 'line 1: the column "a+" may be "A+" or "A-"' in message
+    assert run(TWO, "A-,a+\n1,2\n", "--columns", "A+,A-").endswith("\n2,1\n")
+    assert run(TWO, "a,b\n1,2\n", "--columns", "A,A").endswith("\n1,1\n")
+
+
 STARTS = "the table is taken to start at line"
 COUNTS = "line 1 only counts the columns"
 DOUBT = "line 1 may name the columns"

@@ -76,10 +76,15 @@ std::optional<Layout> layout_by_names(const Samples& samples, const Wanted& want
   Layout layout = layout_from(*best, {best_row, true}, notice);
   const Record header = as_header(*best, best_row);
   const auto places = find_names(header, wanted.names);
+  std::vector<const std::string*> claims(header.cells.size());
   for (size_t i = 0; i < places.size(); ++i) {
     require(places[i].size() == 1, "line {}: {} columns are called \"{}\". Rename all but one",
             header.line, places[i].size(), wanted.names[i]);
-    layout.columns.push_back(places[i][0]);
+    const size_t column = layout.columns.emplace_back(places[i][0]);
+    if (claims[column] == nullptr) claims[column] = &wanted.names[i];
+    require(*claims[column] == wanted.names[i],
+            R"(line {}: the column "{}" may be "{}" or "{}". Give each a column of its exact name)",
+            header.line, header.cells[column], *claims[column], wanted.names[i]);
   }
   // A wanted name may be empty too.
   const size_t needed = std::ranges::max(layout.columns) + 1;
