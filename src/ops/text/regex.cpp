@@ -1,5 +1,6 @@
 #include <re2/re2.h>
 
+#include "ops/math/types.h"
 #include "ops/operator.h"
 
 namespace ferrule::ops {
@@ -16,9 +17,7 @@ class RegexFullMatch final : public Operator {
   }
 
   void infer(Inference& rule) const override {
-    const DataType type = rule.common_type();
-    require(type == DataType::String || type == DataType::Undefined, "it needs strings, not {}",
-            type);
+    require_family(rule.common_type(), kStrings);
     rule.set_type(0, DataType::Bool);
     rule.set_shape(0, rule.shape(0));
   }

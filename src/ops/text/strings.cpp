@@ -2,17 +2,12 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/math/types.h"
 #include "ops/operator.h"
 #include "ops/text/unicode.h"
 
 namespace ferrule::ops {
 namespace {
-
-void require_strings(const Inference& rule) {
-  const DataType type = rule.common_type();
-  require(type == DataType::String || type == DataType::Undefined, "it needs strings, not {}",
-          type);
-}
 
 std::span<const std::string> strings_of(const Tensor& tensor) {
   return {tensor.data<std::string>(), static_cast<size_t>(tensor.size())};
@@ -31,7 +26,7 @@ class StringNormalizer final : public Operator {
   }
 
   void infer(Inference& rule) const override {
-    require_strings(rule);
+    require_family(rule.common_type(), kStrings);
     rule.set_type(0, DataType::String);
     Dims shape = rule.shape(0);
     require(shape.size() == 1 || (shape.size() == 2 && !differs(shape[0], 1)),
@@ -67,7 +62,7 @@ class StringNormalizer final : public Operator {
 class StringConcat final : public Operator {
  public:
   void infer(Inference& rule) const override {
-    require_strings(rule);
+    require_family(rule.common_type(), kStrings);
     rule.set_type(0, DataType::String);
     rule.set_shape(0, broadcast(rule.shape(0), rule.shape(1)));
   }
@@ -93,7 +88,7 @@ class StringSplit final : public Operator {
         most_splits_(node.attributes.integer("maxsplit", -1)) {}
 
   void infer(Inference& rule) const override {
-    require_strings(rule);
+    require_family(rule.common_type(), kStrings);
     rule.set_type(0, DataType::String);
     rule.set_type(1, DataType::Int64);
     Dims shape = rule.shape(0);

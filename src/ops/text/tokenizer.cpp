@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/math/types.h"
 #include "ops/operator.h"
 
 namespace ferrule::ops {
@@ -40,8 +41,7 @@ class Tokenizer final : public Operator {
   }
 
   void infer(Inference& rule) const override {
-    require(rule.type(0) == DataType::String || rule.type(0) == DataType::Undefined,
-            "it needs strings, not {}", rule.type(0));
+    require_family(rule.type(0), kStrings);
     rule.set_type(0, DataType::String);
     Dims shape = rule.shape(0);
     shape.emplace_back();

@@ -27,6 +27,11 @@ TEST(StringSplit, SplitsAtAnyWhiteSpaceAndTrimsTheRemainder) {
   EXPECT_TRUE(close(y[1].tensor(), Tensor::from<int64_t>({3}, {3, 0, 1})));
 }
 
+TEST(StringSplit, RefusesNumbers) {
+  EXPECT_THAT(error_of([] { run_operator("StringSplit", {random_tensor({2}, 1)}, {}, 2); }),
+              ::testing::HasSubstr("it takes string elements, not float32"));
+}
+
 TEST(RegexFullMatch, ExplainsABadPattern) {
   const Tensor x(DataType::String, {1});
   EXPECT_THAT(
