@@ -1,9 +1,7 @@
 #include "base/names.h"
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
-#include <cstdint>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -62,23 +60,6 @@ std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lower;
-}
-
-bool is_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto first = static_cast<uint8_t>(text[at++]);
-    const int length = std::countl_one(first);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    uint32_t code = first & (0x7fU >> length);
-    for (int i = 1; i < length; ++i) {
-      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[at++] & 0x3f);
-    }
-    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-  }
-  return true;
 }
 
 std::string some_names(std::span<const std::string> names) {

@@ -17,8 +17,6 @@ size_t choose_name(std::string_view what, std::string_view name,
 
 std::string lower_case(std::string_view text);
 
-bool is_utf8(std::string_view text);
-
 /// Such as `"a", "b", "c" and 4 more`.
 std::string some_names(std::span<const std::string> names);
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "base/names.h"
+#include "base/utf8.h"
 #include "graph/constant.h"
 #include "passes/rewriter.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "base/limits.h"
-#include "base/names.h"
+#include "base/utf8.h"
 #include "formats/csv/names.h"
 
 namespace ferrule::csv {

@@ -9,6 +9,7 @@
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
+#include "base/utf8.h"
 #include "formats/identify.h"
 #include "formats/npy/header.h"
 
@@ -68,20 +69,13 @@ Layout parse_description(std::string_view description) {
        description);
 }
 
-bool is_code_point(char32_t c) { return c <= 0x10ffff && (c < 0xd800 || c > 0xdfff); }
-
 std::string to_utf8(std::string_view utf32) {
   std::string text;
   for (size_t i = 0; i < utf32.size(); i += 4) {
-    char32_t c = 0;
-    std::memcpy(&c, &utf32[i], sizeof c);
-    require(is_code_point(c), "it holds text that is not Unicode");
-    const int trailing = int{c >= 0x80} + int{c >= 0x800} + int{c >= 0x10000};
-    const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
-    text.push_back(static_cast<char>(lead | (c >> (6 * trailing))));
-    for (int k = trailing - 1; k >= 0; --k) {
-      text.push_back(static_cast<char>(0x80 | ((c >> (6 * k)) & 0x3f)));
-    }
+    int32_t code = 0;
+    std::memcpy(&code, &utf32[i], sizeof code);
+    require(is_code_point(code), "it holds text that is not Unicode");
+    append_utf8(code, text);
   }
   return text;
 }
@@ -89,16 +83,12 @@ std::string to_utf8(std::string_view utf32) {
 /// Nothing if the text is not UTF-8.
 std::optional<std::string> to_utf32(std::string_view text) {
   std::string wide;
-  for (size_t i = 0; i < text.size();) {
-    char32_t c = static_cast<unsigned char>(text[i++]);
-    const int trailing = int{c >= 0xc0} + int{c >= 0xe0} + int{c >= 0xf0};
-    if (trailing > 0) c &= 0x3fU >> trailing;
-    for (int k = 0; k < trailing && i < text.size(); ++k) c = (c << 6) | (text[i++] & 0x3f);
-    if (!is_code_point(c)) return std::nullopt;
-    wide.append(reinterpret_cast<const char*>(&c), sizeof c);
+  while (!text.empty()) {
+    const auto [code, bytes] = decode_utf8(text);
+    if (code < 0) return std::nullopt;
+    wide.append(reinterpret_cast<const char*>(&code), sizeof code);
+    text.remove_prefix(bytes);
   }
-  // Whatever was malformed does not come back the same.
-  if (to_utf8(wide) != text) return std::nullopt;
   return wide;
 }
 
