@@ -49,11 +49,11 @@ class MatMulNBits final : public Operator {
 
   void infer(Inference& rule) const override {
     rule.set_type(0, require_family(rule.type(0), kFloats));
+    require(rule.has(kCodes) && rule.has(kScales), "it needs weights and their scales");
     require(rule.type(kCodes) == DataType::UInt8 || rule.type(kCodes) == DataType::Undefined,
             "its weights must be uint8, not {}", rule.type(kCodes));
     rule.set_shape(0, matmul_shape(rule.shape(0), {depth_, columns_}));
     require_count(rule, kBias, columns_, "biases");
-    if (!differs(ir::product(rule.shape(kCodes)), 0)) return;  // It may be omitted.
     require_count(rule, kCodes, columns_ * column_bytes(), "bytes of weights");
     require_family(rule.type(kScales), kFloats);
     require_count(rule, kScales, columns_ * blocks_, "scales");
@@ -68,22 +68,21 @@ class MatMulNBits final : public Operator {
   }
 
   void run(Call& call) const override {
-    const int64_t depth = call.input(kCodes).size() == 0 ? 0 : depth_;
-    const int64_t* groups = depth > 0 && call.has(kGroups) ? call.read<int64_t>(kGroups) : nullptr;
-    for (int64_t k = 0; groups != nullptr && k < depth; ++k) {
+    const int64_t* groups = depth_ > 0 && call.has(kGroups) ? call.read<int64_t>(kGroups) : nullptr;
+    for (int64_t k = 0; groups != nullptr && k < depth_; ++k) {
       require(groups[k] >= 0 && groups[k] < blocks_, "there is no group {} among {}", groups[k],
               blocks_);
     }
     const auto* a = call.read<float>(0);
     const float* bias = call.has(kBias) ? call.read<float>(kBias) : nullptr;
     auto* y = call.write<float>(0);
-    const Column column{call.scratch<float>(depth), call.scratch<float>(blocks_),
+    const Column column{call.scratch<float>(depth_), call.scratch<float>(blocks_),
                         call.scratch<float>(blocks_)};
     const int64_t rows = call.output(0).size() / columns_;
     for (int64_t j = 0; j < columns_; ++j) {
-      if (depth > 0) expand(call, j, groups, column);
+      if (depth_ > 0) expand(call, j, groups, column);
       for (int64_t i = 0; i < rows; ++i) {
-        const double sum = dot(a + i * depth_, column.weights, depth);
+        const double sum = dot(a + i * depth_, column.weights, depth_);
         y[i * columns_ + j] = static_cast<float>(bias == nullptr ? sum : sum + bias[j]);
       }
     }

@@ -39,6 +39,8 @@ TEST(MatMulNBits, RejectsWeightsThatDoNotFit) {
   const Tensor scales = random_tensor({2}, 2);
   EXPECT_THAT(quant_error("com.microsoft::MatMulNBits", {a, zero_bytes({2, 1, 4}), scales}, sizes),
               HasSubstr("16 bytes of weights"));
+  EXPECT_THAT(quant_error("com.microsoft::MatMulNBits", {a, zero_bytes({0}), scales}, sizes),
+              HasSubstr("16 bytes of weights"));
   const Tensor groups = Tensor::from<int32_t>({16}, std::vector<int32_t>(16, 1));
   EXPECT_THAT(quant_error("com.microsoft::MatMulNBits",
                           {a, zero_bytes({2, 1, 8}), scales, {}, groups}, sizes),
