@@ -229,6 +229,17 @@ def test_a_quote_that_only_another_separator_leaves_open(run):
     assert "Is a quote left open?" in run(ANY, 'a,"b\n' + "1,5\n" * 2000, status=1)
 
 
+def test_a_quote_left_open_in_the_header_hides_no_rows(run):
+    table = 'a,b,"c\n1,2,3\n4,5,"6"\n7,8,9\n1,2,3\n'
+    assert "line 1: text follows a closing quote" in run(SAME, table, status=1)
+
+
+def test_an_integer_with_a_point_is_never_rounded(run):
+    model = "g (int64[N, 1] x) => (y) { y = Identity(x) }"
+    assert run(model, "x\n9007199254740991.0\n").endswith("\n9007199254740991\n")
+    assert "is not an integer" in run(model, "x\n9007199254740993.0\n", status=1)
+
+
 def test_predictions_come_before_the_input_ends(cli, tmp_path):
     onnx.save(parse(SAME), tmp_path / "model.onnx")
     command = [cli, "run", tmp_path / "model.onnx", "--input", "-"]

@@ -17,6 +17,11 @@ bool wants_text(const Wanted& wanted) { return std::ranges::count(wanted.is_text
 /// All but the columns.
 Layout layout_from(const Sample& sample, const Top& top, const Notice& notice) {
   const Record first = top.is_header ? as_header(sample, top.row) : sample.records[top.row];
+  // A quote that a later line closes would hide the rows between.
+  const bool spans_lines = std::ranges::any_of(first.cells, [](const std::string& cell) {
+    return cell.find_first_of("\r\n") != std::string::npos;
+  });
+  require(first.fault.empty() || !spans_lines, "line {}: {}", first.line, first.fault);
   if (top.row > 0) notice(fmt::format("the table is taken to start at line {}", first.line));
   if (!top.doubt.empty()) notice(fmt::format("line {} {}", first.line, top.doubt));
   Layout layout{.separator = sample.separator,

@@ -118,7 +118,7 @@ int64_t NumberReader::integer(std::string_view cell) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error == std::errc() && end == text.data() + text.size()) return number;
   const double near = real(cell);
-  require(near == std::trunc(near) && std::abs(near) <= 0x1p53,
+  require(near == std::trunc(near) && std::abs(near) < 0x1p53,
           "\"{:.60}\" is not an integer that the model can take", cell);
   return static_cast<int64_t>(near);
 }
