@@ -413,6 +413,15 @@ def test_node_reads_paths_and_ends_by_itself(threads, node, folder):
     assert node(script, folder, threads).split() == [str(threads), "8", "4", "file"]
 
 
+def test_threads_in_node_leave_the_programs_worker_alone(node, folder):
+    script = """
+      import { load } from "ferrule";
+      globalThis.Worker = "mine";
+      const engine = await load(`${process.argv[2]}/doubler.onnx`, { threads: 2 });
+      console.log(engine.threads, Worker);"""
+    assert node(script, folder).split() == ["2", "mine"]
+
+
 def test_the_package_has_its_version_and_types(node, package):
     assert json.loads((package / "package.json").read_text())["version"] == ferrule.__version__
     (node.project / "user.ts").write_text(
