@@ -19,6 +19,8 @@ from locations import BUILD, ROOT
 
 LIST = Path(__file__).with_name("public_api.txt")
 MODULES = ["", ".backend", ".graph", ".ort", ".ray", ".stream"]
+# Only Ferrule calls their constructors, which take its inner objects.
+MADE_BY_FERRULE = {"Detector", "Engine", "OnnxNode", "OrtValue"}
 
 
 def output_of(*command):
@@ -83,7 +85,12 @@ def python_lines(name, thing):
             [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
         )
         own = [vars(base) for base in thing.__mro__ if base.__module__.startswith("ferrule")]
-        for member in {*fields, *(key for members in own for key in members)}:
+        names = {*fields, *(key for members in own for key in members)}
+        if "__init__" in names and not fields:
+            names.update(re.findall(r"self\.(\w+) = ", inspect.getsource(thing.__init__)))
+        if thing.__name__ in MADE_BY_FERRULE:
+            names.remove("__init__")
+        for member in names:
             value = getattr(thing, member, None)
             is_special = member.startswith("__") and inspect.isfunction(value) and not fields
             if is_special or not member.startswith("_"):
@@ -117,6 +124,9 @@ def surface(tsc):
         for name in module.__all__:
             found = python_lines(f"{module.__name__}.{name}", getattr(module, name))
             lines |= {f"python {line}" for line in found}
+    capi = importlib.import_module("ferrule.ort.capi")
+    for module in (capi.onnxruntime_inference_collection, capi.onnxruntime_pybind11_state):
+        lines |= {f"python {module.__name__}.{name}" for name in module.__all__}
     for source in ROOT.glob("src/**/*.cpp"):
         names = re.findall(r'getenv\("(FERRULE_\w+)', source.read_text())
         lines |= {f"environment {name}" for name in names}
