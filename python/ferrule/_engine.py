@@ -114,8 +114,8 @@ def build(
     model: Source,
     *,
     threads: int = 0,
-    precision: str = "fp32",
-    device: str = "cpu",
+    precision: str | None = None,
+    device: str | None = None,
     shapes: Shapes | None = None,
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
@@ -130,12 +130,14 @@ def build(
 ) -> Engine:
     """Builds an engine. With no shapes given, any shapes that the model allows will run.
 
+    An engine file keeps its own options, unless a precision, a device or a limit is given.
+
     Args:
         model: The path or content of an ONNX, Paddle.js or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
-        precision: "fp32" keeps the model's own types. The lower ones are "fp16" and "bf16",
-            on the CPU "int8", and on a GPU "tf32".
-        device: "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N.
+        precision: "fp32", the default, keeps the model's own types. The lower ones are "fp16" and
+            "bf16", on the CPU "int8", and on a GPU "tf32".
+        device: "cpu", the default, "cuda", or "cuda:N" for the GPU that CUDA numbers N.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.
         opt_shapes: The usual shapes, as a hint.
@@ -156,8 +158,8 @@ def build(
         native = _core.build(
             path_or_content(model),
             threads=threads,
-            precision=precision,
-            device=device,
+            precision=precision or "",
+            device=device or "",
             shapes=dict(shapes or {}),
             min_shapes=dict(min_shapes or {}),
             opt_shapes=dict(opt_shapes or {}),

@@ -43,8 +43,8 @@ std::vector<Values> read_samples(const engine::Source& source, const Arguments& 
   }
   const Recipe recipe = recipe_of(arguments);
   BuildOptions plain = options;
-  plain.precision = BuildOptions().precision;
-  plain.device = "cpu";
+  plain.precision.clear();
+  plain.device.clear();
   plain.tune = 0;
   plain.max_error.reset();
   plain.workspace.reset();
@@ -81,7 +81,7 @@ BuildOptions options_with_samples(const engine::Source& source, const Arguments&
   options.threads = arguments.threads;
   options.callbacks = callbacks;
   if (!arguments.calibration.empty()) {
-    if (options.precision == "fp32") {
+    if (options.precision.empty() || options.precision == "fp32") {
       throw UsageError("--calibrate needs a --precision below fp32, such as int8");
     }
     options.calibrate = read_samples(source, arguments, options);

@@ -134,7 +134,7 @@ void convert_command(const Arguments& arguments) {
     Progress progress;
     const BuildOptions options =
         options_with_samples({model, arguments.model}, arguments, progress.callbacks());
-    if (options.precision == "fp32") return model;
+    if (options.precision != "int8") return model;
     const auto [result, decisions] = tools::quantized(engine::Source(arguments.model), options);
     findings.lines = engine::precision_lines(decisions.measurement, decisions.wide_layers()) +
                      quantization_lines(decisions);

@@ -25,8 +25,12 @@ int checked_thread_count(int threads) {
   return threads == 0 ? default_thread_count() : threads;
 }
 
-bool sets_a_saved_option(const BuildOptions& options) {
-  return options_to_json(options) != options_to_json({});
+/// "fp32" and "cpu" replace an engine's options only where it has others.
+bool replaces_saved_options(const BuildOptions& given, const SectionReader& file) {
+  if (options_to_json(with_defaults(given)) != options_to_json(with_defaults({}))) return true;
+  const BuildOptions saved = read_options(file);
+  return (!given.precision.empty() && given.precision != saved.precision) ||
+         (!given.device.empty() && given.device != saved.device);
 }
 
 void check_calibration(const BuildOptions& options) {
@@ -36,7 +40,7 @@ void check_calibration(const BuildOptions& options) {
     require(!options.calibrate.empty(),
             "a maximum error needs samples to be measured on. Give some to calibrate");
   }
-  require(options.calibrate.empty() || options.precision != "fp32",
+  require(options.calibrate.empty() || !(options.precision.empty() || options.precision == "fp32"),
           R"(samples to calibrate on need a precision below "fp32", such as "int8")");
 }
 
@@ -46,7 +50,7 @@ Core::Core(Source source, const BuildOptions& options)
     : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
   check_calibration(options);
   const SectionReader* file = source_.engine_file();
-  if (file != nullptr && !sets_a_saved_option(options)) {
+  if (file != nullptr && !replaces_saved_options(options, *file)) {
     if (options.tune == 0) {
       load("", options.callbacks);
       return;
@@ -54,7 +58,7 @@ Core::Core(Source source, const BuildOptions& options)
     configure(read_options(*file), options.callbacks);
   } else {
     configure(options, options.callbacks);
-    if (file != nullptr && options.precision == "fp32" && file->find(SectionKind::Decisions)) {
+    if (file != nullptr && options.precision.empty() && file->find(SectionKind::Decisions)) {
       notify(options.callbacks,
              fmt::format("{0} was built in {1}, but the options given replace its own. Ask for "
                          "{1} again to keep it.",
@@ -77,7 +81,7 @@ Core::Core(Source source, const LoadOptions& options)
 }
 
 void Core::configure(BuildOptions options, const Callbacks& callbacks) {
-  options_ = std::move(options);
+  options_ = with_defaults(std::move(options));
   options_.calibrate = {};
   options_.callbacks = {};
   backend_ = open_backend(options_);
@@ -92,7 +96,7 @@ void Core::configure(BuildOptions options, const Callbacks& callbacks) {
 
 void Core::load(const std::string& device, const Callbacks& callbacks) {
   const SectionReader* file = source_.engine_file();
-  BuildOptions options = file != nullptr ? read_options(*file) : BuildOptions();
+  BuildOptions options = file != nullptr ? read_options(*file) : with_defaults({});
   const bool was_taken = takes_precision(options.device, options.precision);
   if (!device.empty()) options.device = device;
   if (was_taken && !takes_precision(options.device, options.precision)) {

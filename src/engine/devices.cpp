@@ -23,6 +23,12 @@ std::optional<int> card_of(std::string_view device) {
 
 }  // namespace
 
+BuildOptions with_defaults(BuildOptions options) {
+  if (options.precision.empty()) options.precision = "fp32";
+  if (options.device.empty()) options.device = "cpu";
+  return options;
+}
+
 bool takes_precision(std::string_view device, std::string_view precision) {
   return precision == "fp32" || precision == "fp16" || precision == "bf16" ||
          precision == (device == "cpu" ? "int8" : "tf32");
@@ -34,7 +40,8 @@ std::string precision_in_effect(const BuildOptions& options) {
   return is_lacking ? "fp32" : options.precision;
 }
 
-std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& options) {
+std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& given) {
+  const BuildOptions options = with_defaults(given);
   const std::optional<int> card = card_of(options.device);
   if (!card && options.device != "cpu") {
     fail(ErrorKind::Unsupported, R"(there is no device "{}". Use "cpu", "cuda" or "cuda:N")",

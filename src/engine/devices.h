@@ -8,6 +8,9 @@
 
 namespace ferrule::engine {
 
+/// With "fp32" and "cpu" for a precision and a device that are not given.
+BuildOptions with_defaults(BuildOptions options);
+
 /// Whether a device of this name takes the precision at all.
 bool takes_precision(std::string_view device, std::string_view precision);
 
@@ -15,7 +18,7 @@ bool takes_precision(std::string_view device, std::string_view precision);
 std::string precision_in_effect(const BuildOptions& options);
 
 /// Throws if the device or the precision is unknown, or cannot be had.
-std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& options);
+std::shared_ptr<const runtime::Backend> open_backend(const BuildOptions& given);
 
 /// Runs a program for a GPU on made-up inputs, and throws if a step's result is not the CPU's.
 /// Returns a notice, which is empty if all went as it should.

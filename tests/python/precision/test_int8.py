@@ -135,3 +135,14 @@ def test_a_build_that_drops_an_engines_precision_says_so():
     again, notices = build(engine.to_bytes(), workspace=1 << 30)
     assert again.report.precision == "fp32"
     assert any("was built in int8" in notice for notice in notices)
+
+
+@pytest.mark.parametrize(
+    ("options", "precision"),
+    [({}, "int8"), ({"device": "cpu"}, "int8"), ({"precision": "fp32"}, "fp32")],
+)
+def test_an_engine_keeps_its_precision_unless_another_is_asked_for(options, precision):
+    engine, _ = build(chain(count=2), precision="int8", calibrate=rows(8))
+    again, notices = build(engine.to_bytes(), **options)
+    assert again.report.precision == precision
+    assert notices == []
