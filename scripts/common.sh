@@ -35,6 +35,17 @@ newest_clang() {
   compgen -c clang++ | sort --version-sort | tail -n 1
 }
 
+# copy_licences FOLDER PACKAGE...: those of the system's packages that are built into one of ours.
+copy_licences() {
+  local folder=$1 package
+  shift
+  mkdir -p "$folder"
+  for package in "$@"; do
+    cp "/usr/share/doc/$package/copyright" "$folder/${package%-dev}.txt" 2>/dev/null ||
+      echo "warning: $package is not the system's. Add its licence before you share the result." >&2
+  done
+}
+
 # configure PRESET [CMAKE_OPTION...]
 configure() {
   local preset=$1
