@@ -45,18 +45,30 @@ export function nameOf(url: URL): string {
   return /^(data|blob):/.test(url.href) ? "the file" : url.href.replace(/[?#].*/, "");
 }
 
+/** Whether a file on the disk is, by way of links, neither beside the model nor its target. */
+async function leadsOut(file: URL, model: URL): Promise<boolean> {
+  const { realpath } = await importFromNode("fs/promises");
+  const { dirname, join, sep } = await importFromNode("path");
+  // Reading it will say what is wrong.
+  const real: string | null = await realpath(file).catch(() => null);
+  if (real === null) return false;
+  const folders = [await realpath(new URL(".", model)), dirname(await realpath(model))];
+  return !folders.some((folder) => real.startsWith(join(folder, sep)));
+}
+
 /** @internal The file of this name beside a model; null if the model's URL has no folder. */
-export function beside(model: URL, name: string): URL | null {
+export async function beside(model: URL, name: string): Promise<URL | null> {
   const parts = name.split("/");
-  if (parts[0] === "" || parts.includes("..")) {
+  const place = () => new URL(parts.map(encodeURIComponent).join("/"), model);
+  const isOnDisk = IS_NODE && model.protocol === "file:";
+  if (parts[0] === "" || parts.includes("..") || (isOnDisk && (await leadsOut(place(), model)))) {
     throw new FerruleError(
       "invalid_model",
       `${nameOf(model)} names the file "${name}", which lies outside its folder. Keep the file ` +
         "beside the model"
     );
   }
-  if (/^(data|blob):/.test(model.href)) return null;
-  return new URL(parts.map(encodeURIComponent).join("/"), model);
+  return /^(data|blob):/.test(model.href) ? null : place();
 }
 
 async function readFromDisk(url: URL, { signal }: Reading): Promise<Uint8Array[]> {

@@ -106,7 +106,7 @@ async function open(
   const forbidden: string[] = [];
   const fetchBeside = async (file: string) => {
     if (Object.hasOwn(files, file)) return fetchFile(files[file], file);
-    const place = url && beside(url, file);
+    const place = url && (await beside(url, file));
     try {
       return place && (await fetchFile(place, file));
     } catch (error) {

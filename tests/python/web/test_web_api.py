@@ -413,6 +413,20 @@ def test_node_reads_paths_and_ends_by_itself(threads, node, folder):
     assert node(script, folder, threads).split() == [str(threads), "8", "4", "file"]
 
 
+def test_node_follows_a_link_only_to_beside_the_model(node, folder, tmp_path):
+    for name in ("linked", "copied"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "big #1.data").symlink_to(folder / "big #1.data")
+    (tmp_path / "linked/model.onnx").symlink_to(folder / "outside.onnx")
+    shutil.copy(folder / "outside.onnx", tmp_path / "copied/model.onnx")
+    script = """
+      import { load } from "ferrule";
+      const open = (name) => load(`${process.argv[2]}/${name}/model.onnx`, { threads: 1 });
+      console.log((await (await open("linked")).run({ x: [1] })).y.data[7]);
+      console.log(await open("copied").catch((error) => error.kind));"""
+    assert node(script, tmp_path).split() == ["8", "invalid_model"]
+
+
 def test_threads_in_node_leave_the_programs_worker_alone(node, folder):
     script = """
       import { load } from "ferrule";
@@ -424,6 +438,7 @@ def test_threads_in_node_leave_the_programs_worker_alone(node, folder):
 
 def test_the_package_has_its_version_and_types(node, package):
     assert json.loads((package / "package.json").read_text())["version"] == ferrule.__version__
+    assert (package / "licenses/emscripten.txt").stat().st_size > 0
     (node.project / "user.ts").write_text(
         """import { load, toNHWC, type Tensor } from "ferrule";
         const engine = await load("model.onnx", { onProgress: ({ done }) => done.toFixed() });
