@@ -25,9 +25,13 @@ int checked_thread_count(int threads) {
   return threads == 0 ? default_thread_count() : threads;
 }
 
+bool sets_a_saved_option(const BuildOptions& options) {
+  return options_to_json(with_defaults(options)) != options_to_json(with_defaults({}));
+}
+
 /// "fp32" and "cpu" replace an engine's options only where it has others.
 bool replaces_saved_options(const BuildOptions& given, const SectionReader& file) {
-  if (options_to_json(with_defaults(given)) != options_to_json(with_defaults({}))) return true;
+  if (sets_a_saved_option(given)) return true;
   const BuildOptions saved = read_options(file);
   return (!given.precision.empty() && given.precision != saved.precision) ||
          (!given.device.empty() && given.device != saved.device);
