@@ -1,15 +1,11 @@
 #include "engine/records.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/check.h"
 #include "base/data_type.h"
-#include "base/limits.h"
+#include "engine/json_tree.h"
 
 namespace ferrule::engine {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::pair<const char*, Shapes BuildOptions::*> kShapeOptions[] = {
     {"shapes", &BuildOptions::shapes},
@@ -36,7 +32,7 @@ int64_t count_from(const Json& number) {
 }
 
 Json type_to_json(const ValueType& type) {
-  Json json;
+  Json json = Json::object();
   json["kind"] = static_cast<int>(type.kind);
   json["optional"] = type.optional;
   json["type"] = static_cast<int>(type.element_type);
@@ -44,7 +40,7 @@ Json type_to_json(const ValueType& type) {
   if (!type.shape) return json;
   Json& axes = json["shape"] = Json::array();
   for (const Axis& axis : *type.shape) {
-    Json& entry = axes.emplace_back();
+    Json& entry = axes.emplace_back(Json::object());
     entry["name"] = axis.name;
     for (const auto& [key, size] : kAxisSizes) {
       if (axis.*size) entry[key] = *(axis.*size);
@@ -81,10 +77,12 @@ ValueType type_from_json(const Json& json) {
 }  // namespace
 
 std::string options_to_json(const BuildOptions& options) {
-  Json json;
+  JsonTree tree;
+  Json& json = tree.root;
   json["precision"] = options.precision;
   json["device"] = options.device;
   for (const auto& [key, shapes] : kShapeOptions) {
+    if (!(options.*shapes).empty()) json[key] = Json::object();
     for (const auto& [name, shape] : options.*shapes) {
       json[key][name] = std::vector<int64_t>(shape.begin(), shape.end());
     }
@@ -99,8 +97,8 @@ std::string options_to_json(const BuildOptions& options) {
 }
 
 BuildOptions options_from_json(std::string_view text) try {
-  limits::check_json(text);
-  const Json json = Json::parse(text);
+  const JsonTree tree(text);
+  const Json& json = tree.root;
   BuildOptions options;
   options.precision = json.at("precision").get<std::string>();
   options.device = json.at("device").get<std::string>();
@@ -119,7 +117,8 @@ BuildOptions options_from_json(std::string_view text) try {
 }
 
 std::string summary_to_json(const Summary& summary) {
-  Json json;
+  JsonTree tree;
+  Json& json = tree.root;
   for (const auto& [key, list] : kSignatureLists) {
     Json& entries = json[key] = Json::array();
     for (const ValueInfo& value : summary.signature.*list) {
@@ -142,8 +141,8 @@ std::string summary_to_json(const Summary& summary) {
 }
 
 Summary summary_from_json(std::string_view text) try {
-  limits::check_json(text);
-  const Json json = Json::parse(text);
+  const JsonTree tree(text);
+  const Json& json = tree.root;
   Summary summary;
   for (const auto& [key, list] : kSignatureLists) {
     for (const Json& entry : json.at(key)) {

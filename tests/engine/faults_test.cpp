@@ -1,6 +1,8 @@
 // Memory that runs out, at every point.
 #include "base/memory_limit.h"
+#include "engine/access.h"
 #include "engine/allocation_counter.h"
+#include "engine/records.h"
 #include "support/models.h"
 
 namespace ferrule::testing {
@@ -97,6 +99,20 @@ TEST(FailedAllocation, EndsABuildOrALoadAndKeepsNothing) {
   fail_each_allocation(60, [&] { made = build(model.bytes(), {.threads = 2}); }, check);
   fail_each_allocation(60, [&] { made = load(file, {.threads = 2}); }, check);
   EXPECT_TRUE(are_identical(engine.run(inputs), expected));
+}
+
+TEST(FailedAllocation, EndsTheWritingOrReadingOfEachRecord) {
+  const Shapes shapes{{"x", {1, 3}}};
+  const engine::Summary summary = EngineAccess::core(build(conv_net().bytes())).summary();
+  const engine::Decisions decisions{
+      .layers = {{.name = "a", .exponents = {1, 2}}, {.name = "b", .wide_reason = "slower"}},
+      .measurement = Measurement()};
+  const auto write_and_read = [&] {
+    engine::options_from_json(engine::options_to_json({.shapes = shapes, .max_batch = 2}));
+    engine::summary_from_json(engine::summary_to_json(summary));
+    engine::decisions_from_json(engine::decisions_to_json(decisions, "int8"));
+  };
+  fail_each_allocation(SIZE_MAX, write_and_read, [] {});
 }
 
 class MemoryLimit : public ::testing::Test {

@@ -2,18 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/check.h"
-#include "base/limits.h"
+#include "engine/json_tree.h"
 
 namespace ferrule::engine {
 namespace {
 
-using Json = nlohmann::json;
-
 Json layer_to_json(const LayerDecision& layer, bool is_int8) {
-  Json json;
+  Json json = Json::object();
   json["name"] = layer.name;
   json["form"] = layer.is_wide() ? "wide" : !is_int8 ? "narrow" : layer.grid ? "static" : "dynamic";
   if (layer.is_wide()) {
@@ -55,7 +52,7 @@ LayerDecision layer_from_json(const Json& json) {
 }
 
 Json measurement_to_json(const Measurement& measurement) {
-  Json json;
+  Json json = Json::object();
   json["error"] = measurement.error;  // JSON writes infinity as null.
   if (measurement.max_error) json["max_error"] = *measurement.max_error;
   json["samples"] = measurement.samples;
@@ -91,7 +88,8 @@ std::vector<WideLayer> Decisions::wide_layers() const {
 }
 
 std::string decisions_to_json(const Decisions& decisions, std::string_view precision) {
-  Json json;
+  JsonTree tree;
+  Json& json = tree.root;
   Json& layers = json["layers"] = Json::array();
   for (const LayerDecision& layer : decisions.layers) {
     layers.push_back(layer_to_json(layer, precision == "int8"));
@@ -102,8 +100,8 @@ std::string decisions_to_json(const Decisions& decisions, std::string_view preci
 }
 
 Decisions decisions_from_json(std::string_view text) try {
-  limits::check_json(text);
-  const Json json = Json::parse(text);
+  const JsonTree tree(text);
+  const Json& json = tree.root;
   Decisions decisions;
   for (const Json& layer : json.at("layers")) decisions.layers.push_back(layer_from_json(layer));
   json.at("others_are_wide").get_to(decisions.others_are_wide);
