@@ -78,6 +78,21 @@ TEST(ConcatAndSplit, CutAFewLongRows) {
   }
 }
 
+TEST(ConcatAndSplit, CutALongRowOfManyPartsAtTheirEdgesAndWithinThem) {
+  for (const int64_t part : {2048, 3001}) {
+    TestGraph g;
+    Integers parts{0};
+    for (int i = 0; i < 16; ++i) parts.insert(parts.end(), {part, 0});
+    std::vector<Variable*> inputs;
+    for (const int64_t width : parts) inputs.push_back(g.input({2, width}));
+    std::vector<Variable*> outputs =
+        g.multi("Split", {g.input({2, 16 * part}), g.integers(parts)}, parts.size(), {{"axis", 1}});
+    outputs.push_back(g("Concat", inputs, {{"axis", 1}}));
+    g.outputs(outputs);
+    expect_kernel("copy", g, {.tolerance = 0});
+  }
+}
+
 TEST(SliceStep, CoversEveryMixOfCuts) {
   // Start, end and step.
   const std::vector<Integers> cuts{{0, 99, 1}, {1, -1, 1}, {2, 3, 1}, {1, 99, 2}, {-1, -99, -1}};

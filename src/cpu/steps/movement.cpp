@@ -37,31 +37,34 @@ StepPtr bind_parts(const Binding& binding, const Kernels& kernels, bool joins) {
   const Shape whole = joins ? binding.output_shape() : binding.input_shape(0);
   const size_t axis =
       normalize_axis(binding.node.attributes.integer("axis", joins ? 1 : 0), whole.size());
-  std::vector<int64_t> widths;
+  // Where each part starts in a row of the whole, and where the last one ends.
+  std::vector<int64_t> starts{0};
   for (size_t i = 0; i < (joins ? binding.rule.input_count() : binding.rule.output_count()); ++i) {
     if (!(joins ? binding.rule.has(i) : binding.rule.wants(i))) return nullptr;
     const Shape part = joins ? binding.input_shape(i) : binding.output_shape(i);
     if (part.size() != whole.size()) return nullptr;
-    widths.push_back(product(part, axis, part.size()));
+    starts.push_back(starts.back() + product(part, axis, part.size()));
   }
   const int64_t rows = product(whole, 0, axis);
   const int64_t width = product(whole, axis, whole.size());
+  if (starts.back() != width) return nullptr;
   // A few long rows are cut along their length too.
   const int64_t pieces = rows >= 16 ? 1 : std::max<int64_t>(width / kElementsPerTask, 1);
   return make_step({"copy"}, [=, &kernels](const Launch& launch) {
     const auto copy = [&](int64_t row, int64_t count, int64_t begin, int64_t end) {
-      int64_t start = 0;
-      for (size_t i = 0; i < widths.size(); start += widths[i++]) {
-        const int64_t column = std::max(begin, start);
-        const int64_t columns = std::min(end, start + widths[i]) - column;
-        if (columns <= 0) continue;
+      size_t i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1;
+      for (; starts[i] < end; ++i) {
+        const int64_t part_width = starts[i + 1] - starts[i];
+        if (part_width == 0) continue;
+        const int64_t column = std::max(begin, starts[i]);
+        const int64_t columns = std::min(end, starts[i + 1]) - column;
         const int64_t in_whole = row * width + column;
-        const int64_t in_part = row * widths[i] + column - start;
+        const int64_t in_part = row * part_width + column - starts[i];
         if (joins) {
-          kernels.copy(launch.input(i) + in_part, widths[i], launch.output() + in_whole, width,
+          kernels.copy(launch.input(i) + in_part, part_width, launch.output() + in_whole, width,
                        count, columns);
         } else {
-          kernels.copy(launch.input(0) + in_whole, width, launch.output(i) + in_part, widths[i],
+          kernels.copy(launch.input(0) + in_whole, width, launch.output(i) + in_part, part_width,
                        count, columns);
         }
       }
