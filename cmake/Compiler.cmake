@@ -18,6 +18,14 @@ if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
                                   ${FERRULE_CCACHE})
 endif()
 
+# GCC spends up to a quarter of its time collecting its garbage. With memory to spare, it can wait.
+cmake_host_system_information(RESULT ferrule_host_mib QUERY TOTAL_PHYSICAL_MEMORY)
+cmake_host_system_information(RESULT ferrule_host_cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR ferrule_mib_per_core "${ferrule_host_mib} / ${ferrule_host_cores}")
+if(ferrule_mib_per_core GREATER 3500)
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>)
+endif()
+
 add_library(ferrule_options INTERFACE)
 target_compile_options(ferrule_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                                                  -Wno-sign-compare)

@@ -76,8 +76,9 @@ def run_tidy(unit: Unit, tool_version: str) -> str:
     entry = cache_entry(unit, tool_version)
     if entry.exists():
         return entry.read_text()
-    # Warnings are the compiler's job, and Clang lacks some of GCC's flags for them and for loops.
-    flags = [flag for flag in unit.flags if not flag.startswith(("-W", "-fvect-", "-fsched"))]
+    # Warnings are the compiler's job, and Clang lacks some of GCC's other flags.
+    left_out = ("-W", "-fvect-", "-fsched", "--param=")
+    flags = [flag for flag in unit.flags if not flag.startswith(left_out)]
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(unit.source), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
     output = relative(result.stdout)
