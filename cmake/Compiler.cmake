@@ -21,8 +21,9 @@ endif()
 # GCC spends up to a quarter of its time collecting its garbage. With memory to spare, it can wait.
 cmake_host_system_information(RESULT ferrule_host_mib QUERY TOTAL_PHYSICAL_MEMORY)
 cmake_host_system_information(RESULT ferrule_host_cores QUERY NUMBER_OF_LOGICAL_CORES)
-math(EXPR ferrule_mib_per_core "${ferrule_host_mib} / ${ferrule_host_cores}")
-if(ferrule_mib_per_core GREATER 3500)
+math(EXPR ferrule_ample_mib "3500 * ${ferrule_host_cores}")
+# Where /proc is missing, CMake counts no cores.
+if(ferrule_host_cores GREATER 0 AND ferrule_host_mib GREATER ferrule_ample_mib)
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1048576>)
 endif()
 
