@@ -9,7 +9,9 @@
 #include "engine/calibration/stacks.h"
 #include "engine/precision/narrowing.h"
 #include "engine/text.h"
+#include "ops/fused/rounding.h"
 #include "passes/rewriter.h"
+#include "passes/row_quantization.h"
 #include "passes/simplify.h"
 #include "tools/models.h"
 #include "tools/opset.h"
@@ -108,7 +110,11 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   }
   const int opset = opset_of(result);
   passes::for_each_graph(*result.graph, [&](ir::Graph& each) {
-    for (ir::Node& node : each.nodes()) node.opset = node.domain.empty() ? opset : node.opset;
+    passes::decompose_row_quantization(each, opset);
+    for (ir::Node& node : each.nodes()) {
+      if (node.domain.empty()) node.opset = opset;
+      if (node.is("QuantizeLinear")) node.attributes.erase(ops::kKeepsNaN);
+    }
   });
   tidy_names(*result.graph);
   list_initializers(result);

@@ -160,32 +160,6 @@ TEST(DepthwiseConv, TakesAFewFiltersForEachChannel) {
   }
 }
 
-TEST(WinogradConv, SpreadsNaNAtMostThreePixelsFurther) {
-  constexpr int64_t kSide = 18;
-  constexpr int64_t kChannels = 48;
-  TestGraph g;
-  Variable* x = image_input(g, {1, kChannels, Dim::symbol("h"), Dim::symbol("w")});
-  image_output(g, g("Conv", {x, g.weights({kChannels, kChannels, 3, 3})}, padded_by(1)));
-  expect_kernel("winograd", g);
-  for (const std::string& set : cpu::available_instruction_sets()) {
-    CompiledGraph compiled(g, set);
-    for (int64_t row = 0; row < kSide; ++row) {
-      const int64_t column = (row * 5 + 2) % kSide;
-      Tensor image = random_tensor({1, kSide, kSide, kChannels}, 1);
-      image.data<float>()[(row * kSide + column) * kChannels + row] = NAN;
-      const Tensor y = compiled.run(std::vector<Value>{image})[0].tensor();
-      for (int64_t i = 0; i < y.size(); ++i) {
-        const int64_t pixel = i / kChannels;
-        const int64_t distance =
-            std::max(std::abs(pixel / kSide - row), std::abs(pixel % kSide - column));
-        const bool is_nan = std::isnan(y.data<float>()[i]);
-        ASSERT_TRUE(is_nan ? distance <= 1 + 3 : distance > 1)
-            << set << ", row " << row << ", pixel " << pixel;
-      }
-    }
-  }
-}
-
 TEST(WinogradConv, CoversTheRemaindersOfBothTileSizes) {
   std::map<std::string, std::set<std::string>> seen;
   for (int height = 7; height <= 20; ++height) {

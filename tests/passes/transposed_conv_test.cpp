@@ -58,25 +58,13 @@ TEST(TransposedConv, TakesImagesAndVolumesOfFreeSizes) {
 }
 
 TEST(TransposedConv, KeepsNaNAndInfinityInTheirWindows) {
-  for (const int64_t kernel : {2, 4}) {
-    TestGraph g;
-    g.outputs({g("ConvTranspose", {g.input({1, 2, 6, 7}), g.weights({2, 3, kernel, kernel})},
-                 {{"strides", Integers{2, 2}}})});
-    expect_kernel("conv", g, {{with_non_finite({1, 2, 6, 7}, 25)}});
-  }
-}
-
-TEST(TransposedConv, SpreadsNaNNoFurtherThanTheNextMultipleOfTheStride) {
-  TestGraph g;
-  g.outputs(
-      {g("ConvTranspose", {g.input({1, 1, 5}), g.weights({1, 1, 4})}, {{"strides", Integers{3}}})});
-  const Tensor y =
-      CompiledGraph(g).run(std::vector<Value>{with_non_finite({1, 1, 5}, 3)})[0].tensor();
-  ASSERT_EQ(y.size(), 16);
-  // The NaN's own window is 6 to 9; the shorter phases meet it with their zeros at 10 and 11.
-  for (int64_t i = 0; i < y.size(); ++i) {
-    if (i != 10 && i != 11) {
-      EXPECT_EQ(std::isnan(y.data<float>()[i]), i >= 6 && i <= 9) << i;
+  for (int64_t kernel = 2; kernel <= 5; ++kernel) {
+    for (const Integers& strides : {Integers{2, 2}, Integers{2, 3}, Integers{3, 1}}) {
+      SCOPED_TRACE(fmt::format("kernel {}, strides {}", kernel, Shape(strides)));
+      TestGraph g;
+      g.outputs({g("ConvTranspose", {g.input({1, 2, 6, 7}), g.weights({2, 3, 3, kernel + 1})},
+                   {{"strides", strides}, {"pads", Integers{1, kernel / 2, 0, 1}}})});
+      expect_kernel("conv", g, {{with_non_finite({1, 2, 6, 7}, 25)}});
     }
   }
 }

@@ -132,6 +132,10 @@ struct WinogradTile {
   int64_t width;
 };
 
+/// What Kernels::pixel_energies adds to each lane. It keeps sums of tiny squares from becoming
+/// subnormal, which is slow on some CPUs.
+constexpr float kLeastPixelEnergy = 1e-36F;
+
 /// One tree of at most 256 leaves, for a block of rows at once. Leaves are numbered from the left,
 /// and each row keeps the first that it may still reach. A node moves the rows that are at it, and
 /// pass its test, on to the first leaf of its right side. So no row branches, or loads by itself.
@@ -203,6 +207,10 @@ struct Kernels {
   /// `addend` is an image like the output, which it may be; may be null.
   void (*winograd_output)(const WinogradTile& tile, const float* planes, const float* bias,
                           const float* addend, const Activation& activation, float* image);
+  /// For each pixel, the sum of the squares of its channels, a multiple of `lanes`, each times its
+  /// gain.
+  void (*pixel_energies)(const float* image, int64_t pixels, int64_t channels, const float* gains,
+                         float* energies);
 
   /// In these the output may be an input.
   void (*activate)(const Activation& activation, const float* x, float* y, int64_t count);

@@ -28,6 +28,10 @@ struct NarrowEpilogue {
   /// Integer sums are less input.zero * weight_sums, and times input.scale. Any sums are times
   /// weight_scales, if there are some.
   Coding input;
+  /// If set, each row has a scale and a zero point of its own, by which `input`'s are multiplied.
+  /// C must then be floats.
+  const float* row_scales = nullptr;
+  const uint8_t* row_zeros = nullptr;
   const int32_t* weight_sums = nullptr;
   const float* weight_scales = nullptr;
 
@@ -59,6 +63,9 @@ struct NarrowBlock {
   int64_t depth;
   /// If so, a segment has a word for each column, and up to a vector more is read; `depth` is 1.
   bool is_depthwise;
+  /// For words of two elements: whether only the first of a segment's last word belongs to it. The
+  /// other is taken as zero, since a weight of zero would not cancel a neighbour's NaN.
+  bool ends_in_half_word;
 
   const std::byte* b;
   int64_t columns;
@@ -90,6 +97,9 @@ struct NarrowKernels {
   /// As QuantizeLinear and DequantizeLinear, to the bit.
   void (*quantize)(const float* x, Coding coding, uint8_t* y, int64_t count);
   void (*dequantize)(const uint8_t* x, Coding coding, float* y, int64_t count);
+  /// Quantises a row on its own range, as ferrule::QuantizeRows does. The scale is NaN if an
+  /// element is not finite.
+  Coding (*quantize_row)(const float* x, uint8_t* y, int64_t count);
   /// Widens `low` and `high` to hold the elements, but for NaN.
   void (*widen_range)(const float* x, int64_t count, float& low, float& high);
   void (*byte_max)(const ByteGrid& grid);

@@ -6,6 +6,7 @@
 
 #include "base/tensors.h"
 #include "cpu/steps/image.h"
+#include "cpu/steps/winograd_guard.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -20,8 +21,8 @@ struct Finalist {
 
 }  // namespace
 
-std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Dims& output,
-                                           const Kernels& kernels) {
+std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Constant& weights,
+                                           const ir::Dims& output, const Kernels& kernels) {
   using enum ConvAlgorithm;
   if (conv.allows(Depthwise, kernels)) return {Depthwise};
   if (!conv.allows(Winograd4, kernels)) return {Direct};
@@ -52,6 +53,7 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Dims
                    [&](ConvAlgorithm a, ConvAlgorithm b) { return time(a) < time(b); });
   std::erase_if(ranked,
                 [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
+  if (winograd_channel_gains(weights, kernels).empty()) return {Direct};
   return ranked;
 }
 

@@ -11,10 +11,10 @@
 
 namespace ferrule::cpu {
 
-/// The algorithms that are worth considering, with the least estimated time first. `output` is
-/// channels-last, and may have unknown sizes.
-std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Dims& output,
-                                           const Kernels& kernels);
+/// The algorithms that are safe for these weights and worth considering, with the least estimated
+/// time first. `output` is channels-last, and may have unknown sizes.
+std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Constant& weights,
+                                           const ir::Dims& output, const Kernels& kernels);
 
 /// Times algorithms, within a budget for all layers.
 class Tuner {

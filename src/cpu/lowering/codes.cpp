@@ -9,6 +9,7 @@
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "cpu/steps/steps.h"
+#include "ops/fused/rounding.h"
 #include "ops/nn/window.h"
 
 namespace ferrule::cpu {
@@ -75,8 +76,10 @@ Variables recode(Node& node, Builder& add) {
     return {};
   }
   if (!quantizes) return {dequantized(add, node.input(0), scale, zero)};
-  Variable* y = add("ferrule.cpu::Quantize", {node.input(0), as_scalar(add, scale),
-                                              unsigned_zero(add, zero, codes->fact.type)});
+  Variable* y =
+      add("ferrule.cpu::Quantize",
+          {node.input(0), as_scalar(add, scale), unsigned_zero(add, zero, codes->fact.type)},
+          {{ops::kKeepsNaN, node.attributes.integer(ops::kKeepsNaN, 0)}});
   return {codes->fact.type == DataType::Int8 ? flipped(add, y) : y};
 }
 
@@ -189,6 +192,12 @@ Variables pool_codes(Node& node, Builder& add) {
 const Node* made_by(const Variable* x, std::string_view op_type) {
   const Node* node = x == nullptr ? nullptr : x->producer();
   return node != nullptr && node->is(op_type, kCpuDomain) ? node : nullptr;
+}
+
+bool only_moves(const Node* node) {
+  return node != nullptr && node->domain.empty() &&
+         (node->is("Transpose") || node->is("Reshape") || node->is("Flatten") ||
+          node->is("Squeeze") || node->is("Unsqueeze"));
 }
 
 std::optional<Coding> coding_of(const Node& node) {

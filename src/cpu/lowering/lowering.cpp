@@ -5,6 +5,7 @@
 #include "passes/blocked_products.h"
 #include "passes/duplicates.h"
 #include "passes/fuse.h"
+#include "passes/row_quantization.h"
 #include "passes/widen.h"
 
 namespace ferrule::cpu {
@@ -67,6 +68,7 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType narrow, Team
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::keep_blocked_weights(each);
     passes::widen_halves(each);
+    passes::recognize_row_quantization(each);
     stages.spell_out.sweep(each);
     passes::fuse(each);
     stages.layout.sweep(each);
@@ -77,9 +79,10 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType narrow, Team
   const std::map<std::string, Shape> unknown;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     packer.pack(each, *usual_copy(each, &each == &graph ? options.usual_shapes : unknown));
-    for (const Rewriter* stage : {&stages.blocks, &stages.views, &stages.elementwise}) {
-      stage->sweep(each);
-    }
+    stages.blocks.sweep(each);
+    add_nan_masks(each);
+    stages.views.sweep(each);
+    stages.elementwise.sweep(each);
     passes::merge_duplicates(each);
   });
 }

@@ -5,6 +5,7 @@
 #include "cpu/steps/narrow.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
+#include "ops/fused/rounding.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -22,16 +23,23 @@ Variables inputs_up_to_residual(const Node& node) {
   return inputs;
 }
 
+/// The same for a product that may write uint8. One with a scale for each row may not.
+const Node* quantizable_product(const Variable* x) {
+  const Node* product = open_product(x, DataType::Float32);
+  return product == nullptr || product->attributes.flag(kByRow) ? nullptr : product;
+}
+
 Variables absorb_quantize(Node& node, Builder& add) {
   const std::optional<Coding> coding = coding_of(node);
   if (!coding) return {};
-  if (const Node* product = open_product(node.input(0), DataType::Float32)) {
-    return passes::copy_with(add, *product, inputs_up_to_residual(*product),
-                             coding_attributes("output", *coding));
+  if (const Node* product = quantizable_product(node.input(0))) {
+    ir::Attributes changes = coding_attributes("output", *coding);
+    changes.set(ops::kKeepsNaN, node.attributes.integer(ops::kKeepsNaN, 0));
+    return passes::copy_with(add, *product, inputs_up_to_residual(*product), changes);
   }
   // Quantising keeps the order, and the product of codes has no NaN to lose.
   const Node* pool = made_by(node.input(0), "MaxPool");
-  const Node* product = pool == nullptr ? nullptr : open_product(pool->input(0), DataType::Float32);
+  const Node* product = pool == nullptr ? nullptr : quantizable_product(pool->input(0));
   if (product == nullptr || passes::sole_reader(node.input(0)) == nullptr ||
       product->input(kWeightSums) == nullptr || product->input(kResidualInput) != nullptr ||
       !always_sees_input(*pool)) {

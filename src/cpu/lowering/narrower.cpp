@@ -14,12 +14,6 @@
 namespace ferrule::cpu {
 namespace {
 
-bool only_moves(const Node* node) {
-  return node != nullptr && node->domain.empty() &&
-         (node->is("Transpose") || node->is("Reshape") || node->is("Flatten") ||
-          node->is("Squeeze") || node->is("Unsqueeze"));
-}
-
 /// The Dequantize from which `x` comes, perhaps through nodes that only move elements.
 const Node* dequantize_behind(const Variable* x) {
   while (only_moves(x->producer())) x = x->producer()->input(0);
@@ -39,6 +33,17 @@ Variable* codes_of(Builder& add, const Variable* x) {
   return passes::copy_with(add, *source, {moved, source->input(1), source->input(2)})[0];
 }
 
+/// The uint8 rows, scales and zero points behind a RoundRows. Its readers share one node: a sweep
+/// goes forwards, so any that it has made lies before.
+Variables quantized_rows(Builder& add, const Node& rounding) {
+  for (const ir::Use& use : rounding.input(0)->uses()) {
+    if (use.node->is("QuantizeRows", kCpuDomain)) {
+      return {use.node->outputs().begin(), use.node->outputs().end()};
+    }
+  }
+  return add.multi("ferrule.cpu::QuantizeRows", {rounding.input(0)}, 3);
+}
+
 bool is_transposed(const Node& node) {
   return node.op_type == "Conv" || node.attributes.is_nonzero("transB");
 }
@@ -52,9 +57,10 @@ ConvShape shape_of_layer(const Node& node) {
 
 /// Winograd's algorithm saves more than narrow numbers do where its larger weights are reused
 /// often enough.
-bool suits_winograd(const ConvShape& conv, const ir::Dims& output, const Kernels& kernels,
-                    int64_t least_pixels) {
-  if (rank_algorithms(conv, output, kernels)[0] != ConvAlgorithm::Winograd4) return false;
+bool suits_winograd(const Node& node, const ConvShape& conv, const ir::Dims& output,
+                    const Kernels& kernels, int64_t least_pixels) {
+  const ir::Constant& weights = *node.input(1)->fact.constant;
+  if (rank_algorithms(conv, weights, output, kernels)[0] != ConvAlgorithm::Winograd4) return false;
   const ir::Dim pixels = ir::product(output);
   return output.empty() || !pixels.is_constant()
              ? conv.output_channels <= 128
@@ -71,9 +77,10 @@ bool Narrower::gains_by_halves(const Node& node, const ConvShape& conv,
   // Thin pointwise layers wait for memory, and do better in blocks with their neighbours.
   const bool is_thin =
       is_conv && conv.is_pointwise() && std::min(conv.input_channels, conv.output_channels) < 48;
-  if (layout.is_depthwise || is_thin || suits_winograd(conv, output, kernels_, 400)) return false;
-  // A run of odd length reads the next element too, which could be NaN. With padding on the left,
-  // that is at least of the next pixel in its own row, and never of another sample.
+  if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_, 400)) {
+    return false;
+  }
+  // A run of odd length wastes half a word. Only a picture's first, padded layer is known to gain.
   const size_t last_axis = conv.window.kernel_shape.size() - 1;
   return type_ == DataType::Float16 || layout.run_length % 2 == 0 ||
          (layout.merges_taps && conv.window.pad_begin(last_axis) > 0);
@@ -116,12 +123,15 @@ const Narrower::Packed& Narrower::pack(const Node& node, const ConvShape& conv, 
 
 Variables Narrower::narrow_product(const Node& node, Builder& add, const ir::Dims& output,
                                    size_t expected_bytes) {
-  const Node* coded = dequantize_behind(node.input(0));
+  const Node* source = node.input(0)->producer();
+  const bool is_by_row =
+      node.op_type != "Conv" && source != nullptr && source->is("RoundRows", ops::kFusedDomain);
+  const Node* coded = is_by_row ? source : dequantize_behind(node.input(0));
   if (coded == nullptr && type_ == DataType::Float32) return {};
   const ConvShape conv = shape_of_layer(node);
   const bool has_quads = kernels_.narrow.has(Operands::Quads);
   const Packed* packed = nullptr;
-  if (coded != nullptr && (has_quads || !suits_winograd(conv, output, kernels_, 0))) {
+  if (coded != nullptr && (has_quads || !suits_winograd(node, conv, output, kernels_, 0))) {
     packed = &pack(node, conv, true, expected_bytes / 4);
   }
   if (packed == nullptr || !packed->weights) {
@@ -134,14 +144,17 @@ Variables Narrower::narrow_product(const Node& node, Builder& add, const ir::Dim
   };
   Variables inputs{node.input(0), constant(packed->weights), node.input(ops::kBiasInput),
                    node.input(ops::kResidualInput)};
+  ir::Attributes attributes = node.attributes;
   if (coded != nullptr && packed->sums) {
-    inputs[0] = codes_of(add, inputs[0]);
-    inputs.insert(inputs.end(), {coded->input(1), coded->input(2), constant(packed->scales),
-                                 constant(packed->sums)});
+    const Variables x = is_by_row
+                            ? quantized_rows(add, *coded)
+                            : Variables{codes_of(add, inputs[0]), coded->input(1), coded->input(2)};
+    inputs[0] = x[0];
+    inputs.insert(inputs.end(), {x[1], x[2], constant(packed->scales), constant(packed->sums)});
+    if (is_by_row) attributes.set(kByRow, int64_t{1});
   } else if (packed->scales) {
     inputs.insert(inputs.end(), {nullptr, nullptr, constant(packed->scales)});
   }
-  ir::Attributes attributes = node.attributes;
   if (node.op_type != "Conv") attributes.set("linear", int64_t{1});
   attributes.set("operands", std::string(kOperandNames.at(static_cast<size_t>(packed->operands))));
   conv.add_sizes_to(attributes);

@@ -83,7 +83,8 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   const ir::Fact& input = usual_output->producer()->input(0)->fact;
   const bool is_sized = input.is_concrete() && output.is_concrete();
 
-  const std::vector<ConvAlgorithm> ranked = rank_algorithms(conv, shape_of(usual_output), kernels_);
+  const std::vector<ConvAlgorithm> ranked =
+      rank_algorithms(conv, weights, shape_of(usual_output), kernels_);
   ConvAlgorithm algorithm = ranked[0];
   if (tuner_ && is_sized && ranked.size() > 1) {
     algorithm = tuner_->fastest(ranked, conv, weights, input.sizes(), tunable_layers_--);

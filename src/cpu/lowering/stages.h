@@ -22,6 +22,10 @@ void add_code_forms(Rewriter& rewriter);
 /// Those two, residuals and activations drawn into narrow products.
 void add_narrow_fusion(Rewriter& rewriter);
 
+/// Carries NaN past the uint8 tensors of quantizers that are marked to keep it; see nan_masks.h. It
+/// is a pass of its own, after those fusions.
+void add_nan_masks(ir::Graph& graph);
+
 /// Packed convolutions joined: with the gate of squeeze-and-excite, and into blocks.
 void add_block_fusion(Rewriter& rewriter);
 

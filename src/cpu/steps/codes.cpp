@@ -1,5 +1,6 @@
 // Between floats and uint8 codes: ferrule.cpu::Quantize and Dequantize, which are ONNX's operators
-// with one scale and zero point; FlipSign, between int8 and uint8; and DynamicQuantizeLinear.
+// with one scale and zero point; QuantizeRows, which finds those for each row; FlipSign, between
+// int8 and uint8; and DynamicQuantizeLinear.
 #include <cmath>
 #include <cstring>
 
@@ -43,6 +44,39 @@ class Recode final : public CpuOperator {
   bool to_codes_;
 };
 
+/// The uint8 values, scales and zero points that ferrule::RoundRows passes through.
+class QuantizeRows final : public CpuOperator {
+ public:
+  void infer(ops::Inference& rule) const override {
+    require(rule.type(0) == DataType::Float32, "its input must be float32");
+    for (size_t i = 0; i < 3; ++i) rule.set_type(i, i == 1 ? DataType::Float32 : DataType::UInt8);
+    ir::Dims shape = rule.shape(0);
+    require(!shape.empty(), "its input must have rows");
+    rule.set_shape(0, shape);
+    shape.pop_back();
+    rule.set_shape(1, shape);
+    rule.set_shape(2, shape);
+  }
+
+  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
+    require(binding.rule.wants(0) && binding.rule.wants(1) && binding.rule.wants(2),
+            "it must have three outputs");
+    const int64_t rows = element_count(binding.output_shape(1));
+    const int64_t length = binding.input_shape(0).back();
+    return make_step({"quantize"}, [=, &kernels](const Launch& launch) {
+      const int64_t grain = kElementsPerTask / (length + 1);
+      launch.team.for_ranges(rows, grain, [&](int64_t first, int64_t last, int) {
+        for (int64_t row = first; row < last; ++row) {
+          const Coding coding = kernels.narrow.quantize_row(
+              launch.input(0) + row * length, launch.output<uint8_t>() + row * length, length);
+          launch.output(1)[row] = coding.scale;
+          launch.output<uint8_t>(2)[row] = static_cast<uint8_t>(coding.zero);
+        }
+      });
+    });
+  }
+};
+
 /// Adds 128 to int8, or takes it from uint8.
 class FlipSign final : public CpuOperator {
  public:
@@ -72,6 +106,7 @@ class FlipSign final : public CpuOperator {
 const ops::Registration kCodeOperators{
     {"Quantize", ops::make<Recode, true>, ops::kElementwise, kCpuDomain},
     {"Dequantize", ops::make<Recode, false>, ops::kElementwise, kCpuDomain},
+    {"QuantizeRows", ops::make<QuantizeRows>, ops::kNoTraits, kCpuDomain},
     {"FlipSign", ops::make<FlipSign>, ops::kElementwise, kCpuDomain},
 };
 

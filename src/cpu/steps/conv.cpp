@@ -5,6 +5,7 @@
 #include "cpu/gemm.h"
 #include "cpu/steps/image.h"
 #include "cpu/steps/packed.h"
+#include "cpu/steps/winograd_guard.h"
 #include "ops/fused/activation.h"
 #include "ops/math/matrix_product.h"
 
@@ -136,7 +137,9 @@ int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) 
     case ConvAlgorithm::Depthwise:
       return taps() * groups;
     default:
-      return planes_of(algorithm) * cpu::packed_size(kernels, input_channels, output_channels);
+      return (planes_of(algorithm) + taps()) *
+                 cpu::packed_size(kernels, input_channels, output_channels) +
+             input_channels;
   }
 }
 
@@ -163,6 +166,11 @@ void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir:
   const int64_t depth = taps * channels;
   const int64_t panels = ceil_div(filters, kernels.panel_width);
   const int64_t group_size = conv.packed_size(algorithm, kernels) / conv.groups;
+  const bool is_winograd = algorithm != ConvAlgorithm::Direct;
+  float* all_direct = packed + (is_winograd ? planes_of(algorithm) * channels * filters : 0);
+  if (is_winograd) {
+    std::ranges::copy(winograd_channel_gains(weights, kernels), all_direct + depth * filters);
+  }
   team.for_ranges(conv.groups * panels, 1, [&](int64_t first, int64_t last, int) {
     std::vector<float> panel(taps == 1 ? 0 : depth * kernels.panel_width);
     for (int64_t task = first; task < last; ++task) {
@@ -171,13 +179,12 @@ void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir:
       const int64_t width = round_up(count, kernels.lanes);
       const MatrixView view{source + (task / panels * filters + filter) * depth * sizeof(float),
                             depth, count, 1, depth};
-      float* direct = packed + task / panels * group_size + filter * depth;
+      float* direct = all_direct + task / panels * group_size + filter * depth;
       pack_columns(kernels, view, 0, count, taps == 1 ? direct : panel.data());
       for (int64_t c = 0; c < channels && taps > 1; ++c) {
         const float* filter_taps = panel.data() + c * taps * width;
-        if (algorithm == ConvAlgorithm::Direct) {
-          kernels.copy(filter_taps, width, direct + c * width, channels * width, taps, width);
-        } else {
+        kernels.copy(filter_taps, width, direct + c * width, channels * width, taps, width);
+        if (is_winograd) {
           kernels.winograd_weights(tile_size_of(algorithm), filter_taps, width,
                                    packed + filter * channels + c * width, channels * filters,
                                    width);

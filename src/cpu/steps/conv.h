@@ -16,7 +16,9 @@ enum class ConvAlgorithm : uint8_t {
   Direct,
   /// One filter for each channel, in one or two dimensions.
   Depthwise,
-  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors.
+  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors. The weights are
+  /// a matrix for each plane, then the direct algorithm's for the tiles that need it, and then the
+  /// input channels' gains; see winograd_guard.h.
   Winograd2,
   Winograd4,
 };

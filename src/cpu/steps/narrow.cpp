@@ -25,6 +25,7 @@ class Narrow final : public CpuOperator {
   explicit Narrow(const ir::Node& node)
       : conv_(ConvShape::of_packed(node.attributes)),
         is_linear_(node.attributes.flag("linear")),
+        is_by_row_(node.attributes.flag(kByRow)),
         operands_(static_cast<Operands>(node.attributes.choice(
             "operands", {kOperandNames[0], kOperandNames[1], kOperandNames[2], kOperandNames[3]}))),
         epilogue_(read_epilogue(node.attributes)) {}
@@ -58,7 +59,8 @@ class Narrow final : public CpuOperator {
                                 x[0],
                                 binding.rule.type(0),
                                 epilogue_,
-                                binding.threads};
+                                binding.threads,
+                                is_by_row_};
     return layout.is_depthwise ? bind_narrow_depthwise(problem) : bind_narrow_dense(problem);
   }
 
@@ -78,10 +80,15 @@ class Narrow final : public CpuOperator {
                 (layout.is_integer() || !layout.is_depthwise),
             "this CPU has no kernel for it");
     check_packed_size(binding, layout.matrices * layout.matrix_bytes());
+    require(!is_by_row_ ||
+                (is_linear_ && !layout.is_depthwise && rule.output(0).type == DataType::Float32),
+            "only a matrix product of floats can have a scale for each row");
+    const int64_t scales =
+        is_by_row_ ? element_count(binding.input_shape(0)) / conv_.input_channels : 1;
     const bool has_input =
         layout.is_integer()
-            ? is(0, DataType::UInt8) && is(kInputScale, DataType::Float32, 1) &&
-                  is(kInputZero, DataType::UInt8, 1) &&
+            ? is(0, DataType::UInt8) && is(kInputScale, DataType::Float32, scales) &&
+                  is(kInputZero, DataType::UInt8, scales) &&
                   is(kWeightScales, DataType::Float32, channels) &&
                   is(kWeightSums, DataType::Int32, channels)
             : !rule.has(kWeightSums) &&
@@ -97,6 +104,7 @@ class Narrow final : public CpuOperator {
 
   ConvShape conv_;
   bool is_linear_;
+  bool is_by_row_;
   Operands operands_;
   NarrowEpilogue epilogue_;
 };
@@ -140,11 +148,17 @@ NarrowLayout::NarrowLayout(ConvShape shape, Operands operands, const Kernels& ke
   run_length *= conv.taps() / runs;
 }
 
-NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel,
-                      int64_t channel) {
+NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel, int64_t channel,
+                      bool is_by_row) {
   epilogue.weight_scales = shifted(launch.input(kWeightScales), channel);
   if (launch.input(kWeightSums) != nullptr) {
-    epilogue.input = {*launch.input(kInputScale), *launch.input<uint8_t>(kInputZero)};
+    if (is_by_row) {
+      epilogue.input = {1, 1};
+      epilogue.row_scales = launch.input(kInputScale) + pixel;
+      epilogue.row_zeros = launch.input<uint8_t>(kInputZero) + pixel;
+    } else {
+      epilogue.input = {*launch.input(kInputScale), *launch.input<uint8_t>(kInputZero)};
+    }
     epilogue.weight_sums = launch.input<int32_t>(kWeightSums) + channel;
   }
   const int64_t corner = pixel * epilogue.c_stride + channel;

@@ -4,6 +4,7 @@
 // For integer operands x is uint8, and the last four inputs are given. Otherwise it is float32 or
 // bfloat16, and there may be weight_scales. The attributes "rounding", "residual" and "output",
 // each with "_scale" and "_zero", are the codings of NarrowEpilogue; "output_bfloat16" is its flag.
+// With "by_row", a Linear has an x_scale and an x_zero for each row of x, and gives float32.
 #pragma once
 
 #include "cpu/steps/conv.h"
@@ -14,6 +15,7 @@ constexpr size_t kInputScale = 4;
 constexpr size_t kInputZero = 5;
 constexpr size_t kWeightScales = 6;
 constexpr size_t kWeightSums = 7;
+constexpr const char* kByRow = "by_row";
 
 /// By Operands.
 constexpr std::array<std::string_view, 4> kOperandNames{"quads", "pairs", "bf16", "fp16"};
@@ -59,6 +61,7 @@ struct NarrowProblem {
   /// Without its addresses, and the input's coding.
   NarrowEpilogue epilogue;
   int threads;
+  bool is_by_row;
 
   NarrowKernels::Product product() const {
     return kernels.narrow.products[static_cast<size_t>(layout.operands)];
@@ -66,8 +69,8 @@ struct NarrowProblem {
 };
 
 /// `epilogue` for a launch, from this pixel and channel of the result on.
-NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel,
-                      int64_t channel);
+NarrowEpilogue placed(NarrowEpilogue epilogue, const Launch& launch, int64_t pixel, int64_t channel,
+                      bool is_by_row = false);
 
 StepPtr bind_narrow_dense(const NarrowProblem& problem);
 StepPtr bind_narrow_depthwise(const NarrowProblem& problem);

@@ -18,6 +18,7 @@ class NarrowDenseStep final : public runtime::Step {
         layout_(problem.layout),
         product_(problem.product()),
         epilogue_(problem.epilogue),
+        is_by_row_(problem.is_by_row),
         pixels_(problem.window, problem.batch),
         size_(4 / layout_.per_word()),
         input_size_(static_cast<int64_t>(element_size(problem.input_type))),
@@ -95,29 +96,31 @@ class NarrowDenseStep final : public runtime::Step {
     const Gemm::Part part = gemm_.part(task, row_offsets);
     const int64_t column_bytes = layout_.words() * layout_.word_bytes();
     const int64_t row_bytes = kernels_.panel_width * layout_.word_bytes();
-    product_(
-        {.a = image + group * pixel_bytes() / layout_.matrices,
-         .row_offsets = row_offsets.data(),
-         .rows = part.rows,
-         .segment_offsets = gemm_.segments().data(),
-         .segment_count = layout_.runs,
-         .depth = layout_.run_words(),
-         .is_depthwise = false,
-         .b = launch.input<std::byte>(1) + group * layout_.matrix_bytes() +
-              part.column * column_bytes,
-         .columns = part.columns,
-         .prefetch_offset = (part.next_column - part.column) * column_bytes,
-         .prefetch_step =
-             part.next_column == part.column
-                 ? 0
-                 : std::min(4 * row_bytes / ceil_div(part.rows, kStripRows), row_bytes),
-         .epilogue = placed(epilogue_, launch, part.row, group * layout_.columns + part.column)});
+    product_({.a = image + group * pixel_bytes() / layout_.matrices,
+              .row_offsets = row_offsets.data(),
+              .rows = part.rows,
+              .segment_offsets = gemm_.segments().data(),
+              .segment_count = layout_.runs,
+              .depth = layout_.run_words(),
+              .is_depthwise = false,
+              .ends_in_half_word = layout_.per_word() == 2 && layout_.run_length % 2 != 0,
+              .b = launch.input<std::byte>(1) + group * layout_.matrix_bytes() +
+                   part.column * column_bytes,
+              .columns = part.columns,
+              .prefetch_offset = (part.next_column - part.column) * column_bytes,
+              .prefetch_step =
+                  part.next_column == part.column
+                      ? 0
+                      : std::min(4 * row_bytes / ceil_div(part.rows, kStripRows), row_bytes),
+              .epilogue = placed(epilogue_, launch, part.row, group * layout_.columns + part.column,
+                                 is_by_row_)});
   }
 
   const Kernels& kernels_;
   NarrowLayout layout_;
   NarrowKernels::Product product_;
   NarrowEpilogue epilogue_;
+  bool is_by_row_;
   PaddedPixels pixels_;
   int64_t size_;  ///< Of an element of A.
   int64_t input_size_;

@@ -94,6 +94,7 @@ class NarrowDepthwiseStep final : public runtime::Step {
               .segment_count = std::ssize(segments_),
               .depth = 1,
               .is_depthwise = true,
+              .ends_in_half_word = false,
               .b = launch.input<std::byte>(1),
               .columns = channels_,
               .epilogue = placed(epilogue_, launch, line * width + x, 0)});

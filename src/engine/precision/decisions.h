@@ -33,7 +33,8 @@ struct LayerDecision {
 
   // For int8.
 
-  /// That of the input. Without one, each run finds it.
+  /// That of the input. Without one, each run finds one for each row, which only a matrix layer
+  /// has.
   std::optional<Grid> grid;
   /// Empty, or for each input channel an e: the input is divided by 2^(e/4), and the weights are
   /// multiplied by that.

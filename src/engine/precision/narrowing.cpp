@@ -55,6 +55,7 @@ std::set<std::string> overflowing_when_fused(const ir::Graph& graph) {
 
 bool fits_int8(const LayerDecision& decision, const Layer& layer) {
   if (exceeds(*layer.weights(), FLT_MAX)) return false;
+  if (!decision.grid && layer.kind != Layer::Kind::Matrix) return false;
   const LayerWeights weights(layer);
   return (decision.shifts.empty() || std::ssize(decision.shifts) == weights.output_channels()) &&
          (decision.exponents.empty() ||

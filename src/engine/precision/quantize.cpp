@@ -10,6 +10,7 @@
 #include "engine/precision/weights.h"
 #include "graph/constant.h"
 #include "ops/fused/activation.h"
+#include "ops/fused/rounding.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::engine {
@@ -24,10 +25,11 @@ Variable* float_list(Builder& add, const std::vector<float>& numbers) {
 }
 
 Variable* through_grid(Builder& add, Variable* x, const std::optional<Grid>& grid) {
-  if (!grid) return add("DequantizeLinear", add.multi("DynamicQuantizeLinear", {x}, 3));
+  if (!grid) return add("ferrule::RoundRows", {x});
   Variable* scale = add.scalar(grid->scale, DataType::Float32);
   Variable* zero = add.scalar(grid->zero_point, DataType::UInt8);
-  return add("DequantizeLinear", {add("QuantizeLinear", {x, scale, zero}), scale, zero});
+  Variable* quantized = add("QuantizeLinear", {x, scale, zero}, {{ops::kKeepsNaN, 1}});
+  return add("DequantizeLinear", {quantized, scale, zero});
 }
 
 void name_as_quantizers(const Builder& add) {

@@ -66,7 +66,7 @@ def test_an_engine_keeps_its_limits(name, allowed, refused):
 
 
 @pytest.mark.parametrize(("name", "wide"), [("int8", {}), ("int8_budget", {"conv2": "error"})])
-def test_an_engine_keeps_its_calibration(name, wide):
+def test_an_engine_keeps_its_calibration(name, wide, ferrule_command):
     engine = load(name)
     assert (engine.report.precision, engine.report.wide_layers) == ("int8", wide)
     measurement = engine.report.measurement
@@ -74,7 +74,27 @@ def test_an_engine_keeps_its_calibration(name, wide):
     assert measurement.max_error == (0.0077 if wide else None)
     # Other scales would round otherwise, and so be as far from these as float32 is.
     rounding = np.linalg.norm(VALUES[name] - VALUES["float32"])
-    assert np.linalg.norm(engine.run(FEEDS)["scores"] - VALUES[name]) < rounding / 4
+    shutil.copy(FOLDER / f"{name}.engine", "saved")
+    ferrule_command.call("convert saved -o int8.onnx --precision int8")
+    model = onnx.load("int8.onnx")
+    assert np.linalg.norm(engine.run(FEEDS)["scores"] - run_ort(model, FEEDS)[0]) < rounding / 4
+    # The stored values had one dynamic range for the whole batch, where each row now has its own.
+    for node in model.graph.node:
+        if node.op_type in ("ReduceMin", "ReduceMax"):
+            del node.attribute[:], node.input[1:]
+    del model.graph.value_info[:]
+    assert np.linalg.norm(run_ort(model, FEEDS)[0] - VALUES[name]) < rounding / 4
+
+
+@pytest.mark.parametrize("name", ["int8", "int8_budget"])
+def test_a_stored_engine_keeps_the_samples_of_a_batch_apart(name):
+    engine, image = load(name), VALUES["image"].copy()
+    expected = engine.run(FEEDS)["scores"]
+    for planted in (-9999, np.nan):
+        image[1, :, 2:6, 2:6] = planted
+        scores = engine.run({"image": image})["scores"]
+        np.testing.assert_array_equal(scores[0], expected[0])
+    assert np.isnan(scores[1]).all()
 
 
 @pytest.mark.filterwarnings("ignore::ferrule.Notice")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 from precision_support import WIDTH, chain, like, relative_error, rows
@@ -139,6 +140,28 @@ def test_a_converted_model_is_standard_qdq(command, family):
     assert ours == pytest.approx(found["measurement"]["error"], rel=0.02)
     assert theirs == pytest.approx(ours, rel=0.2)
     assert ours < 0.05
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_converted_model_keeps_its_rows_apart(command, opset):
+    n = Network(**rows(1)[0])
+    model, feeds = n.finish(n.dense(n("Relu", n.dense("x", WIDTH, 32)), 32, 8))
+    model.opset_import[0].version = opset
+    result, _ = converted(command, model, rows(4))
+    spoilt = feeds["x"].copy()
+    spoilt[1:3, 5] = -9999, np.nan
+    engine = ferrule.build(result)
+    # Its optimiser makes integer products, which without VNNI saturate unless this is set.
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(result.SerializeToString(), options)
+    for run in (lambda x: run_engine(engine, x), lambda x: session.run(None, x)):
+        (clean,), (y,) = run(feeds), run({"x": spoilt})
+        assert relative_error(clean, run_ort(model, feeds)[0]) < 0.03
+        np.testing.assert_array_equal(y[[0, 3]], clean[[0, 3]])
+        assert np.isnan(y[2]).all()
+    steps = command.json("bench e --iterations 1 --profile")["steps"]
+    assert [step["kernel"] for step in steps] == ["quantize", "int8"] * 2
 
 
 def test_a_converted_model_keeps_its_wide_layers_in_float(command):

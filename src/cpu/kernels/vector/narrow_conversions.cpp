@@ -1,3 +1,4 @@
+#include "base/row_range.h"
 #include "cpu/kernels/vector/narrow_vectors.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -36,6 +37,39 @@ __attribute__((flatten)) void dequantize(const uint8_t* x, Coding coding, float*
   for_each_vector(count, [&](auto part) {
     part.write(hn::ConvertTo(kTag, read_codes(part, x) - zero) * scale, y);
   });
+}
+
+__attribute__((flatten)) Coding quantize_row(const float* x, uint8_t* y, int64_t count) {
+  Vector lows[2] = {zero(), zero()};
+  Vector highs[2] = {zero(), zero()};
+  // Zero times anything but a finite number is NaN.
+  Vector checks[2] = {zero(), zero()};
+  const auto take = [&](Vector value, int which) {
+    lows[which] = hn::Min(value, lows[which]);
+    highs[which] = hn::Max(value, highs[which]);
+    checks[which] = hn::MulAdd(value, zero(), checks[which]);
+  };
+  int64_t at = 0;
+  for (; at + 2 * kLanes <= count; at += 2 * kLanes) {
+    take(load(x + at), 0);
+    take(load(x + at + kLanes), 1);
+  }
+  for_each_vector(count, [&](auto part) { take(part.read(x), 0); }, at);
+  const float low = hn::GetLane(hn::MinOfLanes(kTag, hn::Min(lows[0], lows[1])));
+  const float high = hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(highs[0], highs[1])));
+  const float step = high * kRowRangeToScale - low * kRowRangeToScale;
+  const float scale =
+      (step > kLeastRowScale ? step : kLeastRowScale) + sum_of(checks[0] + checks[1]);
+
+  const Vector divisor = splat(scale);
+  const Vector top = splat(255);
+  const Vector shift = hn::Round(saturate(splat(-low) / divisor, zero(), top));
+  const Words offset = code_offset(0);
+  for_each_vector(count, [&](auto part) {
+    const Vector steps = saturate(part.read(x) / divisor + shift, zero(), top);
+    write_codes(part, as_words(steps + splat(kToWhole)) - offset, y);
+  });
+  return {scale, static_cast<int32_t>(hn::GetLane(shift))};
 }
 
 __attribute__((flatten)) void widen_range(const float* x, int64_t count, float& low, float& high) {

@@ -16,6 +16,7 @@ struct Patch {
   const std::byte* residual;
   std::byte* c;
   int64_t c_stride;
+  int64_t row;
 };
 
 FERRULE_INLINE float within(float x, float low, float high) {
@@ -79,7 +80,9 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
   const Words offset = code_offset(e.c_coding.zero);
 
   // Copies, as a store of bytes could change anything.
-  const auto [sums, rows, column, columns, residual, c, c_stride] = patch;
+  const auto [sums, rows, column, columns, residual, c, c_stride, first_row] = patch;
+  const float* row_scales = e.row_scales == nullptr ? nullptr : e.row_scales + first_row;
+  const uint8_t* row_zeros = row_scales == nullptr ? nullptr : e.row_zeros + first_row;
   const int64_t residual_stride = e.c_stride;
 #if FERRULE_AVX512
   constexpr bool kPacks = kResult == Held::AsCodes && kVectors == 4;
@@ -91,11 +94,20 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
 #endif
   for (int64_t r = 0; r < rows; ++r) {
     [[maybe_unused]] Vector results[kVectors];
+    // A row's scale may be NaN, which only floats can hand on.
+    const bool is_by_row = kResult == Held::AsFloats && row_scales != nullptr;
+    const Vector row_scale = splat(is_by_row ? row_scales[r] : 1);
+    const Words row_zero = hn::Set(kWordTag, is_by_row ? row_zeros[r] : 0);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Vector y = load(sums + r * kPanelWidth + v * kLanes);
-      if (is_integer) y = hn::ConvertTo(kTag, as_words(y) - shifts[v]);
-      y = hn::MulAdd(y, factors[v], biases[v]);
+      if (is_by_row) {
+        y = hn::ConvertTo(kTag, as_words(y) - shifts[v] * row_zero);
+        y = hn::MulAdd(y, factors[v] * row_scale, biases[v]);
+      } else {
+        if (is_integer) y = hn::ConvertTo(kTag, as_words(y) - shifts[v]);
+        y = hn::MulAdd(y, factors[v], biases[v]);
+      }
       if (rounds) y = hn::Round(saturate(y, rounding_low, rounding_high)) * rounding_step;
       const int64_t from = r * residual_stride + v * kLanes;
       if constexpr (kResidual == Held::AsFloats) {
@@ -168,7 +180,8 @@ void finish_sums(const NarrowEpilogue& epilogue, float* sums, int64_t row, int64
               columns,
               e.residual == nullptr ? nullptr : e.residual + corner * residual_size,
               e.c + corner * size,
-              e.c_stride};
+              e.c_stride,
+              row};
   const Activation::Kind kind = e.activation.kind;
   if (kind == Activation::Kind::None || kind == Activation::Kind::Clip) {
 #if FERRULE_AVX512

@@ -70,6 +70,17 @@ struct Float16Weights {
   FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) { accumulate(sum, a, b); }
 };
 
+/// Whether a kind's words hold two elements. Integers have no NaN, but on them every CPU runs and
+/// tests the code that bfloat16 needs.
+template <class Kind>
+constexpr bool kHasHalfWords = false;
+template <>
+constexpr bool kHasHalfWords<PairsOfInt16> = true;
+#if FERRULE_AVX512
+template <>
+constexpr bool kHasHalfWords<PairsOfBFloat16> = true;
+#endif
+
 /// See kTileRows in gemm.cpp.
 constexpr int kNarrowRows = HWY_ARCH_WASM ? 3 : kStripRows;
 
@@ -98,8 +109,10 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
   const std::byte* b = tile.b;
   uintptr_t ahead = tile.ahead;
   const int64_t prefetch_step = block.prefetch_step;
+  const int64_t whole_words =
+      block.depth - (kHasHalfWords<Kind> && block.ends_in_half_word ? 1 : 0);
 
-  const auto multiply_add = [&](int step) __attribute__((always_inline)) {
+  const auto multiply_add = [&](int step, size_t word_bytes = 4) __attribute__((always_inline)) {
     Vector weights[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -108,7 +121,7 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
     FERRULE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       float word = 0;
-      if constexpr (!kDepthwise) std::memcpy(&word, a[r] + 4 * step, sizeof word);
+      if constexpr (!kDepthwise) std::memcpy(&word, a[r] + 4 * step, word_bytes);
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const auto* words = reinterpret_cast<const float*>(a[r]) + v * kLanes;
@@ -125,7 +138,7 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
       multiply_add(0);
       b += kRowBytes;
     } else {
-      auto left = opaque(static_cast<intptr_t>(block.depth));
+      auto left = opaque(static_cast<intptr_t>(whole_words));
       for (; left >= kSteps; left = opaque(left - kSteps), advance(4 * kSteps)) {
         FERRULE_UNROLL
         for (int line = 0; line < kRowBytes && !HWY_ARCH_WASM; line += 64) {
@@ -138,9 +151,13 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
         b = opaque(b + kSteps * kRowBytes);
       }
       for (; left > 0; --left, advance(4), b += kRowBytes) multiply_add(0);
+      if (kHasHalfWords<Kind> && whole_words != block.depth) {
+        multiply_add(0, 2);
+        b += kRowBytes;
+      }
     }
     if (--segments == 0) break;
-    advance(segment[1] - segment[0] - (kDepthwise ? 0 : 4 * block.depth));
+    advance(segment[1] - segment[0] - (kDepthwise ? 0 : 4 * whole_words));
   }
   float* to = tile.sums;
   FERRULE_UNROLL

@@ -98,6 +98,7 @@ void multiply_bfloat16(const NarrowBlock& block);
 void multiply_float16(const NarrowBlock& block);
 void quantize(const float* x, Coding coding, uint8_t* y, int64_t count);
 void dequantize(const uint8_t* x, Coding coding, float* y, int64_t count);
+Coding quantize_row(const float* x, uint8_t* y, int64_t count);
 void widen_range(const float* x, int64_t count, float& low, float& high);
 void byte_max(const ByteGrid& grid);
 void to_int16(const uint8_t* x, void* y, int64_t count);

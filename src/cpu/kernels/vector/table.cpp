@@ -22,6 +22,7 @@ constinit const Kernels kKernels{
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .pixel_energies = pixel_energies,
     .activate = activate,
     .binary = binary,
     .softmax = softmax,
@@ -52,6 +53,7 @@ constinit const Kernels kKernels{
 #endif
             .quantize = quantize,
             .dequantize = dequantize,
+            .quantize_row = quantize_row,
             .widen_range = widen_range,
             .byte_max = byte_max,
             .to_int16 = to_int16,

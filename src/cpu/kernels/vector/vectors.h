@@ -129,6 +129,8 @@ void winograd_weights(int size, const float* taps, int64_t tap_step, float* plan
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);
 void winograd_output(const WinogradTile& tile, const float* planes, const float* bias,
                      const float* addend, const Activation& activation, float* image);
+void pixel_energies(const float* image, int64_t pixels, int64_t channels, const float* gains,
+                    float* energies);
 void activate(const Activation& activation, const float* x, float* y, int64_t count);
 /// activate() on rows that are `stride` apart.
 void activate_rows(const Activation& activation, const float* x, float* y, int64_t count,

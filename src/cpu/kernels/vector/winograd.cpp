@@ -159,7 +159,35 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
   }
 }
 
+template <int kPixels>
+FERRULE_INLINE void sum_energies(const float* image, int64_t channels, const float* gains,
+                                 float* energies) {
+  Vector sums[kPixels];
+  FERRULE_UNROLL
+  for (int p = 0; p < kPixels; ++p) sums[p] = splat(kLeastPixelEnergy);
+  for (int64_t at = 0; at < channels; at += kLanes) {
+    const Vector gain = load(gains + at);
+    FERRULE_UNROLL
+    for (int p = 0; p < kPixels; ++p) {
+      const Vector x = load(image + p * channels + at) * gain;
+      accumulate(sums[p], x, x);
+    }
+  }
+  FERRULE_UNROLL
+  for (int p = 0; p < kPixels; ++p) energies[p] = sum_of(sums[p]);
+}
+
 }  // namespace
+
+__attribute__((flatten)) void pixel_energies(const float* image, int64_t pixels, int64_t channels,
+                                             const float* gains, float* energies) {
+  constexpr int kAtOnce = 4;
+  int64_t at = 0;
+  for (; at + kAtOnce <= pixels; at += kAtOnce) {
+    sum_energies<kAtOnce>(image + at * channels, channels, gains, energies + at);
+  }
+  for (; at < pixels; ++at) sum_energies<1>(image + at * channels, channels, gains, energies + at);
+}
 
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count) {
