@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -35,17 +36,17 @@ int physical_cores() {
 }
 
 /// Visits the folder of each of the process's cgroups for a controller, and of all their ancestors,
-/// whose limits apply too. `is_unified` says that it is of the second version.
-void for_each_cgroup(const std::string& controller,
+/// whose limits apply too, from the innermost. `is_unified` says that it is of the second version.
+void for_each_cgroup(const std::string& root, const std::string& controller,
                      FunctionRef<void(const std::string& folder, bool is_unified)> visit) {
-  std::ifstream groups("/proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const bool is_unified = line.starts_with("0::");
     if (!is_unified && line.find(controller) == std::string::npos) continue;
-    const std::string root = is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/" + controller;
+    const std::string mount = root + "/sys/fs/cgroup" + (is_unified ? "" : "/" + controller);
     for (std::string group = line.substr(line.rfind(':') + 1) + "/"; !group.empty();) {
       group.resize(std::min(group.rfind('/'), group.size() - 1));
-      visit(root + group, is_unified);
+      visit(mount + group, is_unified);
     }
   }
 }
@@ -53,7 +54,7 @@ void for_each_cgroup(const std::string& controller,
 /// The cores' worth of time that the process's cgroups allow it.
 double cpu_quota() {
   double cores = INFINITY;
-  for_each_cgroup("cpu", [&](const std::string& folder, bool is_unified) {
+  for_each_cgroup("", "cpu", [&](const std::string& folder, bool is_unified) {
     double quota = 0;
     double period = 0;
     if (is_unified) {
@@ -67,6 +68,12 @@ double cpu_quota() {
   return cores;
 }
 
+/// Empty if the file is missing or holds a word, such as "max".
+std::optional<uint64_t> number_in_file(const std::string& path) {
+  uint64_t number = 0;
+  return std::ifstream(path) >> number ? std::optional(number) : std::nullopt;
+}
+
 }  // namespace
 
 int default_thread_count() {
@@ -77,16 +84,34 @@ int default_thread_count() {
   return std::max(1, static_cast<int>(std::min<double>(physical_cores(), std::round(cpu_quota()))));
 }
 
+uint64_t memory_within_cgroups(uint64_t ram, uint64_t swap, const std::string& root) {
+  uint64_t memory = ram;
+  uint64_t together = ram + swap;
+  std::optional<uint64_t> swappiness;
+  for_each_cgroup(root, "memory", [&](const std::string& folder, bool is_unified) {
+    const auto cap = [&](uint64_t& amount, const char* file) {
+      amount = std::min(amount, number_in_file(folder + file).value_or(amount));
+    };
+    if (is_unified) {
+      cap(memory, "/memory.max");
+      cap(swap, "/memory.swap.max");
+    } else {
+      cap(memory, "/memory.limit_in_bytes");
+      cap(together, "/memory.memsw.limit_in_bytes");
+      if (!swappiness) swappiness = number_in_file(folder + "/memory.swappiness");
+    }
+  });
+  if (!swappiness) swappiness = number_in_file(root + "/proc/sys/vm/swappiness");
+  // With a swappiness of 0, a cgroup that reaches its limit does not swap.
+  if (memory < ram && swappiness == 0U) swap = 0;
+  return std::min(memory + swap, together);
+}
+
 uint64_t available_memory() {
 #ifndef __wasm__
   if (struct sysinfo machine{}; sysinfo(&machine) == 0) {
-    uint64_t memory = uint64_t{machine.totalram} * machine.mem_unit;
-    for_each_cgroup("memory", [&](const std::string& folder, bool is_unified) {
-      uint64_t limit = 0;
-      std::ifstream(folder + (is_unified ? "/memory.max" : "/memory.limit_in_bytes")) >> limit;
-      if (limit > 0) memory = std::min(memory, limit);
-    });
-    return memory + uint64_t{machine.totalswap} * machine.mem_unit;
+    return memory_within_cgroups(uint64_t{machine.totalram} * machine.mem_unit,
+                                 uint64_t{machine.totalswap} * machine.mem_unit, "");
   }
 #endif
   return std::min<uint64_t>(SIZE_MAX, INT64_MAX);
