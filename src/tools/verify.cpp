@@ -15,6 +15,7 @@
 #include "passes/simplify.h"
 #include "runtime/executor.h"
 #include "tools/difference.h"
+#include "tools/roundings.h"
 #include "tools/runs.h"
 
 namespace ferrule::tools {
@@ -23,8 +24,9 @@ namespace {
 /// A model on the CPU's fast kernels.
 class Trial {
  public:
+  /// `original` is null for the original itself, and else its roundings.
   Trial(const ir::Model& model, const engine::Signature& signature, const Values& given,
-        ThreadPool& pool, bool keeps_layers_apart)
+        ThreadPool& pool, const Roundings* original)
       : pool_(pool) {
     std::vector<std::string> fed;
     for (const ValueInfo& input : signature.inputs_with_defaults) {
@@ -35,13 +37,20 @@ class Trial {
     seed_random_nodes(*graph);
     engine::set_input_facts(*graph, signature);
     passes::fold(*graph);
+    roundings_ = expose_roundings(*graph);
     output_count_ = graph->outputs().size();
-    if (keeps_layers_apart) expose_products(*graph);
+    if (original == nullptr) {
+      expose_products(*graph);
+    } else {
+      fed_roundings_ = feed_roundings(*graph, roundings_, *original);
+    }
     const auto backend = engine::open_backend({});
     Team team(pool);
     backend->lower(*graph, team, {});
     program_.emplace(graph, backend);
   }
+
+  const Roundings& roundings() const { return roundings_; }
 
   /// The memory that a run would take. Throws if the shapes do not fit the model.
   double bytes_for(const engine::Signature& signature, const Shapes& shapes) const {
@@ -61,11 +70,15 @@ class Trial {
     return bytes;
   }
 
-  std::vector<Value> run(const Values& inputs) const {
+  /// Returns the model's outputs, and then the tensors of roundings(). `original` is what the
+  /// original returned for these inputs.
+  std::vector<Value> run(const Values& inputs, std::span<const Value> original = {}) const {
     const runtime::Program& program = program_.value();
     std::vector<Value> arguments;
-    for (const ir::Variable* input : program.graph().inputs)
+    const std::span all(program.graph().inputs);
+    for (const ir::Variable* input : all.first(all.size() - fed_roundings_.size()))
       arguments.push_back(inputs.at(input->name()));
+    for (const size_t place : fed_roundings_) arguments.push_back(original[place]);
     std::vector<Value> outputs(program.outputs().size());
     runtime::Executor(program, pool_).run(arguments, outputs);
     outputs.resize(output_count_);
@@ -86,6 +99,9 @@ class Trial {
 
   ThreadPool& pool_;
   size_t output_count_ = 0;
+  Roundings roundings_;
+  /// As feed_roundings() returns them.
+  std::vector<size_t> fed_roundings_;
   std::optional<runtime::Program> program_;
 };
 
@@ -181,23 +197,32 @@ Verdict verify(const ir::Model& original, const ir::Model& rewritten,
   ThreadPool pool(options.threads == 0 ? default_thread_count() : options.threads);
   Verdict verdict;
   std::vector<Sample> samples;
+  Roundings roundings;
   try {
-    samples = accepted_samples(
-        Trial(original, signature, options.inputs, pool, /*keeps_layers_apart=*/true), signature,
-        options);
+    const Trial trial(original, signature, options.inputs, pool, /*original=*/nullptr);
+    samples = accepted_samples(trial, signature, options);
+    roundings = trial.roundings();
   } catch (const Error& error) {
     return {.obstacle = error.what()};
   }
   try {
-    const Trial trial(rewritten, signature, options.inputs, pool, /*keeps_layers_apart=*/false);
+    const Trial trial(rewritten, signature, options.inputs, pool, &roundings);
     for (const Sample& sample : samples) {
       verdict.samples.push_back(engine::shapes_of(sample.inputs));
-      const std::vector<Value> outputs = trial.run(sample.inputs);
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        const Difference found = difference(sample.outputs.at(i), outputs[i]);
+      const std::vector<Value> outputs = trial.run(sample.inputs, sample.outputs);
+      const auto compare = [&](size_t expected, size_t actual, const char* what,
+                               const std::string& name) {
+        const Difference found = difference(sample.outputs.at(expected), outputs.at(actual));
         verdict.error = std::max(verdict.error, found.relative);
-        require(!found.exceeds(options.tolerance), "output \"{}\" differs{}",
-                signature.outputs[i].name, found.text());
+        require(!found.exceeds(options.tolerance), "{} \"{}\" differs{}", what, name, found.text());
+      };
+      for (const auto& [name, rounding] : trial.roundings()) {
+        for (size_t i = 0; i < rounding.operands.size(); ++i) {
+          compare(roundings.at(name).operands[i], rounding.operands[i], "what is rounded to", name);
+        }
+      }
+      for (size_t i = 0; i < signature.outputs.size(); ++i) {
+        compare(i, i, "output", signature.outputs[i].name);
       }
     }
   } catch (const Error& error) {
