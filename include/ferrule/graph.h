@@ -131,7 +131,9 @@ class FERRULE_API Graph {
   /// Deletes the node `name`, whose readers go to `node`; so do its inputs, if `node` has none.
   void replace(const std::string& name, const Node& node);
   /// Replaces each part of the graph that is like `pattern`, such as "Mul(x, Sigmoid(x))", and
-  /// whose inner tensors nothing else reads. Returns how many there were.
+  /// whose inner tensors nothing else reads. Returns how many there were. A new operator takes the
+  /// attributes of the matched node of its type or name; it throws if that is ambiguous, or if any
+  /// would be dropped.
   size_t replace_pattern(const std::string& pattern, const std::string& replacement);
   /// The same, where `patch` adds nodes and returns the tensor to use instead, or "" to decline.
   size_t replace_pattern(const std::string& pattern,
@@ -145,6 +147,8 @@ class FERRULE_API Graph {
   void fix_dimension(const std::string& name, int64_t size);
   void fix_dimension(const std::string& input, size_t axis, int64_t size);
   /// Frees an axis of an input, and the constant targets of the Reshapes that plainly follow it.
+  /// Axes of other inputs that must equal it are freed too. If the model would not follow a second
+  /// size, it throws, naming the node, and changes nothing.
   void free_dimension(const std::string& input, size_t axis, const std::string& name);
 
   // The whole.

@@ -190,8 +190,9 @@ class OnnxGraph:
         Args:
             pattern: Such as "Mul(x, Sigmoid(x))". A part whose inner tensors are read from outside
                 does not match.
-            replacement: A formula too; or a function that takes the tensor for each of the
-                pattern's names, adds nodes, and returns the node or tensor to use, or None.
+            replacement: A formula too, whose operators take the attributes of the matched nodes;
+                or a function that takes the tensor for each of the pattern's names, adds nodes,
+                and returns the node or tensor to use, or None.
         """
         if isinstance(replacement, str):
             return self._native.replace_pattern(pattern, replacement)
@@ -216,7 +217,11 @@ class OnnxGraph:
             self._native.fix_axis(name, _position(axis), size)
 
     def free_dimension(self, input: str, axis: int = 0, name: str = "batch") -> None:
-        """Frees an input's axis, and the constant targets of Reshapes that plainly follow it."""
+        """Frees an input's axis, and the constant targets of Reshapes that plainly follow it.
+
+        Axes of other inputs that must equal it are freed too. If the model would not follow a
+        second size, this raises an `Error` that names the node, and changes nothing.
+        """
         self._native.free_axis(input, _position(axis), name)
 
     # The whole.

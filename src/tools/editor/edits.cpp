@@ -6,6 +6,7 @@
 #include "ferrule/graph.h"
 #include "graph/constant.h"
 #include "tools/editor/wiring.h"
+#include "tools/freeing.h"
 #include "tools/models.h"
 #include "tools/sizes.h"
 
@@ -184,14 +185,13 @@ void Graph::fix_dimension(const std::string& input, size_t axis, int64_t size) {
 }
 
 void Graph::free_dimension(const std::string& input, size_t axis, const std::string& name) {
-  const ir::Model before = document_->finished();
+  const tools::Freeing edits = tools::plan_freeing(document_->finished(), {input, axis}, name);
   ir::Graph& graph = document_->edit();
-  tools::input_size(graph, input, axis) = size_of({.name = name});
-  for (const auto& [tensor, target] : tools::freed_targets(before, document_->model())) {
-    const ir::Variable* reshaped = graph.find(tensor);
-    // One inside a function is shared by all its calls.
-    if (reshaped == nullptr || !reshaped->producer()->is("Reshape")) continue;
-    ir::Node* node = reshaped->producer();
+  for (const tools::InputAxis& at : edits.axes) {
+    tools::input_size(graph, at.input, at.axis) = size_of({.name = name});
+  }
+  for (const auto& [tensor, target] : edits.targets) {
+    ir::Node* node = graph.find(tensor)->producer();
     ir::Variable* old = node->input(1);
     ir::Variable* sizes = document_->new_tensor(tensor + "_shape");
     sizes->initializer = ir::make_constant(int64_tensor(target));

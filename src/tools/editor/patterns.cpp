@@ -9,6 +9,7 @@
 #include "graph/constant.h"
 #include "graph/pattern.h"
 #include "tools/editor/formula.h"
+#include "tools/editor/replacement.h"
 #include "tools/editor/wiring.h"
 #include "tools/models.h"
 
@@ -44,52 +45,30 @@ ir::Pattern pattern_of(const Formula& formula, NamedParts& named) {
   return pattern;
 }
 
-void check_replacement(const Formula& formula, const NamedParts& named) {
-  require(!formula.number && !formula.has_more_inputs &&
-              formula.name.empty() != formula.op_type.empty(),
-          "a replacement holds only operators and the pattern's names. For constants or "
-          "attributes, pass a function");
-  require(!formula.op_type.empty() || named.contains(formula.name),
-          "the replacement uses \"{}\", which the pattern lacks", formula.name);
-  for (const Formula& input : formula.inputs) check_replacement(input, named);
+Formula parse_pattern(const std::string& text) {
+  Formula formula = tools::parse_formula(text);
+  require(!formula.op_type.empty(), "the pattern \"{}\" has no operator", text);
+  return formula;
 }
 
-ir::Variable* add_formula(tools::Document& document, const Formula& formula,
-                          const Graph::Bindings& bindings) {
-  if (formula.op_type.empty()) return document.tensor(bindings.at(formula.name));
-  tools::Variables inputs;
-  for (const Formula& input : formula.inputs)
-    inputs.push_back(add_formula(document, input, bindings));
-  const std::string name = formula.op_type.substr(formula.op_type.rfind(':') + 1);
-  ir::Node* node = document.add_node(name, formula.op_type)->node;
-  document.set_inputs(node, inputs);
-  return node->output();
+/// Gives the nameless operators names that no formula can hold, so that matches bind them too.
+void name_operators(Formula& formula, size_t& count) {
+  if (!formula.op_type.empty() && formula.name.empty()) formula.name = fmt::format("#{}", count++);
+  for (Formula& input : formula.inputs) name_operators(input, count);
 }
 
-}  // namespace
-
-size_t Graph::replace_pattern(const std::string& pattern, const std::string& replacement) {
+size_t replace_matches(tools::Document& document, const Formula& pattern,
+                       const std::function<std::string(const Graph::Bindings&)>& patch) {
   NamedParts named;
-  pattern_of(tools::parse_formula(pattern), named);
-  const Formula formula = tools::parse_formula(replacement);
-  check_replacement(formula, named);
-  return replace_pattern(pattern, [&](const Bindings& bindings) {
-    return add_formula(*document_, formula, bindings)->name();
-  });
-}
-
-size_t Graph::replace_pattern(const std::string& pattern,
-                              const std::function<std::string(const Bindings&)>& patch) {
-  const Formula formula = tools::parse_formula(pattern);
-  require(!formula.op_type.empty(), "the pattern \"{}\" has no operator", pattern);
-  NamedParts named;
-  const ir::Pattern whole = pattern_of(formula, named);
+  const ir::Pattern whole = pattern_of(pattern, named);
+  std::vector<tools::ItemPtr> items;
+  for (ir::Node& node : document.model().graph->nodes()) items.push_back(document.item_of(&node));
 
   size_t count = 0;
-  for (const Node& node : get_nodes()) {
-    if (node.item_->is_deleted()) continue;
-    ir::Variable* root = node.item_->node->output();
-    Bindings bindings;
+  for (const tools::ItemPtr& item : items) {
+    if (item->is_deleted()) continue;
+    ir::Variable* root = item->node->output();
+    Graph::Bindings bindings;
     const bool matches = ir::Match::find(whole, root, [&](const ir::Match& match) {
       for (const auto& [name, part] : named) bindings[name] = match[part]->name();
       return true;
@@ -99,15 +78,36 @@ size_t Graph::replace_pattern(const std::string& pattern,
     const std::string result = patch(bindings);
     if (result.empty()) continue;
     // The patch may have made the graph anew, as by simplifying it.
-    root = document_->graph().find(root_name);
+    root = document.graph().find(root_name);
     require(root != nullptr, "the replacement has removed or renamed \"{}\", which it replaces",
             root_name);
-    const tools::ItemPtr old = node.item_;
-    tools::move_readers(*document_, root, tools::find_tensor(document_->graph(), result));
-    if (!old->is_deleted()) tools::remove_unread(*document_, tools::outputs_of(*old));
+    tools::move_readers(document, root, tools::find_tensor(document.graph(), result));
+    if (!item->is_deleted()) tools::remove_unread(document, tools::outputs_of(*item));
     ++count;
   }
   return count;
+}
+
+}  // namespace
+
+size_t Graph::replace_pattern(const std::string& pattern, const std::string& replacement) {
+  Formula formula = parse_pattern(pattern);
+  size_t operators = 0;
+  name_operators(formula, operators);
+  const tools::Replacement patch(formula, tools::parse_formula(replacement));
+  // Every match is checked first, so that a refusal leaves the graph as it was.
+  replace_matches(*document_, formula, [&](const Bindings& match) {
+    patch.check(*document_, match);
+    return std::string();
+  });
+  return replace_matches(*document_, formula, [&](const Bindings& match) {
+    return patch.add(*document_, match)->name();
+  });
+}
+
+size_t Graph::replace_pattern(const std::string& pattern,
+                              const std::function<std::string(const Bindings&)>& patch) {
+  return replace_matches(*document_, parse_pattern(pattern), patch);
 }
 
 }  // namespace ferrule

@@ -392,9 +392,8 @@ def test_a_freed_batch_passes_through_constant_reshapes():
 
 def test_a_reshape_that_may_move_the_batch_is_not_guessed_at():
     graph = OnnxGraph(reshapes([4, 1, 6]))
-    graph.free_dimension("t0")
     with pytest.raises(ferrule.Error, match="Reshape"):
-        graph.run([np.ones((2, 4, 6), np.float32)])
+        graph.free_dimension("t0")
 
 
 def test_extracting(graph, tmp_path):
@@ -454,6 +453,5 @@ def test_a_freed_size_is_not_guessed_into_a_reshape():
         a = Reshape(x, flat) b = Softmax(a) y = Reshape(b, back)
     }"""
     graph = OnnxGraph(parse(text))
-    graph.free_dimension("x", 1, "N")
     with pytest.raises(ferrule.Error, match="Reshape"):
-        graph.run({"x": np.ones((4, 3, 6), np.float32)})
+        graph.free_dimension("x", 1, "N")

@@ -1,0 +1,165 @@
+#include "tools/freeing.h"
+
+#include <algorithm>
+
+#include "base/tensors.h"
+#include "engine/samples.h"
+#include "graph/constant.h"
+#include "tools/models.h"
+#include "tools/second_size.h"
+#include "tools/sizes.h"
+
+namespace ferrule::tools {
+namespace {
+
+using InputAxes = std::vector<InputAxis>;
+
+ir::Dim& size_at(const ir::Model& model, const InputAxis& at) {
+  return input_size(*model.graph, at.input, at.axis);
+}
+
+InputAxes axes_of_inputs(const ir::Model& model) {
+  InputAxes axes;
+  for (const ir::Variable* input : model.graph->inputs) {
+    if (input->initializer || !input->declared || !input->declared->shape) continue;
+    for (size_t axis = 0; axis < input->declared->shape->size(); ++axis) {
+      axes.push_back({input->name(), axis});
+    }
+  }
+  return axes;
+}
+
+ir::Model with_size(const ir::Model& model, const InputAxes& axes, const ir::Dim& size) {
+  ir::Model changed = copy_of(model);
+  for (const InputAxis& at : axes) size_at(changed, at) = size;
+  return changed;
+}
+
+class FreeingPlanner {
+ public:
+  FreeingPlanner(const ir::Model& model, const InputAxis& wanted, const std::string& name)
+      : model_(model), wanted_(wanted), old_size_(size_at(model, wanted).value()), own_{wanted} {
+    for (const InputAxis& at : axes_of_inputs(model)) {
+      if (same(size_at(model, at), ir::Dim::symbol(name))) own_.push_back(at);
+    }
+    sample_ = sample_with_fixed_sizes();
+  }
+
+  Freeing plan() const {
+    const std::string fault = fault_with({});
+    if (fault.empty()) return edits_with({});
+    // Tokens and their mask have one length, and neither can be freed without the other.
+    InputAxes equal = axes_of_inputs(model_);
+    std::erase_if(equal, [&](const InputAxis& at) {
+      return at.input == wanted_.input || !size_at(sample_, at).is(old_size_) ||
+             std::ranges::count(own_, at) > 0;
+    });
+    InputAxes in_line = equal;
+    std::erase_if(in_line, [&](const InputAxis& at) { return at.axis != wanted_.axis; });
+    for (const InputAxes& companions : {in_line, equal}) {
+      if (!companions.empty() && fault_with(companions).empty()) {
+        return edits_with(fewest_of(companions));
+      }
+    }
+    // With the others changing too, the fault is not merely that they were left behind.
+    fail(ErrorKind::Unsupported,
+         "axis {} of \"{}\" is left at {}, because {}. Edit that node first, or export the model "
+         "with the axis dynamic",
+         wanted_.axis, wanted_.input, old_size_, in_line.empty() ? fault : fault_with(in_line));
+  }
+
+ private:
+  /// The model with its other free sizes fixed at values that it accepts, because a rule cannot
+  /// refuse a size that it does not know. They stay free if no guess suits.
+  ir::Model sample_with_fixed_sizes() const {
+    const ir::Model partly = with_size(model_, own_, old_size_);
+    InputAxes open = axes_of_inputs(partly);
+    std::erase_if(open, [&](const InputAxis& at) { return size_at(partly, at).is_constant(); });
+    const Shapes usual = engine::choose_shapes(engine::declared_signature(*partly.graph), {}, {});
+    const ir::Model guessed = copy_of(partly);
+    for (const InputAxis& at : open) {
+      const Shape& shape = usual.at(at.input);
+      if (at.axis < shape.size()) size_at(guessed, at) = shape[at.axis];
+    }
+    for (const ir::Model& sample : {guessed, with_size(partly, open, old_size_)}) {
+      try {
+        const Analysis accepted(sample);
+        return sample;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+    return partly;
+  }
+
+  Freeing edits_with(const InputAxes& companions) const {
+    Freeing edits{.axes = {wanted_}};
+    for (const InputAxis& at : companions) {
+      if (size_at(model_, at).is_constant()) edits.axes.push_back(at);
+    }
+    edits.targets = freed_targets(model_, with_size(model_, edits.axes, ir::Dim()));
+    // A Reshape inside a function is shared by all its calls.
+    std::erase_if(edits.targets, [&](const auto& entry) {
+      const ir::Variable* reshaped = model_.graph->find(entry.first);
+      return reshaped == nullptr || !reshaped->producer()->is("Reshape");
+    });
+    return edits;
+  }
+
+  /// Why the model would not follow a new size that these axes take too; empty if it would.
+  std::string fault_with(const InputAxes& companions) const {
+    const ir::Model edited = copy_of(sample_);
+    for (const auto& [tensor, target] : edits_with(companions).targets) {
+      ir::Node* node = edited.graph->find(tensor)->producer();
+      node->attributes.erase("allowzero");
+      edited.graph->set_operand(
+          node, 1, edited.graph->add_constant("target", ir::make_constant(int64_tensor(target))));
+    }
+    InputAxes changing = own_;
+    changing.insert(changing.end(), companions.begin(), companions.end());
+
+    // Twice the size is still a multiple of every stride. Half is for a model whose size is the
+    // largest that it takes, as with a table of positions. A size of 1 would prove nothing, as it
+    // broadcasts to any other; 2 to 4 too often equal another size by chance.
+    constexpr int64_t kAfterOne = 5;
+    const int64_t larger = old_size_ <= 1 ? kAfterOne : (ir::Dim(old_size_) * 2).value();
+    const Analysis at_old(edited, Analysis::Faults::Ignore);
+    std::string fault;
+    for (const int64_t size : {larger, old_size_ / 2}) {
+      if (size <= 1) continue;
+      try {
+        const Analysis at_new(with_size(edited, changing, size));
+        const std::string stale = find_stale_size(at_old, at_new, old_size_);
+        return stale.empty() ? "" : fmt::format("at {}, {}", size, stale);
+      } catch (const Error& error) {
+        if (fault.empty()) fault = fmt::format("at {} it fails in {}", size, error.what());
+      }
+    }
+    return fault;
+  }
+
+  InputAxes fewest_of(InputAxes companions) const {
+    for (const InputAxis& at : InputAxes(companions)) {
+      InputAxes fewer = companions;
+      std::erase(fewer, at);
+      if (fault_with(fewer).empty()) companions = std::move(fewer);
+    }
+    return companions;
+  }
+
+  const ir::Model& model_;
+  const InputAxis& wanted_;
+  int64_t old_size_;
+  /// The wanted axis, and those that already have its new name.
+  InputAxes own_;
+  ir::Model sample_;
+};
+
+}  // namespace
+
+Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name) {
+  if (!size_at(model, wanted).is_constant()) return {.axes = {wanted}};
+  return FreeingPlanner(model, wanted, name).plan();
+}
+
+}  // namespace ferrule::tools

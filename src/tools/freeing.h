@@ -1,0 +1,30 @@
+// Working out what it takes to free a size of an input.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace ferrule::tools {
+
+struct InputAxis {
+  std::string input;
+  size_t axis = 0;
+
+  bool operator==(const InputAxis&) const = default;
+};
+
+struct Freeing {
+  /// The axis that was asked for, and the fixed axes of other inputs that must equal it.
+  std::vector<InputAxis> axes;
+  /// New targets for the main graph's Reshapes, as freed_targets() gives them.
+  std::map<std::string, std::vector<int64_t>> targets;
+};
+
+/// The edits after which the model follows a new size on an axis, which is to be called `name`
+/// (empty for no name). Throws, naming the node, if a second size shows that it would not.
+Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name);
+
+}  // namespace ferrule::tools
