@@ -181,8 +181,7 @@ class FERRULE_API Context {
 /// Builds an engine from an ONNX file or a Paddle.js model (its JSON file, or the folder of its
 /// model.json). Given an engine file, it loads it, or builds from the model inside it if any option
 /// that is saved is set, which then replace the saved ones, or if `tune` is. Its calibration stays
-/// if its precision does and there are no new samples. Saving the engine reads the file again, so
-/// until then replace it rather than write over it.
+/// if its precision does and there are no new samples.
 FERRULE_API Engine build(const std::string& path, const BuildOptions& options = {});
 /// The same from a file's content, at any alignment. The bytes are copied, unless `owner` is given
 /// to keep them alive and unchanged.
@@ -191,8 +190,8 @@ FERRULE_API Engine build(std::span<const std::byte> bytes, const BuildOptions& o
 
 /// Opens an engine file. One from another machine or release is built again from the model inside
 /// it, with a notice. Given a model, it builds it with default options.
-/// The engine runs on the weights in the file, so replace it, as save() does, rather than write
-/// over it.
+/// No run depends on the file afterwards. Saving a large engine again reads its model from there,
+/// and throws if the file has been written over in place.
 FERRULE_API Engine load(const std::string& path, const LoadOptions& options = {});
 /// The same from a file's content, which is copied or kept as by build().
 FERRULE_API Engine load(std::span<const std::byte> bytes, const LoadOptions& options = {},

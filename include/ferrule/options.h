@@ -29,7 +29,7 @@ struct Callbacks {
 };
 
 /// With nothing set, any shapes that the model allows will run. All but `threads`, `tune`,
-/// `calibrate` and `callbacks` are saved with the engine.
+/// `calibrate`, `callbacks` and `memory_map` are saved with the engine.
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
@@ -64,6 +64,10 @@ struct BuildOptions {
   std::optional<double> max_error;
 
   Callbacks callbacks;
+
+  /// Maps the model's files in place of reading them, so that processes share the pages. They must
+  /// then not be written over while the engine lasts: replace them by a rename.
+  bool memory_map = false;
 };
 
 /// These mean what they do in BuildOptions.
@@ -72,6 +76,7 @@ struct LoadOptions {
   /// Empty for the device that the engine was built for.
   std::string device;
   Callbacks callbacks;
+  bool memory_map = false;
 };
 
 struct RunOptions {
@@ -80,7 +85,7 @@ struct RunOptions {
   std::function<bool()> cancel;
 };
 
-/// Caps the memory that tensors, packed weights and workspaces take together in this process. What
+/// Caps the memory that models, tensors, packed weights and workspaces take in this process. What
 /// would pass it throws a Limit error, and engines stay usable. With no value the cap is the usual
 /// one: FERRULE_MEMORY_LIMIT if that is set, else all that the machine and its cgroups allow.
 FERRULE_API void set_memory_limit(std::optional<size_t> bytes);

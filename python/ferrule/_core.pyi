@@ -45,6 +45,7 @@ def build(
     max_error: float | None,
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
+    memory_map: bool,
 ) -> Engine: ...
 def load(
     source: str | bytes,
@@ -52,6 +53,7 @@ def load(
     device: str,
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
+    memory_map: bool,
 ) -> Engine: ...
 def register_operator(
     domain: str,

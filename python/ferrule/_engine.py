@@ -127,6 +127,7 @@ def build(
     max_error: float | None = None,
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
+    memory_map: bool = False,
 ) -> Engine:
     """Builds an engine. With no shapes given, any shapes that the model allows will run.
 
@@ -151,6 +152,8 @@ def build(
             break it, or that are faster in float32, stay in that.
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
         on_progress: Takes the stage, how much of it is done, and its total (0 if not known).
+        memory_map: Maps the model's files in place of reading them, so that processes share the
+            pages. They must then not be written over while the engine lasts.
     """
     if workspace is not None and workspace < 0:
         raise Error(f"workspace is {workspace}, but must be a number of bytes, or None for any")
@@ -171,6 +174,7 @@ def build(
             max_error=max_error,
             notice=notice,
             progress=on_progress,
+            memory_map=memory_map,
         )
     return Engine(native, threads)
 
@@ -182,18 +186,21 @@ def load(
     device: str | None = None,
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
+    memory_map: bool = False,
 ) -> Engine:
     """Opens an engine file, from its path or content. The keywords are those of `build`.
 
     One from another machine or release is built again from the model inside it, with a notice.
     """
     with notices(on_notice) as notice:
-        native = _core.load(path_or_content(engine), threads, device or "", notice, on_progress)
+        native = _core.load(
+            path_or_content(engine), threads, device or "", notice, on_progress, memory_map
+        )
     return Engine(native, threads)
 
 
 def set_memory_limit(limit: int | None) -> None:
-    """Caps the bytes that tensors, packed weights and workspaces take together in this process.
+    """Caps the bytes that models, tensors, packed weights and workspaces take in this process.
 
     What would pass it raises an `Error` of the kind "limit", and engines stay usable. None gives
     the usual cap: FERRULE_MEMORY_LIMIT if that is set, else all that the machine allows.

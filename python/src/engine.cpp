@@ -235,7 +235,7 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                          const nb::dict& opt_shapes, const nb::dict& max_shapes,
                          std::optional<int64_t> max_batch, std::optional<size_t> workspace,
                          double tune, const nb::list& calibrate, std::optional<double> max_error,
-                         nb::handle notice, nb::handle progress) {
+                         nb::handle notice, nb::handle progress, bool memory_map) {
   Lenders lenders;
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
@@ -249,14 +249,17 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .tune = tune,
                              .calibrate = to_samples(calibrate, lenders),
                              .max_error = max_error,
-                             .callbacks = to_callbacks(notice, progress)};
+                             .callbacks = to_callbacks(notice, progress),
+                             .memory_map = memory_map};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }
 
 BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::handle notice,
-                        nb::handle progress) {
-  const LoadOptions options{
-      .threads = threads, .device = std::move(device), .callbacks = to_callbacks(notice, progress)};
+                        nb::handle progress, bool memory_map) {
+  const LoadOptions options{.threads = threads,
+                            .device = std::move(device),
+                            .callbacks = to_callbacks(notice, progress),
+                            .memory_map = memory_map};
   return open_engine(source, options, [](const auto&... given) { return load(given...); });
 }
 
@@ -303,9 +306,9 @@ void bind_engine(nb::module_& module) {
   module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
              arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
              arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("calibrate"),
-             arg("max_error").none(), arg("notice"), arg("progress").none());
+             arg("max_error").none(), arg("notice"), arg("progress").none(), arg("memory_map"));
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
-             arg("progress").none());
+             arg("progress").none(), arg("memory_map"));
   module.def("set_memory_limit", set_memory_limit, arg("limit").none());
   module.def("version", version);
 }

@@ -1,7 +1,6 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,89 +9,20 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
-#include <cstring>
 #include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "base/check.h"
-#include "base/limits.h"
+#include "base/file_errors.h"
 #include "base/memory.h"
+#include "base/read_only_file.h"
 
 namespace ferrule {
 namespace {
 
 constexpr size_t kFileBuffer = size_t{1} << 16;
 constexpr const char* kOpenFiles = "/proc/self/fd";
-
-std::string reason_for(int code) {
-  switch (code) {
-    case EISDIR:
-      return "it is a folder, not a file";
-    case EACCES:
-      return "permission denied";
-    case ENOSPC:
-      return "the disk is full";
-    default:
-      return std::generic_category().message(code);
-  }
-}
-
-[[noreturn]] void cannot_read(const std::string& path, int code) {
-  std::string reason = reason_for(code);
-  if (code == ENOENT) {
-    struct stat status = {};
-    reason = lstat(path.c_str(), &status) == 0 ? "it is a link to a file that does not exist"
-                                               : "there is no such file";
-  }
-  fail(ErrorKind::File, "cannot read \"{}\": {}", path, reason);
-}
-
-[[noreturn]] void cannot_write(const std::string& path, int code) {
-  fail(ErrorKind::File, "cannot write \"{}\": {}", path,
-       code == ENOENT ? "its folder does not exist" : reason_for(code));
-}
-
-/// The system would take such a path to end early, and so name another file.
-void check_path(const std::string& path) {
-  if (path.empty()) fail(ErrorKind::File, "a file's path is empty");
-  if (path.find('\0') != std::string::npos) {
-    fail(ErrorKind::File, "the path that begins \"{}\" holds a null character", path.c_str());
-  }
-}
-
-struct OpenFile {
-  explicit OpenFile(int opened) : descriptor(opened) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (descriptor >= 0) close(descriptor);
-  }
-  int descriptor;
-};
-
-Bytes read_to_end(int descriptor, const std::string& path) {
-  fcntl(descriptor, F_SETFL, 0);
-  // Through allocate(), so that a pipe without an end meets the memory limit.
-  std::shared_ptr<void> memory;
-  size_t capacity = 0;
-  size_t size = 0;
-  while (true) {
-    if (size == capacity) {
-      try {
-        const auto full = std::exchange(memory, allocate(capacity += std::max(size, kFileBuffer)));
-        if (size > 0) std::memcpy(memory.get(), full.get(), size);
-      } catch (const Error& error) {
-        rethrow_with_context(error, path);
-      }
-    }
-    auto* const start = static_cast<std::byte*>(memory.get());
-    const ssize_t count = read(descriptor, start + size, capacity - size);
-    if (count == 0) return {{start, size}, memory};
-    if (count < 0 && errno != EINTR) cannot_read(path, errno);
-    if (count > 0) size += count;
-  }
-}
 
 }  // namespace
 
@@ -108,35 +38,7 @@ Bytes Bytes::from(std::string text) {
   return {bytes_of(*owner), owner};
 }
 
-Bytes map_file(const std::string& path) {
-  check_path(path);
-  // Without O_NONBLOCK, opening a pipe that nobody writes would wait for ever.
-  const OpenFile file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status = {};
-  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) cannot_read(path, errno);
-  if (S_ISDIR(status.st_mode)) cannot_read(path, EISDIR);
-  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
-    fail(ErrorKind::File, "cannot read \"{}\": it is a device, not a file", path);
-  }
-  try {
-    limits::check_size(status.st_size, limits::kFileBytes, "any file");
-  } catch (const Error& error) {
-    rethrow_with_context(error, path);
-  }
-  const auto size = static_cast<size_t>(status.st_size);
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
-  if (start != MAP_FAILED) {
-    return {{static_cast<const std::byte*>(start), size},
-            std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
-  }
-  if (errno == ENOMEM) {
-    fail(ErrorKind::Limit, "out of memory: could not map the {} bytes of \"{}\"", size, path);
-  }
-  // Pipes, and the files of some file systems, cannot be mapped.
-  Bytes bytes = read_to_end(file.descriptor, path);
-  if (bytes.span.empty()) fail(ErrorKind::File, "cannot read \"{}\": the file is empty", path);
-  return bytes;
-}
+Bytes map_file(const std::string& path) { return ReadOnlyFile(path).map(); }
 
 void make_folder(const std::string& path) {
   std::error_code error;
@@ -189,9 +91,13 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(path_
 
 void AtomicFile::name_temporary(FunctionRef<int(const char*)> create) {
   static std::atomic<unsigned> counter{0};
+  // The target's name shows whose leftover it is, if the process is killed. A long one is left
+  // out, as a name may have only 255 bytes.
+  constexpr size_t kLongestName = 220;
+  const std::string own = target_.substr(target_.rfind('/') + 1);
   while (temporary_.empty()) {
-    std::string name =
-        fmt::format("{}/.ferrule-{}-{}.tmp", folder_of(target_), getpid(), counter++);
+    std::string name = fmt::format("{}/.ferrule-{}-{}-{}.tmp", folder_of(target_), getpid(),
+                                   counter++, own.size() <= kLongestName ? own : "");
     if (create(name.c_str()) >= 0) {
       temporary_ = std::move(name);
     } else if (errno != EEXIST) {

@@ -37,7 +37,8 @@ using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
 
 /// The content of a file, mapped so that only the pages in use are ever read; a pipe is read whole.
 /// The bytes are aligned to kAlignment. Throws a File error, naming the path, if the file is
-/// missing, a folder, unreadable or empty.
+/// missing, a folder, unreadable or empty. Writing over the file changes the bytes, and cutting it
+/// short kills the process, so use read_file() unless the user has asked for a mapping.
 Bytes map_file(const std::string& path);
 
 /// The folder part of a path: "." if it has none.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
@@ -184,14 +185,28 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   if (!plan.steps.empty()) print_steps(plan.steps);
 }
 
+/// The files are mapped, so that a model larger than the memory can be described too.
+engine::Source open_and_check(const std::string& path) {
+  engine::Source source(path, {}, /*memory_map=*/true);
+  Team alone;
+  if (const engine::SectionReader* file = source.engine_file()) {
+    engine::check_every_section(*file, alone);
+  }
+  return source;
+}
+
 }  // namespace
 
 void inspect_command(const Arguments& arguments) {
   if (!arguments.html.empty()) {
+    // A pipe can be read only once.
+    std::error_code not_there;
+    if (std::filesystem::is_regular_file(arguments.model, not_there))
+      open_and_check(arguments.model);
     write_page(arguments);
     return;
   }
-  engine::Source source(arguments.model);
+  engine::Source source = open_and_check(arguments.model);
   if (source.engine_file() != nullptr) {
     inspect_engine(open_engine(std::move(source), arguments), arguments);
   } else {

@@ -99,7 +99,7 @@ void Core::configure(BuildOptions options, const Callbacks& callbacks) {
 }
 
 void Core::load(const std::string& device, const Callbacks& callbacks) {
-  const SectionReader* file = source_.engine_file();
+  SectionReader* file = source_.engine_file();
   BuildOptions options = file != nullptr ? read_options(*file) : with_defaults({});
   const bool was_taken = takes_precision(options.device, options.precision);
   if (!device.empty()) options.device = device;
@@ -128,6 +128,12 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
     return;
   }
   cache_ = std::get<Cache>(std::move(found));
+  // A run that feeds an input with a default builds from the model, and no run may depend on the
+  // file. Otherwise only a save needs the model, which is not worth doubling a large engine for.
+  constexpr uint64_t kSmallModel = uint64_t{8} << 20;
+  if (!signature().inputs_with_defaults.empty() || file->bytes_left_to_keep() <= kSmallModel) {
+    keep_model();
+  }
   try {
     require_supported(*cache_.graph);
     program_ = std::make_shared<const runtime::Program>(cache_.graph, backend_);
@@ -136,10 +142,16 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
   }
 }
 
+void Core::keep_model() {
+  Team team(pool_);
+  if (SectionReader* file = source_.engine_file()) file->keep_all_but_cache(team);
+}
+
 void Core::build(const BuildOptions& request) {
   const Callbacks& callbacks = request.callbacks;
   const auto start = std::chrono::steady_clock::now();
   if (callbacks.progress) callbacks.progress("reading", 0, 0);
+  keep_model();
   const ir::Model model = source_.model(pool_);
   Summary& summary = cache_.summary;
   summary = {declared_signature(*model.graph), metadata_of(model), model.graph->deep_node_count()};

@@ -47,6 +47,8 @@ class Core {
 
  private:
   void configure(BuildOptions options, const Callbacks& callbacks);
+  /// Reads the model of an engine file into memory, so that nothing needs the file any more.
+  void keep_model();
   /// Of `request`, only what is not saved counts.
   void build(const BuildOptions& request);
   Narrowing narrowing() const { return {options_.precision, backend_->has_device()}; }

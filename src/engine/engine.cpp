@@ -43,7 +43,7 @@ engine::Runner& EngineAccess::runner(const Context& context) {
 }
 
 Engine build(const std::string& path, const BuildOptions& options) {
-  return EngineAccess::build(engine::Source(path), options);
+  return EngineAccess::build(engine::Source(path, {}, options.memory_map), options);
 }
 
 Engine build(std::span<const std::byte> bytes, const BuildOptions& options,
@@ -52,7 +52,7 @@ Engine build(std::span<const std::byte> bytes, const BuildOptions& options,
 }
 
 Engine load(const std::string& path, const LoadOptions& options) {
-  return EngineAccess::load(engine::Source(path), options);
+  return EngineAccess::load(engine::Source(path, {}, options.memory_map), options);
 }
 
 Engine load(std::span<const std::byte> bytes, const LoadOptions& options,

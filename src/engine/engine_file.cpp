@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "engine/build_identity.h"
 #include "formats/onnx/reader.h"
@@ -20,35 +21,37 @@ std::string cache_key(const std::string& target) {
 std::optional<Bytes> sound_section(const SectionReader& file, SectionKind kind) {
   const std::optional<size_t> number = file.find(kind);
   Team alone;
-  if (!number || file.find_damaged(std::span(&*number, 1), alone)) return std::nullopt;
-  return file.sections()[*number].bytes;
+  return number ? file.read(std::span(&*number, 1), alone)[0] : std::nullopt;
 }
 
-struct ModelInSections {
-  ir::Model model;
-  /// The sections of its tensors, which are not yet verified.
-  std::vector<size_t> tensors;
-};
+/// The content of sections by their number; nothing for one that is damaged.
+using SectionContents = std::map<size_t, std::optional<Bytes>>;
 
-ModelInSections parse_model_section(const SectionReader& file, const Bytes& bytes, bool is_cached) {
-  ModelInSections result;
+/// Reads all the sections of a kind together, which takes one block of memory and every thread.
+SectionContents read_all(const SectionReader& file, SectionKind kind, Team& team) {
+  const std::vector<size_t> numbers = file.find_all(kind);
+  const SectionReader::Contents contents = file.read(numbers, team);
+  SectionContents by_number;
+  for (size_t i = 0; i < numbers.size(); ++i) by_number[numbers[i]] = contents[i];
+  return by_number;
+}
+
+/// `tensor_in` gives the content of a section, or nothing if no tensor may lie there.
+ir::Model parse_model_section(const SectionReader& file, const Bytes& bytes, bool is_cached,
+                              FunctionRef<std::optional<Bytes>(size_t)> tensor_in) {
   const auto resolve = [&](const onnx::Location& location) {
     size_t number = SIZE_MAX;
     std::from_chars(location.file.data(), location.file.data() + location.file.size(), number);
-    const Section* section = number < file.sections().size() ? &file.sections()[number] : nullptr;
-    if (section == nullptr || (is_cache(section->kind) && !is_cached) || location.offset != 0 ||
-        location.length != section->bytes.span.size()) {
+    const bool fits = number < file.sections().size() && location.offset == 0 &&
+                      location.length == file.sections()[number].size;
+    const std::optional<Bytes> content = fits ? tensor_in(number) : std::nullopt;
+    if (!content) {
       fail(ErrorKind::InvalidModel, "a tensor does not fit section \"{}\"", location.file);
     }
-    result.tensors.push_back(number);
-    return ir::Constant::Stored{section->bytes.span, section->bytes.owner};
+    return ir::Constant::Stored{content->span, content->owner};
   };
-  result.model =
-      onnx::read_model(bytes, {.name = file.name(), .resolve = resolve, .node_opsets = is_cached});
-  std::sort(result.tensors.begin(), result.tensors.end());
-  result.tensors.erase(std::unique(result.tensors.begin(), result.tensors.end()),
-                       result.tensors.end());
-  return result;
+  return onnx::read_model(bytes,
+                          {.name = file.name(), .resolve = resolve, .node_opsets = is_cached});
 }
 
 [[noreturn]] void damaged_weights(const SectionReader& file, size_t section) {
@@ -103,12 +106,31 @@ Decisions read_decisions(const SectionReader& file) {
 ir::Model read_stored_model(const SectionReader& file, Team& team) {
   const std::optional<Bytes> bytes = sound_section(file, SectionKind::Model);
   if (!bytes) file.damaged("the model inside it does not match its checksum");
-  ModelInSections stored = parse_model_section(file, *bytes, false);
-  if (const auto section = file.find_damaged(stored.tensors, team)) damaged_weights(file, *section);
-  return std::move(stored.model);
+  SectionContents tensors = read_all(file, SectionKind::ModelTensor, team);
+  for (const auto& [number, content] : tensors) {
+    if (!content) damaged_weights(file, number);
+  }
+  return parse_model_section(file, *bytes, false, [&](size_t number) { return tensors[number]; });
 }
 
-std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::string& target,
+void check_every_section(const SectionReader& file, Team& team) {
+  std::optional<size_t> in_cache;
+  for (size_t number = 0; number < file.sections().size(); ++number) {
+    if (file.read(std::span(&number, 1), team)[0]) continue;
+    if (!is_cache(file.sections()[number].kind)) {
+      file.damaged(fmt::format("section {} does not match its checksum", number));
+    }
+    in_cache = in_cache.value_or(number);
+  }
+  if (!in_cache) return;
+  fail(
+      ErrorKind::InvalidModel,
+      "{0} is damaged: section {1}, in its cache, does not match its checksum. The model inside it "
+      "is sound, so `ferrule build {0} -o {0}` repairs it.",
+      file.name(), *in_cache);
+}
+
+std::variant<Cache, CacheMiss> read_cache(SectionReader& file, const std::string& target,
                                           Team& team) {
   CacheMiss damage{"has a damaged cache"};
   if (!file.find(SectionKind::CacheKey)) return CacheMiss{"has no cache"};
@@ -122,22 +144,29 @@ std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::
   const std::optional<Bytes> summary_text = sound_section(file, SectionKind::CacheSummary);
   const std::optional<Bytes> graph_bytes = sound_section(file, SectionKind::CacheGraph);
   if (!summary_text || !graph_bytes) return damage;
+  SectionContents tensors = read_all(file, SectionKind::CacheTensor, team);
+  if (std::ranges::any_of(tensors, [](const auto& entry) { return !entry.second; })) return damage;
+  // Weights that the build did not pack are the model's own sections.
+  std::optional<size_t> damaged_section;
+  const auto tensor_in = [&](size_t number) {
+    if (is_cache(file.sections()[number].kind)) return tensors[number];
+    std::optional<Bytes> content = file.keep(number, team);
+    if (!content) damaged_section = number;
+    return content;
+  };
   Summary summary;
-  ModelInSections lowered;
+  ir::GraphPtr graph;
   try {
     summary = summary_from_json(as_text(summary_text->span));
-    lowered = parse_model_section(file, *graph_bytes, true);
+    graph = parse_model_section(file, *graph_bytes, true, tensor_in).graph;
   } catch (const Error& error) {
+    if (damaged_section) damaged_weights(file, *damaged_section);
+    if (error.kind() == ErrorKind::Limit) throw;
     return CacheMiss{fmt::format("has a cache that cannot be read ({})", error.what())};
   }
-  const ir::GraphPtr& graph = lowered.model.graph;
   if (!names_match(graph->inputs, summary.signature.inputs) ||
       !names_match(graph->outputs(), summary.signature.outputs)) {
     return damage;
-  }
-  if (const auto section = file.find_damaged(lowered.tensors, team)) {
-    if (is_cache(file.sections()[*section].kind)) return damage;
-    damaged_weights(file, *section);
   }
   return Cache{std::move(summary), graph};
 }

@@ -22,15 +22,18 @@ struct CacheMiss {
   std::string reason;
 };
 
-// Each reader verifies the sections that it uses and touches no others. Constants stay in the
-// file. Damage outside the cache is an error.
+// Each reader verifies the sections that it uses and touches no others.
+// Damage outside the cache is an error.
 
 BuildOptions read_options(const SectionReader& file);
 /// Empty if it has none.
 Decisions read_decisions(const SectionReader& file);
 ir::Model read_stored_model(const SectionReader& file, Team& team);
-/// `target` is that of the back end that is to run it.
-std::variant<Cache, CacheMiss> read_cache(const SectionReader& file, const std::string& target,
+/// Throws if any section is damaged, in the cache too.
+void check_every_section(const SectionReader& file, Team& team);
+/// `target` is that of the back end that is to run it. The file keeps the model's sections that the
+/// cache shares.
+std::variant<Cache, CacheMiss> read_cache(SectionReader& file, const std::string& target,
                                           Team& team);
 
 /// The sections of a new engine file.

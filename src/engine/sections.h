@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "base/read_only_file.h"
 #include "base/thread_pool.h"
 
 namespace ferrule::engine {
@@ -31,38 +33,65 @@ constexpr bool is_cache(SectionKind kind) { return kind >= SectionKind::CacheKey
 
 struct Section {
   SectionKind kind;
-  Bytes bytes;
-  /// One for each chunk of the bytes.
+  uint64_t offset;
+  uint64_t size;
+  /// One for each chunk of its bytes.
   std::vector<uint64_t> checksums;
 };
+
+/// Throws the File error for a model that is needed from a file which no longer holds it.
+[[noreturn]] void written_over(const std::string& name);
 
 /// Whether the bytes are an engine file, perhaps a damaged one.
 bool is_engine_file(std::span<const std::byte> bytes);
 
-/// The sections of a file. Immutable.
+/// The sections of a file. The table is read once, and whatever is read later must match its
+/// checksums, so no other content can pass for the file's. The const functions are thread-safe.
 class SectionReader {
  public:
-  /// Checks the header and the table, and touches nothing else. `name` is for messages.
-  SectionReader(Bytes file, std::string name);
+  /// For each section that was asked for, its content; nothing if it does not match its checksums.
+  using Contents = std::vector<std::optional<Bytes>>;
+
+  /// Checks the header and the table, and touches nothing else. Sections are used where they lie
+  /// in `content`. `name` is for messages.
+  SectionReader(Bytes content, std::string name);
+  /// The same for a file, from which sections are copied when they are read.
+  SectionReader(std::shared_ptr<const ReadOnlyFile> file, std::string name);
 
   const std::string& name() const { return name_; }
   const std::vector<Section>& sections() const { return sections_; }
   /// The number of the first section of a kind.
   std::optional<size_t> find(SectionKind kind) const;
+  /// The numbers of all of them.
+  std::vector<size_t> find_all(SectionKind kind) const;
 
-  /// Reads these sections into memory and returns one that does not match its checksums, if any.
-  /// Of several, it prefers one outside the cache.
-  std::optional<size_t> find_damaged(std::span<const size_t> numbers, Team& team) const;
+  /// Those that it copies share one block of memory.
+  Contents read(std::span<const size_t> numbers, Team& team) const;
+  /// Reads a section, and keeps it for later reads.
+  std::optional<Bytes> keep(size_t number, Team& team);
+  /// The bytes that keep_all_but_cache() would copy.
+  uint64_t bytes_left_to_keep() const;
+  /// Keeps every section outside the cache, and closes the file. The cache cannot be read
+  /// afterwards.
+  void keep_all_but_cache(Team& team);
 
-  /// Throws the InvalidModel error for a damaged file.
+  /// Throws the InvalidModel error for a damaged file, or a File error if it has been written over.
   [[noreturn]] void damaged(std::string_view cause) const;
 
  private:
-  void read_table(std::span<const std::byte> table, uint64_t count);
+  void read_header(uint64_t size);
+  void read_table(std::span<const std::byte> table, uint64_t count, uint64_t file_size);
+  /// A part of the file that no section's checksums cover.
+  Bytes read_range(uint64_t offset, uint64_t size) const;
+  std::vector<size_t> left_to_keep() const;
 
-  Bytes file_;
+  /// At most one of these two is set.
+  Bytes content_;
+  std::shared_ptr<const ReadOnlyFile> file_;
   std::string name_;
   std::vector<Section> sections_;
+  /// By the section's number.
+  std::map<size_t, Bytes> kept_;
 };
 
 /// Gathers sections, without copying them, and then streams the file.
@@ -77,9 +106,15 @@ class SectionWriter {
   void write(ByteSink sink) const;
 
  private:
+  struct Entry {
+    SectionKind kind;
+    Bytes bytes;
+    std::vector<uint64_t> checksums;
+  };
+
   uint64_t table_size() const;
 
-  std::vector<Section> sections_;
+  std::vector<Entry> sections_;
   std::map<std::vector<uint64_t>, size_t> shared_by_checksums_;
 };
 

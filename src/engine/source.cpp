@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "engine/engine_file.h"
 #include "formats/paddlejs/reader.h"
@@ -23,15 +24,38 @@ std::string model_file(const std::string& path) {
   return !path.empty() && stat(inner.c_str(), &status) == 0 ? inner : path;
 }
 
-Source::Source(const std::string& path, onnx::ReadOptions reading)
-    : name_(model_file(path)), stamp_(stamp_of(name_)) {
-  const Bytes bytes = map_file(name_);
+Source::Source(const std::string& path, onnx::ReadOptions reading, bool memory_map)
+    : name_(model_file(path)) {
+  const std::optional<Stamp> stamp = stamp_of(name_);
+  auto file = std::make_shared<const ReadOnlyFile>(name_);
+  if (memory_map) {
+    mapped_ = stamp;
+  } else if (!file->is_pipe()) {
+    std::array<std::byte, 64> buffer{};
+    const auto start = std::span(buffer).first(file->read_at(0, buffer));
+    if (is_engine_file(start)) {
+      sections_.emplace(std::move(file), name_);
+      return;
+    }
+    try {
+      if (paddlejs::is_json(start)) limits::check_size(file->size(), limits::kTextBytes, "JSON");
+    } catch (const Error& error) {
+      rethrow_with_context(error, name_);
+    }
+  }
+  const Bytes bytes = memory_map ? file->map() : file->read_all();
   if (is_engine_file(bytes.span)) {
     sections_.emplace(bytes, name_);
-  } else {
-    reading.name = reading.path = name_;
-    model_ = read_any_model(bytes, reading);
+    return;
   }
+  reading.name = reading.path = name_;
+  reading.open_file = [&](const std::string& weights_path) {
+    const ReadOnlyFile weights(weights_path);
+    // If the model has been replaced since it was read, these may be the weights of the new one.
+    if (stamp_of(name_) != stamp) changed_while_read(name_);
+    return memory_map ? weights.map() : weights.read_all();
+  };
+  model_ = read_any_model(bytes, reading);
 }
 
 Source::Source(Bytes bytes, const onnx::ReadOptions& reading) : name_(reading.name) {
@@ -47,13 +71,8 @@ Source::Source(Bytes bytes, const onnx::ReadOptions& reading) : name_(reading.na
 
 ir::Model Source::model(ThreadPool& pool) const {
   // A file that was replaced or removed is still mapped whole; one that was written over is not.
-  const std::optional<Stamp> now = stamp_ ? stamp_of(name_) : std::nullopt;
-  if (now && now->file == stamp_->file && now->version != stamp_->version) {
-    fail(ErrorKind::File,
-         "{} has been written over since it was opened, and the model in it is needed again. Open "
-         "the file anew.",
-         name_);
-  }
+  const std::optional<Stamp> now = mapped_ ? stamp_of(name_) : std::nullopt;
+  if (now && now->file == mapped_->file && now->version != mapped_->version) written_over(name_);
   if (!sections_) return model_;
   Team team(pool);
   return read_stored_model(*sections_, team);

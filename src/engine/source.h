@@ -18,8 +18,9 @@ std::string model_file(const std::string& path);
 /// content. A Paddle.js model becomes an ONNX model as it is read.
 class Source {
  public:
-  /// `reading` says where else to look for a model's weights.
-  explicit Source(const std::string& path, onnx::ReadOptions reading = {});
+  /// `reading` says where else to look for a model's weights. Files are copied into memory, an
+  /// engine file's sections as they are needed, unless `memory_map` has them mapped.
+  explicit Source(const std::string& path, onnx::ReadOptions reading = {}, bool memory_map = false);
   /// Copies the bytes, unless they have an owner and can be used where they are.
   explicit Source(Bytes bytes, const onnx::ReadOptions& reading = {});
   /// The model must not change afterwards.
@@ -29,12 +30,13 @@ class Source {
   const std::string& name() const { return name_; }
   /// Null for an ONNX model.
   const SectionReader* engine_file() const { return sections_ ? &*sections_ : nullptr; }
+  SectionReader* engine_file() { return sections_ ? &*sections_ : nullptr; }
   /// For changing the model before an engine is made of it. Null for an engine file.
   ir::Model* onnx_model() { return sections_ ? nullptr : &model_; }
-  bool is_mapped_onnx() const { return stamp_ && !sections_; }
+  bool is_mapped_onnx() const { return mapped_ && !sections_; }
 
-  /// The model as read, whose weights lie in the source. Throws if they are damaged, or if the
-  /// file has been overwritten since it was opened.
+  /// The model as read, whose weights lie in the source. Throws if they are damaged, or if they
+  /// are still in a file that has been written over since it was opened.
   ir::Model model(ThreadPool& pool) const;
 
  private:
@@ -42,11 +44,14 @@ class Source {
   struct Stamp {
     std::array<uint64_t, 2> file;
     std::array<int64_t, 3> version;
+
+    bool operator==(const Stamp&) const = default;
   };
   static std::optional<Stamp> stamp_of(const std::string& path);
 
   std::string name_;
-  std::optional<Stamp> stamp_;
+  /// Of the file, if it is mapped.
+  std::optional<Stamp> mapped_;
   std::optional<SectionReader> sections_;
   ir::Model model_;
 };

@@ -2,9 +2,11 @@
 
 #include <cctype>
 #include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/limits.h"
+#include "base/read_only_file.h"
 #include "engine/source.h"
 #include "formats/npy/npy.h"
 
@@ -18,6 +20,16 @@ constexpr const char* kIndexName = "/index.json";
 /// As an index has it, which is in UTF-8.
 std::string indexed_name(const std::string& name) {
   return Json::parse(Json(name).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void refuse_foreign_index(const std::string& path) {
+  std::error_code not_there;
+  if (!std::filesystem::is_regular_file(path, not_there)) return;
+  const Json old = Json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+  // What does not parse may be a damaged index, for which the remedy is to dump again.
+  if (old.is_discarded() || (old.contains("version") && old.contains("tensors"))) return;
+  fail(ErrorKind::File,
+       "{} is not the index of a dump, and would be replaced. Choose another folder", path);
 }
 
 }  // namespace
@@ -37,6 +49,7 @@ std::string safe_file_stem(const std::string& name, std::set<std::string>& taken
 }
 
 DumpSize dump(const Run& run, const Values& inputs, const std::string& folder) {
+  refuse_foreign_index(folder + kIndexName);
   DumpSize size;
   Json tensors = Json::array();
   std::set<std::string> taken;
@@ -97,7 +110,7 @@ Dump::Dump(const std::string& path) {
   }
   const std::string index_path = path + kIndexName;
   try {
-    const Bytes text = map_file(index_path);
+    const Bytes text = read_file(index_path);
     limits::check_json(as_text(text.span));
     const Json index = Json::parse(as_text(text.span));
     require(index.value("version", 1) == 1, "{} is from a later release. Dump the model again",

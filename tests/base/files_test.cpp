@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/read_only_file.h"
 #include "support/scratch_folder.h"
 #include "support/test_graph.h"
 
@@ -38,6 +39,16 @@ TEST(MapFile, ReadsAPipe) {
   ::close(ends[1]);
   EXPECT_EQ(file_content("/dev/fd/" + std::to_string(ends[0])), "piped");
   ::close(ends[0]);
+}
+
+TEST(ReadFile, GivesContentThatLaterWritesCannotReach) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  const Bytes content = read_file(path);
+  const ReadOnlyFile opened(path);
+  ASSERT_EQ(truncate(path.c_str(), 1), 0);
+  EXPECT_EQ(as_text(content.span), "old");
+  EXPECT_THAT(error_of([&] { opened.read_all(); }), HasSubstr("changed while it was being read"));
 }
 
 TEST(AtomicFile, ReplacesOnlyOnCommitAndSparesMappings) {

@@ -33,11 +33,11 @@ class CappedInstructionSet {
 /// The file with one byte changed in its last section of a kind.
 std::vector<std::byte> with_damaged(std::vector<std::byte> file, engine::SectionKind kind) {
   const engine::SectionReader reader({file, nullptr}, "the engine");
-  const std::byte* place = nullptr;
+  size_t place = SIZE_MAX;
   for (const engine::Section& section : reader.sections()) {
-    if (section.kind == kind) place = section.bytes.span.data();
+    if (section.kind == kind) place = section.offset;
   }
-  file.at(place - file.data()) ^= std::byte{1};
+  file.at(place) ^= std::byte{1};
   return file;
 }
 

@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/read_only_file.h"
 #include "base/tensors.h"
 #include "base/utf8.h"
 #include "formats/identify.h"
@@ -170,7 +171,7 @@ Tensor read_npy(std::span<const std::byte> bytes) {
 }
 
 Tensor load_npy(const std::string& path) {
-  const Bytes bytes = map_file(path);
+  const Bytes bytes = read_file(path);
   try {
     return read_npy(bytes.span);
   } catch (const Error& error) {

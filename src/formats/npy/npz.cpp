@@ -8,6 +8,7 @@
 
 #include "base/check.h"
 #include "base/memory.h"
+#include "base/read_only_file.h"
 #include "formats/npy/npy.h"
 
 namespace ferrule::npy {
@@ -167,7 +168,7 @@ Arrays read_npz(std::span<const std::byte> bytes) {
 }
 
 Arrays load_npz(const std::string& path) {
-  const Bytes bytes = map_file(path);
+  const Bytes bytes = read_file(path);
   try {
     return read_npz(bytes.span);
   } catch (const Error& error) {

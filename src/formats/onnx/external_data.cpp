@@ -6,7 +6,9 @@
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/read_only_file.h"
 #include "formats/identify.h"
+#include "formats/onnx/hugging_face_cache.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -47,14 +49,17 @@ std::optional<Bytes> ExternalFiles::try_open(const std::string& name) const {
   const std::string path = find_file_ ? name : folder_of(model_path_) + "/" + name;
   const std::string real = find_file_ ? "" : real_path(path);
   const bool is_missing = !find_file_ && real.empty() && (errno == ENOENT || errno == ENOTDIR);
-  if (climbs_out(name) || (!real.empty() && leads_out(real, model_path_))) {
+  if (climbs_out(name) || (!real.empty() && leads_out(real, model_path_) &&
+                           !is_in_same_cached_repository(path, model_path_))) {
     fail(ErrorKind::InvalidModel,
          "its external data \"{}\" lies outside the model's folder, which is not allowed: keep the "
          "file beside the model",
          name);
   }
   if (is_missing) return std::nullopt;
-  std::optional<Bytes> bytes = find_file_ ? find_file_(name) : map_file(path);
+  std::optional<Bytes> bytes = find_file_   ? find_file_(name)
+                               : open_file_ ? open_file_(path)
+                                            : read_file(path);
   if (!bytes) return std::nullopt;
   // A pointer may well be longer than a small tensor, so the length alone would not catch it.
   if (is_lfs_pointer(bytes->span)) {

@@ -9,17 +9,20 @@
 
 namespace ferrule::onnx {
 
-/// The files of weights beside a model, each mapped once.
+/// The files of weights beside a model, each read once.
 ///
 /// A model must not be able to read other files of its user, so a location stays within the
-/// model's folder. Links may also lead into the folder where the model's own file really is, which
-/// is how Hugging Face's cache is laid out.
+/// model's folder. Links may also lead into the folder where the model's own file really is, and
+/// to the other files of the model's repository in a Hugging Face cache.
 class ExternalFiles {
  public:
   /// The path is empty for a model that did not come from a file. `find_file`, if set, takes the
-  /// file system's place.
-  explicit ExternalFiles(std::string model_path, FileFinder find_file = {})
-      : model_path_(std::move(model_path)), find_file_(std::move(find_file)) {}
+  /// file system's place; `open_file`, if set, that of read_file().
+  explicit ExternalFiles(std::string model_path, FileFinder find_file = {},
+                         FileOpener open_file = {})
+      : model_path_(std::move(model_path)),
+        find_file_(std::move(find_file)),
+        open_file_(std::move(open_file)) {}
 
   /// A whole file, with an owner; nothing if there is none. Throws if it is out of bounds or cannot
   /// be read.
@@ -36,6 +39,7 @@ class ExternalFiles {
 
   std::string model_path_;
   FileFinder find_file_;
+  FileOpener open_file_;
   std::unordered_map<std::string, Bytes> files_;
 };
 

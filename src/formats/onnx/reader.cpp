@@ -1,5 +1,6 @@
 #include "formats/onnx/reader.h"
 
+#include "base/read_only_file.h"
 #include "formats/identify.h"
 #include "formats/onnx/graph_reader.h"
 #include "formats/onnx/schema.h"
@@ -102,7 +103,7 @@ ir::Model read_model(const Bytes& bytes, const ReadOptions& options) {
 }
 
 ir::Model load_model(const std::string& path) {
-  return read_model(map_file(path), {.name = path, .path = path});
+  return read_model(read_file(path), {.name = path, .path = path});
 }
 
 }  // namespace ferrule::onnx

@@ -28,6 +28,8 @@ struct ReadOptions {
   /// Also keeps how the file says things that can be said in several ways, so that what is not
   /// changed is written back as an equal message.
   bool keep_spelling = false;
+  /// If set, opens the files beside the model in place of read_file().
+  FileOpener open_file;
 };
 
 /// Reads a model without touching its weights: its constants point into `bytes` and share their
@@ -36,7 +38,7 @@ struct ReadOptions {
 /// Graph::sort. Errors name the model and the cause, such as what the file is instead.
 ir::Model read_model(const Bytes& bytes, const ReadOptions& options = {});
 
-/// Maps and reads a model's file.
+/// Reads a model's file.
 ir::Model load_model(const std::string& path);
 
 }  // namespace ferrule::onnx

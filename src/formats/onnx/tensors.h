@@ -27,7 +27,9 @@ class TensorReader {
   /// `owner` keeps the messages alive; if it is null they must outlive the constants. `options`
   /// must outlive the reader.
   TensorReader(std::shared_ptr<const void> owner, const ReadOptions& options)
-      : owner_(std::move(owner)), options_(options), files_(options.path, options.find_file) {}
+      : owner_(std::move(owner)),
+        options_(options),
+        files_(options.path, options.find_file, options.open_file) {}
 
   NamedConstant dense(std::string_view message);
   /// Reads a sparse tensor into a dense constant.

@@ -3,6 +3,7 @@
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/limits.h"
+#include "base/read_only_file.h"
 #include "base/tensors.h"
 #include "formats/identify.h"
 #include "formats/onnx/schema.h"
@@ -141,7 +142,7 @@ NamedValue read_value(std::span<const std::byte> bytes, const ir::Fact& type) {
 }
 
 NamedValue load_value(const std::string& path, const ir::Fact& type) {
-  const Bytes bytes = map_file(path);
+  const Bytes bytes = read_file(path);
   try {
     return read_value(bytes.span, type);
   } catch (const Error& error) {

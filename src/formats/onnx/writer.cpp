@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/shapes.h"
+#include "base/check.h"
 #include "formats/onnx/graph_reader.h"
 #include "formats/onnx/schema.h"
 #include "formats/onnx/scope.h"
@@ -291,34 +291,5 @@ std::string serialize_model(const ir::Model& model, const WriteOptions& options)
 }
 
 uint64_t serialized_size(const ir::Model& model) { return ModelWriter({}).model(model).size(); }
-
-void save_model(const ir::Model& model, const std::string& path, bool external_data) {
-  AtomicFile file(path);
-  WriteOptions options;
-  Message message;
-  if (!external_data) message = ModelWriter(options).model(model);
-
-  std::optional<AtomicFile> data;
-  if (external_data || message.size() > INT32_MAX) {
-    const std::string name = path.substr(path.rfind('/') + 1) + ".data";
-    options.store = [&](const ir::ConstantPtr& constant) {
-      if (!data) data.emplace(path + ".data");
-      // Aligned weights can be used where they are mapped.
-      constexpr int64_t kWeightAlignment = 64;
-      const auto end = static_cast<int64_t>(data->size());
-      data->write(bytes_of(std::string(round_up(end, kWeightAlignment) - end, '\0')));
-      const Bytes bytes = raw_data(constant);
-      Location location{name, data->size(), bytes.span.size()};
-      data->write(bytes.span);
-      return location;
-    };
-    message = ModelWriter(options).model(model);
-  }
-  message.write([&](std::span<const std::byte> piece) { file.write(piece); });
-  // Both are on the disk before either replaces its old self.
-  file.flush();
-  if (data) data->commit();
-  file.commit();
-}
 
 }  // namespace ferrule::onnx

@@ -36,8 +36,10 @@ std::string serialize_model(const ir::Model& model, const WriteOptions& options 
 /// Their number.
 uint64_t serialized_size(const ir::Model& model);
 
-/// Writes a model's file atomically. If it would pass the 2 GB that other programs can read, or
-/// if `external_data` is set, large constants go to "`path`.data".
+/// Writes a model's file. If it would pass the 2 GB that other programs can read, or if
+/// `external_data` is set, large constants go to "`path`.data"; or to "`path`.ID.data", where that
+/// name cannot be taken safely. At every moment the path holds the old model with its weights, or
+/// the new one with its own.
 void save_model(const ir::Model& model, const std::string& path, bool external_data = false);
 
 /// A constant's elements in the layout of raw_data: its own memory, unless they are narrower than

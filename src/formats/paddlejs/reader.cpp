@@ -105,7 +105,8 @@ ir::Model read_model(std::span<const std::byte> bytes, const onnx::ReadOptions& 
     }
     check_operators(json);
     Description description(json);
-    load_weights(description, onnx::ExternalFiles(options.path, options.find_file));
+    load_weights(description,
+                 onnx::ExternalFiles(options.path, options.find_file, options.open_file));
     return translate_model(description, infer);
   } catch (const Error& error) {
     // Whatever is wrong here is wrong with the model, not with an argument.

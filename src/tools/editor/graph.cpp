@@ -14,25 +14,15 @@
 #include "tools/verify.h"
 
 namespace ferrule {
-namespace {
 
-/// The file is copied, because other tools write over files in place.
-std::shared_ptr<tools::Document> open_document(std::span<const std::byte> bytes,
-                                               const std::string& path) {
-  const std::string name = path.empty() ? "the model" : path;
-  const engine::Source source(Bytes::copy_of(bytes),
-                              {.name = name, .path = path, .keep_spelling = true});
-  return std::make_shared<tools::Document>(tools::model_in(source), name);
+Graph::Graph(const std::string& path)
+    : document_(
+          std::make_shared<tools::Document>(tools::open_model(path), engine::model_file(path))) {}
+
+Graph::Graph(std::span<const std::byte> bytes) {
+  const engine::Source source(Bytes{bytes}, {.keep_spelling = true});
+  document_ = std::make_shared<tools::Document>(tools::model_in(source), "the model");
 }
-
-}  // namespace
-
-Graph::Graph(const std::string& path) {
-  const std::string file = engine::model_file(path);
-  document_ = open_document(map_file(file).span, file);
-}
-
-Graph::Graph(std::span<const std::byte> bytes) : document_(open_document(bytes, "")) {}
 
 tools::Item& Graph::own(const Node& node) const {
   require(node.document_ == document_, "node \"{}\" belongs to another graph", node.name());

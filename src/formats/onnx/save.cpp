@@ -1,0 +1,144 @@
+// save_model() of writer.h.
+//
+// Two files cannot be replaced at once. So the weights first go to a name that no model uses, and
+// the rename of the model that names them commits the save. Only then is the old data file free:
+// the new one takes its name by a hard link, and the model is written again to say so.
+#include <unistd.h>
+
+#include <filesystem>
+#include <unordered_map>
+
+#include "base/check.h"
+#include "base/locked_folder.h"
+#include "base/shapes.h"
+#include "formats/onnx/data_files.h"
+#include "formats/onnx/writer.h"
+
+namespace ferrule::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+void write_and_commit(AtomicFile& file, const ir::Model& model, const WriteOptions& options = {}) {
+  write_model(model, [&](std::span<const std::byte> piece) { file.write(piece); }, options);
+  file.commit();
+}
+
+/// Makes an empty file with the permissions of the weights that it replaces, if there are any, so
+/// that private weights stay private.
+void create_like_old_weights(const std::string& data_path, const std::string& path) {
+  write_file(data_path, {});
+  for (const std::string& old : {usual_data_path(path), path}) {
+    std::error_code ignored;
+    const fs::file_status status = fs::status(old, ignored);
+    if (!fs::is_regular_file(status)) continue;
+    fs::permissions(data_path, status.permissions() | fs::perms::owner_write, ignored);
+    return;
+  }
+}
+
+class TwoFileSave {
+ public:
+  TwoFileSave(const ir::Model& model, const std::string& path)
+      : model_(model), path_(path), folder_(folder_of(path)) {}
+
+  void run() {
+    check_writable(path_);
+    remove_unused_data_files(path_);
+    AtomicFile file(path_);
+    const std::string usual = usual_data_path(path_);
+    const bool is_first = !exists(path_) && !exists(usual) && !is_named_by_a_model(usual);
+    const std::string data_path = is_first ? usual : unique_data_path(path_);
+    try {
+      write_weights(data_path);
+      write_and_commit(file, model_, naming(data_path));
+    } catch (...) {
+      unlink(data_path.c_str());
+      throw;
+    }
+    folder_.sync();
+    if (!is_first && may_take(usual)) move_weights(data_path, usual);
+    remove_unused_data_files(path_);
+  }
+
+ private:
+  static bool exists(const std::string& path) {
+    std::error_code not_there;
+    return fs::exists(fs::symlink_status(path, not_there));
+  }
+
+  void write_weights(const std::string& data_path) {
+    std::optional<AtomicFile> data;
+    const auto store = [&](const ir::ConstantPtr& constant) {
+      if (!data) {
+        if (data_path != usual_data_path(path_)) create_like_old_weights(data_path, path_);
+        data.emplace(data_path);
+      }
+      // Aligned weights can be used where they lie.
+      constexpr int64_t kWeightAlignment = 64;
+      const auto end = static_cast<int64_t>(data->size());
+      data->write(bytes_of(std::string(round_up(end, kWeightAlignment) - end, '\0')));
+      const Bytes bytes = raw_data(constant);
+      locations_[constant.get()] = {"", data->size(), bytes.span.size()};
+      data->write(bytes.span);
+      return Location();
+    };
+    write_model(model_, [](std::span<const std::byte>) {}, {.store = store});
+    if (data) data->commit();
+    folder_.sync();
+  }
+
+  WriteOptions naming(const std::string& data_path) const {
+    const std::string name = fs::path(data_path).filename();
+    return {.store = [this, name](const ir::ConstantPtr& constant) {
+      Location location = locations_.at(constant.get());
+      location.file = name;
+      return location;
+    }};
+  }
+
+  bool may_take(const std::string& usual) const {
+    std::error_code ignored;
+    // A link's target may have a data file of that name in its own folder, and would load it.
+    return fs::is_regular_file(fs::symlink_status(path_, ignored)) &&
+           (!exists(usual) || access(usual.c_str(), W_OK) == 0) && !is_named_by_a_model(usual);
+  }
+
+  /// The save is complete before this, and stays so if any step fails.
+  void move_weights(const std::string& from, const std::string& to) const {
+    unlink(to.c_str());
+    if (link(from.c_str(), to.c_str()) != 0) return;
+    folder_.sync();
+    try {
+      AtomicFile file(path_);
+      write_and_commit(file, model_, naming(to));
+    } catch (const Error&) {
+      unlink(to.c_str());
+    }
+    folder_.sync();
+  }
+
+  const ir::Model& model_;
+  const std::string& path_;
+  LockedFolder folder_;
+  std::unordered_map<const ir::Constant*, Location> locations_;
+};
+
+}  // namespace
+
+void save_model(const ir::Model& model, const std::string& path, bool external_data) {
+  if (external_data || serialized_size(model) > INT32_MAX) {
+    TwoFileSave(model, path).run();
+    return;
+  }
+  std::error_code not_there;
+  const bool replaces = fs::is_regular_file(path, not_there);
+  AtomicFile file(path);
+  write_and_commit(file, model);
+  if (!replaces || !has_unique_data_files(path)) return;
+  const LockedFolder folder(folder_of(path));
+  folder.sync();
+  remove_unused_data_files(path);
+}
+
+}  // namespace ferrule::onnx
