@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -81,7 +82,8 @@ struct Detection {
   /// The class's name, or its number if it has none.
   std::string label;
   float score = 0;
-  /// x1, y1, x2, y2, in pixels of the upright picture and within it.
+  /// x1, y1, x2, y2, in pixels of the upright picture and within it. For a rotated box, these
+  /// are its upright bounds.
   std::array<float, 4> box{};
 };
 
@@ -96,22 +98,31 @@ struct Decoding {
   /// Whether boxes of other classes count too.
   bool across_classes = false;
   int max_detections = 300;
-  /// For "boxes": corners are fractions of the input's size; the first score is the background's.
+  /// Whether boxes are in fractions of the input's size. "yolox" has its own units.
   bool fractions = false;
+  /// For "boxes": whether the first score is the background's.
   bool background = false;
-  /// The names of the classes. If empty, those in the model's metadata or, for 80 classes, COCO's.
+  /// The names of the classes. If empty, those in the model's metadata.
   std::vector<std::string> labels;
+  /// The preset that these options started from, if any. Under a YOLO's, 80 classes without names
+  /// get COCO's, with a notice.
+  std::string preset;
 };
 
 /// Turns a detector's outputs into boxes. Any number of threads may use one at once.
 class FERRULE_API BoxDecoder {
  public:
-  /// Takes the names of classes from the engine, if it has any and the options do not.
+  /// Reads what an Ultralytics export says of itself: whether it has NMS inside, masks, key points
+  /// or angles, and the names of its classes, unless the options have some.
   BoxDecoder(const Engine& engine, Decoding options);
   explicit BoxDecoder(Decoding options);
 
-  /// `outputs` are one picture's, in the model's order. The best box comes first.
+  /// `outputs` are one picture's, in the model's order. The best box comes first. Throws, naming
+  /// the right decoder, if they do not fit this one. A notice goes to standard error.
   std::vector<Detection> run(std::span<const Tensor> outputs, const Placement& placement) const;
+  /// The same, with the notice sent to a function. A decoder gives it only once.
+  std::vector<Detection> run(std::span<const Tensor> outputs, const Placement& placement,
+                             const std::function<void(const std::string& text)>& notice) const;
 
  private:
   struct State;
@@ -128,6 +139,11 @@ struct Recipe {
 FERRULE_API Recipe preset(std::string_view name);
 
 /// The names in a file: one on each line, or JSON with a list, or with names by number.
+/// Throws, naming the line, unless the text is UTF-8 or has a byte-order mark.
 FERRULE_API std::vector<std::string> read_labels(const std::string& path);
+/// The same for a file in an encoding that iconv knows, such as "windows-1252". The names are
+/// UTF-8.
+FERRULE_API std::vector<std::string> read_labels(const std::string& path,
+                                                 const std::string& encoding);
 
 }  // namespace ferrule

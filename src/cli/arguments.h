@@ -53,6 +53,8 @@ struct Arguments {
   std::string columns;
   std::string decimal;
   std::optional<bool> has_header;
+  /// Lists of the columns to copy to the predictions.
+  std::vector<std::string> keep;
 
   // bench
   double duration_seconds = 3;
@@ -75,6 +77,8 @@ struct Arguments {
   std::vector<std::string> last_tensors;
 
   // run and detect
+  /// Of a table, of labels and of a pipeline file; empty for UTF-8.
+  std::string encoding;
   std::string preset;
   /// The parts of a recipe, by the names of their flags.
   std::map<std::string, std::string> settings;

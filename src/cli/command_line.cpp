@@ -6,8 +6,10 @@
 #include "base/check.h"
 #include "base/limits.h"
 #include "cli/commands.h"
+#include "cli/outputs.h"
 #include "cli/vision/settings.h"
 #include "ferrule/engine.h"
+#include "formats/csv/text_stream.h"
 
 namespace ferrule::cli {
 namespace {
@@ -23,7 +25,10 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command 
   sub.add_option("--threads", arguments.threads, "Threads to use (default: one for each core)")
       ->check(CLI::Range(1, limits::kThreads).description(""))
       ->type_name("N");
-  sub.callback([command, &arguments] { command(arguments); });
+  sub.callback([command, &arguments] {
+    check_outputs(arguments, command == build_command ? Output::Engine : Output::Onnx);
+    command(arguments);
+  });
   return sub;
 }
 
@@ -63,6 +68,18 @@ void add_tolerance(CLI::App& command, Arguments& arguments) {
           "The error to allow, as a fraction of a tensor's largest value")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("E");
+}
+
+void add_encoding(CLI::App& command, Arguments& arguments, const char* help) {
+  const auto take = [&](const std::string& name) {
+    try {
+      csv::check_encoding(name);
+    } catch (const Error& error) {
+      throw UsageError(fmt::format("--encoding: {}", error.what()));
+    }
+    arguments.encoding = name;
+  };
+  command.add_option_function<std::string>("--encoding", take, help)->type_name("NAME");
 }
 
 enum class RecipeFor : uint8_t { Inputs, Classes, Boxes };
@@ -169,6 +186,10 @@ void add_run(CLI::App& app, Arguments& arguments) {
       ->type_name("FOLDER");
   command.add_option("--columns", arguments.columns, "A table's columns, in the model's order")
       ->type_name("NAME,...");
+  command.add_option("--keep", arguments.keep, "A table's columns to copy to the predictions")
+      ->allow_extra_args(false)
+      ->type_name("COLUMN,...");
+  add_encoding(command, arguments, "That of a table or of labels (default: utf-8)");
   command
       .add_option("--decimal", arguments.decimal, "A table's decimal mark, where it cannot be told")
       ->check(CLI::IsMember({".", ","}).description(""))
@@ -178,7 +199,7 @@ void add_run(CLI::App& app, Arguments& arguments) {
   command
       .add_flag_callback(
           "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
-      ->excludes("--header", "--columns");
+      ->excludes("--header", "--columns", "--keep");
   add_recipe(command, arguments, RecipeFor::Classes);
   command
       .add_option_function<int>(
@@ -270,6 +291,7 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("");
   add_device(detect, arguments);
   add_recipe(detect, arguments, RecipeFor::Boxes);
+  add_encoding(detect, arguments, "That of the labels (default: utf-8)");
   detect.add_option("--jsonl", options.jsonl, "Write the records here, not to standard output")
       ->type_name("FILE");
   detect
@@ -294,8 +316,9 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
 
-  add_command(app, "stream", "Run the pipeline that a file describes", stream_command, arguments,
-              "FILE", "A pipeline in YAML");
+  CLI::App& pipeline = add_command(app, "stream", "Run the pipeline that a file describes",
+                                   stream_command, arguments, "FILE", "A pipeline in YAML");
+  add_encoding(pipeline, arguments, "That of the file and of its labels (default: utf-8)");
 }
 
 }  // namespace

@@ -5,12 +5,19 @@
 #include "base/check.h"
 #include "cli/arguments.h"
 #include "cli/command_line.h"
+#include "cli/text.h"
 
 int main(int argc, char** argv) {
   using namespace ferrule;
   constexpr int kExitFailure = 1;
   constexpr int kExitUsage = 2;
   constexpr int kExitDifference = 3;
+  // An address in the wrong place, such as the model's, is quoted by code that expects a path.
+  const auto message_of = [&](const std::exception& error) {
+    std::string message = error.what();
+    for (int i = 1; i < argc; ++i) message = cli::without_secrets(message, argv[i]);
+    return message;
+  };
   try {
     cli::run_command_line(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
@@ -18,7 +25,7 @@ int main(int argc, char** argv) {
     }
     return 0;
   } catch (const cli::UsageError& error) {
-    std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", error.what());
+    std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", message_of(error).c_str());
     return kExitUsage;
   } catch (const cli::FoundDifference& found) {
     std::fflush(stdout);
@@ -27,7 +34,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::fputs("error: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    std::fprintf(stderr, "error: %s\n", message_of(error).c_str());
   }
   return kExitFailure;
 }

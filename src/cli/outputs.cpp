@@ -3,9 +3,11 @@
 #include <filesystem>
 
 #include "base/check.h"
+#include "cli/file_kind.h"
 #include "engine/source.h"
 #include "formats/onnx/external_data.h"
 #include "formats/paddlejs/reader.h"
+#include "stream/addresses.h"
 
 namespace ferrule::cli {
 namespace {
@@ -34,6 +36,35 @@ Parts parts_of(const std::string& model) {
   return parts;
 }
 
+bool annotation_may_replace(const std::string& path, FileKind found) {
+  const std::string extension = stream::extension_of(path);
+  // FFmpeg writes these as pictures, one after another.
+  const bool is_series = extension == ".mjpeg" || extension == ".mjpg" || extension == ".apng" ||
+                         extension == ".webp" || extension == ".avif";
+  if (found == FileKind::Picture) return stream::is_picture_name(path) || is_series;
+  // FFmpeg writes more containers than there are signatures for.
+  return !stream::is_picture_name(path) && (found == FileKind::Video || found == FileKind::Unknown);
+}
+
+bool may_replace(const std::string& path, Output kind) {
+  const FileKind found = kind_of_file(path);
+  if (found == FileKind::None || found == FileKind::Text) return true;
+  switch (kind) {
+    case Output::Onnx:
+      return found == FileKind::Onnx;
+    case Output::Engine:
+      return found == FileKind::Engine;
+    case Output::Arrays:
+      return found == FileKind::Arrays;
+    case Output::Protobuf:
+      return found == FileKind::Unknown;  // A value's message has no signature.
+    case Output::Annotation:
+      return annotation_may_replace(path, found);
+    default:
+      return false;
+  }
+}
+
 }  // namespace
 
 void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
@@ -60,6 +91,30 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
       check(input.substr(at + 1), "an input");
     }
   }
+}
+
+void refuse_other_kind(const std::string& path, Output kind) {
+  if (may_replace(path, kind)) return;
+  throw UsageError(
+      fmt::format("{} is {}, and would be written over by a file of another kind. Choose another "
+                  "path for the results, or remove that file first",
+                  path, describe(kind_of_file(path))));
+}
+
+void check_outputs(const Arguments& arguments, Output kind) {
+  const auto check = [&](const std::string& path, Output its_kind) {
+    if (may_replace(path, its_kind)) return;
+    // It has more to say about a file that the command reads.
+    refuse_to_overwrite(path, arguments);
+    refuse_other_kind(path, its_kind);
+  };
+  check(arguments.output, kind);
+  check(arguments.html, Output::Text);
+  check(arguments.trace, Output::Text);
+  if (!stream::is_standard_output(arguments.detect.jsonl)) {
+    check(arguments.detect.jsonl, Output::Text);
+  }
+  check(arguments.detect.annotate, Output::Annotation);
 }
 
 }  // namespace ferrule::cli

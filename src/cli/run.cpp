@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
+#include "cli/outputs.h"
 #include "cli/predict.h"
 #include "cli/progress.h"
 #include "cli/vision/photos.h"
@@ -25,18 +26,23 @@ namespace {
 /// Writes the outputs and returns their paths.
 std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
                                                 const std::string& folder) {
-  make_folder(folder);
   std::map<std::string, std::string> paths;
   std::set<std::string> taken;
-  for (const auto& [name, type] : engine.outputs()) {
-    if (paths.contains(name)) continue;
+  for (const ValueInfo& output : engine.outputs()) {
+    if (paths.contains(output.name)) continue;
+    const bool is_tensor = outputs.at(output.name).is_tensor();
+    const std::string& path = paths[output.name] =
+        std::filesystem::path(folder) /
+        (tools::safe_file_stem(output.name, taken) + (is_tensor ? ".npy" : ".pb"));
+    refuse_other_kind(path, is_tensor ? Output::Arrays : Output::Protobuf);
+  }
+  make_folder(folder);
+  for (const auto& [name, path] : paths) {
     const Value& value = outputs.at(name);
-    const std::string stem =
-        (std::filesystem::path(folder) / tools::safe_file_stem(name, taken)).string();
-    const std::string& path = paths[name] = stem + (value.is_tensor() ? ".npy" : ".pb");
     if (value.is_tensor()) {
       npy::save_npy(value.tensor(), path);
     } else {
+      const auto& type = std::ranges::find(engine.outputs(), name, &ValueInfo::name)->type;
       write_file(path,
                  bytes_of(onnx::serialize_value({name, value}, engine::shapeless_fact_of(type))));
     }
@@ -153,9 +159,10 @@ void run_command(const Arguments& arguments) {
     }
     return predict_table(engine, *table, others);
   }
-  if (!arguments.columns.empty() || !arguments.decimal.empty() || arguments.has_header) {
+  if (!arguments.columns.empty() || !arguments.decimal.empty() || arguments.has_header ||
+      !arguments.keep.empty()) {
     throw UsageError(
-        "--columns, --decimal and --[no-]header are for a table, such as --input rows.csv");
+        "--columns, --keep, --decimal and --[no-]header are for a table, such as --input rows.csv");
   }
   if (!arguments.random && arguments.inputs.empty() &&
       std::any_of(engine.inputs().begin(), engine.inputs().end(),

@@ -88,7 +88,11 @@ void TableBatches::add_feed(const ValueInfo& input) {
 csv::Wanted TableBatches::wanted_columns(const Metadata& metadata,
                                          const Arguments& arguments) const {
   csv::Wanted wanted{.decimal = arguments.decimal.empty() ? '\0' : arguments.decimal[0],
-                     .has_header = arguments.has_header};
+                     .has_header = arguments.has_header,
+                     .encoding = arguments.encoding};
+  for (const std::string& list : arguments.keep) {
+    std::ranges::move(list_of_names(list), std::back_inserter(wanted.kept));
+  }
   for (const Feed& feed : feeds_) {
     wanted.count += feed.width;
     for (int64_t i = 0; i < feed.width; ++i) {
@@ -130,16 +134,16 @@ void TableBatches::read_cell(Feed& feed, int64_t element, size_t column) {
 }
 
 bool TableBatches::next() {
-  lines_.clear();
-  while (std::ssize(lines_) < most_rows_ && table_->next()) {
+  rows_.clear();
+  while (std::ssize(rows_) < most_rows_ && table_->next()) {
     size_t column = 0;
     for (Feed& feed : feeds_) {
       for (int64_t i = 0; i < feed.width; ++i)
-        read_cell(feed, std::ssize(lines_) * feed.width + i, column++);
+        read_cell(feed, std::ssize(rows_) * feed.width + i, column++);
     }
-    lines_.push_back(table_->line());
+    rows_.push_back({table_->line(), table_->empty_rows_before(), table_->kept_cells()});
   }
-  return !lines_.empty();
+  return !rows_.empty();
 }
 
 int64_t TableBatches::fill(int64_t first, int64_t count, Values& inputs) const {

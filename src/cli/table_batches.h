@@ -13,10 +13,19 @@ class TableBatches {
   TableBatches(const std::string& path, const std::vector<const ValueInfo*>& inputs,
                const Metadata& metadata, const Arguments& arguments);
 
+  /// What a row's line of predictions needs beside the model's outputs.
+  struct Row {
+    int64_t line;
+    /// The rows without values just above it, which the model does not see.
+    int64_t empty_rows_before;
+    std::vector<std::string> kept;
+  };
+
+  std::vector<std::string> kept_names() const { return table_->kept_names(); }
+
   /// Reads the next batch. False at the end.
   bool next();
-  /// One for each of its rows.
-  const std::vector<int64_t>& lines() const { return lines_; }
+  const std::vector<Row>& rows() const { return rows_; }
 
   /// Sets the inputs to so many of its rows. Returns the rows that they have, which for a model
   /// with a least batch size may be more: the last is then repeated.
@@ -42,7 +51,7 @@ class TableBatches {
   int64_t fewest_rows_ = 1;
   int64_t most_rows_ = 8192;
   std::optional<csv::Table> table_;
-  std::vector<int64_t> lines_;
+  std::vector<Row> rows_;
 };
 
 }  // namespace ferrule::cli

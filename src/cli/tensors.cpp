@@ -184,11 +184,13 @@ void refuse_to_overwrite_subjects(const Arguments& arguments) {
     throw UsageError("-o names an ONNX file; the .npz goes beside it");
   refuse_to_overwrite(output, arguments);
   refuse_to_overwrite(output.replace_extension(".npz"), arguments);
+  refuse_other_kind(output, Output::Arrays);
 }
 
 }  // namespace
 
 void dump_command(const Arguments& arguments) {
+  refuse_other_kind(arguments.output_dir + "/index.json", Output::Text);
   const Subject subject = open_subject(arguments.model, arguments, !arguments.device.empty());
   const Values inputs = inputs_for(subject, arguments);
   tools::DumpSize size;

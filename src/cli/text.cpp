@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "engine/text.h"
+#include "stream/addresses.h"
 
 namespace ferrule::cli {
 
@@ -15,6 +17,19 @@ void print_line(std::string_view label, std::string_view text) {
 }
 
 void print_notice(std::string_view text) { fmt::print(stderr, "notice: {}\n", text); }
+
+std::string without_secrets(std::string message, const std::string& value) {
+  if (!stream::is_address(value) || stream::local_path(value) != value) return message;
+  // From the scheme on, as a message may leave out a flag or a name before it.
+  const size_t before = value.find_last_of("= ", value.find("://"));
+  const std::string address = value.substr(before == std::string::npos ? 0 : before + 1);
+  const std::string shown = stream::public_name(address);
+  for (size_t at = 0; (at = message.find(address, at)) != std::string::npos;
+       at += std::max<size_t>(shown.size(), 1)) {
+    message.replace(at, address.size(), shown);
+  }
+  return message;
+}
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -1,23 +1,26 @@
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "base/check.h"
+#include "engine/text.h"
 #include "vision/candidates.h"
 #include "vision/labels.h"
 
 namespace ferrule {
 
 struct BoxDecoder::State {
-  State(Decoding given, std::vector<std::string> models_labels)
-      : options(std::move(given)), most_classes(std::ssize(models_labels)) {
+  State(Decoding given, vision::ExportFacts models_facts)
+      : options(std::move(given)), facts(std::move(models_facts)) {
     vision::check(options);
     require(!options.decoder.empty(),
             "say how to read the model's boxes: give a preset such as yolox, or a decoder");
-    if (options.labels.empty()) options.labels = std::move(models_labels);
+    if (options.labels.empty()) options.labels = facts.labels;
   }
 
   Decoding options;
-  int64_t most_classes;
+  vision::ExportFacts facts;
+  mutable std::atomic<bool> has_told_of_coco = false;
 };
 
 namespace {
@@ -31,9 +34,17 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
   std::vector<int64_t> kept;
   for (auto first = order.begin(); first != order.end();) {
     const auto last = std::ranges::upper_bound(first, order.end(), group_of(*first), {}, group_of);
-    std::ranges::copy(image::suppress_overlaps(found.boxes.data(), found.scores.data(),
-                                               {first, last}, options.iou, options.max_detections),
-                      std::back_inserter(kept));
+    if (found.rotated.empty()) {
+      std::ranges::copy(
+          image::suppress_overlaps(found.boxes.data(), found.scores.data(), {first, last},
+                                   options.iou, options.max_detections),
+          std::back_inserter(kept));
+    } else {
+      std::ranges::copy(
+          vision::suppress_overlaps(found.rotated.data(), found.scores.data(), {first, last},
+                                    options.iou, options.max_detections),
+          std::back_inserter(kept));
+    }
     first = last;
   }
   std::ranges::stable_sort(kept, std::greater(), [&](int64_t i) { return found.scores[i]; });
@@ -44,20 +55,30 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
 }  // namespace
 
 BoxDecoder::BoxDecoder(const Engine& engine, Decoding options)
-    : state_(std::make_shared<State>(std::move(options), vision::labels_in(engine.metadata()))) {}
+    : state_(std::make_shared<State>(std::move(options), vision::ExportFacts(engine.metadata()))) {}
 
 BoxDecoder::BoxDecoder(Decoding options)
-    : state_(std::make_shared<State>(std::move(options), std::vector<std::string>())) {}
+    : state_(std::make_shared<State>(std::move(options), vision::ExportFacts())) {}
 
 std::vector<Detection> BoxDecoder::run(std::span<const Tensor> outputs,
                                        const Placement& placement) const {
+  return run(outputs, placement, {});
+}
+
+std::vector<Detection> BoxDecoder::run(
+    std::span<const Tensor> outputs, const Placement& placement,
+    const std::function<void(const std::string&)>& notice) const {
   const Decoding& options = state_->options;
   const vision::Candidates found =
-      vision::find_candidates(outputs, placement, options, state_->most_classes);
-  const std::vector<std::string>& labels =
-      options.labels.empty() && found.class_count == std::ssize(vision::coco_labels())
-          ? vision::coco_labels()
-          : options.labels;
+      vision::find_candidates(outputs, placement, options, state_->facts);
+  const bool is_coco = options.preset.starts_with("yolo") && options.labels.empty() &&
+                       found.class_count == std::ssize(vision::coco_labels());
+  if (is_coco && !state_->has_told_of_coco.exchange(true)) {
+    engine::notify({.notice = notice},
+                   "the model has 80 classes and no names for them, so COCO's are assumed. If it "
+                   "was trained on others, give its labels");
+  }
+  const std::vector<std::string>& labels = is_coco ? vision::coco_labels() : options.labels;
   if (found.class_count > 0) vision::check_label_count(labels, found.class_count);
 
   const auto x = [&](float in_input) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "base/check.h"
 #include "base/convert.h"
@@ -12,38 +13,38 @@ namespace ferrule::vision {
 namespace {
 
 using image::Box;
+using Layout = DetectorOutputs::Layout;
 
-/// One picture's output as floats, less the batch axis.
-struct Table {
-  explicit Table(const Tensor& tensor) : floats(converted(tensor, DataType::Float32)) {
-    const Shape& shape = tensor.shape();
-    if (shape.size() == 2 || (shape.size() == 3 && shape[0] == 1)) {
-      rows = shape[shape.size() - 2];
-      columns = shape.back();
-    }
-  }
-  const float* row(int64_t index) const { return floats.data<float>() + index * columns; }
+constexpr std::string_view kNoOtherDecoder =
+    "No other decoder is known to fit: check the model and the input's size";
+constexpr std::string_view kExportWithMetadata =
+    "If a box has key points, masks or an angle, export the model with Ultralytics' metadata";
 
-  Tensor floats;
-  /// Both 0 if it is not a matrix.
-  int64_t rows = 0;
-  int64_t columns = 0;
-};
+bool is_whole(float number) { return !(number - std::floor(number) > 0); }
 
 class Finder {
  public:
   Finder(std::span<const Tensor> outputs, const Placement& placement, const Decoding& options,
-         int64_t most_classes)
-      : outputs_(outputs), at_(placement), options_(options), most_classes_(most_classes) {}
+         const ExportFacts& facts)
+      : outputs_(outputs, placement, facts),
+        at_(placement),
+        options_(options),
+        facts_(facts),
+        is_rotated_(facts.task == "obb"),
+        unit_x_(options.fractions ? static_cast<float>(at_.input_width) : 1),
+        unit_y_(options.fractions ? static_cast<float>(at_.input_height) : 1) {}
 
   Candidates find() && {
-    expect(!outputs_.empty(), "an output");
-    if (options_.decoder == "boxes") {
+    require(facts_.task != "classify" && facts_.task != "semantic" && facts_.task != "depth",
+            "the model's task is \"{}\", so it gives no boxes. Use `ferrule run`, or a detector",
+            facts_.task);
+    // The same presets serve Ultralytics' exports with NMS and without.
+    if (options_.decoder == "boxes" || (options_.decoder == "yolov8" && facts_.is_end_to_end)) {
       find_decoded();
     } else if (options_.decoder == "yolov8") {
-      find_in_columns(Table(outputs_[0]));
+      find_in_columns(outputs_.first());
     } else {
-      find_in_rows(Table(outputs_[0]), options_.decoder == "yolox");
+      find_in_rows(outputs_.first(), options_.decoder == "yolox");
     }
     return std::move(found_);
   }
@@ -51,86 +52,139 @@ class Finder {
  private:
   static constexpr int kFinestStride = 8;
 
-  void expect(bool condition, std::string_view layout) const {
-    if (condition) return;
-    std::string shapes;
-    for (const Tensor& output : outputs_) {
-      shapes += fmt::format("{}{}", shapes.empty() ? "" : " and ", output.shape());
-    }
-    fail(
-        "the decoder \"{}\" needs {}, but the model gives {} for an input of {}x{}. Choose another "
-        "preset or decoder",
-        options_.decoder, layout, shapes.empty() ? "none" : shapes, at_.input_width,
-        at_.input_height);
+  /// `remedy` is for outputs that fit no other decoder.
+  void expect(bool condition, std::string_view need,
+              std::string_view remedy = kNoOtherDecoder) const {
+    if (!condition) [[unlikely]]
+      refuse(need, remedy);
   }
 
-  void add(const Box& box, float score, int64_t class_id) {
-    if (!std::isfinite(box.area())) return;
+  [[noreturn]] void refuse(std::string_view need, std::string_view remedy) const {
+    std::string shapes;
+    for (const Tensor& output : outputs_.all()) {
+      shapes += fmt::format("{}{}", shapes.empty() ? "" : " and ", output.shape());
+    }
+    const std::string_view advice = outputs_.advice(options_.decoder);
+    fail("the decoder \"{}\" needs {}, but the model gives {} for an input of {}x{}. {}",
+         options_.decoder, need, shapes, at_.input_width, at_.input_height,
+         advice.empty() ? remedy : advice);
+  }
+
+  void expect_probability(float score) const {
+    expect(is_probability(score), "scores from 0 to 1, which these are not",
+           "If they are logits, export the model with its sigmoid. If key points, masks or an "
+           "angle follow them, export it with Ultralytics' metadata");
+  }
+
+  void expect_units(const PixelVote& vote) const {
+    // On an input of a few pixels, those look like fractions.
+    if (std::min(at_.input_width, at_.input_height) <= 4 * PixelVote::kFractionLimit) return;
+    if (options_.fractions) {
+      expect(!vote.says_pixels(), "boxes in fractions of the input, not in pixels",
+             R"(Leave out the option "fractions", or use the preset "yolov10")");
+    } else {
+      expect(!vote.says_smaller_units(), "boxes in pixels, not in fractions of the input",
+             R"(Give the option "fractions", or for UltraFace the preset "ultraface")");
+    }
+  }
+
+  /// Returns whether the box is finite, and so is taken.
+  bool add(const Box& box, float score, int64_t class_id) {
+    if (!std::isfinite(box.area())) return false;
     found_.boxes.push_back(box);
     found_.scores.push_back(score);
     found_.classes.push_back(static_cast<int>(class_id));
+    return true;
   }
 
-  void count_classes(int64_t scores) {
-    found_.class_count = most_classes_ > 0 ? std::min(most_classes_, scores) : scores;
+  /// Its centre and its size are `step` apart. The angle counts only in a model of rotated boxes.
+  void add_centred(const float* box, int64_t step, float angle, float score, int64_t class_id) {
+    const RotatedBox turned{box[0] * unit_x_, box[step] * unit_y_, box[2 * step] * unit_x_,
+                            box[3 * step] * unit_y_, angle};
+    if (!is_rotated_) {
+      add(Box::around(turned.x, turned.y, turned.width, turned.height), score, class_id);
+    } else if (add(turned.bounds(), score, class_id)) {
+      found_.rotated.push_back(turned);
+    }
   }
 
-  int64_t cells_across(int stride) const { return (at_.input_width + stride - 1) / stride; }
-  int64_t cells(int stride) const {
-    return cells_across(stride) * ((at_.input_height + stride - 1) / stride);
-  }
-  /// Whether this is the number of cells in the grids of stride 8, 16, 32 and perhaps 64.
-  bool is_grid(int64_t count) const {
-    const int64_t usual = cells(8) + cells(16) + cells(32);
-    return count == usual || count == usual + cells(64);
-  }
-
-  /// An export with suppression inside gives a round number of finished boxes.
-  void expect_undecoded(const Table& table) const {
-    expect(table.columns != 6 || table.rows % 100 != 0 || table.rows > 1000 ||
-               is_grid(table.rows) || is_grid(table.rows / 3),
-           "boxes that are not yet decoded (for those that are, the decoder is \"boxes\")");
-  }
-
-  /// With room for what quantising adds.
-  void add_likely(const Box& box, float score, int64_t class_id) {
-    expect(score <= 1.05F, "scores from 0 to 1, which these are not");
-    add(box, score, class_id);
+  /// Of the numbers after a box, the last may be mask coefficients, key points or an angle.
+  void count_classes(int64_t numbers) {
+    const int64_t extras = is_rotated_ ? 1 : outputs_.mask_coefficients();
+    found_.class_count = extras < numbers ? numbers - extras : numbers;
+    if (!facts_.labels.empty() && facts_.task != "detect") {
+      found_.class_count = std::min<int64_t>(found_.class_count, std::ssize(facts_.labels));
+    }
   }
 
   /// YOLOX gives its centres within their cells, and its sizes as logarithms.
   Box box_in_grid(const float* row, int64_t cell) const {
     int stride = kFinestStride;
-    for (; cell >= cells(stride); stride *= 2) cell -= cells(stride);
-    const int64_t cell_y = cell / cells_across(stride);
+    for (; cell >= outputs_.cells(stride); stride *= 2) cell -= outputs_.cells(stride);
+    const int64_t across = outputs_.cells_across(stride);
+    const int64_t cell_y = cell / across;
     const auto size = static_cast<float>(stride);
-    return Box::around((row[0] + cell % cells_across(stride)) * size, (row[1] + cell_y) * size,
+    return Box::around((row[0] + cell % across) * size, (row[1] + cell_y) * size,
                        std::exp(row[2]) * size, std::exp(row[3]) * size);
   }
 
-  void find_in_rows(const Table& table, bool is_raw) {
-    expect_undecoded(table);
-    expect(table.columns > 5 && (is_raw ? is_grid(table.rows)
-                                        : table.columns < table.rows || !is_grid(table.columns)),
-           is_raw ? "a row of 5 + classes for each cell of the grids of stride 8, 16 and 32"
-                  : "rows of 5 + classes");
+  void find_in_rows(const OutputTable& table, bool is_raw) {
+    const std::string_view need =
+        is_raw ? "a row of 5 + classes for each cell of the grids of stride 8, 16 and 32"
+               : "rows of centre, size, objectness and class scores";
+    const Layout layout = outputs_.layout();
+    const bool has_cells = outputs_.is_grid(table.rows);
+    const bool is_classifier = table.rows == 1 && table.floats.rank() == 2;
+    expect(table.columns > 5 && (layout == Layout::Rows || layout == Layout::Unknown) &&
+               (has_cells || !is_raw) && !is_classifier && !is_rotated_,
+           need);
+    if (is_raw) {
+      expect(!outputs_.vote_on_cells().says_pixels(), "boxes in cells of the grids, not in pixels");
+    } else if (has_cells && !options_.fractions) {
+      expect(!outputs_.vote_on_cells().says_smaller_units(),
+             "boxes in pixels, not in cells of the grids");
+      // The decoder fits such a model, but it finds nothing in this preset's levels of 0 to 1.
+      require(
+          options_.preset != "yolov5" || !outputs_.has_objectness(),
+          "the preset \"yolov5\" is for a model with three rows for each cell, but this gives one, "
+          "as a YOLOX that decodes its boxes does. Use the preset \"yolox\" with the decoder "
+          "\"yolov5\", or that decoder with the model's own preprocessing");
+    }
     count_classes(table.columns - 5);
+    PixelVote vote;
     for (int64_t i = 0; i < table.rows; ++i) {
       const float* row = table.row(i);
+      expect_probability(row[4]);
+      if (!is_raw) vote.add(row);
       if (!(row[4] > options_.score)) continue;
       const float* best = std::max_element(row + 5, row + 5 + found_.class_count);
-      if (!(row[4] * *best > options_.score)) continue;
-      add_likely(is_raw ? box_in_grid(row, i) : Box::around(row[0], row[1], row[2], row[3]),
-                 row[4] * *best, best - row - 5);
+      expect_probability(*best);
+      expect_probability(*std::min_element(row + 5, row + 5 + found_.class_count));
+      const float score = row[4] * *best;
+      if (!(score > options_.score)) continue;
+      if (is_raw) {
+        add(box_in_grid(row, i), score, best - row - 5);
+      } else {
+        add_centred(row, 1, 0, score, best - row - 5);
+      }
     }
+    if (is_raw) return;
+    expect_units(vote);
+    // Decoded boxes of classes 0 and 1 have passed so far.
+    const bool is_as_narrow = table.columns - outputs_.mask_coefficients() == 6;
+    expect(layout == Layout::Rows || !is_as_narrow || !outputs_.has_scores_and_classes() ||
+               !outputs_.has_corners(),
+           need);
   }
 
-  void find_in_columns(const Table& table) {
-    expect_undecoded(table);
-    const bool has_a_row_for_each_box =
-        is_grid(table.rows) || (table.rows % 3 == 0 && is_grid(table.rows / 3));
-    expect(table.rows > 4 && (is_grid(table.columns) || !has_a_row_for_each_box),
-           "columns of 4 + classes");
+  void find_in_columns(const OutputTable& table) {
+    const Layout layout = outputs_.layout();
+    const bool is_undecoded =
+        layout == Layout::Columns ||
+        (layout == Layout::Unknown && !outputs_.has_scores_and_classes() &&
+         !(table.columns > table.rows && outputs_.is_anchor_grid(table.columns)));
+    expect(table.rows > (is_rotated_ ? 5 : 4) && is_undecoded,
+           "columns of centre, size and class scores");
     count_classes(table.rows - 4);
     std::vector<float> best(table.columns, options_.score);
     std::vector<int> classes(table.columns, -1);
@@ -143,72 +197,136 @@ class Finder {
         }
       }
     }
+    // Logits, or whatever follows the scores unannounced, would show in the last of them.
+    const float* last_scores = table.row(3 + found_.class_count);
+    const float* angles = table.row(table.rows - 1);
+    PixelVote vote;
     for (int64_t i = 0; i < table.columns; ++i) {
+      expect_probability(last_scores[i]);
+      vote.add(table.row(0) + i, table.columns);
       if (classes[i] < 0) continue;
-      add_likely(Box::around(table.row(0)[i], table.row(1)[i], table.row(2)[i], table.row(3)[i]),
-                 best[i], classes[i]);
+      expect_probability(best[i]);
+      add_centred(table.row(0) + i, table.columns, angles[i], best[i], classes[i]);
     }
+    expect_units(vote);
   }
 
-  void add_corners(const float* corners, float score, float class_id) {
-    if (!(score > options_.score && class_id >= 0 && class_id < 1e9F)) return;
-    const float x = options_.fractions ? static_cast<float>(at_.input_width) : 1;
-    const float y = options_.fractions ? static_cast<float>(at_.input_height) : 1;
-    add(Box::between(corners[0] * x, corners[1] * y, corners[2] * x, corners[3] * y), score,
-        static_cast<int64_t>(class_id));
+  /// Decoded boxes, and what other outputs hold for each of them.
+  struct Parts {
+    OutputTable boxes;
+    std::optional<Tensor> scores;
+    std::optional<Tensor> classes;
+  };
+
+  Parts decoded_parts() const {
+    const std::span<const Tensor> all = outputs_.all();
+    if (facts_.is_end_to_end) return {outputs_.first()};
+    // The boxes have a batch axis if any output has.
+    const size_t rank =
+        std::ranges::any_of(all, [](const Tensor& output) { return output.rank() == 3; }) ? 3 : 2;
+    const auto is_boxes = [&](const Tensor& output) {
+      return is_floating(output.type()) && output.rank() == rank && output.shape().back() == 4;
+    };
+    auto boxes = std::ranges::find_if(all, is_boxes);
+    expect(std::ranges::count_if(all, is_boxes) <= 1, "only one output of 4 columns");
+    if (boxes == all.end()) boxes = all.begin();
+    Parts parts{OutputTable(*boxes)};
+    const int64_t rows = parts.boxes.rows;
+
+    // Whatever else has an entry for each box, such as masks, is passed over.
+    std::vector<Tensor> floats;
+    for (const Tensor& output : all) {
+      if (&output == &*boxes) continue;
+      const bool has_rows = output.rank() == rank && output.shape()[rank - 2] == rows &&
+                            (rank == 2 || output.shape()[0] == 1);
+      if (is_integer(output.type()) && output.size() == rows) {
+        parts.classes = converted(output, DataType::Float32);
+      } else if (is_floating(output.type()) && (output.size() == rows || has_rows)) {
+        floats.push_back(converted(output, DataType::Float32));
+      }
+    }
+    if (floats.empty()) return parts;
+    parts.scores = floats[0];
+    if (parts.classes || floats.size() < 2 || floats[0].size() != rows ||
+        floats[1].size() != rows) {
+      return parts;
+    }
+    // Some exporters give the classes as floats, before the scores or after them.
+    const auto values = [&](size_t i) { return std::span(floats[i].data<float>(), rows); };
+    const auto are_whole = [&](size_t i) { return std::ranges::all_of(values(i), is_whole); };
+    if (are_whole(0) && !(are_whole(1) && std::ranges::all_of(values(0), is_probability))) {
+      parts.classes = floats[0];
+      parts.scores = floats[1];
+    } else if (are_whole(1)) {
+      parts.classes = floats[1];
+    }
+    return parts;
+  }
+
+  /// Rows that hold their own scores and classes may go on with masks, key points or an angle.
+  void expect_decoded_rows(const OutputTable& table, std::string_view need) const {
+    if (is_rotated_) {
+      expect(table.columns == 7, "rows of centre, size, score, class and angle");
+    } else if (table.columns > 6 && !facts_.is_end_to_end) {
+      const Layout layout = outputs_.layout();
+      expect(layout != Layout::Rows && layout != Layout::Columns, need);
+      // Seven numbers may be a rotated box, or start with the picture's place in a batch.
+      expect(table.columns > 7, need, kExportWithMetadata);
+    }
+    expect(table.columns >= 6, need);
+    for (int64_t i = 0; i < table.rows; ++i) expect(is_whole(table.row(i)[5]), need);
   }
 
   void find_decoded() {
     constexpr std::string_view kLayouts =
         "rows of x1, y1, x2, y2, score, class; or rows of corners, with scores and classes apart";
-    // The boxes have a batch axis if any output has.
-    const size_t rank =
-        std::ranges::any_of(outputs_, [](const Tensor& output) { return output.rank() == 3; }) ? 3
-                                                                                               : 2;
-    const auto is_boxes = [&](const Tensor& output) {
-      return is_floating(output.type()) && output.rank() == rank && output.shape().back() == 4;
-    };
-    auto boxes = std::ranges::find_if(outputs_, is_boxes);
-    expect(std::ranges::count_if(outputs_, is_boxes) <= 1, "only one output of 4 columns");
-    if (boxes == outputs_.end()) boxes = outputs_.begin();
-    const Table corners(*boxes);
-    expect(corners.columns >= 4, kLayouts);
+    const auto [table, scores, classes] = decoded_parts();
+    expect(table.columns >= 4, kLayouts);
+    if (table.rows == 0) return;
+    if (scores || classes) {
+      expect(table.columns == (scores ? 4 : 5) && !is_rotated_, kLayouts);
+    } else {
+      expect_decoded_rows(table, kLayouts);
+    }
+    const int64_t count = scores ? scores->size() / table.rows : 1;
+    expect(count > 0, kLayouts);
+    const int64_t first = options_.background && count > 1 ? 1 : 0;
+    if (scores && !classes) found_.class_count = count;
+    if (!scores && !facts_.task.empty()) found_.class_count = std::ssize(facts_.labels);
 
-    // Whatever else has an entry for each box, such as masks, is passed over.
-    Tensor scores;
-    Tensor classes;
-    for (const Tensor& output : outputs_) {
-      if (&output == &*boxes) continue;
-      if (is_integer(output.type()) && output.size() == corners.rows) {
-        classes = converted(output, DataType::Float32);
-      } else if (is_floating(output.type()) && scores.type() == DataType::Undefined &&
-                 (output.size() == corners.rows || Table(output).rows == corners.rows)) {
-        scores = converted(output, DataType::Float32);
+    PixelVote vote;
+    int64_t lead_of_corners = 0;
+    for (int64_t i = 0; i < table.rows; ++i) {
+      const float* row = table.row(i);
+      const float* all = scores ? scores->data<float>() + i * count : row + 4;
+      const float* best = std::max_element(all + first, all + count);
+      if (!(*best > 0)) continue;  // Padding.
+      vote.add(row);
+      lead_of_corners += row[2] < row[0] || row[3] < row[1] ? -1 : 1;
+      const float class_id = classes  ? classes->data<float>()[i]
+                             : scores ? static_cast<float>(best - all)
+                                      : row[5];
+      if (!(*best > options_.score && class_id >= 0 && class_id < 1e9F)) continue;
+      if (is_rotated_) {
+        add_centred(row, 1, row[6], *best, static_cast<int64_t>(class_id));
+      } else {
+        add(Box::between(row[0] * unit_x_, row[1] * unit_y_, row[2] * unit_x_, row[3] * unit_y_),
+            *best, static_cast<int64_t>(class_id));
       }
     }
-    if (corners.rows == 0) return;
-    const bool has_scores = scores.type() != DataType::Undefined;
-    const bool has_classes = classes.type() != DataType::Undefined;
-    expect(corners.columns == (has_scores ? 4 : has_classes ? 5 : 6), kLayouts);
-
-    const int64_t count = has_scores ? scores.size() / corners.rows : 0;
-    const int64_t first = options_.background && count > 1 ? 1 : 0;
-    if (!has_classes) found_.class_count = count;
-    for (int64_t i = 0; i < corners.rows; ++i) {
-      const float* row = corners.row(i);
-      const float* all = has_scores ? scores.data<float>() + i * count : row + 4;
-      const float* best = has_scores ? std::max_element(all + first, all + count) : all;
-      add_corners(row, *best,
-                  has_classes  ? classes.data<float>()[i]
-                  : has_scores ? static_cast<float>(best - all)
-                               : row[5]);
-    }
+    expect(is_rotated_ || lead_of_corners >= 0, "corners, not centres and sizes",
+           "Export the model with x1, y1, x2, y2 for each box");
+    expect_units(vote);
   }
 
-  std::span<const Tensor> outputs_;
+  DetectorOutputs outputs_;
   const Placement& at_;
   const Decoding& options_;
-  int64_t most_classes_;
+  const ExportFacts& facts_;
+  bool is_rotated_;
+  /// The pixels in one unit of a box's numbers.
+  float unit_x_;
+  float unit_y_;
   Candidates found_;
 };
 
@@ -226,8 +344,10 @@ void check(const Decoding& options) {
 }
 
 Candidates find_candidates(std::span<const Tensor> outputs, const Placement& placement,
-                           const Decoding& options, int64_t most_classes) {
-  return Finder(outputs, placement, options, most_classes).find();
+                           const Decoding& options, const ExportFacts& facts) {
+  require(!outputs.empty(), "the decoder \"{}\" needs an output, but is given none",
+          options.decoder);
+  return Finder(outputs, placement, options, facts).find();
 }
 
 }  // namespace ferrule::vision

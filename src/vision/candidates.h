@@ -6,12 +6,16 @@
 
 #include "ferrule/vision.h"
 #include "image/box.h"
+#include "vision/detector_outputs.h"
+#include "vision/rotated_box.h"
 
 namespace ferrule::vision {
 
 /// The boxes that score enough, in pixels of the input.
 struct Candidates {
   std::vector<image::Box> boxes;
+  /// Empty unless the model finds rotated boxes, of which `boxes` are then the bounds.
+  std::vector<RotatedBox> rotated;
   std::vector<float> scores;
   std::vector<int> classes;
   /// How many classes the model tells apart; 0 if its outputs do not show that.
@@ -21,9 +25,8 @@ struct Candidates {
 /// Throws unless each option has a value that can be used.
 void check(const Decoding& options);
 
-/// `most_classes` keeps out the masks or key points that follow a YOLO's scores; 0 takes all.
-/// Throws if the outputs are not of the decoder's layout.
+/// Throws, naming the decoder that would fit, if the outputs are not of this one's layout.
 Candidates find_candidates(std::span<const Tensor> outputs, const Placement& placement,
-                           const Decoding& options, int64_t most_classes);
+                           const Decoding& options, const ExportFacts& facts);
 
 }  // namespace ferrule::vision

@@ -1,10 +1,12 @@
 #include "vision/labels.h"
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "base/utf8.h"
 #include "formats/csv/text_stream.h"
 
 namespace ferrule {
@@ -39,14 +41,44 @@ std::vector<std::string> labels_in_json(const nlohmann::json& whole) {
   return labels;
 }
 
+/// The number of the hexadecimal escape at `at`, which moves past it; or -1.
+int32_t take_escape(std::string_view text, size_t& at) {
+  const std::string_view start = text.substr(at, 2);
+  const size_t digits = start == "\\x" ? 2 : start == "\\u" ? 4 : start == "\\U" ? 8 : 0;
+  if (digits == 0 || at + 2 + digits > text.size()) return -1;
+  const char* first = text.data() + at + 2;
+  int32_t code = -1;
+  if (std::from_chars(first, first + digits, code, 16).ptr != first + digits || code < 0) return -1;
+  at += 2 + digits;
+  return code;
+}
+
+/// The string literal of Python or JSON at `at`, which moves past it.
+std::string take_quoted(std::string_view text, size_t& at) {
+  const char quote = text[at++];
+  std::string content;
+  while (at < text.size() && text[at] != quote) {
+    int32_t code = take_escape(text, at);
+    if (code < 0) {
+      if (text[at] == '\\' && at + 1 < text.size()) ++at;
+      content += text[at++];
+      continue;
+    }
+    // JSON spells a character beyond 16 bits as two surrogates.
+    if (code >> 10 == 0x36) code = 0x10000 + (code % 1024) * 1024 + (take_escape(text, at) & 1023);
+    append_utf8(is_code_point(code) ? code : 0xFFFD, content);
+  }
+  at = std::min(at + 1, text.size());
+  return content;
+}
+
 }  // namespace
 
-std::vector<std::string> read_labels(const std::string& path) {
+std::vector<std::string> read_labels(const std::string& path) { return read_labels(path, ""); }
+
+std::vector<std::string> read_labels(const std::string& path, const std::string& encoding) {
   try {
-    std::string text;
-    for (csv::TextStream stream(path); stream.read(text);) {
-      limits::check_size(text.size(), limits::kTextBytes, "labels");
-    }
+    const std::string text = csv::read_text(path, encoding, limits::kTextBytes, "labels");
     const auto json = nlohmann::json::parse(text, nullptr, false);
     require(json.is_structured() || !path.ends_with(".json"), "it is not valid JSON");
     if (json.is_structured()) limits::check_json(text);
@@ -64,21 +96,25 @@ namespace vision {
 std::vector<std::string> labels_in(const Metadata& metadata) {
   const auto entry = metadata.properties.find("names");
   if (entry == metadata.properties.end()) return {};
-  // Python's text for a list, or for a dict whose keys count from 0: every quoted part is a name.
   const std::string& text = entry->second;
-  std::vector<std::string> labels;
-  for (size_t at = text.find_first_of("'\""); at < text.size();
-       at = text.find_first_of("'\"", at)) {
-    const char quote = text[at++];
-    std::string label;
-    for (; at < text.size() && text[at] != quote; ++at) {
-      if (text[at] == '\\' && at + 1 < text.size()) ++at;
-      label += text[at];
+  // JSON, or Python's text for a list or a dict: each quoted part that is no key is a name.
+  std::vector<std::pair<int64_t, std::string>> named;
+  int64_t number = 0;
+  for (size_t at = 0; at < text.size();) {
+    if (text[at] >= '0' && text[at] <= '9') {
+      at = std::from_chars(text.data() + at, text.data() + text.size(), number).ptr - text.data();
+    } else if (text[at] != '\'' && text[at] != '"') {
+      ++at;
+    } else if (std::string part = take_quoted(text, at); text.compare(at, 1, ":") == 0) {
+      std::from_chars(part.data(), part.data() + part.size(), number);
+    } else {
+      named.emplace_back(number, std::move(part));
     }
-    ++at;
-    const bool is_key = at < text.size() && text[at] == ':';
-    if (!is_key) labels.push_back(std::move(label));
   }
+  // A dict keeps the order in which a data set's file listed the classes.
+  std::ranges::stable_sort(named, {}, &std::pair<int64_t, std::string>::first);
+  std::vector<std::string> labels;
+  for (auto& [key, label] : named) labels.push_back(std::move(label));
   return labels;
 }
 

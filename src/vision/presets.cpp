@@ -2,11 +2,9 @@
 #include "ferrule/vision.h"
 
 namespace ferrule {
+namespace {
 
-Recipe preset(std::string_view name) {
-  constexpr std::string_view kNames[] = {"yolox",   "yolov5",    "yolov8",  "yolo11",
-                                         "yolov10", "ultraface", "imagenet"};
-  choose_name("preset", name, kNames);
+Recipe recipe_called(std::string_view name) {
   const Preprocessing ultralytics{.fit = "letterbox"};
   if (name == "yolox") {
     return {{.fit = "letterbox-top-left", .order = "bgr", .scale = 1},
@@ -30,6 +28,17 @@ Recipe preset(std::string_view name) {
              .crop_fraction = 0.875F}};
   }
   return {ultralytics, {.decoder = "yolov8", .iou = 0.7F}};
+}
+
+}  // namespace
+
+Recipe preset(std::string_view name) {
+  constexpr std::string_view kNames[] = {"yolox",   "yolov5",    "yolov8",  "yolo11",
+                                         "yolov10", "ultraface", "imagenet"};
+  choose_name("preset", name, kNames);
+  Recipe recipe = recipe_called(name);
+  recipe.decoding.preset = name;
+  return recipe;
 }
 
 }  // namespace ferrule

@@ -49,9 +49,11 @@ void try_table(std::string_view input) {
     wanted.naming = bit(3) ? csv::Wanted::Demanded : bit(4) ? csv::Wanted::Known : wanted.naming;
     wanted.is_text = {false, false, bit(5)};
   }
+  if (!bit(0) && bit(2)) wanted.kept = {"kind"};
   if (bit(6)) wanted.has_header = bit(7);
   csv::Table table(saved(input.substr(1)), wanted, [](const std::string&) {});
   while (table.next()) {
+    for (const std::string& cell : table.kept_cells()) csv::as_copied_cell(cell);
     for (size_t column = 0; column < table.width(); ++column) {
       overlooking_errors([&] {
         csv::as_cell(table.text(column));

@@ -50,12 +50,12 @@ def run(cli, tmp_path):
         "1.5,-2,1234.5\n0.25,-nan,6\n",
         "sep=|\na|b|c\n1.5|-2|1'234.5\n0.25||6\n",
         "  1.5   -2  1234.5 \n  0.25  NaN  6\n",
-        "Trees, by kind; measured in 2024\n\na,b,c\n\n1.5,-2,1234.5\n,,\n0.25,,6\n\n\n",
+        "Trees, by kind; measured in 2024\n\na,b,c\n\n1.5,-2,1234.5\n\n0.25,,6\n\n\n",
         ";Survey;;;\n;Rows;2;;\n;;;;\n;a;b;c;\n;1,5;-2;1234,5;\n;0,25;;6;\n",
         ",a,b,c\n0,1.5,-2,1234.5\n1,0.25,,6\n",
         ",0,1,2\n0,1.5,-2,1234.5\n1,0.25,,6\n",
         "id,x_2,x_1,x_0\n7,1234.5,-2,1.5\n8,6,,0.25\n",
-        "Größe,b,c\n1.5,-2,1234.5\n0.25,,6\n".encode("cp1252"),
+        "Größe,b,c\n1.5,-2,1234.5\n0.25,,6\n".encode("utf-32"),
     ],
 )
 def test_a_table_of_numbers_in_each_form(run, content):
@@ -144,9 +144,9 @@ DOUBT = "line 1 may name the columns"
         # Rows with no values.
         (ONE, 'a\n""\n1.5\n""\n', "nan 1.5 nan", "2 rows hold NaN"),
         (TEXT, 'text\ngood\n""\nbad\n', 'good "" bad', ""),
-        (SAME, "a,b,c\n1,2,3\n,,\n4,5,6\n", "1,2,3 4,5,6", "line 3 has no values"),
-        (SAME, "a,b,c\n,,\n4,5,6\n", "4,5,6", "line 2 has no values"),
-        (ONE, "a\n1\n\n2\n", "1 2", "line 3 has no values"),
+        (SAME, "a,b,c\n1,2,3\n,,\n4,5,6\n", "1,2,3 ,, 4,5,6", "line 3 has no values"),
+        (SAME, "a,b,c\n,,\n4,5,6\n", ",, 4,5,6", "line 2 has no values"),
+        (ONE, "a\n1\n\n2\n", '1 "" 2', "line 3 has no values"),
         (SAME, "a,b,c\n1,2,3\n\n4,5,6\n,,\n", "1,2,3 4,5,6", ""),
     ],
 )
@@ -187,8 +187,121 @@ def test_a_row_of_totals_is_pointed_out(run):
 
 def test_one_column(run):
     model = "g (float[N] x) => (y) { y = Neg(x) }"
-    for content in ("x\n1,5\n2\n", "body mass\n1,5\n\n2\n", "1.5\n2\n", "w,x\n9,1.5\n9,2\n"):
+    for content in ("x\n1,5\n2\n", "body mass\n1,5\n2\n\n", "1.5\n2\n", "w,x\n9,1.5\n9,2\n"):
         assert run(model, content) == "y\n-1.5\n-2\n"
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "lines"),
+    [
+        (TWO, "a;b\r\n1;2\r\n;\r\n ; \r\n3;4\r\n;\r\n", "1,2 , , 3,4"),
+        (TWO, 'a\tb\n1\t2\n\t\n""\t""\n3\t4\n', "1,2 , , 3,4"),
+        (TWO, ",\n1,2\n", ", 1,2"),
+        (SAME, "Loans,,\n,,\n1,2,3\n,,\n4,5,6\n", "1,2,3 ,, 4,5,6"),
+        (TWO, ",\na,b\n1,2\n", "1,2"),
+        (ONE, "id,x\n7,1\n,\n8,2\n", '1 "" 2'),
+        (TEXT, "text\n\ngood\n\nbad\n\n", '"" good "" bad'),
+        (NAMED, "age,tree_kind,rings\n1,oak,2\n,,\n3,ash,4\n", "1,oak,2 ,, 3,ash,4"),
+    ],
+)
+def test_a_row_without_values_keeps_its_place(run, model, content, lines):
+    assert " ".join(run(model, content).splitlines()[1:]) == lines
+
+
+@pytest.mark.parametrize("batch", ["N", "1", "7"])
+def test_rows_line_up_across_batches(run, batch):
+    is_empty = np.random.default_rng(0).random(12_000) < 0.2
+    rows = [",," if empty else f"r{i},{i},1" for i, empty in enumerate(is_empty)] + ["end,0,0"]
+    model = f"g (int64[{batch}, 2] x) => (y) {{ y = Identity(x) }}"
+    assert run(model, "\n".join(["id,a,b", *rows]), "--keep", "id").splitlines()[1:] == rows
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "flags", "lines"),
+    [
+        (TWO, "a,id,b\n1,007,2\n3,,4\n", "--keep id", "id,y_0,y_1 007,1,2 ,3,4"),
+        (ANY, "a,ID,b\n1,7,2\n", "--keep id", "ID,y_0,y_1 7,1,2"),
+        (ONE, "id,years\n1,5\n2,12\n", "--keep id", "id,y 1,5 2,12"),
+        (ONE, "p,q,r,w\nu,v,s,5\n", "--keep r,p --keep q,r", "r,p,q,y s,u,v,5"),
+        (TWO, "Staff\nid;a;b;\nA,1;1,5;2;\n", "--keep id", 'id,y_0,y_1 "A,1",1.5,2'),
+        (TWO, ",a,b\n40,1,2\n", '--keep ""', ",y_0,y_1 40,1,2"),
+        (TWO, "id,a,b,c\n9,1,2,3\n", "--keep id,c --columns c,a", "id,c,y_0,y_1 9,3,3,1"),
+        (LOAN, "debt,income,age,id\n1,2,3,9\n", "--keep id,age", "id,age,y_0,y_1,y_2 9,3,3,2,1"),
+        (TEXT, "y,text\nbad,good\n", "--keep y", "input_y,y bad,good"),
+        (
+            ONE,
+            "id,x\n-x9,1\n@ann,2\n=1+1,3\n@SUM(A1),4\n",
+            "--keep id",
+            "id,y -x9,1 @ann,2 '=1+1,3 '@SUM(A1),4",
+        ),
+    ],
+)
+def test_kept_columns_come_first_as_they_were(run, model, content, flags, lines):
+    assert " ".join(run(model, content, *flags.split()).splitlines()) == lines
+
+
+def test_keeping_a_column_that_the_model_needs_is_told(run):
+    assert run(TWO, "a,b\n1.50,2\n", "--keep", "a") == "a,y_0,y_1\n1.50,1.5,2\n"
+    assert 'the kept column "a" is fed to it too' in run.messages
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "cause"),
+    [
+        (TWO, "key,a,b\n1,2,3\n", 'line 1: there is no column "id" for --keep, only "key"'),
+        (LOAN, "age,income,debt\n1,2,3\n", 'there is no column "id" for --keep'),
+        (TWO, "1,2,3\n", 'there is no column "id" for --keep'),
+        (TWO, "id,a,b,id\n1,2,3,4\n", '2 columns are called "id"'),
+        (TWO, "id,a,b,c\n1,2,3,4\n", '3 columns ("a", "b", "c") beside those of --keep'),
+        (ANY, "id\n1\n", "--keep leaves no column"),
+    ],
+)
+def test_a_column_that_cannot_be_kept_is_named(run, model, content, cause):
+    assert cause in run(model, content, "--keep", "id", status=1)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("windows-1252", "Größe€"),
+        ("shift_jis", "表計算"),
+        ("utf-16le", "é😀"),
+        ("windows-1255", "שלום"),
+    ],
+)
+def test_a_table_in_a_named_encoding(run, encoding, word):
+    # It is long enough for a character to be split between two reads.
+    rows = f"\n{word}" * 50_000
+    content = f"text{rows}".encode(encoding)
+    assert run(TEXT, content, "--encoding", encoding).splitlines() == f"y{rows}".splitlines()
+    assert "--encoding" in run(TEXT, content, status=1)
+
+
+def test_a_byte_order_mark_outranks_the_flag(run):
+    for encoding in ("utf-8-sig", "utf-16", "utf-32"):
+        assert run(TEXT, "text\né\n".encode(encoding), "--encoding", "latin1") == "y\né\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "line"),
+    [
+        (b"Gr\xf6\xdfe,b\n1,2\n", [], 1),
+        (b"a,b\r1,2\r3,\xc3", [], 3),
+        (b"a,b\r\n" + b"1,2\r\n" * 120_000 + b"3,\xe9\r\n", [], 120_002),
+        (b"a,b\n1,2\n\x81,4\n", ["--encoding", "windows-1252"], 3),
+        ("a,b\n1,2\n".encode("utf-16") + b"\x00\xdc1\x00", [], 3),
+    ],
+    ids=range(5),
+)
+def test_text_that_does_not_decode_is_named_with_its_line(run, content, flags, line):
+    message = run(TWO, content, *flags, status=1)
+    assert f"rows.csv: line {line}: the text is not " in message
+    assert "--encoding" in message
+
+
+@pytest.mark.parametrize("name", ["klingon", "utf-8//IGNORE"])
+def test_an_unknown_encoding(run, name):
+    assert f'there is no encoding "{name}"' in run(TWO, "1,2\n", "--encoding", name, status=2)
 
 
 def test_text_stays_text(run):
@@ -293,6 +406,8 @@ def test_a_mark_that_could_be_either_is_asked_for(run):
         (ONE, "id years\n1 200\n2 300\n", "line 1: there are 2 columns"),
         (ONE, "1,5\n2,12\n", 'line 1: "1", "5" may be one number or several columns'),
         (ONE, "1 200\n2 300\n", "give its decimal mark with --decimal"),
+        (ONE, "years\n#DIV/0!\n7\n", 'line 2, column "years": "#DIV/0!" is not a number'),
+        (TWO, "a,b\n#REF!,#NAME?\n1,2\n", 'line 2, column "a": "#REF!" is not a number'),
         (ONE, "years\n<5\n7\n", 'line 2, column "years": "<5" is not a number'),
         (TEXT, "review\nI liked the text\nit was very nice\n", 'line 1: there is no column "text"'),
         (TEXT, "id,review\n1,good\n", 'no column "text", only "id", "review"'),

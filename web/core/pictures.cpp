@@ -1,7 +1,10 @@
 #include "core/pictures.h"
 
+#include <utility>
+
 #include "base/check.h"
 #include "base/names.h"
+#include "core/host.h"
 
 namespace ferrule::web {
 namespace {
@@ -129,6 +132,16 @@ void for_each_field(Placement& placement, const Visit& visit) {
   visit("top", placement.top);
 }
 
+/// Each request has a decoder of its own, while the module serves one engine.
+void tell_once(const std::string& notice) {
+  static bool has_told = false;
+  if (std::exchange(has_told, true)) return;
+  Json news;
+  news["notice"] = notice;
+  const std::string text = news.dump();
+  ferrule_tell(text.data(), text.size());
+}
+
 }  // namespace
 
 Json Pictures::preprocess(const Engine& engine, const Json& request) {
@@ -157,7 +170,7 @@ Json Pictures::decode_boxes(const Engine& engine, const Json& request) {
   });
   const BoxDecoder decoder(engine, decoding_from(Options(request.at("options"))));
   Json answer = Json::array();
-  for (const Detection& detection : decoder.run(outputs, placement)) {
+  for (const Detection& detection : decoder.run(outputs, placement, tell_once)) {
     Json& entry = answer.emplace_back();
     entry["classId"] = detection.class_id;
     entry["label"] = detection.label;

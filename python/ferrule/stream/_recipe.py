@@ -13,6 +13,7 @@ PREPROCESSING = ("fit", "size", "order", "scale", "mean", "deviation", "pad", "c
 DECODING = (
     "decoder",
     "labels",
+    "encoding",
     "score",
     "iou",
     "across_classes",
@@ -27,19 +28,22 @@ def make_recipe(
 ) -> _core.Recipe:
     """The preset, with the options in place of its own values."""
     recipe = _core.recipe(preset)
+    encoding = options.get("encoding") or ""
+    if not isinstance(encoding, str):
+        raise TypeError(f"the option encoding cannot be {encoding!r}")
     for name, value in options.items():
         if name not in known:
             raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
-        if value is None:
+        if value is None or name == "encoding":
             continue
         try:
-            _set(recipe, name, value)
+            _set(recipe, name, value, encoding)
         except (TypeError, ValueError):
             raise TypeError(f"the option {name} cannot be {value!r}") from None
     return recipe
 
 
-def _set(recipe: _core.Recipe, name: str, value: Any) -> None:
+def _set(recipe: _core.Recipe, name: str, value: Any, encoding: str) -> None:
     if name == "size":
         recipe.preprocessing.width, recipe.preprocessing.height = np.broadcast_to(value, 2).tolist()
         return
@@ -47,5 +51,5 @@ def _set(recipe: _core.Recipe, name: str, value: Any) -> None:
         value = np.broadcast_to(value, 3).tolist()
     elif name == "labels":
         is_path = isinstance(value, str | os.PathLike)
-        value = _core.read_labels(path_text(value)) if is_path else list(value)
+        value = _core.read_labels(path_text(value), encoding) if is_path else list(value)
     setattr(recipe.preprocessing if name in PREPROCESSING else recipe.decoding, name, value)

@@ -8,11 +8,13 @@
 
 #include "base/check.h"
 #include "cli/commands.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
 #include "cli/vision/yaml_entry.h"
+#include "formats/csv/text_stream.h"
 #include "stream/listing.h"
 
 namespace ferrule::cli {
@@ -62,7 +64,7 @@ size_t position_of(const YamlEntry& reference, const char* what,
 class PipelineFile {
  public:
   explicit PipelineFile(const Arguments& arguments)
-      : arguments_(arguments), file_(arguments.model) {
+      : arguments_(arguments), file_(arguments.model, arguments.encoding) {
     const YamlEntry version = file_.at("version");
     if (version.text() != std::to_string(kPipelineVersion)) {
       version.refuse(fmt::format("this release of Ferrule reads version {}, not {}",
@@ -136,9 +138,14 @@ class PipelineFile {
   }
 
   Recipe recipe_in(const YamlEntry& model) const {
-    Keys keys{"path", "preset", "device", "threads"};
+    Keys keys{"path", "preset", "device", "threads", "encoding"};
     for (const Setting& setting : recipe_settings()) keys.emplace_back(setting.name);
     model.expect_keys(keys);
+    std::string encoding = arguments_.encoding;
+    if (const auto name = model.find("encoding")) {
+      encoding = name->text();
+      name->blame([&] { csv::check_encoding(encoding); });
+    }
     Recipe recipe;
     if (const auto name = model.find("preset")) name->blame([&] { recipe = preset(name->text()); });
     for (const Setting& setting : recipe_settings()) {
@@ -147,7 +154,7 @@ class PipelineFile {
       std::string text;
       for (const YamlEntry& item : entry->items()) text += (text.empty() ? "" : ",") + item.text();
       if (entry->key() == "labels") text = path_in(*entry);
-      entry->blame([&] { apply_setting(setting, text, recipe); });
+      entry->blame([&] { apply_setting(setting, text, encoding, recipe); });
     }
     return recipe;
   }
@@ -244,6 +251,12 @@ class PipelineFile {
         require(written.insert(std::filesystem::path(path).lexically_normal()).second,
                 "another stage writes to {} too", path);
       });
+      if (path == "-") continue;
+      try {
+        refuse_other_kind(path, type_of(stage) == "jsonl" ? Output::Text : Output::Annotation);
+      } catch (const UsageError& error) {
+        entry.refuse(error.what());
+      }
     }
     return written.contains("-");
   }

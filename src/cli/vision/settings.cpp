@@ -54,8 +54,7 @@ constexpr Setting kSettings[] = {
      [](Text text, Recipe& recipe) { recipe.preprocessing.pad = parse_number(text); }},
     {"crop-fraction", "X", "The share of the picture that a crop keeps", false,
      [](Text text, Recipe& recipe) { recipe.preprocessing.crop_fraction = parse_number(text); }},
-    {"labels", "FILE", "The names of the classes, one on each line", false,
-     [](Text text, Recipe& recipe) { recipe.decoding.labels = read_labels(text); }},
+    {"labels", "FILE", "The names of the classes, one on each line", false, nullptr},
     {"decoder", "NAME", "yolox, yolov5, yolov8 or boxes", true,
      [](Text text, Recipe& recipe) { recipe.decoding.decoder = text; }},
     {"score", "X", "The score that a box must pass", true,
@@ -66,7 +65,7 @@ constexpr Setting kSettings[] = {
      [](Text text, Recipe& recipe) { recipe.decoding.across_classes = parse_switch(text); }},
     {"max-detections", "N", "The most boxes in a frame", true,
      [](Text text, Recipe& recipe) { recipe.decoding.max_detections = parse_count(text, 1); }},
-    {"fractions", "", "Decoded boxes are in fractions of the input", true,
+    {"fractions", "", "Boxes are in fractions of the input", true,
      [](Text text, Recipe& recipe) { recipe.decoding.fractions = parse_switch(text); }},
     {"background", "", "The first score of a decoded box is the background's", true,
      [](Text text, Recipe& recipe) { recipe.decoding.background = parse_switch(text); }},
@@ -102,7 +101,12 @@ int parse_count(std::string_view text, int least, int most) {
 
 std::span<const Setting> recipe_settings() { return kSettings; }
 
-void apply_setting(const Setting& setting, const std::string& text, Recipe& recipe) {
+void apply_setting(const Setting& setting, const std::string& text, const std::string& encoding,
+                   Recipe& recipe) {
+  if (setting.parse == nullptr) {
+    recipe.decoding.labels = read_labels(text, encoding);
+    return;
+  }
   setting.parse(text, recipe);
   vision::check(recipe.preprocessing);
   vision::check(recipe.decoding);
@@ -115,7 +119,8 @@ Recipe recipe_of(const Arguments& arguments) {
     for (const Setting& setting : kSettings) {
       flag = setting.name;
       const auto given = arguments.settings.find(setting.name);
-      if (given != arguments.settings.end()) apply_setting(setting, given->second, recipe);
+      if (given == arguments.settings.end()) continue;
+      apply_setting(setting, given->second, arguments.encoding, recipe);
     }
     return recipe;
   } catch (const Error& error) {

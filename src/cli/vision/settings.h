@@ -16,6 +16,7 @@ struct Setting {
   std::string_view value_name;
   const char* help;
   bool is_for_boxes;
+  /// Null for the labels, whose file needs an encoding.
   void (*parse)(const std::string& text, Recipe& recipe);
 };
 
@@ -23,7 +24,8 @@ struct Setting {
 std::span<const Setting> recipe_settings();
 
 /// Throws if the value cannot be used. The error does not name the setting.
-void apply_setting(const Setting& setting, const std::string& text, Recipe& recipe);
+void apply_setting(const Setting& setting, const std::string& text, const std::string& encoding,
+                   Recipe& recipe);
 
 /// What the command line asks for.
 Recipe recipe_of(const Arguments& arguments);

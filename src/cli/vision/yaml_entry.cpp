@@ -4,9 +4,10 @@
 #include <set>
 
 #include "base/check.h"
-#include "base/files.h"
 #include "base/limits.h"
 #include "base/names.h"
+#include "cli/text.h"
+#include "formats/csv/text_stream.h"
 
 namespace ferrule::cli {
 namespace {
@@ -18,11 +19,16 @@ std::string with_hyphens(std::string key) {
 
 }  // namespace
 
-YamlEntry::YamlEntry(const std::string& path) : path_(path) {
-  const Bytes file = map_file(path);
-  blame([&] { limits::check_size(file.span.size(), limits::kPipelineBytes, "a pipeline file"); });
+YamlEntry::YamlEntry(const std::string& path, const std::string& encoding) : path_(path) {
+  std::string text;
   try {
-    value_ = std::make_shared<YAML::Node>(YAML::Load(std::string(as_text(file.span))));
+    text = csv::read_text(path, encoding, limits::kPipelineBytes, "a pipeline file");
+  } catch (const Error& error) {
+    const std::string_view reason = error.what();
+    fail(error.kind(), "{}{} {}", path, reason.starts_with("line ") ? ',' : ':', reason);
+  }
+  try {
+    value_ = std::make_shared<YAML::Node>(YAML::Load(text));
   } catch (const YAML::Exception& error) {
     line_ = std::max(error.mark.line, 0);
     refuse(
@@ -32,18 +38,21 @@ YamlEntry::YamlEntry(const std::string& path) : path_(path) {
   }
 }
 
-std::string YamlEntry::place() const {
-  return fmt::format("{}, line {}{}{}", path_, line_ + 1, key_.empty() ? "" : ": ", key_);
+std::string YamlEntry::message(std::string_view reason) const {
+  const std::string text = without_secrets(
+      fmt::format("{}, line {}{}{}: {}", path_, line_ + 1, key_.empty() ? "" : ": ", key_, reason),
+      key_);
+  return value_ && value_->IsScalar() ? without_secrets(text, value_->Scalar()) : text;
 }
 
-void YamlEntry::refuse(const std::string& reason) const { fail("{}: {}", place(), reason); }
+void YamlEntry::refuse(const std::string& reason) const { fail("{}", message(reason)); }
 
 void YamlEntry::blame(FunctionRef<void()> action) const {
   try {
     action();
   } catch (const Error& error) {
     if (std::string_view(error.what()).starts_with(path_ + ", line ")) throw;
-    rethrow_with_context(error, place());
+    fail(error.kind(), "{}", message(error.what()));
   }
 }
 

@@ -17,7 +17,7 @@ namespace ferrule::cli {
 class YamlEntry {
  public:
   /// The file as a whole.
-  explicit YamlEntry(const std::string& path);
+  YamlEntry(const std::string& path, const std::string& encoding);
 
   const std::string& key() const { return key_; }
 
@@ -43,7 +43,8 @@ class YamlEntry {
         key_(std::move(key)),
         value_(std::make_shared<YAML::Node>(value)) {}
 
-  std::string place() const;
+  /// The place and the reason, without the secrets of an address that stands here.
+  std::string message(std::string_view reason) const;
 
   std::string path_;
   /// From 0.

@@ -24,7 +24,9 @@ size_t names_in(const Record& record) {
   return std::ranges::count_if(record.cells, [](const std::string& cell) {
     const size_t start = std::min(cell.find_first_not_of(",;|\t# "), cell.size());
     const auto first = static_cast<unsigned char>(cell[start]);
-    return !is_missing(cell) && (std::isalpha(first) != 0 || first >= 0x80);
+    // Such as #DIV/0! or #NAME?, which a spreadsheet leaves in place of a number.
+    const bool is_error = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
+    return !is_missing(cell) && !is_error && (std::isalpha(first) != 0 || first >= 0x80);
   });
 }
 

@@ -28,7 +28,28 @@ Layout layout_from(const Sample& sample, const Top& top, const Notice& notice) {
                 .start = sample.starts[top.first_row()],
                 .cells = first.cells.size()};
   if (top.is_header) layout.header = first.cells;
+  if (top.row > 0) layout.first_line = first.line;
   return layout;
+}
+
+[[noreturn]] void fail_for_kept(const Record& header, const Wanted& wanted) {
+  const std::vector<std::string> missing = missing_names(header, wanted.kept);
+  fail("line {}: there is no column {} for --keep, only {}. Name columns of the table's header",
+       header.line, quoted_list(missing.empty() ? wanted.kept : missing),
+       quoted_list(header.cells));
+}
+
+/// Where the kept columns are in a header, each once.
+std::vector<size_t> kept_columns(const Record& header, const Wanted& wanted) {
+  const auto places = find_names(header, wanted.kept);
+  std::vector<size_t> columns;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (places[i].empty()) fail_for_kept(header, wanted);
+    require(places[i].size() == 1, "line {}: {} columns are called \"{}\". Rename all but one",
+            header.line, places[i].size(), wanted.kept[i]);
+    if (std::ranges::count(columns, places[i][0]) == 0) columns.push_back(places[i][0]);
+  }
+  return columns;
 }
 
 void learn_decimal_mark(std::span<const Record> rows, const Wanted& wanted, Layout& layout) {
@@ -91,8 +112,10 @@ std::optional<Layout> layout_by_names(const Samples& samples, const Wanted& want
             R"(line {}: the column "{}" may be "{}" or "{}". Give each a column of its exact name)",
             header.line, header.cells[column], *claims[column], wanted.names[i]);
   }
+  layout.kept = kept_columns(header, wanted);
   // A wanted name may be empty too.
-  const size_t needed = std::ranges::max(layout.columns) + 1;
+  size_t needed = std::ranges::max(layout.columns) + 1;
+  for (const size_t column : layout.kept) needed = std::max(needed, column + 1);
   while (layout.header.size() > needed && layout.header.back().empty()) layout.header.pop_back();
   layout.cells = layout.header.size();
   const std::span<const Record> rows = best->records_from(best_row + 1);
@@ -220,13 +243,41 @@ size_t index_columns(const std::vector<std::string>& header) {
   return named == header.end() ? 0 : named - header.begin();
 }
 
+/// The header is the line that names the kept columns, if there are any.
+Top top_in_order(const Sample& sample, const Wanted& wanted) {
+  if (!wanted.kept.empty()) {
+    if (const std::optional<size_t> row = find_header(sample, wanted.kept)) return {*row, true};
+  }
+  const Top top = find_top(sample, wanted.count, wanted.has_header);
+  if (!wanted.kept.empty() && !top.is_header) fail_for_kept(as_header(sample, top.row), wanted);
+  return top;
+}
+
+/// A kept column is not fed, unless the model needs every column that there is.
+void set_kept_aside(int64_t line, const Wanted& wanted, const Notice& notice, Layout& layout) {
+  if (wanted.kept.empty()) return;
+  Record header{.line = line, .cells = layout.header};
+  header.cells.resize(layout.cells);
+  layout.kept = kept_columns(header, wanted);
+  const auto is_kept = [&](size_t column) { return std::ranges::count(layout.kept, column) > 0; };
+  if (layout.columns.size() > wanted.count) {
+    std::erase_if(layout.columns, is_kept);
+    require(!layout.columns.empty(), "line {}: --keep leaves no column for the model", line);
+  } else if (layout.columns.size() == wanted.count) {
+    const auto fed = std::ranges::find_if(layout.columns, is_kept);
+    if (fed == layout.columns.end()) return;
+    notice(fmt::format("the model takes all {} columns, so the kept column \"{}\" is fed to it too",
+                       wanted.count, layout.header[*fed]));
+  }
+}
+
 Layout layout_in_order(const Samples& samples, const Wanted& wanted, const Notice& notice) {
   const Sample& sample = choose_sample(samples, wanted);
   if (wanted.naming == Wanted::Demanded ||
       (wants_text(wanted) && wanted.has_header.value_or(true))) {
     fail_for_names(nearest_header(sample, wanted), wanted);
   }
-  const Top top = find_top(sample, wanted.count, wanted.has_header);
+  const Top top = top_in_order(sample, wanted);
   const Record& first = sample.records[top.row];
   Layout layout = layout_from(sample, top, notice);
   if (wanted.naming == Wanted::Known) {
@@ -239,15 +290,22 @@ Layout layout_in_order(const Samples& samples, const Wanted& wanted, const Notic
   layout.columns.resize(layout.cells - index);
   std::iota(layout.columns.begin(), layout.columns.end(), index);
   drop_idle_columns(rows, wanted.count, layout);
+  set_kept_aside(first.line, wanted, notice, layout);
   const size_t count = layout.columns.size();
+  std::vector<std::string> found;
+  for (const size_t column : layout.columns) {
+    found.push_back((top.is_header ? layout.header : first.cells)[column]);
+  }
   require(wanted.count == 0 || count == wanted.count,
           "line {}: there {} {} column{} ({}){}, but the model takes {}{}", first.line,
-          count == 1 ? "is" : "are", count, count == 1 ? "" : "s",
-          quoted_list(std::span(top.is_header ? layout.header : first.cells).subspan(index)),
-          index > 0 ? " beside an index with no name" : "", wanted.count,
-          count < wanted.count ? ""
-          : top.is_header      ? ". List those with --columns"
-                               : ". Remove the others");
+          count == 1 ? "is" : "are", count, count == 1 ? "" : "s", quoted_list(found),
+          !layout.kept.empty() ? " beside those of --keep"
+          : index > 0          ? " beside an index with no name"
+                               : "",
+          wanted.count,
+          count < wanted.count && layout.kept.empty() ? ""
+          : top.is_header                             ? ". List those with --columns"
+                                                      : ". Remove the others");
   learn_decimal_mark(rows, wanted, layout);
   return layout;
 }

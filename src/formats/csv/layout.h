@@ -31,17 +31,25 @@ struct Wanted {
   char decimal = 0;
   /// Empty to find it out.
   std::optional<bool> has_header;
+  /// The names of the columns to copy to the predictions.
+  std::vector<std::string> kept;
+  /// As TextStream takes it.
+  std::string encoding;
 };
 
 struct Layout {
   char separator = kNoSeparator;
   /// Where the rows start.
   Cursor start;
+  /// Empty records above this line belong to a title.
+  int64_t first_line = 1;
   /// Empty if there is none.
   std::vector<std::string> header;
   /// Where the wanted columns are, and the cells that a row must have.
   std::vector<size_t> columns;
   size_t cells = 0;
+  /// Where the kept columns are.
+  std::vector<size_t> kept;
   /// The columns that are passed over because they seem to be empty.
   std::vector<size_t> idle_columns;
   /// It knows the decimal mark, if the first lines show it.

@@ -16,6 +16,14 @@ bool read_quoted(std::string_view text, Cursor& cursor, std::string& cell) {
   return false;
 }
 
+std::string written_cell(std::string_view text, bool may_be_formula) {
+  std::string cell = may_be_formula ? "'" : "";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  const bool is_plain = !text.empty() && trimmed(text) == text &&
+                        text.find_first_of(",;\t\"\r\n") == std::string::npos;
+  return is_plain ? cell : '"' + cell + '"';
+}
+
 }  // namespace
 
 size_t Record::filled() const {
@@ -83,11 +91,15 @@ std::string as_cell(std::string_view text) {
   const bool may_be_formula =
       !bare.empty() && (std::string_view("=@\r").find(bare[0]) != std::string_view::npos ||
                         ((bare[0] == '+' || bare[0] == '-') && !is_signed_number));
-  std::string cell = may_be_formula ? "'" : "";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  const bool is_plain =
-      !text.empty() && bare == text && text.find_first_of(",;\t\"\r\n") == std::string::npos;
-  return is_plain ? cell : '"' + cell + '"';
+  return written_cell(text, may_be_formula);
+}
+
+std::string as_copied_cell(std::string_view text) {
+  if (text.empty()) return "";
+  const std::string_view bare = trimmed(text);
+  const bool may_call =
+      bare.find_first_of("+-@\r") == 0 && bare.find_first_of("(|!") != std::string_view::npos;
+  return written_cell(text, bare.starts_with('=') || may_call);
 }
 
 }  // namespace ferrule::csv

@@ -40,5 +40,8 @@ std::string_view trimmed(std::string_view text);
 
 /// Text as a cell between commas, which a spreadsheet will not take for a formula.
 std::string as_cell(std::string_view text);
+/// The same for a copy of a table's own cell. An id such as -x9 or @ann must still match its
+/// original, so only text that starts with = or could call a function or a program is changed.
+std::string as_copied_cell(std::string_view text);
 
 }  // namespace ferrule::csv

@@ -6,7 +6,6 @@
 
 #include "base/check.h"
 #include "base/limits.h"
-#include "base/utf8.h"
 #include "formats/csv/names.h"
 
 namespace ferrule::csv {
@@ -22,7 +21,7 @@ bool is_total(std::string_view cell) {
 }  // namespace
 
 Table::Table(const std::string& path, const Wanted& wanted, Notice notice)
-    : notice_(std::move(notice)), stream_(path) {
+    : notice_(std::move(notice)), stream_(path, wanted.encoding) {
   while (!is_whole_ && text_.size() < kSampleBytes &&
          std::max(std::ranges::count(text_, '\n'), std::ranges::count(text_, '\r')) <
              kSampleLines) {
@@ -50,19 +49,21 @@ bool Table::read_any_record() {
 
 bool Table::read_row() {
   int64_t first_empty_line = 0;
+  empty_rows_before_ = 0;
   while (read_any_record()) {
     // pandas puts quotes round a lone missing value, to tell it from an empty line.
     if (record_.filled() > 0 || (layout_.cells == 1 && record_.starts_with_quote)) {
       if (first_empty_line != 0 && !std::exchange(has_told_of_gap_, true)) {
-        notice_(
-            fmt::format("line {} has no values. It and any like it get no prediction, so the "
-                        "rows after it move up. To keep such a row, write NA in a cell",
-                        first_empty_line));
+        notice_(fmt::format("line {} has no values. It and any like it get a line of empty cells",
+                            first_empty_line));
       }
       return true;
     }
-    const bool may_be_row = record_.cells.size() > 1 || layout_.cells == 1;
-    if (may_be_row && first_empty_line == 0) first_empty_line = line();
+    // An empty line is how a spreadsheet saves an empty row only if there is one column.
+    const bool is_row = record_.cells.size() > 1 || layout_.cells == 1;
+    if (is_row && line() >= layout_.first_line && empty_rows_before_++ == 0) {
+      first_empty_line = line();
+    }
   }
   return false;
 }
@@ -96,7 +97,7 @@ std::string Table::describe(size_t column) const {
 template <class Read>
 auto Table::read_cell(size_t column, const Read& read) {
   try {
-    return read(record_.cells[layout_.columns[column]]);
+    return read(text(column));
   } catch (const Error& error) {
     rethrow_with_context(error, describe(column));
   }
@@ -110,11 +111,10 @@ int64_t Table::integer(size_t column) {
   return read_cell(column, [&](const std::string& cell) { return layout_.numbers.integer(cell); });
 }
 
-std::string Table::text(size_t column) {
-  return read_cell(column, [](const std::string& cell) {
-    require(is_utf8(cell), "the text is not UTF-8. Save the file as CSV in UTF-8");
-    return cell;
-  });
+std::vector<std::string> Table::kept_of(const std::vector<std::string>& cells) const {
+  std::vector<std::string> kept;
+  for (const size_t column : layout_.kept) kept.push_back(cells[column]);
+  return kept;
 }
 
 }  // namespace ferrule::csv

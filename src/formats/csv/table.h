@@ -18,17 +18,24 @@ class Table {
   /// Moves to the next row that is not empty. False at the end.
   bool next();
   int64_t line() const { return record_.line; }
+  /// The rows without values that lie between this row and the one before.
+  int64_t empty_rows_before() const { return empty_rows_before_; }
+
+  /// What the header calls the kept columns, and the row's cells in them.
+  std::vector<std::string> kept_names() const { return kept_of(layout_.header); }
+  std::vector<std::string> kept_cells() const { return kept_of(record_.cells); }
 
   // The row's cell in a wanted column. Errors name the line and the column.
   double real(size_t column);
   int64_t integer(size_t column);
-  std::string text(size_t column);
+  const std::string& text(size_t column) const { return record_.cells[layout_.columns[column]]; }
   std::string describe(size_t column) const;
 
  private:
   // These return false at the end.
   bool read_any_record();
   bool read_row();
+  std::vector<std::string> kept_of(const std::vector<std::string>& cells) const;
   template <class Read>
   auto read_cell(size_t column, const Read& read);
 
@@ -39,6 +46,7 @@ class Table {
   Layout layout_;
   Cursor cursor_;
   Record record_;
+  int64_t empty_rows_before_ = 0;
   bool has_told_of_gap_ = false;
   bool has_told_of_total_ = false;
 };

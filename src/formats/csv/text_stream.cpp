@@ -3,49 +3,53 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace ferrule::csv {
 namespace {
+
+/// UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+constexpr std::pair<std::string_view, const char*> kByteOrderMarks[] = {
+    {"\xEF\xBB\xBF", "UTF-8"},
+    {{"\xFF\xFE\0\0", 4}, "UTF-32LE"},
+    {{"\0\0\xFE\xFF", 4}, "UTF-32BE"},
+    {"\xFF\xFE", "UTF-16LE"},
+    {"\xFE\xFF", "UTF-16BE"}};
 
 [[noreturn]] void fail_with_errno() {
   fail(ErrorKind::File, "cannot read it: {}", std::generic_category().message(errno));
 }
 
-iconv_t converter_from(const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) fail_with_errno();
-  return converter;
-}
-
-/// Moves as much of `bytes` as is whole characters to `text`. False if some are not valid.
-bool convert_text(iconv_t converter, std::string& bytes, std::string& text) {
-  char* from = bytes.data();
-  size_t left = bytes.size();
-  size_t room = 2 * left;
-  text.resize(text.size() + room);
-  char* to = text.data() + text.size() - room;
-  const bool is_valid = iconv(converter, &from, &left, &to, &room) != SIZE_MAX || errno == EINVAL;
-  text.resize(text.size() - room);
-  bytes.erase(0, bytes.size() - left);
-  return is_valid;
+iconv_t open_decoder(const std::string& encoding) {
+  // After a slash, iconv takes options such as IGNORE, which would drop text.
+  if (encoding.find('/') == std::string::npos) {
+    iconv_t decoder = iconv_open("UTF-8", encoding.c_str());
+    if (reinterpret_cast<intptr_t>(decoder) != -1) return decoder;
+  }
+  fail(
+      "there is no encoding \"{}\". Give one that `iconv -l` lists, such as windows-1252, latin1, "
+      "shift_jis or utf-16le",
+      encoding);
 }
 
 }  // namespace
 
-TextStream::TextStream(const std::string& path)
-    : descriptor_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+TextStream::TextStream(const std::string& path, const std::string& encoding) {
+  use_encoding(encoding.empty() ? "UTF-8" : encoding);
+  descriptor_ = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail_with_errno();
 }
 
-TextStream::~TextStream() {
-  if (from_utf16_ != nullptr) iconv_close(from_utf16_);
-  close(descriptor_);
+TextStream::~TextStream() { close(descriptor_); }
+
+void TextStream::use_encoding(const std::string& encoding) {
+  decoder_.reset(open_decoder(encoding));
+  encoding_ = encoding;
 }
 
 bool TextStream::read_bytes() {
@@ -61,27 +65,82 @@ bool TextStream::read_bytes() {
   return count > 0;
 }
 
+void TextStream::read_start() {
+  while (bytes_.size() < 4 && read_bytes()) continue;
+  require(!bytes_.starts_with("PK\3\4") && !bytes_.starts_with("\xD0\xCF\x11\xE0"),
+          "it is a workbook or an archive, not text. Save the sheet as CSV");
+  for (const auto& [mark, encoding] : kByteOrderMarks) {
+    if (!bytes_.starts_with(mark)) continue;
+    bytes_.erase(0, mark.size());
+    use_encoding(encoding);
+    has_mark_ = true;
+    return;
+  }
+}
+
+bool TextStream::decode(std::string& text, bool is_last) {
+  char* from = bytes_.data();
+  size_t left = bytes_.size();
+  const auto convert = [&](char** source) {
+    int cause = 0;
+    do {
+      constexpr size_t kLongestCharacter = 64;
+      size_t room = left + kLongestCharacter;
+      text.resize(text.size() + room);
+      char* to = text.data() + text.size() - room;
+      cause = iconv(decoder_.get(), source, &left, &to, &room) == SIZE_MAX ? errno : 0;
+      text.resize(text.size() - room);
+    } while (cause == E2BIG);
+    return cause;
+  };
+  const int cause = convert(&from);
+  bytes_.erase(0, bytes_.size() - left);
+  // The rest of a character may come with the next piece.
+  if (!is_last) return cause == 0 || cause == EINVAL;
+  // Some decoders hold a letter back in case an accent follows it.
+  return cause == 0 && convert(nullptr) == 0;
+}
+
+void TextStream::count_lines(std::string_view text) {
+  char last = last_;
+  int64_t ends = 0;
+  for (const char c : text) {
+    ends += c == '\r' || (c == '\n' && last != '\r') ? 1 : 0;
+    last = c;
+  }
+  line_ += ends;
+  last_ = last;
+}
+
 bool TextStream::read(std::string& text) {
-  bool has_more = read_bytes();
-  if (!std::exchange(has_begun_, true)) {
-    while (bytes_.size() < 4 && read_bytes()) continue;
-    require(!bytes_.starts_with("PK\3\4") && !bytes_.starts_with("\xD0\xCF\x11\xE0"),
-            "it is a workbook or an archive, not text. Save the sheet as CSV");
-    if (bytes_.starts_with("\xEF\xBB\xBF")) bytes_.erase(0, 3);
-    if (bytes_.starts_with("\xFF\xFE") || bytes_.starts_with("\xFE\xFF")) {
-      from_utf16_ = converter_from("UTF-16");
-    }
+  const bool has_more = read_bytes();
+  if (!std::exchange(has_begun_, true)) read_start();
+  const size_t before = text.size();
+  const bool is_valid = decode(text, /*is_last=*/!has_more);
+  const std::string_view added = std::string_view(text).substr(before);
+  const size_t zero = added.find('\0');
+  count_lines(added.substr(0, zero));
+  if (is_valid && zero == std::string_view::npos) return has_more;
+
+  const bool has_zero = zero != std::string_view::npos;
+  const std::string_view cause = has_zero ? ", as it has zero bytes" : "";
+  require(!has_mark_,
+          "line {}: the text is not {}{}. Its byte-order mark says that it is, which --encoding "
+          "does not override. Correct the line, or save the file again",
+          line_, encoding_, cause);
+  fail("line {}: the text is not {}{}. Name its encoding, as in --encoding {}, or save it as UTF-8",
+       line_, encoding_, cause, has_zero ? "utf-16le" : "windows-1252");
+}
+
+void check_encoding(const std::string& encoding) { iconv_close(open_decoder(encoding)); }
+
+std::string read_text(const std::string& path, const std::string& encoding, uint64_t limit,
+                      std::string_view what) {
+  std::string text;
+  for (TextStream stream(path, encoding); stream.read(text);) {
+    limits::check_size(text.size(), limit, what);
   }
-  if (from_utf16_ == nullptr) {
-    require(bytes_.find('\0') == std::string::npos,
-            "it has zero bytes, so it is not UTF-8 text. Save it as CSV in UTF-8");
-    text += bytes_;
-    bytes_.clear();
-  } else {
-    require(convert_text(from_utf16_, bytes_, text) && (has_more || bytes_.empty()),
-            "it starts as UTF-16, but is damaged. Save it as CSV in UTF-8");
-  }
-  return has_more;
+  return text;
 }
 
 }  // namespace ferrule::csv

@@ -1,0 +1,142 @@
+#include "cli/file_kind.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "base/files.h"
+#include "formats/paddlejs/reader.h"
+
+namespace ferrule::cli {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct KindSignature {
+  size_t offset;
+  std::string_view magic;
+  FileKind kind;
+};
+
+/// The first that matches counts.
+constexpr KindSignature kKindSignatures[] = {
+    {0, "\211Ferrule", FileKind::Engine},
+    {0, "\x93NUMPY", FileKind::Arrays},
+    {0, "GGUF", FileKind::OtherModel},
+    {4, "TFL3", FileKind::OtherModel},
+    {4, "ORTM", FileKind::OtherModel},
+    {8, "{\"", FileKind::OtherModel},  // safetensors
+    {0, "\x89HDF", FileKind::OtherModel},
+    {1, "trt", FileKind::OtherModel},
+    {0, "\x89PNG", FileKind::Picture},
+    {0, "\xff\xd8\xff", FileKind::Picture},
+    {0, "GIF8", FileKind::Picture},
+    {0, "BM", FileKind::Picture},
+    {0, "II*\0"sv, FileKind::Picture},
+    {0, "MM\0*"sv, FileKind::Picture},
+    {8, "WEBP", FileKind::Picture},
+    {4, "ftypavi", FileKind::Picture},
+    {4, "ftyphei", FileKind::Picture},
+    {4, "ftypmif1", FileKind::Picture},
+    {4, "ftyp", FileKind::Video},
+    {4, "moov", FileKind::Video},
+    {4, "mdat", FileKind::Video},
+    {0, "\x1a\x45\xdf\xa3", FileKind::Video},  // Matroska and WebM
+    {8, "AVI ", FileKind::Video},
+    {0, "FLV\1", FileKind::Video},
+    {0, "OggS", FileKind::Video},
+    {0, "\x30\x26\xb2\x75", FileKind::Video},  // ASF
+    {0, "\0\0\1\xba"sv, FileKind::Video},      // MPEG program stream
+    {0, "\x47\x40", FileKind::Video},          // MPEG transport stream
+};
+
+/// The header of each is text, and what follows may pass for text too.
+constexpr KindSignature kTextSignatures[] = {
+    {0, "YUV4MPEG2", FileKind::Video}, {0, "P2\n", FileKind::Picture},
+    {0, "P3\n", FileKind::Picture},    {0, "P5\n", FileKind::Picture},
+    {0, "P6\n", FileKind::Picture},
+};
+
+const KindSignature* find_signature(std::span<const KindSignature> all, std::string_view start) {
+  const auto found = std::ranges::find_if(all, [&](const KindSignature& each) {
+    return each.offset < start.size() && start.substr(each.offset).starts_with(each.magic);
+  });
+  return found == all.end() ? nullptr : &*found;
+}
+
+/// Exporters write the IR version first, and then another field of a model. That tells it from a
+/// TensorProto, whose second field is a size or a type.
+bool starts_as_onnx(std::string_view start) {
+  constexpr int kPlausibleVersions = 100;
+  constexpr std::string_view kNextTags = "\x12\x1a\x22\x28\x32\x3a\x42\x72";
+  return start.size() > 2 && start[0] == '\x08' &&
+         static_cast<unsigned char>(start[1]) <= kPlausibleVersions &&
+         kNextTags.find(start[2]) != std::string_view::npos;
+}
+
+/// By the keys of Paddle.js, TensorFlow.js and XGBoost.
+bool is_model_in_json(std::string_view start) {
+  constexpr std::string_view kKeys[] = {R"("ops":)", R"("vars":)", R"("modelTopology":)",
+                                        R"("learner":)"};
+  if (!paddlejs::is_json(bytes_of(start))) return false;
+  std::string dense(start);
+  std::erase(dense, ' ');
+  return std::ranges::any_of(
+      kKeys, [&](std::string_view key) { return dense.find(key) != std::string::npos; });
+}
+
+FileKind kind_of_start(std::string_view start) {
+  if (const KindSignature* found = find_signature(kTextSignatures, start)) return found->kind;
+  const bool is_utf16 = start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff");
+  if (is_utf16 || std::ranges::none_of(start, [](unsigned char c) { return c < '\t'; })) {
+    return is_model_in_json(start) ? FileKind::OtherModel : FileKind::Text;
+  }
+  if (starts_as_onnx(start)) return FileKind::Onnx;
+  if (const KindSignature* found = find_signature(kKindSignatures, start)) return found->kind;
+  if (start.starts_with("PK\3\4")) {
+    // The name of the archive's first file is near its start.
+    const std::string_view first = start.substr(0, 1024);
+    if (first.find(".pkl") != std::string_view::npos) return FileKind::OtherModel;
+    if (first.find(".npy") != std::string_view::npos) return FileKind::Arrays;
+  }
+  return FileKind::Unknown;
+}
+
+}  // namespace
+
+FileKind kind_of_file(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored) ||
+      std::filesystem::is_empty(path, ignored)) {
+    return FileKind::None;
+  }
+  std::string start(size_t{1} << 16, '\0');
+  std::ifstream file(path, std::ios::binary);
+  start.resize(file.read(start.data(), std::ssize(start)).gcount());
+  return start.empty() ? FileKind::Unknown : kind_of_start(start);
+}
+
+std::string_view describe(FileKind kind) {
+  switch (kind) {
+    case FileKind::None:
+      return "nothing";
+    case FileKind::Text:
+      return "text";
+    case FileKind::Onnx:
+      return "an ONNX model";
+    case FileKind::Engine:
+      return "an engine";
+    case FileKind::OtherModel:
+      return "a model";
+    case FileKind::Arrays:
+      return "a file of NumPy arrays";
+    case FileKind::Picture:
+      return "a picture";
+    case FileKind::Video:
+      return "a video";
+    default:
+      return "binary data, such as a model's weights";
+  }
+}
+
+}  // namespace ferrule::cli
