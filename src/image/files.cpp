@@ -33,6 +33,12 @@ void check_picture_size(uint32_t height, uint32_t width) {
   }
 }
 
+void blend_on_white(const uint8_t* rgba, uint8_t* rgb, int64_t pixels) {
+  for (int64_t i = 0; i < pixels; ++i, rgba += 4) {
+    for (int c = 0; c < 3; ++c) *rgb++ = 255 - ((255 - rgba[c]) * rgba[3] + 127) / 255;
+  }
+}
+
 bool is_picture(std::span<const uint8_t> file) {
   return starts_with(file, kJpegStart) || starts_with(file, kPngStart);
 }

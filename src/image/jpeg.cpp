@@ -9,6 +9,7 @@
 #include <csetjmp>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "base/check.h"
@@ -19,6 +20,21 @@
 
 namespace ferrule::image {
 namespace {
+
+/// The bytes in runs of one value before the marker at `last`, and before the restart markers since
+/// `first`. The library passes over short padding there, and adds it to its next warning's count.
+int64_t filler_before_markers(const uint8_t* first, const uint8_t* last) {
+  int64_t total = 0;
+  for (const uint8_t* marker = first + 1; marker <= last; ++marker) {
+    if (marker != last && (marker[0] != 0xFF || (marker[1] & 0xF8) != JPEG_RST0)) continue;
+    const uint8_t* end = marker;
+    while (end - 1 > first && end[-1] == 0xFF) --end;
+    const uint8_t* begin = end - 1;
+    while (begin > first && begin[-1] == *begin) --begin;
+    if (end - begin > 1 || *begin == 0 || *begin == last[-1]) total += end - begin;
+  }
+  return total;
+}
 
 /// The library's state for reading or for writing, with its errors turned into ours.
 template <class Info>
@@ -51,8 +67,9 @@ class JpegCodec {
 
   Info info{};
   bool is_in_header = true;
-  /// Of the file that is read.
+  /// The part of the file that is read in which no padding has been reported yet.
   const uint8_t* start = nullptr;
+  const uint8_t* end = nullptr;
 
  private:
   static JpegCodec& own(j_common_ptr common) {
@@ -61,18 +78,21 @@ class JpegCodec {
   [[noreturn]] static void give_up(j_common_ptr common) { std::longjmp(own(common).escape_, 1); }
 
   /// Oddities that cameras and phones write, and that leave the pixels whole.
-  bool is_harmless(int warning) const {
+  bool is_harmless(int warning) {
     return warning == JWRN_JFIF_MAJOR || warning == JWRN_NOT_SEQUENTIAL ||
            (warning == JWRN_EXTRANEOUS_DATA && (is_in_header || is_padding()));
   }
 
-  /// Whether what was skipped is zeros before the end. Other bytes show that decoding went astray.
-  bool is_padding() const {
+  /// Whether the bytes that were skipped before a marker are padding. When damage makes decoding go
+  /// astray, what is left over is compressed data, which has no runs.
+  bool is_padding() {
+    // Webcams fill up to a whole word with any bytes.
+    constexpr int64_t kLongestAlignment = 7;
     if constexpr (std::is_same_v<Info, jpeg_decompress_struct>) {
-      const int count = errors_.msg_parm.i[0];
-      const uint8_t* end = info.src->next_input_byte;
-      return errors_.msg_parm.i[1] == JPEG_EOI && count <= end - start &&
-             std::count(end - count, end, 0) == count;
+      const uint8_t* marker = info.src->next_input_byte;
+      if (marker < start || marker >= end) return false;
+      return errors_.msg_parm.i[0] <=
+             filler_before_markers(std::exchange(start, marker), marker) + kLongestAlignment;
     }
     return false;
   }
@@ -111,7 +131,8 @@ Decoded decode_jpeg(std::span<const uint8_t> file) {
     jpeg_read_header(&info, TRUE);
   });
   codec.is_in_header = false;
-  codec.start = file.data();
+  codec.start = info.src->next_input_byte;
+  codec.end = file.data() + file.size();
   check_picture_size(info.image_height, info.image_width);
   const bool has_inks = info.out_color_space == JCS_CMYK;
   if (!has_inks) info.out_color_space = JCS_RGB;

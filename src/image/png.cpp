@@ -20,10 +20,7 @@ auto make_png_context(int flags) {
 
 Tensor on_white(const Tensor& rgba) {
   Tensor rgb = uninitialized(DataType::UInt8, {rgba.shape()[0], rgba.shape()[1], 3});
-  const uint8_t* from = rgba.data<uint8_t>();
-  for (uint8_t *to = rgb.data<uint8_t>(), *end = to + rgb.size(); to != end; from += 4) {
-    for (int c = 0; c < 3; ++c) *to++ = 255 - ((255 - from[c]) * from[3] + 127) / 255;
-  }
+  blend_on_white(rgba.data<uint8_t>(), rgb.data<uint8_t>(), rgb.size() / 3);
   return rgb;
 }
 
