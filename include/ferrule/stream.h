@@ -18,12 +18,18 @@ class Network;
 class Worker;
 
 struct Source {
-  /// Its path, or its address without the password.
+  /// The name that it was given; else its path, or the scheme, host and port of its address. Where
+  /// built-in sources would share one, the later ones have "#2", "#3" and so on after it.
   std::string name;
   /// Whether it goes on regardless. Its oldest waiting frame is then dropped when a queue is full.
   bool is_live = false;
   /// Frames a second; 0 for a picture.
   double frame_rate = 0;
+  /// Whether a live source can wait for a while, as HLS can. Queues then drop none of its frames;
+  /// the source does that itself, once it has fallen behind.
+  bool is_buffered = false;
+  /// The width of an upright pixel over its height, as it is to be shown.
+  double pixel_aspect = 1;
 };
 
 /// A picture, and what the stages so far have made of it. Copies share the pixels and the tensors,
@@ -133,7 +139,8 @@ class FERRULE_API Pipeline {
   /// Leads a port to receive(). Live frames are dropped here too, so that the caller's are fresh.
   void connect_to_caller(std::string_view from, size_t capacity = kUsualCapacity);
 
-  /// Returns once every stage's init() has. Throws if a built-in sink would write over a source.
+  /// Returns once every stage's init() has. Throws if two sources were given one name, or if a
+  /// built-in sink would write over a source, or over a model, video or picture of another kind.
   void start();
   /// Ends the sources. The frames that are on their way still go through.
   void stop();
@@ -164,8 +171,12 @@ struct SourceOptions {
   int threads = 1;
 };
 
-/// Reads each in turn: a video file, a JPEG or PNG file, a folder of those pictures, an address
-/// such as rtsp://..., or a camera such as /dev/video0. One that fails is reported and passed over.
+/// As read_picture(), and through FFmpeg also BMP, WebP, TIFF (its first page) and other formats.
+FERRULE_API Picture read_any_picture(const std::string& path);
+
+/// Reads each in turn: a video file, a picture, a folder of pictures, an address such as
+/// rtsp://..., or a camera such as /dev/video0. NAME= before one names it. One that fails is
+/// reported and passed over.
 FERRULE_API std::unique_ptr<Stage> source_stage(std::vector<std::string> sources,
                                                 const SourceOptions& options = {});
 

@@ -165,7 +165,7 @@ void bind_stream(nb::module_& module) {
   module.def("read_picture", [](nb::handle path) {
     const std::string text = from_text(path);
     Picture picture;
-    without_gil([&] { picture = read_picture(text); });
+    without_gil([&] { picture = stream::read_any_picture(text); });
     return picture;
   });
 

@@ -1,54 +1,78 @@
 #include "stream/addresses.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
+#include <cctype>
 #include <filesystem>
-#include <fstream>
 
 #include "base/check.h"
 #include "base/names.h"
-#include "image/files.h"
+#include "stream/file_kinds.h"
 
 namespace ferrule::stream {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kNowhere = std::string::npos;
+
 /// Where the host starts in an address such as rtsp://host/path; 0 if it is a path.
 size_t after_scheme(const std::string& source) {
   const size_t mark = source.find("://");
-  return mark != std::string::npos && mark > 0 && source.find('/') > mark ? mark + 3 : 0;
+  return mark != kNowhere && mark > 0 && source.find('/') > mark ? mark + 3 : 0;
 }
 
-std::string without_login_password(const std::string& address) {
-  const size_t host = after_scheme(address);
-  const size_t path = address.find_first_of("/?#", host);
-  const size_t colon = address.find(':', host);
-  if (colon >= path || address[host] == '[') return address;
-  // What is not a port is a password, even if people leave a slash in it as it is.
-  const bool is_port = address.find_first_not_of("0123456789", colon + 1) == path;
-  size_t at = address.rfind('@', path);
-  if (at == std::string::npos && !is_port) at = address.rfind('@');
-  return at == std::string::npos || colon > at ? address
-                                               : address.substr(0, colon) + address.substr(at);
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
 }
 
-/// Many cameras take theirs as ?user=me&password=secret.
-std::string without_secret_values(std::string address) {
-  constexpr std::string_view kEndings[] = {"password",   "passwd", "pass",     "pwd",
-                                           "passphrase", "token",  "secret",   "key",
-                                           "auth",       "sig",    "signature"};
-  for (size_t at = 0; (at = address.find('=', at)) != std::string::npos;) {
-    const std::string before = lower_case(address.substr(0, at++));
-    if (std::ranges::any_of(kEndings, [&](auto ending) { return before.ends_with(ending); })) {
-      address.erase(at, address.find('&', at) - at);
-    }
-  }
-  return address;
+/// Whether it is a host's name or number, with or without a port, and nothing more.
+bool is_host(std::string_view text) {
+  const size_t colon = text.find(':', text.starts_with('[') ? text.find(']') : 0);
+  const std::string_view port = colon == kNowhere ? "" : text.substr(colon + 1);
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c >= 0x80 || std::string_view(".-_[:%]").find(c) != kNowhere;
+  };
+  return std::ranges::all_of(text.substr(0, colon), is_allowed) && port.size() <= 5 &&
+         port.find_first_not_of("0123456789") == kNowhere;
+}
+
+/// The host and port in what follows the scheme; empty if they cannot be told from a secret. People
+/// leave slashes in passwords unescaped, so a later "@" may be the end of the login.
+std::string_view host_in(std::string_view rest) {
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
+  const std::string_view host = authority.substr(authority.rfind('@') + 1);
+  const auto later_marks = std::ranges::count(rest.substr(authority.size()), '@');
+  if (!is_host(host)) return later_marks == 1 ? host_in(rest.substr(rest.rfind('@') + 1)) : "";
+  const bool is_sure = later_marks == 0 || host.find_first_of(".[") != kNowhere ||
+                       host.substr(0, host.find(':')) == "localhost";
+  return is_sure ? host : "";
+}
+
+/// By the text alone.
+GivenSource split_at_name(const std::string& source) {
+  const size_t mark = source.find('=');
+  if (mark == kNowhere || source.find(":/") < mark) return {"", source};
+  GivenSource parts{source.substr(0, mark), source.substr(mark + 1)};
+  const bool is_path = parts.name.empty() || parts.name.find('/') != kNowhere;
+  if (parts.address.empty() || (is_path && !is_address(parts.address))) return {"", source};
+  return parts;
 }
 
 }  // namespace
+
+GivenSource split_source(const std::string& source) {
+  if (is_there(source)) return {"", source};
+  const auto [name, address] = split_at_name(source);
+  return {name, local_path(address)};
+}
+
+std::string source_from(const std::string& folder, const std::string& source) {
+  if (const fs::path whole = fs::path(folder) / source; is_there(whole)) return whole;
+  const auto [name, address] = split_at_name(source);
+  const std::string place = is_address(address) ? address : (fs::path(folder) / address).string();
+  return name.empty() ? place : name + "=" + place;
+}
 
 bool is_address(const std::string& source) { return after_scheme(source) > 0; }
 
@@ -56,20 +80,15 @@ SourceKind kind_of(const std::string& source) {
   if (const std::string path = local_path(source); path != source) return kind_of(path);
   if (is_address(source)) return SourceKind::Network;
   std::error_code ignored;
-  const fs::file_status status = fs::status(source, ignored);
-  if (fs::is_directory(status)) return SourceKind::Folder;
+  if (fs::is_directory(source, ignored)) return SourceKind::Folder;
   // By name too, as a camera that is unplugged has no file.
   if (source.starts_with("/dev/video") || source.starts_with("/dev/v4l/") ||
       fs::canonical(source, ignored).string().starts_with("/dev/video")) {
     return SourceKind::Camera;
   }
-  // What is read from a pipe would be gone.
-  if (!fs::is_regular_file(status)) return SourceKind::VideoFile;
-  std::array<uint8_t, 4> start{};
-  std::ifstream(source, std::ios::binary).read(reinterpret_cast<char*>(start.data()), start.size());
-  const std::string extension = extension_of(source);
-  const bool is_jpeg_video = extension == ".mjpeg" || extension == ".mjpg";
-  return image::is_picture(start) && !is_jpeg_video ? SourceKind::Picture : SourceKind::VideoFile;
+  const PictureFormat format = picture_format(source);
+  return format == PictureFormat::None || format == PictureFormat::Animation ? SourceKind::VideoFile
+                                                                             : SourceKind::Picture;
 }
 
 std::string local_path(const std::string& source) {
@@ -78,35 +97,28 @@ std::string local_path(const std::string& source) {
 }
 
 std::string public_name(const std::string& source) {
-  return is_address(source) ? without_secret_values(without_login_password(source)) : source;
+  if (const size_t host = after_scheme(source); host > 0) {
+    return source.substr(0, host).append(host_in(std::string_view(source).substr(host)));
+  }
+  // An address that has lost a slash, as in Python's Path, passes for a file that is missing.
+  const size_t mark = source.find(":/");
+  return mark == kNowhere || is_there(source) ? source : source.substr(0, mark) + ":/...";
+}
+
+void refuse_address(const std::string& output) {
+  require(!is_address(output), "results cannot be sent to the address {}. Give a file's path",
+          public_name(output));
 }
 
 std::string extension_of(const std::string& path) {
   return lower_case(fs::path(path).extension().string());
 }
 
-bool is_picture_name(const std::string& path) {
+bool is_picture_name(const std::string& path) { return is_picture_extension(extension_of(path)); }
+
+bool is_jpeg_or_png_name(const std::string& path) {
   const std::string extension = extension_of(path);
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
-}
-
-std::vector<std::string> pictures_in(const std::string& folder) {
-  std::vector<std::string> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    std::error_code ignored;
-    // macOS leaves a hidden file beside each picture.
-    if (is_picture_name(entry->path()) && !entry->path().filename().string().starts_with('.') &&
-        !entry->is_directory(ignored)) {
-      paths.push_back(entry->path());
-    }
-  }
-  if (error) fail(ErrorKind::File, "cannot read the folder {}: {}", folder, error.message());
-  require(!paths.empty(), "the folder {} has no .jpg, .jpeg or .png file", folder);
-  std::ranges::sort(paths, [](const std::string& a, const std::string& b) {
-    return strverscmp(a.c_str(), b.c_str()) < 0;
-  });
-  return paths;
 }
 
 std::string partial_name(std::string video) { return video.insert(video.rfind('.'), ".partial"); }

@@ -2,11 +2,23 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 namespace ferrule::stream {
 
 enum class SourceKind { Picture, Folder, VideoFile, Network, Camera };
+
+struct GivenSource {
+  /// Empty unless the user gave one.
+  std::string name;
+  /// Or a path, without file:// before it.
+  std::string address;
+};
+
+/// Takes NAME=ADDRESS apart. A path that exists, or an address, is never split at its own "=".
+GivenSource split_source(const std::string& source);
+
+/// The same source, with its name, where a relative path starts from `folder`.
+std::string source_from(const std::string& folder, const std::string& source);
 
 /// Such as rtsp://host/path, as against a path.
 bool is_address(const std::string& source);
@@ -17,15 +29,18 @@ SourceKind kind_of(const std::string& source);
 /// Without file:// before it.
 std::string local_path(const std::string& source);
 
-/// Without a password, token or key.
+/// A path as it is. Of an address only the scheme, host and port, as any other part may be secret.
 std::string public_name(const std::string& source);
 
-/// The JPEG and PNG files in a folder, in order of their names with numbers by value.
-std::vector<std::string> pictures_in(const std::string& folder);
+/// Throws if results are to go to an address, which would else be taken for a path.
+void refuse_address(const std::string& output);
 
 /// In lower case, with its dot.
 std::string extension_of(const std::string& path);
+/// Of any format, whether it can be read or not.
 bool is_picture_name(const std::string& path);
+/// The formats in which pictures are written.
+bool is_jpeg_or_png_name(const std::string& path);
 
 /// What a video is called until it is whole.
 std::string partial_name(std::string video);

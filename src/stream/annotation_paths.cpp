@@ -7,6 +7,8 @@
 #include "base/check.h"
 #include "base/files.h"
 #include "base/names.h"
+#include "stream/file_kinds.h"
+#include "stream/picture_file.h"
 
 namespace ferrule::stream {
 namespace {
@@ -33,9 +35,10 @@ void add_mark(std::string& path, std::string_view mark) {
 
 AnnotationPaths::AnnotationPaths(std::string pattern) : pattern_(std::move(pattern)) {
   require(!pattern_.empty(), "annotated frames need a path");
+  refuse_address(pattern_);
   std::error_code ignored;
   is_folder_ = extension_of(pattern_).empty() || std::filesystem::is_directory(pattern_, ignored);
-  require(is_picture_name(pattern_) || !has_mark(pattern_, kFrameMark),
+  require(is_jpeg_or_png_name(pattern_) || !has_mark(pattern_, kFrameMark),
           "{} does not end in .jpg or .png, so it cannot have {}", pattern_, kFrameMark);
 }
 
@@ -50,39 +53,35 @@ void AnnotationPaths::plan(std::span<const Listed> own, std::shared_ptr<const Fi
   } else if (!has_mark(pattern_, kSourceMark) && std::filesystem::exists(pattern_)) {
     check_writable(pattern_ + "/picture");
   }
-  for (const Listed& source : own) {
-    const std::string name = public_name(source.address);
-    planned_[name].push_back(make(name, is_still(source)));
-  }
+  for (const Listed& source : own) planned_.emplace(source.name, make(source));
 }
 
 AnnotationPaths::Target AnnotationPaths::take(const Source& source) {
-  std::deque<Target>& planned = planned_[source.name];
-  Target target = planned.empty() ? make(source.name, source.frame_rate <= 0) : planned.front();
-  if (planned.size() > 1) {
-    planned.pop_front();
-  } else {
-    planned_.erase(source.name);
-  }
-  return target;
+  if (auto planned = planned_.extract(source.name)) return std::move(planned.mapped());
+  return make({.address = source.name,
+               .kind = source.frame_rate > 0 ? SourceKind::VideoFile : SourceKind::Picture,
+               .name = is_address(source.name) ? public_name(source.name) : source.name});
 }
 
 std::string AnnotationPaths::picture_path(const Target& target, int64_t frame) const {
   std::string path = with_mark_replaced(target.path, kFrameMark, fmt::format("{:06}", frame));
   read_->refuse(path);
+  refuse_other_kind(path, OutputKind::Picture);
   return path;
 }
 
-AnnotationPaths::Target AnnotationPaths::make(const std::string& name, bool is_still) {
+AnnotationPaths::Target AnnotationPaths::make(const Listed& source) {
+  const bool is_still = source.kind == SourceKind::Picture;
   Target target{pattern_};
   if (is_folder_) {
     target.path = std::filesystem::path(pattern_) / kSourceMark;
-    target.path += !is_still ? ".mp4" : extension_of(name) == ".png" ? ".png" : ".jpg";
+    target.path += !is_still ? ".mp4" : extension_of(source.address) == ".png" ? ".png" : ".jpg";
   }
-  target.is_video = !is_picture_name(target.path);
-  if (!target.is_video && !is_still) add_mark(target.path, kFrameMark);
+  target.is_video = !is_jpeg_or_png_name(target.path);
+  const bool has_one_frame = is_still && PictureFile(source.address).pages() == 1;
+  if (!target.is_video && !has_one_frame) add_mark(target.path, kFrameMark);
   if (has_mark(target.path, kSourceMark)) {
-    target.path = with_mark_replaced(target.path, kSourceMark, stem_for(name));
+    target.path = with_mark_replaced(target.path, kSourceMark, stem_for(source));
   } else {
     target.is_slide_show = target.is_video && is_still;
     require(!shared_ || (shared_->is_slide_show && target.is_slide_show),
@@ -90,18 +89,33 @@ AnnotationPaths::Target AnnotationPaths::make(const std::string& name, bool is_s
             pattern_, kSourceMark);
     shared_ = target;
   }
-  read_->refuse(target.is_video ? target.path : picture_path(target, 0));
-  if (target.is_video) read_->refuse(partial_name(target.path));
+  if (target.is_video) {
+    check_video_path(target.path);
+    check_video_path(partial_name(target.path));
+  } else {
+    picture_path(target, 0);
+  }
   return target;
 }
 
+void AnnotationPaths::check_video_path(const std::string& path) const {
+  read_->refuse(path);
+  refuse_other_kind(path, OutputKind::Video);
+}
+
 /// A name of its own for each source, even where the file system ignores case.
-std::string AnnotationPaths::stem_for(const std::string& name) {
-  std::string stem = std::filesystem::path(name).stem();
-  if (is_address(name)) {
-    stem = name.substr(name.find("://") + 3, 100);
+std::string AnnotationPaths::stem_for(const Listed& source) {
+  std::string stem = std::filesystem::path(source.address).stem();
+  if (source.is_named) {
+    stem = source.is_from_folder ? source.name.substr(0, source.name.rfind('/') + 1) + stem
+                                 : source.name;
+    std::ranges::replace(stem, '/', '-');
+  } else if (is_address(source.name)) {
+    stem = source.name.substr(source.name.find("://") + 3, 100);
     std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   }
+  // Another source's video could have this name until it is whole.
+  if (extension_of(stem) == ".partial") stem[stem.rfind('.')] = '_';
   if (stem.empty() || stem.starts_with('.')) stem.insert(0, "source");
   std::string own = stem;
   while (!stems_.emplace(lower_case(own), 1).second) {

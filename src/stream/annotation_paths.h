@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
 #include "stream/listing.h"
@@ -21,23 +20,25 @@ class AnnotationPaths {
   explicit AnnotationPaths(std::string pattern);
 
   /// Whether the pattern itself has the extension of no picture, and is no folder.
-  bool names_video() const { return !is_folder_ && !is_picture_name(pattern_); }
+  bool names_video() const { return !is_folder_ && !is_jpeg_or_png_name(pattern_); }
 
   /// As PlanningSink::plan().
   void plan(std::span<const Listed> own, std::shared_ptr<const FilesRead> read);
   /// Once for each source, whether it was listed or not.
   Target take(const Source& source);
-  /// Throws if that file is read.
+  /// Throws if that file is read, or is there and is no picture.
   std::string picture_path(const Target& target, int64_t frame) const;
 
  private:
-  Target make(const std::string& name, bool is_still);
-  std::string stem_for(const std::string& name);
+  Target make(const Listed& source);
+  void check_video_path(const std::string& path) const;
+  std::string stem_for(const Listed& source);
 
   std::string pattern_;
   bool is_folder_;
   std::shared_ptr<const FilesRead> read_ = std::make_shared<FilesRead>();
-  std::map<std::string, std::deque<Target>> planned_;
+  /// By the sources' names.
+  std::map<std::string, Target> planned_;
   /// What has taken a pattern that does not tell sources apart.
   std::optional<Target> shared_;
   /// In lower case, each with the last number that was put after it.

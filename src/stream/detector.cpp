@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "base/check.h"
 #include "engine/access.h"
@@ -16,7 +17,7 @@ std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& 
   std::vector<size_t> for_files;
   size_t files = 0;
   for (const std::string& source : sources) {
-    const SourceKind kind = kind_of(source);
+    const SourceKind kind = kind_of(split_source(source).address);
     if (kind == SourceKind::Picture || kind == SourceKind::Folder) {
       pictures.push_back(source);
     } else if (kind == SourceKind::VideoFile && files++ >= kMostOpenFiles) {
@@ -35,6 +36,12 @@ std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& 
 void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<std::string>& sources,
                   const DetectOptions& options) {
   require(!sources.empty(), "a detector needs a source");
+  const auto normal = [](const std::string& path) {
+    return std::filesystem::path(path).lexically_normal();
+  };
+  require(options.jsonl.empty() || normal(options.jsonl) != normal(options.annotate),
+          "the records and the annotated frames cannot both go to {}. Choose another path",
+          public_name(options.jsonl));
   const std::vector<std::vector<std::string>> shares = share_out(sources);
   const auto name_of = [&](size_t i) {
     return shares.size() == 1 ? "source" : fmt::format("source{}", i + 1);

@@ -14,7 +14,7 @@ bool FrameQueue::push(size_t lane, Frame frame, bool may_drop) {
   Lane& own = lanes_[lane];
   const auto oldest_live = [&] {
     return std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.lane == lane && entry.frame.source->is_live;
+      return entry.lane == lane && may_be_dropped(entry.frame);
     });
   };
   has_room_.wait(lock, [&] {
@@ -35,6 +35,11 @@ bool FrameQueue::push(size_t lane, Frame frame, bool may_drop) {
   lock.unlock();
   has_frames_.notify_one();
   return has_room;
+}
+
+bool FrameQueue::is_full(size_t lane) const {
+  const std::scoped_lock lock(mutex_);
+  return !is_abandoned_ && lanes_[lane].size == lanes_[lane].capacity;
 }
 
 void FrameQueue::close_lane() {

@@ -9,6 +9,10 @@
 
 namespace ferrule::stream {
 
+inline bool may_be_dropped(const Frame& frame) {
+  return frame.source->is_live && !frame.source->is_buffered;
+}
+
 /// The frames that wait at one input port, in the order of their coming. Each sender has a lane
 /// with a capacity of its own, so that a fast one cannot crowd out the others.
 class FrameQueue {
@@ -25,6 +29,7 @@ class FrameQueue {
 
   /// If the lane is full, waits or, if `may_drop`, drops its oldest live frame and returns false.
   bool push(size_t lane, Frame frame, bool may_drop);
+  bool is_full(size_t lane) const;
   /// One of the senders has ended.
   void close_lane();
 

@@ -7,7 +7,6 @@
 #include "base/check.h"
 #include "base/names.h"
 #include "engine/text.h"
-#include "stream/listing.h"
 
 namespace ferrule::stream {
 namespace {
@@ -126,23 +125,26 @@ void Network::connect(std::string_view from, std::optional<std::string_view> to,
 }
 
 void Network::plan_sinks() {
-  const auto read = std::make_shared<FilesRead>();
-  std::vector<std::pair<const Node*, std::vector<Listed>>> lists;
+  std::vector<std::pair<const Node*, std::vector<Listed*>>> lists;
+  std::vector<Listed*> all;
   for (const Node& node : nodes_) {
     auto* source = dynamic_cast<ListingSource*>(node.stage.get());
     if (source == nullptr) continue;
     lists.emplace_back(&node, source->list());
-    for (const Listed& listed : lists.back().second) read->add(listed.address);
+    std::ranges::copy(lists.back().second, std::back_inserter(all));
   }
+  roster_.emplace();
+  roster_->enter(all);
   for (const Node& node : nodes_) {
     auto* sink = dynamic_cast<PlanningSink*>(node.stage.get());
     if (sink == nullptr) continue;
     std::vector<Listed> own;
     for (const auto& [source, list] : lists) {
-      if (leads_to(source, &node)) own.insert(own.end(), list.begin(), list.end());
+      if (!leads_to(source, &node)) continue;
+      for (const Listed* listed : list) own.push_back(*listed);
     }
     try {
-      sink->plan(own, read);
+      sink->plan(own, roster_->files());
     } catch (...) {
       std::rethrow_exception(error_in(node.name));
     }

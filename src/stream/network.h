@@ -9,6 +9,7 @@
 
 #include "base/function_ref.h"
 #include "stream/frame_queue.h"
+#include "stream/listing.h"
 
 namespace ferrule::stream {
 
@@ -79,6 +80,7 @@ class Network {
   // For the stages.
   bool is_stopping() const { return is_stopping_; }
   bool has_failed() const { return has_failed_; }
+  Roster& roster() { return *roster_; }
   void sleep_until(Clock::time_point deadline);
   void notice(const std::string& text, bool is_failure);
   /// Ends the pipeline with the exception in hand, unless another came first.
@@ -90,6 +92,7 @@ class Network {
   void run(Node& node) noexcept;
 
   std::list<Node> nodes_;
+  std::optional<Roster> roster_;
   FrameQueue for_caller_;
   std::vector<std::thread> threads_;
   std::atomic<bool> has_started_ = false;
@@ -118,6 +121,12 @@ class Worker {
       : network_(network), node_(node), number_(number) {}
 
   void run() noexcept;
+
+  // For the built-in stages.
+  static Worker& of(Ports& ports) { return ports.worker_; }
+  Network& network() const { return network_; }
+  /// Sends it to "out" if every queue there has room, and else counts a drop.
+  void send_or_drop(Frame frame);
 
  private:
   friend class Ports;

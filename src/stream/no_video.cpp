@@ -6,10 +6,9 @@
 namespace ferrule::stream {
 
 void load_ffmpeg() {
-  fail(
-      ErrorKind::Unsupported,
-      "this build of Ferrule has no video. Install FFmpeg's development packages, as scripts/setup "
-      "does, and build it again");
+  fail(ErrorKind::Unsupported,
+       "this build of Ferrule has no video, and no pictures but JPEG and PNG. Install FFmpeg's "
+       "development packages, as scripts/setup does, and build it again");
 }
 
 std::unique_ptr<VideoReader> open_video(const std::string&, SourceKind, int,
@@ -18,7 +17,12 @@ std::unique_ptr<VideoReader> open_video(const std::string&, SourceKind, int,
   return nullptr;
 }
 
-std::unique_ptr<VideoWriter> make_video_writer(const std::string&, double) {
+Picture decode_picture(std::string_view, const char*, Alpha) {
+  load_ffmpeg();
+  return {};
+}
+
+std::unique_ptr<VideoWriter> make_video_writer(const std::string&, double, double) {
   load_ffmpeg();
   return nullptr;
 }

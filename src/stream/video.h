@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "ferrule/picture.h"
 #include "ferrule/tensor.h"
@@ -14,6 +15,9 @@ namespace ferrule::stream {
 
 /// Throws an Unsupported error, with the remedy, if FFmpeg cannot be had.
 void load_ffmpeg();
+
+/// How long a camera may be silent before it counts as lost.
+constexpr double kSilentSeconds = 5;
 
 class VideoReader {
  public:
@@ -25,11 +29,18 @@ class VideoReader {
 
   virtual ~VideoReader() = default;
 
-  /// Empty at the end. Throws if the source is lost, or if it was interrupted.
+  /// Empty at the end, and when a live playlist has ended or stopped growing: only opening it again
+  /// tells which. Throws if the source is lost, or if it was interrupted.
   virtual std::optional<Timed> read() = 0;
 
   bool is_live = false;
+  /// HLS and DASH, whose frames come in bursts from a server that keeps them for a while.
+  bool has_segments = false;
+  /// FFmpeg fetches a segment of live DASH again when the next is not there yet.
+  bool repeats_segments = false;
   double frame_rate = 0;
+  /// As in Source, for the latest frame.
+  double pixel_aspect = 1;
   /// Why some of what was read may be wrong or missing; empty if nothing is known to be.
   std::string damage;
 };
@@ -37,6 +48,15 @@ class VideoReader {
 /// Waits end early once `is_interrupted` returns true. Errors do not name the source.
 std::unique_ptr<VideoReader> open_video(const std::string& source, SourceKind kind, int threads,
                                         std::function<bool()> is_interrupted);
+
+/// The zeros that must follow a file, since decoders read a little past its end.
+constexpr size_t kDecoderPadding = 64;
+
+/// What a channel beside the colours means.
+enum class Alpha { None, Straight, Premultiplied };
+
+/// Decodes a picture file with FFmpeg's decoder of this name, as RGB on white.
+Picture decode_picture(std::string_view padded_file, const char* decoder_name, Alpha alpha);
 
 /// The file has ".partial" before its extension until it is finished.
 class VideoWriter {
@@ -49,6 +69,7 @@ class VideoWriter {
 };
 
 /// Throws if the extension is not that of a video file. Nothing is written before the first frame.
-std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate);
+std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate,
+                                               double pixel_aspect = 1);
 
 }  // namespace ferrule::stream

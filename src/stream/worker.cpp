@@ -86,10 +86,10 @@ void Worker::push_held() {
 }
 
 void Worker::push(size_t port, Frame frame) {
-  const bool is_live = frame.source->is_live;
+  const bool is_droppable = may_be_dropped(frame);
   const auto push_to = [&](const Node::Link& link, Frame own) {
     // A slow caller gets fresh frames, and not those that have waited in every queue.
-    const bool may_drop = is_live && (node_.inputs.empty() || link.receiver == nullptr);
+    const bool may_drop = is_droppable && (node_.inputs.empty() || link.receiver == nullptr);
     if (link.queue->push(link.lane, std::move(own), may_drop)) return;
     const std::scoped_lock lock(node_.mutex);
     ++node_.drops;
@@ -98,6 +98,19 @@ void Worker::push(size_t port, Frame frame) {
   for (size_t i = 0; i + 1 < links.size(); ++i) push_to(links[i], frame);
   if (!links.empty()) push_to(links.back(), std::move(frame));
 }
+
+void Worker::send_or_drop(Frame frame) {
+  const auto is_full = [](const Node::Link& link) { return link.queue->is_full(link.lane); };
+  if (std::ranges::none_of(node_.outputs[port_number(node_.output_names, "out")], is_full)) {
+    return ports_.send(std::move(frame));
+  }
+  // It counts among the source's frames, as do those that a queue drops.
+  ++sent_;
+  const std::scoped_lock lock(node_.mutex);
+  ++node_.drops;
+}
+
+Roster& roster_of(Ports& ports) { return Worker::of(ports).network().roster(); }
 
 std::optional<Frame> Ports::receive(std::string_view port) {
   std::vector<Frame> frames = receive_batch(1, 0, port);

@@ -151,6 +151,9 @@ def detect(
 ) -> Detector:
     """Starts a detector on videos, pictures, folders or cameras. The options are the command's.
 
+    `"NAME=ADDRESS"` names a source. A frame's `source` is else its path, or only the scheme, host
+    and port of its address.
+
     A model's file is run on several frames at once, with a thread each. Give an engine to choose
     its threads or its device. A source that fails is a `Notice` while the others go on, and an
     `Error` if no frame comes at all.

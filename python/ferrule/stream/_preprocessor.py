@@ -19,7 +19,10 @@ _MATRICES = ("bt601", "bt709", "bt2020")
 
 
 def read_picture(path: PathLike) -> Pixels:
-    """A JPEG or PNG file as height x width x RGB: upright, and white where it is transparent."""
+    """A picture file as height x width x RGB: upright, and white where it is transparent.
+
+    Formats other than JPEG and PNG need FFmpeg. Of a TIFF it gives the first page.
+    """
     return _core.read_picture(path_text(path)).to_rgb()
 
 

@@ -13,7 +13,7 @@ CorePlan::CorePlan(const std::vector<std::string>& sources, int asked_cores)
     : cores(asked_cores > 0 ? asked_cores : default_thread_count()) {
   using stream::SourceKind;
   const bool has_frames_in_store = std::ranges::any_of(sources, [](const std::string& source) {
-    const SourceKind kind = stream::kind_of(source);
+    const SourceKind kind = stream::kind_of(stream::split_source(source).address);
     return kind == SourceKind::VideoFile || kind == SourceKind::Folder;
   });
   // Frames go fastest side by side, with a thread each. But a few cameras' or pictures' frames come

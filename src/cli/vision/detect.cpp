@@ -16,6 +16,9 @@ void detect_command(const Arguments& arguments) {
         "say what kind of detector the model is: --preset yolox, yolov5, yolov8, yolo11, yolov10 "
         "or ultraface, or else --decoder");
   }
+  if (stream::is_address(arguments.model)) {
+    throw UsageError("the model must be a file, and come before the sources");
+  }
   refuse_to_overwrite(options.jsonl, arguments);
   if (options.jsonl.empty()) options.jsonl = "-";
 

@@ -8,6 +8,7 @@
 #include "base/data_type.h"
 #include "cli/text.h"
 #include "engine/access.h"
+#include "ferrule/stream.h"
 #include "stream/addresses.h"
 #include "vision/device_memory.h"
 #include "vision/labels.h"
@@ -43,7 +44,7 @@ Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& argu
     if (!is_picture(file.path)) return false;
     const std::string& name = name_for_lone_value(file, "", signature);
     const Tensor input =
-        Preprocessor(engine, recipe.preprocessing, name).run(read_picture(file.path));
+        Preprocessor(engine, recipe.preprocessing, name).run(stream::read_any_picture(file.path));
     require(values.emplace(name, vision::DeviceMemory(engine).on_host(input)).second,
             "input \"{}\" is given twice", name);
     return true;

@@ -14,7 +14,7 @@ bool is_picture(const std::string& path);
 void check_preprocessing(const Arguments& arguments, bool has_pictures,
                          const std::string& first_file);
 
-/// Removes each --input that is a JPEG or PNG file, and returns them preprocessed.
+/// Removes each --input that is a picture, and returns them preprocessed.
 Values take_pictures(const Engine& engine, const Recipe& recipe, Arguments& arguments);
 
 struct RankedClass {

@@ -22,8 +22,9 @@ void* open_library(std::string_view name, int release) {
   void* library = dlopen(library_file(name, release).c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {
     fail(ErrorKind::Unsupported,
-         "video needs FFmpeg, which cannot be loaded ({}). Install the release that has this "
-         "library, or build Ferrule again for the one that you have",
+         "video, and pictures other than JPEG and PNG, need FFmpeg, which cannot be loaded ({}). "
+         "Install the release that has this library, or build Ferrule again for the one that you "
+         "have",
          dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
   }
   return library;
@@ -46,6 +47,8 @@ const std::array<void*, 2>& libraries() {
   return loaded;
 }
 
+thread_local bool is_log_muted = false;
+
 }  // namespace
 
 void load_ffmpeg() { libraries(); }
@@ -65,6 +68,21 @@ void load_ffmpeg_devices() {
     return true;
   }();
 }
+
+LogMute::LogMute(bool is_needed) : was_muted_(is_log_muted) {
+  if (!is_needed) return;
+  // FFmpeg has one log for the whole process, and no way to ask for the callback that it has.
+  [[maybe_unused]] static const bool is_installed = [] {
+    static auto* const usual = FFMPEG(av_log_default_callback);
+    FFMPEG(av_log_set_callback)([](void* object, int level, const char* format, va_list values) {
+      if (!is_log_muted) usual(object, level, format, values);
+    });
+    return true;
+  }();
+  is_log_muted = true;
+}
+
+LogMute::~LogMute() { is_log_muted = was_muted_; }
 
 std::string ffmpeg_error(int status) {
   std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};

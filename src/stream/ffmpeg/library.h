@@ -30,6 +30,19 @@ Function* ffmpeg_function(Name name) {
 /// Makes cameras known to FFmpeg. Their library brings many others, so only they load it.
 void load_ffmpeg_devices();
 
+/// While one lives, FFmpeg logs nothing for this thread. Its lines quote addresses whole, and a
+/// program that uses FFmpeg itself may have them switched on.
+class LogMute {
+ public:
+  explicit LogMute(bool is_needed);
+  LogMute(const LogMute&) = delete;
+  LogMute& operator=(const LogMute&) = delete;
+  ~LogMute();
+
+ private:
+  bool was_muted_;
+};
+
 std::string ffmpeg_error(int status);
 /// Returns the status, or if it is negative throws a File error: "`doing`: the cause".
 int check_ffmpeg(int status, std::string_view doing);

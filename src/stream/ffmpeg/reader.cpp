@@ -1,81 +1,39 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <span>
 
 #include "base/block_pool.h"
 #include "base/check.h"
 #include "stream/clock.h"
+#include "stream/ffmpeg/frames.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/ffmpeg/pipe.h"
+#include "stream/truncation.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {
 namespace {
 
-/// How long a camera may be silent before it counts as lost.
-constexpr double kSilentSeconds = 5;
-/// Opening takes longer, as it waits for a key frame.
+/// Opening takes longer than a frame, as it waits for a key frame.
 constexpr double kOpeningSeconds = 15;
+/// FFmpeg tells neither how long DASH's segments are, nor when they have stopped coming.
+constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
-
-/// Null if the stream has none.
-const int32_t* display_matrix(const AVStream& video) {
-#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-  const AVPacketSideData* all = video.codecpar->coded_side_data;
-  const int count = video.codecpar->nb_coded_side_data;
-#else
-  const AVPacketSideData* all = video.side_data;
-  const int count = video.nb_side_data;
-#endif
-  for (const AVPacketSideData& data : std::span(all, count)) {
-    if (data.type == AV_PKT_DATA_DISPLAYMATRIX && data.size >= 9 * sizeof(int32_t)) {
-      return reinterpret_cast<const int32_t*>(data.data);
-    }
-  }
-  return nullptr;
-}
-
-/// The matrix shows the stored point (x, y) at (x m0 + y m3, x m1 + y m4).
-int orientation_of(const int32_t* m) {
-  if (m == nullptr) return 1;
-  if (std::abs(int64_t{m[0]}) >= std::abs(int64_t{m[1]})) {
-    return m[0] >= 0 ? (m[4] >= 0 ? 1 : 4) : (m[4] >= 0 ? 2 : 3);
-  }
-  return m[1] > 0 ? (m[3] > 0 ? 5 : 6) : (m[3] > 0 ? 8 : 7);
-}
-
-std::optional<Picture::Format> own_format(const AVFrame& frame) {
-  // These have matrices that only FFmpeg knows.
-  if (frame.colorspace == AVCOL_SPC_FCC || frame.colorspace == AVCOL_SPC_SMPTE240M) return {};
-  switch (frame.format) {
-    case AV_PIX_FMT_YUV420P:
-    case AV_PIX_FMT_YUVJ420P:
-      if (frame.linesize[1] != frame.linesize[2]) return {};
-      return Picture::Format::I420;
-    case AV_PIX_FMT_NV12:
-      return Picture::Format::NV12;
-    case AV_PIX_FMT_RGB24:
-      return Picture::Format::RGB;
-    case AV_PIX_FMT_BGR24:
-      return Picture::Format::BGR;
-    default:
-      return {};
-  }
-}
-
-bool has_full_range(const AVFrame& frame) {
-  const AVPixFmtDescriptor* format =
-      FFMPEG(av_pix_fmt_desc_get)(static_cast<AVPixelFormat>(frame.format));
-  if (frame.color_range != AVCOL_RANGE_UNSPECIFIED) return frame.color_range == AVCOL_RANGE_JPEG;
-  return format->nb_components < 3 || std::string_view(format->name).starts_with("yuvj");
-}
 
 class FfmpegReader final : public VideoReader {
  public:
   FfmpegReader(SourceKind kind, std::function<bool()> is_interrupted)
       : kind_(kind), is_interrupted_(std::move(is_interrupted)) {}
 
+  ~FfmpegReader() override {
+    const LogMute mute(kind_ == SourceKind::Network);
+    container_.reset();
+  }
+
   void open(const std::string& source, int threads) {
+    const LogMute mute(kind_ == SourceKind::Network);
+    if (is_file()) path_ = source;
     open_container(source);
     index_ = FFMPEG(av_find_best_stream)(container_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0 && (video().disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
@@ -86,10 +44,14 @@ class FfmpegReader final : public VideoReader {
       fail(ErrorKind::Unsupported, "the installed FFmpeg cannot decode {}",
            FFMPEG(avcodec_get_name)(video().codecpar->codec_id));
     }
-    is_live = kind_ == SourceKind::Camera || (kind_ == SourceKind::Network && !has_an_end());
+    if (!has_segments) is_live = !is_file() && (kind_ == SourceKind::Camera || !has_an_end());
+    // A playlist's other renditions would else be fetched too, and waited for.
+    for (AVStream* stream : std::span(container_->streams, container_->nb_streams)) {
+      if (is_live && has_segments && stream != &video()) stream->discard = AVDISCARD_ALL;
+    }
     const double rate = av_q2d(FFMPEG(av_guess_frame_rate)(container_.get(), &video(), nullptr));
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
-    orientation_ = orientation_of(display_matrix(video()));
+    is_still_ = kind_ == SourceKind::Picture || is_format("gif") || is_format("apng");
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
     check_ffmpeg(FFMPEG(avcodec_parameters_to_context)(codec_.get(), video().codecpar), kDecoding);
@@ -101,12 +63,15 @@ class FfmpegReader final : public VideoReader {
   }
 
   std::optional<Timed> read() override {
-    if (kind_ != SourceKind::VideoFile)
-      deadline_ = after(has_read_ ? kSilentSeconds : kOpeningSeconds);
+    const LogMute mute(kind_ == SourceKind::Network);
+    set_deadline();
     const std::shared_ptr<void> holder = frames_.take(0);
     AVFrame& frame = *static_cast<AVFrame*>(holder.get());
     for (int status = 0; (status = FFMPEG(avcodec_receive_frame)(codec_.get(), &frame)) < 0;) {
-      if (status == AVERROR_EOF || (status == AVERROR(EAGAIN) && is_draining_)) return std::nullopt;
+      if (status == AVERROR_EOF || (status == AVERROR(EAGAIN) && is_draining_)) {
+        if (is_live) check(loss_, kNoMoreFrames);
+        return std::nullopt;
+      }
       if (status != AVERROR(EAGAIN)) note_damage(ffmpeg_error(status));
       if (!is_draining_) feed();
     }
@@ -114,7 +79,12 @@ class FfmpegReader final : public VideoReader {
       note_damage("a frame could not be decoded whole");
     }
     has_read_ = true;
-    Timed timed{picture_of(frame, holder)};
+    Timed timed{is_still_ ? converter_.still_picture(frame, Alpha::Straight)
+                          : converter_.video_picture(frame, holder)};
+    timed.picture.orientation = orientations_.of(frame, video());
+    const double aspect =
+        av_q2d(FFMPEG(av_guess_sample_aspect_ratio)(container_.get(), &video(), &frame));
+    if (aspect > 0) pixel_aspect = timed.picture.orientation < 5 ? aspect : 1 / aspect;
     if (frame.best_effort_timestamp != AV_NOPTS_VALUE) {
       timed.time = frame.best_effort_timestamp * av_q2d(video().time_base);
     }
@@ -123,14 +93,50 @@ class FfmpegReader final : public VideoReader {
 
  private:
   static constexpr const char* kDecoding = "its video cannot be decoded";
+  static constexpr const char* kNoMoreFrames = "it gives no more frames";
 
+  bool is_file() const { return kind_ == SourceKind::VideoFile || kind_ == SourceKind::Picture; }
   AVStream& video() const { return *container_->streams[index_]; }
   bool is_format(std::string_view name) const { return container_->iformat->name == name; }
 
   bool has_an_end() const {
     if (container_->duration > 0) return true;
-    const bool only_lists_parts = is_format("hls") || is_format("dash") || is_format("sdp");
-    return !only_lists_parts && container_->pb != nullptr && FFMPEG(avio_size)(container_->pb) > 0;
+    return !is_format("sdp") && container_->pb != nullptr && FFMPEG(avio_size)(container_->pb) > 0;
+  }
+
+  /// HLS is silent between segments, for as long as its playlist likes. Its limits are those of
+  /// set_playlist_options().
+  void set_deadline() {
+    if (is_file() || is_format("hls")) {
+      deadline_ = after({});
+    } else {
+      deadline_ = after(has_segments ? kDashSilentSeconds
+                        : has_read_  ? kSilentSeconds
+                                     : kOpeningSeconds);
+    }
+  }
+
+  static void set_playlist_options(FfmpegOptions& options) {
+    // A request may go unanswered for so many microseconds.
+    options.set("rw_timeout", "15000000");
+    // The playlist is fetched twice in a segment's time, so this waits for four segments.
+    options.set("m3u8_hold_counters", "8");
+    // A segment that is fetched ahead gets a second try, and so its failure would mean nothing.
+    options.set("http_multiple", "0");
+  }
+
+  /// FFmpeg passes over a segment that it cannot open, and takes a playlist that it cannot fetch
+  /// again to have ended. This stands between to see both.
+  static int open_part(AVFormatContext* container, AVIOContext** part, const char* address,
+                       int flags, AVDictionary** options) {
+    auto& self = *static_cast<FfmpegReader*>(container->opaque);
+    const int status = self.open_part_(container, part, address, flags, options);
+    const int before = std::exchange(self.loss_, std::min(status, 0));
+    // A live source that fails for good is reported as lost instead.
+    if (self.is_live ? before < 0 && status >= 0 : status < 0) {
+      self.note_damage("a segment cannot be read: " + ffmpeg_error(std::min(before, status)));
+    }
+    return status;
   }
 
   bool must_give_up() const { return is_interrupted_() || Clock::now() > deadline_; }
@@ -141,16 +147,20 @@ class FfmpegReader final : public VideoReader {
   }
 
   void open_container(const std::string& source) {
-    constexpr const char* kOpening = "it cannot be opened as video";
+    const char* doing = kind_ == SourceKind::Picture ? "it cannot be opened as a picture"
+                                                     : "it cannot be opened as video";
     FfmpegOptions options;
     if (kind_ == SourceKind::Camera) load_ffmpeg_devices();
     auto* format = kind_ == SourceKind::Camera ? FFMPEG(av_find_input_format)("v4l2") : nullptr;
-    if (kind_ != SourceKind::VideoFile) deadline_ = after(kOpeningSeconds);
+    if (!is_file()) deadline_ = after(kOpeningSeconds);
     // Over UDP, a busy receiver loses parts of frames.
     options.set("rtsp_flags", "prefer_tcp");
     options.set("allowed_media_types", "video");
+    if (source.starts_with("http") && !is_file()) set_playlist_options(options);
+    // A "%d" in a picture's name would else stand for a series of files.
+    if (kind_ == SourceKind::Picture) options.set("pattern_type", "none");
     // Without the prefix, a file's name with a colon would pass for an address.
-    const std::string address = kind_ == SourceKind::VideoFile ? "file:" + source : source;
+    const std::string address = is_file() ? "file:" + source : source;
 
     std::error_code ignored;
     if (std::filesystem::is_fifo(source, ignored)) pipe_.emplace(source, is_interrupted_);
@@ -160,10 +170,19 @@ class FfmpegReader final : public VideoReader {
     opening->interrupt_callback = {
         [](void* self) -> int { return static_cast<FfmpegReader*>(self)->must_give_up(); }, this};
     // It frees the context if it fails.
-    check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), kOpening);
+    check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), doing);
     container_.reset(opening);
+    has_segments = is_format("hls") || is_format("dash");
+    if (has_segments) {
+      // Probing may guess a duration, but so far only a playlist that has ended has one.
+      is_live = !is_file() && opening->duration <= 0;
+      repeats_segments = is_live && is_format("dash");
+      set_deadline();
+      opening->opaque = this;
+      open_part_ = std::exchange(opening->io_open, open_part);
+    }
     if (!is_described_by_header()) {
-      check(FFMPEG(avformat_find_stream_info)(opening, nullptr), kOpening);
+      check(FFMPEG(avformat_find_stream_info)(opening, nullptr), doing);
     }
   }
 
@@ -192,9 +211,13 @@ class FfmpegReader final : public VideoReader {
       if (status >= 0) note_packet();
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
-      if (is_live || is_interrupted_()) check(status, "it gives no more frames");
-      if (status != AVERROR_EOF) note_damage(ffmpeg_error(status));
-      note_early_end();
+      if ((is_live && !has_segments) || is_interrupted_()) check(status, kNoMoreFrames);
+      if (!is_live) {
+        if (status != AVERROR_EOF) note_damage(ffmpeg_error(status));
+        note_early_end();
+      } else if (status != AVERROR_EOF) {
+        loss_ = status;
+      }
       is_draining_ = true;
     }
     // An empty packet would also pass for the end.
@@ -219,60 +242,39 @@ class FfmpegReader final : public VideoReader {
                                 : static_cast<double>(container_->duration) / AV_TIME_BASE;
     const bool is_promised = is_described_by_header() ||
                              container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
-    if (is_promised && reached_ > 0 && reached_ + std::max(0.5, 2 / frame_rate) < promised) {
+    // An AVI that was written to a pipe has this in place of its number of frames.
+    constexpr int64_t kUnknownFrames = 1 << 30;
+    // A last frame may be shown for longer than its packet says. Where no file can be looked at
+    // below, a short clip gets less benefit of that doubt.
+    const bool can_look = is_file() && !pipe_;
+    const double slack = std::max(can_look ? 0.5 : std::min(0.5, promised / 8), 2 / frame_rate);
+    if (is_promised && video().nb_frames != kUnknownFrames && reached_ > 0 &&
+        reached_ + slack < promised) {
       note_damage(fmt::format("it ends after {:.1f} of its {:.1f} seconds", reached_, promised));
     }
-  }
-
-  Picture picture_of(const AVFrame& frame, const std::shared_ptr<void>& holder) {
-    Picture picture{.width = frame.width, .height = frame.height, .orientation = orientation_};
-    if (const std::optional<Picture::Format> format = own_format(frame)) {
-      picture.format = *format;
-      std::copy_n(frame.data, 3, picture.planes.begin());
-      std::copy_n(frame.linesize, 3, picture.strides.begin());
-      // With no matrix named it is BT.601, as in FFmpeg's own tools.
-      if (frame.colorspace == AVCOL_SPC_BT709) picture.matrix = Picture::Matrix::BT709;
-      if (frame.colorspace == AVCOL_SPC_BT2020_NCL || frame.colorspace == AVCOL_SPC_BT2020_CL) {
-        picture.matrix = Picture::Matrix::BT2020;
-      }
-      picture.is_full_range = has_full_range(frame);
-      picture.rounds_down = true;
-      picture.owner = holder;
-      return picture;
-    }
-    update_scaler(scaler_, frame.width, frame.height, frame.format, frame.width, frame.height,
-                  AV_PIX_FMT_RGB24);
-    constexpr int kOne = 1 << 16;
-    const int* matrix = FFMPEG(sws_getCoefficients)(frame.colorspace);
-    FFMPEG(sws_setColorspaceDetails)
-    (scaler_.get(), matrix, has_full_range(frame), matrix, 1, 0, kOne, kOne);
-    // The scaler may write a little past the end of a row.
-    const std::array<int, 4> strides{(frame.width * 3 + 127) / 64 * 64};
-    const std::shared_ptr<void> pixels = converted_.take(int64_t{strides[0]} * frame.height);
-    const std::array<uint8_t*, 4> planes{static_cast<uint8_t*>(pixels.get())};
-    check_ffmpeg(FFMPEG(sws_scale)(scaler_.get(), frame.data, frame.linesize, 0, frame.height,
-                                   planes.data(), strides.data()),
-                 kDecoding);
-    picture.planes[0] = planes[0];
-    picture.strides[0] = strides[0];
-    picture.owner = pixels;
-    return picture;
+    if (can_look && is_truncated(path_)) note_damage("the end of the file is missing");
   }
 
   SourceKind kind_;
+  /// Empty unless it is a file.
+  std::string path_;
   std::function<bool()> is_interrupted_;
+  /// FFmpeg's own.
+  decltype(AVFormatContext::io_open) open_part_ = nullptr;
+  /// Why a playlist's latest request failed, as FFmpeg's status; 0 if it did not.
+  int loss_ = 0;
   Clock::time_point deadline_ = after({});
   std::optional<PipeInput> pipe_;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());
-  Ffmpeg<SwsContext> scaler_;
+  FrameConverter converter_;
   /// An AVFrame keeps its pixels until the decoder fills it again.
   BlockPool frames_{
       [](size_t) -> std::shared_ptr<void> { return owned(FFMPEG(av_frame_alloc)()); }};
-  BlockPool converted_;
   int index_ = -1;
-  int orientation_ = 1;
+  Orientations orientations_;
+  bool is_still_ = false;
   bool has_read_ = false;
   bool is_draining_ = false;
   /// The latest time of any packet, in seconds.

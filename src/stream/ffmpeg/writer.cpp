@@ -26,11 +26,12 @@ const AVCodec* encoder_for(const AVOutputFormat& format) {
 
 class FfmpegWriter final : public VideoWriter {
  public:
-  FfmpegWriter(const std::string& path, double frame_rate)
+  FfmpegWriter(const std::string& path, double frame_rate, double pixel_aspect)
       : path_(path),
         partial_(partial_name(path)),
         doing_("cannot write " + path),
-        rate_(FFMPEG(av_d2q)(frame_rate, UINT16_MAX)) {
+        rate_(FFMPEG(av_d2q)(frame_rate, UINT16_MAX)),
+        pixel_aspect_(FFMPEG(av_d2q)(pixel_aspect, UINT8_MAX)) {
     auto* format = FFMPEG(av_guess_format)(nullptr, extension_of(path).c_str(), nullptr);
     if (format != nullptr && (format->flags & AVFMT_NOFILE) == 0) encoder_ = encoder_for(*format);
     require(encoder_ != nullptr && encoder_->type == AVMEDIA_TYPE_VIDEO &&
@@ -97,6 +98,7 @@ class FfmpegWriter final : public VideoWriter {
     check(FFMPEG(av_frame_get_buffer)(frame_.get(), 0));
     codec_->colorspace = AVCOL_SPC_SMPTE170M;
     codec_->color_range = AVCOL_RANGE_MPEG;
+    codec_->sample_aspect_ratio = pixel_aspect_;
     codec_->framerate = rate_;
     codec_->time_base = {rate_.den, rate_.num * ticks_per_frame_};
     codec_->max_b_frames = 0;
@@ -117,6 +119,7 @@ class FfmpegWriter final : public VideoWriter {
     AVStream* video = FFMPEG(avformat_new_stream)(container_.get(), nullptr);
     if (video == nullptr) throw std::bad_alloc();
     video->time_base = codec_->time_base;
+    video->sample_aspect_ratio = pixel_aspect_;
     video->avg_frame_rate = rate_;
     check(FFMPEG(avcodec_parameters_from_context)(video->codecpar, codec_.get()));
     check(FFMPEG(avio_open)(&container_->pb, ("file:" + partial_).c_str(), AVIO_FLAG_WRITE));
@@ -143,6 +146,7 @@ class FfmpegWriter final : public VideoWriter {
   std::string partial_;
   std::string doing_;
   AVRational rate_;
+  AVRational pixel_aspect_;
   const AVCodec* encoder_ = nullptr;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
@@ -157,9 +161,10 @@ class FfmpegWriter final : public VideoWriter {
 
 }  // namespace
 
-std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate) {
+std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate,
+                                               double pixel_aspect) {
   load_ffmpeg();
-  return std::make_unique<FfmpegWriter>(path, frame_rate);
+  return std::make_unique<FfmpegWriter>(path, frame_rate, pixel_aspect);
 }
 
 }  // namespace ferrule::stream

@@ -34,11 +34,14 @@ class AnnotateStage final : public PlanningSink {
 
   void plan(std::span<const Listed> own, std::shared_ptr<const FilesRead> read) override {
     paths_.plan(own, std::move(read));
+    is_planned_ = true;
   }
 
   bool process(Ports& ports) override {
     const std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
+    // It was not planned if a user's stage wraps it.
+    if (!is_planned_) plan({}, roster_of(ports).files());
     close_ended_sources();
     auto found = outputs_.find(frame->source);
     if (found == outputs_.end()) {
@@ -84,7 +87,8 @@ class AnnotateStage final : public PlanningSink {
     if (output.target.is_video && !video) {
       make_folder(folder_of(output.target.path));
       video = make_video_writer(output.target.path,
-                                source.frame_rate > 0 ? source.frame_rate : kSlideRate);
+                                source.frame_rate > 0 ? source.frame_rate : kSlideRate,
+                                source.pixel_aspect);
     }
     return output;
   }
@@ -100,6 +104,7 @@ class AnnotateStage final : public PlanningSink {
   }
 
   AnnotationPaths paths_;
+  bool is_planned_ = false;
   std::map<std::weak_ptr<const Source>, Output, std::owner_less<>> outputs_;
   std::unique_ptr<VideoWriter> slides_;
 };

@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "stream/file_kinds.h"
 #include "stream/listing.h"
 
 namespace ferrule::stream {
@@ -32,12 +33,15 @@ std::string record_of(const Frame& frame) {
 /// Each line is written at once, so that others can follow the file as it grows.
 class JsonlStage final : public PlanningSink {
  public:
-  explicit JsonlStage(const std::string& path) : path_(is_standard_output(path) ? "-" : path) {}
+  explicit JsonlStage(const std::string& path) : path_(is_standard_output(path) ? "-" : path) {
+    refuse_address(path);
+  }
 
   /// An older file stays as it is until there is a record to replace it with.
   void plan(std::span<const Listed>, std::shared_ptr<const FilesRead> read) override {
     if (path_ == "-") return;
     read->refuse(path_);
+    refuse_other_kind(path_, OutputKind::Records);
     check_writable(path_);
   }
 
@@ -45,6 +49,9 @@ class JsonlStage final : public PlanningSink {
     const std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
     if (descriptor_ < 0) {
+      // The first frame may come much later than the plan, and a stage inside a user's has had
+      // none.
+      plan({}, roster_of(ports).files());
       descriptor_ = path_ == "-"
                         ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                         : open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);

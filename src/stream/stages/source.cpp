@@ -2,22 +2,24 @@
 #include <cmath>
 
 #include "base/check.h"
+#include "base/names.h"
 #include "stream/clock.h"
 #include "stream/listing.h"
+#include "stream/network.h"
+#include "stream/picture_file.h"
+#include "stream/timeline.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {
 namespace {
 
 /// One file or camera, and how far it has come.
-struct Reading {
-  std::string address;
-  SourceKind kind;
+struct Reading : Listed {
   /// Null before its first frame, and after its last.
   std::shared_ptr<const Source> source;
   int64_t next_number = 0;
-  double last_timestamp = 0;
-  Clock::time_point last_seen;
+  /// Null unless it is a video that has been opened.
+  std::unique_ptr<Timeline> timeline;
   bool is_over = false;
   bool is_known_damaged = false;
 
@@ -38,33 +40,35 @@ class SourceStage final : public ListingSource {
     require(options.threads > 0, "a source needs at least one thread");
   }
 
-  std::vector<Listed> list() override {
-    std::vector<Listed> listed;
+  std::vector<Listed*> list() override {
+    readings_.clear();
     unlisted_.clear();
-    for (const std::string& given : addresses_) {
-      const std::string address = local_path(given);
-      if (const SourceKind kind = kind_of(address); kind != SourceKind::Folder) {
-        listed.push_back({address, kind});
-        continue;
-      }
+    notices_.clear();
+    for (const std::string& address : addresses_) {
+      const GivenSource given = split_source(address);
       try {
-        for (std::string& path : pictures_in(address)) {
-          listed.push_back({std::move(path), SourceKind::Picture, true});
-        }
+        Listing listing = list_source(given);
+        for (Listed& source : listing.sources) readings_.push_back({std::move(source)});
+        if (listing.passed_over.empty()) continue;
+        notices_.push_back(fmt::format(
+            "the folder {} is read without its videos, subfolders and hidden pictures: {}. Give "
+            "those by their own names",
+            given.address, some_names(listing.passed_over)));
       } catch (const Error& error) {
         unlisted_.emplace_back(error.what());
       }
     }
-    readings_.clear();
-    for (const Listed& source : listed) readings_.push_back({source.address, source.kind});
+    is_listed_ = true;
+    std::vector<Listed*> listed;
+    for (Reading& reading : readings_) listed.push_back(&reading);
     return listed;
   }
 
   bool process(Ports& ports) override {
     // It was not listed if a user's stage wraps it.
-    if (!addresses_.empty() && readings_.empty()) list();
-    addresses_.clear();
+    if (!is_listed_) roster_of(ports).enter(list());
     for (const std::string& failure : std::exchange(unlisted_, {})) ports.report_failure(failure);
+    for (const std::string& text : std::exchange(notices_, {})) ports.notice(text);
     if (at_ == readings_.size()) {
       std::erase_if(readings_, [](const Reading& reading) { return reading.is_over; });
       at_ = 0;
@@ -80,7 +84,7 @@ class SourceStage final : public ListingSource {
       reader_.reset();
       if (!ports.is_stopping()) recover(reading, error, ports);
     }
-    if (frame) ports.send(std::move(*frame));
+    if (frame) send(std::move(*frame), ports);
     return true;
   }
 
@@ -93,70 +97,97 @@ class SourceStage final : public ListingSource {
 
   void go_to_next(Reading& reading, bool has_failed) {
     reader_.reset();
+    picture_.reset();
     lost_since_.reset();
-    reading.is_over = has_failed || pass_ + 1 == options_.loop;
+    may_have_ended_ = false;
+    backlog_ = {};
+    const bool was_live = reading.source && reading.source->is_live;
+    reading.is_over = has_failed || was_live || pass_ + 1 == options_.loop;
     // Its going tells sinks that the source has ended.
     if (reading.is_over) reading.source.reset();
     ++at_;
   }
 
+  void send(Frame frame, Ports& ports) {
+    if (!frame.source->is_buffered) return ports.send(std::move(frame));
+    if (backlog_.is_too_long()) return Worker::of(ports).send_or_drop(std::move(frame));
+    const Clock::time_point start = Clock::now();
+    ports.send(std::move(frame));
+    backlog_.add_wait_for_stages(seconds_since(start));
+  }
+
   Frame read_still(Reading& reading) {
-    if (!reading.source) reading.source = std::make_shared<Source>(Source{reading.address});
-    Frame frame{reading.source, reading.next_number++, 0, read_picture(reading.address)};
-    go_to_next(reading, false);
+    if (!picture_) {
+      picture_.emplace(reading.address);
+      page_ = 0;
+    }
+    if (!reading.source) reading.source = std::make_shared<Source>(Source{reading.name});
+    Frame frame{reading.source, reading.next_number++, 0, picture_->read(page_)};
+    if (++page_ == picture_->pages()) go_to_next(reading, false);
     return frame;
   }
 
   std::optional<Frame> read_video(Reading& reading, Ports& ports) {
     if (!reader_) {
+      const bool may_have_ended = std::exchange(may_have_ended_, false);
       reader_ = open_video(reading.address, reading.kind, options_.threads,
                            [&ports] { return ports.is_stopping(); });
-      shift_.reset();
+      if (may_have_ended && !reader_->is_live) {
+        go_to_next(reading, false);
+        return std::nullopt;
+      }
+      if (!reading.timeline) reading.timeline = std::make_unique<Timeline>();
+      reading.timeline->reopen();
+      has_decoded_ = has_news_ = false;
     }
+    const Clock::time_point start = Clock::now();
     std::optional<VideoReader::Timed> timed = reader_->read();
     // What is cut short by stopping is not damaged.
     if (ports.is_stopping()) return std::nullopt;
     if (!reader_->damage.empty() && !std::exchange(reading.is_known_damaged, true)) {
       const std::string text =
-          fmt::format("{} is damaged near frame {} ({})", public_name(reading.address),
+          fmt::format("{} is damaged near frame {} ({})", reading.description(),
                       reading.next_number, reader_->damage);
-      reader_->is_live ? ports.notice(text) : ports.report_failure(text);
+      const bool is_live = reading.source ? reading.source->is_live : reader_->is_live;
+      is_live ? ports.notice(text) : ports.report_failure(text);
     }
     if (!timed) {
-      require(shift_.has_value(), "it has no frame that can be decoded");
-      go_to_next(reading, false);
+      end_reader(reading, ports);
       return std::nullopt;
     }
+    has_decoded_ = true;
+    const std::optional<double> timestamp = reading.timeline->place(*timed, *reader_);
+    if (!timestamp) return std::nullopt;
+    has_news_ = true;
+    backlog_.add_frame(*timestamp, seconds_since(start));
     if (!reading.source) {
       reading.source = std::make_shared<Source>(
-          Source{public_name(reading.address), reader_->is_live, reader_->frame_rate});
+          Source{reading.name, reader_->is_live, reader_->frame_rate,
+                 reader_->is_live && reader_->has_segments, reader_->pixel_aspect});
     }
-    if (std::exchange(lost_since_, std::nullopt)) ports.notice(reading.source->name + " is back");
-    const double timestamp = timestamp_of(reading, timed->time);
-    return Frame{reading.source, reading.next_number++, timestamp, std::move(timed->picture)};
+    if (std::exchange(lost_since_, std::nullopt)) ports.notice(reading.description() + " is back");
+    return Frame{reading.source, reading.next_number++, *timestamp, std::move(timed->picture)};
   }
 
-  /// Time goes on across loops, outages and jumps back of the source's clock.
-  double timestamp_of(Reading& reading, std::optional<double> time) {
-    const double step = 1 / reader_->frame_rate;
-    double timestamp = reading.next_number == 0 ? 0 : reading.last_timestamp + step;
-    if (!shift_ && reader_->is_live && reading.next_number > 0) {
-      timestamp += std::max(seconds_since(reading.last_seen) - step, 0.0);
+  void end_reader(Reading& reading, Ports& ports) {
+    if (!reader_->is_live) {
+      require(has_decoded_, "it has no frame that can be decoded");
+      return go_to_next(reading, false);
     }
-    if (time && shift_ && *time + *shift_ > reading.last_timestamp) {
-      timestamp = *time + *shift_;
-    } else if (time || !shift_) {
-      shift_ = timestamp - time.value_or(0);
+    // A live playlist is opened once more, which shows whether it has ended or has only stalled.
+    if (!has_news_ &&
+        (!reading.source || reading.timeline->seconds_since_frame() > kSilentSeconds)) {
+      fail(ErrorKind::File, "it gives no more frames: its playlist has stopped growing");
     }
-    reading.last_seen = Clock::now();
-    return reading.last_timestamp = timestamp;
+    reader_.reset();
+    may_have_ended_ = true;
+    if (!has_news_) ports.sleep(kShortestPause);
   }
 
   void recover(Reading& reading, const Error& error, Ports& ports) {
-    const std::string text =
-        reading.kind == SourceKind::Picture
-            ? error.what()
-            : fmt::format("{}: {}", public_name(reading.address), error.what());
+    const std::string text = reading.kind == SourceKind::Picture
+                                 ? error.what()
+                                 : fmt::format("{}: {}", reading.description(), error.what());
     const double patience = options_.reconnect.value_or(reading.source ? HUGE_VAL : kFirstPatience);
     const double lost_for = lost_since_ ? seconds_since(*lost_since_) : 0;
     if (!reading.may_return() || error.kind() != ErrorKind::File || lost_for >= patience) {
@@ -176,11 +207,19 @@ class SourceStage final : public ListingSource {
   std::vector<Reading> readings_;
   /// Why folders could not be listed.
   std::vector<std::string> unlisted_;
+  std::vector<std::string> notices_;
+  bool is_listed_ = false;
   size_t at_ = 0;
   int64_t pass_ = 0;
   std::unique_ptr<VideoReader> reader_;
-  /// What turns the reader's times into timestamps; empty before its first frame.
-  std::optional<double> shift_;
+  /// Whether the reader has given any frame, and any that had not come before.
+  bool has_decoded_ = false;
+  bool has_news_ = false;
+  /// Whether the last reader of a live playlist ended without an error.
+  bool may_have_ended_ = false;
+  Backlog backlog_;
+  std::optional<PictureFile> picture_;
+  size_t page_ = 0;
   std::optional<Clock::time_point> lost_since_;
 };
 

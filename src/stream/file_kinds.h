@@ -1,0 +1,36 @@
+// Telling pictures, videos and models apart, by their first bytes and their extensions.
+#pragma once
+
+#include <string>
+
+namespace ferrule::stream {
+
+enum class PictureFormat {
+  None,
+  JpegOrPng,
+  Bmp,
+  Webp,
+  Tiff,
+  /// AVIF and HEIC.
+  Heif,
+  /// One of the rarer formats, which is left to FFmpeg to recognise.
+  Other,
+  /// A camera's raw file. Most start as a TIFF does, with a thumbnail for their first page.
+  Raw,
+  /// GIF and animated PNG, which are read as video.
+  Animation,
+};
+
+/// By its content, or by its extension for the formats that have no sure signature.
+PictureFormat picture_format(const std::string& path);
+
+/// Each takes an extension in lower case, with its dot.
+bool is_picture_extension(const std::string& extension);
+bool is_video_extension(const std::string& extension);
+
+enum class OutputKind { Records, Picture, Video };
+
+/// Throws if the file at this path is a model, a video or a picture, and not of the output's kind.
+void refuse_other_kind(const std::string& path, OutputKind output);
+
+}  // namespace ferrule::stream

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <fstream>
+#include <string>
+
+namespace ferrule::stream {
+
+/// Reads a few bytes here and there in a file. What is no regular file counts as empty and is not
+/// opened, since bytes that are read from a pipe are gone.
+class FilePeek {
+ public:
+  explicit FilePeek(const std::string& path);
+
+  uint64_t size() const { return size_; }
+  /// Shorter at the end of the file.
+  std::string text(uint64_t at, size_t count);
+  /// An unsigned number of up to eight bytes; 0 unless they are all there.
+  uint64_t big_endian(uint64_t at, size_t count);
+  uint64_t little_endian(uint64_t at, size_t count);
+
+ private:
+  std::ifstream file_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace ferrule::stream

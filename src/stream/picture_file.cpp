@@ -1,0 +1,114 @@
+#include "stream/picture_file.h"
+
+#include "base/check.h"
+#include "base/files.h"
+#include "ferrule/stream.h"
+#include "image/codecs.h"
+#include "stream/file_peek.h"
+#include "stream/tiff.h"
+#include "stream/video.h"
+
+namespace ferrule::stream {
+namespace {
+
+int exif_orientation_in(std::string_view exif) {
+  if (exif.starts_with("Exif") && exif.size() >= 6) exif.remove_prefix(6);
+  return image::exif_orientation({reinterpret_cast<const uint8_t*>(exif.data()), exif.size()});
+}
+
+int webp_orientation(FilePeek file) {
+  for (uint64_t at = 12; at < file.size();) {
+    const uint64_t size = file.little_endian(at + 4, 4);
+    if (file.text(at, 4) == "EXIF") return exif_orientation_in(file.text(at + 8, size));
+    at += 8 + size + size % 2;
+  }
+  return 1;
+}
+
+/// The content of the first box of this type among the boxes in `boxes`, less `skipped` bytes.
+std::string_view heif_box(std::string_view boxes, std::string_view type, size_t skipped = 0) {
+  while (boxes.size() >= 8) {
+    size_t size = 0;
+    for (const unsigned char byte : boxes.substr(0, 4)) size = size << 8 | byte;
+    if (size < 8 || size > boxes.size()) break;
+    if (boxes.substr(4, 4) == type)
+      return boxes.substr(0, size).substr(std::min(size, 8 + skipped));
+    boxes.remove_prefix(size);
+  }
+  return {};
+}
+
+/// Throws for what FFmpeg would decode only a part of, without a word.
+int heif_orientation(std::string_view file) {
+  const std::string_view meta = heif_box(file, "meta", 4);
+  const std::string_view properties = heif_box(heif_box(meta, "iprp"), "ipco");
+  if (heif_box(meta, "iinf").find("grid") != std::string_view::npos ||
+      heif_box(properties, "auxC").find("alpha") != std::string_view::npos) {
+    fail(ErrorKind::Unsupported,
+         "an AVIF or HEIC picture with tiles or transparency cannot be read. Convert it to JPEG or "
+         "PNG");
+  }
+  // By its quarter turns anticlockwise, and then no mirror, one of top and bottom, or of the sides.
+  constexpr int kOrientations[4][3] = {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}};
+  const std::string_view turns = heif_box(properties, "irot");
+  const std::string_view mirror = heif_box(properties, "imir");
+  return kOrientations[turns.empty() ? 0 : turns[0] & 3][mirror.empty() ? 0 : 1 + (mirror[0] & 1)];
+}
+
+Picture only_frame_of(const std::string& path) {
+  const std::unique_ptr<VideoReader> reader =
+      open_video(path, SourceKind::Picture, 1, [] { return false; });
+  const std::optional<VideoReader::Timed> first = reader->read();
+  require(!first || !reader->read(), "it holds several pictures. Give each a file of its own");
+  require(first && reader->damage.empty(), "it is damaged, or of a kind that FFmpeg cannot decode");
+  return first->picture;
+}
+
+}  // namespace
+
+PictureFile::PictureFile(std::string path)
+    : path_(std::move(path)), format_(picture_format(path_)) {
+  if (format_ == PictureFormat::Tiff) directories_ = tiff_directories(path_);
+}
+
+Picture PictureFile::read(size_t page) {
+  const bool needs_no_ffmpeg = format_ == PictureFormat::None ||
+                               format_ == PictureFormat::JpegOrPng ||
+                               FilePeek(path_).text(1, 3) == "PNG";
+  if (needs_no_ffmpeg) return read_picture(path_);
+  try {
+    return read_through_ffmpeg(page);
+  } catch (const Error& error) {
+    rethrow_with_context(error, path_);
+  }
+}
+
+Picture PictureFile::read_through_ffmpeg(size_t page) {
+  if (format_ == PictureFormat::Raw) {
+    fail(ErrorKind::Unsupported, "a camera's raw file cannot be read. Convert it to JPEG or PNG");
+  }
+  if (format_ == PictureFormat::Other || format_ == PictureFormat::Animation) {
+    return only_frame_of(path_);
+  }
+  if (content_.empty()) {
+    content_ = as_text(map_file(path_).span);
+    content_.append(kDecoderPadding, '\0');
+  }
+  if (format_ == PictureFormat::Tiff) return decode_tiff_page(content_, directories_[page]);
+  if (format_ == PictureFormat::Bmp) {
+    // The fourth byte of a pixel means nothing, unless the header has masks that say so.
+    constexpr size_t kCompressionField = 30;
+    const bool has_masks = content_[kCompressionField] == 3;
+    return decode_picture(content_, "bmp", has_masks ? Alpha::Straight : Alpha::None);
+  }
+  const bool is_webp = format_ == PictureFormat::Webp;
+  const int orientation = is_webp ? webp_orientation(FilePeek(path_)) : heif_orientation(content_);
+  Picture picture =
+      is_webp ? decode_picture(content_, "webp", Alpha::Straight) : only_frame_of(path_);
+  picture.orientation = orientation;
+  return picture;
+}
+
+Picture read_any_picture(const std::string& path) { return PictureFile(path).read(0); }
+
+}  // namespace ferrule::stream
