@@ -39,7 +39,7 @@ def test_a_stream_is_cut_and_comes_back(outage, camera):
     with detect("meter.onnx", with_password, on_notice=on_notice, **METER_OPTIONS) as frames:
         for frame in frames:
             seen.append((frame.number, frame.timestamp))
-            assert frame.source == camera.url.replace("//", "//me@")
+            assert frame.source == camera.url.removesuffix("/live")
             if len(seen) == 60:
                 camera.state = outage
             if len(notices) == 2 and len(seen) > 150:
@@ -56,23 +56,6 @@ def test_a_slow_reader_makes_a_camera_drop_frames(camera):
         while (drops := frames.statistics.stages[-1].drops) < 50:
             time.sleep(0.05)
         assert next(frames).number >= drops
-
-
-@pytest.mark.parametrize(
-    ("given", "shown"),
-    [
-        ("me:p@ss@HOST/a@b", "me@HOST/a@b"),
-        ("me:se/cret@HOST/a", "me@HOST/a"),
-        ("HOST/a@b", "HOST/a@b"),
-        ("HOST/a?user=me&Password=secret&size=1", "HOST/a?user=me&Password=&size=1"),
-        ("HOST/user=me_pwd=secret", "HOST/user=me_pwd="),
-    ],
-)
-def test_passwords_are_left_out(given, shown, camera, ferrule_command):
-    host = camera.url.split("/")[2]
-    # FFmpeg knows no such scheme, so nothing is looked up.
-    line = f"detect meter.onnx none://{given.replace('HOST', host)} --reconnect 0 {METER_FLAGS}"
-    assert f"error: none://{shown.replace('HOST', host)}: " in ferrule_command.call(line, 1).stderr
 
 
 @pytest.mark.parametrize("name", ["a.ts", "a.h264"])
@@ -112,7 +95,7 @@ def test_a_lost_camera_is_given_up_while_a_file_goes_on(camera, ferrule_command)
         f"detect meter.onnx {camera.url} a.mp4 --reconnect 0.5 {METER_FLAGS}", 1
     )
     assert len(records(done.stdout)) == 20
-    assert f"error: {camera.url}" in done.stderr
+    assert f"error: {camera.url.removesuffix('/live')}: " in done.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,0 +1,95 @@
+"""Live HLS, whose frames come a segment at a time with silence between."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hls_server import Broadcast, make_segments, playlist
+from media import METER_FLAGS, METER_OPTIONS, save_meter
+
+from ferrule.stream import detect
+
+
+@pytest.fixture(autouse=True)
+def _meter(ferrule_command):
+    save_meter()
+
+
+def watch(*playlists, pause=0):
+    """The number, timestamp and level of each frame until the stream ends, and the notices."""
+    seen, notices = [], []
+    with (
+        Broadcast(*playlists) as stream,
+        detect("meter.onnx", stream.url, on_notice=notices.append, **METER_OPTIONS) as frames,
+    ):
+        for frame in frames:
+            seen.append((frame.number, frame.timestamp, frame.detections[0].score * 255))
+            time.sleep(pause)
+    assert frames.statistics.failures == []
+    assert [stage.drops for stage in frames.statistics.stages] == [0] * 4
+    return np.array(seen), notices
+
+
+def assert_frames(seen, positions):
+    """These frames of the fade came, each once and at its own time."""
+    positions = np.array(positions)
+    np.testing.assert_array_equal(seen[:, 0], np.arange(len(positions)))
+    np.testing.assert_allclose(seen[:, 1], (positions - positions[0]) / 25, atol=1e-6)
+    np.testing.assert_allclose(seen[:, 2], 40 + 4 * (positions % 50), atol=2.5)
+
+
+def test_long_segments_are_no_outage_but_a_stalled_reader_drops_frames():
+    """One test, since each half has to wait for six seconds."""
+    make_segments(6, 2)
+    with (
+        Broadcast(playlist(6, 0, 1)) as stream,
+        detect("meter.onnx", stream.url, batch=1, **METER_OPTIONS) as stalled,
+    ):
+        while stalled.statistics.stages[-1].frames < 4:
+            time.sleep(0.01)
+        seen, notices = watch(playlist(6, 0, 0), playlist(6, 0, 1, has_ended=True))
+        assert notices == []
+        assert_frames(seen, range(300))
+
+        time.sleep(0.5)
+        for count, frame in enumerate(stalled):
+            assert frame.timestamp == pytest.approx(frame.number / 25)
+            if frame.number > count:
+                break
+            assert count < 250
+            time.sleep(0.05 if count < 10 else 0)
+        assert stalled.statistics.stages[0].drops > 0
+
+
+def test_a_burst_waits_for_a_reader_that_keeps_up_on_the_whole():
+    make_segments(2, 5)
+    seen, notices = watch(playlist(2, 0, 3), playlist(2, 0, 4, has_ended=True), pause=0.002)
+    assert notices == []
+    assert_frames(seen, range(50, 250))
+
+
+def test_no_frame_comes_twice_after_an_outage():
+    make_segments(1, 6)
+    outage = [playlist(1, 0, 3), None, None, None, None]
+    # Meanwhile the stream has gone on, has ended, or has moved past a segment.
+    cases = [
+        ([playlist(1, 1, 4), playlist(1, 1, 4, has_ended=True)], range(25, 125)),
+        ([playlist(1, 0, 4, has_ended=True)], range(25, 125)),
+        ([playlist(1, 5, 5, has_ended=True)], [*range(25, 100), *range(125, 150)]),
+    ]
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda case: watch(*outage, *case[0]), cases))
+    for (seen, notices), (_, positions) in zip(results, cases, strict=True):
+        assert [text.split()[-1] for text in notices] == ["again", "back"]
+        assert_frames(seen, positions)
+
+
+def test_a_missing_segment_of_a_recording_is_damage(ferrule_command):
+    # Unlike a transport stream, these segments have no counters that would show the gap.
+    make_segments(1, 3, options="-hls_segment_type fmp4")
+    Path("part1.m4s").unlink()
+    done = ferrule_command.call(f"detect meter.onnx part.m3u8 {METER_FLAGS}", 1)
+    assert "part.m3u8 is damaged" in done.stderr
+    assert done.stdout.count("\n") == 50
