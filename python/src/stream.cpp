@@ -159,7 +159,9 @@ void bind_stream(nb::module_& module) {
       "recipe",
       [](const std::optional<std::string>& name) { return name ? preset(*name) : Recipe(); },
       arg("preset").none());
-  module.def("read_labels", [](nb::handle path) { return read_labels(from_text(path)); });
+  module.def("read_labels", [](nb::handle path, const std::string& encoding) {
+    return read_labels(from_text(path), encoding);
+  });
 
   nb::class_<Picture>(module, "Picture").def("to_rgb", rgb_array);
   module.def("read_picture", [](nb::handle path) {

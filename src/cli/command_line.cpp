@@ -286,7 +286,7 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
   stream::DetectOptions& options = arguments.detect;
   detect
       .add_option("SOURCE", arguments.sources,
-                  "Videos, pictures, folders, rtsp://... or /dev/video0")
+                  "Videos, pictures, folders, rtsp://... or /dev/video0; NAME= before one names it")
       ->required()
       ->type_name("");
   add_device(detect, arguments);

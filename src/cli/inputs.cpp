@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/read_only_file.h"
 #include "engine/checks.h"
 #include "engine/text.h"
 #include "formats/npy/npy.h"
@@ -35,7 +36,7 @@ std::string_view stem_of(std::string_view path) {
 
 /// The named values in a file; a name is empty where the format has none.
 std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signature& signature) {
-  const Bytes bytes = map_file(file.path);
+  const Bytes bytes = read_file(file.path);
   const ValueInfo* input =
       file.input == nullptr && signature.inputs.size() == 1 ? signature.inputs.data() : file.input;
   try {

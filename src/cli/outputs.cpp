@@ -3,14 +3,17 @@
 #include <filesystem>
 
 #include "base/check.h"
-#include "cli/file_kind.h"
 #include "engine/source.h"
 #include "formats/onnx/external_data.h"
 #include "formats/paddlejs/reader.h"
 #include "stream/addresses.h"
+#include "stream/overwriting.h"
 
 namespace ferrule::cli {
 namespace {
+
+using stream::FileKind;
+using stream::kind_of_file;
 
 /// What a model is read from, as far as it can be read.
 struct Parts {
@@ -20,7 +23,7 @@ struct Parts {
 
 Parts parts_of(const std::string& model) {
   Parts parts;
-  const onnx::ExternalFiles files(model);
+  const onnx::ExternalFiles files(model, {}, map_file);
   const auto find_file = [&](const std::string& name) {
     parts.weights.push_back(folder_of(model) + "/" + name);
     return files.try_open(name);
@@ -29,21 +32,11 @@ Parts parts_of(const std::string& model) {
     // What is read from a pipe would be gone.
     if (!std::filesystem::is_regular_file(model)) return parts;
     parts.is_json = paddlejs::is_json(map_file(model).span);
-    const engine::Source source(model, {.find_file = find_file});
+    const engine::Source source(model, {.find_file = find_file}, /*memory_map=*/true);
   } catch (const std::runtime_error&) {
     return parts;  // The command will say what is wrong.
   }
   return parts;
-}
-
-bool annotation_may_replace(const std::string& path, FileKind found) {
-  const std::string extension = stream::extension_of(path);
-  // FFmpeg writes these as pictures, one after another.
-  const bool is_series = extension == ".mjpeg" || extension == ".mjpg" || extension == ".apng" ||
-                         extension == ".webp" || extension == ".avif";
-  if (found == FileKind::Picture) return stream::is_picture_name(path) || is_series;
-  // FFmpeg writes more containers than there are signatures for.
-  return !stream::is_picture_name(path) && (found == FileKind::Video || found == FileKind::Unknown);
 }
 
 bool may_replace(const std::string& path, Output kind) {
@@ -59,7 +52,9 @@ bool may_replace(const std::string& path, Output kind) {
     case Output::Protobuf:
       return found == FileKind::Unknown;  // A value's message has no signature.
     case Output::Annotation:
-      return annotation_may_replace(path, found);
+      return stream::may_replace(path, stream::is_jpeg_or_png_name(path)
+                                           ? stream::OutputKind::Picture
+                                           : stream::OutputKind::Video);
     default:
       return false;
   }

@@ -10,6 +10,7 @@
 #include "engine/access.h"
 #include "engine/calibration/stacks.h"
 #include "engine/text.h"
+#include "ferrule/stream.h"
 #include "stream/addresses.h"
 
 namespace ferrule::cli {
@@ -59,7 +60,8 @@ std::vector<Values> read_samples(const engine::Source& source, const Arguments& 
     options.callbacks.progress("reading samples", entries.size(), files.size());
     if (is_picture(file)) {
       if (!preprocessor) preprocessor.emplace(engine, recipe.preprocessing);
-      entries.push_back({{signature.inputs[0].name, preprocessor->run(read_picture(file))}});
+      entries.push_back(
+          {{signature.inputs[0].name, preprocessor->run(stream::read_any_picture(file))}});
     } else {
       entries.push_back(read_arrays(signature, file));
     }

@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "base/names.h"
-#include "stream/file_kinds.h"
+#include "stream/picture_formats.h"
 
 namespace ferrule::stream {
 namespace {

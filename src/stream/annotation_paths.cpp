@@ -7,8 +7,9 @@
 #include "base/check.h"
 #include "base/files.h"
 #include "base/names.h"
-#include "stream/file_kinds.h"
+#include "stream/overwriting.h"
 #include "stream/picture_file.h"
+#include "stream/picture_formats.h"
 
 namespace ferrule::stream {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "base/check.h"
-#include "stream/file_kinds.h"
+#include "stream/picture_formats.h"
 
 namespace ferrule::stream {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ferrule/picture.h"
-#include "stream/file_kinds.h"
+#include "stream/picture_formats.h"
 
 namespace ferrule::stream {
 

@@ -1,7 +1,7 @@
 #include "vision/pictures.h"
 
 #include "base/check.h"
-#include "base/files.h"
+#include "base/read_only_file.h"
 #include "base/tensors.h"
 #include "cpu/machine.h"
 #include "image/files.h"
@@ -10,7 +10,7 @@
 namespace ferrule {
 
 Picture read_picture(const std::string& path) {
-  const Bytes file = map_file(path);
+  const Bytes file = read_file(path);
   try {
     return image::decode_as_shown(
         {reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size()});

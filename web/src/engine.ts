@@ -53,11 +53,13 @@ export class Engine {
   declare readonly metadata: Readonly<Record<string, string>>;
   declare readonly threads: number;
   readonly #instance: Instance;
+  readonly #notice: (text: string) => void;
 
   /** @internal */
-  constructor(instance: Instance, description: Description) {
+  constructor(instance: Instance, description: Description, notice: (text: string) => void) {
     Object.assign(this, description);
     this.#instance = instance;
+    this.#notice = notice;
     forgotten.register(this, instance, this);
   }
 
@@ -104,7 +106,7 @@ export class Engine {
       });
       demand(placement?.scaleX, "the placement must be the one that preprocess returned");
       const request = { job: "decode boxes", outputs: sent, placement, options: options ?? {} };
-      return this.#instance.call(request);
+      return this.#instance.call(request, { notice: this.#notice });
     });
   }
 

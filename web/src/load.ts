@@ -141,7 +141,7 @@ async function open(
   for (;;) {
     signal?.throwIfAborted();
     const { engine, wanted = [] } = tryOpening(instance);
-    if (engine) return new Engine(instance, engine);
+    if (engine) return new Engine(instance, engine, notice);
     const work = async () => {
       for (let file; (file = wanted.shift()) !== undefined; ) {
         addFile(instance, file, await fetchBeside(file));

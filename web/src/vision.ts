@@ -59,11 +59,11 @@ export interface Decoding {
   /** Whether boxes of other classes count too. */
   acrossClasses?: boolean;
   maxDetections?: number;
-  /** For "boxes": whether corners are fractions of the input's size. */
+  /** Whether boxes are in fractions of the input's size. */
   fractions?: boolean;
   /** For "boxes": whether the first score is the background's. */
   background?: boolean;
-  /** By default those in the model's metadata or, for 80 classes, COCO's. */
+  /** By default those in the model's metadata or, for 80 classes under a YOLO preset, COCO's. */
   labels?: readonly string[];
 }
 

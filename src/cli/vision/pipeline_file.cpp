@@ -222,12 +222,14 @@ class PipelineFile {
   std::vector<std::string> sources_of(const YamlEntry& stage) const {
     std::vector<std::string> sources;
     if (type_of(stage) != "source") return sources;
+    const std::string folder = std::filesystem::path(arguments_.model).parent_path();
     for (const YamlEntry& entry : stage.at("path").items()) {
-      const std::string& path = sources.emplace_back(stream::local_path(path_in(entry)));
+      sources.push_back(stream::source_from(folder, entry.text()));
+      const std::string path = stream::split_source(sources.back()).address;
       std::error_code ignored;
       if (stream::kind_of(path) == stream::SourceKind::VideoFile &&
           !std::filesystem::exists(path, ignored)) {
-        entry.refuse(fmt::format("there is no file {}", path));
+        entry.refuse(fmt::format("there is no file {}", stream::public_name(path)));
       }
     }
     return sources;

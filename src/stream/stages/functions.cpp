@@ -9,24 +9,26 @@ namespace {
 
 class FunctionStage final : public Stage {
  public:
-  explicit FunctionStage(std::function<void(Frame&)> function) : function_(std::move(function)) {}
+  explicit FunctionStage(std::function<void(Frame&, Ports&)> function)
+      : function_(std::move(function)) {}
 
   bool process(Ports& ports) override {
     std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
-    function_(*frame);
+    function_(*frame, ports);
     ports.send(std::move(*frame));
     return true;
   }
 
  private:
-  std::function<void(Frame&)> function_;
+  std::function<void(Frame&, Ports&)> function_;
 };
 
 }  // namespace
 
 std::unique_ptr<Stage> function_stage(std::function<void(Frame&)> function) {
-  return std::make_unique<FunctionStage>(std::move(function));
+  return std::make_unique<FunctionStage>(
+      [function = std::move(function)](Frame& frame, Ports&) { function(frame); });
 }
 
 std::unique_ptr<Stage> preprocess_stage(const Engine& engine, const Preprocessing& options) {
@@ -38,13 +40,15 @@ std::unique_ptr<Stage> preprocess_stage(const Engine& engine, const Preprocessin
 }
 
 std::unique_ptr<Stage> decode_stage(const Engine& engine, const Decoding& options) {
-  return function_stage([decoder = BoxDecoder(engine, options)](Frame& frame) {
-    require(!frame.outputs.empty(),
-            "a frame has no outputs. Put an inference stage before this one");
-    std::ranges::move(decoder.run(frame.outputs, frame.placement),
-                      std::back_inserter(frame.detections));
-    std::ranges::stable_sort(frame.detections, std::greater(), &Detection::score);
-  });
+  return std::make_unique<FunctionStage>(
+      [decoder = BoxDecoder(engine, options)](Frame& frame, Ports& ports) {
+        require(!frame.outputs.empty(),
+                "a frame has no outputs. Put an inference stage before this one");
+        const auto notice = [&](const std::string& text) { ports.notice(text); };
+        std::ranges::move(decoder.run(frame.outputs, frame.placement, notice),
+                          std::back_inserter(frame.detections));
+        std::ranges::stable_sort(frame.detections, std::greater(), &Detection::score);
+      });
 }
 
 }  // namespace ferrule::stream

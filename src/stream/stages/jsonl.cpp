@@ -7,8 +7,8 @@
 
 #include "base/check.h"
 #include "base/files.h"
-#include "stream/file_kinds.h"
 #include "stream/listing.h"
+#include "stream/overwriting.h"
 
 namespace ferrule::stream {
 namespace {

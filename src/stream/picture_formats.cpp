@@ -1,9 +1,5 @@
-#include "stream/file_kinds.h"
+#include "stream/picture_formats.h"
 
-#include <algorithm>
-#include <array>
-
-#include "base/check.h"
 #include "image/files.h"
 #include "stream/addresses.h"
 #include "stream/file_peek.h"
@@ -57,34 +53,6 @@ PictureFormat format_by_signature(std::string_view start) {
   return is_other ? PictureFormat::Other : PictureFormat::None;
 }
 
-bool is_plain_text(std::string_view start) {
-  return std::ranges::none_of(
-      start, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; });
-}
-
-/// An engine, an ONNX model, which starts with its small IR version, or a Paddle.js model.
-bool is_model(std::string_view start) {
-  if (start.starts_with("\211Ferrule")) return true;
-  if (start.size() > 2 && start[0] == '\10' && start[1] > 0 && start[1] < 64) return true;
-  return start.starts_with('{') &&
-         std::ranges::any_of(std::array{R"("ops")", R"("vars")", R"("chunkNum")"},
-                             [&](const char* key) { return start.find(key) != start.npos; });
-}
-
-/// What the file is, for a message; empty if this output may replace it.
-std::string_view obstacle_at(const std::string& path, OutputKind output) {
-  const std::string start = FilePeek(path).text(0, kTellingBytes);
-  if (start.empty() || start.starts_with(R"({"source": )")) return "";
-  if (is_model(start)) return "a model";
-  if (const PictureFormat format = picture_format(path); format != PictureFormat::None) {
-    return output == OutputKind::Picture && format == PictureFormat::JpegOrPng ? "" : "a picture";
-  }
-  if (output == OutputKind::Video) return "";
-  if (is_video_extension(extension_of(path)) || start.starts_with("YUV4MPEG")) return "a video";
-  // Weights, and many kinds of video, have no signature.
-  return is_plain_text(start) ? "" : "a binary file, such as a video or a model's weights,";
-}
-
 }  // namespace
 
 PictureFormat picture_format(const std::string& path) {
@@ -108,13 +76,6 @@ bool is_picture_extension(const std::string& extension) {
 
 bool is_video_extension(const std::string& extension) {
   return is_among(extension, kVideoExtensions);
-}
-
-void refuse_other_kind(const std::string& path, OutputKind output) {
-  const std::string_view obstacle = obstacle_at(path, output);
-  require(obstacle.empty(),
-          "{} is {} and would be written over. Choose another path for the results", path,
-          obstacle);
 }
 
 }  // namespace ferrule::stream

@@ -1,11 +1,11 @@
-// Telling what a file holds by its first bytes.
+// Telling what a file holds, so that no result is written over a file of another kind.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 
 enum class FileKind : uint8_t {
   None,  ///< Missing, empty, or no regular file.
@@ -24,4 +24,11 @@ FileKind kind_of_file(const std::string& path);
 /// Words that follow "it is", such as "a video".
 std::string_view describe(FileKind kind);
 
-}  // namespace ferrule::cli
+enum class OutputKind : uint8_t { Records, Picture, Video };
+
+/// Whether the file at this path is missing, empty, plain text or of the output's own kind.
+bool may_replace(const std::string& path, OutputKind output);
+/// Throws unless it is.
+void refuse_other_kind(const std::string& path, OutputKind output);
+
+}  // namespace ferrule::stream

@@ -1,13 +1,16 @@
-#include "cli/file_kind.h"
+#include "stream/overwriting.h"
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
+#include "base/check.h"
 #include "base/files.h"
 #include "formats/paddlejs/reader.h"
+#include "stream/addresses.h"
+#include "stream/file_peek.h"
+#include "stream/picture_formats.h"
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 namespace {
 
 using namespace std::string_view_literals;
@@ -28,16 +31,6 @@ constexpr KindSignature kKindSignatures[] = {
     {8, "{\"", FileKind::OtherModel},  // safetensors
     {0, "\x89HDF", FileKind::OtherModel},
     {1, "trt", FileKind::OtherModel},
-    {0, "\x89PNG", FileKind::Picture},
-    {0, "\xff\xd8\xff", FileKind::Picture},
-    {0, "GIF8", FileKind::Picture},
-    {0, "BM", FileKind::Picture},
-    {0, "II*\0"sv, FileKind::Picture},
-    {0, "MM\0*"sv, FileKind::Picture},
-    {8, "WEBP", FileKind::Picture},
-    {4, "ftypavi", FileKind::Picture},
-    {4, "ftyphei", FileKind::Picture},
-    {4, "ftypmif1", FileKind::Picture},
     {4, "ftyp", FileKind::Video},
     {4, "moov", FileKind::Video},
     {4, "mdat", FileKind::Video},
@@ -110,10 +103,15 @@ FileKind kind_of_file(const std::string& path) {
       std::filesystem::is_empty(path, ignored)) {
     return FileKind::None;
   }
-  std::string start(size_t{1} << 16, '\0');
-  std::ifstream file(path, std::ios::binary);
-  start.resize(file.read(start.data(), std::ssize(start)).gcount());
-  return start.empty() ? FileKind::Unknown : kind_of_start(start);
+  const std::string start = FilePeek(path).text(0, size_t{1} << 16);
+  if (start.empty()) return FileKind::Unknown;
+  if (start.starts_with(R"({"source": )")) return FileKind::Text;
+  const FileKind kind = kind_of_start(start);
+  if (kind == FileKind::Onnx || kind == FileKind::Engine) return kind;
+  if (picture_format(path) != PictureFormat::None) return FileKind::Picture;
+  // A playlist is text, and many kinds of video have no signature.
+  const bool may_be_video = kind == FileKind::Text || kind == FileKind::Unknown;
+  return may_be_video && is_video_extension(extension_of(path)) ? FileKind::Video : kind;
 }
 
 std::string_view describe(FileKind kind) {
@@ -139,4 +137,27 @@ std::string_view describe(FileKind kind) {
   }
 }
 
-}  // namespace ferrule::cli
+bool may_replace(const std::string& path, OutputKind output) {
+  switch (kind_of_file(path)) {
+    case FileKind::None:
+    case FileKind::Text:
+      return true;
+    case FileKind::Picture:
+      return output != OutputKind::Records &&
+             picture_format(path) == (output == OutputKind::Picture ? PictureFormat::JpegOrPng
+                                                                    : PictureFormat::Animation);
+    case FileKind::Video:
+    case FileKind::Unknown:  // FFmpeg writes more containers than there are signatures for.
+      return output == OutputKind::Video;
+    default:
+      return false;
+  }
+}
+
+void refuse_other_kind(const std::string& path, OutputKind output) {
+  if (may_replace(path, output)) return;
+  fail("{} is {} and would be written over. Choose another path for the results", path,
+       describe(kind_of_file(path)));
+}
+
+}  // namespace ferrule::stream

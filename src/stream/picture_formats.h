@@ -1,4 +1,4 @@
-// Telling pictures, videos and models apart, by their first bytes and their extensions.
+// Telling the formats of pictures apart, and pictures from videos.
 #pragma once
 
 #include <string>
@@ -27,10 +27,5 @@ PictureFormat picture_format(const std::string& path);
 /// Each takes an extension in lower case, with its dot.
 bool is_picture_extension(const std::string& extension);
 bool is_video_extension(const std::string& extension);
-
-enum class OutputKind { Records, Picture, Video };
-
-/// Throws if the file at this path is a model, a video or a picture, and not of the output's kind.
-void refuse_other_kind(const std::string& path, OutputKind output);
 
 }  // namespace ferrule::stream
