@@ -2,6 +2,7 @@
 import type { Engine, Inputs, ValueInfo } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
 import { load } from "./load.js";
+import { drawnOn, onlyChannel, sampled } from "./paddlejs-pictures.js";
 import { type Picture, type Pixels, pixelsOf } from "./pictures.js";
 import type { Tensor } from "./tensors.js";
 import type { Preprocessing } from "./vision.js";
@@ -17,19 +18,24 @@ export interface RunnerConfig {
   mean?: readonly number[];
   std?: readonly number[];
   bgr?: boolean;
-  /** The grey of the bars beside a picture, as "#rgb" or "#rrggbb"; by default white. */
+  /** The grey behind and beside a picture, as "#rgb" or "#rrggbb"; by default white. */
   fill?: string;
   /** False stretches a picture, so that there are no bars. */
   keepRatio?: boolean;
   /** Resizes a picture's shorter side to this, and crops the centre. */
   scale?: number;
+  /**
+   * Prepares pictures as Paddle.js's shader does: the nearest pixels, in RGB, between white bars.
+   * `bgr`, `fill` and `scale` then have no effect, and `predictWithFeed` takes RGBA levels.
+   */
+  webglFeedProcess?: boolean;
+  /** With "multipleInput", `preheat` feeds zeros. */
+  type?: string;
   /** Whether `init` runs the model once; by default it does. */
   needPreheat?: boolean;
   /** These have no effect: they tune Paddle.js's back ends, or repeat what the model says. */
   modelName?: string;
-  type?: string;
   fileCount?: number;
-  webglFeedProcess?: boolean;
   wasmMemoryType?: string;
 }
 
@@ -40,7 +46,10 @@ export interface InputFeed {
   data: ArrayLike<number>;
 }
 
-/** Numbers in NCHW order: alone, as feeds, or with the picture's size. */
+/**
+ * Numbers in NCHW order, or RGBA levels under `webglFeedProcess`: alone, as feeds, or with the
+ * picture's size.
+ */
 export type Feed =
   | ArrayLike<number>
   | readonly InputFeed[]
@@ -72,6 +81,17 @@ function withRank(shape: readonly number[], rank = shape.length): number[] {
   return sizes;
 }
 
+/** The picture that Paddle.js's shader takes a feed for. */
+function pictureOf(levels: ArrayLike<number> | undefined, shape: readonly number[]): Pixels {
+  const [height, width] = shape.slice(-2);
+  demand(
+    levels?.length === 4 * width * height,
+    `with webglFeedProcess, a feed of ${width}x${height} is ${4 * width * height} RGBA levels, ` +
+      `but this has ${levels?.length ?? "none"}. Leave that option out to feed numbers as they are`
+  );
+  return { width, height, data: new Uint8Array(levels), format: "RGBA" };
+}
+
 function numbersOf({ data }: Tensor): number[] {
   const numbers = new Array<number>(data.length);
   for (let i = 0; i < data.length; ++i) numbers[i] = Number(data[i]);
@@ -93,8 +113,10 @@ export class Runner {
       const message = `Ferrule cannot honour the Runner's option ${name}. Leave it out`;
       throw new FerruleError("unsupported", message);
     }
-    this.#config = { ...config };
-    this.#pad = levelOf(config.fill || "#fff");
+    // Paddle.js's shader never sees these three, whatever a program sets them to.
+    const bypassed = config.webglFeedProcess ? { bgr: false, fill: "#fff", scale: 0 } : {};
+    this.#config = { ...config, ...bypassed };
+    this.#pad = levelOf(this.#config.fill || "#fff");
   }
 
   /** Loads the model. Gives the result of `preheat`, unless `needPreheat` is false. */
@@ -110,12 +132,16 @@ export class Runner {
     return this.#config.needPreheat === false ? undefined : this.preheat();
   }
 
-  /** Runs the model on ones. */
+  /** Runs the model on ones, which `webglFeedProcess` takes for a white picture. */
   async preheat(): Promise<Prediction> {
+    if (this.#usesShader) {
+      return this.#runPicture({ width: 1, height: 1, data: new Uint8Array(3).fill(255) });
+    }
+    const value = this.#config.type === "multipleInput" ? 0 : 1;
     return this.predictWithFeed(
       this.#inputs.map((input) => {
         const shape = this.#shapeOf(input);
-        const data = new Float32Array(shape.reduce((count, size) => count * size, 1)).fill(1);
+        const data = new Float32Array(shape.reduce((count, size) => count * size, 1)).fill(value);
         return { name: input.name, shape, data };
       })
     );
@@ -126,15 +152,13 @@ export class Runner {
     media: Picture,
     callback?: ((result: Prediction) => Result) | null
   ): Promise<Result | undefined> {
-    if (this.#isStopped) return undefined;
-    const inputs = this.#inputs;
-    demand(inputs.length === 1, `the model has ${inputs.length} inputs, so use predictWithFeed`);
-    const pixels = await pixelsOf(media);
-    const { tensor } = await this.#ready.preprocess(pixels, this.#preprocessing(inputs[0], pixels));
-    return this.#run({ [inputs[0].name]: tensor }, callback);
+    return this.#isStopped ? undefined : this.#runPicture(media, callback);
   }
 
-  /** Runs the model on numbers as they are. Gives what the callback returns, if there is one. */
+  /**
+   * Runs the model on numbers as they are or, under `webglFeedProcess`, on a picture's RGBA levels.
+   * Gives what the callback returns, if there is one.
+   */
   async predictWithFeed<Result = Prediction>(
     data: Feed,
     callback?: ((result: Prediction) => Result) | null,
@@ -144,10 +168,16 @@ export class Runner {
     const inputs = this.#inputs;
     let feeds = [{ data, shape }] as readonly InputFeed[];
     if ("data" in data) {
-      const size = { fh: data.height, fw: data.width };
-      feeds = [{ data: data.data, shape: shape ?? this.#shapeOf(inputs[0], size) }];
+      const { height: fh, width: fw } = data;
+      // The shader resizes, so there the picture's own size wins over the model's.
+      const own = this.#usesShader && fh && fw ? [fh, fw] : undefined;
+      feeds = [{ data: data.data, shape: shape ?? own ?? this.#shapeOf(inputs[0], { fh, fw }) }];
     } else if (Array.isArray(data) && typeof data[0] !== "number") {
       feeds = data;
+    }
+    if (this.#usesShader) {
+      const sizes = feeds[0]?.shape ?? this.#shapeOf(inputs[0]);
+      return this.#runPicture(pictureOf(feeds[0]?.data, sizes), callback);
     }
     const entries = feeds.map((feed) => {
       const isOnly = inputs.length === 1 && feeds.length === 1;
@@ -189,6 +219,11 @@ export class Runner {
     return inputs.length > 0 ? inputs : inputsWithDefaults;
   }
 
+  /** The shader makes one input, so a model with several is fed as it is without the option. */
+  get #usesShader(): boolean {
+    return !!this.#config.webglFeedProcess && this.#inputs.length === 1;
+  }
+
   /** The input's shape. What the model leaves free is from `size`, or else from `feedShape`. */
   #shapeOf(input: ValueInfo, size: { fh?: number; fw?: number } = {}): number[] {
     demand(input, "the model has no input");
@@ -203,16 +238,32 @@ export class Runner {
   }
 
   #preprocessing(input: ValueInfo, picture: Pixels): Preprocessing {
-    const { mean, std, bgr, keepRatio = true, scale } = this.#config;
-    const [height, width] = this.#shapeOf(input).slice(-2);
+    const { bgr, keepRatio = true, scale } = this.#config;
+    const [channels, height, width] = withRank(this.#shapeOf(input), 4).slice(-3);
+    const [mean, deviation] = [this.#config.mean, this.#config.std].map((values) =>
+      values && channels === 1 ? [values[0], values[0], values[0]] : values
+    );
     const order = bgr ? "bgr" : "rgb";
-    const options = { input: input.name, width, height, order, mean, deviation: std } as const;
+    const options = { input: input.name, width, height, order, mean, deviation } as const;
     if (!scale) return { ...options, fit: keepRatio ? "letterbox" : "stretch", pad: this.#pad };
     const least = Math.max(width, height);
     demand(scale >= least, `the scale is ${scale}, but the model's input needs at least ${least}`);
     const covering = Math.max(width / picture.width, height / picture.height);
     const cropFraction = (covering * Math.min(picture.width, picture.height)) / scale;
     return { ...options, fit: "crop", cropFraction };
+  }
+
+  async #runPicture<Result>(media: Picture, callback?: ((result: Prediction) => Result) | null) {
+    const inputs = this.#inputs;
+    demand(inputs.length === 1, `the model has ${inputs.length} inputs, so use predictWithFeed`);
+    const { bgr, keepRatio = true } = this.#config;
+    const [channels, height, width] = withRank(this.#shapeOf(inputs[0]), 4).slice(-3);
+    let pixels = await pixelsOf(media);
+    if (this.#usesShader) pixels = sampled(pixels, width, height, keepRatio);
+    else pixels = drawnOn(pixels, this.#pad);
+    if (channels === 1) pixels = onlyChannel(pixels, bgr ? 2 : 0);
+    const { tensor } = await this.#ready.preprocess(pixels, this.#preprocessing(inputs[0], pixels));
+    return this.#run({ [inputs[0].name]: tensor }, callback);
   }
 
   async #run<Result>(inputs: Inputs, callback?: ((result: Prediction) => Result) | null) {

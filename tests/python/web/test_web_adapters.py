@@ -184,7 +184,7 @@ def test_what_is_only_partly_honoured_gives_a_warning(script):
         ("new Runner({ modelPath: 'm', fill: '#f00' })", 'unsupported: .* fill "#f00"'),
         ("new Runner({ modelPath: 'm', plugins: { transforms: [{}] } })", "unsupported: .*plugins"),
         ("new Runner({ modelPath: 'm' }).predictWithFeed([1])", "Call init"),
-        ("new Runner({ modelPath: '/files/no/' }).init()", "file: .*/files/no/model.json"),
+        ("new Runner({ modelPath: '/files/no/' }).init()", "file: .*/model.json: .* 404"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(script, call, message):
@@ -211,7 +211,7 @@ def shifting_model(shape):
         ],
         "vars": [
             {"name": "image", "shape": shape},
-            {"name": "shift", "shape": [3], "persistable": True},
+            {"name": "shift", "shape": [shape[1]], "persistable": True},
             {"name": "y", "shape": shape},
         ],
     }
@@ -251,8 +251,9 @@ def test_the_forms_of_a_feed(script, shifter):
     assert "2 elements, but the shape 1x3x1x2 needs 6" in others[2]
 
 
-# Levels of red, green and blue.
-A, B = [255, 51, 0], [0, 102, 204]
+# Levels of red, green and blue. A fourth number in a picture is its alpha.
+A, B, WHITE = [255, 51, 0], [0, 102, 204], [255] * 3
+SHADER = {"webglFeedProcess": True}
 
 
 @pytest.mark.parametrize(
@@ -265,25 +266,56 @@ A, B = [255, 51, 0], [0, 102, 204]
         ({"keepRatio": False}, [[A, B]], [[A, B]] * 3),
         ({"scale": 4}, [[A] * 6, *[[A, A, B, B, A, A]] * 2, [A] * 6], [[B, B]] * 2),
         ({"scale": 3}, [[A] * 3, [A] * 3, [B] * 3, [A] * 3, [A] * 3], [[B] * 3]),
+        ({"fill": "#333"}, [[A, [*B, 0]]], [[A, [51] * 3]]),
+        ({"fill": "#000", "keepRatio": False}, [[[255, 255, 0, 51]]], [[[51, 51, 0]] * 2]),
+        ({"feedShape": {"fc": 1, "fh": 1, "fw": 2}}, [[A, B]], [[A[:1], B[:1]]]),
+        ({"feedShape": {"fc": 1, "fh": 1, "fw": 2}, "bgr": True}, [[A, B]], [[A[2:], B[2:]]]),
+        ({**SHADER, "bgr": True}, [[A, B]] * 2, [[A, B]] * 2),
+        ({**SHADER, "fill": "#000"}, [[A]], [[WHITE, A, WHITE]]),
+        ({**SHADER, "fill": "#f00"}, [[A, B]], [[WHITE] * 2, [A, B], [WHITE] * 2]),
+        ({**SHADER, "scale": 4}, [[A, B]] * 2, [[A, B]] * 2),
+        ({**SHADER, "keepRatio": False}, [[A, B]], [[A, A, B, B]] * 3),
+        (SHADER, [[A, B, A, A, A, B]] * 3, [[B, A]]),
+        (SHADER, [[A, [0, 0, 0, 0]]], [[A, [0, 0, 0]]]),
     ],
 )
 def test_predict_prepares_a_picture_as_paddlejs_does(script, options, picture, fed):
-    height, width = np.shape(fed)[:2]
-    mean, std = [0.1, 0.2, 0.3], [0.5, 1, 2]
+    height, width, channels = np.shape(fed)
+    mean, std = [0.1, 0.2, 0.3][:channels], [0.5, 1, 2][:channels]
     config = {"feedShape": {"fh": height, "fw": width}, "mean": mean, "std": std, **options}
     body = """
         const { config, model, picture } = given;
-        const runner = new Runner({ ...config, modelObj: { model, params: new Float32Array(3) } });
+        const params = new Float32Array(config.mean.length);
+        const runner = new Runner({ ...config, modelObj: { model, params } });
         await runner.init();
         const canvas = document.createElement("canvas");
         Object.assign(canvas, { width: picture[0].length, height: picture.length });
-        const levels = new Uint8ClampedArray(picture.flat().flatMap((pixel) => [...pixel, 255]));
+        const withAlpha = (pixel) => [...pixel, 255].slice(0, 4);
+        const levels = new Uint8ClampedArray(picture.flat().flatMap(withAlpha));
         canvas.getContext("2d").putImageData(new ImageData(levels, canvas.width), 0, 0);
         return runner.predict(canvas);"""
-    model = {**shifting_model([1, 3, -1, -1]), "chunkNum": 5}
+    model = {**shifting_model([1, channels, -1, -1]), "chunkNum": 5}
     actual = script(body, {"config": config, "model": model, "picture": picture})
     expected = (np.array(fed) / 255 - mean) / std
     np.testing.assert_allclose(actual, expected.transpose(2, 0, 1).ravel(), atol=1e-6)
+
+
+def test_webgl_feed_process_takes_feeds_for_rgba_pictures(script, shifter):
+    preheated, results, refusal = script("""
+        const runner = new Runner({ modelPath: "/files/shifter", webglFeedProcess: true, bgr: true,
+                                    mean: [0, 0, 1], std: [1 / 255, 1 / 255, 1 / 255] });
+        const preheated = await runner.init();
+        const data = [1, 2, 3, 255, 4, 5, 6, 0];
+        const large = [1, 2].flatMap(() => [0, 0, 4, 4].flatMap((at) => data.slice(at, at + 4)));
+        const results = [
+            await runner.predictWithFeed(data),
+            await runner.predictWithFeed(large, null, [1, 1, 2, 4]),
+            await runner.predictWithFeed([{ name: "image", shape: [1, 3, 2, 4], data: large }]),
+            await runner.predictWithFeed(new ImageData(new Uint8ClampedArray(large), 4))];
+        return [preheated, results, await failure(() => runner.predictWithFeed(data.slice(2)))];""")
+    np.testing.assert_allclose(preheated, [265, 265, 275, 275, 30, 30], atol=1e-3)
+    np.testing.assert_allclose(results, [[11, 14, 22, 25, -222, -219]] * 4, atol=1e-3)
+    assert "webglFeedProcess, a feed of 2x1 is 8 RGBA levels, but this has 6" in refusal
 
 
 def test_a_models_own_size_wins_over_feed_shape(script, shifter):
@@ -302,6 +334,12 @@ def test_a_runner_takes_several_feeds_and_gives_several_outputs(script, folder):
         await runner.init();
         return runner.predictWithFeed([{ name: "b", data: [1, 2] }, { name: "a", data: [5, 5] }]);
     """) == [{"s": [6, 7]}, {"d": [4, 3]}]
+
+
+def test_a_runner_of_type_multiple_input_preheats_on_zeros(script, folder):
+    onnx.save(parse("g (float[2] a, float[2] b) => (s) { s = Add(a, b) }"), folder / "sum.onnx")
+    body = 'return new Runner({ modelPath: "/files/sum.onnx", type: "multipleInput" }).init();'
+    assert script(body) == [0, 0]
 
 
 def test_both_adapters_work_in_node(node, folder, shifter):

@@ -1,0 +1,70 @@
+// Paddle.js gets a picture's pixels in one of two ways: by drawing it on a canvas or, with
+// `webglFeedProcess`, by sampling it in a shader. These do what each does before normalisation.
+import type { Pixels } from "./pictures.js";
+
+type Picture = Required<Pixels>;
+
+/** Zero for planes of Y, U and V, which Paddle.js takes in neither way. */
+function bytesPerPixel({ format }: Picture): number {
+  return { RGBA: 4, RGB: 3, NV12: 0, I420: 0 }[format];
+}
+
+/** The picture on a canvas of this grey, which shows wherever the picture is transparent. */
+export function drawnOn(picture: Picture, grey: number): Picture {
+  if (picture.format !== "RGBA") return picture;
+  const from = picture.data;
+  const data = new Uint8Array(3 * picture.width * picture.height);
+  for (let at = 0, to = 0; at < from.length; at += 4) {
+    const alpha = from[at + 3];
+    const behind = grey * (255 - alpha) + 127;
+    for (let channel = 0; channel < 3; ++channel) {
+      data[to++] = (from[at + channel] * alpha + behind) / 255;
+    }
+  }
+  return { ...picture, data, format: "RGB" };
+}
+
+/** For an input of one channel, Paddle.js takes that channel of the picture and not its grey. */
+export function onlyChannel(picture: Picture, channel: number): Picture {
+  const step = bytesPerPixel(picture);
+  if (step === 0) return picture;
+  const data = new Uint8Array(3 * picture.width * picture.height);
+  for (let at = channel, to = 0; to < data.length; at += step, to += 3) {
+    data[to] = data[to + 1] = data[to + 2] = picture.data[at];
+  }
+  return { ...picture, data, format: "RGB" };
+}
+
+/**
+ * The nearest of a picture's `size` pixels for each of an input's `length`, where the picture
+ * covers `covered` of those in the middle. It is -1 in the bars.
+ */
+function nearest(size: number, covered: number, length: number): number[] {
+  return Array.from({ length }, (_, index) => {
+    const place = index + 0.5 - (length - covered) / 2;
+    if (place < 0 || place > covered) return -1;
+    return Math.min(Math.floor((place * size) / covered), size - 1);
+  });
+}
+
+/** The picture at an input's size: the nearest pixels, without their alpha, between white bars. */
+export function sampled(picture: Picture, width: number, height: number, keepRatio: boolean) {
+  const step = bytesPerPixel(picture);
+  if (step === 0) return picture;
+  const scale = Math.min(width / picture.width, height / picture.height);
+  const along = (size: number, length: number) =>
+    nearest(size, keepRatio ? Math.max(Math.round(size * scale), 1) : length, length);
+  const [columns, rows] = [along(picture.width, width), along(picture.height, height)];
+  const data = new Uint8Array(3 * width * height).fill(255);
+  let to = 0;
+  for (const row of rows) {
+    for (const column of columns) {
+      if (row >= 0 && column >= 0) {
+        const at = step * (row * picture.width + column);
+        for (let i = 0; i < 3; ++i) data[to + i] = picture.data[at + i];
+      }
+      to += 3;
+    }
+  }
+  return { ...picture, width, height, data, format: "RGB" as const };
+}
