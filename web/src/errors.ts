@@ -22,6 +22,12 @@ export function demand(condition: unknown, message: string): asserts condition {
   if (!condition) throw new FerruleError("invalid_argument", message);
 }
 
+/** @internal Names a misplaced argument without its text, which may be an address with a secret. */
+export function describe(value: unknown): string {
+  if (typeof value === "string") return "a string";
+  return value && typeof value === "object" ? Object.prototype.toString.call(value) : String(value);
+}
+
 /** @internal */
 export function reasonOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

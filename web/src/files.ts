@@ -1,5 +1,7 @@
 // Reading a model and the files beside it, from a server, from memory or, in Node, from the disk.
-import { demand, FerruleError, reasonOf } from "./errors.js";
+import { demand, describe, FerruleError, reasonOf } from "./errors.js";
+import { leadsOut } from "./links.js";
+import { IS_NODE, importFromNode } from "./node.js";
 
 /** A URL or a file's content. In Node, a string that is not a URL is a path. */
 export type Source = string | URL | ArrayBufferLike | ArrayBufferView | Blob;
@@ -17,43 +19,33 @@ export class MissingFile extends FerruleError {}
 /** @internal HTTP's 403, which object stores also say for a file that they lack. */
 export class ForbiddenFile extends MissingFile {}
 
-declare const process: { versions?: { node?: string }; type?: string } | undefined;
-/** @internal */
-export const IS_NODE =
-  typeof process === "object" && !!process.versions?.node && process.type !== "renderer";
-
-/** @internal By a name that bundlers do not follow. */
-export function importFromNode(name: string): Promise<any> {
-  return import(/* webpackIgnore: true */ /* @vite-ignore */ `node:${name}`);
-}
-
 /** @internal The source's URL; null if it is the content itself. */
 export async function urlOf(source: Source): Promise<URL | null> {
   if (typeof source !== "string") return source instanceof URL ? source : null;
-  if (IS_NODE && !/^(https?|file|data|blob):/i.test(source)) {
+  // Messages show a path whole, so an address of any scheme must not be taken for one.
+  if (IS_NODE && !/^\s*((https?|file|data|blob):|[a-z][a-z\d+.-]+:\/\/)/i.test(source)) {
     return (await importFromNode("url")).pathToFileURL(source);
   }
   try {
     return new URL(source, globalThis.document?.baseURI ?? globalThis.location?.href);
   } catch {
-    throw new FerruleError("invalid_argument", `"${source}" is not a URL`);
+    throw new FerruleError(
+      "invalid_argument",
+      "a file's address is not a valid URL. Check its scheme, host and port"
+    );
   }
 }
 
-/** @internal What messages call a URL. Its query may hold a secret. */
+/**
+ * @internal What messages call a URL. A server's secret may be in the user name, the folders, the
+ * query or a last part that is no file's name, so only the host and a file's name are shown.
+ */
 export function nameOf(url: URL): string {
-  return /^(data|blob):/.test(url.href) ? "the file" : url.href.replace(/[?#].*/, "");
-}
-
-/** Whether a file on the disk is, by way of links, neither beside the model nor its target. */
-async function leadsOut(file: URL, model: URL): Promise<boolean> {
-  const { realpath } = await importFromNode("fs/promises");
-  const { dirname, join, sep } = await importFromNode("path");
-  // Reading it will say what is wrong.
-  const real: string | null = await realpath(file).catch(() => null);
-  if (real === null) return false;
-  const folders = [await realpath(new URL(".", model)), dirname(await realpath(model))];
-  return !folders.some((folder) => real.startsWith(join(folder, sep)));
+  if (/^(data|blob):/.test(url.href)) return "the file";
+  if (url.protocol === "file:") return url.href.replace(/[?#].*/, "");
+  const file = /\/[\w.%+-]+\.\w{1,12}$/.exec(url.pathname)?.[0] ?? "";
+  const hidden = url.pathname === (file || "/") ? "" : "/...";
+  return `${url.protocol}//${url.host}${hidden}${file}`;
 }
 
 /** @internal The file of this name beside a model; null if the model's URL has no folder. */
@@ -82,6 +74,16 @@ async function readFromDisk(url: URL, { signal }: Reading): Promise<Uint8Array[]
 }
 
 async function download(url: URL, { request, signal, onBytes }: Reading): Promise<Uint8Array[]> {
+  try {
+    new Request(url, { ...request, signal: null });
+  } catch {
+    // What `fetch` says of these faults quotes the whole address, or the header with its token.
+    const cause =
+      url.username || url.password
+        ? "its address holds a user name or a password. Send those in request.headers"
+        : "the request option is not valid. Check its headers for line breaks";
+    throw new FerruleError("file", `cannot fetch ${nameOf(url)}: ${cause}`);
+  }
   const response = await fetch(url, { ...request, signal });
   const { headers, status } = response;
   // Servers of single-page applications answer with their page for a file that they lack.
@@ -130,7 +132,7 @@ export async function read(source: Source, reading: Reading = {}): Promise<Uint8
     demand(
       isBlob(content) || typeof content?.byteLength === "number",
       "a file must be given as a URL, a Blob, an ArrayBuffer or a typed array, not " +
-        String(source)
+        describe(source)
     );
     return [new Uint8Array(isBlob(content) ? await content.arrayBuffer() : content)];
   } catch (error) {

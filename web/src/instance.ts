@@ -1,7 +1,7 @@
 // One instance of the WebAssembly module. Each engine has its own, because a module's memory never
 // shrinks: dropping the instance gives all of it back, and one model's failure touches no other.
 import { type ErrorKind, FerruleError, reasonOf } from "./errors.js";
-import { read, type Source } from "./files.js";
+import { nameOf, read, urlOf } from "./files.js";
 import type { default as startGlue, Glue } from "./glue.js";
 
 export interface Listeners {
@@ -11,7 +11,8 @@ export interface Listeners {
 
 const compiled = new Map<string, Promise<WebAssembly.Module>>();
 
-async function compile(url: Source): Promise<WebAssembly.Module> {
+async function compile(place: string | URL): Promise<WebAssembly.Module> {
+  const url = (await urlOf(place))!;
   const pieces = await read(url);
   const bytes = new Uint8Array(pieces.reduce((size, piece) => size + piece.length, 0));
   pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
@@ -20,7 +21,7 @@ async function compile(url: Source): Promise<WebAssembly.Module> {
   } catch (error) {
     throw new FerruleError(
       "unsupported",
-      `${String(url)} does not compile (${reasonOf(error)}). It needs WebAssembly with SIMD and ` +
+      `${nameOf(url)} does not compile (${reasonOf(error)}). It needs WebAssembly with SIMD and ` +
         "exceptions, and 'wasm-unsafe-eval' under a content security policy"
     );
   }

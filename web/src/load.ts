@@ -1,17 +1,8 @@
 import { type Description, Engine } from "./engine.js";
-import { demand, FerruleError } from "./errors.js";
-import {
-  beside,
-  ForbiddenFile,
-  IS_NODE,
-  importFromNode,
-  MissingFile,
-  nameOf,
-  read,
-  type Source,
-  urlOf,
-} from "./files.js";
+import { demand, describe, FerruleError } from "./errors.js";
+import { beside, ForbiddenFile, MissingFile, nameOf, read, type Source, urlOf } from "./files.js";
 import { Instance } from "./instance.js";
+import { IS_NODE, importFromNode } from "./node.js";
 
 export interface Progress {
   /** "fetching", or a stage of the build such as "packing weights". */
@@ -45,7 +36,7 @@ const OPTIONS = "files shapes threads onProgress onNotice signal request wasmFol
 const MOST_THREADS = 64;
 
 function check(options: LoadOptions): void {
-  demand(options && typeof options === "object", `the options cannot be ${String(options)}`);
+  demand(options && typeof options === "object", `the options cannot be ${describe(options)}`);
   for (const name of Object.keys(options)) {
     const names = OPTIONS.join(", ");
     demand(OPTIONS.includes(name), `load has no option "${name}". There are: ${names}`);

@@ -1,5 +1,5 @@
 // Getting the pixels of whatever a page can draw.
-import { demand, FerruleError, reasonOf } from "./errors.js";
+import { demand, describe, FerruleError, reasonOf } from "./errors.js";
 
 /** Dense rows of 8 bits a sample. An ImageData is one. */
 export interface Pixels {
@@ -90,7 +90,7 @@ async function drawn(picture: CanvasImageSource | Blob): Promise<Pixels> {
 
 /** @internal */
 export async function pixelsOf(picture: Picture): Promise<Required<Pixels>> {
-  demand(picture && typeof picture === "object", `${String(picture)} is not a picture`);
+  demand(picture && typeof picture === "object", `${describe(picture)} is not a picture`);
   if ("data" in picture) return checked(picture);
   demand(
     typeof createImageBitmap === "function",
