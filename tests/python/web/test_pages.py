@@ -304,6 +304,19 @@ def test_the_playground_outlasts_errors(playground, save):
     expect(error).to_contain_text("Odd")
 
 
+def test_labels_that_do_not_decode_are_refused(playground, save, tmp_path):
+    picture = save("green.png", np.full((8, 8, 3), [0, 200, 0]))
+    drop(playground, save("brightest.onnx", BRIGHTEST), picture)
+    for encoding, line in [("cp1252", 2), ("utf-16-le", 1), ("utf-16", None), ("utf-8-sig", None)]:
+        (tmp_path / f"{encoding}.txt").write_text("rot\ngrün\nblau\n", encoding)
+        drop(playground, tmp_path / f"{encoding}.txt")
+        if line:
+            message = playground.text_content("#error")
+            assert f"{encoding}.txt: line {line} is not UTF-8" in message
+        else:
+            assert found(playground) == [["grün", "100.0%"]]
+
+
 def test_the_page_answers_during_an_endless_run_and_stops_it(playground, save):
     drop(playground, save("endless.onnx", ENDLESS))
     playground.fill("#value-0", "1e15")
