@@ -271,6 +271,23 @@ def test_an_initializer_can_be_replaced(ort):
     assert open_session(ort, plain, options).run(None, {"x": np.float32([1])})[0] == 6
 
 
+def test_an_initializer_inside_a_subgraph_is_not_passed_over():
+    model = parse("""g (bool c, float[1] x) => (float[1] y) {
+        y = If(c) <else_branch = e () => (float[1] a) { a = LeakyRelu<alpha = 0.5>(x) },
+                   then_branch = t () => (float[1] b) {
+            b = If(c) <else_branch = f () => (float[1] n) { n = Neg(x) },
+                       then_branch = u () => (float[1] s) <float[1] w = {1}> { s = Add(x, w) }> }>
+    }""")
+    options = ferrule.ort.SessionOptions()
+    value = ferrule.ort.OrtValue.ortvalue_from_numpy(np.float32([5]))
+    options.add_initializer("of_another_model", value)
+    feeds = {"c": np.array(True), "x": np.float32([1])}
+    assert open_session(ferrule.ort, model, options).run(None, feeds)[0] == 2
+    options.add_initializer("w", value)
+    with pytest.raises(errors(ferrule.ort).NotImplemented, match='"w" inside an If'):
+        open_session(ferrule.ort, model, options)
+
+
 def test_what_cannot_be_honoured_fails():
     ort, refusal = ferrule.ort, errors(ferrule.ort).NotImplemented
     options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.float32([5]))
@@ -307,6 +324,20 @@ def test_a_model_is_not_saved_away_from_its_external_data(tmp_path):
     with pytest.raises(errors(ferrule.ort).Fail, match="external data"):
         ferrule.ort.InferenceSession(tmp_path / "model.onnx", options)
     assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_saved_model_does_not_take_another_models_weights(tmp_path):
+    for folder, weights in (("new", X), ("cache", -X)):
+        model = parse("g (float[3, 2] x) => (y) { y = Add(x, w) }")
+        model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+        (tmp_path / folder).mkdir()
+        path = tmp_path / folder / "model.onnx"
+        onnx.save(model, path, save_as_external_data=True, location="w.data", size_threshold=0)
+    options = ferrule.ort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "cache/copy.onnx")
+    with pytest.raises(errors(ferrule.ort).Fail, match="external data"):
+        ferrule.ort.InferenceSession(tmp_path / "new/model.onnx", options)
+    assert not (tmp_path / "cache/copy.onnx").exists()
 
 
 def test_an_engine_file_keeps_its_limits(tmp_path):

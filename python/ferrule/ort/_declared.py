@@ -11,6 +11,8 @@ _Content = bytes | mmap.mmap
 # The numbers of fields in onnx.proto.
 _IR_VERSION, _MODEL_VERSION, _GRAPH, _OUTPUT = 1, 5, 7, 12
 _NAME, _TYPE, _TENSOR_TYPE, _SHAPE, _DIM, _DIM_VALUE, _DIM_PARAM = 1, 2, 1, 2, 1, 1, 2
+_NODE, _ATTRIBUTE, _SUBGRAPH, _INITIALIZER, _TENSOR_NAME = 1, 5, 6, 5, 8
+_FIXED_SIZES = {1: 8, 5: 4}  # In bytes, by wire type.
 # Until then every initializer had to be listed as an input, and none was meant as one.
 _FIRST_WITH_OVERRIDES = 4
 
@@ -36,6 +38,17 @@ def read_declared(model: str | bytes) -> Declared | None:
             return _read(content)
     except (OSError, ValueError, IndexError):
         return None
+
+
+def subgraph_initializers(model: bytes) -> set[str]:
+    """The names of the initializers inside an ONNX model's If, Loop and Scan, at any depth."""
+    names: set[str] = set()
+    graphs = list(_Message(model, 0, len(model)).parts(_GRAPH))
+    while graphs:
+        for subgraph in graphs.pop().parts(_NODE, _ATTRIBUTE, _SUBGRAPH):
+            names.update(name.text() for name in subgraph.parts(_INITIALIZER, _TENSOR_NAME))
+            graphs.append(subgraph)
+    return names
 
 
 def _read(content: _Content) -> Declared:
@@ -79,7 +92,10 @@ class _Message:
         while at < self._end:
             key, at = self._varint(at)
             field, wire_type = divmod(key, 8)
-            # These messages have no others; an engine file and JSON start with one.
+            if wire_type in _FIXED_SIZES and self._start > 0:
+                at += _FIXED_SIZES[wire_type]
+                continue
+            # The outermost message has no others; an engine file and JSON start with one.
             if wire_type not in (0, 2):
                 raise ValueError("it is not ONNX")
             number, at = self._varint(at)

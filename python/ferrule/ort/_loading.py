@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ferrule._engine import Engine, build, load
-from ferrule._errors import Error, Notice
+from ferrule._errors import Error, Notice, quoted
 from ferrule.graph import OnnxGraph
 from ferrule.ort import _errors, _gpu
+from ferrule.ort._declared import subgraph_initializers
 from ferrule.ort._providers import ON_THE_CPU, Choice, choose, get_all_providers
 from ferrule.ort._value import OrtValue
 
@@ -72,9 +73,16 @@ def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str
                     f"Add that, not {value.dtype} {value.shape}."
                 )
             weight.value = value
-        return graph.to_bytes()
+        edited = graph.to_bytes()
     except Error as error:
         raise _explain(error) from None
+    # ONNX Runtime replaces these too, so passing over them would change the answers.
+    if nested := sorted(subgraph_initializers(edited) & values.keys()):
+        raise _errors.NotImplemented(
+            f"add_initializer cannot replace {quoted(nested)} inside an If, Loop or Scan. Move "
+            "such an initializer to the model's outermost graph."
+        )
+    return edited
 
 
 def save_model(model: str | bytes, path: str) -> None:
@@ -90,7 +98,8 @@ def save_model(model: str | bytes, path: str) -> None:
         else:
             shutil.copyfile(model, partial)
             if not target.parent.samefile(Path(model).parent):
-                build(partial, threads=1, on_notice=lambda _: None)  # Finds if it stands alone.
+                # As bytes it must stand alone. By its path it might find another model's weights.
+                build(partial.read_bytes(), threads=1, on_notice=lambda _: None)
         partial.replace(target)
     except OSError as error:
         raise _errors.Fail(f"optimized_model_filepath cannot be written: {error}") from None
