@@ -12,6 +12,7 @@
 #include "engine/brief_lock.h"
 #include "engine/calibration/calibrate.h"
 #include "engine/compile.h"
+#include "engine/custom_operators.h"
 #include "engine/devices.h"
 #include "engine/text.h"
 
@@ -120,6 +121,12 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
     Team team(pool_);
     return read_cache(*file, backend_->target(), team);
   }();
+  // The cache has folded the sizes that users' shape rules gave, and those may have changed since.
+  if (const auto* cache = std::get_if<Cache>(&found);
+      cache != nullptr && cache->summary.has_custom_operators) {
+    build({.callbacks = callbacks});
+    return;
+  }
   if (const auto* miss = std::get_if<CacheMiss>(&found)) {
     notify(callbacks, fmt::format("{} {}: building it again from the model inside it. Save the "
                                   "engine to skip this next time.",
@@ -164,6 +171,7 @@ void Core::build(const BuildOptions& request) {
   try {
     apply_limits(options_, summary.signature);
     const ir::GraphPtr graph = working_graph(model);
+    summary.has_custom_operators = uses_custom_operators(*graph);
     const Shapes usual = usual_shapes();
     if (request.tune > 0 && usual.size() < signature().inputs.size()) {
       notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "

@@ -1,4 +1,6 @@
 // Users' operators, behind the interface of the built-in ones.
+#include "engine/custom_operators.h"
+
 #include <array>
 #include <mutex>
 
@@ -114,6 +116,17 @@ class CustomAdapter final : public ops::Operator {
 };
 
 }  // namespace
+
+bool engine::uses_custom_operators(const ir::Graph& graph) {
+  for (const ir::Node& node : graph.nodes()) {
+    for (const ir::Graph* subgraph : node.subgraphs()) {
+      if (uses_custom_operators(*subgraph)) return true;
+    }
+    const std::lock_guard lock(custom_operators().mutex);
+    if (custom_operators().by_name.contains({node.domain, node.op_type})) return true;
+  }
+  return false;
+}
 
 const NodeAttributes::Content& NodeAttributes::find(std::string_view name,
                                                     size_t alternative) const {

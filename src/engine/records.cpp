@@ -136,6 +136,7 @@ std::string summary_to_json(const Summary& summary) {
   json["graph_description"] = summary.metadata.graph_description;
   json["layers_before"] = summary.layers_before;
   json["build_seconds"] = summary.build_seconds;
+  json["has_custom_operators"] = summary.has_custom_operators;
   // ONNX's text is UTF-8, but a stray byte in a label is no reason to refuse a save.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -161,6 +162,7 @@ Summary summary_from_json(std::string_view text) try {
   json.at("graph_description").get_to(summary.metadata.graph_description);
   summary.layers_before = count_from(json.at("layers_before"));
   json.at("build_seconds").get_to(summary.build_seconds);
+  json.at("has_custom_operators").get_to(summary.has_custom_operators);
   return summary;
 } catch (const Json::exception& error) {
   fail(ErrorKind::InvalidModel, "{}", error.what());

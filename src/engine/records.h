@@ -14,6 +14,7 @@ struct Summary {
   Metadata metadata;
   size_t layers_before = 0;
   double build_seconds = 0;
+  bool has_custom_operators = false;
 };
 
 // The parsers throw an InvalidModel error for text that they cannot use.

@@ -94,6 +94,24 @@ def test_loading_needs_the_registration_and_uses_the_newest(tmp_path):
     assert_close(ferrule.load(tmp_path / "a.engine").run({"x": X})["y"], X + 2, 0)
 
 
+@pytest.mark.parametrize("outputs", ["y, size", "size"])
+def test_a_saved_engine_follows_a_changed_shape_rule(outputs):
+    def register_tile(times):
+        register(
+            "Tile",
+            lambda x: np.concatenate([x] * times),
+            lambda x: TensorType(x.dtype, (x.shape[0] * times, *x.shape[1:])),
+        )
+
+    register_tile(2)
+    graph = f"g (float[2, 3] x) => ({outputs}) {{ y = my.Tile(x)  size = Shape(y) }}"
+    saved = ferrule.build(parse(graph, domains=["my"])).to_bytes()
+    register_tile(3)
+    notices = []
+    assert ferrule.load(saved, on_notice=notices.append).run({"x": X})["size"].tolist() == [6, 3]
+    assert notices == []
+
+
 @pytest.mark.parametrize(
     ("kernel", "shape_rule", "text"),
     [
