@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/convert.h"
 #include "graph/constant.h"
 #include "ops/composite.h"
 #include "ops/interpreter.h"
+#include "passes/half_casts.h"
 #include "passes/rewrites.h"
 #include "passes/splice.h"
 
@@ -34,6 +36,20 @@ bool is_cheap_to_store(const Node& node) {
   return allowance >= 0;
 }
 
+/// Whether arithmetic has made an infinite 16-bit float, which may be finite in float32.
+bool may_have_overflowed(const Node& node, size_t output, const Tensor& result) {
+  const auto has_infinity = [](const Tensor& tensor) {
+    const Tensor wide = converted(tensor, DataType::Float32);
+    return std::any_of(wide.data<float>(), wide.data<float>() + wide.size(),
+                       [](float x) { return std::isinf(x); });
+  };
+  const auto is_infinite = [&](const Variable* x) {
+    return is_half(x) && has_infinity(x->fact.constant->tensor());
+  };
+  return is_half(node.output(output)) && std::ranges::any_of(node.inputs(), is_half) &&
+         has_infinity(result) && std::ranges::none_of(node.inputs(), is_infinite);
+}
+
 Variables fold_constants(Node& node, Builder& add,
                          FunctionRef<bool(const Node&)> is_worth_storing) {
   const auto is_constant = [](const Variable* v) { return v == nullptr || v->fact.constant; };
@@ -47,7 +63,7 @@ Variables fold_constants(Node& node, Builder& add,
   } else {
     // A subgraph may hold a random operator, or loop for ever.
     if (!std::all_of(node.operands().begin(), node.operands().end(), is_constant) ||
-        ops::has_trait(node, ops::kRandom) || !node.subgraphs().empty() ||
+        ops::has_trait(node, ops::kRandom) || !node.subgraphs().empty() || must_stay_a_cast(node) ||
         !is_worth_storing(node)) {
       return {};
     }
@@ -59,7 +75,9 @@ Variables fold_constants(Node& node, Builder& add,
     }
     const std::vector<Value> outputs = ops::evaluate(node, operands);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (node.output(i) != nullptr) results[i] = ir::make_constant(outputs[i].tensor());
+      if (node.output(i) == nullptr) continue;
+      if (may_have_overflowed(node, i, outputs[i].tensor())) return {};
+      results[i] = ir::make_constant(outputs[i].tensor());
     }
   }
   Variables constants(results.size());

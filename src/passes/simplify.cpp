@@ -3,12 +3,14 @@
 #include "ops/operator.h"
 #include "passes/blocked_products.h"
 #include "passes/rewrites.h"
+#include "passes/widen.h"
 
 namespace ferrule::passes {
 namespace {
 
 struct Stages {
   explicit Stages(bool only_folds) {
+    add_early_widening(basic);
     add_folding_but_for(basic, dequantizes_blocked_weights);
     if (only_folds) return;
     add_cleanups(basic);

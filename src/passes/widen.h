@@ -1,12 +1,20 @@
+// Computing float16 and bfloat16 models in float32.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace ferrule::passes {
 
-/// For devices that compute in float32: turns the float16 and bfloat16 layers of a simplified graph
-/// into float32 ones, with casts only where a narrow tensor is really needed. Results between such
-/// layers are no longer rounded, but the model's own casts still round. Does not enter subgraphs.
+class Rewriter;
+
+/// Makes every float16 and bfloat16 node of a simplified graph compute in float32, and pass its
+/// results on unrounded. Values are rounded only at the graph's outputs, by the model's own casts,
+/// and for operators that need the very type. Subgraphs get float32 inputs and outputs; call this
+/// on each of them afterwards.
 void widen_halves(ir::Graph& graph);
+
+/// The same for the nodes that simplifying would otherwise fold or decompose in 16 bits. Add it
+/// before folding. Other nodes wait, since patterns know a constant by its rounding to its type.
+void add_early_widening(Rewriter& rewriter);
 
 }  // namespace ferrule::passes
