@@ -228,6 +228,7 @@ struct Attention {
   int32_t value_depth;
   float scale;
   bool zero_nan;
+  bool hides;
   /// Float16 or BFloat16 lets the two products round their operands to that, for tensor cores.
   DataType product_type;
 };

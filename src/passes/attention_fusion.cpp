@@ -2,6 +2,7 @@
 // one by one, which covers the many orders in which exporters write them.
 #include <cmath>
 
+#include "ops/attention/core.h"
 #include "ops/fused/fused.h"
 #include "passes/fuse.h"
 #include "passes/rewrites.h"
@@ -77,6 +78,33 @@ void add_core(Rewriter& rewriter) {
                });
 }
 
+/// What ops::attend() makes of an attention operator that has a mask.
+void add_hiding_core(Rewriter& rewriter) {
+  const Pattern q;
+  const Pattern k;
+  const Pattern v;
+  const Pattern mask;
+  const Pattern number = Pattern::scalar();
+  const Pattern product = Pattern::op("MatMul", {q, k});
+  const Pattern scaled = product * number;
+  const Pattern masked = Pattern::op("Where", {Pattern(), Pattern(), (scaled | product) + mask});
+  const Pattern weights = Pattern::op("Softmax", {masked}).where(is_last_axis_softmax);
+  const Pattern weighted = Pattern::op("MatMul", {weights, Pattern()});
+  rewriter.add(Pattern::op("ferrule::AddOutliers", {weighted, weights, v, mask}),
+               [=](const Match& m, Builder& add) -> Variable* {
+                 const auto scale =
+                     m[scaled] == nullptr ? 1 : movable_factor(m.node(scaled), m.number(number));
+                 if (!scale || rank_of(m[q]) != 4 || rank_of(m[k]) != 4 || rank_of(m[v]) != 4 ||
+                     !varies_by_key(m[mask], m[k])) {
+                   return nullptr;
+                 }
+                 return add("ferrule::Attention",
+                            {m[q], m[k], ops::repeat_heads(add, m[v], m[q]), m[mask]},
+                            marked_wide_if(is_marked_wide(m.node(weighted)),
+                                           {{"scale", static_cast<float>(*scale)}, {"hides", 1}}));
+               });
+}
+
 /// Rewrites of an Attention node whose input `which` is `operand`.
 Pattern attention_reading(size_t which, const Pattern& operand) {
   std::vector<Pattern> inputs(which);
@@ -123,6 +151,7 @@ void add_absorptions(Rewriter& rewriter) {
 
 void add_attention_fusion(Rewriter& rewriter) {
   add_core(rewriter);
+  add_hiding_core(rewriter);
   add_absorptions(rewriter);
 }
 

@@ -10,6 +10,32 @@ import onnx
 from onnx_cases import REASONS, failing_tests
 
 PAGE = ROOT / "docs/operators.md"
+HALVES = """\
+A model in float16 or bfloat16 computes in float32, in subgraphs, functions, sequences and folded
+constants too. So a square or a sum may pass 65504 on the way to a result that does not. A value is
+rounded to 16 bits only:
+
+- as an output of the model; nodes that also read it get it unrounded;
+- by the model's own `Cast` or `CastLike` from another type;
+- for `BitCast`, `QuantizeLinear`, `Unique`, a cast to strings and custom operators;
+- where weights are dequantised to that type, or a node such as `RandomNormal` is asked for it.
+
+The weights of convolutions and matrix products are held in float32, unless you ask for
+[`--precision fp16`](precision.md). Large embedding tables, rotary tables and recurrent weights stay
+in 16 bits."""
+MASKS = """\
+In `Attention`, `MultiHeadAttention` and `GroupQueryAttention`, a query's result does not depend on
+the keys and values that are hidden from it, even if they hold NaN or infinity. So the unused part
+of a cache need not be cleared. A key is hidden by:
+
+- its sequence's length (`nonpad_kv_seqlen`, `seqlens_k`), causality or a window;
+- `false` in a boolean mask, or minus infinity in a mask or bias that is added;
+- com.microsoft's padding mask, with a `mask_filter_value` of -1000 or less, as the default is.
+  As in ONNX Runtime, a query that sees nothing but such padding attends to it.
+
+Any other query that sees no key gives zeros. `GroupQueryAttention` with keys and values of length 0
+attends over its past alone, as layers that share a cache do. Attention that a model spells out with
+`MatMul` and `Softmax` means what those operators do, and so reads every value."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts the taps that hang over
   the padding's end, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX Runtime.
@@ -50,6 +76,7 @@ def render():
         parts += [f"## {domain or 'The default domain'} ({len(names)})", _listed(names)]
         if not domain:
             parts.append(f"Missing: {_listed(missing)}" if missing else "None is missing.")
+    parts += ["## Float16 and bfloat16", HALVES, "## Masks and caches", MASKS]
     parts += ["## Differences from ONNX Runtime", DIFFERENCES]
     failing = failing_tests()
     parts += [

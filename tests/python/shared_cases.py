@@ -11,18 +11,34 @@ from onnx_cases import read_data_sets
 from support import assert_close, run_engine, run_ort
 
 CORNERS = sorted(path.parent.name for path in SHARED.glob("corners/*/model.onnx"))
+# The other cases there are of commands, not of what a model computes.
+REPORTS = sorted(
+    path.parent.name
+    for path in SHARED.glob("reports/*/model.onnx")
+    if not path.parent.name.startswith(("detect_", "simplify_"))
+)
+REPORT_TOLERANCES = {"fp16_l2_norm_overflow": 3e-3}
 MANIFEST = SHARED / "models/manifest.json"
 MODELS = {m["name"]: m for m in json.loads(MANIFEST.read_text())} if MANIFEST.exists() else {}
 
 
-def check_corner(name, engine):
-    folder = SHARED / "corners" / name
+def _results(folder, engine):
+    """The engine's outputs for each data set of a folder, and those that are expected."""
     graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
     data_sets = sorted(folder.glob("test_data_set_*"))
     assert data_sets
     for data, (_, expected) in zip(data_sets, read_data_sets(folder, graph), strict=True):
         tensors = map(onnx.load_tensor, data.glob("input_*.pb"))
-        actual = run_engine(engine, {t.name: numpy_helper.to_array(t) for t in tensors})
+        yield run_engine(engine, {t.name: numpy_helper.to_array(t) for t in tensors}), expected
+
+
+def check_report(name, engine):
+    for actual, expected in _results(SHARED / "reports" / name, engine):
+        assert_close(actual, expected, REPORT_TOLERANCES.get(name, 1e-4))
+
+
+def check_corner(name, engine):
+    for actual, expected in _results(SHARED / "corners" / name, engine):
         for a, e in zip(actual, expected, strict=True):
             assert (a.dtype, a.shape) == (e.dtype, e.shape)
             if e.dtype.kind == "f":

@@ -1,7 +1,7 @@
-"""The corner cases and third-party models beside the checkout, under each instruction set."""
+"""The corner cases, bug reports and models beside the checkout, under each instruction set."""
 
 import pytest
-from shared_cases import CORNERS, MODELS, check_corner, check_model
+from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
 from support import instruction_sets, reloaded
 
 import ferrule
@@ -12,6 +12,7 @@ each_isa = pytest.mark.parametrize("isa", instruction_sets())
 def test_the_data_is_there(shared):
     assert CORNERS
     assert MODELS
+    assert REPORTS
 
 
 def engines(path, isa, folder, monkeypatch):
@@ -27,6 +28,13 @@ def engines(path, isa, folder, monkeypatch):
 def test_corner(name, isa, shared, tmp_path, monkeypatch):
     for engine in engines(shared / "corners" / name / "model.onnx", isa, tmp_path, monkeypatch):
         check_corner(name, engine)
+
+
+@each_isa
+@pytest.mark.parametrize("name", REPORTS)
+def test_report(name, isa, shared, tmp_path, monkeypatch):
+    for engine in engines(shared / "reports" / name / "model.onnx", isa, tmp_path, monkeypatch):
+        check_report(name, engine)
 
 
 @each_isa

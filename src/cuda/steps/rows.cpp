@@ -91,20 +91,22 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
     placed.batch.start = static_cast<int32_t>(m.start);
     return placed;
   };
-  Attention attention{.batch = walk->axes,
-                      .q = matrices(0),
-                      .k = matrices(1),
-                      .v = matrices(2),
-                      .mask = matrices(4),
-                      .fill = matrices(5),
-                      .y = matrices(3),
-                      .queries = static_cast<int32_t>(operands[0].rows()),
-                      .keys = static_cast<int32_t>(operands[1].columns()),
-                      .depth = static_cast<int32_t>(operands[0].columns()),
-                      .value_depth = static_cast<int32_t>(result.back()),
-                      .scale = binding.node.attributes.real("scale", 1),
-                      .zero_nan = binding.node.attributes.flag("zero_nan"),
-                      .product_type = precision_of(binding.node, gpu).type};
+  Attention attention{
+      .batch = walk->axes,
+      .q = matrices(0),
+      .k = matrices(1),
+      .v = matrices(2),
+      .mask = matrices(4),
+      .fill = matrices(5),
+      .y = matrices(3),
+      .queries = static_cast<int32_t>(operands[0].rows()),
+      .keys = static_cast<int32_t>(operands[1].columns()),
+      .depth = static_cast<int32_t>(operands[0].columns()),
+      .value_depth = static_cast<int32_t>(result.back()),
+      .scale = binding.node.attributes.real("scale", 1),
+      .zero_nan = binding.node.attributes.flag("zero_nan"),
+      .hides = binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput),
+      .product_type = precision_of(binding.node, gpu).type};
   std::swap(attention.k.row_step, attention.k.column_step);
   return make_device_step("attention", [attention](const DeviceLaunch& launch) {
     Attention work = attention;

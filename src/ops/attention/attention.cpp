@@ -51,15 +51,12 @@ class Attention final : public Composite {
     Variable* bias = make_bias(add, in, query, key);
     Attended stages = attend(add, query, key, value, bias, options_);
 
-    // A query that may see no key gives zeros. A causal mask alone always leaves it one.
-    if (in[kMask] != nullptr || in[kLengths] != nullptr || reach_.left >= 0) {
+    // The weights of a query that may see no key are zeros.
+    if (bias != nullptr && wants_stage_ && stage_ == 3) {
       const DataType type = query->fact.type;
       Variable* best = dims_of(bias).empty() ? bias : add("ReduceMax", {bias, add.integers({-1})});
       Variable* is_blind = add("Equal", {best, add.scalar(-HUGE_VAL, type)});
-      stages.output = add("Where", {is_blind, add.scalar(0, type), stages.output});
-      if (wants_stage_ && stage_ == 3) {
-        stages.weights = add("Where", {is_blind, add.scalar(0, type), stages.weights});
-      }
+      stages.weights = add("Where", {is_blind, add.scalar(0, type), stages.weights});
     }
     return {is_merged ? merge_heads(add, stages.output) : stages.output, key, value,
             std::array{stages.scaled, stages.capped, stages.biased, stages.weights}[stage_]};
@@ -97,7 +94,7 @@ class Attention final : public Composite {
                                                : add.cast(mask, type);
       if (pads_mask_) mask = extend_to_keys(add, mask, key, -HUGE_VAL);
     }
-    return combine(add, "Add", mask, bias_of(add, allowed, -HUGE_VAL, type));
+    return hiding(add, allowed, mask, type);
   }
 
   Reach reach_;

@@ -10,34 +10,6 @@ namespace {
 
 constexpr int64_t kMostHeads = 1 << 16;
 
-/// Gives each query head its own copy of the head that it shares.
-Variable* repeat_heads(Builder& add, Variable* value, Variable* query) {
-  const Dim& own = dims_of(value)[1];
-  const Dim& wanted = dims_of(query)[1];
-  if (same(own, wanted)) return value;
-  if (!own.is_constant() || !wanted.is_constant()) {
-    const auto sizes = [&](Variable* x, int64_t start, int64_t end) {
-      return add("Shape", {x}, {{"start", start}, {"end", end}});
-    };
-    const auto joined = [&](const std::vector<Variable*>& parts) {
-      return add("Concat", parts, {{"axis", 0}});
-    };
-    Variable* times = add("Div", {sizes(query, 1, 2), sizes(value, 1, 2)});
-    Variable* copies =
-        add("Expand", {unsqueeze(add, value, {2}), joined({times, add.integers({1, 1})})});
-    return add("Reshape",
-               {copies, joined({sizes(value, 0, 1), sizes(query, 1, 2), sizes(value, 2, 4)})},
-               {{"allowzero", 1}});
-  }
-  const int64_t shared = own.value();
-  const int64_t heads = wanted.value();
-  require(shared > 0 && heads % shared == 0 && heads <= kMostHeads,
-          "{} query heads cannot share {} key and value heads", heads, shared);
-  std::vector<int64_t> sources(heads);
-  for (int64_t head = 0; head < heads; ++head) sources[head] = head / (heads / shared);
-  return add("Gather", {value, add.integers(sources)}, {{"axis", 1}});
-}
-
 Variable* scaled_scores(Builder& add, Variable* query, Variable* key, double scale) {
   const DataType type = query->fact.type;
   key = add.transpose(key, {0, 1, 3, 2});
@@ -110,6 +82,43 @@ Variable* append_to_cache(Builder& add, Variable* past, Variable* latest) {
   return past == nullptr ? latest : add("Concat", {past, latest}, {{"axis", 2}});
 }
 
+Variable* repeat_heads(Builder& add, Variable* value, Variable* query) {
+  const Dim& own = dims_of(value)[1];
+  const Dim& wanted = dims_of(query)[1];
+  if (same(own, wanted)) return value;
+  if (!own.is_constant() || !wanted.is_constant()) {
+    const auto sizes = [&](Variable* x, int64_t start, int64_t end) {
+      return add("Shape", {x}, {{"start", start}, {"end", end}});
+    };
+    const auto joined = [&](const std::vector<Variable*>& parts) {
+      return add("Concat", parts, {{"axis", 0}});
+    };
+    Variable* times = add("Div", {sizes(query, 1, 2), sizes(value, 1, 2)});
+    Variable* copies =
+        add("Expand", {unsqueeze(add, value, {2}), joined({times, add.integers({1, 1})})});
+    return add("Reshape",
+               {copies, joined({sizes(value, 0, 1), sizes(query, 1, 2), sizes(value, 2, 4)})},
+               {{"allowzero", 1}});
+  }
+  const int64_t shared = own.value();
+  const int64_t heads = wanted.value();
+  require(shared > 0 && heads % shared == 0 && heads <= kMostHeads,
+          "{} query heads cannot share {} key and value heads", heads, shared);
+  std::vector<int64_t> sources(heads);
+  for (int64_t head = 0; head < heads; ++head) sources[head] = head / (heads / shared);
+  return add("Gather", {value, add.integers(sources)}, {{"axis", 1}});
+}
+
+Variable* masked_scores(Builder& add, Variable* scores, Variable* bias) {
+  Variable* hidden = add.scalar(-HUGE_VAL, scores->fact.type);
+  return add("Where", {add("Equal", {bias, hidden}), hidden, add("Add", {scores, bias})});
+}
+
+Variable* weigh_visible_values(Builder& add, Variable* weights, Variable* value, Variable* bias) {
+  Variable* ordinary = repeat_heads(add, add("ferrule::DropOutliers", {value}), weights);
+  return add("ferrule::AddOutliers", {add("MatMul", {weights, ordinary}), weights, value, bias});
+}
+
 Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, Variable* bias,
                 const AttentionOptions& options) {
   const Dims& q = dims_of(query);
@@ -135,13 +144,15 @@ Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, V
   }
   stages.biased = stages.capped;
   if (bias != nullptr) {
-    stages.biased = add("Add", {stages.capped, bias});
+    stages.biased = masked_scores(add, stages.capped, bias);
     expect_shape(dims_of(stages.biased), "the masked scores", dims_of(stages.capped));
   }
   const DataType precise =
       options.softmax_type == DataType::Undefined ? type : options.softmax_type;
   stages.weights = add.cast(add("Softmax", {add.cast(stages.biased, precise)}), type);
-  stages.output = add("MatMul", {stages.weights, repeat_heads(add, add.cast(value, type), query)});
+  value = add.cast(value, type);
+  stages.output = bias == nullptr ? add("MatMul", {stages.weights, repeat_heads(add, value, query)})
+                                  : weigh_visible_values(add, stages.weights, value, bias);
   return stages;
 }
 

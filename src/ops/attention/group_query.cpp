@@ -1,8 +1,8 @@
 // com.microsoft's GroupQueryAttention, whose cache may be longer than the sequences in it.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
+#include "base/convert.h"
 #include "base/tensors.h"
 #include "ops/attention/core.h"
 #include "ops/attention/mask.h"
@@ -11,8 +11,9 @@
 namespace ferrule::ops {
 namespace {
 
-/// WriteCache(latest, starts, length, past): for each sequence, the past up to its start, then the
-/// latest tokens, then zeros. It is as long as `length` or the past, which may be omitted.
+/// WriteCache(latest, starts, total, past, lengths, queries): for each sequence, the past up to its
+/// start, then the latest tokens, then zeros. With no latest tokens, the past up to its length. It
+/// is as long as `total` or the past, which may be omitted, or be of 16 bits beside float32 tokens.
 class WriteCache final : public Operator {
  public:
   void infer(Inference& rule) const override {
@@ -21,6 +22,11 @@ class WriteCache final : public Operator {
     unify(ir::product(rule.shape(1)), shape[0], "the size of seqlens_k and the batch size");
     shape[2] = scalar_element(rule, 2, "total_sequence_length");
     if (rule.has(3)) {
+      if (rule.type(0) != DataType::Float32 || !is_floating(rule.type(3)) ||
+          bit_width(rule.type(3)) != 16) {
+        require(rule.type(3) == rule.type(0), "the past is {}, but the new keys or values are {}",
+                rule.type(3), rule.type(0));
+      }
       expect_shape(rule.shape(3), "the past", {shape[0], shape[1], {}, shape[3]});
       shape[2] = max(shape[2], rule.shape(3)[2]);
     }
@@ -37,18 +43,34 @@ class WriteCache final : public Operator {
     const int64_t size = shape[3];
     const size_t bytes = size * element_size(cache.type());
     const auto* starts = call.read<int64_t>(1);
+    const auto* lengths = call.read<int64_t>(4);
+    const int64_t queries = *call.read<int64_t>(5);
+    require(count == 0 || count == queries,
+            "there are {} new keys for {} queries: give one for each, or none to attend over the "
+            "past alone",
+            count, queries);
+    auto* const to = static_cast<std::byte*>(cache.raw_data());
     for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
-      const int64_t start = starts[head / shape[1]];
-      require(start >= 0 && start <= past && start + count <= shape[2],
+      const int64_t length = lengths[head / shape[1]];
+      require(starts[head / shape[1]] >= 0 && length >= 0,
+              "seqlens_k gives a sequence {} tokens, which is too few for {} queries", length,
+              queries);
+      const int64_t start = count == 0 ? length : starts[head / shape[1]];
+      require(start <= past && start + count <= shape[2],
               "seqlens_k puts {} new tokens at position {}, but the past has {} and "
               "total_sequence_length leaves room for {}",
               count, start, past, shape[2]);
+      require(length <= start + count, "seqlens_k gives a first prompt of {} tokens a length of {}",
+              count, length);
       const int64_t first = head * shape[2];
-      if (start > 0)
-        copy_elements(call.input(3), head * past * size, cache, first * size, start * size);
+      if (start > 0) {
+        const Tensor& from = call.input(3);
+        convert(static_cast<const std::byte*>(from.raw_data()) +
+                    head * past * size * element_size(from.type()),
+                from.type(), to + first * bytes, cache.type(), start * size);
+      }
       copy_elements(latest, head * count * size, cache, (first + start) * size, count * size);
-      std::memset(static_cast<std::byte*>(cache.raw_data()) + (first + start + count) * bytes, 0,
-                  (shape[2] - start - count) * bytes);
+      std::memset(to + (first + start + count) * bytes, 0, (shape[2] - start - count) * bytes);
     }
   }
 };
@@ -98,25 +120,32 @@ class GroupQueryAttention final : public Composite {
     Variable* count = size_of(add, query, 2);
     Variable* total = add.reshape(add.cast(in[kTotal], DataType::Int64), {});
     Variable* is_first = add("Equal", {count, total});
-    Variable* lengths =
-        add("Add", {per_sequence(add, in[kLastPositions]), add.scalar(1, DataType::Int64)});
+    Variable* one = add.scalar(1, DataType::Int64);
+    Variable* lengths = add("Add", {per_sequence(add, in[kLastPositions]), one});
     Variable* starts =
         add("Where", {is_first, add.scalar(0, DataType::Int64), add("Sub", {lengths, count})});
     if (rotates_) {
       Variable* positions = rotary_positions(add, in[kPositions], query, starts, is_first);
       query = rotated(add, in, query, positions);
+      // A layer that borrows another's cache has no new keys, and so no positions for them.
+      if (!same(dims_of(key)[2], dims_of(query)[2])) {
+        Variable* steps = add("Min", {positions_of(add, key), add("Sub", {count, one})});
+        positions = add("Gather", {positions, steps}, {{"axis", 1}});
+      }
       key = rotated(add, in, key, positions);
     }
-    key = add("ferrule::WriteCache", {key, starts, total, in[kPastKey]});
-    Variable* value = add("ferrule::WriteCache", {parts[2], starts, total, in[kPastValue]});
+    const auto cached = [&](Variable* latest, Variable* past) {
+      return add("ferrule::WriteCache", {latest, starts, total, past, lengths, count});
+    };
+    key = cached(key, in[kPastKey]);
+    Variable* value = cached(parts[2], in[kPastValue]);
 
     constexpr DataType kScores = DataType::Float32;
-    Variable* allowed = reach_.right == 0 ? within_reach(add, query, key, starts, reach_)
-                                          : within_length(add, key, lengths);
-    Variable* bias = bias_of(add, allowed, -HUGE_VAL, kScores);
-    if (in[kBias] != nullptr) {
-      bias = add("Add", {bias, extend_to_keys(add, add.cast(in[kBias], kScores), key, 0)});
-    }
+    Variable* allowed = combine(add, "And", within_length(add, key, lengths),
+                                within_reach(add, query, key, starts, reach_));
+    Variable* given =
+        in[kBias] == nullptr ? nullptr : extend_to_keys(add, add.cast(in[kBias], kScores), key, 0);
+    Variable* bias = hiding(add, allowed, given, kScores);
     const Attended stages =
         attend(add, add.cast(query, kScores), add.cast(key, kScores), value, bias, options_);
     Variable* output = less_sinks(add, stages, in[kSinks]);
@@ -145,13 +174,13 @@ class GroupQueryAttention final : public Composite {
     std::vector<Variable*> parts(in.begin(), in.begin() + (in[1] == nullptr ? 1 : 3));
     for (const Variable* part : parts) {
       expect_shape(dims_of(part), "queries, keys and values", Dims(3));
-      unify(dims_of(part)[1], dims_of(in[0])[1], "the numbers of queries and of new keys");
       if (!dims_of(part)[2].is_constant()) return {};
     }
     if (parts.size() == 1) {
       const int64_t size = head_size(dims_of(in[0])[2], query_heads_ + 2 * key_heads_).value();
       parts = split_last(add, in[0], {query_heads_ * size, key_heads_ * size, key_heads_ * size});
     }
+    unify(dims_of(parts[1])[1], dims_of(parts[2])[1], "the numbers of new keys and values");
     return {split_heads(add, parts[0], query_heads_), split_heads(add, parts[1], key_heads_),
             split_heads(add, parts[2], key_heads_)};
   }

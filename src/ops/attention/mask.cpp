@@ -1,5 +1,7 @@
 #include "ops/attention/mask.h"
 
+#include <cmath>
+
 #include "base/tensors.h"
 #include "ops/attention/core.h"
 
@@ -37,6 +39,12 @@ Variable* within_length(Builder& add, Variable* key, Variable* lengths) {
 Variable* bias_of(Builder& add, Variable* allowed, double blocked, DataType type) {
   if (allowed == nullptr) return nullptr;
   return add("Where", {allowed, add.scalar(0, type), add.scalar(blocked, type)});
+}
+
+Variable* hiding(Builder& add, Variable* allowed, Variable* bias, DataType type) {
+  if (allowed == nullptr) return bias;
+  return add("Where",
+             {allowed, bias == nullptr ? add.scalar(0, type) : bias, add.scalar(-HUGE_VAL, type)});
 }
 
 Variable* combine(Builder& add, std::string_view op_type, Variable* a, Variable* b) {

@@ -24,6 +24,9 @@ Variable* within_length(Builder& add, Variable* key, Variable* lengths);
 
 /// 0 where `allowed`, and `blocked` elsewhere; null if `allowed` is.
 Variable* bias_of(Builder& add, Variable* allowed, double blocked, DataType type);
+/// `bias` where `allowed`, and minus infinity elsewhere, whatever the bias holds there. Either may
+/// be null.
+Variable* hiding(Builder& add, Variable* allowed, Variable* bias, DataType type);
 /// `op_type` of two masks, either of which may be null and is then left out.
 Variable* combine(Builder& add, std::string_view op_type, Variable* a, Variable* b);
 /// A bias whose last axis is filled up with `blocked` until it covers the keys.

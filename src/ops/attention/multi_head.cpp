@@ -33,26 +33,44 @@ class PaddedAttention : public Composite {
   int64_t heads() const { return heads_; }
 
   /// The output, the present keys and values, and the scores. As in ONNX Runtime, scores are
-  /// float32, and padding only lowers them: a query that sees nothing but padding attends to it.
+  /// float32, and a query that sees nothing but padding attends to it.
   std::vector<Variable*> attend_to(Builder& add, const Operands& in) const {
     constexpr DataType kScores = DataType::Float32;
     Variable* key = append_to_cache(add, in.past_key, in.key);
     Variable* value = append_to_cache(add, in.past_value, in.value);
-    Variable* bias = bias_of(add, unpadded(add, in.mask, key), blocked_, kScores);
-    if (is_causal_) {
-      Variable* seen = causal_mask(add, in, key);
-      bias = add("Where", {seen, bias == nullptr ? add.scalar(0, kScores) : bias,
-                           add.scalar(-FLT_MAX, kScores)});
-    }
-    if (in.bias != nullptr) bias = combine(add, "Add", bias, add.cast(in.bias, kScores));
+    Variable* kept = unpadded(add, in.mask, key);
+    Variable* seen = is_causal_ ? causal_mask(add, in, key) : nullptr;
+    Variable* given = in.bias == nullptr ? nullptr : add.cast(in.bias, kScores);
+    Variable* padding = bias_of(add, kept, blocked_, kScores);
+    Variable* bias =
+        hiding(add, visible(add, kept, seen), combine(add, "Add", padding, given), kScores);
     const Attended stages =
         attend(add, add.cast(in.query, kScores), add.cast(key, kScores), value, bias, options_);
+
+    // The scores that are given out are finite where keys are hidden, as ONNX Runtime's are.
+    Variable* lowered = padding;
+    if (seen != nullptr) {
+      lowered = add("Where", {seen, padding == nullptr ? add.scalar(0, kScores) : padding,
+                              add.scalar(-FLT_MAX, kScores)});
+    }
+    Variable* scores = combine(add, "Add", stages.capped, combine(add, "Add", lowered, given));
     const DataType type = in.query->fact.type;
-    return {merge_heads(add, add.cast(stages.output, type)), key, value,
-            add.cast(stages.biased, type)};
+    return {merge_heads(add, add.cast(stages.output, type)), key, value, add.cast(scores, type)};
   }
 
  private:
+  /// The keys that each query reads, of those that are `kept` from padding and `seen` causally.
+  /// Null stands for all.
+  Variable* visible(Builder& add, Variable* kept, Variable* seen) const {
+    // A mild mask_filter_value leaves padding some weight on purpose.
+    constexpr float kLeavesNoWeight = -1000;
+    if (kept == nullptr || blocked_ > kLeavesNoWeight) return seen;
+    Variable* real = add.cast(combine(add, "And", kept, seen), DataType::Float32);
+    Variable* sees_only_padding = add(
+        "Less", {add("ReduceMax", {real, add.integers({-1})}), add.scalar(1, DataType::Float32)});
+    return combine(add, "And", add("Or", {kept, sees_only_padding}), seen);
+  }
+
   /// Queries follow the past. The last one sees every key, even where there are more new keys than
   /// queries, so a single query is never masked.
   static Variable* causal_mask(Builder& add, const Operands& in, Variable* key) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attention/core.h"
 #include "ops/composite.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/channels_last.h"
@@ -78,7 +79,12 @@ class FusedAttention final : public Composite {
     if (Variable* fill = inputs[kFillInput]) {
       scores = add("Where", {add("Equal", {fill, add.scalar(HUGE_VAL, type)}), scores, fill});
     }
-    if (inputs[kMaskInput] != nullptr) scores = add("Add", {scores, inputs[kMaskInput]});
+    Variable* mask = inputs[kMaskInput];
+    if (mask != nullptr && attributes_.flag("hides")) {
+      Variable* weights = add("Softmax", {masked_scores(add, scores, mask)});
+      return {permuted(weigh_visible_values(add, weights, permuted(inputs[2], 2), mask), 3)};
+    }
+    if (mask != nullptr) scores = add("Add", {scores, mask});
     Variable* weights = add("Softmax", {scores});
     if (attributes_.flag("zero_nan")) {
       weights = add("Where", {add("IsNaN", {weights}), add.scalar(0, type), weights});

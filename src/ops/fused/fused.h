@@ -9,7 +9,9 @@
 // Before the mask is added, `fill` replaces each score, but where it is plus infinity. Each of q,
 // k and v is first cut down to the attribute "part_q", "part_k" or "part_v", and then transposed by
 // "perm_q", "perm_k" or "perm_v"; the result is transposed by "perm_y". A missing one changes
-// nothing. With "zero_nan", a weight that is NaN counts as 0.
+// nothing. With "zero_nan", a weight that is NaN counts as 0. With "hides", the operands have rank
+// 4, and minus infinity in the mask hides a key from a query: what k and v hold there does not
+// matter, and a query that sees no key gives zeros.
 #pragma once
 
 #include <array>

@@ -42,7 +42,8 @@ TEST(GroupQueryAttention, RefusesLengthsBeyondItsCache) {
                                 scalar_tensor<int32_t>(3)},
                                {{"num_heads", 1}, {"kv_num_heads", 1}});
                 }),
-                HasSubstr("seqlens_k puts 1 new tokens at position"));
+                HasSubstr(last < 0 ? "seqlens_k gives a sequence 0 tokens"
+                                   : "seqlens_k puts 1 new tokens at position"));
   }
 }
 

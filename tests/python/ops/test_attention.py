@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from single_node import MS, Case, ints, normal
-from support import assert_close, run_ort
+from support import run_ort
+
+import ferrule
 
 BATCH, LENGTH, HEADS, SIZE, PAST = 3, 5, 4, 16, 2
 WIDTH = HEADS * SIZE
@@ -167,11 +169,35 @@ def test_group_query_attention_with_positions_bias_and_sinks(step):
 
 def test_group_query_attention_on_a_padded_prompt():
     inputs = group_query_inputs(2, 5, None, (5, 2))
-    node = microsoft("GroupQueryAttention", inputs, 3, num_heads=HEADS, kv_num_heads=2)
-    y, *caches = run_ort(node.model, node.feeds)
-    # What the padding's own queries give is unspecified.
-    for ours, *our_caches in node.results():
-        assert_close([ours[0], ours[1, :2], *our_caches], [y[0], y[1, :2], *caches])
+    microsoft("GroupQueryAttention", inputs, 3, num_heads=HEADS, kv_num_heads=2).expect_ort()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [(3, 1, 12, (7, 3, 5)), (1, 4, 7, (7,)), (2, 5, 5, (5, 5)), (2, 5, 8, (5, 2))],
+    ids=["next token", "later prompt", "prompt", "padded prompt"],
+)
+@pytest.mark.parametrize(
+    "options", [{}, {"do_rotary": 1}, {"local_window_size": 4}, {"causal": 0}], ids=str
+)
+def test_group_query_attention_over_a_borrowed_cache(step, options):
+    inputs = group_query_inputs(*step)
+    inputs[1:3] = (x[:, :0] for x in inputs[1:3])
+    inputs += rotation(SIZE // 2) if "do_rotary" in options else []
+    attributes = {"num_heads": HEADS, "kv_num_heads": 2, **options}
+    microsoft("GroupQueryAttention", inputs, 3, **attributes).expect_ort()
+
+
+@pytest.mark.parametrize(
+    ("new_keys", "past", "length", "cause"),
+    [(2, 8, 7, "2 new keys for 4 queries"), (0, 5, 7, "the past has 5"), (0, 8, 2, "too few")],
+)
+def test_group_query_attention_refuses_lengths_that_do_not_fit(new_keys, past, length, cause):
+    inputs = group_query_inputs(1, 4, past, (length,))
+    inputs[1:3] = (x[:, :new_keys] for x in inputs[1:3])
+    node = microsoft("GroupQueryAttention", inputs, num_heads=HEADS, kv_num_heads=2)
+    with pytest.raises(ferrule.Error, match=cause):
+        ferrule.build(node.model).run(node.feeds)
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

@@ -36,17 +36,32 @@ struct Head {
         fill(work.fill, head),
         y(work.y, head) {}
 
-  /// The score of a product; minus infinity for a key that is not there.
+  /// Whether both are there, and the mask does not hide the key from the query.
+  FERRULE_DEVICE bool sees(int32_t query, int32_t key) const {
+    return key < work.keys && query < work.queries &&
+           !(work.hides && mask.at(query, key) == -INFINITY);
+  }
+
+  /// Whether a query gives zeros, as all keys are hidden from it.
+  FERRULE_DEVICE bool is_blind(int32_t query) const {
+    for (int32_t key = 0; key < work.keys; ++key) {
+      if (sees(query, key)) return false;
+    }
+    return true;
+  }
+
+  /// The score of a product; minus infinity for a key that the query does not see.
   FERRULE_DEVICE float score(float product, int32_t query, int32_t key) const {
-    if (key >= work.keys || query >= work.queries) return -INFINITY;
+    if (!sees(query, key)) return -INFINITY;
     const float other = fill.exists() ? fill.at(query, key) : INFINITY;
     const float scaled = other == INFINITY ? product * work.scale : other;
     return mask.exists() ? scaled + mask.at(query, key) : scaled;
   }
 
-  /// A sum of weights that is 0 or NaN stands for a row of weights that are all NaN.
-  FERRULE_DEVICE float result(float weighted, float sum) const {
-    return sum > 0 ? weighted / sum : work.zero_nan ? 0 : NAN;
+  /// A sum of weights that is 0 or NaN stands for a row of weights that are all NaN. This is what
+  /// such a row gives.
+  FERRULE_DEVICE float fallback(int32_t query, float sum) const {
+    return work.zero_nan || (sum == 0 && is_blind(query)) ? 0 : NAN;
   }
 
   const Attention& work;
@@ -100,6 +115,7 @@ __global__ void attend_plainly(const __grid_constant__ Attention work) {
     for (int c = 0; c < kEach; ++c) sums[c] *= factor;
     for (int32_t j = 0; j < kWarp && first + j < work.keys; ++j) {
       const float weight = __shfl_sync(kAllLanes, own, j);
+      if (weight == 0 && !head.sees(query, first + j)) continue;
 #pragma unroll
       for (int c = 0; c < kEach; ++c) {
         const int32_t column = c * kWarp + lane;
@@ -108,11 +124,12 @@ __global__ void attend_plainly(const __grid_constant__ Attention work) {
     }
   }
   const float sum = across_warp(BinaryOp::Add, softmax.sum);
+  const float fallback = head.fallback(query, sum);
 #pragma unroll
   for (int c = 0; c < kEach; ++c) {
     const int32_t column = c * kWarp + lane;
     if (column >= work.value_depth) continue;
-    store_one(work.y.batch.ref, head.y.offset(query, column), head.result(sums[c], sum));
+    store_one(work.y.batch.ref, head.y.offset(query, column), sum > 0 ? sums[c] / sum : fallback);
   }
 }
 
@@ -133,21 +150,35 @@ struct Tiles {
   alignas(32) T weights[kWarps][kTile * kWeightStep];
   /// Scores, and then weighted values.
   alignas(32) float sums[kWarps][kTile * kSumStep];
+  /// The first key of the latest tile whose values had an outlier.
+  int32_t odd_tile;
 };
 
-/// The whole block copies `count` rows from `first` on, with zeros beyond the matrix.
+/// A value that may not be finite in 16 bits, so that a weight of 0 would not hide it.
+FERRULE_DEVICE bool is_outlier(float value) { return !(fabsf(value) <= 65504.0F); }
+
+/// The whole block copies `count` rows from `first` on, with zeros beyond the matrix, and on
+/// request in place of outliers. Returns whether this thread has dropped one.
 template <class T, int kDepth>
-FERRULE_DEVICE void load_rows(const Matrix& from, int32_t first, int32_t count, int32_t rows,
-                              int32_t columns, T* to) {
+FERRULE_DEVICE bool load_rows(const Matrix& from, int32_t first, int32_t count, int32_t rows,
+                              int32_t columns, T* to, bool drops_outliers = false) {
   constexpr int kPacks = kDepth / kPack;
+  bool has_dropped = false;
   for (int32_t i = threadIdx.x; i < count * kPacks; i += kWarps * kWarp) {
     const int32_t row = i / kPacks;
     const int32_t column = i % kPacks * kPack;
-    store_as<T>(to, row * Tiles<T, kDepth>::kRowStep + column,
-                first + row < rows && column < columns
-                    ? load<kPack>(from.all.batch.ref, from.offset(first + row, column))
-                    : repeated<kPack>(0));
+    Floats<kPack> pack = first + row < rows && column < columns
+                             ? load<kPack>(from.all.batch.ref, from.offset(first + row, column))
+                             : repeated<kPack>(0);
+#pragma unroll
+    for (int j = 0; j < kPack; ++j) {
+      if (!drops_outliers || !is_outlier(pack.at[j])) continue;
+      pack.at[j] = 0;
+      has_dropped = true;
+    }
+    store_as<T>(to, row * Tiles<T, kDepth>::kRowStep + column, pack);
   }
+  return has_dropped;
 }
 
 /// For rows of whole packs, no deeper than kDepth. A block takes 64 queries and a warp 16 of them.
@@ -184,6 +215,7 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   };
 
   load_rows<T, kDepth>(head.q, first_query, kQueries, work.queries, work.depth, shared.rows);
+  if (threadIdx.x == 0) shared.odd_tile = -1;
   __syncthreads();
   Left queries[kDepth / kTile];
 #pragma unroll
@@ -196,7 +228,8 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   for (int32_t first = 0; first < work.keys; first += kKeys) {
     __syncthreads();
     load_rows<T, kDepth>(head.k, first, kKeys, work.keys, work.depth, keys);
-    load_rows<T, kDepth>(head.v, first, kKeys, work.keys, work.value_depth, values);
+    if (load_rows<T, kDepth>(head.v, first, kKeys, work.keys, work.value_depth, values, work.hides))
+      shared.odd_tile = first;
     __syncthreads();
 
 #pragma unroll
@@ -259,14 +292,31 @@ __global__ void __launch_bounds__(kWarps* kWarp)
         for (int i = 0; i < kPack; ++i) result.at[i] = result.at[i] * factor + more.at[i];
       }
     }
+
+    // The outliers that this query sees are added one by one.
+    for (int32_t key = 0; key < kKeys && shared.odd_tile == first; ++key) {
+      if (!head.sees(query, first + key)) continue;
+      const auto weight = static_cast<float>(weights[row * Shared::kWeightStep + key]);
+#pragma unroll
+      for (int p = 0; p < kDepth / (2 * kPack); ++p) {
+        if (own_pack(p) >= work.value_depth) continue;
+        const Floats<kPack> pack =
+            load<kPack>(work.v.batch.ref, head.v.offset(first + key, own_pack(p)));
+#pragma unroll
+        for (int i = 0; i < kPack; ++i) {
+          if (is_outlier(pack.at[i])) results[p].at[i] += weight * pack.at[i];
+        }
+      }
+    }
   }
 
   const float sum = softmax.sum + __shfl_xor_sync(kAllLanes, softmax.sum, 1);
+  const float fallback = query < work.queries ? head.fallback(query, sum) : 0;
 #pragma unroll
   for (int p = 0; p < kDepth / (2 * kPack); ++p) {
     if (query >= work.queries || own_pack(p) >= work.value_depth) continue;
 #pragma unroll
-    for (int i = 0; i < kPack; ++i) results[p].at[i] = head.result(results[p].at[i], sum);
+    for (int i = 0; i < kPack; ++i) results[p].at[i] = sum > 0 ? results[p].at[i] / sum : fallback;
     store(work.y.batch.ref, head.y.offset(query, own_pack(p)), results[p]);
   }
 }
