@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from differential import checker
+from differential import checker, halves
 from differential.generator import generate
 from locations import BUILD
 from support import interpret
@@ -39,7 +39,8 @@ def test_random_graphs(request):
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
     # The allowance for ill-conditioned outputs must stay the exception.
-    assert counts["ill-conditioned outputs"] <= 5 + 0.01 * counts["outputs"]
+    for outputs in [name for name in counts if name.startswith("outputs")]:
+        assert counts[f"ill-conditioned {outputs}"] <= 5 + 0.01 * counts[outputs], outputs
 
 
 def test_a_seed_always_gives_the_same_model():
@@ -59,3 +60,26 @@ def test_a_small_error_in_one_element_is_noticed():
             except AssertionError:
                 noticed += 1
     assert noticed >= 0.9 * tried > 30
+
+
+def test_an_error_in_a_small_element_beside_large_ones_is_noticed():
+    tried = noticed = 0
+    for case in map(generate, range(100)):
+        expected = interpret(case.model, case.feeds[0])
+        sizes = np.abs(expected[0]).ravel()
+        if case.builder.draws.is_uneven and sizes.size and sizes.min() < 1e-4 * sizes.max():
+            wrong = [x.copy() for x in expected]
+            wrong[0].flat[sizes.argmin()] += 1e-5 * sizes.max()
+            checker.compare(case, case.feeds[0], wrong, expected, "a test", Counter())
+            tried += 1
+            try:
+                checker.compare_each_element(case, case.feeds[0], wrong, expected, "a test")
+            except AssertionError:
+                noticed += 1
+    assert noticed >= 0.5 * tried > 5
+
+
+def test_float16_is_allowed_one_rounding_and_no_more():
+    exact = np.array([1 + 2**-12, 1 + 2**-12, 7e4, 6e4], np.float32)
+    given = np.array([1, 1 + 2**-10, np.inf, np.inf], np.float16)
+    assert (halves.unrounded(given, exact) == exact).tolist() == [True, False, True, False]

@@ -8,6 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 from support import interpret
 
+from .draws import Draws
+
 RUNS = 3
 
 # Their results are the same bits on any engine, if their inputs are.
@@ -81,12 +83,15 @@ class Builder:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
+        self.draws = Draws(seed)
         self.opset = self.pick(9, 11, 12, 13, 13, 14, 17, 17, 18, 19, 20, 21, 22, 23)
         self.nodes = []
         self.inputs = []
         self.initializers = []
         self.rounded = set()
         self.arrays = {}
+        # For each constant that float16 has rounded, the number that was meant.
+        self.meant = {}
         self._evaluated = 0
         self._names = 0
         self._body = None
@@ -113,7 +118,10 @@ class Builder:
         value = self.new_value("x")
         sizes = [size if isinstance(size, tuple) else (size,) * RUNS for size in sizes]
         shapes = [tuple(size[run] for size in sizes) for run in range(RUNS)]
-        self.arrays[value.name] = [np.asarray((make or self.uniform)(shape)) for shape in shapes]
+        arrays = [np.asarray((make or self.uniform)(shape)) for shape in shapes]
+        if make is None:
+            arrays = [self.draws.uneven(array) for array in arrays]
+        self.arrays[value.name] = [self.draws.stored(array) for array in arrays]
         self.inputs.append(value.name)
         return value
 
@@ -125,6 +133,9 @@ class Builder:
         array = np.asarray(content)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         value = self.new_value("c")
+        meant, array = array, self.draws.stored(array)
+        if isinstance(content, float) and meant != array:
+            self.meant[value.name] = meant
         self.arrays[value.name] = [array] * RUNS
         tensor = numpy_helper.from_array(array, value.name)
         if self.chance(0.2):
@@ -135,6 +146,12 @@ class Builder:
 
     def weights(self, shape, low=-1.0, high=1.0):
         return self.constant(self.uniform(shape, low, high))
+
+    def to_float(self, x):
+        """A cast to the model's type of floats, which in float16 rounds."""
+        if self.draws.is_half:
+            x = self("Cast", x, to=onnx.TensorProto.FLOAT16)
+        return self("Cast", x, to=onnx.TensorProto.FLOAT)
 
     def __call__(self, op_type, *inputs, outputs=None, **attributes):
         """Inputs that are not values become constants. Attributes that are None are left out."""

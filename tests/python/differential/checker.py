@@ -19,6 +19,7 @@ from support import instruction_sets, interpret, ort_session, run_engine
 import ferrule
 from ferrule.graph import OnnxGraph
 
+from . import halves, noise
 from .generator import Case
 
 # An error up to this share of an output's largest value always passes.
@@ -27,6 +28,8 @@ TOLERANCE = 2e-5
 NOISE = 2.5e-7
 # What `simplify` allows in its own check.
 SIMPLIFY_TOLERANCE = 1e-4
+MOST_SAMPLES = 24
+BY_CHANNEL = ("InstanceNormalization", "GroupNormalization")
 INSTRUCTION_SETS = instruction_sets()
 
 
@@ -41,37 +44,10 @@ def _error(actual, expected):
     return np.inf if np.isnan(difference) else difference
 
 
-def _noisy_model(case, seed):
-    """The model with rounding noise after each step that rounds."""
-    g = case.builder
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    del model.graph.node[:]
-    for original in case.nodes:
-        node = model.graph.node.add()
-        node.CopyFrom(original)
-        for index, name in enumerate(original.output):
-            if name not in g.rounded or g.arrays_of(name)[0].dtype != np.float32:
-                continue
-            node.output[index] = clean = f"{name}.clean"
-            for part, middle in (("factor", 1.0), ("term", 0.0)):
-                noise = {"low": middle - NOISE, "high": middle + NOISE}
-                noise["seed"] = float(1000 * len(model.graph.node) + seed)
-                model.graph.node.append(
-                    helper.make_node("RandomUniformLike", [clean], [f"{name}.{part}"], **noise)
-                )
-            model.graph.node.extend(
-                [
-                    helper.make_node("Mul", [clean, f"{name}.factor"], [f"{name}.scaled"]),
-                    helper.make_node("Add", [f"{name}.scaled", f"{name}.term"], [name]),
-                ]
-            )
-    return model
-
-
 def _spread(case, feeds, index, expected):
     """How far rounding alone moves an output."""
-    return max(_error(interpret(_noisy_model(case, s), feeds)[index], expected) for s in range(4))
+    models = (noise.with_rounding(case, NOISE, seed) for seed in range(4))
+    return max(_error(interpret(model, feeds)[index], expected) for model in models)
 
 
 def _largest(values):
@@ -79,8 +55,9 @@ def _largest(values):
 
 
 def compare(case, feeds, actual, expected, who, counts):
+    """Holds each output's error to a share of its largest value."""
     for index, (name, a, e) in enumerate(zip(case.outputs, actual, expected, strict=True)):
-        counts["outputs"] += 1
+        counts[f"outputs{case.builder.draws.label}"] += 1
         error = _error(a, e)
         largest = _largest(e)
         if error <= TOLERANCE * largest:
@@ -92,7 +69,40 @@ def compare(case, feeds, actual, expected, who, counts):
             f"{list(e.shape)}; they differ by {error:.3g}, where the largest value is "
             f"{largest:.3g} and rounding explains {spread:.3g}"
         )
-        counts["ill-conditioned outputs"] += 1
+        counts[f"ill-conditioned outputs{case.builder.draws.label}"] += 1
+
+
+def compare_each_element(case, feeds, actual, expected, who):
+    """Holds each element's error to the magnitudes of what that element is computed from.
+
+    It may be ten times what the element moves by when every operand is off by TOLERANCE. So a large
+    neighbour excuses nothing, and a sum of zeros must be 0. One sample of noise may cancel by
+    chance, so more are taken while an element is in doubt.
+    """
+    with np.errstate(invalid="ignore"):
+        errors = [np.abs(a.astype(np.float64) - e) for a, e in zip(actual, expected, strict=True)]
+        doubts = [error > TOLERANCE * np.abs(e) for error, e in zip(errors, expected, strict=True)]
+        for sample in range(MOST_SAMPLES):
+            if not any(doubt.any() for doubt in doubts):
+                return
+            moved = interpret(noise.with_inexact_operands(case, TOLERANCE, NOISE, sample), feeds)
+            for index, (m, e) in enumerate(zip(moved, expected, strict=True)):
+                doubts[index] &= errors[index] > 10 * np.abs(m - e)
+    for name, doubt, a, e in zip(case.outputs, doubts, actual, expected, strict=True):
+        assert not doubt.any(), (
+            f"{who} gives {doubt.sum()} elements of {name} an error that their own operands do "
+            f"not explain: at {np.argwhere(doubt)[0].tolist()}, {a[doubt][0]:.7g} for "
+            f"{e[doubt][0]:.7g}, where the largest value is {_largest(e):.3g}"
+        )
+
+
+def compare_engine(case, feeds, actual, expected, who, counts):
+    """For the outputs of `case.served_model`."""
+    if case.builder.draws.is_half:
+        actual = [halves.unrounded(a, e) for a, e in zip(actual, expected, strict=True)]
+    compare(case, feeds, actual, expected, who, counts)
+    if case.builder.draws.is_uneven:
+        compare_each_element(case, feeds, actual, expected, who)
 
 
 def _build(case):
@@ -101,7 +111,7 @@ def _build(case):
     isa, threads, is_saved = INSTRUCTION_SETS[choice], 1 + turn % 2, turn % 3 == 0
     hints = {name: x.shape for name, x in case.feeds[0].items()} if turn % 5 == 0 else None
     with mock.patch.dict(os.environ, FERRULE_ISA=isa):
-        engine = ferrule.build(case.model, threads=threads, opt_shapes=hints)
+        engine = ferrule.build(case.served_model, threads=threads, opt_shapes=hints)
         if is_saved:
             engine = ferrule.load(engine.to_bytes(), threads=threads)
     return engine, f"the engine ({isa}, {threads} threads{', saved' * is_saved})"
@@ -167,11 +177,11 @@ def check(case, counts):
     engine, who = _build(case)
     results = []
     for run, feeds in enumerate(case.feeds):
-        copies = {name: x.copy() for name, x in feeds.items()}
+        copies = case.served(feeds)
         results.append(run_engine(engine, copies))
         assert all(np.array_equal(copies[n], x) for n, x in feeds.items()), "an input was changed"
-        compare(case, feeds, results[run], expected[run], f"in run {run}, {who}", counts)
-    again = run_engine(engine, case.feeds[0])
+        compare_engine(case, feeds, results[run], expected[run], f"in run {run}, {who}", counts)
+    again = run_engine(engine, case.served(case.feeds[0]))
     assert all(_error(a, b) == 0 for a, b in zip(again, results[0], strict=True)), (
         f"{who} gives other results when the first inputs come again"
     )
@@ -184,6 +194,10 @@ def check(case, counts):
         # ONNX Runtime refuses, misjudges or crashes on many empty tensors.
         if any(case.builder.arrays_of(name)[run].size == 0 for name in (*case.inputs, *made)):
             counts["runs with empty tensors, not given to ONNX Runtime"] += 1
+            continue
+        # It scales an input and its mean apart, and for a large input their errors do not cancel.
+        if case.builder.draws.has_scales and any(n.op_type in BY_CHANNEL for n in case.nodes):
+            counts["runs that normalise unlike scales, not given to ONNX Runtime"] += 1
             continue
         try:
             theirs = session.run(None, feeds)
@@ -241,17 +255,18 @@ def outline(case):
             ]
             arguments = ", ".join([*map(spell, node.input), *settings])
             lines.append(f"{', '.join(node.output)} = {node.op_type}({arguments})")
-    return "\n  ".join([f"opset {case.builder.opset}", *lines, f"return {', '.join(case.outputs)}"])
+    title = f"opset {case.builder.opset}{case.builder.draws.label}"
+    return "\n  ".join([title, *lines, f"return {', '.join(case.outputs)}"])
 
 
 def save(case, folder):
     """Writes the model and its inputs in the layout of ONNX's backend tests."""
     folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(case.model, folder / "model.onnx")
+    onnx.save(case.served_model, folder / "model.onnx")
     for run, feeds in enumerate(case.feeds):
         data = folder / f"test_data_set_{run}"
         data.mkdir(exist_ok=True)
-        for kind, names in (("input", list(feeds)), ("output", case.outputs)):
-            for index, name in enumerate(names):
-                tensor = numpy_helper.from_array(case.builder.arrays_of(name)[run], name)
-                onnx.save_tensor(tensor, data / f"{kind}_{index}.pb")
+        outputs = dict(zip(case.outputs, interpret(case.model, feeds), strict=True))
+        for kind, arrays in (("input", feeds), ("output", outputs)):
+            for index, (name, array) in enumerate(case.served(arrays).items()):
+                onnx.save_tensor(numpy_helper.from_array(array, name), data / f"{kind}_{index}.pb")

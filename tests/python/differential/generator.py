@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from . import dense, movement, pointwise, recurrent, vision
+import numpy as np
+
+from . import dense, halves, movement, pointwise, recurrent, vision
 from .builder import RUNS, Builder, Value, names_read
 
 # Each motif, and how often it is tried.
@@ -48,7 +50,11 @@ MOTIFS = {
 
 @dataclass
 class Case:
-    """The part of a builder's graph that computes `outputs` from `inputs`."""
+    """The part of a builder's graph that computes `outputs` from `inputs`.
+
+    `model` and `feeds` are in float32, and say what is right. An engine gets `served_model`, which
+    is the same in float16 if that was drawn.
+    """
 
     seed: int
     builder: Builder
@@ -66,7 +72,16 @@ class Case:
         self.inputs = [name for name in self.inputs if name in needed]
         initializers = [tensor for tensor in g.initializers if tensor.name in needed]
         self.model = g.model(self.nodes, self.inputs, self.outputs, initializers)
-        self.feeds = g.feeds(self.inputs)
+        # Shrinking makes inputs of computed values, which float16 may not hold.
+        self.feeds = [
+            {name: g.draws.stored(x) for name, x in feeds.items()} for feeds in g.feeds(self.inputs)
+        ]
+        self.served_model = halves.model_of(self.model) if g.draws.is_half else self.model
+
+    def served(self, feeds):
+        """Copies of these inputs, in the types of `served_model`."""
+        convert = halves.array_of if self.builder.draws.is_half else np.copy
+        return {name: convert(x) for name, x in feeds.items()}
 
 
 def _first_input(g):

@@ -151,11 +151,11 @@ def from_shape(g, x):
     choices = [
         lambda: g("ConstantOfShape", g("Shape", x), value=fill),
         lambda: g("Expand", g.weights([x.fixed(-1) or 1]), g("Shape", x)),
-        lambda: g("Mul", g("Cast", _size_of(g, x, axis), to=TensorProto.FLOAT), 0.125),
+        lambda: g("Mul", g.to_float(_size_of(g, x, axis)), 0.125),
     ]
     if g.opset >= 11:
         length = g("Gather", g("Shape", x), -1)
-        choices.append(lambda: g("Sin", g("Cast", g("Range", 0, length, 1), to=TensorProto.FLOAT)))
+        choices.append(lambda: g("Sin", g.to_float(g("Range", 0, length, 1))))
     return either_order(g, "Add", x, g.pick(*choices)())
 
 

@@ -156,6 +156,13 @@ def epilogue(g, x, channel_axis):
     return x
 
 
+def _through_double(g, x):
+    # A cast to float16 is a step function.
+    if g.draws.is_half and not x.is_exact:
+        return None
+    return g.to_float(g("Cast", x, to=TensorProto.DOUBLE))
+
+
 def arithmetic(g, x):
     return g.pick(
         lambda: g("Mul", x, x),
@@ -168,7 +175,7 @@ def arithmetic(g, x):
         lambda: g(g.pick("Sum", "Mean", "Max"), x, g("Tanh", x), x),
         lambda: g("PRelu", x, g.weights([x.fixed(-1) or 1] if x.rank else [])),
         lambda: g("Dropout", x),
-        lambda: g("Cast", g("Cast", x, to=TensorProto.DOUBLE), to=TensorProto.FLOAT),
+        lambda: _through_double(g, x),
     )()
 
 
@@ -180,4 +187,4 @@ def step_function(g, x):
     if g.chance(0.3):
         return g("Floor", x)
     narrow = g.pick(TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)
-    return g("Cast", g("Cast", x, to=narrow), to=TensorProto.FLOAT)
+    return g.to_float(g("Cast", x, to=narrow))

@@ -59,9 +59,19 @@ def _pointwise_conv(g, x, outputs):
     return _conv(g, x, outputs, 1, {"kernel_shape": [1] * (x.rank - 2)})
 
 
+def _many_channels(g, x):
+    """A 3x3 layer with enough channels for Winograd's algorithm, on pixels that keep their size."""
+    channels = g.pick(48, 64)
+    bound = math.sqrt(3 / x.fixed(1))
+    wide = g("Conv", x, g.weights([channels, x.fixed(1), 1, 1], -bound, bound))
+    return _conv(g, wide, channels, 1, {"kernel_shape": [3, 3], "pads": [1] * 4})
+
+
 def conv(g, x):
     if not _is_image(x):
         return None
+    if g.draws.is_uneven and x.rank == 4 and g.chance(0.2):
+        return epilogue(g, _many_channels(g, x), 1)
     channels = x.fixed(1)
     group = g.pick(1, 1, channels, g.pick(*(d for d in range(1, 9) if channels % d == 0)))
     outputs = g.pick(channels, *CHANNELS) if group == 1 else group * g.pick(1, 1, 1, 2, 3)
