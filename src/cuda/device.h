@@ -48,14 +48,14 @@ class Stream {
   virtual double time(FunctionRef<void()> launches) = 0;
 };
 
-/// The arithmetic of a library call, and what follows its sums: relu(sum + bias + addend).
+/// The arithmetic of a library call, and what is added to its sums. The activation is left to our
+/// own kernel, since the libraries' ReLU may turn NaN into 0.
 struct Arithmetic {
   /// Of every operand. Sums are in float32.
   DataType type;
   bool allows_tf32;
   bool has_bias;
   bool has_addend;
-  bool has_relu;
 };
 
 /// A batch of products of row-major matrices: rows x depth times depth x columns.
@@ -95,7 +95,7 @@ class Routine {
   };
 
   virtual ~Routine() = default;
-  /// Returns whether it did the bias, the addend and the relu. If not, it did none of them.
+  /// Returns whether it did the bias and the addend. If not, it did neither.
   virtual bool run(Stream& stream, const Operands& operands) = 0;
 
   size_t workspace_bytes = 0;

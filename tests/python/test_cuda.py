@@ -15,15 +15,16 @@ import test_onnx_suite
 from differential import checker
 from differential.generator import generate
 from locations import BUILD
+from onnx import helper
 from onnx_cases import run_case
 from small_networks import FAMILIES
 from standin import TOLERANCES, OnGpu, _on_the_standin, from_gpu, steps_off_the_gpu  # noqa: F401
-from support import assert_close, interpret, parse, reloaded, run_engine, run_ort
+from support import assert_close, interpret, make_model, parse, reloaded, run_engine, run_ort
 
 import ferrule
 
 PLUGIN = BUILD / "lib/libferrule_cuda.so"
-# Their expected values round each step of a softmax to float16, where the GPU keeps float32.
+# Their expected values round each step of a softmax to float16, where Ferrule keeps float32.
 ROUND_THEIR_SOFTMAX = ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"]
 pytestmark = pytest.mark.filterwarnings("ignore::ferrule.Notice")
 
@@ -61,7 +62,7 @@ def test_onnx_node_tests():
             run_case(test_onnx_suite.CASES[name], "CUDA")
         except Exception as error:
             failures[name] = str(error)
-    assert failures.keys() == set(ROUND_THEIR_SOFTMAX), failures
+    assert not failures
 
 
 @pytest.mark.parametrize("name", ROUND_THEIR_SOFTMAX)
@@ -80,11 +81,28 @@ def test_random_graphs(request):
     first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 4
     for case in map(generate, range(first, first + count)):
         shapes = {name: x.shape for name, x in case.feeds[0].items()}
-        engine = ferrule.build(case.model, device="cuda", opt_shapes=shapes)
+        engine = ferrule.build(case.served_model, device="cuda", opt_shapes=shapes)
         for feeds in case.feeds * 2:
             who = f"with --seed {case.seed}, the GPU"
             expected = interpret(case.model, feeds)
-            checker.compare(case, feeds, run_engine(engine, feeds), expected, who, Counter())
+            actual = run_engine(engine, case.served(feeds))
+            checker.compare_engine(case, feeds, actual, expected, who, Counter())
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("layer", ["Conv", "Gemm"])
+def test_a_relu_after_a_library_call_passes_nan_on(layer, precision):
+    shape, kernel = ((1, 8, 5, 5), (3, 3)) if layer == "Conv" else ((4, 8), ())
+    weights = {"w": np.ones((8, 8, *kernel), np.float32), "b": np.ones(8, np.float32)}
+    feeds = {"x": np.ones(shape, np.float32)}
+    feeds["x"].flat[0] = np.nan
+    nodes = [
+        helper.make_node(layer, ["x", "w", "b"], ["p"]),
+        helper.make_node("Relu", ["p"], ["y"]),
+    ]
+    model = make_model(nodes, feeds, ["y"], weights)
+    engine = ferrule.build(model, device="cuda", precision=precision)
+    assert_close(run_engine(engine, feeds), interpret(model, feeds))
 
 
 def test_dlpack_goes_in_and_comes_out():

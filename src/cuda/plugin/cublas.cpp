@@ -53,10 +53,7 @@ struct ProductDescriptors {
     check_cublas(cublasLtMatmulDescCreate(operation.place(), compute, CUDA_R_32F), kDescribing);
     set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, product.b_is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     if (fuses && arithmetic.has_bias) {
-      set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE,
-                    arithmetic.has_relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
-    } else if (fuses && arithmetic.has_relu) {
-      set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
+      set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     }
   }
 

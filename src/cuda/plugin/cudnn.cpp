@@ -59,9 +59,8 @@ struct ConvolutionDescriptors {
         convolution, is_strict(arithmetic) ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
 
     check_cudnn(cudnnCreateActivationDescriptor(activation.place()));
-    check_cudnn(cudnnSetActivationDescriptor(
-        activation, arithmetic.has_relu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
-        CUDNN_NOT_PROPAGATE_NAN, 0));
+    check_cudnn(cudnnSetActivationDescriptor(activation, CUDNN_ACTIVATION_IDENTITY,
+                                             CUDNN_NOT_PROPAGATE_NAN, 0));
   }
 
   Arithmetic arithmetic;
@@ -79,10 +78,9 @@ class CudnnRoutine final : public Routine {
                cudnnConvolutionFwdAlgo_t algorithm, size_t workspace)
       : problem_(std::move(problem)),
         algorithm_(algorithm),
-        // The fused call needs a bias, and only this algorithm can do without the relu.
+        // The fused call needs a bias, and only this algorithm can do without a ReLU.
         fuses_(problem_->arithmetic.has_bias &&
-               (problem_->arithmetic.has_relu ||
-                algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM)) {
+               algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
     workspace_bytes = workspace;
   }
 

@@ -1,7 +1,5 @@
 #include "cuda/steps/library.h"
 
-#include <cmath>
-
 #include "cuda/steps/elementwise.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
@@ -11,11 +9,6 @@ namespace {
 
 constexpr const char* kDense = "dense";
 
-bool is_relu(const Activation& activation) {
-  return activation.kind == Activation::Kind::Clip && activation.alpha == 0 &&
-         activation.beta == INFINITY;
-}
-
 }  // namespace
 
 LibraryCall::LibraryCall(const Binding& binding, const Precision& precision, int64_t columns)
@@ -24,10 +17,10 @@ LibraryCall::LibraryCall(const Binding& binding, const Precision& precision, int
       activation(binding.node.domain.empty() ? Activation()
                                              : ops::read_activation(binding.node.attributes)),
       arithmetic{precision.type, precision.allows_tf32, binding.rule.has(ops::kBiasInput),
-                 binding.rule.has(ops::kResidualInput), is_relu(activation)},
+                 binding.rule.has(ops::kResidualInput)},
       forms{},
-      problem(fmt::format("{} {:d}{:d}{:d}", precision.name, arithmetic.has_bias,
-                          arithmetic.has_addend, arithmetic.has_relu)) {
+      problem(
+          fmt::format("{} {:d}{:d}", precision.name, arithmetic.has_bias, arithmetic.has_addend)) {
   for (size_t i = 0; i < forms.size(); ++i) {
     if (binding.rule.has(i))
       rearrange(i, kDense, dense_copy(element_count(binding.input_shape(i))));
@@ -109,7 +102,7 @@ void LibraryStep::finish(const DeviceLaunch& launch, const Routine::Operands& op
   };
   if (!was_fused && arithmetic.has_bias) add(operands.bias, 0);
   if (!was_fused && arithmetic.has_addend) add(operands.addend, call_.columns);
-  if (call_.activation.kind != Activation::Kind::None && !(was_fused && arithmetic.has_relu)) {
+  if (call_.activation.kind != Activation::Kind::None) {
     terms.push_back({.first = latest(), .activation = call_.activation});
   }
   if (terms.empty()) return;

@@ -19,9 +19,7 @@ struct LibraryCall {
 
   /// Asks for an input in another shape, made by `copy`.
   void rearrange(size_t input, std::string name, const Copy& copy);
-  bool has_epilogue() const {
-    return arithmetic.has_bias || arithmetic.has_addend || arithmetic.has_relu;
-  }
+  bool has_epilogue() const { return arithmetic.has_bias || arithmetic.has_addend; }
 
   int64_t rows;
   int64_t columns;
