@@ -120,8 +120,8 @@ class CudnnRoutine final : public Routine {
   bool fuses_;
 };
 
-/// Those that sum products directly. Winograd's and Fourier's transforms round too much in few
-/// bits.
+/// Those that sum products directly. Winograd's and Fourier's transforms would let a NaN or a huge
+/// pixel spoil outputs whose windows do not hold it.
 bool is_direct(cudnnConvolutionFwdAlgo_t algorithm) {
   return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
          algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
@@ -147,7 +147,7 @@ Routines Cudnn::routines(const Convolution& convolution, size_t most_workspace) 
   for (int i = 0; i < count; ++i) {
     const cudnnConvolutionFwdAlgo_t algorithm = offers[i].algo;
     if (offers[i].status != CUDNN_STATUS_SUCCESS || std::exchange(is_seen.at(algorithm), true) ||
-        (!is_strict(convolution.arithmetic) && !is_direct(algorithm))) {
+        !is_direct(algorithm)) {
       continue;
     }
     // The offer's own figure is for the arithmetic that it names, which may not be ours.

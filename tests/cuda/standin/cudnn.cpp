@@ -1,5 +1,6 @@
 // cuDNN's convolutions, computed from their descriptors. It offers two algorithms, of which the
-// second is the faster and needs a workspace. Its fused call refuses dilation.
+// second is the faster and needs a workspace, and Winograd's, which must not be taken. Its fused
+// call refuses dilation.
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 #include <cudnn.h>
 
@@ -97,6 +98,8 @@ struct Convolving {
 
   cudnnStatus_t start(cudnnHandle_t handle, cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
                       size_t workspace_bytes) const {
+    expect(algorithm != CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD,
+           "Winograd's algorithm was run, which lets a pixel spoil its neighbours");
     if (!is_valid() || (algorithm == kFaster && workspace_bytes < kConvolutionWorkspace)) {
       return CUDNN_STATUS_BAD_PARAM;
     }
@@ -242,11 +245,12 @@ cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, cudnnTensorD
                                                      cudnnTensorDescriptor_t y, int wanted,
                                                      int* count,
                                                      cudnnConvolutionFwdAlgoPerf_t* offers) {
-  if (!Convolving{*x, *w, *conv, *y}.is_valid() || wanted < 4) return CUDNN_STATUS_BAD_PARAM;
+  if (!Convolving{*x, *w, *conv, *y}.is_valid() || wanted < 5) return CUDNN_STATUS_BAD_PARAM;
   offers[0] = {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_STATUS_SUCCESS};
   offers[1] = offers[2] = {kFaster, CUDNN_STATUS_SUCCESS};
   offers[3] = {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, CUDNN_STATUS_NOT_SUPPORTED};
-  *count = 4;
+  offers[4] = {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, CUDNN_STATUS_SUCCESS};
+  *count = 5;
   return CUDNN_STATUS_SUCCESS;
 }
 
