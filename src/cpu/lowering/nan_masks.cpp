@@ -27,6 +27,12 @@ class MaskPass {
 
   void visit(Node& node) {
     Builder add(graph_, &node);
+    if (node.is("Quantize", kCpuDomain) && node.attributes.flag(ops::kKeepsNaN)) {
+      const Variables found = add.multi("ferrule.cpu::FindNaN", passes::inputs_of(node), 3);
+      graph_.replace(node.output(), found[2]);
+      masks_.emplace(found[2], Mask{found[0], found[1], false});
+      return;
+    }
     const std::optional<Mask> mask = mask_of_output(node, add);
     if (!mask) return;
     if (node.output()->fact.type == DataType::UInt8) {
@@ -44,10 +50,6 @@ class MaskPass {
     return {mask[0], mask[1], is_by_pixel};
   }
 
-  static Mask find(Builder& add, Variable* x) {
-    return add_mask(add, "ferrule.cpu::FindNaN", {x}, false);
-  }
-
   std::optional<Mask> mask_of(const Variable* x) const {
     const auto found = masks_.find(x);
     return found == masks_.end() ? std::nullopt : std::optional(found->second);
@@ -55,10 +57,6 @@ class MaskPass {
 
   std::optional<Mask> mask_of_output(const Node& node, Builder& add) const {
     if (node.is("Narrow", kCpuDomain)) return mask_of_product(node, add);
-    if (node.is("Quantize", kCpuDomain)) {
-      if (!node.attributes.flag(ops::kKeepsNaN)) return std::nullopt;
-      return find(add, node.input(0));
-    }
     const std::optional<Mask> mask = mask_of(node.input(0));
     if (!mask || node.is("Dequantize", kCpuDomain)) return mask;
     if (node.is("MaxPool", kCpuDomain)) {
@@ -85,7 +83,7 @@ class MaskPass {
     Variable* residual = node.input(ops::kResidualInput);
     std::optional<Mask> other = mask_of(residual);
     if (gives_bytes && residual != nullptr && residual->fact.type == DataType::Float32) {
-      other = find(add, residual);
+      other = add_mask(add, "ferrule.cpu::FindNaN", {residual}, false);
     }
     if (!mask || !other) return mask ? mask : other;
     return add_mask(add, "ferrule.cpu::MergeNaN",

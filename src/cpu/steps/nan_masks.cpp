@@ -49,17 +49,32 @@ class FindNaN final : public CpuOperator {
   void infer(ops::Inference& rule) const override {
     require(rule.type(0) == DataType::Float32, "its input must be float32");
     set_mask_types(rule);
+    rule.set_type(2, DataType::UInt8);
     rule.set_shape(1, rule.shape(0));
+    rule.set_shape(2, rule.shape(0));
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
     const int64_t count = element_count(binding.input_shape(0));
-    return make_step({kMaskKernel}, [count, &kernels](const Launch& launch) {
+    const ops::Inference& rule = binding.rule;
+    const bool quantizes = rule.wants(2);
+    require(!quantizes || (rule.type(1) == DataType::Float32 && rule.type(2) == DataType::UInt8 &&
+                           rule.rank(1) == 0 && rule.rank(2) == 0),
+            "its inputs are not of the types and ranks that it needs");
+    return make_step({quantizes ? "quantize" : kMaskKernel}, [=, &kernels](const Launch& launch) {
+      constexpr int64_t kInCache = 2048;
       const float* x = launch.input(0);
       std::atomic<bool> any = false;
-      // A sum that merely overflows leads to cells that are all clear.
-      launch.team.for_ranges(count, 4 * kElementsPerTask, [&](int64_t first, int64_t last, int) {
-        if (!std::isfinite(kernels.sum(x + first, last - first))) any = true;
+      launch.team.for_ranges(count, kElementsPerTask, [&](int64_t first, int64_t last, int) {
+        for (int64_t at = first; at < last; at += kInCache) {
+          const int64_t size = std::min(kInCache, last - at);
+          if (quantizes) {
+            kernels.narrow.quantize(x + at, {*launch.input(1), *launch.input<uint8_t>(2)},
+                                    launch.output<uint8_t>(2) + at, size);
+          }
+          // A sum that merely overflows leads to cells that are all clear.
+          if (!std::isfinite(kernels.sum(x + at, size))) any = true;
+        }
       });
       *launch.output<bool>(0) = any;
       if (!any) return;

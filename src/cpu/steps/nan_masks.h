@@ -3,7 +3,8 @@
 // the cells written or read, so on ordinary data these steps return at once. The cells are uint8 of
 // the tensor's shape, or with a last axis of 1 where all channels are alike.
 //
-//   ferrule.cpu::FindNaN(x) gives the mask of the elements that are not finite.
+//   ferrule.cpu::FindNaN(x, scale?, zero?) gives the mask of the elements that are not finite. With
+//       a scale it also quantizes x, in the same pass, for a third output.
 //   ferrule.cpu::SpreadNaN(any, cells) gives that of a channels-last convolution or pool with the
 //       node's window, or without a "kernel_shape" that of a matrix product. "group" and
 //       "output_channels" are a convolution's; a "group" of 0 keeps each channel to itself.

@@ -39,7 +39,7 @@ FERRULE_INLINE __m512i packed_codes(const Vector (&steps)[4], Vector high, __m51
 }
 #endif
 
-template <Held kResidual, Held kResult, int kVectors, class Part>
+template <Held kResidual, Held kResult, bool kByRow, int kVectors, class Part>
 __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patch& patch,
                                              Part part) {
   const bool is_integer = e.weight_sums != nullptr;
@@ -81,8 +81,8 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
 
   // Copies, as a store of bytes could change anything.
   const auto [sums, rows, column, columns, residual, c, c_stride, first_row] = patch;
-  const float* row_scales = e.row_scales == nullptr ? nullptr : e.row_scales + first_row;
-  const uint8_t* row_zeros = row_scales == nullptr ? nullptr : e.row_zeros + first_row;
+  const float* row_scales = kByRow ? e.row_scales + first_row : nullptr;
+  const uint8_t* row_zeros = kByRow ? e.row_zeros + first_row : nullptr;
   const int64_t residual_stride = e.c_stride;
 #if FERRULE_AVX512
   constexpr bool kPacks = kResult == Held::AsCodes && kVectors == 4;
@@ -94,14 +94,12 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
 #endif
   for (int64_t r = 0; r < rows; ++r) {
     [[maybe_unused]] Vector results[kVectors];
-    // A row's scale may be NaN, which only floats can hand on.
-    const bool is_by_row = kResult == Held::AsFloats && row_scales != nullptr;
-    const Vector row_scale = splat(is_by_row ? row_scales[r] : 1);
-    const Words row_zero = hn::Set(kWordTag, is_by_row ? row_zeros[r] : 0);
+    const Vector row_scale = splat(kByRow ? row_scales[r] : 1);
+    const Words row_zero = hn::Set(kWordTag, kByRow ? row_zeros[r] : 0);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Vector y = load(sums + r * kPanelWidth + v * kLanes);
-      if (is_by_row) {
+      if constexpr (kByRow) {
         y = hn::ConvertTo(kTag, as_words(y) - shifts[v] * row_zero);
         y = hn::MulAdd(y, factors[v] * row_scale, biases[v]);
       } else {
@@ -139,7 +137,7 @@ __attribute__((flatten)) void finish_vectors(const NarrowEpilogue& e, const Patc
   }
 }
 
-template <Held kResidual, Held kResult>
+template <Held kResidual, Held kResult, bool kByRow>
 void finish_patch(const NarrowEpilogue& e, Patch patch) {
   const auto advance = [&](int64_t columns) {
     patch.sums += columns;
@@ -150,19 +148,24 @@ void finish_patch(const NarrowEpilogue& e, Patch patch) {
     patch.c += columns * (kResult == Held::AsCodes ? 1 : kResult == Held::AsFloats ? 4 : 2);
   };
   if (patch.columns == kPanelWidth) {
-    return finish_vectors<kResidual, kResult, kPanelVectors>(e, patch, Whole{0});
+    return finish_vectors<kResidual, kResult, kByRow, kPanelVectors>(e, patch, Whole{0});
   }
   for (; patch.columns >= kLanes; advance(kLanes)) {
-    finish_vectors<kResidual, kResult, 1>(e, patch, Whole{0});
+    finish_vectors<kResidual, kResult, kByRow, 1>(e, patch, Whole{0});
   }
-  if (patch.columns > 0) finish_vectors<kResidual, kResult, 1>(e, patch, Partial{0, patch.columns});
+  if (patch.columns > 0)
+    finish_vectors<kResidual, kResult, kByRow, 1>(e, patch, Partial{0, patch.columns});
 }
 
-template <Held kResult>
+template <Held kResult, bool kByRow = false>
 void finish_as(const NarrowEpilogue& e, const Patch& patch) {
-  (e.residual == nullptr          ? finish_patch<Held::Nowhere, kResult>
-   : e.residual_coding.scale == 0 ? finish_patch<Held::AsFloats, kResult>
-                                  : finish_patch<Held::AsCodes, kResult>)(e, patch);
+  // A row's scale may be NaN, which only floats can hand on.
+  if constexpr (kResult == Held::AsFloats && !kByRow) {
+    if (e.row_scales != nullptr) return finish_as<kResult, true>(e, patch);
+  }
+  (e.residual == nullptr          ? finish_patch<Held::Nowhere, kResult, kByRow>
+   : e.residual_coding.scale == 0 ? finish_patch<Held::AsFloats, kResult, kByRow>
+                                  : finish_patch<Held::AsCodes, kResult, kByRow>)(e, patch);
 }
 
 }  // namespace

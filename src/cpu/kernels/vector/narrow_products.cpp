@@ -70,16 +70,14 @@ struct Float16Weights {
   FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) { accumulate(sum, a, b); }
 };
 
-/// Whether a kind's words hold two elements. Integers have no NaN, but on them every CPU runs and
-/// tests the code that bfloat16 needs.
+/// A kind with two elements in a word, for a block that ends_in_half_word. It has tiles of its own,
+/// since a test for it in the usual ones costs them registers.
 template <class Kind>
-constexpr bool kHasHalfWords = false;
-template <>
-constexpr bool kHasHalfWords<PairsOfInt16> = true;
-#if FERRULE_AVX512
-template <>
-constexpr bool kHasHalfWords<PairsOfBFloat16> = true;
-#endif
+struct HalfEnded : Kind {};
+template <class Kind>
+constexpr bool kEndsInHalfWord = false;
+template <class Kind>
+constexpr bool kEndsInHalfWord<HalfEnded<Kind>> = true;
 
 /// See kTileRows in gemm.cpp.
 constexpr int kNarrowRows = HWY_ARCH_WASM ? 3 : kStripRows;
@@ -109,8 +107,7 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
   const std::byte* b = tile.b;
   uintptr_t ahead = tile.ahead;
   const int64_t prefetch_step = block.prefetch_step;
-  const int64_t whole_words =
-      block.depth - (kHasHalfWords<Kind> && block.ends_in_half_word ? 1 : 0);
+  const int64_t whole_words = block.depth - (kEndsInHalfWord<Kind> ? 1 : 0);
 
   const auto multiply_add = [&](int step, size_t word_bytes = 4) __attribute__((always_inline)) {
     Vector weights[kVectors];
@@ -151,7 +148,7 @@ __attribute__((flatten)) void multiply_narrow_tile(const NarrowBlock& block,
         b = opaque(b + kSteps * kRowBytes);
       }
       for (; left > 0; --left, advance(4), b += kRowBytes) multiply_add(0);
-      if (kHasHalfWords<Kind> && whole_words != block.depth) {
+      if constexpr (kEndsInHalfWord<Kind>) {
         multiply_add(0, 2);
         b += kRowBytes;
       }
@@ -226,7 +223,11 @@ void multiply_integers(const NarrowBlock& block) {
 
 }  // namespace
 
-void multiply_pairs(const NarrowBlock& block) { multiply_integers<PairsOfInt16>(block); }
+void multiply_pairs(const NarrowBlock& block) {
+  if (!block.ends_in_half_word) return multiply_integers<PairsOfInt16>(block);
+  // Integers have no NaN, but on them every CPU runs and tests the tile that bfloat16 needs.
+  multiply_narrow(block, narrow_tile<HalfEnded<PairsOfInt16>, false>, 4);
+}
 
 void multiply_float16(const NarrowBlock& block) {
   multiply_narrow(block, narrow_tile<Float16Weights, false>, Float16Weights::kBytes);
@@ -238,7 +239,10 @@ void multiply_quads(const NarrowBlock& block) { multiply_integers<QuadsOfBytes>(
 
 #if FERRULE_AVX512
 void multiply_bfloat16(const NarrowBlock& block) {
-  multiply_narrow(block, narrow_tile<PairsOfBFloat16, false>, 4);
+  multiply_narrow(block,
+                  block.ends_in_half_word ? narrow_tile<HalfEnded<PairsOfBFloat16>, false>
+                                          : narrow_tile<PairsOfBFloat16, false>,
+                  4);
 }
 #elif FERRULE_AVX2
 void multiply_avx_vnni_quads(const NarrowBlock& block) {
