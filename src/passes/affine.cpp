@@ -38,6 +38,23 @@ std::optional<Affine> affine_of_batch_norm(const Node& node, int64_t channels) {
   return affine;
 }
 
+/// Whether the weights are small whole numbers, as those that count the pixels of a mask are.
+bool are_counting_weights(const ir::Constant& weights) {
+  constexpr float kLargest = 16;
+  const std::span<const std::byte> bytes = weights.bytes();
+  for (size_t at = 0; at < bytes.size(); at += sizeof(float)) {
+    float weight = 0;
+    std::memcpy(&weight, bytes.data() + at, sizeof(float));
+    if (std::abs(weight) > kLargest || weight != std::trunc(weight)) return false;
+  }
+  return true;
+}
+
+bool scales_exactly(float factor) {
+  int exponent = 0;
+  return factor == 0 || std::abs(std::frexp(factor, &exponent)) == 0.5F;
+}
+
 }  // namespace
 
 bool Affine::scales() const {
@@ -71,6 +88,11 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int6
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!weights || weights->type() != DataType::Float32 || weights->size() == 0 || !bias ||
       !std::all_of(affine.scale.begin(), affine.scale.end(), is_finite)) {
+    return {};
+  }
+  // A count is exact, and so is 49 / 49, where the sum of 49 rounded fractions is not.
+  if (shape_of(node.input(1)).size() > 1 && !std::ranges::all_of(affine.scale, scales_exactly) &&
+      are_counting_weights(*weights)) {
     return {};
   }
   for (int64_t c = 0; c < channels; ++c)

@@ -21,7 +21,8 @@ struct Affine {
 std::optional<Affine> affine_of(const Node& node, const Variable* x, size_t axis, int64_t channels);
 
 /// The weights and the bias that give `affine` of what a node's inputs 1 and 2 give; nothing if
-/// they are not float32 constants. The channels are the weights' `axis`.
+/// they are not float32 constants, or if that would round a sum that was exact. The channels are
+/// the weights' `axis`.
 Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int64_t axis);
 
 }  // namespace ferrule::passes

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/names.h"
 #include "engine/access.h"
@@ -75,6 +76,17 @@ ir::Model ready_to_quantize(const ir::Model& model) {
   return result;
 }
 
+/// A stored engine may have static matrix layers. In a file those would make a number of NaN.
+void take_ranges_by_row(const std::vector<engine::Layer>& layers, engine::Decisions& decisions) {
+  std::set<std::string> matrices;
+  for (const engine::Layer& layer : layers) {
+    if (layer.kind == engine::Layer::Kind::Matrix) matrices.insert(layer.name());
+  }
+  for (engine::LayerDecision& decision : decisions.layers) {
+    if (matrices.contains(decision.name)) decision.grid.reset();
+  }
+}
+
 }  // namespace
 
 Quantized quantized(const engine::Source& source, const BuildOptions& options) {
@@ -99,6 +111,7 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
           ? engine::read_decisions(*file)
           : EngineAccess::core(EngineAccess::build({copy_of(result), name}, options)).decisions();
 
+  take_ranges_by_row(int8.layers_of(*result.graph), decisions);
   std::vector<std::string> misfits = engine::apply_decisions(*result.graph, int8, decisions);
   std::erase_if(decisions.layers, [&](const engine::LayerDecision& layer) {
     return std::ranges::count(misfits, layer.name) > 0;

@@ -20,7 +20,8 @@ using ::testing::Not;
 Variable* int8_weights(TestGraph& g, const Shape& shape, int64_t axis) {
   const Tensor bytes =
       converted(random_tensor(shape, shape[0] + shape[1], -127, 127), DataType::Int8);
-  return g("DequantizeLinear", {g.constant(bytes), g.weights({shape[axis]}, 0.001F, 0.002F)},
+  Variable* zeros = g.constant(Tensor(DataType::Int8, {shape[axis]}));
+  return g("DequantizeLinear", {g.constant(bytes), g.weights({shape[axis]}, 0.001F, 0.002F), zeros},
            {{"axis", axis}});
 }
 

@@ -153,6 +153,8 @@ TEST(WinogradGuard, LeavesFiltersThatCountSelectOrMaskToDirectConvolution) {
       {"whole", true, [](float w, int64_t) { return std::round(100 * w) / 8; }},
       {"selects", true, [](float w, int64_t at) { return at < kFilter && at != 5 ? 0 : w; }},
       {"masked tap", true, [](float w, int64_t at) { return at % 9 == 8 ? 0 : w; }},
+      {"one causal filter", true,
+       [](float w, int64_t at) { return at < kFilter && at % 9 > 5 ? 0 : w; }},
       {"infinite", true, [](float w, int64_t at) { return at == 3 ? INFINITY : w; }},
       {"zero filter", false, [](float w, int64_t at) { return at < kFilter ? 0 : w; }},
       {"dying filter", false, [](float w, int64_t at) { return at < kFilter ? 0x1p-24F : w; }},

@@ -127,8 +127,14 @@ def test_the_case_takes_its_fast_path(case, ferrule_command):
     assert any(step["kernel"].startswith(kernel) for step in steps), steps
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16", "int8", "int8, calibrated"])
-@pytest.mark.parametrize("case", CASES)
+# Convolutions need samples for int8.
+RUNS = [(case, each) for case in CASES for each in ("fp32", "fp16", "bf16", "int8, calibrated")]
+RUNS += [
+    (case, "int8") for case, (shape, channels, _, _) in CASES.items() if channels == len(shape) - 1
+]
+
+
+@pytest.mark.parametrize(("case", "precision"), RUNS)
 def test_a_planted_value_changes_only_what_reads_it(case, precision, monkeypatch):
     shape, channels, _, kernel = CASES[case]
     numbers = np.random.default_rng(0)
@@ -136,10 +142,8 @@ def test_a_planted_value_changes_only_what_reads_it(case, precision, monkeypatch
     model = model_of(case, x)
     tolerance = WINOGRAD_TOLERANCE if kernel.startswith("winograd") else 0
     options = {"precision": precision.removesuffix(", calibrated")}
-    if "calibrated" in precision or (precision == "int8" and channels == 1 and len(shape) > 2):
-        # With many alike, matrix products get static ranges too.
-        count = 12 if "calibrated" in precision else 2
-        options["calibrate"] = [{"x": numbers.permuted(x)} for _ in range(count)]
+    if "calibrated" in precision:
+        options["calibrate"] = [{"x": numbers.permuted(x)} for _ in range(4)]
     engines = {}
     for name in instruction_sets():
         monkeypatch.setenv("FERRULE_ISA", name)

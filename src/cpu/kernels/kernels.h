@@ -71,7 +71,7 @@ struct DepthwiseRow {
   Activation activation;
 };
 
-/// The sum (times `scale`) or the largest of a grid of runs of `length` floats.
+/// The sum (over `divisor`) or the largest of a grid of runs of `length` floats.
 struct GridReduction {
   const float* input;
   int64_t rows;
@@ -79,7 +79,8 @@ struct GridReduction {
   int64_t columns;
   int64_t column_step;
   int64_t length;
-  float scale;
+  /// A division, as the mean of 49 ones is not 1 by way of a reciprocal.
+  float divisor;
   float* output;
 };
 

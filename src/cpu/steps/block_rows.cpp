@@ -51,8 +51,7 @@ class RowBlockStep final : public runtime::Step {
     });
     for (int64_t image = 0; layers_.pools && image < images_; ++image) {
       sum_pixels(row_sums(launch, image * height()), height(),
-                 1 / static_cast<float>(height() * width()),
-                 launch.output(1) + image * rows_.channels);
+                 static_cast<float>(height() * width()), launch.output(1) + image * rows_.channels);
     }
   }
 
@@ -72,8 +71,8 @@ class RowBlockStep final : public runtime::Step {
     return scratch_floats(launch, threads_ * thread_bytes_) + line * rows_.channels;
   }
 
-  void sum_pixels(const float* pixels, int64_t count, float scale, float* sums) const {
-    rows_.kernels.grid_sum({pixels, 1, 0, count, rows_.channels, rows_.channels, scale, sums});
+  void sum_pixels(const float* pixels, int64_t count, float divisor, float* sums) const {
+    rows_.kernels.grid_sum({pixels, 1, 0, count, rows_.channels, rows_.channels, divisor, sums});
   }
 
   /// A row of the depthwise convolution's input, counted through all images.

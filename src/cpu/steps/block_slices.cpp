@@ -68,7 +68,7 @@ class SlicedBlockStep final : public runtime::Step {
     }
     if (!layers_.pools) return;
     rows.kernels.grid_sum({output, height, row_step, width, rows.all_channels, rows.channels,
-                           1 / static_cast<float>(height * width),
+                           static_cast<float>(height * width),
                            launch.output(1) + image * rows.all_channels + channel});
   }
 

@@ -50,7 +50,7 @@ class ChannelsLastPool final : public CpuOperator {
     GridReduction grid{.row_step = window.dilations[0] * window.input[1] * channels,
                        .column_step = window.dilations[1] * channels,
                        .length = channels,
-                       .scale = 1};
+                       .divisor = 1};
     for (int64_t line = pixel / width; pixel < last; ++line) {
       const int64_t y = line % window.output[0];
       const TapRange rows = taps_between(window, 0, y, 0, window.input[0]);
@@ -73,8 +73,8 @@ class ChannelsLastPool final : public CpuOperator {
         if (is_max_) {
           kernels.grid_max(grid);
         } else {
-          grid.scale =
-              1 / static_cast<float>(divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
+          grid.divisor =
+              static_cast<float>(divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
           kernels.grid_sum(grid);
         }
       }

@@ -29,8 +29,8 @@ StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool i
   const int64_t chunks = ceil_div(span.count, chunk);
   const uint64_t scratch = chunks == 1 ? 0 : float_bytes(span.outer * chunks * span.inner);
   return make_step({"reduce", scratch}, [=](const Launch& launch) {
-    const auto add_rows = [&](const float* rows, int64_t count, float scale, float* total) {
-      reduce({rows, 1, 0, count, span.inner, span.inner, scale, total});
+    const auto add_rows = [&](const float* rows, int64_t count, float by, float* total) {
+      reduce({rows, 1, 0, count, span.inner, span.inner, by, total});
     };
     float* partial = chunks == 1 ? launch.output() : scratch_floats(launch);
     const int64_t grain = kElementsPerTask / (chunk * span.inner);
@@ -38,12 +38,12 @@ StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool i
       for (int64_t task = first; task < last; ++task) {
         const int64_t row = task % chunks * chunk;
         add_rows(launch.input(0) + (task / chunks * span.count + row) * span.inner,
-                 std::min(chunk, span.count - row), chunks == 1 ? 1 / divisor : 1,
+                 std::min(chunk, span.count - row), chunks == 1 ? divisor : 1,
                  partial + task * span.inner);
       }
     });
     for (int64_t i = 0; i < span.outer && chunks > 1; ++i) {
-      add_rows(partial + i * chunks * span.inner, chunks, 1 / divisor,
+      add_rows(partial + i * chunks * span.inner, chunks, divisor,
                launch.output() + i * span.inner);
     }
   });

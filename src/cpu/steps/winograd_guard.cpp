@@ -59,9 +59,11 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
     if (!std::isnormal(energy)) continue;
 
     const float share = 1 / energy;
+    bool masks_a_tap = false;
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      tap_shares[tap] =
-          std::max(tap_shares[tap], share * kernels.sum(&squares[tap * channels], channels));
+      const float of_tap = kernels.sum(&squares[tap * channels], channels);
+      tap_shares[tap] = std::max(tap_shares[tap], share * of_tap);
+      masks_a_tap |= of_tap == 0;
     }
     int64_t unread = 0;
     for (int64_t channel = 0; channel < channels; ++channel) {
@@ -70,7 +72,7 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
     }
     largest = std::max(largest, energy);
     // A tile is judged on all its channels together, which says little about a few of them.
-    if (2 * unread >= channels || is_fixed_point(filter, energy)) {
+    if (2 * unread >= channels || masks_a_tap || is_fixed_point(filter, energy)) {
       largest_special = std::max(largest_special, energy);
     }
   }

@@ -127,20 +127,6 @@ std::vector<double> bias_shifts(const LayerWeights& weights, const WatchedInput&
   return shifts;
 }
 
-/// Nothing where a grid for each run suits the input better.
-std::optional<Grid> grid_for(const WatchedInput& input, const Histogram& histogram,
-                             size_t samples) {
-  // A fixed grid saves a pass over the input, and does not make a result depend on its batch. But a
-  // transformer's rare large values matter most, so for a matrix it must never need to clip: the
-  // samples must all have much the same range, and not by being rescaled to it.
-  constexpr double kAllowance = 1.1;
-  constexpr size_t kFewSamples = 8;
-  if (input.is_image) return histogram.best_grid();
-  const bool is_steady = samples >= kFewSamples && input.exponents.empty() &&
-                         histogram.static_error() < kAllowance * histogram.dynamic_error();
-  return is_steady ? std::optional(histogram.whole_grid()) : std::nullopt;
-}
-
 /// Whether an input was always empty or zero, which says nothing of its range.
 bool is_unseen(const Moments& moments) {
   return moments.count == 0 ||
@@ -161,10 +147,11 @@ void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions&
   const auto for_each_input = [&](FunctionRef<void(WatchedInput&, size_t)> action) {
     Team(task.pool).for_each(std::ssize(inputs), [&](int64_t i, int) { action(inputs[i], i); });
   };
+  const size_t passes = std::ranges::any_of(inputs, &WatchedInput::is_image) ? 2 : 1;
   size_t done = 0;
   const auto watch = [&](FunctionRef<void(WatchedInput&, const ChannelView&)> note) {
     for (const size_t sample : samples) {
-      task.show_progress("calibrating", done++, 2 * samples.size());
+      task.show_progress("calibrating", done++, passes * samples.size());
       std::vector<Value> values(inputs.size());
       executor.run(trials.arguments(sample), values);
       for_each_input([&](WatchedInput& input, size_t i) {
@@ -176,22 +163,31 @@ void choose_grids(const Trials& trials, const SampleNumbers& samples, Decisions&
   watch([](WatchedInput& input, const ChannelView& view) { input.moments.add(view); });
   for_each_input([&](WatchedInput& input, size_t) {
     if (is_unseen(input.moments) || !input.moments.are_finite()) return;
-    if (!input.is_image) input.exponents = even_out_channels(input, trials.layers());
-    input.histogram.emplace(input.moments, input.factors());
+    // A matrix takes each row's own range in every run, which never clips and is never coarser.
+    if (input.is_image) {
+      input.histogram.emplace(input.moments);
+    } else {
+      input.exponents = even_out_channels(input, trials.layers());
+    }
   });
-  watch([](WatchedInput& input, const ChannelView& view) {
-    if (input.histogram) input.histogram->add(view);
-  });
+  if (passes == 2) {
+    watch([](WatchedInput& input, const ChannelView& view) {
+      if (input.histogram) input.histogram->add(view);
+    });
+  }
   for_each_input([&](WatchedInput& input, size_t) {
     for (const size_t reader : input.readers) {
       LayerDecision& decision = decisions.layers[reader];
-      if (!input.histogram) {
+      if (is_unseen(input.moments) || !input.moments.are_finite()) {
         decision.wide_reason = is_unseen(input.moments) ? kWideUnseen : kWideForRange;
         continue;
       }
-      decision.grid = grid_for(input, *input.histogram, samples.size());
+      if (input.histogram) decision.grid = input.histogram->best_grid();
       decision.exponents = input.exponents;
-      decision.shifts = bias_shifts(LayerWeights(trials.layers()[reader]), input);
+      // A convolution without a bias must still give zero for a window of zeros.
+      const Layer& layer = trials.layers()[reader];
+      if (input.is_image && layer.node->input(2) == nullptr) continue;
+      decision.shifts = bias_shifts(LayerWeights(layer), input);
     }
   });
 }

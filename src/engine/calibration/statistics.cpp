@@ -55,28 +55,18 @@ std::pair<double, double> Moments::range(std::span<const float> factors) const {
   return {low, high};
 }
 
-Histogram::Histogram(const Moments& moments, std::span<const float> factors) : counts_(kBins) {
-  for (const float factor : factors) inverse_factors_.push_back(1 / factor);
-  std::tie(low_, high_) = moments.range(factors);
+Histogram::Histogram(const Moments& moments) : counts_(kBins) {
+  std::tie(low_, high_) = moments.range(std::vector<float>(moments.channels.size(), 1));
   high_ = std::max(high_, low_ + UINT8_MAX * double{FLT_MIN});
 }
 
 void Histogram::add(const ChannelView& view) {
   const double bins_per_unit = kBins / (high_ - low_);
-  float low = 0;
-  float high = 0;
-  int64_t total = 0;
-  view.for_each([&](float element, int64_t channel) {
-    const float x = element * inverse_factors_[channel];
-    // Every grid holds zero exactly.
-    const int64_t counted = x == 0 ? 0 : 1;
+  for (const float x : view.elements) {
     const double bin = std::min(kBins - 1.0, std::max(0.0, (x - low_) * bins_per_unit));
-    counts_[static_cast<size_t>(bin)] += counted;
-    total += counted;
-    low = std::min(low, x);
-    high = std::max(high, x);
-  });
-  dynamic_error_ += static_cast<double>(total) * rounding_error(double{high} - low);
+    // Every grid holds zero exactly.
+    counts_[static_cast<size_t>(bin)] += x == 0 ? 0 : 1;
+  }
 }
 
 double Histogram::error_of(double low, double high) const {
@@ -112,7 +102,5 @@ Grid Histogram::best_grid() const {
   }
   return grid_over(low, high);
 }
-
-Grid Histogram::whole_grid() const { return grid_over(low_, high_); }
 
 }  // namespace ferrule::engine

@@ -50,29 +50,22 @@ struct Moments {
   double count = 0;
 };
 
-/// How the elements that are not zero are spread, once each channel is divided by its factor.
+/// How the elements that are not zero are spread.
 class Histogram {
  public:
-  Histogram(const Moments& moments, std::span<const float> factors);
+  explicit Histogram(const Moments& moments);
 
   void add(const ChannelView& view);
 
   /// The grid with the least squared error, which may clip.
   Grid best_grid() const;
-  /// The grid that just spans all the samples, and its squared error.
-  Grid whole_grid() const;
-  double static_error() const { return error_of(low_, high_); }
-  /// The squared error if each sample had the grid that just spans it.
-  double dynamic_error() const { return dynamic_error_; }
 
  private:
   double error_of(double low, double high) const;
 
-  std::vector<float> inverse_factors_;
   double low_;
   double high_;
   std::vector<int64_t> counts_;
-  double dynamic_error_ = 0;
 };
 
 }  // namespace ferrule::engine

@@ -147,14 +147,13 @@ def test_a_converted_model_keeps_its_rows_apart(command, opset):
     n = Network(**rows(1)[0])
     model, feeds = n.finish(n.dense(n("Relu", n.dense("x", WIDTH, 32)), 32, 8))
     model.opset_import[0].version = opset
-    result, _ = converted(command, model, rows(4))
+    # Samples that all have one range would allow a static one, which has no NaN.
+    result, _ = converted(command, model, like(feeds, 16))
     spoilt = feeds["x"].copy()
     spoilt[1:3, 5] = -9999, np.nan
     engine = ferrule.build(result)
-    # Its optimiser makes integer products, which without VNNI saturate unless this is set.
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(result.SerializeToString(), options)
+    # With its optimiser, which makes integer products of them.
+    session = onnxruntime.InferenceSession(result.SerializeToString())
     for run in (lambda x: run_engine(engine, x), lambda x: session.run(None, x)):
         (clean,), (y,) = run(feeds), run({"x": spoilt})
         assert relative_error(clean, run_ort(model, feeds)[0]) < 0.03

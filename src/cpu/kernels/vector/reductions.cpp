@@ -14,7 +14,9 @@ FERRULE_INLINE void reduce_grid(const GridReduction& grid, float initial, const 
       }
     }
   };
-  const Vector scale = splat(grid.scale);
+  const auto finish = [divisor = grid.divisor](Vector total) {
+    return divisor == 1 ? total : total / splat(divisor);
+  };
   constexpr int kAtOnce = 4;
   int64_t at = 0;
   for (; at + kAtOnce * kLanes <= grid.length; at += kAtOnce * kLanes) {
@@ -26,14 +28,14 @@ FERRULE_INLINE void reduce_grid(const GridReduction& grid, float initial, const 
       }
     });
     FERRULE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) store(totals[i] * scale, grid.output + at + i * kLanes);
+    for (int i = 0; i < kAtOnce; ++i) store(finish(totals[i]), grid.output + at + i * kLanes);
   }
   for_each_vector(
       grid.length,
       [&](auto part) {
         Vector total = splat(initial);
         each_cell([&](const float* cell) { total = combine(total, part.read(cell)); });
-        part.write(total * scale, grid.output);
+        part.write(finish(total), grid.output);
       },
       at);
 }
