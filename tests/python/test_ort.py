@@ -454,3 +454,13 @@ def test_run_async_calls_back_on_another_thread(ort):
     outputs, user_data, error, _ = calls.get(timeout=60)
     assert (outputs, user_data) == ([], "second")
     assert "rank" in error or "batch axis" in error
+
+
+def test_new_providers_do_not_bring_another_model_in(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(parse("g (float[1] x) => (float[1] y) { y = Neg(x) }").SerializeToString())
+    session = ferrule.ort.InferenceSession(path)
+    path.write_bytes(parse("g (float[1] x) => (float[1] y) { y = Relu(x) }").SerializeToString())
+    with pytest.raises(Exception, match="has changed since the session read it"):
+        session.set_providers(["CPUExecutionProvider"])
+    assert session.run(None, {"x": np.ones(1, np.float32)})[0] == -1

@@ -55,6 +55,14 @@ def open_engine(
     return engine, choice
 
 
+def file_version(model: str | bytes) -> tuple[int, int, int] | None:
+    """What tells the contents that a path has held apart. None if there is no such file."""
+    if isinstance(model, bytes) or not os.access(model, os.F_OK):
+        return None
+    status = Path(model).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str | bytes:
     """The model with other weights. Options may serve several models, which each take their own."""
     if not values:

@@ -46,6 +46,7 @@ class InferenceSession:
                 f"intra_op_num_threads must be an int, not {options.intra_op_num_threads!r}"
             )
         self._model = path_or_content(path_or_bytes)
+        self._version = _loading.file_version(self._model)
         self._sess_options = options
         self._fixed_sizes = dict(options._fixed_sizes)
         self._may_fall_back = bool(int(kwargs.get("enable_fallback", True)))
@@ -100,6 +101,10 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
         """Builds the model again. If that fails, the session stays as it was."""
+        if _loading.file_version(self._model) != self._version:
+            raise _errors.Fail(
+                f"{self._model_path} has changed since the session read it. Make a new session."
+            )
         self._open(providers, provider_options)
 
     def disable_fallback(self) -> None:
