@@ -1,12 +1,16 @@
 #include "passes/shrink.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
+#include "base/convert.h"
 #include "base/data_type.h"
 #include "graph/constant.h"
+#include "ops/interpreter.h"
 #include "ops/operator.h"
 #include "passes/duplicates.h"
+#include "passes/half_casts.h"
 #include "passes/rewrites.h"
 #include "passes/simplify.h"
 
@@ -65,11 +69,44 @@ bool pays_for_itself(const Node& node, double slack) {
   return room >= 0;
 }
 
+/// Whether storing a constant node's results would round them. An engine keeps the results of
+/// float16 and bfloat16 arithmetic in float32, but a file can only hold them in their own type.
+bool would_be_rounded(const Node& node) {
+  // An engine rounds at the model's own casts too.
+  if (std::ranges::none_of(node.outputs(), is_half) ||
+      std::ranges::none_of(node.inputs(), is_half) || ops::has_trait(node, ops::kView) ||
+      node.is("Cast") || node.is("CastLike") || node.is("BitCast")) {
+    return false;
+  }
+  std::vector<Value> values(node.operands().size());
+  std::vector<const Value*> operands(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Variable* operand = node.operands()[i];
+    if (operand == nullptr) continue;
+    const Tensor stored = operand->fact.constant->tensor();
+    values[i] = is_half(operand) ? converted(stored, DataType::Float32) : stored;
+    operands[i] = &values[i];
+  }
+  const std::vector<Value> results = ops::evaluate(node, operands);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!is_half(node.output(i))) continue;
+    const Tensor& exact = results[i].tensor();
+    const Tensor rounded = converted(converted(exact, node.output(i)->fact.type), exact.type());
+    if (exact.size() > 0 &&
+        std::memcmp(rounded.raw_data(), exact.raw_data(), exact.byte_size()) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 class Shrinker {
  public:
   explicit Shrinker(const ShrinkOptions& options) {
     const double slack = options.may_grow ? 2048 : 0;
-    add_plain_folding(basic_, [=](const Node& node) { return pays_for_itself(node, slack); });
+    add_plain_folding(basic_, [=](const Node& node) {
+      return pays_for_itself(node, slack) && !would_be_rounded(node);
+    });
     add_cleanups(basic_);
     basic_.set_gate([opset = options.opset](std::span<Node* const> added) {
       return std::ranges::all_of(added, [&](Node* node) {
