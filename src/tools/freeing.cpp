@@ -129,7 +129,7 @@ class FreeingPlanner {
       if (size <= 1) continue;
       try {
         const Analysis at_new(with_size(edited, changing, size));
-        const std::string stale = find_stale_size(at_old, at_new, old_size_);
+        const std::string stale = find_stale_size(at_old, at_new, {old_size_, size});
         return stale.empty() ? "" : fmt::format("at {}, {}", size, stale);
       } catch (const Error& error) {
         if (fault.empty()) fault = fmt::format("at {} it fails in {}", size, error.what());

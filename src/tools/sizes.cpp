@@ -8,9 +8,65 @@
 #include "passes/rewriter.h"
 #include "tools/declarations.h"
 #include "tools/models.h"
+#include "tools/span.h"
 
 namespace ferrule::tools {
 namespace {
+
+/// Remembers where Reshapes have merged the freed size with others, as in (B, T, C) to (B * T, C),
+/// to tell which axis must follow it when they are parted again.
+class MergedSizes {
+ public:
+  /// To be called for each Reshape or Flatten in order, with its shapes as they were. Returns the
+  /// axis of its result that the freed size falls in, if it was merged or moves, and that is plain.
+  std::optional<size_t> follow(const ir::Node& node, const ir::Dims& from, const ir::Dims& to) {
+    const ir::Dims& now = passes::shape_of(node.input(0));
+    const auto is_free = [](const ir::Dim& size) { return !size.is_constant(); };
+    const ir::Dim count = ir::product(from);
+    if (now.size() != from.size() || std::ranges::count_if(now, is_free) != 1 ||
+        !count.is_constant() || count.is(0) || !ir::to_shape(to)) {
+      return std::nullopt;
+    }
+    const size_t source = std::ranges::find_if(now, is_free) - now.begin();
+    const Span whole{1, from[source].value()};
+    const Span within = find(now[source]).value_or(whole);
+    const int64_t outer = ir::product(from, 0, source).value();
+    const Span freed{outer * within.first, outer * within.last};
+    merges_.push_back({node.output(), to, freed});
+    const bool is_alone = within.first == whole.first && within.last == whole.last;
+    for (size_t axis = 0; axis < to.size(); ++axis) {
+      const int64_t before = ir::product(to, 0, axis).value();
+      const bool holds_it = freed.first == freed.last ? to[axis].is(1) : to[axis].value() > 1;
+      if (before != freed.first || !holds_it) continue;
+      // A size that was merged only with 1s has a new place, but is otherwise as it was.
+      const bool has_moved = axis != source && !to[axis].is(1) && same(to[axis], from[source]);
+      return !is_alone || has_moved ? std::optional(axis) : std::nullopt;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct Merge {
+    const ir::Variable* result;
+    ir::Dims old_shape;
+    Span freed;
+  };
+
+  /// Where the freed size lies within the latest axis of this size.
+  std::optional<Span> find(const ir::Dim& size) const {
+    for (auto merge = merges_.rbegin(); merge != merges_.rend(); ++merge) {
+      const ir::Dims& shape = passes::shape_of(merge->result);
+      for (size_t axis = 0; axis < std::min(shape.size(), merge->old_shape.size()); ++axis) {
+        if (!same(shape[axis], size)) continue;
+        return merge->freed.within({ir::product(merge->old_shape, 0, axis).value(),
+                                    ir::product(merge->old_shape, 0, axis + 1).value()});
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Merge> merges_;
+};
 
 /// `from` and `to` are the Reshape's shapes as they were, and `now` is its input's.
 std::optional<std::vector<int64_t>> freed_target(std::vector<int64_t> target, const ir::Dims& from,
@@ -69,14 +125,26 @@ std::map<std::string, std::vector<int64_t>> freed_targets(const ir::Model& befor
                                                           const ir::Model& freed) {
   const Analysis earlier(before);
   std::map<std::string, std::vector<int64_t>> targets;
+  MergedSizes merged;
   const auto mend = [&](ir::Graph& graph, ir::Node& node) {
-    if (!node.is("Reshape") || node.output() == nullptr) return;
+    if ((!node.is("Reshape") && !node.is("Flatten")) || node.output() == nullptr) return;
     const ir::Variable* old = earlier.graph().find(node.output()->name());
+    if (old == nullptr) return;
+    const ir::Dims& from = passes::shape_of(old->producer()->input(0));
+    const ir::Dims& to = passes::shape_of(old);
+    const std::optional<size_t> parted = merged.follow(node, from, to);
     const auto target = passes::integers_of(node.input(1));
-    if (!target || old == nullptr) return;
+    if (!target) return;
     if (node.attributes.flag("allowzero") && std::ranges::count(*target, 0) > 0) return;
-    const auto mended = freed_target(*target, passes::shape_of(old->producer()->input(0)),
-                                     passes::shape_of(old), passes::shape_of(node.input(0)));
+    std::optional<std::vector<int64_t>> mended;
+    if (parted) {
+      // The old shape serves as the target, since a 0 might copy the merged axis.
+      const Shape sizes = *ir::to_shape(to);
+      mended.emplace(sizes.begin(), sizes.end());
+      (*mended)[*parted] = -1;
+    } else {
+      mended = freed_target(*target, from, to, passes::shape_of(node.input(0)));
+    }
     if (!mended) return;
     node.attributes.erase("allowzero");
     graph.set_operand(&node, 1,

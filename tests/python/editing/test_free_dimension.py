@@ -52,7 +52,6 @@ def result(graph, **shapes):
             "Resize",
         ),
         (PICTURE, 'y = Resize(x, "", "", doubled)', 0, "Resize"),
-        (PICTURE, THROUGH_TOKENS, 3, "Reshape"),
         ("float[N, 4, 2] x, float[N, 4, 2] z", "a = Add(x, z) y = Mul(a, positions)", 1, "Mul"),
     ],
 )
@@ -78,6 +77,12 @@ def test_a_height_that_the_model_follows_is_freed(body, shape):
     graph = OnnxGraph(model_of(PICTURE, body))
     graph.free_dimension("x", 2, "height")
     assert result(graph, x=(1, 2, 6, 4)).shape == shape
+
+
+def test_a_width_passes_through_tokens():
+    graph = OnnxGraph(model_of(PICTURE, THROUGH_TOKENS))
+    graph.free_dimension("x", 3, "width")
+    assert result(graph, x=(1, 2, 4, 8)).shape == (1, 2, 4, 8)
 
 
 def test_a_second_free_size_is_checked_too():
