@@ -112,7 +112,10 @@ DOUBT = "line 1 may name the columns"
         (LOAN, "debt,income,age\n1,7,8,\n2,4,5,\n", "8,7,1 5,4,2", ""),
         # Titles.
         (ONE, "My data\n\nyears\n1,5\n", "1.5", f"{STARTS} 3"),
-        (ONE, "My data\nyears\n1.5\n", "1.5", f"{STARTS} 2"),
+        (ONE, "# My data\n# years\n1.5\n", "1.5", f"{STARTS} 2"),
+        (TWO, "My data\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 2"),
+        (TWO, "My data,\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 2"),
+        (TWO, "By,Ann\nRows,1\n,\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 4"),
         (ONE, "2024\n\nyears\n1.5\n", "1.5", f"{STARTS} 3"),
         (TWO, "Measurements, March\n\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 3"),
         (SAME, "2024\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
@@ -173,6 +176,41 @@ def test_the_rows_are_found_and_each_guess_is_told(run, model, content, rows, no
 def test_flags_settle_a_doubt(run, model, content, flags, rows):
     assert run(model, content, *flags).splitlines()[1:] == rows
     assert run.messages == ""
+
+
+@pytest.mark.parametrize("flags", [[], ["--header"]])
+@pytest.mark.parametrize(
+    ("model", "content", "line"),
+    [
+        (SAME, "a,b,c\nmissing,missing,missing\n1,2,3\n", 2),
+        (SAME, "a,b,c\nlow,high,low\n1,2,3\n", 2),
+        (SAME, "total,2020,2021\nmissing,missing,missing\n1,2,3\n", 2),
+        (SAME, "a,b,c\n1,,3\n\nlow,high,low\n1,2,3\n", 4),
+        (TWO, "a,b\n,\nmissing,missing\n1,2\n", 3),
+        (TWO, "a,b\n\nlow,high\n\n1,2\n\n3,4\n", 3),
+        (TWO, '"a\nin cm",b\nlow,high\n1,2\n', 3),
+        (TWO, ",a,b\nfirst,low,high\n1,1,2\n", 2),
+        (ONE, "a\nunknown\n1\n2\n", 2),
+        (ONE, "My data\n\nbody mass\nno data\n1,5\n", 4),
+    ],
+)
+def test_a_row_of_words_is_not_taken_for_the_header(run, model, content, line, flags):
+    message = run(model, content, *flags, status=1)
+    assert f"rows.csv: line {line}: " in message
+    assert "empty the cells" in message
+
+
+@pytest.mark.parametrize(
+    ("model", "content", "remedy", "rows"),
+    [
+        (ONE, "My data\nyears\n1.5\n", ["--columns", "years"], ["1.5"]),
+        (TWO, "Mass, March\na,b\n1,2\n", ["--columns", "a,b"], ["1,2"]),
+        (TWO, "value,value\n1,2\n", ["--header"], ["1,2"]),
+    ],
+)
+def test_a_header_that_may_be_a_row_is_asked_about(run, model, content, remedy, rows):
+    assert remedy[0] in run(model, content, status=1)
+    assert run(model, content, *remedy).splitlines()[1:] == rows
 
 
 def test_flags_that_contradict_each_other(run):

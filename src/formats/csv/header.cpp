@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "base/check.h"
 #include "formats/csv/names.h"
 #include "formats/csv/numbers.h"
 
@@ -138,6 +139,48 @@ Top top_at_numbers(const Sample& sample, size_t row) {
   return {row, false, "may name the columns, but is taken as a row. Give --header or --no-header"};
 }
 
+/// Whether an empty line or row comes between this record and the next.
+bool has_gap_after(const std::vector<Record>& records, size_t row) {
+  if (row + 1 >= records.size()) return false;
+  int64_t last_line = records[row].line;
+  for (const std::string& cell : records[row].cells) last_line += std::ranges::count(cell, '\n');
+  return records[row + 1].line > last_line + 1;
+}
+
+/// Whether it has several names, all the same.
+bool repeats_one_word(const Record& record) {
+  std::vector<std::string> words = record.cells;
+  std::erase_if(words, [](const std::string& cell) { return is_missing(cell) || is_number(cell); });
+  return words.size() > 1 && std::ranges::count(words, words[0]) == std::ssize(words);
+}
+
+/// The first line that would do as the header, with the one at `row` among its rows.
+std::optional<size_t> earlier_header(const Sample& sample, size_t row, bool is_promised) {
+  const std::vector<Record>& records = sample.records;
+  const Record header = as_header(sample, row);
+  const bool is_like_row = repeats_one_word(header);
+  // An empty line ends a title, unless the rows have them too.
+  const bool is_spaced =
+      has_gap_after(records, row) && (row + 2 == records.size() || has_gap_after(records, row + 1));
+  std::optional<size_t> found;
+  bool is_set_off = false;
+  bool has_numbers_between = false;
+  for (size_t above = row; above-- > 0;) {
+    is_set_off |= !is_spaced && has_gap_after(records, above);
+    const Record line = as_header(sample, above);
+    if (!are_as_wide(line, header)) continue;
+    const size_t index = line.cells[0].empty() && !header.cells[0].empty() ? 1 : 0;
+    const bool is_full = line.filled() + index >= header.filled();
+    const bool has_names = is_promised || words_in(line) > numbers_in(line);
+    if (is_like_row ? line.filled() > 1
+                    : is_full && has_names && (!is_set_off || has_numbers_between)) {
+      found = above;
+    }
+    has_numbers_between |= words_in(line) == 0;
+  }
+  return found;
+}
+
 }  // namespace
 
 Record as_header(const Sample& sample, size_t row) {
@@ -200,6 +243,22 @@ Top find_top(const Sample& sample, size_t count, std::optional<bool> has_header)
   const size_t row = std::ranges::find_if(records, starts_table) - records.begin();
   if (row == records.size()) return {};
   return has_header ? Top{row, true} : top_at_numbers(sample, row);
+}
+
+void check_header(const Sample& sample, size_t row, bool is_promised) {
+  const Record& header = sample.records[row];
+  if (header.cells[0] == "#" || header.cells[0].starts_with("# ")) return;
+  if (const std::optional<size_t> above = earlier_header(sample, row, is_promised)) {
+    fail(
+        "line {}: {} may be the header, or a row without numbers under the header in line {}. If "
+        "it is a row, correct it, or empty the cells whose values are missing. If it is the "
+        "header, remove the lines above it, or name its columns with --columns",
+        header.line, quoted_list(header.cells), sample.records[*above].line);
+  }
+  require(is_promised || !repeats_one_word(header),
+          "line {}: {} may be the header, or a row without numbers. If it is a row, correct it, or "
+          "empty the cells whose values are missing. If it is the header, give --header",
+          header.line, quoted_list(header.cells));
 }
 
 }  // namespace ferrule::csv

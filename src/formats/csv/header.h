@@ -28,4 +28,7 @@ std::optional<size_t> find_header(const Sample& sample, const std::vector<std::s
 /// For a table of `count` columns of numbers, or of any number if that is 0.
 Top find_top(const Sample& sample, size_t count, std::optional<bool> has_header);
 
+/// Throws if the header that `find_top` chose may as well be a row of words.
+void check_header(const Sample& sample, size_t row, bool is_promised);
+
 }  // namespace ferrule::csv

@@ -250,6 +250,9 @@ Top top_in_order(const Sample& sample, const Wanted& wanted) {
   }
   const Top top = find_top(sample, wanted.count, wanted.has_header);
   if (!wanted.kept.empty() && !top.is_header) fail_for_kept(as_header(sample, top.row), wanted);
+  if (top.is_header && wanted.naming == Wanted::Guessed) {
+    check_header(sample, top.row, wanted.has_header.has_value());
+  }
   return top;
 }
 
