@@ -21,6 +21,7 @@ struct BoxDecoder::State {
   Decoding options;
   vision::ExportFacts facts;
   mutable std::atomic<bool> has_told_of_coco = false;
+  mutable std::atomic<bool> has_run = false;
 };
 
 namespace {
@@ -55,7 +56,7 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
 }  // namespace
 
 BoxDecoder::BoxDecoder(const Engine& engine, Decoding options)
-    : state_(std::make_shared<State>(std::move(options), vision::ExportFacts(engine.metadata()))) {}
+    : state_(std::make_shared<State>(std::move(options), vision::ExportFacts(engine))) {}
 
 BoxDecoder::BoxDecoder(Decoding options)
     : state_(std::make_shared<State>(std::move(options), vision::ExportFacts())) {}
@@ -71,6 +72,14 @@ std::vector<Detection> BoxDecoder::run(
   const Decoding& options = state_->options;
   const vision::Candidates found =
       vision::find_candidates(outputs, placement, options, state_->facts);
+  // In other levels than its own, a YOLOX gives outputs that fit and hold nothing.
+  if (found.is_yolox && options.preset != "yolox" && !state_->has_run.exchange(true) &&
+      found.boxes.empty()) {
+    engine::notify({.notice = notice},
+                   "nothing is found in the first picture. The outputs are a YOLOX's, which "
+                   "usually takes BGR from 0 to 255: unless the preprocessing is set to the "
+                   "model's own, give the preset \"yolox\" too");
+  }
   const bool is_coco = options.preset.starts_with("yolo") && options.labels.empty() &&
                        found.class_count == std::ssize(vision::coco_labels());
   if (is_coco && !state_->has_told_of_coco.exchange(true)) {

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "base/check.h"
-#include "base/convert.h"
-#include "base/data_type.h"
 #include "base/names.h"
+#include "vision/decoded_parts.h"
 
 namespace ferrule::vision {
 namespace {
@@ -19,8 +17,6 @@ constexpr std::string_view kNoOtherDecoder =
     "No other decoder is known to fit: check the model and the input's size";
 constexpr std::string_view kExportWithMetadata =
     "If a box has key points, masks or an angle, export the model with Ultralytics' metadata";
-
-bool is_whole(float number) { return !(number - std::floor(number) > 0); }
 
 class Finder {
  public:
@@ -42,7 +38,7 @@ class Finder {
     if (options_.decoder == "boxes" || (options_.decoder == "yolov8" && facts_.is_end_to_end)) {
       find_decoded();
     } else if (options_.decoder == "yolov8") {
-      find_in_columns(outputs_.first());
+      find_in_columns(has_classes_in_rows() ? outputs_.first().transposed() : outputs_.first());
     } else {
       find_in_rows(outputs_.first(), options_.decoder == "yolox");
     }
@@ -51,6 +47,10 @@ class Finder {
 
  private:
   static constexpr int kFinestStride = 8;
+
+  bool has_classes_in_rows() const {
+    return outputs_.layout() == Layout::Transposed || outputs_.layout() == Layout::Queries;
+  }
 
   /// `remedy` is for outputs that fit no other decoder.
   void expect(bool condition, std::string_view need,
@@ -150,6 +150,7 @@ class Finder {
           "as a YOLOX that decodes its boxes does. Use the preset \"yolox\" with the decoder "
           "\"yolov5\", or that decoder with the model's own preprocessing");
     }
+    found_.is_yolox = is_raw || (has_cells && outputs_.has_objectness());
     count_classes(table.columns - 5);
     PixelVote vote;
     for (int64_t i = 0; i < table.rows; ++i) {
@@ -180,7 +181,7 @@ class Finder {
   void find_in_columns(const OutputTable& table) {
     const Layout layout = outputs_.layout();
     const bool is_undecoded =
-        layout == Layout::Columns ||
+        layout == Layout::Columns || has_classes_in_rows() ||
         (layout == Layout::Unknown && !outputs_.has_scores_and_classes() &&
          !(table.columns > table.rows && outputs_.is_anchor_grid(table.columns)));
     expect(table.rows > (is_rotated_ ? 5 : 4) && is_undecoded,
@@ -201,66 +202,26 @@ class Finder {
     const float* last_scores = table.row(3 + found_.class_count);
     const float* angles = table.row(table.rows - 1);
     PixelVote vote;
+    int64_t angle_like = 0;
     for (int64_t i = 0; i < table.columns; ++i) {
       expect_probability(last_scores[i]);
+      angle_like += last_scores[i] > 0.1F && table.row(4)[i] < kBackgroundScore ? 1 : 0;
       vote.add(table.row(0) + i, table.columns);
       if (classes[i] < 0) continue;
       expect_probability(best[i]);
       add_centred(table.row(0) + i, table.columns, angles[i], best[i], classes[i]);
     }
+    // No class is found in most cells, unless there are only a few.
+    constexpr int64_t kManyCells = 100;
+    expect(!facts_.task.empty() || layout == Layout::Queries || table.columns < kManyCells ||
+               2 * angle_like <= table.columns,
+           "class scores, of which the last is not high in most cells as an angle is",
+           kExportWithMetadata);
+    // Where every number is a fraction, only the longer axis shows which way the boxes run.
+    expect(layout != Layout::Unknown || table.columns > table.rows ||
+               outputs_.is_grid(table.columns) || !vote.says_smaller_units(),
+           "columns of centre, size and class scores");
     expect_units(vote);
-  }
-
-  /// Decoded boxes, and what other outputs hold for each of them.
-  struct Parts {
-    OutputTable boxes;
-    std::optional<Tensor> scores;
-    std::optional<Tensor> classes;
-  };
-
-  Parts decoded_parts() const {
-    const std::span<const Tensor> all = outputs_.all();
-    if (facts_.is_end_to_end) return {outputs_.first()};
-    // The boxes have a batch axis if any output has.
-    const size_t rank =
-        std::ranges::any_of(all, [](const Tensor& output) { return output.rank() == 3; }) ? 3 : 2;
-    const auto is_boxes = [&](const Tensor& output) {
-      return is_floating(output.type()) && output.rank() == rank && output.shape().back() == 4;
-    };
-    auto boxes = std::ranges::find_if(all, is_boxes);
-    expect(std::ranges::count_if(all, is_boxes) <= 1, "only one output of 4 columns");
-    if (boxes == all.end()) boxes = all.begin();
-    Parts parts{OutputTable(*boxes)};
-    const int64_t rows = parts.boxes.rows;
-
-    // Whatever else has an entry for each box, such as masks, is passed over.
-    std::vector<Tensor> floats;
-    for (const Tensor& output : all) {
-      if (&output == &*boxes) continue;
-      const bool has_rows = output.rank() == rank && output.shape()[rank - 2] == rows &&
-                            (rank == 2 || output.shape()[0] == 1);
-      if (is_integer(output.type()) && output.size() == rows) {
-        parts.classes = converted(output, DataType::Float32);
-      } else if (is_floating(output.type()) && (output.size() == rows || has_rows)) {
-        floats.push_back(converted(output, DataType::Float32));
-      }
-    }
-    if (floats.empty()) return parts;
-    parts.scores = floats[0];
-    if (parts.classes || floats.size() < 2 || floats[0].size() != rows ||
-        floats[1].size() != rows) {
-      return parts;
-    }
-    // Some exporters give the classes as floats, before the scores or after them.
-    const auto values = [&](size_t i) { return std::span(floats[i].data<float>(), rows); };
-    const auto are_whole = [&](size_t i) { return std::ranges::all_of(values(i), is_whole); };
-    if (are_whole(0) && !(are_whole(1) && std::ranges::all_of(values(0), is_probability))) {
-      parts.classes = floats[0];
-      parts.scores = floats[1];
-    } else if (are_whole(1)) {
-      parts.classes = floats[1];
-    }
-    return parts;
   }
 
   /// Rows that hold their own scores and classes may go on with masks, key points or an angle.
@@ -269,9 +230,12 @@ class Finder {
       expect(table.columns == 7, "rows of centre, size, score, class and angle");
     } else if (table.columns > 6 && !facts_.is_end_to_end) {
       const Layout layout = outputs_.layout();
-      expect(layout != Layout::Rows && layout != Layout::Columns, need);
+      expect(layout == Layout::Decoded || layout == Layout::Unknown, need);
       // Seven numbers may be a rotated box, or start with the picture's place in a batch.
-      expect(table.columns > 7, need, kExportWithMetadata);
+      expect(table.columns > 7, need,
+             "If a box has an angle, export the model with Ultralytics' metadata. If a row starts "
+             "with its picture's number, as YOLOv7's with NMS do, export it without NMS and use "
+             "the preset \"yolov5\"");
     }
     expect(table.columns >= 6, need);
     for (int64_t i = 0; i < table.rows; ++i) expect(is_whole(table.row(i)[5]), need);
@@ -280,7 +244,10 @@ class Finder {
   void find_decoded() {
     constexpr std::string_view kLayouts =
         "rows of x1, y1, x2, y2, score, class; or rows of corners, with scores and classes apart";
-    const auto [table, scores, classes] = decoded_parts();
+    const auto [table, scores, classes, box_count, need] =
+        find_decoded_parts(outputs_.all(), facts_);
+    expect(need.empty(), need,
+           "Rename the outputs, or leave out the others with `ferrule extract`");
     expect(table.columns >= 4, kLayouts);
     if (table.rows == 0) return;
     if (scores || classes) {
@@ -296,11 +263,17 @@ class Finder {
 
     PixelVote vote;
     int64_t lead_of_corners = 0;
-    for (int64_t i = 0; i < table.rows; ++i) {
+    for (int64_t i = 0; i < box_count; ++i) {
       const float* row = table.row(i);
       const float* all = scores ? scores->data<float>() + i * count : row + 4;
       const float* best = std::max_element(all + first, all + count);
-      if (!(*best > 0)) continue;  // Padding.
+      // A lone score below 0 marks padding, and so does -1 for each class.
+      const bool is_padding = count == 1 ? *best < 0 : *best == -1;
+      expect(is_padding || std::all_of(all, all + count, is_probability),
+             "scores from 0 to 1, which these are not",
+             "If they are logits, as DETR's are, export the model with its post-processing, so "
+             "that it gives corners, scores and classes");
+      if (!(*best > 0)) continue;
       vote.add(row);
       lead_of_corners += row[2] < row[0] || row[3] < row[1] ? -1 : 1;
       const float class_id = classes  ? classes->data<float>()[i]

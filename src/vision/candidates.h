@@ -20,6 +20,8 @@ struct Candidates {
   std::vector<int> classes;
   /// How many classes the model tells apart; 0 if its outputs do not show that.
   int64_t class_count = 0;
+  /// Whether the outputs are those of a YOLOX, with its boxes decoded or not.
+  bool is_yolox = false;
 };
 
 /// Throws unless each option has a value that can be used.

@@ -122,6 +122,12 @@ Recipe recipe_of(const Arguments& arguments) {
       if (given == arguments.settings.end()) continue;
       apply_setting(setting, given->second, arguments.encoding, recipe);
     }
+    flag = "decoder";
+    // The default of 0 to 1 would leave a YOLOX blind.
+    require(recipe.decoding.decoder != "yolox" || !arguments.preset.empty() ||
+                arguments.settings.contains("scale") || arguments.settings.contains("deviation"),
+            "a YOLOX also needs its own preprocessing. Give --preset yolox, or for a model that "
+            "was trained on other levels than 0 to 255, its --scale");
     return recipe;
   } catch (const Error& error) {
     if (flag == "labels") throw;

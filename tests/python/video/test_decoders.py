@@ -33,11 +33,16 @@ def photo(ferrule_command):
 
 
 def model_of(outputs, metadata=None):
-    names = [f"y{i}" for i in range(len(outputs))]
+    """`outputs` are a list, or a dict by name. All but arrays of int32 become float32."""
+    if isinstance(outputs, dict):
+        names, outputs = list(outputs), outputs.values()
+    else:
+        names = [f"y{i}" for i in range(len(outputs))]
     nodes = " ".join(f"{name} = Identity({name}_value)" for name in names)
     model = parse(f"g (float[1, 3, {SIDE}, {SIDE}] x) => ({', '.join(names)}) {{ {nodes} }}")
     for name, output in zip(names, outputs, strict=True):
-        value = numpy_helper.from_array(np.asarray(output, np.float32), f"{name}_value")
+        dtype = np.int32 if np.asarray(output).dtype == np.int32 else np.float32
+        value = numpy_helper.from_array(np.asarray(output, dtype), f"{name}_value")
         model.graph.initializer.append(value)
     helper.set_model_props(model, metadata or {})
     return model
@@ -84,6 +89,8 @@ EXPORTS = {
     "yolov5": ([anchors(3 * CELLS)], NAMES, {"yolov5"}, "yolov5"),
     "yolov5, masks": ([anchors(3 * CELLS, *MASK), PROTOTYPES], {}, {"yolov5"}, "yolov5"),
     "yolov8": ([columns(SCORED)], DETECT, V8, "yolov8"),
+    "transposed": ([rows(CELLS, SCORED, rest=[50, 50, 9, 9, 1e-4, 1e-3])], {}, V8, "yolov8"),
+    "transposed pose": ([rows(CELLS, SCORED + POINTS)], POSE, V8, "yolov8"),
     "pose": ([columns(SCORED + POINTS)], POSE, V8, "yolov8"),
     "masks": ([columns(SCORED + MASK), PROTOTYPES], SEGMENT, V8, "yolov8"),
     "masks, bare": ([columns(SCORED + MASK), PROTOTYPES], {}, V8, "yolov8"),
@@ -124,6 +131,10 @@ def test_each_preset_finds_the_box_or_names_what_does(export):
     [
         pytest.param([columns(SCORED + POINTS)], {}, id="pose"),
         pytest.param([columns([*TURNED, 0, 0.8, -0.5])], {}, id="rotated"),
+        pytest.param([columns([*TURNED, 0.8, 0.5], rest=[9, 9, 9, 9, 0, 0.5])], {}, id="angles"),
+        pytest.param([rows(100, [-5, 9, -3], rest=-5), rows(100, CORNERS)], {}, id="detr"),
+        pytest.param([rows(100, [-5, -2]), rows(100, CORNERS)], {}, id="low logits"),
+        pytest.param([rows(50, [0.5, 0.5, 0.2, 0.1, 0.1, 0.8], rest=0.3)], {}, id="odd queries"),
         pytest.param([rows(300, [*TURNED, 0.8, 1, 0.5])], {}, id="rotated with nms"),
         pytest.param([columns([*CENTRED, -3, 0.8], rest=-9)], {}, id="logits"),
         pytest.param([columns([*SCORED, 0.9])], DETECT, id="more classes than names"),
@@ -153,6 +164,67 @@ def test_a_yolo_that_gives_fractions():
         found_in([output], preset="yolo11")
     (found,) = found_in([output], preset="yolo11", fractions=True)
     assert found.box == pytest.approx(CORNERS, abs=1e-3)
+
+
+@pytest.mark.parametrize("scores", [[0.8], [0.01, 0.8], [0.01] * 79 + [0.8]], ids=len)
+@pytest.mark.parametrize(("count", "background"), [(300, 0.02), (CELLS, 1e-4)])
+def test_rows_of_class_scores_in_fractions(scores, count, background):
+    rest = [0.5, 0.5, 0.1, 0.1] + [background] * len(scores)
+    output = rows(count, [*np.divide(CENTRED, SIDE), *scores], rest=rest)
+    for preset in PRESETS:
+        with pytest.raises(ferrule.Error, match=r'the preset "yolov8"|the option "fractions"'):
+            found_in([output], preset=preset)
+    (found,) = found_in([output], preset="yolov8", fractions=True, labels=["x"] * len(scores))
+    assert (found.class_id, found.score) == (len(scores) - 1, pytest.approx(0.8))
+    assert found.box == pytest.approx(CORNERS, abs=1e-3)
+
+
+def test_rows_that_start_with_the_class_are_refused_with_the_order_to_export():
+    for preset in PRESETS:
+        with pytest.raises(ferrule.Error, match="start with the class and the score"):
+            found_in([[[2, 0.8, *CORNERS]]], preset=preset)
+    (found,) = found_in([[[2, 0.5, 40, 40, 0.8, 1]]], preset="yolov10")
+    assert found.box == pytest.approx([2, 0.5, 40, 40])
+
+
+@pytest.mark.parametrize("class_id", [0, 1, 2])
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_the_number_of_boxes_is_no_class_or_score(class_id, dtype):
+    count, classes = np.array([[1]], dtype), np.array([[class_id]], dtype)
+    for outputs in (
+        [classes, [[CORNERS]], [[0.8]], count],
+        [count, [[CORNERS]], [[0.8]], classes],
+        [count, [[[*CORNERS, 0.8, class_id]]]],
+        [[[CORNERS]], [[np.eye(3)[class_id] * 0.8]], count],
+    ):
+        (found,) = found_in(outputs, decoder="boxes")
+        assert (found.class_id, found.score) == (class_id, pytest.approx(0.8))
+
+
+def test_names_tell_outputs_of_one_shape_apart():
+    one = {"boxes": [[CORNERS]], "scores": [[0.8]], "num_dets": np.int32([[1]])}
+    assert [found.class_id for found in found_in(one, decoder="boxes")] == [0]
+    two = {
+        "num_dets": np.int32([1]),
+        "boxes": [[CORNERS, [50, 50, 60, 60]]],
+        "scores": [[0.8, 0.7]],
+        "labels": np.int32([[3, 4]]),
+        "anchors": np.int32([[17, 9]]),
+    }
+    assert [found.class_id for found in found_in(two, decoder="boxes")] == [3]
+    with pytest.raises(ferrule.Error, match="only one output of an integer for each box"):
+        found_in(list(two.values()), decoder="boxes")
+
+
+def test_a_yolox_without_its_preset(shared, ferrule_command):
+    model, picture = shared / "models/yolox_nano.onnx", shared / "media/astronaut.png"
+    command = f"detect {model} {picture} --decoder yolox"
+    assert "--preset yolox" in ferrule_command.call(command, status=2).stderr
+    done = ferrule_command.call(f"{command} --scale 1 --order bgr")
+    assert len(records(done.stdout)[0]["detections"]) == 1
+    assert "preset" not in done.stderr
+    with pytest.warns(ferrule.Notice, match='the preset "yolox"'):
+        list(detect(ferrule.build(model, threads=1), picture, decoder="yolox"))
 
 
 @pytest.mark.parametrize("order", [1, -1])
