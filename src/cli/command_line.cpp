@@ -10,6 +10,7 @@
 #include "cli/vision/settings.h"
 #include "ferrule/engine.h"
 #include "formats/csv/text_stream.h"
+#include "stream/addresses.h"
 
 namespace ferrule::cli {
 namespace {
@@ -26,6 +27,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command 
       ->check(CLI::Range(1, limits::kThreads).description(""))
       ->type_name("N");
   sub.callback([command, &arguments] {
+    // It would be made as a folder, with its password in the name.
+    stream::refuse_address(arguments.output_dir);
     check_outputs(arguments, command == build_command ? Output::Engine : Output::Onnx);
     command(arguments);
   });

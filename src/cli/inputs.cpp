@@ -80,7 +80,8 @@ InputFile split_input_argument(const Signature& signature, const std::string& ar
       return {input, argument.substr(at + 1)};
     }
   }
-  if (first != std::string::npos && access(argument.c_str(), F_OK) != 0) {
+  // An "=" after the start of an address is its own, and what comes before it may be secret.
+  if (first < argument.find(":/") && access(argument.c_str(), F_OK) != 0) {
     engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
   }
   return {nullptr, argument};
