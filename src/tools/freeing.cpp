@@ -72,7 +72,7 @@ class FreeingPlanner {
   /// The model with its other free sizes fixed at values that it accepts, because a rule cannot
   /// refuse a size that it does not know. They stay free if no guess suits.
   ir::Model sample_with_fixed_sizes() const {
-    const ir::Model partly = with_size(model_, own_, old_size_);
+    ir::Model partly = with_size(model_, own_, old_size_);
     InputAxes open = axes_of_inputs(partly);
     std::erase_if(open, [&](const InputAxis& at) { return size_at(partly, at).is_constant(); });
     const Shapes usual = engine::choose_shapes(engine::declared_signature(*partly.graph), {}, {});

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -136,8 +137,13 @@ void check_encoding(const std::string& encoding) { iconv_close(open_decoder(enco
 
 std::string read_text(const std::string& path, const std::string& encoding, uint64_t limit,
                       std::string_view what) {
+  TextStream stream(path, encoding);
+  // A pipe has no size, and is refused once it has given too much.
+  std::error_code no_size;
+  const uintmax_t size = std::filesystem::file_size(path, no_size);
+  if (!no_size) limits::check_size(size, limit, what);
   std::string text;
-  for (TextStream stream(path, encoding); stream.read(text);) {
+  while (stream.read(text)) {
     limits::check_size(text.size(), limit, what);
   }
   return text;
