@@ -171,6 +171,10 @@ struct SourceOptions {
   int threads = 1;
 };
 
+/// A source as messages show it. A path stays as it is. Of an address, even with a wrong scheme or
+/// none, only the scheme, host and port are left, as any other part may be secret.
+FERRULE_API std::string public_name(const std::string& source);
+
 /// As read_picture(), and through FFmpeg also BMP, WebP, TIFF (its first page) and other formats.
 FERRULE_API Picture read_any_picture(const std::string& path);
 

@@ -163,6 +163,9 @@ void bind_stream(nb::module_& module) {
     return read_labels(from_text(path), encoding);
   });
 
+  module.def("public_name",
+             [](nb::handle path) { return to_text(stream::public_name(from_text(path))); });
+
   nb::class_<Picture>(module, "Picture").def("to_rgb", rgb_array);
   module.def("read_picture", [](nb::handle path) {
     const std::string text = from_text(path);

@@ -1,11 +1,10 @@
 #include "cli/outputs.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/check.h"
 #include "engine/source.h"
-#include "formats/onnx/external_data.h"
-#include "formats/paddlejs/reader.h"
 #include "stream/addresses.h"
 #include "stream/overwriting.h"
 
@@ -15,31 +14,8 @@ namespace {
 using stream::FileKind;
 using stream::kind_of_file;
 
-/// What a model is read from, as far as it can be read.
-struct Parts {
-  std::vector<std::string> weights;
-  bool is_json = false;
-};
-
-Parts parts_of(const std::string& model) {
-  Parts parts;
-  const onnx::ExternalFiles files(model, {}, map_file);
-  const auto find_file = [&](const std::string& name) {
-    parts.weights.push_back(folder_of(model) + "/" + name);
-    return files.try_open(name);
-  };
-  try {
-    // What is read from a pipe would be gone.
-    if (!std::filesystem::is_regular_file(model)) return parts;
-    parts.is_json = paddlejs::is_json(map_file(model).span);
-    const engine::Source source(model, {.find_file = find_file}, /*memory_map=*/true);
-  } catch (const std::runtime_error&) {
-    return parts;  // The command will say what is wrong.
-  }
-  return parts;
-}
-
 bool may_replace(const std::string& path, Output kind) {
+  if (kind == Output::Annotation) return stream::may_replace(path, stream::OutputKind::Drawing);
   const FileKind found = kind_of_file(path);
   if (found == FileKind::None || found == FileKind::Text) return true;
   switch (kind) {
@@ -51,10 +27,6 @@ bool may_replace(const std::string& path, Output kind) {
       return found == FileKind::Arrays;
     case Output::Protobuf:
       return found == FileKind::Unknown;  // A value's message has no signature.
-    case Output::Annotation:
-      return stream::may_replace(path, stream::is_jpeg_or_png_name(path)
-                                           ? stream::OutputKind::Picture
-                                           : stream::OutputKind::Video);
     default:
       return false;
   }
@@ -72,7 +44,7 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
   };
   for (const std::string& path : {arguments.model, arguments.other}) {
     const std::string model = engine::model_file(path);
-    const Parts parts = parts_of(model);
+    const stream::ModelParts parts = stream::parts_of(model);
     if (!may_replace_model || parts.is_json) check(model, "the model itself");
     for (const std::string& weights : parts.weights) check(weights, "the model's weights");
   }
@@ -90,6 +62,11 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
 
 void refuse_other_kind(const std::string& path, Output kind) {
   if (may_replace(path, kind)) return;
+  try {
+    if (kind == Output::Annotation) stream::refuse_other_kind(path, stream::OutputKind::Drawing);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
   throw UsageError(
       fmt::format("{} is {}, and would be written over by a file of another kind. Choose another "
                   "path for the results, or remove that file first",
@@ -109,7 +86,14 @@ void check_outputs(const Arguments& arguments, Output kind) {
   if (!stream::is_standard_output(arguments.detect.jsonl)) {
     check(arguments.detect.jsonl, Output::Text);
   }
-  check(arguments.detect.annotate, Output::Annotation);
+  // The pipeline itself guards its sources, and does not advise removing one.
+  const auto is_annotation = [&](const std::string& source) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(stream::split_source(source).address,
+                                       arguments.detect.annotate, ignored);
+  };
+  if (std::ranges::none_of(arguments.sources, is_annotation))
+    check(arguments.detect.annotate, Output::Annotation);
 }
 
 }  // namespace ferrule::cli

@@ -13,7 +13,8 @@ void refuse_to_overwrite(const std::string& output, const Arguments& arguments,
 enum class Output : uint8_t { Text, Onnx, Engine, Arrays, Protobuf, Annotation };
 
 /// Throws a UsageError if the file at `path` is, by its content, neither text nor an earlier result
-/// of that kind. A flag that takes the first name of a wildcard thus destroys nothing.
+/// of that kind; an annotation replaces only one that Ferrule drew. A flag that takes the first
+/// name of a wildcard thus destroys nothing.
 void refuse_other_kind(const std::string& path, Output kind);
 
 /// The same for each file that the command line names for writing. `kind` is that of -o.

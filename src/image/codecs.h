@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "ferrule/tensor.h"
 
@@ -16,8 +17,11 @@ struct Decoded {
 Decoded decode_jpeg(std::span<const uint8_t> file);
 Decoded decode_png(std::span<const uint8_t> file, bool is_on_white);
 
-/// The orientation in an EXIF block, which starts as a TIFF file does; 1 if it has no valid one.
-int exif_orientation(std::span<const uint8_t> exif);
+/// By an EXIF block, or if that names none by an XMP packet, as in Pillow; 1 if neither has a valid
+/// one. Either may be empty.
+int orientation_by_metadata(std::string_view exif, std::string_view xmp);
+/// By the chunks before the pixels, which are not decoded.
+int png_orientation(std::span<const uint8_t> file);
 
 /// Turns RGBA pixels into RGB, which may start at the same address.
 void blend_on_white(const uint8_t* rgba, uint8_t* rgb, int64_t pixels);

@@ -1,8 +1,12 @@
+#include <optional>
+
 #include "image/codecs.h"
 
 namespace ferrule::image {
+namespace {
 
-int exif_orientation(std::span<const uint8_t> exif) {
+std::optional<uint64_t> exif_orientation(std::string_view exif) {
+  if (exif.starts_with("Exif") && exif.size() >= 6) exif.remove_prefix(6);
   constexpr uint64_t kOrientationTag = 0x112;
   constexpr uint64_t kLongType = 4;
   constexpr uint64_t kEntrySize = 12;
@@ -11,7 +15,7 @@ int exif_orientation(std::span<const uint8_t> exif) {
   const auto number = [&](uint64_t at, int size) {
     uint64_t value = 0;
     for (int i = 0; i < size && at + size <= exif.size(); ++i) {
-      value = value << 8 | exif[at + (is_little_endian ? size - 1 - i : i)];
+      value = value << 8 | static_cast<uint8_t>(exif[at + (is_little_endian ? size - 1 - i : i)]);
     }
     return value;
   };
@@ -19,10 +23,27 @@ int exif_orientation(std::span<const uint8_t> exif) {
   for (uint64_t i = 0; i < number(directory, 2); ++i) {
     const uint64_t entry = directory + 2 + i * kEntrySize;
     if (number(entry, 2) != kOrientationTag) continue;
-    const uint64_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+    return number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
+  }
+  return std::nullopt;
+}
+
+/// It is an attribute or an element.
+uint64_t xmp_orientation(std::string_view xmp) {
+  for (const std::string_view name :
+       {"tiff:Orientation=\"", "tiff:Orientation='", "tiff:Orientation>"}) {
+    const size_t at = xmp.find(name);
+    if (at != std::string_view::npos && at + name.size() < xmp.size())
+      return xmp[at + name.size()] - '0';
   }
   return 1;
+}
+
+}  // namespace
+
+int orientation_by_metadata(std::string_view exif, std::string_view xmp) {
+  const uint64_t value = exif_orientation(exif).value_or(xmp_orientation(xmp));
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 }  // namespace ferrule::image

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "ferrule/picture.h"
 #include "ferrule/tensor.h"
@@ -25,7 +26,7 @@ Picture decode_as_shown(std::span<const uint8_t> file);
 Picture picture_of(const Tensor& rgb);
 
 /// The files of such a tensor.
-std::string encode_jpeg(const Tensor& rgb);
-std::string encode_png(const Tensor& rgb);
+std::string encode_jpeg(const Tensor& rgb, std::string_view comment = {});
+std::string encode_png(const Tensor& rgb, std::string_view comment = {});
 
 }  // namespace ferrule::image

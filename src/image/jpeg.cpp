@@ -110,13 +110,14 @@ void inks_to_light(const uint8_t* inks, uint8_t* pixels, int64_t count) {
 }
 
 int orientation_in(jpeg_saved_marker_ptr marker) {
-  constexpr size_t kNameSize = 6;
+  std::string_view exif;
+  std::string_view xmp;
   for (; marker != nullptr; marker = marker->next) {
-    if (marker->data_length > kNameSize && std::memcmp(marker->data, "Exif", 5) == 0) {
-      return exif_orientation({marker->data + kNameSize, marker->data_length - kNameSize});
-    }
+    const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (exif.empty() && data.starts_with("Exif")) exif = data;
+    if (data.starts_with("http://ns.adobe.com/xap/")) xmp = data;
   }
-  return 1;
+  return orientation_by_metadata(exif, xmp);
 }
 
 }  // namespace
@@ -153,7 +154,7 @@ Decoded decode_jpeg(std::span<const uint8_t> file) {
   return decoded;
 }
 
-std::string encode_jpeg(const Tensor& rgb) {
+std::string encode_jpeg(const Tensor& rgb, std::string_view comment) {
   constexpr int kQuality = 92;
   struct Written {
     unsigned char* bytes = nullptr;
@@ -173,6 +174,10 @@ std::string encode_jpeg(const Tensor& rgb) {
     jpeg_set_defaults(&info);
     jpeg_set_quality(&info, kQuality, TRUE);
     jpeg_start_compress(&info, TRUE);
+    if (!comment.empty()) {
+      jpeg_write_marker(&info, JPEG_COM, reinterpret_cast<const JOCTET*>(comment.data()),
+                        comment.size());
+    }
     for (; info.next_scanline < info.image_height; row += rgb.shape()[1] * 3) {
       jpeg_write_scanlines(&info, &row, 1);
     }

@@ -56,7 +56,36 @@ GivenSource split_at_name(const std::string& source) {
   GivenSource parts{source.substr(0, mark), source.substr(mark + 1)};
   const bool is_path = parts.name.empty() || parts.name.find('/') != kNowhere;
   if (parts.address.empty() || (is_path && !is_address(parts.address))) return {"", source};
-  return parts;
+  // The "=" may be in the query or the password of an address that lacks its scheme.
+  const bool is_in_query = parts.name.find('?') != kNowhere;
+  const bool is_in_login = parts.name.find(':') != kNowhere && parts.address.find('@') != kNowhere;
+  const bool is_sure = !is_path && (is_address(parts.address) || is_there(parts.address));
+  return (is_in_query || is_in_login) && !is_sure ? GivenSource{"", source} : parts;
+}
+
+/// Whether the part of a path that does not exist may be an address with a wrong scheme, or none.
+bool may_be_address(std::string_view missing) {
+  const size_t slash = missing.find_first_of("/\\");
+  const std::string_view first = missing.substr(0, slash);
+  const size_t login_end = missing.rfind('@');
+  if (missing.find('?') != kNowhere || (login_end != kNowhere && missing.find(':') < login_end))
+    return true;
+  return slash != kNowhere && (first.find_first_of(".:@") != kNowhere || first == "localhost" ||
+                               missing.substr(slash).starts_with("//"));
+}
+
+/// Of a path that does not exist.
+std::string public_path(const std::string& path) {
+  size_t known = 0;
+  for (size_t slash = 0; (slash = path.find('/', known)) != kNowhere; known = slash + 1) {
+    if (!is_there(path.substr(0, slash + 1))) break;
+  }
+  if (!may_be_address(std::string_view(path).substr(known))) return path;
+  // A scheme without its colon.
+  const size_t word_end = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz", known);
+  if (path.compare(word_end, 2, "//") == 0) known = word_end + 2;
+  const std::string_view host = host_in(std::string_view(path).substr(known));
+  return fmt::format("{}{}{}...", path.substr(0, known), host, host.empty() ? "" : "/");
 }
 
 }  // namespace
@@ -100,9 +129,10 @@ std::string public_name(const std::string& source) {
   if (const size_t host = after_scheme(source); host > 0) {
     return source.substr(0, host).append(host_in(std::string_view(source).substr(host)));
   }
+  if (is_there(source)) return source;
   // An address that has lost a slash, as in Python's Path, passes for a file that is missing.
   const size_t mark = source.find(":/");
-  return mark == kNowhere || is_there(source) ? source : source.substr(0, mark) + ":/...";
+  return mark == kNowhere ? public_path(source) : public_path(source.substr(0, mark)) + ":/...";
 }
 
 void refuse_address(const std::string& output) {

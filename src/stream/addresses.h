@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "ferrule/stream.h"
+
 namespace ferrule::stream {
 
 enum class SourceKind { Picture, Folder, VideoFile, Network, Camera };
@@ -28,9 +30,6 @@ SourceKind kind_of(const std::string& source);
 
 /// Without file:// before it.
 std::string local_path(const std::string& source);
-
-/// A path as it is. Of an address only the scheme, host and port, as any other part may be secret.
-std::string public_name(const std::string& source);
 
 /// Throws if results are to go to an address, which would else be taken for a path.
 void refuse_address(const std::string& output);

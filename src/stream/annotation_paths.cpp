@@ -67,7 +67,7 @@ AnnotationPaths::Target AnnotationPaths::take(const Source& source) {
 std::string AnnotationPaths::picture_path(const Target& target, int64_t frame) const {
   std::string path = with_mark_replaced(target.path, kFrameMark, fmt::format("{:06}", frame));
   read_->refuse(path);
-  refuse_other_kind(path, OutputKind::Picture);
+  refuse_other_kind(path, OutputKind::Drawing);
   return path;
 }
 
@@ -101,7 +101,7 @@ AnnotationPaths::Target AnnotationPaths::make(const Listed& source) {
 
 void AnnotationPaths::check_video_path(const std::string& path) const {
   read_->refuse(path);
-  refuse_other_kind(path, OutputKind::Video);
+  refuse_other_kind(path, OutputKind::Drawing);
 }
 
 /// A name of its own for each source, even where the file system ignores case.

@@ -26,7 +26,7 @@ class AnnotationPaths {
   void plan(std::span<const Listed> own, std::shared_ptr<const FilesRead> read);
   /// Once for each source, whether it was listed or not.
   Target take(const Source& source);
-  /// Throws if that file is read, or is there and is no picture.
+  /// Throws if that file is read, or is there and was not drawn by Ferrule.
   std::string picture_path(const Target& target, int64_t frame) const;
 
  private:

@@ -5,6 +5,7 @@
 #include "engine/access.h"
 #include "ferrule/stream.h"
 #include "stream/listing.h"
+#include "stream/overwriting.h"
 
 namespace ferrule::stream {
 namespace {
@@ -57,7 +58,12 @@ void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<st
   pipeline.connect("infer", "decode");
 
   FilesRead model;
-  model.add(EngineAccess::core(engine).source().name());
+  const std::string& model_path = EngineAccess::core(engine).source().name();
+  model.add(model_path);
+  // A few weights may pass for text.
+  if (kind_of_file(options.jsonl) == FileKind::Text) {
+    for (const std::string& weights : parts_of(model_path).weights) model.add(weights);
+  }
   if (!options.jsonl.empty()) {
     model.refuse(options.jsonl);
     pipeline.add("jsonl", jsonl_stage(options.jsonl));

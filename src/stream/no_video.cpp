@@ -11,8 +11,8 @@ void load_ffmpeg() {
        "development packages, as scripts/setup does, and build it again");
 }
 
-std::unique_ptr<VideoReader> open_video(const std::string&, SourceKind, int,
-                                        std::function<bool()>) {
+std::unique_ptr<VideoReader> open_video(const std::string&, SourceKind, int, std::function<bool()>,
+                                        bool) {
   load_ffmpeg();
   return nullptr;
 }

@@ -5,8 +5,11 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "engine/source.h"
+#include "formats/onnx/external_data.h"
 #include "formats/paddlejs/reader.h"
 #include "stream/addresses.h"
+#include "stream/drawn_mark.h"
 #include "stream/file_peek.h"
 #include "stream/picture_formats.h"
 
@@ -67,22 +70,30 @@ bool starts_as_onnx(std::string_view start) {
          kNextTags.find(start[2]) != std::string_view::npos;
 }
 
-/// By the keys of Paddle.js, TensorFlow.js and XGBoost.
-bool is_model_in_json(std::string_view start) {
-  constexpr std::string_view kKeys[] = {R"("ops":)", R"("vars":)", R"("modelTopology":)",
-                                        R"("learner":)"};
-  if (!paddlejs::is_json(bytes_of(start))) return false;
+bool is_model_in_text(std::string_view start) {
+  // Of Paddle.js, TensorFlow.js, XGBoost, LightGBM and CatBoost.
+  constexpr std::string_view kKeys[] = {R"("ops":)",     R"("vars":)",      R"("modelTopology":)",
+                                        R"("learner":)", R"("tree_info":)", R"("features_info":)"};
+  // Without white space: ONNX's three text formats, LightGBM, LIBSVM, TensorFlow and Darknet.
+  constexpr std::string_view kStarts[] = {
+      R"({"ir_version":)", R"({"irVersion":)", "ir_version:", "<ir_version:",
+      "treeversion=",      "svm_type",         "node{name:",  "[net]"};
+  // PMML and OpenVINO.
+  constexpr std::string_view kRoots[] = {"<PMML", "<netname="};
   std::string dense(start);
-  std::erase(dense, ' ');
-  return std::ranges::any_of(
-      kKeys, [&](std::string_view key) { return dense.find(key) != std::string::npos; });
+  std::erase_if(dense, [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); });
+  const auto holds = [&](std::string_view part) { return dense.find(part) != std::string::npos; };
+  const auto starts = [&](std::string_view part) { return dense.starts_with(part); };
+  if (paddlejs::is_json(bytes_of(start)) && std::ranges::any_of(kKeys, holds)) return true;
+  if (starts("<?xml")) dense.erase(0, dense.find('>') + 1);
+  return std::ranges::any_of(kStarts, starts) || std::ranges::any_of(kRoots, starts);
 }
 
 FileKind kind_of_start(std::string_view start) {
   if (const KindSignature* found = find_signature(kTextSignatures, start)) return found->kind;
   const bool is_utf16 = start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff");
   if (is_utf16 || std::ranges::none_of(start, [](unsigned char c) { return c < '\t'; })) {
-    return is_model_in_json(start) ? FileKind::OtherModel : FileKind::Text;
+    return is_model_in_text(start) ? FileKind::OtherModel : FileKind::Text;
   }
   if (starts_as_onnx(start)) return FileKind::Onnx;
   if (const KindSignature* found = find_signature(kKindSignatures, start)) return found->kind;
@@ -140,15 +151,13 @@ std::string_view describe(FileKind kind) {
 bool may_replace(const std::string& path, OutputKind output) {
   switch (kind_of_file(path)) {
     case FileKind::None:
-    case FileKind::Text:
       return true;
+    case FileKind::Text:
+      return output == OutputKind::Records;
     case FileKind::Picture:
-      return output != OutputKind::Records &&
-             picture_format(path) == (output == OutputKind::Picture ? PictureFormat::JpegOrPng
-                                                                    : PictureFormat::Animation);
     case FileKind::Video:
     case FileKind::Unknown:  // FFmpeg writes more containers than there are signatures for.
-      return output == OutputKind::Video;
+      return output == OutputKind::Drawing && has_drawn_mark(path);
     default:
       return false;
   }
@@ -156,8 +165,31 @@ bool may_replace(const std::string& path, OutputKind output) {
 
 void refuse_other_kind(const std::string& path, OutputKind output) {
   if (may_replace(path, output)) return;
-  fail("{} is {} and would be written over. Choose another path for the results", path,
-       describe(kind_of_file(path)));
+  const FileKind kind = kind_of_file(path);
+  const bool is_original =
+      output == OutputKind::Drawing && (kind == FileKind::Picture || kind == FileKind::Video);
+  fail(
+      "{} is {}{}, and would be written over. Choose another path for the results, or remove that "
+      "file first",
+      path, describe(kind), is_original ? " without Ferrule's mark" : "");
+}
+
+ModelParts parts_of(const std::string& model) {
+  ModelParts parts;
+  const onnx::ExternalFiles files(model, {}, map_file);
+  const auto find_file = [&](const std::string& name) {
+    parts.weights.push_back(folder_of(model) + "/" + name);
+    return files.try_open(name);
+  };
+  try {
+    // What is read from a pipe would be gone.
+    if (!std::filesystem::is_regular_file(model)) return parts;
+    parts.is_json = paddlejs::is_json(map_file(model).span);
+    const engine::Source source(model, {.find_file = find_file}, /*memory_map=*/true);
+  } catch (const std::runtime_error&) {
+    return parts;  // Whoever opens the model will say what is wrong.
+  }
+  return parts;
 }
 
 }  // namespace ferrule::stream

@@ -1,9 +1,10 @@
-// Telling what a file holds, so that no result is written over a file of another kind.
+// Telling what a file holds, so that no result is written over an original.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferrule::stream {
 
@@ -24,11 +25,20 @@ FileKind kind_of_file(const std::string& path);
 /// Words that follow "it is", such as "a video".
 std::string_view describe(FileKind kind);
 
-enum class OutputKind : uint8_t { Records, Picture, Video };
+enum class OutputKind : uint8_t { Records, Drawing };
 
-/// Whether the file at this path is missing, empty, plain text or of the output's own kind.
+/// Whether the file at this path is missing or empty; or else, for records, plain text, and for a
+/// drawing, one that Ferrule drew.
 bool may_replace(const std::string& path, OutputKind output);
 /// Throws unless it is.
 void refuse_other_kind(const std::string& path, OutputKind output);
+
+/// What a model is read from, as far as it can be read.
+struct ModelParts {
+  std::vector<std::string> weights;
+  bool is_json = false;
+};
+
+ModelParts parts_of(const std::string& model);
 
 }  // namespace ferrule::stream

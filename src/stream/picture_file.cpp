@@ -11,18 +11,17 @@
 namespace ferrule::stream {
 namespace {
 
-int exif_orientation_in(std::string_view exif) {
-  if (exif.starts_with("Exif") && exif.size() >= 6) exif.remove_prefix(6);
-  return image::exif_orientation({reinterpret_cast<const uint8_t*>(exif.data()), exif.size()});
-}
-
 int webp_orientation(FilePeek file) {
+  std::string exif;
+  std::string xmp;
   for (uint64_t at = 12; at < file.size();) {
+    const std::string type = file.text(at, 4);
     const uint64_t size = file.little_endian(at + 4, 4);
-    if (file.text(at, 4) == "EXIF") return exif_orientation_in(file.text(at + 8, size));
+    if (type == "EXIF") exif = file.text(at + 8, size);
+    if (type == "XMP ") xmp = file.text(at + 8, size);
     at += 8 + size + size % 2;
   }
-  return 1;
+  return image::orientation_by_metadata(exif, xmp);
 }
 
 /// The content of the first box of this type among the boxes in `boxes`, less `skipped` bytes.
@@ -109,6 +108,14 @@ Picture PictureFile::read_through_ffmpeg(size_t page) {
   return picture;
 }
 
-Picture read_any_picture(const std::string& path) { return PictureFile(path).read(0); }
+Picture read_any_picture(const std::string& path) {
+  const std::string file = local_path(path);
+  if (const std::string shown = public_name(file); is_address(file) || shown != file) {
+    fail(ErrorKind::File,
+         "cannot read {}: there is no such file. If that is an address, download the picture first",
+         shown);
+  }
+  return PictureFile(file).read(0);
+}
 
 }  // namespace ferrule::stream

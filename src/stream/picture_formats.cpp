@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr size_t kTellingBytes = 4096;
+constexpr size_t kTellingBytes = 32;
 
 // Each extension has a space after it.
 constexpr std::string_view kSignedExtensions =
@@ -32,11 +32,19 @@ bool has_at(std::string_view start, size_t at, std::string_view signature) {
   return at <= start.size() && start.substr(at).starts_with(signature);
 }
 
-PictureFormat format_by_signature(std::string_view start) {
+/// A profile or text of any length may come before the chunk that says so.
+bool is_animated_png(FilePeek& file) {
+  if (file.text(1, 3) != "PNG") return false;
+  for (uint64_t at = 8; at < file.size(); at += 12 + file.big_endian(at, 4)) {
+    const std::string type = file.text(at + 4, 4);
+    if (type == "acTL" || type == "IDAT") return type == "acTL";
+  }
+  return false;
+}
+
+PictureFormat format_by_signature(FilePeek& file, std::string_view start) {
   if (image::is_picture({reinterpret_cast<const uint8_t*>(start.data()), start.size()})) {
-    const bool is_animated =
-        has_at(start, 1, "PNG") && start.find("\0\0\0\10acTL"sv) < start.find("IDAT");
-    return is_animated ? PictureFormat::Animation : PictureFormat::JpegOrPng;
+    return is_animated_png(file) ? PictureFormat::Animation : PictureFormat::JpegOrPng;
   }
   if (has_at(start, 0, "GIF87a") || has_at(start, 0, "GIF89a")) return PictureFormat::Animation;
   // The size of its second header is below 256.
@@ -56,11 +64,12 @@ PictureFormat format_by_signature(std::string_view start) {
 }  // namespace
 
 PictureFormat picture_format(const std::string& path) {
-  const std::string start = FilePeek(path).text(0, kTellingBytes);
+  FilePeek file(path);
+  const std::string start = file.text(0, kTellingBytes);
   const std::string extension = extension_of(path);
   // Motion JPEG starts as its first frame does.
   if (start.empty() || extension == ".mjpeg" || extension == ".mjpg") return PictureFormat::None;
-  const PictureFormat format = format_by_signature(start);
+  const PictureFormat format = format_by_signature(file, start);
   if (format != PictureFormat::JpegOrPng && is_among(extension, kRawExtensions)) {
     return PictureFormat::Raw;
   }

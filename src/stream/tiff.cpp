@@ -90,8 +90,7 @@ Picture decode_tiff_page(std::string& padded_file, uint32_t directory) {
   require(directory >= 8 && end + kDecoderPadding <= padded_file.size(),
           "it is damaged: a page lies outside the file");
   bytes.set(kFirstDirectoryField, 4, directory);
-  const int orientation = image::exif_orientation(
-      {reinterpret_cast<const uint8_t*>(padded_file.data()), padded_file.size()});
+  const int orientation = image::orientation_by_metadata(padded_file, {});
   Alpha alpha = Alpha::Straight;
   uint64_t kept = 0;
   for (uint64_t entry = entries; entry < end; entry += kTiffEntrySize) {

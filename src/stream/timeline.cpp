@@ -33,6 +33,14 @@ void Timeline::reopen() {
   if (!may_replay_) shift_.reset();
 }
 
+void Timeline::restart(const VideoReader::Restart& restart) {
+  recent_.clear();
+  // The new segments took their own time to make. A pause that is shorter than one cannot be told
+  // from the delay in fetching the playlist.
+  const double pause = seconds_since_frame() - restart.listed;
+  pause_ = pause > restart.longest_segment ? pause : 0;
+}
+
 bool Timeline::is_replay(const VideoReader::Timed& frame, const VideoReader& reader) {
   const auto known = std::ranges::find(recent_, fingerprint_of(frame), &Placed::fingerprint);
   if (known != recent_.end()) {
@@ -60,7 +68,8 @@ std::optional<double> Timeline::place(const VideoReader::Timed& frame, const Vid
   const double step = 1 / reader.frame_rate;
   const double away = seconds_since_frame();
   const bool ends_outage = std::exchange(is_reopened_, false) && reader.is_live;
-  double timestamp = !last_ ? 0 : *last_ + (ends_outage ? std::max(away, step) : step);
+  const double pause = std::exchange(pause_, std::nullopt).value_or(ends_outage ? away : 0);
+  double timestamp = !last_ ? 0 : *last_ + std::max(pause, step);
   const double claimed = frame.time && shift_ ? *frame.time + *shift_ : -HUGE_VAL;
   if (last_ && claimed > *last_ && (!reader.is_live || claimed < *last_ + away + kLongestGain)) {
     timestamp = claimed;

@@ -13,6 +13,8 @@ class Timeline {
  public:
   /// The next frames come from a new reader of the same source.
   void reopen();
+  /// And they are those of an encoder that has started again, so none of them has come before.
+  void restart(const VideoReader::Restart& restart);
   /// Empty for a frame that has come before: a live playlist starts some segments back each time
   /// that it is opened.
   std::optional<double> place(const VideoReader::Timed& frame, const VideoReader& reader);
@@ -32,6 +34,8 @@ class Timeline {
   /// What turns the reader's times into timestamps.
   std::optional<double> shift_;
   bool is_reopened_ = false;
+  /// How long the encoder was away before it started again.
+  std::optional<double> pause_;
   /// The latest frames of a live playlist.
   std::deque<Placed> recent_;
   bool may_replay_ = false;

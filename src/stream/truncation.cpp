@@ -7,6 +7,12 @@
 namespace ferrule::stream {
 namespace {
 
+/// Recorders and card readers fill a whole file up to a round size with zeros.
+bool is_padding_at(FilePeek& file, uint64_t at) {
+  constexpr size_t kLongestHeader = 256;
+  return file.text(at, kLongestHeader).find_first_not_of('\0') == std::string::npos;
+}
+
 /// Matroska and WebM. A file that was written as a stream gives no size for its segment, nor
 /// perhaps for its clusters, so the walk goes on inside those.
 bool is_ebml_truncated(FilePeek& file) {
@@ -42,7 +48,8 @@ bool is_mp4_truncated(FilePeek& file) {
     if (size > file.size() - at) return type == "mdat" || type == "moof" || type == "moov";
     at += size;
   }
-  return type == "moof" || (at < file.size() && type == "mdat" && file.big_endian(at, 1) == 0);
+  return type == "moof" ||
+         (type == "mdat" && file.big_endian(at, 1) == 0 && !is_padding_at(file, at));
 }
 
 /// A long AVI has several chunks. One that was written as a stream has all ones for its size.
@@ -71,7 +78,7 @@ bool is_flv_truncated(FilePeek& file) {
   }
   // Some writers get those sizes wrong, so the tags' own have the last word.
   uint64_t at = file.big_endian(5, 4) + 4;
-  while (at < file.size()) at += kTagHeader + file.big_endian(at + 1, 3) + 4;
+  while (!is_padding_at(file, at)) at += kTagHeader + file.big_endian(at + 1, 3) + 4;
   return at > file.size();
 }
 
@@ -97,7 +104,8 @@ bool is_y4m_truncated(FilePeek& file) {
   const size_t first = file.text(0, kBlock).find(kMark);
   for (uint64_t at = first + 1; first != std::string::npos && at < file.size(); at += kBlock) {
     const size_t second = file.text(at, kBlock + kMark.size()).find(kMark);
-    if (second != std::string::npos) return (file.size() - first) % (at + second - first) != 0;
+    if (second == std::string::npos) continue;
+    return !is_padding_at(file, file.size() - (file.size() - first) % (at + second - first));
   }
   return false;
 }
@@ -171,7 +179,7 @@ bool is_truncated(const std::string& path) {
   if (start.starts_with("\xFF\xD8")) return is_mjpeg_truncated(file);
   if (start.starts_with("\x06\x0E\x2B\x34")) return is_mxf_truncated(file);
   const uint64_t packet = transport_packet_size(file);
-  return packet != 0 && file.size() % packet != 0;
+  return packet != 0 && !is_padding_at(file, file.size() - file.size() % packet);
 }
 
 }  // namespace ferrule::stream

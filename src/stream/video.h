@@ -27,6 +27,12 @@ class VideoReader {
     std::optional<double> time;
   };
 
+  /// What a live playlist listed when it was seen to have started anew, in seconds.
+  struct Restart {
+    double listed;
+    double longest_segment;
+  };
+
   virtual ~VideoReader() = default;
 
   /// Empty at the end, and when a live playlist has ended or stopped growing: only opening it again
@@ -43,11 +49,15 @@ class VideoReader {
   double pixel_aspect = 1;
   /// Why some of what was read may be wrong or missing; empty if nothing is known to be.
   std::string damage;
+  /// Set if that is why it has ended.
+  std::optional<Restart> restart;
 };
 
-/// Waits end early once `is_interrupted` returns true. Errors do not name the source.
+/// Waits end early once `is_interrupted` returns true. Errors do not name the source. A live
+/// playlist is read from near its end, unless `is_from_start`.
 std::unique_ptr<VideoReader> open_video(const std::string& source, SourceKind kind, int threads,
-                                        std::function<bool()> is_interrupted);
+                                        std::function<bool()> is_interrupted,
+                                        bool is_from_start = false);
 
 /// The zeros that must follow a file, since decoders read a little past its end.
 constexpr size_t kDecoderPadding = 64;

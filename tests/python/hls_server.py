@@ -28,12 +28,14 @@ class Broadcast:
 
     def __init__(self, *playlists):
         waiting = list(playlists)
+        self.requests = requests = []
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
 
             def do_GET(self):
                 path = Path(self.path.partition("?")[0]).name
+                requests.append(path)
                 if path == "live.m3u8":
                     text = waiting.pop(0) if len(waiting) > 1 else waiting[0]
                     body = text and text.encode()

@@ -37,10 +37,10 @@ WRITERS = [
     ("run plain.onnx --input rows.csv --output-dir .", "predictions.csv", "text"),
     ("dump plain.onnx -o .", "index.json", "text"),
     (f"{DETECT} --jsonl out", "out", "text"),
-    (f"{DETECT} --annotate out.jpg", "out.jpg", "picture"),
-    (f"{DETECT} --annotate out.mp4", "out.mp4", "video binary"),
+    (f"{DETECT} --annotate out.jpg", "out.jpg", ""),
+    (f"{DETECT} --annotate out.mp4", "out.mp4", ""),
     ("stream jsonl.yaml", "out", "text"),
-    ("stream annotate.yaml", "out.png", "picture"),
+    ("stream annotate.yaml", "out.png", ""),
 ]
 
 
@@ -84,10 +84,12 @@ def test_only_a_result_of_the_same_kind_is_replaced(line, name, own_kinds, folde
             assert f"{name} is " in message
             assert path.read_bytes() == content, kind
 
-    path.write_text("notes")
+    # An annotation replaces no text, since raw frames may pass for that.
+    start = b"notes" if own_kinds else b""
+    path.write_bytes(start)
     for _ in range(2):
         ferrule_command.call(line, 3 if line.startswith("compare") else 0)
-        assert path.read_bytes() != b"notes"
+        assert path.read_bytes() != start
 
 
 @pytest.mark.parametrize("extension", ["mp4", "mkv", "ts", "y4m", "nut"])

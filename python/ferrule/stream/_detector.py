@@ -6,6 +6,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ferrule import _core
@@ -135,6 +136,20 @@ class Detector:
         self.close()
 
 
+def _check_file(path: object, role: str, jsonl: PathLike | None) -> None:
+    """Refuses an address, without quoting it, and a file that the records would replace."""
+    if not isinstance(path, str | os.PathLike):
+        return
+    text = path_text(path)
+    if (shown := _core.public_name(text)) != text:
+        raise Error(f"there is no file {shown}: {role}", "file")
+    with contextlib.suppress(OSError):
+        if jsonl and Path(text).samefile(path_text(jsonl)):
+            raise Error(
+                f"{text} is read, and would be written over. Choose another path for the results"
+            )
+
+
 def detect(
     model: Engine | Source,
     sources: PathLike | Iterable[PathLike],
@@ -158,6 +173,8 @@ def detect(
     its threads or its device. A source that fails is a `Notice` while the others go on, and an
     `Error` if no frame comes at all.
     """
+    _check_file(model, "the model must be a file, and come before the sources", jsonl)
+    _check_file(options.get("labels"), "the labels must be a file or a list", jsonl)
     recipe = make_recipe(preset, options, PREPROCESSING + DECODING)
     engine = model if isinstance(model, Engine) else load(model, threads=1, on_notice=on_notice)
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources

@@ -1,3 +1,4 @@
+#include "base/check.h"
 #include "cli/commands.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
@@ -16,8 +17,10 @@ void detect_command(const Arguments& arguments) {
         "say what kind of detector the model is: --preset yolox, yolov5, yolov8, yolo11, yolov10 "
         "or ultraface, or else --decoder");
   }
-  if (stream::is_address(arguments.model)) {
-    throw UsageError("the model must be a file, and come before the sources");
+  const std::string shown = stream::public_name(arguments.model);
+  if (stream::is_address(arguments.model) || shown != arguments.model) {
+    throw UsageError(fmt::format(
+        "there is no file {}: the model must be a file, and come before the sources", shown));
   }
   refuse_to_overwrite(options.jsonl, arguments);
   if (options.jsonl.empty()) options.jsonl = "-";

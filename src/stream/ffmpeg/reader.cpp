@@ -5,10 +5,16 @@
 
 #include "base/block_pool.h"
 #include "base/check.h"
+#include "base/files.h"
+#include "image/codecs.h"
 #include "stream/clock.h"
+#include "stream/ffmpeg/dash.h"
 #include "stream/ffmpeg/frames.h"
+#include "stream/ffmpeg/hls.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/ffmpeg/pipe.h"
+#include "stream/file_peek.h"
+#include "stream/picture_formats.h"
 #include "stream/truncation.h"
 #include "stream/video.h"
 
@@ -28,13 +34,14 @@ class FfmpegReader final : public VideoReader {
 
   ~FfmpegReader() override {
     const LogMute mute(kind_ == SourceKind::Network);
+    dash_.reset();
     container_.reset();
   }
 
-  void open(const std::string& source, int threads) {
+  void open(const std::string& source, int threads, bool is_from_start) {
     const LogMute mute(kind_ == SourceKind::Network);
     if (is_file()) path_ = source;
-    open_container(source);
+    open_container(source, is_from_start);
     index_ = FFMPEG(av_find_best_stream)(container_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0 && (video().disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
             "it has no video");
@@ -52,6 +59,12 @@ class FfmpegReader final : public VideoReader {
     const double rate = av_q2d(FFMPEG(av_guess_frame_rate)(container_.get(), &video(), nullptr));
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
     is_still_ = kind_ == SourceKind::Picture || is_format("gif") || is_format("apng");
+    if (is_format("apng") && is_file() && !pipe_) {
+      const Bytes file = map_file(source);
+      file_orientation_ = image::png_orientation(
+          {reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size()});
+    }
+    if (repeats_segments) dash_.emplace(source, [this] { return must_give_up(); });
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
     check_ffmpeg(FFMPEG(avcodec_parameters_to_context)(codec_.get(), video().codecpar), kDecoding);
@@ -69,7 +82,8 @@ class FfmpegReader final : public VideoReader {
     AVFrame& frame = *static_cast<AVFrame*>(holder.get());
     for (int status = 0; (status = FFMPEG(avcodec_receive_frame)(codec_.get(), &frame)) < 0;) {
       if (status == AVERROR_EOF || (status == AVERROR(EAGAIN) && is_draining_)) {
-        if (is_live) check(loss_, kNoMoreFrames);
+        restart = restarts_.restart();
+        if (is_live && !restart) check(loss_, kNoMoreFrames);
         return std::nullopt;
       }
       if (status != AVERROR(EAGAIN)) note_damage(ffmpeg_error(status));
@@ -81,7 +95,7 @@ class FfmpegReader final : public VideoReader {
     has_read_ = true;
     Timed timed{is_still_ ? converter_.still_picture(frame, Alpha::Straight)
                           : converter_.video_picture(frame, holder)};
-    timed.picture.orientation = orientations_.of(frame, video());
+    timed.picture.orientation = file_orientation_.value_or(orientations_.of(frame, video()));
     const double aspect =
         av_q2d(FFMPEG(av_guess_sample_aspect_ratio)(container_.get(), &video(), &frame));
     if (aspect > 0) pixel_aspect = timed.picture.orientation < 5 ? aspect : 1 / aspect;
@@ -123,22 +137,63 @@ class FfmpegReader final : public VideoReader {
     options.set("m3u8_hold_counters", "8");
     // A segment that is fetched ahead gets a second try, and so its failure would mean nothing.
     options.set("http_multiple", "0");
+    // A request on a connection that is kept does not come by open_part().
+    options.set("http_persistent", "0");
   }
 
-  /// FFmpeg passes over a segment that it cannot open, and takes a playlist that it cannot fetch
-  /// again to have ended. This stands between to see both.
+  /// FFmpeg passes over a segment that it cannot open or that holds no video, and takes a playlist
+  /// that it cannot fetch again to have ended. This stands between to see those.
   static int open_part(AVFormatContext* container, AVIOContext** part, const char* address,
                        int flags, AVDictionary** options) {
     auto& self = *static_cast<FfmpegReader*>(container->opaque);
+    if (self.restarts_.restart()) return AVERROR_EOF;
     const int status = self.open_part_(container, part, address, flags, options);
-    const int before = std::exchange(self.loss_, std::min(status, 0));
-    // A live source that fails for good is reported as lost instead.
-    if (self.is_live ? before < 0 && status >= 0 : status < 0) {
-      self.note_damage("a segment cannot be read: " + ffmpeg_error(std::min(before, status)));
+    // There is no format yet when the source itself is opened.
+    const std::string_view format = container->iformat == nullptr ? "" : container->iformat->name;
+    const bool is_hls = format == "hls";
+    if (status >= 0 &&
+        (is_hls || (format.empty() && std::string_view(address).starts_with("http")))) {
+      if (!self.look_into(**part, address, is_hls)) {
+        FFMPEG(avio_closep)(part);
+        return self.restarts_.restart() ? AVERROR_EOF : AVERROR(ENOMEM);
+      }
     }
+    // While it opens, FFmpeg also tries the playlists of renditions that may never be read.
+    const bool may_be_unused =
+        !self.container_ && std::string_view(address).find(".m3u") != std::string_view::npos;
+    if ((is_hls || format == "dash") && !may_be_unused) self.note_request(status);
     return status;
   }
 
+  /// Returns whether FFmpeg is to go on with it. An exception must not cross FFmpeg's frames.
+  bool look_into(AVIOContext& part, const char* address, bool may_be_segment) try {
+    const std::optional<std::string> text = peek_text(part);
+    if (!text) return true;
+    if (!is_file()) restarts_.see(address, *text);
+    if (may_be_segment && is_false_segment(*text, address)) {
+      note_damage(text->empty() ? "a part of it is empty" : "a part of it is text, and not video");
+    }
+    return !restarts_.restart();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  void note_request(int status) {
+    const int before = std::exchange(loss_, std::min(status, 0));
+    // A live source that fails for good is reported as lost instead.
+    if (is_live ? before < 0 && status >= 0 : status < 0) {
+      note_damage("a segment cannot be read: " + ffmpeg_error(std::min(before, status)));
+    }
+  }
+
+  static int on_interrupt_check(void* opaque) {
+    auto& self = *static_cast<FfmpegReader*>(opaque);
+    if (self.must_give_up()) return 1;
+    if (self.dash_) self.dash_->pace();
+    return self.has_dash_ended();
+  }
+
+  bool has_dash_ended() const { return dash_ && dash_->has_ended(); }
   bool must_give_up() const { return is_interrupted_() || Clock::now() > deadline_; }
 
   int check(int status, std::string_view doing) const {
@@ -146,12 +201,18 @@ class FfmpegReader final : public VideoReader {
     return check_ffmpeg(status, doing);
   }
 
-  void open_container(const std::string& source) {
+  void open_container(const std::string& source, bool is_from_start) {
     const char* doing = kind_ == SourceKind::Picture ? "it cannot be opened as a picture"
                                                      : "it cannot be opened as video";
     FfmpegOptions options;
     if (kind_ == SourceKind::Camera) load_ffmpeg_devices();
     auto* format = kind_ == SourceKind::Camera ? FFMPEG(av_find_input_format)("v4l2") : nullptr;
+    // Probing takes one with much metadata for a single picture.
+    if (is_file() && FilePeek(source).text(1, 3) == "PNG" &&
+        picture_format(source) == PictureFormat::Animation) {
+      format = FFMPEG(av_find_input_format)("apng");
+    }
+    if (is_from_start) options.set("live_start_index", "0");
     if (!is_file()) deadline_ = after(kOpeningSeconds);
     // Over UDP, a busy receiver loses parts of frames.
     options.set("rtsp_flags", "prefer_tcp");
@@ -167,8 +228,9 @@ class FfmpegReader final : public VideoReader {
 
     AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
     if (pipe_) opening->pb = pipe_->context();
-    opening->interrupt_callback = {
-        [](void* self) -> int { return static_cast<FfmpegReader*>(self)->must_give_up(); }, this};
+    opening->interrupt_callback = {on_interrupt_check, this};
+    opening->opaque = this;
+    open_part_ = std::exchange(opening->io_open, open_part);
     // It frees the context if it fails.
     check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), doing);
     container_.reset(opening);
@@ -178,8 +240,6 @@ class FfmpegReader final : public VideoReader {
       is_live = !is_file() && opening->duration <= 0;
       repeats_segments = is_live && is_format("dash");
       set_deadline();
-      opening->opaque = this;
-      open_part_ = std::exchange(opening->io_open, open_part);
     }
     if (!is_described_by_header()) {
       check(FFMPEG(avformat_find_stream_info)(opening, nullptr), doing);
@@ -208,6 +268,7 @@ class FfmpegReader final : public VideoReader {
       FFMPEG(av_packet_unref)(packet_.get());
       status =
           must_give_up() ? AVERROR_EXIT : FFMPEG(av_read_frame)(container_.get(), packet_.get());
+      if (has_dash_ended()) status = AVERROR_EOF;
       if (status >= 0) note_packet();
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
@@ -231,6 +292,8 @@ class FfmpegReader final : public VideoReader {
     const int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
     if (time == AV_NOPTS_VALUE) return;
     const double unit = av_q2d(container_->streams[packet_->stream_index]->time_base);
+    if (dash_ && packet_->stream_index == index_)
+      dash_->see_packet(static_cast<double>(packet_->dts) * unit);
     reached_ = std::max(reached_, (static_cast<double>(time) + packet_->duration) * unit);
   }
 
@@ -264,6 +327,8 @@ class FfmpegReader final : public VideoReader {
   /// Why a playlist's latest request failed, as FFmpeg's status; 0 if it did not.
   int loss_ = 0;
   Clock::time_point deadline_ = after({});
+  RestartWatch restarts_;
+  std::optional<DashPacer> dash_;
   std::optional<PipeInput> pipe_;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
@@ -274,6 +339,8 @@ class FfmpegReader final : public VideoReader {
       [](size_t) -> std::shared_ptr<void> { return owned(FFMPEG(av_frame_alloc)()); }};
   int index_ = -1;
   Orientations orientations_;
+  /// An animated PNG's, which FFmpeg does not read.
+  std::optional<int> file_orientation_;
   bool is_still_ = false;
   bool has_read_ = false;
   bool is_draining_ = false;
@@ -284,10 +351,10 @@ class FfmpegReader final : public VideoReader {
 }  // namespace
 
 std::unique_ptr<VideoReader> open_video(const std::string& source, SourceKind kind, int threads,
-                                        std::function<bool()> is_interrupted) {
+                                        std::function<bool()> is_interrupted, bool is_from_start) {
   load_ffmpeg();
   auto reader = std::make_unique<FfmpegReader>(kind, std::move(is_interrupted));
-  reader->open(source, threads);
+  reader->open(source, threads, is_from_start);
   return reader;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "image/files.h"
+#include "stream/drawn_mark.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/video.h"
 #include "vision/pictures.h"
@@ -22,6 +23,27 @@ const AVCodec* encoder_for(const AVOutputFormat& format) {
   // Other encoders of H.264 need hardware.
   return FFMPEG(avcodec_find_encoder)(format.video_codec == AV_CODEC_ID_H264 ? AV_CODEC_ID_MPEG4
                                                                              : format.video_codec);
+}
+
+/// A video's first packet, with the mark as user data if its codec has that. Some containers have
+/// no metadata, and MP4's is written only at the end.
+std::string with_drawn_mark(std::string packet, AVCodecID codec) {
+  using namespace std::string_literals;
+  const std::string mark(kDrawnMark);
+  switch (codec) {
+    case AV_CODEC_ID_H264:
+      return "\0\0\0\1\x06\x05\x10"s + mark + "\x80" + packet;
+    case AV_CODEC_ID_HEVC:
+      return "\0\0\0\1\x4e\x01\x05\x10"s + mark + "\x80" + packet;
+    case AV_CODEC_ID_MPEG1VIDEO:
+    case AV_CODEC_ID_MPEG2VIDEO:
+    case AV_CODEC_ID_MPEG4: {
+      const size_t picture = packet.find(codec == AV_CODEC_ID_MPEG4 ? "\0\0\1\xb6"s : "\0\0\1\0"s);
+      return picture == std::string::npos ? packet : packet.insert(picture, "\0\0\1\xb2"s + mark);
+    }
+    default:
+      return packet;
+  }
 }
 
 class FfmpegWriter final : public VideoWriter {
@@ -74,6 +96,7 @@ class FfmpegWriter final : public VideoWriter {
     encode(nullptr);
     check(FFMPEG(av_write_trailer)(container_.get()));
     check(FFMPEG(avio_closep)(&container_->pb));
+    ensure_drawn_mark(partial_);
     std::error_code error;
     std::filesystem::rename(partial_, path_, error);
     if (error)
@@ -122,9 +145,19 @@ class FfmpegWriter final : public VideoWriter {
     video->sample_aspect_ratio = pixel_aspect_;
     video->avg_frame_rate = rate_;
     check(FFMPEG(avcodec_parameters_from_context)(video->codecpar, codec_.get()));
+    check(
+        FFMPEG(av_dict_set)(&container_->metadata, "comment", std::string(kDrawnMark).c_str(), 0));
     check(FFMPEG(avio_open)(&container_->pb, ("file:" + partial_).c_str(), AVIO_FLAG_WRITE));
     check(FFMPEG(avformat_write_header)(container_.get(), nullptr));
     has_header_ = true;
+  }
+
+  void mark_packet() {
+    const std::string marked =
+        with_drawn_mark({packet_->data, packet_->data + packet_->size}, encoder_->id);
+    check(FFMPEG(av_packet_make_writable)(packet_.get()));
+    check(FFMPEG(av_grow_packet)(packet_.get(), static_cast<int>(marked.size()) - packet_->size));
+    std::ranges::copy(marked, packet_->data);
   }
 
   /// Null brings out what the encoder holds back.
@@ -134,6 +167,7 @@ class FfmpegWriter final : public VideoWriter {
       const int status = FFMPEG(avcodec_receive_packet)(codec_.get(), packet_.get());
       if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) return;
       check(status);
+      if (!std::exchange(has_packet_, true)) mark_packet();
       // Without a length, players leave out the last frame.
       packet_->duration = ticks_per_frame_;
       FFMPEG(av_packet_rescale_ts)(packet_.get(), codec_->time_base,
@@ -157,6 +191,7 @@ class FfmpegWriter final : public VideoWriter {
   int ticks_per_frame_ = 1;
   double last_timestamp_ = -HUGE_VAL;
   bool has_header_ = false;
+  bool has_packet_ = false;
 };
 
 }  // namespace

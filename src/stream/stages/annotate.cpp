@@ -5,6 +5,7 @@
 #include "image/draw.h"
 #include "image/files.h"
 #include "stream/annotation_paths.h"
+#include "stream/drawn_mark.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {
@@ -55,8 +56,8 @@ class AnnotateStage final : public PlanningSink {
     }
     const std::string path = paths_.picture_path(target, frame->number);
     make_folder(folder_of(path));
-    write_file(path, bytes_of(extension_of(path) == ".png" ? image::encode_png(rgb)
-                                                           : image::encode_jpeg(rgb)));
+    write_file(path, bytes_of(extension_of(path) == ".png" ? image::encode_png(rgb, kDrawnMark)
+                                                           : image::encode_jpeg(rgb, kDrawnMark)));
     return true;
   }
 

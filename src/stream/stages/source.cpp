@@ -99,7 +99,7 @@ class SourceStage final : public ListingSource {
     reader_.reset();
     picture_.reset();
     lost_since_.reset();
-    may_have_ended_ = false;
+    may_have_ended_ = has_restarted_ = false;
     backlog_ = {};
     const bool was_live = reading.source && reading.source->is_live;
     reading.is_over = has_failed || was_live || pass_ + 1 == options_.loop;
@@ -130,8 +130,10 @@ class SourceStage final : public ListingSource {
   std::optional<Frame> read_video(Reading& reading, Ports& ports) {
     if (!reader_) {
       const bool may_have_ended = std::exchange(may_have_ended_, false);
-      reader_ = open_video(reading.address, reading.kind, options_.threads,
-                           [&ports] { return ports.is_stopping(); });
+      reader_ = open_video(
+          reading.address, reading.kind, options_.threads, [&ports] { return ports.is_stopping(); },
+          has_restarted_);
+      has_restarted_ = false;
       if (may_have_ended && !reader_->is_live) {
         go_to_next(reading, false);
         return std::nullopt;
@@ -174,6 +176,12 @@ class SourceStage final : public ListingSource {
       require(has_decoded_, "it has no frame that can be decoded");
       return go_to_next(reading, false);
     }
+    if (reader_->restart) {
+      ports.notice(reading.description() + " has started its playlist again");
+      reading.timeline->restart(*reader_->restart);
+      has_restarted_ = true;
+      return reader_.reset();
+    }
     // A live playlist is opened once more, which shows whether it has ended or has only stalled.
     if (!has_news_ &&
         (!reading.source || reading.timeline->seconds_since_frame() > kSilentSeconds)) {
@@ -191,7 +199,10 @@ class SourceStage final : public ListingSource {
     const double patience = options_.reconnect.value_or(reading.source ? HUGE_VAL : kFirstPatience);
     const double lost_for = lost_since_ ? seconds_since(*lost_since_) : 0;
     if (!reading.may_return() || error.kind() != ErrorKind::File || lost_for >= patience) {
-      ports.report_failure(text);
+      const bool lacks_scheme =
+          reading.kind == SourceKind::VideoFile && public_name(reading.address) != reading.address;
+      ports.report_failure(
+          text + (lacks_scheme ? ". An address must start with its scheme, such as rtsp://" : ""));
       return go_to_next(reading, true);
     }
     if (!lost_since_) {
@@ -217,6 +228,8 @@ class SourceStage final : public ListingSource {
   bool has_news_ = false;
   /// Whether the last reader of a live playlist ended without an error.
   bool may_have_ended_ = false;
+  /// Whether it ended because the playlist started anew.
+  bool has_restarted_ = false;
   Backlog backlog_;
   std::optional<PictureFile> picture_;
   size_t page_ = 0;

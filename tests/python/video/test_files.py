@@ -239,14 +239,14 @@ def test_mistakes_lose_nothing(options, status, text, ferrule_command):
     "line",
     [
         "clip.mov clip.mp4 --annotate .",
-        "clip.partial.mov --annotate clip.mov",
+        "other.partial.mov --annotate other.mov",
         "a.jpeg a.jpg --annotate .",
         ". --annotate out.png",
         "a.jpeg --labels labels.txt --jsonl labels.txt",
     ],
 )
 def test_nothing_that_is_read_is_written_over(line, ferrule_command):
-    for name in ("clip.mov", "clip.mp4", "clip.partial.mov"):
+    for name in ("clip.mov", "clip.mp4", "other.partial.mov"):
         fade(name, 2)
     for name in ("a.jpeg", "a.jpg", "out-a.png"):
         Image.new("RGB", (20, 10)).save(name)

@@ -9,6 +9,7 @@ import pytest
 from hls_server import Broadcast
 from media import METER_OPTIONS, encode, fade, ffmpeg, save_meter
 from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 import ferrule
 from ferrule.stream import detect, read_picture
@@ -212,3 +213,44 @@ def test_an_annotated_video_keeps_the_shape_of_its_pixels():
     fade("a.mp4", 2, "-vf setsar=4/3")
     read_all("a.mp4", annotate="b.mp4")
     assert b"#sar 0: 4/3" in ffmpeg("-i b.mp4 -f framecrc -")
+
+
+def test_zeros_after_a_whole_video_are_no_damage():
+    extensions = ["mp4", "ts", "m2ts", "flv", "mkv", "avi"]
+    fade(" ".join(f"-pix_fmt yuv420p a.{extension}" for extension in extensions), 20)
+    names = [f"{count}.{extension}" for count in (4, 100, 4096) for extension in extensions]
+    for name in map(Path, names):
+        name.write_bytes(name.with_stem("a").read_bytes() + bytes(int(name.stem)))
+    frames, notices, _ = read_all(names)
+    assert (len(frames), notices) == (20 * len(names), [])
+
+
+@pytest.mark.parametrize("profile_size", [0, 3000, 9000])
+def test_an_animated_png_with_metadata(profile_size):
+    exif = Image.Exif()
+    exif[274] = 6
+    first, *rest = (Image.fromarray(np.roll(RAMPS, i, 1)) for i in range(3))
+    profile = np.random.default_rng(0).bytes(profile_size)
+    first.save("a.png", save_all=True, append_images=rest, exif=exif, icc_profile=profile)
+    frames, notices, _ = read_all("a.png")
+    assert (len(frames), notices) == (3, [])
+    np.testing.assert_array_equal(frames[0].picture(), np.rot90(RAMPS, -1))
+
+
+def test_orientation_in_xmp_or_a_raw_profile():
+    exif = Image.Exif()
+    exif[274] = 8
+    xmp = '<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    raw, packet = PngInfo(), PngInfo()
+    raw.add_text("Raw profile type exif", f"\nexif\n 0\n{exif.tobytes().hex()}\n", zip=True)
+    packet.add_itxt("XML:com.adobe.xmp", xmp)
+    for name, options in {
+        "xmp.jpg": {"xmp": xmp.encode()},
+        "both.jpg": {"xmp": xmp.encode(), "exif": exif},
+        "xmp.webp": {"xmp": xmp.encode(), "lossless": True},
+        "xmp.png": {"pnginfo": packet},
+        "raw.png": {"pnginfo": raw},
+    }.items():
+        Image.fromarray(RAMPS).save(name, **options)
+        assert as_shown(name).shape == (40, 24, 3)
+        np.testing.assert_allclose(read_picture(name), as_shown(name), atol=2, err_msg=name)

@@ -93,3 +93,32 @@ def test_a_missing_segment_of_a_recording_is_damage(ferrule_command):
     done = ferrule_command.call(f"detect meter.onnx part.m3u8 {METER_FLAGS}", 1)
     assert "part.m3u8 is damaged" in done.stderr
     assert done.stdout.count("\n") == 50
+
+
+@pytest.mark.parametrize("content", [b"", b"<html><body>Not found</body></html>\n"])
+def test_a_segment_without_video_is_damage(content, ferrule_command):
+    make_segments(1, 3, options="-hls_segment_type fmp4")
+    Path("part1.m4s").write_bytes(content)
+    with Broadcast() as server:
+        for source in ("part.m3u8", f"{server.origin}/part.m3u8"):
+            done = ferrule_command.call(f"detect meter.onnx {source} {METER_FLAGS}", 1)
+            assert "is damaged" in done.stderr
+
+
+def test_an_encoder_that_starts_again_loses_no_frame():
+    make_segments(1, 8)
+    # The second run has the same times and pixels as the first, and still is no replay.
+    again = playlist(1, 0, 3)
+    seen, notices = watch(playlist(1, 0, 7), again, again, playlist(1, 0, 3, has_ended=True))
+    assert [text.split(maxsplit=1)[1] for text in notices] == ["has started its playlist again"]
+    assert len(seen) == 175
+    assert_frames(seen[:75], range(125, 200))
+    assert_frames(seen[75:] - [75, seen[75, 1], 0], range(100))
+    assert seen[75, 1] >= 3 - 1e-6
+
+
+def test_a_stale_playlist_is_no_restart():
+    make_segments(1, 6)
+    seen, notices = watch(playlist(1, 0, 4), playlist(1, 0, 3), playlist(1, 0, 5, has_ended=True))
+    assert notices == []
+    assert_frames(seen, range(50, 150))

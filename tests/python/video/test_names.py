@@ -110,3 +110,41 @@ def test_a_pipeline_file_takes_names(ferrule_command):
     )
     names = [record["source"] for record in records(ferrule_command.text("stream site/p.yaml"))]
     assert sorted(names) == ["site/a.mp4", "site/a.mp4#2", "site/b=c.mp4", "yard"]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "admin:SECRET@127.0.0.1:9/live",
+        "admin:SECRET=SECRET@127.0.0.1:9/live",
+        "127.0.0.1:9/live?jwt=SECRET",
+        "127.0.0.1:9?jwt=SECRET",
+        "localhost/live/SECRET",
+        "rtsp//admin:SECRET@127.0.0.1:9/live",
+        "rtsp//127.0.0.1:9/SECRET",
+        "rtsp:admin:SECRET@127.0.0.1:9",
+        "//127.0.0.1:9/SECRET",
+    ],
+)
+def test_an_address_with_a_wrong_scheme_keeps_its_secret(address):
+    with pytest.raises(ferrule.Error, match="must start with its scheme") as caught:
+        list(detect("meter.onnx", address, on_notice=len, **METER_OPTIONS))
+    assert "SECRET" not in str(caught.value)
+
+
+def test_an_address_in_place_of_a_file_keeps_its_secret():
+    address = "http://127.0.0.1:9/SECRET.jpg"
+    for call in (
+        lambda: ferrule.stream.read_picture(address),
+        lambda: detect(address, "meter.onnx", **METER_OPTIONS),
+        lambda: detect("meter.onnx", "a.mp4", labels=address, **METER_OPTIONS),
+    ):
+        with pytest.raises(ferrule.Error, match=r"http://127\.0\.0\.1:9: "):
+            call()
+
+
+@pytest.mark.parametrize("path", ["absent/a.mp4", "./a@2x.mp4", "12:30.mp4", "../a.b.mp4"])
+def test_a_missing_file_is_named_whole(path):
+    with pytest.raises(ferrule.Error) as caught:
+        list(detect("meter.onnx", path, on_notice=len, **METER_OPTIONS))
+    assert str(caught.value).startswith(f"{path}: ")

@@ -44,7 +44,7 @@ MODELS = ["meter.onnx", "meter.engine", "model.json"]
 def test_no_file_of_another_kind_is_written_over(option, path, occupied, others):
     for other in others:
         shutil.copy(other, occupied)
-        with pytest.raises(ferrule.Error, match=f"{occupied} is a .* Choose another path"):
+        with pytest.raises(ferrule.Error, match=f"{occupied} is .* Choose another path"):
             list(detect("meter.onnx", "video.mp4", **{option: path}, **METER_OPTIONS))
         assert Path(occupied).read_bytes() == Path(other).read_bytes()
 

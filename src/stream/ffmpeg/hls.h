@@ -1,0 +1,33 @@
+// What FFmpeg does not tell of an HLS stream, and so is read from its parts as they are opened.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "stream/ffmpeg/library.h"
+#include "stream/video.h"
+
+namespace ferrule::stream {
+
+/// All of a part that has just been opened, if it is text or empty. FFmpeg still reads it from its
+/// start afterwards.
+std::optional<std::string> peek_text(AVIOContext& part);
+
+/// Whether such text stands where a segment should, as a server's page of error does.
+bool is_false_segment(std::string_view text, std::string_view address);
+
+/// Sees an encoder start its playlist anew. FFmpeg would wait for the old numbers to come again.
+class RestartWatch {
+ public:
+  /// Takes each version of each playlist, and passes over other text.
+  void see(const std::string& address, std::string_view text);
+  const std::optional<VideoReader::Restart>& restart() const { return restart_; }
+
+ private:
+  /// The number after the last segment that each playlist has listed.
+  std::map<std::string, double> ends_;
+  std::optional<VideoReader::Restart> restart_;
+};
+
+}  // namespace ferrule::stream
