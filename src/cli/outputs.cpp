@@ -4,9 +4,12 @@
 #include <filesystem>
 
 #include "base/check.h"
+#include "engine/engine_file.h"
 #include "engine/source.h"
+#include "formats/onnx/writer.h"
 #include "stream/addresses.h"
 #include "stream/overwriting.h"
+#include "tools/models.h"
 
 namespace ferrule::cli {
 namespace {
@@ -30,6 +33,21 @@ bool may_replace(const std::string& path, Output kind) {
     default:
       return false;
   }
+}
+
+/// Whether the file is an engine that the model, which is another file, would give again.
+bool is_plain_build_of(const std::string& path, const std::string& model) try {
+  // What is read from a pipe would be gone.
+  if (kind_of_file(path) != FileKind::Engine ||
+      !std::filesystem::is_regular_file(engine::model_file(model))) {
+    return false;
+  }
+  const engine::Source built(path);
+  return engine::read_decisions(*built.engine_file()).is_empty() &&
+         onnx::serialize_model(tools::model_in(built)) ==
+             onnx::serialize_model(tools::model_in(engine::Source(model)));
+} catch (const Error&) {
+  return false;
 }
 
 }  // namespace
@@ -78,6 +96,11 @@ void check_outputs(const Arguments& arguments, Output kind) {
     if (may_replace(path, its_kind)) return;
     // It has more to say about a file that the command reads.
     refuse_to_overwrite(path, arguments);
+    // Nothing is lost then, and a name without an extension promises neither kind.
+    if (its_kind == Output::Onnx && stream::extension_of(path).empty() &&
+        is_plain_build_of(path, arguments.model)) {
+      return;
+    }
     refuse_other_kind(path, its_kind);
   };
   check(arguments.output, kind);

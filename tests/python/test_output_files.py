@@ -57,13 +57,13 @@ def folder(ferrule_command):
 
 def precious_files(command):
     """Kinds and contents."""
-    command.call("build plain.onnx -o plain.engine")
+    command.call("build other.onnx -o other.engine")
     Image.new("RGB", (8, 8)).save("photo.webp")
     np.save("array.npy", np.ones(3))
     paddle = json.dumps({"chunkNum": 1, "ops": [], "vars": []}, indent=1)
     return [
         ("onnx", Path("other.onnx").read_bytes()),
-        ("engine", Path("plain.engine").read_bytes()),
+        ("engine", Path("other.engine").read_bytes()),
         ("picture", Path("photo.png").read_bytes()),
         ("picture", Path("photo.webp").read_bytes()),
         ("arrays", Path("array.npy").read_bytes()),
@@ -117,3 +117,12 @@ def test_predictions_do_not_replace_their_own_table(folder, ferrule_command):
     line = "run plain.onnx --input predictions.csv --output-dir ."
     assert "would replace an input" in ferrule_command.error(line, 2)
     assert Path("predictions.csv").read_text() == "1,5\n"
+
+
+def test_a_model_replaces_its_own_engine_only_under_a_bare_name(folder, ferrule_command):
+    for name in ("made", "made.engine"):
+        ferrule_command.call(f"build plain.onnx -o {name}")
+    assert "is an engine" in ferrule_command.error("convert plain.onnx -o made.engine", 2)
+    assert "the model itself" in ferrule_command.error("convert made -o made", 2)
+    ferrule_command.call("convert plain.onnx -o made")
+    assert onnx.load("made").graph.node[0].op_type == "Neg"

@@ -14,8 +14,10 @@
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
 #include "cli/vision/yaml_entry.h"
+#include "engine/source.h"
 #include "formats/csv/text_stream.h"
 #include "stream/listing.h"
+#include "stream/overwriting.h"
 
 namespace ferrule::cli {
 namespace {
@@ -240,7 +242,10 @@ class PipelineFile {
     stream::FilesRead read;
     read.add(arguments_.model);
     for (const YamlEntry& model : models_) {
-      read.add(path_in(model.at("path")));
+      const std::string path = path_in(model.at("path"));
+      read.add(path);
+      for (const std::string& file : stream::parts_of(engine::model_file(path)).weights)
+        read.add(file);
       if (const auto labels = model.find("labels")) read.add(path_in(*labels));
     }
     std::set<std::string> written;
