@@ -70,8 +70,10 @@ bool may_be_address(std::string_view missing) {
   const size_t login_end = missing.rfind('@');
   if (missing.find('?') != kNowhere || (login_end != kNowhere && missing.find(':') < login_end))
     return true;
-  return slash != kNowhere && (first.find_first_of(".:@") != kNowhere || first == "localhost" ||
-                               missing.substr(slash).starts_with("//"));
+  if (slash == kNowhere) return false;
+  const bool is_word = std::ranges::all_of(first, [](unsigned char c) { return std::isalpha(c); });
+  return first.find_first_of(".:@") != kNowhere || first == "localhost" ||
+         (is_word && missing.substr(slash).starts_with("//"));
 }
 
 /// Of a path that does not exist.

@@ -24,7 +24,7 @@ struct ShapePair {
   /// How many axes of size 1 come just before this one.
   int ones_before(size_t axis) const {
     int count = 0;
-    while (axis > 0 && before[--axis].is(1)) ++count;
+    for (; axis > 0 && before[axis - 1].is(1); --axis) ++count;
     return count;
   }
   /// The rank if there is none.
