@@ -18,14 +18,17 @@ bool is_marked_cast(const Node& node, std::string_view mark) {
 
 /// Patterns and shape rules need small constants, which lose nothing if the type holds them.
 bool is_small_and_exact(const ir::ConstantPtr& constant, DataType type) {
-  if (!constant || constant->size() > ir::Fact::kMostElements) return false;
-  const Tensor& exact = constant->tensor();
-  const Tensor rounded = converted(converted(exact, type), exact.type());
-  return exact.size() == 0 ||
-         std::memcmp(rounded.raw_data(), exact.raw_data(), exact.byte_size()) == 0;
+  return constant && constant->size() <= ir::Fact::kMostElements &&
+         holds_exactly(type, constant->tensor());
 }
 
 }  // namespace
+
+bool holds_exactly(DataType type, const Tensor& tensor) {
+  const Tensor rounded = converted(converted(tensor, type), tensor.type());
+  return tensor.size() == 0 ||
+         std::memcmp(rounded.raw_data(), tensor.raw_data(), tensor.byte_size()) == 0;
+}
 
 DataType element_type(const ir::Fact& fact) {
   return fact.kind == ir::Fact::Kind::Sequence && fact.item ? element_type(*fact.item) : fact.type;

@@ -14,6 +14,8 @@ DataType element_type(const ir::Fact& fact);
 ir::Fact with_element_type(const ir::Fact& fact, DataType type);
 /// Whether it is there, and its elements are float16 or bfloat16.
 bool is_half(const Variable* x);
+/// Whether `type` holds every element of `tensor` without rounding.
+bool holds_exactly(DataType type, const Tensor& tensor);
 
 /// The float32 value that `x` is restored from; null if there is none.
 Variable* wide_twin(const Variable* x);

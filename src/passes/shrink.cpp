@@ -1,7 +1,6 @@
 #include "passes/shrink.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "base/convert.h"
@@ -89,13 +88,8 @@ bool would_be_rounded(const Node& node) {
   }
   const std::vector<Value> results = ops::evaluate(node, operands);
   for (size_t i = 0; i < results.size(); ++i) {
-    if (!is_half(node.output(i))) continue;
-    const Tensor& exact = results[i].tensor();
-    const Tensor rounded = converted(converted(exact, node.output(i)->fact.type), exact.type());
-    if (exact.size() > 0 &&
-        std::memcmp(rounded.raw_data(), exact.raw_data(), exact.byte_size()) != 0) {
-      return true;
-    }
+    const Variable* output = node.output(i);
+    if (is_half(output) && !holds_exactly(output->fact.type, results[i].tensor())) return true;
   }
   return false;
 }

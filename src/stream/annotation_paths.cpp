@@ -66,8 +66,7 @@ AnnotationPaths::Target AnnotationPaths::take(const Source& source) {
 
 std::string AnnotationPaths::picture_path(const Target& target, int64_t frame) const {
   std::string path = with_mark_replaced(target.path, kFrameMark, fmt::format("{:06}", frame));
-  read_->refuse(path);
-  refuse_other_kind(path, OutputKind::Drawing);
+  check_path(path);
   return path;
 }
 
@@ -91,15 +90,15 @@ AnnotationPaths::Target AnnotationPaths::make(const Listed& source) {
     shared_ = target;
   }
   if (target.is_video) {
-    check_video_path(target.path);
-    check_video_path(partial_name(target.path));
+    check_path(target.path);
+    check_path(partial_name(target.path));
   } else {
     picture_path(target, 0);
   }
   return target;
 }
 
-void AnnotationPaths::check_video_path(const std::string& path) const {
+void AnnotationPaths::check_path(const std::string& path) const {
   read_->refuse(path);
   refuse_other_kind(path, OutputKind::Drawing);
 }

@@ -31,7 +31,7 @@ class AnnotationPaths {
 
  private:
   Target make(const Listed& source);
-  void check_video_path(const std::string& path) const;
+  void check_path(const std::string& path) const;
   std::string stem_for(const Listed& source);
 
   std::string pattern_;

@@ -1,7 +1,7 @@
 #include "stream/picture_file.h"
 
 #include "base/check.h"
-#include "base/files.h"
+#include "base/read_only_file.h"
 #include "ferrule/stream.h"
 #include "image/codecs.h"
 #include "stream/file_peek.h"
@@ -90,7 +90,7 @@ Picture PictureFile::read_through_ffmpeg(size_t page) {
     return only_frame_of(path_);
   }
   if (content_.empty()) {
-    content_ = as_text(map_file(path_).span);
+    content_ = as_text(read_file(path_).span);
     content_.append(kDecoderPadding, '\0');
   }
   if (format_ == PictureFormat::Tiff) return decode_tiff_page(content_, directories_[page]);

@@ -97,7 +97,7 @@ struct NarrowKernels {
   /// As QuantizeLinear and DequantizeLinear, to the bit.
   void (*quantize)(const float* x, Coding coding, uint8_t* y, int64_t count);
   void (*dequantize)(const uint8_t* x, Coding coding, float* y, int64_t count);
-  /// Quantises a row on its own range, as ferrule::QuantizeRows does. The scale is NaN if an
+  /// Quantises a row on its own range, as ferrule::RoundRows does. The scale is NaN if an
   /// element is not finite.
   Coding (*quantize_row)(const float* x, uint8_t* y, int64_t count);
   /// Widens `low` and `high` to hold the elements, but for NaN.

@@ -53,7 +53,8 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
                    [&](ConvAlgorithm a, ConvAlgorithm b) { return time(a) < time(b); });
   std::erase_if(ranked,
                 [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
-  if (winograd_channel_gains(weights, kernels).empty()) return {Direct};
+  const bool is_only_direct = ranked.size() == 1 && ranked[0] == Direct;
+  if (is_only_direct || winograd_channel_gains(weights, kernels).empty()) return {Direct};
   return ranked;
 }
 

@@ -23,7 +23,7 @@ Variables inputs_up_to_residual(const Node& node) {
   return inputs;
 }
 
-/// The same for a product that may write uint8. One with a scale for each row may not.
+/// The open product that makes `x`, if it may write uint8. One with a scale for each row may not.
 const Node* quantizable_product(const Variable* x) {
   const Node* product = open_product(x, DataType::Float32);
   return product == nullptr || product->attributes.flag(kByRow) ? nullptr : product;
