@@ -6,6 +6,7 @@
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "graph/constant.h"
+#include "ops/nn/window.h"
 #include "ops/tensor/transpose.h"
 
 namespace ferrule::passes {
@@ -101,6 +102,16 @@ std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims
   // The new target must not accept an input that the old one refuses.
   if (!same(ir::product(from), ir::product(to))) return {};
   return target;
+}
+
+bool always_sees_input(const Node& pool) {
+  const ops::WindowAttributes window(pool.attributes);
+  window.check_rank(window.kernel_shape.size());
+  for (size_t axis = 0; axis < window.kernel_shape.size(); ++axis) {
+    const int64_t padding = std::max(window.pad_begin(axis), window.pad_end(axis));
+    if (window.dilation(axis) > 1 || padding >= window.kernel_shape[axis]) return false;
+  }
+  return true;
 }
 
 }  // namespace ferrule::passes

@@ -38,6 +38,8 @@ std::optional<std::vector<int64_t>> reduced_axes(const Node& node);
 /// along `axis`, where that tensor has size `size`; one element for each position on the axis.
 std::optional<std::vector<float>> along_axis(const Variable* constant, size_t rank, size_t axis,
                                              int64_t size);
+/// Whether no window of a pool lies wholly in the padding.
+bool always_sees_input(const Node& pool);
 /// A constant target for Reshape that gives `to` from `from` whatever the symbols are.
 std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims& to);
 

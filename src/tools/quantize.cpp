@@ -10,7 +10,7 @@
 #include "engine/calibration/stacks.h"
 #include "engine/precision/narrowing.h"
 #include "engine/text.h"
-#include "ops/fused/rounding.h"
+#include "passes/nan_flags.h"
 #include "passes/rewriter.h"
 #include "passes/row_quantization.h"
 #include "passes/simplify.h"
@@ -123,10 +123,10 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   }
   const int opset = opset_of(result);
   passes::for_each_graph(*result.graph, [&](ir::Graph& each) {
+    passes::add_nan_flags(each);
     passes::decompose_row_quantization(each, opset);
     for (ir::Node& node : each.nodes()) {
       if (node.domain.empty()) node.opset = opset;
-      if (node.is("QuantizeLinear")) node.attributes.erase(ops::kKeepsNaN);
     }
   });
   tidy_names(*result.graph);

@@ -5,6 +5,7 @@ What an output reads is told by the reference kernels: a NaN there makes it NaN.
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from small_networks import Network
 from support import instruction_sets, interpret, make_model, run_engine
@@ -48,6 +49,24 @@ def squeeze_and_excite(n):
     return n.conv(n("Mul", x, gate), 24, 8)
 
 
+def joined_branches(n):
+    x = n.conv("x", 8, 8)
+    swish = n("Mul", x, n("Sigmoid", x))
+    dilated = n(
+        "Conv", "x", n.weights(8, 8, 3, 3), dilations=[2, 2], auto_pad="NOTSET", pads=[2] * 4
+    )
+    both = n("Concat", swish, n("Mul", dilated, 0.5), axis=1)
+    both = n("BatchNormalization", both, *n.weights(3, 16), 1 + n.weights(16) ** 2)
+    both = n("Resize", n("Div", both, 6.0), "", np.float32([1, 1, 2, 2]))
+    return n("Concat", n.conv(both, 16, 16, 3, 2, 4), n.conv(both, 16, 8, 1, 2), axis=1)
+
+
+def there_and_back(n):
+    x = n("Relu", n("Conv", "x", n.weights(8, 8, 2, 2), strides=[2, 2], auto_pad="SAME_UPPER"))
+    x = n("Resize", n("Conv", x, n.weights(8, 8, 1, 1), pads=[1] * 4), "", "", [2, 8, 14, 12])
+    return n.conv(x, 8, 8, 3)
+
+
 def recurrent(op_type, gates):
     return lambda n: n(
         op_type, "x", n.weights(1, gates * 8, 12), n.weights(1, gates * 8, 8), hidden_size=8
@@ -86,6 +105,8 @@ CASES = {
     "block": ((1, 8, 65, 64), 1, bottleneck, "block"),
     "block by slices": ((2, 8, 14, 14), 1, bottleneck, "block_slices"),
     "gate": ((3, 24, 7, 6), 1, squeeze_and_excite, "gated_conv"),
+    "branches": ((2, 8, 9, 8), 1, joined_branches, "conv"),
+    "there and back": ((2, 8, 9, 8), 1, there_and_back, "conv"),
     "average pool": (
         (2, 9, 9, 8),
         1,
@@ -166,3 +187,38 @@ def test_a_planted_value_changes_only_what_reads_it(case, precision, monkeypatch
             bound = tolerance * np.abs(clean).max()
             np.testing.assert_allclose(y[~reads], clean[~reads], 0, bound, False, where)
             assert not np.isnan(value) or np.isnan(y[reads]).all(), where
+
+
+WITHOUT_CONV = ("transposed", "transposed by three", "four bits")
+CONVOLUTIONS = [case for case in CASES if CASES[case][1] == 1 and case not in WITHOUT_CONV]
+
+
+@pytest.mark.parametrize("case", CONVOLUTIONS)
+def test_a_file_converted_to_int8_gives_nan_just_where_it_is_read(case, ferrule_command):
+    shape, _, _, kernel = CASES[case]
+    numbers = np.random.default_rng(0)
+    x = numbers.uniform(-2, 2, shape).astype(np.float32)
+    model = model_of(case, x)
+    onnx.save(model, "model.onnx")
+    np.savez("samples.npz", x=np.stack([numbers.permuted(x) for _ in range(4)]))
+    ferrule_command.text("convert model.onnx -o int8.onnx --precision int8 --calibrate samples.npz")
+    engine, session = ferrule.build("int8.onnx"), onnxruntime.InferenceSession("int8.onnx")
+    runs = [lambda x: run_engine(engine, {"x": x})[0]]
+    # ONNX Runtime's linear Resize itself spreads NaN through its weights of zero.
+    if not case.startswith("linear"):
+        runs.append(lambda x: session.run(None, {"x": x})[0])
+    tolerance = WINOGRAD_TOLERANCE if kernel.startswith("winograd") else 0
+
+    for value in (np.nan, np.nan, np.inf, -np.inf):
+        place = tuple(int(numbers.integers(size)) for size in shape)
+        planted = x.copy()
+        planted[place] = np.nan
+        reads = np.isnan(interpret(model, {"x": planted})[0])
+        planted[place] = value
+        for run in runs:
+            clean = run(x)
+            assert np.isfinite(clean).all()
+            expected, bound = np.where(reads, np.nan, clean), tolerance * np.abs(clean).max()
+            np.testing.assert_allclose(
+                run(planted), expected, 0, bound, True, f"{value} at {place}"
+            )

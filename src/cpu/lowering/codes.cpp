@@ -10,7 +10,6 @@
 #include "base/tensors.h"
 #include "cpu/steps/steps.h"
 #include "ops/fused/rounding.h"
-#include "ops/nn/window.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -174,7 +173,7 @@ Variables drop_round_trip(Node& node, Builder& /*add*/) {
 /// The largest code stands for the largest value.
 Variables pool_codes(Node& node, Builder& add) {
   if (!node.domain.empty() || node.output(1) != nullptr || rank_of(node.input(0)) < 3 ||
-      rank_of(node.input(0)) > 4 || !always_sees_input(node)) {
+      rank_of(node.input(0)) > 4 || !passes::always_sees_input(node)) {
     return {};
   }
   const Node* source = node.input(0)->producer();
@@ -206,16 +205,6 @@ std::optional<Coding> coding_of(const Node& node) {
   // Epilogues divide such scales by each other.
   if (!scale || !zero || !(*scale > 1e-18 && *scale < 1e18)) return std::nullopt;
   return Coding{static_cast<float>(*scale), zero->tensor().data<uint8_t>()[0]};
-}
-
-bool always_sees_input(const Node& pool) {
-  const ops::WindowAttributes window(pool.attributes);
-  window.check_rank(window.kernel_shape.size());
-  for (size_t axis = 0; axis < window.kernel_shape.size(); ++axis) {
-    const int64_t padding = std::max(window.pad_begin(axis), window.pad_end(axis));
-    if (window.dilation(axis) > 1 || padding >= window.kernel_shape[axis]) return false;
-  }
-  return true;
 }
 
 void add_code_forms(Rewriter& rewriter) {

@@ -17,7 +17,4 @@ bool only_moves(const Node* node);
 /// That of a Quantize or Dequantize, if it is constant, and its scale positive and ordinary.
 std::optional<Coding> coding_of(const Node& node);
 
-/// Whether no window of a pool lies wholly in the padding.
-bool always_sees_input(const Node& pool);
-
 }  // namespace ferrule::cpu

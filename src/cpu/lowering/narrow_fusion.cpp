@@ -42,7 +42,7 @@ Variables absorb_quantize(Node& node, Builder& add) {
   const Node* product = pool == nullptr ? nullptr : quantizable_product(pool->input(0));
   if (product == nullptr || passes::sole_reader(node.input(0)) == nullptr ||
       product->input(kWeightSums) == nullptr || product->input(kResidualInput) != nullptr ||
-      !always_sees_input(*pool)) {
+      !passes::always_sees_input(*pool)) {
     return {};
   }
   return passes::copy_with(

@@ -57,8 +57,16 @@ class ChannelsLastPool final : public CpuOperator {
       const int64_t top =
           line / window.output[0] * window.input[0] + window.position(0, y, rows.first);
       grid.rows = rows.count;
-      for (int64_t x = pixel - line * width; x < width && pixel < last; ++x, ++pixel) {
+      const int64_t end = std::min(width, last - line * width);
+      for (int64_t x = pixel - line * width, count = 1; x < end; x += count, pixel += count) {
         const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
+        // Whole windows that lie side by side make one long run, which fills the vectors even where
+        // the channels are few.
+        const bool is_run =
+            window.strides[1] == 1 && columns.count == window.kernel[1] && !is_of_codes;
+        const int64_t room = window.input[1] - window.position(1, x, columns.count - 1);
+        count = is_run ? std::min(room, end - x) : 1;
+        grid.length = count * channels;
         const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
         grid.columns = columns.count;
         const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
