@@ -230,7 +230,8 @@ struct Kernels {
   void (*grid_max)(const GridReduction& grid);
   float (*sum)(const float* x, int64_t count);
   float (*largest)(const float* x, int64_t count);
-  /// The weighted sum of an even number of runs, which start at `offsets` from `x`.
+  /// The weighted sum of runs that start at `offsets` from `x`. Those of weight zero, which may not
+  /// be all, are not read.
   void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps,
                 float* y, int64_t count);
 

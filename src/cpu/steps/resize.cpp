@@ -40,7 +40,10 @@ struct AxisPass {
         kernels.blend(x, offsets, &taps.weights[i * width], width, y + i * inner, inner);
       } else {
         float sum = 0;
-        for (int64_t t = 0; t < width; ++t) sum += x[offsets[t]] * taps.weights[i * width + t];
+        for (int64_t t = 0; t < width; ++t) {
+          const float weight = taps.weights[i * width + t];
+          if (weight != 0) sum += x[offsets[t]] * weight;
+        }
         y[i] = sum;
       }
     }

@@ -48,7 +48,10 @@ class Stencil {
   template <class T>
   T apply(const T* plane) const {
     double sum = 0;
-    for (int64_t i = 0; i < count_; ++i) sum += plane[taps_[i].index] * taps_[i].weight;
+    for (const Tap& tap : taps()) {
+      // A sample that lies on a pixel does not read its neighbours, which may hold NaN.
+      if (tap.weight != 0) sum += plane[tap.index] * tap.weight;
+    }
     return static_cast<T>(sum);
   }
 

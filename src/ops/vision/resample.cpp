@@ -192,15 +192,12 @@ struct TapTable {
       const int64_t* index = indices;
       const T* weight = weights;
       for (int64_t i = 0; i < axis.output; ++i, y += inner, index += width, weight += width) {
-        // The width is even, so taps go in pairs.
-        for (int64_t tap = 0; tap < width; tap += 2) {
-          const T* a = x + index[tap] * inner;
-          const T* b = x + index[tap + 1] * inner;
-          const T of_a = weight[tap];
-          const T of_b = weight[tap + 1];
-          for (int64_t j = 0; j < inner; ++j) {
-            y[j] = (tap == 0 ? 0 : y[j]) + of_a * a[j] + of_b * b[j];
-          }
+        std::fill_n(y, inner, 0);
+        for (int64_t tap = 0; tap < width; ++tap) {
+          const T share = weight[tap];
+          if (share == 0) continue;
+          const T* source = x + index[tap] * inner;
+          for (int64_t j = 0; j < inner; ++j) y[j] += share * source[j];
         }
       }
     }

@@ -55,7 +55,8 @@ struct Resampling {
 void resample(Call& call, const Resampling& how, std::span<const ResizedAxis> axes);
 
 /// One pass of a resize: for each position on the new axis, `width` positions on the old one and
-/// their weights. The width is even, or else 1 with no weights.
+/// their weights. A width of 1 has no weights. A position of weight zero must not be read, as it
+/// may hold NaN.
 struct ResizePass {
   size_t axis;
   int64_t width;

@@ -46,6 +46,23 @@ def test_resize_in_any_axis_order(mode, order):
     Case("Resize", moved, None, scales[list(order)], mode=mode).expect([y.transpose(order)])
 
 
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_sample_on_a_pixel_reads_that_pixel_alone(mode, value):
+    x = normal(1, 9, 5, 5)
+    x[0, :, 1, 1] = x[0, :, 2, 2] = value
+    corners = {"mode": mode, "coordinate_transformation_mode": "align_corners"}
+    Case("Resize", x, None, None, ints(1, 9, 3, 3), **corners).expect([x[..., ::2, ::2]])
+    points = np.stack(np.meshgrid(*[floats(-1, 0, 1)] * 2), -1)[None]
+    Case("GridSample", x, points, mode=mode, align_corners=1).expect([x[..., ::2, ::2]])
+
+
+def test_antialiasing_reads_only_the_pixels_under_its_filter():
+    x = normal(1, 2, 12, 12)
+    x[0, :, 5, 6] = np.nan
+    Case("Resize", x, None, None, ints(1, 2, 5, 5), mode="linear", antialias=1).expect_ort()
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_older_resize_and_upsample(mode):
     x, scales, nothing = normal(1, 2, 5, 7), floats(1, 1, 2, 1.5), floats()

@@ -65,15 +65,27 @@ __attribute__((flatten)) float largest(const float* x, int64_t count) {
 
 __attribute__((flatten)) void blend(const float* x, const int64_t* offsets, const float* weights,
                                     int64_t taps, float* y, int64_t count) {
-  for (int64_t tap = 0; tap < taps; tap += 2) {
+  const auto counting_from = [&](int64_t tap) {
+    while (tap < taps && weights[tap] == 0) ++tap;
+    return tap;
+  };
+  const int64_t first = counting_from(0);
+  for (int64_t tap = first; tap < taps;) {
+    const int64_t next = counting_from(tap + 1);
     const float* a = x + offsets[tap];
-    const float* b = x + offsets[tap + 1];
     const Vector of_a = splat(weights[tap]);
-    const Vector of_b = splat(weights[tap + 1]);
-    for_each_vector(count, [&](auto part) {
-      const Vector before = tap == 0 ? zero() : part.read(y);
-      part.write(hn::MulAdd(part.read(b), of_b, hn::MulAdd(part.read(a), of_a, before)), y);
-    });
+    const auto with_a = [&](auto part) {
+      return hn::MulAdd(part.read(a), of_a, tap == first ? zero() : part.read(y));
+    };
+    if (next == taps) {
+      for_each_vector(count, [&](auto part) { part.write(with_a(part), y); });
+      return;
+    }
+    const float* b = x + offsets[next];
+    const Vector of_b = splat(weights[next]);
+    for_each_vector(
+        count, [&](auto part) { part.write(hn::MulAdd(part.read(b), of_b, with_a(part)), y); });
+    tap = counting_from(next + 1);
   }
 }
 

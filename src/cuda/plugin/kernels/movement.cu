@@ -58,6 +58,7 @@ __global__ void resample_axis(const __grid_constant__ Resample work) {
   if (work.weights == nullptr) return store(work.y, number, tap(0));
   Floats<kWidth> sum = repeated<kWidth>(0);
   for (uint32_t t = 0; t < work.width; ++t) {
+    if (work.weights[first_tap + t] == 0) continue;
     const Floats<kWidth> x = tap(t);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) sum.at[i] += x.at[i] * work.weights[first_tap + t];
