@@ -191,6 +191,8 @@ def test_flags_settle_a_doubt(run, model, content, flags, rows):
         (TWO, '"a\nin cm",b\nlow,high\n1,2\n', 3),
         (TWO, ",a,b\nfirst,low,high\n1,1,2\n", 2),
         (ONE, "a\nunknown\n1\n2\n", 2),
+        (ONE, "age\n\nabsent\n1\n2\n", 3),
+        (ONE, "Body mass\n\nUnknown\n1\n2\n", 3),
         (ONE, "My data\n\nbody mass\nno data\n1,5\n", 4),
     ],
 )

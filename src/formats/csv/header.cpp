@@ -154,6 +154,18 @@ bool repeats_one_word(const Record& record) {
   return words.size() > 1 && std::ranges::count(words, words[0]) == std::ssize(words);
 }
 
+/// Over one column, a title and an empty line look like a header and an empty row. They may be that
+/// if the title is one word, or if what follows is what people write for want of a number.
+bool may_head_lone_column(const Record& title, const Record& next) {
+  constexpr std::string_view kStarts[] = {"unk", "missing", "no ",   "not ",    "n.",     "nil",
+                                          "tbd", "tbc",     "error", "pending", "refused"};
+  std::string word = next.cells[0];
+  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return title.filled() == 1 && next.filled() == 1 &&
+         (title.cells[0].find(' ') == std::string::npos ||
+          std::ranges::any_of(kStarts, [&](auto start) { return word.starts_with(start); }));
+}
+
 /// The first line that would do as the header, with the one at `row` among its rows.
 std::optional<size_t> earlier_header(const Sample& sample, size_t row, bool is_promised) {
   const std::vector<Record>& records = sample.records;
@@ -172,10 +184,8 @@ std::optional<size_t> earlier_header(const Sample& sample, size_t row, bool is_p
     const size_t index = line.cells[0].empty() && !header.cells[0].empty() ? 1 : 0;
     const bool is_full = line.filled() + index >= header.filled();
     const bool has_names = is_promised || words_in(line) > numbers_in(line);
-    if (is_like_row ? line.filled() > 1
-                    : is_full && has_names && (!is_set_off || has_numbers_between)) {
-      found = above;
-    }
+    const bool is_title = is_set_off && !has_numbers_between && !may_head_lone_column(line, header);
+    if (is_like_row ? line.filled() > 1 : is_full && has_names && !is_title) found = above;
     has_numbers_between |= words_in(line) == 0;
   }
   return found;
