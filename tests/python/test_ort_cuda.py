@@ -142,6 +142,15 @@ def test_bound_outputs_are_made_where_they_are_asked_for(session, input_device):
     assert_close([y.numpy(), z.numpy()], [X + 1, -X], 0)
 
 
+def test_an_input_on_the_host_is_copied_when_it_is_bound(session):
+    staging, binding = X.copy(), session.io_binding()
+    binding.bind_cpu_input("x", staging)
+    staging[:] = 0
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_close(binding.copy_outputs_to_cpu(), [X + 1], 0)
+
+
 def test_a_frameworks_memory_is_bound_by_address(session):
     x, y = OnGpu(X), OnGpu(0 * X)
     binding = session.io_binding()

@@ -30,7 +30,8 @@ class _Output:
 class IOBinding:
     """A session's inputs and outputs, which stay bound from run to run.
 
-    Each run reads the inputs' memory anew. Memory that is bound by address must stay alive.
+    Each run reads the inputs' memory anew, but a CUDA session copies an input on the host when it
+    is bound. Memory that is bound by address must stay alive.
     """
 
     def __init__(self, session: "InferenceSession") -> None:
@@ -45,7 +46,9 @@ class IOBinding:
         if name not in self._session._inputs.by_name:
             known = quoted(self._session._inputs.by_name)
             raise RuntimeError(f'the model has no input named "{name}". Its inputs are {known}.')
-        self._inputs[name] = arr_on_cpu
+        # With CUDA, ONNX Runtime uploads an input as it is bound, so programs reuse its memory.
+        is_copied = self._engine.device != "cpu" and isinstance(arr_on_cpu, np.ndarray)
+        self._inputs[name] = arr_on_cpu.copy() if is_copied else arr_on_cpu
 
     def bind_input(
         self,
