@@ -143,8 +143,8 @@ void bind_edits(nb::class_<Graph>& graphs) {
       .def("fix_axis", [](Graph& graph, Text input, size_t axis,
                           int64_t size) { graph.fix_dimension(from_text(input), axis, size); })
       .def("free_axis",
-           [](Graph& graph, Text input, size_t axis, Text name) {
-             graph.free_dimension(from_text(input), axis, from_text(name));
+           [](Graph& graph, Text input, size_t axis, Text name, nb::handle keep) {
+             graph.free_dimension(from_text(input), axis, from_text(name), from_texts(keep));
            })
       .def("cleanup", &Graph::cleanup)
       .def("simplify", [](Graph& graph, nb::handle notice) {

@@ -1,5 +1,7 @@
 #include "tools/freeing.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/tensors.h"
@@ -37,8 +39,13 @@ ir::Model with_size(const ir::Model& model, const InputAxes& axes, const ir::Dim
 
 class FreeingPlanner {
  public:
-  FreeingPlanner(const ir::Model& model, const InputAxis& wanted, const std::string& name)
-      : model_(model), wanted_(wanted), old_size_(size_at(model, wanted).value()), own_{wanted} {
+  FreeingPlanner(const ir::Model& model, const InputAxis& wanted, const std::string& name,
+                 const std::set<std::string>& keep)
+      : model_(model),
+        wanted_(wanted),
+        keep_(keep),
+        old_size_(size_at(model, wanted).value()),
+        own_{wanted} {
     for (const InputAxis& at : axes_of_inputs(model)) {
       if (same(size_at(model, at), ir::Dim::symbol(name))) own_.push_back(at);
     }
@@ -46,8 +53,8 @@ class FreeingPlanner {
   }
 
   Freeing plan() const {
-    const std::string fault = fault_with({});
-    if (fault.empty()) return edits_with({});
+    SizeFault fault = fault_with({});
+    if (fault.reason.empty()) return edits_with({});
     // Tokens and their mask have one length, and neither can be freed without the other.
     InputAxes equal = axes_of_inputs(model_);
     std::erase_if(equal, [&](const InputAxis& at) {
@@ -57,15 +64,24 @@ class FreeingPlanner {
     InputAxes in_line = equal;
     std::erase_if(in_line, [&](const InputAxis& at) { return at.axis != wanted_.axis; });
     for (const InputAxes& companions : {in_line, equal}) {
-      if (!companions.empty() && fault_with(companions).empty()) {
-        return edits_with(fewest_of(companions));
+      if (companions.empty()) continue;
+      SizeFault other = fault_with(companions);
+      if (other.reason.empty()) return edits_with(fewest_of(companions));
+      // With the others changing too, the fault is not merely that they were left behind.
+      if (fault.suspects.empty() && (companions == in_line || !other.suspects.empty())) {
+        fault = std::move(other);
       }
     }
-    // With the others changing too, the fault is not merely that they were left behind.
+    const std::string remedy =
+        fault.suspects.empty()
+            ? "edit that node first"
+            : fmt::format("pass keep=[\"{}\"] if {} right at any size",
+                          fmt::join(fault.suspects, "\", \""),
+                          fault.suspects.size() == 1 ? "that node is" : "all of those nodes are");
     fail(ErrorKind::Unsupported,
-         "axis {} of \"{}\" is left at {}, because {}. Edit that node first, or export the model "
-         "with the axis dynamic",
-         wanted_.axis, wanted_.input, old_size_, in_line.empty() ? fault : fault_with(in_line));
+         "axis {} of \"{}\" is left at {}, because {}. Export the model with the axis dynamic, or "
+         "{}",
+         wanted_.axis, wanted_.input, old_size_, fault.reason, remedy);
   }
 
  private:
@@ -101,13 +117,14 @@ class FreeingPlanner {
     // A Reshape inside a function is shared by all its calls.
     std::erase_if(edits.targets, [&](const auto& entry) {
       const ir::Variable* reshaped = model_.graph->find(entry.first);
-      return reshaped == nullptr || !reshaped->producer()->is("Reshape");
+      return reshaped == nullptr || !reshaped->producer()->is("Reshape") ||
+             keep_.contains(entry.first);
     });
     return edits;
   }
 
-  /// Why the model would not follow a new size that these axes take too; empty if it would.
-  std::string fault_with(const InputAxes& companions) const {
+  /// Why the model might not follow a new size that these axes take too.
+  SizeFault fault_with(const InputAxes& companions) const {
     const ir::Model edited = copy_of(sample_);
     for (const auto& [tensor, target] : edits_with(companions).targets) {
       ir::Node* node = edited.graph->find(tensor)->producer();
@@ -124,15 +141,15 @@ class FreeingPlanner {
     constexpr int64_t kAfterOne = 5;
     const int64_t larger = old_size_ <= 1 ? kAfterOne : (ir::Dim(old_size_) * 2).value();
     const Analysis at_old(edited, Analysis::Faults::Ignore);
-    std::string fault;
+    SizeFault fault;
     for (const int64_t size : {larger, old_size_ / 2}) {
       if (size <= 1) continue;
       try {
         const Analysis at_new(with_size(edited, changing, size));
-        const std::string stale = find_stale_size(at_old, at_new, {old_size_, size});
-        return stale.empty() ? "" : fmt::format("at {}, {}", size, stale);
+        return find_stale_size(at_old, at_new, {old_size_, size, wanted_.axis == 0}, keep_);
       } catch (const Error& error) {
-        if (fault.empty()) fault = fmt::format("at {} it fails in {}", size, error.what());
+        if (fault.reason.empty())
+          fault.reason = fmt::format("at {} it fails in {}", size, error.what());
       }
     }
     return fault;
@@ -142,13 +159,14 @@ class FreeingPlanner {
     for (const InputAxis& at : InputAxes(companions)) {
       InputAxes fewer = companions;
       std::erase(fewer, at);
-      if (fault_with(fewer).empty()) companions = std::move(fewer);
+      if (fault_with(fewer).reason.empty()) companions = std::move(fewer);
     }
     return companions;
   }
 
   const ir::Model& model_;
   const InputAxis& wanted_;
+  const std::set<std::string>& keep_;
   int64_t old_size_;
   /// The wanted axis, and those that already have its new name.
   InputAxes own_;
@@ -157,9 +175,10 @@ class FreeingPlanner {
 
 }  // namespace
 
-Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name) {
+Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name,
+                     const std::set<std::string>& keep) {
   if (!size_at(model, wanted).is_constant()) return {.axes = {wanted}};
-  return FreeingPlanner(model, wanted, name).plan();
+  return FreeingPlanner(model, wanted, name, keep).plan();
 }
 
 }  // namespace ferrule::tools

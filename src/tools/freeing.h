@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,9 @@ struct Freeing {
 };
 
 /// The edits after which the model follows a new size on an axis, which is to be called `name`
-/// (empty for no name). Throws, naming the node, if a second size shows that it would not.
-Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name);
+/// (empty for no name). Throws, naming the node, if a second size shows that it might not. `keep`
+/// has the nodes that are right as they stand, by their names or their first outputs'.
+Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name,
+                     const std::set<std::string>& keep);
 
 }  // namespace ferrule::tools

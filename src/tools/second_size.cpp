@@ -6,73 +6,84 @@
 #include <unordered_set>
 
 #include "base/check.h"
+#include "ops/inference.h"
 #include "passes/queries.h"
 #include "tools/span.h"
+#include "tools/stale_positions.h"
+#include "tools/stale_scales.h"
 
 namespace ferrule::tools {
 namespace {
 
-/// A tensor's shape at both sizes.
-struct ShapePair {
-  ir::Dims before;
-  ir::Dims after;
-
-  bool changes(size_t axis) const { return differs(before[axis], after[axis]); }
-  bool keeps(size_t axis) const {
-    return before[axis].is_constant() && same(before[axis], after[axis]);
+/// A copy of one of a node's subgraphs, with its facts set.
+ir::GraphPtr inferred_body(const ir::Node& node, size_t index) {
+  ir::GraphPtr body = node.subgraphs()[index]->clone();
+  for (size_t i = 0; i < body->inputs.size(); ++i) {
+    ir::Variable* input = body->inputs[i];
+    input->fact = node.is("Loop") && node.input(i) != nullptr
+                      ? node.input(i)->fact.without_content()
+                      : input->declared.value_or(ir::Fact());
   }
-  /// How many axes of size 1 come just before this one.
-  int ones_before(size_t axis) const {
-    int count = 0;
-    for (; axis > 0 && before[axis - 1].is(1); --axis) ++count;
-    return count;
+  for (size_t i = 0; i < body->captures.size(); ++i) {
+    body->captures[i]->fact = node.captures()[i]->fact;
   }
-  /// The rank if there is none.
-  size_t first_change() const {
-    size_t axis = 0;
-    while (axis < before.size() && !changes(axis)) ++axis;
-    return axis;
-  }
-};
+  ops::infer_graph(*body, /*lenient=*/true);
+  return body;
+}
 
 class StaleSizeFinder {
  public:
-  StaleSizeFinder(const Analysis& at_old, const Analysis& at_new, SizeChange change)
-      : old_graph_(at_old.graph()), new_graph_(at_new.graph()), change_(change) {}
+  StaleSizeFinder(const ir::Graph& at_old, const ir::Graph& at_new, SizeChange change)
+      : old_graph_(at_old), new_graph_(at_new), change_(change), scales_(change) {}
 
-  std::string find() {
+  SizeFault find(const std::set<std::string>& keep) {
+    for (const ir::Node& node : new_graph_.nodes()) {
+      if (const ir::Node* old = old_node(node)) scales_.follow(*old, node);
+    }
+    SizeFault fault;
     for (const ir::Node& node : new_graph_.nodes()) {
       inherit_places(node);
-      const ir::Variable* old =
-          node.output() == nullptr ? nullptr : old_graph_.find(node.output()->name());
-      if (old != nullptr && old->producer() != nullptr &&
-          has_stale_positions(*old->producer(), node, change_)) {
-        return fmt::format("{} has a constant that fits only a size of {}", node.describe(),
-                           change_.before);
-      }
-      const ShapePair from = shapes_of(node.input(0));
-      const ShapePair to = shapes_of(node.output());
-      if (!node.domain.empty() || from.first_change() == from.before.size()) continue;
-      const bool is_stale = node.is("Reshape") || node.is("Flatten")
-                                ? !follow_reshape(node, from, to)
-                                : holds_old_size(node, from, to);
-      if (is_stale) {
-        return fmt::format("{} has the old size built in, and makes {} of {}", node.describe(),
-                           to.after, from.after);
-      }
+      const ir::Node* old = old_node(node);
+      if (old == nullptr || !node.domain.empty()) continue;
+      const std::string reason = suspicion(*old, node);
+      const std::string& output = node.output()->name();
+      if (reason.empty() || keep.contains(node.name) || keep.contains(output)) continue;
+      if (fault.reason.empty()) fault.reason = fmt::format("{} {}", node.describe(), reason);
+      fault.suspects.push_back(node.name.empty() ? output : node.name);
     }
-    return "";
+    return fault;
   }
 
  private:
-  /// Empty where they are not known.
+  const ir::Variable* old_variable(const ir::Variable* variable) const {
+    return variable == nullptr ? nullptr : old_graph_.find(variable->name());
+  }
+  const ir::Node* old_node(const ir::Node& node) const {
+    const ir::Variable* old = old_variable(node.output());
+    return old == nullptr ? nullptr : old->producer();
+  }
   ShapePair shapes_of(const ir::Variable* variable) const {
-    const ir::Variable* old = variable == nullptr ? nullptr : old_graph_.find(variable->name());
-    if (old == nullptr || !old->fact.shape || !variable->fact.shape ||
-        old->fact.shape->size() != variable->fact.shape->size()) {
-      return {};
+    return ShapePair::of(old_variable(variable), variable);
+  }
+
+  /// How the node may hold the old size; empty if it does not.
+  std::string suspicion(const ir::Node& old, const ir::Node& node) {
+    if (has_stale_positions(old, node, change_) || scales_.is_stale(old, node)) {
+      return "has a constant that may have been computed from that size";
     }
-    return {*old->fact.shape, *variable->fact.shape};
+    for (size_t i = 0; i < node.subgraphs().size(); ++i) {
+      const std::string inner =
+          StaleSizeFinder(*inferred_body(old, i), *inferred_body(node, i), change_).find({}).reason;
+      if (!inner.empty()) return "has a subgraph in which " + inner;
+    }
+    const ShapePair from = shapes_of(node.input(0));
+    const ShapePair to = shapes_of(node.output());
+    if (!from.changes()) return "";
+    const bool is_stale = node.is("Reshape") || node.is("Flatten") ? !follow_reshape(node, from, to)
+                                                                   : holds_old_size(node, from, to);
+    if (!is_stale) return "";
+    return fmt::format("may have that size built in: at {} it makes {} of {}", change_.after,
+                       to.after, from.after);
   }
 
   /// An axis of a result is taken to be laid out as an operand's axis of the same two sizes.
@@ -97,20 +108,14 @@ class StaleSizeFinder {
     const size_t source = from.first_change();
     const size_t target = to.first_change();
     if (target == to.before.size()) return true;
-    const ir::Dim before_source = ir::product(from.before, 0, source);
-    const ir::Dim before_target = ir::product(to.before, 0, target);
-    if (!before_source.is_constant() || !before_target.is_constant() || before_target.is(0) ||
-        !from.before[source].is_constant() || !to.before[target].is_constant() ||
-        before_source.is(0) || from.before[source].is(0)) {
-      return true;
-    }
+    const std::optional<Span> whole = Span::of(from.before, source);
+    const std::optional<Span> result = Span::of(to.before, target);
+    if (!whole || !result) return true;
     const Places& known = places_[node.input(0)];
     const auto found = known.find(key_of(from, source));
-    const Place place =
-        found == known.end() ? Place{{1, from.before[source].value()}} : found->second;
-    const Span& within = place.span;
-    const Span freed{before_source.value() * within.first, before_source.value() * within.last};
-    const Span grown{before_target.value(), before_target.value() * to.before[target].value()};
+    const Place place = found == known.end() ? Place{whole->within(*whole)} : found->second;
+    const Span freed = whole->locate(place.span);
+    const Span& grown = *result;
     const int lost_ones =
         std::max(place.lost_ones + from.ones_before(source) - to.ones_before(target), 0);
     places_[node.output()][key_of(to, target)] = {freed.within(grown), lost_ones};
@@ -121,7 +126,9 @@ class StaleSizeFinder {
     if (freed.first < freed.last) {
       // With a size of 1, a longer axis was joined or tiled, which leaves no trace of the order.
       const bool is_before = change_.before != 1 && grown.last <= freed.first;
-      return !is_before && !(is_inferred && grown.first >= freed.last);
+      // (2, -1) of 16 rows may be two halves, but (8, -1) may be pairs of rows.
+      const bool is_after = grown.first > freed.first && grown.last > freed.last;
+      return !is_before && !(is_inferred && is_after);
     }
     if (!is_inferred) return true;
     if (grown.first > freed.first || grown.last < freed.first) return false;
@@ -149,38 +156,68 @@ class StaleSizeFinder {
       if (!from.changes(axis) || !to.keeps(axis)) continue;
       const ir::Dim& size = to.before[axis];
       const bool was_whole = same(size, from.before[axis]) || size.is(change_.before);
-      if (resamples) {
-        // A model may bring its input to the size that it needs, but no model resamples its batch.
-        if (was_whole && (axis == 0 || size.is(1))) return true;
-        if (!is_own_input_size(from.before[axis], size.value()) &&
-            reaches_an_output(node, to, axis))
-          return true;
-      } else if (upsamples ? was_whole || reaches_an_output(node, to, axis)
-                           : was_whole && !size.is(1)) {
+      if (resamples ? !is_chosen_size(node, from, to, axis)
+                    : upsamples || (was_whole && !size.is(1))) {
         return true;
       }
     }
     return false;
   }
 
-  /// Whether the input's size is resampled to one that is no multiple or whole fraction of it.
-  bool is_own_input_size(const ir::Dim& from, int64_t to) const {
-    const auto [less, more] = std::minmax(to, change_.before);
-    return from.is(change_.before) && less > 0 && more % less != 0;
+  /// Whether the graph shows that an axis is resampled to a size that is meant for any input.
+  bool is_chosen_size(const ir::Node& node, const ShapePair& from, const ShapePair& to,
+                      size_t axis) const {
+    if (!from.before[axis].is_constant()) return false;
+    const int64_t length = from.before[axis].value();
+    const int64_t size = to.before[axis].value();
+    // A model may bring its input to the size that it needs, but no model resamples its batch.
+    if (size == length && (axis == 0 || size == 1)) return false;
+    const Reach reach = reach_of(node, to, axis);
+    if (reach.is_dense && !reach.is_pooled && !reach.is_output) return true;
+    if (length != change_.before || length == 0 || size == 0) return false;
+    // No one factor makes a square of an oblong.
+    for (size_t other = 0; other < to.before.size(); ++other) {
+      const ir::Dim& side = from.before[other];
+      if (size != length && to.before[other].is(size) && !side.is(size) && !side.is(length)) {
+        return true;
+      }
+    }
+    if (reach.is_output && std::max(size, length) % std::min(size, length) == 0) return false;
+    constexpr std::pair<int64_t, int64_t> kUsualFactors[] = {
+        {1, 8}, {1, 4}, {1, 3}, {1, 2}, {2, 3}, {3, 4}, {3, 2}, {2, 1}, {3, 1}, {4, 1}};
+    return std::ranges::none_of(kUsualFactors, [&](const auto& factor) {
+      return (ir::Dim(length) * factor.first).value() / factor.second == size;
+    });
   }
 
-  /// Whether an output that depends on the node keeps a size that seems to be its result's.
-  bool reaches_an_output(const ir::Node& node, const ShapePair& result, size_t axis) const {
+  /// What becomes of an axis of a node's result.
+  struct Reach {
+    /// An output keeps a size that seems to be this one.
+    bool is_output = false;
+    /// It may be reduced, by a node that takes any size.
+    bool is_pooled = false;
+    /// A dense layer follows, whose weights fit one size.
+    bool is_dense = false;
+  };
+
+  Reach reach_of(const ir::Node& node, const ShapePair& result, size_t axis) const {
+    Reach reach;
     std::unordered_set<const ir::Variable*> seen;
     for (std::vector<const ir::Variable*> stack{node.output()}; !stack.empty();) {
       const ir::Variable* at = stack.back();
       stack.pop_back();
       if (at == nullptr || !seen.insert(at).second) continue;
       for (const ir::Use& use : at->uses()) {
+        const std::string& type = use.node->op_type;
+        reach.is_pooled |= type.starts_with("Global") || type.starts_with("Reduce");
+        if ((type == "Gemm" || type == "MatMul") && passes::rank_of(at) == 2) {
+          reach.is_dense = true;
+          continue;
+        }
         stack.insert(stack.end(), use.node->outputs().begin(), use.node->outputs().end());
       }
       const ShapePair output = at->is_output() ? shapes_of(at) : ShapePair();
-      if (output.first_change() < output.before.size()) continue;
+      if (output.changes()) continue;
       for (size_t i = 0; i < output.before.size(); ++i) {
         const bool is_same_axis = i == axis && output.before.size() == result.before.size();
         // The last axis of a matrix is more likely to count classes.
@@ -188,12 +225,11 @@ class StaleSizeFinder {
             (same(output.before[i], result.before[axis]) &&
              (output.before.size() > 2 || output.before[i].is(change_.before))) ||
             (output.before.size() > 2 && same(output.before[i], ir::product(result.before, 2)));
-        if (output.keeps(i) && !output.before[i].is(1) && (is_same_axis || is_same_size)) {
-          return true;
-        }
+        reach.is_output |=
+            output.keeps(i) && !output.before[i].is(1) && (is_same_axis || is_same_size);
       }
     }
-    return false;
+    return reach;
   }
 
   static std::string key_of(const ShapePair& shapes, size_t axis) {
@@ -212,13 +248,15 @@ class StaleSizeFinder {
   const ir::Graph& old_graph_;
   const ir::Graph& new_graph_;
   SizeChange change_;
+  ScaleCheck scales_;
   std::unordered_map<const ir::Variable*, Places> places_;
 };
 
 }  // namespace
 
-std::string find_stale_size(const Analysis& at_old, const Analysis& at_new, SizeChange change) {
-  return StaleSizeFinder(at_old, at_new, change).find();
+SizeFault find_stale_size(const Analysis& at_old, const Analysis& at_new, SizeChange change,
+                          const std::set<std::string>& keep) {
+  return StaleSizeFinder(at_old.graph(), at_new.graph(), change).find(keep);
 }
 
 }  // namespace ferrule::tools

@@ -1,16 +1,27 @@
 // Checking that a model follows a size that has been freed.
 #pragma once
 
+#include <set>
 #include <string>
+#include <vector>
 
 #include "tools/analysis.h"
-#include "tools/stale_positions.h"
+#include "tools/size_change.h"
 
 namespace ferrule::tools {
 
-/// Compares the shapes of one model at the size that it was exported for, and at another. Both
-/// must fit its operators. Returns how a node, which it names, still holds on to the old size;
-/// empty if none does.
-std::string find_stale_size(const Analysis& at_old, const Analysis& at_new, SizeChange change);
+/// Why a model would not follow a new size.
+struct SizeFault {
+  /// Names the first node at fault. Empty if there is none.
+  std::string reason;
+  /// The nodes that run at the new size, but may hold the old one. A nameless one goes by its
+  /// output.
+  std::vector<std::string> suspects;
+};
+
+/// Compares one model at the size that it was exported for, and at another. Both must fit its
+/// operators. It passes over the nodes whose name, or first output's name, is in `keep`.
+SizeFault find_stale_size(const Analysis& at_old, const Analysis& at_new, SizeChange change,
+                          const std::set<std::string>& keep);
 
 }  // namespace ferrule::tools

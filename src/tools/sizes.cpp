@@ -13,6 +13,12 @@
 namespace ferrule::tools {
 namespace {
 
+/// Whether a size is parted in two, and the first is not the larger. (2, 8) of 16 may be halves as
+/// well as windows of 8, whereas (8, 2) is pairs.
+bool is_parted_doubtfully(int64_t size, int64_t first) {
+  return first < size && (first == 0 || first <= size / first);
+}
+
 /// Remembers where Reshapes have merged the freed size with others, as in (B, T, C) to (B * T, C),
 /// to tell which axis must follow it when they are parted again.
 class MergedSizes {
@@ -30,14 +36,14 @@ class MergedSizes {
     const size_t source = std::ranges::find_if(now, is_free) - now.begin();
     const Span whole{1, from[source].value()};
     const Span within = find(now[source]).value_or(whole);
-    const int64_t outer = ir::product(from, 0, source).value();
-    const Span freed{outer * within.first, outer * within.last};
+    const Span freed = Span::of(from, source)->locate(within);
     merges_.push_back({node.output(), to, freed});
     const bool is_alone = within.first == whole.first && within.last == whole.last;
     for (size_t axis = 0; axis < to.size(); ++axis) {
       const int64_t before = ir::product(to, 0, axis).value();
       const bool holds_it = freed.first == freed.last ? to[axis].is(1) : to[axis].value() > 1;
       if (before != freed.first || !holds_it) continue;
+      if (is_parted_doubtfully(freed.last / freed.first, to[axis].value())) break;
       // A size that was merged only with 1s has a new place, but is otherwise as it was.
       const bool has_moved = axis != source && !to[axis].is(1) && same(to[axis], from[source]);
       return !is_alone || has_moved ? std::optional(axis) : std::nullopt;
@@ -57,9 +63,7 @@ class MergedSizes {
     for (auto merge = merges_.rbegin(); merge != merges_.rend(); ++merge) {
       const ir::Dims& shape = passes::shape_of(merge->result);
       for (size_t axis = 0; axis < std::min(shape.size(), merge->old_shape.size()); ++axis) {
-        if (!same(shape[axis], size)) continue;
-        return merge->freed.within({ir::product(merge->old_shape, 0, axis).value(),
-                                    ir::product(merge->old_shape, 0, axis + 1).value()});
+        if (same(shape[axis], size)) return merge->freed.within(*Span::of(merge->old_shape, axis));
       }
     }
     return std::nullopt;
@@ -88,6 +92,12 @@ std::optional<std::vector<int64_t>> freed_target(std::vector<int64_t> target, co
   // Reshape may stand for a Transpose that did nothing at the old size.
   const auto is_old_size = [&](const ir::Dim& size) { return same(size, from[axis]); };
   if (std::any_of(to.begin() + axis + 1, to.end(), is_old_size)) return std::nullopt;
+  // Where it is parted, a -1 in the second part may be meant to follow it.
+  const bool is_inner_inferred = axis + 1 < target.size() && target[axis + 1] == -1;
+  if (is_parted_doubtfully(from[axis].value(), target[axis]) ||
+      (is_inner_inferred && target[axis] < from[axis].value())) {
+    return std::nullopt;
+  }
   for (size_t i = 0; i < target.size(); ++i) {
     if (target[i] != -1) continue;
     if (!to[i].is_constant()) return std::nullopt;

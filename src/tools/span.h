@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+
+#include "graph/dim.h"
 
 namespace ferrule::tools {
 
@@ -11,6 +14,16 @@ namespace ferrule::tools {
 struct Span {
   int64_t first;
   int64_t last;
+
+  /// That of an axis, if it and those before it are constant and not 0.
+  static std::optional<Span> of(const ir::Dims& shape, size_t axis) {
+    const ir::Dim last = ir::product(shape, 0, axis + 1);
+    if (!last.is_constant() || last.is(0)) return std::nullopt;
+    return Span{ir::product(shape, 0, axis).value(), last.value()};
+  }
+
+  /// Where a part of this lies among all the sizes: the inverse of within().
+  Span locate(const Span& part) const { return {first * part.first, first * part.last}; }
 
   /// The part of this that lies in `axis`, counted from the start of that axis.
   Span within(const Span& axis) const {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/convert.h"
 #include "graph/constant.h"
 #include "passes/queries.h"
 
@@ -17,14 +16,14 @@ struct GrowingAxis {
   /// The part of that which does not grow, such as a prompt that is joined to the input.
   int64_t fixed;
 
-  /// Whether a boundary that is counted from the start lies in the latter half of what grows.
-  bool is_near_end(int64_t boundary) const {
-    return boundary >= 0 && boundary <= length && boundary - fixed > length - boundary;
+  /// Whether a slice's bound is an end of the axis, is next to one, or is where a fixed part ends.
+  /// In a short axis, even 1 may be a quarter of the length.
+  bool is_plain_bound(int64_t bound) const {
+    return bound == 0 || bound == -1 || (bound == 1 && length >= 8) || bound > length ||
+           bound < -length || (std::abs(bound) == fixed && 2 * fixed != length);
   }
-  /// The same for the index of an item.
-  bool is_late(int64_t index) const {
-    return index >= 0 && index < length && (index == length - 1 || is_near_end(index));
-  }
+  /// The same for the index of an item. The only item may be all that an unrolled loop saw.
+  bool is_plain_index(int64_t index) const { return index != length - 1 && is_plain_bound(index); }
 };
 
 class PositionCheck {
@@ -33,11 +32,20 @@ class PositionCheck {
       : old_(at_old), new_(at_new), change_(change) {}
 
   bool is_stale() const {
-    if (old_.is("Slice")) return slices_near_end();
-    if (old_.is("Gather") || old_.is("GatherElements")) return picks_late(list("indices", 1));
-    if (old_.is("SequenceAt")) return picks_late_part();
+    if (old_.is("Slice")) return slices_inside();
+    if (old_.is("Gather") || old_.is("GatherElements") || old_.is("ScatterElements")) {
+      return picks_inside(list("indices", 1), own_axis());
+    }
+    if (old_.is("GatherND") || old_.is("ScatterND")) return addresses_inside();
+    if (old_.is("SequenceAt")) return picks_inner_part();
     if (old_.is("Split")) return splits_into_items();
-    if (old_.is("Div")) return divides_sum_by_count();
+    if (old_.is("TopK")) return exceeds_one(list("k", 1), own_axis());
+    if (old_.is("Trilu")) return exceeds_one(list("k", 1), -1) || exceeds_one(list("k", 1), -2);
+    if (old_.is("SplitToSequence")) return exceeds_one(list("split", 1), own_axis());
+    if (old_.is("Pad")) return pads_to_length();
+    if (old_.is("Expand") || old_.is("Tile")) return repeats_to_length();
+    if (old_.is("Add") || old_.is("Mul")) return reads_one_position();
+    if (old_.is("Loop")) return loops_over_items();
     return (old_.is("AveragePool") || old_.is("MaxPool")) && pools_adaptively();
   }
 
@@ -62,8 +70,13 @@ class PositionCheck {
     return {*before, *after};
   }
 
-  /// That axis of the first input, if it changes.
+  int64_t own_axis() const { return old_.attributes.integer("axis", old_.is("TopK") ? -1 : 0); }
+
+  /// That axis of the first input, if it changes. Where even the rank is unknown, any axis may.
   std::optional<GrowingAxis> growing(int64_t axis) const {
+    if (passes::rank_of(old_.input(0)) < 0 && !change_.is_first_axis) {
+      return GrowingAxis{change_.before, 0};
+    }
     const ir::Dims& before = passes::shape_of(old_.input(0));
     const ir::Dims& after = passes::shape_of(new_.input(0));
     if (axis < 0) axis += std::ssize(before);
@@ -79,82 +92,127 @@ class PositionCheck {
     return GrowingAxis{length, std::clamp<int64_t>(length - grown, 0, length)};
   }
 
-  /// As x[:, :T-1], x[:, T-3:] and a centre crop do, but not x[:, :3], x[:, 1:] or x[:, -3:].
-  bool slices_near_end() const {
+  /// As x[:, :T // 2], x[:, -3:] and x[:, ::4] do, but not x[:, 1:], x[:, :-1] or x[:, ::2].
+  bool slices_inside() const {
     const ListPair starts = list("starts", 1);
     const ListPair ends = list("ends", 2);
+    const ListPair steps = list("steps", 4);
     const std::vector<int64_t> axes = list("axes", 3).before;
     if (axes.empty() && old_.input(3) != nullptr) return false;
     for (size_t i = 0; i < std::max(starts.before.size(), ends.before.size()); ++i) {
       const auto axis = growing(i < axes.size() ? axes[i] : static_cast<int64_t>(i));
       if (!axis) continue;
-      const auto is_tied = [&](int64_t bound) {
-        // The old size itself is where the input ends, if something was joined on after it.
-        return axis->is_near_end(bound) ||
-               (bound == change_.before && bound > 1 && bound != axis->fixed);
-      };
-      if (ends.is_fixed(i) && is_tied(ends.before[i])) return true;
-      if (starts.is_fixed(i) && starts.before[i] < axis->length && is_tied(starts.before[i])) {
+      if ((starts.is_fixed(i) && !axis->is_plain_bound(starts.before[i])) ||
+          (ends.is_fixed(i) && !axis->is_plain_bound(ends.before[i])) ||
+          (steps.is_fixed(i) && (steps.before[i] > 2 || steps.before[i] < -2))) {
         return true;
       }
     }
     return false;
   }
 
-  /// As x[:, T-1] and the last turn of an unrolled loop do, but not x[:, 0] or x[:, -1].
-  bool picks_late(const ListPair& indices) const {
-    const auto axis = growing(old_.attributes.integer("axis", 0));
+  /// As x[:, T // 2] and an unrolled loop do, but not x[:, 0] or x[:, -1].
+  bool picks_inside(const ListPair& indices, int64_t along) const {
+    const auto axis = growing(along);
     return axis && indices.before == indices.after &&
-           std::ranges::any_of(indices.before, [&](int64_t index) { return axis->is_late(index); });
+           !std::ranges::all_of(indices.before, [&](int64_t i) { return axis->is_plain_index(i); });
+  }
+
+  /// The same where each index has an entry for each of several axes.
+  bool addresses_inside() const {
+    const ListPair indices = list("indices", 1);
+    if (indices.before.empty() || passes::rank_of(old_.input(1)) < 1) return false;
+    std::vector<ListPair> by_axis(passes::shape_of(old_.input(1)).back().value());
+    for (size_t i = 0; i < indices.before.size(); ++i) {
+      by_axis[i % by_axis.size()].before.push_back(indices.before[i]);
+      by_axis[i % by_axis.size()].after.push_back(indices.after[i]);
+    }
+    int64_t axis = old_.attributes.integer("batch_dims", 0);
+    return std::ranges::any_of(by_axis, [&](const auto& at) { return picks_inside(at, axis++); });
   }
 
   /// The same where the items have been made a sequence first.
-  bool picks_late_part() const {
+  bool picks_inner_part() const {
     const ir::Node* split = old_.input(0)->producer();
     if (split == nullptr || !split->is("SplitToSequence")) return false;
     const PositionCheck parts(*split, *new_.input(0)->producer(), change_);
     const bool is_by_item =
         split->input(1) == nullptr || parts.list("split", 1).after == std::vector<int64_t>{1};
-    return is_by_item && parts.picks_late(list("position", 1));
+    return is_by_item && parts.picks_inside(list("position", 1), parts.own_axis());
+  }
+
+  /// For a number of items along an axis.
+  bool exceeds_one(const ListPair& count, int64_t axis) const {
+    return growing(axis) && count.is_fixed(0) && (count.before[0] > 1 || count.before[0] < -1);
+  }
+
+  /// A convolution's padding is small, and lies on both sides or, if it is causal, in front.
+  bool pads_to_length() const {
+    const ListPair pads = list("pads", 1);
+    const std::vector<int64_t> axes = list("axes", 3).before;
+    const size_t count = pads.before.size() / 2;
+    for (size_t i = 0; i < count; ++i) {
+      const auto axis = growing(i < axes.size() ? axes[i] : static_cast<int64_t>(i));
+      if (!axis || !pads.is_fixed(i) || !pads.is_fixed(count + i)) continue;
+      const int64_t front = pads.before[i];
+      const int64_t back = pads.before[count + i];
+      if (std::min(front, back) < -1 || back - 1 > front ||
+          std::max(front, back) > std::max<int64_t>(axis->length / 4 - 1, 1)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// As x.mean(1, keepdim=True).expand(-1, T, -1) does.
+  bool repeats_to_length() const {
+    const ir::Dims& from = passes::shape_of(old_.input(0));
+    const ShapePair to = ShapePair::of(old_.output(), new_.output());
+    for (size_t i = 0; i < to.before.size() && from.size() == to.before.size(); ++i) {
+      if (from[i].is(1) && to.keeps(i) && to.before[i].is(change_.before)) {
+        return change_.before > 1 && !old_.input(0)->fact.constant;
+      }
+    }
+    return false;
+  }
+
+  /// A table of positions that was cut to a length of 1 broadcasts to any other. Unlike a bias, it
+  /// still has that axis.
+  bool reads_one_position() const {
+    const ShapePair result = ShapePair::of(old_.output(), new_.output());
+    if (change_.before != 1 || change_.is_first_axis || !result.changes()) return false;
+    return std::ranges::any_of(old_.inputs(), [&](const ir::Variable* table) {
+      return table->fact.constant && table->fact.constant->size() > 1 &&
+             result.first_change() + passes::shape_of(table).size() >= result.before.size() &&
+             new_.input(table == old_.input(0) ? 0 : 1)->fact.constant;
+    });
+  }
+
+  /// As `for t in range(T)` and `for t in range(T - 1)` do.
+  bool loops_over_items() const {
+    const ListPair turns = list("turns", 0);
+    return turns.is_fixed(0) &&
+           (turns.before[0] == change_.before || turns.before[0] == change_.before - 1);
   }
 
   /// An unrolled loop has one output for each item. Stated lengths would not fit the new size.
   bool splits_into_items() const {
-    const auto axis = growing(old_.attributes.integer("axis", 0));
+    const auto axis = growing(own_axis());
     return axis && old_.input(1) == nullptr && axis->length == change_.before &&
            axis->length == std::ssize(old_.outputs());
   }
 
-  /// Adaptive pooling is exported as a few large windows that tile the axis. Pooling that only
-  /// downsamples has many small ones.
+  /// Adaptive pooling is exported as windows that tile the axis. Those of 2 are how most networks
+  /// downsample.
   bool pools_adaptively() const {
     const std::vector<int64_t> window = old_.attributes.integers("kernel_shape");
     const ir::Dims& result = passes::shape_of(old_.output());
     for (size_t i = 0; i < window.size() && i + 2 < result.size(); ++i) {
       const auto axis = growing(static_cast<int64_t>(i + 2));
       const ir::Dim& count = result[i + 2];
-      if (axis && (count * window[i]).is(axis->length) &&
-          window[i] > std::max<int64_t>(count.value(), 2)) {
-        return true;
-      }
+      if (axis && (count * window[i]).is(axis->length) && window[i] > 2) return true;
     }
     return false;
-  }
-
-  /// A mean that is written as x.sum(1) / T.
-  bool divides_sum_by_count() const {
-    const auto is_count = [](const ir::Node& div) {
-      const ir::Node* sum = div.input(0)->producer();
-      const ir::ConstantPtr& divisor = div.input(1)->fact.constant;
-      if (sum == nullptr || !sum->is("ReduceSum") || !divisor || divisor->size() != 1) return false;
-      const auto axes = passes::reduced_axes(*sum);
-      if (!axes) return false;
-      ir::Dim count = 1;
-      for (const int64_t axis : *axes) count = count * passes::shape_of(sum->input(0))[axis];
-      return count.is_constant() &&
-             static_cast<double>(count.value()) == element_as<double>(divisor->tensor());
-    };
-    return new_.input(1)->fact.constant && is_count(old_) && !is_count(new_);
   }
 
   const ir::Node& old_;

@@ -1,22 +1,14 @@
 // Finding indices, bounds and windows that an exporter worked out from an input's size.
 //
-// A file does not say whether the 9 of x[:, :9] was written as 9 or as length - 1. These checks
-// take a number for the second kind only where it would be a strange one to write.
+// A file does not say whether the 3 of x[:, :3] was written as 3 or as length // 4, so only the
+// ends of an axis are taken to be meant for any length.
 #pragma once
 
-#include <cstdint>
-
-#include "graph/graph.h"
+#include "tools/size_change.h"
 
 namespace ferrule::tools {
 
-/// The size that a model was exported for, and the one that it is tried at.
-struct SizeChange {
-  int64_t before;
-  int64_t after;
-};
-
-/// Whether a node picks, splits, pools or averages an axis by numbers that fit only the old size.
+/// Whether a node picks, splits, pads or pools an axis by numbers that may fit only the old size.
 /// The two arguments are the same node, with the facts of each size.
 bool has_stale_positions(const ir::Node& at_old, const ir::Node& at_new, SizeChange change);
 

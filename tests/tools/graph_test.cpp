@@ -30,6 +30,20 @@ TEST(Editor, InsertsAndDeletes) {
   EXPECT_THAT([&] { scale.inputs(); }, fails_with(Error::Kind::InvalidArgument, "deleted"));
 }
 
+TEST(Editor, FreesASizePastANodeThatIsKept) {
+  Graph graph(conv_net().bytes());
+  graph.add_placeholder("tokens", {.kind = Value::Kind::Tensor,
+                                   .element_type = DataType::Float32,
+                                   .shape = std::vector<Axis>{{.size = 1}, {.size = 4}}});
+  graph.add_initializer("count", Tensor::from<float>({}, {4}));
+  graph.add_node("scale", "Div").set_inputs({"tokens", "count"});
+  graph.set_outputs({"scale"});
+  EXPECT_THAT([&] { graph.free_dimension("tokens", 1, "length"); },
+              fails_with(Error::Kind::Unsupported, "scale"));
+  graph.free_dimension("tokens", 1, "length", {"scale"});
+  EXPECT_EQ(graph.describe("scale").type.shape->at(1).name, "length");
+}
+
 // Whatever the edits, the graph either saves as a model that opens, or says why it cannot.
 TEST(Editor, SurvivesRandomEdits) {
   const auto model = conv_net();

@@ -216,13 +216,18 @@ class OnnxGraph:
         else:
             self._native.fix_axis(name, _position(axis), size)
 
-    def free_dimension(self, input: str, axis: int = 0, name: str = "batch") -> None:
+    def free_dimension(
+        self, input: str, axis: int = 0, name: str = "batch", *, keep: Iterable[Named] = ()
+    ) -> None:
         """Frees an input's axis, and the constant targets of Reshapes that plainly follow it.
 
-        Axes of other inputs that must equal it are freed too. If the model would not follow a
-        second size, this raises an `Error` that names the node, and changes nothing.
+        Axes of other inputs that must equal it are freed too. If the model would fail at a second
+        size, or a constant may have been computed from the old one, this raises an `Error` that
+        names the node, and changes nothing. `keep` lists nodes that are right at any size.
         """
-        self._native.free_axis(input, _position(axis), name)
+        if isinstance(keep, str):
+            raise TypeError(f"keep is a list of nodes, such as [{keep!r}]")
+        self._native.free_axis(input, _position(axis), name, names_of(map(_name, keep)))
 
     # The whole.
 

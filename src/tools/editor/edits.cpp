@@ -185,7 +185,26 @@ void Graph::fix_dimension(const std::string& input, size_t axis, int64_t size) {
 }
 
 void Graph::free_dimension(const std::string& input, size_t axis, const std::string& name) {
-  const tools::Freeing edits = tools::plan_freeing(document_->finished(), {input, axis}, name);
+  free_dimension(input, axis, name, {});
+}
+
+void Graph::free_dimension(const std::string& input, size_t axis, const std::string& name,
+                           const std::vector<std::string>& keep) {
+  std::set<std::string> kept;
+  for (const std::string& each : keep) {
+    const tools::ItemPtr item = document_->find(each);
+    if (item != nullptr && item->node != nullptr && item->node->output() != nullptr) {
+      kept.insert(item->node->output()->name());
+    }
+    // A node inside a function has a name only once that is inlined.
+    const auto& inlined = document_->analysis().graph().nodes();
+    require((item != nullptr && item->node != nullptr) ||
+                (!each.empty() && std::ranges::count(inlined, each, &ir::Node::name) > 0),
+            "keep has \"{}\", but the graph has no operator of that name", each);
+    kept.insert(each);
+  }
+  const tools::Freeing edits =
+      tools::plan_freeing(document_->finished(), {input, axis}, name, kept);
   ir::Graph& graph = document_->edit();
   for (const tools::InputAxis& at : edits.axes) {
     tools::input_size(graph, at.input, at.axis) = size_of({.name = name});

@@ -69,8 +69,8 @@ def test_a_node_that_keeps_the_old_size_is_named(inputs, body, axis, node):
         (THROUGH_TOKENS, (1, 2, 6, 4)),
         ('y = Resize(x, "", scales)', (1, 2, 12, 8)),
         ("y = GlobalAveragePool(x)", (1, 2, 1, 1)),
-        ("y = Slice(x, i0, i1, i2)", (1, 2, 1, 4)),
-        ('r = Resize(x, "", "", doubled) p = GlobalMaxPool(r) y = Flatten(p)', (1, 2)),
+        ("y = Gather<axis = 2>(x, i0)", (1, 2, 1, 4)),
+        ('r = Resize(x, "", "", square) p = GlobalMaxPool(r) y = Flatten(p)', (1, 2)),
     ],
 )
 def test_a_height_that_the_model_follows_is_freed(body, shape):
