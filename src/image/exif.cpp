@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "image/byte_order.h"
 #include "image/codecs.h"
 
 namespace ferrule::image {
@@ -10,14 +11,8 @@ std::optional<uint64_t> exif_orientation(std::string_view exif) {
   constexpr uint64_t kOrientationTag = 0x112;
   constexpr uint64_t kLongType = 4;
   constexpr uint64_t kEntrySize = 12;
-  const bool is_little_endian = !exif.empty() && exif[0] == 'I';
-  // Zero past the end.
-  const auto number = [&](uint64_t at, int size) {
-    uint64_t value = 0;
-    for (int i = 0; i < size && at + size <= exif.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(exif[at + (is_little_endian ? size - 1 - i : i)]);
-    }
-    return value;
+  const auto number = [&](uint64_t at, size_t size) {
+    return number_at(exif, at, size, tiff_byte_order(exif));
   };
   const uint64_t directory = number(4, 4);
   for (uint64_t i = 0; i < number(directory, 2); ++i) {

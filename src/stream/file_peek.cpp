@@ -3,16 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "image/byte_order.h"
+
 namespace ferrule::stream {
-namespace {
-
-uint64_t big_endian_value(const std::string& bytes, size_t count) {
-  uint64_t value = 0;
-  for (const unsigned char byte : bytes) value = value << 8 | byte;
-  return bytes.size() == count ? value : 0;
-}
-
-}  // namespace
 
 FilePeek::FilePeek(const std::string& path) {
   std::error_code error;
@@ -23,6 +16,7 @@ FilePeek::FilePeek(const std::string& path) {
 }
 
 std::string FilePeek::text(uint64_t at, size_t count) {
+  if (read_) return read_(at, count);
   if (at >= size_) return {};
   std::string bytes(std::min<uint64_t>(count, size_ - at), '\0');
   file_.clear();
@@ -32,13 +26,11 @@ std::string FilePeek::text(uint64_t at, size_t count) {
 }
 
 uint64_t FilePeek::big_endian(uint64_t at, size_t count) {
-  return big_endian_value(text(at, count), count);
+  return image::number_at(text(at, count), 0, count, std::endian::big);
 }
 
 uint64_t FilePeek::little_endian(uint64_t at, size_t count) {
-  std::string bytes = text(at, count);
-  std::ranges::reverse(bytes);
-  return big_endian_value(bytes, count);
+  return image::number_at(text(at, count), 0, count, std::endian::little);
 }
 
 }  // namespace ferrule::stream

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <fstream>
+#include <functional>
 #include <string>
 
 namespace ferrule::stream {
@@ -10,7 +11,11 @@ namespace ferrule::stream {
 /// opened, since bytes that are read from a pipe are gone.
 class FilePeek {
  public:
+  using Read = std::function<std::string(uint64_t at, size_t count)>;
+
   explicit FilePeek(const std::string& path);
+  /// For bytes that are kept elsewhere. `read` answers for text().
+  FilePeek(uint64_t size, Read read) : read_(std::move(read)), size_(size) {}
 
   uint64_t size() const { return size_; }
   /// Shorter at the end of the file.
@@ -21,6 +26,7 @@ class FilePeek {
 
  private:
   std::ifstream file_;
+  Read read_;
   uint64_t size_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "base/read_only_file.h"
 #include "ferrule/stream.h"
+#include "image/byte_order.h"
 #include "image/codecs.h"
 #include "stream/file_peek.h"
 #include "stream/tiff.h"
@@ -27,8 +28,7 @@ int webp_orientation(FilePeek file) {
 /// The content of the first box of this type among the boxes in `boxes`, less `skipped` bytes.
 std::string_view heif_box(std::string_view boxes, std::string_view type, size_t skipped = 0) {
   while (boxes.size() >= 8) {
-    size_t size = 0;
-    for (const unsigned char byte : boxes.substr(0, 4)) size = size << 8 | byte;
+    const size_t size = image::number_at(boxes, 0, 4, std::endian::big);
     if (size < 8 || size > boxes.size()) break;
     if (boxes.substr(4, 4) == type)
       return boxes.substr(0, size).substr(std::min(size, 8 + skipped));

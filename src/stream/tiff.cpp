@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "image/byte_order.h"
 #include "image/codecs.h"
 #include "stream/file_peek.h"
 #include "stream/video.h"
@@ -36,11 +37,7 @@ struct TiffBytes {
   }
   /// Zero past the end.
   uint64_t get(size_t at, size_t size) const {
-    uint64_t value = 0;
-    for (size_t i = 0; i < size && at + size <= file.size(); ++i) {
-      value |= uint64_t{static_cast<uint8_t>(file[place(at, size, i)])} << 8 * i;
-    }
-    return value;
+    return image::number_at(file, at, size, image::tiff_byte_order(file));
   }
   void set(size_t at, size_t size, uint64_t value) const {
     for (size_t i = 0; i < size; ++i) file[place(at, size, i)] = static_cast<char>(value >> 8 * i);
@@ -65,9 +62,9 @@ std::string_view unsupported_by(uint64_t tag, uint64_t value) {
 std::vector<uint32_t> tiff_directories(const std::string& path) {
   constexpr uint64_t kThumbnailOrMask = 1 | 4;
   FilePeek file(path);
-  const bool is_little_endian = file.text(0, 1) == "I";
+  const std::endian order = image::tiff_byte_order(file.text(0, 1));
   const auto number = [&](uint64_t at, size_t count) {
-    return is_little_endian ? file.little_endian(at, count) : file.big_endian(at, count);
+    return image::number_at(file.text(at, count), 0, count, order);
   };
   const uint32_t first = number(kFirstDirectoryField, 4);
   std::vector<uint32_t> pages;
