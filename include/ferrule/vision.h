@@ -113,7 +113,8 @@ struct Decoding {
 class FERRULE_API BoxDecoder {
  public:
   /// Reads what an Ultralytics export says of itself: whether it has NMS inside, masks, key points
-  /// or angles, and the names of its classes, unless the options have some.
+  /// or angles, and the names of its classes, unless the options have some. Without that
+  /// metadata, "yolov8" looks for key points and angles in the model's graph.
   BoxDecoder(const Engine& engine, Decoding options);
   explicit BoxDecoder(Decoding options);
 

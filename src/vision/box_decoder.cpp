@@ -35,17 +35,13 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
   std::vector<int64_t> kept;
   for (auto first = order.begin(); first != order.end();) {
     const auto last = std::ranges::upper_bound(first, order.end(), group_of(*first), {}, group_of);
-    if (found.rotated.empty()) {
-      std::ranges::copy(
-          image::suppress_overlaps(found.boxes.data(), found.scores.data(), {first, last},
-                                   options.iou, options.max_detections),
-          std::back_inserter(kept));
-    } else {
-      std::ranges::copy(
-          vision::suppress_overlaps(found.rotated.data(), found.scores.data(), {first, last},
-                                    options.iou, options.max_detections),
-          std::back_inserter(kept));
-    }
+    const auto suppress = [&](const auto& boxes) {
+      return image::suppress_overlaps(boxes.data(), found.scores.data(), {first, last}, options.iou,
+                                      options.max_detections);
+    };
+    // The upright bounds of two slanted neighbours may overlap though the boxes do not touch.
+    std::ranges::copy(found.rotated.empty() ? suppress(found.boxes) : suppress(found.rotated),
+                      std::back_inserter(kept));
     first = last;
   }
   std::ranges::stable_sort(kept, std::greater(), [&](int64_t i) { return found.scores[i]; });
@@ -55,8 +51,10 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
 
 }  // namespace
 
-BoxDecoder::BoxDecoder(const Engine& engine, Decoding options)
-    : state_(std::make_shared<State>(std::move(options), vision::ExportFacts(engine))) {}
+BoxDecoder::BoxDecoder(const Engine& engine, Decoding options) {
+  vision::ExportFacts facts(engine, options.decoder);
+  state_ = std::make_shared<State>(std::move(options), std::move(facts));
+}
 
 BoxDecoder::BoxDecoder(Decoding options)
     : state_(std::make_shared<State>(std::move(options), vision::ExportFacts())) {}

@@ -26,7 +26,7 @@ class Finder {
         at_(placement),
         options_(options),
         facts_(facts),
-        is_rotated_(facts.task == "obb"),
+        is_rotated_(facts.task == "obb" || facts.head.has_angle),
         unit_x_(options.fractions ? static_cast<float>(at_.input_width) : 1),
         unit_y_(options.fractions ? static_cast<float>(at_.input_height) : 1) {}
 
@@ -110,7 +110,8 @@ class Finder {
 
   /// Of the numbers after a box, the last may be mask coefficients, key points or an angle.
   void count_classes(int64_t numbers) {
-    const int64_t extras = is_rotated_ ? 1 : outputs_.mask_coefficients();
+    const int64_t extras =
+        is_rotated_ ? 1 : std::max(facts_.head.extras, outputs_.mask_coefficients());
     found_.class_count = extras < numbers ? numbers - extras : numbers;
     if (!facts_.labels.empty() && facts_.task != "detect") {
       found_.class_count = std::min<int64_t>(found_.class_count, std::ssize(facts_.labels));
@@ -186,6 +187,9 @@ class Finder {
          !(table.columns > table.rows && outputs_.is_anchor_grid(table.columns)));
     expect(table.rows > (is_rotated_ ? 5 : 4) && is_undecoded,
            "columns of centre, size and class scores");
+    // Key points and masks take more, while so few may say how the box is turned.
+    expect(is_rotated_ || facts_.head.extras == 0 || facts_.head.extras > 2,
+           "class scores, and after them nothing of unknown meaning", kExportWithMetadata);
     count_classes(table.rows - 4);
     std::vector<float> best(table.columns, options_.score);
     std::vector<int> classes(table.columns, -1);
@@ -213,8 +217,8 @@ class Finder {
     }
     // No class is found in most cells, unless there are only a few.
     constexpr int64_t kManyCells = 100;
-    expect(!facts_.task.empty() || layout == Layout::Queries || table.columns < kManyCells ||
-               2 * angle_like <= table.columns,
+    expect(!facts_.task.empty() || facts_.head.extras > 0 || layout == Layout::Queries ||
+               table.columns < kManyCells || 2 * angle_like <= table.columns,
            "class scores, of which the last is not high in most cells as an angle is",
            kExportWithMetadata);
     // Where every number is a fraction, only the longer axis shows which way the boxes run.

@@ -10,7 +10,8 @@
 
 namespace ferrule::vision {
 
-ExportFacts::ExportFacts(const Engine& engine) : labels(labels_in(engine.metadata())) {
+ExportFacts::ExportFacts(const Engine& engine, std::string_view decoder)
+    : labels(labels_in(engine.metadata())) {
   const Metadata& metadata = engine.metadata();
   const auto property = [&](const char* key) {
     const auto found = metadata.properties.find(key);
@@ -20,6 +21,7 @@ ExportFacts::ExportFacts(const Engine& engine) : labels(labels_in(engine.metadat
   // The values are Python's text for them.
   is_end_to_end =
       property("end2end") == "True" || property("args").find("'nms': True") != std::string::npos;
+  if (task.empty() && !is_end_to_end && decoder == "yolov8") head = find_head(engine);
   for (const ValueInfo& output : engine.outputs()) {
     const std::string name = lower_case(output.name);
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
@@ -83,7 +85,7 @@ bool DetectorOutputs::has_fractions() const {
 }
 
 bool DetectorOutputs::lacks_objectness() const {
-  if (!facts_.task.empty()) return true;
+  if (!facts_.task.empty() || facts_.head.extras > 0) return true;
   if (!vote_on_cells().says_pixels() && !has_fractions()) return false;
   const int64_t end = first_.columns - mask_coefficients();
   if (end <= 5) return end == 5;

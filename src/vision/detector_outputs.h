@@ -8,19 +8,22 @@
 #include <vector>
 
 #include "ferrule/vision.h"
+#include "vision/detector_head.h"
 
 namespace ferrule::vision {
 
-/// What Ultralytics' exporters say in a model's metadata, and what the outputs' names say.
+/// What Ultralytics' exporters say in a model's metadata, and what its graph and names say.
 struct ExportFacts {
   ExportFacts() = default;
-  explicit ExportFacts(const Engine& engine);
+  ExportFacts(const Engine& engine, std::string_view decoder);
 
   std::vector<std::string> labels;
   /// Such as "detect", "segment", "pose" or "obb"; empty if it is not said.
   std::string task;
   /// Whether the model picks its boxes itself, by NMS or with an end-to-end head.
   bool is_end_to_end = false;
+  /// Looked for only where the decoder is "yolov8" and no task is said.
+  DetectorHead head;
 
   enum class Role : uint8_t { Unknown, Classes, Count };
   Role role_of(size_t output) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 namespace ferrule::vision {
 namespace {
@@ -69,21 +70,6 @@ float overlap(const RotatedBox& a, const RotatedBox& b) {
   const double shared = area_of(common);
   const double both = a.width * a.height + b.width * b.height - shared;
   return both > 0 ? static_cast<float>(std::min(shared / both, 1.0)) : 0;
-}
-
-std::vector<int64_t> suppress_overlaps(const RotatedBox* boxes, const float* scores,
-                                       std::span<int64_t> candidates, float most_overlap,
-                                       size_t most) {
-  std::ranges::stable_sort(candidates, std::greater(), [&](int64_t i) { return scores[i]; });
-  std::vector<int64_t> kept;
-  for (const int64_t candidate : candidates) {
-    if (kept.size() == most) break;
-    const auto hides = [&](int64_t i) {
-      return overlap(boxes[i], boxes[candidate]) > most_overlap;
-    };
-    if (std::ranges::none_of(kept, hides)) kept.push_back(candidate);
-  }
-  return kept;
 }
 
 }  // namespace ferrule::vision

@@ -150,6 +150,81 @@ def test_outputs_that_no_decoder_can_read_are_refused(outputs, metadata):
             found_in(outputs, metadata, preset=preset)
 
 
+def head_of(numbers, extras, joined="y = Concat <axis = 1> (box, scores, extras)", batch=1):
+    """A graph that ends as Ultralytics' heads do, in which one cell has a box of class 1.
+
+    `numbers` follow its scores, and `extras` are the nodes that make those of `raw`.
+    """
+    box = np.divide(CENTRED, SIDE)
+    table = columns([*box, -20, math.log(4), *numbers], rest=[*box, -20, -20, *numbers])
+    model = parse(
+        f"""g (float[{batch}, 3, {SIDE}, {SIDE}] x) => (y) <float zero = {{0}}, float one = {{1}},
+            float quarter = {{0.25}}, float pi = {{{math.pi}}}, float step = {{0.004}},
+            int64[3] sizes = {{4, 2, {len(numbers)}}}, int64[3] column = {{-1, 1, 1}},
+            int64[4] grid = {{0, 0, 9, -1}}, int64[3] flat = {{0, 0, -1}}> {{
+          mean = ReduceMean <axes = [1, 2, 3]> (x)
+          level = Reshape(mean, column)
+          nothing = Mul(level, zero)
+          all = Add(table, nothing)
+          box, logits, raw = Split <axis = 1> (all, sizes)
+          scores = Sigmoid(logits)
+          {extras}
+          {joined}
+        }}""",
+        opset=13,
+    )
+    model.graph.initializer.append(numpy_helper.from_array(table.astype(np.float32), "table"))
+    return model
+
+
+def found_by(model):
+    (frame,) = detect(model, "photo.png", preset="yolo11", fractions=True)
+    return frame.detections
+
+
+# A box's centre depends on the cosine and sine of its angle.
+TURNING = """cosine = Cos(extras) sine = Sin(extras) both = Mul(cosine, sine)
+    shift = Mul(both, zero) moved = Add(box, shift)"""
+SQUASHED = "share = Sigmoid(raw) less = Sub(share, quarter) extras = Mul(less, pi)"
+JOININGS = {
+    "at once": "y = Concat <axis = 1> (moved, scores, extras)",
+    "in turn": "two = Concat <axis = 1> (moved, scores) y = Concat <axis = -2> (two, extras)",
+    "as rows": "z = Concat <axis = 1> (moved, scores, extras) y = Transpose <perm = [0, 2, 1]> (z)",
+    "quantized": """q = QuantizeLinear(extras, step) back = DequantizeLinear(q, step)
+        y = Concat <axis = 1> (moved, scores, back)""",
+    "as a grid": """z = Concat <axis = 1> (moved, scores, extras) cells = Reshape(z, grid)
+        y = Reshape(cells, flat)""",
+}
+
+
+@pytest.mark.parametrize("joining", JOININGS)
+@pytest.mark.parametrize(("is_squashed", "batch"), [(True, 1), (False, "N")])
+def test_the_graph_shows_a_small_angle_without_metadata(joining, is_squashed, batch):
+    angle = 0.08
+    share = angle / math.pi + 0.25
+    raw = math.log(share / (1 - share)) if is_squashed else angle
+    extras = SQUASHED if is_squashed else "extras = Identity(raw)"
+    ferrule.build(head_of([raw], f"{extras} {TURNING}", JOININGS[joining], batch)).save("a.engine")
+    points = cv2.boxPoints((CENTRED[:2], CENTRED[2:], math.degrees(angle)))
+    (found,) = found_by("a.engine")
+    assert (found.class_id, found.score) == (1, pytest.approx(0.8))
+    assert found.box == pytest.approx([*points.min(0), *points.max(0)], abs=1e-3)
+
+
+@pytest.mark.parametrize("point", [[0.9, 0.9, 0.01], [30, 30, 0.9]])
+def test_the_graph_shows_key_points_without_metadata(point):
+    (found,) = found_by(head_of(point * 5, "extras = Mul(raw, one)"))
+    assert (found.class_id, found.score) == (1, pytest.approx(0.8))
+    assert found.box == pytest.approx(CORNERS, abs=1e-3)
+
+
+def test_a_number_after_the_scores_is_a_class_only_if_it_is_computed_as_one():
+    found = found_by(head_of([-20], "extras = Sigmoid(raw)"))
+    assert [each.class_id for each in found] == [1]
+    with pytest.raises(ferrule.Error, match="export the model with Ultralytics' metadata"):
+        found_by(head_of([-1.05], SQUASHED))
+
+
 def test_a_yolox_that_decodes_its_boxes_needs_its_own_preprocessing():
     for preset in PRESETS:
         with pytest.raises(ferrule.Error, match=r'(?=.*the preset "yolox").*the decoder "yolov5"'):
