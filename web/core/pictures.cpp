@@ -1,5 +1,6 @@
 #include "core/pictures.h"
 
+#include <set>
 #include <utility>
 
 #include "base/check.h"
@@ -132,10 +133,10 @@ void for_each_field(Placement& placement, const Visit& visit) {
   visit("top", placement.top);
 }
 
-/// Each request has a decoder of its own, while the module serves one engine.
+/// A module serves one engine, but has a new decoder whenever the options change.
 void tell_once(const std::string& notice) {
-  static bool has_told = false;
-  if (std::exchange(has_told, true)) return;
+  static std::set<std::string> told;
+  if (!told.insert(notice).second) return;
   Json news;
   news["notice"] = notice;
   const std::string text = news.dump();
@@ -168,9 +169,15 @@ Json Pictures::decode_boxes(const Engine& engine, const Json& request) {
   for_each_field(placement, [&](const char* name, auto& value) {
     request.at("placement").at(name).get_to(value);
   });
-  const BoxDecoder decoder(engine, decoding_from(Options(request.at("options"))));
+  // Making a decoder may read the model's graph, which is too much for each frame of a video.
+  static std::optional<BoxDecoder> decoder;
+  static Json decoders_options;
+  if (const Json& options = request.at("options"); !decoder || options != decoders_options) {
+    decoder = BoxDecoder(engine, decoding_from(Options(options)));
+    decoders_options = options;
+  }
   Json answer = Json::array();
-  for (const Detection& detection : decoder.run(outputs, placement, tell_once)) {
+  for (const Detection& detection : decoder->run(outputs, placement, tell_once)) {
     Json& entry = answer.emplace_back();
     entry["classId"] = detection.class_id;
     entry["label"] = detection.label;
