@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/memory.h"
 #include "engine/source.h"
 #include "formats/onnx/external_data.h"
 #include "formats/paddlejs/reader.h"
@@ -176,16 +177,32 @@ void refuse_other_kind(const std::string& path, OutputKind output) {
 
 ModelParts parts_of(const std::string& model) {
   ModelParts parts;
-  const onnx::ExternalFiles files(model, {}, map_file);
+  const auto note = [&](const std::string& name) {
+    const std::string path = folder_of(model) + "/" + name;
+    if (parts.weights.empty() || parts.weights.back() != path) parts.weights.push_back(path);
+  };
+  // Paddle.js finds its files by their sizes.
+  const onnx::ExternalFiles files(model);
   const auto find_file = [&](const std::string& name) {
-    parts.weights.push_back(folder_of(model) + "/" + name);
+    note(name);
     return files.try_open(name);
+  };
+  // ONNX's reader does not touch weights, so one block of unused memory stands for them all.
+  Bytes unused;
+  const auto resolve = [&](const onnx::Location& location) {
+    note(location.file);
+    if (location.length > unused.span.size()) {
+      unused.owner = allocate(location.length);
+      unused.span = {static_cast<const std::byte*>(unused.owner.get()), location.length};
+    }
+    return ir::Constant::Stored{unused.span.first(location.length), unused.owner};
   };
   try {
     // What is read from a pipe would be gone.
     if (!std::filesystem::is_regular_file(model)) return parts;
-    parts.is_json = paddlejs::is_json(map_file(model).span);
-    const engine::Source source(model, {.find_file = find_file}, /*memory_map=*/true);
+    constexpr size_t kStart = 1 << 16;
+    parts.is_json = paddlejs::is_json(bytes_of(FilePeek(model).text(0, kStart)));
+    const engine::Source source(model, {.find_file = find_file, .resolve = resolve});
   } catch (const std::runtime_error&) {
     return parts;  // Whoever opens the model will say what is wrong.
   }
