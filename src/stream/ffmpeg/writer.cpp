@@ -35,6 +35,10 @@ std::string with_drawn_mark(std::string packet, AVCodecID codec) {
       return "\0\0\0\1\x06\x05\x10"s + mark + "\x80" + packet;
     case AV_CODEC_ID_HEVC:
       return "\0\0\0\1\x4e\x01\x05\x10"s + mark + "\x80" + packet;
+    case AV_CODEC_ID_MJPEG:
+      // As a comment, after the picture's start and its JFIF header.
+      return packet.insert(std::min(packet.find("\xFF\xDB"), packet.size()),
+                           "\xFF\xFE\0\x12"s + mark);
     case AV_CODEC_ID_MPEG1VIDEO:
     case AV_CODEC_ID_MPEG2VIDEO:
     case AV_CODEC_ID_MPEG4: {
@@ -116,11 +120,12 @@ class FfmpegWriter final : public VideoWriter {
     // Colour is kept for pairs of pixels.
     frame_->width = codec_->width = width + width % 2;
     frame_->height = codec_->height = height + height % 2;
-    frame_->format = codec_->pix_fmt = AV_PIX_FMT_YUV420P;
+    const bool is_jpeg = encoder_->id == AV_CODEC_ID_MJPEG;
+    frame_->format = codec_->pix_fmt = is_jpeg ? AV_PIX_FMT_YUVJ420P : AV_PIX_FMT_YUV420P;
     frame_->pts = -1;
     check(FFMPEG(av_frame_get_buffer)(frame_.get(), 0));
     codec_->colorspace = AVCOL_SPC_SMPTE170M;
-    codec_->color_range = AVCOL_RANGE_MPEG;
+    codec_->color_range = is_jpeg ? AVCOL_RANGE_JPEG : AVCOL_RANGE_MPEG;
     codec_->sample_aspect_ratio = pixel_aspect_;
     codec_->framerate = rate_;
     codec_->time_base = {rate_.den, rate_.num * ticks_per_frame_};
@@ -133,8 +138,8 @@ class FfmpegWriter final : public VideoWriter {
     if (encoder_->id == AV_CODEC_ID_H264) {
       options.set("preset", "veryfast");
     } else {
-      constexpr double kBitsPerPixel = 0.2;
-      codec_->bit_rate = std::llround(kBitsPerPixel * width * height * av_q2d(rate_));
+      const double bits_per_pixel = is_jpeg ? 2 : 0.2;
+      codec_->bit_rate = std::llround(bits_per_pixel * width * height * av_q2d(rate_));
       options.set("deadline", "realtime");
     }
     check(FFMPEG(avcodec_open2)(codec_.get(), encoder_, options.get()));

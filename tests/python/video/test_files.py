@@ -155,6 +155,7 @@ def test_a_folder_is_read_in_order(ferrule_command):
         ("a.mp4", "out/{source}/{frame}.png", ["out/a/000000.png", "out/a/000001.png"]),
         ("a.mp4", "out.avi", ["out.avi"]),
         ("a.mp4", "out.webm", ["out.webm"]),
+        ("a.mp4", "out.mjpeg", ["out.mjpeg"]),
     ],
 )
 def test_annotated_files(sources, target, written, ferrule_command):

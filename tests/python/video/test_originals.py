@@ -42,7 +42,7 @@ def test_a_wildcard_or_a_derived_name_loses_no_original(ferrule_command):
 
 def test_the_mark_is_in_the_content_and_does_no_harm():
     pictures = ["jpg", "png", "webp"]
-    videos = ["mp4", "mkv", "webm", "avi", "ts", "mpg", "flv", "wmv", "ogv", "h264"]
+    videos = ["mp4", "mkv", "webm", "avi", "ts", "mpg", "flv", "wmv", "ogv", "h264", "mjpeg"]
     for extension in pictures + videos:
         run(annotate=f"drawn.{extension}")
         shutil.copyfile(f"drawn.{extension}", f"copy.{extension}")
