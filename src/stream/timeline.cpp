@@ -28,6 +28,7 @@ size_t fingerprint_of(const VideoReader::Timed& frame) {
 void Timeline::reopen() {
   is_reopened_ = true;
   replayed_.reset();
+  end_of_earlier_reader_ = latest_date_;
   // A playlist's clock goes on between readers, and so says how long an outage was.
   may_replay_ = !recent_.empty();
   if (!may_replay_) shift_.reset();
@@ -35,10 +36,18 @@ void Timeline::reopen() {
 
 void Timeline::restart(const VideoReader::Restart& restart) {
   recent_.clear();
-  // The new segments took their own time to make. A pause that is shorter than one cannot be told
-  // from the delay in fetching the playlist.
-  const double pause = seconds_since_frame() - restart.listed;
-  pause_ = pause > restart.longest_segment ? pause : 0;
+  // The new segments took their own time to make.
+  pause_ = seconds_since_frame() - restart.listed;
+}
+
+std::optional<double> Timeline::dated_pause(const VideoReader::Dates& dates) const {
+  const std::optional<double> end =
+      dates.end_of_earlier_run ? dates.end_of_earlier_run : end_of_earlier_reader_;
+  if (!end || !dates.start_of_run || dates.start_of_run == dated_run_) return std::nullopt;
+  // A run that starts earlier is a replay, or has a clock that was set back.
+  constexpr double kJitter = 0.1;
+  const double pause = *dates.start_of_run - *end;
+  return pause > -kJitter ? std::optional(std::max(pause, 0.0)) : std::nullopt;
 }
 
 bool Timeline::is_replay(const VideoReader::Timed& frame, const VideoReader& reader) {
@@ -60,6 +69,8 @@ std::optional<double> Timeline::place(const VideoReader::Timed& frame, const Vid
   constexpr size_t kRememberedFrames = 8192;
   // A live clock that gains more than this many seconds on ours between two frames has been set.
   constexpr double kLongestGain = 60;
+  // Some servers date a segment by when it reached them.
+  constexpr double kDatesPrecision = 0.5;
   if (reader.repeats_segments && last_ && frame.time &&
       *frame.time + shift_.value_or(0) <= *last_) {
     may_replay_ = true;
@@ -67,11 +78,19 @@ std::optional<double> Timeline::place(const VideoReader::Timed& frame, const Vid
   if (may_replay_ && frame.time && is_replay(frame, reader)) return std::nullopt;
   const double step = 1 / reader.frame_rate;
   const double away = seconds_since_frame();
-  const bool ends_outage = std::exchange(is_reopened_, false) && reader.is_live;
+  const bool is_first = std::exchange(is_reopened_, false);
+  const bool ends_outage = is_first && reader.is_live;
   const double pause = std::exchange(pause_, std::nullopt).value_or(ends_outage ? away : 0);
-  double timestamp = !last_ ? 0 : *last_ + std::max(pause, step);
+  const std::optional<double> dated = dated_pause(reader.dates);
+  double timestamp = !last_ ? 0 : *last_ + (dated ? step + *dated : std::max(pause, step));
   const double claimed = frame.time && shift_ ? *frame.time + *shift_ : -HUGE_VAL;
-  if (last_ && claimed > *last_ && (!reader.is_live || claimed < *last_ + away + kLongestGain)) {
+  // After an outage, only the dates show whether the stream's clock is still the same one.
+  const bool is_denied = is_first && dated && claimed < timestamp - kDatesPrecision;
+  const bool follows_clock = last_ && claimed > *last_ && !is_denied &&
+                             (!reader.is_live || claimed < *last_ + away + kLongestGain);
+  if (is_first || !follows_clock) dated_run_ = reader.dates.start_of_run;
+  latest_date_ = reader.dates.end;
+  if (follows_clock) {
     timestamp = claimed;
   } else if (frame.time || !shift_) {
     shift_ = timestamp - frame.time.value_or(0);

@@ -28,6 +28,9 @@ class Timeline {
   };
 
   bool is_replay(const VideoReader::Timed& frame, const VideoReader& reader);
+  /// The time between the reader's latest run of segments and the one before, if dates give it and
+  /// it has not been counted yet.
+  std::optional<double> dated_pause(const VideoReader::Dates& dates) const;
 
   std::optional<double> last_;
   Clock::time_point last_seen_;
@@ -36,6 +39,11 @@ class Timeline {
   bool is_reopened_ = false;
   /// How long the encoder was away before it started again.
   std::optional<double> pause_;
+  /// As in VideoReader::Dates.
+  std::optional<double> latest_date_;
+  std::optional<double> end_of_earlier_reader_;
+  /// The start of the latest run whose pause has been counted.
+  std::optional<double> dated_run_;
   /// The latest frames of a live playlist.
   std::deque<Placed> recent_;
   bool may_replay_ = false;

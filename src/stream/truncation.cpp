@@ -1,11 +1,15 @@
 #include "stream/truncation.h"
 
+#include <algorithm>
 #include <bit>
+#include <map>
 
 #include "stream/file_peek.h"
 
 namespace ferrule::stream {
 namespace {
+
+constexpr char kSyncByte = 0x47;
 
 /// Recorders and card readers fill a whole file up to a round size with zeros.
 bool is_padding_at(FilePeek& file, uint64_t at) {
@@ -15,13 +19,13 @@ bool is_padding_at(FilePeek& file, uint64_t at) {
 
 /// Matroska and WebM. A file that was written as a stream gives no size for its segment, nor
 /// perhaps for its clusters, so the walk goes on inside those.
-bool is_ebml_truncated(FilePeek& file) {
+bool is_ebml_truncated(FilePeek& file, uint64_t& next) {
   constexpr uint64_t kSegment = 0x18538067;
   const auto width_at = [&](uint64_t at) {
     return std::countl_zero(static_cast<uint8_t>(file.big_endian(at, 1))) + 1;
   };
-  uint64_t at = 0;
-  while (at < file.size()) {
+  while (next < file.size()) {
+    uint64_t at = next;
     const int id_width = width_at(at);
     if (id_width > 4) return false;
     const uint64_t id = file.big_endian(at, id_width);
@@ -31,36 +35,37 @@ bool is_ebml_truncated(FilePeek& file) {
     const uint64_t unknown = (uint64_t{1} << 7 * width) - 1;
     const uint64_t size = file.big_endian(at, width) & unknown;
     at += width + (size == unknown ? 0 : size);
-    if (id == kSegment && size != unknown) break;
+    if (id == kSegment && size != unknown) return at > file.size();
+    next = at;
   }
-  return at > file.size();
+  return next > file.size();
 }
 
 /// MP4 and QuickTime, in fragments too. Some phones put data of their own after the last box.
-bool is_mp4_truncated(FilePeek& file) {
-  std::string type;
-  uint64_t at = 0;
+bool is_mp4_truncated(FilePeek& file, uint64_t& at, std::string& type) {
   while (at + 8 <= file.size()) {
     type = file.text(at + 4, 4);
     uint64_t size = file.big_endian(at, 4);
     if (size == 1) size = file.big_endian(at + 8, 8);
     if (size < 8) return false;
-    if (size > file.size() - at) return type == "mdat" || type == "moof" || type == "moov";
-    at += size;
+    at += std::min<uint64_t>(size, INT64_MAX);
   }
+  if (at > file.size()) return type == "mdat" || type == "moof" || type == "moov";
   return type == "moof" ||
          (type == "mdat" && file.big_endian(at, 1) == 0 && !is_padding_at(file, at));
 }
 
-/// A long AVI has several chunks. One that was written as a stream has all ones for its size.
-bool is_avi_truncated(FilePeek& file) {
-  for (uint64_t at = 0; file.text(at, 4) == "RIFF";) {
+/// A long AVI has several chunks. One that was written as a stream has all ones for their sizes, so
+/// the walk goes on inside those.
+bool is_avi_truncated(FilePeek& file, uint64_t& at) {
+  const bool is_streamed = file.little_endian(4, 4) == UINT32_MAX;
+  while (at < file.size() &&
+         (is_streamed ? !is_padding_at(file, at) : file.text(at, 4) == "RIFF")) {
     const uint64_t size = file.little_endian(at + 4, 4);
-    if (size == UINT32_MAX) return false;
-    if (at + 8 + size > file.size()) return true;
-    at += 8 + size + size % 2;
+    at += size == UINT32_MAX ? 12 : 8 + size + size % 2;
   }
-  return false;
+  // The last byte may only be padding.
+  return at > file.size() + 1;
 }
 
 /// Its data is one object after the header, each with a size after its GUID.
@@ -70,53 +75,57 @@ bool is_asf_truncated(FilePeek& file) {
 }
 
 /// Each tag is followed by its size, so a whole file's last bytes lead back to a tag of that size.
-bool is_flv_truncated(FilePeek& file) {
+bool is_flv_truncated(FilePeek& file, uint64_t& at) {
   constexpr uint64_t kTagHeader = 11;
   const uint64_t size = file.big_endian(file.size() - 4, 4);
   if (size + 4 <= file.size() && file.big_endian(file.size() - 3 - size, 3) + kTagHeader == size) {
     return false;
   }
   // Some writers get those sizes wrong, so the tags' own have the last word.
-  uint64_t at = file.big_endian(5, 4) + 4;
-  while (!is_padding_at(file, at)) at += kTagHeader + file.big_endian(at + 1, 3) + 4;
+  if (at == 0) at = file.big_endian(5, 4) + 4;
+  while (at < file.size() && !is_padding_at(file, at)) {
+    at += kTagHeader + file.big_endian(at + 1, 3) + 4;
+  }
   return at > file.size();
 }
 
-/// The last page must be whole, and say that it ends its stream.
-bool is_ogg_truncated(FilePeek& file) {
-  constexpr uint64_t kLongestPage = 65307;
+/// The pages must be whole, and each stream must have one that ends it.
+bool is_ogg_truncated(FilePeek& file, uint64_t& at, int64_t& open_streams) {
   constexpr uint64_t kPageHeader = 27;
-  constexpr uint64_t kEndOfStream = 4;
-  const uint64_t tail = file.size() - std::min(file.size(), kLongestPage);
-  const size_t last = file.text(tail, kLongestPage).rfind("OggS");
-  if (last == std::string::npos) return false;
-  const uint64_t page = tail + last;
-  const uint64_t segments = file.big_endian(page + kPageHeader - 1, 1);
-  uint64_t end = page + kPageHeader + segments;
-  for (const unsigned char size : file.text(page + kPageHeader, segments)) end += size;
-  return end > file.size() || (file.big_endian(page + 5, 1) & kEndOfStream) == 0;
+  constexpr uint64_t kBeginsStream = 2;
+  constexpr uint64_t kEndsStream = 4;
+  while (at < file.size() && file.text(at, 4) == "OggS") {
+    const uint64_t flags = file.big_endian(at + 5, 1);
+    open_streams += ((flags & kBeginsStream) != 0 ? 1 : 0) - ((flags & kEndsStream) != 0 ? 1 : 0);
+    const uint64_t segments = file.big_endian(at + kPageHeader - 1, 1);
+    for (const unsigned char size : file.text(at + kPageHeader, segments)) at += size;
+    at += kPageHeader + segments;
+  }
+  return at > file.size() || open_streams > 0;
 }
 
 /// Raw frames of one size, each after a line that starts with FRAME.
-bool is_y4m_truncated(FilePeek& file) {
+bool is_y4m_truncated(FilePeek& file, uint64_t& at, uint64_t& frame_size) {
   constexpr std::string_view kMark = "FRAME\n";
-  constexpr size_t kBlock = 1 << 16;
+  constexpr uint64_t kBlock = 1 << 16;
   const size_t first = file.text(0, kBlock).find(kMark);
-  for (uint64_t at = first + 1; first != std::string::npos && at < file.size(); at += kBlock) {
+  if (first == std::string::npos) return false;
+  for (at = std::max<uint64_t>(at, first + 1); frame_size == 0 && at < file.size(); at += kBlock) {
     const size_t second = file.text(at, kBlock + kMark.size()).find(kMark);
-    if (second == std::string::npos) continue;
-    return !is_padding_at(file, file.size() - (file.size() - first) % (at + second - first));
+    if (second != std::string::npos) frame_size = at + second - first;
   }
-  return false;
+  return frame_size > 0 &&
+         !is_padding_at(file, file.size() - std::min((file.size() - first) % frame_size, kBlock));
 }
 
 /// Extensions and images, each with a chain of blocks, must lead to the trailer.
-bool is_gif_truncated(FilePeek& file) {
+bool is_gif_truncated(FilePeek& file, uint64_t& next) {
   const auto palette_size = [&](uint64_t flags_at) {
     const uint64_t flags = file.big_endian(flags_at, 1);
     return (flags & 0x80) == 0 ? 0 : 6 << (flags & 7);
   };
-  for (uint64_t at = 13 + palette_size(10); at < file.size(); ++at) {
+  for (uint64_t at = next > 0 ? next : 13 + palette_size(10); at < file.size(); ++at) {
+    next = at;
     const std::string kind = file.text(at, 1);
     if (kind != "!" && kind != ",") return false;
     at += kind == "!" ? 2 : 11 + palette_size(at + 9);
@@ -127,8 +136,8 @@ bool is_gif_truncated(FilePeek& file) {
   return true;
 }
 
-bool is_png_truncated(FilePeek& file) {
-  for (uint64_t at = 8; at < file.size(); at += 12 + file.big_endian(at, 4)) {
+bool is_png_truncated(FilePeek& file, uint64_t& at) {
+  for (at = std::max<uint64_t>(at, 8); at < file.size(); at += 12 + file.big_endian(at, 4)) {
     if (file.text(at + 4, 4) == "IEND") return false;
   }
   return true;
@@ -139,8 +148,9 @@ bool is_mjpeg_truncated(FilePeek& file) {
   constexpr uint64_t kTail = 1 << 12;
   const std::string tail = file.text(file.size() - std::min(file.size(), kTail), kTail);
   const size_t end = tail.rfind("\xFF\xD9");
-  return end == std::string::npos ? tail.find_first_not_of('\0') != std::string::npos
-                                  : tail.find("\xFF\xD8", end) != std::string::npos;
+  return end == std::string::npos
+             ? tail.find_first_not_of('\0') != std::string::npos
+             : tail.find("\xFF\xD8", end) != std::string::npos || tail.substr(end + 2) == "\xFF";
 }
 
 /// Its first pack says where the footer is, after a key and a length of varying width.
@@ -150,36 +160,101 @@ bool is_mxf_truncated(FilePeek& file) {
   return file.big_endian(pack + 24, 8) >= file.size();
 }
 
-/// The size of an MPEG transport stream's packets; 0 for another format.
-uint64_t transport_packet_size(FilePeek& file) {
-  constexpr uint64_t kSyncByte = 0x47;
+/// Whether these packets of a transport stream, `step` bytes apart, end within a PES packet that
+/// states its length. Those of sound always do, and those of video may.
+bool ends_within_pes(std::string_view packets, size_t step) {
+  constexpr size_t kPacketSize = 188;
+  constexpr int kPesHeader = 6;
+  std::map<int, int64_t> missing_by_pid;
+  for (size_t at = 0; at + kPacketSize <= packets.size() && packets[at] == kSyncByte; at += step) {
+    const auto byte = [&](size_t i) -> int { return static_cast<uint8_t>(packets[at + i]); };
+    const size_t payload = (byte(3) & 0x20) != 0 ? 5 + byte(4) : 4;
+    if ((byte(3) & 0x10) == 0 || payload >= kPacketSize) continue;
+    int64_t& missing = missing_by_pid[(byte(1) & 0x1F) << 8 | byte(2)];
+    if ((byte(1) & 0x40) != 0) {
+      const bool is_scrambled = (byte(3) & 0xC0) != 0;
+      const bool is_pes = !is_scrambled && payload + kPesHeader <= kPacketSize &&
+                          byte(payload) == 0 && byte(payload + 1) == 0 && byte(payload + 2) == 1;
+      missing = is_pes ? kPesHeader + (byte(payload + 4) << 8 | byte(payload + 5)) : 0;
+    }
+    missing -= static_cast<int64_t>(kPacketSize - payload);
+  }
+  return std::ranges::any_of(missing_by_pid, [](const auto& entry) { return entry.second > 0; });
+}
+
+/// False if it is no MPEG transport stream.
+bool is_transport_stream_truncated(FilePeek& file) {
+  constexpr uint64_t kLastPackets = 4096;
   // Blu-ray and camcorders put four bytes before each packet.
   for (const auto& [first, size] : {std::pair(0, 188), std::pair(4, 192), std::pair(0, 204)}) {
     bool fits = true;
     for (int i = 0; i < 4; ++i) fits &= file.big_endian(first + i * size, 1) == kSyncByte;
-    if (fits) return size;
+    if (!fits) continue;
+    const uint64_t count = file.size() / size;
+    const uint64_t tail = (count - std::min(count, kLastPackets)) * size + first;
+    return !is_padding_at(file, count * size) ||
+           ends_within_pes(file.text(tail, kLastPackets * size), size);
   }
-  return 0;
+  return false;
+}
+
+/// Goes on from where `walk` has come, and reads nothing before that but the file's start.
+bool ends_early(FilePeek& file, ContainerWalk& walk) {
+  const std::string start = file.text(0, 8);
+  if (start.starts_with("\x1A\x45\xDF\xA3")) return is_ebml_truncated(file, walk.at);
+  if (start.ends_with("ftyp") || start.ends_with("moov"))
+    return is_mp4_truncated(file, walk.at, walk.box);
+  if (start.starts_with("RIFF")) return is_avi_truncated(file, walk.at);
+  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file);
+  if (start.starts_with("FLV")) return is_flv_truncated(file, walk.at);
+  if (start.starts_with("OggS")) return is_ogg_truncated(file, walk.at, walk.open_streams);
+  if (start.starts_with("YUV4MPEG")) return is_y4m_truncated(file, walk.at, walk.frame_size);
+  if (start.starts_with("GIF8")) return is_gif_truncated(file, walk.at);
+  if (start.starts_with("\x89PNG")) return is_png_truncated(file, walk.at);
+  if (start.starts_with("\xFF\xD8")) return is_mjpeg_truncated(file);
+  if (start.starts_with("\x06\x0E\x2B\x34")) return is_mxf_truncated(file);
+  return is_transport_stream_truncated(file);
 }
 
 }  // namespace
 
 bool is_truncated(const std::string& path) {
   FilePeek file(path);
-  const std::string start = file.text(0, 8);
-  if (start.starts_with("\x1A\x45\xDF\xA3")) return is_ebml_truncated(file);
-  if (start.ends_with("ftyp") || start.ends_with("moov")) return is_mp4_truncated(file);
-  if (start.starts_with("RIFF")) return is_avi_truncated(file);
-  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file);
-  if (start.starts_with("FLV")) return is_flv_truncated(file);
-  if (start.starts_with("OggS")) return is_ogg_truncated(file);
-  if (start.starts_with("YUV4MPEG")) return is_y4m_truncated(file);
-  if (start.starts_with("GIF8")) return is_gif_truncated(file);
-  if (start.starts_with("\x89PNG")) return is_png_truncated(file);
-  if (start.starts_with("\xFF\xD8")) return is_mjpeg_truncated(file);
-  if (start.starts_with("\x06\x0E\x2B\x34")) return is_mxf_truncated(file);
-  const uint64_t packet = transport_packet_size(file);
-  return packet != 0 && !is_padding_at(file, file.size() - file.size() % packet);
+  ContainerWalk walk;
+  return ends_early(file, walk);
+}
+
+void TruncationWatch::see(uint64_t at, std::string_view bytes) {
+  constexpr size_t kKept = 1 << 21;
+  // Longer than any header, so that a walk does not take one that has half come for the end.
+  constexpr size_t kMargin = 1 << 17;
+  if (at == first_.size() && at < 2 * kMargin) first_ += bytes;
+  // The reader has sought.
+  if (at != latest_at_ + latest_.size()) {
+    latest_.clear();
+    latest_at_ = at;
+  }
+  latest_ += bytes;
+  if (latest_.size() < 2 * kKept) return;
+  walk_to(latest_at_ + latest_.size() - kMargin);
+  latest_at_ += latest_.size() - kKept;
+  latest_.erase(0, latest_.size() - kKept);
+}
+
+bool TruncationWatch::walk_to(uint64_t end) {
+  bool has_missed = false;
+  FilePeek file(end, [&](uint64_t at, size_t count) {
+    if (at >= latest_at_)
+      return latest_.substr(std::min<uint64_t>(at - latest_at_, latest_.size()), count);
+    if (at + count <= first_.size() || first_.size() >= end) return first_.substr(at, count);
+    has_missed = true;
+    return std::string();
+  });
+  ContainerWalk walk = walk_;
+  const bool is_early = ends_early(file, walk);
+  if (has_missed) return false;
+  walk_ = std::move(walk);
+  return is_early;
 }
 
 }  // namespace ferrule::stream

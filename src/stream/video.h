@@ -30,7 +30,15 @@ class VideoReader {
   /// What a live playlist listed when it was seen to have started anew, in seconds.
   struct Restart {
     double listed;
-    double longest_segment;
+  };
+
+  /// By HLS's EXT-X-PROGRAM-DATE-TIME, in seconds since 1970. A run of segments starts with the
+  /// first that is read, and after each discontinuity.
+  struct Dates {
+    std::optional<double> end_of_earlier_run;
+    std::optional<double> start_of_run;
+    /// That of the latest segment to be opened.
+    std::optional<double> end;
   };
 
   virtual ~VideoReader() = default;
@@ -51,6 +59,7 @@ class VideoReader {
   std::string damage;
   /// Set if that is why it has ended.
   std::optional<Restart> restart;
+  Dates dates;
 };
 
 /// Waits end early once `is_interrupted` returns true. Errors do not name the source. A live

@@ -14,8 +14,10 @@ def make_segments(seconds, count, options=""):
     fade("part.m3u8", frames * count, f"{cuts} {options}")
 
 
-def playlist(seconds, first, last, *, has_ended=False):
+def playlist(seconds, first, last, *, has_ended=False, date=None):
+    """`date` is that of the first segment."""
     head = f"#EXTM3U\n#EXT-X-TARGETDURATION:{seconds}\n#EXT-X-MEDIA-SEQUENCE:{first}\n"
+    head += f"#EXT-X-PROGRAM-DATE-TIME:{date}\n" if date else ""
     parts = "".join(f"#EXTINF:{seconds},\npart{i}.ts\n" for i in range(first, last + 1))
     return head + parts + "#EXT-X-ENDLIST\n" * has_ended
 
@@ -23,7 +25,8 @@ def playlist(seconds, first, last, *, has_ended=False):
 class Broadcast:
     """Answers each request for the playlist with the next one, and then always with the last.
 
-    None stands for an error of the server's. Segments come from the working folder.
+    None stands for an error of the server's. Segments come from the working folder. Beside
+    a file NAME.lost, NAME is announced whole, and the connection closes after that many bytes.
     """
 
     def __init__(self, *playlists):
@@ -44,6 +47,8 @@ class Broadcast:
                 self.send_response(503 if body is None else 200)
                 self.send_header("Content-Length", str(len(body or b"")))
                 self.end_headers()
+                if (lost := Path(f"{path}.lost")).exists():
+                    body, self.close_connection = body[: int(lost.read_text())], True
                 self.wfile.write(body or b"")
 
             def log_message(self, *_):

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "stream/ffmpeg/library.h"
 #include "stream/video.h"
@@ -28,6 +29,27 @@ class RestartWatch {
   /// The number after the last segment that each playlist has listed.
   std::map<std::string, double> ends_;
   std::optional<VideoReader::Restart> restart_;
+};
+
+/// Follows the dates that playlists give their segments.
+class DateWatch {
+ public:
+  /// Takes each version of each playlist, and passes over other text.
+  void see_playlist(const std::string& address, std::string_view text);
+  /// Brings `dates` up to a part that has been opened, if that is a segment.
+  void see_part(std::string_view address, VideoReader::Dates& dates) const;
+
+ private:
+  struct Segment {
+    std::string name;
+    std::optional<double> start;
+    double length = 0;
+    bool starts_run = false;
+
+    std::optional<double> end() const { return start ? std::optional(*start + length) : start; }
+  };
+
+  std::map<std::string, std::vector<Segment>> playlists_;
 };
 
 }  // namespace ferrule::stream

@@ -5,14 +5,16 @@
 
 #include "base/block_pool.h"
 #include "base/check.h"
-#include "base/files.h"
+#include "base/read_only_file.h"
 #include "image/codecs.h"
 #include "stream/clock.h"
 #include "stream/ffmpeg/dash.h"
 #include "stream/ffmpeg/frames.h"
 #include "stream/ffmpeg/hls.h"
+#include "stream/ffmpeg/last_frame.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/ffmpeg/pipe.h"
+#include "stream/ffmpeg/tap.h"
 #include "stream/file_peek.h"
 #include "stream/picture_formats.h"
 #include "stream/truncation.h"
@@ -26,6 +28,12 @@ constexpr double kOpeningSeconds = 15;
 /// FFmpeg tells neither how long DASH's segments are, nor when they have stopped coming.
 constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
+#if LIBAVFORMAT_VERSION_MAJOR < 59
+constexpr auto kClosePart = &AVFormatContext::io_close;
+#else
+constexpr auto kClosePart = &AVFormatContext::io_close2;
+#endif
+using ClosePart = std::remove_reference_t<decltype(std::declval<AVFormatContext&>().*kClosePart)>;
 
 class FfmpegReader final : public VideoReader {
  public:
@@ -60,10 +68,12 @@ class FfmpegReader final : public VideoReader {
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
     is_still_ = kind_ == SourceKind::Picture || is_format("gif") || is_format("apng");
     if (is_format("apng") && is_file() && !pipe_) {
-      const Bytes file = map_file(source);
+      const Bytes file = read_file(source);
       file_orientation_ = image::png_orientation(
           {reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size()});
     }
+    if (tap_ && (is_live || has_segments)) tap_->stop();
+    if (!is_live && LastFrameCheck::suits(*video().codecpar)) last_frame_.emplace();
     if (repeats_segments) dash_.emplace(source, [this] { return must_give_up(); });
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
@@ -151,6 +161,7 @@ class FfmpegReader final : public VideoReader {
     // There is no format yet when the source itself is opened.
     const std::string_view format = container->iformat == nullptr ? "" : container->iformat->name;
     const bool is_hls = format == "hls";
+    if (status >= 0 && part == &container->pb && !self.is_file()) self.tap_.emplace(**part);
     if (status >= 0 &&
         (is_hls || (format.empty() && std::string_view(address).starts_with("http")))) {
       if (!self.look_into(**part, address, is_hls)) {
@@ -165,11 +176,26 @@ class FfmpegReader final : public VideoReader {
     return status;
   }
 
+  /// FFmpeg also goes on to the next segment when one's body is shorter than its server has said.
+  static auto close_part(AVFormatContext* container, AVIOContext* part) {
+    auto& self = *static_cast<FfmpegReader*>(container->opaque);
+    if (self.has_segments && part != nullptr && part->error == AVERROR(EIO)) {
+      self.note_damage("a part of it is cut off");
+    }
+    return self.close_part_(container, part);
+  }
+
   /// Returns whether FFmpeg is to go on with it. An exception must not cross FFmpeg's frames.
   bool look_into(AVIOContext& part, const char* address, bool may_be_segment) try {
     const std::optional<std::string> text = peek_text(part);
-    if (!text) return true;
-    if (!is_file()) restarts_.see(address, *text);
+    if (!text) {
+      date_watch_.see_part(address, dates);
+      return true;
+    }
+    if (!is_file()) {
+      restarts_.see(address, *text);
+      date_watch_.see_playlist(address, *text);
+    }
     if (may_be_segment && is_false_segment(*text, address)) {
       note_damage(text->empty() ? "a part of it is empty" : "a part of it is text, and not video");
     }
@@ -227,10 +253,14 @@ class FfmpegReader final : public VideoReader {
     if (std::filesystem::is_fifo(source, ignored)) pipe_.emplace(source, is_interrupted_);
 
     AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
-    if (pipe_) opening->pb = pipe_->context();
+    if (pipe_) {
+      opening->pb = pipe_->context();
+      tap_.emplace(*opening->pb);
+    }
     opening->interrupt_callback = {on_interrupt_check, this};
     opening->opaque = this;
     open_part_ = std::exchange(opening->io_open, open_part);
+    close_part_ = std::exchange(opening->*kClosePart, close_part);
     // It frees the context if it fails.
     check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), doing);
     container_.reset(opening);
@@ -289,6 +319,7 @@ class FfmpegReader final : public VideoReader {
 
   void note_packet() {
     if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0) note_damage("some of it is missing");
+    if (last_frame_ && packet_->stream_index == index_) last_frame_->see(*packet_);
     const int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
     if (time == AV_NOPTS_VALUE) return;
     const double unit = av_q2d(container_->streams[packet_->stream_index]->time_base);
@@ -315,7 +346,16 @@ class FfmpegReader final : public VideoReader {
         reached_ + slack < promised) {
       note_damage(fmt::format("it ends after {:.1f} of its {:.1f} seconds", reached_, promised));
     }
-    if (can_look && is_truncated(path_)) note_damage("the end of the file is missing");
+    // Most demuxers take a body that is shorter than its server has said for the end.
+    if (container_->pb != nullptr && container_->pb->error == AVERROR(EIO)) {
+      note_damage("it cannot be read to its end");
+    }
+    if (tap_ ? tap_->is_truncated() : is_truncated(path_)) {
+      note_damage("the end of the file is missing");
+    }
+    if (damage.empty() && last_frame_ && last_frame_->is_cut(*video().codecpar)) {
+      note_damage("its last frame is cut off");
+    }
   }
 
   SourceKind kind_;
@@ -324,12 +364,16 @@ class FfmpegReader final : public VideoReader {
   std::function<bool()> is_interrupted_;
   /// FFmpeg's own.
   decltype(AVFormatContext::io_open) open_part_ = nullptr;
+  ClosePart close_part_ = nullptr;
   /// Why a playlist's latest request failed, as FFmpeg's status; 0 if it did not.
   int loss_ = 0;
   Clock::time_point deadline_ = after({});
   RestartWatch restarts_;
+  DateWatch date_watch_;
   std::optional<DashPacer> dash_;
   std::optional<PipeInput> pipe_;
+  std::optional<InputTap> tap_;
+  std::optional<LastFrameCheck> last_frame_;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());

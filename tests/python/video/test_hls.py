@@ -117,6 +117,26 @@ def test_an_encoder_that_starts_again_loses_no_frame():
     assert seen[75, 1] >= 3 - 1e-6
 
 
+def test_dates_give_the_pause_of_an_encoder_that_starts_again():
+    make_segments(1, 6)
+    # This run ends at midnight, and the next starts 0.36 s later.
+    before = playlist(1, 3, 5, date="2031-12-31T23:59:57.000Z")
+    date = "2032-01-01T01:30:00.360+0130"
+    again, ended = (playlist(1, 0, 1, date=date, has_ended=end) for end in (False, True))
+    joined = f"{before}#EXT-X-DISCONTINUITY\n{ended[ended.index('#EXT-X-PROGRAM') :]}"
+    west = ended.replace(date, "2031-12-31T19:00:00.36-05:00")
+    cases = [
+        [before, again, again, ended],
+        [before, again, west],
+        [before, None, None, None, again, ended],
+        [before, joined],
+    ]
+    with ThreadPoolExecutor() as pool:
+        for seen, _ in pool.map(lambda case: watch(*case), cases):
+            assert_frames(seen[:75], range(75, 150))
+            assert_frames(seen[75:] - [75, 3.36, 0], range(50))
+
+
 def test_a_stale_playlist_is_no_restart():
     make_segments(1, 6)
     seen, notices = watch(playlist(1, 0, 4), playlist(1, 0, 3), playlist(1, 0, 5, has_ended=True))

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "stream/ffmpeg/library.h"
+#include "stream/truncation.h"
+
+namespace ferrule::stream {
+
+/// Sees the bytes that FFmpeg reads from a pipe or an address, to tell whether they were cut off.
+class InputTap {
+ public:
+  /// Nothing has been read from `input` yet, and nothing is once the tap is gone.
+  explicit InputTap(AVIOContext& input);
+  InputTap(const InputTap&) = delete;
+  InputTap& operator=(const InputTap&) = delete;
+  ~InputTap();
+
+  /// For a source that has no end to judge.
+  void stop() { watch_.reset(); }
+  bool is_truncated() { return watch_ && is_at_end_ && watch_->is_truncated(); }
+
+ private:
+  static int read(void* opaque, uint8_t* buffer, int size);
+
+  AVIOContext& input_;
+  decltype(AVIOContext::read_packet) read_;
+  std::optional<TruncationWatch> watch_{std::in_place};
+  bool is_at_end_ = false;
+};
+
+}  // namespace ferrule::stream

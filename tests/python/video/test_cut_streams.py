@@ -1,0 +1,165 @@
+"""Videos that state no length, or come from a pipe or an address: whole, and cut anywhere."""
+
+import os
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hls_server import Broadcast, make_segments
+from media import METER_OPTIONS, encode, ffmpeg, save_meter
+
+import ferrule
+from ferrule.stream import detect
+
+TEXTURE = np.random.default_rng(0).integers(0, 256, (16, 24, 3)).repeat(4, 0).repeat(4, 1)
+GRAIN = np.random.default_rng(1).integers(0, 24, (14, 64, 96, 3))
+FRAMES = [np.roll(TEXTURE, 3 * i, 1) * 0.9 + grain for i, grain in enumerate(GRAIN)]
+X265 = "-c:v libx265 -x265-params log-level=none:pools=none"
+STREAMS = {
+    "a.h264": "-x264-params keyint=6:open-gop=1",
+    "slices.h264": "-profile:v baseline -slices 3",
+    "interlaced.h264": "-flags +ildct -x264-params intra-refresh=1:keyint=5",
+    "a.hevc": f"{X265}:keyint=6",
+    "slices.hevc": f"{X265}:ctu=16:bframes=0 -pix_fmt yuv420p10le",
+    "a.m2v": "-bf 2",
+    "a.ts": "-c:v libx264 -qp 10",
+    "hevc.ts": X265,
+}
+
+
+@pytest.fixture(scope="module")
+def meter(tmp_path_factory):
+    return ferrule.build(save_meter(tmp_path_factory.mktemp("meter") / "meter.onnx"), threads=1)
+
+
+@pytest.fixture(autouse=True)
+def _folder(ferrule_command):
+    """Files go to a folder of the test's own."""
+
+
+def read(meter, source):
+    """The pixels of each frame, and the failures."""
+    pixels = []
+    frames = detect(meter, source, on_notice=lambda _: None, reconnect=0, **METER_OPTIONS)
+    try:
+        pixels.extend(frame.picture().tobytes() for frame in frames)
+    except ferrule.Error:
+        assert frames.statistics.failures
+    return pixels, frames.statistics.failures
+
+
+def read_bytes(meter, name, content):
+    Path(name).write_bytes(content)
+    return read(meter, name)
+
+
+def read_from_pipe(meter, content):
+    os.mkfifo("pipe")
+    writer = threading.Thread(target=Path("pipe").write_bytes, args=[content])
+    writer.start()
+    result = read(meter, "pipe")
+    writer.join()
+    Path("pipe").unlink()
+    return result
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_cut_within_a_frame_is_reported(name, meter):
+    encode(FRAMES, f"-pix_fmt yuv420p -threads 1 {STREAMS[name]} {name}")
+    whole = Path(name).read_bytes()
+    pixels, failures = read(meter, name)
+    assert (len(pixels), failures) == (len(FRAMES), [])
+    assert read_bytes(meter, f"padded-{name}", whole + bytes(1000)) == (pixels, [])
+    unit = 188 if name.endswith(".ts") else 1
+    reported = 0
+    for cut in np.random.default_rng(2).integers(len(whole) // 3, len(whole), 25) // unit * unit:
+        some, failures = read_bytes(meter, f"cut-{name}", whole[:cut])
+        assert failures or set(some) <= set(pixels), cut
+        reported += len(failures)
+    assert reported > 12
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.hevc", "a.m2v"])
+def test_a_cut_just_before_the_end_is_reported(name, meter):
+    encode(FRAMES, f"-pix_fmt yuv420p -threads 1 {STREAMS[name]} {name}")
+    whole = Path(name).read_bytes()
+    pixels, _ = read(meter, name)
+    for lost in range(1, 8):
+        some, failures = read_bytes(meter, f"cut-{name}", whole[:-lost])
+        assert failures or (some == pixels and lost < 3), lost
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.hevc", "a.m2v"])
+def test_a_recording_that_stops_after_any_frame_is_whole(name, meter):
+    """A recorder that copies a stream also stops before the B-frames that would come next."""
+    encode(
+        FRAMES, f"-pix_fmt yuv420p {STREAMS[name]} whole.mkv".replace("-bf", "-c:v mpeg2video -bf")
+    )
+    counts = range(2, len(FRAMES))
+    names = [f"{count}-{each}" for count in counts for each in (name, "a.ts")]
+    ffmpeg("-i whole.mkv " + " ".join(f"-c copy -frames:v {n.split('-')[0]} {n}" for n in names))
+    ends = {"a.h264": b"\x0a\0\0\1\x0b", "a.hevc": b"\x48\1\0\0\1\x4a\1", "a.m2v": b"\xb7"}
+    Path(f"ended-{name}").write_bytes(Path(f"9-{name}").read_bytes() + b"\0\0\1" + ends[name])
+    pixels, failures = read(meter, [*names, f"ended-{name}"])
+    assert (len(pixels), failures) == (2 * sum(counts) + 9, [])
+
+
+def test_a_transport_stream_that_ends_within_its_sound(meter):
+    encode(FRAMES, "-f lavfi -i sine=d=0.56 -pix_fmt yuv420p -c:v libx264 -b:a 384k a.ts")
+    whole = Path("a.ts").read_bytes()
+    assert read(meter, "a.ts")[1] == []
+    starts = [found.start() // 188 * 188 for found in re.finditer(b"\0\0\1\xc0", whole)]
+    assert len(starts) > 3
+    for start in starts[-3:]:
+        assert read_bytes(meter, "cut.ts", whole[: start + 188])[1]
+
+
+# The second shape makes a video that is longer than what is kept of a pipe or an address.
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-f ogg -c:v libtheora -q:v 10",
+        "-f mjpeg -q:v 1 -pix_fmt yuvj444p",
+        "-f yuv4mpegpipe -pix_fmt yuv420p",
+        "-f matroska -c:v rawvideo -pix_fmt yuv420p",
+        "-f avi -c:v rawvideo -pix_fmt yuv420p",
+        "-f mp4 -c:v mjpeg -q:v 1 -pix_fmt yuvj444p -movflags empty_moov+frag_every_frame",
+    ],
+    ids=lambda options: options.split()[1],
+)
+def test_a_pipe_or_an_address_is_judged_as_a_file_is(options, meter):
+    for shape in ((6, 48, 64, 3), (24, 352, 448, 3)):
+        whole = encode(np.random.default_rng(3).integers(0, 256, shape, np.uint8), f"{options} -")
+        cut = whole[: len(whole) * 19 // 20]
+        Path("whole").write_bytes(whole)
+        Path("cut").write_bytes(cut)
+        with Broadcast() as server:
+            for pixels, failures in (
+                read(meter, f"{server.origin}/whole"),
+                read_from_pipe(meter, whole),
+            ):
+                assert (len(pixels), failures) == (shape[0], [])
+            assert read(meter, f"{server.origin}/cut")[1]
+            assert read_from_pipe(meter, cut)[1]
+
+
+def test_ogg_without_its_last_page(meter):
+    whole = encode(FRAMES, "-page_duration 1 -f ogg -")
+    Path("cut.ogv").write_bytes(whole[: whole.rindex(b"OggS")])
+    with Broadcast() as server:
+        assert "the end of the file is missing" in read(meter, f"{server.origin}/cut.ogv")[1][0]
+
+
+def test_a_body_that_is_shorter_than_announced(meter):
+    """Each ends between two frames, so only the server's word shows the loss."""
+    make_segments(1, 2)
+    encode(FRAMES, "-pix_fmt yuvj420p a.mjpeg -pix_fmt yuv420p -c:v libx264 a.ts")
+    Path("a.mjpeg.lost").write_text(str(Path("a.mjpeg").read_bytes().rindex(b"\xff\xd8")))
+    for name in ("a.ts", "part1.ts"):
+        last_frame = Path(name).read_bytes().rindex(b"\0\0\1\xe0") // 188 * 188
+        Path(f"{name}.lost").write_text(str(last_frame))
+    with Broadcast() as server:
+        for name in ("a.mjpeg", "a.ts", "part.m3u8"):
+            assert read(meter, f"{server.origin}/{name}")[1], name
