@@ -147,9 +147,9 @@ void tell_once(const std::string& notice) {
 
 Json Pictures::preprocess(const Engine& engine, const Json& request) {
   const Json& options = request.at("options");
-  if (!preprocessor_ || options != options_) {
+  if (!preprocessor_ || options != preprocessing_) {
     preprocessor_ = make_preprocessor(engine, Options(options));
-    options_ = options;
+    preprocessing_ = options;
   }
   const Picture picture = picture_from(request.at("picture"));
   result_ = {};
@@ -169,15 +169,12 @@ Json Pictures::decode_boxes(const Engine& engine, const Json& request) {
   for_each_field(placement, [&](const char* name, auto& value) {
     request.at("placement").at(name).get_to(value);
   });
-  // Making a decoder may read the model's graph, which is too much for each frame of a video.
-  static std::optional<BoxDecoder> decoder;
-  static Json decoders_options;
-  if (const Json& options = request.at("options"); !decoder || options != decoders_options) {
-    decoder = BoxDecoder(engine, decoding_from(Options(options)));
-    decoders_options = options;
+  if (const Json& options = request.at("options"); !decoder_ || options != decoding_) {
+    decoder_ = BoxDecoder(engine, decoding_from(Options(options)));
+    decoding_ = options;
   }
   Json answer = Json::array();
-  for (const Detection& detection : decoder->run(outputs, placement, tell_once)) {
+  for (const Detection& detection : decoder_->run(outputs, placement, tell_once)) {
     Json& entry = answer.emplace_back();
     entry["classId"] = detection.class_id;
     entry["label"] = detection.label;

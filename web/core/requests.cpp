@@ -36,7 +36,7 @@ class Instance {
     if (job == "open") return open(request);
     if (!engine_) fail("no model is open");
     if (job == "preprocess") return pictures_.preprocess(*engine_, request);
-    if (job == "decode boxes") return Pictures::decode_boxes(*engine_, request);
+    if (job == "decode boxes") return pictures_.decode_boxes(*engine_, request);
     return run(*engine_, request);
   }
 

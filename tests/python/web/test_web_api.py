@@ -452,3 +452,25 @@ def test_the_package_has_its_version_and_types(node, package):
     )
     errors = [line for line in done.stdout.splitlines() if "error" in line]
     assert [line.split(",")[0] for line in errors] == ["user.ts(5"], done.stdout
+
+
+def test_each_notice_of_the_decoder_comes_once(tab, url, folder):
+    graph = """g (float[1, 3, 32, 32] x) => (y) <int64[3] shape = {1, 21, 85}>
+        { y = ConstantOfShape(shape) }"""
+    onnx.save(parse(graph), folder / "blind.onnx")
+    notices = tab.evaluate(
+        """async (url) => {
+          const notices = [];
+          const onNotice = (text) => notices.push(text);
+          const engine = await ferrule.load(url + "/blind.onnx", { onNotice, threads: 1 });
+          const { tensor, placement } = await engine.preprocess(new ImageData(32, 32), {});
+          const outputs = await engine.run({ x: tensor });
+          for (const score of [0.3, 0.3, 0.4]) {
+            engine.decodeBoxes(outputs, placement, { preset: "yolov8", decoder: "yolox", score });
+          }
+          engine.dispose();
+          return notices;
+        }""",
+        url,
+    )
+    assert [("YOLOX" in text, "COCO" in text) for text in notices] == [(True, False), (False, True)]
