@@ -16,7 +16,6 @@
 #include "base/check.h"
 #include "base/file_errors.h"
 #include "base/memory.h"
-#include "base/read_only_file.h"
 
 namespace ferrule {
 namespace {
@@ -37,8 +36,6 @@ Bytes Bytes::from(std::string text) {
   const auto owner = std::make_shared<const std::string>(std::move(text));
   return {bytes_of(*owner), owner};
 }
-
-Bytes map_file(const std::string& path) { return ReadOnlyFile(path).map(); }
 
 void make_folder(const std::string& path) {
   std::error_code error;

@@ -35,12 +35,6 @@ inline std::span<const std::byte> bytes_of(std::string_view text) {
 /// Takes the pieces of a stream, in order.
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
 
-/// The content of a file, mapped so that only the pages in use are ever read; a pipe is read whole.
-/// The bytes are aligned to kAlignment. Throws a File error, naming the path, if the file is
-/// missing, a folder, unreadable or empty. Writing over the file changes the bytes, and cutting it
-/// short kills the process, so use read_file() unless the user has asked for a mapping.
-Bytes map_file(const std::string& path);
-
 /// The folder part of a path: "." if it has none.
 std::string folder_of(std::string_view path);
 

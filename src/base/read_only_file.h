@@ -27,7 +27,9 @@ class ReadOnlyFile {
   size_t read_at(uint64_t offset, std::span<std::byte> buffer) const;
   /// A copy of the content, aligned to kAlignment. Throws if it is empty or changes meanwhile.
   Bytes read_all() const;
-  /// The content as map_file() gives it.
+  /// The content, mapped so that only the pages in use are ever read; a pipe is read whole. Writing
+  /// over the file changes the bytes, and cutting it short kills the process, so use read_all()
+  /// unless the user has asked for a mapping.
   Bytes map() const;
 
  private:

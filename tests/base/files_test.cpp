@@ -19,12 +19,14 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 std::string file_content(const std::string& path) {
-  return std::string(as_text(map_file(path).span));
+  return std::string(as_text(ReadOnlyFile(path).map().span));
 }
 
-TEST(MapFile, NamesThePathAndTheCause) {
+TEST(MappedFile, NamesThePathAndTheCause) {
   const ScratchFolder folder;
-  const auto error = [](const std::string& path) { return error_of([&] { map_file(path); }); };
+  const auto error = [](const std::string& path) {
+    return error_of([&] { ReadOnlyFile(path).map(); });
+  };
   EXPECT_THAT(error(folder.path("gone")), AllOf(HasSubstr("gone"), HasSubstr("no such file")));
   EXPECT_THAT(error(folder.path()), HasSubstr("a folder"));
   EXPECT_THAT(error(folder.write("none", "")), HasSubstr("is empty"));
@@ -32,7 +34,7 @@ TEST(MapFile, NamesThePathAndTheCause) {
   EXPECT_THAT(error(folder.write("a", "text") + '\0' + "b"), HasSubstr("null character"));
 }
 
-TEST(MapFile, ReadsAPipe) {
+TEST(MappedFile, ReadsAPipe) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
   ASSERT_EQ(write(ends[1], "piped", 5), 5);
@@ -54,7 +56,7 @@ TEST(ReadFile, GivesContentThatLaterWritesCannotReach) {
 TEST(AtomicFile, ReplacesOnlyOnCommitAndSparesMappings) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");
-  const Bytes mapped = map_file(path);
+  const Bytes mapped = ReadOnlyFile(path).map();
   const std::string large(200'000, 'x');
   AtomicFile file(path);
   for (const std::string& piece : {std::string("a"), large, std::string("b")}) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/read_only_file.h"
 #include "conformance/compare.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/values.h"
@@ -56,7 +57,7 @@ void find_tests(const fs::path& folder, std::vector<fs::path>& tests) {
 
 Tolerance tolerance_of(const fs::path& test, const Tolerance& fallback) {
   if (!fs::exists(test / "data.json")) return fallback;
-  const auto data = nlohmann::json::parse(as_text(map_file(test / "data.json").span));
+  const auto data = nlohmann::json::parse(as_text(read_file(test / "data.json").span));
   return {data.value("rtol", fallback.relative), data.value("atol", fallback.absolute)};
 }
 

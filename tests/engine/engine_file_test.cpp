@@ -2,6 +2,7 @@
 #include <cstring>
 #include <random>
 
+#include "base/read_only_file.h"
 #include "cpu/backend.h"
 #include "engine/checksum.h"
 #include "engine/sections.h"
@@ -50,7 +51,7 @@ TEST(EngineFile, HoldsAllThatARunNeeds) {
   const std::string path = folder.path("model.engine");
   built.save(path);
   const std::vector<std::byte> bytes = built.to_bytes();
-  EXPECT_TRUE(as_text(map_file(path).span) == as_text(bytes));
+  EXPECT_TRUE(as_text(read_file(path).span) == as_text(bytes));
   ASSERT_EQ(std::remove(source.c_str()), 0);
 
   std::vector<std::string> notices;

@@ -1,5 +1,6 @@
 // Reading models whose other files come from a hook.
 #include "engine/source.h"
+#include "base/read_only_file.h"
 
 #include <map>
 
@@ -78,12 +79,12 @@ TEST(FindFile, SuppliesExternalDataWhichIsCopiedIfOnlyLent) {
   const ScratchFolder folder;
   const std::string path = folder.path("model.onnx");
   onnx::save_model(onnx::read_model({model.bytes(), nullptr}), path, true);
-  const std::string content(as_text(map_file(path).span));
+  const std::string content(as_text(read_file(path).span));
 
   Shelf shelf;
   EXPECT_THAT([&] { shelf.open(content); },
               fails_with(Error::Kind::File, "net: ", "model.onnx.data", "missing"));
-  std::string& data = shelf.files["model.onnx.data"] = as_text(map_file(path + ".data").span);
+  std::string& data = shelf.files["model.onnx.data"] = as_text(read_file(path + ".data").span);
   engine::Source source = shelf.open(content);
   std::ranges::fill(data, '\0');
   EXPECT_TRUE(model.runs_on(EngineAccess::build(std::move(source), {}), conv_net_inputs()));

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/names.h"
+#include "base/read_only_file.h"
 #include "fuzz/mutator.h"
 #include "fuzz/targets.h"
 
@@ -64,7 +65,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t mo
 #else
 int main(int argc, char** argv) {
   for (const char* path : std::span(argv, argc).subspan(1)) {
-    const ferrule::Bytes file = ferrule::map_file(path);
+    const ferrule::Bytes file = ferrule::read_file(path);
     LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size());
   }
 }

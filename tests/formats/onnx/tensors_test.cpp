@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/read_only_file.h"
 #include "base/tensors.h"
 #include "encode.h"
 #include "formats/onnx/values.h"
@@ -131,7 +132,9 @@ TEST(ReadTensor, HasLengthsBeyond32Bits) {
   const ScratchFolder folder;
   const std::string path = folder.write("large.onnx", start);
   ASSERT_EQ(truncate(path.c_str(), std::ssize(start) + kSize), 0);
-  EXPECT_EQ(onnx::read_model(map_file(path)).graph->find("w")->initializer->bytes().size(), kSize);
+  EXPECT_EQ(
+      onnx::read_model(ReadOnlyFile(path).map()).graph->find("w")->initializer->bytes().size(),
+      kSize);
 }
 
 onnx::NamedValue written_and_read(const Value& value, const ir::Fact& type = {}) {

@@ -1,4 +1,5 @@
 #include "formats/onnx/writer.h"
+#include "base/read_only_file.h"
 
 #include "base/tensors.h"
 #include "encode.h"
@@ -140,10 +141,10 @@ TEST(SaveModel, CanReplaceTheFilesThatItWasReadFrom) {
   onnx::save_model(model_with_weights(large), path, true);
   onnx::save_model(onnx::load_model(path), path, true);
   EXPECT_THAT(folder.names(), ElementsAre("m.onnx", "m.onnx.data"));
-  EXPECT_THAT(parse_error(std::string(as_text(map_file(path).span))), HasSubstr("m.onnx.data"));
+  EXPECT_THAT(parse_error(std::string(as_text(read_file(path).span))), HasSubstr("m.onnx.data"));
   onnx::save_model(onnx::load_model(path), path);
   EXPECT_TRUE(
-      identical(onnx::read_model(map_file(path)).graph->find("large")->initializer->tensor(),
+      identical(onnx::read_model(read_file(path)).graph->find("large")->initializer->tensor(),
                 large->tensor()));
 }
 
