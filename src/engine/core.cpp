@@ -140,6 +140,11 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
   constexpr uint64_t kSmallModel = uint64_t{8} << 20;
   if (!signature().inputs_with_defaults.empty() || file->bytes_left_to_keep() <= kSmallModel) {
     keep_model();
+  } else if (const std::optional<size_t> outline = file->find(SectionKind::Model);
+             outline && file->sections()[*outline].size <= kSmallModel) {
+    // A box decoder reads the nodes, though not the weights.
+    Team alone;
+    file->keep(*outline, alone);
   }
   try {
     require_supported(*cache_.graph);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <map>
 
 #include "engine/build_identity.h"
@@ -22,6 +23,12 @@ std::optional<Bytes> sound_section(const SectionReader& file, SectionKind kind) 
   const std::optional<size_t> number = file.find(kind);
   Team alone;
   return number ? file.read(std::span(&*number, 1), alone)[0] : std::nullopt;
+}
+
+Bytes model_section(const SectionReader& file) {
+  const std::optional<Bytes> bytes = sound_section(file, SectionKind::Model);
+  if (!bytes) file.damaged("the model inside it does not match its checksum");
+  return *bytes;
 }
 
 /// The content of sections by their number; nothing for one that is damaged.
@@ -103,14 +110,23 @@ Decisions read_decisions(const SectionReader& file) {
   }
 }
 
+ir::Model read_stored_outline(const SectionReader& file) {
+  return parse_model_section(file, model_section(file), false, [&](size_t number) {
+    // Pages from calloc take no memory until they are written.
+    const size_t size = file.sections()[number].size;
+    const std::shared_ptr<void> zeros(std::calloc(size, 1), std::free);
+    if (!zeros) throw std::bad_alloc();
+    return Bytes{{static_cast<const std::byte*>(zeros.get()), size}, zeros};
+  });
+}
+
 ir::Model read_stored_model(const SectionReader& file, Team& team) {
-  const std::optional<Bytes> bytes = sound_section(file, SectionKind::Model);
-  if (!bytes) file.damaged("the model inside it does not match its checksum");
+  const Bytes bytes = model_section(file);
   SectionContents tensors = read_all(file, SectionKind::ModelTensor, team);
   for (const auto& [number, content] : tensors) {
     if (!content) damaged_weights(file, number);
   }
-  return parse_model_section(file, *bytes, false, [&](size_t number) { return tensors[number]; });
+  return parse_model_section(file, bytes, false, [&](size_t number) { return tensors[number]; });
 }
 
 void check_every_section(const SectionReader& file, Team& team) {

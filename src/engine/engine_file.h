@@ -29,6 +29,8 @@ BuildOptions read_options(const SectionReader& file);
 /// Empty if it has none.
 Decisions read_decisions(const SectionReader& file);
 ir::Model read_stored_model(const SectionReader& file, Team& team);
+/// The same with zeros for its large weights, whose sections are not read.
+ir::Model read_stored_outline(const SectionReader& file);
 /// Throws if any section is damaged, in the cache too.
 void check_every_section(const SectionReader& file, Team& team);
 /// `target` is that of the back end that is to run it. The file keeps the model's sections that the

@@ -70,12 +70,21 @@ Source::Source(Bytes bytes, const onnx::ReadOptions& reading) : name_(reading.na
 }
 
 ir::Model Source::model(ThreadPool& pool) const {
-  // A file that was replaced or removed is still mapped whole; one that was written over is not.
-  const std::optional<Stamp> now = mapped_ ? stamp_of(name_) : std::nullopt;
-  if (now && now->file == mapped_->file && now->version != mapped_->version) written_over(name_);
+  check_mapping();
   if (!sections_) return model_;
   Team team(pool);
   return read_stored_model(*sections_, team);
+}
+
+ir::Model Source::outline() const {
+  check_mapping();
+  return sections_ ? read_stored_outline(*sections_) : model_;
+}
+
+void Source::check_mapping() const {
+  // A file that was replaced or removed is still mapped whole; one that was written over is not.
+  const std::optional<Stamp> now = mapped_ ? stamp_of(name_) : std::nullopt;
+  if (now && now->file == mapped_->file && now->version != mapped_->version) written_over(name_);
 }
 
 std::optional<Source::Stamp> Source::stamp_of(const std::string& path) {

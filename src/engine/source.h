@@ -38,6 +38,8 @@ class Source {
   /// The model as read, whose weights lie in the source. Throws if they are damaged, or if they
   /// are still in a file that has been written over since it was opened.
   ir::Model model(ThreadPool& pool) const;
+  /// The model for those who need only its nodes and shapes: large weights may be zeros.
+  ir::Model outline() const;
 
  private:
   /// Which file a path leads to, and what tells its versions apart.
@@ -48,6 +50,7 @@ class Source {
     bool operator==(const Stamp&) const = default;
   };
   static std::optional<Stamp> stamp_of(const std::string& path);
+  void check_mapping() const;
 
   std::string name_;
   /// Of the file, if it is mapped.

@@ -96,7 +96,7 @@ DetectorHead head_along(const ir::Graph& graph, size_t axis) {
 DetectorHead find_head(const Engine& engine) {
   const engine::Core& core = EngineAccess::core(engine);
   // The graph that runs has these nodes fused, and differently for each device.
-  const ir::Model model = core.source().model(core.pool());
+  const ir::Model model = core.source().outline();
   const ir::GraphPtr graph = engine::working_graph(model);
   if (graph->outputs().empty()) return {};
   engine::set_input_facts(*graph, core.signature());

@@ -1,6 +1,7 @@
 """Each kind of detector's export under each preset: the right boxes, or an error."""
 
 import math
+from pathlib import Path
 import warnings
 
 import cv2
@@ -216,6 +217,20 @@ def test_the_graph_shows_key_points_without_metadata(point):
     (found,) = found_by(head_of(point * 5, "extras = Mul(raw, one)"))
     assert (found.class_id, found.score) == (1, pytest.approx(0.8))
     assert found.box == pytest.approx(CORNERS, abs=1e-3)
+
+
+def test_the_graph_of_a_large_engine_is_read_without_its_file():
+    model = head_of(
+        [30, 30, 0.9],
+        "ballast = MatMul(nothing, wide) flat_sum = ReduceMax(ballast) extras = Add(raw, flat_sum)",
+    )
+    wide = np.arange(3 << 20, dtype=np.float32)[None]
+    model.graph.initializer.append(numpy_helper.from_array(wide, "wide"))
+    ferrule.build(model).save("a.engine")
+    engine = ferrule.load("a.engine")
+    Path("a.engine").write_bytes(b"other content")
+    (found,) = found_by(engine)
+    assert (found.class_id, found.score) == (1, pytest.approx(0.8))
 
 
 def test_a_number_after_the_scores_is_a_class_only_if_it_is_computed_as_one():
