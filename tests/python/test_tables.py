@@ -150,6 +150,9 @@ DOUBT = "line 1 may name the columns"
         (SAME, "a,b,c\n1,2,3\n,,\n4,5,6\n", "1,2,3 ,, 4,5,6", "line 3 has no values"),
         (SAME, "a,b,c\n,,\n4,5,6\n", ",, 4,5,6", "line 2 has no values"),
         (ONE, "a\n1\n\n2\n", '1 "" 2', "line 3 has no values"),
+        (ONE, "a\r\r\n1\r\r\n2\r\r\n", "1 2", ""),
+        (ONE, "a\r\r\n1\r\r\n\r\r\n2\r\r\n", '1 "" 2', "line 3 has no values"),
+        (ONE, "a\r1\r\r2\r", '1 "" 2', "line 3 has no values"),
         (SAME, "a,b,c\n1,2,3\n\n4,5,6\n,,\n", "1,2,3 4,5,6", ""),
     ],
 )

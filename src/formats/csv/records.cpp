@@ -5,11 +5,16 @@
 namespace ferrule::csv {
 namespace {
 
+/// Python's csv module ends lines with CR CR LF on Windows, unless its file is opened for it.
+size_t line_end_size(std::string_view text) {
+  return text.starts_with("\r\r\n") ? 3 : text.starts_with("\r\n") ? 2 : 1;
+}
+
 /// Reads from after an opening quote to after the closing one. False if there is none.
 bool read_quoted(std::string_view text, Cursor& cursor, std::string& cell) {
   for (size_t& at = cursor.at; at < text.size(); ++at) {
     if (text[at] == '"' && text.substr(++at, 1) != "\"") return true;
-    if (text[at] == '\r' && text.substr(at + 1, 1) == "\n") continue;
+    if (line_end_size(text.substr(at)) > 1) continue;
     cursor.line += text[at] == '\n' || text[at] == '\r' ? 1 : 0;
     cell += text[at];
   }
@@ -76,10 +81,10 @@ bool read_record(std::string_view text, bool is_whole, char separator, Cursor& c
     cell += rest;
     has_more = !ends_line();
   }
-  // A carriage return at the very end may yet be followed by a line feed.
-  if (!is_whole && (at == text.size() || text.substr(at) == "\r")) return false;
+  // Carriage returns at the very end may yet be followed by a line feed.
+  if (!is_whole && std::string_view("\r\r").starts_with(text.substr(at))) return false;
   record.cells.resize(count);
-  at = std::min(text.size(), at + (text.substr(at, 2) == "\r\n" ? 2 : 1));
+  at = std::min(text.size(), at + line_end_size(text.substr(at)));
   cursor = {at, next.line + 1};
   return true;
 }

@@ -103,14 +103,15 @@ bool TextStream::decode(std::string& text, bool is_last) {
 }
 
 void TextStream::count_lines(std::string_view text) {
-  char last = last_;
+  int returns = returns_;
   int64_t ends = 0;
   for (const char c : text) {
-    ends += c == '\r' || (c == '\n' && last != '\r') ? 1 : 0;
-    last = c;
+    // A line feed makes one line end with up to two carriage returns before it.
+    ends += c == '\r' ? 1 : c == '\n' ? 1 - returns : 0;
+    returns = c == '\r' ? std::min(returns + 1, 2) : 0;
   }
   line_ += ends;
-  last_ = last;
+  returns_ = returns;
 }
 
 bool TextStream::read(std::string& text) {

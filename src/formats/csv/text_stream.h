@@ -39,9 +39,9 @@ class TextStream {
   bool has_mark_ = false;
   /// Read, and not yet decoded.
   std::string bytes_;
-  /// Where the decoded text ends, and its last byte.
+  /// The line where the decoded text ends, and the carriage returns at that end, up to two.
   int64_t line_ = 1;
-  char last_ = 0;
+  int returns_ = 0;
 };
 
 /// Throws unless a TextStream takes the name.
