@@ -95,8 +95,11 @@ class NanFlagPass {
     for (Node* added : add.added()) added->name.clear();
   }
 
-  static Variable* flag_unless_finite(Builder& add, Variable* x) {
-    return add.cast(add("Or", {add("IsNaN", {x}), add("IsInf", {x})}), DataType::Float32);
+  static NanFlags find_flags(Builder& add, Variable* x) {
+    const auto flag = [&](Variable* y) { return add.cast(add("IsNaN", {y}), DataType::Float32); };
+    // This is zero, or NaN where x is not finite. A sum of x itself could overflow.
+    Variable* zeros = add("Sub", {x, x});
+    return {flag(zeros), flag(add("ReduceSum", {zeros, add.integers({1})}))};
   }
 
   Variable* merged(Builder& add, Variable* a, Variable* b) {
@@ -129,10 +132,7 @@ class NanFlagPass {
     const std::optional<NanFlags> flags = flags_of(x);
     if (node.is("QuantizeLinear")) {
       if (!node.attributes.flag(ops::kKeepsNaN)) return std::nullopt;
-      if (flags) return flags;
-      // A sum sees any NaN or infinity, and is quicker than testing each element.
-      Variable* sum = add("ReduceSum", {x, add.integers({1})});
-      return NanFlags{flag_unless_finite(add, x), flag_unless_finite(add, sum)};
+      return flags ? *flags : find_flags(add, x);
     }
     if (node.is("Add") || node.is("Sum") || node.is("Mul")) return flags_of_arithmetic(node, add);
     if (!flags) return std::nullopt;

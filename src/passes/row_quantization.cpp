@@ -106,8 +106,7 @@ Variable* source_of_rows(const ops::QuantizedRows& rows) {
                       "Add");
   const auto ratio = operands_behind(steps[0], "Div");
   Variable* x = ratio[0];
-  if (x == nullptr || x->fact.type != DataType::Float32 || ratio[1] != rows.scale ||
-      steps[1] != rows.zero_point) {
+  if (x == nullptr || x->fact.type != DataType::Float32 || steps[1] != rows.zero_point) {
     return nullptr;
   }
   const auto terms = operands_behind(rows.scale, "Add");
@@ -116,7 +115,8 @@ Variable* source_of_rows(const ops::QuantizedRows& rows) {
   const Variable* high = operand_beside(ends[0], "Mul", kRowRangeToScale);
   const Variable* low = operand_beside(ends[1], "Mul", kRowRangeToScale);
   const auto shift = operands_behind(operands_behind(rows.zero_point, "Round")[0], "Div");
-  const bool matches = sums[0] == sums[1] && reduces_rows(sums[0], "ReduceSum", x) &&
+  const bool matches = ratio[1] == terms[0] && sums[0] == sums[1] &&
+                       reduces_rows(sums[0], "ReduceSum", steps[0]) &&
                        reduces_rows(operand_beside(high, "Max", 0), "ReduceMax", x) &&
                        reduces_rows(operand_beside(low, "Min", 0), "ReduceMin", x) &&
                        shift[1] == rows.scale && operands_behind(shift[0], "Neg")[0] == low;

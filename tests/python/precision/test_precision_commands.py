@@ -163,6 +163,17 @@ def test_a_converted_model_keeps_its_rows_apart(command, opset):
     assert [step["kernel"] for step in steps] == ["quantize", "int8"] * 2
 
 
+@pytest.mark.parametrize("op_type", ["Conv", "MatMul"])
+def test_a_converted_model_makes_no_nan_of_the_lowest_float(command, op_type):
+    n = Network(x=np.random.default_rng(0).normal(size=(2, 8, 8, 8)).astype(np.float32))
+    shape = (8, 8, 1, 1) if op_type == "Conv" else (8, 8)
+    model, feeds = n.finish(n("Clip", n(op_type, "x", n.weights(*shape) / 100), 0.0, 6.0))
+    result, _ = converted(command, model, like(feeds, 4))
+    feeds["x"][0, :3, 4, :3] = np.finfo(np.float32).min
+    for outputs in (run_ort(result, feeds), run_engine(ferrule.build(result), feeds)):
+        assert np.isfinite(outputs[0]).all()
+
+
 def test_a_converted_model_keeps_its_wide_layers_in_float(command):
     result, found = converted(command, chain(), rows(12), "--max-error 0.02")
     assert found["measurement"]["error"] <= 0.02
