@@ -146,9 +146,10 @@ class FERRULE_API Graph {
   /// Fixes every axis of the inputs that has this name.
   void fix_dimension(const std::string& name, int64_t size);
   void fix_dimension(const std::string& input, size_t axis, int64_t size);
-  /// Frees an axis of an input, and the constant targets of the Reshapes that plainly follow it.
-  /// Axes of other inputs that must equal it are freed too. It throws, naming the node, and changes
-  /// nothing, if the model would fail at a second size or a constant may come from the old one.
+  /// Frees an axis of an input, and the targets of the Reshapes that plainly follow it. Axes of
+  /// other inputs that must equal it, or are broadcast along it, are freed too. It throws, naming
+  /// the node, and changes nothing, if the model would fail at a second size or a constant may come
+  /// from the old one.
   void free_dimension(const std::string& input, size_t axis, const std::string& name);
   /// The same, where the nodes in `keep` are right at any size as they stand.
   void free_dimension(const std::string& input, size_t axis, const std::string& name,

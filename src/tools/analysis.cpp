@@ -14,13 +14,23 @@
 namespace ferrule::tools {
 namespace {
 
+/// Sizes, or a table of indices, which shows whether a Gather holds an input's old size.
+bool is_worth_evaluating(const ir::Fact& fact) {
+  constexpr int64_t kMostIndices = 1 << 16;
+  if (may_hold_sizes(fact)) return true;
+  const ir::Dim count = ir::product(*fact.shape);
+  return (fact.type == DataType::Int64 || fact.type == DataType::Int32) && count.is_constant() &&
+         count.value() <= kMostIndices;
+}
+
 /// Rules follow integers through some operators only, and no floats, such as Resize's scales.
 void evaluate_if_small(ir::Node& node) {
   const auto is_small_constant = [](const ir::Variable* v) {
-    return v == nullptr || (v->fact.constant && may_hold_sizes(v->fact));
+    return v == nullptr || (v->fact.constant && is_worth_evaluating(v->fact));
   };
   const auto is_open = [](const ir::Variable* v) {
-    return v != nullptr && !v->fact.constant && v->fact.is_concrete() && may_hold_sizes(v->fact);
+    return v != nullptr && !v->fact.constant && v->fact.is_concrete() &&
+           is_worth_evaluating(v->fact);
   };
   if (!node.domain.empty() || ops::has_trait(node, ops::kRandom) || !node.subgraphs().empty() ||
       !std::ranges::all_of(node.operands(), is_small_constant) ||

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "base/tensors.h"
 #include "engine/samples.h"
-#include "graph/constant.h"
 #include "tools/models.h"
 #include "tools/second_size.h"
 #include "tools/sizes.h"
@@ -37,6 +35,19 @@ ir::Model with_size(const ir::Model& model, const InputAxes& axes, const ir::Dim
   return changed;
 }
 
+bool fits(const ir::Model& model) {
+  try {
+    const Analysis accepted(model);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// The second size after a size of 1, which would prove nothing, as it broadcasts to any other;
+/// 2 to 4 too often equal another size by chance.
+constexpr int64_t kAfterOne = 5;
+
 class FreeingPlanner {
  public:
   FreeingPlanner(const ir::Model& model, const InputAxis& wanted, const std::string& name,
@@ -54,7 +65,7 @@ class FreeingPlanner {
 
   Freeing plan() const {
     SizeFault fault = fault_with({});
-    if (fault.reason.empty()) return edits_with({});
+    if (fault.reason.empty()) return edits_with(with_broadcast_axes({}));
     // Tokens and their mask have one length, and neither can be freed without the other.
     InputAxes equal = axes_of_inputs(model_);
     std::erase_if(equal, [&](const InputAxis& at) {
@@ -66,7 +77,7 @@ class FreeingPlanner {
     for (const InputAxes& companions : {in_line, equal}) {
       if (companions.empty()) continue;
       SizeFault other = fault_with(companions);
-      if (other.reason.empty()) return edits_with(fewest_of(companions));
+      if (other.reason.empty()) return edits_with(with_broadcast_axes(fewest_of(companions)));
       // With the others changing too, the fault is not merely that they were left behind.
       if (fault.suspects.empty() && (companions == in_line || !other.suspects.empty())) {
         fault = std::move(other);
@@ -78,10 +89,11 @@ class FreeingPlanner {
             : fmt::format("pass keep=[\"{}\"] if {} right at any size",
                           fmt::join(fault.suspects, "\", \""),
                           fault.suspects.size() == 1 ? "that node is" : "all of those nodes are");
-    fail(ErrorKind::Unsupported,
-         "axis {} of \"{}\" is left at {}, because {}. Export the model with the axis dynamic, or "
-         "{}",
-         wanted_.axis, wanted_.input, old_size_, fault.reason, remedy);
+    fail(
+        ErrorKind::Unsupported,
+        "axis {} of \"{}\" is left at {}, because {}{}. Export the model with the axis dynamic, or "
+        "{}",
+        wanted_.axis, wanted_.input, old_size_, fault.reason, sample_sizes(), remedy);
   }
 
  private:
@@ -98,14 +110,28 @@ class FreeingPlanner {
       if (at.axis < shape.size()) size_at(guessed, at) = shape[at.axis];
     }
     for (const ir::Model& sample : {guessed, with_size(partly, open, old_size_)}) {
-      try {
-        const Analysis accepted(sample);
-        return sample;
-      } catch (const Error&) {
-        continue;
-      }
+      if (fits(sample)) return sample;
     }
     return partly;
+  }
+
+  /// For messages, whose shapes hold these sizes though the user never gave them.
+  std::string sample_sizes() const {
+    std::vector<std::string> sizes;
+    for (const InputAxis& at : axes_of_inputs(model_)) {
+      if (!size_at(model_, at).is_constant() && size_at(sample_, at).is_constant() &&
+          std::ranges::count(own_, at) == 0) {
+        sizes.push_back(
+            fmt::format("axis {} of \"{}\" at {}", at.axis, at.input, size_at(sample_, at)));
+      }
+    }
+    return sizes.empty() ? "" : fmt::format(" (tried with the free {})", fmt::join(sizes, ", "));
+  }
+
+  InputAxes own_and(const InputAxes& companions) const {
+    InputAxes axes = own_;
+    axes.insert(axes.end(), companions.begin(), companions.end());
+    return axes;
   }
 
   Freeing edits_with(const InputAxes& companions) const {
@@ -113,32 +139,56 @@ class FreeingPlanner {
     for (const InputAxis& at : companions) {
       if (size_at(model_, at).is_constant()) edits.axes.push_back(at);
     }
-    edits.targets = freed_targets(model_, with_size(model_, edits.axes, ir::Dim()));
-    // A Reshape inside a function is shared by all its calls.
-    std::erase_if(edits.targets, [&](const auto& entry) {
-      const ir::Variable* reshaped = model_.graph->find(entry.first);
-      return reshaped == nullptr || !reshaped->producer()->is("Reshape") ||
-             keep_.contains(entry.first);
-    });
+    edits.targets =
+        freed_targets(model_, sample_, with_size(sample_, own_and(companions), ir::Dim()));
+    std::erase_if(edits.targets, [&](const auto& entry) { return keep_.contains(entry.first); });
     return edits;
+  }
+
+  ir::Model edited_sample(const InputAxes& companions) const {
+    ir::Model edited = copy_of(sample_);
+    ir::Graph& graph = *edited.graph;
+    const GraphAdditions additions{
+        .tensor = [&](const std::string& name) { return graph.add_variable(name); },
+        .node =
+            [&](const std::string& name, const std::string& op_type) {
+              return graph.add_node({.op_type = op_type, .opset = opset_of(edited)}, {},
+                                    {graph.add_variable(name)});
+            }};
+    for (const auto& [tensor, target] : edits_with(companions).targets) {
+      set_target(graph, *graph.find(tensor)->producer(), target, additions);
+    }
+    return edited;
+  }
+
+  /// Adds the other inputs' axes of size 1 that are broadcast along the freed one, as a mask's
+  /// batch is. Nothing fails without them, so they are known by this: the model takes them at the
+  /// freed size, whatever that is, but not at another.
+  InputAxes with_broadcast_axes(InputAxes companions) const {
+    if (old_size_ != 1) return companions;
+    constexpr int64_t kAnother = 7;
+    for (const InputAxis& at : axes_of_inputs(model_)) {
+      if (at.input == wanted_.input || !size_at(model_, at).is(1) ||
+          std::ranges::count(companions, at) > 0) {
+        continue;
+      }
+      InputAxes more = companions;
+      more.push_back(at);
+      const ir::Model equal = with_size(edited_sample(more), own_and(more), kAnother);
+      if (fits(equal) && !fits(with_size(equal, {at}, kAfterOne)) &&
+          fault_with(more).reason.empty()) {
+        companions = std::move(more);
+      }
+    }
+    return companions;
   }
 
   /// Why the model might not follow a new size that these axes take too.
   SizeFault fault_with(const InputAxes& companions) const {
-    const ir::Model edited = copy_of(sample_);
-    for (const auto& [tensor, target] : edits_with(companions).targets) {
-      ir::Node* node = edited.graph->find(tensor)->producer();
-      node->attributes.erase("allowzero");
-      edited.graph->set_operand(
-          node, 1, edited.graph->add_constant("target", ir::make_constant(int64_tensor(target))));
-    }
-    InputAxes changing = own_;
-    changing.insert(changing.end(), companions.begin(), companions.end());
-
+    const ir::Model edited = edited_sample(companions);
+    const InputAxes changing = own_and(companions);
     // Twice the size is still a multiple of every stride. Half is for a model whose size is the
-    // largest that it takes, as with a table of positions. A size of 1 would prove nothing, as it
-    // broadcasts to any other; 2 to 4 too often equal another size by chance.
-    constexpr int64_t kAfterOne = 5;
+    // largest that it takes, as with a table of positions.
     const int64_t larger = old_size_ <= 1 ? kAfterOne : (ir::Dim(old_size_) * 2).value();
     const Analysis at_old(edited, Analysis::Faults::Ignore);
     SizeFault fault;

@@ -1,12 +1,12 @@
 // Working out what it takes to free a size of an input.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "graph/model.h"
+#include "tools/reshape_targets.h"
 
 namespace ferrule::tools {
 
@@ -18,10 +18,9 @@ struct InputAxis {
 };
 
 struct Freeing {
-  /// The axis that was asked for, and the fixed axes of other inputs that must equal it.
+  /// The axis that was asked for, and the fixed axes of other inputs that go with it.
   std::vector<InputAxis> axes;
-  /// New targets for the main graph's Reshapes, as freed_targets() gives them.
-  std::map<std::string, std::vector<int64_t>> targets;
+  NewTargets targets;
 };
 
 /// The edits after which the model follows a new size on an axis, which is to be called `name`

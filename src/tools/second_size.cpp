@@ -44,10 +44,11 @@ class StaleSizeFinder {
     for (const ir::Node& node : new_graph_.nodes()) {
       inherit_places(node);
       const ir::Node* old = old_node(node);
-      if (old == nullptr || !node.domain.empty()) continue;
-      const std::string reason = suspicion(*old, node);
+      if (old == nullptr) continue;
+      const auto [verdict, reason] = suspicion(*old, node);
       const std::string& output = node.output()->name();
-      if (reason.empty() || keep.contains(node.name) || keep.contains(output)) continue;
+      if (verdict == Verdict::Right || keep.contains(node.name) || keep.contains(output)) continue;
+      if (verdict == Verdict::Wrong) return {fmt::format("{} {}", node.describe(), reason), {}};
       if (fault.reason.empty()) fault.reason = fmt::format("{} {}", node.describe(), reason);
       fault.suspects.push_back(node.name.empty() ? output : node.name);
     }
@@ -55,6 +56,11 @@ class StaleSizeFinder {
   }
 
  private:
+  enum class Verdict : uint8_t { Right, Suspect, Wrong };
+  static Verdict suspect_if(bool is_suspect) {
+    return is_suspect ? Verdict::Suspect : Verdict::Right;
+  }
+
   const ir::Variable* old_variable(const ir::Variable* variable) const {
     return variable == nullptr ? nullptr : old_graph_.find(variable->name());
   }
@@ -66,24 +72,27 @@ class StaleSizeFinder {
     return ShapePair::of(old_variable(variable), variable);
   }
 
-  /// How the node may hold the old size; empty if it does not.
-  std::string suspicion(const ir::Node& old, const ir::Node& node) {
+  /// Whether the node holds the old size, and how.
+  std::pair<Verdict, std::string> suspicion(const ir::Node& old, const ir::Node& node) {
     if (has_stale_positions(old, node, change_) || scales_.is_stale(old, node)) {
-      return "has a constant that may have been computed from that size";
+      return {Verdict::Suspect, "has a constant that may have been computed from that size"};
     }
     for (size_t i = 0; i < node.subgraphs().size(); ++i) {
-      const std::string inner =
-          StaleSizeFinder(*inferred_body(old, i), *inferred_body(node, i), change_).find({}).reason;
-      if (!inner.empty()) return "has a subgraph in which " + inner;
+      const SizeFault inner =
+          StaleSizeFinder(*inferred_body(old, i), *inferred_body(node, i), change_).find({});
+      if (inner.reason.empty()) continue;
+      return {inner.suspects.empty() ? Verdict::Wrong : Verdict::Suspect,
+              "has a subgraph in which " + inner.reason};
     }
     const ShapePair from = shapes_of(node.input(0));
     const ShapePair to = shapes_of(node.output());
-    if (!from.changes()) return "";
-    const bool is_stale = node.is("Reshape") || node.is("Flatten") ? !follow_reshape(node, from, to)
-                                                                   : holds_old_size(node, from, to);
-    if (!is_stale) return "";
-    return fmt::format("may have that size built in: at {} it makes {} of {}", change_.after,
-                       to.after, from.after);
+    if (!from.changes()) return {Verdict::Right, ""};
+    const Verdict verdict = node.is("Reshape") || node.is("Flatten")
+                                ? follow_reshape(node, from, to)
+                                : judge_stated_size(node, from, to);
+    return {verdict, fmt::format("{} that size built in: at {} it makes {} of {}",
+                                 verdict == Verdict::Wrong ? "has" : "may have", change_.after,
+                                 to.after, from.after)};
   }
 
   /// An axis of a result is taken to be laid out as an operand's axis of the same two sizes.
@@ -102,15 +111,15 @@ class StaleSizeFinder {
     }
   }
 
-  /// Returns false if the Reshape lets another axis grow than the one that the freed size falls in,
-  /// as when it parts rows and columns again and adds rows for a wider picture.
-  bool follow_reshape(const ir::Node& node, const ShapePair& from, const ShapePair& to) {
+  /// Whether the Reshape lets another axis grow than the one that the freed size falls in, as when
+  /// it parts rows and columns again and adds rows for a wider picture.
+  Verdict follow_reshape(const ir::Node& node, const ShapePair& from, const ShapePair& to) {
     const size_t source = from.first_change();
     const size_t target = to.first_change();
-    if (target == to.before.size()) return true;
+    if (target == to.before.size()) return Verdict::Right;
     const std::optional<Span> whole = Span::of(from.before, source);
     const std::optional<Span> result = Span::of(to.before, target);
-    if (!whole || !result) return true;
+    if (!whole || !result) return Verdict::Right;
     const Places& known = places_[node.input(0)];
     const auto found = known.find(key_of(from, source));
     const Place place = found == known.end() ? Place{whole->within(*whole)} : found->second;
@@ -128,10 +137,12 @@ class StaleSizeFinder {
       const bool is_before = change_.before != 1 && grown.last <= freed.first;
       // (2, -1) of 16 rows may be two halves, but (8, -1) may be pairs of rows.
       const bool is_after = grown.first > freed.first && grown.last > freed.last;
-      return !is_before && !(is_inferred && is_after);
+      if (is_before || (is_inferred && is_after && grown.first >= freed.last))
+        return Verdict::Wrong;
+      return suspect_if(is_inferred && is_after);
     }
-    if (!is_inferred) return true;
-    if (grown.first > freed.first || grown.last < freed.first) return false;
+    if (!is_inferred) return Verdict::Right;
+    if (grown.first > freed.first || grown.last < freed.first) return Verdict::Wrong;
     // A size of 1 may join the axis on either side, unless a fixed 1 stands just where it lay.
     // Of two such 1s, the first may be one that lay before it, as in a batch of one single token.
     const bool is_doubtful = grown.first < grown.last || lost_ones > 0;
@@ -139,29 +150,33 @@ class StaleSizeFinder {
          is_doubtful && axis < to.before.size(); ++axis) {
       if (to.keeps(axis) && to.before[axis].is(1) &&
           ir::product(to.before, 0, axis).is(freed.first)) {
-        return false;
+        return Verdict::Suspect;
       }
     }
-    return true;
+    return Verdict::Right;
   }
 
   /// For the operators that can be told their result's size, and so fit any input.
-  bool holds_old_size(const ir::Node& node, const ShapePair& from, const ShapePair& to) const {
+  Verdict judge_stated_size(const ir::Node& node, const ShapePair& from,
+                            const ShapePair& to) const {
     const bool resamples = node.is("Resize") || node.is("CenterCropPad") || node.is("GridSample");
     const bool upsamples = node.is("ConvTranspose") || node.is("MaxUnpool");
     if ((!resamples && !upsamples && !node.is("Slice")) || from.before.size() != to.before.size()) {
-      return false;
+      return Verdict::Right;
     }
     for (size_t axis = 0; axis < to.before.size(); ++axis) {
       if (!from.changes(axis) || !to.keeps(axis)) continue;
       const ir::Dim& size = to.before[axis];
       const bool was_whole = same(size, from.before[axis]) || size.is(change_.before);
-      if (resamples ? !is_chosen_size(node, from, to, axis)
-                    : upsamples || (was_whole && !size.is(1))) {
-        return true;
+      // An upsampled size fits one input, and no model resamples its batch.
+      if (upsamples || (node.is("Resize") && was_whole && axis == 0 && to.before.size() > 2)) {
+        return Verdict::Wrong;
+      }
+      if (resamples ? !is_chosen_size(node, from, to, axis) : was_whole && !size.is(1)) {
+        return Verdict::Suspect;
       }
     }
-    return false;
+    return Verdict::Right;
   }
 
   /// Whether the graph shows that an axis is resampled to a size that is meant for any input.

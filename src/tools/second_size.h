@@ -15,7 +15,7 @@ struct SizeFault {
   /// Names the first node at fault. Empty if there is none.
   std::string reason;
   /// The nodes that run at the new size, but may hold the old one. A nameless one goes by its
-  /// output.
+  /// output. Empty if one is plainly wrong at the new size, so that keeping it is no remedy.
   std::vector<std::string> suspects;
 };
 

@@ -1,4 +1,4 @@
-// Fixing and freeing the sizes of a model's inputs.
+// Finding and fixing the sizes of a model's inputs.
 #pragma once
 
 #include <string>
@@ -13,11 +13,5 @@ ir::Dim& input_size(const ir::Graph& graph, const std::string& input, size_t axi
 
 /// A copy whose inputs have these shapes, and whose other types follow them.
 ir::Model with_shapes(const ir::Model& model, const Shapes& shapes);
-
-/// New targets for the Reshapes whose constant ones hold sizes that `before` fixes and `freed`
-/// does not, by the name of their outputs. Where it is not plain which entry follows the size, a
-/// Reshape is left alone. In the new targets, 0 copies a size.
-std::map<std::string, std::vector<int64_t>> freed_targets(const ir::Model& before,
-                                                          const ir::Model& freed);
 
 }  // namespace ferrule::tools

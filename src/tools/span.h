@@ -22,6 +22,8 @@ struct Span {
     return Span{ir::product(shape, 0, axis).value(), last.value()};
   }
 
+  bool holds(const Span& part) const { return part.first % first == 0 && last % part.last == 0; }
+
   /// Where a part of this lies among all the sizes: the inverse of within().
   Span locate(const Span& part) const { return {first * part.first, first * part.last}; }
 

@@ -45,8 +45,8 @@ class PositionCheck {
     if (old_.is("Pad")) return pads_to_length();
     if (old_.is("Expand") || old_.is("Tile")) return repeats_to_length();
     if (old_.is("Add") || old_.is("Mul")) return reads_one_position();
-    if (old_.is("Loop")) return loops_over_items();
-    return (old_.is("AveragePool") || old_.is("MaxPool")) && pools_adaptively();
+    return (old_.is("AveragePool") || old_.is("MaxPool") || old_.is("LpPool")) &&
+           pools_adaptively();
   }
 
  private:
@@ -188,13 +188,6 @@ class PositionCheck {
     });
   }
 
-  /// As `for t in range(T)` and `for t in range(T - 1)` do.
-  bool loops_over_items() const {
-    const ListPair turns = list("turns", 0);
-    return turns.is_fixed(0) &&
-           (turns.before[0] == change_.before || turns.before[0] == change_.before - 1);
-  }
-
   /// An unrolled loop has one output for each item. Stated lengths would not fit the new size.
   bool splits_into_items() const {
     const auto axis = growing(own_axis());
@@ -203,14 +196,15 @@ class PositionCheck {
   }
 
   /// Adaptive pooling is exported as windows that tile the axis. Those of 2 are how most networks
-  /// downsample.
+  /// downsample, unless one covers the axis, as in global pooling.
   bool pools_adaptively() const {
     const std::vector<int64_t> window = old_.attributes.integers("kernel_shape");
     const ir::Dims& result = passes::shape_of(old_.output());
     for (size_t i = 0; i < window.size() && i + 2 < result.size(); ++i) {
       const auto axis = growing(static_cast<int64_t>(i + 2));
       const ir::Dim& count = result[i + 2];
-      if (axis && (count * window[i]).is(axis->length) && window[i] > 2) return true;
+      if (axis && (count * window[i]).is(axis->length) && (window[i] > 2 || count.is(1)))
+        return true;
     }
     return false;
   }

@@ -1,4 +1,4 @@
-// Finding factors and divisors that an exporter may have worked out from an input's size.
+// Finding factors, limits and lengths that an exporter may have worked out from an input's size.
 #pragma once
 
 #include <set>
@@ -16,13 +16,12 @@ class ScaleCheck {
 
   /// To be called for each node in order, before any call of is_stale().
   void follow(const ir::Node& at_old, const ir::Node& at_new);
-  /// Whether the node scales or shifts by a constant that may be a function of the old size.
+  /// Whether the node has a small constant that may be a function of the old size.
   bool is_stale(const ir::Node& at_old, const ir::Node& at_new) const;
 
  private:
   void note_usual_numbers(const ir::Node& node, const ShapePair& first);
-  bool may_follow_size(const ir::Variable* operand, double number, bool is_factor,
-                       double tolerance) const;
+  bool may_follow_size(const ir::Node& node, double number, double tolerance) const;
 
   SizeChange change_;
   /// Whether any node reduces the freed axis. If none does, a first axis is a batch.
@@ -32,8 +31,8 @@ class ScaleCheck {
   std::unordered_map<const ir::Variable*, std::set<int64_t>> counts_;
   /// Sums over the freed axis that nothing has divided by a computed count.
   std::unordered_set<const ir::Variable*> sums_;
-  /// Numbers that the model has another use for; at first only the range of a pixel.
-  std::set<double> usual_{255};
+  /// Numbers that the model has another use for; at first only a pixel's range, and its middle.
+  std::set<double> usual_{255, 127.5};
 };
 
 }  // namespace ferrule::tools

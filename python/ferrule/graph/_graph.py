@@ -221,9 +221,10 @@ class OnnxGraph:
     ) -> None:
         """Frees an input's axis, and the constant targets of Reshapes that plainly follow it.
 
-        Axes of other inputs that must equal it are freed too. If the model would fail at a second
-        size, or a constant may have been computed from the old one, this raises an `Error` that
-        names the node, and changes nothing. `keep` lists nodes that are right at any size.
+        Axes of other inputs that must equal it, or are broadcast along it, are freed too. If the
+        model would fail at a second size, or a constant may have been computed from the old one,
+        this raises an `Error` that names the node, and changes nothing. `keep` lists nodes that
+        are right at any size.
         """
         if isinstance(keep, str):
             raise TypeError(f"keep is a list of nodes, such as [{keep!r}]")

@@ -1,7 +1,6 @@
 // ferrule::Graph: the edits of its nodes, tensors and sizes.
 #include <algorithm>
 
-#include "base/tensors.h"
 #include "engine/signature.h"
 #include "ferrule/graph.h"
 #include "graph/constant.h"
@@ -209,13 +208,14 @@ void Graph::free_dimension(const std::string& input, size_t axis, const std::str
   for (const tools::InputAxis& at : edits.axes) {
     tools::input_size(graph, at.input, at.axis) = size_of({.name = name});
   }
+  const tools::GraphAdditions additions{
+      .tensor = [&](const std::string& stem) { return document_->new_tensor(stem); },
+      .node = [&](const std::string& stem,
+                  const std::string& op_type) { return document_->add_node(stem, op_type)->node; }};
   for (const auto& [tensor, target] : edits.targets) {
     ir::Node* node = graph.find(tensor)->producer();
     ir::Variable* old = node->input(1);
-    ir::Variable* sizes = document_->new_tensor(tensor + "_shape");
-    sizes->initializer = ir::make_constant(int64_tensor(target));
-    node->attributes.erase("allowzero");
-    graph.set_operand(node, 1, sizes);
+    tools::set_target(graph, *node, target, additions);
     tools::remove_unread(*document_, {old});
   }
 }

@@ -16,11 +16,11 @@ END = 2**63 - 1
 
 
 def model_of(shape, body):
-    """In a body, #[1, 2] is a constant list of integers, #3 an integer and #0.5 a float."""
+    """In a body, #[1, 2] and #[0.5, 1.0] are constant lists, #3 is an integer and #0.5 a float."""
     constants = []
 
     def declare(match):
-        kind = "ints" if "[" in match[1] else "float" if "." in match[1] else "int"
+        kind = ("float" if "." in match[1] else "int") + ("s" if "[" in match[1] else "")
         constants.append(f"c{len(constants)} = Constant<value_{kind} = {match[1]}>()")
         return f"c{len(constants) - 1}"
 
@@ -47,6 +47,18 @@ LOOP = """t = Cast<to = 9>(#1) z = Gather<axis = 1>(x, #0) y = Loop(#16, t, z) <
     body = b (int64 i, bool c, float[1, 16] h) => (bool d, float[1, 16] n) {
         d = Identity(c) r = Gather<axis = 1>(x, i) n = Add(h, r) }>"""
 ONE_POSITION = "p = Constant<value = float[1, 1, 2] {1, 2}>() y = Add(x, p)"
+
+ARGMAX = "a = ArgMax<axis = 1>(x) "
+# Four numbers for each picture, made by layers that no longer have its size.
+BOXES = """w = ConstantOfShape<value = float[1] {0.1}>(#[4, 3, 3, 3])
+    a = Conv<strides = [3, 3]>(x, w) v = ConstantOfShape<value = float[1] {0.1}>(#[4, 4, 1, 1])
+    c = Conv(a, v) p = GlobalMaxPool(c) b = Flatten(p) """
+
+
+def recurrent(op, gates, length):
+    return f"""w = ConstantOfShape<value = float[1] {{0.1}}>(#[1, {2 * gates}, 3])
+        r = ConstantOfShape<value = float[1] {{0.1}}>(#[1, {2 * gates}, 2])
+        n = Cast<to = 6>(#[{length}]) y = {op}<hidden_size = 2>(x, w, r, "", n)"""
 
 
 def resized(*sizes, into="y"):
@@ -87,6 +99,21 @@ def resized(*sizes, into="y"):
         (PICTURE, 2, "s = ReduceSum(x, #[2, 3]) y = Div(s, #192.0)"),
         (PICTURE, 3, "y = Div(x, #192.0)"),
         (PICTURE, 2, "y = AveragePool<kernel_shape = [4, 4], strides = [4, 4]>(x)"),
+        ((1, 3, 2, 2), 2, "y = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)"),
+        ((16, 1, 3), 0, recurrent("LSTM", 4, 16)),
+        ((16, 1, 3), 0, recurrent("GRU", 3, 16)),
+        ((1, 1, 3), 0, recurrent("RNN", 1, 1)),
+        ((16, 1, 3), 0, "y = ReverseSequence(x, #[16])"),
+        ((1, 16, 1), 1, "y = DFT(x, #16)"),
+        (TOKENS, 1, ARGMAX + "y = OneHot(a, #16, #[0.0, 1.0])"),
+        (TOKENS, 1, ARGMAX + "f = Cast<to = 1>(a) y = Mul(f, #0.13333333)"),
+        (TOKENS, 1, ARGMAX + "y = Min(a, #15)"),
+        (PICTURE, 2, BOXES + "y = Mul(b, #[12.0, 16.0, 12.0, 16.0])"),
+        (PICTURE, 3, BOXES + "s = Unsqueeze(#[12.0, 16.0, 12.0, 16.0], #[0]) y = Div(b, s)"),
+        (PICTURE, 2, BOXES + "y = Clip(b, #0.0, #15.0)"),
+        (PICTURE, 2, "y = Div(x, #7.5)"),
+        (PICTURE, 2, "y = Mul(x, #0.125)"),
+        (PICTURE, 2, 'p = GlobalAveragePool(x) y = Resize(p, "", #[1.0, 1.0, 16.0, 12.0])'),
         (PICTURE, 2, resized(1, 3, 8, 6)),
         (PICTURE, 2, resized(1, 3, 12, 9)),
         (PICTURE, 2, resized(1, 3, 32, 24, into="r") + "y = GlobalMaxPool(r)"),
@@ -121,6 +148,12 @@ DENSE = "f = Flatten(r) w = ConstantOfShape<value = float[1] {1}>(#[144, 2]) y =
         (TOKENS, 1, "y = Pad(x, #[0, 2, 0, 0, 2, 0])"),
         (TOKENS, 1, "y = Reshape(x, #[1, 2, -1, 16])"),
         ((1, 1, 2), 0, ONE_POSITION),
+        ((2, 3, 16, 12), 0, BOXES + "y = Mul(b, #[2.0, 2.0, 0.5, 0.5])"),
+        ((2, 5), 0, ARGMAX + "y = OneHot(a, #2, #[0.0, 1.0])"),
+        ((1, 3, 2, 2), 2, 'y = Resize(x, "", #[1.0, 1.0, 2.0, 2.0])'),
+        ((1, 3, 7, 7), 2, "y = Clip(x, #0.0, #6.0)"),
+        ((1, 256, 2), 1, "a = Sub(x, #127.5) y = Div(a, #127.5)"),
+        (PICTURE, 2, BOXES + "s = Shape(x) f = Cast<to = 1>(s) y = Mul(b, f)"),
         (PICTURE, 2, resized(1, 3, 8, 8)),
         (PICTURE, 2, resized(1, 3, 14, 11)),
         (PICTURE, 2, resized(1, 3, 8, 6, into="r") + DENSE),
@@ -130,6 +163,71 @@ def test_a_constant_that_the_graph_explains_is_accepted(shape, axis, body):
     graph = OnnxGraph(model_of(shape, body))
     graph.free_dimension("x", axis, "size")
     assert_follows(graph, shape, axis, body)
+
+
+def test_a_limit_in_an_attribute_is_suspect():
+    graph = OnnxGraph(parse("g (float[1, 16] x) => (y) { y = Clip<max = 15.0>(x) }", 10))
+    with pytest.raises(ferrule.Error, match=r'Clip.*keep=\["y"\]'):
+        graph.free_dimension("x", 1)
+
+
+def channel_shuffle(n, h, w):
+    return f"""a = Reshape(x, #[{n}, 2, 4, {h}, {w}]) t = Transpose<perm = [0, 2, 1, 3, 4]>(a)
+        y = Reshape(t, #[{n}, 8, {h}, {w}])"""
+
+
+def pixel_shuffle(n, h, w):
+    return f"""a = Reshape(x, #[{n}, 2, 2, 2, {h}, {w}]) t = Transpose<perm = [0, 1, 4, 2, 5, 3]>(a)
+        y = Reshape(t, #[{n}, 2, {2 * h}, {2 * w}])"""
+
+
+def group_norm(n, h, w):
+    return f"""a = Reshape(x, #[0, 2, -1]) b = InstanceNormalization(a, #[1.0, 0.7], #[0.0, 0.3])
+        y = Reshape(b, #[{n}, 8, {h}, {w}])"""
+
+
+def rows_from_tokens(n, h, w):
+    return f"a = Reshape(x, #[{n}, 8, {h * w}]) y = Reshape(a, #[{n * 8 * h}, {w}])"
+
+
+def shuffle_after_stride(n, h, w):
+    pool = "p = MaxPool<kernel_shape = [1, 1], strides = [2, 2]>(x) "
+    return pool + channel_shuffle(n, (h + 1) // 2, (w + 1) // 2).replace("(x,", "(p,")
+
+
+@pytest.mark.parametrize(
+    "body", [channel_shuffle, pixel_shuffle, group_norm, rows_from_tokens, shuffle_after_stride]
+)
+@pytest.mark.parametrize("axes", [(2, 3), (3, 2), (0, 3, 2), (3, 2, 0)])
+@pytest.mark.parametrize("width", [12, 20])
+def test_several_sizes_pass_through_one_reshape(body, axes, width):
+    graph = OnnxGraph(model_of((1, 8, 12, width), body(1, 12, width)))
+    for axis in axes:
+        graph.free_dimension("x", axis, f"size{axis}")
+    for n, h, w in [(1, 12, width), (3 if 0 in axes else 1, 7, 9)]:
+        feeds = {"x": np.random.default_rng(0).random((n, 8, h, w), np.float32)}
+        (expected,) = run_ort(model_of((n, 8, h, w), body(n, h, w)), feeds)
+        assert_close(run_ort(onnx.load_from_string(graph.to_bytes()), feeds)[0], expected)
+        assert_close(graph.run(feeds)["y"], expected)
+
+
+UPSAMPLED = """w = ConstantOfShape<value = float[1] {1}>(#[3, 3, 3, 3])
+    y = ConvTranspose<strides = [2, 2], output_shape = [32, 24]>(x, w)"""
+
+
+@pytest.mark.parametrize(
+    ("axis", "body"),
+    [
+        (3, "y = Reshape(x, #[1, -1, 8, 24])"),
+        (2, "y = Reshape(x, #[1, 96, -1])"),
+        (0, resized(1, 3, 8, 8)),
+        (2, UPSAMPLED),
+    ],
+)
+def test_keep_is_not_offered_for_a_node_that_is_plainly_wrong(axis, body):
+    graph = OnnxGraph(model_of(PICTURE, body))
+    with pytest.raises(ferrule.Error, match=r'makes "y".*edit that node first$'):
+        graph.free_dimension("x", axis)
 
 
 def test_a_reshape_into_halves_or_windows_is_not_guessed_at():
@@ -171,3 +269,9 @@ def test_keep_takes_only_a_list_of_operators():
             graph.free_dimension("x", 1, keep=[name])
     with pytest.raises(TypeError, match="list of nodes"):
         graph.free_dimension("x", 1, keep="y")
+
+
+def test_keep_is_not_offered_for_a_batch_that_would_land_in_a_later_axis():
+    graph = OnnxGraph(model_of(PICTURE, "f = Reshape(x, #[-1]) y = Reshape(f, #[3, -1, 12])"))
+    with pytest.raises(ferrule.Error, match=r'makes "y".*edit that node first$'):
+        graph.free_dimension("x", 0)

@@ -67,7 +67,6 @@ def model_of(shape, body):
 @pytest.mark.parametrize(
     ("shape", "axis", "body", "node"),
     [
-        (("N", 10, 8), 1, through_rows(1, 10, -1), "Reshape"),
         (TOKENS, 1, ints("t", 20, -1) + "y = Reshape(x, t)", "Reshape"),
         ((1, 1, 8), 1, through_rows(1, 1, -1), "Reshape"),
         (TOKENS, 1, summed(10), "Div"),
@@ -108,6 +107,13 @@ def test_batch_and_length_are_parted_as_they_were_merged(sizes, inferred, axis):
     assert_close(graph.run([x])[0], x @ CONSTANTS["w"])
 
 
+def test_a_length_is_parted_from_a_batch_that_is_free_already():
+    graph = OnnxGraph(model_of(("N", 10, 8), through_rows(-1, 10, 4)))
+    graph.free_dimension("x", 1, "size")
+    x = np.random.default_rng(0).random((3, 7, 8), np.float32)
+    assert_close(graph.run([x])[0], x @ CONSTANTS["w"])
+
+
 COMPUTED_END = (
     ints("one", 1)
     + ints("zero", 0)
@@ -139,7 +145,7 @@ COMPUTED_END = (
         (TOKENS, 1, from_sequence(0)),
         (TOKENS, 1, "a, b = Split<axis = 1, num_outputs = 2>(x) y = Mul(a, b)"),
         (PICTURE, 2, pooled("AveragePool", 2)),
-        ((1, 3, 2, 2), 2, pooled("MaxPool", 2)),
+        ((1, 3, 4, 4), 2, pooled("MaxPool", 2)),
         (PICTURE, 0, pooled("AveragePool", 8)),
         (PICTURE, 2, resized(*PICTURE) + POOLED),
         (PICTURE, 2, resized(1, 3, 14, 14) + "y = Relu(r)"),
