@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-
-#include "stream/file_peek.h"
+#include <utility>
 
 namespace ferrule::stream {
 namespace {
@@ -68,10 +67,23 @@ bool is_avi_truncated(FilePeek& file, uint64_t& at) {
   return at > file.size() + 1;
 }
 
-/// Its data is one object after the header, each with a size after its GUID.
-bool is_asf_truncated(FilePeek& file) {
+/// Its data is one object after the header, each with a size after its GUID. One that was written
+/// as a stream gives no size for that, but its packets are all of one size, and start alike.
+bool is_asf_truncated(FilePeek& file, uint64_t& at) {
+  constexpr uint64_t kDataHeader = 50;
+  constexpr uint64_t kLongestHeader = 1 << 16;
+  constexpr std::string_view kFileProperties = "\xA1\xDC\xAB\x8C\x47\xA9\xCF\x11";
   const uint64_t data = file.little_endian(16, 8);
-  return data > file.size() || file.little_endian(data + 16, 8) > file.size() - data;
+  if (data > file.size()) return true;
+  const uint64_t size = file.little_endian(data + 16, 8);
+  if (size > kDataHeader) return size > file.size() - data;
+  const size_t properties = file.text(0, std::min(data, kLongestHeader)).find(kFileProperties);
+  const uint64_t packet =
+      properties == std::string::npos ? 0 : file.little_endian(properties + 92, 4);
+  const std::string start = file.text(data + kDataHeader, 1);
+  at = std::max(at, data + kDataHeader);
+  while (packet > 0 && at < file.size() && file.text(at, 1) == start) at += packet;
+  return at > file.size();
 }
 
 /// Each tag is followed by its size, so a whole file's last bytes lead back to a tag of that size.
@@ -205,7 +217,7 @@ bool ends_early(FilePeek& file, ContainerWalk& walk) {
   if (start.ends_with("ftyp") || start.ends_with("moov"))
     return is_mp4_truncated(file, walk.at, walk.box);
   if (start.starts_with("RIFF")) return is_avi_truncated(file, walk.at);
-  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file);
+  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file, walk.at);
   if (start.starts_with("FLV")) return is_flv_truncated(file, walk.at);
   if (start.starts_with("OggS")) return is_ogg_truncated(file, walk.at, walk.open_streams);
   if (start.starts_with("YUV4MPEG")) return is_y4m_truncated(file, walk.at, walk.frame_size);
@@ -222,6 +234,21 @@ bool is_truncated(const std::string& path) {
   FilePeek file(path);
   ContainerWalk walk;
   return ends_early(file, walk);
+}
+
+bool has_index_last(FilePeek& file) {
+  uint64_t at = 0;
+  while (file.text(at + 4, 4) != "mdat") {
+    const uint64_t size = file.big_endian(at, 4);
+    if (size < 8 || file.text(at + 4, 4) == "moov") return false;
+    at += size;
+  }
+  return true;
+}
+
+bool PacketTiling::is_truncated(FilePeek& file) const {
+  return end_ > 0 && file.size() > 0 &&
+         (std::cmp_greater(end_, file.size()) || !is_padding_at(file, end_));
 }
 
 void TruncationWatch::see(uint64_t at, std::string_view bytes) {
@@ -241,14 +268,25 @@ void TruncationWatch::see(uint64_t at, std::string_view bytes) {
   latest_.erase(0, latest_.size() - kKept);
 }
 
+std::optional<std::string> TruncationWatch::kept_text(uint64_t at, size_t count) const {
+  if (at >= latest_at_)
+    return latest_.substr(std::min<uint64_t>(at - latest_at_, latest_.size()), count);
+  const bool has_all = first_.size() >= latest_at_ + latest_.size();
+  if (at + count <= first_.size() || has_all) return first_.substr(at, count);
+  return std::nullopt;
+}
+
+FilePeek TruncationWatch::kept() const {
+  return {latest_at_ + latest_.size(),
+          [this](uint64_t at, size_t count) { return kept_text(at, count).value_or(""); }};
+}
+
 bool TruncationWatch::walk_to(uint64_t end) {
   bool has_missed = false;
   FilePeek file(end, [&](uint64_t at, size_t count) {
-    if (at >= latest_at_)
-      return latest_.substr(std::min<uint64_t>(at - latest_at_, latest_.size()), count);
-    if (at + count <= first_.size() || first_.size() >= end) return first_.substr(at, count);
-    has_missed = true;
-    return std::string();
+    std::optional<std::string> text = kept_text(at, count);
+    has_missed |= !text;
+    return std::move(text).value_or("");
   });
   ContainerWalk walk = walk_;
   const bool is_early = ends_early(file, walk);

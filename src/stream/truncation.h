@@ -3,12 +3,30 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "stream/file_peek.h"
 
 namespace ferrule::stream {
 
 bool is_truncated(const std::string& path);
+
+/// Whether an MP4 or QuickTime file has its index after its frames.
+bool has_index_last(FilePeek& file);
+
+/// For a format that is nothing but its frames, one after another. Its demuxer may drop a last one
+/// that is cut off, or fill it up, so the packets are added up and compared with the input's size.
+class PacketTiling {
+ public:
+  void see(int64_t at, int64_t size) { end_ = at == end_ && at >= 0 ? at + size : -1; }
+  bool is_truncated(FilePeek& file) const;
+
+ private:
+  /// -1 once a packet has not started where the one before it ended.
+  int64_t end_ = 0;
+};
 
 /// How far a container's structure has been followed.
 struct ContainerWalk {
@@ -29,8 +47,11 @@ class TruncationWatch {
   void see(uint64_t at, std::string_view bytes);
   /// If the latest bytes were the last. False if the reader has skipped some that would tell.
   bool is_truncated() { return walk_to(latest_at_ + latest_.size()); }
+  /// The bytes so far, of which those that are not kept read as empty.
+  FilePeek kept() const;
 
  private:
+  std::optional<std::string> kept_text(uint64_t at, size_t count) const;
   bool walk_to(uint64_t end);
 
   std::string first_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -49,31 +50,10 @@ std::optional<double> seconds_of_date(std::string_view text) {
 
 }  // namespace
 
-std::optional<std::string> peek_text(AVIOContext& part) {
-  constexpr size_t kLongestText = 1 << 24;
-  std::string seen;
-  std::string piece(part.buffer_size, '\0');
-  bool is_text = true;
-  while (is_text) {
-    const int count = FFMPEG(avio_read_partial)(&part, reinterpret_cast<uint8_t*>(piece.data()),
-                                                part.buffer_size);
-    if (count <= 0) break;
-    seen.append(piece, 0, count);
-    is_text = seen.size() < kLongestText &&
-              std::none_of(
-                  piece.begin(), piece.begin() + count, [](unsigned char c) { return c < '\t'; });
-  }
-  // A server may not allow a seek, so what was read becomes the context's buffer.
-  const int size = std::max(part.buffer_size, static_cast<int>(seen.size()));
-  auto* buffer = static_cast<uint8_t*>(FFMPEG(av_malloc)(size));
-  if (buffer == nullptr) throw std::bad_alloc();
-  FFMPEG(av_free)(std::exchange(part.buffer, buffer));
-  part.buffer_size = size;
-  part.buf_ptr = part.buf_ptr_max = buffer;
-  part.buf_end = std::ranges::copy(seen, buffer).out;
-  part.eof_reached = 0;
-  if (!is_text || part.error < 0) return std::nullopt;
-  return seen;
+int64_t end_of_range(AVDictionary** options) {
+  const AVDictionaryEntry* end =
+      options == nullptr ? nullptr : FFMPEG(av_dict_get)(*options, "end_offset", nullptr, 0);
+  return end == nullptr ? 0 : std::strtoll(end->value, nullptr, 10);
 }
 
 bool is_false_segment(std::string_view text, std::string_view address) {
@@ -81,6 +61,12 @@ bool is_false_segment(std::string_view text, std::string_view address) {
   const bool is_subtitles = text.find("WEBVTT") != std::string_view::npos ||
                             address.find(".vtt") != std::string_view::npos;
   return !text.starts_with(kPlaylistStart) && text.size() != kKeySize && !is_subtitles;
+}
+
+void JoinWatch::see_part(const AVIOContext& part) {
+  const bool is_transport_stream = part.buf_end - part.buffer >= 188 && part.buffer[0] == 0x47;
+  if (!is_transport_stream) return;
+  if (starts_ == 0 || has_discontinuity_ || (part.buffer[3] & 15) == 0) ++starts_;
 }
 
 void RestartWatch::see(const std::string& address, std::string_view text) {

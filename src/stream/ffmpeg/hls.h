@@ -11,12 +11,28 @@
 
 namespace ferrule::stream {
 
-/// All of a part that has just been opened, if it is text or empty. FFmpeg still reads it from its
-/// start afterwards.
-std::optional<std::string> peek_text(AVIOContext& part);
+/// Where the range of bytes ends that FFmpeg asks for with these options; 0 for a whole file.
+int64_t end_of_range(AVDictionary** options);
 
 /// Whether such text stands where a segment should, as a server's page of error does.
 bool is_false_segment(std::string_view text, std::string_view address);
+
+/// Counts the segments that are transport streams of their own, whose continuity counters do not go
+/// on from the one before.
+class JoinWatch {
+ public:
+  void see_playlist(std::string_view text) {
+    has_discontinuity_ |= text.find("#EXT-X-DISCONTINUITY") != std::string_view::npos;
+  }
+  /// Takes each part that has been peeked into, and is not text.
+  void see_part(const AVIOContext& part);
+  /// Whether such a segment is left to account for a jump of the counter.
+  bool take_join() { return starts_ > 1 && --starts_ > 0; }
+
+ private:
+  bool has_discontinuity_ = false;
+  int64_t starts_ = 0;
+};
 
 /// Sees an encoder start its playlist anew. FFmpeg would wait for the old numbers to come again.
 class RestartWatch {

@@ -8,11 +8,14 @@
 #include "base/read_only_file.h"
 #include "image/codecs.h"
 #include "stream/clock.h"
+#include "stream/ffmpeg/continuity.h"
 #include "stream/ffmpeg/dash.h"
+#include "stream/ffmpeg/dash_segments.h"
 #include "stream/ffmpeg/frames.h"
 #include "stream/ffmpeg/hls.h"
 #include "stream/ffmpeg/last_frame.h"
 #include "stream/ffmpeg/library.h"
+#include "stream/ffmpeg/peek.h"
 #include "stream/ffmpeg/pipe.h"
 #include "stream/ffmpeg/tap.h"
 #include "stream/file_peek.h"
@@ -28,6 +31,8 @@ constexpr double kOpeningSeconds = 15;
 /// FFmpeg tells neither how long DASH's segments are, nor when they have stopped coming.
 constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
+constexpr size_t kLongestPlaylist = 1 << 24;
+constexpr std::string_view kMp4Format = "mov,mp4,m4a,3gp,3g2,mj2";
 #if LIBAVFORMAT_VERSION_MAJOR < 59
 constexpr auto kClosePart = &AVFormatContext::io_close;
 #else
@@ -60,9 +65,11 @@ class FfmpegReader final : public VideoReader {
            FFMPEG(avcodec_get_name)(video().codecpar->codec_id));
     }
     if (!has_segments) is_live = !is_file() && (kind_ == SourceKind::Camera || !has_an_end());
-    // A playlist's other renditions would else be fetched too, and waited for.
+    // A playlist's other renditions would else be fetched too, and waited for. And FFmpeg ends DASH
+    // with the shortest of those that it reads.
+    const bool reads_video_alone = (is_live && has_segments) || is_format("dash");
     for (AVStream* stream : std::span(container_->streams, container_->nb_streams)) {
-      if (is_live && has_segments && stream != &video()) stream->discard = AVDISCARD_ALL;
+      if (reads_video_alone && stream != &video()) stream->discard = AVDISCARD_ALL;
     }
     const double rate = av_q2d(FFMPEG(av_guess_frame_rate)(container_.get(), &video(), nullptr));
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
@@ -74,14 +81,17 @@ class FfmpegReader final : public VideoReader {
     }
     if (tap_ && (is_live || has_segments)) tap_->stop();
     if (!is_live && LastFrameCheck::suits(*video().codecpar)) last_frame_.emplace();
+    if (is_format("dash") && !is_live) dash_segments_.emplace();
+    if (is_format("mpegts") || is_format("hls")) continuity_.emplace();
     if (repeats_segments) dash_.emplace(source, [this] { return must_give_up(); });
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
     check_ffmpeg(FFMPEG(avcodec_parameters_to_context)(codec_.get(), video().codecpar), kDecoding);
     codec_->pkt_timebase = video().time_base;
     codec_->thread_count = threads;
-    // A thread for each frame would hold frames back.
-    if (is_live) codec_->thread_type = FF_THREAD_SLICE;
+    // A thread for each frame would hold frames back, and Theora's cannot take the new headers of a
+    // chained Ogg file.
+    if (is_live || decoder->id == AV_CODEC_ID_THEORA) codec_->thread_type = FF_THREAD_SLICE;
     check_ffmpeg(FFMPEG(avcodec_open2)(codec_.get(), decoder, nullptr), kDecoding);
   }
 
@@ -92,6 +102,7 @@ class FfmpegReader final : public VideoReader {
     AVFrame& frame = *static_cast<AVFrame*>(holder.get());
     for (int status = 0; (status = FFMPEG(avcodec_receive_frame)(codec_.get(), &frame)) < 0;) {
       if (status == AVERROR_EOF || (status == AVERROR(EAGAIN) && is_draining_)) {
+        if (!refusal_.empty()) fail(ErrorKind::Unsupported, "{}", refusal_);
         restart = restarts_.restart();
         if (is_live && !restart) check(loss_, kNoMoreFrames);
         return std::nullopt;
@@ -118,10 +129,13 @@ class FfmpegReader final : public VideoReader {
  private:
   static constexpr const char* kDecoding = "its video cannot be decoded";
   static constexpr const char* kNoMoreFrames = "it gives no more frames";
+  static constexpr const char* kSomeIsMissing = "some of it is missing";
 
   bool is_file() const { return kind_ == SourceKind::VideoFile || kind_ == SourceKind::Picture; }
   AVStream& video() const { return *container_->streams[index_]; }
   bool is_format(std::string_view name) const { return container_->iformat->name == name; }
+
+  FilePeek input_bytes() const { return tap_ ? tap_->kept() : FilePeek(path_); }
 
   bool has_an_end() const {
     if (container_->duration > 0) return true;
@@ -157,6 +171,7 @@ class FfmpegReader final : public VideoReader {
                        int flags, AVDictionary** options) {
     auto& self = *static_cast<FfmpegReader*>(container->opaque);
     if (self.restarts_.restart()) return AVERROR_EOF;
+    const int64_t range_end = end_of_range(options);
     const int status = self.open_part_(container, part, address, flags, options);
     // There is no format yet when the source itself is opened.
     const std::string_view format = container->iformat == nullptr ? "" : container->iformat->name;
@@ -168,6 +183,10 @@ class FfmpegReader final : public VideoReader {
         FFMPEG(avio_closep)(part);
         return self.restarts_.restart() ? AVERROR_EOF : AVERROR(ENOMEM);
       }
+    }
+    if (status >= 0 && range_end > 0) {
+      const int64_t size = FFMPEG(avio_size)(*part);
+      if (size >= 0 && size < range_end) self.note_damage("a part of it is cut off");
     }
     // While it opens, FFmpeg also tries the playlists of renditions that may never be read.
     const bool may_be_unused =
@@ -190,8 +209,11 @@ class FfmpegReader final : public VideoReader {
     const std::optional<std::string> text = peek_text(part);
     if (!text) {
       date_watch_.see_part(address, dates);
+      may_be_segment ? joins_.see_part(part) : hold_gif(part);
       return true;
     }
+    if (source_text_.empty()) source_text_ = *text;
+    joins_.see_playlist(*text);
     if (!is_file()) {
       restarts_.see(address, *text);
       date_watch_.see_playlist(address, *text);
@@ -238,6 +260,13 @@ class FfmpegReader final : public VideoReader {
         picture_format(source) == PictureFormat::Animation) {
       format = FFMPEG(av_find_input_format)("apng");
     }
+    // FFmpeg would read each segment from the start of their file, and never end.
+    if (is_file() && source.ends_with(".mpd") &&
+        FilePeek(source).text(0, kLongestPlaylist).find("mediaRange=") != std::string::npos) {
+      fail(ErrorKind::Unsupported,
+           "its segments are ranges of one file, which FFmpeg cannot read from a folder. Give "
+           "that file itself");
+    }
     if (is_from_start) options.set("live_start_index", "0");
     if (!is_file()) deadline_ = after(kOpeningSeconds);
     // Over UDP, a busy receiver loses parts of frames.
@@ -250,13 +279,14 @@ class FfmpegReader final : public VideoReader {
     const std::string address = is_file() ? "file:" + source : source;
 
     std::error_code ignored;
-    if (std::filesystem::is_fifo(source, ignored)) pipe_.emplace(source, is_interrupted_);
+    if (std::filesystem::is_fifo(source, ignored)) {
+      pipe_.emplace(source, is_interrupted_);
+      tap_.emplace(*pipe_->context());
+      hold_gif(*pipe_->context());
+    }
 
     AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
-    if (pipe_) {
-      opening->pb = pipe_->context();
-      tap_.emplace(*opening->pb);
-    }
+    if (pipe_) opening->pb = pipe_->context();
     opening->interrupt_callback = {on_interrupt_check, this};
     opening->opaque = this;
     open_part_ = std::exchange(opening->io_open, open_part);
@@ -266,6 +296,8 @@ class FfmpegReader final : public VideoReader {
     container_.reset(opening);
     has_segments = is_format("hls") || is_format("dash");
     if (has_segments) {
+      if (is_file()) source_text_ = FilePeek(source).text(0, kLongestPlaylist);
+      joins_.see_playlist(source_text_);
       // Probing may guess a duration, but so far only a playlist that has ended has one.
       is_live = !is_file() && opening->duration <= 0;
       repeats_segments = is_live && is_format("dash");
@@ -278,7 +310,7 @@ class FfmpegReader final : public VideoReader {
 
   /// Probing decodes the first frames once more, which is much of a short clip's work.
   bool is_described_by_header() const {
-    if (kind_ != SourceKind::VideoFile || !is_format("mov,mp4,m4a,3gp,3g2,mj2")) return false;
+    if (kind_ != SourceKind::VideoFile || !is_format(kMp4Format)) return false;
     return std::ranges::all_of(
         std::span(container_->streams, container_->nb_streams), [](const AVStream* stream) {
           return stream->codecpar->codec_type != AVMEDIA_TYPE_VIDEO ||
@@ -303,7 +335,8 @@ class FfmpegReader final : public VideoReader {
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
       if ((is_live && !has_segments) || is_interrupted_()) check(status, kNoMoreFrames);
-      if (!is_live) {
+      refusal_ = why_unreadable(status);
+      if (!is_live && refusal_.empty()) {
         if (status != AVERROR_EOF) note_damage(ffmpeg_error(status));
         note_early_end();
       } else if (status != AVERROR_EOF) {
@@ -312,14 +345,60 @@ class FfmpegReader final : public VideoReader {
       is_draining_ = true;
     }
     // An empty packet would also pass for the end.
-    if (!is_draining_ && packet_->size == 0) return;
+    if (!is_draining_ && (packet_->size == 0 || is_idle_ogg_header())) return;
     status = FFMPEG(avcodec_send_packet)(codec_.get(), is_draining_ ? nullptr : packet_.get());
     if (status < 0) note_damage(ffmpeg_error(status));
   }
 
+  /// Each later part of a chained Ogg file starts with headers, of which the decoder refuses these.
+  bool is_idle_ogg_header() const {
+    const std::string_view bytes(reinterpret_cast<const char*>(packet_->data), packet_->size);
+    return is_format("ogg") && (bytes.starts_with("\x81theora") || bytes.starts_with("OVP80"));
+  }
+
+  /// For a source that may be whole, though its packets have ended early with this status.
+  std::string why_unreadable(int status) const {
+    FilePeek input = input_bytes();
+    if (status != AVERROR_EOF && is_format(kMp4Format) && container_->pb->seekable == 0 &&
+        has_index_last(input)) {
+      return "its index is at its end, so it needs seeking, which a pipe or a server without Range "
+             "requests does not allow. Give it as a file, or write it with -movflags faststart";
+    }
+    if (is_format("ogg") && (status == AVERROR(EPERM) || status == AVERROR_PATCHWELCOME)) {
+      return "it is a chain of Ogg files, and FFmpeg cannot go on from one to the next. Give each "
+             "as a source of its own";
+    }
+    if (dash_segments_ && has_several_periods(source_text_)) {
+      return "its manifest has several periods, and FFmpeg reads only one. Give each a manifest of "
+             "its own";
+    }
+    return {};
+  }
+
+  void note_video_packet() {
+    if (continuity_ && continuity_->see(*packet_)) {
+      FilePeek input = input_bytes();
+      const bool is_join =
+          has_segments ? joins_.take_join() : continuity_->starts_anew(*packet_, video().id, input);
+      if (is_join && !(last_frame_ && last_frame_->is_cut(*video().codecpar)))
+        continuity_->excuse();
+    }
+    if (continuity_ && continuity_->has_loss(false)) note_damage(kSomeIsMissing);
+    if (last_frame_) last_frame_->see(*packet_);
+    tiling_.see(packet_->pos, packet_->size);
+    if (dash_segments_ && packet_->pts != AV_NOPTS_VALUE) {
+      const double unit = av_q2d(video().time_base);
+      dash_segments_->see(packet_->pts * unit, packet_->duration * unit,
+                          (packet_->flags & AV_PKT_FLAG_KEY) != 0);
+    }
+  }
+
   void note_packet() {
-    if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0) note_damage("some of it is missing");
-    if (last_frame_ && packet_->stream_index == index_) last_frame_->see(*packet_);
+    const AVCodecParameters& codec = *container_->streams[packet_->stream_index]->codecpar;
+    // Joins mark only packets of video, which do not state their length.
+    const bool may_be_join = continuity_ && codec.codec_type == AVMEDIA_TYPE_VIDEO;
+    if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0 && !may_be_join) note_damage(kSomeIsMissing);
+    if (packet_->stream_index == index_) note_video_packet();
     const int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
     if (time == AV_NOPTS_VALUE) return;
     const double unit = av_q2d(container_->streams[packet_->stream_index]->time_base);
@@ -350,8 +429,17 @@ class FfmpegReader final : public VideoReader {
     if (container_->pb != nullptr && container_->pb->error == AVERROR(EIO)) {
       note_damage("it cannot be read to its end");
     }
-    if (tap_ ? tap_->is_truncated() : is_truncated(path_)) {
+    if (continuity_ && continuity_->has_loss(true)) note_damage(kSomeIsMissing);
+    FilePeek input = input_bytes();
+    if ((tap_ ? tap_->is_truncated() : is_truncated(path_)) ||
+        (!has_segments && !is_still_ && tiling_.is_truncated(input))) {
       note_damage("the end of the file is missing");
+    }
+    if (dash_segments_) {
+      const AVDictionaryEntry* id = FFMPEG(av_dict_get)(video().metadata, "id", nullptr, 0);
+      if (const auto start = dash_segments_->first_missing(source_text_, id ? id->value : "")) {
+        note_damage(fmt::format("its segment at {:.1f} seconds is missing", *start));
+      }
     }
     if (damage.empty() && last_frame_ && last_frame_->is_cut(*video().codecpar)) {
       note_damage("its last frame is cut off");
@@ -370,6 +458,14 @@ class FfmpegReader final : public VideoReader {
   Clock::time_point deadline_ = after({});
   RestartWatch restarts_;
   DateWatch date_watch_;
+  JoinWatch joins_;
+  /// The playlist or manifest, if the source is one.
+  std::string source_text_;
+  /// Why the rest of it cannot be read, which is thrown after the last frame that can.
+  std::string refusal_;
+  PacketTiling tiling_;
+  std::optional<ContinuityCheck> continuity_;
+  std::optional<DashSegmentCheck> dash_segments_;
   std::optional<DashPacer> dash_;
   std::optional<PipeInput> pipe_;
   std::optional<InputTap> tap_;

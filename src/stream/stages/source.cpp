@@ -22,6 +22,12 @@ struct Reading : Listed {
   std::unique_ptr<Timeline> timeline;
   bool is_over = false;
   bool is_known_damaged = false;
+  bool has_failed = false;
+
+  /// A source counts as one failure, however many it has.
+  void report_failure(const std::string& text, Ports& ports) {
+    std::exchange(has_failed, true) ? ports.notice(text) : ports.report_failure(text);
+  }
 
   /// Whether it is worth trying again when it fails.
   bool may_return() const {
@@ -151,7 +157,7 @@ class SourceStage final : public ListingSource {
           fmt::format("{} is damaged near frame {} ({})", reading.description(),
                       reading.next_number, reader_->damage);
       const bool is_live = reading.source ? reading.source->is_live : reader_->is_live;
-      is_live ? ports.notice(text) : ports.report_failure(text);
+      is_live ? ports.notice(text) : reading.report_failure(text, ports);
     }
     if (!timed) {
       end_reader(reading, ports);
@@ -201,8 +207,9 @@ class SourceStage final : public ListingSource {
     if (!reading.may_return() || error.kind() != ErrorKind::File || lost_for >= patience) {
       const bool lacks_scheme =
           reading.kind == SourceKind::VideoFile && public_name(reading.address) != reading.address;
-      ports.report_failure(
-          text + (lacks_scheme ? ". An address must start with its scheme, such as rtsp://" : ""));
+      reading.report_failure(
+          text + (lacks_scheme ? ". An address must start with its scheme, such as rtsp://" : ""),
+          ports);
       return go_to_next(reading, true);
     }
     if (!lost_since_) {

@@ -3,12 +3,13 @@
 import os
 import re
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hls_server import Broadcast, make_segments
-from media import METER_OPTIONS, encode, ffmpeg, save_meter
+from media import METER_OPTIONS, encode, fade, ffmpeg, save_meter
 
 import ferrule
 from ferrule.stream import detect
@@ -57,7 +58,12 @@ def read_bytes(meter, name, content):
 
 def read_from_pipe(meter, content):
     os.mkfifo("pipe")
-    writer = threading.Thread(target=Path("pipe").write_bytes, args=[content])
+
+    def write():
+        with suppress(BrokenPipeError):
+            Path("pipe").write_bytes(content)
+
+    writer = threading.Thread(target=write)
     writer.start()
     result = read(meter, "pipe")
     writer.join()
@@ -163,3 +169,140 @@ def test_a_body_that_is_shorter_than_announced(meter):
     with Broadcast() as server:
         for name in ("a.mjpeg", "a.ts", "part.m3u8"):
             assert read(meter, f"{server.origin}/{name}")[1], name
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-f obu -c:v libaom-av1 -cpu-used 8 -lag-in-frames 0",
+        "-f dv -s 720x576 -frames:v 3",
+        "-f asf -q:v 1",
+    ],
+    ids=lambda options: options.split()[1],
+)
+def test_a_last_packet_that_the_demuxer_drops_or_fills_up(options, meter):
+    name = f"a.{options.split()[1]}"
+    whole = encode(FRAMES, f"-pix_fmt yuv420p {options} -")
+    pixels, failures = read_bytes(meter, name, whole)
+    assert (len(pixels), failures) == (3 if "dv" in name else len(FRAMES), [])
+    assert read_from_pipe(meter, whole) == (pixels, [])
+    for cut in (len(whole) // 2 + 1, len(whole) * 9 // 10):
+        assert "is damaged" in read_bytes(meter, name, whole[:cut])[1][0]
+        assert "is damaged" in read_from_pipe(meter, whole[:cut])[1][0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["", "-use_timeline 0", "-c:v libvpx", "-output_ts_offset 7 -use_timeline 0"],
+)
+def test_recorded_dash_without_one_of_its_segments(options, meter):
+    fade("a.mpd", 30, f"-g 10 -keyint_min 10 -sc_threshold 0 -seg_duration 0.4 {options}")
+    segments = sorted(Path().glob("chunk-*"))
+    assert len(segments) == 3
+    with Broadcast() as server:
+        for source in ("a.mpd", f"{server.origin}/a.mpd"):
+            pixels, failures = read(meter, source)
+            assert (len(pixels), failures) == (30, [])
+            for segment in segments:
+                segment.rename("away")
+                pixels, failures = read(meter, source)
+                assert (len(pixels), len(failures)) == (20, 1), segment
+                Path("away").rename(segment)
+
+
+@pytest.mark.parametrize("seconds", [0.3, 3])
+def test_recorded_dash_is_as_long_as_its_video(seconds, meter):
+    encode(
+        FRAMES * 2, f"-f lavfi -i sine=d={seconds} -pix_fmt yuv420p -g 5 -seg_duration 0.2 a.mpd"
+    )
+    pixels, failures = read(meter, "a.mpd")
+    assert (len(pixels), failures) == (2 * len(FRAMES), [])
+
+
+def test_dash_that_ffmpeg_cannot_read_whole_is_refused(meter):
+    fade("a.mpd", 30)
+    manifest = Path("a.mpd").read_text()
+    period = manifest[manifest.index("<Period") : manifest.index("</MPD>")]
+    Path("a.mpd").write_text(manifest.replace(period, period * 2))
+    assert "several periods" in read(meter, "a.mpd")[1][0]
+    fade("one.mpd", 30, "-single_file 1")
+    assert "Give that file itself" in read(meter, "one.mpd")[1][0]
+    assert len(read(meter, "one-stream0.mp4")[0]) == 30
+
+
+@pytest.mark.parametrize(("kind", "name"), [("mpegts", "part.ts"), ("fmp4", "part.m4s")])
+def test_byte_range_hls_without_its_last_segment(kind, name, meter):
+    make_segments(1, 3, f"-hls_flags single_file -hls_segment_type {kind}")
+    pixels, failures = read(meter, "part.m3u8")
+    assert (len(pixels), failures) == (75, [])
+    os.truncate(name, int(re.findall(r"@(\d+)", Path("part.m3u8").read_text())[-1]))
+    assert "a part of it is cut off" in read(meter, "part.m3u8")[1][0]
+
+
+@pytest.mark.parametrize("codec", ["-c:v libx264 -sc_threshold 0", "-c:v mpeg2video -q:v 2"])
+def test_whole_transport_streams_that_are_joined(codec, meter):
+    options = f"-pix_fmt yuv420p {codec} -g 5"
+    encode(FRAMES, f"{options} -f segment -segment_time 0.1 -segment_list s.m3u8 s%d.ts")
+    first = encode(FRAMES, f"{options} -f mpegts -")
+    later = encode(FRAMES, f"{options} -output_ts_offset 9 -f mpegts -")
+    pixels, _ = read_bytes(meter, "a.ts", first)
+    segments = b"".join(path.read_bytes() for path in sorted(Path().glob("s?.ts")))
+    part = "#EXTINF:0.56,\na.ts\n"
+    Path("twice.m3u8").write_text(
+        f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{part}#EXT-X-DISCONTINUITY\n{part}#EXT-X-ENDLIST\n"
+    )
+    with Broadcast() as server:
+        for folder in (".", server.origin):
+            assert read(meter, f"{folder}/s.m3u8") == (pixels, [])
+            assert read(meter, f"{folder}/twice.m3u8") == (pixels * 2, [])
+    for content, count in ((segments, 1), (first + later + first, 3)):
+        assert read_bytes(meter, "joined.ts", content) == (pixels * count, [])
+        assert read_from_pipe(meter, content) == (pixels * count, [])
+
+
+def test_a_transport_stream_that_lacks_packets_is_no_join(meter):
+    whole = encode(FRAMES, "-pix_fmt yuv420p -c:v libx264 -bf 0 -g 5 -sc_threshold 0 -f mpegts -")
+    packets = [whole[at : at + 188] for at in range(0, len(whole), 188)]
+    video = [i for i, packet in enumerate(packets) if packet[1] & 31 == 1]
+    starts = [i for i in video if packets[i][1] & 0x40]
+    # Each packet around a key frame, and the whole frame before that.
+    losses = [{i} for i in video if starts[8] <= i < starts[11]]
+    for lost in [*losses, {i for i in video if starts[9] <= i < starts[10]}]:
+        rest = b"".join(packet for i, packet in enumerate(packets) if i not in lost)
+        assert read_bytes(meter, "a.ts", rest)[1], lost
+    # A stream that stops within a frame, and a whole one after it.
+    assert read_bytes(meter, "a.ts", b"".join(packets[: starts[10] + 2]) + whole)[1]
+
+
+@pytest.mark.parametrize("codec", ["libtheora", "libvpx"])
+def test_a_chained_ogg_file(codec, meter):
+    parts = [encode(FRAMES, f"-c:v {codec} -s {size} -f ogg -") for size in ("96x64", "48x32")]
+    first, second = (read_bytes(meter, "a.ogv", part)[0] for part in parts)
+    assert read_bytes(meter, "a.ogv", b"".join(parts)) == (first + second, [])
+    with_sound = encode(FRAMES, f"-f lavfi -i sine=d=0.56 -c:v {codec} -f ogg -")
+    [failure] = read_bytes(meter, "a.ogv", with_sound + parts[0])[1]
+    assert "a chain of Ogg files" in failure
+
+
+def test_sources_that_cannot_seek(meter):
+    noise = np.random.default_rng(4).integers(0, 256, (8, 192, 256, 3), np.uint8)
+    encode(noise, "a.gif -c:v rawvideo a.mov")
+    pixels, _ = read(meter, "a.gif")
+    assert len(pixels) == len(noise)
+    gif = Path("a.gif").read_bytes()
+    with Broadcast() as server:
+        assert read(meter, f"{server.origin}/a.gif") == read_from_pipe(meter, gif) == (pixels, [])
+        assert read_from_pipe(meter, gif[:-1000])[1]
+        for _, [failure] in (
+            read(meter, f"{server.origin}/a.mov"),
+            read_from_pipe(meter, Path("a.mov").read_bytes()),
+        ):
+            assert "needs seeking" in failure
+            assert "damaged" not in failure
+
+
+def test_a_source_counts_as_one_failure(meter):
+    fade("a.mp4", options="-movflags faststart")
+    whole = Path("a.mp4").read_bytes()
+    pixels, failures = read_bytes(meter, "a.mp4", whole[: whole.index(b"mdat") + 20])
+    assert (pixels, len(failures)) == ([], 1)

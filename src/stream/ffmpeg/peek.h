@@ -1,0 +1,18 @@
+// Reads ahead in an input that has just been opened. FFmpeg still reads it from its start
+// afterwards.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "stream/ffmpeg/library.h"
+
+namespace ferrule::stream {
+
+/// All of it, if it is text or empty.
+std::optional<std::string> peek_text(AVIOContext& input);
+
+/// FFmpeg reads a GIF twice, so this keeps one in memory if its input cannot seek.
+void hold_gif(AVIOContext& input);
+
+}  // namespace ferrule::stream
