@@ -69,6 +69,12 @@ void JoinWatch::see_part(const AVIOContext& part) {
   if (starts_ == 0 || has_discontinuity_ || (part.buffer[3] & 15) == 0) ++starts_;
 }
 
+bool JoinWatch::take_join() {
+  if (starts_ < 2) return false;
+  --starts_;
+  return true;
+}
+
 void RestartWatch::see(const std::string& address, std::string_view text) {
   const std::vector<double> lengths = values_of_tag(text, "#EXTINF:");
   if (!text.starts_with(kPlaylistStart) || lengths.empty()) return;

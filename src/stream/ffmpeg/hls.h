@@ -27,7 +27,7 @@ class JoinWatch {
   /// Takes each part that has been peeked into, and is not text.
   void see_part(const AVIOContext& part);
   /// Whether such a segment is left to account for a jump of the counter.
-  bool take_join() { return starts_ > 1 && --starts_ > 0; }
+  bool take_join();
 
  private:
   bool has_discontinuity_ = false;

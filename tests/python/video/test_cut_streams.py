@@ -176,7 +176,7 @@ def test_a_body_that_is_shorter_than_announced(meter):
     [
         "-f obu -c:v libaom-av1 -cpu-used 8 -lag-in-frames 0",
         "-f dv -s 720x576 -frames:v 3",
-        "-f asf -q:v 1",
+        "-f asf -vf scale=48:32",
     ],
     ids=lambda options: options.split()[1],
 )
@@ -186,7 +186,7 @@ def test_a_last_packet_that_the_demuxer_drops_or_fills_up(options, meter):
     pixels, failures = read_bytes(meter, name, whole)
     assert (len(pixels), failures) == (3 if "dv" in name else len(FRAMES), [])
     assert read_from_pipe(meter, whole) == (pixels, [])
-    for cut in (len(whole) // 2 + 1, len(whole) * 9 // 10):
+    for cut in (len(whole) * tenths // 10 + 1 for tenths in range(4, 10)):
         assert "is damaged" in read_bytes(meter, name, whole[:cut])[1][0]
         assert "is damaged" in read_from_pipe(meter, whole[:cut])[1][0]
 
