@@ -1,8 +1,8 @@
 """Each kind of detector's export under each preset: the right boxes, or an error."""
 
 import math
-from pathlib import Path
 import warnings
+from pathlib import Path
 
 import cv2
 import numpy as np
