@@ -230,8 +230,7 @@ bool ends_early(FilePeek& file, ContainerWalk& walk) {
 
 }  // namespace
 
-bool is_truncated(const std::string& path) {
-  FilePeek file(path);
+bool is_truncated(FilePeek& file) {
   ContainerWalk walk;
   return ends_early(file, walk);
 }

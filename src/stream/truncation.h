@@ -11,7 +11,7 @@
 
 namespace ferrule::stream {
 
-bool is_truncated(const std::string& path);
+bool is_truncated(FilePeek& file);
 
 /// Whether an MP4 or QuickTime file has its index after its frames.
 bool has_index_last(FilePeek& file);

@@ -335,10 +335,11 @@ class FfmpegReader final : public VideoReader {
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
       if ((is_live && !has_segments) || is_interrupted_()) check(status, kNoMoreFrames);
-      refusal_ = why_unreadable(status);
+      FilePeek input = input_bytes();
+      refusal_ = why_unreadable(status, input);
       if (!is_live && refusal_.empty()) {
         if (status != AVERROR_EOF) note_damage(ffmpeg_error(status));
-        note_early_end();
+        note_early_end(input);
       } else if (status != AVERROR_EOF) {
         loss_ = status;
       }
@@ -357,8 +358,7 @@ class FfmpegReader final : public VideoReader {
   }
 
   /// For a source that may be whole, though its packets have ended early with this status.
-  std::string why_unreadable(int status) const {
-    FilePeek input = input_bytes();
+  std::string why_unreadable(int status, FilePeek& input) const {
     if (status != AVERROR_EOF && is_format(kMp4Format) && container_->pb->seekable == 0 &&
         has_index_last(input)) {
       return "its index is at its end, so it needs seeking, which a pipe or a server without Range "
@@ -408,7 +408,7 @@ class FfmpegReader final : public VideoReader {
   }
 
   /// Some formats just end when they are cut off, but have said how long they are.
-  void note_early_end() {
+  void note_early_end(FilePeek& input) {
     // The whole may be longer than its video, such as by its chapters.
     const double promised = video().duration > 0
                                 ? video().duration * av_q2d(video().time_base)
@@ -430,8 +430,7 @@ class FfmpegReader final : public VideoReader {
       note_damage("it cannot be read to its end");
     }
     if (continuity_ && continuity_->has_loss(true)) note_damage(kSomeIsMissing);
-    FilePeek input = input_bytes();
-    if ((tap_ ? tap_->is_truncated() : is_truncated(path_)) ||
+    if ((tap_ ? tap_->is_truncated() : is_truncated(input)) ||
         (!has_segments && !is_still_ && tiling_.is_truncated(input))) {
       note_damage("the end of the file is missing");
     }
