@@ -18,6 +18,13 @@ bool is_parted_doubtfully(int64_t size, int64_t first) {
   return first < size && (first == 0 || first <= size / first);
 }
 
+/// The axis whose size is not constant, if there is just one.
+std::optional<size_t> sole_free_axis(const ir::Dims& shape) {
+  const auto is_free = [](const ir::Dim& size) { return !size.is_constant(); };
+  if (std::ranges::count_if(shape, is_free) != 1) return std::nullopt;
+  return std::ranges::find_if(shape, is_free) - shape.begin();
+}
+
 /// Remembers where Reshapes have merged the freed size with others, as in (B, T, C) to (B * T, C),
 /// to tell which axis must follow it when they are parted again.
 class MergedSizes {
@@ -26,13 +33,13 @@ class MergedSizes {
   /// axis of its result that the freed size falls in, if it was merged or moves, and that is plain.
   std::optional<size_t> follow(const ir::Node& node, const ir::Dims& from, const ir::Dims& to) {
     const ir::Dims& now = passes::shape_of(node.input(0));
-    const auto is_free = [](const ir::Dim& size) { return !size.is_constant(); };
+    const std::optional<size_t> free_axis = sole_free_axis(now);
     const ir::Dim count = ir::product(from);
-    if (now.size() != from.size() || std::ranges::count_if(now, is_free) != 1 ||
-        !count.is_constant() || count.is(0) || !ir::to_shape(to)) {
+    if (now.size() != from.size() || !free_axis || !count.is_constant() || count.is(0) ||
+        !ir::to_shape(to)) {
       return std::nullopt;
     }
-    const size_t source = std::ranges::find_if(now, is_free) - now.begin();
+    const size_t source = *free_axis;
     const Span whole{1, from[source].value()};
     const Span within = find(now[source]).value_or(whole);
     const Span freed = Span::of(from, source)->locate(within);
@@ -101,12 +108,12 @@ std::optional<size_t> axis_in_line(const std::vector<int64_t>& target, const ir:
 /// The same where axes before it are merged or parted too, as the height is in a pixel shuffle.
 std::optional<size_t> axis_out_of_line(const std::vector<int64_t>& target, const ir::Dims& from,
                                        const ir::Dims& to, const ir::Dims& now) {
-  const auto is_free = [](const ir::Dim& size) { return !size.is_constant(); };
-  const size_t source = std::ranges::find_if(now, is_free) - now.begin();
-  if (std::ranges::count_if(now, is_free) != 1 || !ir::to_shape(from) || !ir::to_shape(to) ||
-      ir::product(from).is(0) || from[source].is(1)) {
+  const std::optional<size_t> free_axis = sole_free_axis(now);
+  if (!free_axis || !ir::to_shape(from) || !ir::to_shape(to) || ir::product(from).is(0) ||
+      from[*free_axis].is(1)) {
     return std::nullopt;
   }
+  const size_t source = *free_axis;
   const Span freed = *Span::of(from, source);
   std::optional<size_t> found;
   for (size_t axis = 0; axis < to.size(); ++axis) {

@@ -77,12 +77,10 @@ class PositionCheck {
     if (passes::rank_of(old_.input(0)) < 0 && !change_.is_first_axis) {
       return GrowingAxis{change_.before, 0};
     }
-    const ir::Dims& before = passes::shape_of(old_.input(0));
-    const ir::Dims& after = passes::shape_of(new_.input(0));
+    const auto [before, after] = ShapePair::of(old_.input(0), new_.input(0));
     if (axis < 0) axis += std::ssize(before);
-    if (before.size() != after.size() || axis < 0 || axis >= std::ssize(before) ||
-        !before[axis].is_constant() || !after[axis].is_constant() ||
-        same(before[axis], after[axis])) {
+    if (axis < 0 || axis >= std::ssize(before) || !before[axis].is_constant() ||
+        !after[axis].is_constant() || same(before[axis], after[axis])) {
       return std::nullopt;
     }
     const int64_t length = before[axis].value();
