@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/names.h"
 #include "formats/csv/names.h"
 #include "formats/csv/numbers.h"
 
@@ -159,8 +160,7 @@ bool repeats_one_word(const Record& record) {
 bool may_head_lone_column(const Record& title, const Record& next) {
   constexpr std::string_view kStarts[] = {"unk", "missing", "no ",   "not ",    "n.",     "nil",
                                           "tbd", "tbc",     "error", "pending", "refused"};
-  std::string word = next.cells[0];
-  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const std::string word = lower_case(next.cells[0]);
   return title.filled() == 1 && next.filled() == 1 &&
          (title.cells[0].find(' ') == std::string::npos ||
           std::ranges::any_of(kStarts, [&](auto start) { return word.starts_with(start); }));
