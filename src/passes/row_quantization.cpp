@@ -36,18 +36,6 @@ std::vector<ColumnSum> column_sums(const Node& product, const Tensor& weights) {
   return sums;
 }
 
-/// The same weights, dequantized from uint8. Without VNNI, ONNX Runtime's products of uint8 and
-/// int8 saturate on rows that use their whole range, as these all do. Runtimes fold the casts away.
-Variable* through_unsigned(const Node& dequantize, Builder& add) {
-  const auto shifted = [&](Variable* x) {
-    Variable* whole = add.cast(x, DataType::Int32);
-    return add.cast(add("Add", {whole, add.scalar(128, DataType::Int32)}), DataType::UInt8);
-  };
-  Variable* weights = shifted(dequantize.input(0));
-  return add("DequantizeLinear", {weights, dequantize.input(1), shifted(dequantize.input(2))},
-             dequantize.attributes);
-}
-
 Variable* decomposed_product(const Node& node, const ops::QuantizedRows& rows, Builder& add) {
   const Node& weights = *node.input(1)->producer();
   const auto sums = column_sums<int8_t>(node, weights.input(0)->fact.constant->tensor());
@@ -56,7 +44,7 @@ Variable* decomposed_product(const Node& node, const ops::QuantizedRows& rows, B
   for (const ColumnSum& column : sums)
     offsets.push_back(static_cast<float>(column.sum * *scales++));
 
-  Variable* product = copy_with(add, node, {rows.values, through_unsigned(weights, add)})[0];
+  Variable* product = copy_with(add, node, {rows.values, node.input(1)})[0];
   Variable* offset =
       add("Mul", {rows.zero_point, add.constant(Tensor::from({std::ssize(offsets)}, offsets))});
   Variable* y = add("Mul", {add("Sub", {product, offset}), rows.scale});

@@ -14,6 +14,7 @@
 #include "passes/rewriter.h"
 #include "passes/row_quantization.h"
 #include "passes/simplify.h"
+#include "passes/unsigned_weights.h"
 #include "tools/models.h"
 #include "tools/opset.h"
 #include "tools/simplify.h"
@@ -124,6 +125,7 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   passes::for_each_graph(*result.graph, [&](ir::Graph& each) {
     passes::add_nan_flags(each);
     passes::decompose_row_quantization(each, opset);
+    passes::make_weights_unsigned(each);
     for (ir::Node& node : each.nodes()) {
       if (node.domain.empty()) node.opset = opset;
     }

@@ -163,6 +163,26 @@ def test_a_converted_model_keeps_its_rows_apart(command, opset):
     assert [step["kernel"] for step in steps] == ["quantize", "int8"] * 2
 
 
+@pytest.mark.parametrize(("size", "group"), [(1, 1), (3, 1), (3, 2), (3, 32)])
+def test_a_converted_convolution_does_not_saturate_in_onnx_runtime(command, size, group):
+    """Large inputs meet large weights of one sign, so two products pass 16 bits."""
+    numbers = np.random.default_rng(0)
+    n = Network(x=numbers.uniform(0.8, 1, (1, 32, 8, 8)).astype(np.float32))
+    x = "x"
+    for groups in (group, 1):
+        weights = numbers.uniform(0.8, 1, (32, 32 // groups, size, size)).astype(np.float32)
+        x = n("Conv", x, weights, group=groups)
+    model, feeds = n.finish(x)
+    result, _ = converted(command, model, [feeds] * 4)
+    (y,) = onnxruntime.InferenceSession(result.SerializeToString()).run(None, feeds)
+    assert relative_error(y, run_ort(model, feeds)[0]) < 0.01
+    # A CPU with VNNI would not show it.
+    makers = {node.output[0]: node for node in result.graph.node}
+    types = {tensor.name: tensor.data_type for tensor in result.graph.initializer}
+    last = [node for node in result.graph.node if node.op_type == "Conv"][-1]
+    assert types[makers[last.input[1]].input[0]] == onnx.TensorProto.UINT8
+
+
 @pytest.mark.parametrize("op_type", ["Conv", "MatMul"])
 def test_a_converted_model_makes_no_nan_of_the_lowest_float(command, op_type):
     n = Network(x=np.random.default_rng(0).normal(size=(2, 8, 8, 8)).astype(np.float32))
@@ -179,7 +199,7 @@ def test_a_converted_model_keeps_its_wide_layers_in_float(command):
     assert found["measurement"]["error"] <= 0.02
     kinds = Counter(each.data_type for each in result.graph.initializer if len(each.dims) == 2)
     wide = len(found["wide_layers"])
-    assert kinds == {onnx.TensorProto.FLOAT: wide, onnx.TensorProto.INT8: 10 - wide}
+    assert kinds == {onnx.TensorProto.FLOAT: wide, onnx.TensorProto.UINT8: 10 - wide}
 
 
 def test_an_int8_engine_is_converted_with_its_own_calibration(command):
