@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/constant.h"
+#include "ops/operator.h"
 #include "passes/queries.h"
 
 namespace ferrule::tools {
@@ -26,12 +27,28 @@ struct GrowingAxis {
   bool is_plain_index(int64_t index) const { return index != length - 1 && is_plain_bound(index); }
 };
 
+/// Whether its numbers owe nothing to those of the inputs. A large one may not have been computed.
+bool is_table(const ir::Variable* variable) {
+  for (; variable != nullptr && !variable->fact.constant;
+       variable = variable->producer()->input(0)) {
+    const ir::Node* maker = variable->producer();
+    if (maker == nullptr) return false;
+    if (maker->is("ConstantOfShape") || maker->is("Range") || maker->is("EyeLike")) return true;
+    if (!ops::has_trait(*maker, ops::kView) && !maker->is("Cast") && !maker->is("Expand") &&
+        !maker->is("Tile")) {
+      return false;
+    }
+  }
+  return variable != nullptr;
+}
+
 class PositionCheck {
  public:
   PositionCheck(const ir::Node& at_old, const ir::Node& at_new, SizeChange change)
       : old_(at_old), new_(at_new), change_(change) {}
 
   bool is_stale() const {
+    if (takes_length_from_table()) return true;
     if (old_.is("Slice")) return slices_inside();
     if (old_.is("Gather") || old_.is("GatherElements") || old_.is("ScatterElements")) {
       return picks_inside(list("indices", 1), own_axis());
@@ -169,6 +186,45 @@ class PositionCheck {
     for (size_t i = 0; i < to.before.size() && from.size() == to.before.size(); ++i) {
       if (from[i].is(1) && to.keeps(i) && to.before[i].is(change_.before)) {
         return change_.before > 1 && !old_.input(0)->fact.constant;
+      }
+    }
+    return false;
+  }
+
+  /// Whether that axis of an input is a table's, and is as long as the old size at both sizes.
+  bool is_old_length(size_t input, int64_t axis) const {
+    const ShapePair shapes = ShapePair::of(old_.input(input), new_.input(input));
+    if (axis < 0) axis += std::ssize(shapes.before);
+    return axis >= 0 && axis < std::ssize(shapes.before) && shapes.keeps(axis) &&
+           shapes.before[axis].is(change_.before) && is_table(old_.input(input));
+  }
+
+  /// As zeros(B, T, C) does where it is joined to the data, written into, broadcast against its
+  /// mean, or returned. None of those fails at another size.
+  bool takes_length_from_table() const {
+    if (change_.before <= 1 || old_.output() == nullptr) return false;
+    const ShapePair result = ShapePair::of(old_.output(), new_.output());
+    const bool is_fixed = is_table(old_.output());
+    if (is_fixed && !old_.output()->is_output()) return false;
+    const bool broadcasts = ops::has_trait(old_, ops::kElementwise);
+    const int64_t rank = std::ssize(result.before);
+    for (int64_t axis = -rank; axis < 0; ++axis) {
+      if (is_fixed && result.keeps(rank + axis) && result.before[rank + axis].is(change_.before)) {
+        return true;
+      }
+      const bool is_own_axis = own_axis() == axis || own_axis() == rank + axis;
+      bool is_in_table = false;
+      bool is_in_data = false;
+      for (size_t i = 0; i < old_.inputs().size(); ++i) {
+        const ir::Dims& shape = passes::shape_of(old_.input(i));
+        is_in_table |= is_old_length(i, axis);
+        is_in_data |= !is_table(old_.input(i)) && std::ssize(shape) >= -axis &&
+                      !shape[std::ssize(shape) + axis].is(1);
+      }
+      if ((old_.is("Concat") && is_own_axis && is_in_table) ||
+          (old_.op_type.starts_with("Scatter") && is_old_length(0, axis)) ||
+          (broadcasts && is_in_table && !is_in_data)) {
+        return true;
       }
     }
     return false;

@@ -83,6 +83,15 @@ double limit_of(const ir::Node& clip) {
   return numbers.empty() ? clip.attributes.real("max", 0) : *numbers.begin();
 }
 
+/// Whether it is a running sum along an axis that changes.
+bool accumulates(const ir::Node& node, const ShapePair& shapes) {
+  const auto axes = node.is("CumSum") ? passes::integers_of(node.input(1)) : std::nullopt;
+  if (!axes || axes->size() != 1) return false;
+  const int64_t rank = std::ssize(shapes.before);
+  const int64_t axis = axes->front() + (axes->front() < 0 ? rank : 0);
+  return axis >= 0 && axis < rank && shapes.changes(axis);
+}
+
 /// Adds the number of items in each run of adjacent axes that holds one that changes.
 void add_counts(const ShapePair& shapes, std::set<int64_t>& counts) {
   for (size_t first = 0; first < shapes.before.size(); ++first) {
@@ -123,10 +132,12 @@ void ScaleCheck::follow(const ir::Node& at_old, const ir::Node& at_new) {
   is_sum |=
       loses_axis &&
       (is_layer || is_one_of(at_old, {"ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2"}));
+  const bool is_running_sum =
+      accumulates(at_old, first) || (at_old.is("Cast") && sums_.contains(at_old.input(0)));
   for (const ir::Variable* output : at_old.outputs()) {
     if (output == nullptr) continue;
     counts_[output] = counts;
-    if (is_sum && !result.changes()) sums_.insert(output);
+    if (is_running_sum || (is_sum && !result.changes())) sums_.insert(output);
   }
 }
 
@@ -192,12 +203,23 @@ bool ScaleCheck::may_follow_size(const ir::Node& node, double number, double tol
     return count > 1 && (is_number(n) || is_number(n - 1) || is_number(std::log(n)) ||
                          (is_factor(node) && std::ranges::any_of(factors, is_number)));
   };
+  // The count times that of a few channels or heads. Small products are everyday numbers.
+  const auto is_multiple = [&](int64_t count) {
+    constexpr int kMostTimes = 8;
+    constexpr double kLeastProduct = 12;
+    for (int times = 2; times <= kMostTimes && count > 1 && is_factor(node); ++times) {
+      const double product = static_cast<double>(count) * times;
+      if (product >= kLeastProduct && is_number(product)) return true;
+    }
+    return false;
+  };
   return std::ranges::any_of(node.operands(), [&](const ir::Variable* operand) {
     const auto counts = counts_.find(operand);
     if (counts == counts_.end() || counts->second.empty()) return false;
     // Boxes are scaled to the input's size, however many layers lie between.
     return is_coordinate(change_.before) || std::ranges::any_of(counts->second, is_coordinate) ||
-           std::ranges::any_of(counts->second, is_statistic);
+           std::ranges::any_of(counts->second, is_statistic) ||
+           std::ranges::any_of(counts->second, is_multiple);
   });
 }
 

@@ -48,6 +48,10 @@ LOOP = """t = Cast<to = 9>(#1) z = Gather<axis = 1>(x, #0) y = Loop(#16, t, z) <
         d = Identity(c) r = Gather<axis = 1>(x, i) n = Add(h, r) }>"""
 ONE_POSITION = "p = Constant<value = float[1, 1, 2] {1, 2}>() y = Add(x, p)"
 
+ZEROS = "z = ConstantOfShape(#[1, 16, 3]) "
+NARROW = (1, 16, 3)
+SCATTERED = "m = ReduceMax(x, #[1]) i = Cast<to = 7>(m) y = ScatterElements<axis = 1>(z, i, m)"
+
 ARGMAX = "a = ArgMax<axis = 1>(x) "
 # Four numbers for each picture, made by layers that no longer have its size.
 BOXES = """w = ConstantOfShape<value = float[1] {0.1}>(#[4, 3, 3, 3])
@@ -94,6 +98,15 @@ def resized(*sizes, into="y"):
         ((16, 3), 0, "y = Gemm<transA = 1, alpha = 0.0625>(x, x)"),
         ((16, 3), 0, "d = Div(x, #16.0) y = ReduceSum(d, #[0])"),
         (TOKENS, 1, "y = Div(x, #4.0)"),
+        (TOKENS, 1, "y = Div(x, #48.0)"),
+        ((1, 5, 2), 1, "y = Mul(x, #0.06666667)"),
+        (TOKENS, 1, "c = CumSum(x, #-2) y = Div(c, #14.0)"),
+        (NARROW, 1, ZEROS + "y = Concat<axis = 1>(x, z)"),
+        (NARROW, 1, ZEROS + "m = ReduceMax(x, #[1]) y = Concat<axis = -2>(z, m)"),
+        (NARROW, 1, ZEROS + "m = ReduceMean(x, #[1]) y = Add(m, z)"),
+        (NARROW, 1, ZEROS + SCATTERED),
+        (NARROW, 1, "y = ConstantOfShape(#[1, 16])"),
+        (NARROW, 1, ARGMAX + "r = Range(#0, #16, #1) u = Unsqueeze(r, #[1]) y = Max(u, a)"),
         (TOKENS, 1, "m = ReduceMean(x, #[1]) y = Mul(m, #1.0666667)"),
         (TOKENS, 1, "s = ReduceLogSumExp(x, #[1]) y = Sub(s, #2.7725887)"),
         (PICTURE, 2, "s = ReduceSum(x, #[2, 3]) y = Div(s, #192.0)"),
@@ -143,6 +156,11 @@ DENSE = "f = Flatten(r) w = ConstantOfShape<value = float[1] {1}>(#[144, 2]) y =
         ((1, 256, 2), 1, "y = Div(x, #255.0)"),
         ((8, 4, 2), 0, "y = Mul(x, #8.0)"),
         (TOKENS, 1, "y = Mul(x, #0.3)"),
+        (TOKENS, 1, "y = Mul(x, #-10000.0)"),
+        (TOKENS, 1, "c = CumSum(x, #2) y = Div(c, #14.0)"),
+        (TOKENS, 1, "z = ConstantOfShape(#[1, 1, 16]) y = Concat<axis = 1>(z, x)"),
+        (TOKENS, 1, "m = ReduceMean(x, #[1]) z = ConstantOfShape(#[16]) y = Add(m, z)"),
+        (NARROW, 1, "s = Shape(x) z = ConstantOfShape(s) y = Concat<axis = 1>(x, z)"),
         (TOKENS, 1, SUM + "z = Size(x) n = Cast<to = 1>(z) m = Div(s, n) y = Mul(m, #0.3)"),
         (TOKENS, 1, f"y = Slice(x, #[1], #[{END}], #[1], #[2])"),
         (TOKENS, 1, "y = Pad(x, #[0, 2, 0, 0, 2, 0])"),
