@@ -11,8 +11,8 @@ emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/emscripten-$emscripten_releas
 # The build fetches any of these that a release of the system does not have.
 # shellcheck disable=SC2034
 libraries=(libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libjpeg-dev
-  libprotozero-dev libre2-dev libspng-dev libxxhash-dev libyaml-cpp-dev nlohmann-json3-dev
-  zlib1g-dev)
+  libprotozero-dev libpugixml-dev libre2-dev libspng-dev libxxhash-dev libyaml-cpp-dev
+  nlohmann-json3-dev zlib1g-dev)
 export PATH=$venv/bin:$PATH:$cuda/bin
 
 step() {

@@ -33,4 +33,9 @@ uint64_t FilePeek::little_endian(uint64_t at, size_t count) {
   return image::number_at(text(at, count), 0, count, std::endian::little);
 }
 
+bool FilePeek::is_padding_at(uint64_t at) {
+  constexpr size_t kLongestHeader = 256;
+  return text(at, kLongestHeader).find_first_not_of('\0') == std::string::npos;
+}
+
 }  // namespace ferrule::stream

@@ -23,6 +23,9 @@ class FilePeek {
   /// An unsigned number of up to eight bytes; 0 unless they are all there.
   uint64_t big_endian(uint64_t at, size_t count);
   uint64_t little_endian(uint64_t at, size_t count);
+  /// Whether only zeros follow, with which recorders and card readers fill a file up to a round
+  /// size.
+  bool is_padding_at(uint64_t at);
 
  private:
   std::ifstream file_;

@@ -6,6 +6,7 @@
 #include "image/byte_order.h"
 #include "image/codecs.h"
 #include "stream/file_peek.h"
+#include "stream/joined_pictures.h"
 #include "stream/tiff.h"
 #include "stream/video.h"
 
@@ -71,6 +72,7 @@ PictureFile::PictureFile(std::string path)
 }
 
 Picture PictureFile::read(size_t page) {
+  if (format_ != PictureFormat::Raw) refuse_joined_pictures(path_);
   const bool needs_no_ffmpeg = format_ == PictureFormat::None ||
                                format_ == PictureFormat::JpegOrPng ||
                                FilePeek(path_).text(1, 3) == "PNG";

@@ -2,19 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <utility>
+
+#include "stream/transport_stream.h"
 
 namespace ferrule::stream {
 namespace {
-
-constexpr char kSyncByte = 0x47;
-
-/// Recorders and card readers fill a whole file up to a round size with zeros.
-bool is_padding_at(FilePeek& file, uint64_t at) {
-  constexpr size_t kLongestHeader = 256;
-  return file.text(at, kLongestHeader).find_first_not_of('\0') == std::string::npos;
-}
 
 /// Matroska and WebM. A file that was written as a stream gives no size for its segment, nor
 /// perhaps for its clusters, so the walk goes on inside those.
@@ -41,25 +34,28 @@ bool is_ebml_truncated(FilePeek& file, uint64_t& next) {
 }
 
 /// MP4 and QuickTime, in fragments too. Some phones put data of their own after the last box.
-bool is_mp4_truncated(FilePeek& file, uint64_t& at, std::string& type) {
+bool is_mp4_truncated(FilePeek& file, ContainerWalk& walk) {
+  uint64_t& at = walk.at;
+  std::string& type = walk.box;
   while (at + 8 <= file.size()) {
     type = file.text(at + 4, 4);
+    if (type == "ftyp") walk.next_file = at;
     uint64_t size = file.big_endian(at, 4);
     if (size == 1) size = file.big_endian(at + 8, 8);
     if (size < 8) return false;
     at += std::min<uint64_t>(size, INT64_MAX);
   }
-  if (at > file.size()) return type == "mdat" || type == "moof" || type == "moov";
-  return type == "moof" ||
-         (type == "mdat" && file.big_endian(at, 1) == 0 && !is_padding_at(file, at));
+  if (at > file.size())
+    return type == "mdat" || type == "moof" || type == "moov" || type == "styp" || type == "sidx";
+  return type == "moof" || type == "styp" ||
+         (type == "mdat" && file.big_endian(at, 1) == 0 && !file.is_padding_at(at));
 }
 
 /// A long AVI has several chunks. One that was written as a stream has all ones for their sizes, so
 /// the walk goes on inside those.
 bool is_avi_truncated(FilePeek& file, uint64_t& at) {
   const bool is_streamed = file.little_endian(4, 4) == UINT32_MAX;
-  while (at < file.size() &&
-         (is_streamed ? !is_padding_at(file, at) : file.text(at, 4) == "RIFF")) {
+  while (at < file.size() && (is_streamed ? !file.is_padding_at(at) : file.text(at, 4) == "RIFF")) {
     const uint64_t size = file.little_endian(at + 4, 4);
     at += size == UINT32_MAX ? 12 : 8 + size + size % 2;
   }
@@ -69,36 +65,47 @@ bool is_avi_truncated(FilePeek& file, uint64_t& at) {
 
 /// Its data is one object after the header, each with a size after its GUID. One that was written
 /// as a stream gives no size for that, but its packets are all of one size, and start alike.
-bool is_asf_truncated(FilePeek& file, uint64_t& at) {
+bool is_asf_truncated(FilePeek& file, ContainerWalk& walk) {
+  uint64_t& at = walk.at;
   constexpr uint64_t kDataHeader = 50;
   constexpr uint64_t kLongestHeader = 1 << 16;
   constexpr std::string_view kFileProperties = "\xA1\xDC\xAB\x8C\x47\xA9\xCF\x11";
   const uint64_t data = file.little_endian(16, 8);
   if (data > file.size()) return true;
   const uint64_t size = file.little_endian(data + 16, 8);
-  if (size > kDataHeader) return size > file.size() - data;
-  const size_t properties = file.text(0, std::min(data, kLongestHeader)).find(kFileProperties);
-  const uint64_t packet =
-      properties == std::string::npos ? 0 : file.little_endian(properties + 92, 4);
-  const std::string start = file.text(data + kDataHeader, 1);
-  at = std::max(at, data + kDataHeader);
-  while (packet > 0 && at < file.size() && file.text(at, 1) == start) at += packet;
-  return at > file.size();
+  if (size > kDataHeader) {
+    if (size > file.size() - data) return true;
+    at = std::max(at, data + size);
+  } else {
+    const size_t properties = file.text(0, std::min(data, kLongestHeader)).find(kFileProperties);
+    const uint64_t packet =
+        properties == std::string::npos ? 0 : file.little_endian(properties + 92, 4);
+    const std::string start = file.text(data + kDataHeader, 1);
+    at = std::max(at, data + kDataHeader);
+    while (packet > 0 && at < file.size() && file.text(at, 1) == start) at += packet;
+    if (at > file.size()) return true;
+  }
+  // Only an index, or the mark of a stream's end, may lie before the next file.
+  constexpr uint64_t kLongestIndex = 1 << 20;
+  const size_t next = file.text(at, kLongestIndex).find(file.text(0, 16));
+  if (next != std::string::npos) walk.next_file = at + next;
+  return false;
 }
 
 /// Each tag is followed by its size, so a whole file's last bytes lead back to a tag of that size.
-bool is_flv_truncated(FilePeek& file, uint64_t& at) {
+/// Some writers get those sizes wrong, so the tags' own count too.
+bool is_flv_truncated(FilePeek& file, ContainerWalk& walk) {
   constexpr uint64_t kTagHeader = 11;
+  uint64_t& at = walk.at;
+  while (at < file.size() && !file.is_padding_at(at)) {
+    const bool is_header = file.text(at, 4) == "FLV\x01";
+    if (is_header) walk.next_file = at;
+    at += (is_header ? file.big_endian(at + 5, 4) : kTagHeader + file.big_endian(at + 1, 3)) + 4;
+  }
   const uint64_t size = file.big_endian(file.size() - 4, 4);
-  if (size + 4 <= file.size() && file.big_endian(file.size() - 3 - size, 3) + kTagHeader == size) {
-    return false;
-  }
-  // Some writers get those sizes wrong, so the tags' own have the last word.
-  if (at == 0) at = file.big_endian(5, 4) + 4;
-  while (at < file.size() && !is_padding_at(file, at)) {
-    at += kTagHeader + file.big_endian(at + 1, 3) + 4;
-  }
-  return at > file.size();
+  const bool ends_with_tag =
+      size + 4 <= file.size() && file.big_endian(file.size() - 3 - size, 3) + kTagHeader == size;
+  return !ends_with_tag && at > file.size();
 }
 
 /// The pages must be whole, and each stream must have one that ends it.
@@ -127,7 +134,7 @@ bool is_y4m_truncated(FilePeek& file, uint64_t& at, uint64_t& frame_size) {
     if (second != std::string::npos) frame_size = at + second - first;
   }
   return frame_size > 0 &&
-         !is_padding_at(file, file.size() - std::min((file.size() - first) % frame_size, kBlock));
+         !file.is_padding_at(file.size() - std::min((file.size() - first) % frame_size, kBlock));
 }
 
 /// Extensions and images, each with a chain of blocks, must lead to the trailer.
@@ -148,9 +155,12 @@ bool is_gif_truncated(FilePeek& file, uint64_t& next) {
   return true;
 }
 
-bool is_png_truncated(FilePeek& file, uint64_t& at) {
+bool is_png_truncated(FilePeek& file, ContainerWalk& walk) {
+  uint64_t& at = walk.at;
   for (at = std::max<uint64_t>(at, 8); at < file.size(); at += 12 + file.big_endian(at, 4)) {
-    if (file.text(at + 4, 4) == "IEND") return false;
+    if (file.text(at + 4, 4) != "IEND") continue;
+    if (file.text(at + 12, 8) == file.text(0, 8)) walk.next_file = at + 12;
+    return false;
   }
   return true;
 }
@@ -172,57 +182,44 @@ bool is_mxf_truncated(FilePeek& file) {
   return file.big_endian(pack + 24, 8) >= file.size();
 }
 
-/// Whether these packets of a transport stream, `step` bytes apart, end within a PES packet that
-/// states its length. Those of sound always do, and those of video may.
-bool ends_within_pes(std::string_view packets, size_t step) {
-  constexpr size_t kPacketSize = 188;
-  constexpr int kPesHeader = 6;
-  std::map<int, int64_t> missing_by_pid;
-  for (size_t at = 0; at + kPacketSize <= packets.size() && packets[at] == kSyncByte; at += step) {
-    const auto byte = [&](size_t i) -> int { return static_cast<uint8_t>(packets[at + i]); };
-    const size_t payload = (byte(3) & 0x20) != 0 ? 5 + byte(4) : 4;
-    if ((byte(3) & 0x10) == 0 || payload >= kPacketSize) continue;
-    int64_t& missing = missing_by_pid[(byte(1) & 0x1F) << 8 | byte(2)];
-    if ((byte(1) & 0x40) != 0) {
-      const bool is_scrambled = (byte(3) & 0xC0) != 0;
-      const bool is_pes = !is_scrambled && payload + kPesHeader <= kPacketSize &&
-                          byte(payload) == 0 && byte(payload + 1) == 0 && byte(payload + 2) == 1;
-      missing = is_pes ? kPesHeader + (byte(payload + 4) << 8 | byte(payload + 5)) : 0;
-    }
-    missing -= static_cast<int64_t>(kPacketSize - payload);
-  }
-  return std::ranges::any_of(missing_by_pid, [](const auto& entry) { return entry.second > 0; });
+/// Its sizes are all zero, but it has a mark at its end.
+bool is_amv_truncated(FilePeek& file) {
+  constexpr uint64_t kTail = 1 << 16;
+  const std::string tail = file.text(file.size() - std::min(file.size(), kTail), kTail);
+  return tail.find("AMV_END_") == std::string::npos &&
+         tail.find_first_not_of('\0') != std::string::npos;
 }
 
-/// False if it is no MPEG transport stream.
-bool is_transport_stream_truncated(FilePeek& file) {
-  constexpr uint64_t kLastPackets = 4096;
-  // Blu-ray and camcorders put four bytes before each packet.
-  for (const auto& [first, size] : {std::pair(0, 188), std::pair(4, 192), std::pair(0, 204)}) {
-    bool fits = true;
-    for (int i = 0; i < 4; ++i) fits &= file.big_endian(first + i * size, 1) == kSyncByte;
-    if (!fits) continue;
-    const uint64_t count = file.size() / size;
-    const uint64_t tail = (count - std::min(count, kLastPackets)) * size + first;
-    return !is_padding_at(file, count * size) ||
-           ends_within_pes(file.text(tail, kLastPackets * size), size);
+/// Each unit of Dirac and VC-2 says how far it is to the next, or 0 if it ends a sequence.
+bool is_dirac_truncated(FilePeek& file, uint64_t& at) {
+  constexpr uint64_t kUnitHeader = 13;
+  while (at < file.size() && !file.is_padding_at(at)) {
+    if (at + kUnitHeader <= file.size() && file.text(at, 4) != "BBCD") return false;
+    at += std::max(file.big_endian(at + 5, 4), kUnitHeader);
   }
-  return false;
+  return at > file.size();
 }
 
 /// Goes on from where `walk` has come, and reads nothing before that but the file's start.
 bool ends_early(FilePeek& file, ContainerWalk& walk) {
   const std::string start = file.text(0, 8);
-  if (start.starts_with("\x1A\x45\xDF\xA3")) return is_ebml_truncated(file, walk.at);
-  if (start.ends_with("ftyp") || start.ends_with("moov"))
-    return is_mp4_truncated(file, walk.at, walk.box);
-  if (start.starts_with("RIFF")) return is_avi_truncated(file, walk.at);
-  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file, walk.at);
-  if (start.starts_with("FLV")) return is_flv_truncated(file, walk.at);
+  // A segment of DASH starts with a cluster, or with the boxes of a fragment.
+  if (start.starts_with("\x1A\x45\xDF\xA3") || start.starts_with("\x1F\x43\xB6\x75")) {
+    return is_ebml_truncated(file, walk.at);
+  }
+  for (const char* box : {"ftyp", "moov", "styp", "sidx", "moof"}) {
+    if (start.ends_with(box)) return is_mp4_truncated(file, walk);
+  }
+  if (start.starts_with("RIFF")) {
+    return file.text(8, 4) == "AMV " ? is_amv_truncated(file) : is_avi_truncated(file, walk.at);
+  }
+  if (start.starts_with("BBCD")) return is_dirac_truncated(file, walk.at);
+  if (start.starts_with("\x30\x26\xB2\x75")) return is_asf_truncated(file, walk);
+  if (start.starts_with("FLV")) return is_flv_truncated(file, walk);
   if (start.starts_with("OggS")) return is_ogg_truncated(file, walk.at, walk.open_streams);
   if (start.starts_with("YUV4MPEG")) return is_y4m_truncated(file, walk.at, walk.frame_size);
   if (start.starts_with("GIF8")) return is_gif_truncated(file, walk.at);
-  if (start.starts_with("\x89PNG")) return is_png_truncated(file, walk.at);
+  if (start.starts_with("\x89PNG")) return is_png_truncated(file, walk);
   if (start.starts_with("\xFF\xD8")) return is_mjpeg_truncated(file);
   if (start.starts_with("\x06\x0E\x2B\x34")) return is_mxf_truncated(file);
   return is_transport_stream_truncated(file);
@@ -230,9 +227,10 @@ bool ends_early(FilePeek& file, ContainerWalk& walk) {
 
 }  // namespace
 
-bool is_truncated(FilePeek& file) {
+Ending ending_of(FilePeek& file) {
   ContainerWalk walk;
-  return ends_early(file, walk);
+  const bool is_cut = ends_early(file, walk);
+  return {is_cut, walk.next_file};
 }
 
 bool has_index_last(FilePeek& file) {
@@ -247,7 +245,7 @@ bool has_index_last(FilePeek& file) {
 
 bool PacketTiling::is_truncated(FilePeek& file) const {
   return end_ > 0 && file.size() > 0 &&
-         (std::cmp_greater(end_, file.size()) || !is_padding_at(file, end_));
+         (std::cmp_greater(end_, file.size()) || !file.is_padding_at(end_));
 }
 
 void TruncationWatch::see(uint64_t at, std::string_view bytes) {
@@ -280,7 +278,7 @@ FilePeek TruncationWatch::kept() const {
           [this](uint64_t at, size_t count) { return kept_text(at, count).value_or(""); }};
 }
 
-bool TruncationWatch::walk_to(uint64_t end) {
+Ending TruncationWatch::walk_to(uint64_t end) {
   bool has_missed = false;
   FilePeek file(end, [&](uint64_t at, size_t count) {
     std::optional<std::string> text = kept_text(at, count);
@@ -289,9 +287,9 @@ bool TruncationWatch::walk_to(uint64_t end) {
   });
   ContainerWalk walk = walk_;
   const bool is_early = ends_early(file, walk);
-  if (has_missed) return false;
+  if (has_missed) return {};
   walk_ = std::move(walk);
-  return is_early;
+  return {is_early, walk_.next_file};
 }
 
 }  // namespace ferrule::stream

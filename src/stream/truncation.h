@@ -11,7 +11,14 @@
 
 namespace ferrule::stream {
 
-bool is_truncated(FilePeek& file);
+struct Ending {
+  bool is_cut = false;
+  /// Where the last of several files starts that have been joined into one, of the formats in which
+  /// FFmpeg may stop after the first. Otherwise 0.
+  uint64_t next_file = 0;
+};
+
+Ending ending_of(FilePeek& file);
 
 /// Whether an MP4 or QuickTime file has its index after its frames.
 bool has_index_last(FilePeek& file);
@@ -32,6 +39,8 @@ class PacketTiling {
 struct ContainerWalk {
   /// Where the next element starts.
   uint64_t at = 0;
+  /// As in Ending.
+  uint64_t next_file = 0;
   /// The type of MP4's latest box.
   std::string box;
   /// Ogg's streams that have begun and not ended.
@@ -45,14 +54,15 @@ struct ContainerWalk {
 class TruncationWatch {
  public:
   void see(uint64_t at, std::string_view bytes);
-  /// If the latest bytes were the last. False if the reader has skipped some that would tell.
-  bool is_truncated() { return walk_to(latest_at_ + latest_.size()); }
+  /// If the latest bytes were the last. It finds nothing if the reader has skipped some that would
+  /// tell.
+  Ending ending() { return walk_to(latest_at_ + latest_.size()); }
   /// The bytes so far, of which those that are not kept read as empty.
   FilePeek kept() const;
 
  private:
   std::optional<std::string> kept_text(uint64_t at, size_t count) const;
-  bool walk_to(uint64_t end);
+  Ending walk_to(uint64_t end);
 
   std::string first_;
   std::string latest_;

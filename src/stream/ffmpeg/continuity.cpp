@@ -13,6 +13,11 @@ bool ContinuityCheck::see(const AVPacket& packet) {
   return (marks_ & kAtJoin) != 0 && (packet.flags & AV_PKT_FLAG_KEY) != 0;
 }
 
+bool ContinuityCheck::is_after_break(const AVPacket& packet) const {
+  return (packet.flags & AV_PKT_FLAG_KEY) != 0 && packet.dts != AV_NOPTS_VALUE &&
+         (step_ <= 0 || step_ > 2.5 * static_cast<double>(packet.duration));
+}
+
 bool ContinuityCheck::starts_anew(const AVPacket& packet, int pid, FilePeek& input) const {
   constexpr int64_t kFurthestTable = 1 << 16;
   // No loss sets the time back.

@@ -14,6 +14,8 @@ class ContinuityCheck {
   /// Whether the latest packet starts a stream of its own. `input` holds the transport stream, or
   /// as much of it as is known.
   bool starts_anew(const AVPacket& packet, int pid, FilePeek& input) const;
+  /// Whether the latest packet is a key frame whose time does not follow that of the one before.
+  bool is_after_break(const AVPacket& packet) const;
   /// The jump before the latest packet was a join.
   void excuse() { marks_ &= ~kAtJoin; }
   bool has_loss(bool is_at_end) const { return marks_ >= (is_at_end ? 1 : 2 * kEarliest); }

@@ -1,126 +1,181 @@
 #include "stream/ffmpeg/dash_segments.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <charconv>
-#include <string>
-#include <vector>
+#include <filesystem>
+#include <utility>
+
+#include "stream/ffmpeg/library.h"
+#include "stream/truncation.h"
 
 namespace ferrule::stream {
 namespace {
 
-/// From the start of each element of this name to the end of `xml`.
-std::vector<std::string_view> elements_of(std::string_view xml, const std::string& name) {
-  std::vector<std::string_view> found;
-  for (size_t at = 0; (at = xml.find("<" + name, at)) != std::string_view::npos; ++at) {
-    if (xml.find_first_of(" \t\r\n>", at) == at + 1 + name.size()) found.push_back(xml.substr(at));
-  }
-  return found;
+enum class SegmentState : uint8_t { Whole, Cut, Absent };
+
+SegmentState state_of_file(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return SegmentState::Absent;
+  FilePeek file(path);
+  return file.size() == 0 || ending_of(file).is_cut ? SegmentState::Cut : SegmentState::Whole;
 }
 
-/// Of the tag that `element` starts with; empty if that has none.
-std::string_view attribute_of(std::string_view element, const std::string& name) {
-  const std::string_view tag = element.substr(0, element.find('>'));
-  for (size_t at = 1; (at = tag.find(name + "=", at)) != std::string_view::npos; ++at) {
-    const std::string_view value = tag.substr(std::min(at + name.size() + 2, tag.size()));
-    if (tag[at - 1] <= ' ') return value.substr(0, value.find_first_of("\"'"));
+SegmentState state_of_download(const std::string& address, std::function<bool()> is_interrupted) {
+  const AVIOInterruptCB interrupt{
+      [](void* check) -> int { return (*static_cast<std::function<bool()>*>(check))(); },
+      &is_interrupted};
+  FfmpegOptions options;
+  options.set("rw_timeout", "15000000");
+  options.set("protocol_whitelist", "http,https,httpproxy,tcp,tls");
+  AVIOContext* opened = nullptr;
+  if (FFMPEG(avio_open2)(&opened, address.c_str(), AVIO_FLAG_READ, &interrupt, options.get()) < 0) {
+    return SegmentState::Absent;
   }
-  return {};
+  const Ffmpeg<AVIOContext> input(opened);
+  TruncationWatch watch;
+  std::string block(1 << 16, '\0');
+  uint64_t size = 0;
+  for (int count = 0; (count = FFMPEG(avio_read)(opened, reinterpret_cast<uint8_t*>(block.data()),
+                                                 static_cast<int>(block.size()))) > 0;
+       size += count) {
+    watch.see(size, std::string_view(block).substr(0, count));
+  }
+  const bool is_cut = size == 0 || opened->error == AVERROR(EIO) || watch.ending().is_cut;
+  return is_cut ? SegmentState::Cut : SegmentState::Whole;
 }
 
-double number_or(std::string_view text, double otherwise) {
-  std::from_chars(text.data(), text.data() + text.size(), otherwise);
-  return otherwise;
-}
-
-/// Of a duration such as P0DT1H2M3.4S.
-double seconds_of_duration(std::string_view text) {
-  double seconds = 0;
-  for (const auto& [letter, unit] : {std::pair('D', 86400), {'H', 3600}, {'M', 60}, {'S', 1}}) {
-    const size_t end = text.rfind(letter);
-    if (end == std::string_view::npos || end == 0) continue;
-    seconds += unit * number_or(text.substr(text.find_last_not_of("0123456789.", end - 1) + 1), 0);
-  }
-  return seconds;
-}
-
-/// What describes a representation: the start of its adaptation set, and then its own element.
-std::string description_of(std::string_view manifest, std::string_view id) {
-  for (std::string_view set : elements_of(manifest, "AdaptationSet")) {
-    set = set.substr(0, set.find("</AdaptationSet"));
-    for (const std::string_view own : elements_of(set, "Representation")) {
-      if (attribute_of(own, "id") != id) continue;
-      return std::string(set.substr(0, set.find("<Representation"))) +
-             std::string(own.substr(0, own.find("<Representation", 1)));
-    }
-  }
-  return {};
-}
-
-/// When each segment starts, and when the last ends, in seconds.
-std::vector<double> segment_bounds(std::string_view manifest, std::string_view id) {
-  constexpr size_t kMostSegments = 1 << 22;
-  const std::string description = description_of(manifest, id);
-  double scale = 1;
-  double length = 0;
-  for (const char* name : {"SegmentTemplate", "SegmentList"}) {
-    for (const std::string_view element : elements_of(description, name)) {
-      scale = number_or(attribute_of(element, "timescale"), scale);
-      length = number_or(attribute_of(element, "duration"), length);
-    }
-  }
-  std::vector<double> bounds{0};
-  if (!(scale > 0)) return bounds;
-  for (const std::string_view run : elements_of(description, "S")) {
-    bounds.back() = number_or(attribute_of(run, "t"), bounds.back() * scale) / scale;
-    const double step = number_or(attribute_of(run, "d"), 0) / scale;
-    const double repeats = number_or(attribute_of(run, "r"), 0);
-    for (int i = 0; i <= repeats && bounds.size() < kMostSegments; ++i) {
-      bounds.push_back(bounds.back() + step);
-    }
-  }
-  const std::vector<std::string_view> roots = elements_of(manifest, "MPD");
-  if (bounds.size() > 1 || length <= 0 || roots.empty()) return bounds;
-  // The whole may be this much longer than its video, by its sound or by rounding.
-  constexpr double kOverhang = 0.15;
-  const double total = seconds_of_duration(attribute_of(roots[0], "mediaPresentationDuration"));
-  while (bounds.back() + kOverhang < total && bounds.size() < kMostSegments) {
-    bounds.push_back(std::min(bounds.back() + length / scale, total));
-  }
-  return bounds;
+SegmentState state_of(const DashManifest& manifest, const std::string& address,
+                      const std::function<bool()>& is_interrupted) {
+  constexpr std::string_view kFile = "file:";
+  return manifest.is_local() && address.starts_with(kFile)
+             ? state_of_file(address.substr(kFile.size()))
+             : state_of_download(address, is_interrupted);
 }
 
 }  // namespace
 
-void DashSegmentCheck::see(double start, double length, bool is_key) {
-  frames_[start] = start + length;
-  if (is_key) keys_.insert(start);
+void DashSegmentCheck::Steps::add(double step) {
+  // A frame that is never shown may share its time with the next.
+  if (step <= 0) return;
+  shortest = std::min(shortest, step);
+  longest = std::max(longest, step);
 }
 
-std::optional<double> DashSegmentCheck::first_missing(std::string_view manifest,
-                                                      std::string_view video_id) const {
-  constexpr double kRounding = 0.002;
-  if (frames_.empty()) return std::nullopt;
-  const std::vector<double> bounds = segment_bounds(manifest, video_id);
-  // The frames' clock may be ahead of the manifest's, which shows at both ends.
-  const double shift = std::max(0.0, std::min(frames_.begin()->first - bounds.front(),
-                                              frames_.rbegin()->second - bounds.back()));
-  for (size_t i = 0; i + 1 < bounds.size(); ++i) {
-    const double start = bounds[i] + shift;
-    const double half = (bounds[i + 1] - bounds[i]) / 2;
-    // A segment starts with a key frame, which may be its only one.
-    const auto key = keys_.lower_bound(start - kRounding);
-    if (key != keys_.end() && *key <= start + half) continue;
-    // Without a timeline its times are only nominal, so it counts as missing only in a long gap.
-    const auto next = frames_.upper_bound(start + half);
-    const double gap_start = next == frames_.begin() ? start : std::prev(next)->second;
-    const double gap_end = next == frames_.end() ? start + 2 * half : next->first;
-    if (gap_end - gap_start > half + kRounding) return bounds[i] - bounds.front();
+void DashSegmentCheck::see(const Packet& packet) {
+  if (!groups_.empty()) all_steps_.add(packet.decoded - groups_.back().last_decoded);
+  if (packet.is_key || groups_.empty()) {
+    groups_.push_back({packet, packet.decoded, packet.shown + packet.length});
+    return;
   }
-  return std::nullopt;
+  Group& group = groups_.back();
+  inner_steps_.add(packet.decoded - std::exchange(group.last_decoded, packet.decoded));
+  group.last_end = std::max(group.last_end, packet.shown + packet.length);
 }
 
-bool has_several_periods(std::string_view manifest) {
-  return elements_of(manifest, "Period").size() > 1;
+double DashSegmentCheck::step() const {
+  return steps().longest > 0 ? steps().longest : groups_.front().first.length;
+}
+
+double DashSegmentCheck::start_of(const Group& group) const {
+  const Packet& first = groups_.front().first;
+  return is_steady() ? group.first.decoded + (first.shown - first.decoded) : group.first.shown;
+}
+
+double DashSegmentCheck::end_of(const Group& group) const {
+  // Decoding times also show the loss of a B-frame, which is shown before the last.
+  return is_steady() ? start_of(group) + (group.last_decoded - group.first.decoded) + step()
+                     : group.last_end + step();
+}
+
+std::optional<double> DashSegmentCheck::first_gap(const DashManifest& manifest) const {
+  const double origin = start_of(groups_.front());
+  const double last_end = end_of(groups_.back());
+  const double slack = step() / 2;
+  if (!(slack > 0)) return std::nullopt;
+  if (manifest.has_timeline()) {
+    const std::vector<DashManifest::Segment>& segments = manifest.segments();
+    // The frames' clock may differ from the manifest's, which shows at both ends.
+    const double shift =
+        std::min(origin - segments.front().start, std::max(last_end - segments.back().end, 0.0));
+    if (origin + slack >= segments.front().end + shift && is_steady()) return 0;
+    auto group = groups_.begin();
+    for (const DashManifest::Segment& segment : segments) {
+      const double end = segment.end + shift;
+      while (group + 1 != groups_.end() && start_of(group[1]) < end - slack) ++group;
+      const double reach = std::max(end_of(*group), start_of(*group) + group->first.length);
+      if (reach + slack < end) return reach - origin;
+    }
+    return std::nullopt;
+  }
+  for (auto group = groups_.begin(); is_steady() && group + 1 != groups_.end(); ++group) {
+    if (end_of(*group) + slack < start_of(group[1])) return end_of(*group) - origin;
+  }
+  const double reach = std::max(last_end, groups_.back().last_end) - origin;
+  return manifest.is_video_alone() && reach + slack < manifest.length() ? std::optional(reach)
+                                                                        : std::nullopt;
+}
+
+double DashSegmentCheck::time_covered() const {
+  // Where the rate varies, a pause says nothing.
+  if (!is_steady()) return groups_.back().last_end - start_of(groups_.front());
+  double covered = 0;
+  for (const Group& group : groups_) covered += end_of(group) - start_of(group);
+  return covered;
+}
+
+std::string DashSegmentCheck::find_loss(const DashManifest& manifest,
+                                        const std::function<bool()>& is_interrupted) const {
+  // The whole may be this much longer than its video, by its sound.
+  constexpr double kOverhang = 0.15;
+  constexpr size_t kMostAbsent = 16;
+  const std::vector<DashManifest::Segment>& segments = manifest.segments();
+  if (groups_.empty() || segments.empty()) return {};
+  const double origin = segments.front().start;
+  const double length = manifest.has_timeline() ? segments.back().end - origin : manifest.length();
+  const double half_frame = std::min(step(), steps().shortest) / 2;
+  const double slack =
+      manifest.has_timeline() || manifest.is_video_alone() ? half_frame : kOverhang;
+  const double shortfall = length - time_covered();
+  const auto describe = [&](size_t i, const char* state) {
+    return fmt::format("its segment at {:.1f} seconds is {}", segments[i].start - origin, state);
+  };
+
+  // Steady frames that fill the length leave only its rounding in doubt, which is at the end.
+  const bool is_filled = is_steady() && shortfall <= half_frame;
+  if (is_filled && manifest.has_timeline()) return {};
+  std::vector<size_t> absent;
+  size_t whole = 0;
+  double last_start = 0;
+  std::string previous;
+  for (size_t i = is_filled ? segments.size() - std::min<size_t>(segments.size(), 2) : 0;
+       i < segments.size() && absent.size() < kMostAbsent && !is_interrupted(); ++i) {
+    const std::string address = manifest.address_of(i);
+    // Segments may be ranges of one file.
+    if (address == std::exchange(previous, address)) continue;
+    const SegmentState state = state_of(manifest, address, is_interrupted);
+    if (state == SegmentState::Absent) {
+      absent.push_back(i);
+      continue;
+    }
+    if (!absent.empty() && !is_filled) return describe(absent.front(), "missing");
+    if (state == SegmentState::Cut) return describe(i, "cut off");
+    ++whole;
+    last_start = segments[i].start - origin;
+  }
+  if (manifest.is_list() && whole > 0 && !absent.empty())
+    return describe(absent.front(), "missing");
+  if (shortfall > slack) {
+    if (!absent.empty() && segments[absent.front()].start - origin + slack < length) {
+      return describe(absent.front(), "missing");
+    }
+    // Each segment starts with a key frame, and no sooner than its nominal time.
+    const double reach = groups_.back().last_end - start_of(groups_.front());
+    if (groups_.size() < whole || reach < last_start)
+      return "FFmpeg passes over some of its segments";
+  }
+  const std::optional<double> gap = first_gap(manifest);
+  return gap ? fmt::format("frames are missing at {:.1f} seconds", *gap) : "";
 }
 
 }  // namespace ferrule::stream

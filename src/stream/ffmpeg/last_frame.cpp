@@ -125,8 +125,9 @@ std::optional<Trial> decode_steadily(const AVCodecParameters& video,
   constexpr size_t kTailSize = 64;
   const Trial plain = decode_trial(video, packets, std::string(kTailSize, '\0'), 0);
   for (const char byte : {'\xFF', '\xAA'}) {
-    // A whole frame of MPEG-2 may end in zeros, and a cut one cannot go on with them.
-    const std::string tail(kTailSize, is_mpeg2(video) ? '\0' : byte);
+    // A whole frame of MPEG-2 or H.261 may end in zeros, and a cut one cannot go on with them.
+    const bool may_end_in_zeros = is_mpeg2(video) || video.codec_id == AV_CODEC_ID_H261;
+    const std::string tail(kTailSize, may_end_in_zeros ? '\0' : byte);
     if (decode_trial(video, packets, tail, 1) != plain) return std::nullopt;
   }
   return plain;
@@ -143,10 +144,23 @@ bool closes_frame(uint8_t header, AVCodecID codec) {
   return header == 0xB7;
 }
 
+/// Nothing if the frame has to be decoded to tell.
+std::optional<bool> is_cut_by_last_unit(std::string_view frame, AVCodecID codec) {
+  // Its start codes are not on the borders of bytes.
+  if (codec == AV_CODEC_ID_H261) return std::nullopt;
+  const size_t start = frame.rfind(kStartCode);
+  if (start == std::string_view::npos) return false;
+  const std::string_view unit = frame.substr(start + kStartCode.size());
+  if (unit.empty()) return true;
+  if (closes_frame(unit[0], codec)) return false;
+  if (unit.size() <= (codec == AV_CODEC_ID_HEVC ? 2 : 1)) return true;
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool LastFrameCheck::suits(const AVCodecParameters& video) {
-  if (is_mpeg2(video)) return true;
+  if (is_mpeg2(video) || video.codec_id == AV_CODEC_ID_H261) return true;
   // A container that gives sizes has a configuration record, which starts with 1.
   return (video.codec_id == AV_CODEC_ID_H264 || video.codec_id == AV_CODEC_ID_HEVC) &&
          (video.extradata_size == 0 || video.extradata[0] == 0);
@@ -167,14 +181,10 @@ void LastFrameCheck::see(const AVPacket& packet) {
 
 bool LastFrameCheck::is_cut(const AVCodecParameters& video) const {
   if (packets_.empty()) return false;
-  const std::string_view bytes = unpadded(*packets_.back());
-  const size_t start = bytes.rfind(kStartCode);
-  if (start == std::string_view::npos) return false;
-  const std::string_view unit = bytes.substr(start + kStartCode.size());
-  if (unit.empty()) return true;
-  if (closes_frame(unit[0], video.codec_id)) return false;
-  const bool is_h265 = video.codec_id == AV_CODEC_ID_HEVC;
-  if (unit.size() <= (is_h265 ? 2 : 1)) return true;
+  if (const std::optional<bool> is_cut =
+          is_cut_by_last_unit(unpadded(*packets_.back()), video.codec_id)) {
+    return *is_cut;
+  }
 
   // Earlier frames do not change how many bytes the last one needs. A few lend it their motion, and
   // the others are decoded only to confirm a suspicion.
@@ -188,7 +198,7 @@ bool LastFrameCheck::is_cut(const AVCodecParameters& video) const {
   if (trial && trial->has_last) return false;
   trial = decode_steadily(video, all);
   // In the other codecs, a second field may be a packet without a frame of its own.
-  return !trial || (is_h265 && !trial->has_last);
+  return !trial || (video.codec_id == AV_CODEC_ID_HEVC && !trial->has_last);
 }
 
 }  // namespace ferrule::stream

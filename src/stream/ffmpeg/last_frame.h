@@ -6,8 +6,8 @@
 
 namespace ferrule::stream {
 
-/// Tells whether H.264, H.265 or MPEG-2 ends in the middle of a frame, where no container gives the
-/// frame's size. FFmpeg makes up the rest of such a frame, and often reports nothing.
+/// Tells whether H.261, H.264, H.265 or MPEG-2 ends in the middle of a frame, where no container
+/// gives the frame's size. FFmpeg makes up the rest of such a frame, and often reports nothing.
 ///
 /// A whole frame decodes the same whatever follows its bytes, and whatever its buffer held before.
 /// So the last one is decoded again, with other bytes in both places.

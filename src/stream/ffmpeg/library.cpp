@@ -101,6 +101,16 @@ void FfmpegFree::operator()(AVFormatContext* container) const {
   FFMPEG(avformat_free_context)(container);
 }
 
+std::string location_of(const AVFormatContext& container) {
+  uint8_t* found = nullptr;
+  if (container.pb == nullptr ||
+      FFMPEG(av_opt_get)(container.pb, "location", AV_OPT_SEARCH_CHILDREN, &found) < 0) {
+    return container.url;
+  }
+  const std::unique_ptr<uint8_t, void (*)(void*)> location(found, FFMPEG(av_free));
+  return reinterpret_cast<const char*>(found);
+}
+
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,
                    int new_height, int new_format) {
   scaler.reset(FFMPEG(sws_getCachedContext)(

@@ -5,6 +5,7 @@ extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/display.h>
+#include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 }
@@ -51,6 +52,7 @@ struct FfmpegFree {
   void operator()(AVFrame* frame) const { FFMPEG(av_frame_free)(&frame); }
   void operator()(AVPacket* packet) const { FFMPEG(av_packet_free)(&packet); }
   void operator()(AVCodecContext* codec) const { FFMPEG(avcodec_free_context)(&codec); }
+  void operator()(AVIOContext* file) const { FFMPEG(avio_closep)(&file); }
   void operator()(SwsContext* scaler) const { FFMPEG(sws_freeContext)(scaler); }
   /// One that is read or one that is written, with its file.
   void operator()(AVFormatContext* container) const;
@@ -79,6 +81,9 @@ class FfmpegOptions {
  private:
   AVDictionary* entries_ = nullptr;
 };
+
+/// The address that an input came from, after any redirection.
+std::string location_of(const AVFormatContext& container);
 
 /// Keeps `scaler` if it does this already.
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,

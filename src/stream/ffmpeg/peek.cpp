@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "stream/transport_stream.h"
+
 namespace ferrule::stream {
 namespace {
 
@@ -18,20 +20,25 @@ std::string read_ahead(AVIOContext& input, WantsMore wants_more) {
     seen.append(piece, 0, count);
     if (!wants_more(seen, std::string_view(piece.data(), count))) break;
   }
-  // A server may not allow a seek, so what was read becomes the context's buffer. FFmpeg keeps that
-  // while there is room in it for another read.
-  const int size = input.buffer_size + static_cast<int>(seen.size());
+  // A server may not allow a seek, so what was read becomes the context's buffer.
+  replace_start(input, seen);
+  return seen;
+}
+
+}  // namespace
+
+void replace_start(AVIOContext& input, std::string_view bytes) {
+  // FFmpeg keeps a buffer while there is room in it for another read.
+  const int size = input.buffer_size + static_cast<int>(bytes.size());
   auto* buffer = static_cast<uint8_t*>(FFMPEG(av_malloc)(size));
   if (buffer == nullptr) throw std::bad_alloc();
   FFMPEG(av_free)(std::exchange(input.buffer, buffer));
   input.buffer_size = size;
   input.buf_ptr = input.buf_ptr_max = buffer;
-  input.buf_end = std::ranges::copy(seen, buffer).out;
+  input.buf_end = std::ranges::copy(bytes, buffer).out;
+  input.pos = std::ssize(bytes);
   input.eof_reached = 0;
-  return seen;
 }
-
-}  // namespace
 
 std::optional<std::string> peek_text(AVIOContext& input) {
   constexpr size_t kLongestText = 1 << 24;
@@ -52,6 +59,15 @@ void hold_gif(AVIOContext& input) {
   read_ahead(input, [&](std::string_view seen, std::string_view) {
     return seen.size() < kLongestGif && kMark.starts_with(seen.substr(0, kMark.size()));
   });
+}
+
+bool has_broken_first_frame(AVIOContext& input) {
+  FirstFrame verdict = FirstFrame::Unfinished;
+  read_ahead(input, [&](std::string_view seen, std::string_view) {
+    verdict = judge_first_frame(seen);
+    return verdict == FirstFrame::Unfinished;
+  });
+  return verdict == FirstFrame::Broken;
 }
 
 }  // namespace ferrule::stream

@@ -100,7 +100,10 @@ class FfmpegReader final : public VideoReader {
     set_deadline();
     const std::shared_ptr<void> holder = frames_.take(0);
     AVFrame& frame = *static_cast<AVFrame*>(holder.get());
-    for (int status = 0; (status = FFMPEG(avcodec_receive_frame)(codec_.get(), &frame)) < 0;) {
+    while (true) {
+      const int status = FFMPEG(avcodec_receive_frame)(codec_.get(), &frame);
+      if (status >= 0 && !is_made_up(frame)) break;
+      if (status >= 0) continue;
       if (status == AVERROR_EOF || (status == AVERROR(EAGAIN) && is_draining_)) {
         if (!refusal_.empty()) fail(ErrorKind::Unsupported, "{}", refusal_);
         restart = restarts_.restart();
@@ -177,8 +180,9 @@ class FfmpegReader final : public VideoReader {
     const std::string_view format = container->iformat == nullptr ? "" : container->iformat->name;
     const bool is_hls = format == "hls";
     if (status >= 0 && part == &container->pb && !self.is_file()) self.tap_.emplace(**part);
-    if (status >= 0 &&
-        (is_hls || (format.empty() && std::string_view(address).starts_with("http")))) {
+    const bool is_file_or_http =
+        self.kind_ == SourceKind::VideoFile || std::string_view(address).starts_with("http");
+    if (status >= 0 && (is_hls || (format.empty() && is_file_or_http))) {
       if (!self.look_into(**part, address, is_hls)) {
         FFMPEG(avio_closep)(part);
         return self.restarts_.restart() ? AVERROR_EOF : AVERROR(ENOMEM);
@@ -210,9 +214,11 @@ class FfmpegReader final : public VideoReader {
     if (!text) {
       date_watch_.see_part(address, dates);
       may_be_segment ? joins_.see_part(part) : hold_gif(part);
+      check_first_frame(part);
       return true;
     }
     if (source_text_.empty()) source_text_ = *text;
+    if (const auto manifest = reworded_manifest(*text)) replace_start(part, *manifest);
     joins_.see_playlist(*text);
     if (!is_file()) {
       restarts_.see(address, *text);
@@ -224,6 +230,10 @@ class FfmpegReader final : public VideoReader {
     return !restarts_.restart();
   } catch (const std::bad_alloc&) {
     return false;
+  }
+
+  void check_first_frame(AVIOContext& input) {
+    if (has_broken_first_frame(input)) note_damage(kSomeIsMissing);
   }
 
   void note_request(int status) {
@@ -283,6 +293,7 @@ class FfmpegReader final : public VideoReader {
       pipe_.emplace(source, is_interrupted_);
       tap_.emplace(*pipe_->context());
       hold_gif(*pipe_->context());
+      check_first_frame(*pipe_->context());
     }
 
     AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
@@ -296,8 +307,6 @@ class FfmpegReader final : public VideoReader {
     container_.reset(opening);
     has_segments = is_format("hls") || is_format("dash");
     if (has_segments) {
-      if (is_file()) source_text_ = FilePeek(source).text(0, kLongestPlaylist);
-      joins_.see_playlist(source_text_);
       // Probing may guess a duration, but so far only a playlist that has ended has one.
       is_live = !is_file() && opening->duration <= 0;
       repeats_segments = is_live && is_format("dash");
@@ -323,6 +332,24 @@ class FfmpegReader final : public VideoReader {
     if (damage.empty()) damage = cause;
   }
 
+  /// A stream may start between two key frames. Most decoders give nothing until the next, but
+  /// these two predict from a grey picture.
+  bool is_made_up(const AVFrame& frame) {
+    constexpr double kLongestWait = 10;
+    const AVCodecID codec = codec_->codec_id;
+    if (has_read_ || starts_with_key_.value_or(true) || frame.pict_type == AV_PICTURE_TYPE_I ||
+        (codec != AV_CODEC_ID_HEVC && codec != AV_CODEC_ID_MPEG4)) {
+      return false;
+    }
+    // A stream without key frames renews its picture a part at a time.
+    if (++made_up_frames_ <= kLongestWait * frame_rate) {
+      set_deadline();
+      return true;
+    }
+    note_damage(fmt::format("its first {} seconds have no key frame", kLongestWait));
+    return false;
+  }
+
   /// Gives the decoder its next packet, or tells it that there are no more.
   void feed() {
     int status = 0;
@@ -338,7 +365,10 @@ class FfmpegReader final : public VideoReader {
       FilePeek input = input_bytes();
       refusal_ = why_unreadable(status, input);
       if (!is_live && refusal_.empty()) {
-        if (status != AVERROR_EOF) note_damage(ffmpeg_error(status));
+        // FFmpeg looks for one more segment of DASH than there is, which may be an error to it.
+        const bool is_end =
+            status == AVERROR_EOF || (dash_segments_ && status == AVERROR_INVALIDDATA);
+        if (!is_end) note_damage(ffmpeg_error(status));
         note_early_end(input);
       } else if (status != AVERROR_EOF) {
         loss_ = status;
@@ -368,28 +398,40 @@ class FfmpegReader final : public VideoReader {
       return "it is a chain of Ogg files, and FFmpeg cannot go on from one to the next. Give each "
              "as a source of its own";
     }
-    if (dash_segments_ && has_several_periods(source_text_)) {
+    if (dash_segments_ && dash_manifest().has_several_periods()) {
       return "its manifest has several periods, and FFmpeg reads only one. Give each a manifest of "
              "its own";
     }
     return {};
   }
 
+  bool is_last_frame_cut() const { return last_frame_ && last_frame_->is_cut(*video().codecpar); }
+
+  DashManifest dash_manifest() const {
+    const AVDictionaryEntry* id = FFMPEG(av_dict_get)(video().metadata, "id", nullptr, 0);
+    return {source_text_, location_of(*container_), id != nullptr ? id->value : ""};
+  }
+
   void note_video_packet() {
+    if (!starts_with_key_) starts_with_key_ = (packet_->flags & AV_PKT_FLAG_KEY) != 0;
     if (continuity_ && continuity_->see(*packet_)) {
       FilePeek input = input_bytes();
       const bool is_join =
           has_segments ? joins_.take_join() : continuity_->starts_anew(*packet_, video().id, input);
-      if (is_join && !(last_frame_ && last_frame_->is_cut(*video().codecpar)))
-        continuity_->excuse();
+      if (is_join && !is_last_frame_cut()) continuity_->excuse();
+    } else if (continuity_ && continuity_->is_after_break(*packet_) && is_last_frame_cut()) {
+      // The counter of a stream that is joined to a cut one fits by chance, one time in sixteen.
+      note_damage(kSomeIsMissing);
     }
     if (continuity_ && continuity_->has_loss(false)) note_damage(kSomeIsMissing);
     if (last_frame_) last_frame_->see(*packet_);
+    furthest_packet_ = std::max(furthest_packet_, packet_->pos);
     tiling_.see(packet_->pos, packet_->size);
     if (dash_segments_ && packet_->pts != AV_NOPTS_VALUE) {
       const double unit = av_q2d(video().time_base);
-      dash_segments_->see(packet_->pts * unit, packet_->duration * unit,
-                          (packet_->flags & AV_PKT_FLAG_KEY) != 0);
+      const int64_t decoded = packet_->dts != AV_NOPTS_VALUE ? packet_->dts : packet_->pts;
+      dash_segments_->see({packet_->pts * unit, decoded * unit, packet_->duration * unit,
+                           (packet_->flags & AV_PKT_FLAG_KEY) != 0});
     }
   }
 
@@ -413,8 +455,9 @@ class FfmpegReader final : public VideoReader {
     const double promised = video().duration > 0
                                 ? video().duration * av_q2d(video().time_base)
                                 : static_cast<double>(container_->duration) / AV_TIME_BASE;
-    const bool is_promised = is_described_by_header() ||
-                             container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
+    const bool is_promised =
+        is_described_by_header() ||
+        (container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM && !dash_segments_);
     // An AVI that was written to a pipe has this in place of its number of frames.
     constexpr int64_t kUnknownFrames = 1 << 30;
     // A last frame may be shown for longer than its packet says. Where no file can be looked at
@@ -430,17 +473,19 @@ class FfmpegReader final : public VideoReader {
       note_damage("it cannot be read to its end");
     }
     if (continuity_ && continuity_->has_loss(true)) note_damage(kSomeIsMissing);
-    if ((tap_ ? tap_->is_truncated() : is_truncated(input)) ||
-        (!has_segments && !is_still_ && tiling_.is_truncated(input))) {
+    const Ending ending = tap_ ? tap_->ending() : ending_of(input);
+    if (ending.is_cut || (!has_segments && !is_still_ && tiling_.is_truncated(input))) {
       note_damage("the end of the file is missing");
     }
-    if (dash_segments_) {
-      const AVDictionaryEntry* id = FFMPEG(av_dict_get)(video().metadata, "id", nullptr, 0);
-      if (const auto start = dash_segments_->first_missing(source_text_, id ? id->value : "")) {
-        note_damage(fmt::format("its segment at {:.1f} seconds is missing", *start));
-      }
+    if (ending.next_file > 0 && std::cmp_less(furthest_packet_, ending.next_file)) {
+      refusal_ =
+          "it is several files joined into one, and FFmpeg reads only the first. Give each "
+          "as a source of its own";
     }
-    if (damage.empty() && last_frame_ && last_frame_->is_cut(*video().codecpar)) {
+    if (dash_segments_ && damage.empty()) {
+      damage = dash_segments_->find_loss(dash_manifest(), is_interrupted_);
+    }
+    if (damage.empty() && is_last_frame_cut()) {
       note_damage("its last frame is cut off");
     }
   }
@@ -483,8 +528,12 @@ class FfmpegReader final : public VideoReader {
   bool is_still_ = false;
   bool has_read_ = false;
   bool is_draining_ = false;
+  std::optional<bool> starts_with_key_;
+  int made_up_frames_ = 0;
   /// The latest time of any packet, in seconds.
   double reached_ = 0;
+  /// Where in the input the furthest packet of the video starts.
+  int64_t furthest_packet_ = 0;
 };
 
 }  // namespace

@@ -34,6 +34,12 @@ InputTap::~InputTap() {
   std::erase_if(taps().by_opaque, [this](const auto& entry) { return entry.second == this; });
 }
 
+Ending InputTap::ending() {
+  Ending ending = watch_ ? watch_->ending() : Ending();
+  ending.is_cut &= is_at_end_;
+  return ending;
+}
+
 /// An exception must not cross FFmpeg's frames.
 int InputTap::read(void* opaque, uint8_t* buffer, int size) try {
   std::unique_lock lock(taps().mutex);

@@ -18,7 +18,7 @@ class InputTap {
 
   /// For a source that has no end to judge.
   void stop() { watch_.reset(); }
-  bool is_truncated() { return watch_ && is_at_end_ && watch_->is_truncated(); }
+  Ending ending();
   /// As TruncationWatch::kept(), and empty once it has stopped.
   FilePeek kept() const { return watch_ ? watch_->kept() : FilePeek(""); }
 

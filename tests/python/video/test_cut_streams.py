@@ -2,21 +2,16 @@
 
 import os
 import re
-import threading
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hls_server import Broadcast, make_segments
-from media import METER_OPTIONS, encode, fade, ffmpeg, save_meter
+from media import encode, fade, ffmpeg, save_meter
+from reading import FRAMES, read, read_bytes, read_from_pipe
 
 import ferrule
-from ferrule.stream import detect
 
-TEXTURE = np.random.default_rng(0).integers(0, 256, (16, 24, 3)).repeat(4, 0).repeat(4, 1)
-GRAIN = np.random.default_rng(1).integers(0, 24, (14, 64, 96, 3))
-FRAMES = [np.roll(TEXTURE, 3 * i, 1) * 0.9 + grain for i, grain in enumerate(GRAIN)]
 X265 = "-c:v libx265 -x265-params log-level=none:pools=none"
 STREAMS = {
     "a.h264": "-x264-params keyint=6:open-gop=1",
@@ -25,6 +20,8 @@ STREAMS = {
     "a.hevc": f"{X265}:keyint=6",
     "slices.hevc": f"{X265}:ctu=16:bframes=0 -pix_fmt yuv420p10le",
     "a.m2v": "-bf 2",
+    "a.h261": "-s 176x144",
+    "dirac.ts": "-c:v vc2 -b:v 1M",
     "a.ts": "-c:v libx264 -qp 10",
     "hevc.ts": X265,
 }
@@ -38,37 +35,6 @@ def meter(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _folder(ferrule_command):
     """Files go to a folder of the test's own."""
-
-
-def read(meter, source):
-    """The pixels of each frame, and the failures."""
-    pixels = []
-    frames = detect(meter, source, on_notice=lambda _: None, reconnect=0, **METER_OPTIONS)
-    try:
-        pixels.extend(frame.picture().tobytes() for frame in frames)
-    except ferrule.Error:
-        assert frames.statistics.failures
-    return pixels, frames.statistics.failures
-
-
-def read_bytes(meter, name, content):
-    Path(name).write_bytes(content)
-    return read(meter, name)
-
-
-def read_from_pipe(meter, content):
-    os.mkfifo("pipe")
-
-    def write():
-        with suppress(BrokenPipeError):
-            Path("pipe").write_bytes(content)
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    result = read(meter, "pipe")
-    writer.join()
-    Path("pipe").unlink()
-    return result
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -191,45 +157,6 @@ def test_a_last_packet_that_the_demuxer_drops_or_fills_up(options, meter):
         assert "is damaged" in read_from_pipe(meter, whole[:cut])[1][0]
 
 
-@pytest.mark.parametrize(
-    "options",
-    ["", "-use_timeline 0", "-c:v libvpx", "-output_ts_offset 7 -use_timeline 0"],
-)
-def test_recorded_dash_without_one_of_its_segments(options, meter):
-    fade("a.mpd", 30, f"-g 10 -keyint_min 10 -sc_threshold 0 -seg_duration 0.4 {options}")
-    segments = sorted(Path().glob("chunk-*"))
-    assert len(segments) == 3
-    with Broadcast() as server:
-        for source in ("a.mpd", f"{server.origin}/a.mpd"):
-            pixels, failures = read(meter, source)
-            assert (len(pixels), failures) == (30, [])
-            for segment in segments:
-                segment.rename("away")
-                pixels, failures = read(meter, source)
-                assert (len(pixels), len(failures)) == (20, 1), segment
-                Path("away").rename(segment)
-
-
-@pytest.mark.parametrize("seconds", [0.3, 3])
-def test_recorded_dash_is_as_long_as_its_video(seconds, meter):
-    encode(
-        FRAMES * 2, f"-f lavfi -i sine=d={seconds} -pix_fmt yuv420p -g 5 -seg_duration 0.2 a.mpd"
-    )
-    pixels, failures = read(meter, "a.mpd")
-    assert (len(pixels), failures) == (2 * len(FRAMES), [])
-
-
-def test_dash_that_ffmpeg_cannot_read_whole_is_refused(meter):
-    fade("a.mpd", 30)
-    manifest = Path("a.mpd").read_text()
-    period = manifest[manifest.index("<Period") : manifest.index("</MPD>")]
-    Path("a.mpd").write_text(manifest.replace(period, period * 2))
-    assert "several periods" in read(meter, "a.mpd")[1][0]
-    fade("one.mpd", 30, "-single_file 1")
-    assert "Give that file itself" in read(meter, "one.mpd")[1][0]
-    assert len(read(meter, "one-stream0.mp4")[0]) == 30
-
-
 @pytest.mark.parametrize(("kind", "name"), [("mpegts", "part.ts"), ("fmp4", "part.m4s")])
 def test_byte_range_hls_without_its_last_segment(kind, name, meter):
     make_segments(1, 3, f"-hls_flags single_file -hls_segment_type {kind}")
@@ -306,3 +233,92 @@ def test_a_source_counts_as_one_failure(meter):
     whole = Path("a.mp4").read_bytes()
     pixels, failures = read_bytes(meter, "a.mp4", whole[: whole.index(b"mdat") + 20])
     assert (pixels, len(failures)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["-f lavfi -i sine=d=0.56:r=22050 -block_size 882 -f amv", "-c:v vc2 -b:v 1M -f dirac"],
+    ids=["amv", "dirac"],
+)
+def test_a_last_frame_that_ffmpeg_passes_over(options, meter):
+    encode(FRAMES, f"{options} video")
+    whole = Path("video").read_bytes()
+    pixels, failures = read(meter, "video")
+    assert (len(pixels), failures) == (len(FRAMES), [])
+    assert read_bytes(meter, "video", whole + bytes(1000)) == (pixels, [])
+    for cut in np.random.default_rng(5).integers(len(whole) // 3, len(whole), 8):
+        assert read_bytes(meter, "video", whole[:cut])[1], cut
+        assert read_from_pipe(meter, whole[:cut])[1], cut
+
+
+def transport_packets(codec):
+    """All of them, and the places of those that start a frame."""
+    whole = encode(FRAMES, f"-pix_fmt yuv420p {codec} -g 5 -bf 0 -f mpegts -")
+    packets = [whole[at : at + 188] for at in range(0, len(whole), 188)]
+    return packets, [i for i, packet in enumerate(packets) if packet[1] & 0x5F == 0x41]
+
+
+def test_a_transport_stream_that_lacks_packets_of_its_first_frame(meter):
+    """H.265's decoder does not notice."""
+    packets, starts = transport_packets(X265)
+    Path("a.m3u8").write_text(
+        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n#EXT-X-ENDLIST\n"
+    )
+    with Broadcast() as server:
+        for lost in (starts[1] - 3, starts[1] - 1, starts[1]):
+            rest = b"".join(packets[:lost] + packets[lost + 1 :])
+            assert read_bytes(meter, "a.ts", rest)[1]
+            assert read_from_pipe(meter, rest)[1]
+            for source in ("a.m3u8", f"{server.origin}/a.m3u8", f"{server.origin}/a.ts"):
+                assert read(meter, source)[1], source
+    # A stream of one frame is whole, and another may follow it.
+    assert not read_bytes(meter, "a.ts", b"".join(packets[: starts[1]] + packets))[1]
+
+
+def test_a_cut_before_a_join_whose_counter_fits(meter):
+    packets, starts = transport_packets(f"{X265}:qp=8")
+    cuts = [
+        i + 1
+        for i in range(starts[1], len(packets) - 2)
+        if packets[i][1] & 31 == packets[i + 1][1] & 0x5F == 1 and packets[i][3] & 15 == 15
+    ]
+    pixels, _ = read_bytes(meter, "a.ts", b"".join(packets))
+    assert len(cuts) > 8
+    for cut in cuts[:8]:
+        some, failures = read_bytes(meter, "a.ts", b"".join(packets[:cut] + packets))
+        assert failures or set(some) <= set(pixels), cut
+
+
+@pytest.mark.parametrize("codec", ["-c:v libx264", X265, "-c:v mpeg4", "-c:v mpeg2video"])
+def test_a_stream_that_starts_between_key_frames_gives_no_made_up_frame(codec, meter):
+    packets, starts = transport_packets(codec)
+    pixels, _ = read_bytes(meter, "a.ts", b"".join(packets))
+    some, _ = read_bytes(meter, "a.ts", b"".join(packets[: starts[0]] + packets[starts[1] :]))
+    assert len(some) > 5
+    assert some == pixels[-len(some) :]
+
+
+@pytest.mark.parametrize(
+    "name", ["a.mp4", "a.mov", "a.flv", "a.wmv", "a.apng", "a.mkv", "a.avi", "a.gif", "a.mpg"]
+)
+def test_joined_files_are_read_whole_or_refused(name, meter):
+    encode(FRAMES, name)
+    joined = Path(name).read_bytes() * 2
+    for pixels, failures in (read_bytes(meter, name, joined), read_from_pipe(meter, joined)):
+        is_refused = len(failures) == 1 and "several files joined" in failures[0]
+        assert len(pixels) == len(FRAMES) * (1 if is_refused else 2)
+
+
+@pytest.mark.parametrize("codec", ["png", "bmp", "libwebp", "mjpeg", "ppm"])
+def test_joined_pictures_are_refused(codec, meter):
+    one, two = (encode(FRAMES[:count], f"-c:v {codec} -f image2pipe -") for count in (1, 2))
+    name = f"a.{codec.removeprefix('lib').removeprefix('m')}"
+    assert "several pictures" in read_bytes(meter, name, two)[1][0]
+    assert read_bytes(meter, name, one + bytes(100) * (codec != "ppm"))[1] == []
+
+
+@pytest.mark.parametrize("block", [b"\xe2\0\x06MPF\0", b"\xe1\0\x08Exif\0\0"])
+def test_a_photograph_may_carry_a_second_picture(block, meter):
+    picture = encode(FRAMES[:1], "-c:v mjpeg -f image2pipe -")
+    expected = read_bytes(meter, "a.jpg", picture)
+    assert read_bytes(meter, "a.jpg", picture[:3] + block + picture[2:] + picture) == expected
