@@ -8,19 +8,17 @@
 #include "base/read_only_file.h"
 #include "image/codecs.h"
 #include "stream/clock.h"
-#include "stream/ffmpeg/continuity.h"
 #include "stream/ffmpeg/dash.h"
-#include "stream/ffmpeg/dash_segments.h"
+#include "stream/ffmpeg/dash_manifest.h"
 #include "stream/ffmpeg/frames.h"
 #include "stream/ffmpeg/hls.h"
-#include "stream/ffmpeg/last_frame.h"
 #include "stream/ffmpeg/library.h"
+#include "stream/ffmpeg/loss_check.h"
 #include "stream/ffmpeg/peek.h"
 #include "stream/ffmpeg/pipe.h"
 #include "stream/ffmpeg/tap.h"
 #include "stream/file_peek.h"
 #include "stream/picture_formats.h"
-#include "stream/truncation.h"
 #include "stream/video.h"
 
 namespace ferrule::stream {
@@ -32,7 +30,6 @@ constexpr double kOpeningSeconds = 15;
 constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
 constexpr size_t kLongestPlaylist = 1 << 24;
-constexpr std::string_view kMp4Format = "mov,mp4,m4a,3gp,3g2,mj2";
 #if LIBAVFORMAT_VERSION_MAJOR < 59
 constexpr auto kClosePart = &AVFormatContext::io_close;
 #else
@@ -53,7 +50,6 @@ class FfmpegReader final : public VideoReader {
 
   void open(const std::string& source, int threads, bool is_from_start) {
     const LogMute mute(kind_ == SourceKind::Network);
-    if (is_file()) path_ = source;
     open_container(source, is_from_start);
     index_ = FFMPEG(av_find_best_stream)(container_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0 && (video().disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
@@ -80,9 +76,18 @@ class FfmpegReader final : public VideoReader {
           {reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size()});
     }
     if (tap_ && (is_live || has_segments)) tap_->stop();
-    if (!is_live && LastFrameCheck::suits(*video().codecpar)) last_frame_.emplace();
-    if (is_format("dash") && !is_live) dash_segments_.emplace();
-    if (is_format("mpegts") || is_format("hls")) continuity_.emplace();
+    losses_ = std::make_unique<LossCheck>(
+        LossCheck::Input{.container = *container_,
+                         .video = video(),
+                         .path = is_file() ? source : "",
+                         .tap = tap_ ? &*tap_ : nullptr,
+                         .joins = joins_,
+                         .text = source_text_,
+                         .is_interrupted = is_interrupted_,
+                         .frame_rate = frame_rate,
+                         .is_live = is_live,
+                         .is_still = is_still_,
+                         .is_described_by_header = is_described_by_header()});
     if (repeats_segments) dash_.emplace(source, [this] { return must_give_up(); });
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
@@ -132,13 +137,10 @@ class FfmpegReader final : public VideoReader {
  private:
   static constexpr const char* kDecoding = "its video cannot be decoded";
   static constexpr const char* kNoMoreFrames = "it gives no more frames";
-  static constexpr const char* kSomeIsMissing = "some of it is missing";
 
   bool is_file() const { return kind_ == SourceKind::VideoFile || kind_ == SourceKind::Picture; }
   AVStream& video() const { return *container_->streams[index_]; }
   bool is_format(std::string_view name) const { return container_->iformat->name == name; }
-
-  FilePeek input_bytes() const { return tap_ ? tap_->kept() : FilePeek(path_); }
 
   bool has_an_end() const {
     if (container_->duration > 0) return true;
@@ -362,14 +364,9 @@ class FfmpegReader final : public VideoReader {
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
       if ((is_live && !has_segments) || is_interrupted_()) check(status, kNoMoreFrames);
-      FilePeek input = input_bytes();
-      refusal_ = why_unreadable(status, input);
+      refusal_ = losses_->why_unreadable(status);
       if (!is_live && refusal_.empty()) {
-        // FFmpeg looks for one more segment of DASH than there is, which may be an error to it.
-        const bool is_end =
-            status == AVERROR_EOF || (dash_segments_ && status == AVERROR_INVALIDDATA);
-        if (!is_end) note_damage(ffmpeg_error(status));
-        note_early_end(input);
+        if (damage.empty()) damage = losses_->at_end(status);
       } else if (status != AVERROR_EOF) {
         loss_ = status;
       }
@@ -387,112 +384,16 @@ class FfmpegReader final : public VideoReader {
     return is_format("ogg") && (bytes.starts_with("\x81theora") || bytes.starts_with("OVP80"));
   }
 
-  /// For a source that may be whole, though its packets have ended early with this status.
-  std::string why_unreadable(int status, FilePeek& input) const {
-    if (status != AVERROR_EOF && is_format(kMp4Format) && container_->pb->seekable == 0 &&
-        has_index_last(input)) {
-      return "its index is at its end, so it needs seeking, which a pipe or a server without Range "
-             "requests does not allow. Give it as a file, or write it with -movflags faststart";
-    }
-    if (is_format("ogg") && (status == AVERROR(EPERM) || status == AVERROR_PATCHWELCOME)) {
-      return "it is a chain of Ogg files, and FFmpeg cannot go on from one to the next. Give each "
-             "as a source of its own";
-    }
-    if (dash_segments_ && dash_manifest().has_several_periods()) {
-      return "its manifest has several periods, and FFmpeg reads only one. Give each a manifest of "
-             "its own";
-    }
-    return {};
-  }
-
-  bool is_last_frame_cut() const { return last_frame_ && last_frame_->is_cut(*video().codecpar); }
-
-  DashManifest dash_manifest() const {
-    const AVDictionaryEntry* id = FFMPEG(av_dict_get)(video().metadata, "id", nullptr, 0);
-    return {source_text_, location_of(*container_), id != nullptr ? id->value : ""};
-  }
-
-  void note_video_packet() {
-    if (!starts_with_key_) starts_with_key_ = (packet_->flags & AV_PKT_FLAG_KEY) != 0;
-    if (continuity_ && continuity_->see(*packet_)) {
-      FilePeek input = input_bytes();
-      const bool is_join =
-          has_segments ? joins_.take_join() : continuity_->starts_anew(*packet_, video().id, input);
-      if (is_join && !is_last_frame_cut()) continuity_->excuse();
-    } else if (continuity_ && continuity_->is_after_break(*packet_) && is_last_frame_cut()) {
-      // The counter of a stream that is joined to a cut one fits by chance, one time in sixteen.
-      note_damage(kSomeIsMissing);
-    }
-    if (continuity_ && continuity_->has_loss(false)) note_damage(kSomeIsMissing);
-    if (last_frame_) last_frame_->see(*packet_);
-    furthest_packet_ = std::max(furthest_packet_, packet_->pos);
-    tiling_.see(packet_->pos, packet_->size);
-    if (dash_segments_ && packet_->pts != AV_NOPTS_VALUE) {
-      const double unit = av_q2d(video().time_base);
-      const int64_t decoded = packet_->dts != AV_NOPTS_VALUE ? packet_->dts : packet_->pts;
-      dash_segments_->see({packet_->pts * unit, decoded * unit, packet_->duration * unit,
-                           (packet_->flags & AV_PKT_FLAG_KEY) != 0});
-    }
-  }
-
   void note_packet() {
-    const AVCodecParameters& codec = *container_->streams[packet_->stream_index]->codecpar;
-    // Joins mark only packets of video, which do not state their length.
-    const bool may_be_join = continuity_ && codec.codec_type == AVMEDIA_TYPE_VIDEO;
-    if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0 && !may_be_join) note_damage(kSomeIsMissing);
-    if (packet_->stream_index == index_) note_video_packet();
-    const int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
-    if (time == AV_NOPTS_VALUE) return;
-    const double unit = av_q2d(container_->streams[packet_->stream_index]->time_base);
-    if (dash_ && packet_->stream_index == index_)
-      dash_->see_packet(static_cast<double>(packet_->dts) * unit);
-    reached_ = std::max(reached_, (static_cast<double>(time) + packet_->duration) * unit);
-  }
-
-  /// Some formats just end when they are cut off, but have said how long they are.
-  void note_early_end(FilePeek& input) {
-    // The whole may be longer than its video, such as by its chapters.
-    const double promised = video().duration > 0
-                                ? video().duration * av_q2d(video().time_base)
-                                : static_cast<double>(container_->duration) / AV_TIME_BASE;
-    const bool is_promised =
-        is_described_by_header() ||
-        (container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM && !dash_segments_);
-    // An AVI that was written to a pipe has this in place of its number of frames.
-    constexpr int64_t kUnknownFrames = 1 << 30;
-    // A last frame may be shown for longer than its packet says. Where no file can be looked at
-    // below, a short clip gets less benefit of that doubt.
-    const bool can_look = is_file() && !pipe_;
-    const double slack = std::max(can_look ? 0.5 : std::min(0.5, promised / 8), 2 / frame_rate);
-    if (is_promised && video().nb_frames != kUnknownFrames && reached_ > 0 &&
-        reached_ + slack < promised) {
-      note_damage(fmt::format("it ends after {:.1f} of its {:.1f} seconds", reached_, promised));
-    }
-    // Most demuxers take a body that is shorter than its server has said for the end.
-    if (container_->pb != nullptr && container_->pb->error == AVERROR(EIO)) {
-      note_damage("it cannot be read to its end");
-    }
-    if (continuity_ && continuity_->has_loss(true)) note_damage(kSomeIsMissing);
-    const Ending ending = tap_ ? tap_->ending() : ending_of(input);
-    if (ending.is_cut || (!has_segments && !is_still_ && tiling_.is_truncated(input))) {
-      note_damage("the end of the file is missing");
-    }
-    if (ending.next_file > 0 && std::cmp_less(furthest_packet_, ending.next_file)) {
-      refusal_ =
-          "it is several files joined into one, and FFmpeg reads only the first. Give each "
-          "as a source of its own";
-    }
-    if (dash_segments_ && damage.empty()) {
-      damage = dash_segments_->find_loss(dash_manifest(), is_interrupted_);
-    }
-    if (damage.empty() && is_last_frame_cut()) {
-      note_damage("its last frame is cut off");
+    note_damage(losses_->see(*packet_));
+    if (packet_->stream_index != index_) return;
+    if (!starts_with_key_) starts_with_key_ = (packet_->flags & AV_PKT_FLAG_KEY) != 0;
+    if (dash_ && (packet_->pts != AV_NOPTS_VALUE || packet_->dts != AV_NOPTS_VALUE)) {
+      dash_->see_packet(static_cast<double>(packet_->dts) * av_q2d(video().time_base));
     }
   }
 
   SourceKind kind_;
-  /// Empty unless it is a file.
-  std::string path_;
   std::function<bool()> is_interrupted_;
   /// FFmpeg's own.
   decltype(AVFormatContext::io_open) open_part_ = nullptr;
@@ -507,13 +408,10 @@ class FfmpegReader final : public VideoReader {
   std::string source_text_;
   /// Why the rest of it cannot be read, which is thrown after the last frame that can.
   std::string refusal_;
-  PacketTiling tiling_;
-  std::optional<ContinuityCheck> continuity_;
-  std::optional<DashSegmentCheck> dash_segments_;
   std::optional<DashPacer> dash_;
   std::optional<PipeInput> pipe_;
   std::optional<InputTap> tap_;
-  std::optional<LastFrameCheck> last_frame_;
+  std::unique_ptr<LossCheck> losses_;
   Ffmpeg<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());
@@ -530,10 +428,6 @@ class FfmpegReader final : public VideoReader {
   bool is_draining_ = false;
   std::optional<bool> starts_with_key_;
   int made_up_frames_ = 0;
-  /// The latest time of any packet, in seconds.
-  double reached_ = 0;
-  /// Where in the input the furthest packet of the video starts.
-  int64_t furthest_packet_ = 0;
 };
 
 }  // namespace
