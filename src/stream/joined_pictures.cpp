@@ -8,15 +8,25 @@
 namespace ferrule::stream {
 namespace {
 
-/// Cameras put previews, depth maps and gain maps after a photograph, and list them in its MPF or
-/// XMP block. A few add one with only EXIF.
+/// Cameras put previews, depth maps and gain maps after a photograph. Those are listed in its MPF
+/// or XMP block, or lack the EXIF block that it has.
 bool is_motion_jpeg(std::string_view file) {
   using namespace std::string_view_literals;
-  constexpr std::string_view kJoint = "\xFF\xD9\xFF\xD8\xFF";
-  const auto has = [&](std::string_view mark) { return file.find(mark) != std::string_view::npos; };
-  const size_t joint = file.find(kJoint);
-  if (joint == std::string_view::npos || has("MPF\0"sv) || has("/xap/1.0/\0"sv)) return false;
-  return !has("Exif\0\0"sv) || file.find(kJoint, joint + 1) != std::string_view::npos;
+  const auto has = [](std::string_view bytes, std::string_view mark) {
+    return bytes.find(mark) != std::string_view::npos;
+  };
+  const auto has_exif = [&](size_t at) {
+    constexpr size_t kFurthest = 64;
+    return has(file.substr(at, kFurthest), "Exif\0\0"sv);
+  };
+  const size_t joint = file.find("\xFF\xD9\xFF\xD8\xFF");
+  if (joint == std::string_view::npos) return false;
+  const std::string_view first = file.substr(0, joint);
+  // The last two are namespaces of XMP.
+  for (const std::string_view mark : {"MPF\0"sv, "ns.google.com/photos"sv, "ns.xiaomi.com"sv}) {
+    if (has(first, mark)) return false;
+  }
+  return !has_exif(0) || has_exif(joint);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ constexpr std::string_view kRawExtensions =
     ".dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .orf .rw2 .raf .pef .srw .3fr .iiq ";
 constexpr std::string_view kVideoExtensions =
     ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .vob .flv .wmv .asf .ogv .3gp .mxf "
-    ".nut .y4m .yuv .ivf .h264 .264 .h265 .265 .hevc .mjpeg .mjpg .m3u8 ";
+    ".nut .y4m .yuv .ivf .h264 .264 .h265 .265 .hevc .mjpeg .mjpg .m3u8 .mpd ";
 
 bool is_among(const std::string& word, std::string_view list) {
   return !word.empty() && list.find(word + " ") != std::string_view::npos;

@@ -138,7 +138,8 @@ bool is_y4m_truncated(FilePeek& file, uint64_t& at, uint64_t& frame_size) {
 }
 
 /// Extensions and images, each with a chain of blocks, must lead to the trailer.
-bool is_gif_truncated(FilePeek& file, uint64_t& next) {
+bool is_gif_truncated(FilePeek& file, ContainerWalk& walk) {
+  uint64_t& next = walk.at;
   const auto palette_size = [&](uint64_t flags_at) {
     const uint64_t flags = file.big_endian(flags_at, 1);
     return (flags & 0x80) == 0 ? 0 : 6 << (flags & 7);
@@ -146,6 +147,7 @@ bool is_gif_truncated(FilePeek& file, uint64_t& next) {
   for (uint64_t at = next > 0 ? next : 13 + palette_size(10); at < file.size(); ++at) {
     next = at;
     const std::string kind = file.text(at, 1);
+    if (file.text(at, 5) == ";GIF8") walk.next_file = at + 1;
     if (kind != "!" && kind != ",") return false;
     at += kind == "!" ? 2 : 11 + palette_size(at + 9);
     while (const uint64_t size = file.big_endian(at, 1)) at += 1 + size;
@@ -218,7 +220,7 @@ bool ends_early(FilePeek& file, ContainerWalk& walk) {
   if (start.starts_with("FLV")) return is_flv_truncated(file, walk);
   if (start.starts_with("OggS")) return is_ogg_truncated(file, walk.at, walk.open_streams);
   if (start.starts_with("YUV4MPEG")) return is_y4m_truncated(file, walk.at, walk.frame_size);
-  if (start.starts_with("GIF8")) return is_gif_truncated(file, walk.at);
+  if (start.starts_with("GIF8")) return is_gif_truncated(file, walk);
   if (start.starts_with("\x89PNG")) return is_png_truncated(file, walk);
   if (start.starts_with("\xFF\xD8")) return is_mjpeg_truncated(file);
   if (start.starts_with("\x06\x0E\x2B\x34")) return is_mxf_truncated(file);

@@ -27,11 +27,13 @@ class Broadcast:
 
     None stands for an error of the server's. Segments come from the working folder. Beside
     a file NAME.lost, NAME is announced whole, and the connection closes after that many bytes.
+    Beside NAME.busy it is refused once, and NAME.moved holds the path that it redirects to.
     """
 
     def __init__(self, *playlists):
         waiting = list(playlists)
         self.requests = requests = []
+        self.paths = paths = []
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -39,7 +41,17 @@ class Broadcast:
             def do_GET(self):
                 path = Path(self.path.partition("?")[0]).name
                 requests.append(path)
-                if path == "live.m3u8":
+                paths.append(self.path)
+                if (moved := Path(f"{path}.moved")).exists():
+                    self.send_response(302)
+                    self.send_header("Location", moved.read_text())
+                    self.send_header("Content-Length", "0")
+                    self.end_headers()
+                    return
+                if (busy := Path(f"{path}.busy")).exists():
+                    busy.unlink()
+                    body = None
+                elif path == "live.m3u8":
                     text = waiting.pop(0) if len(waiting) > 1 else waiting[0]
                     body = text and text.encode()
                 else:

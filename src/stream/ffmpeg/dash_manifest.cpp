@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <pugixml.hpp>
-#include <sstream>
+#include <tuple>
+
+#include "base/check.h"
 
 namespace ferrule::stream {
 namespace {
@@ -34,8 +37,17 @@ double seconds_of_duration(std::string_view text) {
 
 std::string resolve_reference(const std::string& base, const std::string& reference) {
   if (reference.empty()) return base;
-  if (reference.find("://") != std::string::npos) return reference;
   const bool is_local = base.starts_with("file:");
+  // A manifest from a server must not name files, nor one in a folder cause requests.
+  if (const size_t end = reference.find_first_of(":/?");
+      end != std::string::npos && reference.substr(end).starts_with("://")) {
+    if (is_local || !reference.starts_with("http")) {
+      fail(ErrorKind::Unsupported, "{}",
+           is_local ? "its segments are on a server. Give the address of its manifest"
+                    : "its segments are not on an HTTP server");
+    }
+    return reference;
+  }
   if (reference.starts_with("//")) return base.substr(0, base.find(':') + 1) + reference;
   if (reference.starts_with('/')) {
     return (is_local ? "file:" : base.substr(0, base.find('/', base.find("://") + 3))) + reference;
@@ -74,119 +86,193 @@ class SegmentDescription {
   std::vector<pugi::xml_node> elements_;
 };
 
-std::vector<DashManifest::Segment> timeline_segments(pugi::xml_node timeline, double scale) {
-  std::vector<DashManifest::Segment> segments;
-  int64_t ticks = 0;
-  for (const pugi::xml_node run : timeline.children("S")) {
-    ticks = run.attribute("t").as_llong(ticks);
-    const int64_t step = run.attribute("d").as_llong();
-    const int64_t repeats = std::max<int64_t>(run.attribute("r").as_llong(), 0);
-    for (int64_t i = 0; i <= repeats && segments.size() < kMostSegments; ++i, ticks += step) {
-      if (step <= 0 || ticks > INT64_MAX - step) return segments;
-      segments.push_back(
-          {static_cast<double>(ticks) / scale, static_cast<double>(ticks + step) / scale, ticks});
+bool is_video(pugi::xml_node representation) {
+  const pugi::xml_node set = representation.parent();
+  return std::ranges::any_of(
+      std::array{representation.attribute("mimeType"), set.attribute("mimeType"),
+                 representation.attribute("contentType"), set.attribute("contentType")},
+      [](pugi::xml_attribute type) { return std::string_view(type.value()).starts_with("video"); });
+}
+
+/// The largest pictures, and of those the most bits. One for fast-forwarding has few of the frames.
+pugi::xml_node best_video(pugi::xml_node period) {
+  const auto rank = [](pugi::xml_node own) {
+    const auto stated = [&](const char* name) {
+      return own.attribute(name).as_double(own.parent().attribute(name).as_double());
+    };
+    const bool is_trick_mode =
+        !own.parent()
+             .find_child_by_attribute("schemeIdUri", "http://dashif.org/guidelines/trickmode")
+             .empty();
+    return std::tuple(!is_trick_mode, stated("width") * stated("height"), stated("bandwidth"));
+  };
+  pugi::xml_node best;
+  for (const pugi::xml_node set : period.children("AdaptationSet")) {
+    for (const pugi::xml_node own : set.children("Representation")) {
+      if (is_video(own) && (best.empty() || rank(own) > rank(best))) best = own;
     }
   }
-  return segments;
+  return best;
+}
+
+/// A range such as 100-199 includes its last byte.
+Resource resource_at(std::string address, std::string_view range) {
+  Resource resource{std::move(address)};
+  if (const size_t dash = range.find('-'); dash != std::string_view::npos) {
+    constexpr uint64_t kLargest = uint64_t{1} << 60;
+    const auto number = [&](size_t at) {
+      return static_cast<int64_t>(std::min(leading_number<uint64_t>(range.substr(at)), kLargest));
+    };
+    resource.start = number(0);
+    if (dash + 1 < range.size()) resource.end = number(dash + 1) + 1;
+  }
+  return resource;
 }
 
 }  // namespace
 
-DashManifest::DashManifest(std::string_view text, std::string location, std::string representation)
-    : representation_(std::move(representation)),
-      base_(std::move(location)),
-      is_local_(base_.starts_with("file:")) {
+bool is_recorded_dash(std::string_view text, bool is_file) {
   pugi::xml_document document;
-  document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+  document.load_buffer(text.data(), text.size());
+  const pugi::xml_node root = document.child("MPD");
+  return !root.empty() &&
+         (is_file || std::string_view(root.attribute("type").value()) != "dynamic");
+}
+
+DashManifest::DashManifest(std::string_view text, const std::string& location) : base_(location) {
+  pugi::xml_document document;
+  const pugi::xml_parse_result parsed =
+      document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+  require(static_cast<bool>(parsed), "its manifest is damaged at byte {}: {}", parsed.offset,
+          parsed.description());
   const pugi::xml_node root = document.child("MPD");
   const pugi::xml_node period = root.child("Period");
-  has_several_periods_ = !period.next_sibling("Period").empty();
-  is_video_alone_ = period.child("AdaptationSet").next_sibling("AdaptationSet").empty();
-  length_ = seconds_of_duration(root.attribute("mediaPresentationDuration").value());
-
-  pugi::xml_node own;
-  for (const pugi::xml_node set : period.children("AdaptationSet")) {
-    if (own.empty())
-      own = set.find_child_by_attribute("Representation", "id", representation_.c_str());
+  if (!period.next_sibling("Period").empty()) {
+    fail(ErrorKind::Unsupported,
+         "its manifest has several periods. Give each a manifest of its own");
   }
-  if (own.empty()) return;
+  const pugi::xml_node own = best_video(period);
+  require(!own.empty(), "it has no video");
+  id_ = own.attribute("id").value();
+  bandwidth_ = own.attribute("bandwidth").as_llong();
+  is_video_alone_ = period.child("AdaptationSet").next_sibling("AdaptationSet").empty();
+  length_ = seconds_of_duration(period.attribute("duration").value());
+  if (!(length_ > 0)) {
+    length_ =
+        std::max(0.0, seconds_of_duration(root.attribute("mediaPresentationDuration").value()) -
+                          seconds_of_duration(period.attribute("start").value()));
+  }
   for (const pugi::xml_node level : {root, period, own.parent(), own}) {
     base_ = resolve_reference(base_, level.child_value("BaseURL"));
   }
-  bandwidth_ = own.attribute("bandwidth").as_llong();
 
   const SegmentDescription description(own);
   pattern_ = description.attribute("media").value();
   first_number_ = description.attribute("startNumber").as_uint(1);
+  units_in_second_ = std::max(description.attribute("timescale").as_uint(), 1U);
+  if (const pugi::xml_attribute pattern = description.attribute("initialization");
+      !pattern.empty()) {
+    header_ = Resource{resolve_reference(base_, expanded(pattern.value(), 0, 0))};
+  } else if (const pugi::xml_node element = description.child("Initialization"); !element.empty()) {
+    header_ = resource_at(resolve_reference(base_, element.attribute("sourceURL").value()),
+                          element.attribute("range").value());
+  }
   for (const pugi::xml_node item :
        description.child("SegmentURL").parent().children("SegmentURL")) {
-    listed_.emplace_back(item.attribute("media").value());
+    listed_.push_back(resource_at(resolve_reference(base_, item.attribute("media").value()),
+                                  item.attribute("mediaRange").value()));
   }
-  const double scale = std::max(description.attribute("timescale").as_uint(), 1U);
-  segments_ = timeline_segments(description.child("SegmentTimeline"), scale);
-  has_timeline_ = !segments_.empty();
-  if (!has_timeline_) {
-    const int64_t step = description.attribute("duration").as_uint();
-    const double seconds = static_cast<double>(step) / scale;
-    if (step == 0) segments_.push_back({0, length_, 0});
-    // The length is often rounded down, so one more segment may start where it ends.
-    for (int64_t i = 0; step > 0 && segments_.size() < kMostSegments; ++i) {
-      const double start = static_cast<double>(i) * seconds;
-      segments_.push_back({start, start + seconds, i * step});
-      if (start >= length_ && segments_.size() >= listed_.size()) break;
+  if (pattern_.empty() && listed_.empty()) listed_.push_back({base_});
+
+  const int64_t origin = description.attribute("presentationTimeOffset").as_llong();
+  // The length is often rounded down to a tenth of a second, in which one more segment may start.
+  const auto count_to_end = [&](int64_t start, int64_t step) {
+    const double left = (length_ + 0.1) * units_in_second_ + static_cast<double>(origin) -
+                        static_cast<double>(start);
+    return length_ > 0 ? std::ceil(left / static_cast<double>(step)) : HUGE_VAL;
+  };
+  const pugi::xml_node timeline = description.child("SegmentTimeline");
+  has_timeline_ = !timeline.empty();
+  for (const pugi::xml_node run : timeline.children("S")) {
+    const int64_t start = run.attribute("t").as_llong(
+        runs_.empty()
+            ? 0
+            : runs_.back().start +
+                  runs_.back().step * static_cast<int64_t>(size_ - runs_.back().first_index));
+    const int64_t step = run.attribute("d").as_llong();
+    double count = run.attribute("r").as_double() + 1;
+    // A negative number of repeats lasts until the next run, or to the end.
+    if (count < 1) {
+      const pugi::xml_attribute next = run.next_sibling("S").attribute("t");
+      has_timeline_ &= !next.empty();
+      count = next.empty() ? count_to_end(start, step)
+                           : std::ceil((next.as_double() - static_cast<double>(start)) /
+                                       static_cast<double>(step));
     }
+    add_run(start, step, count);
   }
-  if (!listed_.empty() && listed_.size() < segments_.size()) segments_.resize(listed_.size());
+  if (timeline.empty()) {
+    const int64_t step = std::max<int64_t>(description.attribute("duration").as_llong(), 1);
+    const bool is_only_one = description.attribute("duration").empty();
+    add_run(origin, step,
+            !listed_.empty() ? static_cast<double>(listed_.size())
+            : is_only_one    ? 1
+                             : count_to_end(origin, step));
+  }
+  if (!listed_.empty()) size_ = std::min(size_, listed_.size());
+  require(size_ > 0, "its manifest lists no segments");
 }
 
-std::string DashManifest::address_of(size_t segment) const {
-  if (!listed_.empty()) return resolve_reference(base_, listed_[segment]);
-  // Between each pair of dollar signs is a name, perhaps with a width, as in $Number%05d$.
+void DashManifest::add_run(int64_t start, int64_t step, double count) {
+  // With these limits, no time can overflow.
+  constexpr int64_t kLatestStart = int64_t{1} << 62;
+  constexpr int64_t kLongestStep = kLatestStart / 2 / kMostSegments;
+  require(
+      start >= 0 && start <= kLatestStart && step > 0 && step <= kLongestStep && !std::isnan(count),
+      "its manifest gives a segment an impossible time");
+  runs_.push_back({size_, start, step});
+  size_ += static_cast<size_t>(std::clamp(count, 0.0, static_cast<double>(kMostSegments - size_)));
+}
+
+DashManifest::Segment DashManifest::segment(size_t index) const {
+  const Run& run = *std::prev(std::ranges::upper_bound(runs_, index, {}, &Run::first_index));
+  const int64_t time = run.start + run.step * static_cast<int64_t>(index - run.first_index);
+  const int64_t number = first_number_ + static_cast<int64_t>(index);
+  const double start = static_cast<double>(time - runs_.front().start) / units_in_second_;
+  return {listed_.empty() ? Resource{resolve_reference(base_, expanded(pattern_, number, time))}
+                          : listed_[index],
+          start, start + static_cast<double>(run.step) / units_in_second_};
+}
+
+std::optional<Resource> DashManifest::single_file() const {
+  if (listed_.empty()) return std::nullopt;
+  const auto is_there = [&](const Resource& part) {
+    return part.address == listed_.front().address;
+  };
+  if (!std::ranges::all_of(listed_, is_there) || (header_ && !is_there(*header_)))
+    return std::nullopt;
+  return Resource{listed_.front().address, 0, listed_.back().end};
+}
+
+/// Between each pair of dollar signs is a name, perhaps with a width, as in $Number%05d$.
+std::string DashManifest::expanded(std::string_view pattern, int64_t number, int64_t time) const {
   std::string name;
-  std::string_view rest = pattern_;
-  for (size_t open = 0, close = 0; (open = rest.find('$')) != std::string_view::npos &&
-                                   (close = rest.find('$', open + 1)) != std::string_view::npos;
-       rest.remove_prefix(close + 1)) {
-    name += rest.substr(0, open);
-    const std::string_view field = rest.substr(open + 1, close - open - 1);
+  for (size_t open = 0, close = 0; (open = pattern.find('$')) != std::string_view::npos &&
+                                   (close = pattern.find('$', open + 1)) != std::string_view::npos;
+       pattern.remove_prefix(close + 1)) {
+    name += pattern.substr(0, open);
+    const std::string_view field = pattern.substr(open + 1, close - open - 1);
     if (field.empty() || field == "RepresentationID") {
-      name += field.empty() ? "$" : representation_;
+      name += field.empty() ? "$" : id_;
       continue;
     }
-    const int64_t number = field.starts_with("Time") ? segments_[segment].ticks
-                           : field.starts_with("Bandwidth")
-                               ? bandwidth_
-                               : first_number_ + static_cast<int64_t>(segment);
+    const int64_t value = field.starts_with("Time")        ? time
+                          : field.starts_with("Bandwidth") ? bandwidth_
+                                                           : number;
     const unsigned width = leading_number<uint8_t>(field.substr(field.find('%') + 1));
-    name += fmt::format("{:0{}}", number, width);
+    name += fmt::format("{:0{}}", value, width);
   }
-  return resolve_reference(base_, name.append(rest));
-}
-
-std::optional<std::string> reworded_manifest(std::string_view text) {
-  pugi::xml_document document;
-  if (!document.load_buffer(text.data(), text.size())) return std::nullopt;
-  const pugi::xml_node root = document.child("MPD");
-  if (root.empty() || std::string_view(root.attribute("type").value()) == "dynamic") {
-    return std::nullopt;
-  }
-  const auto lengthen = [](pugi::xml_attribute length) {
-    length.set_value(
-        fmt::format("PT{:.0f}S", std::ceil(seconds_of_duration(length.value()))).c_str());
-  };
-  // FFmpeg counts the segments in the whole seconds of the length, and so leaves out the last ones.
-  lengthen(root.attribute("mediaPresentationDuration"));
-  for (const pugi::xml_node period : root.children("Period"))
-    lengthen(period.attribute("duration"));
-  // Where segments go by a list or by their times, it takes the first number for a place in that.
-  for (const pugi::xpath_node found :
-       document.select_nodes("//SegmentList | //SegmentTemplate[contains(@media, '$Time') and "
-                             "not(contains(@media, '$Number'))]")) {
-    found.node().remove_attribute("startNumber");
-  }
-  std::ostringstream reworded;
-  document.save(reworded);
-  return std::move(reworded).str();
+  return name.append(pattern);
 }
 
 }  // namespace ferrule::stream

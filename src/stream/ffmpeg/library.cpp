@@ -101,14 +101,11 @@ void FfmpegFree::operator()(AVFormatContext* container) const {
   FFMPEG(avformat_free_context)(container);
 }
 
-std::string location_of(const AVFormatContext& container) {
+std::string option_of(AVIOContext& input, const char* name) {
   uint8_t* found = nullptr;
-  if (container.pb == nullptr ||
-      FFMPEG(av_opt_get)(container.pb, "location", AV_OPT_SEARCH_CHILDREN, &found) < 0) {
-    return container.url;
-  }
-  const std::unique_ptr<uint8_t, void (*)(void*)> location(found, FFMPEG(av_free));
-  return reinterpret_cast<const char*>(found);
+  FFMPEG(av_opt_get)(&input, name, AV_OPT_SEARCH_CHILDREN, &found);
+  const std::unique_ptr<uint8_t, void (*)(void*)> value(found, FFMPEG(av_free));
+  return value ? reinterpret_cast<const char*>(found) : "";
 }
 
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,

@@ -82,8 +82,12 @@ class FfmpegOptions {
   AVDictionary* entries_ = nullptr;
 };
 
-/// The address that an input came from, after any redirection.
-std::string location_of(const AVFormatContext& container);
+/// How long a request may go unanswered, as FFmpeg's option rw_timeout takes it.
+constexpr const char* kRequestMicroseconds = "15000000";
+
+/// Of a connection, such as its "cookies", or its "location" after any redirection. Empty if it has
+/// no such option.
+std::string option_of(AVIOContext& input, const char* name);
 
 /// Keeps `scaler` if it does this already.
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,

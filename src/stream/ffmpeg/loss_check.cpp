@@ -9,7 +9,6 @@ namespace ferrule::stream {
 
 LossCheck::LossCheck(Input input) : input_(std::move(input)) {
   if (!input_.is_live && LastFrameCheck::suits(*input_.video.codecpar)) last_frame_.emplace();
-  if (!input_.is_live && is_format("dash")) dash_segments_.emplace();
   if (is_format("mpegts") || is_format("hls")) continuity_.emplace();
 }
 
@@ -19,11 +18,6 @@ const Ending& LossCheck::ending() const {
     ending_ = input_.tap != nullptr ? input_.tap->ending() : ending_of(file);
   }
   return *ending_;
-}
-
-DashManifest LossCheck::dash_manifest() const {
-  const AVDictionaryEntry* id = FFMPEG(av_dict_get)(input_.video.metadata, "id", nullptr, 0);
-  return {input_.text, location_of(input_.container), id != nullptr ? id->value : ""};
 }
 
 bool LossCheck::follow_continuity(const AVPacket& packet) {
@@ -44,12 +38,6 @@ void LossCheck::see_video(const AVPacket& packet) {
   if (last_frame_) last_frame_->see(packet);
   furthest_packet_ = std::max(furthest_packet_, packet.pos);
   tiling_.see(packet.pos, packet.size);
-  if (dash_segments_ && packet.pts != AV_NOPTS_VALUE) {
-    const double unit = av_q2d(input_.video.time_base);
-    const int64_t decoded = packet.dts != AV_NOPTS_VALUE ? packet.dts : packet.pts;
-    dash_segments_->see({packet.pts * unit, decoded * unit, packet.duration * unit,
-                         (packet.flags & AV_PKT_FLAG_KEY) != 0});
-  }
 }
 
 std::string LossCheck::see(const AVPacket& packet) {
@@ -81,10 +69,6 @@ std::string LossCheck::why_unreadable(int status) const {
     return "it is a chain of Ogg files, and FFmpeg cannot go on from one to the next. Give each "
            "as a source of its own";
   }
-  if (dash_segments_ && dash_manifest().has_several_periods()) {
-    return "its manifest has several periods, and FFmpeg reads only one. Give each a manifest of "
-           "its own";
-  }
   if (ending().next_file > 0 && std::cmp_less(furthest_packet_, ending().next_file)) {
     return "it is several files joined into one, and FFmpeg reads only the first. Give each as a "
            "source of its own";
@@ -114,10 +98,6 @@ std::string LossCheck::shortfall() const {
 }
 
 std::string LossCheck::at_end(int status) const {
-  // FFmpeg looks for one more segment of DASH than there is, which may be an error to it.
-  if (dash_segments_ && (status == AVERROR_EOF || status == AVERROR_INVALIDDATA)) {
-    return dash_segments_->find_loss(dash_manifest(), input_.is_interrupted);
-  }
   if (status != AVERROR_EOF) return ffmpeg_error(status);
   if (std::string cause = shortfall(); !cause.empty()) return cause;
   // Most demuxers take a body that is shorter than its server has said for the end.

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
 #include "stream/ffmpeg/continuity.h"
-#include "stream/ffmpeg/dash_segments.h"
 #include "stream/ffmpeg/hls.h"
 #include "stream/ffmpeg/last_frame.h"
 #include "stream/ffmpeg/library.h"
@@ -30,9 +28,6 @@ class LossCheck {
     /// Null for a file, which can be read again.
     InputTap* tap;
     JoinWatch& joins;
-    /// The playlist or manifest, if the source is one.
-    const std::string& text;
-    std::function<bool()> is_interrupted;
     double frame_rate;
     bool is_live;
     bool is_still;
@@ -58,7 +53,6 @@ class LossCheck {
   bool is_last_frame_cut() const {
     return last_frame_ && last_frame_->is_cut(*input_.video.codecpar);
   }
-  DashManifest dash_manifest() const;
   /// Returns whether a transport stream has lost something before it.
   bool follow_continuity(const AVPacket& packet);
   void see_video(const AVPacket& packet);
@@ -68,7 +62,6 @@ class LossCheck {
   Input input_;
   PacketTiling tiling_;
   std::optional<ContinuityCheck> continuity_;
-  std::optional<DashSegmentCheck> dash_segments_;
   std::optional<LastFrameCheck> last_frame_;
   /// Found once, as that may take a walk through the whole file.
   mutable std::optional<Ending> ending_;

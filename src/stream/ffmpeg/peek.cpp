@@ -20,25 +20,20 @@ std::string read_ahead(AVIOContext& input, WantsMore wants_more) {
     seen.append(piece, 0, count);
     if (!wants_more(seen, std::string_view(piece.data(), count))) break;
   }
-  // A server may not allow a seek, so what was read becomes the context's buffer.
-  replace_start(input, seen);
-  return seen;
-}
-
-}  // namespace
-
-void replace_start(AVIOContext& input, std::string_view bytes) {
-  // FFmpeg keeps a buffer while there is room in it for another read.
-  const int size = input.buffer_size + static_cast<int>(bytes.size());
+  // A server may not allow a seek, so what was read becomes the context's buffer. FFmpeg keeps that
+  // while there is room in it for another read.
+  const int size = input.buffer_size + static_cast<int>(seen.size());
   auto* buffer = static_cast<uint8_t*>(FFMPEG(av_malloc)(size));
   if (buffer == nullptr) throw std::bad_alloc();
   FFMPEG(av_free)(std::exchange(input.buffer, buffer));
   input.buffer_size = size;
   input.buf_ptr = input.buf_ptr_max = buffer;
-  input.buf_end = std::ranges::copy(bytes, buffer).out;
-  input.pos = std::ssize(bytes);
+  input.buf_end = std::ranges::copy(seen, buffer).out;
   input.eof_reached = 0;
+  return seen;
 }
+
+}  // namespace
 
 std::optional<std::string> peek_text(AVIOContext& input) {
   constexpr size_t kLongestText = 1 << 24;

@@ -9,9 +9,6 @@
 
 namespace ferrule::stream {
 
-/// Has FFmpeg read `bytes` in place of all that has been read ahead.
-void replace_start(AVIOContext& input, std::string_view bytes);
-
 /// All of it, if it is text or empty.
 std::optional<std::string> peek_text(AVIOContext& input);
 

@@ -9,13 +9,14 @@
 #include "image/codecs.h"
 #include "stream/clock.h"
 #include "stream/ffmpeg/dash.h"
-#include "stream/ffmpeg/dash_manifest.h"
+#include "stream/ffmpeg/dash_recording.h"
 #include "stream/ffmpeg/frames.h"
 #include "stream/ffmpeg/hls.h"
 #include "stream/ffmpeg/library.h"
 #include "stream/ffmpeg/loss_check.h"
 #include "stream/ffmpeg/peek.h"
 #include "stream/ffmpeg/pipe.h"
+#include "stream/ffmpeg/segment_demuxer.h"
 #include "stream/ffmpeg/tap.h"
 #include "stream/file_peek.h"
 #include "stream/picture_formats.h"
@@ -29,7 +30,6 @@ constexpr double kOpeningSeconds = 15;
 /// FFmpeg tells neither how long DASH's segments are, nor when they have stopped coming.
 constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
-constexpr size_t kLongestPlaylist = 1 << 24;
 #if LIBAVFORMAT_VERSION_MAJOR < 59
 constexpr auto kClosePart = &AVFormatContext::io_close;
 #else
@@ -45,12 +45,15 @@ class FfmpegReader final : public VideoReader {
   ~FfmpegReader() override {
     const LogMute mute(kind_ == SourceKind::Network);
     dash_.reset();
+    recording_.reset();
     container_.reset();
   }
 
-  void open(const std::string& source, int threads, bool is_from_start) {
+  void open(std::string source, int threads, bool is_from_start) {
     const LogMute mute(kind_ == SourceKind::Network);
     open_container(source, is_from_start);
+    const bool has_manifest = manifest_.has_value();
+    if (has_manifest) open_recorded_dash(source);
     index_ = FFMPEG(av_find_best_stream)(container_.get(), AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
     require(index_ >= 0 && (video().disposition & AV_DISPOSITION_ATTACHED_PIC) == 0,
             "it has no video");
@@ -60,12 +63,11 @@ class FfmpegReader final : public VideoReader {
       fail(ErrorKind::Unsupported, "the installed FFmpeg cannot decode {}",
            FFMPEG(avcodec_get_name)(video().codecpar->codec_id));
     }
-    if (!has_segments) is_live = !is_file() && (kind_ == SourceKind::Camera || !has_an_end());
-    // A playlist's other renditions would else be fetched too, and waited for. And FFmpeg ends DASH
-    // with the shortest of those that it reads.
-    const bool reads_video_alone = (is_live && has_segments) || is_format("dash");
+    if (!has_segments && !has_manifest)
+      is_live = !is_file() && (kind_ == SourceKind::Camera || !has_an_end());
+    // A playlist's other renditions would else be fetched too, and waited for.
     for (AVStream* stream : std::span(container_->streams, container_->nb_streams)) {
-      if (reads_video_alone && stream != &video()) stream->discard = AVDISCARD_ALL;
+      if (is_live && has_segments && stream != &video()) stream->discard = AVDISCARD_ALL;
     }
     const double rate = av_q2d(FFMPEG(av_guess_frame_rate)(container_.get(), &video(), nullptr));
     frame_rate = rate > 0 && rate <= 1000 ? rate : kUsualFrameRate;
@@ -76,18 +78,17 @@ class FfmpegReader final : public VideoReader {
           {reinterpret_cast<const uint8_t*>(file.span.data()), file.span.size()});
     }
     if (tap_ && (is_live || has_segments)) tap_->stop();
-    losses_ = std::make_unique<LossCheck>(
-        LossCheck::Input{.container = *container_,
-                         .video = video(),
-                         .path = is_file() ? source : "",
-                         .tap = tap_ ? &*tap_ : nullptr,
-                         .joins = joins_,
-                         .text = source_text_,
-                         .is_interrupted = is_interrupted_,
-                         .frame_rate = frame_rate,
-                         .is_live = is_live,
-                         .is_still = is_still_,
-                         .is_described_by_header = is_described_by_header()});
+    if (!recording_)
+      losses_ = std::make_unique<LossCheck>(
+          LossCheck::Input{.container = *container_,
+                           .video = video(),
+                           .path = is_file() ? source : "",
+                           .tap = tap_ ? &*tap_ : nullptr,
+                           .joins = joins_,
+                           .frame_rate = frame_rate,
+                           .is_live = is_live,
+                           .is_still = is_still_,
+                           .is_described_by_header = is_described_by_header()});
     if (repeats_segments) dash_.emplace(source, [this] { return must_give_up(); });
 
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(decoder));
@@ -135,6 +136,12 @@ class FfmpegReader final : public VideoReader {
   }
 
  private:
+  struct Manifest {
+    std::string text;
+    std::string location;
+    std::string cookies;
+  };
+
   static constexpr const char* kDecoding = "its video cannot be decoded";
   static constexpr const char* kNoMoreFrames = "it gives no more frames";
 
@@ -150,7 +157,7 @@ class FfmpegReader final : public VideoReader {
   /// HLS is silent between segments, for as long as its playlist likes. Its limits are those of
   /// set_playlist_options().
   void set_deadline() {
-    if (is_file() || is_format("hls")) {
+    if (is_file() || is_format("hls") || recording_) {
       deadline_ = after({});
     } else {
       deadline_ = after(has_segments ? kDashSilentSeconds
@@ -160,8 +167,7 @@ class FfmpegReader final : public VideoReader {
   }
 
   static void set_playlist_options(FfmpegOptions& options) {
-    // A request may go unanswered for so many microseconds.
-    options.set("rw_timeout", "15000000");
+    options.set("rw_timeout", kRequestMicroseconds);
     // The playlist is fetched twice in a segment's time, so this waits for four segments.
     options.set("m3u8_hold_counters", "8");
     // A segment that is fetched ahead gets a second try, and so its failure would mean nothing.
@@ -186,8 +192,9 @@ class FfmpegReader final : public VideoReader {
         self.kind_ == SourceKind::VideoFile || std::string_view(address).starts_with("http");
     if (status >= 0 && (is_hls || (format.empty() && is_file_or_http))) {
       if (!self.look_into(**part, address, is_hls)) {
+        if (part == &container->pb) self.tap_.reset();
         FFMPEG(avio_closep)(part);
-        return self.restarts_.restart() ? AVERROR_EOF : AVERROR(ENOMEM);
+        return self.restarts_.restart() || self.manifest_ ? AVERROR_EOF : AVERROR(ENOMEM);
       }
     }
     if (status >= 0 && range_end > 0) {
@@ -219,8 +226,11 @@ class FfmpegReader final : public VideoReader {
       check_first_frame(part);
       return true;
     }
-    if (source_text_.empty()) source_text_ = *text;
-    if (const auto manifest = reworded_manifest(*text)) replace_start(part, *manifest);
+    if (!may_be_segment && is_recorded_dash(*text, is_file())) {
+      manifest_ = {*text, is_file() ? address : option_of(part, "location"),
+                   option_of(part, "cookies")};
+      return false;
+    }
     joins_.see_playlist(*text);
     if (!is_file()) {
       restarts_.see(address, *text);
@@ -261,7 +271,10 @@ class FfmpegReader final : public VideoReader {
     return check_ffmpeg(status, doing);
   }
 
-  void open_container(const std::string& source, bool is_from_start) {
+  /// Opens nothing if it finds a manifest, which it keeps. `single_file` is the manifest whose
+  /// segments the source holds, if any.
+  void open_container(const std::string& source, bool is_from_start,
+                      const Manifest* single_file = nullptr) {
     const char* doing = kind_ == SourceKind::Picture ? "it cannot be opened as a picture"
                                                      : "it cannot be opened as video";
     FfmpegOptions options;
@@ -272,12 +285,9 @@ class FfmpegReader final : public VideoReader {
         picture_format(source) == PictureFormat::Animation) {
       format = FFMPEG(av_find_input_format)("apng");
     }
-    // FFmpeg would read each segment from the start of their file, and never end.
-    if (is_file() && source.ends_with(".mpd") &&
-        FilePeek(source).text(0, kLongestPlaylist).find("mediaRange=") != std::string::npos) {
-      fail(ErrorKind::Unsupported,
-           "its segments are ranges of one file, which FFmpeg cannot read from a folder. Give "
-           "that file itself");
+    if (single_file != nullptr) {
+      options.set("format_whitelist", kSegmentFormats);
+      if (!single_file->cookies.empty()) options.set("cookies", single_file->cookies.c_str());
     }
     if (is_from_start) options.set("live_start_index", "0");
     if (!is_file()) deadline_ = after(kOpeningSeconds);
@@ -305,8 +315,11 @@ class FfmpegReader final : public VideoReader {
     open_part_ = std::exchange(opening->io_open, open_part);
     close_part_ = std::exchange(opening->*kClosePart, close_part);
     // It frees the context if it fails.
-    check(FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get()), doing);
-    container_.reset(opening);
+    const int status =
+        FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get());
+    if (manifest_) return;
+    check(status, doing);
+    container_ = owned(opening);
     has_segments = is_format("hls") || is_format("dash");
     if (has_segments) {
       // Probing may guess a duration, but so far only a playlist that has ended has one.
@@ -317,6 +330,24 @@ class FfmpegReader final : public VideoReader {
     if (!is_described_by_header()) {
       check(FFMPEG(avformat_find_stream_info)(opening, nullptr), doing);
     }
+  }
+
+  /// Where the recording is one file, `source` becomes that.
+  void open_recorded_dash(std::string& source) {
+    const Manifest found = *std::exchange(manifest_, std::nullopt);
+    DashManifest manifest(found.text, found.location);
+    const std::optional<Resource> file = manifest.single_file();
+    if (!file) {
+      recording_.emplace(std::move(manifest), Fetcher(found.cookies, is_interrupted_));
+      container_ = recording_->demuxer();
+      check(FFMPEG(avformat_find_stream_info)(container_.get(), nullptr), kDecoding);
+      return;
+    }
+    source = file->address.substr(is_file() ? std::string_view("file:").size() : 0);
+    open_container(source, false, &found);
+    require(!manifest_, "its manifest names another, and no video");
+    const int64_t size = FFMPEG(avio_size)(container_->pb);
+    if (size >= 0 && size < file->end.value_or(0)) note_damage("the end of the file is missing");
   }
 
   /// Probing decodes the first frames once more, which is much of a short clip's work.
@@ -352,21 +383,27 @@ class FfmpegReader final : public VideoReader {
     return false;
   }
 
+  int read_packet() {
+    if (!recording_) return FFMPEG(av_read_frame)(container_.get(), packet_.get());
+    const int status = recording_->read(video(), *packet_);
+    note_damage(recording_->damage());
+    return status;
+  }
+
   /// Gives the decoder its next packet, or tells it that there are no more.
   void feed() {
     int status = 0;
     do {
       FFMPEG(av_packet_unref)(packet_.get());
-      status =
-          must_give_up() ? AVERROR_EXIT : FFMPEG(av_read_frame)(container_.get(), packet_.get());
+      status = must_give_up() ? AVERROR_EXIT : read_packet();
       if (has_dash_ended()) status = AVERROR_EOF;
       if (status >= 0) note_packet();
     } while (status == AVERROR(EAGAIN) || (status >= 0 && packet_->stream_index != index_));
     if (status < 0) {
       if ((is_live && !has_segments) || is_interrupted_()) check(status, kNoMoreFrames);
-      refusal_ = losses_->why_unreadable(status);
+      if (losses_) refusal_ = losses_->why_unreadable(status);
       if (!is_live && refusal_.empty()) {
-        if (damage.empty()) damage = losses_->at_end(status);
+        if (losses_ && damage.empty()) damage = losses_->at_end(status);
       } else if (status != AVERROR_EOF) {
         loss_ = status;
       }
@@ -385,7 +422,7 @@ class FfmpegReader final : public VideoReader {
   }
 
   void note_packet() {
-    note_damage(losses_->see(*packet_));
+    if (losses_) note_damage(losses_->see(*packet_));
     if (packet_->stream_index != index_) return;
     if (!starts_with_key_) starts_with_key_ = (packet_->flags & AV_PKT_FLAG_KEY) != 0;
     if (dash_ && (packet_->pts != AV_NOPTS_VALUE || packet_->dts != AV_NOPTS_VALUE)) {
@@ -404,15 +441,17 @@ class FfmpegReader final : public VideoReader {
   RestartWatch restarts_;
   DateWatch date_watch_;
   JoinWatch joins_;
-  /// The playlist or manifest, if the source is one.
-  std::string source_text_;
+  /// That of a DASH recording, from when it is found until the recording is opened.
+  std::optional<Manifest> manifest_;
+  std::optional<DashRecording> recording_;
   /// Why the rest of it cannot be read, which is thrown after the last frame that can.
   std::string refusal_;
   std::optional<DashPacer> dash_;
   std::optional<PipeInput> pipe_;
   std::optional<InputTap> tap_;
+  /// Null for a recording, which looks for its own.
   std::unique_ptr<LossCheck> losses_;
-  Ffmpeg<AVFormatContext> container_;
+  std::shared_ptr<AVFormatContext> container_;
   Ffmpeg<AVCodecContext> codec_;
   Ffmpeg<AVPacket> packet_ = owned(FFMPEG(av_packet_alloc)());
   FrameConverter converter_;

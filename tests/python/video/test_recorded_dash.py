@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hls_server import Broadcast
-from media import encode, fade, save_meter
+from media import METER_OPTIONS, encode, fade, save_meter
 from reading import FRAMES, read
 
 import ferrule
@@ -14,6 +14,10 @@ import ferrule
 SEGMENTS = "-pix_fmt yuv420p -g 10 -keyint_min 10 -sc_threshold 0 -seg_duration 0.4"
 # Frames come at uneven times, and the longest pause is just before a segment.
 UNEVEN = "-fps_mode passthrough -vf setpts=N+floor(N/7)+8*floor(N/20)"
+
+
+def based(manifest, base):
+    return manifest.replace("<Period", f"<BaseURL>{base}/</BaseURL><Period")
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +58,93 @@ def test_recorded_dash_is_as_long_as_its_video(seconds, meter):
     assert (len(pixels), failures) == (2 * len(FRAMES), [])
 
 
-def test_dash_that_ffmpeg_cannot_read_whole_is_refused(meter):
+def test_what_cannot_be_read_is_refused_with_the_remedy(meter):
     fade("a.mpd", 30)
     manifest = Path("a.mpd").read_text()
     period = manifest[manifest.index("<Period") : manifest.index("</MPD>")]
-    Path("a.mpd").write_text(manifest.replace(period, period * 2))
-    assert "several periods" in read(meter, "a.mpd")[1][0]
-    fade("one.mpd", 30, "-single_file 1")
-    assert "Give that file itself" in read(meter, "one.mpd")[1][0]
-    assert len(read(meter, "one-stream0.mp4")[0]) == 30
+    with Broadcast() as server:
+        for text, source, words in [
+            (manifest.replace(period, period * 2), "b.mpd", "several periods"),
+            (manifest[:-200], "b.mpd", "manifest is damaged"),
+            (manifest.replace("video", "audio"), "b.mpd", "no video"),
+            (manifest.replace(' d="', ' d="-'), "b.mpd", "impossible time"),
+            (manifest.replace('"init-', '"lost-'), "b.mpd", "initialization segment is missing"),
+            (based(manifest, server.origin), "b.mpd", "Give the address of its manifest"),
+            (based(manifest, Path.cwd().as_uri()), f"{server.origin}/b.mpd", "not on an HTTP"),
+        ]:
+            Path("b.mpd").write_text(text)
+            assert words in read(meter, source)[1][0]
+        assert server.requests == ["b.mpd"]
 
 
-@pytest.mark.parametrize("timeline", ["-use_timeline 0", "-use_timeline 1"])
+@pytest.mark.parametrize("options", ["", "-global_sidx 1", "-c:v libvpx"])
+def test_segments_in_one_file(options, meter):
+    fade("a.mpd", 30, f"{SEGMENTS} -single_file 1 {options}")
+    [file] = Path().glob("a-stream0.*")
+    whole = file.read_bytes()
+    last = int(re.findall(r'mediaRange="(\d+)', Path("a.mpd").read_text())[-1])
+    with Broadcast() as server:
+        for source in ("a.mpd", f"{server.origin}/a.mpd"):
+            file.write_bytes(whole)
+            pixels, failures = read(meter, source)
+            assert (len(pixels), failures) == (30, [])
+            file.write_bytes(whole[:last])
+            assert read(meter, source)[1]
+
+
+SUBTITLES = """<AdaptationSet mimeType="text/vtt"><Representation id="t" bandwidth="1">
+    <BaseURL>a.vtt</BaseURL></Representation></AdaptationSet></Period>"""
+LENGTH = 'mediaPresentationDuration="PT1.2S"'
+
+
+@pytest.mark.parametrize("timeline", [0, 1])
+def test_other_ways_to_say_the_same(timeline, meter):
+    fade("a.mpd", 30, f"{SEGMENTS} -use_timeline {timeline}")
+    manifest = Path("a.mpd").read_text()
+    assert LENGTH in manifest
+    expected = read(meter, "a.mpd")
+    assert (len(expected[0]), expected[1]) == (30, [])
+    with Broadcast() as server:
+        for text in [
+            manifest.replace(LENGTH, "").replace('start="PT0.0S"', 'duration="PT1.2S"'),
+            manifest.replace("PT1.2S", "PT4.2S").replace('start="PT0.0S"', 'start="PT3S"'),
+            manifest.replace('startNumber="1"', ""),
+            manifest.replace('r="2"', 'r="-1"'),
+            manifest.replace("</Period>", SUBTITLES),
+        ]:
+            Path("b.mpd").write_text(text)
+            assert read(meter, "b.mpd") == read(meter, f"{server.origin}/b.mpd") == expected, text
+    # A recorder that is killed leaves its manifest live.
+    Path("b.mpd").write_text(manifest.replace(LENGTH, "").replace('"static"', '"dynamic"'))
+    assert read(meter, "b.mpd") == expected
+
+
+def test_the_largest_rendition_is_read(meter):
+    fade("a.mpd", 10, "-map 0 -map 0 -map 0 -s:v:0 32x24 -s:v:2 16x12")
+    pixels, failures = read(meter, "a.mpd")
+    assert ([len(each) for each in pixels], failures) == ([64 * 48 * 3] * 10, [])
+
+
+def test_a_server_that_redirects_and_fails_once(meter):
+    fade("a.mpd", 30, f"{SEGMENTS} -use_timeline 0")
+    Path("short.moved").write_text("/videos/a.mpd")
+    Path("chunk-stream0-00003.m4s.busy").touch()
+    with Broadcast() as server:
+        pixels, failures = read(meter, f"{server.origin}/short")
+    assert (len(pixels), failures) == (30, [])
+    assert server.paths.count("/videos/chunk-stream0-00003.m4s") == 2
+
+
+def test_no_result_replaces_a_manifest(ferrule_command):
+    fade("a.mpd", 5)
+    before = Path("a.mpd").read_bytes()
+    Path("b.mpd").write_bytes(before)
+    with pytest.raises(ferrule.Error, match=r"a\.mpd"):
+        list(ferrule.stream.detect(save_meter(), "b.mpd", jsonl="a.mpd", **METER_OPTIONS))
+    assert Path("a.mpd").read_bytes() == before
+
+
+@pytest.mark.parametrize("timeline", ["-use_timeline 0", "-use_timeline 1", "-use_template 0"])
 @pytest.mark.parametrize("codec", ["-c:v libvpx", "-c:v libx264"])
 @pytest.mark.parametrize("rate", ["", UNEVEN], ids=["steady", "uneven"])
 def test_a_segment_that_is_cut_short(timeline, codec, rate, meter):
@@ -81,23 +160,6 @@ def test_a_segment_that_is_cut_short(timeline, codec, rate, meter):
                     segment.write_bytes(whole[:size])
                     assert read(meter, source)[1], (segment, size)
                 segment.write_bytes(whole)
-
-
-@pytest.mark.parametrize("codec", ["-c:v libvpx", "-c:v libx264"])
-@pytest.mark.parametrize("rate", ["", UNEVEN], ids=["steady", "uneven"])
-def test_a_list_of_segments(codec, rate, meter):
-    """FFmpeg would start at the second, and may stop early where they are short."""
-    fade("a.mpd", 30, f"{SEGMENTS} {codec} {rate} -use_template 0")
-    pixels, failures = read(meter, "a.mpd")
-    assert (len(pixels) == 30) == (failures == [])
-    fade("a.mpd", 150, f"{SEGMENTS} {codec} {rate} -use_template 0 -g 50 -keyint_min 50")
-    pixels, failures = read(meter, "a.mpd")
-    assert (len(pixels), failures) == (150, [])
-    segment = sorted(Path().glob("chunk-*"))[1]
-    segment.write_bytes(segment.read_bytes()[:-1])
-    assert read(meter, "a.mpd")[1]
-    segment.unlink()
-    assert "is missing" in read(meter, "a.mpd")[1][0]
 
 
 @pytest.mark.parametrize("timeline", [0, 1])
@@ -137,7 +199,6 @@ def test_segments_are_found_by_any_template_and_base(names, meter):
     segment.write_bytes(segment.read_bytes()[:-1])
     manifest = Path("a.mpd").read_text()
     with Broadcast() as server:
-        base = f"<BaseURL>{server.origin}/video/</BaseURL><Period"
-        Path("based.mpd").write_text(manifest.replace("<Period", base))
+        Path("based.mpd").write_text(based(manifest, f"{server.origin}/video"))
         for source in ("a.mpd", f"{server.origin}/based.mpd?a=b/c"):
             assert "is cut off" in read(meter, source)[1][0]
