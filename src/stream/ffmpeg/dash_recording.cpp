@@ -1,6 +1,7 @@
 #include "stream/ffmpeg/dash_recording.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/check.h"
 #include "stream/ffmpeg/segment_demuxer.h"
@@ -21,6 +22,15 @@ bool is_cut(std::string_view segment) {
     return std::string(segment.substr(std::min<uint64_t>(at, segment.size()), count));
   });
   return ending_of(bytes).is_cut;
+}
+
+/// Whether it has just one fragment of MP4, or one cluster of WebM.
+bool is_one_piece(std::string_view segment) {
+  return std::ranges::any_of(std::array{"moof", "\x1F\x43\xB6\x75"}, [&](const char* mark) {
+    const size_t first = segment.find(mark);
+    return first != std::string_view::npos &&
+           segment.find(mark, first + 1) == std::string_view::npos;
+  });
 }
 
 }  // namespace
@@ -45,23 +55,28 @@ void DashRecording::note_damage(size_t segment, std::string_view state) {
       fmt::format("its segment at {:.1f} seconds {}", manifest_.segment(segment).start, state);
 }
 
-bool DashRecording::open(const DashManifest::Segment& segment) {
+bool DashRecording::is_promised(size_t segment) const {
+  return manifest_.is_exact() || manifest_.segment(segment).start < manifest_.length();
+}
+
+bool DashRecording::open(size_t segment) {
   // A server may answer with any error for a segment that does not exist.
-  const bool is_likely = !unread_ && (manifest_.is_exact() || segment.start < manifest_.length());
-  const Fetched fetched = fetcher_.fetch(segment.resource, is_likely ? kAttempts : 1);
+  const int attempts = !unread_ && is_promised(segment) ? kAttempts : 1;
+  const Fetched fetched = fetcher_.fetch(manifest_.segment(segment).resource, attempts);
   const bool is_short =
       fetched.status < 0 ? !fetched.bytes.empty() : fetched.bytes.empty() || is_cut(fetched.bytes);
   // A server's page of error starts with a tag.
   const bool is_page = fetched.bytes.starts_with('<');
   demuxer_ = fetched.bytes.empty() || is_page ? nullptr : open_segment(header_ + fetched.bytes);
   if (unread_ && (demuxer_ || is_short)) note_damage(unread_->first, unread_->second);
-  if (is_short) note_damage(next_, "is cut off");
+  if (is_short) note_damage(segment, "is cut off");
   if (demuxer_) {
     unread_.reset();
+    has_fragments_ = has_fragments_ || !is_one_piece(fetched.bytes);
   } else if (!unread_) {
-    unread_ = {next_, is_short             ? "is cut off"
-                      : fetched.status < 0 ? state_of(fetched.status)
-                                           : "holds no video"};
+    unread_ = {segment, is_short             ? "is cut off"
+                        : fetched.status < 0 ? state_of(fetched.status)
+                                             : "holds no video"};
   }
   return demuxer_ != nullptr;
 }
@@ -72,19 +87,20 @@ bool DashRecording::open_next() {
   has_packet_ = false;
   for (const size_t end = std::min(manifest_.size(), next_ + patience);
        next_ < end && !fetcher_.is_interrupted();) {
-    const bool is_open = open(manifest_.segment(next_));
-    ++next_;
-    if (is_open) return true;
+    if (open(next_++)) return true;
   }
   demuxer_.reset();
   return false;
 }
 
 void DashRecording::note_end() {
-  if (unread_ && (manifest_.is_exact() || times_.leaves_room(manifest_))) {
+  if (unread_ && is_promised(unread_->first) &&
+      (manifest_.is_exact() || times_.leaves_room(manifest_))) {
     note_damage(unread_->first, unread_->second);
   }
-  if (const std::optional<double> gap = times_.first_gap(manifest_); gap && damage_.empty()) {
+  // Where each segment is one piece, a gap is the recording's own pause.
+  if (!has_fragments_ || !damage_.empty()) return;
+  if (const std::optional<double> gap = times_.first_gap(manifest_)) {
     damage_ = fmt::format("frames are missing at {:.1f} seconds", *gap);
   }
 }

@@ -30,7 +30,8 @@ class DashRecording {
   /// Returns false after the last.
   bool open_next();
   /// Returns whether it gave a demuxer.
-  bool open(const DashManifest::Segment& segment);
+  bool open(size_t segment);
+  bool is_promised(size_t segment) const;
   void note_damage(size_t segment, std::string_view state);
   void note_end();
 
@@ -41,6 +42,8 @@ class DashRecording {
   /// The index of the segment after the demuxer's.
   size_t next_ = 0;
   bool has_packet_ = false;
+  /// Whether any segment is made of several pieces, between which one might be cut.
+  bool has_fragments_ = false;
   /// The first of the segments that could not be read since the last that could, and what is wrong
   /// with it. Past the end of a recording, that is no loss.
   std::optional<std::pair<size_t, std::string>> unread_;

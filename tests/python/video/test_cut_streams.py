@@ -321,4 +321,6 @@ def test_joined_pictures_are_refused(codec, meter):
 def test_a_photograph_may_carry_a_second_picture(block, meter):
     picture = encode(FRAMES[:1], "-c:v mjpeg -f image2pipe -")
     expected = read_bytes(meter, "a.jpg", picture)
-    assert read_bytes(meter, "a.jpg", picture[:3] + block + picture[2:] + picture) == expected
+    photograph = picture[:3] + block + picture[2:]
+    assert read_bytes(meter, "a.jpg", photograph + picture * 2) == expected
+    assert bool(read_bytes(meter, "a.jpg", photograph * 2)[1]) == (b"Exif" in block)

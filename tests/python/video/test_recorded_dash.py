@@ -108,6 +108,7 @@ def test_other_ways_to_say_the_same(timeline, meter):
         for text in [
             manifest.replace(LENGTH, "").replace('start="PT0.0S"', 'duration="PT1.2S"'),
             manifest.replace("PT1.2S", "PT4.2S").replace('start="PT0.0S"', 'start="PT3S"'),
+            manifest.replace("PT1.2S", "PT1.25S"),
             manifest.replace('startNumber="1"', ""),
             manifest.replace('r="2"', 'r="-1"'),
             manifest.replace("</Period>", SUBTITLES),
@@ -117,6 +118,13 @@ def test_other_ways_to_say_the_same(timeline, meter):
     # A recorder that is killed leaves its manifest live.
     Path("b.mpd").write_text(manifest.replace(LENGTH, "").replace('"static"', '"dynamic"'))
     assert read(meter, "b.mpd") == expected
+
+
+def test_a_pause_between_segments_is_no_loss(meter):
+    pauses = "-fps_mode passthrough -vf setpts=N+4*floor(N/10)"
+    fade("a.mpd", 30, f"{SEGMENTS} -c:v libvpx -use_timeline 0 {pauses}")
+    pixels, failures = read(meter, "a.mpd")
+    assert (len(pixels), failures) == (30, [])
 
 
 def test_the_largest_rendition_is_read(meter):
