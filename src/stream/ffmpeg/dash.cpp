@@ -4,7 +4,8 @@
 #include <thread>
 #include <utility>
 
-#include "stream/ffmpeg/library.h"
+#include "stream/ffmpeg/dash_manifest.h"
+#include "stream/ffmpeg/fetch.h"
 
 namespace ferrule::stream {
 
@@ -43,18 +44,10 @@ void DashPacer::pace() {
 }
 
 bool DashPacer::is_manifest_static() {
-  const AVIOInterruptCB interrupt{
-      [](void* self) -> int { return static_cast<DashPacer*>(self)->is_interrupted_(); }, this};
-  AVIOContext* file = nullptr;
-  if (FFMPEG(avio_open2)(&file, manifest_.c_str(), AVIO_FLAG_READ, &interrupt, nullptr) < 0)
-    return false;
+  // The root, which states the type, is at the start.
   constexpr int kStartSize = 1 << 14;
-  std::string start(kStartSize, '\0');
-  FFMPEG(avio_read)(file, reinterpret_cast<uint8_t*>(start.data()), kStartSize);
-  FFMPEG(avio_closep)(&file);
-  // The root's type is static unless it says otherwise.
-  const size_t root = start.find("<MPD");
-  return root != std::string::npos && start.find('>', root) < start.find("dynamic", root);
+  const Fetched start = Fetcher("", is_interrupted_).fetch({manifest_, 0, kStartSize}, 1);
+  return is_recorded_dash(start.bytes, /*is_file=*/false);
 }
 
 }  // namespace ferrule::stream

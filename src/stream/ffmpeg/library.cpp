@@ -101,6 +101,23 @@ void FfmpegFree::operator()(AVFormatContext* container) const {
   FFMPEG(avformat_free_context)(container);
 }
 
+void CustomInputFree::operator()(AVIOContext* input) const {
+  // FFmpeg may have replaced the buffer that it was given.
+  FFMPEG(av_free)(input->buffer);
+  FFMPEG(avio_context_free)(&input);
+}
+
+CustomInput custom_input(void* opaque, int (*read)(void* opaque, uint8_t* buffer, int size)) {
+  constexpr int kBufferSize = 1 << 16;
+  auto* buffer = static_cast<uint8_t*>(FFMPEG(av_malloc)(kBufferSize));
+  if (buffer == nullptr) throw std::bad_alloc();
+  CustomInput input(
+      FFMPEG(avio_alloc_context)(buffer, kBufferSize, 0, opaque, read, nullptr, nullptr));
+  if (input) return input;
+  FFMPEG(av_free)(buffer);
+  throw std::bad_alloc();
+}
+
 std::string option_of(AVIOContext& input, const char* name) {
   uint8_t* found = nullptr;
   FFMPEG(av_opt_get)(&input, name, AV_OPT_SEARCH_CHILDREN, &found);

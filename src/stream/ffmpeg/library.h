@@ -68,6 +68,14 @@ Ffmpeg<T> owned(T* allocated) {
   return Ffmpeg<T>(allocated);
 }
 
+struct CustomInputFree {
+  void operator()(AVIOContext* input) const;
+};
+using CustomInput = std::unique_ptr<AVIOContext, CustomInputFree>;
+
+/// An input that cannot seek, whose bytes come from `read`.
+CustomInput custom_input(void* opaque, int (*read)(void* opaque, uint8_t* buffer, int size));
+
 class FfmpegOptions {
  public:
   FfmpegOptions() = default;

@@ -14,14 +14,14 @@ class PipeInput {
   PipeInput& operator=(const PipeInput&) = delete;
   ~PipeInput();
 
-  AVIOContext* context() const { return context_; }
+  AVIOContext* context() const { return context_.get(); }
 
  private:
   int read_some(uint8_t* buffer, int size) const;
 
   std::function<bool()> is_interrupted_;
+  CustomInput context_;
   int descriptor_;
-  AVIOContext* context_ = nullptr;
 };
 
 }  // namespace ferrule::stream
