@@ -15,6 +15,12 @@ FilePeek::FilePeek(const std::string& path) {
   file_.open(path, std::ios::binary);
 }
 
+FilePeek FilePeek::of_bytes(std::string_view bytes) {
+  return {bytes.size(), [bytes](uint64_t at, size_t count) {
+            return std::string(bytes.substr(std::min<uint64_t>(at, bytes.size()), count));
+          }};
+}
+
 std::string FilePeek::text(uint64_t at, size_t count) {
   if (read_) return read_(at, count);
   if (at >= size_) return {};

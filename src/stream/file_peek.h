@@ -4,6 +4,7 @@
 #include <fstream>
 #include <functional>
 #include <string>
+#include <string_view>
 
 namespace ferrule::stream {
 
@@ -16,6 +17,9 @@ class FilePeek {
   explicit FilePeek(const std::string& path);
   /// For bytes that are kept elsewhere. `read` answers for text().
   FilePeek(uint64_t size, Read read) : read_(std::move(read)), size_(size) {}
+
+  /// The bytes outlive the result.
+  static FilePeek of_bytes(std::string_view bytes);
 
   uint64_t size() const { return size_; }
   /// Shorter at the end of the file.

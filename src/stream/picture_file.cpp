@@ -72,7 +72,7 @@ PictureFile::PictureFile(std::string path)
 }
 
 Picture PictureFile::read(size_t page) {
-  if (format_ != PictureFormat::Raw) refuse_joined_pictures(path_);
+  if (page == 0 && format_ != PictureFormat::Raw) refuse_joined_pictures(path_);
   const bool needs_no_ffmpeg = format_ == PictureFormat::None ||
                                format_ == PictureFormat::JpegOrPng ||
                                FilePeek(path_).text(1, 3) == "PNG";
@@ -93,6 +93,8 @@ Picture PictureFile::read_through_ffmpeg(size_t page) {
   }
   if (content_.empty()) {
     content_ = as_text(read_file(path_).span);
+    require(format_ != PictureFormat::Tiff || !has_joined_tiff(content_),
+            "it holds several pictures. Give each a file of its own");
     content_.append(kDecoderPadding, '\0');
   }
   if (format_ == PictureFormat::Tiff) return decode_tiff_page(content_, directories_[page]);

@@ -1,6 +1,7 @@
 #include "stream/tiff.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <set>
 
@@ -17,8 +18,10 @@ constexpr uint64_t kFirstDirectoryField = 4;
 constexpr uint64_t kTiffEntrySize = 12;
 
 constexpr uint64_t kSubfileTypeTag = 254;
+constexpr uint64_t kWidthTag = 256;
 constexpr uint64_t kCompressionTag = 259;
 constexpr uint64_t kPhotometricTag = 262;
+constexpr uint64_t kStripOffsetsTag = 273;
 constexpr uint64_t kTileWidthTag = 322;
 constexpr uint64_t kExtraSamplesTag = 338;
 constexpr uint64_t kSampleFormatTag = 339;
@@ -57,26 +60,84 @@ std::string_view unsupported_by(uint64_t tag, uint64_t value) {
   return tag == kTileWidthTag ? "tiles" : "";
 }
 
+/// Calls `visit` with a function that reads the fields of each of a directory's entries.
+template <class Visit>
+void for_each_tiff_entry(std::string_view file, uint64_t directory, Visit visit) {
+  const auto number = [&](uint64_t at, size_t size) {
+    return image::number_at(file, at, size, image::tiff_byte_order(file));
+  };
+  for (uint64_t i = 0; i < number(directory, 2); ++i) {
+    const uint64_t entry = directory + 2 + i * kTiffEntrySize;
+    visit([&](uint64_t at, size_t size) { return number(entry + at, size); });
+  }
+}
+
+/// A block of EXIF starts in the same way, but has no pixels.
+bool starts_with_tiff_page(std::string_view bytes) {
+  int found = 0;
+  const uint64_t directory =
+      image::number_at(bytes, kFirstDirectoryField, 4, image::tiff_byte_order(bytes));
+  for_each_tiff_entry(bytes, directory, [&](const auto& field) {
+    const uint64_t tag = field(0, 2);
+    const bool is_integer = field(2, 2) == 3 || field(2, 2) == 4;
+    if (is_integer && (tag == kWidthTag || tag == kStripOffsetsTag || tag == kTileWidthTag))
+      ++found;
+  });
+  return found >= 2;
+}
+
+uint64_t tiff_number(FilePeek& file, uint64_t at, size_t count) {
+  return image::number_at(file.text(at, count), 0, count, image::tiff_byte_order(file.text(0, 1)));
+}
+
+/// Those of thumbnails and masks too.
+std::vector<uint32_t> all_tiff_directories(FilePeek& file) {
+  std::vector<uint32_t> directories;
+  std::set<uint64_t> seen;
+  for (uint64_t at = tiff_number(file, kFirstDirectoryField, 4); at != 0 && seen.insert(at).second;
+       at = tiff_number(file, at + 2 + tiff_number(file, at, 2) * kTiffEntrySize, 4)) {
+    directories.push_back(at);
+  }
+  return directories;
+}
+
 }  // namespace
+
+bool has_joined_tiff(std::string_view file) {
+  using namespace std::string_view_literals;
+  // Pillow leaves a header before each page, and an editor may keep a whole TIFF among the bytes of
+  // a tag, so the search starts after those.
+  uint64_t start = 1;
+  FilePeek peek = FilePeek::of_bytes(file);
+  for (const uint64_t directory : all_tiff_directories(peek)) {
+    start = std::max(start, directory);
+    for_each_tiff_entry(file, directory, [&](const auto& field) {
+      const bool is_bytes = field(2, 2) == 1 || field(2, 2) == 7;
+      if (is_bytes && field(4, 4) > 4) start = std::max(start, field(8, 4) + field(4, 4));
+    });
+  }
+  // Pixels may repeat the signature any number of times.
+  constexpr int kMostCandidates = 256;
+  return std::ranges::any_of(std::array{"II*\0"sv, "MM\0*"sv}, [&](std::string_view signature) {
+    size_t at = file.find(signature, start);
+    for (int i = 0; i < kMostCandidates && at != std::string_view::npos; ++i) {
+      if (starts_with_tiff_page(file.substr(at))) return true;
+      at = file.find(signature, at + 1);
+    }
+    return false;
+  });
+}
 
 std::vector<uint32_t> tiff_directories(const std::string& path) {
   constexpr uint64_t kThumbnailOrMask = 1 | 4;
   FilePeek file(path);
-  const std::endian order = image::tiff_byte_order(file.text(0, 1));
-  const auto number = [&](uint64_t at, size_t count) {
-    return image::number_at(file.text(at, count), 0, count, order);
-  };
-  const uint32_t first = number(kFirstDirectoryField, 4);
-  std::vector<uint32_t> pages;
-  std::set<uint64_t> seen;
-  for (uint64_t at = first; at != 0 && seen.insert(at).second;
-       at = number(at + 2 + number(at, 2) * kTiffEntrySize, 4)) {
+  std::vector<uint32_t> pages = all_tiff_directories(file);
+  std::erase_if(pages, [&](uint64_t at) {
     // Tags are sorted, and this one is the lowest.
-    if (number(at + 2, 2) != kSubfileTypeTag || (number(at + 10, 4) & kThumbnailOrMask) == 0) {
-      pages.push_back(at);
-    }
-  }
-  if (pages.empty()) pages.push_back(first);
+    return tiff_number(file, at + 2, 2) == kSubfileTypeTag &&
+           (tiff_number(file, at + 10, 4) & kThumbnailOrMask) != 0;
+  });
+  if (pages.empty()) pages.push_back(tiff_number(file, kFirstDirectoryField, 4));
   return pages;
 }
 

@@ -18,9 +18,7 @@ std::string state_of(int status) {
 }
 
 bool is_cut(std::string_view segment) {
-  FilePeek bytes(segment.size(), [&](uint64_t at, size_t count) {
-    return std::string(segment.substr(std::min<uint64_t>(at, segment.size()), count));
-  });
+  FilePeek bytes = FilePeek::of_bytes(segment);
   return ending_of(bytes).is_cut;
 }
 
@@ -98,9 +96,8 @@ void DashRecording::note_end() {
       (manifest_.is_exact() || times_.leaves_room(manifest_))) {
     note_damage(unread_->first, unread_->second);
   }
-  // Where each segment is one piece, a gap is the recording's own pause.
-  if (!has_fragments_ || !damage_.empty()) return;
-  if (const std::optional<double> gap = times_.first_gap(manifest_)) {
+  if (!damage_.empty()) return;
+  if (const std::optional<double> gap = times_.first_gap(manifest_, has_fragments_)) {
     damage_ = fmt::format("frames are missing at {:.1f} seconds", *gap);
   }
 }

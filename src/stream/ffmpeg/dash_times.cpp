@@ -43,7 +43,7 @@ bool DashTimes::leaves_room(const DashManifest& manifest) const {
   return spans_.back().last_end - spans_.front().first.shown + slack < manifest.length();
 }
 
-std::optional<double> DashTimes::first_gap(const DashManifest& manifest) const {
+std::optional<double> DashTimes::first_gap(const DashManifest& manifest, bool has_fragments) const {
   if (spans_.empty() || !(step() > 0)) return std::nullopt;
   const double slack = step() / 2;
   for (auto span = spans_.begin(); span != spans_.end(); ++span) {
@@ -51,13 +51,16 @@ std::optional<double> DashTimes::first_gap(const DashManifest& manifest) const {
     if (manifest.has_timeline()) {
       due = manifest.segment(span->segment).end;
     } else if (span + 1 != spans_.end()) {
-      due = is_steady() && longest_step_ > 0 ? start_of(span[1]) : 0;
+      due = has_fragments && is_steady() && longest_step_ > 0 ? start_of(span[1]) : 0;
     } else if (manifest.is_video_alone()) {
       // A length of whole seconds may have been rounded up to them.
       const double length = manifest.length();
       due = length - (length == std::floor(length) ? 1 : 0);
     }
-    if (end_of(*span) + slack < due) return end_of(*span);
+    // Decoding times lag behind at a pause.
+    const double shown_end = span->last_end - spans_.front().first.shown + step();
+    const double end = has_fragments ? end_of(*span) : std::max(end_of(*span), shown_end);
+    if (end + slack < due) return end_of(*span);
   }
   return std::nullopt;
 }

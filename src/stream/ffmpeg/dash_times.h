@@ -24,7 +24,9 @@ class DashTimes {
   /// Whether the manifest's length leaves room for another segment after the last frame.
   bool leaves_room(const DashManifest& manifest) const;
   /// When the frames first stop though they should go on, in seconds from the first.
-  std::optional<double> first_gap(const DashManifest& manifest) const;
+  /// Unless the segments are known to have several fragments, only the manifest's word counts: a
+  /// gap between two may then be the recording's own pause.
+  std::optional<double> first_gap(const DashManifest& manifest, bool has_fragments) const;
 
  private:
   struct Span {

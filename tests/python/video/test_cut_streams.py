@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hls_server import Broadcast, make_segments
 from media import encode, fade, ffmpeg, save_meter
+from PIL import Image
 from reading import FRAMES, read, read_bytes, read_from_pipe
 
 import ferrule
@@ -309,7 +310,7 @@ def test_joined_files_are_read_whole_or_refused(name, meter):
         assert len(pixels) == len(FRAMES) * (1 if is_refused else 2)
 
 
-@pytest.mark.parametrize("codec", ["png", "bmp", "libwebp", "mjpeg", "ppm"])
+@pytest.mark.parametrize("codec", ["png", "bmp", "libwebp", "mjpeg", "ppm", "tiff"])
 def test_joined_pictures_are_refused(codec, meter):
     one, two = (encode(FRAMES[:count], f"-c:v {codec} -f image2pipe -") for count in (1, 2))
     name = f"a.{codec.removeprefix('lib').removeprefix('m')}"
@@ -324,3 +325,12 @@ def test_a_photograph_may_carry_a_second_picture(block, meter):
     photograph = picture[:3] + block + picture[2:]
     assert read_bytes(meter, "a.jpg", photograph + picture * 2) == expected
     assert bool(read_bytes(meter, "a.jpg", photograph * 2)[1]) == (b"Exif" in block)
+
+
+def test_a_tiff_may_keep_another_in_a_tag(meter):
+    inner = encode(FRAMES[1:2], "-c:v tiff -f image2pipe -")
+    picture = Image.fromarray(FRAMES[0].astype(np.uint8))
+    picture.save("plain.tiff")
+    picture.save("a.tiff", tiffinfo={50000: inner})
+    assert inner in Path("a.tiff").read_bytes()
+    assert read(meter, "a.tiff") == (read(meter, "plain.tiff")[0], [])

@@ -120,6 +120,17 @@ def test_other_ways_to_say_the_same(timeline, meter):
     assert read(meter, "b.mpd") == expected
 
 
+@pytest.mark.parametrize("timeline", [0, 1])
+def test_an_only_segment_that_is_cut_to_its_first_fragment(timeline, meter):
+    fade("a.mpd", 30, f"-frag_type duration -frag_duration 0.4 -use_timeline {timeline}")
+    assert read(meter, "a.mpd")[1] == []
+    [segment] = Path().glob("chunk-*")
+    whole = segment.read_bytes()
+    data = whole.index(b"mdat") - 4
+    segment.write_bytes(whole[: data + int.from_bytes(whole[data : data + 4], "big")])
+    assert "frames are missing" in read(meter, "a.mpd")[1][0]
+
+
 def test_a_pause_between_segments_is_no_loss(meter):
     pauses = "-fps_mode passthrough -vf setpts=N+4*floor(N/10)"
     fade("a.mpd", 30, f"{SEGMENTS} -c:v libvpx -use_timeline 0 {pauses}")
