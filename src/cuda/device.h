@@ -6,9 +6,9 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/function_ref.h"
+#include "cuda/algorithm.h"
 #include "cuda/work.h"
 
 namespace ferrule::cuda {
@@ -48,62 +48,7 @@ class Stream {
   virtual double time(FunctionRef<void()> launches) = 0;
 };
 
-/// The arithmetic of a library call, and what is added to its sums. The activation is left to our
-/// own kernel, since the libraries' ReLU may turn NaN into 0.
-struct Arithmetic {
-  /// Of every operand. Sums are in float32.
-  DataType type;
-  bool allows_tf32;
-  bool has_bias;
-  bool has_addend;
-};
-
-/// A batch of products of row-major matrices: rows x depth times depth x columns.
-struct Product {
-  Arithmetic arithmetic;
-  int64_t rows;
-  int64_t depth;
-  int64_t columns;
-  bool b_is_transposed;
-  int64_t batch = 1;
-  /// From one matrix to the next; 0 for one that serves the whole batch.
-  int64_t a_step = 0;
-  int64_t b_step = 0;
-};
-
-/// Of channels-last images by filters x height x width x channels, with equal pads at both ends.
-struct Convolution {
-  Arithmetic arithmetic;
-  Window window;
-  int32_t filters;
-  int32_t groups;
-};
-
-/// One algorithm of cuBLASLt or cuDNN, bound to a problem, for one thread at a time.
-class Routine {
- public:
-  static constexpr size_t kWorkspaceAlignment = 256;
-
-  /// Each is aligned to 64 bytes. The addend is laid out as the result.
-  struct Operands {
-    const void* a;
-    const void* b;
-    const void* bias;
-    const void* addend;
-    void* result;
-    void* workspace;
-  };
-
-  virtual ~Routine() = default;
-  /// Returns whether it did the bias and the addend. If not, it did neither.
-  virtual bool run(Stream& stream, const Operands& operands) = 0;
-
-  size_t workspace_bytes = 0;
-};
-
-using Routines = std::vector<std::unique_ptr<Routine>>;
-
-/// One card. Thread-safe. It outlives its streams and routines, though not its memory.
+/// One card. Thread-safe. It outlives its streams and algorithms, though not its memory.
 class Device {
  public:
   enum class Place : uint8_t { Pageable, Pinned, ThisDevice, OtherDevice };
@@ -120,14 +65,14 @@ class Device {
   virtual Place place_of(const void* address) const = 0;
 
   /// What the library's heuristic offers, best first and always in one order; possibly nothing.
-  virtual Routines routines(const Product& product, size_t most_workspace) = 0;
-  virtual Routines routines(const Convolution& convolution, size_t most_workspace) = 0;
+  virtual Algorithms algorithms(const Product& product, size_t most_workspace) = 0;
+  virtual Algorithms algorithms(const Convolution& convolution, size_t most_workspace) = 0;
 };
 
 /// The plug-in's one entry. The caller owns the device.
 using OpenDevice = Device*(int card, int version);
 constexpr const char* kOpenDeviceName = "ferrule_open_cuda_device";
-/// Goes up with every change to this file or to work.h.
-constexpr int kPluginVersion = 2;
+/// Goes up with every change to this file or to those that it includes.
+constexpr int kPluginVersion = 3;
 
 }  // namespace ferrule::cuda

@@ -4,6 +4,7 @@
 #include "cuda/backend.h"
 #include "cuda/device.h"
 #include "cuda/memory.h"
+#include "cuda/notices.h"
 
 namespace ferrule::cuda {
 
@@ -15,6 +16,7 @@ struct Gpu {
   /// For what the device cannot run, and for checking what it can.
   std::shared_ptr<const runtime::Backend> cpu;
   mutable Weights weights;
+  mutable Notices notices;
 };
 
 /// Loads the plug-in, from FERRULE_CUDA_LIBRARY or else from beside Ferrule, and opens a card.

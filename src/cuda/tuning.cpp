@@ -7,32 +7,32 @@
 namespace ferrule::cuda {
 namespace {
 
-/// The position of the fastest of a step's routines. Their operands hold whatever they happen to.
-int64_t fastest_routine(const LibraryStep& step, Device& device, Stream& stream) {
+/// The position of the fastest of a step's algorithms. Their operands hold whatever they happen to.
+int64_t fastest_algorithm(const LibraryStep& step, Device& device, Stream& stream) {
   constexpr int kLaunches = 4;
-  size_t workspace = Routine::kWorkspaceAlignment;
-  for (const auto& routine : step.routines())
-    workspace = std::max(workspace, routine->workspace_bytes);
+  size_t workspace = Algorithm::kWorkspaceAlignment;
+  for (const auto& algorithm : step.algorithms())
+    workspace = std::max(workspace, algorithm->workspace_bytes);
   std::vector<std::shared_ptr<void>> blocks;
   const auto block = [&](size_t bytes) {
     return blocks.emplace_back(device.allocate(bytes)).get();
   };
   const LibraryCall& call = step.call();
   const size_t result_bytes = call.rows * call.columns * element_size(call.arithmetic.type);
-  const Routine::Operands operands{block(call.forms[0].bytes), block(call.forms[1].bytes),
-                                   block(result_bytes),        block(result_bytes),
-                                   block(result_bytes),        block(workspace)};
+  const Algorithm::Operands operands{block(call.forms[0].bytes), block(call.forms[1].bytes),
+                                     block(result_bytes),        block(result_bytes),
+                                     block(result_bytes),        block(workspace)};
   std::vector<double> times;
-  for (const auto& routine : step.routines()) {
+  for (const auto& algorithm : step.algorithms()) {
     double& seconds = times.emplace_back(HUGE_VAL);
     bool fuses = false;
     try {
-      fuses = routine->run(stream, operands);  // The first run loads the kernel.
+      fuses = algorithm->run(stream, operands);  // The first run loads the kernel.
     } catch (const Error&) {
       continue;  // A library may offer what it then refuses. If all fail, so will the step.
     }
     seconds = stream.time([&] {
-      for (int i = 0; i < kLaunches; ++i) routine->run(stream, operands);
+      for (int i = 0; i < kLaunches; ++i) algorithm->run(stream, operands);
     }) / kLaunches;
     // An epilogue of our own is one more launch, and a pass over the result.
     if (!fuses && call.has_epilogue()) seconds += 2e-6 + static_cast<double>(result_bytes) / 1e12;
@@ -68,7 +68,7 @@ void tune_graph(ir::Graph& graph, const std::shared_ptr<const runtime::Backend>&
   std::map<const ir::Node*, const LibraryStep*> steps;
   for (const runtime::Plan::Entry& entry : plan->entries) {
     const auto* step = dynamic_cast<const LibraryStep*>(entry.step.get());
-    if (step != nullptr && step->routines().size() > 1) steps[entry.instruction->node] = step;
+    if (step != nullptr && step->algorithms().size() > 1) steps[entry.instruction->node] = step;
   }
 
   const std::unique_ptr<Stream> stream = gpu.device->make_stream();
@@ -81,12 +81,12 @@ void tune_graph(ir::Graph& graph, const std::shared_ptr<const runtime::Backend>&
     const std::string& problem = found->second->call().problem;
     try {
       if (!known.contains(problem))
-        known[problem] = fastest_routine(*found->second, *gpu.device, *stream);
+        known[problem] = fastest_algorithm(*found->second, *gpu.device, *stream);
     } catch (const Error& error) {
       rethrow_with_context(error, node.describe());
     }
     node.attributes.set(kTunedProblem, problem);
-    node.attributes.set(kTunedRoutine, known[problem]);
+    node.attributes.set(kTunedAlgorithm, known[problem]);
     if (options.progress) options.progress("tuning", ++done, steps.size());
   }
   stream->end();

@@ -72,10 +72,10 @@ struct ProductDescriptors {
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
 };
 
-class CublasRoutine final : public Routine {
+class CublasAlgorithm final : public Algorithm {
  public:
-  CublasRoutine(cublasLtHandle_t handle, std::shared_ptr<ProductDescriptors> product,
-                const cublasLtMatmulHeuristicResult_t& offer)
+  CublasAlgorithm(cublasLtHandle_t handle, std::shared_ptr<ProductDescriptors> product,
+                  const cublasLtMatmulHeuristicResult_t& offer)
       : handle_(handle), product_(std::move(product)), algorithm_(offer.algo) {
     workspace_bytes = offer.workspaceSize;
   }
@@ -106,7 +106,7 @@ class CublasRoutine final : public Routine {
 
 Cublas::Cublas() { check_cublas(cublasLtCreate(handle_.place()), "starting"); }
 
-Routines Cublas::routines(const Product& product, size_t most_workspace) const {
+Algorithms Cublas::algorithms(const Product& product, size_t most_workspace) const {
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference;
   check_cublas(cublasLtMatmulPreferenceCreate(preference.place()), kDescribing);
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -123,7 +123,7 @@ Routines Cublas::routines(const Product& product, size_t most_workspace) const {
     prefer(attribute, uint32_t{64});
   }
 
-  Routines routines;
+  Algorithms algorithms;
   for (const bool fuses : {true, false}) {
     const auto p = std::make_shared<ProductDescriptors>(product, fuses);
     std::array<cublasLtMatmulHeuristicResult_t, 8> offers{};
@@ -135,11 +135,11 @@ Routines Cublas::routines(const Product& product, size_t most_workspace) const {
     check_cublas(status, "choosing an algorithm");
     for (int i = 0; i < count; ++i) {
       if (offers[i].state != CUBLAS_STATUS_SUCCESS) continue;
-      routines.push_back(std::make_unique<CublasRoutine>(handle_, p, offers[i]));
+      algorithms.push_back(std::make_unique<CublasAlgorithm>(handle_, p, offers[i]));
     }
-    if (!routines.empty()) break;
+    if (!algorithms.empty()) break;
   }
-  return routines;
+  return algorithms;
 }
 
 }  // namespace ferrule::cuda

@@ -72,10 +72,10 @@ struct ConvolutionDescriptors {
   Owned<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> activation;
 };
 
-class CudnnRoutine final : public Routine {
+class CudnnAlgorithm final : public Algorithm {
  public:
-  CudnnRoutine(std::shared_ptr<const ConvolutionDescriptors> problem,
-               cudnnConvolutionFwdAlgo_t algorithm, size_t workspace)
+  CudnnAlgorithm(std::shared_ptr<const ConvolutionDescriptors> problem,
+                 cudnnConvolutionFwdAlgo_t algorithm, size_t workspace)
       : problem_(std::move(problem)),
         algorithm_(algorithm),
         // The fused call needs a bias, and only this algorithm can do without a ReLU.
@@ -130,7 +130,7 @@ bool is_direct(cudnnConvolutionFwdAlgo_t algorithm) {
 
 }  // namespace
 
-Routines Cudnn::routines(const Convolution& convolution, size_t most_workspace) {
+Algorithms Cudnn::algorithms(const Convolution& convolution, size_t most_workspace) {
   const auto p = std::make_shared<const ConvolutionDescriptors>(convolution);
   const std::lock_guard lock(mutex_);
   // It may offer each algorithm with and without tensor cores.
@@ -142,7 +142,7 @@ Routines Cudnn::routines(const Convolution& convolution, size_t most_workspace) 
   if (is_unsupported(status)) return {};
   check_cudnn(status, "choosing an algorithm");
 
-  Routines routines;
+  Algorithms algorithms;
   std::array<bool, CUDNN_CONVOLUTION_FWD_ALGO_COUNT> is_seen{};
   for (int i = 0; i < count; ++i) {
     const cudnnConvolutionFwdAlgo_t algorithm = offers[i].algo;
@@ -155,10 +155,10 @@ Routines Cudnn::routines(const Convolution& convolution, size_t most_workspace) 
     if (cudnnGetConvolutionForwardWorkspaceSize(handle_, p->x, p->filters, p->convolution, p->y,
                                                 algorithm, &bytes) == CUDNN_STATUS_SUCCESS &&
         bytes <= most_workspace) {
-      routines.push_back(std::make_unique<CudnnRoutine>(p, algorithm, bytes));
+      algorithms.push_back(std::make_unique<CudnnAlgorithm>(p, algorithm, bytes));
     }
   }
-  return routines;
+  return algorithms;
 }
 
 }  // namespace ferrule::cuda

@@ -103,14 +103,14 @@ class CudaDevice final : public Device {
     }
   }
 
-  Routines routines(const Product& product, size_t most_workspace) override {
+  Algorithms algorithms(const Product& product, size_t most_workspace) override {
     const OnCard on(card_);
-    return cublas_.routines(product, most_workspace);
+    return cublas_.algorithms(product, most_workspace);
   }
 
-  Routines routines(const Convolution& convolution, size_t most_workspace) override {
+  Algorithms algorithms(const Convolution& convolution, size_t most_workspace) override {
     const OnCard on(card_);
-    return cudnn_.routines(convolution, most_workspace);
+    return cudnn_.algorithms(convolution, most_workspace);
   }
 
  private:

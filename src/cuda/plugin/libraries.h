@@ -12,7 +12,7 @@ namespace ferrule::cuda {
 class Cublas {
  public:
   Cublas();
-  Routines routines(const Product& product, size_t most_workspace) const;
+  Algorithms algorithms(const Product& product, size_t most_workspace) const;
 
  private:
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
@@ -20,7 +20,7 @@ class Cublas {
 
 class Cudnn {
  public:
-  Routines routines(const Convolution& convolution, size_t most_workspace);
+  Algorithms algorithms(const Convolution& convolution, size_t most_workspace);
 
  private:
   std::mutex mutex_;

@@ -33,19 +33,19 @@ void LibraryCall::rearrange(size_t input, std::string name, const Copy& copy) {
 }
 
 StepPtr LibraryStep::make(const Binding& binding, std::string_view kernel, LibraryCall call,
-                          Routines routines) {
-  if (routines.empty()) return nullptr;
-  auto step = std::make_unique<LibraryStep>(binding, std::move(call), std::move(routines));
+                          Algorithms algorithms) {
+  if (algorithms.empty()) return nullptr;
+  auto step = std::make_unique<LibraryStep>(binding, std::move(call), std::move(algorithms));
   step->kernel = kernel;
   return step;
 }
 
-LibraryStep::LibraryStep(const Binding& binding, LibraryCall call, Routines routines)
-    : call_(std::move(call)), routines_(std::move(routines)), chosen_(routines_[0].get()) {
+LibraryStep::LibraryStep(const Binding& binding, LibraryCall call, Algorithms algorithms)
+    : call_(std::move(call)), algorithms_(std::move(algorithms)), chosen_(algorithms_[0].get()) {
   const ir::Attributes& attributes = binding.node.attributes;
   if (attributes.text(kTunedProblem, "") == call_.problem) {
-    const auto position = static_cast<size_t>(attributes.integer(kTunedRoutine));
-    if (position < routines_.size()) chosen_ = routines_[position].get();
+    const auto position = static_cast<size_t>(attributes.integer(kTunedAlgorithm));
+    if (position < algorithms_.size()) chosen_ = algorithms_[position].get();
   }
   for (size_t i = 0; i < staged_.size(); ++i) {
     const Form& form = call_.forms[i];
@@ -58,7 +58,7 @@ LibraryStep::LibraryStep(const Binding& binding, LibraryCall call, Routines rout
   }
   scratch_bytes = workspace_start_;
   if (chosen_->workspace_bytes > 0) {
-    scratch_bytes += chosen_->workspace_bytes + Routine::kWorkspaceAlignment;
+    scratch_bytes += chosen_->workspace_bytes + Algorithm::kWorkspaceAlignment;
   }
 }
 
@@ -77,18 +77,18 @@ void LibraryStep::enqueue(const DeviceLaunch& launch) const {
   std::byte* workspace = nullptr;
   if (chosen_->workspace_bytes > 0) {
     workspace = launch.scratch + workspace_start_;
-    workspace += -reinterpret_cast<uintptr_t>(workspace) % Routine::kWorkspaceAlignment;
+    workspace += -reinterpret_cast<uintptr_t>(workspace) % Algorithm::kWorkspaceAlignment;
   }
-  const Routine::Operands operands{operand(0),
-                                   operand(1),
-                                   operand(ops::kBiasInput),
-                                   operand(ops::kResidualInput),
-                                   launch.outputs[0].data,
-                                   workspace};
+  const Algorithm::Operands operands{operand(0),
+                                     operand(1),
+                                     operand(ops::kBiasInput),
+                                     operand(ops::kResidualInput),
+                                     launch.outputs[0].data,
+                                     workspace};
   finish(launch, operands, chosen_->run(launch.stream, operands));
 }
 
-void LibraryStep::finish(const DeviceLaunch& launch, const Routine::Operands& operands,
+void LibraryStep::finish(const DeviceLaunch& launch, const Algorithm::Operands& operands,
                          bool was_fused) const {
   const Arithmetic& arithmetic = call_.arithmetic;
   std::vector<const void*> inputs{operands.result};

@@ -8,9 +8,9 @@
 
 namespace ferrule::cuda {
 
-// The attributes in which tuning notes a problem, and the position of its fastest routine.
+// The attributes in which tuning notes a problem, and the position of its fastest algorithm.
 constexpr const char* kTunedProblem = "tuned_problem";
-constexpr const char* kTunedRoutine = "tuned_routine";
+constexpr const char* kTunedAlgorithm = "tuned_algorithm";
 
 /// activation(a * b + bias + addend), whose operands are the node's four inputs.
 struct LibraryCall {
@@ -27,30 +27,31 @@ struct LibraryCall {
   Arithmetic arithmetic;
   /// What the library takes; at first each input as it is, in the arithmetic's type.
   std::array<Form, 4> forms;
-  /// All that the routines' speed depends on.
+  /// All that the algorithms' speed depends on.
   std::string problem;
 };
 
 class LibraryStep final : public DeviceStep {
  public:
-  /// Null if there are no routines.
+  /// Null if there are no algorithms.
   static StepPtr make(const Binding& binding, std::string_view kernel, LibraryCall call,
-                      Routines routines);
-  LibraryStep(const Binding& binding, LibraryCall call, Routines routines);
+                      Algorithms algorithms);
+  LibraryStep(const Binding& binding, LibraryCall call, Algorithms algorithms);
 
   void enqueue(const DeviceLaunch& launch) const override;
   const Form* form_of(size_t input) const override;
 
   const LibraryCall& call() const { return call_; }
-  const Routines& routines() const { return routines_; }
+  const Algorithms& algorithms() const { return algorithms_; }
 
  private:
   /// Adds to the result, in place, what the library has not.
-  void finish(const DeviceLaunch& launch, const Routine::Operands& operands, bool was_fused) const;
+  void finish(const DeviceLaunch& launch, const Algorithm::Operands& operands,
+              bool was_fused) const;
 
   LibraryCall call_;
-  Routines routines_;
-  Routine* chosen_;
+  Algorithms algorithms_;
+  Algorithm* chosen_;
   /// Where in the scratch memory an input is put in its form, if it does not come in it.
   std::array<std::optional<size_t>, 4> staged_;
   size_t workspace_start_ = 0;

@@ -64,7 +64,7 @@ StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
   call.problem += fmt::format(" product {}x{}x{}x{} {:d} {} {}", product.batch, product.rows, depth,
                               columns, product.b_is_transposed, product.a_step, product.b_step);
   return LibraryStep::make(binding, "cublas", std::move(call),
-                           gpu.device->routines(product, gpu.most_workspace));
+                           gpu.device->algorithms(product, gpu.most_workspace));
 }
 
 }  // namespace ferrule::cuda

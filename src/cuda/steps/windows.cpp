@@ -131,7 +131,7 @@ StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {
     const Product product{call.arithmetic, call.rows, depth, filters, /*b_is_transposed=*/true};
     call.problem += fmt::format(" pointwise {}x{}x{}", call.rows, depth, filters);
     return LibraryStep::make(binding, "cublas", std::move(call),
-                             gpu.device->routines(product, gpu.most_workspace));
+                             gpu.device->algorithms(product, gpu.most_workspace));
   }
   Convolution conv{call.arithmetic, *window, static_cast<int32_t>(filters),
                    static_cast<int32_t>(groups)};
@@ -146,7 +146,7 @@ StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {
                               binding.output_shape(),
                               Shape{w.strides[0], w.strides[1], w.dilations[0], w.dilations[1]});
   return LibraryStep::make(binding, "cudnn", std::move(call),
-                           gpu.device->routines(conv, gpu.most_workspace));
+                           gpu.device->algorithms(conv, gpu.most_workspace));
 }
 
 }  // namespace ferrule::cuda
