@@ -47,6 +47,25 @@ struct Copy {
   float fill;
 };
 
+/// Copies between the rows of `whole` and those of several tensors that lie side by side in them.
+struct Parts {
+  static constexpr int kMostParts = 32;
+
+  struct Part {
+    Ref ref;
+    uint32_t first;  ///< Its first column in the whole; that at which the one before it ends.
+    uint32_t width;
+  };
+
+  Ref whole;
+  uint32_t rows;
+  uint32_t width;
+  /// Whether it is the whole that is written.
+  bool joins;
+  int count;
+  Part parts[kMostParts];
+};
+
 /// A formula of floats, as ops::Formula describes it.
 struct Formula {
   static constexpr int kMostInputs = 16;
@@ -132,11 +151,22 @@ struct Span {
   uint32_t inner;
 };
 
+/// A softmax or a norm cuts a row that is too long for one block's registers into parts.
+constexpr uint32_t kLongestWholeRow = 8192;
+constexpr uint32_t kRowPart = 4096;
+
+/// What is kept of such a part: its maximum or its mean, and sums that are relative to that.
+struct RowSummary {
+  float centre;
+  float sums[2];
+};
+
 struct Softmax {
   Ref x;
   Ref y;
   Span span;
   bool takes_log;
+  RowSummary* summaries;  ///< Room for one for each part.
 };
 
 /// Normalises rows of `count` elements. Row r has the (r % groups)th set of parameters, each of
@@ -152,14 +182,17 @@ struct Normalize {
   uint32_t spread;
   float epsilon;
   bool centres;
+  RowSummary* summaries;  ///< Room for one for each part.
 };
 
+/// Combines each `part` neighbouring positions of the axis, or as many as are left at its end.
 struct Reduce {
   Ref x;
   Ref y;
   Span span;
   BinaryOp op;  ///< Add, Min or Max.
   float scale;
+  uint32_t part;
 };
 
 /// Each position of the new axis is the weighted sum of `width` positions of the old one.
@@ -197,7 +230,7 @@ struct Pool {
 /// activation(convolution + bias + addend), with one filter for each channel.
 struct Depthwise {
   Ref x;
-  Ref weights;  ///< Height x width x channels.
+  Ref weights;  ///< Height x width x channels, in float32.
   Ref bias;
   Ref addend;
   Ref y;
@@ -243,6 +276,6 @@ struct SamplePicture {
 };
 
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, Attention, SamplePicture>;
+                          Depthwise, Attention, SamplePicture, Parts>;
 
 }  // namespace ferrule::cuda

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "base/convert.h"
-#include "on_gpu.h"
+#include "base/tensors.h"
+#include "cuda/steps/steps.h"
+#include "operands.h"
 
 namespace ferrule::testing {
 namespace {
@@ -12,6 +14,40 @@ TEST(GpuCopy, TransposesByEveryPermutation) {
     TestGraph g;
     g.outputs({g.transpose(g.input({3, 4, 5, 8}), axes)});
     expect_on_gpu("copy", g);
+  }
+}
+
+TEST(GpuCopy, TransposesWholeAndPartialTilesOfEachType) {
+  for (const Integers& axes : {Integers{0, 1, 3, 2}, Integers{3, 0, 2, 1}, Integers{2, 3, 1, 0}}) {
+    TestGraph g;
+    Variable* x = g.input({2, 9, 3, 70});
+    Variable* y = g.input({2, 1, 130, 65});
+    g.outputs({g.transpose(x, axes), g.transpose(from_product(g, y), axes)});
+    expect_on_gpu("copy", g);
+  }
+}
+
+TEST(GpuCopy, PadsThePlanesOfAPictureIntoPixels) {
+  const Tensor picture = random_tensor({2, 3, 5, 7}, 1);
+  const Tensor pixels =
+      run_operator("Transpose", {picture}, {{"perm", Integers{0, 2, 3, 1}}})[0].tensor();
+  const Tensor planes = to_device(picture);
+  const std::shared_ptr<cuda::Device> device = cuda::open_device(0);
+  const std::unique_ptr<cuda::Stream> stream = device->make_stream();
+  for (const int64_t channels : {3, 4, 8}) {
+    const Tensor pads = Tensor::from<int64_t>({8}, {0, 1, 0, 0, 0, 0, 2, channels - 3});
+    const Tensor wanted =
+        converted(run_operator("Pad", {pixels, pads})[0].tensor(), DataType::Float16);
+    Tensor padded = to_device(converted(random_tensor(wanted.shape(), 2), wanted.type()));
+    cuda::Copy copy =
+        cuda::padding_copy(pixels.shape(), {105, 7, 1, 35}, {0, 1, 0, 0}, wanted.shape(), 0);
+    copy.from.ref = {const_cast<void*>(planes.raw_data()), planes.type()};
+    copy.to.ref = {padded.raw_data(), padded.type()};
+    stream->begin({});
+    stream->launch(copy);
+    stream->wait();
+    stream->end();
+    EXPECT_TRUE(identical(to_host(padded), wanted));
   }
 }
 
@@ -44,6 +80,32 @@ TEST(GpuCopy, JoinsAndSplitsAlongEachAxis) {
     g.outputs(g.multi("Split", {whole, g.integers({8, 1, 6})}, 3, {{"axis", axis}}));
     expect_on_gpu("copy", g);
   }
+}
+
+TEST(GpuCopy, JoinsManyPartsOfMixedTypes) {
+  for (const int64_t unit : {1, 4, 8}) {
+    TestGraph g;
+    std::vector<Variable*> parts;
+    Integers widths;
+    for (int64_t i = 0; i < 35; ++i) {
+      Variable* part = g.input({2, widths.emplace_back(unit * (1 + i % 3))});
+      parts.push_back(i % 16 == 1 ? from_product(g, part) : part);
+    }
+    Variable* whole = g("Tanh", {g("Concat", parts, {{"axis", 1}})});
+    g.outputs(g.multi("Split", {whole, g.integers(widths)}, widths.size(), {{"axis", 1}}));
+    expect_on_gpu("copy", g);
+  }
+}
+
+TEST(GpuCopy, JoinsAndSplitsInOneLaunchEach) {
+  NEEDS_STANDIN();
+  TestGraph g;
+  Variable* whole = g("Concat", {g.input({2, 3}), g.input({2, 4}), g.input({2, 5})}, {{"axis", 1}});
+  g.outputs(g.multi("Split", {whole, g.integers({6, 1, 5})}, 3, {{"axis", 1}}));
+  GraphOnGpu on_gpu(g);
+  const int64_t before = standin_count("kernels");
+  on_gpu.run(g.random_inputs());
+  EXPECT_EQ(standin_count("kernels") - before, 2);
 }
 
 TEST(GpuCopy, PadsAndCrops) {

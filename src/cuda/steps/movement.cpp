@@ -88,22 +88,26 @@ StepPtr bind_parts(const Binding& binding, const Gpu& /*gpu*/) {
   const Shape whole = joins ? binding.output_shape() : binding.input_shape(0);
   const size_t axis =
       normalize_axis(binding.node.attributes.integer("axis", joins ? 1 : 0), whole.size());
-  const int64_t rows = product(whole, 0, axis);
-  const int64_t whole_width = product(whole, axis, whole.size());
-  std::vector<Copy> copies;
-  int64_t start = 0;
+  const uint32_t rows = count_of(whole, 0, axis);
+  const uint32_t whole_width = count_of(whole, axis, whole.size());
+  std::vector<Parts> launches;
+  uint32_t first = 0;
   for (size_t i = 0; i < (joins ? rule.input_count() : rule.output_count()); ++i) {
     if (!(joins ? rule.has(i) : rule.wants(i))) return nullptr;
-    const int64_t width =
-        element_count(joins ? binding.input_shape(i) : binding.output_shape(i)) / rows;
-    Copy& copy =
-        copies.emplace_back(*strided_copy({rows, width}, start, {whole_width, 1}, 0, {width, 1}));
-    if (joins) std::swap(copy.from, copy.to);
-    start += width;
+    if (i % Parts::kMostParts == 0)
+      launches.push_back({.rows = rows, .width = whole_width, .joins = joins});
+    const auto width = static_cast<uint32_t>(
+        element_count(joins ? binding.input_shape(i) : binding.output_shape(i)) / rows);
+    Parts& work = launches.back();
+    work.parts[work.count++] = {.first = first, .width = width};
+    first += width;
   }
-  return make_device_step("copy", [joins, copies = std::move(copies)](const DeviceLaunch& launch) {
-    for (size_t i = 0; i < copies.size(); ++i) {
-      launch.copy(copies[i], launch.inputs[joins ? i : 0], launch.outputs[joins ? 0 : i]);
+  return make_device_step("copy", [joins, launches](const DeviceLaunch& launch) {
+    auto part = (joins ? launch.inputs : launch.outputs).begin();
+    for (Parts work : launches) {
+      work.whole = joins ? launch.outputs[0] : launch.inputs[0];
+      for (int i = 0; i < work.count; ++i) work.parts[i].ref = *part++;
+      launch.stream.launch(work);
     }
   });
 }

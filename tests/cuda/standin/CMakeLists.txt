@@ -8,8 +8,9 @@ file(CONFIGURE OUTPUT ${kernels} CONTENT "@lines@" @ONLY)
 add_library(ferrule_cuda_standin SHARED ${sources} ${ferrule_plugin_sources} ${kernels})
 target_include_directories(ferrule_cuda_standin PRIVATE include .)
 target_link_libraries(ferrule_cuda_standin PRIVATE ferrule_cuda_headers ferrule_options)
-# Kernels reinterpret memory, and unroll loops by CUDA's pragma.
-target_compile_options(ferrule_cuda_standin PRIVATE -O2 -fno-strict-aliasing -Wno-unknown-pragmas)
+# Kernels reinterpret memory, unroll loops by CUDA's pragma, and pass packs of 32 bytes by value.
+target_compile_options(ferrule_cuda_standin PRIVATE -O2 -fno-strict-aliasing -Wno-unknown-pragmas
+                                                    -Wno-psabi)
 # It exports CUDA's functions for the example, but calls its own even where CUDA is loaded too.
 set_target_properties(ferrule_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

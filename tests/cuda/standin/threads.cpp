@@ -13,8 +13,11 @@ namespace {
 constexpr unsigned kLanes = 32;
 
 struct Fiber {
+  using Stack = std::array<char, size_t{256} << 10>;
+
   ucontext_t context{};
-  std::vector<char> stack = std::vector<char>(size_t{256} << 10);
+  // Not cleared, as a block may have a thousand and touches little of each.
+  std::unique_ptr<Stack> stack = std::make_unique_for_overwrite<Stack>();
   unsigned thread = 0;
 };
 
@@ -36,27 +39,26 @@ class Block {
 
   void run() {
     current = this;
-    while (!ready_.empty() || started_ < threads_) {
-      if (ready_.empty()) ready_.push_back(fresh_fiber());
-      running_ = ready_.back();
-      ready_.pop_back();
-      threadIdx = {running_->thread, 0, 0};
-      swapcontext(&scheduler_, &running_->context);
-    }
+    while (!ready_.empty() || started_ < threads_) swapcontext(&scheduler_, next_context());
     expect(whole_.live == 0, "threads wait at barriers that others never reach");
   }
 
   void wait_for_block() { wait_at(whole_); }
   void wait_for_warp() { wait_at(warps_[threadIdx.x / kLanes]); }
 
-  float shuffle(float value, unsigned lane) {
+  /// Offers a value to the warp, and waits for the other lanes' offers.
+  void offer(unsigned mask, unsigned value) {
+    expect(mask == 0xFFFFFFFFU, "only shuffles and votes of whole warps are acted out");
     // Two places in turn, so that a lane that runs ahead spoils nothing that is yet to be read.
     Lane& own = lanes_[threadIdx.x];
-    const unsigned turn = ++own.shuffles;
-    own.values.at(turn % 2) = value;
+    own.values.at(++own.offers % 2) = value;
     wait_for_warp();
+  }
+
+  unsigned offer_of(unsigned lane) const {
+    const unsigned turn = lanes_[threadIdx.x].offers;
     const Lane& other = lanes_[threadIdx.x / kLanes * kLanes + lane % kLanes];
-    expect(other.shuffles >= turn, "a shuffle reads from a lane that takes no part in it");
+    expect(other.offers >= turn, "a shuffle or vote reads from a lane that takes no part in it");
     return other.values.at(turn % 2);
   }
 
@@ -64,8 +66,8 @@ class Block {
 
  private:
   struct Lane {
-    unsigned shuffles = 0;
-    std::array<float, 2> values{};
+    unsigned offers = 0;
+    std::array<unsigned, 2> values{};
   };
 
   Fiber* fresh_fiber() {
@@ -73,7 +75,7 @@ class Block {
     if (fibers_used_ == fibers.size()) fibers.push_back(std::make_unique<Fiber>());
     Fiber* fiber = fibers[fibers_used_++].get();
     getcontext(&fiber->context);
-    fiber->context.uc_stack = {fiber->stack.data(), 0, fiber->stack.size()};
+    fiber->context.uc_stack = {fiber->stack->data(), 0, fiber->stack->size()};
     fiber->context.uc_link = &scheduler_;
     makecontext(&fiber->context, [] { current->run_threads(); }, 0);
     return fiber;
@@ -96,7 +98,17 @@ class Block {
     Fiber* fiber = running_;
     barrier.waiting.push_back(fiber);
     open_if_full(barrier);
-    swapcontext(&fiber->context, &scheduler_);
+    // Straight to the next fiber, as each switch costs a system call.
+    ucontext_t* next = ready_.empty() && started_ == threads_ ? &scheduler_ : next_context();
+    if (next != &fiber->context) swapcontext(&fiber->context, next);
+  }
+
+  ucontext_t* next_context() {
+    if (ready_.empty()) ready_.push_back(fresh_fiber());
+    running_ = ready_.back();
+    ready_.pop_back();
+    threadIdx = {running_->thread, 0, 0};
+    return &running_->context;
   }
 
   void open_if_full(Barrier& barrier) {
@@ -131,6 +143,7 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
   submit(
       config.stream,
       [grid, block, thread = std::move(thread)] {
+        blockDim = block;
         for (unsigned number = 0; number < grid.x; ++number) {
           blockIdx = {number, 0, 0};
           // A missing barrier shows in one order of the threads or in the other.
@@ -147,8 +160,17 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
 void __syncthreads() { standin::Block::current->wait_for_block(); }
 void __syncwarp() { standin::Block::current->wait_for_warp(); }
 
-float __shfl_sync(unsigned mask, float value, int lane) {
-  standin::expect(mask == 0xFFFFFFFFU, "only shuffles of whole warps are acted out");
-  return standin::Block::current->shuffle(value, lane);
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane) {
+  standin::Block::current->offer(mask, value);
+  return standin::Block::current->offer_of(lane);
+}
+
+unsigned __ballot_sync(unsigned mask, bool vote) {
+  standin::Block::current->offer(mask, vote ? 1 : 0);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < standin::kLanes; ++lane) {
+    votes |= standin::Block::current->offer_of(lane) << lane;
+  }
+  return votes;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -8,6 +8,7 @@
 namespace ferrule::cuda {
 
 cudaError_t launch(const Copy& work, cudaStream_t stream);
+cudaError_t launch(const Parts& work, cudaStream_t stream);
 cudaError_t launch(const Formula& work, cudaStream_t stream);
 cudaError_t launch(const Exact& work, cudaStream_t stream);
 cudaError_t launch(const Gather& work, cudaStream_t stream);

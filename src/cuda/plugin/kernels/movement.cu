@@ -1,23 +1,8 @@
+// Gathering and resampling.
 #include "cuda/plugin/kernels/elements.h"
 
 namespace ferrule::cuda {
 namespace {
-
-template <int kWidth>
-__global__ void copy_elements(const __grid_constant__ Copy work) {
-  if (thread_number() >= work.axes.count / kWidth) return;
-  const Position position(work.axes, thread_number() * kWidth);
-  if (work.pads) {
-    bool is_inside = true;
-#pragma unroll
-    for (int axis = 0; axis < kMostAxes; ++axis) {
-      is_inside &= axis >= work.axes.rank ||
-                   (position.at[axis] >= work.first[axis] && position.at[axis] < work.last[axis]);
-    }
-    if (!is_inside) return store(work.to.ref, position.in(work.to), repeated<kWidth>(work.fill));
-  }
-  move<kWidth>(work.from.ref, position.in(work.from), work.to.ref, position.in(work.to));
-}
 
 template <int kWidth>
 __global__ void gather_runs(const __grid_constant__ Gather work) {
@@ -67,14 +52,6 @@ __global__ void resample_axis(const __grid_constant__ Resample work) {
 }
 
 }  // namespace
-
-cudaError_t launch(const Copy& work, cudaStream_t stream) {
-  const int last = work.axes.rank - 1;
-  const bool packs = can_pack(work.axes, work.from) && can_pack(work.axes, work.to) &&
-                     (!work.pads || (work.first[last] | work.last[last]) % kPack == 0);
-  return packs ? start(copy_elements<kPack>, work, work.axes.count / kPack, stream)
-               : start(copy_elements<1>, work, work.axes.count, stream);
-}
 
 cudaError_t launch(const Gather& work, cudaStream_t stream) {
   const uint32_t count = work.outer * work.count * work.inner;

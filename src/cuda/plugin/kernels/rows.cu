@@ -1,195 +1,256 @@
-// Softmax, norms and reductions. A team of threads takes each row: a warp, or for a long row a
-// block.
+// Softmax and norms. A team reads a row once and keeps it in registers.
+//
+// A longer row is cut into parts, with a team for each, and takes two launches. The first leaves a
+// summary of each part, and the second merges the row's summaries and writes the results.
 #include "cuda/plugin/kernels/maths.h"
+#include "cuda/plugin/kernels/teams.h"
 
 namespace ferrule::cuda {
 namespace {
 
-constexpr uint32_t kLongRow = 2048;
+/// The elements that one thread keeps.
+constexpr int kHeld = 8;
+static_assert(kLongestWholeRow <= kHeld * kLargestBlock);
 
-template <int kTeam>
-FERRULE_DEVICE uint32_t team_number() {
-  return blockIdx.x * (kBlock / kTeam) + threadIdx.x / kTeam;
+enum class RowPass : uint8_t { Whole, Summarize, Finish };
+
+__host__ __device__ constexpr uint32_t row_parts(uint32_t count) {
+  return count <= kLongestWholeRow ? 1 : divide_up(count, kRowPart);
 }
 
-/// Combines one value from each thread of a team, and gives them all the result.
-template <int kTeam>
-FERRULE_DEVICE float across_team(BinaryOp op, float value) {
-  value = across_warp(op, value);
-  if constexpr (kTeam > kWarp) {
-    __shared__ float of_warps[kTeam / kWarp];
-    __syncthreads();  // The last call's values may still be being read.
-    if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = value;
-    __syncthreads();
-    value = of_warps[0];
-    for (int warp = 1; warp < kTeam / kWarp; ++warp) value = combined(op, value, of_warps[warp]);
+/// A thread's share of a row, or of one part of it.
+template <class T, int kWidth, RowPass kPass>
+struct HeldRow {
+  static constexpr int kPacks = kHeld / kWidth;
+
+  FERRULE_DEVICE HeldRow(const RowTeam& team, const Span& span, const Ref& x)
+      : team(team), step(span.inner), parts(kPass == RowPass::Whole ? 1 : row_parts(span.count)) {
+    number = team.number / parts;
+    start = row_start(span, number);
+    first = team.number % parts * kRowPart;
+    count = !team.exists              ? 0
+            : kPass == RowPass::Whole ? span.count
+                                      : part_size(span.count, team.number % parts);
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+      packs[p] = Loaded<T, kWidth>(0);
+      packs[p].load_if(has(p), x, offset(p));
+    }
   }
-  return value;
-}
 
-FERRULE_DEVICE float neutral_for(BinaryOp op) {
-  return op == BinaryOp::Add ? 0 : op == BinaryOp::Max ? -INFINITY : INFINITY;
-}
+  FERRULE_DEVICE static uint32_t part_size(uint32_t row_size, uint32_t part) {
+    const uint32_t rest = row_size - part * kRowPart;
+    return rest < kRowPart ? rest : kRowPart;
+  }
 
-/// One row, whose elements are `step` apart, as its team sees it.
-template <int kTeam, int kWidth>
-struct TeamRow {
-  /// Calls visit(position in the row, offset in the tensor) for this thread's packs.
+  FERRULE_DEVICE uint32_t position(int pack) const {
+    return first + (pack * team.size + team.member) * kWidth;
+  }
+  FERRULE_DEVICE bool has(int pack) const { return position(pack) < first + count; }
+  FERRULE_DEVICE uint32_t offset(int pack) const { return start + position(pack) * step; }
+
   template <class Visit>
   FERRULE_DEVICE void for_each(const Visit& visit) const {
-    for (uint32_t i = threadIdx.x % kTeam * kWidth; i < count; i += kTeam * kWidth) {
-      visit(i, start + i * step);
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+      if (!has(p)) continue;
+      const Floats<kWidth> values = packs[p].floats();
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) visit(values.at[i]);
     }
   }
 
-  /// Combines term(x) over the whole row.
-  template <class Term>
-  FERRULE_DEVICE float fold(BinaryOp op, const Term& term) const {
-    float total = neutral_for(op);
-    for_each([&](uint32_t, uint32_t offset) {
-      const Floats<kWidth> values = load<kWidth>(x, offset);
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) total = combined(op, total, term(values.at[i]));
-    });
-    return across_team<kTeam>(op, total);
+  /// Calls visit(part, its summary) for this thread's share of the row's parts.
+  template <class Visit>
+  FERRULE_DEVICE void for_each_part(const RowSummary* summaries, const Visit& visit) const {
+    for (uint32_t part = team.member; part < parts; part += team.size) {
+      visit(part, summaries[number * parts + part]);
+    }
   }
 
-  Ref x;
-  uint32_t start;
-  uint32_t count;
+  /// Stores result(pack, index in the pack, element) for each element.
+  template <class Result>
+  FERRULE_DEVICE void write(const Ref& y, const Result& result) const {
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+      if (!has(p)) continue;
+      Floats<kWidth> values = packs[p].floats();
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) values.at[i] = result(p, i, values.at[i]);
+      store(y, offset(p), values);
+    }
+  }
+
+  RowTeam team;
   uint32_t step;
+  uint32_t parts;
+  uint32_t number;
+  uint32_t start;
+  /// The positions of the row that the team holds.
+  uint32_t first;
+  uint32_t count;
+  Loaded<T, kWidth> packs[kPacks];
 };
 
-template <int kTeam, int kWidth>
-__global__ void softmax_rows(const __grid_constant__ Softmax work) {
-  const auto [outer, count, inner] = work.span;
-  const uint32_t number = team_number<kTeam>();
-  if (number >= outer * inner) return;
-  const TeamRow<kTeam, kWidth> row{work.x, number / inner * count * inner + number % inner, count,
-                                   inner};
-  const float most = row.fold(BinaryOp::Max, [](float x) { return x; });
-  float norm = 0;
-  if (work.takes_log) {
-    // The ones are summed apart, so that a logarithm near 0 keeps its digits.
-    const float ones = row.fold(BinaryOp::Add, [=](float x) { return x == most ? 1.0F : 0.0F; });
-    norm = log1pf(ones - 1 + row.fold(BinaryOp::Add, [=](float x) {
-      return x - most == 0 ? 0 : expf(x - most);
-    }));
+FERRULE_DEVICE float team_sum(const RowTeam& team, float term) {
+  return team.combine(term, [](float a, float b) { return a + b; });
+}
+
+/// Parts are merged as in Milakov and Gimelshein's online softmax. The terms that are exactly 1 are
+/// counted apart from the others, so that a logarithm near 0 keeps its digits.
+template <class T, int kWidth, RowPass kPass>
+__global__ void __launch_bounds__(kLargestBlock)
+    softmax_rows(const __grid_constant__ ForTeams<Softmax> task) {
+  const Softmax& work = task.work;
+  const RowTeam team(task);
+  const HeldRow<T, kWidth, kPass> row(team, work.span, work.x);
+  // An element is a summary of itself.
+  const auto for_each_summary = [&](const auto& visit) {
+    if constexpr (kPass == RowPass::Finish) {
+      row.for_each_part(work.summaries, [&](uint32_t, RowSummary part) { visit(part); });
+    } else {
+      row.for_each([&](float x) { visit(RowSummary{x, {1, 0}}); });
+    }
+  };
+  float most = -INFINITY;
+  for_each_summary([&](const RowSummary& each) { most = larger(most, each.centre); });
+  most = team.combine(most, [](float a, float b) { return larger(a, b); });
+  Floats<2> sums = repeated<2>(0);
+  for_each_summary([&](const RowSummary& each) {
+    const bool is_top = each.centre == most;
+    sums.at[0] += is_top ? each.sums[0] : 0;
+    sums.at[1] += is_top ? each.sums[1] : (each.sums[0] + each.sums[1]) * expf(each.centre - most);
+  });
+  sums = team.combine(sums, [](Floats<2> a, Floats<2> b) { return combined(BinaryOp::Add, a, b); });
+  const float ones = sums.at[0];
+  const float others = sums.at[1];
+  if constexpr (kPass == RowPass::Summarize) {
+    if (team.member == 0) work.summaries[team.number] = {most, {ones, others}};
   } else {
-    norm = 1 / row.fold(BinaryOp::Add, [=](float x) { return expf(x - most); });
+    const float norm = fabsf(most) == INFINITY ? NAN
+                       : work.takes_log        ? log1pf(ones - 1 + others)
+                                               : 1 / (ones + others);
+    row.write(work.y, [&](int, int, float x) {
+      return work.takes_log ? x - most - norm : expf(x - most) * norm;
+    });
   }
-  row.for_each([&](uint32_t, uint32_t offset) {
-    Floats<kWidth> values = load<kWidth>(work.x, offset);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      const float shifted = values.at[i] - most;
-      values.at[i] = work.takes_log ? shifted - norm : expf(shifted) * norm;
-    }
-    store(work.y, offset, values);
-  });
 }
 
-template <int kTeam, int kWidth>
-__global__ void normalize_rows(const __grid_constant__ Normalize work) {
-  const uint32_t number = team_number<kTeam>();
-  if (number >= work.rows) return;
-  const TeamRow<kTeam, kWidth> row{work.x, number * work.count, work.count, 1};
-  const float share = 1.0F / static_cast<float>(work.count);
+/// A norm's scale and shift for the elements that a thread holds.
+template <int kWidth>
+struct HeldParameters {
+  template <class Row>
+  FERRULE_DEVICE HeldParameters(const Normalize& work, const Row& row) {
+    const uint32_t set =
+        work.groups == 1 ? 0 : row.number % work.groups * (work.count / work.spread);
+    const bool has_shift = work.shift.data != nullptr;
+    // The usual case converts nothing, so these loads share the row's trip to memory.
+    if (work.spread == 1 && work.scale.type == DataType::Float32 &&
+        (!has_shift || work.shift.type == DataType::Float32)) {
+#pragma unroll
+      for (int p = 0; p < Row::kPacks; ++p) {
+        scale[p] = shift[p] = repeated<kWidth>(0);
+        const uint32_t at = set + row.position(p);
+        if (row.has(p)) scale[p] = load_as<float, kWidth>(work.scale.data, at);
+        if (row.has(p) && has_shift) shift[p] = load_as<float, kWidth>(work.shift.data, at);
+      }
+      return;
+    }
+#pragma unroll
+    for (int p = 0; p < Row::kPacks; ++p) {
+      const uint32_t at = set + row.position(p) / work.spread;
+      const auto read = [&](const Ref& ref) {
+        if (!row.has(p) || ref.data == nullptr) return repeated<kWidth>(0);
+        return work.spread == 1 ? load<kWidth>(ref, at) : repeated<kWidth>(load_one(ref, at));
+      };
+      scale[p] = read(work.scale);
+      shift[p] = read(work.shift);
+    }
+  }
+
+  Floats<kWidth> scale[kHeld / kWidth];
+  Floats<kWidth> shift[kHeld / kWidth];
+};
+
+/// The variance takes two passes over the registers, and parts are merged as by Chan, Golub and
+/// LeVeque.
+template <class T, int kWidth, RowPass kPass>
+__global__ void __launch_bounds__(kLargestBlock)
+    normalize_rows(const __grid_constant__ ForTeams<Normalize> task) {
+  const Normalize& work = task.work;
+  const RowTeam team(task);
+  const HeldRow<T, kWidth, kPass> row(team, {work.rows, work.count, 1}, work.x);
   // Sums are of differences from the first element, so that a large mean does not cancel.
-  const float first = work.centres ? load_one(work.x, row.start) : 0;
-  const float rest =
-      work.centres ? share * row.fold(BinaryOp::Add, [=](float x) { return x - first; }) : 0;
-  const float variance = share * row.fold(BinaryOp::Add, [=](float x) {
-    const float centred = x - first - rest;
-    return centred * centred;
-  });
-  const float factor = 1 / sqrtf(variance + work.epsilon);
-  const uint32_t parameters = number % work.groups * (work.count / work.spread);
-  row.for_each([&](uint32_t at, uint32_t offset) {
-    const auto parameter = [&](const Ref& ref) {
-      if (ref.data == nullptr) return repeated<kWidth>(0);
-      return work.spread == 1 ? load<kWidth>(ref, parameters + at)
-                              : repeated<kWidth>(load_one(ref, parameters + at / work.spread));
-    };
-    const Floats<kWidth> scale = parameter(work.scale);
-    const Floats<kWidth> shift = parameter(work.shift);
-    Floats<kWidth> values = load<kWidth>(work.x, offset);
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      values.at[i] = (values.at[i] - first - rest) * factor * scale.at[i] + shift.at[i];
+  Loaded<T, 1> first_element(0);
+  first_element.load_if(team.exists && work.centres, work.x, row.start);
+  const HeldParameters<kWidth> parameters(work, row);
+  const float first = first_element.floats().at[0];
+
+  // Calls visit(a count of elements, their mean, the sum of their squares about it).
+  const auto for_each_summary = [&](const auto& visit) {
+    if constexpr (kPass == RowPass::Finish) {
+      row.for_each_part(work.summaries, [&](uint32_t part, RowSummary summary) {
+        visit(static_cast<float>(row.part_size(work.count, part)), summary.centre, summary.sums[0]);
+      });
+    } else {
+      row.for_each([&](float x) { visit(1.0F, x - first, -0.0F); });
     }
-    store(work.y, offset, values);
-  });
-}
-
-template <int kTeam, int kWidth>
-__global__ void reduce_rows(const __grid_constant__ Reduce work) {
-  const uint32_t number = team_number<kTeam>();
-  if (number >= work.span.outer) return;
-  const TeamRow<kTeam, kWidth> row{work.x, number * work.span.count, work.span.count, 1};
-  const float total = row.fold(work.op, [](float x) { return x; });
-  if (threadIdx.x % kTeam == 0) store_one(work.y, number, total * work.scale);
-}
-
-/// A block takes 32 neighbouring results, and each of its warps a share of their terms.
-__global__ void reduce_columns(const __grid_constant__ Reduce work) {
-  constexpr int kShares = kBlock / kWarp;
-  __shared__ float totals[kShares][kWarp];
-  const auto [outer, count, inner] = work.span;
-  const uint32_t lane = threadIdx.x % kWarp;
-  const uint32_t share = threadIdx.x / kWarp;
-  const uint32_t result = blockIdx.x * kWarp + lane;
-  const bool exists = result < outer * inner;
-  float total = neutral_for(work.op);
-  for (uint32_t i = share; exists && i < count; i += kShares) {
-    total = combined(work.op, total,
-                     load_one(work.x, (result / inner * count + i) * inner + result % inner));
+  };
+  const float share = 1 / static_cast<float>(kPass == RowPass::Summarize ? row.count : work.count);
+  float mean = 0;
+  if (work.centres) {
+    for_each_summary([&](float count, float centre, float) { mean += count * centre; });
+    mean = share * team_sum(team, mean);
   }
-  totals[share][lane] = total;
-  __syncthreads();
-  if (share != 0 || !exists) return;
-  for (int other = 1; other < kShares; ++other)
-    total = combined(work.op, total, totals[other][lane]);
-  store_one(work.y, result, total * work.scale);
+  float squares = 0;
+  for_each_summary([&](float count, float centre, float own) {
+    squares += own + count * (centre - mean) * (centre - mean);
+  });
+  squares = team_sum(team, squares);
+  if constexpr (kPass == RowPass::Summarize) {
+    if (team.member == 0) work.summaries[team.number] = {mean, {squares, 0}};
+  } else {
+    const float factor = 1 / sqrtf(share * squares + work.epsilon);
+    row.write(work.y, [&](int p, int i, float x) {
+      return (x - first - mean) * factor * parameters.scale[p].at[i] + parameters.shift[p].at[i];
+    });
+  }
 }
 
-/// `kernels` are for a warp and for a block, each without and with packs.
+/// `kernels` are in the order of RowPass.
 template <class Task>
-cudaError_t start_teams(std::initializer_list<void (*)(Task)> kernels, const Task& task,
-                        uint64_t rows, uint32_t count, bool packs, cudaStream_t stream) {
-  const bool is_long = count > kLongRow;
-  return start(kernels.begin()[(is_long ? 2 : 0) + (packs && count % kPack == 0 ? 1 : 0)], task,
-               rows * (is_long ? kBlock : kWarp), stream);
+cudaError_t start_passes(std::initializer_list<void (*)(ForTeams<Task>)> kernels, const Task& work,
+                         uint32_t rows, uint32_t count, cudaStream_t stream) {
+  const auto* kernel = kernels.begin();
+  const uint32_t parts = row_parts(count);
+  if (parts == 1) return start_teams(kernel[0], work, rows, divide_up(count, kHeld), stream);
+  const cudaError_t status = start_teams(kernel[1], work, rows * parts, kRowPart / kHeld, stream);
+  if (status != cudaSuccess) return status;
+  return start_teams(kernel[2], work, rows * parts, kRowPart / kHeld, stream);
 }
 
 }  // namespace
 
 cudaError_t launch(const Softmax& work, cudaStream_t stream) {
   const Span& span = work.span;
-  return start_teams({softmax_rows<kWarp, 1>, softmax_rows<kWarp, kPack>, softmax_rows<kBlock, 1>,
-                      softmax_rows<kBlock, kPack>},
-                     work, span.outer * span.inner, span.count,
-                     span.inner == 1 && can_pack({work.x, work.y}), stream);
+  const int width = span.inner == 1 ? pack_width({work.x, work.y}, {span.count}) : 1;
+  return with_pack_type(work.x.type, width, [&]<class T, int kWidth>(Pack<T, kWidth>) {
+    return start_passes(
+        {softmax_rows<T, kWidth, RowPass::Whole>, softmax_rows<T, kWidth, RowPass::Summarize>,
+         softmax_rows<T, kWidth, RowPass::Finish>},
+        work, span.outer * span.inner, span.count, stream);
+  });
 }
 
 cudaError_t launch(const Normalize& work, cudaStream_t stream) {
-  return start_teams({normalize_rows<kWarp, 1>, normalize_rows<kWarp, kPack>,
-                      normalize_rows<kBlock, 1>, normalize_rows<kBlock, kPack>},
-                     work, work.rows, work.count,
-                     (work.spread == 1 || work.spread % kPack == 0) &&
-                         can_pack({work.x, work.scale, work.shift, work.y}),
-                     stream);
-}
-
-cudaError_t launch(const Reduce& work, cudaStream_t stream) {
-  const Span& span = work.span;
-  if (span.inner > 1) {
-    return start_blocks(reduce_columns, work, (span.outer * span.inner + kWarp - 1) / kWarp, kBlock,
-                        stream);
-  }
-  return start_teams({reduce_rows<kWarp, 1>, reduce_rows<kWarp, kPack>, reduce_rows<kBlock, 1>,
-                      reduce_rows<kBlock, kPack>},
-                     work, span.outer, span.count, can_pack({work.x}), stream);
+  const int width = pack_width({work.x, work.scale, work.shift, work.y},
+                               {work.count, work.spread == 1 ? 0 : work.spread});
+  return with_pack_type(work.x.type, width, [&]<class T, int kWidth>(Pack<T, kWidth>) {
+    return start_passes(
+        {normalize_rows<T, kWidth, RowPass::Whole>, normalize_rows<T, kWidth, RowPass::Summarize>,
+         normalize_rows<T, kWidth, RowPass::Finish>},
+        work, work.rows, work.count, stream);
+  });
 }
 
 }  // namespace ferrule::cuda

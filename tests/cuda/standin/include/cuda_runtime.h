@@ -4,8 +4,11 @@
 
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
+#include <utility>
 
 #undef __shared__
 #undef __launch_bounds__
@@ -21,13 +24,32 @@ using std::isnan;
 
 inline uint3 threadIdx;
 inline uint3 blockIdx;
+inline dim3 blockDim;
 
 void __syncthreads();
 void __syncwarp();
 inline void __threadfence_system() {}
-float __shfl_sync(unsigned mask, float value, int lane);
-inline float __shfl_xor_sync(unsigned mask, float value, int flip) {
+unsigned __ballot_sync(unsigned mask, bool vote);
+unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
+inline float __shfl_sync(unsigned mask, float value, int lane) {
+  return std::bit_cast<float>(__shfl_sync(mask, std::bit_cast<unsigned>(value), lane));
+}
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int flip) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ flip);
+}
+
+// A thread runs undisturbed from one barrier to the next.
+inline unsigned atomicAdd(unsigned* total, unsigned term) {
+  return std::exchange(*total, *total + term);
+}
+
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+/// A product that is rounded before anything is added to it.
+inline float __fmul_rn(float a, float b) {
+  const volatile float product = a * b;
+  return product;
 }
 
 namespace standin {
