@@ -144,6 +144,30 @@ struct Gather {
   const void* node;
 };
 
+/// Gives each position the element of `data` that its index names along one axis.
+struct GatherElements {
+  Axes axes;
+  View data;  ///< Whose step along that axis is 0.
+  Ref indices;
+  Ref output;
+  uint32_t size;
+  uint32_t step;
+  Fault* fault;
+  const void* node;
+};
+
+/// Divides integers by a positive one.
+struct Divide {
+  /// A remainder has the sign of x, and a modulo is never negative.
+  enum class Result : uint8_t { Quotient, Remainder, Modulo };
+
+  Ref x;
+  Ref y;
+  uint32_t count;
+  int64_t divisor;
+  Result result;
+};
+
 /// A tensor seen as outer x count x inner, on whose middle axis a kernel works.
 struct Span {
   uint32_t outer;
@@ -193,6 +217,68 @@ struct Reduce {
   BinaryOp op;  ///< Add, Min or Max.
   float scale;
   uint32_t part;
+};
+
+/// ArgMax or ArgMin. Both point at a NaN if there is one.
+struct ArgExtreme {
+  Ref x;
+  Ref y;
+  Span span;
+  bool wants_largest;
+  bool prefers_last;
+};
+
+/// Of numbers of up to 32 bits. The results are sorted, and either may be left out.
+struct TopK {
+  Ref x;
+  Ref values;
+  Ref indices;
+  Span span;
+  uint32_t k;
+  /// While a row is longer than this, only the best k of each such part go on to the next launch.
+  uint32_t part;
+  bool wants_largest;
+  uint64_t* shortlists;  ///< Room for all that go on, from all launches.
+};
+
+/// Positions that `count` blocks find, up to `room` each, as ops/fused/positions.h describes them.
+struct Selection {
+  uint32_t count;
+  uint32_t room;
+  uint32_t size;  ///< Of `positions` and of `members`.
+  // Scratch memory for the blocks' own lists.
+  uint32_t* lengths;
+  uint32_t* members;
+  int64_t* positions;
+  int64_t* total;
+};
+
+/// ferrule::NonMaxSuppression, with a list for each class of each image.
+struct Suppress {
+  Ref boxes;
+  Ref scores;
+  uint32_t classes;
+  uint32_t count;  ///< The boxes of an image.
+  float most_overlap;
+  float least_score;
+  bool has_least_score;
+  bool is_centred;
+  Selection selection;
+};
+
+/// ferrule::NonZero, with a list for each stretch of x.
+struct NonZero {
+  Ref x;
+  Selection selection;
+};
+
+/// ferrule::Unravel.
+struct Unravel {
+  const int64_t* positions;
+  int64_t* y;
+  Axes axes;
+  uint32_t count;
+  bool by_axis;
 };
 
 /// Each position of the new axis is the weighted sum of `width` positions of the old one.
@@ -276,6 +362,7 @@ struct SamplePicture {
 };
 
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, Attention, SamplePicture, Parts>;
+                          Depthwise, Attention, SamplePicture, Parts, GatherElements, Divide,
+                          ArgExtreme, TopK, Suppress, NonZero, Unravel>;
 
 }  // namespace ferrule::cuda

@@ -133,6 +133,22 @@ TEST(GpuGather, TakesEachAxisAndTuples) {
   }
 }
 
+TEST(GpuGather, TakesElementsAlongEachAxis) {
+  TestGraph g;
+  Variable* x = g.input({3, 5, 8});
+  Variable* at = g.input({2, 4, 7}, DataType::Int64);
+  std::vector<Variable*> outputs;
+  for (int64_t axis = 0; axis < 3; ++axis)
+    outputs.push_back(g("GatherElements", {x, at}, {{"axis", axis}}));
+  g.outputs(outputs);
+  std::vector<Value> inputs{random_tensor({3, 5, 8}, 1),
+                            converted(random_tensor({2, 4, 7}, 2, -3.9F, 3), DataType::Int64)};
+  expect_on_gpu("gather", g, inputs);
+  inputs[1].tensor().data<int64_t>()[9] = 4;
+  EXPECT_THAT(error_of([&] { GraphOnGpu(g).run(inputs); }),
+              ::testing::HasSubstr("index 4 is out of range for an axis of size 3"));
+}
+
 TEST(GpuGather, RefusesAnIndexOutOfRangeAndRunsAgain) {
   TestGraph g;
   Variable* y = g("Gather", {g.weights({5, 4}), g.input({2}, DataType::Int64)});

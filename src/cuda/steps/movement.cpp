@@ -142,6 +142,28 @@ StepPtr bind_gather(const Binding& binding, const Gpu& /*gpu*/) {
   });
 }
 
+StepPtr bind_gather_elements(const Binding& binding, const Gpu& /*gpu*/) {
+  const Shape data = binding.input_shape(0);
+  const size_t axis = normalize_axis(binding.node.attributes.integer("axis", 0), data.size());
+  Ints strides = strides_of(data);
+  const int64_t step = std::exchange(strides[axis], 0);
+  const std::optional<Walk> walk = Walk::of(binding.output_shape(), {strides});
+  if (!walk) return nullptr;
+  const GatherElements gather{.axes = walk->axes,
+                              .data = walk->views[0],
+                              .size = static_cast<uint32_t>(data[axis]),
+                              .step = static_cast<uint32_t>(step),
+                              .node = &binding.node};
+  return make_device_step("gather", [gather](const DeviceLaunch& launch) {
+    GatherElements work = gather;
+    work.data.ref = launch.inputs[0];
+    work.indices = launch.inputs[1];
+    work.output = launch.outputs[0];
+    work.fault = launch.fault;
+    launch.stream.launch(work);
+  });
+}
+
 StepPtr bind_resize(const Binding& binding, const Gpu& /*gpu*/) {
   if (!is_device_float(binding.rule.type(0))) return nullptr;
   const auto passes = ops::resize_passes(binding.op, binding.rule);

@@ -18,9 +18,15 @@ const DeviceOperator* device_operator(const ir::Node& node) {
   using enum DeviceOperator::Kind;
   using Table = std::unordered_map<std::string, DeviceOperator>;
   static const Table fused{
-      {"Conv", {bind_conv, Multiplies}}, {"Linear", {bind_product, Multiplies}},
-      {"Attention", {bind_attention}},   {"Elementwise", {bind_elementwise}},
-      {"MaxPool", {bind_pool, Moves}},   {"AveragePool", {bind_pool}},
+      {"Conv", {bind_conv, Multiplies}},
+      {"Linear", {bind_product, Multiplies}},
+      {"Attention", {bind_attention}},
+      {"Elementwise", {bind_elementwise}},
+      {"MaxPool", {bind_pool, Moves}},
+      {"AveragePool", {bind_pool}},
+      {"NonMaxSuppression", {bind_suppression}},
+      {"NonZero", {bind_non_zero}},
+      {"Unravel", {bind_unravel}},
   };
   static const Table standard = [] {
     Table table{
@@ -34,6 +40,10 @@ const DeviceOperator* device_operator(const ir::Node& node) {
         {"Split", {bind_parts, Moves}},
         {"Gather", {bind_gather, Moves}},
         {"GatherND", {bind_gather, Moves}},
+        {"GatherElements", {bind_gather_elements, Moves}},
+        {"ArgMax", {bind_arg_extreme}},
+        {"ArgMin", {bind_arg_extreme}},
+        {"TopK", {bind_top_k}},
         {"Pad", {bind_pad}},
         {"Resize", {bind_resize}},
         {"Upsample", {bind_resize}},
@@ -49,6 +59,7 @@ const DeviceOperator* device_operator(const ir::Node& node) {
       table[type] = {bind_reduction};
     }
     for (const std::string& type : elementwise_types()) table[type] = {bind_elementwise};
+    for (const char* type : {"Div", "Mod"}) table[type] = {bind_division};
     return table;
   }();
   if (!node.domain.empty() && node.domain != ops::kFusedDomain) return nullptr;
@@ -59,10 +70,7 @@ const DeviceOperator* device_operator(const ir::Node& node) {
 
 bool suits_kernels(const ir::Fact& fact, bool may_be_empty) {
   const int64_t count = element_count(fact.sizes());
-  const DataType type = fact.type;
-  return count <= INT32_MAX && (count > 0 || may_be_empty) &&
-         (is_device_float(type) || type == DataType::Int64 || type == DataType::Int32 ||
-          type == DataType::UInt8 || type == DataType::Bool);
+  return count <= INT32_MAX && (count > 0 || may_be_empty) && is_device_type(fact.type);
 }
 
 /// Whether the node has operands that are not constants, and `holds` for them all.
@@ -105,7 +113,8 @@ StepPtr bind_on_device(const Binding& binding, const Gpu& gpu) {
   if (op == nullptr || !rule.has(0)) return nullptr;
   for (size_t i = 0; i < rule.input_count(); ++i) {
     // After the first, an empty operand is a Concat's, or stands for one that is left out.
-    const bool may_be_empty = binding.node.is("Concat") || (i > 0 && binding.node.is("Resize"));
+    const bool may_be_empty = binding.node.is("Concat") || (i > 0 && binding.node.is("Resize")) ||
+                              (i > 1 && op->bind == bind_suppression);
     if (rule.has(i) && !suits_kernels(rule.fact(i), may_be_empty)) return nullptr;
   }
   for (size_t i = 0; i < rule.output_count(); ++i) {

@@ -77,6 +77,12 @@ inline bool is_device_float(DataType type) {
   return type == DataType::Float32 || type == DataType::Float16 || type == DataType::BFloat16;
 }
 
+/// Whether the kernels take elements of this type at all.
+inline bool is_device_type(DataType type) {
+  return is_device_float(type) || type == DataType::Int64 || type == DataType::Int32 ||
+         type == DataType::UInt8 || type == DataType::Bool;
+}
+
 /// A walk over `shape` with one view for each of `strides`, whose Refs are left to be set.
 struct Walk {
   /// Merges axes where it can. Nothing if too many are left.
@@ -96,7 +102,7 @@ Copy padding_copy(const Shape& from, const Ints& from_strides, const Ints& befor
                   float fill);
 
 // Each takes tensors of the kernels' types and sizes, and may decline. Only Concat's operands, and
-// Resize's after the first, may be empty.
+// those of Resize and NonMaxSuppression that stand for none, may be empty.
 StepPtr bind_elementwise(const Binding& binding, const Gpu& gpu);
 StepPtr bind_transpose(const Binding& binding, const Gpu& gpu);
 StepPtr bind_slice(const Binding& binding, const Gpu& gpu);
@@ -105,6 +111,13 @@ StepPtr bind_tile(const Binding& binding, const Gpu& gpu);
 StepPtr bind_pad(const Binding& binding, const Gpu& gpu);
 StepPtr bind_parts(const Binding& binding, const Gpu& gpu);
 StepPtr bind_gather(const Binding& binding, const Gpu& gpu);
+StepPtr bind_gather_elements(const Binding& binding, const Gpu& gpu);
+StepPtr bind_division(const Binding& binding, const Gpu& gpu);
+StepPtr bind_arg_extreme(const Binding& binding, const Gpu& gpu);
+StepPtr bind_top_k(const Binding& binding, const Gpu& gpu);
+StepPtr bind_suppression(const Binding& binding, const Gpu& gpu);
+StepPtr bind_non_zero(const Binding& binding, const Gpu& gpu);
+StepPtr bind_unravel(const Binding& binding, const Gpu& gpu);
 StepPtr bind_resize(const Binding& binding, const Gpu& gpu);
 StepPtr bind_softmax(const Binding& binding, const Gpu& gpu);
 StepPtr bind_layer_norm(const Binding& binding, const Gpu& gpu);

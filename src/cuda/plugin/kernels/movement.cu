@@ -4,6 +4,29 @@
 namespace ferrule::cuda {
 namespace {
 
+/// One of a gather's indices, counted from the start of its axis; 0 for one that is a fault.
+template <class Task>
+FERRULE_DEVICE uint32_t checked_index(const Task& work, uint32_t which, int64_t size) {
+  const int64_t index = load_whole(work.indices, which);
+  if (index >= -size && index < size)
+    return static_cast<uint32_t>(index < 0 ? index + size : index);
+  // Threads may race here, but each of them writes a true fault.
+  volatile Fault* fault = work.fault;
+  fault->index = index;
+  fault->size = size;
+  __threadfence_system();
+  fault->node = work.node;
+  return 0;
+}
+
+__global__ void gather_elements(const __grid_constant__ GatherElements work) {
+  const uint32_t number = thread_number();
+  if (number >= work.axes.count) return;
+  const uint32_t source = Position(work.axes, number).in(work.data) +
+                          checked_index(work, number, work.size) * work.step;
+  move<1>(work.data.ref, source, work.output, number);
+}
+
 template <int kWidth>
 __global__ void gather_runs(const __grid_constant__ Gather work) {
   if (thread_number() >= work.outer * work.count * (work.inner / kWidth)) return;
@@ -11,18 +34,8 @@ __global__ void gather_runs(const __grid_constant__ Gather work) {
   const uint32_t run = number / work.inner;
   uint32_t row = 0;
   for (int axis = 0; axis < work.indexed.rank; ++axis) {
-    const int64_t size = work.indexed.sizes[axis];
-    int64_t index = load_whole(work.indices, run % work.count * work.indexed.rank + axis);
-    if (index < -size || index >= size) {
-      // Threads may race here, but each of them writes a true fault.
-      volatile Fault* fault = work.fault;
-      fault->index = index;
-      fault->size = size;
-      __threadfence_system();
-      fault->node = work.node;
-      index = 0;
-    }
-    row = static_cast<uint32_t>(row * size + (index < 0 ? index + size : index));
+    const uint32_t size = work.indexed.sizes[axis];
+    row = row * size + checked_index(work, run % work.count * work.indexed.rank + axis, size);
   }
   move<kWidth>(work.data,
                run / work.count * work.outer_step + row * work.inner + number % work.inner,
@@ -58,6 +71,10 @@ cudaError_t launch(const Gather& work, cudaStream_t stream) {
   return work.inner % kPack == 0 && can_pack({work.data, work.output})
              ? start(gather_runs<kPack>, work, count / kPack, stream)
              : start(gather_runs<1>, work, count, stream);
+}
+
+cudaError_t launch(const GatherElements& work, cudaStream_t stream) {
+  return start(gather_elements, work, work.axes.count, stream);
 }
 
 cudaError_t launch(const Resample& work, cudaStream_t stream) {

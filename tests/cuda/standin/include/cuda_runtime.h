@@ -44,6 +44,7 @@ inline unsigned atomicAdd(unsigned* total, unsigned term) {
   return std::exchange(*total, *total + term);
 }
 
+inline int __clz(unsigned bits) { return std::countl_zero(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 /// A product that is rounded before anything is added to it.
