@@ -3,7 +3,7 @@
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "cuda/steps/steps.h"
-#include "operands.h"
+#include "kernel_tests.h"
 
 namespace ferrule::testing {
 namespace {
@@ -102,10 +102,14 @@ TEST(GpuCopy, JoinsAndSplitsInOneLaunchEach) {
   TestGraph g;
   Variable* whole = g("Concat", {g.input({2, 3}), g.input({2, 4}), g.input({2, 5})}, {{"axis", 1}});
   g.outputs(g.multi("Split", {whole, g.integers({6, 1, 5})}, 3, {{"axis", 1}}));
-  GraphOnGpu on_gpu(g);
-  const int64_t before = standin_count("kernels");
-  on_gpu.run(g.random_inputs());
-  EXPECT_EQ(standin_count("kernels") - before, 2);
+  EXPECT_EQ(started_in_a_run(g, "kernels"), 2);
+}
+
+TEST(GpuCopy, TransposesWithABlockForEachTile) {
+  NEEDS_STANDIN();
+  TestGraph g;
+  g.outputs({g.transpose(g.input({128, 192}), {1, 0})});
+  EXPECT_EQ(started_in_a_run(g, "blocks"), 2 * 3);
 }
 
 TEST(GpuCopy, PadsAndCrops) {

@@ -1,7 +1,7 @@
 // Softmax, norms and reductions.
 #include <cmath>
 
-#include "operands.h"
+#include "kernel_tests.h"
 
 namespace ferrule::testing {
 namespace {
@@ -62,6 +62,10 @@ TEST(GpuNorm, SharesALongGroupAmongBlocks) {
   Tensor ramp = random_tensor(x->fact.sizes(), 1, 100, 101);
   for (int64_t i = 0; i < ramp.size(); ++i) ramp.data<float>()[i] += 1e-3F * static_cast<float>(i);
   expect_on_gpu("normalize", g, {ramp});
+  // Two groups of three parts, in each of two launches.
+  if (is_on_standin()) {
+    EXPECT_EQ(started_in_a_run(g, "blocks"), 12);
+  }
 }
 
 TEST(GpuNorm, CoversLengthsAndALargeMean) {

@@ -1,5 +1,5 @@
 // The unrolled kernels for pools and depthwise convolution.
-#include "operands.h"
+#include "kernel_tests.h"
 
 namespace ferrule::testing {
 namespace {

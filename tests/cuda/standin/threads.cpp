@@ -145,6 +145,7 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
       [grid, block, thread = std::move(thread)] {
         blockDim = block;
         for (unsigned number = 0; number < grid.x; ++number) {
+          count("blocks");
           blockIdx = {number, 0, 0};
           // A missing barrier shows in one order of the threads or in the other.
           Block(block.x, number % 2 == 1, thread).run();
