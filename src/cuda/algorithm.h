@@ -1,8 +1,10 @@
-// What cuBLASLt and cuDNN are asked to compute, and the algorithms that they offer for it.
+// The heavy computations, each of which has several algorithms: cuBLASLt's, cuDNN's and our own.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
+#include <variant>
 #include <vector>
 
 #include "cuda/work.h"
@@ -11,18 +13,26 @@ namespace ferrule::cuda {
 
 class Stream;
 
-/// The arithmetic of a library call, and what is added to its sums. The activation is left to our
-/// own kernel, since the libraries' ReLU may turn NaN into 0.
+/// activation(a * b + bias + addend), whose operands come in that order. Sums are in float32.
 struct Arithmetic {
-  /// Of every operand. Sums are in float32.
+  /// Of every operand, and of the result.
   DataType type;
   bool allows_tf32;
   bool has_bias;
+  /// It is laid out as the result.
   bool has_addend;
+  Activation activation;
+  /// If so, a kernel may read b before the kernel ahead of it has ended.
+  bool b_is_constant;
+
+  bool uses_tensor_cores() const { return type != DataType::Float32 || allows_tf32; }
+  int element_bytes() const { return type == DataType::Float32 ? 4 : 2; }
+  /// The elements in 16 bytes, which is how the fast kernels want rows to be aligned.
+  int row_alignment() const { return 16 / element_bytes(); }
 };
 
 /// A batch of products of row-major matrices: rows x depth times depth x columns.
-struct Product {
+struct Gemm {
   Arithmetic arithmetic;
   int64_t rows;
   int64_t depth;
@@ -32,9 +42,12 @@ struct Product {
   /// From one matrix to the next; 0 for one that serves the whole batch.
   int64_t a_step = 0;
   int64_t b_step = 0;
+  /// If not 0, the transposed b is followed by zeros up to so many columns, which may be computed
+  /// too for the sake of alignment.
+  int64_t padded_columns = 0;
 };
 
-/// Of channels-last images by filters x height x width x channels, with equal pads at both ends.
+/// Of NHWC images by filters x height x width x channels, with equal pads at both ends.
 struct Convolution {
   Arithmetic arithmetic;
   Window window;
@@ -42,26 +55,63 @@ struct Convolution {
   int32_t groups;
 };
 
-/// One algorithm of cuBLASLt or cuDNN, bound to a problem, for one thread at a time.
+/// ferrule::Attention, whose Refs have only their types set. Keys have a row for each key, as
+/// values do.
+struct Attention {
+  struct Matrices {
+    View batch;
+    int32_t row_step;
+    int32_t column_step;
+  };
+
+  Axes batch;
+  Matrices q;
+  Matrices k;
+  Matrices v;
+  Matrices mask;
+  Matrices fill;
+  Matrices y;
+  int32_t queries;
+  int32_t keys;
+  int32_t depth;
+  int32_t value_depth;
+  float scale;
+  bool zero_nan;
+  bool hides;
+  /// What the two GEMMs round their operands to.
+  DataType gemm_type;
+  bool allows_tf32;
+};
+
+using Problem = std::variant<Gemm, Convolution, Attention>;
+
+/// Where algorithms come from. A library's own ReLU may turn NaN into 0, so those that fuse it are
+/// kept apart: each must be tried on the device before it is trusted. The others leave the
+/// activation to a kernel of ours. Engine files store these numbers.
+enum class Provider : uint8_t { Own, Cublas, Cudnn, CublasWithRelu, CudnnWithRelu };
+
+/// One way to solve one problem, for one thread at a time.
 class Algorithm {
  public:
   static constexpr size_t kWorkspaceAlignment = 256;
+  static constexpr size_t kMostInputs = 5;
 
-  /// Each is aligned to 64 bytes. The addend is laid out as the result.
+  /// Each is aligned to 64 bytes, or is null if the problem has none.
   struct Operands {
-    const void* a;
-    const void* b;
-    const void* bias;
-    const void* addend;
+    std::array<void*, kMostInputs> inputs;
     void* result;
     void* workspace;
   };
 
   virtual ~Algorithm() = default;
-  /// Returns whether it did the bias and the addend. If not, it did neither.
-  virtual bool run(Stream& stream, const Operands& operands) = 0;
+  /// Queues all of the problem. Returns false if the library refuses what it had offered.
+  [[nodiscard]] virtual bool run(Stream& stream, const Operands& operands) = 0;
 
   size_t workspace_bytes = 0;
+  /// Whether the library would not add the bias or the addend, so that it takes another kernel.
+  bool was_refused_fusion = false;
+  /// Whether its first run compiles a kernel, which takes about a second in each process.
+  bool compiles = false;
 };
 
 using Algorithms = std::vector<std::unique_ptr<Algorithm>>;

@@ -64,9 +64,9 @@ class Device {
   virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
   virtual Place place_of(const void* address) const = 0;
 
-  /// What the library's heuristic offers, best first and always in one order; possibly nothing.
-  virtual Algorithms algorithms(const Product& product, size_t most_workspace) = 0;
-  virtual Algorithms algorithms(const Convolution& convolution, size_t most_workspace) = 0;
+  /// What a provider offers, best first and always in one order; possibly nothing.
+  virtual Algorithms algorithms(const Problem& problem, Provider provider,
+                                size_t most_workspace) = 0;
 };
 
 /// The plug-in's one entry. The caller owns the device.

@@ -205,34 +205,6 @@ struct Depthwise {
   Activation activation;
 };
 
-/// ferrule::Attention. Keys have a row for each key, as values do.
-struct Attention {
-  static constexpr int kMostValueDepth = 256;
-
-  struct Matrices {
-    View batch;
-    int32_t row_step;
-    int32_t column_step;
-  };
-
-  Axes batch;
-  Matrices q;
-  Matrices k;
-  Matrices v;
-  Matrices mask;
-  Matrices fill;
-  Matrices y;
-  int32_t queries;
-  int32_t keys;
-  int32_t depth;
-  int32_t value_depth;
-  float scale;
-  bool zero_nan;
-  bool hides;
-  /// Float16 or BFloat16 lets the two products round their operands to that, for tensor cores.
-  DataType product_type;
-};
-
 /// Makes a model's input of a picture. All that `sampling` points to is on the device.
 struct SamplePicture {
   Sampling sampling;
@@ -243,6 +215,6 @@ struct SamplePicture {
 };
 
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, Attention, SamplePicture>;
+                          Depthwise, SamplePicture>;
 
 }  // namespace ferrule::cuda

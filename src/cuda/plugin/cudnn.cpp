@@ -1,162 +1,138 @@
-// Convolutions through cuDNN.
-#include <array>
-#include <utility>
+// cuDNN's engines as algorithms.
+#include <cstring>
+#include <optional>
 
+#include "cuda/plugin/kernels/algorithms.h"
 #include "cuda/plugin/libraries.h"
 
 namespace ferrule::cuda {
 namespace {
-
-/// cuDNN 9 has a range of statuses for each kind of failure.
-bool is_unsupported(cudnnStatus_t status) {
-  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-}
-
-void check_cudnn(cudnnStatus_t status, const char* doing = "describing a convolution") {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  throw Error(status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ? Error::Kind::Limit
-                                                                             : Error::Kind::Device,
-              std::string("cuDNN failed while ") + doing + ": " + cudnnGetErrorString(status));
-}
 
 cudnnHandle_t started(CudnnHandle& handle) {
   if (handle == nullptr) check_cudnn(cudnnCreate(handle.place()), "starting");
   return handle;
 }
 
-bool is_strict(const Arithmetic& arithmetic) {
-  return arithmetic.type == DataType::Float32 && !arithmetic.allows_tf32;
+/// All that cudnn_engines() depends on.
+std::vector<int64_t> key_of(const Convolution& conv, bool fuses_relu) {
+  const Arithmetic& a = conv.arithmetic;
+  std::array<int32_t, sizeof(Window) / sizeof(int32_t)> window{};
+  std::memcpy(window.data(), &conv.window, sizeof window);
+  std::vector<int64_t> key{static_cast<int64_t>(a.type),
+                           a.allows_tf32,
+                           a.has_bias,
+                           a.has_addend,
+                           conv.filters,
+                           conv.groups,
+                           fuses_relu};
+  key.insert(key.end(), window.begin(), window.end());
+  return key;
 }
 
-struct ConvolutionDescriptors {
-  using Image = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+}  // namespace
 
-  explicit ConvolutionDescriptors(const Convolution& problem) : arithmetic(problem.arithmetic) {
-    const Window& w = problem.window;
-    const cudnnDataType_t type = arithmetic.type == DataType::Float16    ? CUDNN_DATA_HALF
-                                 : arithmetic.type == DataType::BFloat16 ? CUDNN_DATA_BFLOAT16
-                                                                         : CUDNN_DATA_FLOAT;
-    // Sizes are given channels-first, whatever the layout.
-    const auto describe = [&](Image& image, int count, int channels, int height, int width) {
-      check_cudnn(cudnnCreateTensorDescriptor(image.place()));
-      check_cudnn(cudnnSetTensor4dDescriptor(image, CUDNN_TENSOR_NHWC, type, count, channels,
-                                             height, width));
-    };
-    describe(x, w.images, w.channels, w.input[0], w.input[1]);
-    describe(y, w.images, problem.filters, w.output[0], w.output[1]);
-    describe(bias, 1, problem.filters, 1, 1);
-    check_cudnn(cudnnCreateFilterDescriptor(filters.place()));
-    check_cudnn(cudnnSetFilter4dDescriptor(filters, type, CUDNN_TENSOR_NHWC, problem.filters,
-                                           w.channels / problem.groups, w.kernel[0], w.kernel[1]));
-
-    check_cudnn(cudnnCreateConvolutionDescriptor(convolution.place()));
-    check_cudnn(cudnnSetConvolution2dDescriptor(
-        convolution, w.pads_begin[0], w.pads_begin[1], w.strides[0], w.strides[1], w.dilations[0],
-        w.dilations[1], CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-    check_cudnn(cudnnSetConvolutionGroupCount(convolution, problem.groups));
-    // Every other kind of arithmetic lets float32 be rounded to TF32.
-    check_cudnn(cudnnSetConvolutionMathType(
-        convolution, is_strict(arithmetic) ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
-
-    check_cudnn(cudnnCreateActivationDescriptor(activation.place()));
-    check_cudnn(cudnnSetActivationDescriptor(activation, CUDNN_ACTIVATION_IDENTITY,
-                                             CUDNN_NOT_PROPAGATE_NAN, 0));
-  }
-
-  Arithmetic arithmetic;
-  Image x;
-  Image y;
-  Image bias;
-  Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor> filters;
-  Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> convolution;
-  Owned<cudnnActivationDescriptor_t, cudnnDestroyActivationDescriptor> activation;
-};
-
-class CudnnAlgorithm final : public Algorithm {
+class Cudnn::Planned final : public Algorithm {
  public:
-  CudnnAlgorithm(std::shared_ptr<const ConvolutionDescriptors> problem,
-                 cudnnConvolutionFwdAlgo_t algorithm, size_t workspace)
-      : problem_(std::move(problem)),
-        algorithm_(algorithm),
-        // The fused call needs a bias, and only this algorithm can do without a ReLU.
-        fuses_(problem_->arithmetic.has_bias &&
-               algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) {
-    workspace_bytes = workspace;
+  Planned(Cudnn& cudnn, const Problem& problem, const CudnnEngine& engine, bool adds, bool has_relu)
+      : cudnn_(cudnn),
+        problem_(problem),
+        configuration_(engine.configuration),
+        adds_(adds),
+        has_relu_(has_relu) {
+    workspace_bytes = engine.workspace_bytes;
+    compiles = engine.compiles;
+    const auto* conv = std::get_if<Convolution>(&problem);
+    was_refused_fusion = conv != nullptr && conv->arithmetic.has_bias && !adds;
   }
 
   bool run(Stream& any_stream, const Operands& operands) override {
     auto& stream = static_cast<CudaStream&>(any_stream);
     const OnCard on(stream.card());
+    if (!plan_ && !make_plan()) return false;
     cudnnHandle_t handle = started(stream.cudnn());
     check_cudnn(cudnnSetStream(handle, stream.native()), "taking the stream");
-    const ConvolutionDescriptors& p = *problem_;
-    const float one = 1;
-    const float zero = 0;
-    if (fuses_) {
-      const bool adds = p.arithmetic.has_addend;
-      const cudnnStatus_t status = cudnnConvolutionBiasActivationForward(
-          handle, &one, p.x, operands.a, p.filters, operands.b, p.convolution, algorithm_,
-          operands.workspace, workspace_bytes, adds ? &one : &zero, p.y,
-          adds ? operands.addend : operands.result, p.bias, operands.bias, p.activation, p.y,
-          operands.result);
-      // Nothing but trying it tells whether the fused call takes a case, and whether the
-      // plain call's workspace is enough for it.
-      fuses_ = !is_unsupported(status) && CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_BAD_PARAM;
-      if (fuses_) {
-        check_cudnn(status, "convolving");
-        return true;
-      }
-    }
-    check_cudnn(cudnnConvolutionForward(handle, &one, p.x, operands.a, p.filters, operands.b,
-                                        p.convolution, algorithm_, operands.workspace,
-                                        workspace_bytes, &zero, p.y, operands.result),
-                "convolving");
-    return false;
+    const cudnnStatus_t status = cudnnBackendExecute(handle, plan_->get(), pack(operands).get());
+    if (is_cudnn_refusal(status)) return false;
+    check_cudnn(status, "running");
+
+    const auto* conv = std::get_if<Convolution>(&problem_);
+    if (conv == nullptr) return true;
+    const Window& w = conv->window;
+    Epilogue rest = Epilogue::of(conv->arithmetic, int64_t{w.images} * w.output[0] * w.output[1],
+                                 conv->filters, operands);
+    rest.skip(adds_, has_relu_);
+    check(launch(rest, stream.native()), "starting a kernel");
+    return true;
   }
 
  private:
-  std::shared_ptr<const ConvolutionDescriptors> problem_;
-  cudnnConvolutionFwdAlgo_t algorithm_;
-  bool fuses_;
+  bool make_plan() {
+    const std::lock_guard lock(cudnn_.mutex_);
+    CudnnDescriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    if (!plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn_.handle())
+             .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration_})
+             .try_to_finalize()) {
+      return false;
+    }
+    plan_ = plan;
+    return true;
+  }
+
+  CudnnDescriptor pack(const Operands& operands) {
+    std::vector<int64_t> ids;
+    std::vector<void*> addresses;
+    const auto add = [&](int64_t id, void* data, int64_t skipped_bytes = 0) {
+      ids.push_back(id);
+      addresses.push_back(static_cast<std::byte*>(data) + skipped_bytes);
+    };
+    if (auto* attention = std::get_if<Attention>(&problem_)) {
+      add(0, operands.inputs[0], int64_t{2} * attention->q.batch.start);
+      add(1, operands.inputs[1], int64_t{2} * attention->k.batch.start);
+      add(2, operands.inputs[2], int64_t{2} * attention->v.batch.start);
+      add(kCudnnScale, &attention->scale);
+    } else {
+      for (int64_t i = 0; i < (adds_ ? 4 : 2); ++i) {
+        if (operands.inputs.at(i) != nullptr) add(i, operands.inputs.at(i));
+      }
+    }
+    add(kCudnnResult, operands.result);
+    return CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+        .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+        .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(addresses),
+             static_cast<const void*>(addresses.data()))
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
+        .finalized();
+  }
+
+  Cudnn& cudnn_;
+  Problem problem_;
+  CudnnDescriptor configuration_;
+  bool adds_;
+  bool has_relu_;
+  /// Made on the first run, since most algorithms never have one.
+  std::optional<CudnnDescriptor> plan_;
 };
 
-/// Those that sum products directly. Winograd's and Fourier's transforms would let a NaN or a huge
-/// pixel spoil outputs whose windows do not hold it.
-bool is_direct(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
-}
+cudnnHandle_t Cudnn::handle() { return started(handle_); }
 
-}  // namespace
-
-Algorithms Cudnn::algorithms(const Convolution& convolution, size_t most_workspace) {
-  const auto p = std::make_shared<const ConvolutionDescriptors>(convolution);
+Algorithms Cudnn::algorithms(const Problem& problem, bool fuses_relu, size_t most_workspace) {
+  constexpr size_t kManyProblems = 1024;
   const std::lock_guard lock(mutex_);
-  // It may offer each algorithm with and without tensor cores.
-  std::array<cudnnConvolutionFwdAlgoPerf_t, size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> offers{};
-  int count = 0;
-  const cudnnStatus_t status =
-      cudnnGetConvolutionForwardAlgorithm_v7(started(handle_), p->x, p->filters, p->convolution,
-                                             p->y, offers.size(), &count, offers.data());
-  if (is_unsupported(status)) return {};
-  check_cudnn(status, "choosing an algorithm");
-
+  CudnnEngines engines;
+  if (const auto* conv = std::get_if<Convolution>(&problem)) {
+    if (convolutions_.size() == kManyProblems) convolutions_.clear();
+    const std::vector<int64_t> key = key_of(*conv, fuses_relu);
+    if (!convolutions_.contains(key))
+      convolutions_[key] = cudnn_engines(*conv, fuses_relu, handle());
+    engines = convolutions_[key];
+  } else {
+    engines = cudnn_engines(std::get<Attention>(problem), handle());
+  }
   Algorithms algorithms;
-  std::array<bool, CUDNN_CONVOLUTION_FWD_ALGO_COUNT> is_seen{};
-  for (int i = 0; i < count; ++i) {
-    const cudnnConvolutionFwdAlgo_t algorithm = offers[i].algo;
-    if (offers[i].status != CUDNN_STATUS_SUCCESS || std::exchange(is_seen.at(algorithm), true) ||
-        !is_direct(algorithm)) {
-      continue;
-    }
-    // The offer's own figure is for the arithmetic that it names, which may not be ours.
-    size_t bytes = 0;
-    if (cudnnGetConvolutionForwardWorkspaceSize(handle_, p->x, p->filters, p->convolution, p->y,
-                                                algorithm, &bytes) == CUDNN_STATUS_SUCCESS &&
-        bytes <= most_workspace) {
-      algorithms.push_back(std::make_unique<CudnnAlgorithm>(p, algorithm, bytes));
-    }
+  for (const CudnnEngine& engine : engines.list) {
+    if (engine.workspace_bytes > most_workspace) continue;
+    algorithms.push_back(
+        std::make_unique<Planned>(*this, problem, engine, engines.add, fuses_relu));
   }
   return algorithms;
 }

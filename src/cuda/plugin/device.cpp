@@ -103,14 +103,14 @@ class CudaDevice final : public Device {
     }
   }
 
-  Algorithms algorithms(const Product& product, size_t most_workspace) override {
+  Algorithms algorithms(const Problem& problem, Provider provider, size_t most_workspace) override {
     const OnCard on(card_);
-    return cublas_.algorithms(product, most_workspace);
-  }
-
-  Algorithms algorithms(const Convolution& convolution, size_t most_workspace) override {
-    const OnCard on(card_);
-    return cudnn_.algorithms(convolution, most_workspace);
+    if (provider == Provider::Own) return own_algorithms(problem, card_, most_workspace);
+    if (provider == Provider::Cudnn || provider == Provider::CudnnWithRelu) {
+      return cudnn_.algorithms(problem, provider == Provider::CudnnWithRelu, most_workspace);
+    }
+    return cublas_.algorithms(std::get<Gemm>(problem), provider == Provider::CublasWithRelu,
+                              most_workspace);
   }
 
  private:

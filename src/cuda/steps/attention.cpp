@@ -1,4 +1,4 @@
-#include "cuda/steps/steps.h"
+#include "cuda/steps/library.h"
 #include "ops/fused/fused.h"
 #include "ops/geometry.h"
 
@@ -13,13 +13,23 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
   std::vector<Ints> strides;
   for (const ops::Matrices& each : operands) strides.push_back(each.batch_strides(batch.size()));
   const std::optional<Walk> walk = Walk::of(batch, strides);
-  if (!walk || result.back() > Attention::kMostValueDepth) return nullptr;
+  if (!walk) return nullptr;
 
+  const Precision& precision = precision_of(binding.node, gpu);
+  std::string key = fmt::format("{} attention", precision.name);
+  // The result comes fourth among these, and has no input's position.
   const auto matrices = [&](size_t which) {
     const ops::Matrices& m = operands[which];
     Attention::Matrices placed{walk->views[which], static_cast<int32_t>(m.row_step()),
                                static_cast<int32_t>(m.strides.back())};
     placed.batch.start = static_cast<int32_t>(m.start);
+    DataType& type = placed.batch.ref.type;
+    if (which == 3) {
+      type = binding.node.attributes.has(kNarrowMark) ? precision.type : DataType::Float32;
+    } else if (const size_t input = which < 3 ? which : which - 1; binding.rule.has(input)) {
+      type = binding.residences[input].type;
+    }
+    key += fmt::format(", {} {} {} {}", to_string(type), m.shape, Shape(m.strides), m.start);
     return placed;
   };
   Attention attention{
@@ -37,18 +47,12 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
       .scale = binding.node.attributes.real("scale", 1),
       .zero_nan = binding.node.attributes.flag("zero_nan"),
       .hides = binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput),
-      .product_type = precision_of(binding.node, gpu).type};
+      .gemm_type = precision.type,
+      .allows_tf32 = precision.allows_tf32};
   std::swap(attention.k.row_step, attention.k.column_step);
-  return make_device_step("attention", [attention](const DeviceLaunch& launch) {
-    Attention work = attention;
-    work.q.batch.ref = launch.inputs[0];
-    work.k.batch.ref = launch.inputs[1];
-    work.v.batch.ref = launch.inputs[2];
-    work.mask.batch.ref = launch.input(ops::kMaskInput);
-    work.fill.batch.ref = launch.input(ops::kFillInput);
-    work.y.batch.ref = launch.outputs[0];
-    launch.stream.launch(work);
-  });
+  key += fmt::format(" {:d}{:d}", attention.zero_nan, attention.hides);
+  // cuDNN compiles a kernel for each shape, which would stall a run of a new one.
+  return LibraryStep::make(binding, gpu, {attention, key, {Provider::Own}, {Provider::Cudnn}});
 }
 
 }  // namespace ferrule::cuda

@@ -1,117 +1,118 @@
 #include "cuda/steps/library.h"
 
-#include "cuda/steps/elementwise.h"
-#include "ops/fused/activation.h"
-#include "ops/fused/fused.h"
+#include <algorithm>
 
 namespace ferrule::cuda {
 namespace {
 
-constexpr const char* kDense = "dense";
+std::string_view kernel_name(Provider provider, const Problem& problem) {
+  if (provider == Provider::Cublas || provider == Provider::CublasWithRelu) return "cublas";
+  if (provider != Provider::Own) return "cudnn";
+  return std::holds_alternative<Attention>(problem) ? "attention" : "implicit gemm";
+}
 
 }  // namespace
 
-LibraryCall::LibraryCall(const Binding& binding, const Precision& precision, int64_t columns)
-    : rows(element_count(binding.output_shape()) / columns),
-      columns(columns),
-      activation(binding.node.domain.empty() ? Activation()
-                                             : ops::read_activation(binding.node.attributes)),
-      arithmetic{precision.type, precision.allows_tf32, binding.rule.has(ops::kBiasInput),
-                 binding.rule.has(ops::kResidualInput)},
-      forms{},
-      problem(
-          fmt::format("{} {:d}{:d}", precision.name, arithmetic.has_bias, arithmetic.has_addend)) {
-  for (size_t i = 0; i < forms.size(); ++i) {
-    if (binding.rule.has(i))
-      rearrange(i, kDense, dense_copy(element_count(binding.input_shape(i))));
+StepPtr LibraryStep::make(const Binding& binding, const Gpu& gpu, LibraryCall call) {
+  auto step = std::make_unique<LibraryStep>(binding, gpu, std::move(call));
+  if (!step->chosen_) {
+    gpu.notices.say_once(fmt::format(
+        "{} runs on the CPU, as the GPU's libraries have no algorithm for it in {} bytes of "
+        "workspace.",
+        binding.node.describe(), gpu.most_workspace));
+    return nullptr;
   }
-}
-
-void LibraryCall::rearrange(size_t input, std::string name, const Copy& copy) {
-  forms.at(input) = {std::move(name), arithmetic.type,
-                     copy.axes.count * element_size(arithmetic.type), copy};
-}
-
-StepPtr LibraryStep::make(const Binding& binding, std::string_view kernel, LibraryCall call,
-                          Algorithms algorithms) {
-  if (algorithms.empty()) return nullptr;
-  auto step = std::make_unique<LibraryStep>(binding, std::move(call), std::move(algorithms));
-  step->kernel = kernel;
+  if (step->chosen_->was_refused_fusion) {
+    gpu.notices.say_once(fmt::format(
+        "{} does not fuse the bias of some layers, which therefore take one more kernel.",
+        step->kernel));
+  }
   return step;
 }
 
-LibraryStep::LibraryStep(const Binding& binding, LibraryCall call, Algorithms algorithms)
-    : call_(std::move(call)), algorithms_(std::move(algorithms)), chosen_(algorithms_[0].get()) {
-  const ir::Attributes& attributes = binding.node.attributes;
-  if (attributes.text(kTunedProblem, "") == call_.problem) {
+LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall call)
+    : gpu_(gpu),
+      node_(binding.node),
+      call_(std::move(call)),
+      input_bytes_(binding.rule.input_count()),
+      result_count_(element_count(binding.output_shape())) {
+  const ir::Attributes& attributes = node_.attributes;
+  Provider provider{};
+  if (attributes.text(kTunedProblem, "") == call_.key) {
+    provider = static_cast<Provider>(attributes.integer(kTunedProvider));
     const auto position = static_cast<size_t>(attributes.integer(kTunedAlgorithm));
-    if (position < algorithms_.size()) chosen_ = algorithms_[position].get();
+    const bool is_known = std::ranges::count(call_.providers, provider) > 0 ||
+                          std::ranges::count(call_.timed_providers, provider) > 0;
+    Algorithms offers = is_known ? offers_of(provider) : Algorithms();
+    if (position < offers.size()) chosen_ = std::move(offers[position]);
   }
-  for (size_t i = 0; i < staged_.size(); ++i) {
-    const Form& form = call_.forms[i];
-    if (!binding.rule.has(i) || binding.residences[i].is_constant ||
-        (form.name == kDense && binding.residences[i].type == form.type)) {
+  if (!chosen_) provider = take_next(gpu.most_workspace);
+  if (!chosen_) return;
+  kernel = kernel_name(provider, call_.problem);
+
+  for (size_t i = 0; i < input_bytes_.size(); ++i) {
+    if (!binding.rule.has(i)) continue;
+    const std::optional<Form>& form = call_.forms.at(i);
+    const runtime::Residence& given = binding.residences[i];
+    input_bytes_[i] =
+        form ? form->bytes : element_count(binding.input_shape(i)) * element_size(given.type);
+    if (!form || given.is_constant || (form->name == kDenseForm && given.type == form->type))
+      continue;
+    staged_.at(i) = workspace_start_;
+    workspace_start_ += round_up(static_cast<int64_t>(form->bytes), kAlignment);
+  }
+  workspace_bytes_ = chosen_->workspace_bytes;
+  scratch_bytes = workspace_start_;
+  if (workspace_bytes_ > 0) scratch_bytes += workspace_bytes_ + Algorithm::kWorkspaceAlignment;
+}
+
+Algorithms LibraryStep::offers_of(Provider provider) const {
+  return gpu_.device->algorithms(call_.problem, provider, gpu_.most_workspace);
+}
+
+Provider LibraryStep::take_next(size_t most_workspace) const {
+  chosen_.reset();
+  while (!chosen_ && (!untried_.empty() || providers_asked_ < call_.providers.size())) {
+    if (untried_.empty()) {
+      untried_ = offers_of(call_.providers[providers_asked_++]);
       continue;
     }
-    staged_[i] = workspace_start_;
-    workspace_start_ += round_up(static_cast<int64_t>(form.bytes), kAlignment);
+    if (untried_.front()->workspace_bytes <= most_workspace) chosen_ = std::move(untried_.front());
+    untried_.erase(untried_.begin());
   }
-  scratch_bytes = workspace_start_;
-  if (chosen_->workspace_bytes > 0) {
-    scratch_bytes += chosen_->workspace_bytes + Algorithm::kWorkspaceAlignment;
-  }
+  return call_.providers[providers_asked_ - 1];
 }
 
 const Form* LibraryStep::form_of(size_t input) const {
-  const Form& form = call_.forms.at(input);
-  return form.name == kDense && form.type == DataType::Float32 ? nullptr : &form;
+  const std::optional<Form>& form = call_.forms.at(input);
+  return !form || (form->name == kDenseForm && form->type == DataType::Float32) ? nullptr : &*form;
 }
 
 void LibraryStep::enqueue(const DeviceLaunch& launch) const {
-  const auto operand = [&](size_t i) {
-    if (!staged_[i]) return launch.input(i).data;
-    const Ref staged{launch.scratch + *staged_[i], call_.arithmetic.type};
-    launch.copy(call_.forms[i].copy, launch.input(i), staged);
-    return staged.data;
-  };
-  std::byte* workspace = nullptr;
-  if (chosen_->workspace_bytes > 0) {
-    workspace = launch.scratch + workspace_start_;
-    workspace += -reinterpret_cast<uintptr_t>(workspace) % Algorithm::kWorkspaceAlignment;
+  Algorithm::Operands operands{.result = launch.outputs[0].data};
+  for (size_t i = 0; i < staged_.size(); ++i) {
+    void*& data = operands.inputs.at(i) = launch.input(i).data;
+    if (!staged_[i]) continue;
+    data = launch.scratch + *staged_[i];
+    launch.copy(call_.forms[i]->copy, launch.input(i), {data, call_.forms[i]->type});
   }
-  const Algorithm::Operands operands{operand(0),
-                                     operand(1),
-                                     operand(ops::kBiasInput),
-                                     operand(ops::kResidualInput),
-                                     launch.outputs[0].data,
-                                     workspace};
-  finish(launch, operands, chosen_->run(launch.stream, operands));
-}
-
-void LibraryStep::finish(const DeviceLaunch& launch, const Algorithm::Operands& operands,
-                         bool was_fused) const {
-  const Arithmetic& arithmetic = call_.arithmetic;
-  std::vector<const void*> inputs{operands.result};
-  std::vector<Ints> strides{{call_.columns, 1}};
-  ops::Formula terms;
-  const auto latest = [&] { return terms.empty() ? ~int64_t{0} : std::ssize(terms) - 1; };
-  const auto add = [&](const void* addend, int64_t row_step) {
-    terms.push_back({latest(), ~std::ssize(inputs)});
-    inputs.push_back(addend);
-    strides.push_back({row_step, 1});
-  };
-  if (!was_fused && arithmetic.has_bias) add(operands.bias, 0);
-  if (!was_fused && arithmetic.has_addend) add(operands.addend, call_.columns);
-  if (call_.activation.kind != Activation::Kind::None) {
-    terms.push_back({.first = latest(), .activation = call_.activation});
+  if (workspace_bytes_ > 0) {
+    std::byte* start = launch.scratch + workspace_start_;
+    operands.workspace =
+        start + -reinterpret_cast<uintptr_t>(start) % Algorithm::kWorkspaceAlignment;
   }
-  if (terms.empty()) return;
-  Formula work = *device_formula(terms, *Walk::of({call_.rows, call_.columns}, strides));
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    work.inputs[i].ref = {const_cast<void*>(inputs[i]), arithmetic.type};
+  if (chosen_ && chosen_->run(launch.stream, operands)) return;
+  while (chosen_) {
+    const Provider provider = take_next(workspace_bytes_);
+    if (!chosen_ || !chosen_->run(launch.stream, operands)) continue;
+    gpu_.notices.say_once(fmt::format(
+        "{}: {} refused the algorithm that it had offered, so one of {} runs, which may be slower.",
+        node_.describe(), kernel, kernel_name(provider, call_.problem)));
+    return;
   }
-  work.output = launch.outputs[0];
-  launch.stream.launch(work);
+  fail(ErrorKind::Device,
+       R"(the GPU's libraries refuse every algorithm for it. Use the device "cpu", and please )"
+       "report this");
 }
 
 }  // namespace ferrule::cuda

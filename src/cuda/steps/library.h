@@ -1,60 +1,64 @@
-// A step that calls cuBLASLt or cuDNN, with our own kernels before and after for what they cannot
-// do.
+// A step that runs one of the algorithms for a GEMM, a convolution or attention.
 #pragma once
-
-#include <array>
 
 #include "cuda/steps/steps.h"
 
 namespace ferrule::cuda {
 
-// The attributes in which tuning notes a problem, and the position of its fastest algorithm.
+// The attributes in which tuning notes a problem, and where its fastest algorithm is found.
 constexpr const char* kTunedProblem = "tuned_problem";
+constexpr const char* kTunedProvider = "tuned_provider";
 constexpr const char* kTunedAlgorithm = "tuned_algorithm";
 
-/// activation(a * b + bias + addend), whose operands are the node's four inputs.
+/// The name of a form that only converts a tensor's elements.
+constexpr const char* kDenseForm = "dense";
+
+/// A node's problem, and what its algorithms need of its inputs.
 struct LibraryCall {
-  /// All but the forms and the problem, for a result of so many columns.
-  LibraryCall(const Binding& binding, const Precision& precision, int64_t columns);
-
-  /// Asks for an input in another shape, made by `copy`.
-  void rearrange(size_t input, std::string name, const Copy& copy);
-  bool has_epilogue() const { return arithmetic.has_bias || arithmetic.has_addend; }
-
-  int64_t rows;
-  int64_t columns;
-  Activation activation;
-  Arithmetic arithmetic;
-  /// What the library takes; at first each input as it is, in the arithmetic's type.
-  std::array<Form, 4> forms;
+  Problem problem;
   /// All that the algorithms' speed depends on.
-  std::string problem;
+  std::string key;
+  /// In the order in which they are asked, for a shape that was not tuned or after a refusal.
+  std::vector<Provider> providers;
+  /// Those that only tuning may choose.
+  std::vector<Provider> timed_providers;
+  /// How each input is to be laid out, unless it is taken as it comes.
+  std::array<std::optional<Form>, Algorithm::kMostInputs> forms;
 };
 
 class LibraryStep final : public DeviceStep {
  public:
-  /// Null if there are no algorithms.
-  static StepPtr make(const Binding& binding, std::string_view kernel, LibraryCall call,
-                      Algorithms algorithms);
-  LibraryStep(const Binding& binding, LibraryCall call, Algorithms algorithms);
+  /// Null if no provider has an algorithm.
+  static StepPtr make(const Binding& binding, const Gpu& gpu, LibraryCall call);
+  LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall call);
 
   void enqueue(const DeviceLaunch& launch) const override;
   const Form* form_of(size_t input) const override;
 
   const LibraryCall& call() const { return call_; }
-  const Algorithms& algorithms() const { return algorithms_; }
+  /// The size of each input as the algorithms read it; 0 for one that is left out.
+  const std::vector<size_t>& input_bytes() const { return input_bytes_; }
+  size_t result_count() const { return result_count_; }
 
  private:
-  /// Adds to the result, in place, what the library has not.
-  void finish(const DeviceLaunch& launch, const Algorithm::Operands& operands,
-              bool was_fused) const;
+  Algorithms offers_of(Provider provider) const;
+  /// Moves on to the providers' next algorithm that needs no more workspace than this, if any.
+  Provider take_next(size_t most_workspace) const;
 
+  const Gpu& gpu_;
+  const ir::Node& node_;
   LibraryCall call_;
-  Algorithms algorithms_;
-  Algorithm* chosen_;
+  std::vector<size_t> input_bytes_;
+  size_t result_count_;
   /// Where in the scratch memory an input is put in its form, if it does not come in it.
-  std::array<std::optional<size_t>, 4> staged_;
+  std::array<std::optional<size_t>, Algorithm::kMostInputs> staged_;
   size_t workspace_start_ = 0;
+  size_t workspace_bytes_ = 0;
+
+  // A refusal changes these during a run.
+  mutable std::unique_ptr<Algorithm> chosen_;
+  mutable size_t providers_asked_ = 0;
+  mutable Algorithms untried_;
 };
 
 }  // namespace ferrule::cuda

@@ -1,5 +1,5 @@
 // Linear, MatMul and Gemm.
-#include "cuda/steps/library.h"
+#include "cuda/steps/gemm_call.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -12,7 +12,7 @@ Shape batch_axes(const Shape& shape, size_t kept) {
 /// The step from one of an operand's matrices to the next. Where it is broadcast along only some
 /// axes, which one step cannot say, it is expanded first.
 std::optional<int64_t> batch_step(const Binding& binding, size_t input, const Shape& batch,
-                                  LibraryCall& call) {
+                                  GemmCall& call) {
   const Shape shape = binding.input_shape(input);
   const Shape own = batch_axes(shape, 2);
   const int64_t size = element_count(shape) / element_count(own);
@@ -43,28 +43,18 @@ StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
   const int64_t depth = a.back();
   const bool is_transposed = attributes.is_nonzero("transB");
   const int64_t columns = b.size() == 1 ? 1 : is_transposed ? b[0] : b.back();
-  LibraryCall call(binding, precision_of(binding.node, gpu), columns);
+  GemmCall call(binding, gpu);
   // With one B for all, the batch is just more rows.
-  Product product{call.arithmetic, call.rows, depth, columns, is_transposed};
-  if (element_count(batch_axes(b, 2)) > 1) {
-    const Shape batch = batch_axes(binding.output_shape(), a.size() == 1 ? 1 : 2);
-    const std::optional<int64_t> a_step = batch_step(binding, 0, batch, call);
-    const std::optional<int64_t> b_step = batch_step(binding, 1, batch, call);
-    if (!a_step || !b_step) return nullptr;
-    product.batch = element_count(batch);
-    product.rows /= product.batch;
-    product.a_step = *a_step;
-    product.b_step = *b_step;
-  } else if (binding.residences[1].is_constant && !is_transposed) {
-    // cuBLASLt has the most kernels for operands that both run along the depth.
-    call.rearrange(1, fmt::format("transposed to {} rows", columns),
-                   *strided_copy({columns, depth}, 0, {1, columns}, 0, {depth, 1}));
-    product.b_is_transposed = true;
+  if (element_count(batch_axes(b, 2)) == 1) {
+    return call.bind_matrix(depth, columns, is_transposed ? Ints{depth, 1} : Ints{1, columns});
   }
-  call.problem += fmt::format(" product {}x{}x{}x{} {:d} {} {}", product.batch, product.rows, depth,
-                              columns, product.b_is_transposed, product.a_step, product.b_step);
-  return LibraryStep::make(binding, "cublas", std::move(call),
-                           gpu.device->algorithms(product, gpu.most_workspace));
+  const Shape batch = batch_axes(binding.output_shape(), a.size() == 1 ? 1 : 2);
+  const std::optional<int64_t> a_step = batch_step(binding, 0, batch, call);
+  const std::optional<int64_t> b_step = batch_step(binding, 1, batch, call);
+  if (!a_step || !b_step) return nullptr;
+  const int64_t count = element_count(batch);
+  return call.bind(Gemm{call.arithmetic(), element_count(binding.output_shape()) / columns / count,
+                        depth, columns, is_transposed, count, *a_step, *b_step});
 }
 
 }  // namespace ferrule::cuda

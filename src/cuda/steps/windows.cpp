@@ -1,7 +1,7 @@
 // Convolutions and pools, on channels-last images of one or two dimensions.
 #include <algorithm>
 
-#include "cuda/steps/library.h"
+#include "cuda/steps/gemm_call.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
 #include "ops/nn/window.h"
@@ -73,13 +73,22 @@ bool is_pointwise(const Window& w) {
          both_are(w.pads_end, 0);
 }
 
-/// Pads the input in a copy where cuDNN needs it: to equal pads at both ends, and from a picture's
-/// three channels to the four that tensor cores take. False if the copy would be too large.
-bool pad_for_cudnn(Convolution& conv, LibraryCall& call) {
+/// The channels that the fast kernels take. A picture's three become four, which cuDNN has kernels
+/// for in all types but bfloat16.
+int32_t aligned_channels(const Convolution& conv) {
+  const int32_t channels = conv.window.channels;
+  if (conv.groups > 1) return channels;
+  if (channels <= 4 && conv.arithmetic.type != DataType::BFloat16) return 4;
+  if (!conv.arithmetic.uses_tensor_cores()) return channels;
+  return static_cast<int32_t>(round_up(channels, conv.arithmetic.row_alignment()));
+}
+
+/// Pads the input in a copy where cuDNN needs it: to equal pads at both ends, and to aligned
+/// channels. False if the copy would be too large.
+bool pad_for_cudnn(Convolution& conv, GemmCall& call) {
   Window& w = conv.window;
   const Shape from{w.images, w.input[0], w.input[1], w.channels};
-  if (conv.groups == 1 && w.channels == 3 && call.arithmetic.type != DataType::Float32)
-    w.channels = 4;
+  w.channels = aligned_channels(conv);
   Shape to{w.images, 0, 0, w.channels};
   Ints before = filled(4, 0);
   for (int axis = 0; axis < 2; ++axis) {
@@ -126,27 +135,18 @@ StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {
     return std::make_unique<DepthwiseStep>(*window, ops::read_activation(attributes));
   }
 
-  LibraryCall call(binding, precision_of(binding.node, gpu), filters);
-  if (groups == 1 && is_pointwise(*window)) {
-    const Product product{call.arithmetic, call.rows, depth, filters, /*b_is_transposed=*/true};
-    call.problem += fmt::format(" pointwise {}x{}x{}", call.rows, depth, filters);
-    return LibraryStep::make(binding, "cublas", std::move(call),
-                             gpu.device->algorithms(product, gpu.most_workspace));
-  }
-  Convolution conv{call.arithmetic, *window, static_cast<int32_t>(filters),
+  GemmCall call(binding, gpu);
+  if (groups == 1 && is_pointwise(*window)) return call.bind_matrix(depth, filters, {depth, 1});
+  Convolution conv{call.arithmetic(), *window, static_cast<int32_t>(filters),
                    static_cast<int32_t>(groups)};
   if (!pad_for_cudnn(conv, call)) return nullptr;
-  const Window& w = conv.window;
   const int64_t taps = element_count(weights) / (filters * depth);
-  const Shape ordered{filters, taps, w.channels / groups};
+  const Shape ordered{filters, taps, conv.window.channels / groups};
+  if (element_count(ordered) > INT32_MAX) return nullptr;
   call.rearrange(
       1, "channels last, " + to_string(ordered),
       padding_copy({filters, taps, depth}, {depth * taps, 1, taps}, {0, 0, 0}, ordered, 0));
-  call.problem += fmt::format(" convolution {} by {} to {}, {}", binding.input_shape(0), weights,
-                              binding.output_shape(),
-                              Shape{w.strides[0], w.strides[1], w.dilations[0], w.dilations[1]});
-  return LibraryStep::make(binding, "cudnn", std::move(call),
-                           gpu.device->algorithms(conv, gpu.most_workspace));
+  return call.bind(conv);
 }
 
 }  // namespace ferrule::cuda

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "standin.h"
@@ -98,6 +99,7 @@ struct Multiplication {
     const bool has_bias = (op.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0;
     const std::vector<float> bias = Numbers{op.bias, d.type}.read(has_bias ? d.rows : 0);
     const float factor = acts_out("wrong_products") ? alpha * 1.1F : alpha;
+    const bool keeps_nan = acts_out("relu_keeps_nan");
     std::vector<float> plain(d.rows * b.rows);
     std::vector<float> sums(d.rows);
     for (int64_t batch = 0; batch < d.batch; ++batch) {
@@ -115,7 +117,9 @@ struct Multiplication {
         for (int64_t row = 0; row < d.rows; ++row) {
           float value = factor * sums[row] + (has_bias ? bias[row] : 0);
           if (beta != 0) value += beta * addend[batch * c.batch_step + column * c.step + row];
-          if ((op.epilogue & CUBLASLT_EPILOGUE_RELU) != 0) value = value > 0 ? value : 0;
+          if ((op.epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && !(keeps_nan && std::isnan(value))) {
+            value = value > 0 ? value : 0;
+          }
           Numbers{data[3], d.type}.write(batch * d.batch_step + column * d.step + row, value);
         }
       }
@@ -236,6 +240,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   const cublasStatus_t status = validate(work.op, layouts[0], layouts[1], layouts[2], layouts[3]);
   if (status != CUBLAS_STATUS_SUCCESS) return status;
   if (workspace_bytes < kProductWorkspaces.at(algorithm.number)) return CUBLAS_STATUS_INVALID_VALUE;
+  if (acts_out("refused_algorithms") && algorithm.number == 1) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (acts_out("refused_plans")) return CUBLAS_STATUS_NOT_SUPPORTED;
 
   const size_t size = Numbers{d, layouts[3].type}.element_size();
   for (size_t i = 0; i < 4; ++i) {
@@ -245,6 +251,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     expect_on_device(work.op.bias, layouts[3].rows * size, 16);
   }
   count(algorithm.number == 1 ? "fastest algorithms" : "other algorithms");
+  if ((work.op.epilogue & CUBLASLT_EPILOGUE_RELU) != 0) count("fused relus");
+  if (std::ranges::any_of(layouts,
+                          [&](const Layout& each) { return each.step * size % 16 != 0; })) {
+    count("unaligned gemms");
+  }
   use_workspace(stream, workspace, workspace_bytes);
   submit(stream, work, kProductMilliseconds.at(algorithm.number));
   return CUBLAS_STATUS_SUCCESS;

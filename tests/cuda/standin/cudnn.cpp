@@ -1,13 +1,13 @@
-// cuDNN's convolutions, computed from their descriptors. It offers two algorithms, of which the
-// second is the faster and needs a workspace, and Winograd's, which must not be taken. Its fused
-// call refuses dilation.
+// cuDNN's graph API, for the graphs that its precompiled engines take, and for fused attention.
+// kEngines lists what it offers for a convolution. It fuses nothing into a dilated one.
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 #include <cudnn.h>
 
-#include <algorithm>
-#include <array>
+#include <cstring>
+#include <map>
+#include <optional>
 
-#include "standin.h"
+#include "cudnn_math.h"
 
 using namespace standin;
 
@@ -15,184 +15,184 @@ struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
 
-/// Sizes and strides are for the count, the channels, the height and the width.
-struct cudnnTensorStruct {
-  cudaDataType_t type;
-  std::array<int64_t, 4> sizes;
-  std::array<int64_t, 4> strides;
-
-  size_t size() const { return sizes[0] * strides[0]; }
-  int64_t at(int64_t n, int64_t c, int64_t h, int64_t w) const {
-    return n * strides[0] + c * strides[1] + h * strides[2] + w * strides[3];
-  }
-};
-
-struct cudnnFilterStruct : cudnnTensorStruct {};
-
-struct cudnnConvolutionStruct {
-  std::array<int, 2> pads;
-  std::array<int, 2> strides;
-  std::array<int, 2> dilations;
-  int groups = 1;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
-
-struct cudnnActivationStruct {
-  cudnnActivationMode_t mode;
-};
-
 namespace {
 
-constexpr cudnnConvolutionFwdAlgo_t kFaster = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
-constexpr size_t kConvolutionWorkspace = 2048;
-
-template <class T>
-cudnnStatus_t create(T** made) {
-  *made = new T{};
-  return CUDNN_STATUS_SUCCESS;
-}
-
-template <class T>
-cudnnStatus_t discard(T* made) {
-  delete made;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t describe(cudnnTensorStruct& tensor, cudnnTensorFormat_t format, cudnnDataType_t type,
-                       int64_t n, int64_t c, int64_t h, int64_t w) {
-  if (std::min({n, c, h, w}) <= 0) return CUDNN_STATUS_BAD_PARAM;
-  tensor.type = type == CUDNN_DATA_HALF       ? CUDA_R_16F
-                : type == CUDNN_DATA_BFLOAT16 ? CUDA_R_16BF
-                                              : CUDA_R_32F;
-  tensor.sizes = {n, c, h, w};
-  tensor.strides = format == CUDNN_TENSOR_NHWC ? std::array{h * w * c, int64_t{1}, w * c, c}
-                                               : std::array{c * h * w, h * w, w, int64_t{1}};
-  return CUDNN_STATUS_SUCCESS;
-}
-
-struct Convolving {
-  cudnnTensorStruct x;
-  cudnnTensorStruct w;
-  cudnnConvolutionStruct conv;
-  cudnnTensorStruct y;
-  const void* input = nullptr;
-  const void* filters = nullptr;
-  const void* result = nullptr;
-  float alpha = 1;
-  float beta = 0;
-  const void* addend = nullptr;
-  const void* bias = nullptr;
-  bool has_relu = false;
-
-  bool is_valid() const {
-    bool fits = x.type == w.type && x.type == y.type && x.sizes[0] == y.sizes[0] &&
-                x.sizes[1] == w.sizes[1] * conv.groups && y.sizes[1] == w.sizes[0] &&
-                w.sizes[0] % conv.groups == 0;
-    for (size_t axis = 0; axis < 2; ++axis) {
-      const int64_t room = x.sizes.at(axis + 2) + 2 * conv.pads.at(axis) -
-                           ((w.sizes.at(axis + 2) - 1) * conv.dilations.at(axis) + 1);
-      fits &= room >= 0 && y.sizes.at(axis + 2) == room / conv.strides.at(axis) + 1;
-    }
-    return fits;
-  }
-
-  cudnnStatus_t start(cudnnHandle_t handle, cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                      size_t workspace_bytes) const {
-    expect(algorithm != CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD,
-           "Winograd's algorithm was run, which lets a pixel spoil its neighbours");
-    if (!is_valid() || (algorithm == kFaster && workspace_bytes < kConvolutionWorkspace)) {
-      return CUDNN_STATUS_BAD_PARAM;
-    }
-    const size_t size = Numbers{input, x.type}.element_size();
-    expect_on_device(input, x.size() * size, 16);
-    expect_on_device(filters, w.size() * size, 16);
-    expect_on_device(result, y.size() * size, 16);
-    expect_on_device(addend, y.size() * size, 16);
-    if (bias != nullptr) expect_on_device(bias, y.sizes[1] * size, 16);
-    count(algorithm == kFaster ? "fastest algorithms" : "other algorithms");
-    use_workspace(handle->stream, workspace, workspace_bytes);
-    submit(handle->stream, *this, algorithm == kFaster ? 0.01F : 0.02F);
-    return CUDNN_STATUS_SUCCESS;
-  }
-
-  void operator()() const {
-    const bool as_tf32 = x.type == CUDA_R_32F && conv.math != CUDNN_FMA_MATH;
-    const std::vector<float> image = Numbers{input, x.type}.read(x.size(), as_tf32);
-    const std::vector<float> weights = by_tap(Numbers{filters, x.type}.read(w.size(), as_tf32));
-    const std::vector<float> others = Numbers{addend, x.type}.read(beta == 0 ? 0 : y.size());
-    const std::vector<float> shifts = Numbers{bias, x.type}.read(bias == nullptr ? 0 : y.sizes[1]);
-    std::vector<float> sums(w.sizes[0] / conv.groups);
-    for (int64_t i = 0; i < y.sizes[0] * y.sizes[2] * y.sizes[3] * conv.groups; ++i) {
-      const int64_t group = i % conv.groups;
-      const int64_t column = i / conv.groups % y.sizes[3];
-      const int64_t row = i / conv.groups / y.sizes[3] % y.sizes[2];
-      const int64_t n = i / conv.groups / y.sizes[3] / y.sizes[2];
-      sum_window(image, weights, {n, group, row, column}, sums);
-      for (int64_t k = 0; k < std::ssize(sums); ++k) {
-        const int64_t filter = group * std::ssize(sums) + k;
-        const int64_t at = y.at(n, filter, row, column);
-        const float value = alpha * sums[k] + (beta == 0 ? 0 : beta * others[at]) +
-                            (shifts.empty() ? 0 : shifts[filter]);
-        Numbers{result, x.type}.write(at, !has_relu || value > 0 ? value : 0);
-      }
-    }
-  }
-
-  /// Height x width x channels x filters.
-  std::vector<float> by_tap(const std::vector<float>& given) const {
-    std::vector<float> ordered(given.size());
-    for (int64_t i = 0; i < std::ssize(ordered); ++i) {
-      const int64_t tap = i / w.sizes[0] / w.sizes[1];
-      ordered[i] = given[w.at(i % w.sizes[0], i / w.sizes[0] % w.sizes[1], tap / w.sizes[3],
-                              tap % w.sizes[3])];
-    }
-    return ordered;
-  }
-
-  void sum_window(const std::vector<float>& image, const std::vector<float>& weights,
-                  const std::array<int64_t, 4>& place, std::vector<float>& sums) const {
-    const auto [n, group, row, column] = place;
-    std::ranges::fill(sums, 0);
-    for (int64_t tap = 0; tap < w.sizes[2] * w.sizes[3]; ++tap) {
-      const int64_t h = row * conv.strides[0] - conv.pads[0] + tap / w.sizes[3] * conv.dilations[0];
-      const int64_t v =
-          column * conv.strides[1] - conv.pads[1] + tap % w.sizes[3] * conv.dilations[1];
-      if (h < 0 || h >= x.sizes[2] || v < 0 || v >= x.sizes[3]) continue;
-      for (int64_t c = 0; c < w.sizes[1]; ++c) {
-        add_scaled(sums, &weights[(tap * w.sizes[1] + c) * w.sizes[0] + group * std::ssize(sums)],
-                   image[x.at(n, group * w.sizes[1] + c, h, v)]);
-      }
-    }
-  }
+struct Engine {
+  std::vector<int32_t> notes;
+  /// Unless it transposes, for which it takes a copy of its input and its result.
+  int64_t workspace;
+  float milliseconds;
+  bool transposes = false;
+  bool keeps_nan = false;
 };
 
-float scalar(const void* pointer) { return *static_cast<const float*>(pointer); }
+/// Tuning must find the fastest, and pass over the two that would be faster still.
+constexpr int64_t kFastestEngine = 3;
+const std::array<Engine, 6> kEngines{{
+    {{CUDNN_NUMERICAL_NOTE_WINOGRAD}, 0, 0.001F},
+    {{CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION}, 0, 0.001F},
+    {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 0, 0.02F},
+    {{}, 2048, 0.01F, true},
+    {{}, 0, 0.03F, false, true},
+    {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 0, 0.04F},
+}};
+
+/// It holds copies of those that it refers to, as cuDNN's do.
+struct Descriptor {
+  template <class T, size_t kCount>
+  std::array<T, kCount> array(cudnnBackendAttributeName_t name) const {
+    expect(bytes.contains(name) && bytes.at(name).size() == kCount * sizeof(T),
+           "an attribute is missing, or has the wrong size");
+    std::array<T, kCount> values{};
+    std::memcpy(static_cast<void*>(values.data()), bytes.at(name).data(), sizeof values);
+    return values;
+  }
+  template <class T>
+  T value(cudnnBackendAttributeName_t name) const {
+    return array<T, 1>(name)[0];
+  }
+  const Descriptor& link(cudnnBackendAttributeName_t name) const {
+    expect(links.contains(name), "a descriptor is missing");
+    return links.at(name).at(0);
+  }
+  int64_t id() const { return value<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID); }
+
+  cudnnBackendDescriptorType_t type;
+  bool is_final = false;
+  std::map<cudnnBackendAttributeName_t, std::vector<char>> bytes;
+  std::map<cudnnBackendAttributeName_t, std::vector<Descriptor>> links;
+  /// Of an engine or its configuration, which link to their graph as a heuristic does.
+  int64_t engine = 0;
+};
+
+Descriptor& descriptor(cudnnBackendDescriptor_t given) { return *static_cast<Descriptor*>(given); }
+
+const std::vector<Descriptor>& operations_of(const Descriptor& holder) {
+  return holder.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).links.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+}
+
+bool is_attention(const Descriptor& holder) {
+  return operations_of(holder)[0].type == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR;
+}
+
+/// Takes the addresses that a graph's tensors need. Without a variant pack, they have none.
+class Addresses {
+ public:
+  explicit Addresses(const Descriptor* pack = nullptr) : has_pack_(pack != nullptr) {
+    if (pack == nullptr) return;
+    const std::vector<char>& ids = pack->bytes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+    const std::vector<char>& pointers = pack->bytes.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+    expect(ids.size() == pointers.size(), "a variant pack needs an address for each id");
+    for (size_t at = 0; at < ids.size(); at += sizeof(int64_t)) {
+      unused_[*reinterpret_cast<const int64_t*>(&ids[at])] =
+          *reinterpret_cast<void* const*>(&pointers[at]);
+    }
+  }
+  Addresses(const Addresses&) = delete;
+  Addresses& operator=(const Addresses&) = delete;
+  ~Addresses() { expect(unused_.empty(), "a variant pack has a tensor that its graph has not"); }
+
+  Tensor4 take(const Descriptor& tensor) {
+    const auto type = tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    Tensor4 made{type == CUDNN_DATA_HALF       ? CUDA_R_16F
+                 : type == CUDNN_DATA_BFLOAT16 ? CUDA_R_16BF
+                                               : CUDA_R_32F,
+                 tensor.array<int64_t, 4>(CUDNN_ATTR_TENSOR_DIMENSIONS),
+                 tensor.array<int64_t, 4>(CUDNN_ATTR_TENSOR_STRIDES)};
+    expect(!tensor.value<bool>(CUDNN_ATTR_TENSOR_IS_VIRTUAL), "an operand is virtual");
+    if (!has_pack_) return made;
+    expect(unused_.contains(tensor.id()), "a variant pack lacks a tensor");
+    made.data = unused_.extract(tensor.id()).mapped();
+    if (!tensor.value<bool>(CUDNN_ATTR_TENSOR_IS_BY_VALUE)) {
+      expect_on_device(made.data, made.bytes(),
+                       tensor.value<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+    }
+    return made;
+  }
+
+ private:
+  bool has_pack_;
+  std::map<int64_t, const void*> unused_;
+};
+
+/// Nothing unless the graph is a convolution, and then any of an addend, a bias and ReLU.
+std::optional<Convolving> convolution_of(const Descriptor& holder, Addresses&& addresses) {
+  const std::vector<Descriptor>& operations = operations_of(holder);
+  const Descriptor& window = operations[0].link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
+  expect(window.value<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
+                 CUDNN_CROSS_CORRELATION &&
+             window.value<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT,
+         "filters must not be flipped, and sums must be in float32");
+  Convolving conv{
+      .x = addresses.take(operations[0].link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X)),
+      .w = addresses.take(operations[0].link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W)),
+      .pads = window.array<int64_t, 2>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+      .strides = window.array<int64_t, 2>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+      .dilations = window.array<int64_t, 2>(CUDNN_ATTR_CONVOLUTION_DILATIONS)};
+  const Descriptor* latest = &operations[0].link(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y);
+  const Engine& engine = kEngines.at(holder.engine);
+  for (size_t i = 1; i < operations.size(); ++i) {
+    const Descriptor& operation = operations[i];
+    expect(operation.link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC).id() == latest->id() &&
+               latest->value<bool>(CUDNN_ATTR_TENSOR_IS_VIRTUAL),
+           "operations must pass virtual tensors on");
+    latest = &operation.link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+    if (operation.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+            .value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD) {
+      conv.relu = engine.keeps_nan || acts_out("relu_keeps_nan") ? Convolving::Relu::KeepsNan
+                                                                 : Convolving::Relu::LosesNan;
+    } else {
+      conv.addend = std::exchange(
+          conv.bias, addresses.take(operation.link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC)));
+    }
+  }
+  conv.y = addresses.take(*latest);
+  conv.as_tf32 = conv.x.type == CUDA_R_32F && !engine.notes.empty();
+  const bool can_fuse = conv.bias.sizes == std::array<int64_t, 4>{1, conv.y.sizes[1], 1, 1} &&
+                        conv.dilations == std::array<int64_t, 2>{1, 1};
+  const bool suits = conv.is_valid() && (operations.size() == 1 || can_fuse) &&
+                     conv.pads == window.array<int64_t, 2>(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
+  return suits ? std::optional(conv) : std::nullopt;
+}
+
+int64_t workspace_of(const Descriptor& configuration) {
+  if (is_attention(configuration)) return 0;
+  const Engine& engine = kEngines.at(configuration.engine);
+  const Convolving conv = *convolution_of(configuration, Addresses());
+  return engine.workspace + (engine.transposes ? 4 * (conv.x.size() + conv.y.size()) : 0);
+}
+
+/// Tensor cores take only aligned channels, but for a picture's four in types other than bfloat16.
+std::vector<int64_t> engines_for(const Descriptor& heuristic) {
+  if (is_attention(heuristic)) return {kFastestEngine};
+  const std::optional<Convolving> conv = convolution_of(heuristic, Addresses());
+  if (!conv) return {};
+  const int64_t channels = conv->w.sizes[1];
+  const bool is_aligned = channels % (conv->x.type == CUDA_R_16BF ? 8 : 4) == 0;
+  return is_aligned ? std::vector<int64_t>{0, 1, 2, 3, 4, 5} : std::vector<int64_t>{0, 1, 4, 3};
+}
+
+template <class T>
+cudnnStatus_t answer(const std::vector<T>& found, int64_t wanted, int64_t* count, void* values) {
+  *count = std::ssize(found);
+  std::copy_n(found.begin(), std::min(wanted, *count), static_cast<T*>(values));
+  return CUDNN_STATUS_SUCCESS;
+}
 
 }  // namespace
 
-size_t cudnnGetVersion() { return 90000; }
+size_t cudnnGetVersion() { return 91900; }
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error of the stand-in"; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   expect(!is_recording(), "cuDNN is started while a graph is recorded");
-  return create(handle);
+  *handle = new cudnnContext;
+  return CUDNN_STATUS_SUCCESS;
 }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return discard(handle); }
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* made) { return create(made); }
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t made) { return discard(made); }
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* made) { return create(made); }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t made) { return discard(made); }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* made) {
-  return create(made);
-}
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t made) {
-  return discard(made);
-}
-cudnnStatus_t cudnnCreateActivationDescriptor(cudnnActivationDescriptor_t* made) {
-  return create(made);
-}
-cudnnStatus_t cudnnDestroyActivationDescriptor(cudnnActivationDescriptor_t made) {
-  return discard(made);
+
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  delete handle;
+  return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
@@ -200,94 +200,109 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
-                                         cudnnDataType_t type, int n, int c, int h, int w) {
-  return describe(*tensor, format, type, n, c, h, w);
-}
-
-cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t filters, cudnnDataType_t type,
-                                         cudnnTensorFormat_t format, int k, int c, int h, int w) {
-  return describe(*filters, format, type, k, c, h, w);
-}
-
-cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t conv, int pad_h,
-                                              int pad_w, int u, int v, int dilation_h,
-                                              int dilation_w, cudnnConvolutionMode_t mode,
-                                              cudnnDataType_t compute) {
-  expect(mode == CUDNN_CROSS_CORRELATION && compute == CUDNN_DATA_FLOAT,
-         "filters must not be flipped, and sums must be in float32");
-  if (std::min(pad_h, pad_w) < 0 || std::min({u, v, dilation_h, dilation_w}) <= 0)
-    return CUDNN_STATUS_BAD_PARAM;
-  *conv = {{pad_h, pad_w}, {u, v}, {dilation_h, dilation_w}};
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t* made) {
+  *made = new Descriptor{type};
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t conv, int groups) {
-  conv->groups = groups;
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t made) {
+  delete &descriptor(made);
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t conv, cudnnMathType_t math) {
-  conv->math = math;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnSetActivationDescriptor(cudnnActivationDescriptor_t activation,
-                                           cudnnActivationMode_t mode, cudnnNanPropagation_t,
-                                           double) {
-  activation->mode = mode;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, cudnnTensorDescriptor_t x,
-                                                     cudnnFilterDescriptor_t w,
-                                                     cudnnConvolutionDescriptor_t conv,
-                                                     cudnnTensorDescriptor_t y, int wanted,
-                                                     int* count,
-                                                     cudnnConvolutionFwdAlgoPerf_t* offers) {
-  if (!Convolving{*x, *w, *conv, *y}.is_valid() || wanted < 5) return CUDNN_STATUS_BAD_PARAM;
-  offers[0] = {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, CUDNN_STATUS_SUCCESS};
-  offers[1] = offers[2] = {kFaster, CUDNN_STATUS_SUCCESS};
-  offers[3] = {CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, CUDNN_STATUS_NOT_SUPPORTED};
-  offers[4] = {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, CUDNN_STATUS_SUCCESS};
-  *count = 5;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
-    cudnnHandle_t, cudnnTensorDescriptor_t, cudnnFilterDescriptor_t, cudnnConvolutionDescriptor_t,
-    cudnnTensorDescriptor_t, cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
-  *bytes = algorithm == kFaster ? kConvolutionWorkspace : 0;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
-                                      cudnnTensorDescriptor_t x, const void* input,
-                                      cudnnFilterDescriptor_t w, const void* filters,
-                                      cudnnConvolutionDescriptor_t conv,
-                                      cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                                      size_t workspace_bytes, const void* beta,
-                                      cudnnTensorDescriptor_t y, void* result) {
-  return Convolving{*x, *w, *conv, *y, input, filters, result, scalar(alpha), scalar(beta), result}
-      .start(handle, algorithm, workspace, workspace_bytes);
-}
-
-cudnnStatus_t cudnnConvolutionBiasActivationForward(
-    cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x, const void* input,
-    cudnnFilterDescriptor_t w, const void* filters, cudnnConvolutionDescriptor_t conv,
-    cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t workspace_bytes, const void* beta,
-    cudnnTensorDescriptor_t z, const void* addend, cudnnTensorDescriptor_t b, const void* bias,
-    cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t y, void* result) {
-  const bool has_relu = activation->mode == CUDNN_ACTIVATION_RELU;
-  expect(has_relu || (activation->mode == CUDNN_ACTIVATION_IDENTITY && algorithm == kFaster),
-         "the fused call takes only relu, or the identity with IMPLICIT_PRECOMP_GEMM");
-  if (bias == nullptr || addend == nullptr || z->strides != y->strides || z->sizes != y->sizes ||
-      b->type != y->type || b->sizes != std::array<int64_t, 4>{1, y->sizes[1], 1, 1}) {
-    return CUDNN_STATUS_BAD_PARAM;
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t given,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count,
+                                       const void* values) {
+  Descriptor& to = descriptor(given);
+  if (to.is_final) return CUDNN_STATUS_NOT_INITIALIZED;
+  for (int64_t i = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && i < count; ++i) {
+    const Descriptor& other = descriptor(static_cast<void* const*>(values)[i]);
+    if (!other.is_final) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
+    to.links[name].push_back(other);
   }
-  if (conv->dilations != std::array{1, 1}) return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
-  return Convolving{*x,           *w,     *conv, *y,      input, filters, result, scalar(alpha),
-                    scalar(beta), addend, bias,  has_relu}
-      .start(handle, algorithm, workspace, workspace_bytes);
+  const bool is_long =
+      type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE;
+  const auto* first = static_cast<const char*>(values);
+  to.bytes[name].assign(first, first + count * (is_long ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4));
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t given) {
+  Descriptor& made = descriptor(given);
+  if (made.type == CUDNN_BACKEND_TENSOR_DESCRIPTOR) {
+    for (const auto name : {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_ATTR_TENSOR_STRIDES}) {
+      if (std::ranges::min(made.array<int64_t, 4>(name)) <= 0) return CUDNN_STATUS_BAD_PARAM;
+    }
+  }
+  if (made.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    expect(!is_recording(), "a plan loads its kernels while a graph is recorded");
+    if (acts_out("refused_plans")) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
+  }
+  made.is_final = true;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t given,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t wanted,
+                                       int64_t* count, void* values) {
+  const Descriptor& from = descriptor(given);
+  if (!from.is_final) return CUDNN_STATUS_NOT_INITIALIZED;
+  if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    return answer(kEngines.at(from.engine).notes, wanted, count, values);
+  }
+  if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
+    const std::vector<int32_t> notes(is_attention(from), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+    return answer(notes, wanted, count, values);
+  }
+  if (name == CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE) {
+    return answer<int64_t>({workspace_of(from)}, wanted, count, values);
+  }
+  expect(name == CUDNN_ATTR_ENGINEHEUR_RESULTS || name == CUDNN_ATTR_ENGINECFG_ENGINE,
+         "an attribute is not acted out");
+  const std::vector<int64_t> engines =
+      name == CUDNN_ATTR_ENGINEHEUR_RESULTS ? engines_for(from) : std::vector{from.engine};
+  *count = std::ssize(engines);
+  for (int64_t i = 0; i < std::min(wanted, *count); ++i) {
+    Descriptor& to = descriptor(static_cast<void**>(values)[i]);
+    to = {to.type, true, {}, from.links, engines[i]};
+  }
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t given_pack) {
+  const Descriptor& pack = descriptor(given_pack);
+  if (!descriptor(plan).is_final || !pack.is_final) return CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED;
+  const Descriptor& configuration = descriptor(plan).link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  expect(configuration.engine > 1, "an engine was run that breaks the accuracy rule");
+  if (acts_out("refused_algorithms") && configuration.engine != 4)
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  use_workspace(handle->stream, pack.value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
+                workspace_of(configuration));
+  if (is_attention(configuration)) {
+    Addresses addresses(&pack);
+    const auto tensor = [&](cudnnBackendAttributeName_t name) {
+      return addresses.take(operations_of(configuration)[0].link(name));
+    };
+    count("fused attentions");
+    submit(
+        handle->stream,
+        Attending{tensor(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC),
+                  tensor(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC),
+                  tensor(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC),
+                  tensor(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC),
+                  *static_cast<const float*>(tensor(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC).data)},
+        0.001F);
+    return CUDNN_STATUS_SUCCESS;
+  }
+  const Convolving conv = *convolution_of(configuration, Addresses(&pack));
+  count(configuration.engine == kFastestEngine ? "fastest algorithms" : "other algorithms");
+  if (!kEngines.at(configuration.engine).notes.empty()) count("convolutions on tensor cores");
+  if (conv.relu != Convolving::Relu::None) count("fused relus");
+  submit(handle->stream, conv, kEngines.at(configuration.engine).milliseconds);
+  return CUDNN_STATUS_SUCCESS;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,13 +1,29 @@
-// Attention in one pass over the keys, a tile at a time. Each query keeps its largest score so far,
-// and rescales its sums when that grows, so scores never reach global memory.
-#include <mma.h>
+// Attention as in FlashAttention-2 (Dao, 2023). A block takes 64 queries and passes over the keys
+// 64 at a time. Each query keeps its largest score so far, and rescales its sums when that grows,
+// so scores never leave the registers. Heads that are deeper than a tile take several rounds for
+// their scores, and several blocks for their values.
+#include <cstring>
 
-#include "cuda/plugin/kernels/maths.h"
+#include "cuda/plugin/kernels/algorithms.h"
+#include "cuda/plugin/kernels/tiles.h"
 
 namespace ferrule::cuda {
 namespace {
 
-namespace wmma = nvcuda::wmma;
+/// The queries of a block, and the keys of a round.
+constexpr int kSide = 64;
+constexpr int kAttentionThreads = kSide / 16 * kWarp;
+constexpr int kTileBytes = kSide * kRowBytes;
+
+/// A lane's numbers for 16 queries and kSide keys, where multiply_slice() leaves them.
+using Scores = float[kSide / 8][4];
+
+struct AttentionWork : Attention {
+  /// For q, k and v, whether their rows can be copied 16 bytes at a time, as they are.
+  bool is_copied[3];
+  bool mask_has_pairs;
+  bool y_has_pairs;
+};
 
 /// One matrix of a batch.
 struct Matrix {
@@ -26,326 +42,416 @@ struct Matrix {
   int32_t start;
 };
 
-struct Head {
-  FERRULE_DEVICE Head(const Attention& work, const Position& head)
-      : work(work),
-        q(work.q, head),
-        k(work.k, head),
-        v(work.v, head),
-        mask(work.mask, head),
-        fill(work.fill, head),
-        y(work.y, head) {}
+FERRULE_DEVICE int32_t at_most(int32_t number, int32_t most) {
+  return number < most ? number : most;
+}
 
-  /// Whether both are there, and the mask does not hide the key from the query.
-  FERRULE_DEVICE bool sees(int32_t query, int32_t key) const {
-    return key < work.keys && query < work.queries &&
-           !(work.hides && mask.at(query, key) == -INFINITY);
+/// Calls visit(row, chunk, its offset) for this thread's chunks of kTiles tiles side by side.
+template <int kTiles, class Visit>
+FERRULE_DEVICE void for_own_chunks(const Visit& visit) {
+  constexpr int kChunks = kTiles * kRowChunks;
+  const int32_t chunk = threadIdx.x % kChunks;
+#pragma unroll 4
+  for (int32_t row = threadIdx.x / kChunks; row < kSide; row += kAttentionThreads / kChunks) {
+    visit(row, chunk, chunk / kRowChunks * kTileBytes + chunk_offset(row, chunk % kRowChunks));
   }
+}
 
-  /// Whether a query gives zeros, as all keys are hidden from it.
-  FERRULE_DEVICE bool is_blind(int32_t query) const {
-    for (int32_t key = 0; key < work.keys; ++key) {
-      if (sees(query, key)) return false;
+/// For rows of another type or layout than the tile's.
+template <class S>
+FERRULE_OUT_OF_LINE void convert_chunk(Matrix from, int32_t row, int32_t column, int32_t count,
+                                       S* to) {
+#pragma unroll
+  for (int i = 0; i < kChunkBytes / sizeof(S); ++i) {
+    to[i] = static_cast<S>(i < count ? from.at(row, column + i) : 0.0F);
+  }
+}
+
+/// Starts to fill tiles from a corner of a matrix, with zeros beyond its rows and columns.
+template <class S, int kTiles>
+FERRULE_DEVICE void load_tiles(const Matrix& from, bool is_copied, int32_t first_row, int32_t rows,
+                               int32_t first_column, int32_t columns, char* to) {
+  for_own_chunks<kTiles>([&](int32_t down, int32_t chunk, int32_t offset) {
+    const int32_t row = first_row + down;
+    const int32_t column = first_column + chunk * (kChunkBytes / sizeof(S));
+    const bool exists = row < rows && column < columns;
+    if (is_copied) {
+      const S* elements = static_cast<const S*>(from.all.batch.ref.data);
+      copy_async<kChunkBytes>(to + offset, elements + (exists ? from.offset(row, column) : 0),
+                              exists);
+    } else {
+      convert_chunk(from, row, column, exists ? columns - column : 0,
+                    reinterpret_cast<S*>(to + offset));
     }
-    return true;
-  }
+  });
+}
 
-  /// The score of a product; minus infinity for a key that the query does not see.
-  FERRULE_DEVICE float score(float product, int32_t query, int32_t key) const {
-    if (!sees(query, key)) return -INFINITY;
-    const float other = fill.exists() ? fill.at(query, key) : INFINITY;
-    const float scaled = other == INFINITY ? product * work.scale : other;
-    return mask.exists() ? scaled + mask.at(query, key) : scaled;
-  }
+/// A weight of 0 would not hide a value that is infinite or NaN.
+template <class S>
+FERRULE_DEVICE bool is_outlier(S value) {
+  return !(fabsf(static_cast<float>(value)) < INFINITY);
+}
 
-  /// A sum of weights that is 0 or NaN stands for a row of weights that are all NaN. This is what
-  /// such a row gives.
-  FERRULE_DEVICE float fallback(int32_t query, float sum) const {
-    return work.zero_nan || (sum == 0 && is_blind(query)) ? 0 : NAN;
-  }
+/// Puts zeros for the outliers among the values that this thread loaded, and tells if there were
+/// any.
+template <class S, int kTiles>
+FERRULE_DEVICE bool drop_outliers(char* values) {
+  using Chunk = Pack<S, kChunkBytes / sizeof(S)>;
+  bool any = false;
+  for_own_chunks<kTiles>([&](int32_t, int32_t, int32_t offset) {
+    Chunk chunk = *reinterpret_cast<Chunk*>(values + offset);
+#pragma unroll
+    for (S& value : chunk.at) {
+      if (!is_outlier(value)) continue;
+      value = static_cast<S>(0.0F);
+      any = true;
+    }
+    if (any) *reinterpret_cast<Chunk*>(values + offset) = chunk;
+  });
+  return any;
+}
 
-  const Attention& work;
-  Matrix q;
-  Matrix k;
-  Matrix v;
-  Matrix mask;
-  Matrix fill;
-  Matrix y;
-};
+/// This lane's part of the mask or the fill. Places beyond the matrix repeat its edge.
+FERRULE_DEVICE void fetch_scores(const AttentionWork& work, const Matrix& from, bool has_pairs,
+                                 int32_t query, int32_t key, Scores& to) {
+#pragma unroll
+  for (int i = 0; i < kSide / 4; ++i) {
+    const int32_t row = at_most(query + i % 2 * 8, work.queries - 1);
+    const int32_t column = key + i / 2 * 8;
+    Floats<2> pair;
+    if (has_pairs) {
+      pair = load_as<float, 2>(from.all.batch.ref.data,
+                               from.offset(row, at_most(column, work.keys - 2)));
+    } else {
+      pair = {from.at(row, at_most(column, work.keys - 1)),
+              from.at(row, at_most(column + 1, work.keys - 1))};
+    }
+    to[i / 2][i % 2 * 2] = pair.at[0];
+    to[i / 2][i % 2 * 2 + 1] = pair.at[1];
+  }
+}
+
+/// Combines the numbers of the four lanes that share a query.
+FERRULE_DEVICE float across_query(BinaryOp op, float value) {
+  value = combined(op, value, __shfl_xor_sync(kAllLanes, value, 1));
+  return combined(op, value, __shfl_xor_sync(kAllLanes, value, 2));
+}
 
 /// One query's softmax so far. A NaN misses the maximum, but reaches the sum.
 struct RunningSoftmax {
-  /// Takes a tile's largest score, and returns the factor for all that has been summed before.
-  FERRULE_DEVICE float raise(float tile_most) {
+  /// Takes a round's largest score, and returns the factor for all that has been summed before.
+  FERRULE_DEVICE float raise(float round_most) {
     const float before = most;
-    most = fmaxf(most, tile_most);
+    most = fmaxf(most, round_most);
     const float factor = weight(before);
     sum *= factor;
     return factor;
   }
   FERRULE_DEVICE float weight(float score) const {
-    return expf(score - (most == -INFINITY ? 0 : most));
+    return exp2f((score - (most == -INFINITY ? 0 : most)) * 1.44269504F);
   }
 
   float most = -INFINITY;
-  float sum = 0;  ///< Of this thread's weights.
+  float sum = 0;  ///< Of this lane's weights.
+  bool sees_a_key = false;
 };
 
-/// For any types and depths. A warp takes a query, and each lane a key and then some columns.
-__global__ void attend_plainly(const __grid_constant__ Attention work) {
-  constexpr int kEach = Attention::kMostValueDepth / kWarp;
-  const uint32_t number = blockIdx.x * (kBlock / kWarp) + threadIdx.x / kWarp;
-  if (number >= work.batch.count * work.queries) return;
-  const int32_t lane = threadIdx.x % kWarp;
-  const int32_t query = number % work.queries;
-  const Head head(work, Position(work.batch, number / work.queries));
-  RunningSoftmax softmax;
-  float sums[kEach] = {};
-  for (int32_t first = 0; first < work.keys; first += kWarp) {
-    const int32_t key = first + lane;
-    float product = 0;
-    for (int32_t i = 0; key < work.keys && i < work.depth; ++i) {
-      product += head.q.at(query, i) * head.k.at(key, i);
+/// The first of the two columns that a lane has in the jth group of its results. Without tensor
+/// cores it has four neighbours in two groups, which it can read at once.
+template <class T>
+FERRULE_DEVICE int32_t result_column(int j) {
+  return std::is_same_v<T, float> ? j / 2 * 16 + 2 * own_column() + j % 2 * 2
+                                  : j * 8 + own_column();
+}
+
+template <class S>
+FERRULE_DEVICE uint32_t word_of(const Pack<S, 4 / sizeof(S)>& elements) {
+  uint32_t word = 0;
+  memcpy(&word, &elements, sizeof word);
+  return word;
+}
+
+/// results += weights * values
+template <class T, int kGroups>
+FERRULE_DEVICE void add_values(float (&results)[kGroups][4], const Scores& weights,
+                               const char* values) {
+  const int32_t lane = lane_number();
+  const auto place = [&](int32_t key, int32_t chunk) {
+    return values + chunk / kRowChunks * kTileBytes + chunk_offset(key, chunk % kRowChunks);
+  };
+  if constexpr (std::is_same_v<T, float>) {
+#pragma unroll 1
+    for (int32_t owner = 0; owner < 4; ++owner) {
+#pragma unroll
+      for (int i = 0; i < kSide / 4; ++i) {
+        const float upper = __shfl_sync(kAllLanes, weights[i / 2][i % 2], lane / 4 * 4 + owner);
+        const float lower = __shfl_sync(kAllLanes, weights[i / 2][i % 2 + 2], lane / 4 * 4 + owner);
+#pragma unroll
+        for (int j = 0; j < kGroups; j += 2) {
+          const Floats<4> four = load_as<float, 4>(
+              place(2 * owner + i % 2, 2 * j + lane % 4) + i / 2 * 8 * kRowBytes, 0);
+#pragma unroll
+          for (int c = 0; c < 4; ++c) {
+            results[j + c / 2][c % 2] += upper * four.at[c];
+            results[j + c / 2][c % 2 + 2] += lower * four.at[c];
+          }
+        }
+      }
     }
-    const float score = head.score(product, query, key);
-    const float factor = softmax.raise(across_warp(BinaryOp::Max, score));
-    const float own = softmax.weight(score);
-    softmax.sum += own;
+  } else if constexpr (std::is_same_v<T, Tf32>) {
+    // The keys of a sum may come in any order, so the weights can stay in their lanes.
+    const auto word = [](float value) { return rounded_to_tf32(word_of<float>({value})); };
 #pragma unroll
-    for (int c = 0; c < kEach; ++c) sums[c] *= factor;
-    for (int32_t j = 0; j < kWarp && first + j < work.keys; ++j) {
-      const float weight = __shfl_sync(kAllLanes, own, j);
-      if (weight == 0 && !head.sees(query, first + j)) continue;
+    for (int i = 0; i < kSide / 8; ++i) {
+      const float(&four)[4] = weights[i];
+      const uint32_t left[4] = {word(four[0]), word(four[2]), word(four[1]), word(four[3])};
 #pragma unroll
-      for (int c = 0; c < kEach; ++c) {
-        const int32_t column = c * kWarp + lane;
-        if (column < work.value_depth) sums[c] += weight * head.v.at(first + j, column);
+      for (int j = 0; j < kGroups; ++j) {
+        const auto value = [&](int32_t key) {
+          const char* chunk = place(key, 2 * j + own_row() / 4) + i * 8 * kRowBytes;
+          return word(reinterpret_cast<const float*>(chunk)[own_row() % 4]);
+        };
+        mma<T>(results[j], left, value(own_column()), value(own_column() + 1));
+      }
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSide / 16; ++i) {
+      uint32_t left[4];
+#pragma unroll
+      for (int w = 0; w < 4; ++w) {
+        const float(&four)[4] = weights[2 * i + w / 2];
+        left[w] =
+            word_of<T>({static_cast<T>(four[w % 2 * 2]), static_cast<T>(four[w % 2 * 2 + 1])});
+      }
+#pragma unroll
+      for (int j = 0; j < kGroups; j += 2) {
+        uint32_t right[4];
+        load_matrices<true>(right, place(lane % 16, j + lane / 16) + i * 16 * kRowBytes);
+        mma<T>(results[j], left, right[0], right[1]);
+        mma<T>(results[j + 1], left, right[2], right[3]);
       }
     }
   }
-  const float sum = across_warp(BinaryOp::Add, softmax.sum);
-  const float fallback = head.fallback(query, sum);
-#pragma unroll
-  for (int c = 0; c < kEach; ++c) {
-    const int32_t column = c * kWarp + lane;
-    if (column >= work.value_depth) continue;
-    store_one(work.y.batch.ref, head.y.offset(query, column), sum > 0 ? sums[c] / sum : fallback);
-  }
 }
 
-constexpr int kTile = 16;  ///< The side of a tensor core's matrices.
-constexpr int kWarps = 4;
-constexpr int kQueries = kWarps * kTile;
-
-/// The shared memory of a block. The extra columns spread a tile's rows over the banks.
-template <class T, int kDepth>
-struct Tiles {
-  static constexpr int kKeys = kDepth > 64 ? 32 : 64;
-  static constexpr int kRowStep = kDepth + 8;
-  static constexpr int kWeightStep = kKeys + 8;
-  static constexpr int kSumStep = kKeys + 4;
-
-  /// The queries at first, and then keys followed by values.
-  alignas(32) T rows[2 * kKeys * kRowStep];
-  alignas(32) T weights[kWarps][kTile * kWeightStep];
-  /// Scores, and then weighted values.
-  alignas(32) float sums[kWarps][kTile * kSumStep];
-  /// The first key of the latest tile whose values had an outlier.
-  int32_t odd_tile;
-};
-
-/// A value that may not be finite in 16 bits, so that a weight of 0 would not hide it.
-FERRULE_DEVICE bool is_outlier(float value) { return !(fabsf(value) <= 65504.0F); }
-
-/// The whole block copies `count` rows from `first` on, with zeros beyond the matrix, and on
-/// request in place of outliers. Returns whether this thread has dropped one.
-template <class T, int kDepth>
-FERRULE_DEVICE bool load_rows(const Matrix& from, int32_t first, int32_t count, int32_t rows,
-                              int32_t columns, T* to, bool drops_outliers = false) {
-  constexpr int kPacks = kDepth / kPack;
-  bool has_dropped = false;
-  for (int32_t i = threadIdx.x; i < count * kPacks; i += kWarps * kWarp) {
-    const int32_t row = i / kPacks;
-    const int32_t column = i % kPacks * kPack;
-    Floats<kPack> pack = first + row < rows && column < columns
-                             ? load<kPack>(from.all.batch.ref, from.offset(first + row, column))
-                             : repeated<kPack>(0);
-#pragma unroll
-    for (int j = 0; j < kPack; ++j) {
-      if (!drops_outliers || !is_outlier(pack.at[j])) continue;
-      pack.at[j] = 0;
-      has_dropped = true;
+/// Adds, one by one, the outliers that were dropped from the values but that a query does see.
+template <class T, int kGroups>
+FERRULE_DEVICE void add_outliers(const AttentionWork& work, const Matrix& v, const Matrix& mask,
+                                 int32_t query, int32_t first_key, int32_t first_column,
+                                 const Scores& weights, float (&results)[kGroups][4]) {
+  // These are indexed at run time, which the registers cannot be.
+  Scores kept;
+  float extra[kGroups][4] = {};
+  memcpy(kept, weights, sizeof kept);
+#pragma unroll 1
+  for (int32_t i = 0; i < 2 * at_most(kSide, work.keys - first_key); ++i) {
+    const int32_t key = i / 2;
+    const int32_t row = query + i % 2 * 8;
+    const float weight = __shfl_sync(kAllLanes, kept[key / 8][i % 2 * 2 + key % 2],
+                                     lane_number() / 4 * 4 + key % 8 / 2);
+    if (row >= work.queries || mask.at(row, first_key + key) == -INFINITY) continue;
+#pragma unroll 1
+    for (int32_t c = 0; c < 2 * kGroups; ++c) {
+      const int32_t column = first_column + result_column<T>(c / 2) + c % 2;
+      const float value = column < work.value_depth ? v.at(first_key + key, column) : 0;
+      if (is_outlier(static_cast<Stored<T>>(value)))
+        extra[c / 2][i % 2 * 2 + c % 2] += weight * value;
     }
-    store_as<T>(to, row * Tiles<T, kDepth>::kRowStep + column, pack);
   }
-  return has_dropped;
+#pragma unroll
+  for (int i = 0; i < 4 * kGroups; ++i) results[i / 4][i % 4] += extra[i / 4][i % 4];
 }
 
-/// For rows of whole packs, no deeper than kDepth. A block takes 64 queries and a warp 16 of them.
-/// Between the products, two neighbouring lanes share each query.
-template <class T, int kDepth>
-__global__ void __launch_bounds__(kWarps* kWarp)
-    attend_on_tensor_cores(const __grid_constant__ Attention work) {
-  using Shared = Tiles<T, kDepth>;
-  using Left = wmma::fragment<wmma::matrix_a, kTile, kTile, kTile, T, wmma::row_major>;
-  using Sum = wmma::fragment<wmma::accumulator, kTile, kTile, kTile, float>;
-  constexpr int kKeys = Shared::kKeys;
-  constexpr int kRowStep = Shared::kRowStep;
-  /// The columns of the result that pass through `sums` at once.
-  constexpr int kChunk = kDepth < kKeys ? kDepth : kKeys;
-  // Bytes, because a __shared__ variable may have no constructor.
-  __shared__ Pack<uint64_t, 4> memory[sizeof(Shared) / sizeof(Pack<uint64_t, 4>)];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
+/// Each of q, k and v has kTiles tiles side by side.
+template <class T, int kTiles>
+__global__ void __launch_bounds__(kAttentionThreads)
+    flash_attention(const __grid_constant__ AttentionWork work) {
+  using S = Stored<T>;
+  constexpr int kDepth = kTiles * kRowBytes / sizeof(S);
+  constexpr int kSliceDepth = 2 * kChunkBytes / sizeof(S);
+  char* const queries = launch_shared_memory();
+  char* const keys = queries + kTiles * kTileBytes;
+  char* const values = keys + kTiles * kTileBytes;
 
-  const uint32_t blocks = (work.queries + kQueries - 1) / kQueries;
-  const Head head(work, Position(work.batch, blockIdx.x / blocks));
-  const int32_t first_query = blockIdx.x % blocks * kQueries;
-  const int32_t warp = threadIdx.x / kWarp;
-  const int32_t row = threadIdx.x % kWarp / 2;
-  const int32_t side = threadIdx.x % 2;
-  const int32_t query = first_query + warp * kTile + row;
-  T* const keys = shared.rows;
-  T* const values = shared.rows + kKeys * kRowStep;
-  T* const weights = shared.weights[warp];
-  float* const sums = shared.sums[warp];
-  // A lane has every other pack of its query's row.
-  const auto own_pack = [&](int pack) { return (2 * pack + side) * kPack; };
-  const auto own_sums = [&](int pack) {
-    return load_as<float, kPack>(sums, row * Shared::kSumStep + own_pack(pack));
+  const uint32_t across = (work.value_depth - 1) / kDepth + 1;
+  const uint32_t down = (work.queries - 1) / kSide + 1;
+  const Position head(work.batch, blockIdx.x / across / down);
+  const int32_t first_column = blockIdx.x % across * kDepth;
+  const int32_t first_query = blockIdx.x / across % down * kSide;
+  const int32_t warp_row = threadIdx.x / kWarp * 16;
+  const int32_t query = first_query + warp_row + own_row();
+  const Matrix q(work.q, head);
+  const Matrix k(work.k, head);
+  const Matrix v(work.v, head);
+  const Matrix mask(work.mask, head);
+  const Matrix fill(work.fill, head);
+  const auto load_keys = [&](int32_t first, int32_t at) {
+    if (first < work.keys && (first == 0 || work.depth > kDepth)) {
+      load_tiles<S, kTiles>(q, work.is_copied[0], first_query, work.queries, at, work.depth,
+                            queries);
+    }
+    if (first < work.keys) {
+      load_tiles<S, kTiles>(k, work.is_copied[1], first, work.keys, at, work.depth, keys);
+    }
+    commit_copies();
+  };
+  const auto load_values = [&](int32_t first) {
+    if (first < work.keys) {
+      load_tiles<S, kTiles>(v, work.is_copied[2], first, work.keys, first_column, work.value_depth,
+                            values);
+    }
+    commit_copies();
   };
 
-  load_rows<T, kDepth>(head.q, first_query, kQueries, work.queries, work.depth, shared.rows);
-  if (threadIdx.x == 0) shared.odd_tile = -1;
-  __syncthreads();
-  Left queries[kDepth / kTile];
+  wait_for_inputs();
+  load_keys(0, 0);
+  load_values(0);
+  RunningSoftmax softmax[2];
+  float results[kDepth / 8][4] = {};
+  for (int32_t first = 0; first < work.keys; first += kSide) {
+    const int32_t key = first + own_column();
+    Scores added = {};
+    if (mask.exists()) fetch_scores(work, mask, work.mask_has_pairs, query, key, added);
+    const auto sees = [&](int j, int c) {
+      return key + j * 8 + c % 2 < work.keys && !(work.hides && added[j][c] == -INFINITY);
+    };
+    // A warp skips keys that are all hidden from it, as about half are by a causal mask.
+    bool is_busy = first_query + warp_row < work.queries;
+    if (work.hides) {
+      bool sees_any = false;
 #pragma unroll
-  for (int d = 0; d < kDepth / kTile; ++d) {
-    wmma::load_matrix_sync(queries[d], shared.rows + warp * kTile * kRowStep + d * kTile, kRowStep);
-  }
-
-  RunningSoftmax softmax;
-  Floats<kPack> results[kDepth / (2 * kPack)] = {};
-  for (int32_t first = 0; first < work.keys; first += kKeys) {
-    __syncthreads();
-    load_rows<T, kDepth>(head.k, first, kKeys, work.keys, work.depth, keys);
-    if (load_rows<T, kDepth>(head.v, first, kKeys, work.keys, work.value_depth, values, work.hides))
-      shared.odd_tile = first;
-    __syncthreads();
-
-#pragma unroll
-    for (int key = 0; key < kKeys; key += kTile) {
-      Sum sum;
-      wmma::fill_fragment(sum, 0.0F);
-#pragma unroll
-      for (int d = 0; d < kDepth / kTile; ++d) {
-        wmma::fragment<wmma::matrix_b, kTile, kTile, kTile, T, wmma::col_major> right;
-        wmma::load_matrix_sync(right, keys + key * kRowStep + d * kTile, kRowStep);
-        wmma::mma_sync(sum, queries[d], right, sum);
-      }
-      wmma::store_matrix_sync(sums + key, sum, Shared::kSumStep, wmma::mem_row_major);
-    }
-    __syncwarp();
-
-    Floats<kPack> scores[kKeys / (2 * kPack)];
-    float most = -INFINITY;
-#pragma unroll
-    for (int p = 0; p < kKeys / (2 * kPack); ++p) {
-      scores[p] = own_sums(p);
-#pragma unroll
-      for (int i = 0; i < kPack; ++i) {
-        scores[p].at[i] = head.score(scores[p].at[i], query, first + own_pack(p) + i);
-        most = fmaxf(most, scores[p].at[i]);
-      }
-    }
-    const float factor = softmax.raise(fmaxf(most, __shfl_xor_sync(kAllLanes, most, 1)));
-#pragma unroll
-    for (int p = 0; p < kKeys / (2 * kPack); ++p) {
-#pragma unroll
-      for (int i = 0; i < kPack; ++i)
-        softmax.sum += scores[p].at[i] = softmax.weight(scores[p].at[i]);
-      store_as<T>(weights, row * Shared::kWeightStep + own_pack(p), scores[p]);
+      for (int i = 0; i < kSide / 2; ++i) sees_any |= sees(i / 4, i % 4);
+      is_busy &= any_in_warp(sees_any);
     }
 
+    float products[1][kSide / 8][4] = {};
+    for (int32_t at = 0; at < work.depth; at += kDepth) {
+      // The values may still be on their way during the first round.
+      at == 0 ? wait_for_copies<1>() : wait_for_copies<0>();
+      __syncthreads();
 #pragma unroll
-    for (int chunk = 0; chunk < kDepth; chunk += kChunk) {
-      __syncwarp();
-#pragma unroll
-      for (int column = 0; column < kChunk; column += kTile) {
-        Sum sum;
-        wmma::fill_fragment(sum, 0.0F);
-#pragma unroll
-        for (int key = 0; key < kKeys; key += kTile) {
-          Left left;
-          wmma::fragment<wmma::matrix_b, kTile, kTile, kTile, T, wmma::row_major> right;
-          wmma::load_matrix_sync(left, weights + key, Shared::kWeightStep);
-          wmma::load_matrix_sync(right, values + key * kRowStep + chunk + column, kRowStep);
-          wmma::mma_sync(sum, left, right, sum);
-        }
-        wmma::store_matrix_sync(sums + column, sum, Shared::kSumStep, wmma::mem_row_major);
+      for (int slice = 0; slice < kTiles * kRowSlices; ++slice) {
+        if (!is_busy || at + slice * kSliceDepth >= work.depth) break;
+        const int32_t tile = slice / kRowSlices * kTileBytes;
+        multiply_slice<T>(products, queries + tile + warp_row * kRowBytes, keys + tile,
+                          slice % kRowSlices);
       }
-      __syncwarp();
-#pragma unroll
-      for (int p = 0; p < kChunk / (2 * kPack); ++p) {
-        const Floats<kPack> more = own_sums(p);
-        Floats<kPack>& result = results[chunk / (2 * kPack) + p];
-#pragma unroll
-        for (int i = 0; i < kPack; ++i) result.at[i] = result.at[i] * factor + more.at[i];
-      }
+      __syncthreads();
+      const bool is_last = at + kDepth >= work.depth;
+      load_keys(is_last ? first + kSide : first, is_last ? 0 : at + kDepth);
     }
 
-    // The outliers that this query sees are added one by one.
-    for (int32_t key = 0; key < kKeys && shared.odd_tile == first; ++key) {
-      if (!head.sees(query, first + key)) continue;
-      const auto weight = static_cast<float>(weights[row * Shared::kWeightStep + key]);
+    Scores& scores = products[0];
+    if (is_busy) {
 #pragma unroll
-      for (int p = 0; p < kDepth / (2 * kPack); ++p) {
-        if (own_pack(p) >= work.value_depth) continue;
-        const Floats<kPack> pack =
-            load<kPack>(work.v.batch.ref, head.v.offset(first + key, own_pack(p)));
+      for (int i = 0; i < kSide / 2; ++i) scores[i / 4][i % 4] *= work.scale;
+      if (fill.exists()) {
+        Scores others;
+        fetch_scores(work, fill, false, query, key, others);
 #pragma unroll
-        for (int i = 0; i < kPack; ++i) {
-          if (is_outlier(pack.at[i])) results[p].at[i] += weight * pack.at[i];
+        for (int i = 0; i < kSide / 2; ++i) {
+          if (others[i / 4][i % 4] != INFINITY) scores[i / 4][i % 4] = others[i / 4][i % 4];
         }
       }
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        RunningSoftmax& row = softmax[half];
+        float most = -INFINITY;
+#pragma unroll
+        for (int i = 0; i < kSide / 4; ++i) {
+          const int c = 2 * half + i % 2;
+          float& score = scores[i / 2][c];
+          row.sees_a_key |= sees(i / 2, c);
+          score = sees(i / 2, c) ? score + added[i / 2][c] : -INFINITY;
+          most = fmaxf(most, score);
+        }
+        const float factor = row.raise(across_query(BinaryOp::Max, most));
+#pragma unroll
+        for (int i = 0; i < kSide / 4; ++i) {
+          float& score = scores[i / 2][2 * half + i % 2];
+          row.sum += score = row.weight(score);
+        }
+#pragma unroll
+        for (int i = 0; i < kDepth / 4; ++i) results[i / 2][2 * half + i % 2] *= factor;
+      }
     }
+
+    wait_for_copies<1>();
+    const bool has_outliers = any_in_block(work.hides && drop_outliers<S, kTiles>(values));
+    if (is_busy) add_values<T>(results, scores, values);
+    if (is_busy && has_outliers) {
+      add_outliers<T>(work, v, mask, query, first, first_column, scores, results);
+    }
+    __syncthreads();
+    load_values(first + kSide);
   }
 
-  const float sum = softmax.sum + __shfl_xor_sync(kAllLanes, softmax.sum, 1);
-  const float fallback = query < work.queries ? head.fallback(query, sum) : 0;
+  const Matrix y(work.y, head);
 #pragma unroll
-  for (int p = 0; p < kDepth / (2 * kPack); ++p) {
-    if (query >= work.queries || own_pack(p) >= work.value_depth) continue;
+  for (int half = 0; half < 2; ++half) {
+    const float sum = across_query(BinaryOp::Add, softmax[half].sum);
+    const bool is_blind = across_query(BinaryOp::Add, softmax[half].sees_a_key ? 1 : 0) == 0;
+    // A sum that is 0 or NaN stands for a row of weights that are all NaN.
+    const float fallback = work.zero_nan || is_blind ? 0 : NAN;
+    const float factor = 1 / sum;
+    const int32_t row = query + half * 8;
 #pragma unroll
-    for (int i = 0; i < kPack; ++i) results[p].at[i] = sum > 0 ? results[p].at[i] / sum : fallback;
-    store(work.y.batch.ref, head.y.offset(query, own_pack(p)), results[p]);
+    for (int j = 0; j < kDepth / 8; ++j) {
+      const int32_t column = first_column + result_column<T>(j);
+      if (row >= work.queries || column >= work.value_depth) continue;
+      const Floats<2> pair{sum > 0 ? results[j][2 * half] * factor : fallback,
+                           sum > 0 ? results[j][2 * half + 1] * factor : fallback};
+      if (work.y_has_pairs) {
+        store(work.y.batch.ref, y.offset(row, column), pair);
+        continue;
+      }
+      store_one(work.y.batch.ref, y.offset(row, column), pair.at[0]);
+      if (column + 1 < work.value_depth) {
+        store_one(work.y.batch.ref, y.offset(row, column + 1), pair.at[1]);
+      }
+    }
   }
 }
 
-template <class T>
-cudaError_t start_on_tensor_cores(const Attention& work, int depth, cudaStream_t stream) {
-  const auto kernel = depth <= 32   ? attend_on_tensor_cores<T, 32>
-                      : depth <= 64 ? attend_on_tensor_cores<T, 64>
-                                    : attend_on_tensor_cores<T, 128>;
-  return start_blocks(kernel, work, work.batch.count * ((work.queries + kQueries - 1) / kQueries),
-                      kWarps * kWarp, stream);
+/// Whether each row is of whole, aligned runs of so many elements.
+bool has_runs(const Attention::Matrices& matrices, const Axes& batch, int32_t columns,
+              int32_t run) {
+  bool all = matrices.column_step == 1 && columns % run == 0 && matrices.row_step % run == 0 &&
+             matrices.batch.start % run == 0;
+  for (int axis = 0; axis < batch.rank; ++axis) all &= matrices.batch.steps[axis] % run == 0;
+  return all;
+}
+
+template <class T, int kTiles>
+cudaError_t start_attention(const Attention& attention, cudaStream_t stream) {
+  const auto is_copied = [&](const Attention::Matrices& each, int32_t columns) {
+    return each.batch.ref.type == attention.gemm_type &&
+           has_runs(each, attention.batch, columns, kChunkBytes / sizeof(Stored<T>));
+  };
+  const AttentionWork work{
+      attention,
+      {is_copied(attention.q, attention.depth), is_copied(attention.k, attention.depth),
+       is_copied(attention.v, attention.value_depth)},
+      attention.mask.batch.ref.type == DataType::Float32 &&
+          has_runs(attention.mask, attention.batch, attention.keys, 2),
+      has_runs(attention.y, attention.batch, attention.value_depth, 2)};
+  const uint64_t across = (work.value_depth - 1) / (kTiles * kRowBytes / sizeof(Stored<T>)) + 1;
+  return start_blocks(flash_attention<T, kTiles>, work,
+                      across * ((work.queries - 1) / kSide + 1) * work.batch.count,
+                      kAttentionThreads, stream, 3 * kTiles * kTileBytes);
 }
 
 }  // namespace
 
 cudaError_t launch(const Attention& work, cudaStream_t stream) {
-  const int depth = work.depth > work.value_depth ? work.depth : work.value_depth;
-  bool suits = depth <= 128 && work.depth % kPack == 0 && work.value_depth % kPack == 0;
-  for (const Attention::Matrices* each : {&work.q, &work.k, &work.v, &work.y}) {
-    suits &= each->column_step == 1 && each->row_step % kPack == 0 &&
-             starts_packs(each->batch, work.batch.rank);
-  }
-  if (suits && work.product_type == DataType::Float16) {
-    return start_on_tensor_cores<__half>(work, depth, stream);
-  }
-  if (suits && work.product_type == DataType::BFloat16) {
-    return start_on_tensor_cores<__nv_bfloat16>(work, depth, stream);
-  }
-  return start(attend_plainly, work, uint64_t{work.batch.count} * work.queries * kWarp, stream);
+  return with_gemm_type(work.gemm_type, work.allows_tf32, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (sizeof(Stored<T>) == 2) {
+      if (work.depth <= 64 && work.value_depth <= 64) return start_attention<T, 1>(work, stream);
+    }
+    return start_attention<T, 2>(work, stream);
+  });
 }
 
 }  // namespace ferrule::cuda

@@ -10,8 +10,7 @@
 #include <initializer_list>
 
 #include "cuda/plugin/kernels/kernels.h"
-
-#define FERRULE_DEVICE __device__ __forceinline__
+#include "cuda/plugin/kernels/ptx.h"
 
 namespace ferrule::cuda {
 
@@ -21,14 +20,32 @@ constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 /// The elements that a thread takes at once where the layout allows.
 constexpr int kPack = 4;
 
+/// More shared memory than this must be asked for.
+constexpr int kUsualSharedBytes = 48 << 10;
+
+/// Every kernel must call wait_for_inputs() before it touches what another kernel writes or reads.
 template <class Task>
 cudaError_t start_blocks(void (*kernel)(Task), const Task& task, uint64_t blocks, int threads,
-                         cudaStream_t stream) {
+                         cudaStream_t stream, int shared_bytes = 0) {
   if (blocks == 0) return cudaSuccess;
+  const auto* entry = reinterpret_cast<const void*>(kernel);
+  cudaFuncAttributes compiled{};
+  cudaError_t status = cudaFuncGetAttributes(&compiled, entry);
+  if (status == cudaSuccess && shared_bytes > kUsualSharedBytes) {
+    status = cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+  }
+  if (status != cudaSuccess) return status;
+  // Programmatic dependent launch hides a kernel's start behind the kernel ahead of it. Code that
+  // was compiled for an older GPU cannot wait for that one, whichever GPU it runs on.
+  cudaLaunchAttribute starts_early{cudaLaunchAttributeProgrammaticStreamSerialization};
+  starts_early.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(blocks));
   config.blockDim = dim3(threads);
+  config.dynamicSmemBytes = shared_bytes;
   config.stream = stream;
+  config.attrs = &starts_early;
+  config.numAttrs = compiled.ptxVersion >= 90 ? 1 : 0;
   return cudaLaunchKernelEx(&config, kernel, task);
 }
 

@@ -5,6 +5,7 @@ namespace {
 
 template <int kWidth>
 __global__ void evaluate_formula(const __grid_constant__ Formula work) {
+  wait_for_inputs();
   if (thread_number() >= work.axes.count / kWidth) return;
   const uint32_t number = thread_number() * kWidth;
   const Position position(work.axes, number);
@@ -56,6 +57,7 @@ FERRULE_DEVICE float arithmetic(Exact::Op op, float a, float b) {
 
 template <class T>
 __global__ void evaluate_exactly(const __grid_constant__ Exact work) {
+  wait_for_inputs();
   using Op = Exact::Op;
   const uint32_t number = thread_number();
   if (number >= work.axes.count) return;

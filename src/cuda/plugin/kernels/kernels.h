@@ -17,7 +17,6 @@ cudaError_t launch(const Reduce& work, cudaStream_t stream);
 cudaError_t launch(const Resample& work, cudaStream_t stream);
 cudaError_t launch(const Pool& work, cudaStream_t stream);
 cudaError_t launch(const Depthwise& work, cudaStream_t stream);
-cudaError_t launch(const Attention& work, cudaStream_t stream);
 cudaError_t launch(const SamplePicture& work, cudaStream_t stream);
 
 }  // namespace ferrule::cuda

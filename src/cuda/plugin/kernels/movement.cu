@@ -5,6 +5,7 @@ namespace {
 
 template <int kWidth>
 __global__ void copy_elements(const __grid_constant__ Copy work) {
+  wait_for_inputs();
   if (thread_number() >= work.axes.count / kWidth) return;
   const Position position(work.axes, thread_number() * kWidth);
   if (work.pads) {
@@ -21,6 +22,7 @@ __global__ void copy_elements(const __grid_constant__ Copy work) {
 
 template <int kWidth>
 __global__ void gather_runs(const __grid_constant__ Gather work) {
+  wait_for_inputs();
   if (thread_number() >= work.outer * work.count * (work.inner / kWidth)) return;
   const uint32_t number = thread_number() * kWidth;
   const uint32_t run = number / work.inner;
@@ -46,6 +48,7 @@ __global__ void gather_runs(const __grid_constant__ Gather work) {
 
 template <int kWidth>
 __global__ void resample_axis(const __grid_constant__ Resample work) {
+  wait_for_inputs();
   const Span& span = work.span;
   if (thread_number() >= span.outer * span.count * (span.inner / kWidth)) return;
   const uint32_t number = thread_number() * kWidth;

@@ -39,6 +39,7 @@ FERRULE_DEVICE float element_at(const Sampling& sampling, int channel, const Tap
 }
 
 __global__ void sample_pixels(const __grid_constant__ SamplePicture work) {
+  wait_for_inputs();
   const Sampling& sampling = work.sampling;
   const int32_t pixels = work.height * work.width;
   const auto pixel = static_cast<int32_t>(thread_number());

@@ -62,6 +62,7 @@ struct TeamRow {
 
 template <int kTeam, int kWidth>
 __global__ void softmax_rows(const __grid_constant__ Softmax work) {
+  wait_for_inputs();
   const auto [outer, count, inner] = work.span;
   const uint32_t number = team_number<kTeam>();
   if (number >= outer * inner) return;
@@ -91,6 +92,7 @@ __global__ void softmax_rows(const __grid_constant__ Softmax work) {
 
 template <int kTeam, int kWidth>
 __global__ void normalize_rows(const __grid_constant__ Normalize work) {
+  wait_for_inputs();
   const uint32_t number = team_number<kTeam>();
   if (number >= work.rows) return;
   const TeamRow<kTeam, kWidth> row{work.x, number * work.count, work.count, 1};
@@ -124,6 +126,7 @@ __global__ void normalize_rows(const __grid_constant__ Normalize work) {
 
 template <int kTeam, int kWidth>
 __global__ void reduce_rows(const __grid_constant__ Reduce work) {
+  wait_for_inputs();
   const uint32_t number = team_number<kTeam>();
   if (number >= work.span.outer) return;
   const TeamRow<kTeam, kWidth> row{work.x, number * work.span.count, work.span.count, 1};
@@ -133,6 +136,7 @@ __global__ void reduce_rows(const __grid_constant__ Reduce work) {
 
 /// A block takes 32 neighbouring results, and each of its warps a share of their terms.
 __global__ void reduce_columns(const __grid_constant__ Reduce work) {
+  wait_for_inputs();
   constexpr int kShares = kBlock / kWarp;
   __shared__ float totals[kShares][kWarp];
   const auto [outer, count, inner] = work.span;

@@ -49,6 +49,7 @@ struct Placed {
 
 template <int kWidth>
 __global__ void pool_pixels(const __grid_constant__ Pool work) {
+  wait_for_inputs();
   if (thread_number() >= output_count(work.window) / kWidth) return;
   const uint32_t number = thread_number() * kWidth;
   const Placed window(work.window, number);
@@ -66,6 +67,7 @@ __global__ void pool_pixels(const __grid_constant__ Pool work) {
 
 template <int kWidth>
 __global__ void convolve_channels(const __grid_constant__ Depthwise work) {
+  wait_for_inputs();
   if (thread_number() >= output_count(work.window) / kWidth) return;
   const uint32_t number = thread_number() * kWidth;
   const Placed window(work.window, number);
