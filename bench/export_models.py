@@ -11,7 +11,7 @@ from pathlib import Path
 import timm
 import torch
 import transformers
-from networks import DEFAULT_FOLDER, SEVEN, TIMM
+from networks import DEFAULT_FOLDER, SEVEN, TIMM, any_batch_path
 
 Export = tuple[torch.nn.Module, dict[str, torch.Tensor]]
 
@@ -69,19 +69,26 @@ MAKERS: dict[str, Callable[[], Export]] = {
 }
 
 
-def export_network(network: Export, path: Path) -> None:
-    """Gives the network its biases, and exports it."""
-    model, inputs = network
+def make_network(name: str) -> Export:
+    """The same weights every time."""
+    torch.manual_seed(0)
+    model, inputs = MAKERS[name]() if name in MAKERS else vision(name)
     for parameter_name, parameter in model.named_parameters():
         if parameter_name.endswith("bias"):
             torch.nn.init.normal_(parameter, std=0.05)
+    return model.eval(), inputs
+
+
+def export_network(network: Export, path: Path, any_batch: bool) -> None:
+    model, inputs = network
     partial = path.with_suffix(".partial")
     torch.onnx.export(
-        model.eval(),
+        model,
         tuple(inputs.values()),
         str(partial),
         input_names=list(inputs),
         output_names=["output"],
+        dynamic_axes={name: {0: "batch"} for name in [*inputs, "output"]} if any_batch else None,
         opset_version=17,
         dynamo=False,
     )
@@ -91,16 +98,16 @@ def export_network(network: Export, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
+    parser.add_argument("--any-batch", action="store_true", help="leave the batch's size free")
     parser.add_argument("names", nargs="*", help="any of timm's architectures; by default, all")
     arguments = parser.parse_args()
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names or [*SEVEN, *TIMM, "resnet50_batch8"]:
-        path = folder / f"{name}.onnx"
+        path = any_batch_path(name, folder) if arguments.any_batch else folder / f"{name}.onnx"
         if not path.exists():
             print(f"exporting {path}", flush=True)
-            torch.manual_seed(0)
-            export_network(MAKERS[name]() if name in MAKERS else vision(name), path)
+            export_network(make_network(name), path, arguments.any_batch)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-// Times an engine whose inputs and outputs stay on the GPU, and prints the median milliseconds of
-// queueing a run and waiting for it. FOLDER has the bytes of the Nth input in inputN, and gets
-// those of the first output in output0.
+// Builds a model for the GPU and times it, with inputs and outputs that stay there. Prints the
+// seconds of the build, and the median milliseconds of queueing a run and waiting for it.
+// FOLDER has the bytes of the Nth input in inputN. It gets those of the first output in output0,
+// and the engine.
 //
-// usage: ferrule_gpu_time ENGINE FOLDER SECONDS
+// usage: ferrule_gpu_time MODEL PRECISION FOLDER SECONDS ["INPUT SIZE..."]...
 #include <cuda_runtime_api.h>
 #include <ferrule/ferrule.h>
 
@@ -10,6 +11,8 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
+#include <span>
+#include <sstream>
 
 namespace {
 
@@ -56,8 +59,18 @@ double median_milliseconds(ferrule::Context& context, double seconds) {
   return times[times.size() / 2];
 }
 
-void run(const std::string& path, const std::string& folder, double seconds) {
-  const ferrule::Engine engine = ferrule::load(path);
+ferrule::Shapes parse_shapes(std::span<char*> arguments) {
+  ferrule::Shapes shapes;
+  for (const char* argument : arguments) {
+    std::istringstream words(argument);
+    std::string name;
+    words >> name;
+    for (int64_t size = 0; words >> size;) shapes[name].push_back(size);
+  }
+  return shapes;
+}
+
+void run(const ferrule::Engine& engine, const std::string& folder, double seconds) {
   ferrule::Context context(engine);
   for (size_t i = 0; i < engine.inputs().size(); ++i) {
     ferrule::Tensor input = host_tensor(engine.inputs()[i]);
@@ -70,20 +83,27 @@ void run(const std::string& path, const std::string& folder, double seconds) {
   for (const ferrule::ValueInfo& output : engine.outputs()) {
     context.set_output(output.name, device_copy(host_tensor(output)));
   }
-  std::cout << median_milliseconds(context, seconds) << '\n';
+  std::cout << engine.report().build_seconds << ' ' << median_milliseconds(context, seconds)
+            << '\n';
 
   ferrule::Tensor result = host_tensor(engine.outputs()[0]);
   copy(result, context.output(engine.outputs()[0].name).tensor());
   std::ofstream(folder + "/output0", std::ios::binary)
       .write(static_cast<char*>(result.raw_data()),
              static_cast<std::streamsize>(result.byte_size()));
+  engine.save(folder + "/engine");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::runtime_error("usage: ferrule_gpu_time ENGINE FOLDER SECONDS");
-  run(argv[1], argv[2], std::stod(argv[3]));
+  if (argc < 5) {
+    throw std::runtime_error(
+        "usage: ferrule_gpu_time MODEL PRECISION FOLDER SECONDS [\"INPUT SIZE...\"]...");
+  }
+  const ferrule::BuildOptions options{
+      .precision = argv[2], .device = "cuda", .shapes = parse_shapes({argv + 5, argv + argc})};
+  run(ferrule::build(argv[1], options), argv[3], std::stod(argv[4]));
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';
   return 1;

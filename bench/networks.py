@@ -30,3 +30,8 @@ TIMM = (
 
 TREES = ("lightgbm", "random_forest")
 TREE_FEATURES = 40
+
+
+def any_batch_path(name: str, folder: Path) -> Path:
+    """A file's path, or that of a network exported with a free size named "batch"."""
+    return Path(name) if name.endswith(".onnx") else folder / f"{name}.any_batch.onnx"

@@ -8,7 +8,7 @@ from pathlib import Path
 from runtimes import TITLES, in_new_process, version_of
 
 
-def print_setting(runtimes: Iterable[str], threads: int, method: str) -> None:
+def print_setting(runtimes: Iterable[str], threads: int | str, method: str) -> None:
     """Says what was measured, on what, and how."""
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{TITLES[name]} {in_new_process(version_of, name)}" for name in runtimes)

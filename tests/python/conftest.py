@@ -3,7 +3,6 @@ import shutil
 import pytest
 from command import Command
 from locations import BUILD, SHARED, lacking
-from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("support")
 
@@ -43,6 +42,8 @@ def ferrule_command(cli, tmp_path, monkeypatch):
 # Not for a whole session: other tests cannot start an event loop while Playwright's runs.
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright  # A GPU's machine need not have it.
+
     path = shutil.which("chromium") or lacking("there is no chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

@@ -1,15 +1,23 @@
-"""The stand-in for a GPU, and DLPack tensors in its memory."""
+"""The GPU that tests use, and DLPack tensors in its memory.
+
+It is the stand-in, unless FERRULE_CUDA_LIBRARY names the real plug-in, as in scripts/gpu-check.
+"""
 
 import ctypes
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 from locations import BUILD
 
 STANDIN = BUILD / "tests/libferrule_cuda_standin.so"
+GPU_PLUGIN = Path(os.environ.get("FERRULE_CUDA_LIBRARY") or STANDIN)
+IS_ON_STANDIN = GPU_PLUGIN.name == STANDIN.name
+# What exports the functions of CUDA's runtime.
+RUNTIME = str(GPU_PLUGIN) if IS_ON_STANDIN else "libcudart.so.13"
 CUDA = 2
 COPY_ANY_WAY = 4
 # Of a whole network, as a share of its largest output.
@@ -18,9 +26,12 @@ TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
 
 @pytest.fixture(autouse=True)
 def _on_the_standin(monkeypatch):
-    if not STANDIN.exists():
+    if not GPU_PLUGIN.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the build found no CUDA toolkit")
-    monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(STANDIN))
+    monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(GPU_PLUGIN))
+
+
+needs_standin = pytest.mark.skipif(not IS_ON_STANDIN, reason="only the stand-in can show this")
 
 
 def steps_off_the_gpu(engine, folder):
@@ -54,7 +65,7 @@ def _header(capsule):
 
 
 def _copy(to, source, size):
-    runtime = ctypes.CDLL(str(STANDIN))
+    runtime = ctypes.CDLL(RUNTIME)
     addresses = map(ctypes.c_void_p, (to, source))
     runtime.cudaMemcpyAsync(*addresses, ctypes.c_size_t(size), COPY_ANY_WAY, None)
     return runtime
@@ -65,9 +76,7 @@ class OnGpu:
 
     def __init__(self, array):
         self.like, self.address = array, ctypes.c_void_p()
-        ctypes.CDLL(str(STANDIN)).cudaMalloc(
-            ctypes.byref(self.address), ctypes.c_size_t(array.nbytes)
-        )
+        ctypes.CDLL(RUNTIME).cudaMalloc(ctypes.byref(self.address), ctypes.c_size_t(array.nbytes))
         _copy(self.address.value, array.ctypes.data, array.nbytes)
 
     def __dlpack_device__(self):

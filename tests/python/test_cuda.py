@@ -18,7 +18,15 @@ from locations import BUILD
 from onnx import helper
 from onnx_cases import run_case
 from small_networks import FAMILIES
-from standin import TOLERANCES, OnGpu, _on_the_standin, from_gpu, steps_off_the_gpu  # noqa: F401
+from standin import (
+    IS_ON_STANDIN,
+    TOLERANCES,
+    OnGpu,
+    _on_the_standin,  # noqa: F401
+    from_gpu,
+    needs_standin,
+    steps_off_the_gpu,
+)
 from support import assert_close, interpret, make_model, parse, reloaded, run_engine, run_ort
 
 import ferrule
@@ -26,6 +34,8 @@ import ferrule
 PLUGIN = BUILD / "lib/libferrule_cuda.so"
 # Their expected values round each step of a softmax to float16, where Ferrule keeps float32.
 ROUND_THEIR_SOFTMAX = ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"]
+# Long tests are cut into so many, for processes to share.
+SHARDS = 16
 pytestmark = pytest.mark.filterwarnings("ignore::ferrule.Notice")
 
 
@@ -55,14 +65,17 @@ def test_a_model_that_is_shared_with_the_cpu(name, shared):
         assert_close(run_engine(engine, feeds), expected, TOLERANCES["fp32"])
 
 
-def test_onnx_node_tests():
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_onnx_node_tests(shard):
     failures = {}
-    for name in sorted(test_onnx_suite.CASES.keys() - test_onnx_suite.FAILING.keys()):
+    for name in sorted(test_onnx_suite.CASES.keys() - test_onnx_suite.FAILING.keys())[
+        shard::SHARDS
+    ]:
         try:
             run_case(test_onnx_suite.CASES[name], "CUDA")
         except Exception as error:
             failures[name] = str(error)
-    assert not failures
+    assert not failures, "\n".join(f"{name}: {text:.600}" for name, text in failures.items())
 
 
 @pytest.mark.parametrize("name", ROUND_THEIR_SOFTMAX)
@@ -77,9 +90,10 @@ def test_a_softmax_in_float32_is_nearer_the_truth_than_the_suites_in_float16(nam
     np.testing.assert_allclose(ours, truth, case.rtol, case.atol)
 
 
-def test_random_graphs(request):
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_random_graphs(shard, request):
     first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 4
-    for case in map(generate, range(first, first + count)):
+    for case in map(generate, range(first + shard, first + count, SHARDS)):
         shapes = {name: x.shape for name, x in case.feeds[0].items()}
         engine = ferrule.build(case.served_model, device="cuda", opt_shapes=shapes)
         for feeds in case.feeds * 2:
@@ -143,6 +157,7 @@ def ferrule_command(*arguments, **environment):
     )
 
 
+@needs_standin
 def test_the_commands_take_a_device(tmp_path):
     model = parse("g (float[N, 4] x) => (y) { t = Tanh(x) y = Atan(t) }")
     onnx.save(model, path := tmp_path / "model.onnx")
@@ -200,22 +215,15 @@ def test_the_real_plugin_is_found_and_says_what_it_lacks(tmp_path, monkeypatch):
     assert "a library that the CUDA plug-in needs cannot be loaded (libcudnn.so.0" in done.stderr
 
 
-def test_the_example_and_the_timer_run(tmp_path):
+def test_the_example_runs(tmp_path):
     model, feeds = FAMILIES["resnet"]()
     onnx.save(model, tmp_path / "model.onnx")
 
-    def run(program, *arguments):
-        return subprocess.check_output(
-            [BUILD / "tests" / program, *arguments], cwd=tmp_path, text=True
-        )
+    example = BUILD / ("tests/enqueue_on_standin" if IS_ON_STANDIN else "examples/enqueue")
+    printed = subprocess.check_output([example, "model.onnx", "engine"], cwd=tmp_path, text=True)
 
     image = (np.arange(feeds["image"].size, dtype=np.float32) % 7 / 7).reshape(feeds["image"].shape)
     (expected,) = run_ort(model, {"image": image})
-    host, device = run("enqueue_on_standin", "model.onnx", "model.engine").splitlines()[-2:]
+    host, device = printed.splitlines()[-2:]
     assert device == host.replace("host", "device")
     assert float(host.split()[-1]) == pytest.approx(expected.max(), rel=TOLERANCES["fp16"])
-
-    image.tofile(tmp_path / "input0")
-    assert float(run("gpu_time_on_standin", "model.engine", ".", "0")) > 0
-    actual = np.fromfile(tmp_path / "output0", np.float32).reshape(expected.shape)
-    assert_close(actual, expected, TOLERANCES["fp16"])

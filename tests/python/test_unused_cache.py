@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from attention_cases import KINDS, POISONS, Draw, beyond, filled
 from onnx import helper
-from standin import STANDIN, TOLERANCES
+from standin import GPU_PLUGIN, TOLERANCES
 from support import assert_close, instruction_sets, interpret, make_model, run_engine
 
 import ferrule
@@ -38,9 +38,9 @@ class Path(NamedTuple):
 def path(request, monkeypatch):
     place, precision = request.param
     if place == "cuda":
-        if not STANDIN.exists():
+        if not GPU_PLUGIN.exists():
             pytest.skip("the build found no CUDA toolkit")
-        monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(STANDIN))
+        monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(GPU_PLUGIN))
     elif place != "reference":
         monkeypatch.setenv("FERRULE_ISA", place)
 

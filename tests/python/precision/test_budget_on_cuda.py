@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper
 from precision_support import build, chain, like, load, rows, worst_error
 from small_networks import FAMILIES
-from standin import _on_the_standin  # noqa: F401
+from standin import IS_ON_STANDIN, _on_the_standin  # noqa: F401
 
 import ferrule
 
@@ -20,7 +20,7 @@ def test_the_layers_around_an_overflow_of_fp16_are_kept_wide():
     engine, _ = build(model, device="cuda", precision="fp16", calibrate=samples, max_error=0.005)
     assert engine.report.wide_layers == {"fc3": "error", "fc4": "error"}
     assert engine.report.measurement.narrow_share > 0.7
-    for device in ("cuda", "cuda:1", "cpu"):
+    for device in ("cuda", "cuda:1", "cpu") if IS_ON_STANDIN else ("cuda", "cpu"):
         loaded, _ = load(engine.to_bytes(), device=device)
         assert (loaded.report.precision, len(loaded.report.wide_layers)) == ("fp16", 2)
         assert worst_error(loaded, model, rows(4, seed=2, scale=300)) <= 0.005

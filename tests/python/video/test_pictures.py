@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image, ImageOps
-from standin import STANDIN, from_gpu
+from standin import GPU_PLUGIN, from_gpu
 from support import parse
 
 import ferrule
@@ -65,9 +65,9 @@ def test_bad_arguments_are_named():
         Preprocessor(size=8, mean=(1, 2))
 
 
-@pytest.mark.skipif(not STANDIN.exists(), reason="the build found no CUDA toolkit")
+@pytest.mark.skipif(not GPU_PLUGIN.exists(), reason="the build found no CUDA toolkit")
 def test_an_engine_on_a_gpu_gets_its_input_there(monkeypatch):
-    monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(STANDIN))
+    monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(GPU_PLUGIN))
     model = parse("g (float[1, 3, 8, 8] x) => (y) { y = Neg(x) }")
     engine = ferrule.build(model, device="cuda")
     y = from_gpu(engine.run({"x": Preprocessor(engine)(NOISE[..., :3])})["y"])
