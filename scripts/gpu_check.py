@@ -67,7 +67,7 @@ def pytest(*files: str, options: tuple[str, ...] = ()) -> Command:
 
 def ort_client(pack: Path) -> Command:
     write_models = "import ort_models, pathlib; ort_models.write_client_models(pathlib.Path())"
-    client = [pack / "tests/ortapi_client", "--gtest_filter=Cuda.*"]
+    client = [str(pack / "tests/ortapi_client"), "--gtest_filter=Cuda.*"]
     return Command(
         ["sh", "-c", f'"$0" -c "{write_models}" && exec "$@"', sys.executable, *client],
         {
@@ -101,7 +101,12 @@ def timed_part(name: str, options: argparse.Namespace) -> Part:
     if reason := unexported(options) and lacking("torch", "timm", "transformers"):
         return Part(name, [], 0, f"exporting the networks {reason}")
     script = ROOT / "bench" / ("cores.py" if name == "cpu" else "gpu.py")
-    command = [sys.executable, script, *options.models, f"--folder={options.folder}"]
+    command: list[str | Path] = [
+        sys.executable,
+        script,
+        *options.models,
+        f"--folder={options.folder}",
+    ]
     if name == "cpu":
         return Part(name, [Command(command)], 45 * len(options.models), prints_markdown=True)
 
