@@ -31,6 +31,7 @@ if(ferrule_has_cuda)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp)
   ferrule_test_program(cuda ${sources})
   target_compile_definitions(cuda_test PRIVATE STANDIN_PATH="$<TARGET_FILE:ferrule_cuda_standin>")
+  target_link_libraries(cuda_test PRIVATE CUDA::cudart_static)
   add_dependencies(cuda_test ferrule_cuda_standin)
 endif()
 

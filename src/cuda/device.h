@@ -13,10 +13,10 @@
 
 namespace ferrule::cuda {
 
-/// Launches, kept as a CUDA graph.
-class Recording {
+/// An instantiated CUDA graph.
+class CudaGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CudaGraph() = default;
 };
 
 /// One caller's queue of work, for one thread at a time. Work goes between begin() and end().
@@ -28,6 +28,9 @@ class Stream {
   /// default one. Either way, what follows comes after all that was queued before.
   virtual void begin(std::optional<void*> native) = 0;
   virtual void end() noexcept = 0;
+  /// Whether the stream given to begin() is being captured. Then nothing may wait for it, and
+  /// keeping order with other work is up to whoever launches the graph.
+  virtual bool is_captured() const = 0;
   /// Returns when all that was queued is done. It may also be called after end().
   virtual void wait() = 0;
 
@@ -40,10 +43,10 @@ class Stream {
   virtual void wait_for_mark() = 0;
 
   virtual void launch(const Work& work) = 0;
-  /// Keeps what `launches` queues, without running it. Null if that fails, as it does when another
-  /// thread waits for the whole device meanwhile.
-  virtual std::unique_ptr<Recording> record(FunctionRef<void()> launches) = 0;
-  virtual void replay(const Recording& recording) = 0;
+  /// Keeps what `launches` queues, without running it. It throws if that fails, as it does when
+  /// another thread waits for the whole device meanwhile, and the stream stays usable.
+  virtual std::unique_ptr<CudaGraph> capture(FunctionRef<void()> launches) = 0;
+  virtual void replay(const CudaGraph& graph) = 0;
   /// The least seconds, of a few tries, that the device takes over what `launches` queues.
   virtual double time(FunctionRef<void()> launches) = 0;
 };
@@ -58,6 +61,8 @@ class Device {
   /// All that a choice of algorithm depends on: the card, and the libraries' versions.
   virtual std::string description() const = 0;
   virtual std::unique_ptr<Stream> make_stream() = 0;
+  /// Whether a caller's cudaStream_t is being captured into a graph.
+  virtual bool is_captured(void* stream) const = 0;
 
   /// Aligned to 256 bytes. They throw a Limit error if there is too little.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
@@ -73,6 +78,6 @@ class Device {
 using OpenDevice = Device*(int card, int version);
 constexpr const char* kOpenDeviceName = "ferrule_open_cuda_device";
 /// Goes up with every change to this file or to those that it includes.
-constexpr int kPluginVersion = 3;
+constexpr int kPluginVersion = 4;
 
 }  // namespace ferrule::cuda

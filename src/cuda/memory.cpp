@@ -43,7 +43,7 @@ std::shared_ptr<void> Recycler::take(size_t bytes) {
   }
   // Sizes that keep growing would otherwise pile up.
   constexpr size_t kManyBlocks = 64;
-  if (blocks_.size() >= kManyBlocks) std::erase_if(blocks_, is_free);
+  if (blocks_.size() >= kManyBlocks && !keeps_all_) std::erase_if(blocks_, is_free);
   return blocks_.emplace(size, allocate_(size))->second;
 }
 

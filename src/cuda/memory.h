@@ -44,10 +44,13 @@ class Recycler {
   explicit Recycler(Allocate allocate) : allocate_(std::move(allocate)) {}
 
   std::shared_ptr<void> take(size_t bytes);
+  /// From now on no block is freed, because a CUDA graph may hold its address.
+  void keep_all() { keeps_all_ = true; }
 
  private:
   Allocate allocate_;
   std::multimap<size_t, std::shared_ptr<void>> blocks_;
+  bool keeps_all_ = false;
 };
 
 }  // namespace ferrule::cuda

@@ -1,13 +1,14 @@
 // One executor's runs on a device.
 //
-// The device's arena has the layout of the plan's, followed by room for the inputs and outputs. So
-// no step sees a caller's address, and each stretch of steps can be replayed as one CUDA graph. A
-// value crosses between the host and the device at most once, when a step on the other side needs
-// it.
+// Steps work in the session's arena, so each stretch of them can be replayed as one CUDA graph
+// whatever memory the caller gives. A value crosses between the host and the device at most once,
+// when a step on the other side needs it. A plan that is one stretch also gets graphs that use the
+// caller's device memory in place, for addresses that repeat.
 #include <algorithm>
-#include <cstring>
+#include <set>
 
 #include "base/tensors.h"
+#include "cuda/plan_on_device.h"
 #include "cuda/steps/steps.h"
 #include "cuda/transfers.h"
 #include "runtime/offload.h"
@@ -18,38 +19,6 @@ namespace {
 using runtime::Plan;
 using Slot = Plan::Slot;
 constexpr Slot kNoSlot = runtime::Program::kNoSlot;
-
-/// What is kept of a plan from run to run.
-struct PlanOnDevice {
-  static constexpr size_t kNowhere = SIZE_MAX;
-
-  struct Stretch {
-    bool has_run = false;
-    std::unique_ptr<Recording> recording;
-  };
-
-  PlanOnDevice(const Plan& plan, std::span<const Value* const> parameters)
-      : offsets(plan.values.size(), kNowhere), bytes(plan.arena_bytes) {
-    const auto append = [&](Slot slot) {
-      offsets[slot] = static_cast<size_t>(round_up(static_cast<int64_t>(bytes), kAlignment));
-      bytes = offsets[slot] + plan.values[slot].tensor().byte_size();
-    };
-    for (const Plan::Place& place : plan.in_arena) offsets[place.slot] = place.where;
-    for (const Plan::Place& place : plan.in_output) {
-      if (plan.sources[place.slot].origin == place.slot) append(place.slot);
-    }
-    for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
-      if (parameters[slot]->is_tensor()) append(slot);
-    }
-  }
-
-  /// Of each placed value that is not a view.
-  std::vector<size_t> offsets;
-  size_t bytes;
-  /// By their first entry. They hold addresses in `arena`.
-  std::map<size_t, Stretch> stretches;
-  const void* arena = nullptr;
-};
 
 class Session final : public runtime::Offload {
  public:
@@ -62,46 +31,43 @@ class Session final : public runtime::Offload {
              const runtime::RunMode& mode) override {
     // Not before, since many executors only plan.
     if (!transfers_) open();
-    if (has_fault()) wait();
     plan_ = &plan;
     parameters_ = parameters;
     mode_ = mode;
     is_finished_ = false;
     stream_->begin(mode.stream);
-    transfers_->begin(/*waits=*/!mode.stream);
-
     if (!plan.offloaded) plan.offloaded = std::make_shared<PlanOnDevice>(plan, parameters);
     kept_ = static_cast<PlanOnDevice*>(plan.offloaded.get());
+    if (stream_->is_captured()) {
+      require_capturable();
+    } else if (has_fault()) {
+      wait();
+    }
+    transfers_->begin(/*waits=*/!mode.stream);
+
     grow_arena(kept_->bytes);
-    if (std::exchange(kept_->arena, arena_.get()) != arena_.get()) kept_->stretches.clear();
-    states_.assign(plan.values.size(), {});
+    if (std::exchange(kept_->arena_bytes, arena_bytes_) != arena_bytes_) kept_->drop_graphs();
+    if (stream_->is_captured()) captured_.insert({arena_, plan.offloaded});
     for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
       if (!parameters[slot]->is_tensor() || !parameters[slot]->tensor().is_on_device()) continue;
-      upload(slot);
-      states_[slot].is_on_host = false;
+      change(slot).is_on_host = false;
+      if (kept_->first_host_step != nullptr) upload(slot);
     }
   }
 
   size_t run_placed(size_t first, runtime::StepReport* report) override {
-    const std::span<const Plan::Entry> rest = std::span(plan_->entries).subspan(first);
     if (report != nullptr || mode_.checked_steps != nullptr || mode_.watcher != nullptr) {
-      prepare(rest[0]);
-      run_alone(rest[0], scratch_of(rest[0]), report);
+      const Plan::Entry& entry = plan_->entries[first];
+      run_alone(entry, scratch_of(entry), report);
       return 1;
     }
-    const auto entries =
-        rest.first(std::ranges::find_if_not(rest, &Plan::Entry::is_on_device) - rest.begin());
-    for (const Plan::Entry& entry : entries) prepare(entry);
-    const auto launch_all = [&] {
-      for (const Plan::Entry& entry : entries) launch(entry, scratch_of(entry));
-    };
-    // The first run uploads weights and loads kernels, which a recording may not do. It also spares
-    // a shape that comes only once the cost of a graph.
-    PlanOnDevice::Stretch& stretch = kept_->stretches[first];
-    if (stretch.has_run && !stretch.recording) stretch.recording = stream_->record(launch_all);
-    stretch.recording ? stream_->replay(*stretch.recording) : launch_all();
-    stretch.has_run = true;
-    return entries.size();
+    Stretch& stretch = kept_->stretches.at(first);
+    if (kept_->first_host_step == nullptr) {
+      deferred_ = &stretch;
+    } else {
+      run_in_arena(stretch);
+    }
+    return stretch.entries.size();
   }
 
   void run_late(const Plan::Entry& entry, runtime::StepReport* report) override {
@@ -110,45 +76,42 @@ class Session final : public runtime::Offload {
       if (slot == kNoSlot) continue;
       const Tensor& like = plan_->values[slot].tensor();
       take_block(slot, step.stored_type(like.type()));
+      change(slot).is_on_host = false;
     }
-    prepare(entry);
     run_alone(entry, static_cast<std::byte*>(transfers_->take(step.scratch_bytes).get()), report);
   }
 
   void share(Slot from, Slot to) override {
-    const State& source = states_[origin(from)];
+    const State& source = state_of(origin(from));
     if (source.block) {
-      states_[to] = source;
+      change(to) = source;
     } else if (source.is_on_device) {
       // Its place in the arena is not kept for a late reader.
       const Ref ref = ref_of(from);
       take_block(to, ref.type);
-      stream_->copy(states_[to].block.get(), ref.data,
+      stream_->copy(state_of(to).block.get(), ref.data,
                     plan_->values[to].tensor().size() * element_size(ref.type));
-      states_[to].is_on_host = source.is_on_host;
-      states_[to].is_on_device = true;
+      change(to).is_on_host = source.is_on_host;
     }
   }
 
-  void release(Slot slot) override { states_[slot].block.reset(); }
+  void release(Slot slot) override { change(slot).block.reset(); }
 
   runtime::Residence residence(Slot slot) const override {
     const Value& value = plan_->values[slot];
     if (!value.is_tensor()) return {};
     if (plan_->sources[slot].constant) return {.type = value.tensor().type(), .is_constant = true};
-    const State& state = states_[origin(slot)];
-    if (state.is_on_device) return {ref_of(slot).type};
+    if (state_of(origin(slot)).is_on_device) return {ref_of(slot).type};
     return {value.tensor().type(), origin(slot) >= std::ssize(parameters_)};
   }
 
   bool may_run(const ir::Node& node) const override { return has_device_step(node); }
 
   void fetch(Slot slot) override {
-    State& state = states_[origin(slot)];
-    if (state.is_on_host) return;
+    if (state_of(origin(slot)).is_on_host) return;
     transfers_->download(ref_of(slot), plan_->values[slot].tensor());
     wait();
-    state.is_on_host = true;
+    change(origin(slot)).is_on_host = true;
   }
 
   Tensor allocate(DataType type, const Shape& shape) override {
@@ -158,19 +121,17 @@ class Session final : public runtime::Offload {
   }
 
   void deliver(Slot slot, Tensor& to) override {
-    const Tensor& on_host = plan_->values[slot].tensor();
-    const State& state = states_[origin(slot)];
     if (to.size() == 0) return;
-    if (!state.is_on_host || (to.is_on_device() && state.is_on_device)) {
-      transfers_->give_output(ref_of(slot), to);
-    } else if (to.is_on_device()) {
-      stream_->copy(to.raw_data(), on_host.raw_data(), to.byte_size());
-    } else if (to.raw_data() != on_host.raw_data()) {
-      std::memcpy(to.raw_data(), on_host.raw_data(), to.byte_size());
+    if (deferred_ != nullptr) {
+      deliveries_.push_back({slot, &to});
+    } else {
+      give(slot, to);
     }
   }
 
   void finish() override {
+    if (deferred_ != nullptr) run_whole(*deferred_);
+    kept_->has_run = true;
     if (!mode_.stream) {
       wait();
       transfers_->complete();
@@ -180,10 +141,13 @@ class Session final : public runtime::Offload {
 
   void end() noexcept override {
     if (!stream_) return;
-    // After an error the caller may free what the device is still using.
-    if (!std::exchange(is_finished_, true)) wait_quietly();
+    // After an error the caller may free what the device is still using. A capture runs nothing.
+    if (!std::exchange(is_finished_, true) && !stream_->is_captured()) wait_quietly();
     stream_->end();
-    states_.clear();
+    for (const Slot slot : changed_) kept_->states[slot] = kept_->initial_state(slot);
+    changed_.clear();
+    deliveries_.clear();
+    deferred_ = nullptr;
   }
 
   void wait() override {
@@ -196,13 +160,12 @@ class Session final : public runtime::Offload {
   }
 
  private:
-  /// Of a value that is not a placed view, in this run.
-  struct State {
-    bool is_on_host = true;
-    bool is_on_device = false;
-    // For a late value.
-    std::shared_ptr<void> block;
-    DataType type = DataType::Undefined;
+  using State = PlanOnDevice::State;
+  using Stretch = PlanOnDevice::Stretch;
+
+  struct Delivery {
+    Slot slot;
+    Tensor* to;
   };
 
   void open() {
@@ -221,11 +184,31 @@ class Session final : public runtime::Offload {
     }
   }
 
+  /// Comes before anything is queued, so that the caller's capture stays valid.
+  void require_capturable() const {
+    if (const Plan::Entry* entry = kept_->first_host_step) {
+      fail(ErrorKind::Unsupported,
+           "this run cannot be captured in a CUDA graph, because {} {}. Call enqueue outside the "
+           "capture, or cut the model before that node",
+           entry->instruction->node->describe(),
+           entry->late ? "needs the host to read its data first" : "runs on the CPU");
+    }
+    require(kept_->has_run,
+            "a run can be captured in a CUDA graph only after the context has run on inputs of the "
+            "same shapes. Call enqueue once before the capture begins");
+  }
+
   void grow_arena(size_t bytes) {
     if (arena_ && bytes <= arena_bytes_) return;
     arena_.reset();
     arena_ = gpu_.device->allocate(std::max(bytes, kAlignment));
     arena_bytes_ = bytes;
+  }
+
+  const State& state_of(Slot slot) const { return kept_->states[slot]; }
+  State& change(Slot slot) {
+    changed_.push_back(slot);
+    return kept_->states[slot];
   }
 
   Slot origin(Slot slot) const { return plan_->sources[slot].origin; }
@@ -236,21 +219,26 @@ class Session final : public runtime::Offload {
   bool is_placed(Slot slot) const { return kept_->offsets[origin(slot)] != PlanOnDevice::kNowhere; }
 
   Ref ref_of(Slot slot) const {
-    if (is_placed(slot)) return {arena_at(kept_->offsets[origin(slot)]), plan_->sources[slot].type};
-    return {states_[slot].block.get(), states_[slot].type};
+    if (!is_placed(slot)) return {state_of(slot).block.get(), state_of(slot).type};
+    void* borrowed = state_of(origin(slot)).borrowed;
+    return {borrowed != nullptr ? borrowed : arena_at(kept_->offsets[origin(slot)]),
+            plan_->sources[slot].type};
   }
 
   void take_block(Slot slot, DataType type) {
-    states_[slot].block =
-        transfers_->take(plan_->values[slot].tensor().size() * element_size(type));
-    states_[slot].type = type;
+    State& state = change(slot);
+    state.block = transfers_->take(plan_->values[slot].tensor().size() * element_size(type));
+    state.type = type;
+    state.is_on_device = true;
   }
 
   void upload(Slot view) {
     const Slot slot = origin(view);
-    if (plan_->sources[slot].constant || std::exchange(states_[slot].is_on_device, true)) return;
+    const State& state = state_of(slot);
+    if (plan_->sources[slot].constant || state.is_on_device || state.borrowed != nullptr) return;
     const Tensor& tensor = plan_->values[slot].tensor();
     if (!is_placed(slot)) take_block(slot, tensor.type());
+    change(slot).is_on_device = true;
     if (tensor.size() == 0) return;
     if (slot < std::ssize(parameters_)) {
       transfers_->take_input(parameters_[slot]->tensor(), ref_of(slot).data);
@@ -259,16 +247,74 @@ class Session final : public runtime::Offload {
     }
   }
 
-  /// Brings a step's operands to the device, and notes that its results will be there.
-  void prepare(const Plan::Entry& entry) {
-    for (const Slot slot : entry.instruction->operands) {
-      if (slot != kNoSlot) upload(slot);
+  void give(Slot slot, Tensor& to) {
+    const State& state = state_of(origin(slot));
+    if (!state.is_on_host || (to.is_on_device() && state.is_on_device)) {
+      upload(slot);  // For an input that no step has read.
+      transfers_->give_output(ref_of(slot), to);
+    } else {
+      transfers_->give_from_host(plan_->values[slot].tensor(), to);
     }
-    for (const Slot slot : entry.instruction->outputs) {
-      if (slot == kNoSlot) continue;
-      states_[slot].is_on_host = false;
-      states_[slot].is_on_device = true;
+  }
+
+  void run_in_arena(Stretch& stretch) {
+    for (const Slot slot : stretch.operands) upload(slot);
+    const auto launches = [&] { launch_all(stretch); };
+    // A shape that comes only once is spared the cost of a graph.
+    kept_->has_run ? stretch.replay.run(*stream_, gpu_.notices, launches) : launches();
+  }
+
+  /// Runs a plan that is one stretch, now that the outputs' memory is known.
+  void run_whole(Stretch& stretch) {
+    const auto give_all = [&] {
+      for (const Delivery& each : deliveries_) give(each.slot, *each.to);
+    };
+    const auto launches = [&] {
+      for (const Slot slot : stretch.operands) upload(slot);
+      launch_all(stretch);
+      give_all();
+    };
+    const bool copies_nothing = borrow_all(stretch);
+    // CUDA does not launch one graph while it captures another.
+    if (stream_->is_captured()) return launches();
+    Replay* replay = copies_nothing ? kept_->in_place_replays.find(addresses_) : nullptr;
+    if (replay != nullptr && kept_->has_run) return replay->run(*stream_, gpu_.notices, launches);
+
+    for (const Slot slot : changed_) kept_->states[slot].borrowed = nullptr;
+    run_in_arena(stretch);
+    give_all();
+  }
+
+  /// Lets the steps use each input and output in place where they can, and returns whether that is
+  /// everywhere. Lists the tensors' addresses in `addresses_`.
+  bool borrow_all(const Stretch& stretch) {
+    addresses_.clear();
+    const auto borrow = [&](Slot slot, const Tensor& tensor) {
+      if (tensor.size() == 0) return true;
+      void* memory = const_cast<void*>(tensor.raw_data());
+      addresses_.push_back(memory);
+      if (!tensor.is_on_device() || reinterpret_cast<uintptr_t>(memory) % kAlignment != 0 ||
+          state_of(slot).borrowed != nullptr) {
+        return false;
+      }
+      // A result that is stored in 16 bits stays in the arena, and a kernel converts it.
+      if (plan_->sources[slot].type == tensor.type()) change(slot).borrowed = memory;
+      return true;
+    };
+    bool is_all = true;
+    for (const Slot slot : stretch.operands) {
+      // Any other is the empty result of a step that was left out.
+      if (slot < std::ssize(parameters_)) is_all &= borrow(slot, parameters_[slot]->tensor());
     }
+    for (const Delivery& each : deliveries_) {
+      const Slot slot = origin(each.slot);
+      is_all &= kept_->is_from_stretch[slot] && borrow(slot, *each.to);
+    }
+    return is_all;
+  }
+
+  void launch_all(const Stretch& stretch) {
+    for (const Plan::Entry& entry : stretch.entries) launch(entry, scratch_of(entry));
   }
 
   static const DeviceStep& step_of(const Plan::Entry& entry) {
@@ -301,6 +347,9 @@ class Session final : public runtime::Offload {
   }
 
   void run_alone(const Plan::Entry& entry, std::byte* scratch, runtime::StepReport* report) {
+    for (const Slot slot : entry.instruction->operands) {
+      if (slot != kNoSlot) upload(slot);
+    }
     launch(entry, scratch);
     if (report != nullptr) {
       // No step writes over its operands, so it can run again, with its weights in place.
@@ -339,6 +388,8 @@ class Session final : public runtime::Offload {
   std::optional<Transfers> transfers_;
   std::shared_ptr<void> arena_;
   size_t arena_bytes_ = 0;
+  /// The arenas and plans that callers' graphs use. An executor keeps a plan that is held here.
+  std::set<std::shared_ptr<void>> captured_;
 
   // For the length of a run.
   Plan* plan_ = nullptr;
@@ -346,7 +397,12 @@ class Session final : public runtime::Offload {
   std::span<const Value* const> parameters_;
   runtime::RunMode mode_;
   bool is_finished_ = true;
-  std::vector<State> states_;
+  /// The slots whose state may not be the initial one.
+  std::vector<Slot> changed_;
+  /// The stretch of a plan that has no other step. It is queued with its deliveries, in finish().
+  Stretch* deferred_ = nullptr;
+  std::vector<Delivery> deliveries_;
+  std::vector<const void*> addresses_;
   // Kept between launches for their capacity.
   std::vector<Ref> inputs_;
   std::vector<Ref> tables_;

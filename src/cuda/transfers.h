@@ -6,7 +6,8 @@
 namespace ferrule::cuda {
 
 /// Copies on one stream. Pageable inputs and outputs go through pinned blocks, which are used again
-/// from run to run, so that copying them never waits for the device.
+/// from run to run, so that copying them never waits for the device. In a caller's capture, every
+/// copy becomes a node of the graph, so that each launch of it reads the memory anew.
 class Transfers {
  public:
   Transfers(Device& device, Stream& stream);
@@ -23,7 +24,9 @@ class Transfers {
   void take_input(const Tensor& from, void* to);
   /// To a caller's tensor in either memory, widening the elements if they are stored narrow.
   void give_output(const Ref& from, Tensor& to);
-  /// The same to the executor's own host tensor, which has them once the stream is waited for.
+  /// The same for a value that the host has: a constant, an input, or a result of the CPU's.
+  void give_from_host(const Tensor& from, Tensor& to);
+  /// give_output() to the executor's own host tensor, which has them once the stream is waited for.
   void download(const Ref& from, Tensor& to);
 
  private:
@@ -39,9 +42,10 @@ class Transfers {
   Device& device_;
   Stream& stream_;
   Recycler on_device_;
-  // Apart, because the host writes the one while earlier runs may still be writing the other.
+  /// Pinned blocks that the host writes at once, while earlier runs may still be under way.
   Recycler for_inputs_;
-  Recycler for_outputs_;
+  /// Pinned blocks that are written in the stream's order.
+  Recycler for_stream_;
   std::vector<std::shared_ptr<void>> inputs_;
   std::vector<Staged> outputs_;
   bool waits_ = true;

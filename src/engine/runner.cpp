@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cuda/backend.h"
+#include "cuda/device.h"
 #include "engine/checks.h"
 
 namespace ferrule::engine {
@@ -46,6 +48,11 @@ void Runner::set_output(std::string_view name, Tensor buffer) {
   buffers_[index] = std::move(buffer);
 }
 
+void Runner::drop_executor() {
+  if (std::exchange(is_captured_, false)) retired_.push_back({program_, std::move(executor_)});
+  executor_.reset();
+}
+
 void Runner::choose_program() {
   const size_t required = core_.signature().inputs.size();
   const auto is_taken = [&](size_t i) {
@@ -57,7 +64,7 @@ void Runner::choose_program() {
     return;
   }
 
-  executor_.reset();
+  drop_executor();
   taken_.clear();
   std::vector<std::string> fed;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -114,16 +121,19 @@ void Runner::run(const RunOptions& options) {
 }
 
 void Runner::enqueue(void* stream) {
-  require(core_.program()->backend().has_device(),
+  const std::shared_ptr<cuda::Device> device = cuda::device_of(core_.program()->backend());
+  require(device != nullptr,
           "enqueue needs an engine for a GPU. Use run, or build for the device \"cuda\"");
   for (const ValueInfo& output : core_.signature().outputs) {
     require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
             "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);
   }
   execute([&](runtime::Executor& executor) { executor.run(arguments_, results_, {stream}); });
+  is_captured_ = is_captured_ || device->is_captured(stream);
 }
 
 void Runner::wait() {
+  for (const Retired& each : retired_) each.executor->wait();
   if (executor_) executor_->wait();
 }
 
@@ -153,6 +163,7 @@ void Runner::clear() {
 size_t Runner::held_bytes() const { return executor_ ? executor_->held_bytes() : 0; }
 
 void Runner::release_memory() {
+  if (is_captured_) drop_executor();
   if (executor_) executor_->release_memory();
 }
 

@@ -36,6 +36,8 @@ class Runner {
 
  private:
   void check_reachable(const Tensor& tensor, std::string_view role, std::string_view name) const;
+  /// Destroys it, unless a caller's CUDA graph uses its memory.
+  void drop_executor();
   /// Makes `executor_` one for the inputs that are set.
   void choose_program();
   /// Calls `action` with the executor, `arguments_` being set for it, and explains its errors.
@@ -54,6 +56,15 @@ class Runner {
   std::vector<Value> arguments_;
   Core::ProgramPtr program_;
   std::unique_ptr<runtime::Executor> executor_;
+
+  /// Whether a run of `executor_` has been captured in a caller's CUDA graph.
+  bool is_captured_ = false;
+  struct Retired {
+    Core::ProgramPtr program;
+    std::unique_ptr<runtime::Executor> executor;
+  };
+  /// Earlier ones of which that is so.
+  std::vector<Retired> retired_;
 };
 
 }  // namespace ferrule::engine

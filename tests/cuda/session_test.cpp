@@ -120,14 +120,33 @@ TEST(Session, FetchesAnInputOnTheDeviceForAStepOnTheCpu) {
   EXPECT_TRUE(close(to_host(y.tensor()), ops::interpret(g.graph(), inputs)[0].tensor()));
 }
 
-TEST(Session, RunsWithoutGraphsWhileRecordingsFail) {
+TEST(Session, GivesUpOnGraphsWithOneNoticeWhenCapturesKeepFailing) {
   NEEDS_STANDIN();
-  const Setting setting("FERRULE_STANDIN_FAULT", "broken_recordings");
   TestGraph g;
   build_detour(g);
+  const std::vector<Value> inputs = g.random_inputs();
+  const Tensor expected = ops::interpret(g.graph(), inputs)[0].tensor();
+  const auto notices_of = [&](GraphOnGpu& on_gpu, int runs) {
+    ::testing::internal::CaptureStderr();
+    for (int i = 0; i < runs; ++i) EXPECT_TRUE(close(on_gpu.run(inputs)[0].tensor(), expected));
+    return ::testing::internal::GetCapturedStderr();
+  };
+  GraphOnGpu unlucky(g);
+  GraphOnGpu recovering(g);
   const int64_t replays = standin_count("replays");
-  expect_shared(g, {g.random_inputs()});
+  {
+    const Setting setting("FERRULE_STANDIN_FAULT", "broken_captures");
+    const std::string notices = notices_of(unlucky, 5);
+    EXPECT_THAT(notices, ::testing::HasSubstr("a CUDA graph could not be captured"));
+    EXPECT_EQ(std::ranges::count(notices, '\n'), 1);
+    const int64_t captures = standin_count("captures");
+    EXPECT_EQ(notices_of(unlucky, 3), "");
+    EXPECT_EQ(standin_count("captures"), captures);
+    EXPECT_EQ(notices_of(recovering, 2), "");
+  }
   EXPECT_EQ(standin_count("replays"), replays);
+  EXPECT_EQ(notices_of(recovering, 1), "");
+  EXPECT_EQ(standin_count("replays"), replays + 2);
 }
 
 TEST(Session, KeepsMasksAndNumbersThatLieBesideProductsInFloat32) {

@@ -50,6 +50,9 @@ cudaDeviceProp properties_of(int card) {
 class CudaDevice final : public Device {
  public:
   CudaDevice(int card, const cudaDeviceProp& properties) : card_(card), name_(properties.name) {}
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+  ~CudaDevice() override { closing_.emplace(card_); }
 
   std::string description() const override {
     return name_ + ", cuBLASLt " + std::to_string(cublasLtGetVersion()) + ", cuDNN " +
@@ -57,6 +60,11 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(card_); }
+
+  bool is_captured(void* stream) const override {
+    const OnCard on(card_);
+    return is_being_captured(static_cast<cudaStream_t>(stream));
+  }
 
   std::shared_ptr<void> allocate(size_t bytes) override {
     const OnCard on(card_);
@@ -84,7 +92,10 @@ class CudaDevice final : public Device {
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
           "allocating pinned memory");
-    return {memory, cudaFreeHost};
+    return {memory, [card = card_](void* owned) {
+              const OnCard on(card);
+              cudaFreeHost(owned);
+            }};
   }
 
   Place place_of(const void* address) const override {
@@ -114,6 +125,8 @@ class CudaDevice final : public Device {
   }
 
  private:
+  /// First, so that it lasts while the other members are destroyed.
+  std::optional<OnCard> closing_;
   int card_;
   std::string name_;
   Cublas cublas_;
@@ -127,6 +140,7 @@ extern "C" FERRULE_API Device* ferrule_open_cuda_device(int card, int version) {
     unusable("the CUDA plug-in is from another release of Ferrule. Install the two together");
   }
   const cudaDeviceProp properties = properties_of(card);
+  find_driver_calls();
   const OnCard on(card);
   return new CudaDevice(card, properties);
 }

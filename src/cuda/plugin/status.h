@@ -7,6 +7,8 @@
 
 #include "ferrule/error.h"
 
+struct CUctx_st;
+
 namespace ferrule::cuda {
 
 /// `doing` completes "CUDA failed while".
@@ -17,23 +19,25 @@ inline void check(cudaError_t status, const char* doing) {
               std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 
-/// Makes a card the thread's current one, and then puts the caller's back.
+/// Comes before the first OnCard, which cannot report a failure.
+void find_driver_calls();
+
+/// Goes around every call of CUDA or its libraries, those that destroy something included. On a
+/// thread without a context, any such call would start CUDA on device 0.
+///
+/// It makes a device the thread's current one, and then puts the caller's context back. Meanwhile
+/// the thread's capture mode is relaxed, so that allocating and waiting spoil nobody's capture.
 class OnCard {
  public:
-  explicit OnCard(int card) noexcept {
-    // A failure here shows in the call that follows.
-    switched_ = cudaGetDevice(&previous_) == cudaSuccess && previous_ != card;
-    if (switched_) cudaSetDevice(card);
-  }
+  explicit OnCard(int card) noexcept;
   OnCard(const OnCard&) = delete;
   OnCard& operator=(const OnCard&) = delete;
-  ~OnCard() {
-    if (switched_) cudaSetDevice(previous_);
-  }
+  ~OnCard();
 
  private:
-  int previous_ = 0;
-  bool switched_;
+  CUctx_st* previous_context_ = nullptr;
+  bool restores_context_ = false;
+  cudaStreamCaptureMode other_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 /// Owns a handle of one of NVIDIA's C interfaces. place() is where a creating call puts it.

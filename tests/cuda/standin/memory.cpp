@@ -1,9 +1,12 @@
 // CUDA's devices, of which there are two, and their memory.
 // NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
+#include <cuda.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "standin.h"
 
@@ -26,7 +29,10 @@ std::map<const char*, Allocation>& allocations() {
   return *all;
 }
 
-thread_local int current_card = 0;
+/// A context is the address of an element, which is its device's number.
+std::array<int, kCards> contexts{0, 1};
+thread_local int* current_context = nullptr;
+int open_card = kNoCard;
 size_t bytes_in_use = 0;
 
 size_t capacity() { return acts_out("little_memory") ? size_t{1} << 20 : size_t{8} << 30; }
@@ -43,7 +49,6 @@ const Allocation* allocation_of(const void* address, size_t bytes = 1) {
 }
 
 void* allocate(size_t bytes, int card) {
-  expect(!is_recording(), "a thread allocates while it records a graph");
   const size_t aligned = (bytes + 255) / 256 * 256;
   const size_t mapped = (aligned + kPage - 1) / kPage * kPage;
   auto* mapping = static_cast<char*>(
@@ -60,22 +65,41 @@ void* allocate(size_t bytes, int card) {
 
 cudaError_t release(void* start) {
   const auto held = lock();
+  if (const cudaError_t status = unsafe_call()) return status;
   const auto found = allocations().find(static_cast<char*>(start));
   expect(found != allocations().end(), "memory that is not allocated is freed");
   finish_all_streams();
   const Allocation& gone = found->second;
   if (gone.card != kPinned) bytes_in_use -= gone.bytes;
-  munmap(gone.mapping, gone.mapped + kPage);
+  // The addresses are never used again, so that whatever still points there faults.
+  expect(mmap(gone.mapping, gone.mapped + kPage, PROT_NONE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED,
+         "the host is out of mappings");
   allocations().erase(found);
   return cudaSuccess;
 }
 
+CUresult get_context(CUcontext* context) {
+  *context = reinterpret_cast<CUcontext>(current_context);
+  return CUDA_SUCCESS;
+}
+
+CUresult set_context(CUcontext context) {
+  current_context = reinterpret_cast<int*>(context);
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
+
+int current_card() {
+  if (current_context == nullptr) cudaSetDevice(0);
+  return *current_context;
+}
 
 void expect_on_device(const void* start, size_t bytes, size_t alignment) {
   const auto held = lock();
   const Allocation* allocation = allocation_of(start, bytes);
-  expect(allocation != nullptr && allocation->card == current_card,
+  expect(allocation != nullptr && allocation->card == current_card(),
          "a library is given memory that is not on the current device");
   expect(reinterpret_cast<uintptr_t>(start) % alignment == 0,
          "a library is given unaligned memory");
@@ -87,10 +111,12 @@ void use_workspace(cudaStream_t stream, void* workspace, size_t bytes) {
   submit(stream, [=] { std::memset(workspace, 0xFF, bytes); });
 }
 
-void open_memory(bool is_open) {
+void open_memory(int card) {
+  const int before = std::exchange(open_card, card);
+  if (before == card) return;
   for (const auto& [start, each] : allocations()) {
-    if (each.card == kPinned) continue;
-    mprotect(each.mapping, each.mapped, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
+    if (each.card == kPinned || (each.card != card && each.card != before)) continue;
+    mprotect(each.mapping, each.mapped, each.card == card ? PROT_READ | PROT_WRITE : PROT_NONE);
   }
 }
 
@@ -109,7 +135,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaGetDeviceCount(int* count) {
   if (acts_out("no_driver") || acts_out("old_driver")) return cudaErrorInsufficientDriver;
   if (acts_out("no_device")) return cudaErrorNoDevice;
-  *count = 2;
+  *count = kCards;
   return cudaSuccess;
 }
 
@@ -120,17 +146,30 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
 }
 
 cudaError_t cudaGetDevice(int* card) {
-  *card = current_card;
+  *card = current_context == nullptr ? 0 : *current_context;
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int card) {
-  current_card = card;
+  if (card < 0 || card >= kCards) return cudaErrorInvalidDevice;
+  count(card == 0 ? "contexts on 0" : "contexts on 1");
+  current_context = &contexts.at(card);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*found*/) {
+  const std::string_view name = symbol;
+  expect(name == "cuCtxGetCurrent" || name == "cuCtxSetCurrent", "a driver call is not acted out");
+  *function = name == "cuCtxGetCurrent" ? reinterpret_cast<void*>(get_context)
+                                        : reinterpret_cast<void*>(set_context);
   return cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const auto held = lock();
+  current_card();
   *total = capacity();
   *free = *total - std::min(*total, bytes_in_use);
   return cudaSuccess;
@@ -138,14 +177,16 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   const auto held = lock();
+  if (const cudaError_t status = unsafe_call()) return status;
   if (bytes > capacity() || bytes_in_use + bytes > capacity()) return cudaErrorMemoryAllocation;
   count("allocations");
-  *memory = allocate(bytes, current_card);
+  *memory = allocate(bytes, current_card());
   return cudaSuccess;
 }
 
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
   const auto held = lock();
+  if (const cudaError_t status = unsafe_call()) return status;
   count("allocations");
   *memory = allocate(bytes, kPinned);
   return cudaSuccess;
@@ -156,6 +197,8 @@ cudaError_t cudaFreeHost(void* memory) { return release(memory); }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   const auto held = lock();
+  current_card();
+  count("queries");
   const Allocation* allocation = allocation_of(address);
   attributes->type = allocation == nullptr         ? cudaMemoryTypeUnregistered
                      : allocation->card == kPinned ? cudaMemoryTypeHost
@@ -167,7 +210,6 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
   const auto held = lock();
-  expect(!is_recording(), "a copy is recorded, with addresses that may not last");
   if (bytes == 0) return cudaSuccess;
   const Allocation* source = allocation_of(from, bytes);
   const Allocation* target = allocation_of(to, bytes);
@@ -175,14 +217,21 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     return each == nullptr || each->card == kPinned;
   };
   if (is_host(source) != is_host(target)) count(is_host(source) ? "uploads" : "downloads");
-  if (source == nullptr) {
-    const auto* start = static_cast<const char*>(from);
-    submit(stream, [to, staged = std::vector(start, start + bytes)] {
-      std::memcpy(to, staged.data(), staged.size());
-    });
-  } else {
-    submit(stream, [=] { std::memcpy(to, from, bytes); });
-  }
-  return cudaSuccess;
+  count("copies");
+  expect(!is_captured(stream) || (source != nullptr && target != nullptr),
+         "a copy of pageable memory is captured");
+  const auto card_of = [&](const Allocation* each) {
+    return is_host(each) ? current_card() : each->card;
+  };
+  const auto* start = static_cast<const char*>(from);
+  // Pageable memory is read at once. Unlike a kernel, a copy reaches every device's memory.
+  auto staged = source == nullptr ? std::vector(start, start + bytes) : std::vector<char>();
+  return submit(stream, [=, staged = std::move(staged), reads = card_of(source),
+                         writes = card_of(target)] {
+    open_memory(reads);
+    const std::vector<char> content = staged.empty() ? std::vector(start, start + bytes) : staged;
+    open_memory(writes);
+    std::memcpy(to, content.data(), bytes);
+  });
 }
 // NOLINTEND(readability-identifier-naming)

@@ -5,7 +5,7 @@
 // host cannot touch device memory, new memory is NaN, and a broken rule aborts with its words.
 //
 // FERRULE_STANDIN_FAULT names a fault to act out: no_driver, old_driver, no_device, old_device,
-// little_memory, wrong_products or broken_recordings.
+// little_memory, wrong_products or broken_captures.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -28,17 +28,28 @@ std::unique_lock<std::recursive_mutex> lock();
 /// Tests read these counts through ferrule_standin_count().
 void count(const char* what);
 
-/// Queues or records work, which takes so many milliseconds of the device's clock.
-void submit(cudaStream_t stream, std::function<void()> work, float milliseconds = 0);
+/// Queues or captures work, which takes so many milliseconds of the device's clock.
+/// The stream must belong to the current device, and the work can touch only that one's memory.
+cudaError_t submit(cudaStream_t stream, std::function<void()> work, float milliseconds = 0);
+/// Whether a capture forbids this thread the calls that CUDA names as potentially unsafe.
 bool is_recording();
+/// Starts such a call. Where it is forbidden, it fails and invalidates those captures.
+cudaError_t unsafe_call();
+bool is_captured(cudaStream_t stream);
 void finish_all_streams();
+
+constexpr int kCards = 2;
+constexpr int kNoCard = -1;
+/// The device of the thread's context. Like CUDA's runtime, it starts device 0 if there is none.
+/// Each time that a device is made current counts as "contexts on 0" or "contexts on 1".
+int current_card();
 
 /// Aborts unless the range is inside one allocation on the device.
 void expect_on_device(const void* start, size_t bytes, size_t alignment);
 /// Queues the spoiling of a workspace, which shows if anything else lies there.
 void use_workspace(cudaStream_t stream, void* workspace, size_t bytes);
-/// Lets this process at the device's memory, or shuts it out again.
-void open_memory(bool is_open);
+/// Lets this process at one device's memory, and shuts it out of the other's; kNoCard for both.
+void open_memory(int card);
 
 float to_float(__half value);
 inline float to_float(__nv_bfloat16 value) { return static_cast<float>(value); }

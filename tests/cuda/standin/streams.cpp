@@ -1,9 +1,11 @@
-// CUDA's streams, events and graphs.
+// CUDA's streams, events and graphs, with the rules of stream capture.
 // NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
+#include <algorithm>
 #include <deque>
 #include <list>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "standin.h"
@@ -11,54 +13,98 @@
 using Work = std::function<void()>;
 
 struct CUstream_st {
-  /// Whether it keeps order with the default stream.
+  struct Capture {
+    cudaStreamCaptureMode mode;
+    std::thread::id thread;
+    bool is_invalid = false;
+    std::vector<Work> work;
+  };
+
+  int card = 0;
+  /// Whether it keeps order with its device's default stream.
   bool blocks = false;
   std::deque<Work> queue;
   size_t done = 0;
-  std::optional<std::vector<Work>> recording;
+  std::optional<Capture> capture;
 
   size_t end() const { return done + queue.size(); }
 };
 
 struct CUevent_st {
+  int card = 0;
   CUstream_st* stream = nullptr;
   size_t position = 0;
+  /// Whether it was last recorded in a capture.
+  bool is_captured = false;
   std::shared_ptr<float> time;
 };
 
 struct CUgraph_st {
+  int card;
   std::vector<Work> work;
 };
 
 struct CUgraphExec_st {
+  int card;
   std::shared_ptr<const std::vector<Work>> work;
 };
 
 namespace standin {
 namespace {
 
-/// The first is the default one. None is ever freed, as events may still point to it.
+/// The first are the devices' default ones. None is ever freed, as events may still point to it.
 std::list<CUstream_st>& streams() {
-  static auto* const all = new std::list<CUstream_st>(1);
+  static auto* const all = new std::list<CUstream_st>{{.card = 0}, {.card = 1}};
   return *all;
 }
 
-CUstream_st& stream_of(cudaStream_t given) { return given == nullptr ? streams().front() : *given; }
+CUstream_st& default_stream(int card) { return *std::next(streams().begin(), card); }
 
-thread_local int recordings = 0;
+CUstream_st& stream_of(cudaStream_t given) {
+  const int card = current_card();
+  return given == nullptr ? default_stream(card) : *given;
+}
+
+thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
 double clock_milliseconds = 0;
+
+bool forbids_unsafe_calls(const CUstream_st& stream) {
+  if (!stream.capture || thread_mode == cudaStreamCaptureModeRelaxed) return false;
+  if (stream.capture->thread == std::this_thread::get_id()) {
+    return stream.capture->mode != cudaStreamCaptureModeRelaxed;
+  }
+  return stream.capture->mode == cudaStreamCaptureModeGlobal &&
+         thread_mode == cudaStreamCaptureModeGlobal;
+}
+
+cudaError_t invalidate(CUstream_st& stream, cudaError_t cause) {
+  stream.capture->is_invalid = true;
+  return cause;
+}
+
+bool keeps_order(const CUstream_st& a, const CUstream_st& b) {
+  const CUstream_st* legacy = &default_stream(a.card);
+  return a.card == b.card && ((&a == legacy && b.blocks) || (&b == legacy && a.blocks));
+}
+
+/// A stream under capture that makes a use of this one, the default stream, an error.
+CUstream_st* captured_beside(const CUstream_st& stream) {
+  for (CUstream_st& other : streams()) {
+    if (other.capture && keeps_order(stream, other)) return &other;
+  }
+  return nullptr;
+}
 
 void run_until(CUstream_st& stream, size_t position) {
   static int depth = 0;
-  expect(!is_recording(), "a thread waits for the device while it records a graph");
-  if (stream.done >= position) return;
-  if (depth++ == 0) open_memory(true);
+  ++depth;
   while (stream.done < position) {
+    open_memory(stream.card);
     stream.queue.front()();
     stream.queue.pop_front();
     ++stream.done;
   }
-  if (--depth == 0) open_memory(false);
+  if (--depth == 0) open_memory(kNoCard);
 }
 
 void wait_for(CUstream_st& waiter, CUstream_st& other, size_t position) {
@@ -66,29 +112,52 @@ void wait_for(CUstream_st& waiter, CUstream_st& other, size_t position) {
   waiter.queue.emplace_back([&other, position] { run_until(other, position); });
 }
 
+cudaError_t queue_on(CUstream_st& stream, Work work) {
+  if (stream.capture) {
+    stream.capture->work.push_back(std::move(work));
+    return stream.capture->is_invalid ? cudaErrorStreamCaptureInvalidated : cudaSuccess;
+  }
+  if (CUstream_st* other = captured_beside(stream)) {
+    return invalidate(*other, cudaErrorStreamCaptureImplicit);
+  }
+  for (CUstream_st& other : streams()) {
+    if (keeps_order(stream, other)) wait_for(stream, other, other.end());
+  }
+  stream.queue.push_back(std::move(work));
+  return cudaSuccess;
+}
+
 }  // namespace
 
-bool is_recording() { return recordings > 0; }
+bool is_recording() {
+  const auto held = lock();
+  return std::ranges::any_of(streams(), forbids_unsafe_calls);
+}
+
+cudaError_t unsafe_call() {
+  current_card();
+  cudaError_t status = cudaSuccess;
+  for (CUstream_st& stream : streams()) {
+    if (forbids_unsafe_calls(stream))
+      status = invalidate(stream, cudaErrorStreamCaptureUnsupported);
+  }
+  return status;
+}
+
+bool is_captured(cudaStream_t stream) { return stream_of(stream).capture.has_value(); }
 
 void finish_all_streams() {
   for (CUstream_st& stream : streams()) run_until(stream, stream.end());
 }
 
-void submit(cudaStream_t given, Work work, float milliseconds) {
+cudaError_t submit(cudaStream_t given, Work work, float milliseconds) {
   const auto held = lock();
-  Work timed = [work = std::move(work), milliseconds] {
+  CUstream_st& stream = stream_of(given);
+  expect(stream.card == current_card(), "work goes to a stream of another device than the current");
+  return queue_on(stream, [work = std::move(work), milliseconds] {
     work();
     clock_milliseconds += milliseconds;
-  };
-  CUstream_st& stream = stream_of(given);
-  if (stream.recording) return stream.recording->push_back(std::move(timed));
-  expect(!is_recording(), "work goes to another stream than the one that is being recorded");
-  for (CUstream_st& other : streams()) {
-    if (given == nullptr ? other.blocks : stream.blocks && &other == &streams().front()) {
-      wait_for(stream, other, other.end());
-    }
-  }
-  stream.queue.push_back(std::move(timed));
+  });
 }
 
 }  // namespace standin
@@ -98,110 +167,178 @@ using namespace standin;
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   const auto held = lock();
   *stream = &streams().emplace_back();
+  (*stream)->card = current_card();
   (*stream)->blocks = flags != cudaStreamNonBlocking;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const auto held = lock();
-  stream->blocks = false;
+  stream_of(stream).blocks = false;
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+cudaError_t cudaStreamGetId(cudaStream_t given, unsigned long long* id) {
   const auto held = lock();
+  CUstream_st& stream = stream_of(given);
+  if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
+  *id = reinterpret_cast<uintptr_t>(&stream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetDevice(cudaStream_t given, int* card) {
+  const auto held = lock();
+  CUstream_st& stream = stream_of(given);
+  if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
+  *card = stream.card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t given) {
+  const auto held = lock();
+  CUstream_st& stream = stream_of(given);
+  if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
+  if (const cudaError_t status = unsafe_call()) return status;
   count("waits");
-  run_until(stream_of(stream), stream_of(stream).end());
+  run_until(stream, stream.end());
   return cudaSuccess;
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  submit(stream, [=] { function(data); });
-  return cudaSuccess;
+  return submit(stream, [=] { function(data); });
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  *event = new CUevent_st;
+  *event = new CUevent_st{current_card()};
   if ((flags & cudaEventDisableTiming) == 0) (*event)->time = std::make_shared<float>(0);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  current_card();
   delete event;
   return cudaSuccess;
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t given) {
   const auto held = lock();
-  expect(!is_recording(), "events in graphs are not acted out");
-  submit(stream, [time = event->time] {
+  CUstream_st& stream = stream_of(given);
+  if (event->card != stream.card) return cudaErrorInvalidResourceHandle;
+  count("events");
+  event->stream = &stream;
+  event->is_captured = stream.capture.has_value();
+  if (event->is_captured) return cudaSuccess;
+  const cudaError_t status = queue_on(stream, [time = event->time] {
     // From the last such event, so that no digits are lost as the clock runs on.
     if (time) *time = static_cast<float>(std::exchange(clock_milliseconds, 0));
   });
-  event->stream = &stream_of(stream);
-  event->position = event->stream->end();
-  return cudaSuccess;
+  event->position = stream.end();
+  return status;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   const auto held = lock();
+  if (event->is_captured) {
+    return event->stream->capture ? invalidate(*event->stream, cudaErrorCapturedEvent)
+                                  : cudaErrorInvalidValue;
+  }
+  if (const cudaError_t status = unsafe_call()) return status;
   if (event->stream != nullptr) run_until(*event->stream, event->position);
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+cudaError_t cudaStreamWaitEvent(cudaStream_t given, cudaEvent_t event, unsigned flags) {
   const auto held = lock();
-  if (event->stream != nullptr) wait_for(stream_of(stream), *event->stream, event->position);
+  CUstream_st& stream = stream_of(given);
+  expect(flags == 0, "external events are not acted out");
+  count("events");
+  if (event->stream == nullptr) return cudaSuccess;
+  if (event->is_captured) {
+    if (!event->stream->capture) return cudaErrorInvalidValue;
+    expect(event->stream == &stream, "captures that span streams are not acted out");
+    return cudaSuccess;
+  }
+  if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureIsolation);
+  wait_for(stream, *event->stream, event->position);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   const auto held = lock();
+  current_card();
   if (!start->time || !end->time || end->stream == nullptr) return cudaErrorInvalidResourceHandle;
   if (end->stream->done < end->position) return cudaErrorNotReady;
   *milliseconds = *end->time;
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  current_card();
+  std::swap(*mode, thread_mode);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t given, cudaStreamCaptureStatus* status) {
   const auto held = lock();
-  if (stream == nullptr || stream->recording) return cudaErrorStreamCaptureUnsupported;
-  stream->recording.emplace();
-  ++recordings;
+  const CUstream_st& stream = stream_of(given);
+  if (captured_beside(stream) != nullptr) return cudaErrorStreamCaptureImplicit;
+  *status = !stream.capture              ? cudaStreamCaptureStatusNone
+            : stream.capture->is_invalid ? cudaStreamCaptureStatusInvalidated
+                                         : cudaStreamCaptureStatusActive;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  const auto held = lock();
+  if (stream == nullptr) return cudaErrorStreamCaptureUnsupported;
+  if (stream_of(stream).capture) return cudaErrorIllegalState;
+  count("captures");
+  stream->capture = {mode, std::this_thread::get_id(), acts_out("broken_captures")};
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   const auto held = lock();
-  *graph = new CUgraph_st{*std::exchange(stream->recording, std::nullopt)};
-  --recordings;
-  if (acts_out("broken_recordings")) {
-    delete std::exchange(*graph, nullptr);
-    return cudaErrorStreamCaptureInvalidated;
+  *graph = nullptr;
+  if (!stream_of(stream).capture) return cudaErrorIllegalState;
+  CUstream_st::Capture capture = *std::exchange(stream->capture, std::nullopt);
+  if (capture.mode != cudaStreamCaptureModeRelaxed &&
+      capture.thread != std::this_thread::get_id()) {
+    return cudaErrorStreamCaptureWrongThread;
   }
+  if (capture.is_invalid) return cudaErrorStreamCaptureInvalidated;
+  *graph = new CUgraph_st{stream->card, std::move(capture.work)};
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t graph, unsigned long long) {
+  current_card();
   count("graphs");
-  *made = new CUgraphExec_st{std::make_shared<const std::vector<Work>>(graph->work)};
+  *made = new CUgraphExec_st{graph->card, std::make_shared<const std::vector<Work>>(graph->work)};
   return cudaSuccess;
 }
 
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t given) {
+  const auto held = lock();
+  CUstream_st& stream = stream_of(given);
+  if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
   count("replays");
-  submit(stream, [all = graph->work] {
-    for (const Work& work : *all) work();
+  return queue_on(stream, [card = graph->card, all = graph->work] {
+    for (const Work& work : *all) {
+      open_memory(card);
+      work();
+    }
   });
-  return cudaSuccess;
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  current_card();
   delete graph;
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
+  current_card();
   delete graph;
   return cudaSuccess;
 }
