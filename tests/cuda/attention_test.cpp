@@ -27,9 +27,9 @@ struct AttentionCase {
 };
 
 TEST(GpuAttention, CoversTheRemaindersOfItsTiles) {
-  const std::vector<AttentionCase> cases{{1, 70, 32},  {17, 1, 8},      {65, 64, 40},
-                                         {5, 130, 64}, {9, 33, 128},    {7, 9, 20, 72},
-                                         {3, 35, 7},   {2, 5, 132, 200}};
+  const std::vector<AttentionCase> cases{{1, 70, 32},  {17, 1, 8},       {65, 64, 40},
+                                         {5, 130, 64}, {9, 33, 128},     {7, 9, 20, 72},
+                                         {3, 35, 7},   {2, 5, 132, 200}, {20, 66, 264, 300}};
   for (const AttentionCase& each : cases) {
     SCOPED_TRACE(fmt::format("{} queries, {} keys, depth {}", each.queries, each.keys, each.depth));
     TestGraph g;

@@ -1,4 +1,4 @@
-// The CUDA provider. FERRULE_CUDA_LIBRARY names the stand-in for a GPU, which has CUDA's functions.
+// The CUDA provider. FERRULE_CUDA_LIBRARY names the stand-in for a GPU, or the real plug-in.
 #include <dlfcn.h>
 
 #include "client.h"
@@ -8,7 +8,10 @@ namespace {
 
 template <class... Arguments>
 void call_cuda(const char* name, Arguments... arguments) {
-  void* library = dlopen(std::getenv("FERRULE_CUDA_LIBRARY"), RTLD_NOW);
+  // The stand-in exports CUDA's functions, and the real plug-in does not.
+  const std::string plugin = std::getenv("FERRULE_CUDA_LIBRARY");
+  void* library =
+      dlopen(plugin.ends_with("_standin.so") ? plugin.c_str() : "libcudart.so.13", RTLD_NOW);
   ASSERT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...), 0) << name;
 }
 

@@ -169,7 +169,7 @@ std::vector<int64_t> engines_for(const Descriptor& heuristic) {
   if (!conv) return {};
   const int64_t channels = conv->w.sizes[1];
   const bool is_aligned = channels % (conv->x.type == CUDA_R_16BF ? 8 : 4) == 0;
-  return is_aligned ? std::vector<int64_t>{0, 1, 2, 3, 4, 5} : std::vector<int64_t>{0, 1, 4, 3};
+  return is_aligned ? std::vector<int64_t>{0, 1, 2, 4, 5, 3} : std::vector<int64_t>{0, 1, 4, 3};
 }
 
 template <class T>

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "cuda/plugin/kernels/ptx.h"
 #include "standin.h"
 
 namespace standin {
@@ -142,10 +143,16 @@ cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> 
   count("kernels");
   submit(
       config.stream,
-      [grid, block, thread = std::move(thread)] {
+      [grid, block, shared_bytes = config.dynamicSmemBytes, starts_early = config.numAttrs > 0,
+       kernel = std::move(thread)] {
+        const std::function<void()> thread = [&] {
+          kernel();
+          end_thread(starts_early);
+        };
         blockDim = block;
         for (unsigned number = 0; number < grid.x; ++number) {
           blockIdx = {number, 0, 0};
+          begin_block(block.x, shared_bytes);
           // A missing barrier shows in one order of the threads or in the other.
           Block(block.x, number % 2 == 1, thread).run();
         }

@@ -16,7 +16,7 @@
 #undef __forceinline__
 // Blocks run one after another, so they can all have the same memory.
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __grid_constant__
 #define __forceinline__ inline
 
@@ -54,12 +54,17 @@ inline float __fmul_rn(float a, float b) {
 
 namespace standin {
 cudaError_t launch_grid(const cudaLaunchConfig_t& config, std::function<void()> thread);
-}
+bool may_have_shared_memory(const void* kernel, size_t bytes);
+}  // namespace standin
 
 template <class Task>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Task),
                                const Task& task) {
   static_assert(sizeof(Task) <= 4096, "a kernel's parameters must fit in 4 KB");
+  if (!standin::may_have_shared_memory(reinterpret_cast<const void*>(kernel),
+                                       config->dynamicSmemBytes)) {
+    return cudaErrorInvalidValue;
+  }
   return standin::launch_grid(*config, [kernel, task] { kernel(task); });
 }
 // NOLINTEND(readability-identifier-naming)

@@ -30,6 +30,9 @@ void commit_copies();
 void wait_for_copies(size_t pending);
 void note_wait_for_inputs();
 
+void begin_block(unsigned threads, size_t shared_bytes);
+void end_thread(bool starts_early);
+
 }  // namespace standin
 
 namespace ferrule::cuda {
@@ -39,11 +42,7 @@ using standin::launch_shared_memory;
 
 inline void wait_for_inputs() { standin::note_wait_for_inputs(); }
 
-inline bool any_in_warp(bool holds) {
-  bool any = false;
-  for (const standin::LaneWords& lane : standin::share_in_warp({holds})) any |= lane[0] != 0;
-  return any;
-}
+inline bool any_in_warp(bool holds) { return __ballot_sync(0xFFFFFFFFU, holds) != 0; }
 
 inline bool any_in_block(bool holds) { return standin::vote_in_block(holds); }
 
