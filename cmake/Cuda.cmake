@@ -16,7 +16,7 @@ if(CUDAToolkit_FOUND)
 endif()
 if(NOT (CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND FERRULE_CUDNN_HEADERS AND FERRULE_CUDNN
         AND FERRULE_CUBLASLT))
-  string(CONCAT need "The CUDA plug-in needs nvcc 13 on the PATH, cuBLAS, and cuDNN 9 (name its "
+  string(CONCAT need "The CUDA plug-in needs nvcc 13 on the PATH, cuBLAS, and cuDNN 9.13 (name its "
                      "folder in CMAKE_PREFIX_PATH).")
   if(FERRULE_CUDA STREQUAL "AUTO")
     message(STATUS "${need} It is left out.")

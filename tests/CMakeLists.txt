@@ -33,6 +33,12 @@ if(ferrule_has_cuda)
   target_compile_definitions(cuda_test PRIVATE STANDIN_PATH="$<TARGET_FILE:ferrule_cuda_standin>")
   target_link_libraries(cuda_test PRIVATE CUDA::cudart_static)
   add_dependencies(cuda_test ferrule_cuda_standin)
+  if(NOT FERRULE_SANITIZE)
+    # On the real cuDNN, whose heuristics need no GPU.
+    ferrule_test_program(cudnn ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cudnn/heuristics_test.cpp
+                         ${PROJECT_SOURCE_DIR}/src/cuda/plugin/cudnn_graph.cpp)
+    target_link_libraries(cudnn_test PRIVATE ferrule_cuda_headers ${FERRULE_CUDNN})
+  endif()
 endif()
 
 add_subdirectory(fuzz)

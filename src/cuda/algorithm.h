@@ -49,6 +49,15 @@ struct Gemm {
 
 /// Of NHWC images by filters x height x width x channels, with equal pads at both ends.
 struct Convolution {
+  /// The channels that the fast kernels take. A picture's three become four, which cuDNN has
+  /// kernels for in all types but bfloat16.
+  int32_t aligned_channels() const {
+    const int32_t unit = window.channels <= 4 && arithmetic.type != DataType::BFloat16 ? 4
+                         : arithmetic.uses_tensor_cores() ? arithmetic.row_alignment()
+                                                          : 1;
+    return groups > 1 ? window.channels : (window.channels + unit - 1) / unit * unit;
+  }
+
   Arithmetic arithmetic;
   Window window;
   int32_t filters;
@@ -94,6 +103,8 @@ enum class Provider : uint8_t { Own, Cublas, Cudnn, CublasWithRelu, CudnnWithRel
 class Algorithm {
  public:
   static constexpr size_t kWorkspaceAlignment = 256;
+  /// cuDNN's float32 engines take a copy of their input and their result.
+  static constexpr size_t kMostWorkspace = size_t{1} << 30;
   static constexpr size_t kMostInputs = 5;
 
   /// Each is aligned to 64 bytes, or is null if the problem has none.

@@ -74,11 +74,9 @@ const Precision& precision_of(const ir::Node& node, const Gpu& gpu) {
 
 std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& precision,
                                                      std::optional<size_t> workspace) {
-  // cuDNN's float32 engines take a copy of their input and their result.
-  constexpr size_t kAmple = size_t{1} << 30;
   // The rest of the limit is for the tensors.
-  return std::make_shared<CudaBackend>(card, precision,
-                                       std::min(kAmple, workspace.value_or(SIZE_MAX) / 4));
+  return std::make_shared<CudaBackend>(
+      card, precision, std::min(Algorithm::kMostWorkspace, workspace.value_or(SIZE_MAX) / 4));
 }
 
 std::shared_ptr<Device> device_of(const runtime::Backend& backend) {

@@ -49,8 +49,7 @@ class Tuner {
         Algorithm& algorithm = *algorithms[i];
         if (algorithm.compiles && (i > 0 || best.seconds < kWorthCompiling)) continue;
         operands.workspace = workspace_.of(*gpu_.device, algorithm.workspace_bytes);
-        // The first run also loads the kernel.
-        if (!algorithm.run(*stream_, operands)) continue;
+        if (!starts(algorithm, operands)) continue;
         const double seconds = time(algorithm, operands, best.seconds);
         const bool fuses_relu =
             provider == Provider::CublasWithRelu || provider == Provider::CudnnWithRelu;
@@ -96,6 +95,13 @@ class Tuner {
       fill({operands.inputs.at(i), DataType::Float32}, floats, 0);
     }
     return operands;
+  }
+
+  /// The first run, which loads the kernel. A failure that harms the device shows again later.
+  bool starts(Algorithm& algorithm, const Algorithm::Operands& operands) try {
+    return algorithm.run(*stream_, operands);
+  } catch (const Error&) {
+    return false;
   }
 
   /// Of one launch among several, since in a network each starts up behind the one before.

@@ -55,17 +55,11 @@ class ExactOperands {
 
   void check(cuda::Device& device, cuda::Algorithm& algorithm) {
     Tensor result = to_device(converted(random_tensor(expected_.shape(), 2), arithmetic_.type));
-    const std::shared_ptr<void> workspace = device.allocate(algorithm.workspace_bytes + 1);
-    const std::unique_ptr<cuda::Stream> stream = device.make_stream();
-    stream->begin(std::nullopt);
-    const bool has_run =
-        algorithm.run(*stream, {{device_[0].raw_data(), device_[1].raw_data(),
-                                 arithmetic_.has_bias ? device_[2].raw_data() : nullptr,
-                                 arithmetic_.has_addend ? device_[3].raw_data() : nullptr},
-                                result.raw_data(),
-                                workspace.get()});
-    stream->wait();
-    stream->end();
+    const bool has_run = run_and_wait(device, algorithm,
+                                      {{device_[0].raw_data(), device_[1].raw_data(),
+                                        arithmetic_.has_bias ? device_[2].raw_data() : nullptr,
+                                        arithmetic_.has_addend ? device_[3].raw_data() : nullptr},
+                                       result.raw_data()});
     if (!has_run) return;
     ++checked;
     EXPECT_TRUE(close(converted(to_host(result), DataType::Float32), expected_, 0));

@@ -63,6 +63,18 @@ Tensor to_host(const Tensor& tensor) {
   return copy;
 }
 
+bool run_and_wait(cuda::Device& device, cuda::Algorithm& algorithm,
+                  cuda::Algorithm::Operands operands) {
+  const std::shared_ptr<void> workspace = device.allocate(algorithm.workspace_bytes + 1);
+  operands.workspace = workspace.get();
+  const std::unique_ptr<cuda::Stream> stream = device.make_stream();
+  stream->begin(std::nullopt);
+  const bool has_run = algorithm.run(*stream, operands);
+  stream->wait();
+  stream->end();
+  return has_run;
+}
+
 GraphOnGpu::GraphOnGpu(const TestGraph& source, std::string_view precision)
     : program_(lowered_copy(*source.shared(), precision)), executor_(program_, pool_) {}
 

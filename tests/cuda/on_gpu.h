@@ -33,6 +33,10 @@ Tensor to_device(const Tensor& tensor, int card = 0);
 /// After all that is queued on the default stream.
 Tensor to_host(const Tensor& tensor);
 
+/// Gives it its workspace. Returns false if it is refused.
+bool run_and_wait(cuda::Device& device, cuda::Algorithm& algorithm,
+                  cuda::Algorithm::Operands operands);
+
 /// A copy of a graph, lowered for the GPU, and an executor for it.
 class GraphOnGpu {
  public:

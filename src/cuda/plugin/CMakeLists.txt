@@ -2,6 +2,7 @@
 add_library(ferrule_cuda_plugin MODULE ${ferrule_plugin_sources} ${ferrule_plugin_kernels})
 target_link_libraries(ferrule_cuda_plugin PRIVATE ferrule_cuda_headers ${FERRULE_CUBLASLT}
                                                   ${FERRULE_CUDNN})
+target_compile_options(ferrule_cuda_plugin PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
 if(FERRULE_WERROR)
   target_compile_options(ferrule_cuda_plugin PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()

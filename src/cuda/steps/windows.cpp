@@ -73,22 +73,12 @@ bool is_pointwise(const Window& w) {
          both_are(w.pads_end, 0);
 }
 
-/// The channels that the fast kernels take. A picture's three become four, which cuDNN has kernels
-/// for in all types but bfloat16.
-int32_t aligned_channels(const Convolution& conv) {
-  const int32_t channels = conv.window.channels;
-  if (conv.groups > 1) return channels;
-  if (channels <= 4 && conv.arithmetic.type != DataType::BFloat16) return 4;
-  if (!conv.arithmetic.uses_tensor_cores()) return channels;
-  return static_cast<int32_t>(round_up(channels, conv.arithmetic.row_alignment()));
-}
-
 /// Pads the input in a copy where cuDNN needs it: to equal pads at both ends, and to aligned
 /// channels. False if the copy would be too large.
 bool pad_for_cudnn(Convolution& conv, GemmCall& call) {
   Window& w = conv.window;
   const Shape from{w.images, w.input[0], w.input[1], w.channels};
-  w.channels = aligned_channels(conv);
+  w.channels = conv.aligned_channels();
   Shape to{w.images, 0, 0, w.channels};
   Ints before = filled(4, 0);
   for (int axis = 0; axis < 2; ++axis) {
