@@ -72,6 +72,9 @@ if(SKBUILD)
   install(TARGETS ferrule_ortapi DESTINATION ferrule/lib COMPONENT python)
   if(TARGET ferrule_cuda_plugin)
     add_dependencies(ferrule_python ferrule_cuda_plugin)
+    # Where pip puts NVIDIA's wheels, so that the command and the C library find them too.
+    set_property(TARGET ferrule_cuda_plugin APPEND PROPERTY INSTALL_RPATH
+                 $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib)
     install(TARGETS ferrule_cuda_plugin DESTINATION ferrule COMPONENT python)
   endif()
 endif()

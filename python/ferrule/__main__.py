@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+from ferrule._nvidia import environment_for_command
+
 __all__: list[str] = []
 
 
@@ -12,7 +14,8 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(Path(__file__).with_name("ferrule"), ["ferrule", *sys.argv[1:]])
+    program = Path(__file__).with_name("ferrule")
+    os.execve(program, ["ferrule", *sys.argv[1:]], environment_for_command())
 
 
 if __name__ == "__main__":

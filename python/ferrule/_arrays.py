@@ -1,5 +1,7 @@
 """Inputs that are not NumPy arrays yet."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -30,3 +32,22 @@ def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if ("int" in dtype.name or dtype.kind == "b") and not np.array_equal(converted, natural):
         raise ValueError(f"it holds numbers that {dtype} cannot hold")
     return converted
+
+
+def export_from_gpu(tensor: Any, card: int) -> object:
+    """A DLPack capsule. The tensor's work then comes before that card's default stream."""
+    with _as_current_device(tensor, card):
+        return tensor.__dlpack__(stream=1)
+
+
+def _as_current_device(tensor: Any, card: int) -> AbstractContextManager[Any]:
+    """A framework orders the streams of its current device, and PyTorch refuses any other tensor.
+
+    Only the framework can switch: PyTorch keeps a current device of its own, beside CUDA's.
+    """
+    torch = sys.modules.get("torch")
+    if isinstance(tensor, getattr(torch, "Tensor", ())):
+        scope = sys.modules["torch"].cuda.device(card)
+    else:
+        scope = getattr(tensor, "device", None)  # CuPy's is such a scope.
+    return scope if isinstance(scope, AbstractContextManager) else nullcontext()

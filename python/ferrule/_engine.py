@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Event
 from typing import Any
 
 from ferrule import _core
 from ferrule._errors import Error, notices
 from ferrule._info import Metadata, Report, ValueInfo
+from ferrule._nvidia import opening_with_wheels
 from ferrule._sources import PathLike, Source, path_or_content, path_text
 
 Shapes = Mapping[str, Sequence[int]]
@@ -136,8 +137,9 @@ def build(
     Args:
         model: The path or content of an ONNX, Paddle.js or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
-        precision: "fp32", the default, keeps the model's own types. The lower ones are "fp16" and
-            "bf16", on the CPU "int8", and on a GPU "tf32".
+        precision: "fp32" computes in float32. The lower ones are "fp16" and "bf16", on the CPU
+            "int8", and on a GPU "tf32". The default is "fp32", but on a GPU the layers that a model
+            has in float16 or bfloat16 run in that.
         device: "cpu", the default, "cuda", or "cuda:N" for the GPU that CUDA numbers N.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.
@@ -158,7 +160,8 @@ def build(
     if workspace is not None and workspace < 0:
         raise Error(f"workspace is {workspace}, but must be a number of bytes, or None for any")
     with notices(on_notice) as notice:
-        native = _core.build(
+        open_engine = partial(
+            _core.build,
             path_or_content(model),
             threads=threads,
             precision=precision or "",
@@ -176,6 +179,7 @@ def build(
             progress=on_progress,
             memory_map=memory_map,
         )
+        native = opening_with_wheels(open_engine)
     return Engine(native, threads)
 
 
@@ -193,8 +197,9 @@ def load(
     One from another machine or release is built again from the model inside it, with a notice.
     """
     with notices(on_notice) as notice:
-        native = _core.load(
-            path_or_content(engine), threads, device or "", notice, on_progress, memory_map
+        source = path_or_content(engine)
+        native = opening_with_wheels(
+            lambda: _core.load(source, threads, device or "", notice, on_progress, memory_map)
         )
     return Engine(native, threads)
 

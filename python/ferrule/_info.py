@@ -65,7 +65,7 @@ class Report:
     measurement: Measurement | None
     """None unless the engine was built with samples."""
     wide_layers: dict[str, str]
-    """The layers kept in float32, each with its reason: "error", "speed", "range" or "unseen"."""
+    """The layers kept in float32, with why: "error", "speed", "range", "unseen" or "model"."""
     _text: str = field(repr=False)
 
     def __str__(self) -> str:

@@ -72,8 +72,10 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: Source, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Builds the model. The keywords are those of `ferrule.build`."""
+        """Builds the model. The keywords are those of `ferrule.build`, in "fp32" by default."""
         options = {name: value for name, value in kwargs.items() if name not in _RUNNER_KEYWORDS}
+        # ONNX's tests allow a float16 result one rounding, so nothing may be rounded on the way.
+        options.setdefault("precision", "fp32")
         return BackendRep(build(model, device=_device_name(device), **options))
 
     @classmethod

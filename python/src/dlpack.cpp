@@ -40,14 +40,13 @@ nb::dlpack::dtype dlpack_type(const std::pair<DataType, Code>& entry) {
 }  // namespace
 
 std::optional<DeviceTensor> from_dlpack(nb::handle object) {
-  if (!nb::hasattr(object, "__dlpack_device__") ||
-      !nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value))) {
-    return std::nullopt;
-  }
+  if (!nb::hasattr(object, "__dlpack_device__")) return std::nullopt;
+  const nb::object device = object.attr("__dlpack_device__")();
+  if (!nb::int_(device[0]).equal(nb::int_(nb::device::cuda::value))) return std::nullopt;
   const auto array = std::make_shared<nb::ndarray<nb::ro>>();
   try {
-    // The object then orders its work before CUDA's default stream, which runs follow.
-    const nb::object capsule = object.attr("__dlpack__")(nb::arg("stream") = 1);
+    const nb::object capsule =
+        nb::module_::import_("ferrule._arrays").attr("export_from_gpu")(object, device[1]);
     if (!nb::try_cast(capsule, *array, /*convert=*/false)) refuse_dlpack("its DLPack is not valid");
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;

@@ -32,6 +32,23 @@ std::string plugin_path() {
   return kPluginFile;
 }
 
+/// cuDNN compiles some fused kernels with NVRTC, which it opens by name, as NVRTC does its
+/// builtins. In NVIDIA's wheels they lie beside cuBLASLt, where the system does not look.
+void load_nvrtc(void* plugin) {
+  namespace fs = std::filesystem;
+  Dl_info cublas{};
+  if (dladdr(dlsym(plugin, "cublasLtCreate"), &cublas) == 0) return;
+  std::error_code ignored;
+  const fs::path folder = fs::path(cublas.dli_fname).parent_path();
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const fs::path& path = entry.path();
+    const std::string name = path.filename();
+    if (name != "libnvrtc.so.13" && !name.starts_with("libnvrtc-builtins.so.13.")) continue;
+    // Without it cuDNN refuses those engines, and others are used.
+    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr) dlopen(path.c_str(), RTLD_LAZY);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<Device> open_device(int card) {
@@ -53,7 +70,9 @@ std::shared_ptr<Device> open_device(int card) {
   }
   auto* open = reinterpret_cast<OpenDevice*>(dlsym(plugin, kOpenDeviceName));
   if (open == nullptr) fail(ErrorKind::Device, "{} is not Ferrule's CUDA plug-in", path);
-  return std::shared_ptr<Device>(open(card, kPluginVersion));
+  std::shared_ptr<Device> device(open(card, kPluginVersion));
+  load_nvrtc(plugin);
+  return device;
 }
 
 }  // namespace ferrule::cuda

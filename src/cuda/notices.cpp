@@ -1,12 +1,12 @@
 #include "cuda/notices.h"
 
-#include <fmt/format.h>
+#include "base/notices.h"
 
 namespace ferrule::cuda {
 
 void Notices::say_once(const std::string& text) {
-  const std::lock_guard lock(mutex_);
-  if (said_.insert(text).second) fmt::print(stderr, "ferrule: {}\n", text);
+  if (const std::lock_guard lock(mutex_); !said_.insert(text).second) return;
+  notify(text);
 }
 
 }  // namespace ferrule::cuda

@@ -11,6 +11,7 @@ namespace ferrule::cuda {
 class Notices {
  public:
   /// Does nothing if the engine has said this before, since a cause tends to recur in every run.
+  /// During a build or a load it goes to the caller's callback, and otherwise to standard error.
   void say_once(const std::string& text);
 
  private:

@@ -53,6 +53,7 @@ void check_calibration(const BuildOptions& options) {
 
 Core::Core(Source source, const BuildOptions& options)
     : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
+  const NoticeScope scope(options.callbacks);
   check_calibration(options);
   const SectionReader* file = source_.engine_file();
   if (file != nullptr && !replaces_saved_options(options, *file)) {
@@ -63,7 +64,8 @@ Core::Core(Source source, const BuildOptions& options)
     configure(read_options(*file), options.callbacks);
   } else {
     configure(options, options.callbacks);
-    if (file != nullptr && options.precision.empty() && file->find(SectionKind::Decisions)) {
+    if (file != nullptr && options.precision.empty() && file->find(SectionKind::Decisions) &&
+        !(leaves_precision_to_model_ && read_decisions(*file).follows_model)) {
       notify(options.callbacks,
              fmt::format("{0} was built in {1}, but the options given replace its own. Ask for "
                          "{1} again to keep it.",
@@ -82,10 +84,12 @@ Core::Core(Source source, const BuildOptions& options)
 
 Core::Core(Source source, const LoadOptions& options)
     : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
+  const NoticeScope scope(options.callbacks);
   load(options.device, options.callbacks);
 }
 
 void Core::configure(BuildOptions options, const Callbacks& callbacks) {
+  leaves_precision_to_model_ = leaves_precision_to_model(options);
   options_ = with_defaults(std::move(options));
   options_.calibrate = {};
   options_.callbacks = {};
@@ -99,9 +103,15 @@ void Core::configure(BuildOptions options, const Callbacks& callbacks) {
   }
 }
 
+void Core::set_precision(std::string precision) {
+  precision_ = options_.precision = std::move(precision);
+  backend_ = open_backend(options_);
+  decisions_ = {};
+}
+
 void Core::load(const std::string& device, const Callbacks& callbacks) {
   SectionReader* file = source_.engine_file();
-  BuildOptions options = file != nullptr ? read_options(*file) : with_defaults({});
+  BuildOptions options = file != nullptr ? read_options(*file) : BuildOptions();
   const bool was_taken = takes_precision(options.device, options.precision);
   if (!device.empty()) options.device = device;
   if (was_taken && !takes_precision(options.device, options.precision)) {
@@ -175,36 +185,21 @@ void Core::build(const BuildOptions& request) {
   }
   try {
     apply_limits(options_, summary.signature);
-    const ir::GraphPtr graph = working_graph(model);
-    summary.has_custom_operators = uses_custom_operators(*graph);
-    const Shapes usual = usual_shapes();
-    if (request.tune > 0 && usual.size() < signature().inputs.size()) {
-      notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "
-                                    "are not tuned. Give their usual shapes.",
-                                    source_.name()));
+    std::optional<ModelPrecision> own;
+    if (leaves_precision_to_model_ || decisions_.follows_model) {
+      own = ModelPrecision::of(*working_graph(model), summary.signature);
     }
-    const runtime::LowerOptions lowering{usual, request.tune, callbacks.progress};
-    if (options_.precision == "fp32") {
-      compile(*graph, summary.signature, *backend_, pool_, lowering);
-    } else {
-      if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
-      simplify_for_narrowing(*graph, summary.signature);
-      decide(*graph, request);
-      if (const auto misfits = lower_narrow(*graph, lowering); !misfits.empty()) {
-        notify(
-            callbacks,
-            fmt::format("{} holds a precision for {}, which fits no layer as this build reads the "
-                        "model. Its error may differ: calibrate it again.",
-                        source_.name(), some_names(misfits)));
-      }
-    }
-    adopt_output_facts(*graph, summary.signature);
-    program_ = make_program(graph, model);
-    cache_.graph = graph;
-    if (backend_->has_device()) {
-      if (callbacks.progress) callbacks.progress("checking", 0, 0);
-      const std::string notice = check_on_device(*program_, signature(), usual, pool_);
-      if (!notice.empty()) notify(callbacks, fmt::format("{} {}.", source_.name(), notice));
+    const std::string fallback = options_.precision;
+    if (own && leaves_precision_to_model_) set_precision(own->name());
+    try {
+      build_program(model, request, own);
+    } catch (const Error& error) {
+      // A 16-bit model may overflow on random input, and nobody has asked for 16 bits.
+      if (error.kind() != ErrorKind::Device || options_.precision == fallback) throw;
+      notify(callbacks, fmt::format("{} runs in {}, because the check of its own {} failed: {}",
+                                    source_.name(), fallback, options_.precision, error.what()));
+      set_precision(fallback);
+      build_program(model, request, std::nullopt);
     }
   } catch (const Error& error) {
     rethrow_with_context(error, source_.name());
@@ -213,7 +208,45 @@ void Core::build(const BuildOptions& request) {
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Core::decide(ir::Graph& graph, const BuildOptions& request) {
+void Core::build_program(const ir::Model& model, const BuildOptions& request,
+                         const std::optional<ModelPrecision>& own) {
+  const Callbacks& callbacks = request.callbacks;
+  Summary& summary = cache_.summary;
+  const ir::GraphPtr graph = working_graph(model);
+  summary.has_custom_operators = uses_custom_operators(*graph);
+  const Shapes usual = usual_shapes();
+  if (request.tune > 0 && usual.size() < signature().inputs.size()) {
+    notify(callbacks, fmt::format("{} has inputs of free sizes, and layers that depend on them "
+                                  "are not tuned. Give their usual shapes.",
+                                  source_.name()));
+  }
+  const runtime::LowerOptions lowering{usual, request.tune, callbacks.progress};
+  if (options_.precision == "fp32") {
+    compile(*graph, summary.signature, *backend_, pool_, lowering);
+  } else {
+    if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
+    if (own) own->protect_float32_steps(*graph);
+    simplify_for_narrowing(*graph, summary.signature);
+    decide(*graph, request, own);
+    if (const auto misfits = lower_narrow(*graph, lowering); !misfits.empty()) {
+      notify(callbacks,
+             fmt::format("{} holds a precision for {}, which fits no layer as this build reads the "
+                         "model. Its error may differ: calibrate it again.",
+                         source_.name(), some_names(misfits)));
+    }
+  }
+  adopt_output_facts(*graph, summary.signature);
+  program_ = make_program(graph, model);
+  cache_.graph = graph;
+  if (backend_->has_device()) {
+    if (callbacks.progress) callbacks.progress("checking", 0, 0);
+    const std::string notice = check_on_device(*program_, signature(), usual, pool_);
+    if (!notice.empty()) notify(callbacks, fmt::format("{} {}.", source_.name(), notice));
+  }
+}
+
+void Core::decide(ir::Graph& graph, const BuildOptions& request,
+                  const std::optional<ModelPrecision>& own) {
   const Callbacks& callbacks = request.callbacks;
   if (const std::optional<Measurement>& measured = decisions_.measurement;
       measured && measured->target != backend_->target()) {
@@ -236,7 +269,9 @@ void Core::decide(ir::Graph& graph, const BuildOptions& request) {
     notify(callbacks, fmt::format("{} has weights beyond the range of {}, so it keeps {} in fp32.",
                                   source_.name(), wanted.precision, some_names(wide)));
   }
-  if (!request.calibrate.empty()) {
+  if (own) {
+    own->keep_other_layers_wide(decisions_);
+  } else if (!request.calibrate.empty()) {
     decisions_ = calibrate(
         {graph, signature(), request, wanted, precision_ == wanted.precision ? backend_ : nullptr,
          open_backend({.device = options_.device, .workspace = options_.workspace}), usual_shapes(),
@@ -283,6 +318,10 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
   if (options_.precision == "fp32") {
     compile(*graph, signature(), *backend_, pool_, {usual_shapes()});
   } else {
+    if (const auto own =
+            decisions_.follows_model ? ModelPrecision::of(*graph, signature()) : std::nullopt) {
+      own->protect_float32_steps(*graph);
+    }
     // A layer whose weights are fed is no longer one that a decision fits.
     simplify_for_narrowing(*graph, signature());
     lower_narrow(*graph, {usual_shapes()});

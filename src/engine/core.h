@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine_file.h"
+#include "engine/precision/model_precision.h"
 #include "engine/precision/narrowing.h"
 #include "engine/source.h"
 #include "runtime/executor.h"
@@ -51,9 +52,14 @@ class Core {
   void keep_model();
   /// Of `request`, only what is not saved counts.
   void build(const BuildOptions& request);
+  /// Makes `program_` and the cache's graph, in the model's precision if `own` is set.
+  void build_program(const ir::Model& model, const BuildOptions& request,
+                     const std::optional<ModelPrecision>& own);
+  void set_precision(std::string precision);
   Narrowing narrowing() const { return {options_.precision, backend_->has_device()}; }
   /// Sets `decisions_`, unless the engine file has.
-  void decide(ir::Graph& graph, const BuildOptions& request);
+  void decide(ir::Graph& graph, const BuildOptions& request,
+              const std::optional<ModelPrecision>& own);
   /// Carries those out, and lowers the graph. Returns the decisions that fit no layer.
   std::vector<std::string> lower_narrow(ir::Graph& graph,
                                         const runtime::LowerOptions& options) const;
@@ -69,6 +75,7 @@ class Core {
   mutable ThreadPool pool_;
   BuildOptions options_;
   std::string precision_;
+  bool leaves_precision_to_model_ = false;
   Decisions decisions_;
   std::shared_ptr<const runtime::Backend> backend_;
   Cache cache_;

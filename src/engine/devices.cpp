@@ -23,7 +23,13 @@ std::optional<int> card_of(std::string_view device) {
 
 }  // namespace
 
+bool leaves_precision_to_model(const BuildOptions& options) {
+  return card_of(options.device) &&
+         (options.precision.empty() || options.precision == kModelOrTf32);
+}
+
 BuildOptions with_defaults(BuildOptions options) {
+  if (options.precision == kModelOrTf32) options.precision = "tf32";
   if (options.precision.empty()) options.precision = "fp32";
   if (options.device.empty()) options.device = "cpu";
   return options;

@@ -8,6 +8,13 @@
 
 namespace ferrule::engine {
 
+/// What the stand-ins for ONNX Runtime ask of a GPU for its use_tf32: a 16-bit model's own
+/// precision, as when none is given, and "tf32" for any other model.
+constexpr const char* kModelOrTf32 = "model-or-tf32";
+
+/// Whether the options leave the precision of a 16-bit model to that model.
+bool leaves_precision_to_model(const BuildOptions& options);
+
 /// With "fp32" and "cpu" for a precision and a device that are not given.
 BuildOptions with_defaults(BuildOptions options);
 

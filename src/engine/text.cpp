@@ -9,14 +9,6 @@
 namespace ferrule {
 namespace engine {
 
-void notify(const Callbacks& callbacks, const std::string& text) {
-  if (callbacks.notice) {
-    callbacks.notice(text);
-  } else {
-    fmt::print(stderr, "ferrule: {}\n", text);
-  }
-}
-
 std::string format_shapes(const Shapes& shapes) {
   std::string text;
   for (const auto& [name, shape] : shapes) {

@@ -6,12 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "base/notices.h"
 #include "ferrule/engine.h"
 
 namespace ferrule::engine {
-
-/// Gives a notice to the callback, or else prints it.
-void notify(const Callbacks& callbacks, const std::string& text);
 
 /// Such as "image:1x3x224x224,mask:1x128", as the command line takes them.
 std::string format_shapes(const Shapes& shapes);

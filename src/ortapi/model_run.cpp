@@ -122,7 +122,8 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
       runner->set_output(fetch.name, fetch.value->tensor());
     }
   }
-  const auto& [card, stream] = model.provider;
+  const std::optional<int>& card = model.provider.card;
+  const std::optional<void*>& stream = model.provider.stream;
   if (stream) Card::numbered(*card).wait_for(*stream);
   try {
     runner->run({[cancel] { return cancel != nullptr && cancel->load(); }});

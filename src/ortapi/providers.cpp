@@ -6,11 +6,12 @@
 #include "ortapi/session_options.h"
 #include "ortapi/table.h"
 
-/// All but the card and the stream are hints, which are kept only to be read back.
+/// All but the card, the stream and use_tf32 are hints, which are kept only to be read back.
 struct OrtCUDAProviderOptionsV2 {
-  ferrule::ortapi::Entries entries{{"device_id", "0"}};
+  ferrule::ortapi::Entries entries{{"device_id", "0"}, {"use_tf32", "1"}};
   int card = 0;
   void* stream = nullptr;
+  bool uses_tf32 = true;
 };
 
 namespace ferrule::ortapi {
@@ -28,12 +29,19 @@ Number option_number(std::string_view key, std::string_view text) {
   return number;
 }
 
+bool option_flag(std::string_view key, std::string_view text) {
+  if (text == "1" || text == "true" || text == "True") return true;
+  if (text == "0" || text == "false" || text == "False") return false;
+  refuse(OrtErrorCode::Fail, R"(the option "{}" is "{}". Give 0 or 1)", key, text);
+}
+
 void set_cuda_option(OrtCUDAProviderOptionsV2& options, std::string_view key,
                      std::string_view value) {
   if (key.starts_with("gpu_external_") && value != "0") {
     fail(ErrorKind::Unsupported, "Ferrule allocates a GPU's memory itself. Leave out \"{}\"", key);
   }
   if (key == "device_id") options.card = option_number<int>(key, value);
+  if (key == "use_tf32") options.uses_tf32 = option_flag(key, value);
   if (key == kStreamKey) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the option is an address, written as a number.
     options.stream = reinterpret_cast<void*>(option_number<uintptr_t>(key, value));
@@ -45,8 +53,8 @@ void require_stream_key(std::string_view key) {
   require(key == kStreamKey, R"(the option "{}" is not a pointer. Only "{}" is)", key, kStreamKey);
 }
 
-Provider cuda_provider(int card, void* stream) {
-  return {card, stream == nullptr ? std::nullopt : std::optional(stream)};
+Provider cuda_provider(int card, void* stream, bool uses_tf32 = true) {
+  return {card, stream == nullptr ? std::nullopt : std::optional(stream), uses_tf32};
 }
 
 bool has_usable_card() try {
@@ -99,7 +107,7 @@ void fill_cuda_slots(OrtApi& api) {
   };
   api.SessionOptionsAppendExecutionProvider_CUDA_V2 = [](OrtSessionOptions& options,
                                                          const Cuda& cuda) {
-    append_provider(options, cuda_provider(cuda.card, cuda.stream));
+    append_provider(options, cuda_provider(cuda.card, cuda.stream, cuda.uses_tf32));
   };
   api.CreateCUDAProviderOptions = [](Cuda*& out) { out = new Cuda; };
   api.ReleaseCUDAProviderOptions.deletes();

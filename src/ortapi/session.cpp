@@ -2,6 +2,7 @@
 #include "ortapi/session.h"
 
 #include "engine/access.h"
+#include "engine/devices.h"
 #include "formats/onnx/notes.h"
 #include "formats/onnx/writer.h"
 #include "ortapi/allocators.h"
@@ -84,8 +85,16 @@ engine::Source read_source(const Origin& origin, const OrtSessionOptions& option
   throw Refusal(OrtErrorCode::InvalidProtobuf, error.what());
 }
 
-Engine build_engine(const engine::Source& source, const LoadOptions& options) try {
-  return EngineAccess::load(source, options);
+Engine build_engine(const engine::Source& source, const LoadOptions& options,
+                    const Provider& provider) try {
+  // An engine file has its own precision and limits, which a build would drop.
+  if (source.engine_file() != nullptr || !provider.card || !provider.uses_tf32) {
+    return EngineAccess::load(source, options);
+  }
+  return EngineAccess::build(source, BuildOptions{.threads = options.threads,
+                                                  .precision = engine::kModelOrTf32,
+                                                  .device = options.device,
+                                                  .callbacks = options.callbacks});
 } catch (const Error& error) {
   // The options are sound by now, so the fault is the model's.
   if (error.kind() != ErrorKind::InvalidArgument) throw;
@@ -116,7 +125,7 @@ OrtSession* open_session(const OrtEnv& environment, const Origin& origin,
   check_not_cancelled();
   engine::Source source = read_source(origin, options);
   apply_edits(options, source);
-  const Engine engine = build_engine(source, loading);
+  const Engine engine = build_engine(source, loading, provider);
   if (!options.saved_path.empty()) {
     // Not what Ferrule made of it: its fused operators would open nowhere else.
     onnx::save_model(source.model(EngineAccess::core(engine).pool()), options.saved_path);

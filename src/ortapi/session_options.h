@@ -18,6 +18,7 @@ struct Provider {
   std::optional<int> card;
   /// The program's cudaStream_t, whose work comes before each run.
   std::optional<void*> stream;
+  bool uses_tf32 = true;
 };
 
 /// A flag that one thread sets while others read it. A copy is a flag of its own.

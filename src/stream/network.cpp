@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "base/names.h"
-#include "engine/text.h"
+#include "base/notices.h"
 
 namespace ferrule::stream {
 namespace {
@@ -275,7 +275,7 @@ void Network::notice(const std::string& text, bool is_failure) {
     failures_.push_back(text);
   }
   const std::scoped_lock lock(notice_mutex_);
-  engine::notify({.notice = notice_}, text);
+  ferrule::notify({.notice = notice_}, text);
 }
 
 Statistics Network::statistics() const {

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "base/names.h"
+#include "base/notices.h"
 #include "engine/access.h"
 #include "engine/calibration/relative_error.h"
 #include "engine/calibration/stacks.h"
 #include "engine/precision/narrowing.h"
-#include "engine/text.h"
 #include "passes/nan_flags.h"
 #include "passes/rewriter.h"
 #include "passes/row_quantization.h"
@@ -117,9 +117,9 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
     return std::ranges::count(misfits, layer.name) > 0;
   });
   if (!misfits.empty()) {
-    engine::notify(options.callbacks,
-                   fmt::format("{} stay in float32, as they are part of other operators.",
-                               some_names(misfits)));
+    notify(options.callbacks,
+           fmt::format("{} stay in float32, as they are part of other operators.",
+                       some_names(misfits)));
   }
   const int opset = opset_of(result);
   passes::for_each_graph(*result.graph, [&](ir::Graph& each) {

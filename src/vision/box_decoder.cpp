@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/check.h"
-#include "engine/text.h"
+#include "base/notices.h"
 #include "vision/candidates.h"
 #include "vision/labels.h"
 
@@ -73,17 +73,17 @@ std::vector<Detection> BoxDecoder::run(
   // In other levels than its own, a YOLOX gives outputs that fit and hold nothing.
   if (found.is_yolox && options.preset != "yolox" && !state_->has_run.exchange(true) &&
       found.boxes.empty()) {
-    engine::notify({.notice = notice},
-                   "nothing is found in the first picture. The outputs are a YOLOX's, which "
-                   "usually takes BGR from 0 to 255: unless the preprocessing is set to the "
-                   "model's own, give the preset \"yolox\" too");
+    notify({.notice = notice},
+           "nothing is found in the first picture. The outputs are a YOLOX's, which "
+           "usually takes BGR from 0 to 255: unless the preprocessing is set to the "
+           "model's own, give the preset \"yolox\" too");
   }
   const bool is_coco = options.preset.starts_with("yolo") && options.labels.empty() &&
                        found.class_count == std::ssize(vision::coco_labels());
   if (is_coco && !state_->has_told_of_coco.exchange(true)) {
-    engine::notify({.notice = notice},
-                   "the model has 80 classes and no names for them, so COCO's are assumed. If it "
-                   "was trained on others, give its labels");
+    notify({.notice = notice},
+           "the model has 80 classes and no names for them, so COCO's are assumed. If it "
+           "was trained on others, give its labels");
   }
   const std::vector<std::string>& labels = is_coco ? vision::coco_labels() : options.labels;
   if (found.class_count > 0) vision::check_label_count(labels, found.class_count);

@@ -243,6 +243,22 @@ TEST(GpuBuild, SaysWhenNothingRunsOnTheGpuOrItCannotCheck) {
   EXPECT_THAT(notices_for(picky), ElementsAre(HasSubstr("could not be checked")));
 }
 
+TEST(GpuBuild, GivesTheBackEndsNoticesToItsCallbackWhileItLasts) {
+  cuda::Notices back_end;
+  std::vector<std::string> notices;
+  BuildOptions options = for_small_pictures();
+  options.callbacks = keeping(notices);
+  options.callbacks.progress = [&](const std::string& stage, size_t, size_t) {
+    back_end.say_once("while " + stage);
+  };
+  build(conv_net().bytes(), options);
+  ::testing::internal::CaptureStderr();
+  back_end.say_once("afterwards");
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "ferrule: afterwards\n");
+  EXPECT_THAT(notices, ::testing::Contains("while checking").Times(1));
+  EXPECT_THAT(notices, ::testing::Not(::testing::Contains("afterwards")));
+}
+
 TEST(GpuBuild, SaysWhatIsMissingOrWrong) {
   NEEDS_STANDIN();
   const TestModel model = conv_net();

@@ -6,12 +6,15 @@
 namespace client {
 namespace {
 
+bool is_on_standin() {
+  return std::string_view(std::getenv("FERRULE_CUDA_LIBRARY")).ends_with("_standin.so");
+}
+
 template <class... Arguments>
 void call_cuda(const char* name, Arguments... arguments) {
   // The stand-in exports CUDA's functions, and the real plug-in does not.
-  const std::string plugin = std::getenv("FERRULE_CUDA_LIBRARY");
   void* library =
-      dlopen(plugin.ends_with("_standin.so") ? plugin.c_str() : "libcudart.so.13", RTLD_NOW);
+      dlopen(is_on_standin() ? std::getenv("FERRULE_CUDA_LIBRARY") : "libcudart.so.13", RTLD_NOW);
   ASSERT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...), 0) << name;
 }
 
@@ -57,7 +60,8 @@ TEST_F(Cuda, IsListedFirstAndAppendedInThreeWays) {
   ways[0].AppendExecutionProvider_CUDA({});
   Ort::CUDAProviderOptions cuda;
   cuda.Update({{"device_id", "0"}, {"cudnn_conv_algo_search", "HEURISTIC"}});
-  EXPECT_EQ(cuda.GetCUDAProviderOptionsAsString(), "cudnn_conv_algo_search=HEURISTIC;device_id=0");
+  EXPECT_EQ(cuda.GetCUDAProviderOptionsAsString(),
+            "cudnn_conv_algo_search=HEURISTIC;device_id=0;use_tf32=1");
   ways[1].AppendExecutionProvider_CUDA_V2(*cuda);
   // The library that this is linked to lacks it.
   void* append = dlsym(RTLD_DEFAULT, "OrtSessionOptionsAppendExecutionProvider_CUDA");
@@ -70,6 +74,23 @@ TEST_F(Cuda, IsListedFirstAndAppendedInThreeWays) {
   }
   options_.AppendExecutionProvider("CPU");
   EXPECT_FALSE(runs_on_card(open_on_card()));
+}
+
+TEST_F(Cuda, UsesTf32UnlessToldNotTo) {
+  // TF32 has ten bits after the point. The outputs are x * {1, 2} + {10, 20}.
+  const Floats row{4097, 0};
+  Ort::Session by_default = open_on_card();
+  // The real cuBLASLt may do so small a product without tensor cores.
+  if (is_on_standin()) {
+    EXPECT_EQ(y_for(by_default, row), Floats({4106, 8212}));
+  }
+  Ort::CUDAProviderOptions cuda;
+  EXPECT_EQ(code_of([&] { cuda.Update({{"use_tf32", "maybe"}}); }), ORT_FAIL);
+  cuda.Update({{"use_tf32", "0"}});
+  Ort::SessionOptions options;
+  options.AppendExecutionProvider_CUDA_V2(*cuda);
+  Ort::Session strict(environment_, "affine.onnx", options);
+  EXPECT_EQ(y_for(strict, row), Floats({4107, 8214}));
 }
 
 TEST_F(Cuda, RefusesWhatIsNotThere) {

@@ -95,7 +95,9 @@ def test_random_graphs(shard, request):
     first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 4
     for case in map(generate, range(first + shard, first + count, SHARDS)):
         shapes = {name: x.shape for name, x in case.feeds[0].items()}
-        engine = ferrule.build(case.served_model, device="cuda", opt_shapes=shapes)
+        engine = ferrule.build(
+            case.served_model, device="cuda", precision="fp32", opt_shapes=shapes
+        )
         for feeds in case.feeds * 2:
             who = f"with --seed {case.seed}, the GPU"
             expected = interpret(case.model, feeds)

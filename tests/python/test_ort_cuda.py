@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ort_support import SUM, X, errors, open_session
 from small_networks import FAMILIES
-from standin import TOLERANCES, OnGpu, _on_the_standin, from_gpu  # noqa: F401
+from standin import TOLERANCES, OnGpu, _on_the_standin, from_gpu, needs_standin  # noqa: F401
 from support import assert_close, parse, run_ort, run_python
 
 import ferrule
@@ -21,6 +21,7 @@ def session():
     return open_session(ort, SUM, providers=[CUDA])
 
 
+@needs_standin
 @pytest.mark.parametrize(
     ("fault", "listed"), [("", f"GPU {CUDA} {CPU}\n"), ("no_device", f"CPU {CPU}\n")]
 )
@@ -33,14 +34,16 @@ def test_cuda_is_listed_only_where_it_works(fault, listed):
     assert run_python(code, FERRULE_STANDIN_FAULT=fault) == listed
 
 
+@needs_standin
 @pytest.mark.parametrize(
     ("keywords", "target", "precision"),
     [
         ({}, "cpu", "fp32"),
         ({"providers": [CPU, CUDA]}, "cpu", "fp32"),
-        ({"providers": [CUDA, CPU]}, "cuda stand-in", "fp32"),
-        ({"providers": [(CUDA, {"device_id": 1, "gpu_mem_limit": 1})]}, "cuda second", "fp32"),
-        ({"providers": [CUDA], "provider_options": [{"use_tf32": "1"}]}, "cuda stand-in", "tf32"),
+        ({"providers": [CUDA, CPU]}, "cuda stand-in", "tf32"),
+        ({"providers": [(CUDA, {"device_id": 1, "gpu_mem_limit": 1})]}, "cuda second", "tf32"),
+        ({"providers": [CUDA], "provider_options": [{"use_tf32": "0"}]}, "cuda stand-in", "fp32"),
+        ({"providers": [(CUDA, {"use_tf32": False})]}, "cuda stand-in", "fp32"),
     ],
 )
 def test_the_first_provider_and_its_options_decide(keywords, target, precision):
@@ -55,7 +58,7 @@ def test_the_first_provider_and_its_options_decide(keywords, target, precision):
 def test_a_provider_that_is_missing_gives_way_to_the_next():
     with pytest.warns(ferrule.Notice, match="no TensorrtExecutionProvider"):
         session = open_session(ort, SUM, providers=["TensorrtExecutionProvider", CUDA])
-    assert session.get_provider_options() == {CUDA: {"device_id": "0", "use_tf32": "0"}, CPU: {}}
+    assert session.get_provider_options() == {CUDA: {"device_id": "0", "use_tf32": "1"}, CPU: {}}
 
 
 def test_a_gpu_that_cannot_be_used_is_a_warning_unless_fallback_is_off():
@@ -86,6 +89,7 @@ def test_options_that_cannot_be_honoured_fail():
         open_session(ort, SUM, providers=[(CUDA, {"device_id": "first"})])
 
 
+@needs_standin
 def test_without_a_gpu_its_options_do_not_matter():
     code = f"""
         import warnings
@@ -107,6 +111,7 @@ def test_a_value_goes_to_the_gpu_and_back(array):
     assert_close([value.numpy(), from_gpu(value)], [array, array], 0)
 
 
+@needs_standin
 def test_a_value_on_the_gpu_is_updated_in_place():
     value = ort.OrtValue.ortvalue_from_shape_and_type([3, 2], np.float32, "cuda")
     address = value.data_ptr()

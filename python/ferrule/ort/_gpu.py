@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ferrule import _core
+from ferrule import _core, _nvidia
 from ferrule._engine import build
 from ferrule._errors import Error
 
@@ -75,7 +75,9 @@ def is_usable() -> bool:
         model.flush()
         command = str(Path(_core.__file__).with_name("ferrule"))
         arguments = ["run", model.name, "--random", "--device", "cuda", "--threads", "1"]
-        return subprocess.run([command, *arguments], capture_output=True).returncode == 0
+        environment = _nvidia.environment_for_command()
+        done = subprocess.run([command, *arguments], capture_output=True, env=environment)
+        return done.returncode == 0
 
 
 def why_none_works() -> str:

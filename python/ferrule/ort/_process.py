@@ -1,9 +1,12 @@
 """What holds for the whole process: the version, logging, and the C library's place."""
 
+import ctypes
+import sys
 from pathlib import Path
 
 import ferrule
-from ferrule.ort import _errors
+from ferrule import _nvidia
+from ferrule.ort import _errors, _gpu
 
 VERSION = "1.24.2"
 """The release of ONNX Runtime whose interface this follows. `_alias` has it too."""
@@ -56,7 +59,22 @@ def disable_telemetry_events() -> None:
 def preload_dlls(
     cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
 ) -> None:
-    """Has no effect: CUDA's libraries load with the first session that needs them."""
+    """Loads CUDA's and cuDNN's libraries now, so that later sessions use those.
+
+    They are looked for in `directory`, or with none or "" in NVIDIA's wheels, and then where the
+    system looks. A relative one starts at this package's folder. `msvc` is for Windows.
+    """
+    folders = [Path(__file__).parent / directory] if directory else _nvidia.wheel_folders()
+    if directory and not folders[0].is_dir():
+        raise RuntimeError(f"directory is {directory!r}, but there is no folder {folders[0]}")
+    for name, is_wanted in ((_nvidia.CUBLAS, cuda), (_nvidia.CUDNN, cudnn)):
+        try:
+            if is_wanted and not _nvidia.load_library(name, folders):
+                ctypes.CDLL(name)
+        except OSError as error:
+            # As in ONNX Runtime it is no error, since programs call this on any machine.
+            print(f"ferrule: {name} cannot be loaded: {error}", file=sys.stderr)
+    _gpu.is_usable.cache_clear()
 
 
 def set_seed(seed: int, /) -> None:

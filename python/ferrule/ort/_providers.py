@@ -31,7 +31,7 @@ class Choice:
     """What a list of providers comes to."""
 
     device: str
-    precision: str
+    precision: str | None
     options: dict[str, dict[str, str]]
     """Of each provider in use, in order."""
 
@@ -68,7 +68,7 @@ def choose(asked: Mapping[str, Mapping[str, str]]) -> Choice:
     """The first that Ferrule has. The CPU comes last whether or not it is asked for."""
     if next((name for name in asked if name in (CPU, CUDA)), CPU) == CPU:
         return ON_THE_CPU
-    options = {"device_id": "0", "use_tf32": "0", **asked[CUDA]}
+    options = {"device_id": "0", "use_tf32": "1", **asked[CUDA]}
     if not options["device_id"].isdecimal():
         raise _errors.InvalidArgument(
             f"device_id is {options['device_id']!r}, but must be the number of a GPU"
@@ -78,5 +78,8 @@ def choose(asked: Mapping[str, Mapping[str, str]]) -> Choice:
             "sessions keep order only with CUDA's default stream. Leave user_compute_stream out, "
             "and synchronise your stream before a run."
         )
-    precision = "tf32" if options["use_tf32"].lower() in ("1", "true") else "fp32"
+    if options["use_tf32"].lower() not in ("0", "1", "false", "true"):
+        raise _errors.InvalidArgument(f"use_tf32 is {options['use_tf32']!r}, but must be 0 or 1")
+    # Either way, a float16 model runs in float16.
+    precision = "model-or-tf32" if options["use_tf32"].lower() in ("1", "true") else None
     return Choice(f"cuda:{options['device_id']}", precision, {CUDA: options, CPU: {}})

@@ -95,6 +95,7 @@ std::string decisions_to_json(const Decisions& decisions, std::string_view preci
     layers.push_back(layer_to_json(layer, precision == "int8"));
   }
   json["others_are_wide"] = decisions.others_are_wide;
+  if (decisions.follows_model) json["follows_model"] = true;
   if (decisions.measurement) json["measurement"] = measurement_to_json(*decisions.measurement);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -105,6 +106,7 @@ Decisions decisions_from_json(std::string_view text) try {
   Decisions decisions;
   for (const Json& layer : json.at("layers")) decisions.layers.push_back(layer_from_json(layer));
   json.at("others_are_wide").get_to(decisions.others_are_wide);
+  decisions.follows_model = json.value("follows_model", false);
   if (json.contains("measurement")) {
     decisions.measurement = measurement_from_json(json.at("measurement"));
   }

@@ -17,6 +17,7 @@ constexpr const char* kWideForError = "error";
 constexpr const char* kWideForSpeed = "speed";
 constexpr const char* kWideForRange = "range";
 constexpr const char* kWideUnseen = "unseen";
+constexpr const char* kWideInModel = "model";
 
 /// A uint8 level stands for (level - zero_point) * scale.
 struct Grid {
@@ -52,6 +53,8 @@ struct Decisions {
   /// For the layers that are not listed, which another device or release may reach.
   bool others_are_wide = false;
   std::optional<Measurement> measurement;
+  /// Whether the precision is the model's own, so that its float32 steps stay in that.
+  bool follows_model = false;
 
   bool is_empty() const { return layers.empty() && !others_are_wide && !measurement; }
   std::vector<WideLayer> wide_layers() const;

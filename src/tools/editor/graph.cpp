@@ -1,8 +1,8 @@
 // ferrule::Graph: opening it, asking about it, and what is done with it as a whole.
 #include "ferrule/graph.h"
 
+#include "base/notices.h"
 #include "engine/signature.h"
-#include "engine/text.h"
 #include "formats/onnx/writer.h"
 #include "graph/constant.h"
 #include "tools/declarations.h"
@@ -107,8 +107,8 @@ void Graph::simplify(const Callbacks& callbacks) {
   ir::Model simple = tools::simplified(model);
   const tools::Verdict verdict = tools::verify(model, simple, {});
   if (!verdict.obstacle.empty()) {
-    engine::notify(callbacks, fmt::format("{} was simplified without a check on sample input: {}",
-                                          document_->name(), verdict.obstacle));
+    notify(callbacks, fmt::format("{} was simplified without a check on sample input: {}",
+                                  document_->name(), verdict.obstacle));
   }
   if (!verdict.difference.empty()) {
     fail(ErrorKind::Unsupported,
