@@ -337,6 +337,8 @@ TEST(SecondCard, IsUsedWithoutStartingTheFirst) {
   const int64_t before = standin_count("contexts on 0");
   // Each thread starts without a context.
   std::optional<Engine> engine;
+  // This is how ONNX Runtime's C API finds out whether to list CUDA.
+  std::jthread([] { cuda::open_device(0); }).join();
   std::jthread([&] { engine = build(model.bytes(), {.device = "cuda:1"}); }).join();
   std::jthread([&] {
     for (int round = 0; round < 3; ++round) EXPECT_TRUE(model.runs_on(*engine, pictures(1, 0)));

@@ -47,12 +47,15 @@ cudaDeviceProp properties_of(int card) {
   return properties;
 }
 
+/// It creates no context until it is used, so a program may open one just to see that it works.
 class CudaDevice final : public Device {
  public:
   CudaDevice(int card, const cudaDeviceProp& properties) : card_(card), name_(properties.name) {}
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
-  ~CudaDevice() override { closing_.emplace(card_); }
+  ~CudaDevice() override {
+    if (cublas_) closing_.emplace(card_);
+  }
 
   std::string description() const override {
     return name_ + ", cuBLASLt " + std::to_string(cublasLtGetVersion()) + ", cuDNN " +
@@ -116,12 +119,13 @@ class CudaDevice final : public Device {
 
   Algorithms algorithms(const Problem& problem, Provider provider, size_t most_workspace) override {
     const OnCard on(card_);
+    std::call_once(libraries_started_, [&] { cublas_.emplace(); });
     if (provider == Provider::Own) return own_algorithms(problem, card_, most_workspace);
     if (provider == Provider::Cudnn || provider == Provider::CudnnWithRelu) {
       return cudnn_.algorithms(problem, provider == Provider::CudnnWithRelu, most_workspace);
     }
-    return cublas_.algorithms(std::get<Gemm>(problem), provider == Provider::CublasWithRelu,
-                              most_workspace);
+    return cublas_->algorithms(std::get<Gemm>(problem), provider == Provider::CublasWithRelu,
+                               most_workspace);
   }
 
  private:
@@ -129,7 +133,8 @@ class CudaDevice final : public Device {
   std::optional<OnCard> closing_;
   int card_;
   std::string name_;
-  Cublas cublas_;
+  std::once_flag libraries_started_;
+  std::optional<Cublas> cublas_;
   Cudnn cudnn_;
 };
 
@@ -141,7 +146,6 @@ extern "C" FERRULE_API Device* ferrule_open_cuda_device(int card, int version) {
   }
   const cudaDeviceProp properties = properties_of(card);
   find_driver_calls();
-  const OnCard on(card);
   return new CudaDevice(card, properties);
 }
 
