@@ -55,7 +55,7 @@ struct WideLayer {
   /// That of the model's node or, if it has none of its own, of the node's first output.
   std::string name;
   /// "error" for the budget's sake, "speed" if it is faster so, "range" if its numbers do not fit,
-  /// or "unseen" if calibration cannot see its input. Later releases may add reasons.
+  /// "unseen" if calibration cannot see its input, "model" if it is saved so, or a later reason.
   std::string reason;
 };
 
@@ -159,7 +159,7 @@ class FERRULE_API Context {
   /// For an engine on a GPU: queues a run on a cudaStream_t, and returns without waiting for it,
   /// unless some steps run on the CPU. Every output needs a buffer. Inputs and buffers may be in
   /// the host's memory or the GPU's, and must last until the stream has done the run. An input in
-  /// pageable memory is read before the call returns.
+  /// pageable memory is read before the call returns. The stream may be under graph capture.
   void enqueue(void* stream);
   /// Waits for the runs that were queued. A fault in their data, such as an index out of range, is
   /// thrown here, or else by a later run.
@@ -169,7 +169,7 @@ class FERRULE_API Context {
   /// unless the last run succeeded.
   const Value& output(std::string_view name) const;
 
-  /// Frees the working memory. The next run takes what it needs.
+  /// Frees the working memory, unless a captured graph uses it. The next run takes what it needs.
   void release_memory();
 
  private:

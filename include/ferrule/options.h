@@ -33,11 +33,11 @@ struct Callbacks {
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
-  /// In "fp32" every operator computes in the types that the model gives it. "fp16" and "bf16", on
-  /// the CPU "int8", and on a GPU "tf32" round the operands of products and convolutions. Empty
-  /// is "fp32", unless an engine file keeps its own options.
+  /// "fp32" rounds nothing. "fp16" and "bf16", on the CPU "int8", and on a GPU "tf32" round the
+  /// operands of products and convolutions. Empty is "fp32", but an engine file keeps its own
+  /// options, and on a GPU the layers that a model has in float16 or bfloat16 run in that.
   std::string precision;
-  /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N. Empty is "cpu", likewise.
+  /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N. Empty is "cpu" for a model.
   std::string device;
 
   /// The one shape that each of these inputs may have.
