@@ -39,8 +39,6 @@ TIMED = ("benchmark", "cpu")
 CORES = len(os.sched_getaffinity(0))
 TESTS = ROOT / "tests/python"
 NO_GPU = "needs a real GPU"
-# Tests of the CUDA provider that need the stand-in's faults, names or second card.
-STANDIN_ONLY = "listed_only_where or first_provider or without_a_gpu or updated_in_place"
 
 
 def lacking(*modules: str) -> str:
@@ -145,7 +143,7 @@ def make_part(name: str, options: argparse.Namespace) -> Part:
         reason = NO_GPU if options.standin else lacking("torch")
         return Part(name, [] if reason else [pytest("test_cuda_with_pytorch.py")], 70, reason)
     if name == "onnxruntime":
-        in_python = pytest("test_ort_cuda.py", options=("-k", f"not ({STANDIN_ONLY})"))
+        in_python = pytest("test_ort_cuda.py")
         return Part(name, [in_python, ort_client(options.pack)], 70)
     return Part(name, [pytest("video/test_frames_on_cuda.py")], 70)
 

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "cuda/gpu.h"
+#include "cuda/steps/selection.h"
 #include "cuda/steps/steps.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
@@ -73,6 +74,7 @@ struct DeviceStages {
     for (Rewriter* stage : {&spell_out, &layout, &epilogues, &views}) passes::add_cleanups(*stage);
     passes::add_transposed_convolutions(spell_out);
     passes::add_square_sums(spell_out);
+    add_selections(spell_out);
     passes::add_layout_propagation(layout);
     layout.add_for({"Conv"}, conv_with_channels_last);
     layout.add_for({"MaxPool", "AveragePool"}, pool_with_channels_last);

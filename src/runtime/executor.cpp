@@ -28,6 +28,17 @@ bool is_numbers(const Value& value) {
   return value.is_tensor() && value.tensor().type() != DataType::String;
 }
 
+/// Whether binding a view, or an operator that a device has, may read this operand's elements. It
+/// reads settings such as sizes, axes and exponents, and never the data that is worked on.
+bool may_be_setting(const Program::Instruction& instruction, size_t operand, const Tensor& tensor) {
+  const ir::Node& node = *instruction.node;
+  if ((instruction.traits & ops::kElementwise) != 0 || node.is("Elementwise", ops::kFusedDomain)) {
+    return operand > 0 && tensor.size() == 1;
+  }
+  if (operand == 0 || node.is("Concat") || node.op_type.starts_with("Gather")) return false;
+  return !is_floating(tensor.type()) || tensor.size() <= ir::Fact::kMostElements;
+}
+
 }  // namespace
 
 /// What a program and its subgraphs share.
@@ -116,9 +127,18 @@ class Executor::Frame final : public ops::BodyRunner {
       plans_.splice(plans_.begin(), plans_, found);
     } else {
       plans_.emplace_front(program_, parameter_facts(), shared_.pool.size());
-      if (plans_.size() > kMostPlans) plans_.pop_back();
+      if (plans_.size() > kMostPlans) drop_oldest_plan();
     }
     return plans_.front();
+  }
+
+  /// A plan stays while the device's side holds it, as it does for a caller's CUDA graph.
+  void drop_oldest_plan() {
+    for (auto plan = std::prev(plans_.end()); plan != plans_.begin(); --plan) {
+      if (plan->offloaded.use_count() > 1) continue;
+      plans_.erase(plan);
+      return;
+    }
   }
 
   std::vector<ir::Fact> parameter_facts() const {
@@ -316,9 +336,7 @@ class Executor::Frame final : public ops::BodyRunner {
   void fetch_operands(const Plan::Entry& entry, bool for_rule = false) {
     for (size_t i = 0; offload_ && i < entry.operands.size(); ++i) {
       if (entry.operands[i] == nullptr || !is_numbers(*entry.operands[i])) continue;
-      const Tensor& tensor = entry.operands[i]->tensor();
-      if (for_rule && is_floating(tensor.type()) && tensor.size() > ir::Fact::kMostElements)
-        continue;
+      if (for_rule && !may_be_setting(*entry.instruction, i, entry.operands[i]->tensor())) continue;
       offload_->fetch(entry.instruction->operands[i]);
     }
   }
@@ -387,7 +405,10 @@ class Executor::Frame final : public ops::BodyRunner {
     } else if (step != nullptr && step->is_on_device) {
       offload_->run_late(entry, report);
     } else {
-      if ((instruction.traits & ops::kShapeOnly) == 0) fetch_operands(entry);
+      const bool gives_nothing = std::ranges::all_of(entry.outputs, [](const Value* output) {
+        return output == nullptr || (output->is_tensor() && output->tensor().size() == 0);
+      });
+      if ((instruction.traits & ops::kShapeOnly) == 0 && !gives_nothing) fetch_operands(entry);
       naming_node(entry, [&] {
         const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
         const auto scratch = has_scratch ? shared_.late_memory.take(step->scratch_bytes) : nullptr;

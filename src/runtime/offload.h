@@ -33,7 +33,7 @@ class Offload {
   virtual void release(Slot slot) = 0;
 
   virtual Residence residence(Slot slot) const = 0;
-  /// Whether the device may have a step for the node. Such a node's rule reads no large floats.
+  /// Whether the device may have a step for the node. Such a node's rule reads only settings.
   virtual bool may_run(const ir::Node& node) const = 0;
   /// Gives the value's host tensor its content.
   virtual void fetch(Slot slot) = 0;

@@ -207,6 +207,26 @@ TEST(Capture, KeepsItsMemoryWhateverTheContextRunsLater) {
   }
 }
 
+TEST(Capture, KeepsItsStepsAfterManyOtherShapes) {
+  TestGraph g;
+  Variable* x = g.input({Dim::symbol("n"), 8});
+  // This operand is made for each shape, and belongs to that shape's plan.
+  Variable* sizes = g("Cast", {g("Shape", {x})}, {{"to", static_cast<int64_t>(DataType::Float32)}});
+  g.outputs({g("Mul", {g("Tanh", {x}), g("ReduceSum", {sizes})})});
+  const TestModel model(g.shared());
+  const Engine engine = engine_for(model);
+  const Buffers buffers(engine, rows_of_eight(2, 0));
+  const CallerStream stream;
+  Context context(engine);
+  const auto graph = captured_run(context, buffers, stream);
+  context.set_output(model.output_name(), Tensor());
+  for (int64_t count = 3; count < 80; ++count) {
+    context.set_input("x0", rows_of_eight(count, 0)["x0"]);
+    context.run();
+  }
+  EXPECT_TRUE(replays(model, stream, graph, buffers, rows_of_eight(2, 1)));
+}
+
 TEST(Capture, RefusesWhatNeedsTheHostAndLeavesTheCaptureValid) {
   const auto expect_refused = [](const TestGraph& g, const Values& inputs, bool warms_up,
                                  const auto& failure) {

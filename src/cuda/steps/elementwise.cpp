@@ -1,7 +1,8 @@
-#include "cuda/steps/elementwise.h"
-
 #include <algorithm>
 #include <array>
+
+#include "cuda/steps/steps.h"
+#include "ops/fused/elementwise.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -35,6 +36,26 @@ std::optional<Walk> broadcast_walk(const Binding& binding, size_t count) {
   for (size_t i = 0; i < count; ++i)
     strides.push_back(broadcast_strides(binding.input_shape(i), shape));
   return Walk::of(shape, strides);
+}
+
+/// With a view of `walk` for each input. Nothing if it is too large for the kernel.
+std::optional<Formula> device_formula(const ops::Formula& terms, const Walk& walk) {
+  if (terms.size() > Formula::kMostTerms || walk.views.size() > Formula::kMostInputs) return {};
+  Formula formula{walk.axes, static_cast<int>(walk.views.size()), static_cast<int>(terms.size())};
+  std::ranges::copy(walk.views, formula.inputs);
+  for (int64_t t = 0; t < std::ssize(terms); ++t) {
+    const ops::Term& term = terms[t];
+    formula.terms[t] = {static_cast<int8_t>(term.first),
+                        static_cast<int8_t>(term.second.value_or(0)),
+                        term.second.has_value(),
+                        false,
+                        term.op,
+                        term.activation};
+    for (const int64_t operand : {term.first, term.second.value_or(-1)}) {
+      if (operand >= 0 && operand != t - 1) formula.terms[operand].is_kept = true;
+    }
+  }
+  return formula;
 }
 
 StepPtr bind_formula(const Binding& binding) {
@@ -84,25 +105,6 @@ StepPtr bind_exact(const Binding& binding) {
 }
 
 }  // namespace
-
-std::optional<Formula> device_formula(const ops::Formula& terms, const Walk& walk) {
-  if (terms.size() > Formula::kMostTerms || walk.views.size() > Formula::kMostInputs) return {};
-  Formula formula{walk.axes, static_cast<int>(walk.views.size()), static_cast<int>(terms.size())};
-  std::ranges::copy(walk.views, formula.inputs);
-  for (int64_t t = 0; t < std::ssize(terms); ++t) {
-    const ops::Term& term = terms[t];
-    formula.terms[t] = {static_cast<int8_t>(term.first),
-                        static_cast<int8_t>(term.second.value_or(0)),
-                        term.second.has_value(),
-                        false,
-                        term.op,
-                        term.activation};
-    for (const int64_t operand : {term.first, term.second.value_or(-1)}) {
-      if (operand >= 0 && operand != t - 1) formula.terms[operand].is_kept = true;
-    }
-  }
-  return formula;
-}
 
 std::vector<std::string> elementwise_types() {
   std::vector<std::string> types = ops::elementwise_types();
