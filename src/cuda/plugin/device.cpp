@@ -47,9 +47,15 @@ cudaDeviceProp properties_of(int card) {
   return properties;
 }
 
+/// It creates no context until it is used, so a program may open one just to see that it works.
 class CudaDevice final : public Device {
  public:
   CudaDevice(int card, const cudaDeviceProp& properties) : card_(card), name_(properties.name) {}
+  CudaDevice(const CudaDevice&) = delete;
+  CudaDevice& operator=(const CudaDevice&) = delete;
+  ~CudaDevice() override {
+    if (cublas_) closing_.emplace(card_);
+  }
 
   std::string description() const override {
     return name_ + ", cuBLASLt " + std::to_string(cublasLtGetVersion()) + ", cuDNN " +
@@ -57,6 +63,11 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(card_); }
+
+  bool is_captured(void* stream) const override {
+    const OnCard on(card_);
+    return is_being_captured(static_cast<cudaStream_t>(stream));
+  }
 
   std::shared_ptr<void> allocate(size_t bytes) override {
     const OnCard on(card_);
@@ -84,7 +95,10 @@ class CudaDevice final : public Device {
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
           "allocating pinned memory");
-    return {memory, cudaFreeHost};
+    return {memory, [card = card_](void* owned) {
+              const OnCard on(card);
+              cudaFreeHost(owned);
+            }};
   }
 
   Place place_of(const void* address) const override {
@@ -103,20 +117,24 @@ class CudaDevice final : public Device {
     }
   }
 
-  Algorithms algorithms(const Product& product, size_t most_workspace) override {
+  Algorithms algorithms(const Problem& problem, Provider provider, size_t most_workspace) override {
     const OnCard on(card_);
-    return cublas_.algorithms(product, most_workspace);
-  }
-
-  Algorithms algorithms(const Convolution& convolution, size_t most_workspace) override {
-    const OnCard on(card_);
-    return cudnn_.algorithms(convolution, most_workspace);
+    std::call_once(libraries_started_, [&] { cublas_.emplace(); });
+    if (provider == Provider::Own) return own_algorithms(problem, card_, most_workspace);
+    if (provider == Provider::Cudnn || provider == Provider::CudnnWithRelu) {
+      return cudnn_.algorithms(problem, provider == Provider::CudnnWithRelu, most_workspace);
+    }
+    return cublas_->algorithms(std::get<Gemm>(problem), provider == Provider::CublasWithRelu,
+                               most_workspace);
   }
 
  private:
+  /// First, so that it lasts while the other members are destroyed.
+  std::optional<OnCard> closing_;
   int card_;
   std::string name_;
-  Cublas cublas_;
+  std::once_flag libraries_started_;
+  std::optional<Cublas> cublas_;
   Cudnn cudnn_;
 };
 
@@ -127,7 +145,7 @@ extern "C" FERRULE_API Device* ferrule_open_cuda_device(int card, int version) {
     unusable("the CUDA plug-in is from another release of Ferrule. Install the two together");
   }
   const cudaDeviceProp properties = properties_of(card);
-  const OnCard on(card);
+  find_driver_calls();
   return new CudaDevice(card, properties);
 }
 

@@ -19,6 +19,7 @@ FERRULE_DEVICE bool is_in_box(const Copy& work, const Position& position, int ra
 
 template <int kWidth>
 __global__ void copy_elements(const __grid_constant__ Copy work) {
+  wait_for_inputs();
   if (thread_number() >= work.axes.count / kWidth) return;
   const Position position(work.axes, thread_number() * kWidth);
   if (work.pads && !is_in_box(work, position, work.axes.rank)) {
@@ -43,6 +44,7 @@ struct PixelCopy {
 /// Neighbouring threads read neighbouring pixels of each plane, and write whole pixels.
 template <class T, int kWidth>
 __global__ void copy_pixels(const __grid_constant__ PixelCopy task) {
+  wait_for_inputs();
   const Copy& work = task.copy;
   if (thread_number() >= work.axes.count) return;
   const Position position(work.axes, thread_number());
@@ -84,6 +86,7 @@ struct TiledCopy {
 /// in Ruetsch and Micikevicius's "Optimizing Matrix Transpose in CUDA".
 template <class T>
 __global__ void transpose_tiles(const __grid_constant__ TiledCopy task) {
+  wait_for_inputs();
   constexpr uint32_t kLines = kBlock / kTileSide;
   // The extra column puts the elements of a column in different banks.
   __shared__ float tile[kTileSide][kTileSide + 1];
@@ -122,6 +125,7 @@ __global__ void transpose_tiles(const __grid_constant__ TiledCopy task) {
 
 template <int kWidth>
 __global__ void copy_parts(const __grid_constant__ Parts work) {
+  wait_for_inputs();
   const Parts::Part& last = work.parts[work.count - 1];
   const uint32_t packs = (last.first + last.width - work.parts[0].first) / kWidth;
   if (thread_number() >= work.rows * packs) return;

@@ -5,6 +5,7 @@ namespace ferrule::cuda {
 namespace {
 
 __global__ void divide_integers(const __grid_constant__ Divide work) {
+  wait_for_inputs();
   if (thread_number() >= work.count) return;
   const int64_t x = load_whole(work.x, thread_number());
   const int64_t quotient = x / work.divisor;

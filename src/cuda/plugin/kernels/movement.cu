@@ -20,6 +20,7 @@ FERRULE_DEVICE uint32_t checked_index(const Task& work, uint32_t which, int64_t 
 }
 
 __global__ void gather_elements(const __grid_constant__ GatherElements work) {
+  wait_for_inputs();
   const uint32_t number = thread_number();
   if (number >= work.axes.count) return;
   const uint32_t source = Position(work.axes, number).in(work.data) +
@@ -29,6 +30,7 @@ __global__ void gather_elements(const __grid_constant__ GatherElements work) {
 
 template <int kWidth>
 __global__ void gather_runs(const __grid_constant__ Gather work) {
+  wait_for_inputs();
   if (thread_number() >= work.outer * work.count * (work.inner / kWidth)) return;
   const uint32_t number = thread_number() * kWidth;
   const uint32_t run = number / work.inner;
@@ -44,6 +46,7 @@ __global__ void gather_runs(const __grid_constant__ Gather work) {
 
 template <int kWidth>
 __global__ void resample_axis(const __grid_constant__ Resample work) {
+  wait_for_inputs();
   const Span& span = work.span;
   if (thread_number() >= span.outer * span.count * (span.inner / kWidth)) return;
   const uint32_t number = thread_number() * kWidth;

@@ -7,6 +7,7 @@ namespace {
 template <class T>
 __global__ void __launch_bounds__(kLargestBlock)
     find_extremes(const __grid_constant__ ForTeams<ArgExtreme> task) {
+  wait_for_inputs();
   using Order = decltype(order_of(T()));
   struct Candidate {
     Order order;
@@ -70,6 +71,7 @@ struct RankedRow {
 template <class T>
 __global__ void __launch_bounds__(kMostRankers)
     shortlist_parts(const __grid_constant__ TopKRound task) {
+  wait_for_inputs();
   const TopK& work = task.work;
   const uint32_t parts = divide_up(task.span.count, work.part);
   const uint32_t part = blockIdx.x % parts;
@@ -85,6 +87,7 @@ __global__ void __launch_bounds__(kMostRankers)
 template <class T>
 __global__ void __launch_bounds__(kMostRankers)
     write_ranks(const __grid_constant__ TopKRound task) {
+  wait_for_inputs();
   __shared__ uint64_t entries[kMostRankers];
   const TopK& work = task.work;
   const uint32_t slices = divide_up(work.k, blockDim.x);

@@ -47,6 +47,7 @@ FERRULE_DEVICE Floats<kWidth> reduce_share(const Reduce& work, uint32_t line, ui
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kLargestBlock)
     reduce_rows(const __grid_constant__ ForTeams<Reduce> task) {
+  wait_for_inputs();
   const Reduce& work = task.work;
   const RowTeam team(task);
   const auto both = [&](Floats<1> a, Floats<1> b) { return reduced(work.op, a, b); };
@@ -71,6 +72,7 @@ struct ColumnReduction {
 /// Neighbouring threads take neighbouring results, and the shares meet in shared memory.
 template <class T, int kWidth>
 __global__ void reduce_columns(const __grid_constant__ ColumnReduction task) {
+  wait_for_inputs();
   __shared__ Floats<kWidth> totals[kBlock];
   const Reduce& work = task.work;
   const uint32_t lanes = kBlock / task.shares;

@@ -101,6 +101,7 @@ FERRULE_DEVICE float team_sum(const RowTeam& team, float term) {
 template <class T, int kWidth, RowPass kPass>
 __global__ void __launch_bounds__(kLargestBlock)
     softmax_rows(const __grid_constant__ ForTeams<Softmax> task) {
+  wait_for_inputs();
   const Softmax& work = task.work;
   const RowTeam team(task);
   const HeldRow<T, kWidth, kPass> row(team, work.span, work.x);
@@ -177,6 +178,7 @@ struct HeldParameters {
 template <class T, int kWidth, RowPass kPass>
 __global__ void __launch_bounds__(kLargestBlock)
     normalize_rows(const __grid_constant__ ForTeams<Normalize> task) {
+  wait_for_inputs();
   const Normalize& work = task.work;
   const RowTeam team(task);
   const HeldRow<T, kWidth, kPass> row(team, {work.rows, work.count, 1}, work.x);

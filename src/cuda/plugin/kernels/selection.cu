@@ -70,6 +70,7 @@ FERRULE_DEVICE uint32_t surviving_lanes(bool is_alive, uint32_t rivals) {
 template <class T>
 __global__ void __launch_bounds__(kMostRankers)
     suppress_boxes(const __grid_constant__ Suppress work) {
+  wait_for_inputs();
   __shared__ uint64_t entries[kMostRankers];
   __shared__ DeviceBox boxes[kMostRankers];
   __shared__ uint32_t survivors[kMostRankers / kWarp];
@@ -137,6 +138,7 @@ __global__ void __launch_bounds__(kMostRankers)
 }
 
 __global__ void list_non_zeros(const __grid_constant__ NonZero work) {
+  wait_for_inputs();
   __shared__ uint32_t of_warps[kBlock / kWarp];
   const Selection& lists = work.selection;
   const uint32_t start = blockIdx.x * lists.room;
@@ -170,6 +172,7 @@ struct ListJoin {
 /// A team moves one list to its place, and clears as much of the end as that list left unused.
 __global__ void __launch_bounds__(kLargestBlock)
     join_lists(const __grid_constant__ ForTeams<ListJoin> task) {
+  wait_for_inputs();
   struct Lengths {
     uint32_t before;
     uint32_t all;
@@ -202,6 +205,7 @@ cudaError_t start_join(const Selection& lists, uint32_t step, cudaStream_t strea
 }
 
 __global__ void unravel_positions(const __grid_constant__ Unravel work) {
+  wait_for_inputs();
   if (thread_number() >= work.count) return;
   const Position position(work.axes, static_cast<uint32_t>(work.positions[thread_number()]));
 #pragma unroll

@@ -53,6 +53,7 @@ struct Placed {
 
 template <class T, int kWidth>
 __global__ void pool_pixels(const __grid_constant__ Pool work) {
+  wait_for_inputs();
   // The taps of a square of this side are loaded together.
   constexpr uint32_t kSide = 3;
   const Window& w = work.window;
@@ -93,6 +94,7 @@ __global__ void pool_pixels(const __grid_constant__ Pool work) {
 /// For any window.
 template <int kWidth>
 __global__ void convolve_channels(const __grid_constant__ Depthwise work) {
+  wait_for_inputs();
   const Window& w = work.window;
   if (thread_number() >= output_count(w) / kWidth) return;
   const uint32_t number = thread_number() * kWidth;
@@ -147,6 +149,7 @@ __host__ __device__ inline uint32_t strip_count(const Window& w, uint32_t pixels
 template <class T, int kSide, int kPixels, int kStride>
 __global__ void __launch_bounds__(kStripBlock)
     convolve_strips(const __grid_constant__ Depthwise work) {
+  wait_for_inputs();
   constexpr int kReach = (kPixels - 1) * kStride + kSide;
   const Window& w = work.window;
   if (thread_in_grid() >= strip_count(w, kPixels)) return;
