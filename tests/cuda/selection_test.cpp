@@ -3,7 +3,7 @@
 
 #include "base/convert.h"
 #include "base/tensors.h"
-#include "operands.h"
+#include "kernel_tests.h"
 #include "ops/interpreter.h"
 
 namespace ferrule::testing {
