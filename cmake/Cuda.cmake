@@ -14,7 +14,11 @@ if(CUDAToolkit_FOUND)
   find_library(FERRULE_CUDNN NAMES libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
   find_library(FERRULE_CUBLASLT NAMES libcublasLt.so.13 HINTS ${CUDAToolkit_LIBRARY_DIR})
 endif()
-if(NOT (CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND FERRULE_CUDNN_HEADERS AND FERRULE_CUDNN
+if(FERRULE_CUDNN_HEADERS)
+  # Fused attention came with 9.13.
+  file(STRINGS ${FERRULE_CUDNN_HEADERS}/cudnn_graph.h cudnn_is_recent REGEX SDPA_FWD_DESCRIPTOR)
+endif()
+if(NOT (CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND cudnn_is_recent AND FERRULE_CUDNN
         AND FERRULE_CUBLASLT))
   string(CONCAT need "The CUDA plug-in needs nvcc 13 on the PATH, cuBLAS, and cuDNN 9.13 (name its "
                      "folder in CMAKE_PREFIX_PATH).")
