@@ -272,7 +272,7 @@ struct NonZero {
   Selection selection;
 };
 
-/// ferrule::Unravel.
+/// Turns flat positions into a row of indices for each of them or, `by_axis`, for each axis.
 struct Unravel {
   const int64_t* positions;
   int64_t* y;
@@ -334,7 +334,7 @@ struct SamplePicture {
 };
 
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, SamplePicture, Parts, GatherElements, Divide,
-                          ArgExtreme, TopK, Suppress, NonZero, Unravel>;
+                          Depthwise, SamplePicture, Parts, GatherElements, Divide, ArgExtreme, TopK,
+                          Suppress, NonZero, Unravel>;
 
 }  // namespace ferrule::cuda

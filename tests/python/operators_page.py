@@ -62,7 +62,8 @@ def render():
     domains = {}
     for domain, name in _ferrule_interpreter.operators():
         domains.setdefault(domain, set()).add(name)
-    del domains["ferrule"]  # Made by the optimiser, and never read from a model.
+    # These are made by the optimiser, and never read from a model.
+    del domains["ferrule"], domains["ferrule.unravel"]
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
     missing = standard - domains[""]
     parts = [

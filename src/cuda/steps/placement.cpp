@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "cuda/steps/steps.h"
+#include "ops/fused/positions.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -18,15 +19,10 @@ const DeviceOperator* device_operator(const ir::Node& node) {
   using enum DeviceOperator::Kind;
   using Table = std::unordered_map<std::string, DeviceOperator>;
   static const Table fused{
-      {"Conv", {bind_conv, Multiplies}},
-      {"Linear", {bind_product, Multiplies}},
-      {"Attention", {bind_attention}},
-      {"Elementwise", {bind_elementwise}},
-      {"MaxPool", {bind_pool, Moves}},
-      {"AveragePool", {bind_pool}},
-      {"NonMaxSuppression", {bind_suppression}},
-      {"NonZero", {bind_non_zero}},
-      {"Unravel", {bind_unravel}},
+      {"Conv", {bind_conv, Multiplies}},         {"Linear", {bind_product, Multiplies}},
+      {"Attention", {bind_attention}},           {"Elementwise", {bind_elementwise}},
+      {"MaxPool", {bind_pool, Moves}},           {"AveragePool", {bind_pool}},
+      {"NonMaxSuppression", {bind_suppression}}, {"NonZero", {bind_non_zero}},
   };
   static const Table standard = [] {
     Table table{
@@ -62,6 +58,8 @@ const DeviceOperator* device_operator(const ir::Node& node) {
     for (const char* type : {"Div", "Mod"}) table[type] = {bind_division};
     return table;
   }();
+  static constexpr DeviceOperator kUnravel{bind_unravel};
+  if (node.domain == ops::kUnravelDomain) return &kUnravel;
   if (!node.domain.empty() && node.domain != ops::kFusedDomain) return nullptr;
   const Table& table = node.domain.empty() ? standard : fused;
   const auto found = table.find(node.op_type);

@@ -22,7 +22,7 @@ passes::Variables as_positions(ir::Node& node, passes::Builder& add) {
   passes::Variables found = add.multi(
       "ferrule::" + node.op_type, {node.inputs().begin(), node.inputs().end()}, 2, node.attributes);
   found.push_back(add("Shape", {searched}));
-  return {add("ferrule::Unravel", found, {{"by_axis", is_non_zero ? 1 : 0}})};
+  return {add(fmt::format("{}::{}", ops::kUnravelDomain, node.op_type), found)};
 }
 
 /// A step that makes `lists` lists of at most `room` positions; `fill` gives a Task its inputs.
@@ -91,7 +91,7 @@ StepPtr bind_unravel(const Binding& binding, const Gpu& /*gpu*/) {
   Unravel task{
       .axes = {.rank = static_cast<int>(shape->size())},
       .count = static_cast<uint32_t>(element_count(binding.output_shape()) / shape->size()),
-      .by_axis = binding.node.attributes.flag("by_axis")};
+      .by_axis = binding.node.op_type == "NonZero"};
   std::ranges::copy(*shape, task.axes.sizes);
   return make_device_step("unravel", [task](const DeviceLaunch& launch) {
     Unravel work = task;

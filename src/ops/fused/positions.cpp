@@ -26,7 +26,7 @@ class NonZeroPositions final : public Operator {
 
 class Unravel final : public Operator {
  public:
-  explicit Unravel(const Node& node) : by_axis_(node.attributes.flag("by_axis")) {}
+  explicit Unravel(const Node& node) : by_axis_(node.op_type == "NonZero") {}
 
   void infer(Inference& rule) const override {
     rule.set_type(0, DataType::Int64);
@@ -54,12 +54,13 @@ class Unravel final : public Operator {
   }
 
  private:
-  bool by_axis_;
+  bool by_axis_;  ///< Whether a row of the result is for an axis, rather than for a position.
 };
 
 const Registration kPositionOperators{
     {"NonZero", make<NonZeroPositions>, kNoTraits, kFusedDomain},
-    {"Unravel", make<Unravel>, kNoTraits, kFusedDomain},
+    {"NonZero", make<Unravel>, kNoTraits, kUnravelDomain},
+    {"NonMaxSuppression", make<Unravel>, kNoTraits, kUnravelDomain},
 };
 
 }  // namespace

@@ -4,8 +4,9 @@
 // what ONNX's would, but as flat positions in the scores or the input, and is filled up with zeros
 // to the most that there could be. Their second is how many there are.
 //
-// ferrule::Unravel takes those two and the shape that was searched, and gives ONNX's result: a row
-// of indices for each position or, with `by_axis`, for each axis.
+// The operators of the same names in kUnravelDomain take those two and the shape that was searched,
+// and give ONNX's result. They keep the names so that errors and profiles show the model's
+// operator.
 #pragma once
 
 #include <optional>
@@ -14,6 +15,8 @@
 #include "ops/operator.h"
 
 namespace ferrule::ops {
+
+constexpr std::string_view kUnravelDomain = "ferrule.unravel";
 
 /// The optional inputs of NonMaxSuppression.
 struct SuppressionLimits {
