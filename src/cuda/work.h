@@ -334,7 +334,7 @@ struct SamplePicture {
 };
 
 using Work = std::variant<Copy, Formula, Exact, Gather, Softmax, Normalize, Reduce, Resample, Pool,
-                          Depthwise, SamplePicture, Parts, GatherElements, Divide,
-                          ArgExtreme, TopK, Suppress, NonZero, Unravel>;
+                          Depthwise, SamplePicture, Parts, GatherElements, Divide, ArgExtreme, TopK,
+                          Suppress, NonZero, Unravel>;
 
 }  // namespace ferrule::cuda
