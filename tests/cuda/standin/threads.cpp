@@ -1,11 +1,11 @@
 // A block's threads, as fibers that each run until they meet a barrier or end.
 #include <cuda_runtime.h>
-#include <ucontext.h>
 
 #include <array>
-#include <memory>
+#include <deque>
 
 #include "cuda/plugin/kernels/ptx.h"
+#include "fiber.h"
 #include "standin.h"
 
 namespace standin {
@@ -13,19 +13,15 @@ namespace {
 
 constexpr unsigned kLanes = 32;
 
-struct Fiber {
-  using Stack = std::array<char, size_t{256} << 10>;
-
-  ucontext_t context{};
-  // Not cleared, as a block may have a thousand and touches little of each.
-  std::unique_ptr<Stack> stack = std::make_unique_for_overwrite<Stack>();
+struct ThreadFiber : Fiber {
+  using Fiber::Fiber;
   unsigned thread = 0;
 };
 
 /// Opens when all of its threads that have not ended are waiting.
 struct Barrier {
   unsigned live = 0;
-  std::vector<Fiber*> waiting;
+  std::vector<ThreadFiber*> waiting;
 };
 
 class Block {
@@ -40,7 +36,7 @@ class Block {
 
   void run() {
     current = this;
-    while (!ready_.empty() || started_ < threads_) swapcontext(&scheduler_, next_context());
+    launcher_.switch_to(next_fiber());
     expect(whole_.live == 0, "threads wait at barriers that others never reach");
   }
 
@@ -71,15 +67,18 @@ class Block {
     std::array<unsigned, 2> values{};
   };
 
-  Fiber* fresh_fiber() {
-    static auto& fibers = *new std::vector<std::unique_ptr<Fiber>>;
-    if (fibers_used_ == fibers.size()) fibers.push_back(std::make_unique<Fiber>());
-    Fiber* fiber = fibers[fibers_used_++].get();
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = {fiber->stack->data(), 0, fiber->stack->size()};
-    fiber->context.uc_link = &scheduler_;
-    makecontext(&fiber->context, [] { current->run_threads(); }, 0);
-    return fiber;
+  /// Fibers never end, but go on to serve the next block.
+  ThreadFiber* fresh_fiber() {
+    static auto& fibers = *new std::deque<ThreadFiber>;
+    if (fibers_used_ == fibers.size()) {
+      fibers.emplace_back([] {
+        for (;;) {
+          current->run_threads();
+          current->yield();
+        }
+      });
+    }
+    return &fibers[fibers_used_++];
   }
 
   /// One fiber takes thread after thread, for as long as none of them has to wait.
@@ -96,20 +95,23 @@ class Block {
   }
 
   void wait_at(Barrier& barrier) {
-    Fiber* fiber = running_;
-    barrier.waiting.push_back(fiber);
+    barrier.waiting.push_back(running_);
     open_if_full(barrier);
-    // Straight to the next fiber, as each switch costs a system call.
-    ucontext_t* next = ready_.empty() && started_ == threads_ ? &scheduler_ : next_context();
-    if (next != &fiber->context) swapcontext(&fiber->context, next);
+    yield();
   }
 
-  ucontext_t* next_context() {
+  void yield() {
+    Fiber& own = *running_;
+    own.switch_to(next_fiber());
+  }
+
+  Fiber& next_fiber() {
+    if (ready_.empty() && started_ == threads_) return launcher_;
     if (ready_.empty()) ready_.push_back(fresh_fiber());
     running_ = ready_.back();
     ready_.pop_back();
     threadIdx = {running_->thread, 0, 0};
-    return &running_->context;
+    return *running_;
   }
 
   void open_if_full(Barrier& barrier) {
@@ -127,9 +129,9 @@ class Block {
   unsigned started_ = 0;
   size_t fibers_used_ = 0;
   /// The latest first, so that one warp gets as far ahead of the others as it can.
-  std::vector<Fiber*> ready_;
-  Fiber* running_ = nullptr;
-  ucontext_t scheduler_{};
+  std::vector<ThreadFiber*> ready_;
+  ThreadFiber* running_ = nullptr;
+  Fiber launcher_;
 };
 
 }  // namespace
