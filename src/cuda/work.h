@@ -272,7 +272,7 @@ struct NonZero {
   Selection selection;
 };
 
-/// ferrule::Unravel.
+/// Turns flat positions into a row of indices for each of them or, `by_axis`, for each axis.
 struct Unravel {
   const int64_t* positions;
   int64_t* y;
