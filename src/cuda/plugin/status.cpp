@@ -8,16 +8,17 @@ namespace {
 /// The runtime cannot tell a thread that has no context from one on device 0, and going back there
 /// with cudaSetDevice would create a context on that device. The driver can do both.
 struct ContextCalls {
-  ContextCalls() {
-    const auto find = [](const char* name, auto& function) {
-      check(cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void**>(&function), 13000,
-                                             cudaEnableDefault, nullptr),
-            "starting");
+  ContextCalls() noexcept {
+    const auto find = [&](const char* name, auto& function) {
+      if (status != cudaSuccess) return;
+      status = cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void**>(&function), 13000,
+                                                cudaEnableDefault, nullptr);
     };
     find("cuCtxGetCurrent", get);
     find("cuCtxSetCurrent", set);
   }
 
+  cudaError_t status = cudaSuccess;
   decltype(&cuCtxGetCurrent) get = nullptr;
   decltype(&cuCtxSetCurrent) set = nullptr;
 };
@@ -29,7 +30,7 @@ const ContextCalls& context_calls() {
 
 }  // namespace
 
-void find_driver_calls() { context_calls(); }
+void find_driver_calls() { check(context_calls().status, "starting"); }
 
 // A failure here shows in the call that follows.
 OnCard::OnCard(int card) noexcept {
