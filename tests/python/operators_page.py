@@ -22,7 +22,7 @@ rounded to 16 bits only:
 
 The weights of convolutions and matrix products are held in float32, unless you ask for
 [`--precision fp16`](precision.md). Large embedding tables, rotary tables and recurrent weights stay
-in 16 bits."""
+in 16 bits. A GPU takes [the model's own precision](cuda.md#precision) unless you give one."""
 MASKS = """\
 In `Attention`, `MultiHeadAttention` and `GroupQueryAttention`, a query's result does not depend on
 the keys and values that are hidden from it, even if they hold NaN or infinity. So the unused part

@@ -5,7 +5,8 @@
 // host cannot touch device memory, new memory is NaN, and a broken rule aborts with its words.
 //
 // FERRULE_STANDIN_FAULT names a fault to act out: no_driver, old_driver, no_device, old_device,
-// little_memory, wrong_products or broken_captures.
+// little_memory, wrong_products, broken_captures, refused_algorithms or refused_plans. It may also
+// name what only some GPUs have: large_shared_memory, or a library whose relu_keeps_nan.
 #pragma once
 
 #include <cuda_bf16.h>
