@@ -21,8 +21,11 @@ constexpr std::array<Precision, 4> kPrecisions{{
 class CudaBackend final : public runtime::Backend,
                           public std::enable_shared_from_this<CudaBackend> {
  public:
-  CudaBackend(int card, const Precision& precision, size_t most_workspace)
-      : gpu_{open_device(card), precision, most_workspace, cpu::make_backend()} {}
+  /// An algorithm may take a quarter of the workspace. The rest is for the tensors.
+  CudaBackend(int card, const Precision& precision, size_t workspace)
+      : gpu_{open_device(card), precision, std::min(Algorithm::kMostWorkspace, workspace / 4),
+             cpu::make_backend()},
+        workspace_(workspace) {}
 
   std::string target() const override { return "cuda " + gpu_.device->description(); }
 
@@ -37,6 +40,7 @@ class CudaBackend final : public runtime::Backend,
     return gpu_.cpu->bind(binding);
   }
 
+  size_t workspace_limit() const override { return workspace_; }
   bool has_device() const override { return true; }
 
   std::shared_ptr<runtime::Offload> make_offload(ThreadPool& pool) const override {
@@ -59,6 +63,7 @@ class CudaBackend final : public runtime::Backend,
 
  private:
   Gpu gpu_;
+  size_t workspace_;
 };
 
 }  // namespace
@@ -74,9 +79,7 @@ const Precision& precision_of(const ir::Node& node, const Gpu& gpu) {
 
 std::shared_ptr<const runtime::Backend> make_backend(int card, const Precision& precision,
                                                      std::optional<size_t> workspace) {
-  // The rest of the limit is for the tensors.
-  return std::make_shared<CudaBackend>(
-      card, precision, std::min(Algorithm::kMostWorkspace, workspace.value_or(SIZE_MAX) / 4));
+  return std::make_shared<CudaBackend>(card, precision, workspace.value_or(SIZE_MAX));
 }
 
 std::shared_ptr<Device> device_of(const runtime::Backend& backend) {

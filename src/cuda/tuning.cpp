@@ -48,7 +48,8 @@ class Tuner {
       for (size_t i = 0; i < worth_timing; ++i) {
         Algorithm& algorithm = *algorithms[i];
         if (algorithm.compiles && (i > 0 || best.seconds < kWorthCompiling)) continue;
-        operands.workspace = workspace_.of(*gpu_.device, algorithm.workspace_bytes);
+        // These come last, for when all others are refused, and some are very slow.
+        if (algorithm.was_refused_fusion && !algorithms[0]->was_refused_fusion) break;
         if (!starts(algorithm, operands)) continue;
         const double seconds = time(algorithm, operands, best.seconds);
         const bool fuses_relu =
@@ -70,7 +71,9 @@ class Tuner {
     void* of(Device& device, size_t needed) {
       if (needed > bytes) {
         memory.reset();
-        memory = device.allocate(bytes = needed);
+        bytes = 0;
+        memory = device.allocate(needed);
+        bytes = needed;
       }
       return memory.get();
     }
@@ -97,8 +100,10 @@ class Tuner {
     return operands;
   }
 
-  /// The first run, which loads the kernel. A failure that harms the device shows again later.
-  bool starts(Algorithm& algorithm, const Algorithm::Operands& operands) try {
+  /// Gives it its workspace and its first run, which loads the kernel. False also if there is too
+  /// little memory. A failure that harms the device shows again later.
+  bool starts(Algorithm& algorithm, Algorithm::Operands& operands) try {
+    operands.workspace = workspace_.of(*gpu_.device, algorithm.workspace_bytes);
     return algorithm.run(*stream_, operands);
   } catch (const Error&) {
     return false;
@@ -106,14 +111,14 @@ class Tuner {
 
   /// Of one launch among several, since in a network each starts up behind the one before.
   double time(Algorithm& algorithm, const Algorithm::Operands& operands, double best_so_far) {
-    const int launches = best_so_far < 20e-6 ? 8 : 2;
     const auto each_of = [&](int count) {
       return stream_->time([&] {
         for (int i = 0; i < count; ++i) std::ignore = algorithm.run(*stream_, operands);
       }) / count;
     };
-    const double seconds = each_of(launches);
-    return launches == 2 && seconds < 20e-6 ? each_of(8) : seconds;
+    // One launch alone takes a few microseconds longer, but shows those that are far behind.
+    const double alone = each_of(1);
+    return alone > 1.5 * best_so_far + 10e-6 ? alone : each_of(alone < 50e-6 ? 8 : 2);
   }
 
   /// Whether a library's ReLU passes NaN and infinity on, as ours does. The bias carries them in.

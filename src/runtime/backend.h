@@ -39,6 +39,8 @@ class Step {
   virtual ~Step() = default;
   /// Does not allocate. Is not called if every output is empty.
   virtual void run(const Launch& launch) const = 0;
+  /// Changes to the way that takes the least scratch memory, even if that is slower.
+  virtual void economize() {}
 
   /// For profiles, such as "gemm".
   std::string_view kernel;
@@ -111,6 +113,8 @@ class Backend {
 
   // For a back end with a device.
 
+  /// The steps of a plan that would take more than this are asked to economize.
+  virtual size_t workspace_limit() const { return SIZE_MAX; }
   virtual bool has_device() const { return false; }
   virtual std::shared_ptr<Offload> make_offload(ThreadPool& /*pool*/) const { return nullptr; }
   /// Why a tensor that is said to be on a device cannot be used, as words that follow its name.

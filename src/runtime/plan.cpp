@@ -318,6 +318,17 @@ class Binder {
     }
   }
 
+  /// Takes the scratch memory of each step.
+  void economize(std::span<Allocation> scratches) {
+    for (size_t time = 0; time < scratches.size(); ++time) {
+      Step* step = plan_.entries[time].step.get();
+      if (step == nullptr) continue;
+      step->economize();
+      scratches[time].bytes = step->scratch_bytes;
+      if (report_ != nullptr) report_->steps[time].kernel = step->kernel;
+    }
+  }
+
   void lay_out() {
     std::vector<Allocation> allocations;
     allocations.reserve(buffers_.size() + plan_.entries.size());
@@ -331,6 +342,10 @@ class Binder {
       allocations.push_back({step == nullptr ? 0 : step->scratch_bytes, time, time});
     }
     plan_.arena_bytes = plan_arena(allocations);
+    if (plan_.arena_bytes > program_.backend().workspace_limit()) {
+      economize(std::span(allocations).subspan(buffers_.size()));
+      plan_.arena_bytes = plan_arena(allocations);
+    }
     for (size_t time = 0; time < plan_.entries.size(); ++time) {
       plan_.entries[time].scratch_offset = allocations[buffers_.size() + time].offset;
     }

@@ -179,7 +179,7 @@ TEST(GpuTuning, FallsBackWithANoticeWhenALibraryRefuses) {
     internal::CaptureStderr();
     for (int run = 0; run < 3; ++run) EXPECT_TRUE(model.runs_on(engine, inputs));
     const std::string said = internal::GetCapturedStderr();
-    EXPECT_THAT(said, AllOf(HasSubstr("cudnn refused"), HasSubstr("cublas refused")));
+    EXPECT_THAT(said, AllOf(HasSubstr("cuDNN refused"), HasSubstr("cuBLASLt refused")));
     EXPECT_EQ(std::ranges::count(said, '\n'), 2);
   }
   const Setting setting("FERRULE_STANDIN_FAULT", "refused_plans");
@@ -195,6 +195,29 @@ TEST(GpuTuning, SaysWhenABiasIsNotFused) {
   ::testing::internal::CaptureStderr();
   expect_on_gpu("cudnn", g);
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("does not fuse"));
+}
+
+TEST(GpuTuning, TakesLeanerAlgorithmsWhereTheTensorsLeaveNoRoom) {
+  NEEDS_STANDIN();
+  // The fastest GEMM takes 1024 bytes beside these 8192, and a quarter of the limit would allow it.
+  TestGraph g;
+  g.outputs({g("MatMul", {g("Tanh", {g.input({32, 64})}), g.weights({64, 8})})});
+  const TestModel model(g.shared());
+  BuildOptions options{.device = "cuda"};
+  options.workspace = 8192;
+  EXPECT_TRUE(model.runs_on(build(model.bytes(), options), {{"x0", random_tensor({32, 64}, 1)}}));
+}
+
+TEST(GpuTuning, PassesOverAlgorithmsThatTheGpuHasNoMemoryFor) {
+  NEEDS_STANDIN();
+  const Setting setting("FERRULE_STANDIN_FAULT", "little_memory");
+  // The fastest convolution takes a copy of its input and its result, which is half a megabyte.
+  TestGraph g;
+  Variable* x = g("Expand", {g.input({1, 1, 1, 1}), g.integers({1, 8, 80, 100})});
+  g.outputs({g("GlobalMaxPool", {g("Conv", {x, g.weights({8, 8, 3, 3}), g.weights({8})})})});
+  const TestModel model(g.shared());
+  EXPECT_TRUE(model.runs_on(build(model.bytes(), {.device = "cuda"}),
+                            {{"x0", random_tensor({1, 1, 1, 1}, 1)}}));
 }
 
 TEST(GpuGemm, PadsLargeOnesToAlignedRows) {

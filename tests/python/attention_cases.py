@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 from support import make_model
 
-POISONS = (np.nan, np.inf, 1e30, -np.inf, -3e38, -9999.0)
+POISONS = (np.nan, np.inf, 1e30, float(np.finfo(np.float32).min), -np.inf, -3e38, -9999.0)
 
 
 @dataclass

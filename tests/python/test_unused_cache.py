@@ -69,7 +69,7 @@ def test_unused_slots_change_nothing(kind, path):
         assert np.isfinite(clean.astype(np.float64)).all()
         if dtype == np.float32:
             assert_close(clean, interpret(case.model, case.feeds)[0], path.tolerance)
-        for poison in POISONS[:3] if path.is_slow else POISONS:
+        for poison in POISONS[:4] if path.is_slow else POISONS:
             assert_same(run(case.planted(poison))[0], clean, f"seed {seed}, with {poison}")
 
 

@@ -33,16 +33,16 @@ std::vector<int64_t> key_of(const Convolution& conv, bool fuses_relu) {
 
 class Cudnn::Planned final : public Algorithm {
  public:
-  Planned(Cudnn& cudnn, const Problem& problem, const CudnnEngine& engine, bool adds, bool has_relu)
+  Planned(Cudnn& cudnn, const Problem& problem, const CudnnEngine& engine, bool has_relu)
       : cudnn_(cudnn),
         problem_(problem),
         configuration_(engine.configuration),
-        adds_(adds),
+        adds_(engine.adds),
         has_relu_(has_relu) {
     workspace_bytes = engine.workspace_bytes;
     compiles = engine.compiles;
     const auto* conv = std::get_if<Convolution>(&problem);
-    was_refused_fusion = conv != nullptr && conv->arithmetic.has_bias && !adds;
+    was_refused_fusion = conv != nullptr && conv->arithmetic.has_bias && !adds_;
   }
 
   bool run(Stream& any_stream, const Operands& operands) override {
@@ -129,10 +129,9 @@ Algorithms Cudnn::algorithms(const Problem& problem, bool fuses_relu, size_t mos
     engines = cudnn_engines(std::get<Attention>(problem), handle());
   }
   Algorithms algorithms;
-  for (const CudnnEngine& engine : engines.list) {
+  for (const CudnnEngine& engine : engines) {
     if (engine.workspace_bytes > most_workspace) continue;
-    algorithms.push_back(
-        std::make_unique<Planned>(*this, problem, engine, engines.add, fuses_relu));
+    algorithms.push_back(std::make_unique<Planned>(*this, problem, engine, fuses_relu));
   }
   return algorithms;
 }

@@ -117,8 +117,8 @@ uint32_t engine_notes(const CudnnDescriptor& engine, cudnnBackendAttributeName_t
   return bits;
 }
 
-std::vector<CudnnEngine> offered_engines(const std::vector<CudnnDescriptor>& operations,
-                                         cudnnBackendHeurMode_t mode, const CudnnTarget& target) {
+CudnnEngines offered_engines(const std::vector<CudnnDescriptor>& operations,
+                             cudnnBackendHeurMode_t mode, const CudnnTarget& target) {
   CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   CudnnDescriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   if (const auto* properties = std::get_if<CudnnDescriptor>(&target)) {
@@ -148,7 +148,7 @@ std::vector<CudnnEngine> offered_engines(const std::vector<CudnnDescriptor>& ope
                                  1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
                                  1U << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION |
                                  1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
-  std::vector<CudnnEngine> engines;
+  CudnnEngines engines;
   for (size_t i = 0; i < std::min(count, configurations.size()); ++i) {
     const CudnnDescriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     std::array place{engine.get()};
@@ -227,20 +227,25 @@ CudnnDescriptor CudnnDescriptor::finalized() {
 }
 
 CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const CudnnTarget& target) {
-  const auto engines = [&](bool adds, cudnnBackendHeurMode_t mode) {
-    CudnnEngines found{
-        offered_engines(convolution_operations(conv, adds, fuses_relu), mode, target), adds};
-    // Our own kernel fuses as much as a compiled one would, without the wait. And in float32,
-    // tensor cores mean TF32.
-    std::erase_if(found.list, [&](const CudnnEngine& engine) {
-      return engine.compiles || (engine.uses_tensor_cores && !conv.arithmetic.uses_tensor_cores());
-    });
-    return found;
-  };
   CudnnEngines found;
-  if (conv.arithmetic.has_bias) found = engines(true, CUDNN_HEUR_MODE_A);
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    if (found.list.empty() && !fuses_relu) found = engines(false, mode);
+  const auto ask = [&](bool adds, cudnnBackendHeurMode_t mode) {
+    for (CudnnEngine& engine :
+         offered_engines(convolution_operations(conv, adds, fuses_relu), mode, target)) {
+      // Our own kernel fuses as much as a compiled one would, without the wait. And in float32,
+      // tensor cores mean TF32.
+      if (engine.compiles || (engine.uses_tensor_cores && !conv.arithmetic.uses_tensor_cores())) {
+        continue;
+      }
+      engine.adds = adds;
+      found.push_back(std::move(engine));
+    }
+  };
+  if (conv.arithmetic.has_bias) ask(true, CUDNN_HEUR_MODE_A);
+  if (fuses_relu) return found;
+  ask(false, CUDNN_HEUR_MODE_A);
+  // The slow engines are for a tight workspace, and for what nothing else takes.
+  if (std::ranges::count(found, 0U, &CudnnEngine::workspace_bytes) < 2) {
+    ask(false, CUDNN_HEUR_MODE_FALLBACK);
   }
   return found;
 }
@@ -259,7 +264,8 @@ CudnnEngines cudnn_engines(const Attention& attention, const CudnnTarget& target
              (batch.count == 1 || std::min(view.steps[0], view.steps[last]) > 0) &&
              (view.start | view.steps[0] | view.steps[last] | each->row_step) % 8 == 0;
   }
-  if (!suits) return {};
+  constexpr size_t kFirstWithAttention = 91300;
+  if (!suits || cudnnGetVersion() < kFirstWithAttention) return {};
   const auto tensor = [&](int64_t id, const Attention::Matrices& m, int64_t rows, int64_t columns) {
     const int64_t heads = batch.sizes[last];
     const int64_t head_step = heads == 1 ? rows * m.row_step : m.batch.steps[last];
@@ -282,7 +288,7 @@ CudnnEngines cudnn_engines(const Attention& attention, const CudnnTarget& target
       .link(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
             {cudnn_tensor(kCudnnScale, DataType::Float32, ones, ones, Role::ByValue)});
   if (!operation.try_to_finalize()) return {};
-  return {offered_engines({operation}, CUDNN_HEUR_MODE_A, target)};
+  return offered_engines({operation}, CUDNN_HEUR_MODE_A, target);
 }
 
 }  // namespace ferrule::cuda

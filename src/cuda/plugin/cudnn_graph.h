@@ -54,14 +54,12 @@ struct CudnnEngine {
   size_t workspace_bytes;
   bool uses_tensor_cores;
   bool compiles;
+  /// Whether it adds the bias and the addend.
+  bool adds = false;
 };
 
-struct CudnnEngines {
-  /// Best first. All of them sum directly, in float32, and in the same order on every run.
-  std::vector<CudnnEngine> list;
-  /// Whether they add the bias and the addend.
-  bool add = false;
-};
+/// Best first. All of them sum directly, in float32, and in the same order on every run.
+using CudnnEngines = std::vector<CudnnEngine>;
 
 /// With `fuses_relu`, for a convolution with a bias, they also apply ReLU.
 CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const CudnnTarget& target);

@@ -5,10 +5,10 @@
 namespace ferrule::cuda {
 namespace {
 
-std::string_view kernel_name(Provider provider, const Problem& problem) {
-  if (provider == Provider::Cublas || provider == Provider::CublasWithRelu) return "cublas";
-  if (provider != Provider::Own) return "cudnn";
-  return std::holds_alternative<Attention>(problem) ? "attention" : "implicit gemm";
+std::string_view provider_name(Provider provider) {
+  if (provider == Provider::Own) return "Ferrule";
+  return provider == Provider::Cublas || provider == Provider::CublasWithRelu ? "cuBLASLt"
+                                                                              : "cuDNN";
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ StepPtr LibraryStep::make(const Binding& binding, const Gpu& gpu, LibraryCall ca
   if (step->chosen_->was_refused_fusion) {
     gpu.notices.say_once(fmt::format(
         "{} does not fuse the bias of some layers, which therefore take one more kernel.",
-        step->kernel));
+        provider_name(step->provider_)));
   }
   return step;
 }
@@ -37,18 +37,16 @@ LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall cal
       input_bytes_(binding.rule.input_count()),
       result_count_(element_count(binding.output_shape())) {
   const ir::Attributes& attributes = node_.attributes;
-  Provider provider{};
   if (attributes.text(kTunedProblem, "") == call_.key) {
-    provider = static_cast<Provider>(attributes.integer(kTunedProvider));
+    provider_ = static_cast<Provider>(attributes.integer(kTunedProvider));
     const auto position = static_cast<size_t>(attributes.integer(kTunedAlgorithm));
-    const bool is_known = std::ranges::count(call_.providers, provider) > 0 ||
-                          std::ranges::count(call_.timed_providers, provider) > 0;
-    Algorithms offers = is_known ? offers_of(provider) : Algorithms();
+    const bool is_known = std::ranges::count(call_.providers, provider_) > 0 ||
+                          std::ranges::count(call_.timed_providers, provider_) > 0;
+    Algorithms offers = is_known ? offers_of(provider_) : Algorithms();
     if (position < offers.size()) chosen_ = std::move(offers[position]);
   }
-  if (!chosen_) provider = take_next(gpu.most_workspace);
+  if (!chosen_) take_next(gpu.most_workspace);
   if (!chosen_) return;
-  kernel = kernel_name(provider, call_.problem);
 
   for (size_t i = 0; i < input_bytes_.size(); ++i) {
     if (!binding.rule.has(i)) continue;
@@ -61,26 +59,46 @@ LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall cal
     staged_.at(i) = workspace_start_;
     workspace_start_ += round_up(static_cast<int64_t>(form->bytes), kAlignment);
   }
+  settle();
+}
+
+void LibraryStep::settle() {
+  const std::string_view name = provider_name(provider_);
+  kernel = name == "cuBLASLt"                                 ? "cublas"
+           : name == "cuDNN"                                  ? "cudnn"
+           : std::holds_alternative<Attention>(call_.problem) ? "attention"
+                                                              : "implicit gemm";
   workspace_bytes_ = chosen_->workspace_bytes;
   scratch_bytes = workspace_start_;
   if (workspace_bytes_ > 0) scratch_bytes += workspace_bytes_ + Algorithm::kWorkspaceAlignment;
+}
+
+void LibraryStep::economize() {
+  for (const Provider provider : call_.providers) {
+    if (chosen_->workspace_bytes == 0) break;
+    for (std::unique_ptr<Algorithm>& offer : offers_of(provider)) {
+      if (offer->workspace_bytes >= chosen_->workspace_bytes) continue;
+      chosen_ = std::move(offer);
+      provider_ = provider;
+    }
+  }
+  settle();
 }
 
 Algorithms LibraryStep::offers_of(Provider provider) const {
   return gpu_.device->algorithms(call_.problem, provider, gpu_.most_workspace);
 }
 
-Provider LibraryStep::take_next(size_t most_workspace) const {
+void LibraryStep::take_next(size_t most_workspace) const {
   chosen_.reset();
   while (!chosen_ && (!untried_.empty() || providers_asked_ < call_.providers.size())) {
     if (untried_.empty()) {
-      untried_ = offers_of(call_.providers[providers_asked_++]);
+      untried_ = offers_of(provider_ = call_.providers[providers_asked_++]);
       continue;
     }
     if (untried_.front()->workspace_bytes <= most_workspace) chosen_ = std::move(untried_.front());
     untried_.erase(untried_.begin());
   }
-  return call_.providers[providers_asked_ - 1];
 }
 
 const Form* LibraryStep::form_of(size_t input) const {
@@ -102,12 +120,14 @@ void LibraryStep::enqueue(const DeviceLaunch& launch) const {
         start + -reinterpret_cast<uintptr_t>(start) % Algorithm::kWorkspaceAlignment;
   }
   if (chosen_ && chosen_->run(launch.stream, operands)) return;
+  const Provider refuser = provider_;
   while (chosen_) {
-    const Provider provider = take_next(workspace_bytes_);
+    take_next(workspace_bytes_);
     if (!chosen_ || !chosen_->run(launch.stream, operands)) continue;
-    gpu_.notices.say_once(fmt::format(
-        "{}: {} refused the algorithm that it had offered, so one of {} runs, which may be slower.",
-        node_.describe(), kernel, kernel_name(provider, call_.problem)));
+    gpu_.notices.say_once(
+        fmt::format("{}: {} refused the algorithm that it had offered, so one of {}'s runs, which "
+                    "may be slower.",
+                    node_.describe(), provider_name(refuser), provider_name(provider_)));
     return;
   }
   fail(ErrorKind::Device,

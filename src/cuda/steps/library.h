@@ -34,6 +34,7 @@ class LibraryStep final : public DeviceStep {
 
   void enqueue(const DeviceLaunch& launch) const override;
   const Form* form_of(size_t input) const override;
+  void economize() override;
 
   const LibraryCall& call() const { return call_; }
   /// The size of each input as the algorithms read it; 0 for one that is left out.
@@ -41,9 +42,11 @@ class LibraryStep final : public DeviceStep {
   size_t result_count() const { return result_count_; }
 
  private:
+  /// Names the chosen algorithm, and makes room for it.
+  void settle();
   Algorithms offers_of(Provider provider) const;
   /// Moves on to the providers' next algorithm that needs no more workspace than this, if any.
-  Provider take_next(size_t most_workspace) const;
+  void take_next(size_t most_workspace) const;
 
   const Gpu& gpu_;
   const ir::Node& node_;
@@ -57,6 +60,7 @@ class LibraryStep final : public DeviceStep {
 
   // A refusal changes these during a run.
   mutable std::unique_ptr<Algorithm> chosen_;
+  mutable Provider provider_{};
   mutable size_t providers_asked_ = 0;
   mutable Algorithms untried_;
 };

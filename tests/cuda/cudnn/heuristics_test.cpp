@@ -109,11 +109,11 @@ TEST(CudnnHeuristics, OfferAnEngineForEveryLayerWithinOurWorkspace) {
                                    layer.size, layer.filters, layer.kernel, layer.stride));
           const Convolution conv = layer.problem(batch, type, allows_tf32);
           const CudnnEngines engines = cudnn_engines(conv, /*fuses_relu=*/false, target);
-          ASSERT_FALSE(engines.list.empty());
+          ASSERT_FALSE(engines.empty());
           // In strict float32, an A100 fuses nothing into some strided layers.
-          EXPECT_TRUE(engines.add || !conv.arithmetic.uses_tensor_cores());
-          EXPECT_LE(engines.list[0].workspace_bytes, Algorithm::kMostWorkspace);
-          EXPECT_EQ(std::ranges::any_of(engines.list,
+          EXPECT_TRUE(engines[0].adds || !conv.arithmetic.uses_tensor_cores());
+          EXPECT_LE(engines[0].workspace_bytes, Algorithm::kMostWorkspace);
+          EXPECT_EQ(std::ranges::any_of(engines,
                                         [](const CudnnEngine& each) {
                                           return each.uses_tensor_cores &&
                                                  each.workspace_bytes <= Algorithm::kMostWorkspace;
@@ -128,7 +128,7 @@ TEST(CudnnHeuristics, OfferAnEngineForEveryLayerWithinOurWorkspace) {
 TEST(CudnnHeuristics, OfferEnginesThatFuseRelu) {
   for (const GpuModel& gpu : kGpus) {
     const Convolution conv = Layer{56, 64, 64, 3, 1, true}.problem(1, DataType::Float16, false);
-    EXPECT_FALSE(cudnn_engines(conv, /*fuses_relu=*/true, gpu.properties()).list.empty());
+    EXPECT_FALSE(cudnn_engines(conv, /*fuses_relu=*/true, gpu.properties()).empty());
   }
 }
 

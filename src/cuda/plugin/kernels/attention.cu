@@ -86,23 +86,25 @@ FERRULE_DEVICE void load_tiles(const Matrix& from, bool is_copied, int32_t first
   });
 }
 
-/// A weight of 0 would not hide a value that is infinite or NaN.
-template <class S>
-FERRULE_DEVICE bool is_outlier(S value) {
-  return !(fabsf(static_cast<float>(value)) < INFINITY);
+/// A weight of 0 would not hide a value that is infinite or NaN, as tensor cores get it.
+template <class T>
+FERRULE_DEVICE bool is_outlier(Stored<T> value) {
+  constexpr float kLimit = std::is_same_v<T, Tf32> ? 0x1.FFEp127F : INFINITY;
+  return !(fabsf(static_cast<float>(value)) < kLimit);
 }
 
 /// Puts zeros for the outliers among the values that this thread loaded, and tells if there were
 /// any.
-template <class S, int kTiles>
+template <class T, int kTiles>
 FERRULE_DEVICE bool drop_outliers(char* values) {
+  using S = Stored<T>;
   using Chunk = Pack<S, kChunkBytes / sizeof(S)>;
   bool any = false;
   for_own_chunks<kTiles>([&](int32_t, int32_t, int32_t offset) {
     Chunk chunk = *reinterpret_cast<Chunk*>(values + offset);
 #pragma unroll
     for (S& value : chunk.at) {
-      if (!is_outlier(value)) continue;
+      if (!is_outlier<T>(value)) continue;
       value = static_cast<S>(0.0F);
       any = true;
     }
@@ -255,7 +257,7 @@ FERRULE_DEVICE void add_outliers(const AttentionWork& work, const Matrix& v, con
     for (int32_t c = 0; c < 2 * kGroups; ++c) {
       const int32_t column = first_column + result_column<T>(c / 2) + c % 2;
       const float value = column < work.value_depth ? v.at(first_key + key, column) : 0;
-      if (is_outlier(static_cast<Stored<T>>(value)))
+      if (is_outlier<T>(static_cast<Stored<T>>(value)))
         extra[c / 2][i % 2 * 2 + c % 2] += weight * value;
     }
   }
@@ -378,7 +380,7 @@ __global__ void __launch_bounds__(kAttentionThreads)
     }
 
     wait_for_copies<1>();
-    const bool has_outliers = any_in_block(work.hides && drop_outliers<S, kTiles>(values));
+    const bool has_outliers = any_in_block(work.hides && drop_outliers<T, kTiles>(values));
     if (is_busy) add_values<T>(results, scores, values);
     if (is_busy && has_outliers) {
       add_outliers<T>(work, v, mask, query, first, first_column, scores, results);
