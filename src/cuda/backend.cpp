@@ -40,7 +40,11 @@ class CudaBackend final : public runtime::Backend,
     return gpu_.cpu->bind(binding);
   }
 
-  size_t workspace_limit() const override { return workspace_; }
+  size_t workspace_limit() const override {
+    // Weights, inputs and outputs need their share of a GPU that is nearly full.
+    return std::min(workspace_, gpu_.device->free_bytes() / 2);
+  }
+
   bool has_device() const override { return true; }
 
   std::shared_ptr<runtime::Offload> make_offload(ThreadPool& pool) const override {

@@ -67,6 +67,7 @@ class Device {
   /// Aligned to 256 bytes. They throw a Limit error if there is too little.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
   virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
+  virtual size_t free_bytes() const = 0;
   virtual Place place_of(const void* address) const = 0;
 
   /// What a provider offers, best first and always in one order; possibly nothing.

@@ -211,13 +211,13 @@ TEST(GpuTuning, TakesLeanerAlgorithmsWhereTheTensorsLeaveNoRoom) {
 TEST(GpuTuning, PassesOverAlgorithmsThatTheGpuHasNoMemoryFor) {
   NEEDS_STANDIN();
   const Setting setting("FERRULE_STANDIN_FAULT", "little_memory");
-  // The fastest convolution takes a copy of its input and its result, which is half a megabyte.
+  // The fastest convolution takes a copy of its input and its result. That fits
+  // while it is timed, but not beside the tensors of a run.
   TestGraph g;
-  Variable* x = g("Expand", {g.input({1, 1, 1, 1}), g.integers({1, 8, 80, 100})});
-  g.outputs({g("GlobalMaxPool", {g("Conv", {x, g.weights({8, 8, 3, 3}), g.weights({8})})})});
+  g.outputs({g("Conv", {g.input({1, 8, 64, 100}), g.weights({8, 8, 3, 3})})});
   const TestModel model(g.shared());
   EXPECT_TRUE(model.runs_on(build(model.bytes(), {.device = "cuda"}),
-                            {{"x0", random_tensor({1, 1, 1, 1}, 1)}}));
+                            {{"x0", random_tensor({1, 8, 64, 100}, 1)}}));
 }
 
 TEST(GpuGemm, PadsLargeOnesToAlignedRows) {

@@ -101,6 +101,14 @@ class CudaDevice final : public Device {
             }};
   }
 
+  size_t free_bytes() const override {
+    const OnCard on(card_);
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for its free memory");
+    return free;
+  }
+
   Place place_of(const void* address) const override {
     const OnCard on(card_);
     cudaPointerAttributes attributes{};
