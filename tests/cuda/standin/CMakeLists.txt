@@ -11,6 +11,11 @@ target_link_libraries(ferrule_cuda_standin PRIVATE ferrule_cuda_headers ferrule_
 # Kernels reinterpret memory, unroll loops by CUDA's pragma, and pass packs of 32 bytes by value.
 target_compile_options(ferrule_cuda_standin PRIVATE -O2 -fno-strict-aliasing -Wno-unknown-pragmas
                                                     -Wno-psabi)
+if(FERRULE_SANITIZE STREQUAL "thread")
+  # ThreadSanitizer's record of calls would overflow, as a fiber never returns from its first ones.
+  target_compile_options(
+    ferrule_cuda_standin PRIVATE $<IF:$<CXX_COMPILER_ID:GNU>,--param=tsan-instrument-func-entry-exit=0,-fno-sanitize-thread-func-entry-exit>)
+endif()
 # It exports CUDA's functions for the example, but calls its own even where CUDA is loaded too.
 set_target_properties(ferrule_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
