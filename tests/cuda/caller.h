@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 
 #include "on_gpu.h"
 
@@ -11,7 +10,7 @@ namespace ferrule::testing {
 template <class Function>
 Function* cuda_function(Function* real, const char* name) {
   if (!is_on_standin()) return real;
-  return reinterpret_cast<Function*>(dlsym(dlopen(STANDIN_PATH, RTLD_NOW), name));
+  return reinterpret_cast<Function*>(plugin_symbol(name));
 }
 
 /// Calls a function of the stand-in, or else of this program's own copy of CUDA's runtime.

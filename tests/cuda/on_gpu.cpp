@@ -34,11 +34,16 @@ void copy_on_default_stream(cuda::Device& device, Tensor& to, const Tensor& from
 
 }  // namespace
 
-bool is_on_standin() { return std::getenv(kLibraryVariable) == std::string_view(STANDIN_PATH); }
+void* plugin_symbol(const char* name) {
+  static void* const plugin = dlopen(std::getenv(kLibraryVariable), RTLD_NOW);
+  return plugin == nullptr ? nullptr : dlsym(plugin, name);
+}
+
+// Not by its path, since scripts/gpu-check takes a copy.
+bool is_on_standin() { return plugin_symbol("ferrule_standin_count") != nullptr; }
 
 int64_t standin_count(const char* what) {
-  static void* const standin = dlopen(STANDIN_PATH, RTLD_NOW);
-  return reinterpret_cast<long (*)(const char*)>(dlsym(standin, "ferrule_standin_count"))(what);
+  return reinterpret_cast<long (*)(const char*)>(plugin_symbol("ferrule_standin_count"))(what);
 }
 
 Setting::Setting(const char* name, const std::string& value) : name_(name) {

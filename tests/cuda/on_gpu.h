@@ -8,6 +8,8 @@
 
 namespace ferrule::testing {
 
+/// Null if the plug-in does not export it.
+void* plugin_symbol(const char* name);
 bool is_on_standin();
 /// How often the stand-in has done something, such as "uploads".
 int64_t standin_count(const char* what);

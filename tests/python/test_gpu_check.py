@@ -54,13 +54,15 @@ def test_every_part_runs_from_the_pack_or_says_why_not(pack, tmp_path):
     onnx.save(model, tmp_path / "tiny.onnx")
     options = ["--models=tiny.onnx", "--batches=7", "--precisions", "fp16", "fp32"]
     few = ["--only=example", "--part-seconds=600"]
-    status, parts, report = check(pack, tmp_path, *options, *few, GTEST_FILTER="GpuResize.*")
+    chosen = "GpuResize.*:Enqueue.*"
+    status, parts, report = check(pack, tmp_path, *options, *few, GTEST_FILTER=chosen)
 
     passed = ["tests", "operators", "onnxruntime", "pictures", "cpu"]
     skipped = ["pytorch", "memcheck", "racecheck", "benchmark"]
     results = {name: result for name, (result, _) in parts.items()}
     assert results == dict.fromkeys(passed, "passed") | dict.fromkeys(skipped, "skipped"), report
     assert status == 0
+    assert "skipped" not in parts["tests"][1]
     assert all("needs a real GPU" in parts[name][1] for name in skipped)
     assert all(re.match(r"[1-9]\d* passed", parts[name][1]) for name in passed[:-1])
     errors = re.findall(r"^\| tiny, batch 7, (\w+) \| [\d.]+ \|[ |]+(\S+e-\d+) ", report, re.M)
