@@ -52,8 +52,8 @@ struct PlanOnDevice {
   std::vector<State> states;
   /// For a plan that is one stretch.
   ReplaysByAddress in_place_replays;
-  /// The size of the arena that the graphs are for. An arena is only replaced by a larger one.
-  size_t arena_bytes = 0;
+  /// The one whose addresses the graphs hold.
+  std::weak_ptr<void> arena;
   /// The first run uploads weights and loads kernels, which a capture may not do.
   bool has_run = false;
 };

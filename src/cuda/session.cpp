@@ -46,7 +46,7 @@ class Session final : public runtime::Offload {
     transfers_->begin(/*waits=*/!mode.stream);
 
     grow_arena(kept_->bytes);
-    if (std::exchange(kept_->arena_bytes, arena_bytes_) != arena_bytes_) kept_->drop_graphs();
+    if (std::exchange(kept_->arena, arena_).lock() != arena_) kept_->drop_graphs();
     if (stream_->is_captured()) captured_.insert({arena_, plan.offloaded});
     for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
       if (!parameters[slot]->is_tensor() || !parameters[slot]->tensor().is_on_device()) continue;

@@ -173,6 +173,24 @@ TEST(GpuEngine, ReportsAFaultInAQueuedRunWhenItIsWaitedFor) {
   EXPECT_TRUE(model.gives(inputs, outputs));
 }
 
+TEST(GpuEngine, RunsAnEarlierShapeAfterOneThatDidNotFitInMemory) {
+  NEEDS_STANDIN();
+  const Setting setting("FERRULE_STANDIN_FAULT", "little_memory");
+  TestGraph g;
+  g.outputs({g("Tanh", {g.input({Dim::symbol("n"), 8})})});
+  const TestModel model(g.shared());
+  Context context(build(model.bytes(), on_gpu()));
+  const auto runs_right = [&](int64_t rows, int seed) {
+    const Values inputs{{"x0", random_tensor({rows, 8}, seed)}};
+    context.set_input("x0", inputs.at("x0"));
+    context.run();
+    return model.gives(inputs, {{model.output_name(), context.output(model.output_name())}});
+  };
+  for (const int seed : {1, 2}) EXPECT_TRUE(runs_right(4, seed));
+  EXPECT_THAT([&] { runs_right(1 << 16, 3); }, fails_with(Kind::Limit, "out of GPU memory"));
+  EXPECT_TRUE(runs_right(4, 4));
+}
+
 TEST(GpuEngine, ServesManyThreads) {
   const TestModel model = conv_net();
   const Engine engine = load(build(model.bytes(), for_small_pictures()).to_bytes());
