@@ -16,12 +16,7 @@ StepPtr bind_division(const Binding& binding, const Gpu& gpu) {
                     .result = binding.node.is("Div")                 ? Quotient
                               : binding.node.attributes.flag("fmod") ? Remainder
                                                                      : Modulo};
-  return make_device_step("divide", [task](const DeviceLaunch& launch) {
-    Divide work = task;
-    work.x = launch.inputs[0];
-    work.y = launch.outputs[0];
-    launch.stream.launch(work);
-  });
+  return make_unary_step("divide", task);
 }
 
 }  // namespace ferrule::cuda

@@ -5,10 +5,17 @@
 namespace ferrule::cuda {
 namespace {
 
+bool is_cublas(Provider provider) {
+  return provider == Provider::Cublas || provider == Provider::CublasWithRelu;
+}
+
 std::string_view provider_name(Provider provider) {
-  if (provider == Provider::Own) return "Ferrule";
-  return provider == Provider::Cublas || provider == Provider::CublasWithRelu ? "cuBLASLt"
-                                                                              : "cuDNN";
+  return provider == Provider::Own ? "Ferrule" : is_cublas(provider) ? "cuBLASLt" : "cuDNN";
+}
+
+std::string_view kernel_name(Provider provider, const Problem& problem) {
+  if (provider != Provider::Own) return is_cublas(provider) ? "cublas" : "cudnn";
+  return std::holds_alternative<Attention>(problem) ? "attention" : "implicit gemm";
 }
 
 }  // namespace
@@ -63,11 +70,7 @@ LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall cal
 }
 
 void LibraryStep::settle() {
-  const std::string_view name = provider_name(provider_);
-  kernel = name == "cuBLASLt"                                 ? "cublas"
-           : name == "cuDNN"                                  ? "cudnn"
-           : std::holds_alternative<Attention>(call_.problem) ? "attention"
-                                                              : "implicit gemm";
+  kernel = kernel_name(provider_, call_.problem);
   workspace_bytes_ = chosen_->workspace_bytes;
   scratch_bytes = workspace_start_;
   if (workspace_bytes_ > 0) scratch_bytes += workspace_bytes_ + Algorithm::kWorkspaceAlignment;

@@ -19,12 +19,7 @@ StepPtr bind_arg_extreme(const Binding& binding, const Gpu& /*gpu*/) {
   const ArgExtreme task{.span = span_along(binding.input_shape(0), attributes.integer("axis", 0)),
                         .wants_largest = binding.node.is("ArgMax"),
                         .prefers_last = attributes.flag("select_last_index")};
-  return make_device_step("argmax", [task](const DeviceLaunch& launch) {
-    ArgExtreme work = task;
-    work.x = launch.inputs[0];
-    work.y = launch.outputs[0];
-    launch.stream.launch(work);
-  });
+  return make_unary_step("argmax", task);
 }
 
 StepPtr bind_top_k(const Binding& binding, const Gpu& /*gpu*/) {

@@ -63,6 +63,17 @@ StepPtr make_device_step(std::string_view kernel, Body body) {
   return step;
 }
 
+/// A step of one kernel, which reads its first input as `x` and writes its first output as `y`.
+template <class Task>
+StepPtr make_unary_step(std::string_view kernel, const Task& task) {
+  return make_device_step(kernel, [task](const DeviceLaunch& launch) {
+    Task work = task;
+    work.x = launch.inputs[0];
+    work.y = launch.outputs[0];
+    launch.stream.launch(work);
+  });
+}
+
 /// Null if the node is left to the CPU.
 StepPtr bind_on_device(const Binding& binding, const Gpu& gpu);
 /// Whether that may give a step for such a node.

@@ -104,12 +104,7 @@ StepPtr bind_pool(const Binding& binding, const Gpu& /*gpu*/) {
   const Pool pool{.window = *window,
                   .is_max = binding.node.op_type == "MaxPool",
                   .counts_padding = attributes.flag("count_include_pad")};
-  return make_device_step("pool", [pool](const DeviceLaunch& launch) {
-    Pool work = pool;
-    work.x = launch.inputs[0];
-    work.y = launch.outputs[0];
-    launch.stream.launch(work);
-  });
+  return make_unary_step("pool", pool);
 }
 
 StepPtr bind_conv(const Binding& binding, const Gpu& gpu) {

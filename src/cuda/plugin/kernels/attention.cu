@@ -276,8 +276,8 @@ __global__ void __launch_bounds__(kAttentionThreads)
   char* const keys = queries + kTiles * kTileBytes;
   char* const values = keys + kTiles * kTileBytes;
 
-  const uint32_t across = (work.value_depth - 1) / kDepth + 1;
-  const uint32_t down = (work.queries - 1) / kSide + 1;
+  const uint32_t across = divide_up(work.value_depth, kDepth);
+  const uint32_t down = divide_up(work.queries, kSide);
   const Position head(work.batch, blockIdx.x / across / down);
   const int32_t first_column = blockIdx.x % across * kDepth;
   const int32_t first_query = blockIdx.x / across % down * kSide;
@@ -438,10 +438,10 @@ cudaError_t start_attention(const Attention& attention, cudaStream_t stream) {
       attention.mask.batch.ref.type == DataType::Float32 &&
           has_runs(attention.mask, attention.batch, attention.keys, 2),
       has_runs(attention.y, attention.batch, attention.value_depth, 2)};
-  const uint64_t across = (work.value_depth - 1) / (kTiles * kRowBytes / sizeof(Stored<T>)) + 1;
+  const uint64_t across = divide_up(work.value_depth, kTiles * kRowBytes / sizeof(Stored<T>));
   return start_blocks(flash_attention<T, kTiles>, work,
-                      across * ((work.queries - 1) / kSide + 1) * work.batch.count,
-                      kAttentionThreads, stream, 3 * kTiles * kTileBytes);
+                      across * divide_up(work.queries, kSide) * work.batch.count, kAttentionThreads,
+                      stream, 3 * kTiles * kTileBytes);
 }
 
 }  // namespace

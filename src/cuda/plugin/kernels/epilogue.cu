@@ -1,5 +1,6 @@
 #include "cuda/plugin/kernels/algorithms.h"
 #include "cuda/plugin/kernels/maths.h"
+#include "cuda/plugin/kernels/packs.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -41,7 +42,7 @@ __global__ void finish_sums(const __grid_constant__ Epilogue work) {
 
 template <class Sum, class S>
 cudaError_t start_epilogue(const Epilogue& work, cudaStream_t stream) {
-  constexpr int kWide = 16 / sizeof(Sum);
+  constexpr int kWide = kVectorWidth<Sum>;
   const uint32_t count = work.rows * work.columns;
   const bool is_flat =
       work.bias.data == nullptr && work.sums_row_step == work.columns && count % kWide == 0;

@@ -236,7 +236,7 @@ __global__ void __launch_bounds__(kBlock, 2) implicit_gemm(const __grid_constant
   int32_t split = blockIdx.x;
   const int32_t first_column = work.column_tiles.take(split) * kColumns;
   const int32_t first_row = work.row_tiles.take(split) * kRows;
-  const int32_t all_steps = (work.depth - 1) / (kRowBytes / sizeof(Stored<T>)) + 1;
+  const int32_t all_steps = divide_up(work.depth, kRowBytes / sizeof(Stored<T>));
   const int32_t first_step = split * work.steps_per_split;
   const int32_t steps =
       all_steps - first_step < work.steps_per_split ? all_steps - first_step : work.steps_per_split;
@@ -318,9 +318,9 @@ cudaError_t launch(const ImplicitGemm& work, cudaStream_t stream) {
   const GemmTile& tile = kGemmTiles.at(work.tile);
   const int32_t rows = w.images * w.output[0] * w.output[1];
   const int32_t depth = w.kernel[0] * w.kernel[1] * w.channels;
-  const int32_t steps = (depth - 1) / (kRowBytes / arithmetic.element_bytes()) + 1;
-  const int32_t steps_per_split = (steps - 1) / work.splits + 1;
-  const uint32_t splits = (steps - 1) / steps_per_split + 1;
+  const int32_t steps = divide_up(depth, kRowBytes / arithmetic.element_bytes());
+  const int32_t steps_per_split = divide_up(steps, work.splits);
+  const uint32_t splits = divide_up(steps, steps_per_split);
   Epilogue last = Epilogue::of(arithmetic, rows, filters, work.operands);
   Epilogue fused = last;
   if (splits > 1) {
@@ -339,8 +339,8 @@ cudaError_t launch(const ImplicitGemm& work, cudaStream_t stream) {
                       Divisor(w.kernel[1]),
                       Divisor(w.output[1]),
                       Divisor(w.output[0]),
-                      Divisor((filters - 1) / tile.columns + 1),
-                      Divisor((rows - 1) / tile.rows + 1)};
+                      Divisor(divide_up(filters, tile.columns)),
+                      Divisor(divide_up(rows, tile.rows))};
   const auto kernel = with_gemm_type(arithmetic.type, arithmetic.allows_tf32, [&](auto type) {
     return gemm_kernel<decltype(type)>(work.tile);
   });

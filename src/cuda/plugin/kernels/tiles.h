@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/plugin/kernels/maths.h"
+#include "cuda/plugin/kernels/packs.h"
 
 namespace ferrule::cuda {
 
