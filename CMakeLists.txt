@@ -19,7 +19,7 @@ else()
   include(cmake/Ffmpeg.cmake)
 endif()
 include(cmake/Layer.cmake)
-include(cmake/VectorKernels.cmake)
+include(cmake/SimdKernels.cmake)
 
 add_subdirectory(src)
 add_subdirectory(web)

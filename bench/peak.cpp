@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cpu/backend.h"
+#include "backends/cpu/backend.h"
 
 int main(int argc, char** argv) {
   const int threads = argc == 2 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 0;

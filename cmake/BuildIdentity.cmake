@@ -1,4 +1,4 @@
-# Run as a script at build time: writes OUTPUT, which defines what src/engine/build_identity.h
+# Run as a script at build time: writes OUTPUT, which defines what src/engine/file/build_identity.h
 # declares, from RELEASE and the content of the files that are listed in the file LIST.
 file(STRINGS ${LIST} sources ENCODING UTF-8)
 set(hashes "")
@@ -8,7 +8,7 @@ foreach(source ${sources})
 endforeach()
 string(SHA256 hash "${hashes}")
 string(SUBSTRING ${hash} 0 16 hash)
-file(WRITE ${OUTPUT} "#include \"engine/build_identity.h\"
+file(WRITE ${OUTPUT} "#include \"engine/file/build_identity.h\"
 const char* const ferrule::engine::kRelease = \"${RELEASE}\";
 const char* const ferrule::engine::kSourceHash = \"${hash}\";
 ")

@@ -31,8 +31,8 @@ endif()
 set(ferrule_has_cuda ON)
 
 # What the plug-in, and the stand-in that tests use for it, are compiled from and with.
-file(GLOB ferrule_plugin_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/plugin/*.cpp)
-file(GLOB ferrule_plugin_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/plugin/kernels/*.cu)
+file(GLOB ferrule_plugin_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/plugin/*.cpp)
+file(GLOB ferrule_plugin_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/plugin/kernels/*.cu)
 add_library(ferrule_cuda_headers INTERFACE)
 target_include_directories(
   ferrule_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/layers/base

@@ -1,28 +1,42 @@
-# ferrule_layer(NAME [USES layer...] [LIBRARIES target...] [WITHOUT regex])
+# ferrule_layer(NAME [FOLDER path] [FLAT] [USES layer...] [LIBRARIES target...] [WITHOUT regex])
 #
-# Makes the object library ferrule_NAME of every source under src/NAME. Its include path holds
-# only its own folder and those of the layers that it uses, so an include that goes against the
-# layering does not compile. Layers are object libraries because operators and kernels register
-# themselves, and a linker would drop them from an archive.
+# Makes the object library ferrule_NAME of every source under src/NAME, or under src/FOLDER. With
+# FLAT, its subfolders are not part of it. Its include path holds only its own files and those of
+# the layers that it uses, so an include that goes against the layering does not compile. Layers are
+# object libraries because operators and back ends register themselves, and a linker would drop them
+# from an archive.
 function(ferrule_layer name)
-  cmake_parse_arguments(LAYER "" "WITHOUT" "USES;LIBRARIES" ${ARGN})
-  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/kernels/vector/") # See VectorKernels.cmake.
+  cmake_parse_arguments(LAYER "FLAT" "FOLDER;WITHOUT" "USES;LIBRARIES" ${ARGN})
+  if(NOT LAYER_FOLDER)
+    set(LAYER_FOLDER ${name})
+  endif()
+  set(folder ${PROJECT_SOURCE_DIR}/src/${LAYER_FOLDER})
+  if(LAYER_FLAT)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    file(GLOB visible CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${folder}/*.h)
+  else()
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    set(visible ${LAYER_FOLDER})
+  endif()
+  list(FILTER sources EXCLUDE REGEX "/kernels/simd/") # See SimdKernels.cmake.
   list(FILTER sources EXCLUDE REGEX "/cuda/plugin/") # A library of its own.
   if(ferrule_left_out)
     list(FILTER sources EXCLUDE REGEX "${ferrule_left_out}")
   endif()
   if(LAYER_WITHOUT)
-    list(FILTER sources EXCLUDE REGEX "/src/${name}${LAYER_WITHOUT}")
+    list(FILTER sources EXCLUDE REGEX "/src/${LAYER_FOLDER}${LAYER_WITHOUT}")
   endif()
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(CONFIGURE OUTPUT ${sources} CONTENT "")
   endif()
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${folder} ${view}/${name} SYMBOLIC)
+  file(REMOVE_RECURSE ${view})
+  foreach(path ${visible})
+    get_filename_component(parent ${view}/${path} DIRECTORY)
+    file(MAKE_DIRECTORY ${parent})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${path} ${view}/${path} SYMBOLIC)
+  endforeach()
 
   add_library(ferrule_${name} OBJECT ${sources})
   target_include_directories(ferrule_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)

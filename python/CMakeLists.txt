@@ -62,7 +62,7 @@ if(FERRULE_BUILD_TESTS)
   ferrule_python_module(_ferrule_interpreter ${CMAKE_CURRENT_BINARY_DIR}
                         ${PROJECT_SOURCE_DIR}/tests/python/interpreter.cpp src/arrays.cpp
                         src/values.cpp)
-  target_link_libraries(_ferrule_interpreter PRIVATE ferrule_base ferrule_image ferrule_graph
+  target_link_libraries(_ferrule_interpreter PRIVATE ferrule_base ferrule_graph
                                                      ferrule_formats ferrule_ops ferrule_passes)
   add_dependencies(ferrule_python _ferrule_interpreter)
 endif()

@@ -109,7 +109,9 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
     # Only nvcc can read the inline PTX; the stand-in for a GPU has its own copy of that file.
-    files = {file.resolve() for file in arguments.files} - {ROOT / "src/cuda/plugin/kernels/ptx.h"}
+    files = {file.resolve() for file in arguments.files} - {
+        ROOT / "src/backends/cuda/plugin/kernels/ptx.h"
+    }
     entries = json.loads((arguments.build / "compile_commands.json").read_text())
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     found: dict[str, str] = {}

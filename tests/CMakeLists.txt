@@ -20,7 +20,7 @@ target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
 ferrule_unity(ferrule_test_support)
 
 # One program for each folder, which mirrors src/.
-foreach(folder base image graph formats ops passes runtime cpu engine tools vision stream)
+foreach(folder base graph formats ops passes runtime cpu engine tools vision pipeline)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   ferrule_test_program(${folder} ${sources})
 endforeach()
@@ -36,7 +36,7 @@ if(ferrule_has_cuda)
   if(NOT FERRULE_SANITIZE)
     # On the real cuDNN, whose heuristics need no GPU.
     ferrule_test_program(cudnn ${CMAKE_CURRENT_SOURCE_DIR}/cuda/cudnn/heuristics_test.cpp
-                         ${PROJECT_SOURCE_DIR}/src/cuda/plugin/cudnn_graph.cpp)
+                         ${PROJECT_SOURCE_DIR}/src/backends/cuda/plugin/cudnn_graph.cpp)
     target_link_libraries(cudnn_test PRIVATE ferrule_cuda_headers ${FERRULE_CUDNN})
   endif()
 endif()
@@ -58,7 +58,7 @@ file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(ferrule_conformance ${conformance_sources})
 target_include_directories(ferrule_conformance PRIVATE .)
 target_link_libraries(
-  ferrule_conformance PRIVATE ferrule_base ferrule_image ferrule_graph ferrule_formats ferrule_ops
+  ferrule_conformance PRIVATE ferrule_base ferrule_graph ferrule_formats ferrule_ops
                               ferrule_passes nlohmann_json::nlohmann_json)
 ferrule_unity(ferrule_conformance)
 

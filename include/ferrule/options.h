@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,8 +29,15 @@ struct Callbacks {
   std::function<void(const std::string& stage, size_t done, size_t total)> progress;
 };
 
+class ThreadPool;
+
+/// Threads for several engines to share, in place of a pool for each. `threads` counts the
+/// caller's, and 0 is one for each core the process may use. One run has the pool at a time; a run
+/// that finds it busy uses only its caller's thread, and gives the same result.
+FERRULE_API std::shared_ptr<ThreadPool> make_thread_pool(int threads = 0);
+
 /// With nothing set, any shapes that the model allows will run. All but `threads`, `tune`,
-/// `calibrate`, `callbacks` and `memory_map` are saved with the engine.
+/// `calibrate`, `callbacks`, `memory_map` and `thread_pool` are saved with the engine.
 struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
@@ -68,6 +76,8 @@ struct BuildOptions {
   /// Maps the model's files in place of reading them, so that processes share the pages. They must
   /// then not be written over while the engine lasts: replace them by a rename.
   bool memory_map = false;
+  /// From make_thread_pool(), in place of `threads`. The engine keeps it alive.
+  std::shared_ptr<ThreadPool> thread_pool;
 };
 
 /// These mean what they do in BuildOptions.
@@ -77,6 +87,7 @@ struct LoadOptions {
   std::string device;
   Callbacks callbacks;
   bool memory_map = false;
+  std::shared_ptr<ThreadPool> thread_pool;
 };
 
 struct RunOptions {

@@ -20,4 +20,7 @@ std::string lower_case(std::string_view text);
 /// Such as `"a", "b", "c" and 4 more`.
 std::string some_names(std::span<const std::string> names);
 
+/// Such as `"a", "b" or "c"`.
+std::string one_of(std::span<const std::string> names);
+
 }  // namespace ferrule

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "backends/cpu/backend.h"
 #include "base/byte_size.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
@@ -13,7 +14,6 @@
 #include "cli/progress.h"
 #include "cli/steps.h"
 #include "cli/text.h"
-#include "cpu/backend.h"
 #include "engine/access.h"
 #include "engine/text.h"
 

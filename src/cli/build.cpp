@@ -23,7 +23,7 @@ void build_command(const Arguments& arguments) {
 
   const Report report = engine.report();
   const engine::Decisions& decisions = EngineAccess::core(engine).decisions();
-  const bool is_int8 = report.precision == "int8";
+  const bool is_int8 = find_precision(report.precision) == Precision::Int8;
   if (arguments.json) {
     Json json = json_of(report);
     if (is_int8) json["int8_layers"] = quantization_json(decisions);

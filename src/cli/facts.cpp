@@ -5,7 +5,7 @@
 #include "graph/constant.h"
 #include "ops/interpreter.h"
 #include "ops/operator.h"
-#include "passes/inline_functions.h"
+#include "passes/simplify/inline_functions.h"
 
 namespace ferrule::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <unordered_set>
 
 #include "ops/operator.h"
-#include "passes/duplicates.h"
+#include "passes/fuse/duplicates.h"
 
 namespace ferrule::cli {
 namespace {

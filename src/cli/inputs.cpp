@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/read_only_file.h"
-#include "engine/checks.h"
+#include "engine/run/checks.h"
 #include "engine/text.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/values.h"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "engine/build/samples.h"
 #include "engine/core.h"
-#include "engine/samples.h"
 
 namespace ferrule::cli {
 

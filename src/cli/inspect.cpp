@@ -12,9 +12,9 @@
 #include "cli/steps.h"
 #include "cli/text.h"
 #include "engine/access.h"
-#include "engine/compile.h"
+#include "engine/build/compile.h"
 #include "engine/text.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 namespace ferrule::cli {
 namespace {
@@ -170,7 +170,8 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   if (arguments.json) {
     Json json = description_json("engine", engine.metadata(), core.signature());
     json.update(json_of(report));
-    if (report.precision == "int8") json["int8_layers"] = quantization_json(core.decisions());
+    if (core.precision() == Precision::Int8)
+      json["int8_layers"] = quantization_json(core.decisions());
     work.add_to(json);
     Json& steps = json["steps"] = Json::array();
     for (const runtime::StepReport& step : plan.steps) steps.push_back(json_of(step));
@@ -180,7 +181,7 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   print_line("engine", arguments.model);
   print_metadata(engine.metadata());
   fmt::print("{}", to_string(report));
-  if (report.precision == "int8") fmt::print("{}", quantization_lines(core.decisions()));
+  if (core.precision() == Precision::Int8) fmt::print("{}", quantization_lines(core.decisions()));
   print_line("work", work.text());
   if (!plan.steps.empty()) print_steps(plan.steps);
 }

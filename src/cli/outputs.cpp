@@ -4,11 +4,11 @@
 #include <filesystem>
 
 #include "base/check.h"
-#include "engine/engine_file.h"
-#include "engine/source.h"
+#include "engine/file/engine_file.h"
+#include "engine/file/source.h"
 #include "formats/onnx/writer.h"
-#include "stream/addresses.h"
-#include "stream/overwriting.h"
+#include "pipeline/addresses.h"
+#include "pipeline/overwriting.h"
 #include "tools/models.h"
 
 namespace ferrule::cli {

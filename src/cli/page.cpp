@@ -12,8 +12,8 @@
 #include "cli/progress.h"
 #include "cli/text.h"
 #include "engine/access.h"
-#include "engine/compile.h"
-#include "engine/devices.h"
+#include "engine/build/compile.h"
+#include "engine/build/devices.h"
 #include "engine/text.h"
 
 namespace ferrule::cli {
@@ -76,7 +76,7 @@ void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& r
 
 PageRun find_steps(engine::Source source, const ir::Model& model, const Arguments& arguments) {
   // A device that is not there is no fault of the model's.
-  if (!arguments.device.empty()) engine::open_backend({.device = arguments.device});
+  if (!arguments.device.empty()) engine::Target({.device = arguments.device});
   PageRun run;
   try {
     run.engine = open_engine(std::move(source), arguments);

@@ -11,7 +11,7 @@
 #include "engine/calibration/stacks.h"
 #include "engine/text.h"
 #include "ferrule/stream.h"
-#include "stream/addresses.h"
+#include "pipeline/addresses.h"
 
 namespace ferrule::cli {
 namespace {

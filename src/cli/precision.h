@@ -3,8 +3,8 @@
 
 #include "cli/arguments.h"
 #include "cli/json.h"
+#include "engine/file/source.h"
 #include "engine/precision/decisions.h"
-#include "engine/source.h"
 
 namespace ferrule::cli {
 

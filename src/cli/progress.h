@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/arguments.h"
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "ferrule/engine.h"
 
 namespace ferrule::cli {

@@ -12,13 +12,13 @@
 #include "cli/text.h"
 #include "engine/text.h"
 #include "formats/onnx/writer.h"
-#include "tools/extract.h"
+#include "tools/compare/verify.h"
 #include "tools/models.h"
 #include "tools/pad/pad.h"
-#include "tools/quantize.h"
-#include "tools/simplify.h"
-#include "tools/sizes.h"
-#include "tools/verify.h"
+#include "tools/rewrite/extract.h"
+#include "tools/rewrite/quantize.h"
+#include "tools/rewrite/simplify.h"
+#include "tools/sizes/sizes.h"
 
 namespace ferrule::cli {
 namespace {

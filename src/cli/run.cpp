@@ -18,7 +18,7 @@
 #include "engine/text.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/values.h"
-#include "tools/dump.h"
+#include "tools/compare/dump.h"
 
 namespace ferrule::cli {
 namespace {

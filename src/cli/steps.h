@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/runner.h"
+#include "engine/run/runner.h"
 
 namespace ferrule::cli {
 

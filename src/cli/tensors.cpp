@@ -11,7 +11,7 @@
 #include "cli/progress.h"
 #include "cli/text.h"
 #include "engine/access.h"
-#include "tools/compare.h"
+#include "tools/compare/compare.h"
 #include "tools/models.h"
 
 namespace ferrule::cli {

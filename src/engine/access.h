@@ -1,7 +1,7 @@
 // The inside of the public classes, for the project's own front ends.
 #pragma once
 
-#include "engine/borrowed_runner.h"
+#include "engine/run/borrowed_runner.h"
 #include "ferrule/engine.h"
 
 namespace ferrule {

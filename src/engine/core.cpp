@@ -6,24 +6,24 @@
 #include <utility>
 
 #include "base/byte_size.h"
-#include "base/limits.h"
 #include "base/names.h"
-#include "base/resources.h"
-#include "engine/brief_lock.h"
+#include "engine/build/compile.h"
+#include "engine/build/custom_operators.h"
+#include "engine/build/devices.h"
 #include "engine/calibration/calibrate.h"
-#include "engine/compile.h"
-#include "engine/custom_operators.h"
-#include "engine/devices.h"
+#include "engine/run/brief_lock.h"
 #include "engine/text.h"
 
 namespace ferrule::engine {
 namespace {
 
-int checked_thread_count(int threads) {
-  require(threads >= 0 && threads <= limits::kThreads,
-          "the number of threads must be from 1 to {}, or 0 for one on each core, but is {}",
-          limits::kThreads, threads);
-  return threads == 0 ? default_thread_count() : threads;
+template <class Options>
+std::shared_ptr<ThreadPool> pool_for(const Options& options) {
+  if (!options.thread_pool) return make_thread_pool(options.threads);
+  require(options.threads == 0 || options.threads == options.thread_pool->size(),
+          "threads is {}, but the thread pool has {}. Give only the pool", options.threads,
+          options.thread_pool->size());
+  return options.thread_pool;
 }
 
 bool sets_a_saved_option(const BuildOptions& options) {
@@ -45,14 +45,16 @@ void check_calibration(const BuildOptions& options) {
     require(!options.calibrate.empty(),
             "a maximum error needs samples to be measured on. Give some to calibrate");
   }
-  require(options.calibrate.empty() || !(options.precision.empty() || options.precision == "fp32"),
+  const bool is_fp32 =
+      options.precision.empty() || find_precision(options.precision) == Precision::Fp32;
+  require(options.calibrate.empty() || !is_fp32,
           R"(samples to calibrate on need a precision below "fp32", such as "int8")");
 }
 
 }  // namespace
 
 Core::Core(Source source, const BuildOptions& options)
-    : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
+    : source_(std::move(source)), pool_(pool_for(options)) {
   const NoticeScope scope(options.callbacks);
   check_calibration(options);
   const SectionReader* file = source_.engine_file();
@@ -65,7 +67,7 @@ Core::Core(Source source, const BuildOptions& options)
   } else {
     configure(options, options.callbacks);
     if (file != nullptr && options.precision.empty() && file->find(SectionKind::Decisions) &&
-        !(leaves_precision_to_model_ && read_decisions(*file).follows_model)) {
+        !(target_->leaves_precision_to_model && read_decisions(*file).follows_model)) {
       notify(options.callbacks,
              fmt::format("{0} was built in {1}, but the options given replace its own. Ask for "
                          "{1} again to keep it.",
@@ -74,7 +76,7 @@ Core::Core(Source source, const BuildOptions& options)
   }
   require(options.tune >= 0, "tune is {}, but must be a number of seconds, or 0 for none",
           options.tune);
-  if (file != nullptr && options.calibrate.empty() && options_.precision != "fp32" &&
+  if (file != nullptr && options.calibrate.empty() && target_->precision != Precision::Fp32 &&
       file->find(SectionKind::Decisions) && read_options(*file).precision == options_.precision) {
     decisions_ = read_decisions(*file);
   }
@@ -83,53 +85,54 @@ Core::Core(Source source, const BuildOptions& options)
 }
 
 Core::Core(Source source, const LoadOptions& options)
-    : source_(std::move(source)), pool_(checked_thread_count(options.threads)) {
+    : source_(std::move(source)), pool_(pool_for(options)) {
   const NoticeScope scope(options.callbacks);
   load(options.device, options.callbacks);
 }
 
 void Core::configure(BuildOptions options, const Callbacks& callbacks) {
-  leaves_precision_to_model_ = leaves_precision_to_model(options);
+  target_.emplace(options);
   options_ = with_defaults(std::move(options));
   options_.calibrate = {};
   options_.callbacks = {};
-  backend_ = open_backend(options_);
-  precision_ = precision_in_effect(options_);
-  if (precision_ != options_.precision) {
+  options_.thread_pool = {};
+  if (!target_->missing_instructions.empty()) {
     notify(callbacks,
-           fmt::format("{} runs in fp32, as bf16 is faster only with AVX-512 BF16, which "
-                       "\"{}\" lacks.",
-                       source_.name(), backend_->target()));
+           fmt::format(R"({} runs in fp32, as {} is faster only with {}, which "{}" lacks.)",
+                       source_.name(), target_->precision, target_->missing_instructions,
+                       backend().target()));
   }
 }
 
-void Core::set_precision(std::string precision) {
-  precision_ = options_.precision = std::move(precision);
-  backend_ = open_backend(options_);
+void Core::set_precision(Precision precision) {
+  target_ = target_->in(precision);
+  options_.precision = to_string(precision);
   decisions_ = {};
 }
 
 void Core::load(const std::string& device, const Callbacks& callbacks) {
   SectionReader* file = source_.engine_file();
   BuildOptions options = file != nullptr ? read_options(*file) : BuildOptions();
-  const bool was_taken = takes_precision(options.device, options.precision);
-  if (!device.empty()) options.device = device;
-  if (was_taken && !takes_precision(options.device, options.precision)) {
-    const bool is_cpu = options.device == "cpu";
-    notify(callbacks, fmt::format("{} was built for {} on {}, and runs in fp32 on {}.",
-                                  source_.name(), std::exchange(options.precision, "fp32"),
-                                  is_cpu ? "a GPU" : "the CPU", is_cpu ? "the CPU" : "a GPU"));
+  if (!device.empty() && device != options.device) {
+    options.device = device;
+    const backends::Definition& other = backends::find_device(device).backend;
+    if (const auto saved = find_precision(options.precision); saved && !other.supports(*saved)) {
+      notify(callbacks, fmt::format("{} was built for {} on {}, and runs in fp32 on {}.",
+                                    source_.name(), *saved, other.is_gpu ? "the CPU" : "a GPU",
+                                    other.is_gpu ? "a GPU" : "the CPU"));
+      options.precision = to_string(Precision::Fp32);
+    }
   }
   configure(std::move(options), callbacks);
-  if (file != nullptr && options_.precision != "fp32") decisions_ = read_decisions(*file);
+  if (file != nullptr && target_->precision != Precision::Fp32) decisions_ = read_decisions(*file);
   if (file == nullptr) {
     build({.callbacks = callbacks});
     return;
   }
 
   auto found = [&] {
-    Team team(pool_);
-    return read_cache(*file, backend_->target(), team);
+    Team team(pool());
+    return read_cache(*file, backend().target(), team);
   }();
   // The cache has folded the sizes that users' shape rules gave, and those may have changed since.
   if (const auto* cache = std::get_if<Cache>(&found);
@@ -158,14 +161,14 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
   }
   try {
     require_supported(*cache_.graph);
-    program_ = std::make_shared<const runtime::Program>(cache_.graph, backend_);
+    program_ = std::make_shared<const runtime::Program>(cache_.graph, target_->backend);
   } catch (const Error& error) {
     rethrow_with_context(error, source_.name());
   }
 }
 
 void Core::keep_model() {
-  Team team(pool_);
+  Team team(pool());
   if (SectionReader* file = source_.engine_file()) file->keep_all_but_cache(team);
 }
 
@@ -174,7 +177,7 @@ void Core::build(const BuildOptions& request) {
   const auto start = std::chrono::steady_clock::now();
   if (callbacks.progress) callbacks.progress("reading", 0, 0);
   keep_model();
-  const ir::Model model = source_.model(pool_);
+  const ir::Model model = source_.model(pool());
   Summary& summary = cache_.summary;
   summary = {declared_signature(*model.graph), metadata_of(model), model.graph->deep_node_count()};
   if (const auto opset = summary.metadata.opsets.find("");
@@ -186,16 +189,16 @@ void Core::build(const BuildOptions& request) {
   try {
     apply_limits(options_, summary.signature);
     std::optional<ModelPrecision> own;
-    if (leaves_precision_to_model_ || decisions_.follows_model) {
+    if (target_->leaves_precision_to_model || decisions_.follows_model) {
       own = ModelPrecision::of(*working_graph(model), summary.signature);
     }
-    const std::string fallback = options_.precision;
-    if (own && leaves_precision_to_model_) set_precision(own->name());
+    const Precision fallback = target_->precision;
+    if (own && target_->leaves_precision_to_model) set_precision(own->precision());
     try {
       build_program(model, request, own);
     } catch (const Error& error) {
       // A 16-bit model may overflow on random input, and nobody has asked for 16 bits.
-      if (error.kind() != ErrorKind::Device || options_.precision == fallback) throw;
+      if (error.kind() != ErrorKind::Device || target_->precision == fallback) throw;
       notify(callbacks, fmt::format("{} runs in {}, because the check of its own {} failed: {}",
                                     source_.name(), fallback, options_.precision, error.what()));
       set_precision(fallback);
@@ -221,8 +224,8 @@ void Core::build_program(const ir::Model& model, const BuildOptions& request,
                                   source_.name()));
   }
   const runtime::LowerOptions lowering{usual, request.tune, callbacks.progress};
-  if (options_.precision == "fp32") {
-    compile(*graph, summary.signature, *backend_, pool_, lowering);
+  if (target_->precision == Precision::Fp32) {
+    compile(*graph, summary.signature, backend(), pool(), lowering);
   } else {
     if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
     if (own) own->protect_float32_steps(*graph);
@@ -238,9 +241,9 @@ void Core::build_program(const ir::Model& model, const BuildOptions& request,
   adopt_output_facts(*graph, summary.signature);
   program_ = make_program(graph, model);
   cache_.graph = graph;
-  if (backend_->has_device()) {
+  if (backend().has_device()) {
     if (callbacks.progress) callbacks.progress("checking", 0, 0);
-    const std::string notice = check_on_device(*program_, signature(), usual, pool_);
+    const std::string notice = check_on_device(*program_, signature(), usual, pool());
     if (!notice.empty()) notify(callbacks, fmt::format("{} {}.", source_.name(), notice));
   }
 }
@@ -249,7 +252,7 @@ void Core::decide(ir::Graph& graph, const BuildOptions& request,
                   const std::optional<ModelPrecision>& own) {
   const Callbacks& callbacks = request.callbacks;
   if (const std::optional<Measurement>& measured = decisions_.measurement;
-      measured && measured->target != backend_->target()) {
+      measured && measured->target != backend().target()) {
     notify(callbacks, fmt::format("{} keeps its layers' precisions, but its error and speed were "
                                   "measured on \"{}\", and may differ here.",
                                   source_.name(), measured->target));
@@ -272,11 +275,10 @@ void Core::decide(ir::Graph& graph, const BuildOptions& request,
   if (own) {
     own->keep_other_layers_wide(decisions_);
   } else if (!request.calibrate.empty()) {
-    decisions_ = calibrate(
-        {graph, signature(), request, wanted, precision_ == wanted.precision ? backend_ : nullptr,
-         open_backend({.device = options_.device, .workspace = options_.workspace}), usual_shapes(),
-         pool_},
-        decisions_);
+    decisions_ = calibrate({graph, signature(), request, wanted,
+                            precision() == wanted.precision ? target_->backend : nullptr,
+                            target_->in(Precision::Fp32).backend, usual_shapes(), pool()},
+                           decisions_);
   } else if (wanted.is_int8()) {
     require(
         std::ranges::count(layers, Layer::Kind::Convolution, &Layer::kind) == 0,
@@ -289,15 +291,15 @@ void Core::decide(ir::Graph& graph, const BuildOptions& request,
 std::vector<std::string> Core::lower_narrow(ir::Graph& graph,
                                             const runtime::LowerOptions& options) const {
   std::vector<std::string> misfits = narrow(graph, narrowing(), decisions_);
-  Team team(pool_);
-  backend_->lower(graph, team, options);
+  Team team(pool());
+  backend().lower(graph, team, options);
   return misfits;
 }
 
 Core::ProgramPtr Core::make_program(const ir::GraphPtr& graph, const ir::Model& model) const {
   // Exporters write over a model's file in place, which must not change a running engine.
   if (source_.is_mapped_onnx()) detach_constants(*graph, model);
-  return std::make_shared<const runtime::Program>(graph, backend_);
+  return std::make_shared<const runtime::Program>(graph, target_->backend);
 }
 
 Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) const {
@@ -313,10 +315,10 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
       return found->second;
     }
   }
-  const ir::Model model = source_.model(pool_);
+  const ir::Model model = source_.model(pool());
   const ir::GraphPtr graph = working_graph(model, fed);
-  if (options_.precision == "fp32") {
-    compile(*graph, signature(), *backend_, pool_, {usual_shapes()});
+  if (target_->precision == Precision::Fp32) {
+    compile(*graph, signature(), backend(), pool(), {usual_shapes()});
   } else {
     if (const auto own =
             decisions_.follows_model ? ModelPrecision::of(*graph, signature()) : std::nullopt) {
@@ -367,7 +369,7 @@ runtime::PlanReport Core::plan(const Shapes& shapes) const {
       fact = ir::Fact::tensor(fact.type, ir::to_dims(shapes.at(input.name)));
     }
   }
-  return runtime::Executor(*program_, pool_).plan(facts);
+  return runtime::Executor(*program_, pool()).plan(facts);
 }
 
 void Core::check_largest_shapes(const Callbacks& callbacks) const {
@@ -393,8 +395,8 @@ void Core::check_largest_shapes(const Callbacks& callbacks) const {
 Report Core::report() const {
   Report report{.inputs = signature().inputs,
                 .outputs = signature().outputs,
-                .target = backend_->target(),
-                .precision = precision_,
+                .target = backend().target(),
+                .precision = std::string(to_string(precision())),
                 .layers_before = summary().layers_before,
                 .layers_after = cache_.graph->deep_node_count(),
                 .weight_bytes = weight_bytes(*cache_.graph),
@@ -415,9 +417,9 @@ Report Core::report() const {
 }
 
 SectionWriter Core::sections() const {
-  const ir::Model model = source_.model(pool_);
-  Team team(pool_);
-  return gather_sections(options_, decisions_, model, cache_, backend_->target(), team);
+  const ir::Model model = source_.model(pool());
+  Team team(pool());
+  return gather_sections(options_, decisions_, model, cache_, backend().target(), team);
 }
 
 }  // namespace ferrule::engine

@@ -5,10 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine_file.h"
+#include "engine/build/devices.h"
+#include "engine/file/engine_file.h"
+#include "engine/file/source.h"
 #include "engine/precision/model_precision.h"
 #include "engine/precision/narrowing.h"
-#include "engine/source.h"
 #include "runtime/executor.h"
 
 namespace ferrule::engine {
@@ -28,10 +29,10 @@ class Core {
   const BuildOptions& options() const { return options_; }
   const Decisions& decisions() const { return decisions_; }
   /// The one in effect.
-  const std::string& precision() const { return precision_; }
+  Precision precision() const { return target_->in_effect(); }
   const Summary& summary() const { return cache_.summary; }
   const Signature& signature() const { return cache_.summary.signature; }
-  ThreadPool& pool() const { return pool_; }
+  ThreadPool& pool() const { return *pool_; }
 
   /// The program that takes the inputs without defaults.
   const ProgramPtr& program() const { return program_; }
@@ -55,8 +56,9 @@ class Core {
   /// Makes `program_` and the cache's graph, in the model's precision if `own` is set.
   void build_program(const ir::Model& model, const BuildOptions& request,
                      const std::optional<ModelPrecision>& own);
-  void set_precision(std::string precision);
-  Narrowing narrowing() const { return {options_.precision, backend_->has_device()}; }
+  void set_precision(Precision precision);
+  const runtime::Backend& backend() const { return *target_->backend; }
+  Narrowing narrowing() const { return {target_->precision, target_->definition->is_gpu}; }
   /// Sets `decisions_`, unless the engine file has.
   void decide(ir::Graph& graph, const BuildOptions& request,
               const std::optional<ModelPrecision>& own);
@@ -72,12 +74,10 @@ class Core {
   std::optional<Shapes> largest_shapes() const;
 
   Source source_;
-  mutable ThreadPool pool_;
+  std::shared_ptr<ThreadPool> pool_;
   BuildOptions options_;
-  std::string precision_;
-  bool leaves_precision_to_model_ = false;
+  std::optional<Target> target_;
   Decisions decisions_;
-  std::shared_ptr<const runtime::Backend> backend_;
   Cache cache_;
   ProgramPtr program_;
   /// The most recently used first. Guarded by brief_lock().

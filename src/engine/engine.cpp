@@ -1,9 +1,11 @@
 // The public API.
 #include "ferrule/engine.h"
 
+#include "base/limits.h"
+#include "base/resources.h"
 #include "engine/access.h"
-#include "engine/brief_lock.h"
-#include "engine/build_identity.h"
+#include "engine/file/build_identity.h"
+#include "engine/run/brief_lock.h"
 
 namespace ferrule {
 
@@ -58,6 +60,13 @@ Engine load(const std::string& path, const LoadOptions& options) {
 Engine load(std::span<const std::byte> bytes, const LoadOptions& options,
             std::shared_ptr<const void> owner) {
   return EngineAccess::load(engine::Source(Bytes{bytes, std::move(owner)}), options);
+}
+
+std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
+  require(threads >= 0 && threads <= limits::kThreads,
+          "the number of threads must be from 1 to {}, or 0 for one on each core, but is {}",
+          limits::kThreads, threads);
+  return std::make_shared<ThreadPool>(threads == 0 ? default_thread_count() : threads);
 }
 
 std::string version() { return engine::kRelease; }

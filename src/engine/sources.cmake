@@ -5,9 +5,9 @@ set(checksum_avx2_options -O2)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT EMSCRIPTEN)
   list(APPEND checksum_avx2_options -mavx2)
 endif()
-set_source_files_properties(engine/checksum.cpp PROPERTIES COMPILE_OPTIONS -O2
+set_source_files_properties(engine/file/checksum.cpp PROPERTIES COMPILE_OPTIONS -O2
                             SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(engine/checksum_avx2.cpp PROPERTIES
+set_source_files_properties(engine/file/checksum_avx2.cpp PROPERTIES
                             COMPILE_OPTIONS "${checksum_avx2_options}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The key of an engine's cache holds a hash of the library's sources.

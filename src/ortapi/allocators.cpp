@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/memory.h"
-#include "engine/brief_lock.h"
+#include "engine/run/brief_lock.h"
 #include "ortapi/card.h"
 #include "ortapi/key_values.h"
 #include "ortapi/table.h"

@@ -1,6 +1,6 @@
 // Inputs and outputs that stay set from run to run.
 #include "engine/access.h"
-#include "engine/checks.h"
+#include "engine/run/checks.h"
 #include "ortapi/allocators.h"
 #include "ortapi/model_run.h"
 #include "ortapi/runs.h"

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "backends/cuda/gpu.h"
 #include "base/check.h"
-#include "cuda/gpu.h"
 
 namespace ferrule::ortapi {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "cuda/device.h"
+#include "backends/cuda/device.h"
 
 namespace ferrule::ortapi {
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "base/limits.h"
-#include "engine/brief_lock.h"
+#include "engine/run/brief_lock.h"
 #include "ortapi/allocators.h"
 #include "ortapi/table.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "ortapi/session_options.h"
 
 namespace ferrule::ortapi {

@@ -1,7 +1,7 @@
 #include "ortapi/model_run.h"
 
 #include "engine/access.h"
-#include "engine/checks.h"
+#include "engine/run/checks.h"
 #include "ortapi/allocators.h"
 #include "ortapi/card.h"
 #include "ortapi/status.h"

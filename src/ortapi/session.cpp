@@ -2,7 +2,7 @@
 #include "ortapi/session.h"
 
 #include "engine/access.h"
-#include "engine/devices.h"
+#include "engine/build/devices.h"
 #include "formats/onnx/notes.h"
 #include "formats/onnx/writer.h"
 #include "ortapi/allocators.h"

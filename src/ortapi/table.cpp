@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "engine/build_identity.h"
+#include "engine/file/build_identity.h"
 #include "ortapi/session_options.h"
 
 namespace ferrule::ortapi {

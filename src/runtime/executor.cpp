@@ -86,10 +86,7 @@ class Executor::Frame final : public ops::BodyRunner {
   void run(std::span<const Value> inputs, std::span<const Value* const> captures,
            std::span<Value> outputs) {
     shared_.check_not_cancelled();  // A loop's body may have no steps.
-    parameters_.clear();
-    for (const Value& input : inputs) parameters_.push_back(&input);
-    parameters_.insert(parameters_.end(), captures.begin(), captures.end());
-    Plan& plan = find_plan();
+    Plan& plan = plan_for(inputs, captures);
     try {
       attach(plan, outputs);
       if (offload_) {
@@ -118,8 +115,11 @@ class Executor::Frame final : public ops::BodyRunner {
     return outputs;
   }
 
- private:
-  Plan& find_plan() {
+  /// The cached plan for these parameters, or else a new one.
+  Plan& plan_for(std::span<const Value> inputs, std::span<const Value* const> captures) {
+    parameters_.clear();
+    for (const Value& input : inputs) parameters_.push_back(&input);
+    parameters_.insert(parameters_.end(), captures.begin(), captures.end());
     const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const Plan& plan) {
       return !plan.is_too_large && plan.accepts(parameters_);
     });
@@ -132,6 +132,7 @@ class Executor::Frame final : public ops::BodyRunner {
     return plans_.front();
   }
 
+ private:
   /// A plan stays while the device's side holds it, as it does for a caller's CUDA graph.
   void drop_oldest_plan() {
     for (auto plan = std::prev(plans_.end()); plan != plans_.begin(); --plan) {
@@ -514,6 +515,17 @@ PlanReport Executor::plan(std::span<const ir::Fact> inputs) const {
   PlanReport report;
   const Plan plan(frame_->program(), inputs, shared_->pool.size(), &report);
   return report;
+}
+
+std::optional<Shape> Executor::output_shape(std::span<const Value> inputs, size_t output) {
+  if (std::ranges::all_of(inputs, is_numbers)) {
+    return frame_->plan_for(inputs, {}).output_shapes[output];
+  }
+  // One cached plan serves strings and sequences of every shape, so it cannot answer for these.
+  std::vector<ir::Fact> facts;
+  for (const Value& input : inputs) facts.push_back(ir::Fact::of(input));
+  const ir::Fact fact = plan(facts).outputs[output];
+  return fact.is_concrete() ? std::optional(fact.sizes()) : std::nullopt;
 }
 
 size_t Executor::held_bytes() const { return shared_->in_use + shared_->late_memory.held_bytes(); }

@@ -55,6 +55,9 @@ class Executor {
   /// Throws, naming the node, if the shapes do not fit the model.
   PlanReport plan(std::span<const ir::Fact> inputs) const;
 
+  /// The shape that an output would have, from the plan that a run on these inputs then uses.
+  std::optional<Shape> output_shape(std::span<const Value> inputs, size_t output);
+
   /// The memory that is held between runs.
   size_t held_bytes() const;
   /// Gives that memory back; the next run takes what it needs.

@@ -276,6 +276,8 @@ class Binder {
       SlotState& state = slots_[outputs[i]];
       state.last_step = kNowhere;
       value_of(outputs[i], report_ == nullptr);
+      plan_.output_shapes.push_back(state.fact.is_concrete() ? std::optional(state.fact.sizes())
+                                                             : std::nullopt);
       if (report_ != nullptr) report_->outputs.push_back(state.fact.without_content());
       if (state.buffer != kNowhere && buffers_[state.buffer].in_arena()) {
         buffers_[state.buffer].output = i;

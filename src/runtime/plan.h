@@ -53,6 +53,8 @@ struct Plan {
   /// For each slot. Placed tensors only borrow memory, and are pointed at it before a run.
   std::vector<Value> values;
   std::vector<Entry> entries;
+  /// For each graph output; empty where it is not a tensor or its shape depends on data.
+  std::vector<std::optional<Shape>> output_shapes;
   uint64_t arena_bytes = 0;
   /// A tensor was beyond the memory limit, so it can be described but will fail to run.
   bool is_too_large = false;

@@ -8,7 +8,7 @@
 #include "ops/forms.h"
 #include "ops/interpreter.h"
 #include "ops/operator.h"
-#include "passes/inline_functions.h"
+#include "passes/simplify/inline_functions.h"
 #include "tools/models.h"
 
 namespace ferrule::tools {

@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "graph/model.h"
 
 namespace ferrule::tools {

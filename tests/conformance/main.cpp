@@ -12,7 +12,7 @@
 #include "formats/onnx/writer.h"
 #include "ops/inference.h"
 #include "ops/interpreter.h"
-#include "passes/inline_functions.h"
+#include "passes/simplify/inline_functions.h"
 
 namespace ferrule::conformance {
 namespace {

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "activations.h"
-#include "cpu/backend.h"
+#include "backends/cpu/backend.h"
 
 namespace ferrule::testing {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
+#include "backends/cpu/backend.h"
 #include "base/convert.h"
-#include "cpu/backend.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {

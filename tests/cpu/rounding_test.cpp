@@ -3,11 +3,11 @@
 
 #include <cmath>
 
+#include "backends/cpu/backend.h"
 #include "base/convert.h"
-#include "cpu/backend.h"
 #include "ops/interpreter.h"
 #include "ops/operator.h"
-#include "passes/row_quantization.h"
+#include "quantization/qdq/row_quantization.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {

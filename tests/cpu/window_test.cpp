@@ -7,7 +7,7 @@
 #include <set>
 
 #include "activations.h"
-#include "cpu/backend.h"
+#include "backends/cpu/backend.h"
 
 namespace ferrule::testing {
 namespace {

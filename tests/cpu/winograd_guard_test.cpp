@@ -1,13 +1,13 @@
 // Winograd's algorithm must give way to direct convolution wherever its error would show, and
 // nowhere else.
-#include "cpu/steps/winograd_guard.h"
+#include "backends/cpu/steps/winograd_guard.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "cpu/backend.h"
-#include "cpu/machine.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/machine.h"
 #include "ops/interpreter.h"
 #include "support/compiled_graph.h"
 

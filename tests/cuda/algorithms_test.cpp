@@ -118,10 +118,10 @@ TEST(GpuAlgorithms, AreAllExactOnWholeNumbersAndKeepANanInItsWindows) {
   size_t round = 0;
   for (const char* name : {"fp32", "tf32", "fp16", "bf16"}) {
     for (const ConvolutionCase& each : cases) {
-      const cuda::Precision& precision = *cuda::find_precision(name);
+      const Precision precision = *find_precision(name);
       const cuda::Arithmetic arithmetic{
-          precision.type, precision.allows_tf32,         round % 5 != 4,
-          round % 2 == 0, activations.at(round / 2 % 3), round % 4 != 3};
+          float_type(precision), precision == Precision::Tf32,  round % 5 != 4,
+          round % 2 == 0,        activations.at(round / 2 % 3), round % 4 != 3};
       ++round;
       const auto filters = static_cast<int32_t>(each.weights[0]);
       const bool is_gemm = each.x[1] == 1;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "backends/cuda/steps/steps.h"
 #include "base/convert.h"
 #include "base/tensors.h"
-#include "cuda/steps/steps.h"
 #include "kernel_tests.h"
 
 namespace ferrule::testing {

@@ -7,7 +7,7 @@
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "ops/interpreter.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 namespace ferrule::testing {
 namespace {
@@ -17,7 +17,7 @@ constexpr const char* kLibraryVariable = "FERRULE_CUDA_LIBRARY";
 
 runtime::Program lowered_copy(const ir::Graph& source, std::string_view precision) {
   const ir::GraphPtr graph = source.clone();
-  const auto backend = cuda::make_backend(0, *cuda::find_precision(precision), std::nullopt);
+  const auto backend = cuda::make_backend({.precision = *find_precision(precision)});
   passes::simplify(*graph);
   Team alone;
   backend->lower(*graph, alone, {});
@@ -106,7 +106,7 @@ void expect_on_gpu(std::string_view kernel, const TestGraph& graph, std::vector<
   for (const std::string_view precision : {"fp32", "fp16", "bf16"}) {
     const ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), precision);
     const double tolerance =
-        precision == "fp32" ? 1e-5 : cuda::find_precision(precision)->tolerance;
+        precision == "fp32" ? 1e-5 : cuda::tolerance(*find_precision(precision));
     GraphOnGpu on_gpu(graph, precision);
     for (int round = 0; round < 2; ++round) {
       const std::vector<Value> outputs = on_gpu.run(inputs);

@@ -3,7 +3,7 @@
 
 #include <source_location>
 
-#include "cuda/gpu.h"
+#include "backends/cuda/gpu.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {

@@ -1,6 +1,6 @@
 #include "base/convert.h"
 #include "ferrule/stream.h"
-#include "image/files.h"
+#include "formats/images/files.h"
 #include "on_gpu.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"

@@ -62,6 +62,37 @@ TEST(Context, RepeatsATransformerWithoutAllocating) {
   expect_no_allocation(transformer(), transformer_inputs(1, 7), transformer_inputs(3, 60));
 }
 
+TEST(Context, AnswersOutputShapesFromItsCachedPlans) {
+  const TestModel model = conv_net();
+  Context context(build(model.bytes()));
+  const auto allocations_to_ask = [&](int64_t batch) {
+    context.set_input("x0", conv_net_inputs(batch)["x0"]);
+    std::optional<Shape> shape;
+    const auto count =
+        count_allocations([&] { shape = context.output_shape(model.output_name()); });
+    EXPECT_EQ(shape, Shape({batch, 10}));
+    return count;
+  };
+  EXPECT_GT(allocations_to_ask(1), 20);
+  context.set_input("x0", conv_net_inputs(2)["x0"]);
+  context.run();
+  // The one is the shape that is returned.
+  EXPECT_LE(allocations_to_ask(1), 1);
+  EXPECT_LE(allocations_to_ask(2), 1);
+}
+
+TEST(Context, FollowsTheShapeOfStringsThatShareAPlan) {
+  TestGraph g;
+  g.outputs({g("Identity", {g.input({Dim::symbol("N")}, DataType::String)})});
+  const TestModel model(g.shared());
+  Context context(build(model.bytes()));
+  for (const int64_t length : {3, 5}) {
+    context.set_input("x0", Tensor(DataType::String, {length}));
+    EXPECT_EQ(context.output_shape(model.output_name()), Shape({length}));
+    context.run();
+  }
+}
+
 TEST(Context, ReadsAndWritesTheCallersMemoryAtAnyAlignment) {
   const TestModel model = conv_net();
   Context context(build(model.bytes()));

@@ -2,10 +2,10 @@
 #include <cstring>
 #include <random>
 
+#include "backends/cpu/backend.h"
 #include "base/read_only_file.h"
-#include "cpu/backend.h"
-#include "engine/checksum.h"
-#include "engine/sections.h"
+#include "engine/file/checksum.h"
+#include "engine/file/sections.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"
 

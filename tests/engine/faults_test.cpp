@@ -2,7 +2,7 @@
 #include "base/memory_limit.h"
 #include "engine/access.h"
 #include "engine/allocation_counter.h"
-#include "engine/records.h"
+#include "engine/file/records.h"
 #include "support/models.h"
 
 namespace ferrule::testing {
@@ -110,7 +110,7 @@ TEST(FailedAllocation, EndsTheWritingOrReadingOfEachRecord) {
   const auto write_and_read = [&] {
     engine::options_from_json(engine::options_to_json({.shapes = shapes, .max_batch = 2}));
     engine::summary_from_json(engine::summary_to_json(summary));
-    engine::decisions_from_json(engine::decisions_to_json(decisions, "int8"));
+    engine::decisions_from_json(engine::decisions_to_json(decisions, Precision::Int8));
   };
   fail_each_allocation(SIZE_MAX, write_and_read, [] {});
 }

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <thread>
 
-#include "cpu/backend.h"
+#include "backends/cpu/backend.h"
 #include "engine/calibration/calibrate.h"
 #include "engine/calibration/relative_error.h"
 #include "engine/precision/narrowing.h"
@@ -87,7 +87,7 @@ TEST(Precision, LeavesInFloat32WhatIsFasterSo) {
       .calibrate = {{{input, Tensor::from({1, 16}, std::vector<float>(16, 1))}}},
       .max_error = 0.1,
       .callbacks = {[](const std::string&) {}}};
-  const engine::Narrowing half{"fp16"};
+  const engine::Narrowing half{Precision::Fp16};
   ThreadPool pool(1);
   const engine::Decisions decisions = engine::calibrate(
       {*g.shared(),
@@ -132,7 +132,8 @@ TEST(Decisions, ThatFitNoLayerAreNamedAndChangeNothing) {
   y->producer()->name = "fc";
   g.outputs({y});
   const engine::Decisions decisions{{{.name = "fc", .shifts = {1, 2}}, {.name = "gone"}}};
-  EXPECT_THAT(engine::apply_decisions(*g.shared(), {"int8"}, decisions), ElementsAre("fc", "gone"));
+  EXPECT_THAT(engine::apply_decisions(*g.shared(), {Precision::Int8}, decisions),
+              ElementsAre("fc", "gone"));
   EXPECT_EQ(g.shared()->nodes().size(), 1);
 }
 

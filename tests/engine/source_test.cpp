@@ -1,5 +1,5 @@
 // Reading models whose other files come from a hook.
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "base/read_only_file.h"
 
 #include <map>

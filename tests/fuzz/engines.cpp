@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "engine/checksum.h"
+#include "engine/file/checksum.h"
 #include "formats/onnx/wire.h"
 #include "fuzz/targets.h"
 

@@ -1,5 +1,5 @@
 #include "engine/access.h"
-#include "engine/samples.h"
+#include "engine/build/samples.h"
 #include "formats/onnx/writer.h"
 #include "fuzz/targets.h"
 #include "graph/constant.h"

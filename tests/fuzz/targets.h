@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "ferrule/options.h"
 
 namespace ferrule::fuzz {

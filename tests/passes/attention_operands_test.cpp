@@ -1,6 +1,6 @@
 #include <functional>
 
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {

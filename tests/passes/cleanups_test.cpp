@@ -1,7 +1,7 @@
 // Cleanups and constant folding.
 #include "base/tensors.h"
 #include "passes/rewrites.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {

@@ -1,4 +1,4 @@
-#include "passes/duplicates.h"
+#include "passes/fuse/duplicates.h"
 
 #include "rewrite_check.h"
 

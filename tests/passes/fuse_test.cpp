@@ -1,8 +1,8 @@
 // Fused products and attention, and the widening that comes before them.
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 
 #include "base/convert.h"
-#include "passes/widen.h"
+#include "passes/simplify/widen.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {

@@ -1,4 +1,4 @@
-#include "passes/inline_functions.h"
+#include "passes/simplify/inline_functions.h"
 
 #include "base/tensors.h"
 #include "ops/interpreter.h"

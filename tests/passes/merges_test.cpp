@@ -1,4 +1,4 @@
-#include "passes/shrink.h"
+#include "passes/simplify/shrink.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {

@@ -2,7 +2,7 @@
 
 #include "base/convert.h"
 #include "ops/interpreter.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 namespace ferrule::testing {
 

@@ -7,7 +7,7 @@
 #include "base/tensors.h"
 #include "formats/onnx/reader.h"
 #include "ops/operator.h"
-#include "passes/inline_functions.h"
+#include "passes/simplify/inline_functions.h"
 #include "values.h"
 
 namespace ferrule::python {

@@ -8,10 +8,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/cpu/backend.h"
 #include "base/tensors.h"
-#include "cpu/backend.h"
 #include "ops/interpreter.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 
 namespace ferrule::testing {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <random>
 
-#include "vision/sampler.h"
+#include "vision/preprocess/sampler.h"
 
 namespace ferrule::testing {
 

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "support/models.h"
-#include "tools/compare.h"
-#include "tools/difference.h"
+#include "tools/compare/compare.h"
+#include "tools/compare/difference.h"
 
 namespace ferrule {
 namespace {

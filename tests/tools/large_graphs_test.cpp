@@ -2,8 +2,8 @@
 #include "engine/precision/layers.h"
 #include "graph/constant.h"
 #include "support/test_graph.h"
-#include "tools/declarations.h"
 #include "tools/models.h"
+#include "tools/rewrite/declarations.h"
 
 namespace ferrule::testing {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/check.h"
 #include "ferrule/vision.h"
-#include "vision/labels.h"
+#include "vision/decode/labels.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,11 +1,11 @@
-#include "vision/sampler.h"
+#include "vision/preprocess/sampler.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
+#include "backends/cpu/machine.h"
 #include "base/convert.h"
-#include "cpu/machine.h"
 #include "support/test_picture.h"
 
 namespace ferrule::testing {

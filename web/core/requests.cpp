@@ -7,7 +7,7 @@
 #include "core/host.h"
 #include "core/pictures.h"
 #include "engine/access.h"
-#include "engine/devices.h"
+#include "engine/build/devices.h"
 
 namespace ferrule::web {
 namespace {
@@ -97,7 +97,8 @@ class Instance {
     }
     if (const engine::SectionReader* file = source.engine_file()) {
       const std::string saved = engine::read_options(*file).precision;
-      if (engine::takes_precision("cpu", saved)) options.precision = saved;
+      const std::optional<Precision> known = find_precision(saved);
+      if (known && backends::find_device("cpu").backend.supports(*known)) options.precision = saved;
     }
     return EngineAccess::build(std::move(source), options);
   }

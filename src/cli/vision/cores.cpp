@@ -4,8 +4,8 @@
 
 #include "base/resources.h"
 #include "base/thread_pool.h"
-#include "stream/addresses.h"
-#include "vision/device_memory.h"
+#include "pipeline/addresses.h"
+#include "vision/preprocess/device_memory.h"
 
 namespace ferrule::cli {
 

@@ -5,7 +5,7 @@
 #include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
-#include "stream/addresses.h"
+#include "pipeline/addresses.h"
 
 namespace ferrule::cli {
 

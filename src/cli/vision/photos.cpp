@@ -9,9 +9,9 @@
 #include "cli/text.h"
 #include "engine/access.h"
 #include "ferrule/stream.h"
-#include "stream/addresses.h"
-#include "vision/device_memory.h"
-#include "vision/labels.h"
+#include "pipeline/addresses.h"
+#include "vision/decode/labels.h"
+#include "vision/preprocess/device_memory.h"
 
 namespace ferrule::cli {
 

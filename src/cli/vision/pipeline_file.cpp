@@ -14,10 +14,10 @@
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
 #include "cli/vision/yaml_entry.h"
-#include "engine/source.h"
+#include "engine/file/source.h"
 #include "formats/csv/text_stream.h"
-#include "stream/listing.h"
-#include "stream/overwriting.h"
+#include "pipeline/listing.h"
+#include "pipeline/overwriting.h"
 
 namespace ferrule::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "vision/candidates.h"
-#include "vision/sampler.h"
+#include "vision/decode/candidates.h"
+#include "vision/preprocess/sampler.h"
 
 namespace ferrule::cli {
 namespace {

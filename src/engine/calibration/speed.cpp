@@ -6,7 +6,7 @@
 #include <map>
 
 #include "engine/precision/quantize.h"
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 
 namespace ferrule::engine {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/data_type.h"
 #include "base/names.h"
 #include "base/tensors.h"
-#include "engine/checks.h"
+#include "engine/run/checks.h"
 
 namespace ferrule::engine {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/build/compile.h"
 #include "engine/calibration/relative_error.h"
-#include "engine/compile.h"
 
 namespace ferrule::engine {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "engine/json_tree.h"
+#include "engine/file/json_tree.h"
 
 namespace ferrule::engine {
 namespace {
@@ -87,12 +87,12 @@ std::vector<WideLayer> Decisions::wide_layers() const {
   return wide;
 }
 
-std::string decisions_to_json(const Decisions& decisions, std::string_view precision) {
+std::string decisions_to_json(const Decisions& decisions, Precision precision) {
   JsonTree tree;
   Json& json = tree.root;
   Json& layers = json["layers"] = Json::array();
   for (const LayerDecision& layer : decisions.layers) {
-    layers.push_back(layer_to_json(layer, precision == "int8"));
+    layers.push_back(layer_to_json(layer, precision == Precision::Int8));
   }
   json["others_are_wide"] = decisions.others_are_wide;
   if (decisions.follows_model) json["follows_model"] = true;

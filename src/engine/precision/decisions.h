@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/engine.h"
+#include "quantization/precision.h"
 
 namespace ferrule::engine {
 
@@ -61,7 +62,7 @@ struct Decisions {
 };
 
 /// `precision` is the one that the decisions are for.
-std::string decisions_to_json(const Decisions& decisions, std::string_view precision);
+std::string decisions_to_json(const Decisions& decisions, Precision precision);
 /// Throws an InvalidModel error for text that it cannot use, and an Unsupported one for a decision
 /// that only a later release knows.
 Decisions decisions_from_json(std::string_view text);

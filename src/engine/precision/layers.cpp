@@ -85,14 +85,14 @@ std::vector<Layer> find_layers(ir::Graph& graph) {
   return layers;
 }
 
-bool is_reached(const Layer& layer, std::string_view precision, bool is_on_gpu) {
+bool is_reached(const Layer& layer, Precision precision, bool is_on_gpu) {
   using enum Layer::Kind;
-  if (precision == "int8") {
+  if (precision == Precision::Int8) {
     const ir::Node* source = layer.node->input(0)->producer();
     const bool is_quantized = source != nullptr && source->is("DequantizeLinear");
     return (layer.kind == Convolution || layer.kind == Matrix) && !is_quantized;
   }
-  if (layer.kind == Table) return !is_on_gpu && precision == "fp16";
+  if (layer.kind == Table) return !is_on_gpu && precision == Precision::Fp16;
   return is_on_gpu || layer.kind != FreeProduct;
 }
 

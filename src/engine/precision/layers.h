@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "quantization/precision.h"
 
 namespace ferrule::engine {
 
@@ -33,6 +34,6 @@ void name_nodes(ir::Graph& graph);
 std::vector<Layer> find_layers(ir::Graph& graph);
 
 /// Whether this precision changes such a layer, on a GPU or else on the CPU.
-bool is_reached(const Layer& layer, std::string_view precision, bool is_on_gpu);
+bool is_reached(const Layer& layer, Precision precision, bool is_on_gpu);
 
 }  // namespace ferrule::engine

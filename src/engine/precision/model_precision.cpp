@@ -4,13 +4,13 @@
 #include <array>
 #include <set>
 
-#include "engine/compile.h"
+#include "engine/build/compile.h"
 #include "engine/precision/layers.h"
 #include "ops/forms.h"
 #include "ops/inference.h"
-#include "passes/half_casts.h"
 #include "passes/rewriter.h"
-#include "passes/simplify.h"
+#include "passes/simplify/half_casts.h"
+#include "passes/simplify/simplify.h"
 
 namespace ferrule::engine {
 namespace {

@@ -17,13 +17,13 @@ class ModelPrecision {
   /// From a working graph. Nothing unless a product or a convolution is in float16 or bfloat16.
   static std::optional<ModelPrecision> of(const ir::Graph& graph, const Signature& signature);
 
-  /// "fp16" or "bf16": that of most such nodes.
-  std::string name() const { return type_ == DataType::Float16 ? "fp16" : "bf16"; }
+  /// fp16 or bf16: that of most such nodes.
+  Precision precision() const { return precision_of(type_); }
 
   /// Prepares the same graph for simplifying. A product that takes in the steps after it stores
   /// their result in 16 bits, so it must not take in those that the model has in float32.
   void protect_float32_steps(ir::Graph& graph) const;
-  /// Keeps in float32 every layer that the model has in another type than name().
+  /// Keeps in float32 every layer that the model has in another type than precision().
   void keep_other_layers_wide(Decisions& decisions) const;
 
  private:

@@ -13,7 +13,7 @@
 #include "graph/constant.h"
 #include "ops/fused/fused.h"
 #include "ops/operator.h"
-#include "passes/fuse.h"
+#include "passes/fuse/fuse.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::engine {
@@ -74,7 +74,7 @@ std::vector<Layer> Narrowing::layers_of(ir::Graph& graph) const {
 
 Decisions plain_decisions(ir::Graph& graph, const Narrowing& narrowing) {
   const std::vector<Layer> layers = narrowing.layers_of(graph);
-  const bool is_half = narrowing.precision == "fp16";
+  const bool is_half = narrowing.precision == Precision::Fp16;
   const std::set<std::string> overflowing =
       is_half ? overflowing_when_fused(graph) : std::set<std::string>();
   Decisions decisions{.others_are_wide = narrowing.is_int8()};

@@ -12,10 +12,10 @@ namespace ferrule::engine {
 
 /// A precision below "fp32", and where it runs.
 struct Narrowing {
-  std::string precision;
+  Precision precision;
   bool is_on_gpu = false;
 
-  bool is_int8() const { return precision == "int8"; }
+  bool is_int8() const { return precision == Precision::Int8; }
   /// The layers that it reaches, of a graph whose nodes were named before it was simplified.
   std::vector<Layer> layers_of(ir::Graph& graph) const;
 };

@@ -1,4 +1,4 @@
-#include "image/files.h"
+#include "formats/images/files.h"
 #include "ops/operator.h"
 
 namespace ferrule::ops {

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/convert.h"
-#include "image/box.h"
 #include "ops/fused/positions.h"
 #include "ops/nn/checks.h"
+#include "ops/vision/box.h"
 
 namespace ferrule::ops {
 namespace {

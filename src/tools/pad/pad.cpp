@@ -13,7 +13,7 @@
 #include "passes/rewrites.h"
 #include "tools/models.h"
 #include "tools/pad/links.h"
-#include "tools/simplify.h"
+#include "tools/rewrite/simplify.h"
 
 namespace ferrule::tools {
 namespace {

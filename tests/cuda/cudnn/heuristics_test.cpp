@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cuda/plugin/cudnn_graph.h"
+#include "backends/cuda/plugin/cudnn_graph.h"
 
 namespace ferrule::cuda {
 namespace {

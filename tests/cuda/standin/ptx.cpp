@@ -1,6 +1,6 @@
 // The state behind the instructions of ptx.h, and what a kernel may ask of its launch.
 // NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
-#include "cuda/plugin/kernels/ptx.h"
+#include "backends/cuda/plugin/kernels/ptx.h"
 
 #include <algorithm>
 #include <deque>

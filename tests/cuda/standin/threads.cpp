@@ -4,7 +4,7 @@
 #include <array>
 #include <deque>
 
-#include "cuda/plugin/kernels/ptx.h"
+#include "backends/cuda/plugin/kernels/ptx.h"
 #include "fiber.h"
 #include "standin.h"
 

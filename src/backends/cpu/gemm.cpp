@@ -1,0 +1,213 @@
+#include "backends/cpu/gemm.h"
+
+#include <algorithm>
+
+#include "backends/cpu/machine.h"
+#include "base/shapes.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+void list_row_offsets(const RowLayout& layout, int64_t row, int64_t count, int64_t* offsets) {
+  constexpr size_t kLast = RowLayout::kLevels - 1;
+  std::array<int64_t, RowLayout::kLevels> index{};
+  for (size_t level = kLast; row > 0; --level) {
+    const bool fits = row < layout.counts[level];
+    index[level] = fits ? row : row % layout.counts[level];
+    row = fits ? 0 : row / layout.counts[level];
+  }
+  while (count > 0) {
+    int64_t offset = 0;
+    for (size_t level = 0; level <= kLast; ++level) offset += index[level] * layout.steps[level];
+    const int64_t run = std::min(count, layout.counts[kLast] - index[kLast]);
+    for (int64_t i = 0; i < run; ++i, offset += layout.steps[kLast]) *offsets++ = offset;
+    count -= run;
+    index[kLast] += run;
+    for (size_t level = kLast; level > 0 && index[level] == layout.counts[level]; --level) {
+      index[level] = 0;
+      ++index[level - 1];
+    }
+  }
+}
+
+}  // namespace
+
+int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
+  return element_count(Shape{depth, round_up(columns, kernels.lanes)});
+}
+
+void pack_columns(const Kernels& kernels, const MatrixView& b, int64_t first, int64_t last,
+                  float* packed) {
+  const auto from = [&](int64_t row, int64_t column) {
+    return static_cast<const std::byte*>(b.data) +
+           (row * b.depth_step + column * b.column_step) * kFloat;
+  };
+  // A band of rows at a time, so that a wide matrix is read a few pages at a time.
+  const int64_t band = b.column_step == 1 ? 32 : std::max<int64_t>(b.depth, 1);
+  for (int64_t row = 0; row < b.depth; row += band) {
+    const int64_t rows = std::min(band, b.depth - row);
+    for (int64_t column = first; column < last; column += kernels.panel_width) {
+      const int64_t columns = std::min<int64_t>(kernels.panel_width, last - column);
+      const int64_t width = round_up(columns, kernels.lanes);
+      float* to = packed + column * b.depth + row * width;
+      if (width != columns) std::fill_n(to, rows * width, 0.0F);
+      if (b.column_step == 1) {
+        kernels.copy(from(row, column), b.depth_step, to, width, rows, columns);
+      } else {
+        kernels.transpose(from(row, column), b.column_step, to, width, columns, rows);
+      }
+    }
+  }
+}
+
+void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Team& team) {
+  const int64_t width = kernels.panel_width;
+  team.for_ranges(ceil_div(b.columns, width), ceil_div(kElementsPerTask, width * b.depth + 1),
+                  [&](int64_t first, int64_t last, int) {
+                    pack_columns(kernels, b, first * width, std::min(last * width, b.columns),
+                                 packed);
+                  });
+}
+
+void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b, int64_t first,
+                  int64_t last, float* result) {
+  const float* from = static_cast<const float*>(b.data) + first * b.column_step;
+  if (b.column_step == 1) {
+    kernels.row_times_rows(row, from, b.depth_step, b.depth, last - first, result + first);
+  } else {
+    kernels.row_times_columns(row, from, b.column_step, b.depth, last - first, result + first);
+  }
+}
+
+Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments,
+           int64_t depth, int64_t columns, int threads, int64_t longest_sum)
+    : kernels_(kernels),
+      layout_(rows),
+      segments_(std::move(segments)),
+      rows_(rows.rows()),
+      total_depth_(depth * std::ssize(segments_)),
+      columns_(columns),
+      unit_(kernels.panel_width * (rows_ <= kFewRows ? kPanelGroup : 1)),
+      units_(ceil_div(columns, unit_)) {
+  cut_depth(depth, longest_sum);
+  cut_tasks(threads);
+}
+
+void Gemm::cut_depth(int64_t depth, int64_t longest_sum) {
+  const int64_t segments = std::ssize(segments_);
+  if (depth > longest_sum) {
+    const int64_t part = round_up(ceil_div(depth, ceil_div(depth, longest_sum)), 16);
+    for (int64_t segment = 0; segment < segments; ++segment) {
+      for (int64_t at = 0; at < depth; at += part) {
+        depth_blocks_.push_back({segment, 1, at, std::min(part, depth - at), segment * depth + at});
+      }
+    }
+    return;
+  }
+  const int64_t most = longest_sum / std::max<int64_t>(depth, 1);
+  const int64_t group = ceil_div(segments, ceil_div(segments, most));
+  for (int64_t segment = 0; segment < segments; segment += group) {
+    depth_blocks_.push_back(
+        {segment, std::min(group, segments - segment), 0, depth, segment * depth});
+  }
+}
+
+void Gemm::cut_tasks(int threads) {
+  constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
+  const DepthBlock& block = depth_blocks_.front();
+  const int64_t unit_bytes = unit_ * block.segment_count * block.depth * kFloat;
+  // The block of B in use, the next one on its way in, and A and C all share the cache.
+  // Few rows are cheap to read again, and then smaller blocks arrive faster.
+  const int64_t block_bytes = level2_cache_bytes() / (rows_ > kFewRows && rows_ <= 64 ? 8 : 4);
+  const int64_t most_units = block_bytes / std::max<int64_t>(unit_bytes, 1);
+  column_blocks_ = ceil_div(units_, std::max<int64_t>(most_units, 1));
+  row_blocks_ = ceil_div(rows_, kMostRows);
+  // Reading one row of A, the time goes on reading B, whatever its width.
+  const double work = static_cast<double>(std::max<int64_t>(rows_, 4)) *
+                      static_cast<double>(total_depth_) * static_cast<double>(columns_);
+  if (threads == 1 || work < kLeastWorkToShare) return;
+
+  // Threads share the smaller operand and split the larger. Several tasks each even out the load.
+  const int64_t wanted = std::clamp(static_cast<int64_t>(work / (8 * kLeastWorkToShare)),
+                                    int64_t{threads}, int64_t{4} * threads);
+  const int64_t strips = ceil_div(rows_, kStripRows);
+  const bool columns_split_badly =
+      10 * ceil_div(units_, threads) * unit_ * threads > 11 * columns_ && strips >= 2 * threads;
+  // By rows, A and C also stay with the thread that has those rows in the layers around this one.
+  const bool keeps_rows =
+      2 * rows_ * (columns_ + total_depth_) > total_depth_ * columns_ && strips >= 4 * threads;
+  if (rows_ > columns_ || keeps_rows || units_ < threads || columns_split_badly) {
+    row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
+    // Blocks of a strip or two would each read all of B for little.
+    row_blocks_ = std::min(row_blocks_, std::max<int64_t>(strips / 4, 1));
+    row_blocks_ = std::min(round_up(row_blocks_, threads), strips);
+    column_blocks_ = std::max(column_blocks_, std::min(ceil_div(threads, row_blocks_), units_));
+  } else {
+    column_blocks_ = std::max(column_blocks_, ceil_div(wanted, row_blocks_));
+    column_blocks_ = std::min(round_up(column_blocks_, threads), units_);
+  }
+}
+
+int64_t Gemm::first_column(int64_t block) const {
+  return std::min(units_ * block / column_blocks_ * unit_, columns_);
+}
+
+int64_t Gemm::first_row(int64_t block) const {
+  // Tall blocks are whole strips; for low ones, equal shares matter more.
+  const int64_t strips = ceil_div(rows_, kStripRows);
+  if (strips < 16 * row_blocks_) return rows_ * block / row_blocks_;
+  return std::min(strips * block / row_blocks_ * kStripRows, rows_);
+}
+
+void Gemm::run(const GemmOperands& operands) const {
+  for (int64_t task = 0; task < task_count(); ++task) run_task(operands, task);
+}
+
+Gemm::Part Gemm::part(int64_t task, RowOffsets& row_offsets) const {
+  const int64_t column = first_column(task % column_blocks_);
+  const int64_t end = first_column(task % column_blocks_ + 1);
+  const int64_t row = first_row(task / column_blocks_);
+  const int64_t rows = first_row(task / column_blocks_ + 1) - row;
+  list_row_offsets(layout_, row, rows, row_offsets.data());
+  return {row, rows, column, end - column, end == columns_ && row_blocks_ > 1 ? 0 : end};
+}
+
+void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
+  RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
+  const auto [first_row, rows, column, columns, next_column] = this->part(task, row_offsets);
+  const int64_t row_bytes = kernels_.panel_width * kFloat;
+  const int64_t corner = first_row * operands.c_stride + column;
+  GemmBlock part{
+      .row_offsets = row_offsets.data(),
+      .rows = rows,
+      .b = operands.packed_b + column * total_depth_,
+      .b_rows = total_depth_,
+      .columns = columns,
+      .c = operands.c + corner,
+      .c_stride = operands.c_stride,
+      .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, kStripRows), 2 * row_bytes)};
+  // A B of one block is in the cache after the first rows, and has no next block to fetch.
+  if (row_blocks_ > 1 && column_blocks_ == 1 && depth_blocks_.size() == 1) part.prefetch_step = 0;
+  for (const DepthBlock& block : depth_blocks_) {
+    const bool is_first = &block == &depth_blocks_.front();
+    const bool is_last = &block == &depth_blocks_.back();
+    part.a = operands.a + block.a_offset;
+    part.segment_offsets = &segments_[block.first_segment];
+    part.segment_count = block.segment_count;
+    part.depth = block.depth;
+    part.b_first = block.b_first;
+    part.bias = is_first && operands.bias != nullptr ? operands.bias + column : nullptr;
+    const float* addend = is_first ? operands.residual : operands.c;
+    part.addend = addend == nullptr ? nullptr : addend + corner;
+    part.activation = is_last ? operands.activation : Activation();
+    // Weights come from memory, so each strip fetches a slice of the block that comes next.
+    part.prefetch_offset =
+        is_last ? (next_column - column) * total_depth_ * kFloat - block.b_first * row_bytes
+                : block.segment_count * block.depth * row_bytes;
+    kernels_.gemm(part);
+  }
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,230 @@
+// Products with weights of 4 or 8 bits. Each lane has a column, so nothing is summed across lanes.
+#include "backends/cpu/kernels/nbits.h"
+
+#include "backends/cpu/kernels/simd/maths.h"
+
+namespace ferrule::cpu::FERRULE_TARGET {
+namespace {
+
+using CodeTag = hn::RebindToUnsigned<Tag>;
+using CodeWords = hn::Vec<CodeTag>;
+constexpr CodeTag kCodeTag;
+
+/// Fetches what a panel's stream will come to, which may lie beyond it, where that is harmless.
+FERRULE_INLINE void prefetch_codes(const uint8_t* at, int64_t bytes) {
+  constexpr uintptr_t kAhead = 4096;
+  for (int64_t line = 0; !HWY_ARCH_WASM && line < bytes; line += 64) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(at) + kAhead + line));
+  }
+}
+
+template <class T>
+FERRULE_INLINE Vector load_promoted(const uint8_t* row, int64_t column) {
+  return hn::PromoteTo(kTag,
+                       hn::LoadU(hn::Rebind<T, Tag>(), reinterpret_cast<const T*>(row) + column));
+}
+
+FERRULE_INLINE Vector load_block_numbers(NBitsNumbers type, const uint8_t* row, int64_t column) {
+  if (type == NBitsNumbers::Float32) return load(reinterpret_cast<const float*>(row) + column);
+  if (type == NBitsNumbers::Float16) return load_promoted<hwy::float16_t>(row, column);
+  return load_promoted<hwy::bfloat16_t>(row, column);
+}
+
+/// One block of kVectors vectors of columns, from `column` on, of a panel that is `width` wide.
+///
+/// A code that is put into the mantissa of a power of two, where its lowest bit counts 1, gives
+/// their sum. Taking off that power and a whole zero point is then one exact subtraction.
+template <int kBits, bool kRealZeros, int kVectors>
+class CodeBlock {
+ public:
+  FERRULE_INLINE CodeBlock(const NBitsLayout& layout, const uint8_t* panel, int64_t width,
+                           int64_t column, int64_t index)
+      : layout_(layout), width_(width), column_(column) {
+    const bool has_codes = layout.zeros == NBitsNumbers::Codes;
+    const int64_t size = layout.zero_bytes + layout.scale_bytes + layout.code_bytes;
+    const int64_t pair = index / kPerByte;
+    const uint8_t* start = panel + (index * size + (has_codes ? pair : 0)) * width;
+    scales_ = start + (has_codes ? 1 : layout.zero_bytes) * width;
+    prefetch_codes(start, scales_ - start + layout.scale_bytes * width);
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      Vector point = splat(1 << (kBits - 1));
+      if constexpr (kRealZeros) {
+        real_zeros_[v] = load_block_numbers(layout.zeros, start, column + v * kLanes);
+        point = zero();
+      } else if (has_codes) {
+        const hn::RebindToSigned<Tag> whole;
+        const uint8_t* row = start - index % kPerByte * size * width + column + v * kLanes;
+        auto codes = hn::PromoteTo(whole, hn::LoadU(hn::Rebind<uint8_t, Tag>(), row));
+        if (index % kPerByte == 1) codes = hn::ShiftRight<4>(codes);
+        point = hn::ConvertTo(kTag, hn::And(codes, hn::Set(whole, kMask)));
+      }
+      FERRULE_UNROLL
+      for (int place = 0; place < kPerByte; ++place) offsets_[v][place] = point + power(place);
+    }
+  }
+
+  FERRULE_INLINE Vector scale(int v) const {
+    return load_block_numbers(layout_.scales, scales_, column_ + v * kLanes);
+  }
+
+  /// Calls visit(k, v, code - zero point) for rows [first, last) of the block. `first` starts a
+  /// word.
+  template <class Visit>
+  FERRULE_INLINE void for_each(int64_t first, int64_t last, const Visit& visit) const {
+    const uint8_t* row =
+        scales_ + (layout_.scale_bytes + first / kPerWord * 4) * width_ + column_ * 4;
+    int64_t k = first;
+    for (; k + kPerWord <= last; k += kPerWord, row += 4 * width_) {
+      visit_words(row, k, kPerWord, visit);
+    }
+    if (k < last) visit_words(row, k, last - k, visit);
+  }
+
+ private:
+  static constexpr int kPerByte = 8 / kBits;
+  static constexpr int kPerWord = 32 / kBits;
+  static constexpr int kMask = (1 << kBits) - 1;
+
+  FERRULE_INLINE static Vector power(int place) { return splat(place == 0 ? 0x1p23F : 0x1p19F); }
+
+  template <class Visit>
+  FERRULE_INLINE void visit_words(const uint8_t* row, int64_t k, int64_t count,
+                                  const Visit& visit) const {
+    prefetch_codes(row, kVectors * kLanes * 4);
+    CodeWords words[kVectors];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      words[v] = hn::LoadU(kCodeTag, reinterpret_cast<const uint32_t*>(row) + v * kLanes);
+    }
+    FERRULE_UNROLL
+    for (int i = 0; i < kPerWord; ++i) {
+      if (i == count) return;
+      const int place = i % kPerByte;
+      const CodeWords mask = hn::Set(kCodeTag, kMask << (place * kBits));
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const CodeWords sum = hn::OrAnd(hn::BitCast(kCodeTag, power(place)), words[v], mask);
+        Vector value = hn::BitCast(kTag, sum) - offsets_[v][place];
+        if constexpr (kRealZeros) value -= real_zeros_[v];
+        visit(k + i, v, value);
+        if (place == kPerByte - 1) words[v] = hn::ShiftRight<8>(words[v]);
+      }
+    }
+  }
+
+  const NBitsLayout& layout_;
+  int64_t width_;
+  int64_t column_;
+  const uint8_t* scales_;
+  Vector offsets_[kVectors][kPerByte];
+  Vector real_zeros_[kVectors];
+};
+
+template <int kBits, bool kRealZeros, int kVectors>
+__attribute__((flatten)) void multiply_codes(const NBitsLayout& layout, const NBitsRow& row,
+                                             int64_t width, int64_t column) {
+  Vector totals[kVectors];
+  FERRULE_UNROLL
+  for (Vector& total : totals) total = zero();
+  for (int64_t index = 0, start = 0; start < layout.depth; ++index, start += layout.block) {
+    const CodeBlock<kBits, kRealZeros, kVectors> block(layout, row.panel, width, column, index);
+    const float* x = row.x + start;
+    Vector sums[kVectors];
+    FERRULE_UNROLL
+    for (Vector& sum : sums) sum = zero();
+    block.for_each(
+        0, smaller(layout.block, layout.depth - start),
+        [&](int64_t k, int v, Vector value) { accumulate(sums[v], splat(x[k]), value); });
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) accumulate(totals[v], sums[v], block.scale(v));
+  }
+  float results[kVectors * kLanes];
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(totals[v], results + v * kLanes);
+  const Epilogue epilogue(row.activation);
+  const int64_t count = smaller(kVectors * kLanes, row.columns - column);
+  for_each_vector(count, [&](auto part) {
+    Vector sum = part.read(results);
+    if (row.bias != nullptr) sum += part.read(row.bias + column);
+    if (row.addend != nullptr) sum += part.read(row.addend + column);
+    part.write(epilogue(sum), row.y + column);
+  });
+  epilogue.finish(row.y + column, count);
+}
+
+/// Rows [first, last) of some columns of a panel, which go `stride` apart.
+struct CodeExpansion {
+  const uint8_t* panel;
+  int64_t width;
+  int64_t column;
+  int64_t first;
+  int64_t last;
+  float* to;
+  int64_t stride;
+};
+
+template <int kBits, bool kRealZeros, int kVectors>
+__attribute__((flatten)) void expand_codes(const NBitsLayout layout, const CodeExpansion job) {
+  for (int64_t index = job.first / layout.block; index * layout.block < job.last; ++index) {
+    const CodeBlock<kBits, kRealZeros, kVectors> block(layout, job.panel, job.width, job.column,
+                                                       index);
+    Vector scales[kVectors];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) scales[v] = block.scale(v);
+    const int64_t start = index * layout.block;
+    const int64_t stride = kVectors == kPanelVectors ? kPanelWidth : job.stride;
+    block.for_each(job.first > start ? job.first - start : 0,
+                   smaller(layout.block, job.last - start), [&](int64_t k, int v, Vector value) {
+                     store(value * scales[v],
+                           job.to + (start - job.first + k) * stride + v * kLanes);
+                   });
+  }
+}
+
+/// Calls body<bits, whether the zero points are floats>().
+template <class Body>
+FERRULE_INLINE void dispatch_codes(const NBitsLayout& layout, const Body& body) {
+  const bool is_real = layout.zero_bytes > 0;
+  if (layout.bits == 4) {
+    is_real ? body.template operator()<4, true>() : body.template operator()<4, false>();
+  } else {
+    is_real ? body.template operator()<8, true>() : body.template operator()<8, false>();
+  }
+}
+
+}  // namespace
+
+void nbits_row(const NBitsLayout& layout, const NBitsRow& row) {
+  constexpr int kVectors = NBitsLayout::kPanelVectors;
+  const int64_t width = (row.columns + kLanes - 1) / kLanes * kLanes;
+  dispatch_codes(layout, [&]<int kBits, bool kRealZeros>() {
+    if (width == kVectors * kLanes) {
+      return multiply_codes<kBits, kRealZeros, kVectors>(layout, row, width, 0);
+    }
+    for (int64_t column = 0; column < width; column += kLanes) {
+      multiply_codes<kBits, kRealZeros, 1>(layout, row, width, column);
+    }
+  });
+}
+
+void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t columns, int64_t first,
+                  int64_t last, float* to) {
+  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  dispatch_codes(layout, [&]<int kBits, bool kRealZeros>() {
+    for (int64_t column = 0; column < width; column += kPanelWidth) {
+      const int64_t stride = smaller(kPanelWidth, width - column);
+      CodeExpansion job{panel, width, column, first, last, to + column * (last - first), stride};
+      if (stride == kPanelWidth) {
+        expand_codes<kBits, kRealZeros, kPanelVectors>(layout, job);
+        continue;
+      }
+      for (; job.column < width; job.column += kLanes, job.to += kLanes) {
+        expand_codes<kBits, kRealZeros, 1>(layout, job);
+      }
+    }
+  });
+}
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

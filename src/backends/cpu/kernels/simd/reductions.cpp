@@ -1,0 +1,92 @@
+#include "backends/cpu/kernels/simd/folds.h"
+#include "backends/cpu/kernels/simd/maths.h"
+
+namespace ferrule::cpu::FERRULE_TARGET {
+namespace {
+
+template <class Combine>
+FERRULE_INLINE void reduce_grid(const GridReduction& grid, float initial, const Combine& combine) {
+  const auto each_cell = [&](const auto& visit) {
+    for (int64_t row = 0; row < grid.rows; ++row) {
+      const float* cell = grid.input + row * grid.row_step;
+      for (int64_t column = 0; column < grid.columns; ++column) {
+        visit(cell + column * grid.column_step);
+      }
+    }
+  };
+  const auto finish = [divisor = grid.divisor](Vector total) {
+    return divisor == 1 ? total : total / splat(divisor);
+  };
+  constexpr int kAtOnce = 4;
+  int64_t at = 0;
+  for (; at + kAtOnce * kLanes <= grid.length; at += kAtOnce * kLanes) {
+    Vector totals[kAtOnce] = {splat(initial), splat(initial), splat(initial), splat(initial)};
+    each_cell([&](const float* cell) {
+      FERRULE_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        totals[i] = combine(totals[i], load(cell + at + i * kLanes));
+      }
+    });
+    FERRULE_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) store(finish(totals[i]), grid.output + at + i * kLanes);
+  }
+  for_each_vector(
+      grid.length,
+      [&](auto part) {
+        Vector total = splat(initial);
+        each_cell([&](const float* cell) { total = combine(total, part.read(cell)); });
+        part.write(finish(total), grid.output);
+      },
+      at);
+}
+
+}  // namespace
+
+__attribute__((flatten)) float sum(const float* x, int64_t count) {
+  return sum_terms(count, [&](auto part) { return part.read(x); });
+}
+
+__attribute__((flatten)) void grid_sum(const GridReduction& grid) {
+  reduce_grid(grid, 0, [](Vector total, Vector x) { return total + x; });
+}
+
+__attribute__((flatten)) void grid_max(const GridReduction& grid) {
+  const float initial = grid.rows > 0 && grid.columns > 0 ? -kInfinity : -__FLT_MAX__;
+  reduce_grid(grid, initial, [](Vector most, Vector x) { return nan_max(x, most); });
+}
+
+__attribute__((flatten)) float largest(const float* x, int64_t count) {
+  const Vector most = fold_terms(
+      0, count, -kInfinity, [](Vector a, Vector b) { return nan_max(b, a); },
+      [&](auto part) { return part.read(x); });
+  if (!hn::AllTrue(kTag, hn::Eq(most, most))) return __builtin_nanf("");
+  return hn::GetLane(hn::MaxOfLanes(kTag, most));
+}
+
+__attribute__((flatten)) void blend(const float* x, const int64_t* offsets, const float* weights,
+                                    int64_t taps, float* y, int64_t count) {
+  const auto counting_from = [&](int64_t tap) {
+    while (tap < taps && weights[tap] == 0) ++tap;
+    return tap;
+  };
+  const int64_t first = counting_from(0);
+  for (int64_t tap = first; tap < taps;) {
+    const int64_t next = counting_from(tap + 1);
+    const float* a = x + offsets[tap];
+    const Vector of_a = splat(weights[tap]);
+    const auto with_a = [&](auto part) {
+      return hn::MulAdd(part.read(a), of_a, tap == first ? zero() : part.read(y));
+    };
+    if (next == taps) {
+      for_each_vector(count, [&](auto part) { part.write(with_a(part), y); });
+      return;
+    }
+    const float* b = x + offsets[next];
+    const Vector of_b = splat(weights[next]);
+    for_each_vector(
+        count, [&](auto part) { part.write(hn::MulAdd(part.read(b), of_b, with_a(part)), y); });
+    tap = counting_from(next + 1);
+  }
+}
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

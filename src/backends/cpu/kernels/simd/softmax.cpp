@@ -1,0 +1,81 @@
+#include "backends/cpu/kernels/simd/folds.h"
+#include "backends/cpu/kernels/simd/maths.h"
+
+namespace ferrule::cpu::FERRULE_TARGET {
+
+// A NaN that the maximum misses still reaches every result, through the sum.
+__attribute__((flatten)) void softmax(const SoftmaxRows& given) {
+  const SoftmaxRows task = given;
+  // A positive scale keeps the order, so without a bias it can wait for the exponential.
+  const bool is_plain = task.bias == nullptr && task.fill == nullptr && task.scale > 0;
+  const Vector to_exponent = splat(is_plain ? task.scale * kLog2E : kLog2E);
+  const auto larger = [](Vector a, Vector b) { return hn::Max(a, b); };
+
+  for_row_groups(task.rows, task.count, [&](int64_t first, int64_t rows) {
+    Vector most[kRowsAtOnce];
+    float factors[kRowsAtOnce];
+    for (int64_t r = 0; r < rows; ++r) {
+      const float* x = task.x + (first + r) * task.step;
+      float* y = task.y + (first + r) * task.step;
+      const float* bias = task.bias == nullptr ? nullptr : task.bias + (first + r) * task.bias_step;
+      const float* fill = task.fill == nullptr ? nullptr : task.fill + (first + r) * task.fill_step;
+      const auto biased = [&](auto part) {
+        Vector score = part.read(x) * splat(task.scale);
+        if (fill != nullptr) {
+          const Vector other = part.read(fill);
+          score = hn::IfThenElse(hn::Eq(other, splat(kInfinity)), score, other);
+        }
+        if (bias != nullptr) score += part.read(bias);
+        part.write(score, y);
+        return score;
+      };
+      most[r] =
+          hn::MaxOfLanes(kTag, is_plain ? fold_terms(0, task.count, -kInfinity, larger,
+                                                     [&](auto part) { return part.read(x); })
+                                        : fold_terms(0, task.count, -kInfinity, larger, biased));
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      float* y = task.y + (first + r) * task.step;
+      const float* scores = is_plain ? task.x + (first + r) * task.step : y;
+      const Vector shift = most[r];
+      factors[r] = 1 / sum_terms(task.count, [&](auto part) {
+                     const Vector weight =
+                         exp2_of_negative((part.read(scores) - shift) * to_exponent);
+                     part.write(weight, y);
+                     return weight;
+                   });
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      if (task.factors != nullptr) {
+        task.factors[first + r] = factors[r];
+        continue;
+      }
+      float* y = task.y + (first + r) * task.step;
+      const Vector factor = splat(factors[r]);
+      for_each_vector(task.count, [&](auto part) { part.write(part.read(y) * factor, y); });
+    }
+  });
+}
+
+__attribute__((flatten)) void softmax_columns(const float* x, float* y, int64_t rows, int64_t step,
+                                              int64_t columns) {
+  constexpr int64_t kShortSum = 64;
+  for_each_vector(columns, [&](auto part) {
+    Vector most = splat(-kInfinity);
+    for (int64_t r = 0; r < rows; ++r) most = hn::Max(most, part.read(x + r * step));
+    Vector total = zero();
+    for (int64_t r = 0; r < rows;) {
+      Vector partial = zero();
+      for (const int64_t end = smaller(rows, r + kShortSum); r < end; ++r) {
+        const Vector weight = exp2_of_negative((part.read(x + r * step) - most) * splat(kLog2E));
+        part.write(weight, y + r * step);
+        partial += weight;
+      }
+      total += partial;
+    }
+    const Vector factor = splat(1) / total;
+    for (int64_t r = 0; r < rows; ++r) part.write(part.read(y + r * step) * factor, y + r * step);
+  });
+}
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

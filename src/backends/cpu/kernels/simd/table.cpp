@@ -1,0 +1,68 @@
+#include "backends/cpu/kernels/simd/narrow_vectors.h"
+
+#define FERRULE_QUOTE(name) #name
+#define FERRULE_NAME(name) FERRULE_QUOTE(name)
+
+namespace ferrule::cpu::FERRULE_TARGET {
+
+constinit const Kernels kKernels{
+    // Another architecture packs weights in its own way.
+    .name = HWY_ARCH_X86    ? FERRULE_NAME(FERRULE_TARGET)
+            : HWY_ARCH_ARM  ? "neon"
+            : HWY_ARCH_WASM ? "wasm"
+                            : "portable",
+    .lanes = kLanes,
+    .panel_width = kPanelWidth,
+    .gemm = gemm,
+    .row_times_rows = row_times_rows,
+    .row_times_columns = row_times_columns,
+    .depthwise = depthwise,
+    .nbits_row = nbits_row,
+    .nbits_expand = nbits_expand,
+    .winograd_weights = winograd_weights,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .pixel_energies = pixel_energies,
+    .activate = activate,
+    .binary = binary,
+    .softmax = softmax,
+    .softmax_columns = softmax_columns,
+    .normalize = normalize,
+    .column_moments = column_moments,
+    .grid_sum = grid_sum,
+    .grid_max = grid_max,
+    .sum = sum,
+    .largest = largest,
+    .blend = blend,
+    .squared_distances = squared_distances,
+    .tree_planes = tree_planes,
+    .tree_sweep = tree_sweep,
+    .copy = copy,
+    .transpose = transpose,
+    .sample_picture = sample_picture,
+    .multiply_and_add = multiply_and_add,
+    .narrow =
+        {
+#if FERRULE_AVX512
+            .products = {multiply_quads, multiply_pairs, multiply_bfloat16, multiply_float16},
+#elif FERRULE_AVX2
+            .products = {multiply_quads, multiply_pairs, nullptr, multiply_float16},
+            .avx_vnni_product = multiply_avx_vnni_quads,
+#else
+            .products = {nullptr, multiply_pairs, nullptr, multiply_float16},
+#endif
+            .quantize = quantize,
+            .dequantize = dequantize,
+            .quantize_row = quantize_row,
+            .widen_range = widen_range,
+            .byte_max = byte_max,
+            .to_int16 = to_int16,
+#if FERRULE_AVX512
+            .to_bfloat16 = to_bfloat16,
+#endif
+            .interleave = interleave,
+            .fill_words = fill_words,
+        },
+};
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

@@ -1,0 +1,213 @@
+#include "backends/cpu/lowering/nbits.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/steps/nbits.h"
+#include "backends/cpu/steps/steps.h"
+#include "base/convert.h"
+#include "graph/constant.h"
+#include "ops/fused/activation.h"
+#include "ops/fused/fused.h"
+
+namespace ferrule::cpu {
+namespace {
+
+enum NBitsInput : uint8_t { kNBitsCodes = 1, kNBitsScales, kNBitsZeros, kNBitsGroups, kNBitsBias };
+
+bool is_packable_nbits(const Node& node) {
+  if (!node.is("MatMulNBits", ops::kMicrosoftDomain)) return false;
+  const auto is_constant = [&](size_t input) {
+    return node.input(input) != nullptr && node.input(input)->fact.constant &&
+           node.input(input)->fact.constant->size() > 0;
+  };
+  const int64_t bits = node.attributes.integer("bits", 4);
+  return (bits == 4 || bits == 8) && is_constant(kNBitsCodes) && is_constant(kNBitsScales) &&
+         (node.input(kNBitsZeros) == nullptr || is_constant(kNBitsZeros)) &&
+         node.input(kNBitsGroups) == nullptr;
+}
+
+/// Scales or zero points, as the kernels read them.
+struct BlockNumbers {
+  explicit BlockNumbers(const ir::Constant* constant) {
+    if (constant == nullptr) return;
+    const DataType given = constant->type();
+    type = given == DataType::UInt8      ? NBitsNumbers::Codes
+           : given == DataType::Float16  ? NBitsNumbers::Float16
+           : given == DataType::BFloat16 ? NBitsNumbers::BFloat16
+                                         : NBitsNumbers::Float32;
+    tensor =
+        converted(constant->tensor(), type == NBitsNumbers::Float32 ? DataType::Float32 : given);
+  }
+
+  /// A scale is applied to a block's sum, which is the same only if it is finite.
+  bool is_finite() const {
+    if (type == NBitsNumbers::None || type == NBitsNumbers::Codes) return true;
+    const Tensor wide = converted(tensor, DataType::Float32);
+    return std::all_of(wide.data<float>(), wide.data<float>() + wide.size(),
+                       [](float value) { return std::isfinite(value); });
+  }
+
+  NBitsNumbers type = NBitsNumbers::None;
+  Tensor tensor;
+};
+
+/// A MatMulNBits' weights, which lie column after column.
+struct NBitsSource {
+  const std::byte* codes;
+  int64_t block_bytes;
+  BlockNumbers scales;
+  BlockNumbers zeros;
+};
+
+void pack_nbits_panel(const NBitsSource& source, const NBitsLayout& layout, int64_t first,
+                      int64_t columns, int64_t width, std::byte* to) {
+  std::memset(to, 0, width * layout.column_bytes);
+  // Appends a row of items of `size` bytes, from an array that has `step` bytes for each column.
+  const auto append = [&](const void* array, int64_t step, int64_t offset, int64_t size) {
+    const std::byte* from = static_cast<const std::byte*>(array) + first * step + offset;
+    const int64_t given = std::min(size, step - offset);
+    for (int64_t j = 0; j < columns; ++j) {
+      if (given == 4) {
+        std::memcpy(to + j * size, from + j * step, 4);
+      } else {
+        std::memcpy(to + j * size, from + j * step, given);
+      }
+    }
+    to += width * size;
+  };
+  const int64_t blocks = ceil_div(layout.depth, layout.block);
+  const auto append_numbers = [&](const BlockNumbers& numbers, int64_t block, int64_t size) {
+    append(numbers.tensor.raw_data(), blocks * size, block * size, size);
+  };
+  for (int64_t block = 0; block < blocks; ++block) {
+    if (layout.zeros == NBitsNumbers::Codes && block * layout.bits % 8 == 0) {
+      append(source.zeros.tensor.raw_data(), ceil_div(blocks * layout.bits, 8),
+             block * layout.bits / 8, 1);
+    }
+    if (layout.zero_bytes > 0) append_numbers(source.zeros, block, layout.zero_bytes);
+    append_numbers(source.scales, block, layout.scale_bytes);
+    // What a block's last word has beyond the block is never decoded.
+    for (int64_t at = 0; at < layout.code_bytes; at += 4) {
+      append(source.codes, blocks * source.block_bytes, block * source.block_bytes + at, 4);
+    }
+  }
+}
+
+void add_nbits_epilogues(Rewriter& rewriter) {
+  using passes::Match;
+  using passes::Pattern;
+  const Pattern product =
+      Pattern::op_starting("ferrule.cpu::NBitsLinear", {}).where([](const Variable& v) {
+        return !v.producer()->attributes.has("activation");
+      });
+  const auto inputs_of = [](const Node& node) {
+    return Variables{node.input(0), node.input(1), node.input(ops::kBiasInput),
+                     node.input(ops::kResidualInput)};
+  };
+  const Pattern addend;
+  rewriter.add(product + addend, [=](const Match& m, Builder& add) -> Variable* {
+    const Node& node = m.node(product);
+    Variables inputs = inputs_of(node);
+    const bool is_bias = rank_of(m[product]) > 0 && rank_of(m[addend]) == 1 &&
+                         shape_of(m[addend])[0].is(node.attributes.integer("columns")) &&
+                         inputs[ops::kBiasInput] == nullptr;
+    if (inputs[ops::kResidualInput] != nullptr ||
+        !(is_bias || passes::same_shape(m[addend], m[product]))) {
+      return nullptr;
+    }
+    inputs[is_bias ? ops::kBiasInput : ops::kResidualInput] = m[addend];
+    return passes::copy_with(add, node, inputs)[0];
+  });
+  for (const std::string& type : ops::activation_types()) {
+    rewriter.add(Pattern::op_starting(type, {product}),
+                 [=](const Match& m, Builder& add) -> Variable* {
+                   const Node& reader = *m.root()->producer();
+                   const auto activation =
+                       ops::activation_of(reader, [&](size_t input) -> std::optional<float> {
+                         return ir::scalar_of(reader.input(input));
+                       });
+                   if (!activation) return nullptr;
+                   return passes::copy_with(add, m.node(product), inputs_of(m.node(product)),
+                                            ops::activation_attributes(*activation))[0];
+                 });
+  }
+}
+
+}  // namespace
+
+void NBitsPacker::pack(ir::Graph& graph) {
+  const uint64_t before = expected_bytes_;
+  for (const Node& node : graph.nodes()) {
+    if (!node.is("MatMulNBits", ops::kMicrosoftDomain)) continue;
+    for (const Variable* input : node.inputs()) {
+      if (input == nullptr || !input->fact.constant) continue;
+      expected_bytes_ += input->fact.constant->size() * element_size(input->fact.type);
+    }
+  }
+  if (expected_bytes_ == before) return;
+  Rewriter packing;
+  packing.add_for({"MatMulNBits"}, [&](Node& node, Builder& add) { return pack_node(node, add); });
+  add_nbits_epilogues(packing);
+  packing.sweep(graph);
+}
+
+Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
+  if (!is_packable_nbits(node) || node.input(0)->fact.type != DataType::Float32) return {};
+  const int64_t depth = node.attributes.integer("K");
+  const int64_t columns = node.attributes.integer("N");
+  const int64_t block = node.attributes.integer("block_size");
+  const int64_t bits = node.attributes.integer("bits", 4);
+  const ir::ConstantPtr& codes = node.input(kNBitsCodes)->fact.constant;
+  const ir::ConstantPtr& scales = node.input(kNBitsScales)->fact.constant;
+  const ir::ConstantPtr zeros =
+      node.input(kNBitsZeros) == nullptr ? nullptr : node.input(kNBitsZeros)->fact.constant;
+
+  // The node's own shape rule may not have run, in a subgraph or on an input of unknown rank.
+  const ir::Fact row = ir::Fact::tensor(DataType::Float32, ir::Dims{depth});
+  ir::Graph checked;
+  Variables stand_ins{checked.add_variable("x"), checked.add_constant("codes", codes),
+                      checked.add_constant("scales", scales),
+                      zeros ? checked.add_constant("zeros", zeros) : nullptr};
+  stand_ins[0]->fact = row;
+  Builder check(checked);
+  passes::copy_with(check, node, stand_ins);
+
+  const NBitsSource source{codes->bytes().data(), block * bits / 8, BlockNumbers(scales.get()),
+                           BlockNumbers(zeros.get())};
+  if (!source.scales.is_finite() || !source.zeros.is_finite()) return {};
+  const ir::Attributes attributes{{"depth", depth},
+                                  {"columns", columns},
+                                  {"block_size", std::min(block, depth)},
+                                  {"bits", bits},
+                                  {"scales", static_cast<int64_t>(source.scales.type)},
+                                  {"zeros", static_cast<int64_t>(source.zeros.type)}};
+  const NBitsLayout layout = read_nbits_layout(attributes);
+
+  Packed& entry = packed_[codes.get()];
+  const std::array sizes{depth, columns, block, bits};
+  const auto is_source = [&](size_t i, const ir::ConstantPtr& constant) {
+    return !entry.sources[i].owner_before(constant) && !constant.owner_before(entry.sources[i]);
+  };
+  if (!is_source(0, codes) || !is_source(1, scales) || !is_source(2, zeros) ||
+      entry.sizes != sizes) {
+    const int64_t bytes = round_up(columns, kernels_.lanes) * layout.column_bytes;
+    const std::shared_ptr<void> memory = slabs_.take(bytes, expected_bytes_);
+    const int64_t width = int64_t{NBitsLayout::kPanelVectors} * kernels_.lanes;
+    team_.for_each(ceil_div(columns, width), [&](int64_t panel, int) {
+      const int64_t first = panel * width;
+      const int64_t count = std::min(width, columns - first);
+      pack_nbits_panel(source, layout, first, count, round_up(count, kernels_.lanes),
+                       static_cast<std::byte*>(memory.get()) + first * layout.column_bytes);
+    });
+    entry = {{codes, scales, zeros},
+             sizes,
+             ir::make_constant(Tensor::view(DataType::UInt8, {bytes}, memory.get(), memory))};
+  }
+  Variable* weights = add.graph().add_constant(node.input(kNBitsCodes)->name(), entry.result);
+  return {add("ferrule.cpu::NBitsLinear", {node.input(0), weights, node.input(kNBitsBias)},
+              attributes)};
+}
+
+}  // namespace ferrule::cpu

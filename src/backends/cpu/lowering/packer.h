@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "backends/cpu/lowering/algorithms.h"
+#include "backends/cpu/lowering/narrower.h"
+#include "backends/cpu/lowering/stages.h"
+#include "base/memory.h"
+
+namespace ferrule::cpu {
+
+/// Rewrites the fused products, and recurrent layers, into the CPU's own, with packed weights.
+class Packer {
+ public:
+  /// `narrow` is as for make_backend().
+  Packer(const Kernels& kernels, DataType narrow, Team& team, const runtime::LowerOptions& options);
+
+  /// Counts a graph's layers. It must see each graph before it packs any.
+  void survey(const ir::Graph& graph);
+  /// `usual` is a copy of the graph with the facts of its usual inputs. Does not enter subgraphs.
+  void pack(ir::Graph& graph, const ir::Graph& usual);
+
+ private:
+  Variable* packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
+                   FunctionRef<void(float*)> pack);
+  void count_layer();
+  Variables pack_narrow(Node& node, Builder& add, const ir::Graph& usual);
+  Variables pack_conv(Node& node, Builder& add, const ir::Graph& usual);
+  Variables pack_linear(Node& node, Builder& add);
+
+  struct Packed {
+    /// Weak, so that the unpacked weights can go; it tells a reused address from the original.
+    std::weak_ptr<const ir::Constant> source;
+    ir::ConstantPtr result;
+  };
+
+  const Kernels& kernels_;
+  Team& team_;
+  Narrower narrower_;
+  Slabs slabs_;
+  const runtime::LowerOptions& options_;
+  std::optional<Tuner> tuner_;
+  std::map<std::pair<const ir::Constant*, int64_t>, Packed> packed_;
+  size_t layers_ = 0;
+  size_t done_ = 0;
+  size_t tunable_layers_ = 0;
+  size_t weight_bytes_ = 0;
+};
+
+/// LSTM and GRU as a Linear of all steps and a ferrule.cpu::Recurrent.
+Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team& team);
+
+}  // namespace ferrule::cpu

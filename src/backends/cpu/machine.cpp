@@ -1,0 +1,99 @@
+#include "backends/cpu/machine.h"
+
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/check.h"
+
+namespace ferrule::cpu {
+
+namespace {
+
+#ifdef __x86_64__
+/// The tables that are wider than the baseline, with only the extensions that this CPU has.
+std::vector<Kernels> wide_kernels() {
+  // These also check that the operating system saves the wider registers.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
+    return {};
+  }
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
+  const bool has_avx_vnni = (registers[0] & 1U << 4) != 0;
+  const bool has_bf16 = (registers[0] & 1U << 5) != 0;
+  constexpr auto kQuads = static_cast<size_t>(Operands::Quads);
+
+  std::vector<Kernels> tables;
+  if (has_avx512) {
+    NarrowKernels& narrow = tables.emplace_back(avx512::kKernels).narrow;
+    if (!has_avx512_vnni) narrow.products[kQuads] = nullptr;
+    if (!has_bf16) narrow.products[static_cast<size_t>(Operands::BFloat16)] = nullptr;
+  }
+  if (has_avx_vnni || has_avx512_vnni) {
+    Kernels& kernels = tables.emplace_back(avx2::kKernels);
+    kernels.name = "avxvnni";
+    if (has_avx_vnni) kernels.narrow.products[kQuads] = kernels.narrow.avx_vnni_product;
+  }
+  tables.emplace_back(avx2::kKernels).narrow.products[kQuads] = nullptr;
+  return tables;
+}
+#endif
+
+}  // namespace
+
+std::vector<const Kernels*> available_kernels() {
+  std::vector<const Kernels*> kernels;
+#ifdef __x86_64__
+  // Never freed: an engine may run while the process ends.
+  static const auto* const wide = new std::vector(wide_kernels());
+  for (const Kernels& each : *wide) kernels.push_back(&each);
+  if (!__builtin_cpu_supports("ssse3")) return kernels;
+#endif
+  kernels.push_back(&baseline::kKernels);
+  return kernels;
+}
+
+const Kernels& choose_kernels(std::string_view cap) {
+  constexpr std::array<std::string_view, 4> kBestFirst{"avx512", "avxvnni", "avx2", "baseline"};
+  const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
+  if (cap.empty() && from_environment != nullptr) cap = from_environment;
+  if (cap == baseline::kKernels.name) cap = "baseline";
+  const auto* allowed =
+      cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
+  require(allowed != kBestFirst.end(),
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avxvnni, avx2 or "
+          "baseline",
+          cap);
+  for (const Kernels* kernels : available_kernels()) {
+    if (kernels == &baseline::kKernels ||
+        std::find(allowed, kBestFirst.end(), kernels->name) != kBestFirst.end()) {
+      return *kernels;
+    }
+  }
+  fail(ErrorKind::Unsupported,
+       "this CPU lacks SSSE3, which Ferrule needs. In a virtual machine, choose a newer CPU model");
+}
+
+int64_t level2_cache_bytes() {
+  static const int64_t bytes = [] {
+    int64_t reported = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    constexpr int64_t kKilobyte = 1024;
+    return reported <= 0 ? 512 * kKilobyte
+                         : std::clamp(reported, 256 * kKilobyte, 2048 * kKilobyte);
+  }();
+  return bytes;
+}
+
+}  // namespace ferrule::cpu

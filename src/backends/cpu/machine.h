@@ -1,0 +1,24 @@
+// What this CPU has.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace ferrule::cpu {
+
+/// The least number of elements, in a pass over memory, that is worth handing to another thread.
+constexpr int64_t kElementsPerTask = 8192;
+
+/// The kernels that this CPU can run, best first.
+std::vector<const Kernels*> available_kernels();
+
+/// The best of them up to `cap`, as for make_backend().
+const Kernels& choose_kernels(std::string_view cap);
+
+/// The size of one core's second-level cache.
+int64_t level2_cache_bytes();
+
+}  // namespace ferrule::cpu

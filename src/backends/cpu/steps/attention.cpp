@@ -1,0 +1,306 @@
+// Fused attention. Heads are read and written by stride, and the scores of a block of queries stay
+// in cache from one product to the next.
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/machine.h"
+#include "backends/cpu/steps/batches.h"
+#include "backends/cpu/steps/steps.h"
+#include "ops/fused/fused.h"
+#include "ops/geometry.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using ops::Matrices;
+
+MatrixView view_of(const Matrices& m, const float* data) {
+  return m.has_dense_rows() ? MatrixView{data, m.rows(), m.columns(), m.row_step(), 1}
+                            : MatrixView{data, m.rows(), m.columns(), 1, m.strides.back()};
+}
+
+float element_of(const MatrixView& m, int64_t row, int64_t column) {
+  return static_cast<const float*>(m.data)[row * m.depth_step + column * m.column_step];
+}
+
+class AttentionStep final : public runtime::Step {
+ public:
+  AttentionStep(const Binding& binding, const Kernels& kernels, std::vector<Matrices> operands)
+      : kernels_(kernels),
+        operands_(std::move(operands)),
+        batch_(leading(y().shape, 2)),
+        scale_(binding.node.attributes.real("scale", 1)),
+        zero_nan_(binding.node.attributes.flag("zero_nan")),
+        hides_(binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput)),
+        keys_(k().columns()),
+        score_step_(round_up(keys_, 16)) {
+    for (const Matrices& operand : operands_)
+      batch_strides_.push_back(operand.batch_strides(batch_.size()));
+    // Each part of a head packs its keys and values again, so heads are cut only to feed threads.
+    const int64_t heads = element_count(batch_);
+    const int64_t queries = q().rows();
+    const bool heads_suffice = heads >= 4 * binding.threads || heads % binding.threads == 0;
+    parts_ = heads_suffice ? 1 : std::min<int64_t>(binding.threads, ceil_div(queries, 24));
+    // Scores should stay in the first-level cache. But keys and values that overflow the second
+    // are read again for each block, and then blocks must be tall.
+    const bool overflows = keys_ * (k().rows() + v().columns()) * 8 > level2_cache_bytes();
+    block_rows_ = std::min(
+        queries, overflows ? kMostBlockRows
+                           : std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 8) * kStripRows);
+    blocks_ = ceil_div(queries, block_rows_);
+    for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
+      products_.push_back(
+          {Gemm(kernels, RowLayout::matrix(rows, q().row_step()), {0}, q().columns(),
+                round_up(keys_, kernels.lanes), 1),
+           Gemm(kernels, RowLayout::matrix(rows, score_step_), {0}, keys_, v().columns(), 1),
+           rows});
+    }
+    key_bytes_ = float_bytes(packed_size(kernels, k().rows(), keys_));
+    value_bytes_ = float_bytes(packed_size(kernels, keys_, v().columns()));
+    score_bytes_ = float_bytes(block_rows_ * score_step_);
+    const uint64_t flag_bytes = hides_ ? float_bytes(ceil_div(keys_, 4)) : 0;
+    thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + flag_bytes;
+    kernel = "attention";
+    scratch_bytes = thread_bytes_ * binding.threads;
+  }
+
+  void run(const Launch& launch) const override {
+    launch.team.for_each(element_count(batch_) * parts_, [&](int64_t task, int thread) {
+      run_part(launch, task / parts_, task % parts_, thread * thread_bytes_);
+    });
+  }
+
+ private:
+  static constexpr int64_t kMostBlockRows = 8 * kStripRows;
+  static constexpr size_t kResult = 3;
+  static constexpr size_t kMask = 4;
+  static constexpr size_t kFill = 5;
+
+  struct Products {
+    Gemm scores;
+    Gemm values;
+    int64_t rows;
+  };
+
+  const Matrices& q() const { return operands_[0]; }
+  const Matrices& k() const { return operands_[1]; }
+  const Matrices& v() const { return operands_[2]; }
+  const Matrices& y() const { return operands_[kResult]; }
+
+  /// One thread's view of a head.
+  struct Head {
+    const float* queries;
+    MatrixView keys;
+    MatrixView values;
+    const float* mask;
+    const float* fill;
+    float* results;
+    float* packed_keys;
+    float* packed_values;
+    float* scores;
+    /// Once the values have been searched: for each key, whether its value is not all finite.
+    bool* is_odd;
+    bool is_searched = false;
+    /// Whether some are not, so that `packed_values` has zeros in their place.
+    bool has_dropped = false;
+  };
+
+  /// Some queries of a head.
+  struct Block {
+    const Products& products;
+    int64_t first;
+    /// Dividing by the sum waits for the results, which are usually fewer than the weights.
+    std::array<float, kMostBlockRows> factors{};
+  };
+
+  bool packs() const { return q().rows() > 1; }
+  const float* mask_row(const Head& head, int64_t query) const {
+    return shifted(head.mask, query * operands_[kMask].row_step());
+  }
+  float* result_row(const Head& head, int64_t query) const {
+    return head.results + query * y().row_step();
+  }
+
+  void run_part(const Launch& launch, int64_t number, int64_t part, uint64_t scratch) const {
+    const auto offset = [&](size_t which) {
+      return operands_[which].start + batch_offset(number, batch_, batch_strides_[which]);
+    };
+    const uint64_t scores_start = scratch + key_bytes_ + value_bytes_;
+    Head head{launch.input(0) + offset(0),
+              view_of(k(), launch.input(1) + offset(1)),
+              view_of(v(), launch.input(2) + offset(2)),
+              shifted(launch.input(ops::kMaskInput), offset(kMask)),
+              shifted(launch.input(ops::kFillInput), offset(kFill)),
+              launch.output() + offset(kResult),
+              scratch_floats(launch, scratch),
+              scratch_floats(launch, scratch + key_bytes_),
+              scratch_floats(launch, scores_start),
+              reinterpret_cast<bool*>(scratch_floats(launch, scores_start + score_bytes_))};
+    if (packs()) {
+      pack_columns(kernels_, head.keys, 0, keys_, head.packed_keys);
+      pack_columns(kernels_, head.values, 0, v().columns(), head.packed_values);
+    }
+    for (int64_t i = blocks_ * part / parts_; i < blocks_ * (part + 1) / parts_; ++i) {
+      Block block{products_[i + 1 == blocks_ ? 1 : 0], i * block_rows_};
+      score(head, block);
+      weigh(head, block);
+      if (hides_) ignore_hidden_keys(head, block);
+      for (int64_t r = 0; r < block.products.rows && zero_nan_; ++r) {
+        if (std::isnan(block.factors[r])) clear_weights(head, block, r);
+      }
+      sum_values(head, block);
+      if (hides_) ignore_hidden_values(head, block);
+      for (int64_t r = 0; r < block.products.rows; ++r) {
+        float* result = result_row(head, block.first + r);
+        kernels_.binary(BinaryOp::Mul, {result, 0, false}, {&block.factors[r], 0, true}, result, 1,
+                        v().columns());
+      }
+    }
+  }
+
+  void score(const Head& head, const Block& block) const {
+    const float* queries = head.queries + block.first * q().row_step();
+    if (packs()) {
+      block.products.scores.run({queries, head.packed_keys, head.scores, score_step_});
+    } else {
+      multiply_row(kernels_, queries, head.keys, 0, keys_, head.scores);
+    }
+  }
+
+  /// Turns the scores into weights, in place.
+  void weigh(const Head& head, Block& block) const {
+    const int64_t fill_step = operands_[kFill].row_step();
+    kernels_.softmax({head.scores, head.scores, block.products.rows, keys_, score_step_, scale_,
+                      mask_row(head, block.first), operands_[kMask].row_step(),
+                      block.factors.data(), shifted(head.fill, block.first * fill_step),
+                      fill_step});
+  }
+
+  void clear_weights(const Head& head, Block& block, int64_t row) const {
+    std::fill_n(head.scores + row * score_step_, keys_, 0.0F);
+    block.factors[row] = 1;
+  }
+
+  void sum_values(const Head& head, const Block& block) const {
+    float* results = result_row(head, block.first);
+    if (packs()) {
+      block.products.values.run({head.scores, head.packed_values, results, y().row_step()});
+    } else {
+      multiply_row(kernels_, head.scores, head.has_dropped ? value_copy(head) : head.values, 0,
+                   v().columns(), results);
+    }
+  }
+
+  /// Adding minus infinity hides any score but NaN and plus infinity, and those make the row's sum
+  /// NaN. Only then are the scores taken again, with the hidden ones cleared.
+  void ignore_hidden_keys(const Head& head, Block& block) const {
+    const int64_t rows = block.products.rows;
+    const auto is_hidden = [](float mask) { return mask == -INFINITY; };
+    const auto is_blind = [&](int64_t r) {
+      const float* mask = mask_row(head, block.first + r);
+      return std::all_of(mask, mask + keys_, is_hidden);
+    };
+    bool is_spoilt = false;
+    for (int64_t r = 0; r < rows; ++r) is_spoilt |= std::isnan(block.factors[r]) && !is_blind(r);
+    if (is_spoilt) {
+      score(head, block);
+      for (int64_t r = 0; r < rows; ++r) {
+        const float* mask = mask_row(head, block.first + r);
+        float* scores = head.scores + r * score_step_;
+        for (int64_t key = 0; key < keys_; ++key) {
+          scores[key] = is_hidden(mask[key]) ? 0 : scores[key];
+        }
+      }
+      weigh(head, block);
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      if (std::isnan(block.factors[r]) && is_blind(r)) clear_weights(head, block, r);
+    }
+  }
+
+  /// A weight of 0 hides any finite value. If a result shows that there may be others, the sums are
+  /// taken again without them, and those that a query sees are added one by one.
+  void ignore_hidden_values(Head& head, const Block& block) const {
+    const int64_t rows = block.products.rows;
+    for (int64_t r = 0; r < rows && !head.is_searched; ++r) {
+      if (std::isfinite(kernels_.sum(result_row(head, block.first + r), v().columns()))) continue;
+      drop_odd_values(head);
+      if (head.has_dropped) sum_values(head, block);
+    }
+    for (int64_t r = 0; r < rows && head.has_dropped; ++r) {
+      const float* mask = mask_row(head, block.first + r);
+      float* result = result_row(head, block.first + r);
+      for (int64_t key = 0; key < keys_; ++key) {
+        if (!head.is_odd[key] || mask[key] == -INFINITY) continue;
+        for (int64_t column = 0; column < v().columns(); ++column) {
+          const float value = element_of(head.values, key, column);
+          if (!std::isfinite(value)) result[column] += head.scores[r * score_step_ + key] * value;
+        }
+      }
+    }
+  }
+
+  void drop_odd_values(Head& head) const {
+    const MatrixView copy = value_copy(head);
+    for (int64_t key = 0; key < keys_; ++key) {
+      head.is_odd[key] = false;
+      for (int64_t column = 0; column < v().columns(); ++column) {
+        const float value = element_of(head.values, key, column);
+        head.is_odd[key] |= !std::isfinite(value);
+        if (!packs()) head.packed_values[key * copy.depth_step + column * copy.column_step] = value;
+      }
+      head.has_dropped |= head.is_odd[key];
+    }
+    head.is_searched = true;
+    const int64_t count =
+        packs() ? packed_size(kernels_, keys_, v().columns()) : keys_ * v().columns();
+    std::replace_if(
+        head.packed_values, head.packed_values + count,
+        [](float value) { return !std::isfinite(value); }, 0.0F);
+  }
+
+  /// Where a single query's values go once some are dropped. They keep their orientation, and with
+  /// it the order of the sums.
+  MatrixView value_copy(const Head& head) const {
+    const int64_t columns = v().columns();
+    return head.values.column_step == 1 ? MatrixView{head.packed_values, keys_, columns, columns, 1}
+                                        : MatrixView{head.packed_values, keys_, columns, 1, keys_};
+  }
+
+  const Kernels& kernels_;
+  std::vector<Matrices> operands_;  ///< q, k, v, the result, the mask and the fill.
+  std::vector<Ints> batch_strides_;
+  Shape batch_;
+  float scale_;
+  bool zero_nan_;
+  bool hides_;
+  int64_t keys_;
+  int64_t score_step_;
+  int64_t parts_;
+  int64_t block_rows_;
+  int64_t blocks_;
+  std::vector<Products> products_;  ///< For a whole block, and for the last.
+  uint64_t key_bytes_;
+  uint64_t value_bytes_;
+  uint64_t score_bytes_;
+  uint64_t thread_bytes_;
+};
+
+}  // namespace
+
+StepPtr bind_attention(const Binding& binding, const Kernels& kernels) {
+  std::optional<std::vector<Matrices>> found = ops::attention_matrices(binding.rule);
+  if (!found) return nullptr;
+  std::vector<Matrices>& operands = *found;
+  const auto can_pack = [](const Matrices& m) {
+    return m.has_dense_rows() || m.has_dense_columns();
+  };
+  if (!operands[0].has_dense_rows() || !can_pack(operands[1]) || !can_pack(operands[2]) ||
+      !operands[3].has_dense_rows()) {
+    return nullptr;
+  }
+  return std::make_unique<AttentionStep>(binding, kernels, std::move(operands));
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,97 @@
+// A block without a projection, a slice of the channels at a time. The rows of a small image are
+// too short to share out, and its weights too large to read for each.
+#include <algorithm>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/machine.h"
+#include "backends/cpu/steps/block.h"
+#include "backends/cpu/steps/depthwise.h"
+#include "ops/fused/fused.h"
+
+namespace ferrule::cpu {
+namespace {
+
+class SlicedBlockStep final : public runtime::Step {
+ public:
+  SlicedBlockStep(const BlockLayers& layers, const Binding& binding, const Kernels& kernels)
+      : layers_(layers),
+        images_(binding.input_shape(0)[0]),
+        pixels_(element_count(middle_axes(binding.input_shape(0)))),
+        width_(std::max(kernels.panel_width, pixels_ > 100 ? 32 : 64)),
+        slices_(ceil_div(layers.conv.groups, width_)),
+        slice_bytes_(float_bytes(pixels_ * width_)) {
+    const ConvShape& conv = layers.conv;
+    const int64_t depth = layers.expansion.channels;
+    for (const int64_t width : {width_, conv.groups - (slices_ - 1) * width_}) {
+      kinds_.push_back(
+          {Gemm(kernels, RowLayout::matrix(pixels_, depth), {0}, depth, width, 1),
+           {kernels,
+            conv.window.place(middle_axes(binding.input_shape(0)), conv.window.kernel_shape), width,
+            conv.groups}});
+    }
+    kernel = "block_slices";
+    scratch_bytes = slice_bytes_ * binding.threads;
+  }
+
+  void run(const Launch& launch) const override {
+    launch.team.for_each(images_ * slices_, [&](int64_t task, int thread) {
+      run_slice(launch, task / slices_, task % slices_,
+                scratch_floats(launch, thread * slice_bytes_));
+    });
+  }
+
+ private:
+  struct Slice {
+    Gemm expand;
+    DepthwiseRows rows;
+  };
+
+  void run_slice(const Launch& launch, int64_t image, int64_t slice, float* expanded) const {
+    const auto& [expand, rows] = kinds_[slice + 1 == slices_ ? 1 : 0];
+    const int64_t channel = slice * width_;
+    const int64_t depth = layers_.expansion.channels;
+    expand.run({launch.input(0) + image * pixels_ * depth,
+                launch.input(kExpansion.weights) + channel * depth, expanded, rows.channels,
+                shifted(launch.input(kExpansion.bias), channel), nullptr,
+                layers_.expansion.activation});
+
+    const int64_t height = rows.window.output[0];
+    const int64_t width = rows.window.output[1];
+    const int64_t row_step = width * rows.all_channels;
+    const int64_t input_step = rows.window.input[1] * rows.channels;
+    float* output = launch.output() + image * height * row_step + channel;
+    for (int64_t y = 0; y < height; ++y) {
+      rows.run(
+          y, 0, width, [&](int64_t row) { return expanded + row * input_step; },
+          launch.input(1) + channel, shifted(launch.input(ops::kBiasInput), channel),
+          layers_.activation, output + y * row_step);
+    }
+    if (!layers_.pools) return;
+    rows.kernels.grid_sum({output, height, row_step, width, rows.all_channels, rows.channels,
+                           static_cast<float>(height * width),
+                           launch.output(1) + image * rows.all_channels + channel});
+  }
+
+  const BlockLayers& layers_;
+  int64_t images_;
+  int64_t pixels_;
+  int64_t width_;  ///< The channels of a slice: whole panels.
+  int64_t slices_;
+  uint64_t slice_bytes_;
+  std::vector<Slice> kinds_;  ///< A whole slice, and the last.
+};
+
+}  // namespace
+
+bool suits_slices(const Shape& input, int64_t channels) {
+  const int64_t pixels = input[1] * input[2];
+  return pixels > 0 && pixels <= 400 && channels >= 128 &&
+         pixels * input[3] * int64_t{sizeof(float)} <= level2_cache_bytes() / 2;
+}
+
+StepPtr bind_block_by_slices(const BlockLayers& layers, const Binding& binding,
+                             const Kernels& kernels) {
+  return std::make_unique<SlicedBlockStep>(layers, binding, kernels);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,197 @@
+#include "backends/cpu/steps/conv.h"
+
+#include <algorithm>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/steps/image.h"
+#include "backends/cpu/steps/packed.h"
+#include "backends/cpu/steps/winograd_guard.h"
+#include "ops/fused/activation.h"
+#include "ops/math/matrix_product.h"
+
+namespace ferrule::cpu {
+namespace {
+
+int tile_size_of(ConvAlgorithm algorithm) { return algorithm == ConvAlgorithm::Winograd2 ? 2 : 4; }
+
+int64_t planes_of(ConvAlgorithm algorithm) {
+  const int64_t side = tile_size_of(algorithm) + 2;
+  return side * side;
+}
+
+/// ferrule::Conv on a channels-last image, with packed weights.
+class PackedConv final : public CpuOperator {
+ public:
+  explicit PackedConv(const ir::Node& node)
+      : conv_(ConvShape::of_packed(node.attributes)),
+        algorithm_(algorithm_of(node.attributes)),
+        activation_(ops::read_activation(node.attributes)) {}
+
+  void infer(ops::Inference& rule) const override {
+    rule.set_type(0, DataType::Float32);
+    const ir::Dims& x = rule.shape(0);
+    rule.set_shape(0, windowed_shape(conv_.window, x, conv_.output_channels));
+    check_input_channels(x, conv_.input_channels);
+    check_epilogue(rule, conv_.output_channels);
+  }
+
+  double flops(ops::Inference& rule) const override {
+    return ops::product_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
+  }
+
+  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
+    require(conv_.allows(algorithm_, kernels), "its algorithm does not fit it");
+    check_packed_size(binding, conv_.packed_size(algorithm_, kernels));
+    const Shape x = binding.input_shape(0);
+    const ConvProblem problem{
+        kernels, conv_,       conv_.window.place(middle_axes(x), conv_.window.kernel_shape),
+        x[0],    activation_, binding.threads};
+    if (binding.rule.has(kGateInput)) {
+      require(conv_.is_pointwise() &&
+                  element_count(binding.input_shape(kGateInput)) == x[0] * conv_.input_channels,
+              "its gate does not fit it");
+      return bind_gated_conv(problem);
+    }
+    return bind_conv(problem, algorithm_);
+  }
+
+ private:
+  ConvShape conv_;
+  ConvAlgorithm algorithm_;
+  Activation activation_;
+};
+
+const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTraits, kCpuDomain}};
+
+}  // namespace
+
+StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
+  switch (algorithm) {
+    case ConvAlgorithm::Direct:
+      return bind_direct_conv(problem);
+    case ConvAlgorithm::Depthwise:
+      return bind_depthwise_conv(problem);
+    default:
+      return bind_winograd_conv(problem, tile_size_of(algorithm));
+  }
+}
+
+ConvShape ConvShape::of(const ir::Node& node) {
+  const Shape& weights = node.input(1)->fact.constant->shape();
+  const int64_t groups = node.attributes.integer("group", 1);
+  ConvShape conv{ops::WindowAttributes(node.attributes), groups, weights[1] * groups, weights[0]};
+  conv.window.kernel_shape.assign(weights.begin() + 2, weights.end());
+  return conv;
+}
+
+ConvShape ConvShape::of_packed(const ir::Attributes& attributes) {
+  ConvShape conv{ops::WindowAttributes(attributes), attributes.integer("group", 1),
+                 attributes.integer("input_channels"), attributes.integer("output_channels")};
+  require(conv.groups > 0 && conv.input_channels > 0 && conv.output_channels > 0 &&
+              conv.input_channels % conv.groups == 0 && conv.output_channels % conv.groups == 0,
+          "its channels do not fit its groups");
+  return conv;
+}
+
+void ConvShape::add_sizes_to(ir::Attributes& attributes) const {
+  attributes.set("kernel_shape", window.kernel_shape);
+  attributes.set("input_channels", input_channels);
+  attributes.set("output_channels", output_channels);
+}
+
+ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
+  const auto& names = kConvAlgorithmNames;
+  return static_cast<ConvAlgorithm>(
+      packed_attributes.choice("algorithm", {names[0], names[1], names[2], names[3]}));
+}
+
+bool ConvShape::is_pointwise() const {
+  const auto all_are = [](const std::vector<int64_t>& numbers, int64_t value) {
+    return std::count(numbers.begin(), numbers.end(), value) == std::ssize(numbers);
+  };
+  return groups == 1 && taps() == 1 && all_are(window.strides, 1) && all_are(window.pads, 0);
+}
+
+bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
+  const size_t rank = window.kernel_shape.size();
+  if (window.ceil_mode || rank == 0) return false;
+  switch (algorithm) {
+    case ConvAlgorithm::Direct:
+      return rank < RowLayout::kLevels;
+    case ConvAlgorithm::Depthwise:
+      return (rank == 1 || (rank == 2 && window.kernel_shape[0] <= kMostDepthwiseRows)) &&
+             groups > 1 && groups == input_channels && groups == output_channels;
+    default:
+      return window.kernel_shape == std::vector<int64_t>{3, 3} && groups == 1 &&
+             window.stride(0) * window.stride(1) == 1 &&
+             window.dilation(0) * window.dilation(1) == 1 && input_channels % kernels.lanes == 0 &&
+             output_channels % kernels.lanes == 0;
+  }
+}
+
+int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const {
+  switch (algorithm) {
+    case ConvAlgorithm::Direct:
+      return groups *
+             cpu::packed_size(kernels, taps() * input_channels / groups, output_channels / groups);
+    case ConvAlgorithm::Depthwise:
+      return taps() * groups;
+    default:
+      return (planes_of(algorithm) + taps()) *
+                 cpu::packed_size(kernels, input_channels, output_channels) +
+             input_channels;
+  }
+}
+
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm) {
+  ir::Attributes attributes = node.attributes;
+  ConvShape::of(node).add_sizes_to(attributes);
+  attributes.set("algorithm", std::string(kConvAlgorithmNames.at(static_cast<size_t>(algorithm))));
+  return attributes;
+}
+
+void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
+                       const Kernels& kernels, float* packed, Team& team) {
+  const std::byte* source = weights.bytes().data();
+  const int64_t taps = conv.taps();
+  if (algorithm == ConvAlgorithm::Depthwise) {
+    kernels.transpose(source, taps, packed, conv.groups, conv.groups, taps);
+    return;
+  }
+
+  // A panel is first packed with its rows in ONNX's order, channel by channel. The direct
+  // algorithm wants them tap by tap; Winograd's wants a matrix for each plane.
+  const int64_t channels = conv.input_channels / conv.groups;
+  const int64_t filters = conv.output_channels / conv.groups;
+  const int64_t depth = taps * channels;
+  const int64_t panels = ceil_div(filters, kernels.panel_width);
+  const int64_t group_size = conv.packed_size(algorithm, kernels) / conv.groups;
+  const bool is_winograd = algorithm != ConvAlgorithm::Direct;
+  float* all_direct = packed + (is_winograd ? planes_of(algorithm) * channels * filters : 0);
+  if (is_winograd) {
+    std::ranges::copy(winograd_channel_gains(weights, kernels), all_direct + depth * filters);
+  }
+  team.for_ranges(conv.groups * panels, 1, [&](int64_t first, int64_t last, int) {
+    std::vector<float> panel(taps == 1 ? 0 : depth * kernels.panel_width);
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t filter = task % panels * kernels.panel_width;
+      const int64_t count = std::min<int64_t>(kernels.panel_width, filters - filter);
+      const int64_t width = round_up(count, kernels.lanes);
+      const MatrixView view{source + (task / panels * filters + filter) * depth * sizeof(float),
+                            depth, count, 1, depth};
+      float* direct = all_direct + task / panels * group_size + filter * depth;
+      pack_columns(kernels, view, 0, count, taps == 1 ? direct : panel.data());
+      for (int64_t c = 0; c < channels && taps > 1; ++c) {
+        const float* filter_taps = panel.data() + c * taps * width;
+        kernels.copy(filter_taps, width, direct + c * width, channels * width, taps, width);
+        if (is_winograd) {
+          kernels.winograd_weights(tile_size_of(algorithm), filter_taps, width,
+                                   packed + filter * channels + c * width, channels * filters,
+                                   width);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,90 @@
+// Convolution on channels-last images: the algorithms, and the layout of each one's weights.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/steps/steps.h"
+#include "graph/constant.h"
+#include "ops/nn/window.h"
+
+namespace ferrule::cpu {
+
+enum class ConvAlgorithm : uint8_t {
+  /// A matrix product whose rows are the windows, read in place. It serves every case.
+  Direct,
+  /// One filter for each channel, in one or two dimensions.
+  Depthwise,
+  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors. The weights are
+  /// a matrix for each plane, then the direct algorithm's for the tiles that need it, and then the
+  /// input channels' gains; see winograd_guard.h.
+  Winograd2,
+  Winograd4,
+};
+
+constexpr std::array<std::string_view, 4> kConvAlgorithmNames{"direct", "depthwise", "winograd2",
+                                                              "winograd4"};
+
+/// A pointwise ferrule.cpu::Conv's input by which x is first multiplied: one factor for each image
+/// and channel.
+constexpr size_t kGateInput = 4;
+
+/// The tallest kernel of a depthwise convolution.
+constexpr int64_t kMostDepthwiseRows = 64;
+
+/// A convolution apart from the size of its input.
+struct ConvShape {
+  /// Of a ferrule::Conv node, whose weights are constant.
+  static ConvShape of(const ir::Node& node);
+  /// From the attributes of a ferrule.cpu::Conv node.
+  static ConvShape of_packed(const ir::Attributes& attributes);
+  /// Adds to a fused node's attributes what of_packed() needs, which packed weights do not tell.
+  void add_sizes_to(ir::Attributes& attributes) const;
+
+  ops::WindowAttributes window;  ///< With kernel_shape set.
+  int64_t groups;
+  int64_t input_channels;
+  int64_t output_channels;
+
+  int64_t taps() const { return element_count(window.kernel_shape); }
+  /// Whether it is a plain matrix product of each pixel.
+  bool is_pointwise() const;
+  bool allows(ConvAlgorithm algorithm, const Kernels& kernels) const;
+  int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
+};
+
+/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats.
+void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
+                       const Kernels& kernels, float* packed, Team& team);
+
+/// The attributes of the ferrule.cpu::Conv node that stands for a ferrule::Conv node.
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm);
+
+ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes);
+
+/// A convolution placed on an input.
+struct ConvProblem {
+  const Kernels& kernels;
+  const ConvShape& conv;
+  ops::Window window;
+  int64_t batch;
+  Activation activation;
+  int threads;
+};
+
+/// The windows of a padded image, as the rows of a matrix product and their runs.
+struct Windows {
+  RowLayout rows;
+  std::vector<int64_t> segments;
+};
+/// With `merges_taps`, the taps along the last axis are one run: nothing may lie between them.
+Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides, bool merges_taps);
+
+StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
+StepPtr bind_direct_conv(const ConvProblem& problem);
+StepPtr bind_gated_conv(const ConvProblem& problem);
+StepPtr bind_depthwise_conv(const ConvProblem& problem);
+StepPtr bind_winograd_conv(const ConvProblem& problem, int tile_size);
+
+}  // namespace ferrule::cpu

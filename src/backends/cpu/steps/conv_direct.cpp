@@ -1,0 +1,143 @@
+// Convolution as a matrix product whose rows are the windows, read in place. Padding is made real
+// first, in a copy, so that every window is the same offsets from its corner. That copy also gives
+// each group an image of its own, where its windows are dense and do not crowd a few cache sets.
+#include <algorithm>
+
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/machine.h"
+#include "backends/cpu/steps/conv.h"
+#include "backends/cpu/steps/padding.h"
+#include "ops/fused/fused.h"
+
+namespace ferrule::cpu {
+namespace {
+
+class PaddedImage {
+ public:
+  explicit PaddedImage(const ConvProblem& problem)
+      : kernels_(problem.kernels),
+        padded_(problem.window, problem.batch),
+        images_(problem.conv.taps() > 1 ? problem.conv.groups : 1),
+        channels_(problem.conv.input_channels / images_),
+        is_copy_(images_ > 1 || padded_.has_padding()),
+        pixels_(padded_.count()) {
+    // An odd number of cache lines apart, so that the images do not share cache sets.
+    group_step_ =
+        images_ > 1 ? round_up(pixels_ * channels_, 32) + 16 : channels_ / problem.conv.groups;
+  }
+
+  Ints strides() const {
+    Shape shape = padded_.shape();
+    shape.push_back(channels_);
+    return strides_of(shape);
+  }
+  /// From one group's first channel to the next's.
+  int64_t group_step() const { return group_step_; }
+  uint64_t scratch_bytes() const {
+    return is_copy_ ? float_bytes((images_ - 1) * group_step_ + pixels_ * channels_) : 0;
+  }
+
+  /// The padded image: the input itself, or a copy in scratch memory.
+  const float* make(const Launch& launch) const {
+    if (!is_copy_) return launch.input(0);
+    launch.team.for_ranges(pixels_, kElementsPerTask / (images_ * channels_),
+                           [&](int64_t first, int64_t last, int) {
+                             padded_.for_each_run(first, last, [&](const PaddedPixels::Run& run) {
+                               fill(launch.input(0), scratch_floats(launch), run);
+                             });
+                           });
+    return scratch_floats(launch);
+  }
+
+ private:
+  void fill(const float* input, float* padded, const PaddedPixels::Run& run) const {
+    const int64_t count = run.data_end - run.data_begin;
+    for (int64_t image = 0; image < images_; ++image) {
+      float* to = padded + image * group_step_;
+      std::fill(to + run.begin * channels_, to + run.data_begin * channels_, 0.0F);
+      std::fill(to + run.data_end * channels_, to + run.end * channels_, 0.0F);
+      if (count == 0) continue;
+      const float* from = input + (run.source * images_ + image) * channels_;
+      to += run.data_begin * channels_;
+      if (images_ == 1) {
+        std::copy_n(from, count * channels_, to);
+      } else {
+        kernels_.copy(from, images_ * channels_, to, channels_, count, channels_);
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  PaddedPixels padded_;
+  int64_t images_;
+  int64_t channels_;  ///< Of each of them.
+  bool is_copy_;
+  int64_t pixels_;
+  int64_t group_step_;
+};
+
+Gemm windows_product(const ConvProblem& problem, const Ints& strides) {
+  const ops::Window& window = problem.window;
+  const ConvShape& conv = problem.conv;
+  int64_t depth = conv.input_channels / conv.groups;
+  const bool merges_taps = window.dilations.back() * strides[window.rank()] == depth;
+  if (merges_taps) depth *= window.kernel.back();
+  Windows windows = windows_of(window, problem.batch, strides, merges_taps);
+  // Networks that make sound amplify rounding a hundredfold. Sums this short halve it, for about
+  // a hundredth of their time.
+  constexpr int64_t kSignalSum = 64;
+  return {problem.kernels,
+          windows.rows,
+          std::move(windows.segments),
+          depth,
+          conv.output_channels / conv.groups,
+          conv.groups >= problem.threads ? 1 : problem.threads,
+          window.rank() == 1 ? kSignalSum : Gemm::kLongestSum};
+}
+
+}  // namespace
+
+Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides,
+                   bool merges_taps) {
+  Windows windows;
+  RowLayout& rows = windows.rows;
+  const size_t first_level = RowLayout::kLevels - window.rank();
+  rows.counts[first_level - 1] = batch;
+  rows.steps[first_level - 1] = strides[0];
+  Ints tap_steps;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    rows.counts[first_level + axis] = window.output[axis];
+    rows.steps[first_level + axis] = window.strides[axis] * strides[axis + 1];
+    tap_steps.push_back(window.dilations[axis] * strides[axis + 1]);
+  }
+  Ints runs = window.kernel;
+  if (merges_taps) runs.back() = 1;
+  Ints tap = filled(runs.size(), 0);
+  do {
+    windows.segments.push_back(offset_of(tap, tap_steps));
+  } while (next_index(tap, runs));
+  return windows;
+}
+
+StepPtr bind_direct_conv(const ConvProblem& problem) {
+  const PaddedImage image(problem);
+  const ConvShape& conv = problem.conv;
+  const int64_t group_size = conv.packed_size(ConvAlgorithm::Direct, problem.kernels) / conv.groups;
+  return make_step({"conv", image.scratch_bytes(), 1U << ops::kResidualInput},
+                   [&conv, image, group_size, activation = problem.activation,
+                    gemm = windows_product(problem, image.strides())](const Launch& launch) {
+                     const float* padded = image.make(launch);
+                     launch.team.for_each(gemm.task_count() * conv.groups, [&](int64_t task, int) {
+                       const int64_t group = task % conv.groups;
+                       const int64_t filter = conv.output_channels / conv.groups * group;
+                       gemm.run_task(
+                           {padded + image.group_step() * group,
+                            launch.input(1) + group * group_size, launch.output() + filter,
+                            conv.output_channels, shifted(launch.input(ops::kBiasInput), filter),
+                            shifted(launch.input(ops::kResidualInput), filter), activation},
+                           task / conv.groups);
+                     });
+                   });
+}
+
+}  // namespace ferrule::cpu

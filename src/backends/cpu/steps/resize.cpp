@@ -1,0 +1,82 @@
+// Resize, one axis at a time.
+#include <algorithm>
+
+#include "backends/cpu/machine.h"
+#include "backends/cpu/steps/steps.h"
+#include "ops/vision/resample.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Resizes the middle axis of outer x size x inner elements.
+struct AxisPass {
+  ops::ResizePass taps;  ///< With its indices multiplied by `inner`.
+  int64_t outer;
+  int64_t from;
+  int64_t to;
+  int64_t inner;
+
+  void run(const Kernels& kernels, const float* x, float* y, Team& team) const {
+    team.for_ranges(outer * to, kElementsPerTask / inner, [&](int64_t line, int64_t last, int) {
+      for (int64_t block = line / to; line < last; ++block) {
+        const int64_t end = std::min(last, (block + 1) * to);
+        run_lines(kernels, x + block * from * inner, y + block * to * inner, line - block * to,
+                  end - block * to);
+        line = end;
+      }
+    });
+  }
+
+  void run_lines(const Kernels& kernels, const float* x, float* y, int64_t first,
+                 int64_t last) const {
+    const int64_t width = taps.width;
+    for (int64_t i = first; i < last; ++i) {
+      const int64_t* offsets = &taps.indices[i * width];
+      if (width == 1 && inner == 1) {
+        y[i] = x[*offsets];
+      } else if (width == 1) {
+        kernels.copy(x + *offsets, 0, y + i * inner, 0, 1, inner);
+      } else if (inner > 1) {
+        kernels.blend(x, offsets, &taps.weights[i * width], width, y + i * inner, inner);
+      } else {
+        float sum = 0;
+        for (int64_t t = 0; t < width; ++t) {
+          const float weight = taps.weights[i * width + t];
+          if (weight != 0) sum += x[offsets[t]] * weight;
+        }
+        y[i] = sum;
+      }
+    }
+  }
+};
+
+}  // namespace
+
+StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
+  auto tables = ops::resize_passes(binding.op, binding.rule);
+  if (!tables || tables->empty()) return nullptr;
+  Shape shape = binding.input_shape(0);
+  std::vector<AxisPass> passes;
+  uint64_t between = 0;  // The bytes of the largest intermediate.
+  for (ops::ResizePass& taps : *tables) {
+    if (!passes.empty()) between = std::max(between, float_bytes(element_count(shape)));
+    const size_t axis = taps.axis;
+    const int64_t inner = product(shape, axis + 1, shape.size());
+    for (int64_t& index : taps.indices) index *= inner;
+    const int64_t from = std::exchange(shape[axis], binding.output_shape()[axis]);
+    passes.push_back({std::move(taps), product(shape, 0, axis), from, shape[axis], inner});
+  }
+  const uint64_t scratch = between * std::min<size_t>(passes.size() - 1, 2);
+  return make_step(
+      {"resize", scratch}, [&kernels, between, passes = std::move(passes)](const Launch& launch) {
+        const float* from = launch.input(0);
+        for (size_t i = 0; i < passes.size(); ++i) {
+          float* to =
+              i + 1 == passes.size() ? launch.output() : scratch_floats(launch, i % 2 * between);
+          passes[i].run(kernels, from, to, launch.team);
+          from = to;
+        }
+      });
+}
+
+}  // namespace ferrule::cpu

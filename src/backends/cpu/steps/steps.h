@@ -1,0 +1,84 @@
+// Steps: the vector kernels bound to nodes, with the work cut up for threads and caches.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "runtime/backend.h"
+
+namespace ferrule::cpu {
+
+using runtime::Binding;
+using runtime::Launch;
+using StepPtr = std::unique_ptr<runtime::Step>;
+
+/// Operators that lowering makes: channels-last, with packed weights.
+constexpr std::string_view kCpuDomain = "ferrule.cpu";
+
+/// An operator of that domain. It has no reference kernel: its oracle is the node it was made from.
+class CpuOperator : public ops::Operator {
+ public:
+  /// Never declines.
+  virtual StepPtr bind(const Binding& binding, const Kernels& kernels) const = 0;
+  void run(ops::Call& /*call*/) const final {
+    fail(ErrorKind::Unsupported, "it runs only in a CPU engine");
+  }
+};
+
+struct StepTraits {
+  std::string_view kernel;
+  uint64_t scratch_bytes = 0;
+  uint32_t in_place_inputs = 0;
+};
+
+/// A step that runs `body`, a function of a Launch.
+template <class Body>
+StepPtr make_step(const StepTraits& traits, Body body) {
+  class Bound final : public runtime::Step {
+   public:
+    explicit Bound(Body&& body) : body_(std::move(body)) {}
+    void run(const Launch& launch) const override { body_(launch); }
+
+   private:
+    Body body_;
+  };
+  StepPtr step = std::make_unique<Bound>(std::move(body));
+  step->kernel = traits.kernel;
+  step->scratch_bytes = traits.scratch_bytes;
+  step->in_place_inputs = traits.in_place_inputs;
+  return step;
+}
+
+/// The bytes of `count` floats, rounded up so that what follows them is aligned.
+inline uint64_t float_bytes(int64_t count) { return round_up(count, 16) * sizeof(float); }
+
+inline float* scratch_floats(const Launch& launch, uint64_t byte_offset = 0) {
+  return reinterpret_cast<float*>(launch.scratch + byte_offset);
+}
+
+/// `pointer` + `offset`, or null for null.
+inline const float* shifted(const float* pointer, int64_t offset) {
+  return pointer == nullptr ? nullptr : pointer + offset;
+}
+
+// Steps for standard and fused operators on float32. Each may decline.
+StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels);
+StepPtr bind_softmax(const Binding& binding, const Kernels& kernels);
+StepPtr bind_normalization(const Binding& binding, const Kernels& kernels);
+StepPtr bind_reduction(const Binding& binding, const Kernels& kernels);
+StepPtr bind_transpose(const Binding& binding, const Kernels& kernels);
+StepPtr bind_concat(const Binding& binding, const Kernels& kernels);
+StepPtr bind_split(const Binding& binding, const Kernels& kernels);
+StepPtr bind_slice(const Binding& binding, const Kernels& kernels);
+StepPtr bind_expand(const Binding& binding, const Kernels& kernels);
+StepPtr bind_gather(const Binding& binding, const Kernels& kernels);
+StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
+StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
+StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
+StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
+StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
+/// This one also takes float64.
+StepPtr bind_forest(const Binding& binding, const Kernels& kernels);
+
+}  // namespace ferrule::cpu

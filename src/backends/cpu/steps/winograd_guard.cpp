@@ -1,0 +1,123 @@
+#include "backends/cpu/steps/winograd_guard.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+namespace ferrule::cpu {
+namespace {
+
+/// Whether the weights are small multiples of one power of two. Direct convolution of whole numbers
+/// by such a filter is exact, and models that count the pixels of a mask rely on that.
+bool is_fixed_point(std::span<const float> filter, float energy) {
+  constexpr int kBits = 12;
+  const double unit = std::ldexp(1.0, std::ilogb(std::sqrt(energy / filter.size())) - kBits);
+  return std::ranges::all_of(filter, [&](float weight) { return std::fmod(weight, unit) == 0; });
+}
+
+bool is_tile_zero(const WinogradTile& tile, const float* image) {
+  const int64_t side = tile.size + 2;
+  const int64_t left = std::max<int64_t>(tile.left, 0);
+  const int64_t count = (std::min(tile.left + side, tile.width) - left) * tile.channels;
+  const int64_t bottom = std::min(tile.top + side, tile.height);
+  for (int64_t row = std::max<int64_t>(tile.top, 0); row < bottom && count > 0; ++row) {
+    const float* first = image + (row * tile.width + left) * tile.channels;
+    if (!std::all_of(first, first + count, [](float x) { return x == 0; })) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Kernels& kernels) {
+  constexpr int64_t kTaps = 9;
+  // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
+  constexpr float kLargestFilter = 1e24F;
+  constexpr float kLeastGain = 1e-6F;
+  // Training leaves filters that have all but died, and rounding leaves those with few bits.
+  constexpr float kDeadFilter = 1e-8F;
+  constexpr float kMaskedTap = 1e-4F;
+
+  const int64_t channels = weights.shape()[1];
+  std::vector<float> filter(kTaps * channels);
+  std::vector<float> squares(filter.size());
+  std::vector<float> of_channels(channels);
+  // The largest share that each has in any filter's energy.
+  std::vector<float> channel_shares(channels);
+  std::array<float, kTaps> tap_shares{};
+  float largest = 0;
+  float largest_special = 0;
+  for (int64_t index = 0; index < weights.shape()[0]; ++index) {
+    kernels.transpose(weights.bytes().data() + index * filter.size() * sizeof(float), kTaps,
+                      filter.data(), channels, channels, kTaps);
+    const BinaryOperand operand{filter.data(), 0, false};
+    kernels.binary(BinaryOp::Mul, operand, operand, squares.data(), 1, std::ssize(filter));
+    kernels.grid_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels.data()});
+    const float energy = kernels.sum(of_channels.data(), channels);
+    if (!(energy < kLargestFilter)) return {};
+    if (!std::isnormal(energy)) continue;
+
+    const float share = 1 / energy;
+    bool masks_a_tap = false;
+    for (int64_t tap = 0; tap < kTaps; ++tap) {
+      const float of_tap = kernels.sum(&squares[tap * channels], channels);
+      tap_shares[tap] = std::max(tap_shares[tap], share * of_tap);
+      masks_a_tap |= of_tap == 0;
+    }
+    int64_t unread = 0;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      channel_shares[channel] = std::max(channel_shares[channel], share * of_channels[channel]);
+      unread += of_channels[channel] == 0 ? 1 : 0;
+    }
+    largest = std::max(largest, energy);
+    // A tile is judged on all its channels together, which says little about a few of them.
+    if (2 * unread >= channels || masks_a_tap || is_fixed_point(filter, energy)) {
+      largest_special = std::max(largest_special, energy);
+    }
+  }
+  if (largest_special > kDeadFilter * largest || std::ranges::min(tap_shares) < kMaskedTap) {
+    return {};
+  }
+  for (float& share : channel_shares) share = std::max(std::sqrt(share), kLeastGain);
+  return channel_shares;
+}
+
+bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const float* image,
+                  const float* energies) {
+  // An even tile has four times the energy of a window. At this ratio the error is eight times
+  // that of an even one.
+  constexpr float kLargestRatio = 256;
+  constexpr float kLargestEnergy = 1e30F;
+  // Below this, an energy is too near kLeastPixelEnergy to tell a window of zeros.
+  constexpr float kLeastEnergy = 1e6F * kLeastPixelEnergy;
+  constexpr int64_t kMostSide = 6;
+
+  // Each row's energy in the window of each column of outputs.
+  float across[kMostSide][kMostSide - 2] = {};
+  float total = 0;
+  const int64_t first = std::max<int64_t>(-tile.left, 0);
+  const int64_t last = std::min<int64_t>(tile.size + 2, tile.width - tile.left);
+  const int64_t bottom = std::min<int64_t>(tile.size + 2, tile.height - tile.top);
+  for (int64_t row = std::max<int64_t>(-tile.top, 0); row < bottom; ++row) {
+    float line[kMostSide] = {};
+    const int64_t start = (tile.top + row) * tile.width + tile.left;
+    for (int64_t column = first; column < last; ++column) line[column] = energies[start + column];
+    for (int64_t i = 0; i < kMostSide - 2; ++i)
+      across[row][i] = line[i] + line[i + 1] + line[i + 2];
+    total += across[row][0] + across[row][3];
+  }
+  if (!(total < kLargestEnergy)) return false;
+  // In F(2, 3), each output is made of its own window alone.
+  if (tile.size == 2) return true;
+  if (total < kLeastEnergy) return is_tile_zero(tile, image);
+  float least = total;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) {
+      least = std::min(least, across[row][i] + across[row + 1][i] + across[row + 2][i]);
+    }
+  }
+  return total <= kLargestRatio * least;
+}
+
+}  // namespace ferrule::cpu

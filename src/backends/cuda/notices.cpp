@@ -1,0 +1,12 @@
+#include "backends/cuda/notices.h"
+
+#include "base/notices.h"
+
+namespace ferrule::cuda {
+
+void Notices::say_once(const std::string& text) {
+  if (const std::lock_guard lock(mutex_); !said_.insert(text).second) return;
+  notify(text);
+}
+
+}  // namespace ferrule::cuda

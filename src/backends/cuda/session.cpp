@@ -1,0 +1,418 @@
+// One executor's runs on a device.
+//
+// Steps work in the session's arena, so each stretch of them can be replayed as one CUDA graph
+// whatever memory the caller gives. A value crosses between the host and the device at most once,
+// when a step on the other side needs it. A plan that is one stretch also gets graphs that use the
+// caller's device memory in place, for addresses that repeat.
+#include <algorithm>
+#include <set>
+
+#include "backends/cuda/plan_on_device.h"
+#include "backends/cuda/steps/steps.h"
+#include "backends/cuda/transfers.h"
+#include "base/tensors.h"
+#include "runtime/offload.h"
+
+namespace ferrule::cuda {
+namespace {
+
+using runtime::Plan;
+using Slot = Plan::Slot;
+constexpr Slot kNoSlot = runtime::Program::kNoSlot;
+
+class Session final : public runtime::Offload {
+ public:
+  Session(const Gpu& gpu, ThreadPool& pool) : gpu_(gpu), pool_(pool) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() override { wait_quietly(); }
+
+  void begin(Plan& plan, std::span<const Value* const> parameters,
+             const runtime::RunMode& mode) override {
+    // Not before, since many executors only plan.
+    if (!transfers_) open();
+    plan_ = &plan;
+    parameters_ = parameters;
+    mode_ = mode;
+    is_finished_ = false;
+    stream_->begin(mode.stream);
+    if (!plan.offloaded) plan.offloaded = std::make_shared<PlanOnDevice>(plan, parameters);
+    kept_ = static_cast<PlanOnDevice*>(plan.offloaded.get());
+    if (stream_->is_captured()) {
+      require_capturable();
+    } else if (has_fault()) {
+      wait();
+    }
+    transfers_->begin(/*waits=*/!mode.stream);
+
+    grow_arena(kept_->bytes);
+    if (std::exchange(kept_->arena, arena_).lock() != arena_) kept_->drop_graphs();
+    if (stream_->is_captured()) captured_.insert({arena_, plan.offloaded});
+    for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
+      if (!parameters[slot]->is_tensor() || !parameters[slot]->tensor().is_on_device()) continue;
+      change(slot).is_on_host = false;
+      if (kept_->first_host_step != nullptr) upload(slot);
+    }
+  }
+
+  size_t run_placed(size_t first, runtime::StepReport* report) override {
+    if (report != nullptr || mode_.checked_steps != nullptr || mode_.watcher != nullptr) {
+      const Plan::Entry& entry = plan_->entries[first];
+      run_alone(entry, scratch_of(entry), report);
+      return 1;
+    }
+    Stretch& stretch = kept_->stretches.at(first);
+    if (kept_->first_host_step == nullptr) {
+      deferred_ = &stretch;
+    } else {
+      run_in_arena(stretch);
+    }
+    return stretch.entries.size();
+  }
+
+  void run_late(const Plan::Entry& entry, runtime::StepReport* report) override {
+    const runtime::Step& step = *entry.late->step();
+    for (const Slot slot : entry.instruction->outputs) {
+      if (slot == kNoSlot) continue;
+      const Tensor& like = plan_->values[slot].tensor();
+      take_block(slot, step.stored_type(like.type()));
+      change(slot).is_on_host = false;
+    }
+    run_alone(entry, static_cast<std::byte*>(transfers_->take(step.scratch_bytes).get()), report);
+  }
+
+  void share(Slot from, Slot to) override {
+    const State& source = state_of(origin(from));
+    if (source.block) {
+      change(to) = source;
+    } else if (source.is_on_device) {
+      // Its place in the arena is not kept for a late reader.
+      const Ref ref = ref_of(from);
+      take_block(to, ref.type);
+      stream_->copy(state_of(to).block.get(), ref.data,
+                    plan_->values[to].tensor().size() * element_size(ref.type));
+      change(to).is_on_host = source.is_on_host;
+    }
+  }
+
+  void release(Slot slot) override { change(slot).block.reset(); }
+
+  runtime::Residence residence(Slot slot) const override {
+    const Value& value = plan_->values[slot];
+    if (!value.is_tensor()) return {};
+    if (plan_->sources[slot].constant) return {.type = value.tensor().type(), .is_constant = true};
+    if (state_of(origin(slot)).is_on_device) return {ref_of(slot).type};
+    return {value.tensor().type(), origin(slot) >= std::ssize(parameters_)};
+  }
+
+  bool may_run(const ir::Node& node) const override { return has_device_step(node); }
+
+  void fetch(Slot slot) override {
+    if (state_of(origin(slot)).is_on_host) return;
+    transfers_->download(ref_of(slot), plan_->values[slot].tensor());
+    wait();
+    change(origin(slot)).is_on_host = true;
+  }
+
+  Tensor allocate(DataType type, const Shape& shape) override {
+    if (!transfers_) open();
+    const std::shared_ptr<void> block = transfers_->take(element_count(shape) * element_size(type));
+    return Tensor::device_view(type, shape, block.get(), block);
+  }
+
+  void deliver(Slot slot, Tensor& to) override {
+    if (to.size() == 0) return;
+    if (deferred_ != nullptr) {
+      deliveries_.push_back({slot, &to});
+    } else {
+      give(slot, to);
+    }
+  }
+
+  void finish() override {
+    if (deferred_ != nullptr) run_whole(*deferred_);
+    kept_->has_run = true;
+    if (!mode_.stream) {
+      wait();
+      transfers_->complete();
+    }
+    is_finished_ = true;
+  }
+
+  void end() noexcept override {
+    if (!stream_) return;
+    // After an error the caller may free what the device is still using. A capture runs nothing.
+    if (!std::exchange(is_finished_, true) && !stream_->is_captured()) wait_quietly();
+    stream_->end();
+    for (const Slot slot : changed_) kept_->states[slot] = kept_->initial_state(slot);
+    changed_.clear();
+    deliveries_.clear();
+    deferred_ = nullptr;
+  }
+
+  void wait() override {
+    if (!transfers_) return;
+    stream_->wait();
+    if (!has_fault()) return;
+    const Fault fault = std::exchange(*fault_, {});
+    fail("{}: index {} is out of range for an axis of size {}",
+         static_cast<const ir::Node*>(fault.node)->describe(), fault.index, fault.size);
+  }
+
+ private:
+  using State = PlanOnDevice::State;
+  using Stretch = PlanOnDevice::Stretch;
+
+  struct Delivery {
+    Slot slot;
+    Tensor* to;
+  };
+
+  void open() {
+    stream_ = gpu_.device->make_stream();
+    fault_ = std::static_pointer_cast<Fault>(gpu_.device->allocate_pinned(sizeof(Fault)));
+    *fault_ = {};
+    transfers_.emplace(*gpu_.device, *stream_);
+  }
+
+  bool has_fault() const { return static_cast<const volatile Fault&>(*fault_).node != nullptr; }
+
+  void wait_quietly() noexcept {
+    try {
+      wait();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): one error is enough.
+    }
+  }
+
+  /// Comes before anything is queued, so that the caller's capture stays valid.
+  void require_capturable() const {
+    if (const Plan::Entry* entry = kept_->first_host_step) {
+      fail(ErrorKind::Unsupported,
+           "this run cannot be captured in a CUDA graph, because {} {}. Call enqueue outside the "
+           "capture, or cut the model before that node",
+           entry->instruction->node->describe(),
+           entry->late ? "needs the host to read its data first" : "runs on the CPU");
+    }
+    require(kept_->has_run,
+            "a run can be captured in a CUDA graph only after the context has run on inputs of the "
+            "same shapes. Call enqueue once before the capture begins");
+  }
+
+  void grow_arena(size_t bytes) {
+    if (arena_ && bytes <= arena_bytes_) return;
+    arena_.reset();
+    arena_ = gpu_.device->allocate(std::max(bytes, kAlignment));
+    arena_bytes_ = bytes;
+  }
+
+  const State& state_of(Slot slot) const { return kept_->states[slot]; }
+  State& change(Slot slot) {
+    changed_.push_back(slot);
+    return kept_->states[slot];
+  }
+
+  Slot origin(Slot slot) const { return plan_->sources[slot].origin; }
+  std::byte* arena_at(size_t offset) const {
+    return static_cast<std::byte*>(arena_.get()) + offset;
+  }
+  std::byte* scratch_of(const Plan::Entry& entry) const { return arena_at(entry.scratch_offset); }
+  bool is_placed(Slot slot) const { return kept_->offsets[origin(slot)] != PlanOnDevice::kNowhere; }
+
+  Ref ref_of(Slot slot) const {
+    if (!is_placed(slot)) return {state_of(slot).block.get(), state_of(slot).type};
+    void* borrowed = state_of(origin(slot)).borrowed;
+    return {borrowed != nullptr ? borrowed : arena_at(kept_->offsets[origin(slot)]),
+            plan_->sources[slot].type};
+  }
+
+  void take_block(Slot slot, DataType type) {
+    State& state = change(slot);
+    state.block = transfers_->take(plan_->values[slot].tensor().size() * element_size(type));
+    state.type = type;
+    state.is_on_device = true;
+  }
+
+  void upload(Slot view) {
+    const Slot slot = origin(view);
+    const State& state = state_of(slot);
+    if (plan_->sources[slot].constant || state.is_on_device || state.borrowed != nullptr) return;
+    const Tensor& tensor = plan_->values[slot].tensor();
+    if (!is_placed(slot)) take_block(slot, tensor.type());
+    change(slot).is_on_device = true;
+    if (tensor.size() == 0) return;
+    if (slot < std::ssize(parameters_)) {
+      transfers_->take_input(parameters_[slot]->tensor(), ref_of(slot).data);
+    } else {
+      stream_->copy(ref_of(slot).data, tensor.raw_data(), tensor.byte_size());
+    }
+  }
+
+  void give(Slot slot, Tensor& to) {
+    const State& state = state_of(origin(slot));
+    if (!state.is_on_host || (to.is_on_device() && state.is_on_device)) {
+      upload(slot);  // For an input that no step has read.
+      transfers_->give_output(ref_of(slot), to);
+    } else {
+      transfers_->give_from_host(plan_->values[slot].tensor(), to);
+    }
+  }
+
+  void run_in_arena(Stretch& stretch) {
+    for (const Slot slot : stretch.operands) upload(slot);
+    const auto launches = [&] { launch_all(stretch); };
+    // A shape that comes only once is spared the cost of a graph.
+    kept_->has_run ? stretch.replay.run(*stream_, gpu_.notices, launches) : launches();
+  }
+
+  /// Runs a plan that is one stretch, now that the outputs' memory is known.
+  void run_whole(Stretch& stretch) {
+    const auto give_all = [&] {
+      for (const Delivery& each : deliveries_) give(each.slot, *each.to);
+    };
+    const auto launches = [&] {
+      for (const Slot slot : stretch.operands) upload(slot);
+      launch_all(stretch);
+      give_all();
+    };
+    const bool copies_nothing = borrow_all(stretch);
+    // CUDA does not launch one graph while it captures another.
+    if (stream_->is_captured()) return launches();
+    Replay* replay = copies_nothing ? kept_->in_place_replays.find(addresses_) : nullptr;
+    if (replay != nullptr && kept_->has_run) return replay->run(*stream_, gpu_.notices, launches);
+
+    for (const Slot slot : changed_) kept_->states[slot].borrowed = nullptr;
+    run_in_arena(stretch);
+    give_all();
+  }
+
+  /// Lets the steps use each input and output in place where they can, and returns whether that is
+  /// everywhere. Lists the tensors' addresses in `addresses_`.
+  bool borrow_all(const Stretch& stretch) {
+    addresses_.clear();
+    const auto borrow = [&](Slot slot, const Tensor& tensor) {
+      if (tensor.size() == 0) return true;
+      void* memory = const_cast<void*>(tensor.raw_data());
+      addresses_.push_back(memory);
+      if (!tensor.is_on_device() || reinterpret_cast<uintptr_t>(memory) % kAlignment != 0 ||
+          state_of(slot).borrowed != nullptr) {
+        return false;
+      }
+      // A result that is stored in 16 bits stays in the arena, and a kernel converts it.
+      if (plan_->sources[slot].type == tensor.type()) change(slot).borrowed = memory;
+      return true;
+    };
+    bool is_all = true;
+    for (const Slot slot : stretch.operands) {
+      // Any other is the empty result of a step that was left out.
+      if (slot < std::ssize(parameters_)) is_all &= borrow(slot, parameters_[slot]->tensor());
+    }
+    for (const Delivery& each : deliveries_) {
+      const Slot slot = origin(each.slot);
+      is_all &= kept_->is_from_stretch[slot] && borrow(slot, *each.to);
+    }
+    return is_all;
+  }
+
+  void launch_all(const Stretch& stretch) {
+    for (const Plan::Entry& entry : stretch.entries) launch(entry, scratch_of(entry));
+  }
+
+  static const DeviceStep& step_of(const Plan::Entry& entry) {
+    return static_cast<const DeviceStep&>(entry.late ? *entry.late->step() : *entry.step);
+  }
+
+  void launch(const Plan::Entry& entry, std::byte* scratch) {
+    const DeviceStep& step = step_of(entry);
+    const auto resident = [&](const ir::ConstantPtr& constant, const Form* form) {
+      return gpu_.weights.get(constant, form, *gpu_.device, *stream_);
+    };
+    inputs_.clear();
+    tables_.clear();
+    outputs_.clear();
+    try {
+      for (const Slot slot : entry.instruction->operands) {
+        const ir::ConstantPtr constant = slot == kNoSlot ? nullptr : plan_->sources[slot].constant;
+        inputs_.push_back(constant          ? resident(constant, step.form_of(inputs_.size()))
+                          : slot == kNoSlot ? Ref()
+                                            : ref_of(slot));
+      }
+      for (const ir::ConstantPtr& table : step.tables) tables_.push_back(resident(table, nullptr));
+      for (const Slot slot : entry.instruction->outputs) {
+        outputs_.push_back(slot == kNoSlot ? Ref() : ref_of(slot));
+      }
+      step.enqueue({*stream_, inputs_, tables_, outputs_, scratch, fault_.get()});
+    } catch (const Error& error) {
+      rethrow_with_context(error, entry.instruction->node->describe());
+    }
+  }
+
+  void run_alone(const Plan::Entry& entry, std::byte* scratch, runtime::StepReport* report) {
+    for (const Slot slot : entry.instruction->operands) {
+      if (slot != kNoSlot) upload(slot);
+    }
+    launch(entry, scratch);
+    if (report != nullptr) {
+      // No step writes over its operands, so it can run again, with its weights in place.
+      report->duration = std::chrono::duration_cast<decltype(report->duration)>(
+          std::chrono::duration<double>(stream_->time([&] { launch(entry, scratch); })));
+    }
+    if (mode_.checked_steps != nullptr) check(entry);
+  }
+
+  void check(const Plan::Entry& entry) {
+    const auto copy_of = [&](Slot slot) -> Value {
+      if (slot == kNoSlot || plan_->sources[slot].constant) return {};
+      const Tensor& like = plan_->values[slot].tensor();
+      Tensor copy = uninitialized(like.type(), like.shape());
+      transfers_->download(ref_of(slot), copy);
+      stream_->wait();
+      return copy;
+    };
+    wait();
+    std::vector<Value> operands;
+    std::vector<ir::ConstantPtr> constants;
+    std::vector<Value> results;
+    for (const Slot slot : entry.instruction->operands) {
+      operands.push_back(copy_of(slot));
+      constants.push_back(slot == kNoSlot ? nullptr : plan_->sources[slot].constant);
+    }
+    for (const Slot slot : entry.instruction->outputs) results.push_back(copy_of(slot));
+    check_step(*entry.instruction->node, operands, constants, results, gpu_, pool_);
+    ++*mode_.checked_steps;
+  }
+
+  const Gpu& gpu_;
+  ThreadPool& pool_;
+  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Fault> fault_;
+  std::optional<Transfers> transfers_;
+  std::shared_ptr<void> arena_;
+  size_t arena_bytes_ = 0;
+  /// The arenas and plans that callers' graphs use. An executor keeps a plan that is held here.
+  std::set<std::shared_ptr<void>> captured_;
+
+  // For the length of a run.
+  Plan* plan_ = nullptr;
+  PlanOnDevice* kept_ = nullptr;
+  std::span<const Value* const> parameters_;
+  runtime::RunMode mode_;
+  bool is_finished_ = true;
+  /// The slots whose state may not be the initial one.
+  std::vector<Slot> changed_;
+  /// The stretch of a plan that has no other step. It is queued with its deliveries, in finish().
+  Stretch* deferred_ = nullptr;
+  std::vector<Delivery> deliveries_;
+  std::vector<const void*> addresses_;
+  // Kept between launches for their capacity.
+  std::vector<Ref> inputs_;
+  std::vector<Ref> tables_;
+  std::vector<Ref> outputs_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime::Offload> make_session(const Gpu& gpu, ThreadPool& pool) {
+  return std::make_shared<Session>(gpu, pool);
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,58 @@
+#include "backends/cuda/steps/library.h"
+#include "ops/fused/fused.h"
+#include "ops/geometry.h"
+
+namespace ferrule::cuda {
+
+StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
+  const auto found = ops::attention_matrices(binding.rule);
+  if (!found || binding.rule.type(0) != DataType::Float32) return nullptr;
+  const std::vector<ops::Matrices>& operands = *found;
+  const Shape& result = operands[3].shape;
+  const Shape batch = std::span(result).first(result.size() - 2);
+  std::vector<Ints> strides;
+  for (const ops::Matrices& each : operands) strides.push_back(each.batch_strides(batch.size()));
+  const std::optional<Walk> walk = Walk::of(batch, strides);
+  if (!walk) return nullptr;
+
+  const Precision precision = precision_of(binding.node, gpu);
+  std::string key = fmt::format("{} attention", to_string(precision));
+  // The result comes fourth among these, and has no input's position.
+  const auto matrices = [&](size_t which) {
+    const ops::Matrices& m = operands[which];
+    Attention::Matrices placed{walk->views[which], static_cast<int32_t>(m.row_step()),
+                               static_cast<int32_t>(m.strides.back())};
+    placed.batch.start = static_cast<int32_t>(m.start);
+    DataType& type = placed.batch.ref.type;
+    if (which == 3) {
+      type = binding.node.attributes.has(kNarrowMark) ? float_type(precision) : DataType::Float32;
+    } else if (const size_t input = which < 3 ? which : which - 1; binding.rule.has(input)) {
+      type = binding.residences[input].type;
+    }
+    key += fmt::format(", {} {} {} {}", to_string(type), m.shape, Shape(m.strides), m.start);
+    return placed;
+  };
+  Attention attention{
+      .batch = walk->axes,
+      .q = matrices(0),
+      .k = matrices(1),
+      .v = matrices(2),
+      .mask = matrices(4),
+      .fill = matrices(5),
+      .y = matrices(3),
+      .queries = static_cast<int32_t>(operands[0].rows()),
+      .keys = static_cast<int32_t>(operands[1].columns()),
+      .depth = static_cast<int32_t>(operands[0].columns()),
+      .value_depth = static_cast<int32_t>(result.back()),
+      .scale = binding.node.attributes.real("scale", 1),
+      .zero_nan = binding.node.attributes.flag("zero_nan"),
+      .hides = binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput),
+      .gemm_type = float_type(precision),
+      .allows_tf32 = precision == Precision::Tf32};
+  std::swap(attention.k.row_step, attention.k.column_step);
+  key += fmt::format(" {:d}{:d}", attention.zero_nan, attention.hides);
+  // cuDNN compiles a kernel for each shape, which would stall a run of a new one.
+  return LibraryStep::make(binding, gpu, {attention, key, {Provider::Own}, {Provider::Cudnn}});
+}
+
+}  // namespace ferrule::cuda

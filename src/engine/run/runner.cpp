@@ -1,0 +1,165 @@
+#include "engine/run/runner.h"
+
+#include <algorithm>
+
+#include "backends/cuda/backend.h"
+#include "backends/cuda/device.h"
+#include "engine/run/checks.h"
+
+namespace ferrule::engine {
+namespace {
+
+void clear_values(std::vector<Value>& values) { std::fill(values.begin(), values.end(), Value()); }
+
+}  // namespace
+
+Runner::Runner(const Core& core)
+    : core_(core),
+      inputs_(core.signature().inputs.size() + core.signature().inputs_with_defaults.size()),
+      buffers_(core.signature().outputs.size()),
+      results_(buffers_.size()) {}
+
+void Runner::check_reachable(const Tensor& tensor, std::string_view role,
+                             std::string_view name) const {
+  if (!tensor.is_on_device()) return;
+  const std::string_view fault = core_.program()->backend().fault_in_device_memory(tensor);
+  require(fault.empty(), "{} \"{}\" {}", role, name, fault);
+}
+
+void Runner::set_input(std::string_view name, Value value) {
+  const size_t index = find_input(core_.signature(), name);
+  if (value.kind() != Value::Kind::None) {
+    check_input(input_at(core_.signature(), index), value, core_.options(), core_.source().name());
+  }
+  if (value.is_tensor()) check_reachable(value.tensor(), "input", name);
+  inputs_[index] = std::move(value);
+}
+
+void Runner::set_output(std::string_view name, Tensor buffer) {
+  const size_t index = find_output(core_.signature(), name);
+  const ValueInfo& output = core_.signature().outputs[index];
+  if (buffer.type() != DataType::Undefined &&
+      (output.type.kind == Value::Kind::Sequence || output.type.kind == Value::Kind::Map)) {
+    fail("output \"{}\" is a {}, so it cannot have a buffer. Leave it unset.", name,
+         to_string(output.type));
+  }
+  check_memory(buffer, "output", output.name);
+  check_reachable(buffer, "output", name);
+  buffers_[index] = std::move(buffer);
+}
+
+void Runner::drop_executor() {
+  if (std::exchange(is_captured_, false)) retired_.push_back({program_, std::move(executor_)});
+  executor_.reset();
+}
+
+void Runner::choose_program() {
+  const size_t required = core_.signature().inputs.size();
+  const auto is_taken = [&](size_t i) {
+    return i < required || inputs_[i].kind() != Value::Kind::None;
+  };
+  size_t count = 0;
+  for (size_t i = 0; i < inputs_.size(); ++i) count += is_taken(i) ? 1 : 0;
+  if (executor_ && count == taken_.size() && std::all_of(taken_.begin(), taken_.end(), is_taken)) {
+    return;
+  }
+
+  drop_executor();
+  taken_.clear();
+  std::vector<std::string> fed;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!is_taken(i)) continue;
+    taken_.push_back(i);
+    if (i >= required) fed.push_back(input_at(core_.signature(), i).name);
+  }
+  arguments_.resize(count);
+  program_ = fed.empty() ? core_.program() : core_.program_feeding(fed);
+  executor_ = std::make_unique<runtime::Executor>(*program_, core_.pool(),
+                                                  core_.options().workspace.value_or(SIZE_MAX));
+}
+
+void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
+  check_all_fed(core_.signature(), inputs_);
+  choose_program();
+  for (size_t i = 0; i < taken_.size(); ++i) arguments_[i] = inputs_[taken_[i]];
+  try {
+    action(*executor_);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::Cancelled) throw;
+    const std::string hint = like_named_sizes_that_differ(core_.signature(), inputs_);
+    if (hint.empty()) throw;
+    const std::string_view message = error.what();
+    fail(error.kind(), "{}{} {}", message, message.ends_with('.') ? "" : ".", hint);
+  }
+}
+
+std::optional<Shape> Runner::output_shape(std::string_view name) {
+  const size_t index = find_output(core_.signature(), name);
+  std::optional<Shape> shape;
+  with_executor(
+      [&](runtime::Executor& executor) { shape = executor.output_shape(arguments_, index); });
+  return shape;
+}
+
+void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
+  has_results_ = false;
+  check_no_overlap(core_.signature(), inputs_, buffers_);
+  std::copy(buffers_.begin(), buffers_.end(), results_.begin());
+  with_executor(action);
+  has_results_ = true;
+}
+
+void Runner::run(const RunOptions& options) {
+  execute([&](runtime::Executor& executor) {
+    executor.run(arguments_, results_, {.cancel = options.cancel ? &options.cancel : nullptr});
+  });
+}
+
+void Runner::enqueue(void* stream) {
+  const std::shared_ptr<cuda::Device> device = cuda::device_of(core_.program()->backend());
+  require(device != nullptr,
+          "enqueue needs an engine for a GPU. Use run, or build for the device \"cuda\"");
+  for (const ValueInfo& output : core_.signature().outputs) {
+    require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
+            "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);
+  }
+  execute([&](runtime::Executor& executor) { executor.run(arguments_, results_, {stream}); });
+  is_captured_ = is_captured_ || device->is_captured(stream);
+}
+
+void Runner::wait() {
+  for (const Retired& each : retired_) each.executor->wait();
+  if (executor_) executor_->wait();
+}
+
+std::vector<runtime::StepReport> Runner::profile() {
+  std::vector<runtime::StepReport> steps;
+  execute([&](runtime::Executor& executor) { steps = executor.profile(arguments_, results_); });
+  return steps;
+}
+
+void Runner::watch(const runtime::Watcher& watcher) {
+  execute([&](runtime::Executor& executor) {
+    executor.run(arguments_, results_, {.watcher = &watcher});
+  });
+}
+
+const Value& Runner::output(std::string_view name) const {
+  const size_t index = find_output(core_.signature(), name);
+  require(has_results_, "output \"{}\" has no value until a run succeeds", name);
+  return results_[index];
+}
+
+void Runner::clear() {
+  has_results_ = false;
+  for (auto* values : {&inputs_, &arguments_, &buffers_, &results_}) clear_values(*values);
+}
+
+size_t Runner::held_bytes() const { return executor_ ? executor_->held_bytes() : 0; }
+
+void Runner::release_memory() {
+  if (is_captured_) drop_executor();
+  if (executor_) executor_->release_memory();
+}
+
+}  // namespace ferrule::engine

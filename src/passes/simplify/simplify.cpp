@@ -1,0 +1,78 @@
+#include "passes/simplify/simplify.h"
+
+#include "ops/operator.h"
+#include "passes/fuse/blocked_products.h"
+#include "passes/rewrites.h"
+#include "passes/simplify/widen.h"
+
+namespace ferrule::passes {
+namespace {
+
+struct Stages {
+  explicit Stages(bool only_folds) {
+    add_early_widening(basic);
+    add_folding_but_for(basic, dequantizes_blocked_weights);
+    if (only_folds) return;
+    add_cleanups(basic);
+    full = basic;
+    add_weight_folding(full);
+    add_phase_folding(full);
+    add_spelled_out_batch_norm(full);
+    add_recognizers(full);
+  }
+
+  /// Runs first, so that the patterns meet a graph without constants' arithmetic or idle readers.
+  Rewriter basic;
+  Rewriter full;
+};
+
+// A subgraph may be invalid for the shapes at hand and yet never run, so its faults wait.
+void simplify_graph(ir::Graph& graph, const Stages& stages, bool lenient) {
+  constexpr int kMostSweeps = 8;
+
+  graph.prune();
+  ops::set_initializer_facts(graph);
+  stages.basic.sweep(graph, /*infer=*/true, lenient);
+  for (int sweeps = 0; sweeps < kMostSweeps && stages.full.sweep(graph);) ++sweeps;
+
+  for (const Node& node : graph.nodes()) {
+    for (ir::Graph* body : node.subgraphs()) {
+      pass_facts_in(node, *body);
+      // A constant becomes the body's own, so that it can be folded and packed there.
+      for (Variable* capture : body->captures) {
+        if (!capture->fact.constant) continue;
+        body->replace(capture, body->add_constant(capture->name(), capture->fact.constant));
+      }
+      simplify_graph(*body, stages, /*lenient=*/true);
+    }
+  }
+  graph.prune();
+}
+
+}  // namespace
+
+void pass_facts_in(const Node& node, ir::Graph& body) {
+  std::vector<ir::Fact> inputs;
+  try {
+    ops::Inference rule(node, ops::operand_facts(node));
+    inputs = ops::make_operator(node)->body_inputs(rule, body);
+  } catch (const std::exception&) {
+    inputs.clear();  // The node reports its fault if it ever runs.
+  }
+  inputs.resize(body.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) body.inputs[i]->fact = inputs[i];
+  for (size_t i = 0; i < body.captures.size(); ++i)
+    body.captures[i]->fact = node.captures()[i]->fact;
+}
+
+void simplify(ir::Graph& graph) {
+  static const Stages stages(/*only_folds=*/false);
+  simplify_graph(graph, stages, /*lenient=*/false);
+}
+
+void fold(ir::Graph& graph) {
+  static const Stages stages(/*only_folds=*/true);
+  simplify_graph(graph, stages, /*lenient=*/false);
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,76 @@
+// What a DASH manifest says of the segments of its best video.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pipeline/ffmpeg/fetch.h"
+
+namespace ferrule::stream {
+
+/// Whether this text is a manifest, and that of a recording. A file that calls itself live is one
+/// too, since nothing adds to it.
+bool is_recorded_dash(std::string_view text, bool is_file);
+
+class DashManifest {
+ public:
+  /// Its times are in seconds from the start of the first.
+  struct Segment {
+    Resource resource;
+    double start;
+    double end;
+  };
+
+  /// `location` is the manifest's own address, with "file:" before a path. Throws for a manifest
+  /// without video, or with several periods.
+  DashManifest(std::string_view text, const std::string& location);
+
+  /// What each segment follows, if that is not in the segment itself.
+  const std::optional<Resource>& header() const { return header_; }
+  size_t size() const { return size_; }
+  Segment segment(size_t index) const;
+  /// Where the header and all segments are one file, that, from its start to the least end that it
+  /// must have.
+  std::optional<Resource> single_file() const;
+
+  /// Whether it states each segment's times. Otherwise they are nominal.
+  bool has_timeline() const { return has_timeline_; }
+  /// Whether it names or counts each segment. Otherwise their number follows from the length, which
+  /// is rounded and may be the sound's, and so the last ones need not exist.
+  bool is_exact() const { return has_timeline_ || !listed_.empty(); }
+  /// In seconds; 0 if it is not stated.
+  double length() const { return length_; }
+  bool is_video_alone() const { return is_video_alone_; }
+
+ private:
+  /// Segments of one length, in the manifest's units of time.
+  struct Run {
+    size_t first_index;
+    int64_t start;
+    int64_t step;
+  };
+
+  void add_run(int64_t start, int64_t step, double count);
+  std::string expanded(std::string_view pattern, int64_t number, int64_t time) const;
+
+  std::string id_;
+  int64_t bandwidth_ = 0;
+  /// The address that those of the segments are relative to.
+  std::string base_;
+  std::optional<Resource> header_;
+  /// A template for the segments' addresses, or a list of them.
+  std::string pattern_;
+  std::vector<Resource> listed_;
+  int64_t first_number_ = 1;
+  std::vector<Run> runs_;
+  size_t size_ = 0;
+  double units_in_second_ = 1;
+  double length_ = 0;
+  bool has_timeline_ = false;
+  bool is_video_alone_ = false;
+};
+
+}  // namespace ferrule::stream

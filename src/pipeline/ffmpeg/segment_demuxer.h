@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pipeline/ffmpeg/library.h"
+
+namespace ferrule::stream {
+
+/// The formats that a segment may have. Any other could name further files.
+constexpr const char* kSegmentFormats = "mov,matroska,mpegts";
+
+/// A demuxer that holds its bytes. Null if they cannot be opened.
+std::shared_ptr<AVFormatContext> open_segment(std::string bytes);
+
+}  // namespace ferrule::stream

@@ -1,0 +1,66 @@
+// Finding where two runs part.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/compare/difference.h"
+#include "tools/compare/dump.h"
+
+namespace ferrule::tools {
+
+struct CompareOptions {
+  /// As a fraction of each tensor's largest value. Empty for what rounding explains.
+  std::optional<double> tolerance;
+  /// For models in which one name may mean different tensors.
+  bool only_outputs = false;
+};
+
+/// A run's tensors beside those that were expected, by name. The runs must outlive it.
+class Comparison {
+ public:
+  struct Row {
+    /// In the graph of the run under test.
+    const ir::Variable* tensor;
+    std::string type;
+    Difference difference;
+    bool parts;
+  };
+
+  Comparison(const Run& expected, const Run& actual, const Values& inputs,
+             const CompareOptions& options);
+  Comparison(const Dump& expected, const Run& actual, const Values& inputs,
+             const CompareOptions& options);
+
+  /// In the order of the nodes.
+  const std::vector<Row>& rows() const { return rows_; }
+  /// The outputs of the run under test that nothing was expected for, and those of the expected run
+  /// that it has no tensor for.
+  const std::vector<std::string>& unmatched() const { return unmatched_; }
+  /// Null if none parts.
+  const Row* first_to_part() const;
+
+  // These need a tensor that parts.
+
+  /// The nodes between it and the nearest tensors that agree, in their order.
+  std::vector<const ir::Node*> suspects() const;
+  /// Sentences on where the two models differ in those nodes.
+  std::vector<std::string> clues() const;
+  /// Writes those nodes as a model, and to `tensors_path` their inputs and the expected result.
+  void save_suspects(const std::string& model_path, const std::string& tensors_path) const;
+
+ private:
+  void compare(const CompareOptions& options, double rounding);
+  /// The suspects, and the tensors that they start from.
+  std::pair<std::vector<const ir::Node*>, std::vector<std::string>> frontier() const;
+
+  const Run* expected_run_ = nullptr;
+  const Run& actual_;
+  Values inputs_;
+  std::function<Value(const std::string&)> expected_;
+  std::vector<Row> rows_;
+  std::vector<std::string> unmatched_;
+};
+
+}  // namespace ferrule::tools

@@ -1,0 +1,58 @@
+// The geometry and the colours of preprocessing, which are the same on every device.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "base/sampling.h"
+#include "vision/preprocess/input_form.h"
+
+namespace ferrule::vision {
+
+/// Throws unless each option has a value that can be used.
+void check(const Preprocessing& options);
+/// Throws unless the description holds together.
+void check(const Picture& picture);
+
+/// The bytes of one row of a plane, and the number of its rows; zeros if the format lacks it.
+struct PlaneSize {
+  int64_t row_bytes = 0;
+  int64_t rows = 0;
+};
+PlaneSize plane_size(const Picture& picture, int plane);
+
+/// Makes inputs of one form. One thread uses it at a time.
+class Sampler {
+ public:
+  Sampler(const InputForm& form, Preprocessing options);
+
+  const InputForm& form() const { return form_; }
+  Placement placement(const Picture& picture) const { return place(picture).placement; }
+
+  /// Valid until the next call.
+  Sampling plan(const Picture& picture);
+  /// Writes the input for a picture to the host's memory.
+  void run(const Picture& picture, const cpu::Kernels& kernels, void* result);
+
+ private:
+  struct Resized {
+    Placement placement;
+    int width;
+    int height;
+  };
+  Resized place(const Picture& picture) const;
+  void set_colors(const Picture& picture, Sampling& sampling) const;
+  void store_line(int row, void* result);
+
+  InputForm form_;
+  Preprocessing options_;
+  std::vector<Taps> columns_;
+  std::vector<Taps> rows_;
+  std::vector<int16_t> blends_;
+  /// A row of the pad for each channel, as copying is quicker than filling.
+  std::vector<float> bars_;
+  /// One row of each channel, and then the same with the channels last.
+  std::vector<float> line_;
+};
+
+}  // namespace ferrule::vision
