@@ -1,8 +1,10 @@
-"""Runs the examples of the README and the manual. Those in JavaScript are run in web/."""
+"""Runs the examples of today's README and manual, and those of each release that differ from them.
+
+The examples in JavaScript are run in web/.
+"""
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,15 +13,23 @@ import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 from locations import BUILD, ROOT, lacking
-from manual import PAGES, blocks, copy_shared_files, picture_model, save_model_of
+from manual import (
+    PAGES,
+    copy_shared_files,
+    examples,
+    output_of,
+    pages_to_run,
+    picture_model,
+    save_model_of,
+)
 from media import fade
 from small_networks import vit
 from standin import STANDIN
 from support import run_python
 
-# Commands that install, build or benchmark. CI is made of the scripts among them.
+# Commands that install, build or benchmark. CI itself runs the scripts among them.
 SETTING_UP = re.compile(r"(scripts/|pip |npm |cmake |ctest |\.venv/|build/|python (bench|tests)/)")
-# By their first lines. Other tests do the same with stand-ins.
+# Examples that cannot run here, by their first lines. Other tests make the same calls on stand-ins.
 CANNOT_RUN = {
     'outputs = engine.run({"image": image.cuda()})': "needs PyTorch on a GPU",
     "binding = session.io_binding()": "needs PyTorch on a GPU",
@@ -41,6 +51,8 @@ AROUND_PYTHON = {
     "python.md": ("", "assert (y == x).all()"),
     "video.md": ("", "assert frames.statistics.frames == 6 and outputs"),
 }
+# The pages whose C++ fragments make one program, in this order.
+CPP_PAGES = ("cpp.md", "custom-operators.md")
 
 
 @pytest.fixture
@@ -66,24 +78,23 @@ def _in_a_stocked_folder(page, cli, tmp_path, monkeypatch, request):
     Path("my_program").chmod(0o755)
 
 
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
-    return done.stdout
-
-
-def commands_of(page):
-    """Those of each of its examples for a shell, but for the ones that set up."""
-    lines = (text.splitlines() for _, text in blocks(page, "sh"))
+def commands_of(release, page):
+    """Each of the page's shell examples, without the commands that set up."""
+    lines = (text.splitlines() for text in examples(release, page, "sh"))
     scripts = ("\n".join(line for line in each if not SETTING_UP.match(line)) for each in lines)
     return list(filter(None, scripts))
 
 
 @pytest.mark.usefixtures("_in_a_stocked_folder")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands_of(page) or blocks(page, "python")]
+    ("release", "page"),
+    [
+        each
+        for each in pages_to_run("sh", "python", "yaml")
+        if commands_of(*each) or examples(*each, "python", "yaml")
+    ],
 )
-def test_a_pages_python_and_commands_run(page):
+def test_a_pages_python_and_commands_run(release, page):
     if page == "cuda.md" and not STANDIN.exists():
         lacking("the build found no CUDA toolkit")
     if page == "README.md":
@@ -91,17 +102,18 @@ def test_a_pages_python_and_commands_run(page):
             hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json")
         except OSError as error:
             lacking(f"its model cannot be downloaded: {error}")
-    examples = [*commands_of(page), *(text for _, text in blocks(page, "python", "yaml"))]
-    assert not any("://" in text for text in examples), "a test must not call a made-up address"
+    scripts = commands_of(release, page)
+    texts = [*scripts, *examples(release, page, "python", "yaml")]
+    assert not any("://" in text for text in texts), "a test must not call an invented address"
     save_model_of(page, ".")
-    code = [text for _, text in blocks(page, "python") if text.splitlines()[0] not in CANNOT_RUN]
+    code = [t for t in examples(release, page, "python") if t.splitlines()[0] not in CANNOT_RUN]
     if code:
         before, after = AROUND_PYTHON[page]
         run_python("\n".join([before, *code, after]))
-    for script in commands_of(page):
+    for script in scripts:
         save_model_of(page, ".")
         output_of("bash", "-e", "-c", script)
-    for _, text in blocks(page, "yaml"):
+    for text in examples(release, page, "yaml"):
         Path("pipeline.yaml").write_text(text)
         output_of("ferrule", "stream", "pipeline.yaml")
 
@@ -120,26 +132,27 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
-def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(prefix, tmp_path):
-    examples = [
-        text for page in ("cpp.md", "custom-operators.md") for _, text in blocks(page, "cpp")
-    ]
-    # Each sees what those before it declared.
-    body = "".join("{\n" + re.sub(r"#include.*", "", text) for text in examples)
+@pytest.mark.parametrize(
+    "release", sorted({each for each, page in pages_to_run("cpp", "cmake") if page in CPP_PAGES})
+)
+def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(release, prefix, tmp_path):
+    fragments = [text for page in CPP_PAGES for text in examples(release, page, "cpp")]
+    # The scopes are nested, so that each fragment sees what the earlier ones declared.
+    body = "".join("{\n" + re.sub(r"#include.*", "", text) for text in fragments)
     (tmp_path / "main.cpp").write_text(f"""
         #include <ferrule/ferrule.h>
         #include <chrono>
         #include <cstdio>
         bool read_next_picture(std::vector<float>&) {{ static int count; return count++ < 2; }}
-        ferrule::Tensor picture(float level) {{
-          return ferrule::Tensor::from({{1, 3, 224, 224}}, std::vector(3 * 224 * 224, level));
+        ferrule::Tensor picture(float value) {{
+          return ferrule::Tensor::from({{1, 3, 224, 224}}, std::vector(3 * 224 * 224, value));
         }}
         int main() {{
           const ferrule::Tensor first = picture(1), second = picture(0.9F);
-          {body} std::puts(report.precision.c_str()); {"}" * len(examples)}
+          {body} std::puts(report.precision.c_str()); {"}" * len(fragments)}
         }}
     """)
-    ((_, linking),) = blocks("cpp.md", "cmake")
+    (linking,) = examples(release, "cpp.md", "cmake")
     start = "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n"
     (tmp_path / "CMakeLists.txt").write_text(
         f"{start}add_executable(my_program main.cpp)\n{linking}"

@@ -1,10 +1,10 @@
-"""Runs the manual's JavaScript examples in a page."""
+"""Runs the JavaScript examples of today's manual, and those of each release that differ."""
 
 import json
 
 import pytest
-from manual import PAGES, blocks, copy_shared_files, save_model_of
-from media import ffmpeg
+from manual import RELEASES, copy_shared_files, examples, pages_to_run, save_model_of
+from media import ffmpeg, save_meter
 
 IMPORTS = {
     f"ferrule{name}": f"/ferrule{name or '/ferrule'}.js" for name in ("", "/ort", "/paddlejs")
@@ -16,8 +16,11 @@ PAGE = """<!doctype html><link rel="icon" href="data:,">
 
 @pytest.mark.parametrize(
     ("name", "code"),
-    [(name, code) for name in PAGES for _, code in blocks(name, "js")],
-    ids=lambda text: text.splitlines()[0],
+    [
+        pytest.param(name, code, id=f"{release}-{code.splitlines()[0]}")
+        for release, name in pages_to_run("js")
+        for code in examples(release, name, "js")
+    ],
 )
 def test_an_example_runs(name, code, page, site, shared, tmp_path):
     copy_shared_files(shared, tmp_path)
@@ -29,3 +32,10 @@ def test_an_example_runs(name, code, page, site, shared, tmp_path):
     page.goto(site.mount(tmp_path.name, tmp_path) + "/index.html")
     page.wait_for_function("document.querySelector('video').readyState >= 2")
     assert page.evaluate("import(new URL('example.js', location).href).then((m) => m.hasEnded)")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_the_names_in_a_releases_tables_work(release, node):
+    save_model_of("web.md", node.project)
+    save_meter(node.project / "meter.onnx")
+    assert node((release / "names.mjs").read_text()) == "done\n"
