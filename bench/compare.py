@@ -23,7 +23,7 @@ from workloads import Workload, add_arguments, with_expected
 def time_model(
     workload: Workload, runtimes: list[str], arguments: argparse.Namespace
 ) -> dict[str, float]:
-    """The milliseconds of each runtime that ran the model and was right every time."""
+    """The time in milliseconds of each runtime that ran the model and was right every time."""
     medians: dict[str, list[float]] = {runtime: [] for runtime in runtimes}
     with ExitStack() as stack:
         timers = {
@@ -44,7 +44,7 @@ def time_model(
 
 
 def measure_peak(threads: int) -> float | None:
-    """The GFLOP/s of so many threads, if the program that measures it has been built."""
+    """The CPU's peak GFLOP/s on this many threads, if the program peak.cpp has been built."""
     program = BUILD / "bench/ferrule_peak"
     if not program.exists():
         return None
@@ -52,7 +52,7 @@ def measure_peak(threads: int) -> float | None:
 
 
 def speed_ratios(times: dict[str, float], rivals: dict[str, list[str]]) -> dict[str, float]:
-    """For each group of peers, the time of its fastest over Ferrule's."""
+    """For each group of peers, the time of its fastest runtime divided by Ferrule's time."""
     ratios = {}
     for title, peers in rivals.items():
         finished = [times[peer] for peer in peers if peer in times]
@@ -117,7 +117,7 @@ def main() -> int:
                 share,
             ]
         )
-    # A mean that left out a model would flatter whoever failed on it.
+    # A mean that left out a model would flatter the runtime that failed on that model.
     means = [
         f"**{statistics.geometric_mean(ratios[title] for ratios in all_ratios):.2f}**"
         if all(title in ratios for ratios in all_ratios)

@@ -21,8 +21,8 @@ RUNTIMES = (FERRULE, ONNXRUNTIME)
 
 
 def at_batch_one(model: Path, folder: Path) -> Workload:
-    """Both runtimes do better when the model states its sizes."""
-    from ferrule.graph import OnnxGraph  # Only now is the checkout's build on the path.
+    """Fixes the model's input shapes, because both runtimes are faster with static shapes."""
+    from ferrule.graph import OnnxGraph  # runtimes.py has put the build on the path by now.
 
     graph = OnnxGraph(model)
     graph.fix_dimension("batch", 1)
@@ -40,7 +40,7 @@ def time_all(
             for threads in counts
             for runtime in RUNTIMES
         }
-        # A first round loads the model, so all do theirs at once and it does not count.
+        # The first round loads the model and is not counted, so all timers run it at once.
         with ThreadPoolExecutor(len(timers)) as pool:
             list(pool.map(lambda timer: timer.time_round(0), timers.values()))
         medians = [

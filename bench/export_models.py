@@ -34,7 +34,7 @@ def vision(architecture: str, batch: int = 1) -> Export:
             module.momentum = None  # Keep the statistics of the one batch below.
             torch.nn.init.uniform_(module.weight, 0.5, 1.0)
     for name, parameter in model.named_parameters():
-        if name.endswith("gamma"):  # Layer scales start at all but zero.
+        if name.endswith("gamma"):  # Layer scales are initialised to almost zero.
             torch.nn.init.uniform_(parameter, 0.1, 0.3)
     with torch.no_grad():
         model.train()(torch.randn(4, 3, 224, 224))
@@ -50,7 +50,7 @@ def text(layers: int, width: int, batch: int = 1) -> Export:
         attn_implementation="eager",
     )
     mask = torch.ones(batch, 128, dtype=torch.int64)
-    mask[:, -1] = 0  # A mask of all ones would be traced away.
+    mask[:, -1] = 0  # The tracer would drop a mask of all ones.
     return Encoder(config), {
         "input_ids": torch.randint(30000, (batch, 128)),
         "attention_mask": mask,
@@ -70,7 +70,7 @@ MAKERS: dict[str, Callable[[], Export]] = {
 
 
 def make_network(name: str) -> Export:
-    """The same weights every time."""
+    """Seeds the generator, so that the weights are the same every time."""
     torch.manual_seed(0)
     model, inputs = MAKERS[name]() if name in MAKERS else vision(name)
     for parameter_name, parameter in model.named_parameters():

@@ -1,4 +1,4 @@
-"""Times the way from a file to its first result, and prints a Markdown table.
+"""Measures the time from opening a file to its first result, and prints a Markdown table.
 
 Each measurement is made in a new process, after its imports and with the file in the system's
 cache; rounds are interleaved, medians are reported, and every result is checked. Memory is what the
@@ -30,11 +30,11 @@ def save_engine(model: Path, engine: Path, threads: int) -> None:
 
 
 def first_result(runtime: str, path: Path, workload: Workload, threads: int) -> tuple[float, float]:
-    """The milliseconds and megabytes that it takes."""
+    """The time to the first result in milliseconds, and the memory used in megabytes."""
     load = IMPORTERS[runtime]().load
     resident = megabytes("VmRSS")
     start = time.perf_counter()
-    run = load(path, threads)  # Named, so that it is not destroyed on the clock.
+    run = load(path, threads)  # Kept in a variable, so that its destructor is not timed.
     outputs = workload.drive(run)
     elapsed = time.perf_counter() - start
     added = megabytes("VmHWM") - resident

@@ -1,9 +1,9 @@
-"""The benchmark networks: their names and work, and where their files are kept."""
+"""The benchmark networks: their names, their FLOPs, and where their files are kept."""
 
 import os
 from pathlib import Path
 
-# Twice the multiply-adds of a run's convolutions and matrix products, in billions.
+# GFLOPs of a run's convolutions and MatMuls, counting two for each multiply-add.
 GFLOP = {
     "resnet18": 3.63,
     "resnet50": 8.18,

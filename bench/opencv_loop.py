@@ -1,4 +1,4 @@
-"""Detectors as people write them over OpenCV and ONNX Runtime: a peer, and the tests' reference."""
+"""Detectors in the usual OpenCV and ONNX Runtime code: a peer to time, and the tests' reference."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +10,12 @@ import onnxruntime
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-# A class, a score, and corners.
+# A detection is a class, a score, and the corners of a box.
 Found = list[tuple[int, float, list[float]]]
 
 
 def frames_of(path: Path) -> Iterator[Array]:
-    """As BGR."""
+    """The frames, in BGR order."""
     capture = cv2.VideoCapture(str(path))
     while (frame := capture.read()[1]) is not None:
         yield frame

@@ -56,7 +56,7 @@ def measure_error(runtime: str, workload: LossyWorkload, threads: int) -> float:
 
 
 def quantize(workload: Workload, target: Path) -> None:
-    """To QDQ with a scale for each channel if the input is a picture, and else dynamically."""
+    """Quantizes an image model to QDQ with per-channel scales, and any other model dynamically."""
     from onnxruntime import quantization
 
     logging.disable(logging.WARNING)
@@ -82,21 +82,21 @@ def quantize(workload: Workload, target: Path) -> None:
     )
 
 
-def lowered(wide: LossyWorkload, precision: str, folder: Path) -> LossyWorkload:
+def in_precision(fp32: LossyWorkload, precision: str, folder: Path) -> LossyWorkload:
     if precision != "int8":
-        return replace(wide, precision=precision)
-    path = folder / f"{wide.name}.int8.onnx"
+        return replace(fp32, precision=precision)
+    path = folder / f"{fp32.name}.int8.onnx"
     if not path.exists():
         partial = path.with_suffix(".partial")
-        in_new_process(quantize, wide, partial)
+        in_new_process(quantize, fp32, partial)
         partial.rename(path)
-    return replace(wide, path=path)
+    return replace(fp32, path=path)
 
 
 def measure(
     runs: list[tuple[str, LossyWorkload]], arguments: argparse.Namespace
 ) -> list[tuple[float, float]]:
-    """The milliseconds and the error of each run. No round may have a larger error."""
+    """The time in milliseconds and the error of each run. No round may have a larger error."""
     errors = [in_new_process(measure_error, *run, arguments.threads) for run in runs]
     with ExitStack() as stack:
         timers = [
@@ -130,16 +130,16 @@ def main() -> None:
     all_ratios = []
     for name in arguments.models or MODELS[arguments.precision]:
         path = model_path(name, arguments.folder)
-        wide = LossyWorkload(**vars(with_expected(make_workload(path, arguments.shapes))))
-        narrow = lowered(wide, arguments.precision, arguments.folder)
-        *results, (plain, _) = measure(
-            [*((r, narrow) for r in runtimes), (FERRULE, wide)], arguments
+        fp32 = LossyWorkload(**vars(with_expected(make_workload(path, arguments.shapes))))
+        reduced = in_precision(fp32, arguments.precision, arguments.folder)
+        *results, (fp32_time, _) = measure(
+            [*((r, reduced) for r in runtimes), (FERRULE, fp32)], arguments
         )
         ours, *theirs = (time for time, _ in results)
-        ratios = [plain / ours, *([min(theirs) / ours] if peers else [])]
+        ratios = [fp32_time / ours, *([min(theirs) / ours] if peers else [])]
         all_ratios.append(ratios)
         cells = [f"{time:.2f} ({error:.2g})" for time, error in results]
-        print_row([wide.name, *cells, f"{plain:.2f}", *(f"{ratio:.2f}" for ratio in ratios)])
+        print_row([fp32.name, *cells, f"{fp32_time:.2f}", *(f"{ratio:.2f}" for ratio in ratios)])
     means = [f"**{statistics.geometric_mean(each):.2f}**" for each in zip(*all_ratios, strict=True)]
     print_row(["**geometric mean**", *[""] * (len(runtimes) + 1), *means])
 

@@ -1,4 +1,4 @@
-"""Ferrule and its peers behind one interface, each at its best."""
+"""Ferrule and its peers behind one interface, each with its fastest settings."""
 
 import multiprocessing
 import os
@@ -75,11 +75,11 @@ def import_openvino() -> Runtime:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            # It would choose bfloat16 by itself where the processor has it.
+            # By default, OpenVINO chooses bfloat16 where the processor has it.
             "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
         }
         request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-        # Outputs that will be fed back cannot stay in the request's own memory.
+        # Outputs that are fed back as inputs must be copied out of the request's memory.
         shares = not any(port.any_name.startswith("past") for port in request.model_inputs)
         return lambda inputs: list(
             request.infer(inputs, share_inputs=True, share_outputs=shares).values()
@@ -94,8 +94,8 @@ IMPORTERS = {FERRULE: import_ferrule, ONNXRUNTIME: import_onnxruntime, OPENVINO:
 def in_new_process(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
-    """Calls a function in a process that is gone, with its spinning threads, on return."""
-    # NumPy's own pool would spin too.
+    """Calls a function in a new process, so that no spinning thread outlives the call."""
+    # NumPy's OpenBLAS thread pool would spin too.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args, **kwargs).result()

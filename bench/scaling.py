@@ -1,7 +1,8 @@
 """Shows how time and memory grow with a graph's nodes and with a batch, and prints Markdown tables.
 
-For graphs it gives the processor time and the peak memory of whole commands on one thread, less
-those on a graph of one layer; GNU time measures them. For batches it gives a run and its workspace.
+For graphs it gives the processor time and the peak memory of whole commands on one thread, minus
+the same figures for a graph of one layer. GNU time measures them. For batches it gives the time and
+the workspace of a run.
 """
 
 import argparse
@@ -61,7 +62,7 @@ def elementwise(g: Graph, x: str) -> str:
 
 
 def branch(g: Graph, _: str) -> str:
-    """All branches are alive until one last node joins them."""
+    """The result of every branch stays in memory until one last node joins them."""
     return g("Relu", g("MatMul", "x", g.weights(WIDTH, WIDTH)))
 
 
@@ -76,8 +77,8 @@ def save_graph(layer: Callable[[Graph, str], str], nodes: int, path: Path) -> No
 
 
 def cost_of(*arguments: object) -> np.ndarray:
-    """The seconds and the megabytes of the better of two tries."""
-    # A child of this process would start from its peak memory, so a small one comes between.
+    """The time in seconds and the peak memory in megabytes, from the better of two tries."""
+    # A child inherits its parent's peak memory, so the small GNU time starts the command.
     command = ["/usr/bin/time", "--format=%U %S %M", FERRULE, *map(str, arguments), "--threads=1"]
     tries = []
     for _ in range(2):
@@ -113,7 +114,7 @@ def grow_graphs(folder: Path, nodes: int) -> None:
 
 
 def grow_batches(folder: Path, names: list[str]) -> None:
-    from ferrule.graph import OnnxGraph  # Only now is the checkout's build on the path.
+    from ferrule.graph import OnnxGraph  # runtimes.py has put the build on the path by now.
 
     print_heading(["model", "ms, 8", "ms, 80", "times", "MB, 8", "MB, 80", "times"])
     for name in names:

@@ -1,4 +1,4 @@
-"""The sets of workloads: the seven networks, a wider one, and trees."""
+"""The sets of workloads: the seven networks, a broader set of networks, and tree ensembles."""
 
 import argparse
 import json
@@ -54,7 +54,7 @@ def minilm(name: str, lengths: list[int]) -> Workload:
 
 
 def decoding(name: str, folder: Path) -> Workload:
-    """128 steps of one token each, with a cache that grows from nothing."""
+    """128 decoding steps of one token each, with a KV cache that starts empty."""
     cached = tuple(f"past.{layer}.{part}" for layer in range(6) for part in ("key", "value"))
     calls = [
         {
@@ -81,7 +81,7 @@ def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
         **dict.fromkeys(THIRD_PARTY_FLOAT_MODELS, third_party),
         "minilm_16_tokens": partial(minilm, lengths=[16]),
         "minilm_512_tokens": partial(minilm, lengths=[512]),
-        # More lengths than an engine keeps plans for, so that each is new whenever it comes.
+        # There are more lengths than the plan cache holds, so every call needs a new plan.
         "minilm_80_lengths": partial(minilm, lengths=[16 + 37 * i % 80 for i in range(80)]),
         "distilgpt2_128_steps": partial(decoding, folder=arguments.folder),
     }

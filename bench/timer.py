@@ -1,7 +1,7 @@
 """One runtime on one model, in a process that is stopped between its rounds.
 
-Stopped, its spinning threads cannot disturb another runtime. Kept, it allows rounds that are short
-and many, so that each runtime meets the same moments of a busy machine.
+While the process is stopped, its spinning threads cannot disturb another runtime. Keeping it alive
+allows many short rounds, so that the load of a busy machine affects every runtime alike.
 """
 
 import multiprocessing
@@ -18,7 +18,7 @@ FEWEST_RUNS = 3
 
 
 def median_milliseconds(run: Run, workload: Workload, seconds: float) -> float:
-    """Of runs for about so long, after a warm-up."""
+    """The median time of runs that last about this long in all, after a warm-up."""
     for duration, fewest in ((seconds / 3, 1), (seconds, FEWEST_RUNS)):
         times: list[float] = []
         end = time.perf_counter() + duration
@@ -31,7 +31,7 @@ def median_milliseconds(run: Run, workload: Workload, seconds: float) -> float:
 
 
 def serve(pipe: Connection, runtime: str, workload: Workload, threads: int) -> None:
-    """Answers each length of a round with its median, or with the text of an error."""
+    """Receives the length of each round, and sends back its median time or an error's text."""
     run = None
     while True:
         seconds = pipe.recv()
@@ -44,7 +44,7 @@ def serve(pipe: Connection, runtime: str, workload: Workload, threads: int) -> N
 
 class Timer:
     def __init__(self, runtime: str, workload: Workload, threads: int) -> None:
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own pool would spin too.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's thread pool would spin too.
         self._pipe, far_end = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("spawn").Process(
             target=serve, args=(far_end, runtime, workload, threads)

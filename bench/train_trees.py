@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
-    # Of the distribution that the benchmark's inputs have, and noisy enough for full trees.
+    # The data is distributed like the benchmark's inputs, and is noisy enough to grow full trees.
     random = np.random.default_rng(0)
     x = random.standard_normal((20_000, TREE_FEATURES), np.float32)
     y = np.tanh(x @ random.normal(0, 0.3, (TREE_FEATURES, 8))).sum(1) > random.normal(size=len(x))

@@ -18,7 +18,7 @@ from runtimes import BUILD, FERRULE, ONNXRUNTIME, in_new_process
 from ferrule.stream import Preprocessor
 
 SHARED = Path(__file__).parents[2] / "shared"
-# The first is an exact third, for which half the rows need not be read.
+# The first size is an exact third of the frame, so the resize need not read half of the rows.
 SIDES = (640, 608, 416)
 CONVERSIONS = {
     "bgr": cv2.COLOR_BGR2RGB,

@@ -63,7 +63,7 @@ def time_round(page: Page, workload: Workload, seconds: float) -> float:
 
 
 def compare(page: Page, workload: Workload, rounds: int, seconds: float) -> list[float]:
-    """The best median of each, in milliseconds: the module's, then ONNX Runtime's."""
+    """The best median time in milliseconds of the module, and that of ONNX Runtime."""
     (inputs,) = workload.calls
     page.evaluate(
         LOAD, {k: {"shape": x.shape, "data": x.ravel().tolist()} for k, x in inputs.items()}

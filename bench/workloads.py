@@ -23,9 +23,9 @@ class Workload:
     name: str
     path: Path
     calls: list[Inputs]
-    """Made one after the other, and timed together."""
+    """The calls are made one after the other, and timed together."""
     state: tuple[str, ...] = ()
-    """The inputs that, from the second call on, take the outputs after the first."""
+    """Inputs that are fed the previous call's outputs, in order from its second output."""
     precision: str = "fp32"
     expected: Outputs = field(default_factory=list)
     """ONNX Runtime's outputs of the last call."""
@@ -95,14 +95,14 @@ def random_array(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDA
         return np.ones(shape, dtype)
     if dtype.kind == "f":
         return np.asarray(generator.standard_normal(shape), dtype)
-    # Other integers may index a table of two rows, as token types do.
+    # Other integers stay below 2, as they may index a table of two rows, such as token types.
     limit = 256 if name == "input_ids" or dtype == np.uint8 else 2
     return np.asarray(generator.integers(limit, size=shape), dtype)
 
 
 @functools.lru_cache(1)
 def graph_of(path: Path) -> Any:
-    import onnx  # Here, so that it stays out of the processes that are measured.
+    import onnx  # Imported here, to keep it out of the processes that are measured.
 
     return onnx.load(path, load_external_data=False).graph
 

@@ -27,7 +27,7 @@ RELEASES = {
         "onnxruntime-cpp-1.24.2-hc421db2_0_cpu": (
             "b7bfb985994f2fd5efec3e513e07f4ee54b5b452db93f9e3c377fbffc4a1561c"
         ),
-        # It needs a newer C++ library than Debian 12 has.
+        # This release needs a newer libstdc++ than Debian 12 has.
         "libstdcxx-15.2.0-h934c35e_19": (
             "dff1058c76ec6b8759e41cefa2508162d00e4a5e6721aa68ec3fd10094e702dc"
         ),
@@ -53,7 +53,7 @@ def main() -> None:
         if (CACHE / release).exists():
             continue
         print(f"Fetching ONNX Runtime {release}", flush=True)
-        # It appears whole or not at all.
+        # Unpacked aside and then renamed, so that the release appears whole or not at all.
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             folder = Path(scratch) / release
             folder.mkdir()
@@ -62,7 +62,7 @@ def main() -> None:
                     unpack(package, checksum, folder)
                 folder.rename(CACHE / release)
             except (OSError, subprocess.CalledProcessError) as error:
-                # Another checkout may have been quicker.
+                # Another checkout may have unpacked the same release in the meantime.
                 if not (CACHE / release).exists():
                     sys.exit(f"ONNX Runtime {release} cannot be fetched from {CHANNEL}: {error}")
 

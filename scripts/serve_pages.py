@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 HOST = "127.0.0.1"
 USUAL_PORT = 8417
 HEADERS = {
-    # Threads and a fine clock need cross-origin isolation.
+    # Threads and high-resolution timers need cross-origin isolation.
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -62,7 +62,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, parts: list[str]) -> None:
         tests = self.server.tests
-        # Another site could point a name of its own at this address, and then read the folder.
+        # Guards against DNS rebinding: another site could point its own name at this address, and
+        # then read the folder.
         if self.headers.get("Host", "").partition(":")[0] not in (HOST, "localhost"):
             self.send_error(HTTPStatus.FORBIDDEN)
         elif any(part.startswith(".") or "\\" in part for part in parts):

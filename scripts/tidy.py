@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ files, through the unity units that the build compiles them in.
 
 Most of a file's time goes on parsing headers, so a folder costs little more than one file. Results
-are cached by the content of all that went into them, wherever the checkout is.
+are cached by a hash of all their inputs' content, so they do not depend on the checkout's path.
 """
 
 import argparse
@@ -27,7 +27,7 @@ class Unit:
     source: Path
     flags: list[str]
     files: set[Path]
-    """The source and all that it includes, but for system headers."""
+    """The source and every file that it includes, except system headers."""
 
 
 def read_unit(entry: dict[str, str]) -> Unit:
@@ -59,7 +59,7 @@ def choose_units(units: list[Unit], files: set[Path]) -> list[Unit]:
 
 
 def relative(text: str) -> str:
-    """The text with the checkout's paths made relative, and layers' links followed."""
+    """The text with the checkout's paths made relative, and the layers' symbolic links resolved."""
     return re.sub(r"build/[^/]+/layers/[^/]+/", "src/", text.replace(f"{ROOT}/", ""))
 
 
@@ -92,7 +92,7 @@ def run_tidy(unit: Unit, tool_version: str) -> str:
 
 
 def findings(output: str, files: set[Path]) -> dict[str, str]:
-    """All errors, and the warnings in `files`, each with its notes, by its first line."""
+    """All errors, and the warnings in `files`, each with its notes and keyed by its first line."""
     matches = list(FINDING.finditer(output))
     ends = [match.start() for match in matches[1:]] + [len(output)]
     found = {}

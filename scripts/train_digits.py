@@ -1,6 +1,6 @@
 """Trains a small network on scikit-learn's handwritten digits, for scripts/demo.
 
-Writes digits.onnx and, as image.npy, a picture that the network has not seen, which it also draws.
+Writes digits.onnx, and a held-out picture as image.npy. It also draws that picture.
 """
 
 import argparse

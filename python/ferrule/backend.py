@@ -67,14 +67,14 @@ class Backend(base.Backend):
 
     @classmethod
     def is_compatible(cls, model: Source, device: str = "CPU", **kwargs: Any) -> bool:
-        """Whether the device is supported. What a model needs and lacks is an error in prepare."""
+        """Whether the device is supported. Missing operators are reported by `prepare`."""
         return cls.supports_device(device)
 
     @classmethod
     def prepare(cls, model: Source, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Builds the model. The keywords are those of `ferrule.build`, in "fp32" by default."""
         options = {name: value for name, value in kwargs.items() if name not in _RUNNER_KEYWORDS}
-        # ONNX's tests allow a float16 result one rounding, so nothing may be rounded on the way.
+        # ONNX's tests allow a float16 result one rounding, so intermediate values stay in fp32.
         options.setdefault("precision", "fp32")
         return BackendRep(build(model, device=_device_name(device), **options))
 

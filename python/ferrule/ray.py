@@ -26,9 +26,9 @@ _Batch = Mapping[str, NDArray[Any]]
 
 
 class Predictor:
-    """A class for `Dataset.map_batches`, which makes one in each worker and passes it batches.
+    """A class for `Dataset.map_batches`. Ray makes an instance in each worker, and passes batches.
 
-    Its `engine` takes as many threads as Ray gives the worker CPUs.
+    Its `engine` has one thread for each CPU that Ray gives the worker.
     """
 
     def __init__(
@@ -89,13 +89,13 @@ def predict(
     batch_size: int = 1024,
     **options: Any,
 ) -> "ray.data.Dataset":
-    """The data set with the model's outputs as more columns. Like any other, it is lazy.
+    """The data set with the model's outputs as more columns. It is lazy, like any Ray data set.
 
     The model is built here and shipped through Ray's store, so only this machine needs its file.
 
     Args:
         inputs, outputs, keep, device: As for `Predictor`.
-        workers: How many there are. By default Ray adds them as it needs.
+        workers: The number of workers. By default Ray adds them as it needs.
         batch_size: The rows of one run.
         options: Go to `map_batches`, such as `num_cpus` and `num_gpus` for each worker.
     """
@@ -158,7 +158,7 @@ def _gather(batch: _Batch, names: str | Sequence[str], value: ValueInfo) -> NDAr
 
 
 def _converted(batch: _Batch, name: str, value: ValueInfo) -> NDArray[Any]:
-    """Tables seldom have the model's types, so columns are cast unless integers would change."""
+    """Casts a column to the input's type, which tables seldom have. Integers must not change."""
     column = _column(batch, name, "inputs")
     try:
         if column.dtype == object and len(column) and isinstance(column[0], np.ndarray | list):
@@ -185,7 +185,7 @@ def _as_text(item: Any) -> str | bytes:
     if isinstance(item, float | np.floating):
         if np.isnan(item):
             return ""
-        # Integers come as floats in each batch where one of them is missing.
+        # An integer column arrives as floats in any batch where one of its values is missing.
         return str(int(item) if float(item).is_integer() else item)
     return "" if item is None else str(item)
 

@@ -1,4 +1,4 @@
-"""Holds a model's engines to ONNX Runtime."""
+"""Compares a model's engines with ONNX Runtime."""
 
 import os
 import sys
@@ -35,7 +35,7 @@ def integers(*shape, low=0, high):
 def check(path, runs, tolerance=1e-4):
     """Checks pairs of inputs and expected outputs, under each instruction set.
 
-    The engine of the ONNX file runs them all, and its saved file the first.
+    The engine built from the ONNX file runs every pair. The saved engine runs only the first.
     """
     for isa in instruction_sets():
         with mock.patch.dict(os.environ, FERRULE_ISA=isa), tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,7 @@
 """Exports trained models from Hugging Face for the tests here, each only once.
 
 It needs torch, timm, transformers, onnx and onnxscript. Both of PyTorch's exporters are used,
-because they spell the same layers very differently.
+because they express the same layers very differently.
 """
 
 import os
@@ -62,7 +62,7 @@ def distilgpt2():
         "distilbert/distilgpt2", attn_implementation="eager"
     )
     mask = torch.ones(2, 7, dtype=torch.int64)
-    mask[0, 0] = 0  # A mask of all ones would be traced away.
+    mask[0, 0] = 0  # The tracer would drop a mask of all ones.
     inputs = {
         "tokens": (torch.randint(50000, (2, 3)), {0: "batch", 1: "length"}),
         "mask": (mask, {0: "batch", 1: "total"}),

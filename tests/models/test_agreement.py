@@ -59,7 +59,7 @@ def quantize_static(path, result, samples, method, **options):
 
 
 def check_agreement(exact, ours, theirs, samples, summary=np.ravel):
-    """Our mean and worst errors must be no larger than the least of theirs."""
+    """Ferrule's mean and worst errors must be no larger than the least of ONNX Runtime's."""
     expected = np.array([summary(exact(sample)) for sample in samples])
     scores = {}
     for name, run in {"Ferrule": ours, **theirs}.items():
@@ -71,7 +71,7 @@ def check_agreement(exact, ours, theirs, samples, summary=np.ravel):
 
 
 def crops(names, count, seed):
-    """Seeded parts of pictures, as ImageNet's models take them."""
+    """Seeded crops of pictures, as ImageNet's models take them."""
     numbers = np.random.default_rng(seed)
     pictures = [cv2.imread(str(SHARED / "media" / name))[..., ::-1] for name in names]
     for picture in itertools.islice(itertools.cycle(pictures), count):
@@ -131,7 +131,7 @@ def test_minilm_embeddings(tmp_path):
     quantization.quantize_dynamic(
         path, tmp_path / "dynamic.onnx", per_channel=True, op_types_to_quantize=["MatMul"]
     )
-    # Scales for each channel need opset 13. Only the products with weights are quantised, as ours.
+    # Per-channel scales need opset 13. As in Ferrule, only MatMuls with weights are quantized.
     newer = onnx.version_converter.convert_version(onnx.load(path), 13)
     weights = {each.name for each in newer.graph.initializer}
     layers = [n.name for n in newer.graph.node if n.op_type == "MatMul" and n.input[1] in weights]

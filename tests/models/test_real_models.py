@@ -38,20 +38,20 @@ def test_piper():
 
 
 def in_float64(model):
-    """Changes every float32 of a model that has no subgraphs."""
-    narrow, wide = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
+    """Changes every float32 type and tensor to float64, in a model that has no subgraphs."""
+    float32, float64 = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
     graph = model.graph
     attributes = [attribute for node in graph.node for attribute in node.attribute]
     for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
-        if tensor.data_type == narrow:
+        if tensor.data_type == float32:
             values = numpy_helper.to_array(tensor).astype(np.float64)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     for attribute in attributes:
-        if attribute.name in ("to", "dtype") and attribute.i == narrow:
-            attribute.i = wide
+        if attribute.name in ("to", "dtype") and attribute.i == float32:
+            attribute.i = float64
     for value in [*graph.input, *graph.output, *graph.value_info]:
-        if value.type.tensor_type.elem_type == narrow:
-            value.type.tensor_type.elem_type = wide
+        if value.type.tensor_type.elem_type == float32:
+            value.type.tensor_type.elem_type = float64
     return model
 
 
@@ -59,8 +59,8 @@ def test_piper_is_nearer_float64_than_onnx_runtime(monkeypatch):
     """The model amplifies rounding by chance, so only a mean over phrases measures accuracy."""
     path = piper()
     phrases = [np.random.default_rng(i).integers(14, 38, (1, 8 + i % 4)) for i in range(24)]
-    wide = ferrule.build(in_float64(onnx.load(path)))
-    exact = [run_engine(wide, phrase(each, np.float64))[0] for each in phrases]
+    in_doubles = ferrule.build(in_float64(onnx.load(path)))
+    exact = [run_engine(in_doubles, phrase(each, np.float64))[0] for each in phrases]
 
     def mean_error(run):
         return statistics.geometric_mean(
@@ -78,7 +78,7 @@ def test_piper_is_nearer_float64_than_onnx_runtime(monkeypatch):
 
 
 def cut_at(model, values):
-    """Makes each of the named values an output, and has its readers take an input instead."""
+    """Cuts the graph at these values: each becomes an output, and its readers take a new input."""
     for node in model.graph.node:
         node.input[:] = [f"{name}.given" if name in values else name for name in node.input]
     for name, value in values.items():

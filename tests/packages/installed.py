@@ -10,7 +10,7 @@ import ferrule
 import ferrule.ort
 
 PACKAGE = Path(ferrule.__file__).parent
-# What every Linux with glibc has.
+# The libraries that every Linux with glibc has.
 RUNTIME = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so")
 IN_PLACE_OF_ONNXRUNTIME = """
 import importlib.metadata, onnxruntime

@@ -15,7 +15,8 @@ from PIL import Image, ImageDraw, ImageFont
 import ferrule
 
 PYTHON = ROOT / "build/packages/bin/python"
-# Of a probability. The models are deep, and the runtimes order their sums differently.
+# The tolerance of a probability. The models are deep, and the runtimes order their sums
+# differently.
 TOLERANCE = 1e-4
 LINES = ["The quick brown fox jumps", "over the lazy dog.", "Invoice 2041: total 318.50"]
 

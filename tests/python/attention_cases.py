@@ -37,7 +37,7 @@ def filled(array, places, poison):
 
 
 class Draw:
-    """Sizes on both sides of the kernels' tiles, and tensors of them."""
+    """Random sizes, both smaller and larger than the kernels' tiles, and tensors of those sizes."""
 
     def __init__(self, seed, dtype, is_small=False):
         self.random = random.Random(seed)
@@ -83,7 +83,7 @@ def _masked(op_type, inputs, unused, opset=21, **attributes):
 
 
 def _softcap(d):
-    """A cap keeps attention from being fused."""
+    """A softcap keeps attention from being fused."""
     return d.pick(None, None, 3.0)
 
 
@@ -138,7 +138,7 @@ def causal_tail(d):
 
 
 def group_query(d, new_keys=True):
-    """A step on a roomy cache, whose slots before the window are unused too."""
+    """A decoding step on a cache with spare slots. The slots before the window are unused too."""
     lengths = d.lengths(d.queries + 1, d.slots - 1)
     count, window = d.queries if new_keys else 0, d.pick(None, 2)
     inputs = {

@@ -39,7 +39,7 @@ def ferrule_command(cli, tmp_path, monkeypatch):
     return Command(cli)
 
 
-# Not for a whole session: other tests cannot start an event loop while Playwright's runs.
+# Not session-scoped, because other tests cannot start an event loop while Playwright's is running.
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright  # A GPU's machine need not have it.

@@ -8,7 +8,7 @@ from media import fade
 
 
 def make_segments(seconds, count, options=""):
-    """Of one fade, as the files part0.ts, part1.ts and so on."""
+    """Writes the segments of one fading video, as the files part0.ts, part1.ts and so on."""
     frames = seconds * 25
     cuts = f"-g {frames} -sc_threshold 0 -hls_time {seconds} -hls_list_size 0"
     fade("part.m3u8", frames * count, f"{cuts} {options}")

@@ -1,4 +1,4 @@
-// The module _ferrule_interpreter: the plain interpreter for Python tests, with no optimiser,
+// The module _ferrule_interpreter: the reference interpreter for Python tests, with no optimiser,
 // planner or fast kernel. It is not part of the package; support.py wraps it.
 #include "ops/interpreter.h"
 

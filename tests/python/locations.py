@@ -9,7 +9,7 @@ SHARED = ROOT.parent / "shared"
 
 
 def lacking(reason):
-    """Skips a test for want of something that CI must have."""
+    """Skips a test that lacks a tool or data, or fails it in CI, which must have everything."""
     import pytest  # Processes that tests start need not load it.
 
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

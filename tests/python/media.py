@@ -35,14 +35,14 @@ def ffmpeg(line, stdin=None):
 
 
 def encode(frames, options):
-    """Of RGB frames at 25 a second. The options end with the file."""
+    """Encodes RGB frames at 25 a second. `options` ends with the output file."""
     height, width, _ = frames[0].shape
     source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r 25 -i -"
     return ffmpeg(f"{source} {options}", np.ascontiguousarray(frames, np.uint8).tobytes())
 
 
 def fade(path, count=20, options=""):
-    """Frame i has the level 40 + 4 i, or starts again after 50."""
+    """Writes a video whose frame i has the grey level 40 + 4 i, starting again after 50 frames."""
     frames = [np.full((48, 64, 3), 40 + 4 * (i % 50)) for i in range(count)]
     return encode(frames, f"-pix_fmt yuv420p {options} {path}")
 

@@ -1,4 +1,4 @@
-"""Reading and running tests in the forms that ONNX's backend suite has."""
+"""Reading and running the tests of ONNX's backend suite, as folders or as TestCase objects."""
 
 from pathlib import Path
 
@@ -49,7 +49,7 @@ def _plain(value):
 
 
 def assert_as_the_suite_does(actual, expected, rtol, atol):
-    """The suite's own comparison, and that of lengths, which it leaves out for sequences."""
+    """The suite's own comparison, plus a check of sequences' lengths, which the suite omits."""
     if isinstance(expected, list | tuple):
         assert isinstance(actual, list | tuple)
         assert len(actual) == len(expected)

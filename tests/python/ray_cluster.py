@@ -21,7 +21,7 @@ import ferrule.ray
 
 BLOCKS = 16
 BATCH = 50
-# Counted rather than detected, which for some accelerators asks the cloud's metadata service.
+# Given explicitly, because detecting some accelerators queries the cloud's metadata service.
 NODE = {
     "num_cpus": 4,
     "num_gpus": 0,
@@ -54,13 +54,13 @@ class Doomed(ferrule.ray.Predictor):
 
 
 def with_a_worker_killed(rows, folder):
-    # Part of the way through a block, some of whose batches the worker has scored.
+    # This row is midway through a block, so the worker has scored some of the block's batches.
     fatal_row = rows.count() // 2 + 2 * BATCH
     scored = rows.map_batches(
         Doomed,
         fn_constructor_args=(folder / "model.onnx", folder, fatal_row),
         compute=ray.data.ActorPoolStrategy(size=2),
-        num_cpus=3,  # So each node has one.
+        num_cpus=3,  # So that each node gets one worker.
         batch_size=BATCH,
     )
     return scored.take_all()
@@ -102,7 +102,7 @@ def main(folder):
         cluster.connect()
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = False
-        context.wait_for_min_actors_s = 300  # Or the first to start might do all the work.
+        context.wait_for_min_actors_s = 300  # Else the first worker might do all the work.
         x = np.load(folder / "x.npy")
         rows = ray.data.from_items(
             [{"id": index, "x": row} for index, row in enumerate(x)], override_num_blocks=BLOCKS

@@ -82,6 +82,6 @@ def check_model(name, engine):
     step = quantisation_step(onnx.load(SHARED / "models" / MODELS[name]["file"]).graph)
     for feeds, expected in references(name):
         tolerance = 1e-2 if expected[0].dtype == np.float16 else 1e-4
-        if step:  # The margin is for the rounding of the two products with the scale.
+        if step:  # The margin allows for rounding when each side multiplies by the scale.
             tolerance = 1.001 * step / np.abs(expected[0]).max()
         assert_close(run_engine(engine, feeds), expected, tolerance)

@@ -1,4 +1,4 @@
-"""Small networks of the common families, spelled as PyTorch exports them."""
+"""Small networks of the common families, with the operators that PyTorch exports for them."""
 
 import numpy as np
 from onnx import helper
@@ -35,8 +35,8 @@ class Network:
         )
 
     def dense(self, x, inputs, outputs):
-        product = self("MatMul", x, self.weights(inputs, outputs, depth=inputs))
-        return self("Add", self.weights(outputs), product)
+        matmul = self("MatMul", x, self.weights(inputs, outputs, depth=inputs))
+        return self("Add", self.weights(outputs), matmul)
 
     def norm(self, x, width):
         return self("LayerNormalization", x, 1 + self.weights(width), self.weights(width))
@@ -58,9 +58,9 @@ class Network:
         return self.dense(self("Reshape", mixed, [0, 0, width]), width, width)
 
     def feed_forward(self, x, width):
-        wide = self.dense(x, width, 4 * width)
-        gate = self("Add", self("Erf", self("Div", wide, 2**0.5)), 1.0)
-        return self.dense(self("Mul", self("Mul", wide, gate), 0.5), 4 * width, width)
+        hidden = self.dense(x, width, 4 * width)
+        gate = self("Add", self("Erf", self("Div", hidden, 2**0.5)), 1.0)
+        return self.dense(self("Mul", self("Mul", hidden, gate), 0.5), 4 * width, width)
 
 
 def _on_pictures():

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 import ferrule
 
-# What ONNX Runtime reads; a test that needs a newer one passes its own.
+# The newest IR version that ONNX Runtime reads. A test that needs a newer one passes its own.
 IR_VERSION = 10
 ML = "ai.onnx.ml"
 
@@ -55,12 +55,12 @@ def _source(model):
 
 
 def interpret(model, feeds):
-    """The outputs, as a list, of the plain interpreter on a ModelProto or a path."""
+    """The outputs, as a list, of the reference interpreter on a ModelProto or a path."""
     return _ferrule_interpreter.interpret(_source(model), feeds)
 
 
 def run_engine(engine, feeds):
-    """The outputs as a list, so that one that the model lists twice comes twice."""
+    """The outputs as a list, in which an output that the model lists twice appears twice."""
     results = engine.run(feeds)
     return [results[output.name] for output in engine.outputs]
 
@@ -119,7 +119,7 @@ def run_python(code, *arguments, **environment):
 
 
 def instruction_sets():
-    """The values of FERRULE_ISA that this machine has, from the plainest."""
+    """The values of FERRULE_ISA that this machine supports, from the baseline up."""
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {
         "baseline": set(),
@@ -130,7 +130,7 @@ def instruction_sets():
 
 
 def reloaded(engine, folder):
-    """The engine after a trip through a file, whose cache must fit."""
+    """The engine after saving and loading it. The file's cache must be usable."""
     path = Path(folder) / "saved.engine"
     engine.save(path)
     notices = []

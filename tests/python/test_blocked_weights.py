@@ -9,7 +9,7 @@ from support import assert_close, instruction_sets, interpret, make_model, reloa
 import ferrule
 
 DEPTH, COLUMNS, BLOCK = 256, 80, 32
-# One rounding of the result, and in a DequantizeLinear one of each weight.
+# These allow one rounding of the result and, with a DequantizeLinear, one rounding of each weight.
 TOLERANCES = {np.float32: 1e-5, np.float16: 2e-3, ml_dtypes.bfloat16: 2e-2}
 
 
@@ -26,7 +26,7 @@ def uniform(low, high, shape, dtype):
 def nbits_weights(bits=4, dtype=np.float32):
     blocks = DEPTH // BLOCK
     return {
-        "codes": uniform(0, 256, (COLUMNS, blocks, BLOCK * bits // 8), np.uint8),
+        "quantized": uniform(0, 256, (COLUMNS, blocks, BLOCK * bits // 8), np.uint8),
         "scales": uniform(-0.01, 0.01, (COLUMNS, blocks), dtype),
         "zeros": uniform(0, 256, (COLUMNS, blocks * bits // 8), np.uint8),
     }
@@ -54,7 +54,7 @@ def test_weights_keep_their_size(batch, bits, dtype, tmp_path):
     nodes = [nbits_node(["x", *weights], "p", bits), helper.make_node("Relu", ["p"], ["y"])]
     report = check(make_model(nodes, feeds, ["y"], weights), feeds, tmp_path, TOLERANCES[dtype])
     assert report.weight_bytes == sum(each.nbytes for each in weights.values())
-    # Only the fast step takes the Relu in. Halves have a cast on each side.
+    # Only the fast kernel fuses the Relu. 16-bit floats add a cast on each side.
     assert report.layers_after == (1 if dtype == np.float32 else 3)
 
 
@@ -63,7 +63,7 @@ def test_halves_with_a_bias_and_tiny_scales(tmp_path):
     weights["scales"] /= np.float16(200)
     weights["bias"] = uniform(-1e-3, 1e-3, (COLUMNS,), np.float16)
     feeds = {"x": uniform(-1, 1, (1, DEPTH), np.float16)}
-    node = nbits_node(["x", "codes", "scales", "zeros", "", "bias"])
+    node = nbits_node(["x", "quantized", "scales", "zeros", "", "bias"])
     check(make_model([node], feeds, ["y"], weights), feeds, tmp_path, 1e-3)
 
 
@@ -81,16 +81,16 @@ def test_shared_weights_are_packed_once(tmp_path):
     assert report.weight_bytes == sum(each.nbytes for each in weights.values())
 
 
-def test_shared_codes_with_other_scales(tmp_path):
+def test_shared_quantized_weights_with_other_scales(tmp_path):
     weights = nbits_weights()
     weights["others"] = weights["scales"][::-1]
     feeds = {"x": uniform(-1, 1, (1, DEPTH), np.float32)}
     inputs = [["scales", "zeros"], ["scales"], ["others"]]
-    nodes = [nbits_node(["x", "codes", *each], f"y{i}") for i, each in enumerate(inputs)]
+    nodes = [nbits_node(["x", "quantized", *each], f"y{i}") for i, each in enumerate(inputs)]
     check(make_model(nodes, feeds, ["y0", "y1", "y2"], weights), feeds, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["codes", "scales", "zeros"])
+@pytest.mark.parametrize("name", ["quantized", "scales", "zeros"])
 def test_weights_that_are_inputs(name, tmp_path):
     weights = nbits_weights()
     node = nbits_node(["x", *weights])
@@ -105,7 +105,7 @@ def test_an_infinite_scale(tmp_path):
     check(make_model([nbits_node(["x", *weights])], feeds, ["y"], weights), feeds, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["codes", "scales", "zeros"])
+@pytest.mark.parametrize("name", ["quantized", "scales", "zeros"])
 def test_too_few_weights_for_an_input_of_unknown_rank(name):
     weights = nbits_weights()
     weights[name] = weights[name][:-1]
@@ -116,16 +116,16 @@ def test_too_few_weights_for_an_input_of_unknown_rank(name):
         ferrule.build(model).run(feeds)
 
 
-def dequantized_product(
-    codes=ml_dtypes.int4, dtype=np.float32, has_zeros=True, depth=DEPTH, block=BLOCK, axis=0
+def dequantized_matmul(
+    quantized=ml_dtypes.int4, dtype=np.float32, has_zeros=True, depth=DEPTH, block=BLOCK, axis=0
 ):
-    limits = ml_dtypes.iinfo(codes)
+    limits = ml_dtypes.iinfo(quantized)
     shape = [depth, COLUMNS]
-    weights = {"codes": uniform(limits.min, limits.max + 1, tuple(shape), codes)}
+    weights = {"quantized": uniform(limits.min, limits.max + 1, tuple(shape), quantized)}
     shape[axis] = -(-shape[axis] // block)
     weights["scales"] = uniform(-0.01, 0.01, tuple(shape), dtype)
     if has_zeros:
-        weights["zeros"] = uniform(limits.min, limits.max + 1, tuple(shape), codes)
+        weights["zeros"] = uniform(limits.min, limits.max + 1, tuple(shape), quantized)
     nodes = [
         helper.make_node("DequantizeLinear", [*weights], ["w"], axis=axis, block_size=block),
         helper.make_node("MatMul", ["x", "w"], ["y"]),
@@ -136,10 +136,10 @@ def dequantized_product(
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("codes", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize("quantized", [ml_dtypes.int4, ml_dtypes.uint4])
 @pytest.mark.parametrize(("depth", "block"), [(256, 32), (77, 16), (77, 2**40)])
-def test_dequantized_weights_stay_small(depth, block, codes, has_zeros, dtype, tmp_path):
-    model, feeds = dequantized_product(codes, dtype, has_zeros, depth, block)
+def test_dequantized_weights_stay_small(depth, block, quantized, has_zeros, dtype, tmp_path):
+    model, feeds = dequantized_matmul(quantized, dtype, has_zeros, depth, block)
     report = check(model, feeds, tmp_path, TOLERANCES[dtype])
     assert report.weight_bytes < depth * COLUMNS
 
@@ -151,10 +151,10 @@ def test_other_dequantized_weights(miss, tmp_path):
     changes = {
         "axis": {"axis": 1, "depth": COLUMNS},
         "odd block": {"block": 7},
-        "bytes": {"codes": np.int8},
+        "bytes": {"quantized": np.int8},
         "left": {"depth": COLUMNS},
     }
-    model, feeds = dequantized_product(**changes.get(miss, {}))
+    model, feeds = dequantized_matmul(**changes.get(miss, {}))
     graph = model.graph
     if miss == "output":
         graph.output.add(name="w")

@@ -13,9 +13,9 @@ from support import make_model, run_python
 
 import ferrule
 
-# Over the size up to which a load also reads the model inside an engine file.
+# Large enough that a load does not also read the model inside the engine file.
 LARGE = 1536
-# A mapped file that is cut short kills the process, so the tests that do that run in their own.
+# Truncating a mapped file kills the process, so the tests that do so run in their own processes.
 PRELUDE = """
         import ferrule, numpy as np, os, pickle, pytest, shutil, sys
         from ferrule.graph import OnnxGraph
@@ -40,7 +40,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def layer(side, weight, has_default=False):
-    """On ones it gives `side * weight + weight`, from a packed weight and one used as it is."""
+    """For an input of ones, gives `side * weight + weight`. One weight gets packed and one not."""
     x = np.ones((1, side), np.float32)
     weights = {"w": np.eye(side, dtype=np.float32) * side * weight, "b": x * weight}
     nodes = [helper.make_node("MatMul", ["x", "w"], ["p"]), helper.make_node("Abs", ["p"], ["a"])]

@@ -97,7 +97,7 @@ def test_a_failure_exits_with_1_and_leaves_no_file(command, line, text):
 
 
 @pytest.mark.parametrize("line", ["bench pair.onnx", "run pair.onnx --random"])
-def test_inputs_from_one_file_are_not_called_made_up(command, line):
+def test_inputs_from_one_file_are_not_called_random(command, line):
     np.savez("odd.npz", a=X, b=np.ones((5, 3), np.float32))
     assert "made up" not in command.error(f"{line} --input odd.npz", 1)
 
@@ -187,7 +187,7 @@ def test_says_when_it_cuts_complex_numbers_short(command):
     assert command.text("run z.onnx").endswith(" 3 0 4 0 ...\n")
 
 
-def test_makes_up_the_same_inputs_each_time(command):
+def test_generates_the_same_random_inputs_each_time(command):
     line = "run pair.onnx --random --shapes a:4x3"
     first = only_output(command.json(line))
     assert first.shape == (4, 3)
@@ -245,21 +245,21 @@ def test_benches(command):
 
 
 def test_benches_a_model_whose_sizes_depend_on_data(command):
-    onnx.save(parse("g (float[2, 3] x) => (y) { t = NonZero(x) y = Neg(t) }"), "late.onnx")
-    steps = command.json("bench late.onnx --input x.npy --iterations 3 --profile")["steps"]
+    onnx.save(parse("g (float[2, 3] x) => (y) { t = NonZero(x) y = Neg(t) }"), "nonzero.onnx")
+    steps = command.json("bench nonzero.onnx --input x.npy --iterations 3 --profile")["steps"]
     assert [step["operator"] for step in steps] == ["NonZero", "Neg"]
 
 
 def test_a_profile_marks_reference_kernels_and_gives_shares_of_the_peak(command):
     line = "bench dense.onnx --iterations 3 --shapes x:64x3 --profile"
     found = command.json(line)
-    product, plain = found["steps"]
-    assert product["kernel"] != "reference"
-    assert product["flops"] == 2 * 64 * 3 * 2
-    reached = product["flops"] / (product["ms"] / 1000)
-    assert product["share_of_peak"] == pytest.approx(reached / found["peak_flops_per_second"])
-    assert (plain["operator"], plain["kernel"]) == ("CumSum", "reference")
-    assert plain["share_of_peak"] is None
+    gemm, reference = found["steps"]
+    assert gemm["kernel"] != "reference"
+    assert gemm["flops"] == 2 * 64 * 3 * 2
+    reached = gemm["flops"] / (gemm["ms"] / 1000)
+    assert gemm["share_of_peak"] == pytest.approx(reached / found["peak_flops_per_second"])
+    assert (reference["operator"], reference["kernel"]) == ("CumSum", "reference")
+    assert reference["share_of_peak"] is None
 
     text = command.text(line)
     assert "% peak" in text

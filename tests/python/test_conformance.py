@@ -18,8 +18,8 @@ def test_only_the_listed_node_tests_fail(tmp_path):
     assert result.stdout.endswith(f" of {count} passed\n"), result.stderr
     assert not result.stderr
     failures = dict(re.findall(r"^FAIL (\S+): (.*)", result.stdout, re.MULTILINE))
-    # These spell LogSoftmax out, yet want more precision than its parts have one by one. An engine
-    # passes them because it puts the operator together again.
-    spelled_out = "test_logsoftmax_small_log_probability_.*_expanded.*"
-    listed = {*failing_tests(), *(name for name in failures if re.fullmatch(spelled_out, name))}
+    # These tests decompose LogSoftmax, yet need more precision than its operators give one by one.
+    # An engine passes them because it fuses the operators again.
+    decomposed = "test_logsoftmax_small_log_probability_.*_expanded.*"
+    listed = {*failing_tests(), *(name for name in failures if re.fullmatch(decomposed, name))}
     assert {name: why for name, why in failures.items() if name not in listed} == {}

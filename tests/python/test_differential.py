@@ -18,7 +18,7 @@ def test_random_graphs(request):
     folder = BUILD / "differential"
     folder.mkdir(exist_ok=True)
     for seed in range(first, first + count):
-        (folder / "last_seed").write_text(f"{seed}\n")  # All that a crash leaves.
+        (folder / "last_seed").write_text(f"{seed}\n")  # After a crash, this is the only clue.
         try:
             case = generate(seed)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Where plain arithmetic is exact, as in counting or a window of zeros, an engine's is."""
+"""An engine is exact wherever direct arithmetic is, as in counting or a window of zeros."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ def ones(*shape):
 
 MEANS = {
     "convolution over 49": lambda n: n("Div", n("Conv", "x", ones(1, 1, 7, 7)), 49.0),
-    "product over 41": lambda n: n("Div", n("MatMul", "x", ones(41, 8)), 41.0),
+    "matmul over 41": lambda n: n("Div", n("MatMul", "x", ones(41, 8)), 41.0),
     "convolution times a ninth": lambda n: n("Mul", n("Conv", "x", ones(1, 1, 3, 3)), 1 / 9),
     "pool": lambda n: n("AveragePool", "x", kernel_shape=[11, 11]),
     "columns": lambda n: n("ReduceMean", "x", axes=[2]),

@@ -10,8 +10,8 @@ import ferrule
 from ferrule.graph import OnnxGraph
 
 X = np.array([[300, -400, 1200, 0.5], [500, 20, -3000, 7]], np.float16)
-WIDE = X.astype(np.float64)
-NORM = np.sqrt((WIDE**2).sum(1, keepdims=True))
+X64 = X.astype(np.float64)
+NORM = np.sqrt((X64**2).sum(1, keepdims=True))
 LOOP = "(int64 i, bool c, float16[2, 4] s) => (bool d, float16[2, 4] t, float16[2, 4] layer)"
 
 # Each body has a value beyond 65504, or below the smallest float16, on the way to its result.
@@ -19,19 +19,19 @@ CASES = {
     "norm": (
         "two = Constant<value = float {2}>() p = Pow(x, two) s = ReduceSum(p, axes) r = Sqrt(s)"
         " y = Div(x, r)",
-        WIDE / NORM,
+        X64 / NORM,
     ),
     "exponential": (
         "a = Abs(x) r = Sqrt(a) e = Exp(r) y = Log(e)",
-        np.sqrt(np.abs(WIDE)),
+        np.sqrt(np.abs(X64)),
     ),
     "underflow": (
         "r = Reciprocal(x) s = Mul(r, r) t = Mul(s, r) u = Div(t, s) y = Reciprocal(u)",
-        WIDE,
+        X64,
     ),
-    "cast onward": ("s = Mul(x, x) y = Cast<to = 1>(s)", (WIDE**2).astype(np.float32)),
-    "cast to integers": ("s = Mul(x, x) y = Cast<to = 7>(s)", (WIDE**2).astype(np.int64)),
-    "idle cast": ("s = Mul(x, x) t = Cast<to = 10>(s) y = Sqrt(t)", np.abs(WIDE)),
+    "cast onward": ("s = Mul(x, x) y = Cast<to = 1>(s)", (X64**2).astype(np.float32)),
+    "cast to integers": ("s = Mul(x, x) y = Cast<to = 7>(s)", (X64**2).astype(np.int64)),
+    "idle cast": ("s = Mul(x, x) t = Cast<to = 10>(s) y = Sqrt(t)", np.abs(X64)),
     "comparison": (
         "s = Mul(x, x) y = ArgMax<axis = 1, keepdims = 0>(s)",
         np.array([2, 2]),
@@ -39,11 +39,11 @@ CASES = {
     "movement": (
         "s = Mul(x, x) t = Transpose(s) g = Gather<axis = 1>(t, axes) e = Expand(g, axes)"
         " y = Sqrt(e)",
-        np.abs(WIDE[1:].T),
+        np.abs(X64[1:].T),
     ),
-    "product of inputs": (
+    "matmul of inputs": (
         "t = Transpose(x) p = MatMul(x, t) a = Abs(p) y = Sqrt(a)",
-        np.sqrt(np.abs(WIDE @ WIDE.T)),
+        np.sqrt(np.abs(X64 @ X64.T)),
     ),
     "composite": (
         's = Einsum<equation = "ij,ij->i">(x, x) m = Mean(s, s) y = Sqrt(m)',
@@ -52,38 +52,38 @@ CASES = {
     "constants": (
         "f = Constant<value = float {3000}>() k = Cast<to = 10>(f) s = Mul(k, k) r = Sqrt(s)"
         " y = Div(x, r)",
-        WIDE / 3000,
+        X64 / 3000,
     ),
     "branch": (
         "s = Mul(x, x) z = If(yes) <then_branch = a () => (p) { p = Add(s, s) },"
         " else_branch = b () => (q) { q = Identity(x) }> y = Sqrt(z)",
-        np.abs(WIDE) * np.sqrt(2),
+        np.abs(X64) * np.sqrt(2),
     ),
     "loop": (
         f'n = Constant<value = int64 {{2}}>() z, all = Loop(n, "", x) <body = b {LOOP} {{'
         " d = Identity(c) t = Mul(s, x) layer = Neg(t) }> r = Div(all, z) y = Mul(r, x)",
-        -np.stack([np.ones_like(WIDE), WIDE]),
+        -np.stack([np.ones_like(X64), X64]),
     ),
     "scan": (
         "s = Mul(x, x) z = Scan(s) <num_scan_inputs = 1, body = b (float16[4] row) => (t) {"
         " t = Add(row, row) }> y = Sqrt(z)",
-        np.abs(WIDE) * np.sqrt(2),
+        np.abs(X64) * np.sqrt(2),
     ),
     "sequence": (
         "s = Mul(x, x) none = SequenceEmpty<dtype = 10>() one = SequenceInsert(none, s)"
         " both = SequenceInsert(one, x) twice = SequenceMap(both) <body = b (float16[2, 4] e)"
         " => (t) { t = Mul(e, e) }> c = ConcatFromSequence<axis = 0>(twice) r = Sqrt(c)"
         " y = Sqrt(r)",
-        np.concatenate([np.abs(WIDE), np.sqrt(np.abs(WIDE))]),
+        np.concatenate([np.abs(X64), np.sqrt(np.abs(X64))]),
     ),
     "optional": (
         "s = Mul(x, x) o = Optional(s) t = OptionalGetElement(o) y = Sqrt(t)",
-        np.abs(WIDE),
+        np.abs(X64),
     ),
     "attention": (
         "q = Unsqueeze(x, axes) t = Transpose<perm = [1, 0, 2]>(q) a = Attention<q_num_heads = 1,"
         " kv_num_heads = 1, softmax_precision = 10>(t, t, t) y = Flatten<axis = 2>(a)",
-        WIDE,
+        X64,
     ),
 }
 
@@ -116,14 +116,14 @@ def test_an_intermediate_value_has_the_range_of_float32(name, tmp_path):
 def test_a_function_passes_float32_in_and_out():
     square = '<domain: "local", opset_import: ["" : 23]> square (a) => (b) { b = Mul(a, a) }'
     model = model_of("s = local.square(x) t = local.square(s) r = Sqrt(t) y = Sqrt(r)", square)
-    assert_rounded_once(result_of(model), np.abs(WIDE))
+    assert_rounded_once(result_of(model), np.abs(X64))
 
 
 def test_an_output_is_rounded_but_not_for_its_readers():
     model = parse("g (float16[2, 4] x) => (s, y) { s = Mul(x, x) y = Sqrt(s) }")
     square, root = run_engine(ferrule.build(model), {"x": X})
     assert np.isinf(square[0, 0])
-    assert_rounded_once(root, np.abs(WIDE))
+    assert_rounded_once(root, np.abs(X64))
 
 
 def test_bfloat16_keeps_the_precision_of_float32():
@@ -139,9 +139,9 @@ def test_a_softmax_may_have_more_than_65504_terms():
 
 def test_the_models_own_cast_and_a_bit_cast_round():
     with np.errstate(over="ignore"):
-        rounded = (WIDE**2).astype(np.float16)
-    narrowed = "s = Mul(x, x) w = Cast<to = 1>(s) h = Cast<to = 10>(w) y = Cast<to = 1>(h)"
-    assert_close(result_of(model_of(narrowed)), rounded.astype(np.float32), 0)
+        rounded = (X64**2).astype(np.float16)
+    cast_down = "s = Mul(x, x) w = Cast<to = 1>(s) h = Cast<to = 10>(w) y = Cast<to = 1>(h)"
+    assert_close(result_of(model_of(cast_down)), rounded.astype(np.float32), 0)
     bits = parse(
         "g (float16[2, 4] x, bool yes) => (y) { s = Mul(x, x) y = BitCast<to = 4>(s) }", 26
     )

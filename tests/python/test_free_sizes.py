@@ -23,7 +23,7 @@ def normal(*shape):
         ),
     ],
 )
-def test_attention_with_free_heads_is_spelled_out_at_build(declared, node, shapes):
+def test_attention_with_free_heads_is_decomposed_at_build(declared, node, shapes):
     model = parse(f"g (float{declared}) => (y) {{ y = {node} }}", opset=23)
     feeds = {"q": normal(*shapes[0]), "k": normal(*shapes[1])}
     engine = ferrule.build(model)
@@ -31,7 +31,7 @@ def test_attention_with_free_heads_is_spelled_out_at_build(declared, node, shape
     assert_close(run_engine(engine, feeds), run_ort(model, feeds))
 
 
-def test_a_half_product_of_a_value_of_unknown_type():
+def test_an_fp16_matmul_of_a_value_of_unknown_type():
     model = parse("g (float16[] q) => (y) { a = Attention(q, q, q) y = MatMul(a, w) }", opset=23)
     model.graph.initializer.append(numpy_helper.from_array(normal(8, 8).astype(np.float16), "w"))
     feeds = {"q": normal(1, 2, 3, 8).astype(np.float16)}

@@ -1,6 +1,6 @@
 """An output depends only on the inputs that its operators read, on every fast path and precision.
 
-What an output reads is told by the reference kernels: a NaN there makes it NaN.
+The reference kernels tell which inputs an output reads: a NaN in one of those makes the output NaN.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from support import instruction_sets, interpret, make_model, run_engine
 import ferrule
 
 PLANTED = (np.nan, np.inf, -np.inf, 1e30, -1e9, -9999)
-# Winograd's rounding differs from that of the direct convolution which takes an unsafe tile over.
+# An unsafe tile falls back from Winograd to direct convolution, which rounds differently.
 WINOGRAD_TOLERANCE = 5e-5
 
 
@@ -86,7 +86,8 @@ def resize(mode, factor):
     )
 
 
-# The input's shape, the axis of its channels, the network, and a kernel that it takes in float32.
+# Each case has the input's shape, its channel axis, the network, and a kernel that fp32 uses for
+# it.
 CASES = {
     "winograd2": ((1, 64, 10, 10), 1, lambda n: n.conv("x", 64, 64, 3), "winograd2"),
     "winograd4": ((2, 32, 23, 22), 1, residual, "winograd4"),

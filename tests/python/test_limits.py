@@ -92,9 +92,9 @@ def of_shape(shape):
     return make_model([node], {}, ["y"], {"shape": np.int64(shape)}).SerializeToString()
 
 
-def resized_by(scale, is_late):
-    """A fast kernel makes tables that are as long as its output."""
-    scales = "Mul(s, x)" if is_late else "Identity(s)"
+def resized_by(scale, is_data_dependent):
+    """A Resize, whose fast kernel builds tables that are as long as its output."""
+    scales = "Mul(s, x)" if is_data_dependent else "Identity(s)"
     return parse(f"""g (float[1] x) => (y) <float[1] s = {{{scale}}}> {{
         scales = {scales}
         y = Resize <mode = "linear"> (x, "", scales)
@@ -179,10 +179,10 @@ def test_the_memory_limit_ends_what_grows_without_end(cli):
     )
 
 
-@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("is_data_dependent", [False, True])
 @pytest.mark.parametrize("scale", [1e7, 1e9])
-def test_the_memory_limit_comes_before_a_kernels_tables(cli, scale, is_late):
-    Path("model").write_bytes(resized_by(scale, is_late))
+def test_the_memory_limit_comes_before_a_kernels_tables(cli, scale, is_data_dependent):
+    Path("model").write_bytes(resized_by(scale, is_data_dependent))
     np.save("x.npy", np.float32([1]))
     message = refusal(cli, "run model --input x.npy", FERRULE_MEMORY_LIMIT="50M")
     assert "the memory limit is set to 50.0 MiB" in message

@@ -56,7 +56,7 @@ def folder(ferrule_command):
 
 
 def precious_files(command):
-    """Kinds and contents."""
+    """The kind and the content of files that no command may overwrite."""
     command.call("build other.onnx -o other.engine")
     Image.new("RGB", (8, 8)).save("photo.webp")
     np.save("array.npy", np.ones(3))
@@ -84,7 +84,7 @@ def test_only_a_result_of_the_same_kind_is_replaced(line, name, own_kinds, folde
             assert f"{name} is " in message
             assert path.read_bytes() == content, kind
 
-    # An annotation replaces no text, since raw frames may pass for that.
+    # An annotation never replaces a text file, since raw frames may look like text.
     start = b"notes" if own_kinds else b""
     path.write_bytes(start)
     for _ in range(2):

@@ -210,7 +210,7 @@ def test_follows_tensors_through_layouts_duplicates_and_shapes(show):
     assert "changes the layout of x" in page.inner_text("#details")
 
 
-def test_follows_halves_through_an_engine_that_widens_them(show):
+def test_follows_halves_through_an_engine_that_computes_in_fp32(show):
     layers = " ".join(f"p{i} = MatMul(t{i}, w) t{i + 1} = Relu(p{i})" for i in range(3))
     model = parse(f"g (float16[2, 2] t0) => (t3) {{ {layers} }}")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((2, 2), np.float16), "w"))

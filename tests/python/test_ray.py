@@ -115,18 +115,19 @@ def test_without_ray_the_error_says_what_to_install():
 
 def confined(home):
     """The environment in which Ray sends nothing beyond 127.0.0.1."""
-    # Without this file Ray asks the clouds' metadata services where it is, statistics or not.
+    # Without this file, Ray queries the clouds' metadata services, even with usage statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("RAY_")}
     return inherited | {
         "HOME": str(home),
         "RAY_TMPDIR": str(home),
-        # On Linux too, this has it take the loopback address and not look for a route outside.
+        # This makes Ray use the loopback address and not look for a route outside, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Otherwise it reports that reports are off.
+        # Otherwise Ray sends a report to say that reporting is off.
         "RAY_USAGE_STATS_REPORT_URL": "",
-        # A dead node refuses at once, so it shows sooner, while a busy one has as long to answer.
+        # A dead node refuses connections at once, so frequent checks find it sooner. A busy node
+        # still has as long to answer.
         "RAY_health_check_period_ms": "500",
         # Idle workers would only slow a small machine down.
         "RAY_enable_worker_prestart": "0",

@@ -26,7 +26,7 @@ TYPES = (np.float32, np.float32, np.float32, np.float16, ml_dtypes.bfloat16, np.
 
 
 class Path(NamedTuple):
-    """`prepare` makes a function of a model. The stand-in for a GPU is slow, and so gets less."""
+    """`prepare` turns a model into a function. The GPU stand-in is slow, so it gets fewer cases."""
 
     prepare: Callable
     tolerance: float

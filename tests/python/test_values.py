@@ -39,14 +39,14 @@ def test_every_element_type_passes_through(name, shape):
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.int2, ml_dtypes.float4_e2m1fn])
-def test_narrow_negative_numbers_mean_the_same_to_both_sides(dtype):
+def test_sub_byte_negative_numbers_mean_the_same_to_both_sides(dtype):
     x = np.array([-2, -1, 0, 1]).astype(dtype)
     nodes = [
-        helper.make_node("Cast", ["x"], ["wide"], to=TensorProto.FLOAT),
-        helper.make_node("Cast", ["wide"], ["y"], to=helper.np_dtype_to_tensor_dtype(x.dtype)),
+        helper.make_node("Cast", ["x"], ["fp32"], to=TensorProto.FLOAT),
+        helper.make_node("Cast", ["fp32"], ["y"], to=helper.np_dtype_to_tensor_dtype(x.dtype)),
     ]
-    outputs = ferrule.build(make_model(nodes, {"x": x}, ["wide", "y"], opset=25)).run({"x": x})
-    assert outputs["wide"].tolist() == outputs["y"].astype(np.float32).tolist() == [-2, -1, 0, 1]
+    outputs = ferrule.build(make_model(nodes, {"x": x}, ["fp32", "y"], opset=25)).run({"x": x})
+    assert outputs["fp32"].tolist() == outputs["y"].astype(np.float32).tolist() == [-2, -1, 0, 1]
 
 
 def unaligned(x):
@@ -78,7 +78,7 @@ def test_any_layout_gives_the_same_answer(layout, name, dtype):
 def test_plain_arrays_are_not_copied_in_or_out():
     x = np.ones(1 << 20, np.float32)
     run = identity(tensor(TensorProto.FLOAT))
-    tracemalloc.start()  # It sees NumPy's allocations, and not the engine's.
+    tracemalloc.start()  # tracemalloc sees NumPy's allocations, and not the engine's.
     y = run(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

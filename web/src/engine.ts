@@ -19,10 +19,10 @@ export interface ValueInfo {
 }
 
 export interface Step {
-  /** That of the node, or else of its result. */
+  /** The name of the node, or else of its output. */
   name: string;
   operator: string;
-  /** The fast kernel's name, or "reference". */
+  /** The optimised kernel's name, or "reference". */
   kernel: string;
   flops: number;
   milliseconds: number;
@@ -46,7 +46,7 @@ const forgotten = new FinalizationRegistry((instance: Instance) => instance.end(
 export class Engine {
   /** The inputs that have no default, in the model's order. */
   declare readonly inputs: readonly ValueInfo[];
-  /** The inputs that the model also gives a value. The first run that feeds them builds again. */
+  /** The inputs that have a default value. The first run that feeds them rebuilds the engine. */
   declare readonly inputsWithDefaults: readonly ValueInfo[];
   declare readonly outputs: readonly ValueInfo[];
   /** The model's own keys and values. */
@@ -80,7 +80,7 @@ export class Engine {
     );
   }
 
-  /** Makes an input of a picture, in the type and layout that the model declares. */
+  /** Turns a picture into an input, in the type and layout that the model declares. */
   async preprocess(
     picture: Picture,
     options: Preprocessing = {}
@@ -125,7 +125,7 @@ export class Engine {
     const entries = Object.entries(inputs).map(([name, input]) => {
       const declared = known.find((each) => each.name === name);
       try {
-        // The module has the words for an unknown name.
+        // An unknown name is passed on, so that the module reports it.
         return [name, declared ? send(this.#instance, input, declared) : null];
       } catch (error) {
         if (!(error instanceof FerruleError)) throw error;

@@ -22,7 +22,7 @@ export function demand(condition: unknown, message: string): asserts condition {
   if (!condition) throw new FerruleError("invalid_argument", message);
 }
 
-/** @internal Names a misplaced argument without its text, which may be an address with a secret. */
+/** @internal Describes a wrong argument without its text, which may be a URL with a secret. */
 export function describe(value: unknown): string {
   if (typeof value === "string") return "a string";
   return value && typeof value === "object" ? Object.prototype.toString.call(value) : String(value);

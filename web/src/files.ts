@@ -16,13 +16,13 @@ export interface Reading {
 
 /** @internal */
 export class MissingFile extends FerruleError {}
-/** @internal HTTP's 403, which object stores also say for a file that they lack. */
+/** @internal HTTP 403, which object stores also return for a missing file. */
 export class ForbiddenFile extends MissingFile {}
 
 /** @internal The source's URL; null if it is the content itself. */
 export async function urlOf(source: Source): Promise<URL | null> {
   if (typeof source !== "string") return source instanceof URL ? source : null;
-  // Messages show a path whole, so an address of any scheme must not be taken for one.
+  // Messages show a path in full, so a URL of any scheme must never be taken for a path.
   if (IS_NODE && !/^\s*((https?|file|data|blob):|[a-z][a-z\d+.-]+:\/\/)/i.test(source)) {
     return (await importFromNode("url")).pathToFileURL(source);
   }
@@ -37,8 +37,8 @@ export async function urlOf(source: Source): Promise<URL | null> {
 }
 
 /**
- * @internal What messages call a URL. A server's secret may be in the user name, the folders, the
- * query or a last part that is no file's name, so only the host and a file's name are shown.
+ * @internal A URL as messages show it: only the host and the file's name. The user name, the
+ * folders, the query, or a last segment that is not a file's name may hold a secret.
  */
 export function nameOf(url: URL): string {
   if (/^(data|blob):/.test(url.href)) return "the file";
@@ -77,7 +77,7 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
   try {
     new Request(url, { ...request, signal: null });
   } catch {
-    // What `fetch` says of these faults quotes the whole address, or the header with its token.
+    // The error from `fetch` would quote the whole URL, or a header with its token.
     const cause =
       url.username || url.password
         ? "its address holds a user name or a password. Send those in request.headers"
@@ -107,14 +107,14 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
     }
     pieces.push(value);
     done += value.length;
-    // Another origin's encoding is hidden, and its length is then the compressed one.
+    // Another origin's Content-Encoding is hidden, so `total` may be the compressed length.
     if (done > total) total = 0;
     onBytes?.(done, total);
   }
   return pieces;
 }
 
-/** Unlike `instanceof`, this holds for another frame's. */
+/** Unlike `instanceof`, this also recognises a Blob from another frame. */
 function isBlob(content: unknown): content is Blob {
   return /^\[object (Blob|File)]$/.test(Object.prototype.toString.call(content));
 }

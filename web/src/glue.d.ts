@@ -8,7 +8,7 @@ export interface Settings {
     done: (instance: WebAssembly.Instance, module: WebAssembly.Module) => void
   ): object;
   printErr(text: string): void;
-  /** Is given the place of a JSON text; see core/host.h. */
+  /** Receives the address and size of a JSON text; see core/host.h. */
   onNews(address: number, size: number): void;
 }
 

@@ -27,9 +27,9 @@ async function compile(place: string | URL): Promise<WebAssembly.Module> {
   }
 }
 
-/** A module is compiled once, and a failure is tried again. */
+/** Each module is compiled once. After a failure, the next call tries again. */
 function moduleFor(hasThreads: boolean, folder?: string | URL): Promise<WebAssembly.Module> {
-  // Written out, so that bundlers find the files.
+  // The URLs are literals, so that bundlers find the files.
   let url: URL | string = hasThreads
     ? new URL("ferrule-threads.wasm", import.meta.url)
     : new URL("ferrule.wasm", import.meta.url);
@@ -44,9 +44,9 @@ function moduleFor(hasThreads: boolean, folder?: string | URL): Promise<WebAssem
 }
 
 /**
- * Each thread runs the script that holds its glue. That must stay a file of its own, as inside a
- * bundle it would start the whole application again. So bundlers do not see it, and it is looked
- * for where they put the module.
+ * Each thread runs the script that holds Emscripten's glue code. The script must stay a separate
+ * file, because inside a bundle each thread would start the whole application again. So the import
+ * is hidden from bundlers, and the script is looked for beside the bundled module.
  */
 function glueFor(hasThreads: boolean): Promise<{ default: typeof startGlue }> {
   if (!hasThreads) return import("./glue.js");
@@ -56,7 +56,7 @@ function glueFor(hasThreads: boolean): Promise<{ default: typeof startGlue }> {
 
 export class Instance {
   #glue: Glue | null = null;
-  /** Why there is no glue. */
+  /** Why the instance has ended, once `#glue` is null. */
   #ending = "";
   #news: (news: any) => void = () => {};
   #borrowed: number[] = [];
@@ -81,10 +81,10 @@ export class Instance {
               .catch(reject);
             return {};
           },
-          // The only news of a worker that cannot start.
+          // This is the only sign that a worker cannot start.
           printErr: (text) => reject(new Error(text)),
           onNews(address, size) {
-            // A copy, as a decoder refuses shared memory.
+            // Copied, because TextDecoder refuses shared memory.
             const text = instance.bytes(address >>> 0, size >>> 0).slice();
             instance.#news(JSON.parse(new TextDecoder().decode(text)));
           },
@@ -131,7 +131,7 @@ export class Instance {
     }
   }
 
-  /** Has core/requests.cpp answer a request. What a listener throws is thrown when that is done. */
+  /** Sends a request to core/requests.cpp. A listener's exception is rethrown when that returns. */
   call<Answer>(request: object, listeners: Listeners = {}): Answer {
     let outcome: { answer?: Answer; error?: { kind: ErrorKind; message: string } } = {};
     const thrown: unknown[] = [];

@@ -1,4 +1,4 @@
-// Moving a tensor's channels from first to last, and back.
+// Converting a tensor between NCHW and NHWC (channels-last).
 import { demand } from "./errors.js";
 import { type Tensor, type TensorData, toTensor } from "./tensors.js";
 

@@ -6,7 +6,7 @@ import { importFromNode } from "./node.js";
 
 const MOST_LINKS = 40;
 
-/** The real folder of each link on the way to a file, and last that of the file itself. */
+/** The real folder of each link on the way to a file, and then the folder of the file itself. */
 async function foldersOnTheWay(file: URL): Promise<string[]> {
   const { lstat, readlink, realpath } = await importFromNode("fs/promises");
   const { dirname, isAbsolute, sep } = await importFromNode("path");
@@ -24,13 +24,13 @@ async function foldersOnTheWay(file: URL): Promise<string[]> {
 }
 
 /**
- * Whether a file is, by way of links, neither beside the model, nor beside its target, nor a file
- * of the same repository in Hugging Face's cache.
+ * Whether links lead a file outside the allowed places: the model's folder, the folder of the
+ * model's link target, and the same repository in Hugging Face's cache.
  */
 export async function leadsOut(file: URL, model: URL): Promise<boolean> {
   const { stat } = await importFromNode("fs/promises");
   const { basename, dirname, join, sep } = await importFromNode("path");
-  // Reading it will say what is wrong.
+  // If the file cannot be found, the attempt to read it will report why.
   if (!(await stat(file).catch(() => null))) return false;
   const [way, modelWay] = [await foldersOnTheWay(file), await foldersOnTheWay(model)];
   const end = way.at(-1)!;

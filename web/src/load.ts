@@ -65,7 +65,7 @@ async function chooseThreads(asked: number, notice: (text: string) => void): Pro
   const count: number = os
     ? os.availableParallelism?.() ?? os.cpus().length
     : navigator.hardwareConcurrency;
-  // Half of a larger count are likely to be second threads of a core, or slow cores.
+  // Above two processors, half are likely to be hyperthreads or efficiency cores.
   return count <= 2 ? Math.max(count, 1) : Math.min(Math.ceil(count / 2), 8);
 }
 
@@ -102,7 +102,7 @@ async function open(
       return place && (await fetchFile(place, file));
     } catch (error) {
       if (error instanceof ForbiddenFile) forbidden.push(file);
-      // The reader knows whether the file is needed.
+      // Only the model's reader knows whether a missing file is needed.
       if (error instanceof MissingFile) return null;
       throw error;
     }

@@ -5,7 +5,7 @@ declare const process: { versions?: { node?: string }; type?: string } | undefin
 export const IS_NODE =
   typeof process === "object" && !!process.versions?.node && process.type !== "renderer";
 
-/** By a name that bundlers do not follow. */
+/** Imports by a computed name, which bundlers do not follow. */
 export function importFromNode(name: string): Promise<any> {
   return import(/* webpackIgnore: true */ /* @vite-ignore */ `node:${name}`);
 }

@@ -186,7 +186,7 @@ export class InferenceSession {
     try {
       return new InferenceSession(await load(model, options));
     } catch (error) {
-      // Programs often point it at a copy of ONNX Runtime's files.
+      // Programs often point wasmPaths at a copy of ONNX Runtime's files.
       const isModule = error instanceof FerruleError && /ferrule[-\w]*\.wasm/.test(error.message);
       if (!isModule || !options.wasmFolder) throw error;
       const remedy = "Leave env.wasm.wasmPaths out, or copy Ferrule's .wasm files to that folder";

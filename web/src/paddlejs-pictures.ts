@@ -4,7 +4,7 @@ import type { Pixels } from "./pictures.js";
 
 type Picture = Required<Pixels>;
 
-/** Zero for planes of Y, U and V, which Paddle.js takes in neither way. */
+/** Zero for the planar YUV formats, which Paddle.js does not take. */
 function bytesPerPixel({ format }: Picture): number {
   return { RGBA: 4, RGB: 3, NV12: 0, I420: 0 }[format];
 }
@@ -36,8 +36,9 @@ export function onlyChannel(picture: Picture, channel: number): Picture {
 }
 
 /**
- * The nearest of a picture's `size` pixels for each of an input's `length`, where the picture
- * covers `covered` of those in the middle. It is -1 in the bars.
+ * Nearest-neighbour sampling along one axis: for each of the input's `length` pixels, the index of
+ * one of the picture's `size` pixels. The picture spans the middle `covered` pixels of the input,
+ * and the index is -1 in the bars on either side.
  */
 function nearest(size: number, covered: number, length: number): number[] {
   return Array.from({ length }, (_, index) => {

@@ -81,7 +81,7 @@ function withRank(shape: readonly number[], rank = shape.length): number[] {
   return sizes;
 }
 
-/** The picture that Paddle.js's shader takes a feed for. */
+/** A feed as the picture that Paddle.js's shader would read. */
 function pictureOf(levels: ArrayLike<number> | undefined, shape: readonly number[]): Pixels {
   const [height, width] = shape.slice(-2);
   demand(
@@ -213,18 +213,18 @@ export class Runner {
     return this.#engine;
   }
 
-  /** A model that holds values for all its inputs can be fed too. */
+  /** The inputs to feed. If all the model's inputs have defaults, those can be fed. */
   get #inputs(): readonly ValueInfo[] {
     const { inputs, inputsWithDefaults } = this.#ready;
     return inputs.length > 0 ? inputs : inputsWithDefaults;
   }
 
-  /** The shader makes one input, so a model with several is fed as it is without the option. */
+  /** The shader fills one input, so a model with several inputs ignores `webglFeedProcess`. */
   get #usesShader(): boolean {
     return !!this.#config.webglFeedProcess && this.#inputs.length === 1;
   }
 
-  /** The input's shape. What the model leaves free is from `size`, or else from `feedShape`. */
+  /** The input's shape. Sizes that the model leaves free come from `size`, else `feedShape`. */
   #shapeOf(input: ValueInfo, size: { fh?: number; fw?: number } = {}): number[] {
     demand(input, "the model has no input");
     const { fc = 3, fh, fw } = this.#config.feedShape ?? {};

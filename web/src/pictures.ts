@@ -8,7 +8,7 @@ export interface Pixels {
   data: Uint8Array | Uint8ClampedArray;
   /** By default RGBA or RGB, going by the data's length. NV12 and I420 have plane after plane. */
   format?: "RGBA" | "RGB" | "NV12" | "I420";
-  /** What Y, U and V mean; by default BT.601, with black at 16 and white at 235. */
+  /** The YUV colour matrix and range; by default BT.601, with black at 16 and white at 235. */
   matrix?: "bt601" | "bt709" | "bt2020";
   fullRange?: boolean;
 }

@@ -54,9 +54,9 @@ export interface Decoding {
   decoder?: "yolox" | "yolov5" | "yolov8" | "boxes";
   /** A box must score more than this. */
   score?: number;
-  /** A box goes if its intersection over union with a better one of its class is more than this. */
+  /** NMS drops a box whose IoU with a better box of its class is more than this. */
   iou?: number;
-  /** Whether boxes of other classes count too. */
+  /** Whether boxes of other classes suppress a box too. */
   acrossClasses?: boolean;
   maxDetections?: number;
   /** Whether boxes are in fractions of the input's size. */

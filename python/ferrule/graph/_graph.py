@@ -1,4 +1,4 @@
-"""The editor."""
+"""OnnxGraph, the editor of ONNX models."""
 
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from typing import Any, Literal, overload
@@ -35,8 +35,8 @@ def _size(size: int | str | None) -> int | str | None:
 class OnnxGraph:
     """A model that is being edited, from a path, bytes or an `onnx.ModelProto`.
 
-    It may be invalid between edits. What needs a whole graph, such as `save`, `run` and `simplify`,
-    raises `ferrule.Error` for a broken one, with the node and the reason.
+    The graph may be invalid between edits. Methods that need a valid graph, such as `save`, `run`
+    and `simplify`, raise a `ferrule.Error` that names the faulty node and the reason.
     """
 
     __module__ = "ferrule.graph"
@@ -56,7 +56,7 @@ class OnnxGraph:
     # Finding.
 
     def __getitem__(self, name: str) -> OnnxNode | None:
-        """The node of this name, or else what makes the tensor of this name, or None."""
+        """The node of this name, else the producer of the tensor of this name, else None."""
         native = self._native.find(name)
         return None if native is None else self._handle(native)
 
@@ -66,7 +66,7 @@ class OnnxGraph:
     __iter__ = None
 
     def get_nodes(self, op_type: str = "") -> list[OnnxNode]:
-        """In file order, and then as added. With no type, every operator."""
+        """The nodes of a type, or all operators, in file order and then in the order of adding."""
         return [self._handle(node) for node in self._native.get_nodes(op_type)]
 
     def get_next_nodes(self, name: Named) -> list[OnnxNode]:
@@ -88,7 +88,7 @@ class OnnxGraph:
         self._native.set_outputs(names_of(names))
 
     def describe(self, tensor: str) -> ValueInfo:
-        """A tensor's type and shape, as far as they can be worked out."""
+        """A tensor's type and shape, as far as shape inference can tell."""
         return self._native.describe(tensor)
 
     # Adding.
@@ -102,7 +102,7 @@ class OnnxGraph:
         outputs: Iterable[str] | None = None,
         domain: str | None = None,
     ) -> OnnxNode:
-        """Adds an operator. Unless `outputs` are given, it has one that is named after it."""
+        """Adds an operator. Without `outputs`, it has one output that is named after the node."""
         typed = {key: typed_attribute(key, value) for key, value in (attrs or {}).items()}
         read, made = names_of(inputs), None if outputs is None else names_of(outputs)
         native = self._native.add_node(name, f"{domain}::{op_type}" if domain else op_type)
@@ -119,7 +119,7 @@ class OnnxGraph:
     def add_placeholder(
         self, name: str, dtype: DTypeLike, shape: Sizes | None, is_input: bool = True
     ) -> OnnxNode | None:
-        """Adds an input, or else an output. A free size is a name, None or -1."""
+        """Adds an input, or an output if not `is_input`. A free size is a name, None or -1."""
         sizes = None if shape is None else [_size(size) for size in shape]
         if is_input:
             return self._handle(self._native.add_placeholder(name, np.dtype(dtype), sizes))
@@ -135,9 +135,10 @@ class OnnxGraph:
         index: int = 0,
         mode: Literal["after", "before"] = "after",
     ) -> None:
-        """Puts `node` on an output or input of `anchor`, which becomes its first input.
+        """Inserts `node` at an output or input of `anchor`. That tensor is `node`'s first input.
 
-        After an output it takes over all the readers, so a second insert lands between.
+        A node inserted after an output takes over all of that output's readers. So a second
+        insertion there lands between `anchor` and the first.
         """
         if mode not in ("after", "before"):
             raise Error(f'the mode is "after" or "before", not {mode!r}')
@@ -146,9 +147,9 @@ class OnnxGraph:
     def del_node(
         self, name: Named, maps: Mapping[int, int] | None = None, auto_connection: bool = True
     ) -> None:
-        """Deletes a node, and has each input in `maps` stand in for an output.
+        """Deletes a node. `maps` says which of its inputs replaces which of its outputs.
 
-        By default its first input that is no constant stands in for its first output.
+        By default, the first input that is not a constant replaces the first output.
         """
         pairs = None if maps is None else {_position(i): _position(o) for i, o in maps.items()}
         self._native.del_node(_name(name), pairs if auto_connection else {})
@@ -160,7 +161,7 @@ class OnnxGraph:
         behind: Named,
         in_idx: int | Sequence[int],
     ) -> None:
-        """Has inputs of `behind` read outputs of `previous`: pair by pair, or all the same one."""
+        """Connects outputs of `previous` to inputs of `behind`: in pairs, or one output to all."""
         outputs, inputs = ([*map(_position, np.atleast_1d(each))] for each in (out_idx, in_idx))
         if len(outputs) not in (1, len(inputs)):
             raise Error(f"the outputs {outputs} cannot be paired with the inputs {inputs}")
@@ -168,7 +169,7 @@ class OnnxGraph:
             self._native.connection(_name(previous), output, _name(behind), place)
 
     def __setitem__(self, name: str, value: OnnxNode | ArrayLike) -> None:
-        """Puts a node, or a constant, in the place of what `graph[name]` gives."""
+        """Replaces `graph[name]` with a node or a constant."""
         old = self[name]
         if isinstance(value, OnnxNode):
             self._native.replace(name, value._native)
@@ -185,11 +186,11 @@ class OnnxGraph:
     def replace_pattern(
         self, pattern: str, replacement: str | Callable[[dict[str, str]], Named | None]
     ) -> int:
-        """Replaces each part that is like `pattern`, and returns how many there were.
+        """Replaces each subgraph that matches `pattern`, and returns the number of matches.
 
         Args:
-            pattern: Such as "Mul(x, Sigmoid(x))". A part whose inner tensors are read from outside
-                does not match.
+            pattern: Such as "Mul(x, Sigmoid(x))". A subgraph does not match if other nodes read its
+                inner tensors.
             replacement: A formula too, whose operators take the attributes of the matched nodes;
                 or a function that takes the tensor for each of the pattern's names, adds nodes,
                 and returns the node or tensor to use, or None.
@@ -204,7 +205,7 @@ class OnnxGraph:
         return self._native.replace_pattern(pattern, patch)
 
     def rename(self, tensor: str, name: str) -> None:
-        """Renames a tensor, wherever it is made or read. A node's `name` can be assigned to."""
+        """Renames a tensor in its producer and all its readers. To rename a node, set `name`."""
         self._native.rename(tensor, name)
 
     # Sizes.
@@ -219,7 +220,7 @@ class OnnxGraph:
     def free_dimension(
         self, input: str, axis: int = 0, name: str = "batch", *, keep: Iterable[Named] = ()
     ) -> None:
-        """Frees an input's axis, and the constant targets of Reshapes that plainly follow it.
+        """Makes an input's axis dynamic, along with the Reshape targets that clearly follow it.
 
         Axes of other inputs that must equal it, or are broadcast along it, are freed too. If the
         model would fail at a second size, or a constant may have been computed from the old one,
@@ -230,7 +231,7 @@ class OnnxGraph:
             raise TypeError(f"keep is a list of nodes, such as [{keep!r}]")
         self._native.free_axis(input, _position(axis), name, names_of(map(_name, keep)))
 
-    # The whole.
+    # The whole graph.
 
     def cleanup(self) -> None:
         """Deletes the operators and initializers that no output depends on."""
@@ -252,7 +253,7 @@ class OnnxGraph:
         return part
 
     def simplify(self, inplace: bool = True) -> "OnnxGraph":
-        """Does what `ferrule simplify` does, to this graph or to a copy, and returns that."""
+        """Does what `ferrule simplify` does, to this graph or to a copy, and returns the result."""
         graph = self if inplace else self._around(self._native.clone())
         with notices(None) as notice:
             graph._native.simplify(notice)

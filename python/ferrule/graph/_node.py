@@ -1,4 +1,4 @@
-"""Handles to the parts of a graph."""
+"""Handles to the nodes of a graph."""
 
 from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence
 from typing import Any
@@ -13,9 +13,9 @@ from ferrule.graph._views import Attributes, Names, names_of, typed_attribute
 
 
 class OnnxNode:
-    """An operator, an "Initializer" or a "Placeholder" (an input), as its graph now has it.
+    """A live handle to an operator, an "Initializer" or a "Placeholder" (an input).
 
-    Once it is deleted, every use raises `ferrule.Error`.
+    Once the node is deleted, every use of the handle raises `ferrule.Error`.
     """
 
     __module__ = "ferrule.graph"
@@ -30,7 +30,7 @@ class OnnxNode:
 
     @property
     def name(self) -> str:
-        """Unique in the graph. A node that its file leaves nameless gets one that is not saved."""
+        """Unique in the graph. A node with no name in the file gets one, which is not saved."""
         return self._native.name()
 
     @name.setter
@@ -39,7 +39,7 @@ class OnnxNode:
 
     @property
     def op_type(self) -> str:
-        """Set it as "domain::Name" outside ONNX's own domain."""
+        """For an operator outside ONNX's own domain, set this to "domain::Name"."""
         return self._native.op_type()
 
     @op_type.setter
@@ -62,7 +62,7 @@ class OnnxNode:
 
     @property
     def outputs(self) -> MutableSequence[str]:
-        """Changing one leaves its readers behind; `OnnxGraph.rename` takes them along."""
+        """Changing a name here does not update the tensor's readers; `OnnxGraph.rename` does."""
         self._check_alive()
         return Names(self._native.outputs, self._native.set_outputs)
 
@@ -92,7 +92,7 @@ class OnnxNode:
 
     @property
     def value(self) -> NDArray[Any]:
-        """An initializer's or a Constant's. It is a read-only copy: assign to change it."""
+        """A read-only copy of an initializer's or a Constant's value. Assign to change it."""
         if not self._native.has_value():
             raise AttributeError(f"{self} has no value: only initializers and Constant nodes do")
         value = self._native.value()
@@ -106,12 +106,12 @@ class OnnxNode:
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
-        """Of its first output; None if that is not known."""
+        """The element type of the first output; None if it is not known."""
         return self._graph.describe(self.outputs[0]).dtype
 
     @property
     def shape(self) -> tuple[int | str | None, ...] | None:
-        """Of its first output, as in `ferrule.ValueInfo`."""
+        """The shape of the first output, as in `ferrule.ValueInfo`."""
         return self._graph.describe(self.outputs[0]).shape
 
     def __eq__(self, other: object) -> bool:

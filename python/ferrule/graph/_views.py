@@ -1,4 +1,4 @@
-"""Lists and dicts that are parts of a graph, so that changing them changes it."""
+"""Lists and dicts that are live views of a graph: changing one changes the graph."""
 
 import numbers
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence
@@ -20,7 +20,7 @@ def names_of(names: Iterable[str]) -> list[str]:
 
 
 class Names(MutableSequence[str]):
-    """The names of tensors."""
+    """A live list of tensor names."""
 
     def __init__(self, get: Callable[[], list[str]], put: Callable[[list[str]], None]) -> None:
         self._get = get
@@ -72,7 +72,7 @@ class Names(MutableSequence[str]):
 
 
 class _FrozenList(list[Any]):
-    """A copy of an attribute. Changing it in place would be lost, so that is an error."""
+    """A copy of an attribute. A change in place would not reach the graph, so it is an error."""
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("an attribute changes as a whole: assign a new list to it")
@@ -85,7 +85,7 @@ class _FrozenList(list[Any]):
 
 
 def _kind_of(items: list[Any], old: list[Any]) -> str | None:
-    """What ONNX takes these as. A whole number stays a float where the attribute was one."""
+    """The attribute kind for these items. A whole number stays a float if the old value was one."""
     if all(isinstance(item, str | bytes) for item in items or old or [0]):
         return "text"
     if not all(isinstance(item, numbers.Real | np.bool_) for item in items):
@@ -115,7 +115,7 @@ def typed_attribute(name: str, value: Any, old: Any = None) -> tuple[str, Any]:
 
 
 class Attributes(MutableMapping[str, Any]):
-    """A node's attributes, but for subgraphs and types."""
+    """A node's attributes, except those that hold subgraphs or types."""
 
     def __init__(self, node: _core.Node) -> None:
         self._node = node

@@ -1,4 +1,4 @@
-"""Pictures and video in, boxes out.
+"""Object detection on pictures and video.
 
 for frame in ferrule.stream.detect("yolox_nano.onnx", "clip.mp4", preset="yolox"):
     print(frame.number, frame.detections)

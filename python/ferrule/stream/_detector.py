@@ -1,4 +1,4 @@
-"""Frames with their boxes, as an iterator."""
+"""A detection pipeline, as an iterator over frames and their boxes."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from ferrule._sources import PathLike, Source, path_text
 from ferrule.stream._preprocessor import Pixels
 from ferrule.stream._recipe import DECODING, PREPROCESSING, make_recipe
 
-# Python handles Ctrl-C between waits.
+# Waits are short, because Python handles Ctrl-C only between them.
 _WAIT_SECONDS = 0.1
 
 
@@ -32,7 +32,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class Frame:
-    """It keeps its picture in memory, so keep only the detections of a long stream."""
+    """A frame keeps its picture in memory, so from a long stream keep only the detections."""
 
     source: str
     number: int
@@ -88,7 +88,8 @@ class Detector:
         self._on_notice = on_notice
         self._has_given_frames = False
         self._warnings_due = ["the detector has ended unused. Iterate over it to run it to its end"]
-        # Its threads may need Python's lock for a user's operator, so they end before it is freed.
+        # A custom operator on the pipeline's threads may need the GIL, so the threads must end
+        # before the pipeline is freed.
         self._end = weakref.finalize(self, _drain, native, self._warnings_due)
 
     def __iter__(self) -> "Detector":
@@ -124,9 +125,9 @@ class Detector:
         return Statistics(seconds, frames, [StageStatistics(*each) for each in stages], failures)
 
     def close(self) -> None:
-        """Ends the sources, and returns once the files that are written are whole."""
+        """Stops the sources, and returns once the output files are complete."""
         self._end()
-        self._native.receive(0)  # Raises what a stage did.
+        self._native.receive(0)  # Raises the error of a stage that failed.
         self._pass_notices_on()
 
     def __enter__(self) -> "Detector":
@@ -137,7 +138,7 @@ class Detector:
 
 
 def _check_file(path: object, role: str, jsonl: PathLike | None) -> None:
-    """Refuses an address, without quoting it, and a file that the records would replace."""
+    """Refuses a URL (without quoting its secrets), and a file that the records would overwrite."""
     if not isinstance(path, str | os.PathLike):
         return
     text = path_text(path)
@@ -166,8 +167,8 @@ def detect(
 ) -> Detector:
     """Starts a detector on videos, pictures, folders or cameras. The options are the command's.
 
-    `"NAME=ADDRESS"` names a source. A frame's `source` is else its path, or only the scheme, host
-    and port of its address.
+    `"NAME=ADDRESS"` names a source. Without a name, a frame's `source` is its path, or only the
+    scheme, host and port of its address.
 
     A model's file is run on several frames at once, with a thread each. Give an engine to choose
     its threads or its device. A source that fails is a `Notice` while the others go on, and an

@@ -1,4 +1,4 @@
-"""Pictures, and their way into a model."""
+"""Reading pictures, and preprocessing them for a model."""
 
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _MATRICES = ("bt601", "bt709", "bt2020")
 def read_picture(path: PathLike) -> Pixels:
     """A picture file as height x width x RGB: upright, and white where it is transparent.
 
-    Formats other than JPEG and PNG need FFmpeg. Of a TIFF it gives the first page.
+    Formats other than JPEG and PNG need FFmpeg. Only the first page of a TIFF is read.
     """
     return _core.read_picture(path_text(path)).to_rgb()
 
@@ -36,11 +36,11 @@ class Placement(NamedTuple):
 
 
 class Preprocessor:
-    """Makes a model's inputs of pictures, in one pass.
+    """Turns pictures into a model's input tensors, in one pass over the pixels.
 
-    With an engine, it makes them for its only input, or else for `input`. Without, they are float32
-    of 1 x 3 x height x width, and `size=(width, height)` is needed. The other options are `fit`,
-    `order`, `scale`, `mean`, `deviation`, `pad` and `crop_fraction`.
+    With an engine, the tensors suit its only input, or the one that `input` names. Without an
+    engine, they are float32 of 1 x 3 x height x width, and `size=(width, height)` is needed. The
+    other options are `fit`, `order`, `scale`, `mean`, `deviation`, `pad` and `crop_fraction`.
     """
 
     __module__ = "ferrule.stream"
@@ -80,7 +80,7 @@ class Preprocessor:
         )
 
     def placement(self, width: int, height: int) -> Placement:
-        """Of a picture of this size."""
+        """Where a picture of this size lies in the input."""
         return Placement(*self._native.placement(width, height))
 
 

@@ -26,7 +26,7 @@ DECODING = (
 def make_recipe(
     preset: str | None, options: Mapping[str, Any], known: tuple[str, ...]
 ) -> _core.Recipe:
-    """The preset, with the options in place of its own values."""
+    """The preset's settings, overridden by the given options."""
     recipe = _core.recipe(preset)
     encoding = options.get("encoding") or ""
     if not isinstance(encoding, str):

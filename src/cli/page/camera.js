@@ -42,7 +42,7 @@ class Camera {
   }
 
   /**
-   * By pixels of the screen. Some of the drawing always stays in view.
+   * Pans by pixels of the screen. Some of the drawing always stays in view.
    * @param {number} dx
    * @param {number} dy
    */
@@ -70,7 +70,7 @@ class Camera {
   }
 
   /**
-   * Shows the whole drawing if it can be read that way, and else its start.
+   * Shows the whole drawing if its text stays legible, and otherwise the start of the drawing.
    * @param {Bounds} start
    */
   open(start) {
@@ -83,7 +83,7 @@ class Camera {
   }
 
   /**
-   * Brings a place into view at a size that can be read, unless it is there already.
+   * Brings a place into view at a legible size, unless it is in view already.
    * @param {Bounds} place
    */
   reveal(place) {

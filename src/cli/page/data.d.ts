@@ -1,16 +1,16 @@
-// What the command writes into the page. A number stands for a place in a list.
+// The data that the command writes into the page. A reference is an index into one of the lists.
 
 interface PageData {
   name: string;
-  /** Labels and texts. */
+  /** Facts about the model, each as a label and a text. */
   about: [string, string][];
   properties: [string, string][];
-  /** Why there are no steps, or empty. */
+  /** Why the model has no steps; empty if it has some. */
   obstacle: string;
   /** The steps that do the work of each group of nodes. */
   groups: number[][];
   steps: StepData[];
-  /** The outermost first. */
+  /** The main graph comes first. */
   graphs: GraphData[];
 }
 
@@ -23,7 +23,7 @@ interface StepData {
   outputs: string[];
   flops: number;
   ms?: number;
-  /** The tensor of the outermost graph that the step only gives another layout. */
+  /** For a step that only changes a layout: the main graph's tensor that it reorders. */
   reorders?: number;
 }
 
@@ -33,23 +33,23 @@ interface GraphData {
   /** All but the Constant nodes. */
   nodes: NodeData[];
   inputs: number[];
-  /** What a subgraph reads from outside. */
+  /** The tensors that a subgraph reads from the enclosing graphs. */
   captures: number[];
   outputs: number[];
 }
 
 interface TensorData {
   name: string;
-  /** With the shape, as far as they are known. */
+  /** The type with the shape, as far as they are known. */
   type?: string;
   shape?: string;
-  /** The shape for inputs of any size, where that differs. */
+  /** The symbolic shape, for inputs of any size, where that differs from `shape`. */
   general?: string;
-  /** Whether the type is only what the file states. */
+  /** Whether the type comes only from the file, and not from shape inference. */
   declared?: boolean;
   /** The elements, if they are few and known. */
   content?: string;
-  /** Set for a weight: its size, or empty. */
+  /** Set only for a weight: its size, or an empty text. */
   weight?: string;
 }
 
@@ -61,14 +61,14 @@ interface NodeData {
   domain: string;
   opset: number;
   attributes: [string, string][];
-  /** Its subgraphs, or the function that it calls. */
+  /** The node's subgraphs, or the function that it calls. */
   bodies: number[];
-  /** Null where omitted. */
+  /** Null for an omitted tensor. */
   inputs: (number | null)[];
   captures: number[];
   outputs: (number | null)[];
   unsupported?: boolean;
-  /** Only in the outermost graph of a model that has steps. */
+  /** Set only in the main graph of a model that has steps. */
   fate?: Fate;
   group?: number;
 }

@@ -105,7 +105,7 @@ class Details {
    * @param {Content[]} content
    */
   #fill(heading, content) {
-    // A link that was followed is about to go, and the focus would go with it.
+    // The link that was followed is about to be removed, and would take the focus with it.
     const hadFocus = this.pane.contains(document.activeElement);
     this.pane.replaceChildren(html("h2", "", heading), ...content);
     this.pane.scrollTop = 0;
@@ -183,7 +183,7 @@ class Details {
 
   /**
    * @param {Tensor} tensor
-   * @param {Box} box The one that is described.
+   * @param {Box} box The box that the pane describes.
    */
   #tensor(tensor, box) {
     const notes = [tensor.type ?? "type and shape not known"];
@@ -209,7 +209,7 @@ function kernelOf(step) {
 }
 
 /**
- * Nothing, if there is no content.
+ * A heading with its content, or nothing if there is no content.
  * @param {string} heading
  * @param {Content[]} content
  */

@@ -47,7 +47,7 @@ function byId(id) {
  * Scrolls `pane`, and not the page, until `element` shows.
  * @param {HTMLElement} pane
  * @param {Element} element
- * @param {number} covered How much of the pane's top is behind a heading.
+ * @param {number} covered The height at the pane's top that a heading hides.
  */
 function scrollWithin(pane, element, covered = 0) {
   const outer = pane.getBoundingClientRect();

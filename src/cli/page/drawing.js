@@ -5,13 +5,13 @@
  * @property {"fusions" | "wires" | "boxes"} layer
  * @property {number} top
  * @property {number} bottom
- * @property {Box[]} boxes Those that it belongs to.
+ * @property {Box[]} boxes The boxes that the figure belongs to.
  * @property {() => SVGElement} draw
  * @property {SVGElement} [element]
  */
 /** @typedef {{left: number, right: number, top: number, bottom: number}} Bounds */
 
-/** Of the monospaced letters in a box. */
+/** The width of a monospaced letter in a box. */
 const LETTER_WIDTH = 6.7;
 const BOX_PADDING = 10;
 const ARROW_LENGTH = 6;
@@ -102,7 +102,7 @@ class Drawing {
       1.2 * kind.length + (step ? step.length + 2 : 0),
       name.length,
       shape.length + (time ? time.length + 2 : 0),
-      // Boxes of one width make straight columns, and most texts fit this one.
+      // Boxes of equal width make straight columns, and most texts fit this width.
       box.node && !isFolded(box) ? 26 : 10,
     );
     return { width: Math.ceil(letters * LETTER_WIDTH) + 2 * BOX_PADDING, height: ROW_HEIGHT };
@@ -166,7 +166,7 @@ function outline(cell, margin, rx) {
 }
 
 /**
- * Straight through rows, and curved between them.
+ * A wire's path, which is straight through rows and curved between them.
  * @param {Cell[]} trunk
  * @param {Cell} end
  */
@@ -183,7 +183,8 @@ function wirePath(trunk, end) {
     curveTo(bend.x, bend.y - bend.height / 2);
     y = bend.y + bend.height / 2;
   }
-  // Wires arrive side by side in the order of their sources, but one from straight above stays so.
+  // Wires arrive side by side, in the order of their sources. A wire from straight above stays
+  // vertical.
   const sources = [...end.above].sort((a, b) => a.x - b.x);
   const straight = sources.findIndex((source) => Math.abs(source.x - end.x) < 1);
   const middle = straight < 0 ? (sources.length - 1) / 2 : straight;

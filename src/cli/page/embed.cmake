@@ -3,7 +3,7 @@ function(ferrule_policy_hash text result)
   set(digits ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/)
   string(SHA256 hex "${text}")
   set(hash "")
-  # Three hexadecimal digits make two of base 64. The last of those is padding.
+  # Three hexadecimal digits make two base-64 digits. The very last digit is padding.
   foreach(at RANGE 0 63 3)
     string(SUBSTRING ${hex}00 ${at} 3 bits)
     foreach(shift 6 0)
@@ -16,8 +16,8 @@ function(ferrule_policy_hash text result)
   set(${result} "sha256-${hash}=" PARENT_SCOPE)
 endfunction()
 
-# Writes page.html, with the style and the scripts in it, to OUTPUT as a C++ string literal. It is
-# done when configuring, for tools that read compile_commands.json without a build.
+# Writes page.html, with the style and the scripts in it, to OUTPUT as a C++ string literal. This
+# happens at configure time, so that tools which read compile_commands.json need no build.
 function(ferrule_embed_page output)
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   # The scripts share one scope, and only main.js does anything when it is loaded.

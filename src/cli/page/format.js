@@ -42,7 +42,7 @@ function keepStart(text, most) {
 }
 
 /**
- * Exporters' names are paths, which differ at the end.
+ * Keeps the end of a long name, because exporters' names are paths that differ at the end.
  * @param {string} text
  * @param {number} most
  */

@@ -51,7 +51,7 @@ class GraphView {
 
   /**
    * @param {Box | undefined} box
-   * @param {Box[]} marked Those that run with it.
+   * @param {Box[]} marked The boxes that are fused with `box`.
    */
   select(box, marked) {
     this.#selected = box;
@@ -72,7 +72,7 @@ class GraphView {
     this.#scene.setAttribute("transform", `scale(${scale}) translate(${-x} ${-y})`);
     this.#scene.classList.toggle("distant", scale < 0.3);
     for (const figure of this.drawing.figures) {
-      // From afar a wire between two rows is less than a pixel long.
+      // When zoomed far out, a wire between two rows is less than a pixel long.
       const isSpeck = figure.layer !== "boxes" && (figure.bottom - figure.top) * scale < 6;
       if (isSpeck || figure.bottom < y - ROW_HEIGHT || figure.top > y + height + ROW_HEIGHT) {
         figure.element?.remove();
@@ -102,7 +102,7 @@ class GraphView {
   }
 
   /**
-   * Returns whether the key has a meaning.
+   * Returns whether the key was handled.
    * @param {KeyboardEvent} event
    */
   #press({ key, shiftKey }) {

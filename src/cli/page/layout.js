@@ -1,4 +1,4 @@
-// A layered layout: rows, the order within each, and then positions.
+// A layered (Sugiyama) layout: it assigns rows, orders each row, and then chooses positions.
 
 /**
  * A box, or the place where a wire passes through a row.
@@ -10,7 +10,7 @@
  * @property {number} order
  * @property {Cell[]} above
  * @property {Cell[]} below
- * @property {number} x Of the centre.
+ * @property {number} x The position of the centre.
  * @property {number} y
  */
 /** @typedef {{from: number, to: number[]}} Wire The boxes that make and read a tensor. */
@@ -57,7 +57,7 @@ function layOut(sizes, wires) {
 }
 
 /**
- * The row of each box. Only a wire that closes a cycle fails to go down.
+ * Assigns each box a row, so that every wire goes down unless it closes a cycle.
  * @param {number} count
  * @param {Wire[]} wires
  */
@@ -76,7 +76,7 @@ function rankBoxes(count, wires) {
   const done = new Set();
   let unreached = 0;
   for (const queue = sorted.values(); done.size < count; ) {
-    // What is left when nothing is ready lies on or after a cycle.
+    // If no box is ready, the remaining boxes lie on or after a cycle.
     while (sorted.size === done.size) sorted.add(unreached++);
     const box = /** @type {number} */ (queue.next().value);
     done.add(box);
@@ -86,7 +86,7 @@ function rankBoxes(count, wires) {
       if (--waiting[reader] === 0) sorted.add(reader);
     }
   }
-  // Side chains sink to just above their first reader, where that makes no more wire.
+  // Side chains move down to just above their first reader, if that does not lengthen the wires.
   for (const box of [...sorted].reverse()) {
     if (inputs[box] > 1 && !isSideChain(box)) continue;
     const first = readers[box].reduce((row, reader) => Math.min(row, ranks[reader]), Infinity);
@@ -132,7 +132,8 @@ function orderRows(boxes) {
 }
 
 /**
- * Sorts by the mean place of the neighbours on one side. A cell without any stays where it is.
+ * The barycentre heuristic: sorts by the mean position of the neighbours on one side. A cell with
+ * no such neighbour stays where it is.
  * @param {Cell[]} row
  * @param {Side} side
  */
@@ -162,7 +163,7 @@ function crossingsBelow(row) {
 }
 
 /**
- * After Brandes and Köpf: the middle of four placements, each aligned towards one corner.
+ * Brandes and Köpf's method: the median of four placements, each aligned towards one corner.
  * @param {Cell[][]} rows
  */
 function placeAcross(rows) {
@@ -183,7 +184,7 @@ function placeAcross(rows) {
 }
 
 /**
- * Lines each cell up with a middle neighbour on one side, where no such lines cross. Long wires go
+ * Aligns each cell with a median neighbour on one side, where no alignments cross. Long wires go
  * first, so that they stay straight. Returns the number of each cell's column.
  * @param {Cell[][]} rows
  * @param {Side} side
@@ -196,7 +197,7 @@ function alignColumns(rows, side, sign) {
   /** @param {Cell} cell */
   const nextBend = (cell) => (cell.isBend ? cell[side].find((other) => other.isBend) : undefined);
   for (const row of rows) {
-    // For each cell, the place that the next long wire along the row comes from.
+    // For each cell, the position that the next long wire in the row comes from.
     const limits = row.map(() => Infinity);
     for (let i = row.length - 1; i > 0; --i) {
       const bend = nextBend(row[i]);
@@ -240,7 +241,7 @@ function packColumns(rows, columns) {
       if (--all[column].waiting === 0) sorted.push(all[column]);
     }
   }
-  // A column that nothing pushed would be left far from its neighbours.
+  // Move each column up to its neighbours, since one that nothing pushed would be left far away.
   for (const each of sorted.reverse()) {
     const room = each.next.reduce((x, n) => Math.min(x, all[n.column].x - n.distance), Infinity);
     if (room !== Infinity) each.x = room;
@@ -258,8 +259,8 @@ function spacing(a, b) {
 }
 
 /**
- * Packing leaves gaps as wide as the widest part of the graph. This lets the wires pull each
- * straight run of cells across them.
+ * Packing leaves gaps as wide as the widest part of the graph. This closes them, by letting the
+ * wires pull each straight run of cells sideways.
  * @param {Cell[][]} rows
  */
 function tighten(rows) {
@@ -285,7 +286,7 @@ function tighten(rows) {
       const xs = pulls[i].map((other) => other.x);
       if (xs.length === 0) return;
       let x = xs.reduce((sum, each) => sum + each) / xs.length;
-      // The last rounds straighten the wires that are nearly so.
+      // The last rounds straighten the wires that are nearly straight.
       if (round >= rounds - 2) x = xs.find((each) => Math.abs(each - x) < 24) ?? x;
       for (const { cell, left, right } of run) {
         if (left) x = Math.max(x, left.x + spacing(left, cell));
@@ -297,7 +298,7 @@ function tighten(rows) {
 }
 
 /**
- * Rows lie further apart where wires run far across.
+ * Rows lie further apart where wires travel far sideways.
  * @param {Cell[][]} rows
  */
 function placeDown(rows) {

@@ -1,4 +1,4 @@
-// The page's data, with its numbers turned into links both ways.
+// The page's data, with its indices turned into references in both directions.
 
 /**
  * A node, or an input or output of a graph.
@@ -33,7 +33,8 @@ class Model {
     });
     this.graphs = data.graphs.map((graph) => linkGraph(graph, this.groups));
 
-    // From the top down, so that each owner leads back there even if functions call each other.
+    // Walk down from the main graph, so that following the owners always leads back to it, even if
+    // functions call each other.
     this.reachable = new Set([this.graphs[0]]);
     for (const graph of this.reachable) {
       for (const box of graph.boxes) {
@@ -51,7 +52,7 @@ class Model {
   }
 
   /**
-   * The nodes whose work a step does, or else the one whose result it reorders.
+   * The nodes whose work a step does or, for a change of layout, the node whose result it reorders.
    * @param {Step} step
    */
   boxesOf(step) {
@@ -71,8 +72,8 @@ function timeOf(steps) {
 }
 
 /**
- * Whether a group is a long stretch in which the engine keeps none of the model's tensors. Which of
- * its nodes became which step is then not known.
+ * Whether a group is a long run of nodes in which the engine keeps none of the model's tensors. In
+ * such a group it is not known which node became which step.
  * @param {Group} group
  */
 function isStretch({ boxes, steps }) {
@@ -85,7 +86,7 @@ function isFusion(group) {
 }
 
 /**
- * Whether a node is off the way that data takes, so that the graph holds together without it.
+ * Whether a node is off the path of the data, so that the graph stays connected without it.
  * @param {Box} box
  */
 function isFolded(box) {
@@ -121,7 +122,7 @@ function linkGraph(data, groups) {
     }
   };
 
-  // The branches of an If have the same captures, whichever of them reads each.
+  // Both branches of an If list the same captures, so keep only those that this graph reads.
   const read = new Set(data.nodes.flatMap((node) => [...node.inputs, ...node.captures]));
   const captures = data.captures.filter((n) => read.has(n) || data.outputs.includes(n));
   addSources("input", pick(data.inputs));

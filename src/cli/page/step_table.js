@@ -3,9 +3,9 @@
 /**
  * @typedef {object} Column
  * @property {string} heading
- * @property {(step: Step) => number | string} key What it sorts by.
+ * @property {(step: Step) => number | string} key The key that the column sorts by.
  * @property {(step: Step) => Content[]} content
- * @property {boolean} [isAmount] The largest then comes first.
+ * @property {boolean} [isAmount] Whether the column sorts from the largest down.
  */
 
 class StepTable {

@@ -1,4 +1,4 @@
-"""How each program ends. None of them knows of Ferrule."""
+"""The last step of each program. None of the programs knows of Ferrule."""
 
 import json
 from pathlib import Path

@@ -65,14 +65,16 @@ def test_an_engine_keeps_its_limits(name, allowed, refused):
             engine.run({"image": np.ones((batch, 3, 8, 8), np.float32)})
 
 
-@pytest.mark.parametrize(("name", "wide"), [("int8", {}), ("int8_budget", {"conv2": "error"})])
-def test_an_engine_keeps_its_calibration(name, wide, ferrule_command):
+@pytest.mark.parametrize(
+    ("name", "fp32_layers"), [("int8", {}), ("int8_budget", {"conv2": "error"})]
+)
+def test_an_engine_keeps_its_calibration(name, fp32_layers, ferrule_command):
     engine = load(name)
-    assert (engine.report.precision, engine.report.wide_layers) == ("int8", wide)
+    assert (engine.report.precision, engine.report.wide_layers) == ("int8", fp32_layers)
     measurement = engine.report.measurement
     assert (measurement.samples, measurement.held_out_samples) == (32, 8)
-    assert measurement.max_error == (0.0077 if wide else None)
-    # Other scales would round otherwise, and so be as far from these as float32 is.
+    assert measurement.max_error == (0.0077 if fp32_layers else None)
+    # Other scales would round differently, and so be as far from these values as float32 is.
     rounding = np.linalg.norm(VALUES[name] - VALUES["float32"])
     shutil.copy(FOLDER / f"{name}.engine", "saved")
     ferrule_command.call("convert saved -o int8.onnx --precision int8")

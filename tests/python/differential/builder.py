@@ -12,7 +12,7 @@ from .draws import Draws
 
 RUNS = 3
 
-# Their results are the same bits on any engine, if their inputs are.
+# These operators give the same bits on any engine, if their inputs are the same.
 EXACT_OPERATORS = {
     *("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Concat"),
     *("Split", "Gather", "Expand", "Tile", "Pad", "Relu", "Neg", "Abs", "Floor", "Cast", "Where"),
@@ -42,7 +42,7 @@ def names_read(node):
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor of the graph. A size is a tuple with a number for each run."""
+    """A tensor of the graph. Each of its sizes is a tuple, with one number for each run."""
 
     builder: "Builder"
     name: str
@@ -61,7 +61,7 @@ class Value:
 
     @property
     def is_exact(self):
-        """Whether a step function of it, such as a comparison, is the same on every engine."""
+        """Whether a step function of this value, such as a comparison, agrees on every engine."""
         return self.name not in self.builder.rounded
 
     @property
@@ -90,7 +90,7 @@ class Builder:
         self.initializers = []
         self.rounded = set()
         self.arrays = {}
-        # For each constant that float16 has rounded, the number that was meant.
+        # The exact value of each constant that float16 has rounded.
         self.meant = {}
         self._evaluated = 0
         self._names = 0
@@ -106,7 +106,7 @@ class Builder:
         return self.random.randint(low, high)
 
     def axis(self, axis, rank):
-        """Either spelling of an axis."""
+        """The axis, counted at random from the front or from the back."""
         return axis - rank if self.opset >= 11 and self.chance(0.5) else axis
 
     def new_value(self, prefix="v"):

@@ -24,9 +24,9 @@ from .generator import Case
 
 # An error up to this share of an output's largest value always passes.
 TOLERANCE = 2e-5
-# About four roundings of float32: what each step may add, both relative to a value and absolutely.
+# About four float32 roundings: the error that each step may add, both relative and absolute.
 NOISE = 2.5e-7
-# What `simplify` allows in its own check.
+# The tolerance of `simplify`'s own check.
 SIMPLIFY_TOLERANCE = 1e-4
 MOST_SAMPLES = 24
 BY_CHANNEL = ("InstanceNormalization", "GroupNormalization")
@@ -55,7 +55,7 @@ def _largest(values):
 
 
 def compare(case, feeds, actual, expected, who, counts):
-    """Holds each output's error to a share of its largest value."""
+    """Limits each output's error to a share of its largest value."""
     for index, (name, a, e) in enumerate(zip(case.outputs, actual, expected, strict=True)):
         counts[f"outputs{case.builder.draws.label}"] += 1
         error = _error(a, e)
@@ -73,11 +73,11 @@ def compare(case, feeds, actual, expected, who, counts):
 
 
 def compare_each_element(case, feeds, actual, expected, who):
-    """Holds each element's error to the magnitudes of what that element is computed from.
+    """Limits each element's error by the magnitudes of the values that it is computed from.
 
-    It may be ten times what the element moves by when every operand is off by TOLERANCE. So a large
-    neighbour excuses nothing, and a sum of zeros must be 0. One sample of noise may cancel by
-    chance, so more are taken while an element is in doubt.
+    The error may be ten times what the element moves by when every operand is off by TOLERANCE. So
+    a large neighbour does not excuse an error, and a sum of zeros must be 0. One sample of noise
+    may cancel by chance, so more are taken while an element is in doubt.
     """
     with np.errstate(invalid="ignore"):
         errors = [np.abs(a.astype(np.float64) - e) for a, e in zip(actual, expected, strict=True)]
@@ -136,7 +136,7 @@ def _simplified_at_any_error(case):
 def _simplified(case, graph, counts):
     """`simplify` may refuse only over an output that rounding alone moves beyond its tolerance.
 
-    Its rewrites are then taken from the command, so that they are compared all the same.
+    After a refusal, the simplified model is taken from the command, so that it is still compared.
     """
     try:
         return onnx.load_from_string(graph.simplify().to_bytes())
@@ -156,7 +156,7 @@ def _check_tools(case, expected, counts):
     graph = OnnxGraph(case.model)
     assert onnx.load_from_string(graph.to_bytes()) == case.model, "saving changes the model"
     with warnings.catch_warnings():
-        # Its own check guesses sizes, which these models often refuse.
+        # The check in `simplify` guesses input sizes, which these models often refuse.
         warnings.simplefilter("ignore", ferrule.Notice)
         simple = _simplified(case, graph, counts)
     context = onnx.checker.C.CheckerContext()
@@ -195,14 +195,15 @@ def check(case, counts):
         if any(case.builder.arrays_of(name)[run].size == 0 for name in (*case.inputs, *made)):
             counts["runs with empty tensors, not given to ONNX Runtime"] += 1
             continue
-        # It scales an input and its mean apart, and for a large input their errors do not cancel.
+        # ONNX Runtime scales an input and its mean separately, and for a large input the two errors
+        # do not cancel.
         if case.builder.draws.has_scales and any(n.op_type in BY_CHANNEL for n in case.nodes):
             counts["runs that normalise unlike scales, not given to ONNX Runtime"] += 1
             continue
         try:
             theirs = session.run(None, feeds)
         except Fail as error:
-            # It removes a pair of casts even where a subgraph reads their result.
+            # ONNX Runtime removes a pair of casts even where a subgraph reads their result.
             casts = sum(node.op_type == "Cast" for node in case.nodes)
             if casts < 2 or "while running If node" not in str(error):
                 raise
@@ -241,7 +242,7 @@ def outline(case):
     """The graph as text, with the shapes of large constants in place of their elements."""
     lines = [f"{name}: {[feeds[name].shape for feeds in case.feeds]}" for name in case.inputs]
 
-    def spell(name):
+    def describe_input(name):
         if not name.startswith("c"):
             return name
         array = case.builder.arrays[name][0]
@@ -253,7 +254,7 @@ def outline(case):
                 f"{a.name}={'...' if a.HasField('g') else helper.get_attribute_value(a)}"
                 for a in node.attribute
             ]
-            arguments = ", ".join([*map(spell, node.input), *settings])
+            arguments = ", ".join([*map(describe_input, node.input), *settings])
             lines.append(f"{', '.join(node.output)} = {node.op_type}({arguments})")
     title = f"opset {case.builder.opset}{case.builder.draws.label}"
     return "\n  ".join([title, *lines, f"return {', '.join(case.outputs)}"])

@@ -1,4 +1,4 @@
-"""Motifs of products, norms, reductions and attention."""
+"""Motifs of MatMuls, norms, reductions and attention."""
 
 import math
 
@@ -43,7 +43,7 @@ def matmul(g, x):
 
 
 def gram(g, x):
-    """A product of two computed values, whose inner size may be free or zero."""
+    """A MatMul of two computed values, whose inner size may be free or zero."""
     if x.rank < 2 or max(x.sizes[-1] + x.sizes[-2]) > 70:
         return None
     other = _swap_last_two(g, g.pick(x, g("Tanh", x)))

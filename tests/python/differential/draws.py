@@ -6,7 +6,7 @@ from . import halves
 
 
 class Draws:
-    """It has its own generator, so that a case with none of these has the graph of its seed."""
+    """Uses its own generator, so that these choices do not disturb the graph that a seed gives."""
 
     def __init__(self, seed):
         self._numbers = np.random.default_rng([seed, 1])
@@ -15,7 +15,7 @@ class Draws:
         self.label = " in float16" * int(self.is_half) + " of uneven input" * int(self.is_uneven)
 
     def stored(self, array):
-        """The array, with only numbers that the model's type holds."""
+        """The array, rounded to numbers that the model's type can hold."""
         if not self.is_half or array.dtype != np.float32:
             return array
         finite = np.clip(array, -halves.LARGEST, halves.LARGEST)

@@ -52,8 +52,8 @@ MOTIFS = {
 class Case:
     """The part of a builder's graph that computes `outputs` from `inputs`.
 
-    `model` and `feeds` are in float32, and say what is right. An engine gets `served_model`, which
-    is the same in float16 if that was drawn.
+    `model` and `feeds` are in float32, and define the right result. An engine gets `served_model`,
+    which is the same model in float16 if the case drew that type.
     """
 
     seed: int

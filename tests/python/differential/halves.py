@@ -1,6 +1,6 @@
-"""The float16 form of a float32 case whose inputs and constants are exact in float16.
+"""The float16 version of a float32 case whose inputs and constants are exact in float16.
 
-An engine computes it in float32 too. So it must give what the float32 case does, rounded once.
+An engine computes both in float32. So the float16 result must be the float32 one, rounded once.
 """
 
 import numpy as np

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from .pointwise import activation, clip, either_order, plain_activation, swish
+from .pointwise import activation, clip, either_order, simple_activation, swish
 
 LARGEST = 2**63 - 1
 
@@ -21,7 +21,7 @@ def transpose(g, x):
 
 
 def _size_of(g, x, axis):
-    """One size as a tensor of rank 1, as exporters spell it."""
+    """One size as a tensor of rank 1, as exporters write it."""
     if g.opset >= 15 and g.chance(0.3):
         return g("Shape", x, start=axis, end=axis + 1)
     if g.chance(0.3):
@@ -60,7 +60,7 @@ def view(g, x):
         y = g("Unsqueeze", x, axes=[g.axis(g.between(0, x.rank), x.rank + 1)])
     if x.is_ever_empty or x.rank == 0 or g.chance(0.5):
         return y
-    return either_order(g, "Sub", x, g("Reshape", plain_activation(g, y), g("Shape", x)))
+    return either_order(g, "Sub", x, g("Reshape", simple_activation(g, y), g("Shape", x)))
 
 
 def tokens(g, x):
@@ -93,13 +93,13 @@ def split(g, x):
     axis = _favourite_axis(g, x) if x.rank else None
     if axis is None or (x.fixed(axis) or 0) < 2:
         return None
-    size, spelled = x.fixed(axis), g.axis(axis, x.rank)
+    size, signed_axis = x.fixed(axis), g.axis(axis, x.rank)
     if size % 2 == 0 and g.chance(0.5):
         count = 2 if g.opset >= 18 else None
-        a, b = g("Split", x, axis=spelled, num_outputs=count, outputs=2)
+        a, b = g("Split", x, axis=signed_axis, num_outputs=count, outputs=2)
         return g("Mul", a, g("Sigmoid", b))
     first = g.between(1, size - 1)
-    a, b = g("Split", x, axis=spelled, split=[first, size - first], outputs=2)
+    a, b = g("Split", x, axis=signed_axis, split=[first, size - first], outputs=2)
     return g("Concat", activation(g, b), a, axis=axis) if g.chance(0.6) else g.pick(a, b)
 
 
@@ -185,12 +185,12 @@ def _chain(g, x, width, outer):
     """A few steps for a subgraph, which keep the shape. `outer` is read from the graph around."""
     for _ in range(g.between(1, 3)):
         if width and g.chance(0.3):
-            product = g("MatMul", x, g.weights([width, width], -(width**-0.5), width**-0.5))
-            x = g("Add", product, g.weights([width]))
+            matmul = g("MatMul", x, g.weights([width, width], -(width**-0.5), width**-0.5))
+            x = g("Add", matmul, g.weights([width]))
         elif g.chance(0.3):
             x = either_order(g, g.pick("Add", "Sub"), x, outer)
         else:
-            x = g.pick(plain_activation, plain_activation, clip, swish)(g, x)
+            x = g.pick(simple_activation, simple_activation, clip, swish)(g, x)
     return x
 
 

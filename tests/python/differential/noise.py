@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-# Their terms may cancel, so their error goes by their operands rather than by their result. The
-# number is that of the leading inputs which are terms.
+# The terms of these operators may cancel, so their error is relative to their operands and not to
+# their result. The number says how many of the leading inputs are terms.
 SUMS = {
     **dict.fromkeys(["Add", "Sub", "Sum", "Mean", "MatMul", "Gemm", "Conv", "ConvTranspose"], 3),
     **dict.fromkeys(["LayerNormalization", "InstanceNormalization", "GroupNormalization"], 3),
@@ -15,7 +15,7 @@ SUMS = {
     **dict.fromkeys(["ReduceSum", "ReduceMean", "AveragePool", "GlobalAveragePool", "Resize"], 1),
     **dict.fromkeys(["Softmax", "LogSoftmax"], 1),
 }
-# Their error is bounded absolutely, and not beside a result near 0.
+# These operators have an absolute error bound, so their relative error is large near a result of 0.
 APPROXIMATIONS = {
     *("Sigmoid", "Tanh", "Erf", "Softplus", "Sin", "Selu", "Elu", "Mish", "Gelu", "Exp", "Log"),
     *("HardSigmoid", "HardSwish", "Softmax", "LogSoftmax", "LSTM", "GRU"),
@@ -47,7 +47,7 @@ class _Noise:
                 tensors[name].CopyFrom(numpy_helper.from_array(meant, name))
 
     def _is_float(self, name, is_body):
-        # A subgraph's values are not known, but those of the nodes that get noise there are floats.
+        # A subgraph's types are not known, but every node that gets noise there works on floats.
         return bool(name) and (is_body or self.g.arrays_of(name)[0].dtype == np.float32)
 
     def _disturb(self, graph, source, amount, is_relative, target=None):
@@ -112,8 +112,8 @@ def with_rounding(case, amount, seed):
 def with_inexact_operands(case, share, absolute, sample):
     """Every operand is off by up to `share` of itself, so that zeros stay zeros.
 
-    Each odd sample has the opposite noise of the one before. One of the two then shows how far a
-    value moves that lies just on the flat side of a ReLU.
+    Each odd sample has the opposite noise of the sample before. If a value lies just on the flat
+    side of a ReLU, one of the two samples then shows how far it can move.
     """
     return _Noise(
         case,

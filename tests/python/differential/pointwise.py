@@ -1,4 +1,4 @@
-"""Elementwise motifs: activations as exporters spell them, near misses of those, and broadcasts.
+"""Elementwise motifs: activations as exporters write them, near misses of those, and broadcasts.
 
 A motif takes the builder and a value, and returns a new value, or None if it does not apply.
 """
@@ -15,7 +15,7 @@ def either_order(g, op_type, a, b):
 
 
 def nearly(g, number):
-    """Usually the number; else one that a pattern must not take for it."""
+    """Usually the number itself; sometimes a near miss, which a pattern must not match."""
     return float(number) if g.chance(0.93) else number * g.pick(1.02, 0.5, 2.0)
 
 
@@ -24,8 +24,8 @@ def clip(g, x):
     return g("Clip", x, min=low, max=high)
 
 
-def plain_activation(g, x):
-    """Asks for no shape, so it serves in subgraphs too."""
+def simple_activation(g, x):
+    """Needs no shape, so it can be used in subgraphs too."""
     choices = [
         *[("Relu", {})] * 4,
         *((name, {}) for name in ("Sigmoid", "Tanh", "Erf", "Softplus", "Softsign", "Neg", "Abs")),
@@ -45,7 +45,7 @@ def plain_activation(g, x):
 
 
 def _twin(g, x):
-    """Usually x; else a value that a pattern must not take for it."""
+    """Usually x itself; sometimes a lookalike, which a pattern must not match."""
     return x if g.chance(0.93) else g("Neg", x)
 
 
@@ -86,7 +86,7 @@ def hard_swish(g, x):
 
 
 def activation(g, x):
-    return g.pick(*[plain_activation] * 6, clip, clip, gelu, tanh_gelu, swish, hard_swish)(g, x)
+    return g.pick(*[simple_activation] * 6, clip, clip, gelu, tanh_gelu, swish, hard_swish)(g, x)
 
 
 def broadcast_shape(g, x, favourite=None):
@@ -149,7 +149,7 @@ def residual(g, x):
 
 
 def epilogue(g, x, channel_axis):
-    """What follows a product or a convolution, in any order."""
+    """The elementwise operators that follow a MatMul or a convolution, in any order."""
     for _ in range(g.pick(0, 1, 1, 2, 2, 3, 4)):
         step = g.pick(activation, activation, residual, with_constant)
         x = step(g, x, channel_axis) if step is with_constant else step(g, x)
@@ -186,5 +186,5 @@ def step_function(g, x):
         return g("Where", g(g.pick("Greater", "Less"), x, 0.25), activation(g, x), partner(g, x))
     if g.chance(0.3):
         return g("Floor", x)
-    narrow = g.pick(TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)
-    return g.to_float(g("Cast", x, to=narrow))
+    integer_type = g.pick(TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)
+    return g.to_float(g("Cast", x, to=integer_type))

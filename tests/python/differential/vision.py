@@ -48,7 +48,7 @@ def _conv(g, x, outputs, group, window):
         weights = g.input(shape, lambda shape: g.uniform(shape, -bound, bound))
     bias = g.weights([outputs]) if g.chance(0.6) else None
     y = g("Conv", x, weights, bias, group=group, **window)
-    if g.chance(0.08):  # Shared weights must survive what is folded into one reader.
+    if g.chance(0.08):  # Folding into one reader must not change shared weights.
         y = g(
             "Add", batch_norm(g, y), g("Conv", g("Tanh", x), weights, bias, group=group, **window)
         )
@@ -63,8 +63,8 @@ def _many_channels(g, x):
     """A 3x3 layer with enough channels for Winograd's algorithm, on pixels that keep their size."""
     channels = g.pick(48, 64)
     bound = math.sqrt(3 / x.fixed(1))
-    wide = g("Conv", x, g.weights([channels, x.fixed(1), 1, 1], -bound, bound))
-    return _conv(g, wide, channels, 1, {"kernel_shape": [3, 3], "pads": [1] * 4})
+    expanded = g("Conv", x, g.weights([channels, x.fixed(1), 1, 1], -bound, bound))
+    return _conv(g, expanded, channels, 1, {"kernel_shape": [3, 3], "pads": [1] * 4})
 
 
 def conv(g, x):
@@ -86,14 +86,14 @@ def conv(g, x):
 def inverted_residual(g, x):
     if not _is_image(x):
         return None
-    wide, size, spatial = g.pick(*CHANNELS), g.pick(3, 3, 5), x.rank - 2
-    y = activation(g, _pointwise_conv(g, x, wide))
+    expanded, size, spatial = g.pick(*CHANNELS), g.pick(3, 3, 5), x.rank - 2
+    y = activation(g, _pointwise_conv(g, x, expanded))
     window = {"kernel_shape": [size] * spatial, "pads": [size // 2] * (2 * spatial)}
     stride = g.pick(1, 1, 2)
-    y = activation(g, _conv(g, y, wide, wide, {**window, "strides": [stride] * spatial}))
+    y = activation(g, _conv(g, y, expanded, expanded, {**window, "strides": [stride] * spatial}))
     if g.chance(0.4):
         squeezed = activation(g, _pointwise_conv(g, g("GlobalAveragePool", y), g.pick(1, 4, 6)))
-        y = either_order(g, "Mul", y, g("Sigmoid", _pointwise_conv(g, squeezed, wide)))
+        y = either_order(g, "Mul", y, g("Sigmoid", _pointwise_conv(g, squeezed, expanded)))
     y = _pointwise_conv(g, y, x.fixed(1))
     return either_order(g, "Add", y, x) if stride == 1 else y
 
@@ -164,7 +164,7 @@ def pool(g, x):
         )
         if g.opset >= 22 or all(size - pad >= stride for size, stride, pad in axes):
             window["ceil_mode"] = 1
-    if g.chance(0.1):  # Its zeros are data, unlike the pool's own padding.
+    if g.chance(0.1):  # A Pad's zeros count as data, unlike the pool's own padding.
         x = g("Pad", x, pads=([0, 0] + [1] * (x.rank - 2)) * 2)
     if g.chance(0.5):
         return g("MaxPool", x, **window)

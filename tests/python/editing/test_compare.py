@@ -68,7 +68,7 @@ def test_an_engine_agrees_with_its_reference_run(model, models, ferrule_command)
     assert comparison(ferrule_command, f"{model} --tolerance 0", 3)["first"]["tensor"] == "x1"
 
 
-def test_halves_are_followed_through_an_engine_that_widens_them(shared, ferrule_command):
+def test_halves_are_followed_through_an_engine_that_computes_in_fp32(shared, ferrule_command):
     report = comparison(ferrule_command, shared / "models/squeezenet_fp16.onnx", 0)
     assert len(report["tensors"]) > 30
 

@@ -49,11 +49,11 @@ LOOP = """t = Cast<to = 9>(#1) z = Gather<axis = 1>(x, #0) y = Loop(#16, t, z) <
 ONE_POSITION = "p = Constant<value = float[1, 1, 2] {1, 2}>() y = Add(x, p)"
 
 ZEROS = "z = ConstantOfShape(#[1, 16, 3]) "
-NARROW = (1, 16, 3)
+THREE_FEATURES = (1, 16, 3)
 SCATTERED = "m = ReduceMax(x, #[1]) i = Cast<to = 7>(m) y = ScatterElements<axis = 1>(z, i, m)"
 
 ARGMAX = "a = ArgMax<axis = 1>(x) "
-# Four numbers for each picture, made by layers that no longer have its size.
+# Four numbers for each picture, from layers whose shapes no longer have the picture's size.
 BOXES = """w = ConstantOfShape<value = float[1] {0.1}>(#[4, 3, 3, 3])
     a = Conv<strides = [3, 3]>(x, w) v = ConstantOfShape<value = float[1] {0.1}>(#[4, 4, 1, 1])
     c = Conv(a, v) p = GlobalMaxPool(c) b = Flatten(p) """
@@ -101,12 +101,12 @@ def resized(*sizes, into="y"):
         (TOKENS, 1, "y = Div(x, #48.0)"),
         ((1, 5, 2), 1, "y = Mul(x, #0.06666667)"),
         (TOKENS, 1, "c = CumSum(x, #-2) y = Div(c, #14.0)"),
-        (NARROW, 1, ZEROS + "y = Concat<axis = 1>(x, z)"),
-        (NARROW, 1, ZEROS + "m = ReduceMax(x, #[1]) y = Concat<axis = -2>(z, m)"),
-        (NARROW, 1, ZEROS + "m = ReduceMean(x, #[1]) y = Add(m, z)"),
-        (NARROW, 1, ZEROS + SCATTERED),
-        (NARROW, 1, "y = ConstantOfShape(#[1, 16])"),
-        (NARROW, 1, ARGMAX + "r = Range(#0, #16, #1) u = Unsqueeze(r, #[1]) y = Max(u, a)"),
+        (THREE_FEATURES, 1, ZEROS + "y = Concat<axis = 1>(x, z)"),
+        (THREE_FEATURES, 1, ZEROS + "m = ReduceMax(x, #[1]) y = Concat<axis = -2>(z, m)"),
+        (THREE_FEATURES, 1, ZEROS + "m = ReduceMean(x, #[1]) y = Add(m, z)"),
+        (THREE_FEATURES, 1, ZEROS + SCATTERED),
+        (THREE_FEATURES, 1, "y = ConstantOfShape(#[1, 16])"),
+        (THREE_FEATURES, 1, ARGMAX + "r = Range(#0, #16, #1) u = Unsqueeze(r, #[1]) y = Max(u, a)"),
         (TOKENS, 1, "m = ReduceMean(x, #[1]) y = Mul(m, #1.0666667)"),
         (TOKENS, 1, "s = ReduceLogSumExp(x, #[1]) y = Sub(s, #2.7725887)"),
         (PICTURE, 2, "s = ReduceSum(x, #[2, 3]) y = Div(s, #192.0)"),
@@ -160,7 +160,7 @@ DENSE = "f = Flatten(r) w = ConstantOfShape<value = float[1] {1}>(#[144, 2]) y =
         (TOKENS, 1, "c = CumSum(x, #2) y = Div(c, #14.0)"),
         (TOKENS, 1, "z = ConstantOfShape(#[1, 1, 16]) y = Concat<axis = 1>(z, x)"),
         (TOKENS, 1, "m = ReduceMean(x, #[1]) z = ConstantOfShape(#[16]) y = Add(m, z)"),
-        (NARROW, 1, "s = Shape(x) z = ConstantOfShape(s) y = Concat<axis = 1>(x, z)"),
+        (THREE_FEATURES, 1, "s = Shape(x) z = ConstantOfShape(s) y = Concat<axis = 1>(x, z)"),
         (TOKENS, 1, SUM + "z = Size(x) n = Cast<to = 1>(z) m = Div(s, n) y = Mul(m, #0.3)"),
         (TOKENS, 1, f"y = Slice(x, #[1], #[{END}], #[1], #[2])"),
         (TOKENS, 1, "y = Pad(x, #[0, 2, 0, 0, 2, 0])"),

@@ -98,7 +98,7 @@ def test_a_number_that_fits_only_the_old_size_is_refused(shape, axis, body, node
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("inferred", [0, 1, 2, None])
 @pytest.mark.parametrize("sizes", [(1, 10), (3, 10), (10, 1), (4, 4)])
-def test_batch_and_length_are_parted_as_they_were_merged(sizes, inferred, axis):
+def test_batch_and_length_are_split_as_they_were_merged(sizes, inferred, axis):
     target = [-1 if i == inferred else size for i, size in enumerate((*sizes, 4))]
     graph = OnnxGraph(model_of((*sizes, 8), through_rows(*target)))
     graph.free_dimension("x", axis, "size")
@@ -107,7 +107,7 @@ def test_batch_and_length_are_parted_as_they_were_merged(sizes, inferred, axis):
     assert_close(graph.run([x])[0], x @ CONSTANTS["w"])
 
 
-def test_a_length_is_parted_from_a_batch_that_is_free_already():
+def test_a_length_is_split_from_a_batch_that_is_free_already():
     graph = OnnxGraph(model_of(("N", 10, 8), through_rows(-1, 10, 4)))
     graph.free_dimension("x", 1, "size")
     x = np.random.default_rng(0).random((3, 7, 8), np.float32)

@@ -77,7 +77,7 @@ def feeds_for(path):
     [
         (PLAIN, 9),
         (PLAIN, 21),
-        # The weights are wanted too.
+        # The attention weights are an output too.
         (PLAIN.replace("y =", "z =") + " y = Concat<axis = 3>(z, p)", 21),
         # Steps that mix the tokens must not see the new ones.
         (PLAIN.replace("y =", "z =") + " m = ReduceMean(z, middle) y = Sub(z, m)", 21),
@@ -91,7 +91,7 @@ def feeds_for(path):
         ),
     ],
 )
-def test_spellings_of_attention(body, opset, ferrule_command):
+def test_variants_of_attention(body, opset, ferrule_command):
     save_model(body, opset, "float[N, 5, 8] z" if "Div(z" in body else "float[N, 5, 8] x")
     ferrule_command.call("pad model.onnx -o padded.onnx --multiple 4")
     assert attention_shapes("padded.onnx") == {(8, 8)}
@@ -99,7 +99,9 @@ def test_spellings_of_attention(body, opset, ferrule_command):
 
 
 def test_a_sample_that_is_wholly_masked_still_ignores_the_new_keys(ferrule_command):
-    mask = "wide = Unsqueeze(mask, middle) shift = Where(wide, zero, lowest) m = Add(scores, shift)"
+    mask = (
+        "axes4 = Unsqueeze(mask, middle) shift = Where(axes4, zero, lowest) m = Add(scores, shift)"
+    )
     body = f"{HEADS} {SCORES} {mask} p = Softmax(m) y = MatMul(p, q)"
     save_model(body, 21, "float[3, 5, 8] x, bool[3, 5] mask")
     ferrule_command.call("pad model.onnx -o padded.onnx")

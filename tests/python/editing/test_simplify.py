@@ -103,7 +103,7 @@ def test_what_is_left(body, opset, left):
         ([("CastLike", ["w", "x"], "t"), ("MatMul", ["x", "t"], "y")], "e"),
     ],
 )
-def test_no_weight_is_stored_twice_or_wider(nodes, dtype):
+def test_no_weight_is_stored_twice_or_in_a_larger_type(nodes, dtype):
     weights = {"w": np.random.default_rng(0).integers(0, 9, (200, 200)).astype(dtype)}
     weights["scale"] = np.float32(0.5)
     nodes = [helper.make_node(op_type, inputs, [output]) for op_type, inputs, output in nodes]
@@ -114,7 +114,7 @@ def test_no_weight_is_stored_twice_or_wider(nodes, dtype):
     assert not graph.get_nodes("Identity")
 
 
-def test_functions_are_spelled_out_under_distinct_names():
+def test_functions_are_inlined_under_distinct_names():
     model = parse(
         """g (float[3] x) => (float[3] y) { a = my.Twice(x) y = my.Twice(a) }
         <domain: "my", opset_import: ["" : 21]> Twice (p) => (q) { [sum] q = Add(p, p) }""",
@@ -142,7 +142,7 @@ def test_random_operators_are_neither_merged_nor_taken_for_a_difference():
 
 
 def test_nothing_is_written_where_the_results_differ(ferrule_command):
-    # Folded into the weights, the factor rounds another way; the remainder then magnifies that.
+    # Folding the factor into the weights changes the rounding, and the remainder magnifies that.
     numbers = np.random.default_rng(0)
     weights = {
         "w": numbers.normal(size=(4, 8, 1, 1)),

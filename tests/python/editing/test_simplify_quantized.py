@@ -36,7 +36,7 @@ def convolutions(form):
         if form == "qdq":
             nodes.append(helper.make_node("DequantizeLinear", [w, "unit"], [f"{w}_"]))
             nodes.append(helper.make_node("Conv", [last, f"{w}_"], [y], pads=[1] * 4))
-        else:  # The factor is folded into the weights, so the sums really are rounded otherwise.
+        else:  # The factor is folded into the weights, so the sums really do round differently.
             weights[w] = weights[w] * np.float32(0.001)
             nodes.append(helper.make_node("Conv", [last, w], [f"{y}_c"], pads=[1] * 4))
             nodes.append(helper.make_node("Mul", [f"{y}_c", "factor"], [y]))
@@ -63,7 +63,7 @@ def test_the_reported_chain_is_written(ferrule_command, shared):
 
 
 def test_a_real_difference_before_a_quantizer_is_found(ferrule_command):
-    # Folded into the weights, the factor rounds another way; the remainder then magnifies that.
+    # Folding the factor into the weights changes the rounding, and the remainder magnifies that.
     weights = {"w": np.random.default_rng(0).normal(size=(4, 8, 1, 1)).astype(np.float32)}
     weights |= {"big": np.float32(1e9 / 3), "most": np.float32(99)}
     weights |= {"scale": np.float32(1), "zero": np.uint8(128)}

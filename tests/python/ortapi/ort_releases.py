@@ -12,7 +12,7 @@ LIBRARY = BUILD / "python/ferrule/lib/libonnxruntime.so.1"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule/onnxruntime"
 OLD, NEW = "1.15.1", "1.24.2"
 COMPILER = os.environ.get("CXX", "c++")
-# The stand-in for a GPU switches stacks, which AddressSanitizer always remarks on.
+# The stand-in for a GPU switches call stacks, which always makes AddressSanitizer print a warning.
 STACK_SWITCH_NOTICE = re.compile(r"==\d+==WARNING: ASan doesn't fully support makecontext.*\n")
 
 

@@ -18,7 +18,7 @@ def models(tmp_path_factory):
 
 
 def passed(models, library_folder, tests, **variables):
-    """The tests that pass. It fails if any does not, or if the loader or the sanitizer speaks."""
+    """The tests that pass. Fails if any test fails, or if the loader or the sanitizer complains."""
     client = present(BUILD / "tests/ortapi_client", "run scripts/test")
     variables = {"FERRULE_CUDA_LIBRARY": models / "absent.so"} | variables
     output = run(
@@ -32,7 +32,7 @@ def test_the_client_passes_on_ferrule(models):
 
 
 def test_the_client_expects_what_the_real_library_does(models):
-    # It leaks what it learns of the CPU.
+    # ONNX Runtime leaks its record of the CPU's features.
     tests = passed(models, libraries(NEW), "-Cuda.*:Ferrule*", ASAN_OPTIONS="detect_leaks=0")
     assert "Runs.MayBeAsynchronous" in tests
 

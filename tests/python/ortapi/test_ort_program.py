@@ -31,7 +31,7 @@ def boosted():
     return convert_lightgbm(classifier, initial_types=[("X", FloatTensorType([None, 4]))])
 
 
-# Each with an operator that it must have.
+# Each model, with an operator that it must contain.
 MODELS = {
     "network": (
         "MatMul",

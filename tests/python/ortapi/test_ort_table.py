@@ -1,4 +1,4 @@
-"""The C library's table and exports, held against ONNX Runtime's own headers and libraries."""
+"""The C library's table and exports, compared with ONNX Runtime's own headers and libraries."""
 
 import ctypes
 import re

@@ -58,7 +58,7 @@ class Site:
 
 @pytest.fixture(scope="module")
 def site(package):
-    """It sends no special headers."""
+    """A site that sends no cross-origin isolation headers."""
     site = Site(package)
     yield site
     site.server.shutdown()

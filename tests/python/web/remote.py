@@ -56,7 +56,7 @@ def open_page(browser, site):
 
 
 class RemoteEngine:
-    """The page's global `engine`, of a URL or of bytes."""
+    """Loads the page's global `engine` from a URL or from bytes."""
 
     def __init__(self, page, source, **options):
         self.page = page

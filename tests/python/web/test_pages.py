@@ -262,7 +262,7 @@ def test_a_folder_offers_each_of_its_models(playground, save, tmp_path):
     assert cells(playground, "#port-rows tr")[1][1] == "means"
 
 
-def test_inputs_of_any_type_and_size_are_made_up(playground, save):
+def test_inputs_of_any_type_and_size_are_generated(playground, save):
     graph = """g (float16[N, L] h, int64 n, string[1] s) => (a, b, c) {
         a = Cast<to = 1>(h)  b = SequenceConstruct(n, n)  c = Identity(s) }"""
     drop(playground, save("any name", parse(graph)))

@@ -117,7 +117,7 @@ def test_plain_arrays_take_the_inputs_types(tab, url):
 
 
 def run(model, inputs):
-    """A run that fails, and then the same engine's profile, which fails alike if it is usable."""
+    """A run that fails, and then a profile, which fails alike if the engine is still usable."""
     return f"""const engine = await ferrule.load(url + "/{model}.onnx");
       await engine.run({inputs}).catch(() => engine.profile({inputs}));"""
 
@@ -152,7 +152,7 @@ def run(model, inputs):
         (run("ids", "{ small: [1, 256] }"), "invalid_argument", "256, which uint8 cannot hold"),
         (run("ids", "{ ids: [0.5] }"), "invalid_argument", "0.5, which int64 cannot hold"),
         (run("picture", "{ x: new Float32Array(12) }"), "invalid_argument", "{ data, shape }"),
-        # The first size is 4 more than 2 ** 32 bytes; the second is in an arena.
+        # The first size is 4 bytes more than 2 ** 32. The second allocation is in an arena.
         (run("fill", "{ size: [1, 2 ** 30 + 1] }"), "limit", "out of memory"),
         (
             run("free", "{ a: new Float32Array(32768), b: new Float32Array(32769) }"),
@@ -272,7 +272,7 @@ def test_an_engine_with_threads_is_collected_after_dispose(node, folder):
 
 
 def test_a_bundler_cannot_take_in_the_threads_script(package):
-    """Each thread would then run the whole bundle, and `load` would wait for ever."""
+    """Bundled glue would make each thread run the whole bundle, and `load` wait for ever."""
     for script in package.glob("*.js"):
         assert not re.search(r'(from |import\()"\./glue-threads', script.read_text()), script
 

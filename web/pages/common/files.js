@@ -31,7 +31,7 @@ async function filesUnder(entry) {
 }
 
 /**
- * Has the button `id` open the hidden file input `id-input`.
+ * Makes the button `id` open the hidden file input `id-input`.
  * @param {string} id
  * @param {(files: Files) => void} take
  */
@@ -76,7 +76,7 @@ export function onDrop(take, fail) {
 }
 
 /**
- * What lies in or under the folder of `path`, by its path from there.
+ * The files in or under the folder of `path`, keyed by their paths relative to that folder.
  * @template Content
  * @param {Map<string, Content>} files
  * @param {string} path

@@ -15,7 +15,7 @@ function fromFloat16(bits) {
 }
 
 /**
- * Null for strings, complex numbers and floats of under 16 bits.
+ * The elements as numbers. Null for strings, complex numbers and floats of under 16 bits.
  * @param {import("/ferrule/ferrule.js").Tensor} tensor
  * @returns {Float32Array | Float64Array | null}
  */

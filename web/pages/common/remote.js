@@ -3,7 +3,7 @@ import { messageOf } from "./format.js";
 
 /** @typedef {Record<string, (request: any) => Promise<unknown>>} Jobs */
 
-/** What a call rejects with when its worker was stopped on purpose. */
+/** The reason with which a call rejects when its worker was stopped on purpose. */
 export class Stopped extends Error {}
 
 /**
@@ -23,7 +23,7 @@ export class Remote {
     this.#url = url;
   }
 
-  /** False once it has been stopped, or has failed and lost what it held. */
+  /** False once the worker has been stopped, or has failed and lost its state. */
   get isStarted() {
     return this.#worker !== null;
   }
@@ -75,7 +75,7 @@ export function serve(jobs) {
     try {
       self.postMessage({ id, answer: await jobs[job](request) });
     } catch (error) {
-      // After running out of memory or stack, a new worker is the way to get all of it back.
+      // After running out of memory or stack, only a new worker gets all the memory back.
       const isSpent = /** @type {{ kind?: string }} */ (error).kind === "limit";
       self.postMessage({ id, error: messageOf(error), isSpent });
     }

@@ -18,7 +18,7 @@ export async function blobOf(source) {
 }
 
 /**
- * @param {any} entry One of a manifest's `unit`.
+ * @param {any} entry An entry of a manifest's `unit` list.
  * @returns {Partial<Case> & { path: string }}
  */
 function unitCase({ file, usable = true, reason, notes = [], outputs }) {
@@ -34,7 +34,7 @@ function unitCase({ file, usable = true, reason, notes = [], outputs }) {
 }
 
 /**
- * @param {any} entry One of a manifest's `models`.
+ * @param {any} entry An entry of a manifest's `models` list.
  * @param {Record<string, Source>} files
  * @returns {Partial<Case> & { path: string }}
  */

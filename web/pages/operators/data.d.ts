@@ -1,4 +1,4 @@
-// What the operator page and its worker tell each other.
+// The messages between the operator page and its worker.
 
 /** A file, or its URL. */
 export type Source = File | string;
@@ -14,9 +14,9 @@ export interface Case {
   path: string;
   /** Absent if a manifest lists a file that is not there. */
   model?: Source;
-  /** What lies beside the model. */
+  /** The files beside the model. */
   files: Record<string, Source>;
-  /** A manifest's values. Without them, those in the model's own file count. */
+  /** A manifest's expected values. Without them, the values in the model's own file are used. */
   expected?: Expected[];
   /** Why a manifest says that the file cannot be run. */
   unusable?: string;
@@ -30,14 +30,14 @@ export interface Comparison {
   shape: number[];
   actual: ArrayLike<number>;
   expected: ArrayLike<number> | null;
-  /** The places of the values that differ. */
+  /** The indices of the values that differ. */
   differing: Uint32Array;
   largestDifference: number;
   /** A difference in shape or count, or that there is no such output. */
   problem: string;
 }
 
-/** "failed" is an error in a file that a manifest has values for; "unusable" one in any other. */
+/** An error is "failed" in a file that a manifest has values for, and else "unusable". */
 export type Verdict = "passed" | "differs" | "failed" | "unusable" | "unchecked";
 
 export interface Outcome {

@@ -6,7 +6,7 @@ import { ABSOLUTE_TOLERANCE, agree, RELATIVE_TOLERANCE } from "./compare.js";
 /** @typedef {import("./data").Comparison} Comparison */
 
 const PAGE = 100;
-/** As many as a float32 has. */
+/** The significant digits of a float32. */
 const DIGITS = 7;
 
 /**

@@ -24,7 +24,7 @@ let cases = [];
 /** @type {import("./data").Outcome[]} Of the cases that have run. */
 let outcomes = [];
 let selected = 0;
-/** Until a case is picked, the page shows the first that went wrong. */
+/** Until a case is picked, the page shows the first case that went wrong. */
 let isPicked = false;
 /** Counts the folders given. Only the latest is run. */
 let version = 0;
@@ -77,7 +77,7 @@ function showSummary() {
   say("summary", `${counted(cases.length, "file")}: ${counts.join(", ")}`);
 }
 
-/** @param {import("./data").Outcome} outcome Of the next case. */
+/** @param {import("./data").Outcome} outcome The outcome of the next case. */
 function addOutcome(outcome) {
   const index = outcomes.push(outcome) - 1;
   const { verdict } = outcome;

@@ -1,4 +1,4 @@
-// What the playground and its worker tell each other.
+// The messages between the playground and its worker.
 import type { Detection, Placement, Preprocessing, Step, ValueInfo } from "/ferrule/ferrule.js";
 
 export interface Model {
@@ -12,7 +12,7 @@ export type View = "labels" | "boxes" | "mask" | "values";
 
 export interface InputSettings {
   shape: number[];
-  /** What each made-up element is. */
+  /** The value to fill the input with, in place of random values. */
   value?: number;
 }
 
@@ -26,7 +26,7 @@ export interface Settings {
   score?: number;
 }
 
-/** A value that went in or came out. */
+/** An input or output of a run. */
 export interface Port {
   role: string;
   name: string;

@@ -18,10 +18,10 @@ const MOST_ENTRIES = 300;
 function drawBoxes(context, detections, zoom) {
   context.font = "600 24px system-ui, sans-serif";
   context.textBaseline = "middle";
-  // The best goes on top.
+  // The best box is drawn last, so that it is on top.
   for (const { classId, label, score, box } of [...detections].reverse()) {
     const [left, top, right, bottom] = box.map((each) => each * zoom);
-    // A pale edge shows the box on a ground of its own colour.
+    // A pale outline keeps the box visible on a background of its own colour.
     context.strokeStyle = "#fffc";
     context.lineWidth = 2 * LINE;
     context.strokeRect(left, top, right - left, bottom - top);

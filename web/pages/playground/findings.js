@@ -33,7 +33,7 @@ function checkCount(labels, classCount) {
 
 /** @param {Float32Array | Float64Array} numbers */
 function areShares(numbers) {
-  // With room for what quantising adds.
+  // The margin allows for quantization error.
   return !numbers.some((/** @type {number} */ each) => each < -0.01 || each > 1.01);
 }
 

@@ -10,7 +10,7 @@ import { countOf } from "../common/numbers.js";
 const LEAST_SIDE = 8;
 
 /**
- * The first input that can take a picture, and its axis of height, which that of width follows.
+ * The first input that can take a picture, and its height axis. The width is the next axis.
  * @param {readonly ValueInfo[]} inputs
  */
 export function pictureInput(inputs) {

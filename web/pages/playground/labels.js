@@ -19,7 +19,8 @@ async function textOf(file) {
   const bytes = new Uint8Array(await file.arrayBuffer());
   const encoding = { "255,254": "UTF-16LE", "254,255": "UTF-16BE" }[`${bytes.subarray(0, 2)}`];
   const text = new TextDecoder(encoding).decode(bytes);
-  // U+FFFD replaces what does not decode, and UTF-16 without its mark has a null by each letter.
+  // Bytes that do not decode become U+FFFD. UTF-16 without a byte-order mark has a null beside each
+  // ASCII letter.
   const line = text.split(LINE_END).findIndex((each) => /[\0\ufffd]/.test(each));
   if (line < 0) return text;
   throw new Error(`line ${line + 1} is not ${encoding ?? "UTF-8"} text. Save the file as UTF-8`);

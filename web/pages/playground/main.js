@@ -1,4 +1,4 @@
-// Keeps what was given, and runs the model again whenever any of it changes.
+// Holds the user's files and settings, and runs the model again whenever any of them changes.
 import { byId, fieldById, say } from "../common/dom.js";
 import { filesBeside, onDrop, onPick } from "../common/files.js";
 import { counted, formatTime, messageOf } from "../common/format.js";
@@ -67,7 +67,7 @@ async function open() {
   byId("status").textContent = "Loading the model…";
   const file = /** @type {File} */ (files.get(modelPath));
   const opened = await worker.call("open", { model: file, files: filesBeside(files, modelPath) });
-  // The settings outlast a stop.
+  // The settings are kept when the worker is stopped.
   if (!model) resetSettings(opened);
   model = opened;
 }
@@ -96,7 +96,7 @@ async function run(asked) {
 }
 
 /**
- * Makes a change and then runs. After a change that fails, what was there before runs.
+ * Makes a change and then runs. If the change fails, the previous state runs.
  * @param {() => Promise<void>} change
  */
 async function update(change = async () => {}) {

@@ -1,4 +1,4 @@
-// A line about a value that went in or came out.
+// A one-line summary of an input or output of a run.
 import { counted, formatNumber, formatShape } from "../common/format.js";
 import { numbersOf } from "../common/numbers.js";
 

@@ -105,7 +105,7 @@ export function readSettings(model) {
 }
 
 /**
- * Says what the automatic and the empty fields came to in a run.
+ * Shows the values that a run chose for the automatic and the empty fields.
  * @param {import("./data").Report | null} report
  */
 export function showChoices(report) {

@@ -4,8 +4,8 @@ import { messageOf } from "../common/format.js";
 import { serve } from "../common/remote.js";
 import { findLabels, findMask } from "./findings.js";
 import { guessPreprocessing, isScores, maskLayout, pictureInput } from "./guesses.js";
-import { makeUp } from "./made_up.js";
 import { describeValue } from "./ports.js";
+import { randomInput } from "./random_inputs.js";
 
 /**
  * @typedef {import("/ferrule/ferrule.js").Tensor} Tensor
@@ -48,7 +48,7 @@ async function makeInputs({ settings, picture }, options) {
       entries.push([input.name, made.tensor]);
       placement = made.placement;
     } else if (!input.optional) {
-      entries.push([input.name, makeUp(input, settings.inputs[index])]);
+      entries.push([input.name, randomInput(input, settings.inputs[index])]);
     }
   }
   return { inputs: Object.fromEntries(entries), placement };
@@ -81,7 +81,7 @@ function find({ settings, labels }, outputs, placement, preset) {
 }
 
 /**
- * Each step's best time, as one run shows whatever else the machine was doing.
+ * Each step's best time over several runs, since a single run is disturbed by other processes.
  * @param {Record<string, Tensor>} inputs
  * @param {number} runs
  */
@@ -116,7 +116,7 @@ export const jobs = {
    */
   async run(request) {
     const { settings, picture } = request;
-    // The first run at a shape also plans for it, so it is not the one to time.
+    // The first run at a shape also makes the plan for that shape, so it is not timed.
     const key = JSON.stringify([settings.inputs, picture !== null]);
     if (key !== trial.key) {
       const { inputs, placement } = await makeInputs(request, {});

@@ -1,9 +1,9 @@
-// Inputs for which the page has no data.
+// Random values for inputs that the page has no data for.
 import { countOf } from "../common/numbers.js";
 
 const MOST_ELEMENTS = 2 ** 27;
 
-/** @param {number} value Cut to the nearest float16 towards zero. */
+/** @param {number} value It is rounded to float16, towards zero. */
 function toFloat16(value) {
   const size = Math.min(Math.abs(value), 65504);
   const exponent = Math.max(Math.floor(Math.log2(size)), -14);
@@ -18,7 +18,7 @@ function toFloat16(value) {
  * @param {import("./data").InputSettings} settings
  * @returns {import("/ferrule/ferrule.js").Tensor}
  */
-export function makeUp({ name, kind, type, text }, { shape, value }) {
+export function randomInput({ name, kind, type, text }, { shape, value }) {
   const length = countOf(shape);
   if (length > MOST_ELEMENTS) {
     throw new Error(`the shape ${shape.join("x")} of "${name}" is too large for this page`);
@@ -43,7 +43,7 @@ export function makeUp({ name, kind, type, text }, { shape, value }) {
     string: () => new Array(length).fill(`${value ?? "text"}`),
   };
   if (kind !== "tensor" || !type || !makers[type]) {
-    throw new Error(`the page cannot make up the input "${name}", which is ${text}`);
+    throw new Error(`the page cannot generate the input "${name}", which is ${text}`);
   }
   return { type, shape, data: makers[type]() };
 }
