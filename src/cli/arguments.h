@@ -55,6 +55,8 @@ struct Arguments {
   std::optional<bool> has_header;
   /// Lists of the columns to copy to the predictions.
   std::vector<std::string> keep;
+  char separator = 0;
+  int64_t skip_lines = 0;
 
   // bench
   double duration_seconds = 3;

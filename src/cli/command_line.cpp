@@ -197,6 +197,19 @@ void add_run(CLI::App& app, Arguments& arguments) {
       .add_option("--decimal", arguments.decimal, "A table's decimal mark, where it cannot be told")
       ->check(CLI::IsMember({".", ","}).description(""))
       ->type_name("MARK");
+  const auto take_separator = [&](const std::string& text) {
+    if (text.size() != 1 && text != "tab") {
+      throw UsageError("--separator takes one ASCII character, or the word tab");
+    }
+    arguments.separator = text == "tab" ? '\t' : text[0];
+  };
+  command
+      .add_option_function<std::string>("--separator", take_separator,
+                                        "A table's separator: a character, or tab")
+      ->type_name("CHAR");
+  command.add_option("--skip-lines", arguments.skip_lines, "Lines to ignore at the top of a table")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("N");
   command.add_flag_callback(
       "--header", [&] { arguments.has_header = true; }, "A table has a header, even of numbers");
   command

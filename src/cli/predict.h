@@ -5,7 +5,8 @@
 
 namespace ferrule::cli {
 
-/// Writes the model's predictions for a table's rows. `arguments` has any other inputs.
-void predict_table(const Engine& engine, const InputFile& table, const Arguments& arguments);
+/// Writes the model's predictions for a table's rows. `inputs` are the same for every row.
+void predict_table(const Engine& engine, const InputFile& table, Values inputs,
+                   const Arguments& arguments);
 
 }  // namespace ferrule::cli

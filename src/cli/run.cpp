@@ -157,12 +157,14 @@ void run_command(const Arguments& arguments) {
     if (has_pictures || arguments.top || !arguments.settings.empty()) {
       throw UsageError("a table goes with neither a picture, --top nor --labels");
     }
-    return predict_table(engine, *table, others);
+    return predict_table(engine, *table,
+                         read_inputs(EngineAccess::core(engine).signature(), others), others);
   }
   if (!arguments.columns.empty() || !arguments.decimal.empty() || arguments.has_header ||
-      !arguments.keep.empty()) {
+      !arguments.keep.empty() || arguments.separator != 0 || arguments.skip_lines != 0) {
     throw UsageError(
-        "--columns, --keep, --decimal and --[no-]header are for a table, such as --input rows.csv");
+        "--columns, --keep, --decimal, --separator, --skip-lines and --[no-]header are for a "
+        "table, such as --input rows.csv");
   }
   if (!arguments.random && arguments.inputs.empty() &&
       std::any_of(engine.inputs().begin(), engine.inputs().end(),

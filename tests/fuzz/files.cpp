@@ -9,14 +9,14 @@
 namespace ferrule::fuzz {
 namespace {
 
-/// For the readers that take a path.
+/// Writes the content to a file for the readers that take a path, and returns the path.
 std::string saved(std::string_view content) {
   std::string path = fmt::format("input-{}", getpid());
   std::ofstream(path, std::ios::binary) << content;
   return path;
 }
 
-void overlooking_errors(FunctionRef<void()> action) {
+void ignoring_errors(FunctionRef<void()> action) {
   try {
     action();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next try is of interest too.
@@ -35,7 +35,7 @@ void try_arrays(std::string_view input) {
     const ir::Fact tensor = ir::Fact::tensor(DataType::Float32);
     for (const ir::Fact& type : {tensor, ir::Fact::sequence(tensor), ir::Fact{.optional = true},
                                  ir::Fact{.kind = ir::Fact::Kind::Map}}) {
-      overlooking_errors([&] { onnx::read_value(bytes, type); });
+      ignoring_errors([&] { onnx::read_value(bytes, type); });
     }
   }
 }
@@ -43,19 +43,23 @@ void try_arrays(std::string_view input) {
 void try_table(std::string_view input) {
   if (input.empty()) return;
   const auto bit = [&](int number) { return (input[0] >> number & 1) != 0; };
-  csv::Wanted wanted{.count = bit(0) ? size_t{3} : 0, .decimal = bit(1) ? ',' : '\0'};
+  csv::Request request{.count = bit(0) ? size_t{3} : 0, .decimal = bit(1) ? ',' : '\0'};
   if (bit(0) && bit(2)) {
-    wanted.names = {"width", "height", "kind"};
-    wanted.naming = bit(3) ? csv::Wanted::Demanded : bit(4) ? csv::Wanted::Known : wanted.naming;
-    wanted.is_text = {false, false, bit(5)};
+    request.names = {"width", "height", "kind"};
+    request.matching = bit(3)   ? csv::Request::Required
+                       : bit(4) ? csv::Request::IfHeader
+                                : request.matching;
+    request.is_text = {false, false, bit(5)};
   }
-  if (!bit(0) && bit(2)) wanted.kept = {"kind"};
-  if (bit(6)) wanted.has_header = bit(7);
-  csv::Table table(saved(input.substr(1)), wanted, [](const std::string&) {});
+  if (!bit(0) && bit(2)) request.kept = {"kind"};
+  if (!bit(0) && bit(3)) request.separator = ' ';
+  if (!bit(0) && bit(4)) request.skip_lines = 2;
+  if (bit(6)) request.has_header = bit(7);
+  csv::Table table(saved(input.substr(1)), request, [](const std::string&) {});
   while (table.next()) {
     for (const std::string& cell : table.kept_cells()) csv::as_copied_cell(cell);
     for (size_t column = 0; column < table.width(); ++column) {
-      overlooking_errors([&] {
+      ignoring_errors([&] {
         csv::as_cell(table.text(column));
         table.real(column);
         table.integer(column);

@@ -1,12 +1,19 @@
-"""`ferrule run` on tables, as people save them."""
+"""Scoring CSV files, with `ferrule run` and `ferrule.score_table`."""
 
+import re
+import signal
 import subprocess
+import sys
+import threading
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from onnx import helper
 from support import ML, parse
+
+import ferrule
 
 SAME = "g (float[N, 3] x) => (y) { y = Identity(x) }"
 NAMED = """g (double[N, 1] age, string[N, 1] tree_kind, int32[N] rings) => (a, k, r) {
@@ -88,7 +95,6 @@ def test_one_column_does_not_answer_to_two_names(run):
 
 STARTS = "the table is taken to start at line"
 COUNTS = "line 1 only counts the columns"
-DOUBT = "line 1 may name the columns"
 
 
 @pytest.mark.parametrize(
@@ -111,28 +117,14 @@ DOUBT = "line 1 may name the columns"
         (ONE, "years\n1,5\n2,5\n", "1.5 2.5", ""),
         (LOAN, "debt,income,age\n1,7,8,\n2,4,5,\n", "8,7,1 5,4,2", ""),
         # Titles.
-        (ONE, "My data\n\nyears\n1,5\n", "1.5", f"{STARTS} 3"),
         (ONE, "# My data\n# years\n1.5\n", "1.5", f"{STARTS} 2"),
         (TWO, "My data\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 2"),
         (TWO, "My data,\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 2"),
-        (TWO, "By,Ann\nRows,1\n,\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 4"),
-        (ONE, "2024\n\nyears\n1.5\n", "1.5", f"{STARTS} 3"),
-        (TWO, "Measurements, March\n\na,b\n1.5,2\n", "1.5,2", f"{STARTS} 3"),
-        (SAME, "2024\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
-        (SAME, "2024,,\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
-        (SAME, "Export,2024,12\na,b,c\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
         (LOAN, "Loans,,\n1,2,3\n", "1,2,3", f"{STARTS} 2"),
         (TEXT, "Exported text\n\ntext\ngood film\nbad\n", "good film bad", f"{STARTS} 3"),
         # Headers of numbers.
         (ANY, "0,1,2,3\n7,0,255,3\n", "7,0,255,3", COUNTS),
         (TWO, "0,1\n0.5,2\n", "0.5,2", COUNTS),
-        (TWO, "0,1\n1,0\n", "0,1 1,0", DOUBT),
-        (ANY, "0,1,2,3\n4,5,6,7\n", "0,1,2,3 4,5,6,7", DOUBT),
-        (ONE, "0\n1.5\n", "0 1.5", DOUBT),
-        (SAME, "2019,2020,2021\n1,5,3\n", "2019,2020,2021 1,5,3", DOUBT),
-        (SAME, "400,410,420\n1.5,5,3\n", "400,410,420 1.5,5,3", DOUBT),
-        (SAME, "x,2.5,oops\n1,2,3\n", "1,2,3", "line 1 is taken for a header"),
-        (ONE, "<5\n7\n", "7", "line 1 is taken for a header"),
         (SAME, "1,2,3\n4,5,6\n", "1,2,3 4,5,6", ""),
         # Rows of text that hold the column's name.
         (
@@ -143,7 +135,6 @@ DOUBT = "line 1 may name the columns"
         ),
         (TEXT, "id,text\n1,a|text|b\n2,c|d|e\n", "a|text|b c|d|e", ""),
         (TEXT, "Exported text\nid, text\n1, good\n", "good", f"{STARTS} 2"),
-        (TEXT, "Text\nid,text\n1,a\n", '"id,text" "1,a"', "line 2 looks like a header too"),
         # Rows with no values.
         (ONE, 'a\n""\n1.5\n""\n', "nan 1.5 nan", "2 rows hold NaN"),
         (TEXT, 'text\ngood\n""\nbad\n', 'good "" bad', ""),
@@ -187,7 +178,6 @@ def test_flags_settle_a_doubt(run, model, content, flags, rows):
     [
         (SAME, "a,b,c\nmissing,missing,missing\n1,2,3\n", 2),
         (SAME, "a,b,c\nlow,high,low\n1,2,3\n", 2),
-        (SAME, "total,2020,2021\nmissing,missing,missing\n1,2,3\n", 2),
         (SAME, "a,b,c\n1,,3\n\nlow,high,low\n1,2,3\n", 4),
         (TWO, "a,b\n,\nmissing,missing\n1,2\n", 3),
         (TWO, "a,b\n\nlow,high\n\n1,2\n\n3,4\n", 3),
@@ -196,7 +186,7 @@ def test_flags_settle_a_doubt(run, model, content, flags, rows):
         (ONE, "a\nunknown\n1\n2\n", 2),
         (ONE, "age\n\nabsent\n1\n2\n", 3),
         (ONE, "Body mass\n\nUnknown\n1\n2\n", 3),
-        (ONE, "My data\n\nbody mass\nno data\n1,5\n", 4),
+        (ONE, "My data\n\nbody mass\nno data\n1,5\n", 3),
     ],
 )
 def test_a_row_of_words_is_not_taken_for_the_header(run, model, content, line, flags):
@@ -218,14 +208,92 @@ def test_a_header_that_may_be_a_row_is_asked_about(run, model, content, remedy, 
     assert run(model, content, *remedy).splitlines()[1:] == rows
 
 
+@pytest.mark.parametrize(
+    ("model", "content", "line", "remedy", "rows"),
+    [
+        # Titles that may be a header or a row.
+        (ONE, "My data\n\nyears\n1,5\n", 3, "--skip-lines 2", "1.5"),
+        (TWO, "By,Ann\nRows,1\n,\na,b\n1.5,2\n", 2, "--skip-lines 3", "1.5,2"),
+        (ONE, "2024\n\nyears\n1.5\n", 3, "--skip-lines 2", "1.5"),
+        (TWO, "Measurements, March\n\na,b\n1.5,2\n", 3, "--skip-lines 2", "1.5,2"),
+        (SAME, "2024\na,b,c\n1,2,3\n", 1, "--skip-lines 1", "1,2,3"),
+        (SAME, "2024,,\na,b,c\n1,2,3\n", 2, "--skip-lines 1", "1,2,3"),
+        (SAME, "Export,2024,12\na,b,c\n1,2,3\n", 1, "--skip-lines 1", "1,2,3"),
+        (ONE, "1\n2\nx\n3\n", 3, "--skip-lines 2", "3"),
+        (TEXT, "review\ngood\ntext\nbad\n", 3, "--skip-lines 2", "bad"),
+        (TEXT, "Text\nid,text\n1,a\n", 2, "--skip-lines 1", "a"),
+        (TEXT, "Text\nid,text\n1,a\n", 2, "--separator tab", '"id,text" "1,a"'),
+        # First lines that may be a header or a row.
+        (TWO, "0,1\n1,0\n", 1, "--no-header", "0,1 1,0"),
+        (ANY, "0,1,2,3\n4,5,6,7\n", 1, "--no-header", "0,1,2,3 4,5,6,7"),
+        (ONE, "0\n1.5\n", 1, "--no-header", "0 1.5"),
+        (SAME, "2019,2020,2021\n1,5,3\n", 1, "--no-header", "2019,2020,2021 1,5,3"),
+        (SAME, "400,410,420\n1.5,5,3\n", 1, "--no-header", "400,410,420 1.5,5,3"),
+        (SAME, "x,2.5,oops\n1,2,3\n", 1, "--header", "1,2,3"),
+        (ONE, "<5\n7\n", 1, "--header", "7"),
+        (TWO, "a:b\n1:2\n", 1, "--separator :", "1,2"),
+    ],
+)
+def test_an_ambiguous_table_names_the_flag_that_reads_it(run, model, content, line, remedy, rows):
+    message = run(model, content, status=1)
+    assert re.search(rf"rows.csv: line {line}\b", message)
+    assert remedy.split()[0] in message
+    assert " ".join(run(model, content, *remedy.split()).splitlines()[1:]) == rows
+    assert run.messages == ""
+
+
+def test_a_row_of_words_under_a_header_with_numbers(run):
+    content = "total,2020,2021\nmissing,missing,missing\n1,2,3\n"
+    message = run(SAME, content, status=1)
+    assert "rows.csv: line 1, " in message
+    assert "--header" in message
+    message = run(SAME, content, "--header", status=1)
+    assert "rows.csv: line 2: " in message
+    assert "empty the cells" in message
+
+
+def test_skipped_lines_may_hold_anything_and_still_count(run):
+    content = 'an "open quote\r\n' * 3000 + "a,b\r\n1,2\r\n"
+    assert run(TWO, content, "--skip-lines", "3000") == "y_0,y_1\n1,2\n"
+    assert "line 3003, " in run(TWO, content + "3,x\r\n", "--skip-lines", "3000", status=1)
+    assert "it has no rows" in run(TWO, content, "--skip-lines", "4000", status=1)
+
+
+@pytest.mark.parametrize(
+    "style", [{}, {"sep": "\t"}, {"sep": ";", "decimal": ","}, {"decimal": ","}, {"quoting": 1}]
+)
+@pytest.mark.parametrize("names", [None, ["a", "b (cm)", "c"]])
+def test_what_pandas_writes(tmp_path, style, names):
+    x = np.random.default_rng(0).normal(0, 1000, (50, 3)).astype(np.float32)
+    x[0, 2] = x[7, 0] = np.nan
+    engine, path = ferrule.build(parse(SAME)), tmp_path / "rows.csv"
+    for index, header in ((True, True), (False, True), (False, False)):
+        pd.DataFrame(x, columns=names).to_csv(path, index=index, header=header, **style)
+        np.testing.assert_array_equal(scored_numbers(engine, path), x)
+
+
+@pytest.mark.parametrize("header", ["", "a,b,c", "a b c", "Made by a script\non two lines"])
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_what_numpy_writes(tmp_path, header, delimiter):
+    x = np.random.default_rng(0).normal(0, 1000, (5, 3)).astype(np.float32)
+    np.savetxt(tmp_path / "rows.txt", x, delimiter=delimiter, header=header)
+    engine = ferrule.build(parse(SAME))
+    np.testing.assert_array_equal(scored_numbers(engine, tmp_path / "rows.txt"), x)
+
+
+def scored_numbers(engine, path):
+    text = ferrule.score_table(engine, path, on_notice=lambda _: None)
+    return np.loadtxt(text.splitlines(), np.float32, delimiter=",", skiprows=1)
+
+
 def test_flags_that_contradict_each_other(run):
     for other in (["--header"], ["--columns", "a,b,c"]):
         assert "excludes" in run(SAME, "1,2,3\n", "--no-header", *other, status=2)
 
 
-def test_a_row_of_totals_is_pointed_out(run):
-    run(NAMED, "id,age,tree_kind,rings\n1,2,oak,3\nTotal:,2,,3\n")
-    assert "line 3 looks like a total" in run.messages
+def test_a_row_of_totals_is_a_row_like_any_other(run):
+    content = "id,age,tree_kind,rings\n1,2,oak,3\nTotal:,2,,3\n"
+    assert run(NAMED, content, "--keep", "id") == 'id,a,k,r\n1,2,oak,3\nTotal:,2,"",3\n'
 
 
 def test_one_column(run):
@@ -467,3 +535,83 @@ def test_what_cannot_be_read_is_named(run, model, content, cause):
     message = run(model, content, status=1)
     assert "error: rows.csv: " in message
     assert cause in message
+
+
+SCALED = "g (float[N, 2] x, float[1] scale) => (y) { y = Mul(x, scale) }"
+
+
+def test_python_takes_the_options_of_the_command(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_bytes("1:2:3\nnº:1:2\né:1.500:2\n".encode("cp1252"))
+    engine = ferrule.build(parse(SCALED))
+    options = {"columns": ["2", "1"], "keep": "nº", "header": True, "decimal": ","}
+    options |= {"separator": ":", "skip_lines": 1, "encoding": "cp1252", "inputs": {"scale": [2]}}
+    expected = "nº,y_0,y_1\né,4,3000\n"
+    assert ferrule.score_table(engine, path, **options) == expected
+    assert ferrule.score_table(engine, path, tmp_path / "out.csv", input="x", **options) is None
+    assert (tmp_path / "out.csv").read_bytes() == expected.encode()
+
+
+def test_python_warns_of_notices(tmp_path):
+    (tmp_path / "rows.csv").write_text("Title\na,b\n1,2\n")
+    with pytest.warns(ferrule.Notice, match=f"{STARTS} 2") as caught:
+        ferrule.score_table(ferrule.build(parse(TWO)), tmp_path / "rows.csv")
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, 'rows.csv: line 9002, column "b"'),
+        ({"decimal": ";"}, "--decimal must be"),
+        ({"separator": "ab"}, "must be one character"),
+        ({"separator": '"'}, "--separator must be"),
+        ({"skip_lines": -1}, "--skip-lines is -1"),
+        ({"header": False, "keep": "a"}, "--no-header excludes"),
+        ({"encoding": "klingon"}, "there is no encoding"),
+        ({"input": "z"}, '"z"'),
+        ({"inputs": {"z": [1.0]}}, '"z"'),
+    ],
+)
+def test_an_error_in_python_leaves_the_output_as_it_was(tmp_path, options, cause):
+    path, output = tmp_path / "rows.csv", tmp_path / "out.csv"
+    path.write_text("a,b\n" + "1,2\n" * 9000 + "1,x\n")
+    output.write_text("old")
+    with pytest.raises(ferrule.Error, match=cause):
+        ferrule.score_table(ferrule.build(parse(TWO)), path, output, **options)
+    assert output.read_text() == "old"
+
+
+def test_predictions_never_replace_their_table(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("3,4\n")
+    with pytest.raises(ferrule.Error, match="is the table itself"):
+        ferrule.score_table(ferrule.build(parse(TWO)), path, path)
+    assert path.read_text() == "3,4\n"
+
+
+def test_an_event_cancels_scoring(tmp_path):
+    (tmp_path / "rows.csv").write_text("3,4\n")
+    cancel = threading.Event()
+    cancel.set()
+    with pytest.raises(ferrule.Error) as caught:
+        ferrule.score_table(ferrule.build(parse(TWO)), tmp_path / "rows.csv", cancel=cancel)
+    assert caught.value.kind == "cancelled"
+
+
+def test_ctrl_c_ends_an_endless_table(tmp_path):
+    onnx.save(parse(TWO), tmp_path / "model.onnx")
+    code = (
+        "import ferrule, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "ferrule.score_table(ferrule.build('model.onnx'), '-', 'out.csv')"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as process:
+        rows = b"3,4\n" * 50_000  # More than a pipe holds, so the call has begun once it is sent.
+        process.stdin.write(rows)
+        process.send_signal(signal.SIGINT)
+        with pytest.raises(BrokenPipeError):
+            for _ in range(1000):
+                process.stdin.write(rows)
+        assert b"KeyboardInterrupt" in process.stderr.read()
+    assert not (tmp_path / "out.csv").exists()

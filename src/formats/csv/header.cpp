@@ -4,32 +4,19 @@
 #include <cctype>
 #include <charconv>
 
-#include "base/check.h"
-#include "base/names.h"
 #include "formats/csv/names.h"
 #include "formats/csv/numbers.h"
 
 namespace ferrule::csv {
 namespace {
 
-constexpr size_t kMostTitleLines = 100;
-
-size_t numbers_in(const Record& record) { return std::ranges::count_if(record.cells, is_number); }
-
-size_t words_in(const Record& record) {
-  return std::ranges::count_if(
-      record.cells, [](const std::string& cell) { return !is_missing(cell) && !is_number(cell); });
+bool is_all_numbers(const Record& record) {
+  return std::ranges::all_of(record.cells,
+                             [](const auto& cell) { return is_missing(cell) || is_number(cell); });
 }
 
-/// Unlike a number that is written wrongly, such as <5, a name starts with a letter.
-size_t names_in(const Record& record) {
-  return std::ranges::count_if(record.cells, [](const std::string& cell) {
-    const size_t start = std::min(cell.find_first_not_of(",;|\t# "), cell.size());
-    const auto first = static_cast<unsigned char>(cell[start]);
-    // Such as #DIV/0! or #NAME?, which a spreadsheet leaves in place of a number.
-    const bool is_error = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
-    return !is_missing(cell) && !is_error && (std::isalpha(first) != 0 || first >= 0x80);
-  });
+bool is_comment(const Record& record) {
+  return record.cells[0] == "#" || record.cells[0].starts_with("# ");
 }
 
 bool has_fraction(const Record& record) {
@@ -38,11 +25,11 @@ bool has_fraction(const Record& record) {
   });
 }
 
-/// But for empty cells at their ends.
-bool are_as_wide(const Record& a, const Record& b) {
-  const size_t shared = std::min(a.cells.size(), b.cells.size());
-  const std::span longer(a.cells.size() > shared ? a.cells : b.cells);
-  return std::ranges::all_of(longer.subspan(shared), &std::string::empty);
+/// The number of cells up to the last one that is filled. Spreadsheets pad a title with empty ones.
+size_t used_cells(const Record& record) {
+  size_t count = record.cells.size();
+  while (count > 0 && record.cells[count - 1].empty()) --count;
+  return count;
 }
 
 /// Empty unless the cells are integers, each greater than the one before.
@@ -63,7 +50,7 @@ bool counts_from(std::span<const std::string> cells, int64_t first) {
   return !numbers.empty() && numbers[0] == first && numbers.back() == first + std::ssize(cells) - 1;
 }
 
-/// Whether each row has one cell more than the header, and that is in quotes or counts the rows.
+/// Whether each row has one cell more than the header, which is quoted or counts the rows.
 bool have_row_names(std::span<const Record> rows, const Record& header) {
   if (rows.empty() || rows[0].line != header.line + 1) return false;
   std::vector<std::string> names;
@@ -71,134 +58,79 @@ bool have_row_names(std::span<const Record> rows, const Record& header) {
     if (row.cells.size() != header.cells.size() + 1 || !row.fault.empty()) return false;
     names.push_back(row.cells[0]);
   }
-  // Such rows only end with a separator.
+  // Rows that only end with a separator have no extra column.
   if (std::ranges::all_of(rows, [](const Record& row) { return row.cells.back().empty(); })) {
     return false;
   }
-  // Under a lone name, 1,5 and 2,5 are numbers.
+  // Under a single unquoted name, 1,5 and 2,5 are numbers with a decimal comma.
   return (header.starts_with_quote && std::ranges::all_of(rows, &Record::starts_with_quote)) ||
          (header.cells.size() > 1 && rows.size() > 1 &&
           (counts_from(names, 0) || counts_from(names, 1)));
 }
 
-/// The first record that fills so many cells, none with a word; or the end.
-size_t first_plain_row(const std::vector<Record>& records, size_t full) {
-  // A year may be the title of a lone column.
-  const bool has_title = records.size() > 2 && records[0].filled() == 1 &&
-                         records[1].line > records[0].line + 1 && names_in(records[1]) > 0;
-  const auto is_plain = [&](const Record& row) {
-    return row.filled() >= full && words_in(row) == 0;
-  };
-  return std::find_if(records.begin() + (has_title ? 1 : 0), records.end(), is_plain) -
-         records.begin();
-}
-
-/// Of the lines of words that are above `plain_row` and as wide as the table, the one with the most
-/// names, and of those the nearest to the numbers.
-std::optional<size_t> header_of_words(const Sample& sample, size_t plain_row) {
-  const bool has_numbers = plain_row < sample.records.size();
-  std::optional<size_t> best;
-  size_t most = 0;
-  for (size_t row = 0; row < std::min(plain_row, kMostTitleLines); ++row) {
-    const Record line = as_header(sample, row);
-    const bool is_wide = line.cells.size() == sample.width ||
-                         (has_numbers && are_as_wide(line, sample.records[plain_row]));
-    // Spreadsheets fill a title up with empty cells.
-    const bool is_title = line.cells.size() > 2 && line.filled() == 1 && !line.cells[0].empty() &&
-                          has_numbers && sample.records[plain_row].filled() > 1;
-    if (!is_wide || is_title || words_in(line) <= numbers_in(line)) continue;
-    if (!best || names_in(line) > most || (names_in(line) == most && has_numbers)) {
-      best = row;
-      most = names_in(line);
-    }
+/// The first record that is neither a comment nor text that stops short of the last column.
+size_t after_title(const Sample& sample) {
+  size_t columns = 0;
+  for (const Record& record : sample.records) {
+    if (record.cells.size() == sample.width) columns = std::max(columns, used_cells(record));
   }
-  return best;
+  size_t row = 0;
+  for (; row + 1 < sample.records.size(); ++row) {
+    const Record& line = sample.records[row];
+    if (is_comment(line)) continue;
+    const auto count = [&](auto test) { return std::ranges::count_if(line.cells, test); };
+    const bool is_text = !is_all_numbers(line) && count(is_number) <= count(is_name);
+    if (!is_text || used_cells(as_header(sample, row)) >= columns) break;
+  }
+  return row;
 }
 
-/// A first line of numbers may name the columns too: pandas counts them, and people use years.
-Top top_at_numbers(const Sample& sample, size_t row) {
-  const std::vector<std::string>& cells = sample.records[row].cells;
-  const std::span<const Record> rest = sample.records_from(row + 1);
-  if (rest.empty()) return {row};
+Top::Kind kind_of_line(const Sample& sample, size_t row) {
+  const Record& line = sample.records[row];
+  const std::vector<std::string>& cells = line.cells;
+  // One repeated word, such as "missing", is more likely a row.
+  const bool repeats = cells.size() > 1 && std::ranges::count(cells, cells[0]) == std::ssize(cells);
+  if (is_all_names(line) && !repeats) return Top::Header;
+
+  const std::span<const Record> rows = sample.records_from(row + 1);
   const bool has_index = cells[0].empty();
-  const std::span<const std::string> labels = std::span(cells).subspan(has_index ? 1 : 0);
-  const bool is_count = counts_from(labels, 0);
-  if (is_count && cells.size() > 1) {
-    const bool is_unlike_rows = cells.size() > 3 &&
-                                std::ranges::count(rest, cells, &Record::cells) == 0 &&
-                                !counts_from(rest[0].cells, std::ssize(cells));
-    if (has_index || is_unlike_rows || std::ranges::any_of(rest, has_fraction)) {
-      return {row, true,
-              "only counts the columns, and is taken for a header. If it is a row, give "
-              "--no-header"};
-    }
-  }
+  const auto labels = std::span(cells).subspan(has_index ? 1 : 0);
   const std::vector<int64_t> numbers = rising_integers(labels);
-  const bool may_be_labels = numbers.size() > 1 && (has_index || has_fraction(rest[0]) ||
-                                                    (numbers[0] >= 1900 && numbers.back() <= 2100));
-  if (!is_count && !may_be_labels) return {row};
-  return {row, false, "may name the columns, but is taken as a row. Give --header or --no-header"};
-}
-
-/// Whether an empty line or row comes between this record and the next.
-bool has_gap_after(const std::vector<Record>& records, size_t row) {
-  if (row + 1 >= records.size()) return false;
-  int64_t last_line = records[row].line;
-  for (const std::string& cell : records[row].cells) last_line += std::ranges::count(cell, '\n');
-  return records[row + 1].line > last_line + 1;
-}
-
-/// Whether it has several names, all the same.
-bool repeats_one_word(const Record& record) {
-  std::vector<std::string> words = record.cells;
-  std::erase_if(words, [](const std::string& cell) { return is_missing(cell) || is_number(cell); });
-  return words.size() > 1 && std::ranges::count(words, words[0]) == std::ssize(words);
-}
-
-/// Over one column, a title and an empty line look like a header and an empty row. They may be that
-/// if the title is one word, or if what follows is what people write for want of a number.
-bool may_head_lone_column(const Record& title, const Record& next) {
-  constexpr std::string_view kStarts[] = {"unk", "missing", "no ",   "not ",    "n.",     "nil",
-                                          "tbd", "tbc",     "error", "pending", "refused"};
-  const std::string word = lower_case(next.cells[0]);
-  return title.filled() == 1 && next.filled() == 1 &&
-         (title.cells[0].find(' ') == std::string::npos ||
-          std::ranges::any_of(kStarts, [&](auto start) { return word.starts_with(start); }));
-}
-
-/// The first line that would do as the header, with the one at `row` among its rows.
-std::optional<size_t> earlier_header(const Sample& sample, size_t row, bool is_promised) {
-  const std::vector<Record>& records = sample.records;
-  const Record header = as_header(sample, row);
-  const bool is_like_row = repeats_one_word(header);
-  // An empty line ends a title, unless the rows have them too.
-  const bool is_spaced =
-      has_gap_after(records, row) && (row + 2 == records.size() || has_gap_after(records, row + 1));
-  std::optional<size_t> found;
-  bool is_set_off = false;
-  bool has_numbers_between = false;
-  for (size_t above = row; above-- > 0;) {
-    is_set_off |= !is_spaced && has_gap_after(records, above);
-    const Record line = as_header(sample, above);
-    if (!are_as_wide(line, header)) continue;
-    const size_t index = line.cells[0].empty() && !header.cells[0].empty() ? 1 : 0;
-    const bool is_full = line.filled() + index >= header.filled();
-    const bool has_names = is_promised || words_in(line) > numbers_in(line);
-    const bool is_title = is_set_off && !has_numbers_between && !may_head_lone_column(line, header);
-    if (is_like_row ? line.filled() > 1 : is_full && has_names && !is_title) found = above;
-    has_numbers_between |= words_in(line) == 0;
+  if (rows.empty() || numbers.empty()) return Top::Row;
+  if (counts_from(labels, 0)) {
+    const bool is_unlike_rows = cells.size() > 3 &&
+                                std::ranges::count(rows, cells, &Record::cells) == 0 &&
+                                !counts_from(rows[0].cells, std::ssize(cells));
+    const bool is_header = has_index || is_unlike_rows || std::ranges::any_of(rows, has_fraction);
+    return is_header && cells.size() > 1 ? Top::ColumnNumbers : Top::Ambiguous;
   }
-  return found;
+  // Years and wavelengths are common names of columns.
+  const bool may_be_names = has_index || (numbers[0] >= 1900 && numbers.back() <= 2100) ||
+                            (numbers[0] >= 100 && has_fraction(rows[0]));
+  return numbers.size() > 1 && may_be_names ? Top::Ambiguous : Top::Row;
 }
 
 }  // namespace
+
+bool is_name(std::string_view cell) {
+  if (is_missing(cell) || is_number(cell) || cell.ends_with('!') || cell == "#NAME?") return false;
+  const size_t start = cell.find_first_not_of(",;|\t#_%$(['\" ");
+  if (start == std::string_view::npos) return false;
+  const auto first = static_cast<unsigned char>(cell[start]);
+  return std::isalpha(first) != 0 || first >= 0x80;
+}
+
+bool is_all_names(const Record& record) {
+  return std::ranges::any_of(record.cells, is_name) &&
+         std::ranges::none_of(record.cells, is_number);
+}
 
 Record as_header(const Sample& sample, size_t row) {
   Record header = sample.records[row];
   std::vector<std::string>& cells = header.cells;
   const std::span<const Record> rows = sample.records_from(row + 1);
   if (cells[0] == "#") {
-    // It may also be the name of a column.
+    // A column may also be named "#".
     const bool is_extra = !rows.empty() && rows[0].cells.size() + 1 == cells.size();
     if (sample.separator == ' ' && is_extra) cells.erase(cells.begin());
   } else if (cells[0].starts_with("# ")) {
@@ -210,65 +142,35 @@ Record as_header(const Sample& sample, size_t row) {
 }
 
 std::optional<size_t> find_header(const Sample& sample, const std::vector<std::string>& names) {
-  // One cell is a table only where no separator finds more.
-  const size_t fewest = sample.separator == kNoSeparator ? 1 : 2;
+  constexpr size_t kMostTitleLines = 100;
   for (size_t row = 0; row < std::min(sample.records.size(), kMostTitleLines); ++row) {
     const Record line = as_header(sample, row);
     const size_t width = line.cells.size();
-    if (width < std::max(fewest, names.size())) continue;
-    // A title may have the names among its words.
+    // Spaces also separate the words of a title, which may include the names.
     const std::span<const Record> rows = sample.records_from(row + 1);
-    if (sample.separator == ' ' && !rows.empty() &&
-        (rows[0].cells.size() != width || rows.back().cells.size() != width)) {
-      continue;
-    }
-    if (missing_names(line, names).empty()) return row;
-    if (width > 1 && width == sample.width && numbers_in(line) == width) break;
+    const bool fits = sample.separator != ' ' || rows.empty() ||
+                      (rows[0].cells.size() == width && rows.back().cells.size() == width);
+    if (fits && line.fault.empty() && missing_names(line, names).empty()) return row;
+    if (width == sample.width && is_all_numbers(sample.records[row])) break;
   }
   return std::nullopt;
 }
 
-Top find_top(const Sample& sample, size_t count, std::optional<bool> has_header) {
+Top find_top(const Sample& sample, std::optional<bool> has_header) {
   if (!has_header.value_or(true)) return {};
-  const std::vector<Record>& records = sample.records;
-  const size_t full = std::min(count > 0 ? count : sample.width - 1, sample.width);
-  const size_t plain_row = first_plain_row(records, full);
-  const auto may_be_row = [](const Record& record) {
-    return words_in(record) == 0 || numbers_in(record) > words_in(record);
-  };
-  const size_t first_row = std::ranges::find_if(records, may_be_row) - records.begin();
-  if (const std::optional<size_t> row = header_of_words(sample, plain_row)) {
-    const Record header = as_header(sample, *row);
-    // It takes a whole header to show that numbers above it are a title.
-    if (*row < first_row || words_in(header) >= full) {
-      const bool is_full = header.filled() >= full || header.cells[0].empty();
-      const bool is_plain = is_full && names_in(header) > 0 && numbers_in(header) == 0;
-      if (has_header || is_plain) return {*row, true};
-      return {*row, true, "is taken for a header, though not all its cells are names"};
-    }
+  size_t row = after_title(sample);
+  if (row > 0 && kind_of_line(sample, row) != Top::Header) {
+    // No header of names follows, so the line above may be the header, or a damaged row.
+    const Record& above = sample.records[row - 1];
+    const bool is_as_long = as_header(sample, row - 1).cells.size() == sample.width;
+    if (is_comment(above) && is_as_long) return {row - 1, Top::Header};
+    const auto is_plain_title = [](const Record& line) {
+      return is_comment(line) || line.filled() == 1;
+    };
+    const bool is_title = std::ranges::all_of(std::span(sample.records).first(row), is_plain_title);
+    if (!is_title || (has_header && is_as_long)) row = 0;
   }
-  const auto starts_table = [&](const Record& record) {
-    return may_be_row(record) || (record.filled() >= full && record.cells.size() == sample.width);
-  };
-  const size_t row = std::ranges::find_if(records, starts_table) - records.begin();
-  if (row == records.size()) return {};
-  return has_header ? Top{row, true} : top_at_numbers(sample, row);
-}
-
-void check_header(const Sample& sample, size_t row, bool is_promised) {
-  const Record& header = sample.records[row];
-  if (header.cells[0] == "#" || header.cells[0].starts_with("# ")) return;
-  if (const std::optional<size_t> above = earlier_header(sample, row, is_promised)) {
-    fail(
-        "line {}: {} may be the header, or a row without numbers under the header in line {}. If "
-        "it is a row, correct it, or empty the cells whose values are missing. If it is the "
-        "header, remove the lines above it, or name its columns with --columns",
-        header.line, quoted_list(header.cells), sample.records[*above].line);
-  }
-  require(is_promised || !repeats_one_word(header),
-          "line {}: {} may be the header, or a row without numbers. If it is a row, correct it, or "
-          "empty the cells whose values are missing. If it is the header, give --header",
-          header.line, quoted_list(header.cells));
+  return {row, has_header ? Top::Header : kind_of_line(sample, row)};
 }
 
 }  // namespace ferrule::csv

@@ -1,4 +1,4 @@
-// Telling a table's header from the title above it and the rows below.
+// Telling a table's header from the title above it and the rows below, as docs/tables.md says.
 #pragma once
 
 #include <optional>
@@ -7,28 +7,36 @@
 
 namespace ferrule::csv {
 
-/// Where a table starts in a sample.
+/// The record of a sample where the table starts. The records before it are a title.
 struct Top {
-  /// The header's record, or else the first row's. Those before it are a title.
-  size_t row = 0;
-  bool is_header = false;
-  /// Why it may be the other, as a notice says it after the line's number; empty if it is plain.
-  std::string_view doubt;
+  enum Kind : uint8_t {
+    Row,
+    Header,
+    ColumnNumbers,  ///< A header of 0,1,2, as pandas writes for columns that have no names.
+    Ambiguous,      ///< Numbers that may be a row or a header.
+  };
 
-  size_t first_row() const { return row + (is_header ? 1 : 0); }
+  size_t row = 0;
+  Kind kind = Row;
+
+  bool is_header() const { return kind == Header || kind == ColumnNumbers; }
+  size_t first_row() const { return row + (is_header() ? 1 : 0); }
 };
 
-/// The record with a cell for each column: without the # that NumPy puts before a header, and with
-/// an empty cell for the row names that R leaves without one.
+/// Whether the cell is a word that starts like a name, unlike a bad number such as <5 or #DIV/0!.
+bool is_name(std::string_view cell);
+
+/// Whether the record has a name and no number.
+bool is_all_names(const Record& record);
+
+/// The record with one cell for each column: without the # that NumPy puts before a header, and
+/// with an empty cell for the column of row names that R leaves out.
 Record as_header(const Sample& sample, size_t row);
 
-/// The first record that has all the names.
+/// The first record that has all the names, unless a line of numbers comes before it.
 std::optional<size_t> find_header(const Sample& sample, const std::vector<std::string>& names);
 
-/// For a table of `count` columns of numbers, or of any number if that is 0.
-Top find_top(const Sample& sample, size_t count, std::optional<bool> has_header);
-
-/// Throws if the header that `find_top` chose may as well be a row of words.
-void check_header(const Sample& sample, size_t row, bool is_promised);
+/// Where a table of numbers starts, if its columns are not matched by name.
+Top find_top(const Sample& sample, std::optional<bool> has_header);
 
 }  // namespace ferrule::csv

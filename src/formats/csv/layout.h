@@ -1,4 +1,4 @@
-// Finding how a table is laid out, from its first lines.
+// Finding a table's separator, header and columns from its first lines.
 #pragma once
 
 #include <functional>
@@ -11,30 +11,29 @@ namespace ferrule::csv {
 
 using Notice = std::function<void(const std::string&)>;
 
-/// The columns that a model needs.
-struct Wanted {
-  /// When the columns may be taken in order, if the names are not found.
-  enum Naming : uint8_t {
-    Guessed,   ///< Always.
-    Known,     ///< If the table has no header.
-    Demanded,  ///< Never.
-  };
+/// The columns that a model needs, and what the user says about the file.
+struct Request {
+  /// When the header must have the names. Otherwise the columns may be taken in order.
+  enum Matching : uint8_t { Optional, IfHeader, Required };
 
-  /// What a header would call them; may be empty.
+  /// The columns' names, in the model's order; may be empty.
   std::vector<std::string> names;
-  Naming naming = Guessed;
-  /// 0 for however many the table has.
+  Matching matching = Optional;
+  /// 0 for as many columns as the table has.
   size_t count = 0;
-  /// Columns of text need their names, as nothing else tells a header from a row.
+  /// For each column. Text columns need their names, as nothing else tells a header from a row.
   std::vector<bool> is_text;
-  /// The decimal mark, or 0 to find it out.
+  /// The decimal mark, or 0 to detect it.
   char decimal = 0;
-  /// Empty to find it out.
+  /// Empty to detect it.
   std::optional<bool> has_header;
   /// The names of the columns to copy to the predictions.
   std::vector<std::string> kept;
-  /// As TextStream takes it.
+  /// As for TextStream.
   std::string encoding;
+  /// 0 to detect it.
+  char separator = 0;
+  int64_t skip_lines = 0;
 };
 
 struct Layout {
@@ -45,18 +44,20 @@ struct Layout {
   int64_t first_line = 1;
   /// Empty if there is none.
   std::vector<std::string> header;
-  /// Where the wanted columns are, and the cells that a row must have.
+  /// The positions of the requested columns.
   std::vector<size_t> columns;
+  /// The number of cells that a row must have.
   size_t cells = 0;
-  /// Where the kept columns are.
+  /// The positions of the kept columns.
   std::vector<size_t> kept;
-  /// The columns that are passed over because they seem to be empty.
-  std::vector<size_t> idle_columns;
-  /// It knows the decimal mark, if the first lines show it.
+  /// Columns that are ignored because they are empty in the sample, and must stay empty.
+  std::vector<size_t> empty_columns;
+  /// Knows the decimal mark, if the sample shows it.
   NumberReader numbers{0, 0};
 };
 
-/// Throws, naming the line, if the wanted columns are not there. Each guess gets a notice.
-Layout find_layout(const std::vector<Sample>& samples, const Wanted& wanted, const Notice& notice);
+/// Throws, naming the line, if the requested columns are missing or the layout is ambiguous.
+Layout find_layout(const std::vector<Sample>& samples, const Request& request,
+                   const Notice& notice);
 
 }  // namespace ferrule::csv

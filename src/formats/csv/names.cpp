@@ -8,7 +8,9 @@
 
 namespace ferrule::csv {
 
-std::string loosely(std::string_view name) {
+namespace {
+
+std::string match_key(std::string_view name) {
   std::string loose;
   for (const unsigned char c : trimmed(name)) {
     if (std::isalnum(c) != 0 || c >= 0x80) loose += static_cast<char>(std::tolower(c));
@@ -16,16 +18,18 @@ std::string loosely(std::string_view name) {
   return loose.empty() ? std::string(name) : loose;
 }
 
+}  // namespace
+
 std::vector<std::vector<size_t>> find_names(const Record& header,
                                             const std::vector<std::string>& names) {
   std::unordered_map<std::string, std::vector<size_t>> loose;
-  for (size_t i = 0; i < header.cells.size(); ++i) loose[loosely(header.cells[i])].push_back(i);
+  for (size_t i = 0; i < header.cells.size(); ++i) loose[match_key(header.cells[i])].push_back(i);
   std::vector<std::vector<size_t>> places;
   for (const std::string& name : names) {
-    std::vector<size_t>& found = places.emplace_back(loose[loosely(name)]);
+    std::vector<size_t>& found = places.emplace_back(loose[match_key(name)]);
     const bool has_exact =
         std::ranges::any_of(found, [&](size_t i) { return header.cells[i] == name; });
-    // A cell that is exactly one name is no other.
+    // A cell that equals one name exactly does not match any other name.
     std::erase_if(found, [&](size_t i) {
       return header.cells[i] != name &&
              (has_exact || std::ranges::count(names, header.cells[i]) > 0);

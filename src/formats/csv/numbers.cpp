@@ -1,5 +1,7 @@
 #include "formats/csv/numbers.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -26,9 +28,9 @@ bool take_prefix(std::string_view& text, std::initializer_list<std::string_view>
   return false;
 }
 
-/// Writes the number as from_chars takes it. False unless it is one with this decimal mark, whose
-/// thousands may be set apart by the other mark, a space or an apostrophe.
-bool spell_plainly(std::string_view text, char mark, std::string& plain) {
+/// Writes the number to `plain` in C notation. False unless it is a number with this decimal mark,
+/// whose thousands separator may be the other mark, a space or an apostrophe.
+bool normalize(std::string_view text, char mark, std::string& plain) {
   const auto take_digits = [&] {
     const size_t count = std::ranges::find_if_not(text, is_digit) - text.begin();
     plain += text.substr(0, count);
@@ -78,42 +80,50 @@ bool is_missing(std::string_view cell) {
 
 bool is_number(std::string_view cell) {
   std::string plain;
-  return spell_plainly(cell, '.', plain) || spell_plainly(cell, ',', plain);
+  return normalize(cell, '.', plain) || normalize(cell, ',', plain);
 }
 
 void NumberReader::learn(std::string_view cell) {
   if (mark_ != 0 || cell.find_first_of(".,") == std::string_view::npos) return;
-  const bool takes_point = spell_plainly(cell, '.', plain_);
-  if (takes_point != spell_plainly(cell, ',', plain_)) mark_ = takes_point ? '.' : ',';
+  const bool takes_point = normalize(cell, '.', buffer_);
+  if (takes_point != normalize(cell, ',', buffer_)) mark_ = takes_point ? '.' : ',';
 }
 
-const std::string& NumberReader::plain(std::string_view cell) {
+const std::string& NumberReader::normalized(std::string_view cell) {
   learn(cell);
   if (mark_ == 0 && cell.find_first_of(".,") != std::string_view::npos && is_number(cell)) {
     require(likely_ != 0 && cell.find(likely_) != std::string_view::npos,
-            "the mark in \"{}\" may be a decimal one or set thousands apart. Say which the decimal "
-            "mark is, with --decimal . or --decimal ,",
+            "the mark in \"{}\" may be a decimal mark or a thousands separator. Give the decimal "
+            "mark with --decimal . or --decimal ,",
             cell);
     mark_ = likely_;
   }
-  if (spell_plainly(cell, mark_ == ',' ? ',' : '.', plain_)) return plain_;
+  if (normalize(cell, mark_ == ',' ? ',' : '.', buffer_)) return buffer_;
   require(!is_number(cell), "\"{}\" is not a number with the table's decimal {}. Correct it", cell,
           mark_ == ',' ? "comma" : "point");
   fail("\"{:.60}\" is not a number. Correct it, or empty the cell if the value is missing", cell);
 }
 
 double NumberReader::real(std::string_view cell) {
-  if ((cell.empty() || !is_digit(cell.back())) && is_missing(cell)) return NAN;
-  const std::string& text = plain(cell);
   double number = 0;
-  require(std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc(),
+  const auto parse = [&](std::string_view text, char mark) {
+    const char* end = text.data() + text.size();
+    const fast_float::parse_options options(fast_float::chars_format::general, mark);
+    return fast_float::from_chars_advanced(text.data(), end, number, options).ptr == end;
+  };
+  // Most cells need no normalizing. While the mark is unknown, only those without one parse here.
+  const bool ends_with_digit = !cell.empty() && is_digit(cell.back());
+  if (ends_with_digit && parse(cell, mark_) && !std::isinf(number)) return number;
+  if (is_missing(cell)) return NAN;
+  const std::string& text = normalized(cell);
+  require(parse(text, '.') && (!std::isinf(number) || text.ends_with("inf")),
           "\"{:.60}\" is beyond the range of float64", cell);
   return number;
 }
 
 int64_t NumberReader::integer(std::string_view cell) {
   require(!is_missing(cell), "the value is missing, which an integer cannot be. Fill it in");
-  const std::string& text = plain(cell);
+  const std::string& text = normalized(cell);
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error == std::errc() && end == text.data() + text.size()) return number;

@@ -1,4 +1,4 @@
-// The start of a table, cut up in each way that it may be meant.
+// The first lines of a table, split with each candidate separator.
 #pragma once
 
 #include <span>
@@ -11,18 +11,19 @@ constexpr size_t kSampleLines = 1000;
 
 struct Sample {
   char separator;
-  /// Without the empty ones. There is at least one.
+  /// The records that are not empty; at least one.
   std::vector<Record> records;
-  /// Where each of them starts, with any empty ones before it, and then where the last ends.
+  /// Where each record starts, including any empty records before it, and then where the last ends.
   std::vector<Cursor> starts;
-  /// The commonest number of cells.
+  /// The commonest number of cells in the later half of the records, which a title does not reach.
   size_t width = 0;
 
   std::span<const Record> records_from(size_t row) const { return std::span(records).subspan(row); }
 };
 
-/// One for each separator that finds a row, the likeliest first and kNoSeparator last; or only one,
-/// if the text names its separator.
-std::vector<Sample> samples_of(std::string_view text, bool is_whole);
+/// One sample for each separator that finds a record, in order of preference and with kNoSeparator
+/// last. There is only one if `separator` is not 0, or if a first line such as "sep=;" names it.
+std::vector<Sample> samples_of(std::string_view text, bool is_whole, char separator,
+                               int64_t skip_lines);
 
 }  // namespace ferrule::csv

@@ -11,7 +11,7 @@
 
 namespace ferrule::csv {
 
-/// A file or standard input ("-") as UTF-8, piece by piece. Errors do not name the file.
+/// A file or standard input ("-") as UTF-8, block by block. Errors do not name the file.
 class TextStream {
  public:
   /// `encoding` is a name that iconv knows, or empty for UTF-8. A file that starts with a
@@ -21,14 +21,15 @@ class TextStream {
   TextStream& operator=(const TextStream&) = delete;
   ~TextStream();
 
-  /// Appends what comes next. False at the end. Throws, naming the line, if it does not decode.
+  /// Appends the next block. False at the end. Throws, naming the line, on bytes that do not
+  /// decode.
   bool read(std::string& text);
 
  private:
   void use_encoding(const std::string& encoding);
   bool read_bytes();
   void read_start();
-  /// Moves the whole characters of `bytes_` to `text`. False if it meets one that is not valid.
+  /// Moves the whole characters of `bytes_` to `text`. False if one is not valid.
   bool decode(std::string& text, bool is_last);
   void count_lines(std::string_view text);
 
@@ -37,17 +38,17 @@ class TextStream {
   int descriptor_ = -1;
   bool has_begun_ = false;
   bool has_mark_ = false;
-  /// Read, and not yet decoded.
+  /// The bytes that are read but not yet decoded.
   std::string bytes_;
   /// The line where the decoded text ends, and the carriage returns at that end, up to two.
   int64_t line_ = 1;
   int returns_ = 0;
 };
 
-/// Throws unless a TextStream takes the name.
+/// Throws unless TextStream knows the encoding.
 void check_encoding(const std::string& encoding);
 
-/// A whole file. `limit` and `what` are as for limits::check_size.
+/// Reads a whole file. `limit` and `what` are as for limits::check_size.
 std::string read_text(const std::string& path, const std::string& encoding, uint64_t limit,
                       std::string_view what);
 

@@ -1,60 +1,60 @@
-#include "cli/table_batches.h"
+#include "tools/tabular/batches.h"
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "base/check.h"
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
-#include "cli/json.h"
-#include "cli/text.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
-/// A JSON list, or a line of CSV.
-std::vector<std::string> list_of_names(const std::string& text) {
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (json.is_array() && std::ranges::all_of(json, &Json::is_string)) return json;
-  csv::Cursor start;
-  csv::Record record;
-  csv::read_record(text, /*is_whole=*/true, ',', start, record);
-  return record.cells;
+/// The model's property "feature_names", which is a JSON list or a line of CSV.
+std::vector<std::string> feature_names(const Metadata& metadata) {
+  const auto found = metadata.properties.find("feature_names");
+  return found == metadata.properties.end() ? std::vector<std::string>()
+                                            : parse_names(found->second);
 }
 
-/// Whether a number comes back from `type`, but for a float's rounding.
+/// Whether `type` can hold the number. A floating-point type may round it.
 template <class T>
 bool fits(T number, DataType type) {
   if (type == data_type_of<T>() || (type == DataType::Float32 && std::abs(number) < 1e38))
     return true;
-  int64_t narrow = 0;
+  int64_t stored = 0;
   T back = 0;
-  convert(&number, data_type_of<T>(), &narrow, type, 1);
-  convert(&narrow, type, &back, data_type_of<T>(), 1);
+  convert(&number, data_type_of<T>(), &stored, type, 1);
+  convert(&stored, type, &back, data_type_of<T>(), 1);
   if (is_floating(type)) return std::isfinite(back) == std::isfinite(number);
   return back == number && (number >= 0 || !is_unsigned(type));
 }
 
 }  // namespace
 
+std::vector<std::string> parse_names(const std::string& list) {
+  const auto json = nlohmann::json::parse(list, nullptr, /*allow_exceptions=*/false);
+  if (json.is_array() && std::ranges::all_of(json, &nlohmann::json::is_string)) return json;
+  return csv::split_names(list);
+}
+
 TableBatches::TableBatches(const std::string& path, const std::vector<const ValueInfo*>& inputs,
-                           const Metadata& metadata, const Arguments& arguments) {
+                           const Metadata& metadata, const TableOptions& options,
+                           csv::Notice notice) {
   for (const ValueInfo* input : inputs) add_feed(*input);
   require(!feeds_.empty(), "the model has no input left for it to feed");
-  table_.emplace(path, wanted_columns(metadata, arguments), [path](const std::string& text) {
-    print_notice(fmt::format("{}: {}.", path, text));
-  });
+  table_.emplace(path, request_for(metadata, options), std::move(notice));
   const auto width = static_cast<int64_t>(table_->width());
   constexpr int64_t kMostCells = 1 << 20;
-  most_rows_ = std::max(std::min(most_rows_, kMostCells / width), fewest_rows_);
+  max_rows_ = std::max(std::min(max_rows_, kMostCells / width), min_rows_);
   for (Feed& feed : feeds_) {
     if (feed.width == 0) feed.shape = {feed.width = width};
-    const DataType wide = feed.type == DataType::String ? feed.type
-                          : is_floating(feed.type)      ? DataType::Float64
-                                                        : DataType::Int64;
-    feed.cells = Tensor(wide, {most_rows_, feed.width});
+    const DataType parsed = feed.type == DataType::String ? feed.type
+                            : is_floating(feed.type)      ? DataType::Float64
+                                                          : DataType::Int64;
+    feed.cells = Tensor(parsed, {max_rows_, feed.width});
   }
 }
 
@@ -70,12 +70,12 @@ void TableBatches::add_feed(const ValueInfo& input) {
     refuse();
   }
   const std::vector<Axis> axes = input.type.shape.value_or(std::vector<Axis>(2));
-  // A list of a fixed size is one sample.
+  // A vector of a fixed size is one sample, not a batch.
   Feed feed{.name = input.name, .type = type};
   feed.has_batch_axis = axes.size() > 1 || (axes.size() == 1 && !axes[0].size);
   const Axis batch = feed.has_batch_axis ? axes[0] : Axis{1};
-  fewest_rows_ = std::max(fewest_rows_, batch.size.value_or(batch.min.value_or(1)));
-  most_rows_ = std::min(most_rows_, batch.size.value_or(batch.max.value_or(most_rows_)));
+  min_rows_ = std::max(min_rows_, batch.size.value_or(batch.min.value_or(1)));
+  max_rows_ = std::min(max_rows_, batch.size.value_or(batch.max.value_or(max_rows_)));
   for (const Axis& axis : std::span(axes).subspan(feed.has_batch_axis ? 1 : 0)) {
     feed.shape.push_back(axis.size.value_or(0));
   }
@@ -85,36 +85,35 @@ void TableBatches::add_feed(const ValueInfo& input) {
   feeds_.push_back(std::move(feed));
 }
 
-csv::Wanted TableBatches::wanted_columns(const Metadata& metadata,
-                                         const Arguments& arguments) const {
-  csv::Wanted wanted{.decimal = arguments.decimal.empty() ? '\0' : arguments.decimal[0],
-                     .has_header = arguments.has_header,
-                     .encoding = arguments.encoding};
-  for (const std::string& list : arguments.keep) {
-    std::ranges::move(list_of_names(list), std::back_inserter(wanted.kept));
-  }
+csv::Request TableBatches::request_for(const Metadata& metadata,
+                                       const TableOptions& options) const {
+  csv::Request request{.decimal = options.decimal,
+                       .has_header = options.header,
+                       .kept = options.keep,
+                       .encoding = options.encoding,
+                       .separator = options.separator,
+                       .skip_lines = options.skip_lines};
   for (const Feed& feed : feeds_) {
-    wanted.count += feed.width;
+    request.count += feed.width;
     for (int64_t i = 0; i < feed.width; ++i) {
-      wanted.names.push_back(feed.width == 1 ? feed.name : fmt::format("{}_{}", feed.name, i));
+      request.names.push_back(feed.width == 1 ? feed.name : fmt::format("{}_{}", feed.name, i));
     }
-    wanted.is_text.resize(std::max<size_t>(wanted.count, 1), feed.type == DataType::String);
+    request.is_text.resize(std::max<size_t>(request.count, 1), feed.type == DataType::String);
   }
-  if (feeds_.size() > 1) wanted.naming = csv::Wanted::Known;
+  if (feeds_.size() > 1) request.matching = csv::Request::IfHeader;
   const auto fits_model = [&](const std::vector<std::string>& names) {
-    return !names.empty() && (wanted.count == 0 || names.size() == wanted.count);
+    return !names.empty() && (request.count == 0 || names.size() == request.count);
   };
-  if (!arguments.columns.empty()) {
-    wanted.names = list_of_names(arguments.columns);
-    wanted.naming = csv::Wanted::Demanded;
-    require(fits_model(wanted.names), "--columns lists {}, but the model takes {}",
-            wanted.names.size(), wanted.count);
-  } else if (const auto found = metadata.properties.find("feature_names");
-             found != metadata.properties.end() && fits_model(list_of_names(found->second))) {
-    wanted.names = list_of_names(found->second);
-    wanted.naming = csv::Wanted::Known;
+  if (!options.columns.empty()) {
+    request.names = options.columns;
+    request.matching = csv::Request::Required;
+    require(fits_model(request.names), "--columns lists {}, but the model takes {}",
+            request.names.size(), request.count);
+  } else if (auto names = feature_names(metadata); fits_model(names)) {
+    request.names = std::move(names);
+    request.matching = csv::Request::IfHeader;
   }
-  return wanted;
+  return request;
 }
 
 void TableBatches::read_cell(Feed& feed, int64_t element, size_t column) {
@@ -135,7 +134,7 @@ void TableBatches::read_cell(Feed& feed, int64_t element, size_t column) {
 
 bool TableBatches::next() {
   rows_.clear();
-  while (std::ssize(rows_) < most_rows_ && table_->next()) {
+  while (std::ssize(rows_) < max_rows_ && table_->next()) {
     size_t column = 0;
     for (Feed& feed : feeds_) {
       for (int64_t i = 0; i < feed.width; ++i)
@@ -147,18 +146,18 @@ bool TableBatches::next() {
 }
 
 int64_t TableBatches::fill(int64_t first, int64_t count, Values& inputs) const {
-  const int64_t rows = std::max(count, fewest_rows_);
+  const int64_t rows = std::max(count, min_rows_);
   for (const Feed& feed : feeds_) {
     Shape shape = feed.has_batch_axis ? Shape{rows} : Shape();
     for (const int64_t size : feed.shape) shape.push_back(size);
-    Tensor wide = uninitialized(feed.cells.type(), shape);
-    for (int64_t row = 0; row < wide.size() / feed.width; ++row) {
-      copy_elements(feed.cells, (first + std::min(row, count - 1)) * feed.width, wide,
+    Tensor batch = uninitialized(feed.cells.type(), shape);
+    for (int64_t row = 0; row < batch.size() / feed.width; ++row) {
+      copy_elements(feed.cells, (first + std::min(row, count - 1)) * feed.width, batch,
                     row * feed.width, feed.width);
     }
-    inputs[feed.name] = wide.type() == feed.type ? wide : converted(wide, feed.type);
+    inputs[feed.name] = batch.type() == feed.type ? batch : converted(batch, feed.type);
   }
   return rows;
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools
