@@ -8,11 +8,15 @@ include(FetchContent)
 # would add options, tests and install rules to this project.
 function(ferrule_fetch name repository tag)
   message(NOTICE "No usable ${name} is installed: fetching ${repository} ${tag}")
+  set(is_shallow ON)
+  if(tag MATCHES "^[0-9a-f]+$")
+    set(is_shallow OFF) # A shallow clone cannot reach a commit by its hash.
+  endif()
   FetchContent_Declare(
     ${name}
     GIT_REPOSITORY https://github.com/${repository}.git
     GIT_TAG ${tag}
-    GIT_SHALLOW ON
+    GIT_SHALLOW ${is_shallow}
     SOURCE_SUBDIR unused)
   FetchContent_MakeAvailable(${name})
   set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)

@@ -7,7 +7,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 # The same objects link with threads and without.
 add_compile_options(-msimd128 -mnontrapping-fptoint -fwasm-exceptions -pthread)
 add_library(ferrule_no_library INTERFACE)
-foreach(library Threads::Threads ZLIB::ZLIB ferrule::jpeg ferrule::re2 ferrule::spng)
+foreach(library Threads::Threads ZLIB::ZLIB FastFloat::fast_float ferrule::csv ferrule::jpeg
+                ferrule::re2 ferrule::spng)
   add_library(${library} ALIAS ferrule_no_library)
 endforeach()
 

@@ -9,6 +9,7 @@
 #include "ferrule/picture.h"
 #include "ferrule/shape.h"
 #include "ferrule/stream.h"
+#include "ferrule/table.h"
 #include "ferrule/tensor.h"
 #include "ferrule/value.h"
 #include "ferrule/value_info.h"

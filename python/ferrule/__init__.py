@@ -13,6 +13,7 @@ from ferrule._engine import Engine, build, load, set_memory_limit
 from ferrule._errors import Error, Notice
 from ferrule._info import Measurement, Metadata, Report, ValueInfo
 from ferrule._operators import TensorType, register_operator
+from ferrule._table import score_table
 
 __all__ = [
     "Engine",
@@ -26,6 +27,7 @@ __all__ = [
     "build",
     "load",
     "register_operator",
+    "score_table",
     "set_memory_limit",
 ]
 __version__: str = _core.version()

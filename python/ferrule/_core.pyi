@@ -173,3 +173,20 @@ class Detector:
     def statistics(self) -> tuple[float, int, list[Any], list[str]]: ...
     def stop(self) -> None: ...
     def is_done(self) -> bool: ...
+
+def score_table(
+    engine: Engine,
+    path: str,
+    output: str | None,
+    columns: list[str],
+    keep: list[str],
+    header: bool | None,
+    decimal: str,
+    separator: str,
+    skip_lines: int,
+    encoding: str,
+    input: str,
+    inputs: dict[str, Any],
+    notice: Callable[[str], object],
+    cancel: Event | None,
+) -> str | None: ...

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "arrays.h"
 #include "ferrule/engine.h"
 
 namespace ferrule::python {
@@ -12,8 +13,11 @@ void bind_graph(nanobind::module_& module);
 void bind_operators(nanobind::module_& module);
 void bind_raw_memory(nanobind::module_& module);
 void bind_stream(nanobind::module_& module);
+void bind_table(nanobind::module_& module);
 
 /// The engine in a ferrule._core.Engine.
 const Engine& engine_in(nanobind::handle bound);
+/// Converts inputs for a ferrule._core.Engine. They are valid for as long as `lenders` is.
+Values inputs_for(nanobind::handle bound, const nanobind::dict& feeds, Lenders& lenders);
 
 }  // namespace ferrule::python

@@ -267,6 +267,11 @@ BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::
 
 const Engine& engine_in(nb::handle bound) { return nb::cast<const BoundEngine&>(bound).engine(); }
 
+Values inputs_for(nb::handle bound, const nb::dict& feeds, Lenders& lenders) {
+  int device = 0;
+  return nb::cast<const BoundEngine&>(bound).convert_inputs(feeds, lenders, device);
+}
+
 void bind_engine(nb::module_& module) {
   using nb::arg;
   using Self = const BoundEngine&;

@@ -10,4 +10,5 @@ NB_MODULE(_core, module) {
   ferrule::python::bind_operators(module);
   ferrule::python::bind_raw_memory(module);
   ferrule::python::bind_stream(module);
+  ferrule::python::bind_table(module);
 }

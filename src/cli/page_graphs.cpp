@@ -12,6 +12,7 @@
 #include "engine/text.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
+#include "tools/tabular/predictions.h"
 
 namespace ferrule::cli {
 namespace {
@@ -42,7 +43,7 @@ std::string list_text(const std::vector<T>& items) {
 
 std::string literal_text(const Tensor& tensor, int64_t i) {
   if (tensor.type() == DataType::Bool) return fmt::to_string(tensor.data<bool>()[i]);
-  const std::string text = element_text(tensor, i);
+  const std::string text = tools::element_text(tensor, i);
   return tensor.type() == DataType::String ? fmt::format("\"{}\"", clipped(text)) : text;
 }
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/convert.h"
-#include "base/data_type.h"
 #include "base/names.h"
 #include "engine/text.h"
 #include "pipeline/addresses.h"
@@ -59,20 +57,6 @@ std::string counted(int64_t count, std::string_view noun) {
 
 std::string opset_text(const std::string& domain, int version) {
   return fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version);
-}
-
-std::string element_text(const Tensor& tensor, int64_t index) {
-  switch (tensor.type()) {
-    case DataType::String:
-      return tensor.data<std::string>()[index];
-    case DataType::Float64:
-      return fmt::to_string(tensor.data<double>()[index]);
-    case DataType::UInt64:
-      return fmt::to_string(tensor.data<uint64_t>()[index]);
-    default:
-      return is_floating(tensor.type()) ? fmt::to_string(element_as<float>(tensor, index))
-                                        : fmt::to_string(element_as<int64_t>(tensor, index));
-  }
 }
 
 }  // namespace ferrule::cli

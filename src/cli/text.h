@@ -23,7 +23,4 @@ std::string counted(int64_t count, std::string_view noun);
 /// Such as "21" or "ai.onnx.ml 3".
 std::string opset_text(const std::string& domain, int version);
 
-/// A string as it is, or a real number with the fewest digits that give it back.
-std::string element_text(const Tensor& tensor, int64_t index);
-
 }  // namespace ferrule::cli

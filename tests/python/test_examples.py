@@ -11,7 +11,7 @@ import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 from locations import BUILD, ROOT, lacking
-from manual import PAGES, blocks, copy_shared_files, picture_model, save_model_of
+from manual import PAGES, blocks, copy_shared_files, model_of, picture_model, save_model_of
 from media import fade
 from small_networks import vit
 from standin import STANDIN
@@ -39,6 +39,7 @@ AROUND_PYTHON = {
         "assert engine.report.measurement.error <= 0.05",
     ),
     "python.md": ("", "assert (y == x).all()"),
+    "tables.md": ("", "assert open('predictions.csv').read() == text != ''"),
     "video.md": ("", "assert frames.statistics.frames == 6 and outputs"),
 }
 
@@ -121,9 +122,8 @@ def prefix(tmp_path_factory):
 
 
 def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(prefix, tmp_path):
-    examples = [
-        text for page in ("cpp.md", "custom-operators.md") for _, text in blocks(page, "cpp")
-    ]
+    pages = ("cpp.md", "custom-operators.md", "tables.md")
+    examples = [text for page in pages for _, text in blocks(page, "cpp")]
     # Each sees what those before it declared.
     body = "".join("{\n" + re.sub(r"#include.*", "", text) for text in examples)
     (tmp_path / "main.cpp").write_text(f"""
@@ -147,6 +147,8 @@ def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(prefix, tmp_pat
     output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     output_of("cmake", "--build", "build", cwd=tmp_path)
     save_model_of("cpp.md", tmp_path)
+    onnx.save(model_of("tables.md"), tmp_path / "classifier.onnx")
+    (tmp_path / "rows.csv").write_text("1,2,3\n")
     assert output_of("build/my_program", cwd=tmp_path) == "int8\n"
 
 
