@@ -17,6 +17,7 @@ from manual import (
     PAGES,
     copy_shared_files,
     examples,
+    model_of,
     output_of,
     pages_to_run,
     picture_model,
@@ -49,10 +50,11 @@ AROUND_PYTHON = {
         "assert engine.report.measurement.error <= 0.05",
     ),
     "python.md": ("", "assert (y == x).all()"),
+    "tables.md": ("", "assert open('predictions.csv').read() == text != ''"),
     "video.md": ("", "assert frames.statistics.frames == 6 and outputs"),
 }
 # The pages whose C++ fragments make one program, in this order.
-CPP_PAGES = ("cpp.md", "custom-operators.md")
+CPP_PAGES = ("cpp.md", "custom-operators.md", "tables.md")
 
 
 @pytest.fixture
@@ -160,6 +162,8 @@ def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(release, prefix
     output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     output_of("cmake", "--build", "build", cwd=tmp_path)
     save_model_of("cpp.md", tmp_path)
+    onnx.save(model_of("tables.md"), tmp_path / "classifier.onnx")
+    (tmp_path / "rows.csv").write_text("1,2,3\n")
     assert output_of("build/my_program", cwd=tmp_path) == "int8\n"
 
 
