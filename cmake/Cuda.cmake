@@ -36,7 +36,7 @@ file(GLOB ferrule_plugin_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/bac
 add_library(ferrule_cuda_headers INTERFACE)
 target_include_directories(
   ferrule_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/layers/base
-                                 ${PROJECT_BINARY_DIR}/layers/cuda)
+                                 ${PROJECT_BINARY_DIR}/layers/gpu ${PROJECT_BINARY_DIR}/layers/cuda)
 target_include_directories(ferrule_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS}
                                                                  ${FERRULE_CUDNN_HEADERS})
 
@@ -46,7 +46,7 @@ if(FERRULE_SANITIZE)
 endif()
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  # Newer cards compile the PTX that comes with the last.
+  # Newer GPUs compile the PTX that is embedded for the last of these.
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
 endif()
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

@@ -28,8 +28,8 @@ struct Definition {
   std::vector<Precision> precisions;
   /// Throws a Device error that says what is missing if the device cannot be opened.
   std::shared_ptr<const runtime::Backend> (*open)(const Request& request) = nullptr;
-  /// If set, names the instructions that this machine lacks for one of `precisions`, or gives an
-  /// empty text. An engine keeps such a precision in its file, but runs in fp32.
+  /// If set, returns the names of the instructions that this machine lacks for a precision, or an
+  /// empty string. An engine keeps an unsupported precision in its file, but runs in fp32.
   std::string_view (*missing_instructions)(Precision precision) = nullptr;
 
   bool supports(Precision precision) const;

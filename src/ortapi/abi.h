@@ -1,5 +1,6 @@
 // The types of ONNX Runtime's C API. Their names, numbers and layouts are fixed by the programs
-// that were compiled against it; a test holds the signatures that use them against its headers.
+// that were compiled against it. A test compares the signatures that use them with ONNX Runtime's
+// headers.
 #pragma once
 
 #include <cstddef>
@@ -103,8 +104,8 @@ using EpSelectionDelegate = OrtStatus* (*)(const OrtEpDevice**, size_t, const Or
                                            const OrtKeyValuePairs*, const OrtEpDevice**, size_t,
                                            size_t*, void*);
 
-/// Programs call these functions directly, and make allocators of their own, which end with the
-/// last member that their `version` has.
+/// Programs call these functions directly, and also define allocators of their own. Such an
+/// allocator has only the members that existed in its `version`.
 struct OrtAllocator {
   uint32_t version;
   void* (*allocate)(OrtAllocator* self, size_t bytes);
@@ -117,9 +118,9 @@ struct OrtAllocator {
   void* (*allocate_on_stream)(OrtAllocator* self, size_t bytes, OrtSyncStream* stream);
 };
 
-/// Only its start: the rest is hints, and has grown from version to version.
+/// Only the first members. The others are hints, and have grown from version to version.
 struct OrtCUDAProviderOptions {
-  int card;
+  int gpu_id;
   int convolution_search;
   size_t memory_limit;
   int arena_strategy;

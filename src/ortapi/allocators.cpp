@@ -6,11 +6,11 @@
 
 #include "base/memory.h"
 #include "engine/run/brief_lock.h"
-#include "ortapi/card.h"
+#include "ortapi/gpu.h"
 #include "ortapi/key_values.h"
 #include "ortapi/table.h"
 
-/// Ferrule plans a run's memory itself, so there is nothing in it to keep.
+/// Empty, because Ferrule plans a run's memory itself.
 struct OrtArenaCfg {};
 
 namespace ferrule::ortapi {
@@ -43,17 +43,18 @@ class OwnAllocator : public OrtAllocator {
   }
 
  private:
-  bool is_plain() const { return place_.device_type == OrtMemoryInfoDeviceType::Cpu; }
+  bool is_pageable() const { return place_.device_type == OrtMemoryInfoDeviceType::Cpu; }
 
   void* take(size_t bytes) noexcept try {
     if (bytes == 0) return nullptr;
-    if (is_plain()) {
+    if (is_pageable()) {
       // From the C heap, because many programs pass names to free().
       void* memory = nullptr;
       return posix_memalign(&memory, kAlignment, bytes) == 0 ? memory : nullptr;
     }
-    cuda::Device& device = Card::numbered(place_.id).device();
-    const auto block = place_.card() ? device.allocate(bytes) : device.allocate_pinned(bytes);
+    gpu::Device& device = Gpu::numbered(place_.id).device();
+    const std::shared_ptr<void> block =
+        place_.gpu_id() ? device.allocate(bytes) : device.allocate_pinned(bytes);
     const std::scoped_lock lock(mutex_);
     return blocks_.emplace(block.get(), block).first->first;
   } catch (const std::exception&) {
@@ -61,7 +62,7 @@ class OwnAllocator : public OrtAllocator {
   }
 
   void give_back(void* memory) noexcept {
-    if (is_plain()) {
+    if (is_pageable()) {
       std::free(memory);
       return;
     }
@@ -71,16 +72,18 @@ class OwnAllocator : public OrtAllocator {
 
   OrtMemoryInfo place_;
   std::mutex mutex_;
-  /// What CUDA gave.
+  /// The device and pinned blocks that are allocated, by address.
   std::unordered_map<void*, std::shared_ptr<void>> blocks_;
 };
 
 }  // namespace
 
 OrtAllocator& allocator_for(const OrtMemoryInfo& place) {
-  static auto& plain = *new OwnAllocator({});
-  if (place.device_type == OrtMemoryInfoDeviceType::Cpu) return plain;
-  Card::numbered(place.id);  // Here it can say what is missing; an allocation can only give null.
+  static auto& pageable = *new OwnAllocator({});
+  if (place.device_type == OrtMemoryInfoDeviceType::Cpu) return pageable;
+  Gpu::numbered(
+      place
+          .id);  // Opened now, to report what is missing. A failed allocation can only return null.
   static auto& others = *new std::list<OwnAllocator>;
   const auto lock = engine::brief_lock();
   for (OwnAllocator& allocator : others) {
@@ -108,7 +111,7 @@ void* allocate_bytes(OrtAllocator& allocator, size_t bytes) {
 
 void* allocate_host_bytes(OrtAllocator& allocator, size_t bytes) {
   const OrtMemoryInfo* place = allocator.info == nullptr ? nullptr : allocator.info(&allocator);
-  require(place == nullptr || !place->card(),
+  require(place == nullptr || !place->gpu_id(),
           "the allocator is a GPU's, but the result is for the host. Use the default allocator");
   return allocate_bytes(allocator, bytes);
 }

@@ -1,4 +1,4 @@
-// The library's allocators, and taking memory from anyone's.
+// The library's allocators, and helpers that allocate from any OrtAllocator.
 #pragma once
 
 #include <memory>
@@ -21,7 +21,7 @@ struct GiveBack {
   OrtAllocator* allocator;
 };
 
-/// Memory from an allocator, until it is released to the program.
+/// Owns memory from an allocator, until release() hands it to the program.
 template <class T>
 using Allocated = std::unique_ptr<T, GiveBack>;
 
@@ -36,7 +36,7 @@ Allocated<T> allocate_array(OrtAllocator& allocator, size_t count) {
   return {static_cast<T*>(allocate_host_bytes(allocator, count * sizeof(T))), {&allocator}};
 }
 
-/// Ends with a zero.
+/// A null-terminated copy of the text.
 Allocated<char> allocate_text(OrtAllocator& allocator, std::string_view text);
 
 }  // namespace ferrule::ortapi

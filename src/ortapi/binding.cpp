@@ -11,7 +11,7 @@ struct OrtIoBinding {
     std::string name;
     /// A run sets the outputs of a binding that the API calls const.
     mutable OrtValue value;
-    /// For an output that each run allocates anew: where.
+    /// For an output that each run allocates, the memory in which to allocate it.
     std::optional<OrtMemoryInfo> place;
   };
 
@@ -39,7 +39,7 @@ void bind_input(OrtIoBinding& binding, std::string_view name, const OrtValue& va
   }
   // With CUDA, ONNX Runtime uploads an input when it is bound, and programs then reuse its memory.
   const bool is_copied =
-      binding.model->provider.card && value.content.is_tensor() && !value.place.card();
+      binding.model->provider.gpu_id && value.content.is_tensor() && !value.place.gpu_id();
   set_bound(binding.inputs, {std::string(name),
                              is_copied ? copy_with(allocator_for({}), value.tensor(), {}) : value});
 }

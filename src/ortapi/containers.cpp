@@ -20,7 +20,7 @@ std::vector<int64_t> sorted_positions(const Tensor& tensor) {
   return order;
 }
 
-/// Programs count on a std::map's order: keys ascend, and the first of equal ones stands.
+/// Programs rely on std::map's order: keys ascend, and of equal keys the first is kept.
 std::vector<int64_t> map_order(const Tensor& keys) {
   if (keys.type() == DataType::String) return sorted_positions<std::string>(keys);
   if (keys.type() == DataType::Int64) return sorted_positions<int64_t>(keys);
@@ -35,7 +35,7 @@ Tensor reordered(const Tensor& from, const std::vector<int64_t>& order) {
 
 Value copy_on_host(const OrtValue& value) {
   if (!value.content.is_tensor()) return value.content;  // Nothing can change it.
-  return copy_with(allocator_for({}), value.tensor(), value.place.card()).content;
+  return copy_with(allocator_for({}), value.tensor(), value.place.gpu_id()).content;
 }
 
 Value make_map(std::span<const OrtValue* const> parts) {

@@ -22,12 +22,13 @@ struct Logger {
 /// Throws for a number that is no level.
 OrtLoggingLevel logging_level(int number);
 
-/// A count of threads for an engine, from any that ONNX Runtime takes.
+/// Converts any thread count that ONNX Runtime accepts to one for an engine.
 int thread_count(int asked);
 
 }  // namespace ferrule::ortapi
 
-/// There is one at a time: while it lives, asking for another gives it again, as it is.
+/// A process has one environment at a time. While it lives, creating another returns the same one
+/// unchanged.
 struct OrtEnv {
   ferrule::ortapi::Logger current_logger() const;
 

@@ -25,7 +25,7 @@ struct JobQueue::State {
   std::mutex mutex;
   std::condition_variable became_idle;
   std::deque<std::function<void()>> jobs;
-  /// No thread's while there are no jobs.
+  /// The default id while there are no jobs.
   std::thread::id worker;
 };
 

@@ -5,13 +5,13 @@
 
 namespace ferrule::ortapi {
 
-/// Does jobs in order, on a thread that lives only while there are some.
+/// Runs jobs in order, on a thread that exists only while jobs are queued.
 class JobQueue {
  public:
   JobQueue();
   JobQueue(const JobQueue&) = delete;
   JobQueue& operator=(const JobQueue&) = delete;
-  /// Waits for the jobs, unless it is one of them that destroys the queue.
+  /// Waits for the jobs, unless one of the jobs is itself destroying the queue.
   ~JobQueue();
 
   /// The job must not throw.

@@ -16,7 +16,7 @@ const char* find_entry(const Entries& entries, std::string_view key);
 
 struct OrtKeyValuePairs {
   explicit OrtKeyValuePairs(ferrule::ortapi::Entries initial = {});
-  /// Follows each change to `entries`.
+  /// Must be called after each change to `entries`.
   void list_entries();
 
   ferrule::ortapi::Entries entries;

@@ -2,11 +2,11 @@
 
 #include "ortapi/table.h"
 
-OrtMemoryInfo OrtMemoryInfo::on_card(int card) {
-  return {.name = "Cuda", .device_type = OrtMemoryInfoDeviceType::Gpu, .id = card};
+OrtMemoryInfo OrtMemoryInfo::on_gpu(int gpu_id) {
+  return {.name = "Cuda", .device_type = OrtMemoryInfoDeviceType::Gpu, .id = gpu_id};
 }
 
-std::optional<int> OrtMemoryInfo::card() const {
+std::optional<int> OrtMemoryInfo::gpu_id() const {
   const bool is_own =
       device_type == OrtMemoryInfoDeviceType::Gpu && reach == OrtDeviceMemoryType::Default;
   return is_own ? std::optional(id) : std::nullopt;
@@ -23,7 +23,7 @@ OrtMemoryInfo memory_named(std::string_view name, int id) {
   if (name == "Cpu") return {};
   require(name == "Cuda" || name == "CudaPinned",
           R"(Ferrule has no memory named "{}". Use "Cpu", "Cuda" or "CudaPinned")", name);
-  OrtMemoryInfo info = OrtMemoryInfo::on_card(id);
+  OrtMemoryInfo info = OrtMemoryInfo::on_gpu(id);
   info.name = name;
   if (name == "CudaPinned") info.reach = OrtDeviceMemoryType::HostAccessible;
   return info;

@@ -9,10 +9,10 @@
 struct OrtMemoryInfo {
   static constexpr uint32_t kNvidia = 0x10DE;
 
-  static OrtMemoryInfo on_card(int card);
+  static OrtMemoryInfo on_gpu(int gpu_id);
 
   /// The GPU whose own memory this is; empty for any that the host can read.
-  std::optional<int> card() const;
+  std::optional<int> gpu_id() const;
   /// Whether one allocator serves both.
   bool is_same_place(const OrtMemoryInfo& other) const;
 

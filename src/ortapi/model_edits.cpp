@@ -32,7 +32,8 @@ ir::Constant::Stored stored_in_memory(std::span<const std::byte> file,
   return {copy.span, copy.owner};
 }
 
-/// Stands for data that an added initializer may yet replace, and throws `error` if none does.
+/// A placeholder for external data that was not found. An added initializer may still replace it;
+/// otherwise reading it throws `error`.
 ir::Constant::Stored stored_nowhere(size_t bytes, const Error& error) {
   const std::shared_ptr<void> untouched = allocate(bytes);
   return {{static_cast<const std::byte*>(untouched.get()), bytes}, untouched, [error] {
@@ -59,7 +60,7 @@ void fix_sizes(const OrtSessionOptions& options, ir::Variable& input) {
   }
 }
 
-/// Adds the names of those that it finds, in subgraphs too, to `replaced`.
+/// Replaces initializers, in subgraphs too, and adds their names to `replaced`.
 void replace_initializers(ir::Graph& graph, const OrtSessionOptions::ByName<Tensor>& given,
                           std::set<std::string_view>& replaced) {
   for (const auto& [name, tensor] : given) {
@@ -89,7 +90,7 @@ onnx::ReadOptions external_data_options(const OrtSessionOptions& options, const 
 
   reading.resolve = [&options, files = onnx::ExternalFiles(reading.path)](
                         const onnx::Location& location) mutable {
-    const auto added = options.external_files.find(plain_file_name(location.file));
+    const auto added = options.external_files.find(bare_file_name(location.file));
     if (added != options.external_files.end()) return stored_in_memory(added->second, location);
     try {
       return files.find(location);
@@ -120,14 +121,14 @@ void apply_edits(const OrtSessionOptions& options, engine::Source& source) {
       refuse(OrtErrorCode::Fail, "{} has no initializer \"{}\" to replace", source.name(), name);
     }
   }
-  // These may be shared by several models, each of which takes those that it has.
+  // These initializers may be shared by several models, so a name that this model lacks is ignored.
   replace_initializers(*model->graph, options.initializers, replaced);
 }
 
 Denotations denotations_of(const ir::Variable& variable) try {
   constexpr uint32_t kOfType = 6;
   constexpr uint32_t kOfDimension = 3;
-  // The reader keeps a type whole if it has fields that a Fact lacks.
+  // The ONNX reader keeps the whole TypeProto if it has fields that a Fact lacks.
   const std::string_view type = field_of(variable.extra, onnx::value_info_field::kType);
   Denotations denotations{std::string(field_of(type, kOfType))};
   const std::string_view tensor = field_of(type, onnx::type_field::kTensor);
@@ -140,7 +141,7 @@ Denotations denotations_of(const ir::Variable& variable) try {
   return {};  // A note of the wrong type is no reason to refuse a model.
 }
 
-std::string_view plain_file_name(std::string_view name) {
+std::string_view bare_file_name(std::string_view name) {
   return name.starts_with("./") ? name.substr(2) : name;
 }
 

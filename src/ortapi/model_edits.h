@@ -22,6 +22,6 @@ struct Denotations {
 Denotations denotations_of(const ir::Variable& variable);
 
 /// Without a leading "./".
-std::string_view plain_file_name(std::string_view name);
+std::string_view bare_file_name(std::string_view name);
 
 }  // namespace ferrule::ortapi

@@ -3,7 +3,7 @@
 #include "engine/access.h"
 #include "engine/run/checks.h"
 #include "ortapi/allocators.h"
-#include "ortapi/card.h"
+#include "ortapi/gpu.h"
 #include "ortapi/status.h"
 #include "ortapi/type_info.h"
 
@@ -26,12 +26,12 @@ Value usable_input(const OrtValue* value, const ValueType& type) {
   if (!value->content.is_tensor()) return value->content;
   const Tensor tensor =
       is_misaligned(value->tensor())
-          ? copy_with(allocator_for({}), value->tensor(), value->place.card()).tensor()
+          ? copy_with(allocator_for({}), value->tensor(), value->place.gpu_id()).tensor()
           : value->tensor();
   return stands_for_scalar(tensor, type) ? tensor.reshaped({}) : tensor;
 }
 
-/// The least value of a type, for an input that nothing reads.
+/// An empty or minimal value of a type, for an input that nothing reads.
 Value placeholder(const ValueType& type) {
   const auto zeros = [](const ValueType* of, const Shape& shape) {
     const bool is_typed = of != nullptr && of->element_type != DataType::Undefined;
@@ -65,8 +65,8 @@ void set_inputs(engine::BorrowedRunner& runner, const LoadedModel& model,
   }
 }
 
-/// Whether the engine can write straight into a fetch's tensor. Programs do give one tensor as a
-/// state's input and its output; that gets a copy after the run.
+/// Whether the engine can write directly into a fetch's tensor. Programs sometimes pass one tensor
+/// as both the input and the output of a state, and that output is copied after the run.
 bool is_usable_buffer(const Fetch& fetch, const ValueType& type, std::span<const Feed> feeds,
                       std::span<const Fetch> fetches) {
   if (!fetch.value->content.is_tensor() || is_misaligned(fetch.value->tensor())) return false;
@@ -88,20 +88,20 @@ bool lacks_an_input(const LoadedModel& model, std::span<const Feed> feeds) {
   });
 }
 
-void deliver(const Value& result, OrtValue& target, std::optional<int> card) {
+void deliver(const Value& result, OrtValue& target, std::optional<int> gpu_id) {
   if (target.content.is_tensor()) {
     require(result.is_tensor(), "it is not a tensor, so none can be given for it. Pass null");
     if (result.tensor().rank() == 0 && target.tensor().rank() > 0 && target.tensor().size() == 1) {
-      deliver(result.tensor().reshaped(target.tensor().shape()), target, card);
+      deliver(result.tensor().reshaped(target.tensor().shape()), target, gpu_id);
     } else if (target.tensor().raw_data() != result.tensor().raw_data() ||
                target.tensor().size() == 0) {
-      copy_tensor(result.tensor(), target.tensor(), card ? card : target.place.card());
+      copy_tensor(result.tensor(), target.tensor(), gpu_id ? gpu_id : target.place.gpu_id());
     }
   } else if (!result.is_tensor() || result.tensor().type() == DataType::String) {
     target = {result};
-  } else if (target.place.card() != (result.tensor().is_on_device() ? card : std::nullopt) ||
+  } else if (target.place.gpu_id() != (result.tensor().is_on_device() ? gpu_id : std::nullopt) ||
              target.place.reach == OrtDeviceMemoryType::HostAccessible) {
-    target = copy_with(allocator_for(target.place), result.tensor(), card);
+    target = copy_with(allocator_for(target.place), result.tensor(), gpu_id);
   } else {
     require_exchangeable(result.tensor().type());
     target.content = result;
@@ -122,21 +122,21 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
       runner->set_output(fetch.name, fetch.value->tensor());
     }
   }
-  const std::optional<int>& card = model.provider.card;
+  const std::optional<int>& gpu_id = model.provider.gpu_id;
   const std::optional<void*>& stream = model.provider.stream;
-  if (stream) Card::numbered(*card).wait_for(*stream);
+  if (stream) Gpu::numbered(*gpu_id).wait_for(*stream);
   try {
     runner->run({[cancel] { return cancel != nullptr && cancel->load(); }});
   } catch (const Error& error) {
     if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
     if (error.kind() != ErrorKind::Cancelled) throw;
-    // Programs have only these words to tell it from other failures by.
+    // Programs recognise a terminated run by this exact message.
     refuse(OrtErrorCode::Fail, "Exiting due to terminate flag being set to true.");
   }
 
   for (const Fetch& fetch : fetches) {
     try {
-      deliver(runner->output(fetch.name), *fetch.value, card);
+      deliver(runner->output(fetch.name), *fetch.value, gpu_id);
     } catch (const Error& error) {
       rethrow_with_context(error, fmt::format("output \"{}\"", fetch.name));
     }

@@ -44,7 +44,8 @@ std::vector<Port> port_list(const std::vector<ValueInfo>& values, const ir::Mode
 }  // namespace
 
 Ports ports_of(const Engine& engine, const ir::Model* model) {
-  // Until then every initializer had to be listed as an input, and none was meant as one.
+  // Before this IR version every initializer had to be listed as an input, so being listed did not
+  // make one overridable.
   constexpr int64_t kFirstWithOverrides = 4;
   const bool has_overrides = model == nullptr || model->ir_version >= kFirstWithOverrides;
   return {port_list(engine.inputs(), model),

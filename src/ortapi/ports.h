@@ -23,8 +23,8 @@ struct Ports {
   std::vector<Port> outputs;
 };
 
-/// What the engine has worked out and, where that leaves something open, what the model declares:
-/// programs size their buffers by it. `model` is null for an engine file.
+/// The types and shapes that the engine has inferred. Where it could not, the model's declarations
+/// fill in, because programs size their buffers from these. `model` is null for an engine file.
 Ports ports_of(const Engine& engine, const ir::Model* model);
 
 }  // namespace ferrule::ortapi

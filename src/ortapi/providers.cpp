@@ -2,14 +2,15 @@
 #include <charconv>
 
 #include "ortapi/allocators.h"
-#include "ortapi/card.h"
+#include "ortapi/gpu.h"
 #include "ortapi/session_options.h"
 #include "ortapi/table.h"
 
-/// All but the card, the stream and use_tf32 are hints, which are kept only to be read back.
+/// Every option but the device, the stream and use_tf32 is a hint, and is stored only so that it
+/// can be read back.
 struct OrtCUDAProviderOptionsV2 {
   ferrule::ortapi::Entries entries{{"device_id", "0"}, {"use_tf32", "1"}};
-  int card = 0;
+  int gpu_id = 0;
   void* stream = nullptr;
   bool uses_tf32 = true;
 };
@@ -40,7 +41,7 @@ void set_cuda_option(OrtCUDAProviderOptionsV2& options, std::string_view key,
   if (key.starts_with("gpu_external_") && value != "0") {
     fail(ErrorKind::Unsupported, "Ferrule allocates a GPU's memory itself. Leave out \"{}\"", key);
   }
-  if (key == "device_id") options.card = option_number<int>(key, value);
+  if (key == "device_id") options.gpu_id = option_number<int>(key, value);
   if (key == "use_tf32") options.uses_tf32 = option_flag(key, value);
   if (key == kStreamKey) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the option is an address, written as a number.
@@ -53,12 +54,12 @@ void require_stream_key(std::string_view key) {
   require(key == kStreamKey, R"(the option "{}" is not a pointer. Only "{}" is)", key, kStreamKey);
 }
 
-Provider cuda_provider(int card, void* stream, bool uses_tf32 = true) {
-  return {card, stream == nullptr ? std::nullopt : std::optional(stream), uses_tf32};
+Provider cuda_provider(int gpu_id, void* stream, bool uses_tf32 = true) {
+  return {gpu_id, stream == nullptr ? std::nullopt : std::optional(stream), uses_tf32};
 }
 
-bool has_usable_card() try {
-  Card::numbered(0);
+bool has_usable_gpu() try {
+  Gpu::numbered(0);
   return true;
 } catch (const Error&) {
   return false;
@@ -103,11 +104,11 @@ void fill_cuda_slots(OrtApi& api) {
   using Cuda = OrtCUDAProviderOptionsV2;
   api.SessionOptionsAppendExecutionProvider_CUDA = [](OrtSessionOptions& options,
                                                       const OrtCUDAProviderOptions& cuda) {
-    append_provider(options, cuda_provider(cuda.card, cuda.has_stream ? cuda.stream : nullptr));
+    append_provider(options, cuda_provider(cuda.gpu_id, cuda.has_stream ? cuda.stream : nullptr));
   };
   api.SessionOptionsAppendExecutionProvider_CUDA_V2 = [](OrtSessionOptions& options,
                                                          const Cuda& cuda) {
-    append_provider(options, cuda_provider(cuda.card, cuda.stream, cuda.uses_tf32));
+    append_provider(options, cuda_provider(cuda.gpu_id, cuda.stream, cuda.uses_tf32));
   };
   api.CreateCUDAProviderOptions = [](Cuda*& out) { out = new Cuda; };
   api.ReleaseCUDAProviderOptions.deletes();
@@ -137,7 +138,7 @@ void fill_cuda_slots(OrtApi& api) {
 }  // namespace
 
 void append_provider(OrtSessionOptions& options, const Provider& provider) {
-  if (provider.card) Card::numbered(*provider.card);
+  if (provider.gpu_id) Gpu::numbered(*provider.gpu_id);
   if (!options.provider) options.provider = provider;
 }
 
@@ -145,10 +146,10 @@ void fill_provider_slots(OrtApi& api) {
   api.GetAvailableProviders = [](char**& out, int& count) {
     static char cuda_name[] = "CUDAExecutionProvider";
     static char cpu_name[] = "CPUExecutionProvider";
-    // Programs take the first that is listed, so one that would fail is not.
-    const bool has_card = has_usable_card();
-    out = has_card ? new char* [] { cuda_name, cpu_name } : new char* [] { cpu_name };
-    count = has_card ? 2 : 1;
+    // Programs use the first provider in the list, so CUDA is listed only if it works.
+    const bool has_gpu = has_usable_gpu();
+    out = has_gpu ? new char* [] { cuda_name, cpu_name } : new char* [] { cpu_name };
+    count = has_gpu ? 2 : 1;
   };
   api.ReleaseAvailableProviders = [](char** names, int) { delete[] names; };
   api.SessionOptionsAppendExecutionProvider = [](OrtSessionOptions& options, std::string_view name,

@@ -9,7 +9,7 @@
 struct OrtRunOptions {
   /// Shared with queued runs.
   std::shared_ptr<std::atomic<bool>> is_terminated = std::make_shared<std::atomic<bool>>(false);
-  // These are only read back.
+  // These have no effect, and are stored only so that they can be read back.
   int log_verbosity = 0;
   int log_level = -1;
   std::string tag;

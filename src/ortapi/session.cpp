@@ -11,7 +11,7 @@
 #include "ortapi/table.h"
 #include "ortapi/type_info.h"
 
-/// Each engine packs its own weights, so there is nothing in it to keep.
+/// Empty, because each engine packs its own weights.
 struct OrtPrepackedWeightsContainer {};
 
 namespace ferrule::ortapi {
@@ -22,7 +22,7 @@ bool has_entry(const OrtSessionOptions& options, std::string_view key, std::stri
   return found != nullptr && found == value;
 }
 
-/// Entries are hints, but for those that promise a file or a failure.
+/// Configuration entries are hints and are ignored, except those that promise a file or a failure.
 void check_promises(const OrtSessionOptions& options) {
   if (has_entry(options, "session.disable_cpu_ep_fallback", "1")) {
     refuse(OrtErrorCode::Fail,
@@ -88,7 +88,7 @@ engine::Source read_source(const Origin& origin, const OrtSessionOptions& option
 Engine build_engine(const engine::Source& source, const LoadOptions& options,
                     const Provider& provider) try {
   // An engine file has its own precision and limits, which a build would drop.
-  if (source.engine_file() != nullptr || !provider.card || !provider.uses_tf32) {
+  if (source.engine_file() != nullptr || !provider.gpu_id || !provider.uses_tf32) {
     return EngineAccess::load(source, options);
   }
   return EngineAccess::build(source, BuildOptions{.threads = options.threads,
@@ -96,7 +96,7 @@ Engine build_engine(const engine::Source& source, const LoadOptions& options,
                                                   .device = options.device,
                                                   .callbacks = options.callbacks});
 } catch (const Error& error) {
-  // The options are sound by now, so the fault is the model's.
+  // The options have been checked by now, so the model is at fault.
   if (error.kind() != ErrorKind::InvalidArgument) throw;
   throw Refusal(OrtErrorCode::InvalidGraph, error.what());
 }
@@ -117,7 +117,7 @@ OrtSession* open_session(const OrtEnv& environment, const Origin& origin,
   const Provider provider = options.provider.value_or(Provider());
   const LoadOptions loading{
       .threads = session_threads(environment, options),
-      .device = provider.card ? fmt::format("cuda:{}", *provider.card) : "cpu",
+      .device = provider.gpu_id ? fmt::format("cuda:{}", *provider.gpu_id) : "cpu",
       .callbacks = {
           .notice = [&](const std::string& text) { logger.warn(text); },
           .progress = [&](const std::string&, size_t, size_t) { check_not_cancelled(); }}};
@@ -127,7 +127,7 @@ OrtSession* open_session(const OrtEnv& environment, const Origin& origin,
   apply_edits(options, source);
   const Engine engine = build_engine(source, loading, provider);
   if (!options.saved_path.empty()) {
-    // Not what Ferrule made of it: its fused operators would open nowhere else.
+    // The original model is saved, because no other runtime could open Ferrule's fused operators.
     onnx::save_model(source.model(EngineAccess::core(engine).pool()), options.saved_path);
   }
   const ir::Model* model = source.onnx_model();
@@ -195,13 +195,13 @@ void fill_placement_slots(auto& memory, auto& device) {
   };
   memory = [](const OrtSession& session, const OrtMemoryInfo** out, size_t room) {
     kCheckRoom(session, room);
-    const std::optional<int> card = session.model->provider.card;
+    const std::optional<int> gpu_id = session.model->provider.gpu_id;
     for (size_t i = 0; const OrtMemoryInfo*& place : array_of(out, room, "results")) {
       const ValueType& type = (session.model->ports.*List)[i++].type;
-      const bool is_on_card =
-          card && type.kind == Value::Kind::Tensor && type.element_type != DataType::String;
+      const bool is_on_gpu =
+          gpu_id && type.kind == Value::Kind::Tensor && type.element_type != DataType::String;
       place =
-          &place_of(allocator_for(is_on_card ? OrtMemoryInfo::on_card(*card) : OrtMemoryInfo()));
+          &place_of(allocator_for(is_on_gpu ? OrtMemoryInfo::on_gpu(*gpu_id) : OrtMemoryInfo()));
     }
   };
   // Only plug-in providers have devices.
@@ -230,7 +230,7 @@ void fill_session_slots(OrtApi& api) {
   api.CreateAllocator = [](const OrtSession& session, const OrtMemoryInfo& place,
                            OrtAllocator*& out) {
     require(place.device_type == OrtMemoryInfoDeviceType::Cpu ||
-                session.model->provider.card == place.id,
+                session.model->provider.gpu_id == place.id,
             "the session does not run on GPU {}. Append the CUDA provider for it", place.id);
     out = &allocator_for(place);
   };

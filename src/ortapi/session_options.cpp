@@ -48,7 +48,7 @@ void fill_model_change_slots(OrtApi& api) {
     const auto lengths = array_of(first_length, count, "lengths");
     for (size_t i = 0; i < count; ++i) {
       const auto bytes = std::as_bytes(std::span(contents[i], lengths[i]));
-      require(options.external_files.emplace(plain_file_name(names[i]), bytes).second,
+      require(options.external_files.emplace(bare_file_name(names[i]), bytes).second,
               "the file \"{}\" has been added already", names[i]);
     }
   };

@@ -15,7 +15,7 @@ namespace ferrule::ortapi {
 /// Where a session runs.
 struct Provider {
   /// Empty for the CPU.
-  std::optional<int> card;
+  std::optional<int> gpu_id;
   /// The program's cudaStream_t, whose work comes before each run.
   std::optional<void*> stream;
   bool uses_tf32 = true;
@@ -27,8 +27,8 @@ struct Flag : std::atomic<bool> {
   Flag(const Flag& other) : std::atomic<bool>(other.load()) {}
 };
 
-/// The first provider takes the whole model. Throws if its GPU cannot be opened, which is when
-/// programs fall back to the CPU.
+/// The first provider that is appended runs the whole model. Throws if its GPU cannot be opened,
+/// because programs catch the error here to fall back to the CPU.
 void append_provider(OrtSessionOptions& options, const Provider& provider);
 
 }  // namespace ferrule::ortapi

@@ -20,8 +20,8 @@ struct SlotName {
 
 [[noreturn]] void refuse_null(size_t position);
 
-/// An argument as a body takes it. A reference or a string_view stands for a pointer that must not
-/// be null.
+/// Converts a C argument to the type of the body's parameter. A reference or a string_view stands
+/// for a pointer that must not be null.
 template <class Parameter, class Argument>
 Parameter checked_argument(Argument argument, size_t position) {
   if constexpr (std::is_reference_v<Parameter>) {
@@ -55,13 +55,13 @@ std::span<T* const> full_array_of(T* const* first, size_t count, std::string_vie
 template <SlotName Name, class Signature>
 class Slot;
 
-/// A function pointer, and nothing more in memory. Until it is given a body it reports that it is
-/// not implemented or, if it cannot return a status, returns zero or an empty text.
+/// A slot has the layout of a function pointer. Until it is given a body, it reports that it is not
+/// implemented or, if it cannot return a status, returns zero or an empty string.
 template <SlotName Name, class Result, class... Arguments>
 class Slot<Name, Result(Arguments...)> {
  public:
-  /// `Body` is a lambda without captures. It reports failure by throwing, and returns something
-  /// only where the result is not a status of success.
+  /// `Body` is a lambda without captures, which reports failure by throwing. It returns a value
+  /// only if the C function returns something other than a status of success.
   template <class Body>
   Slot& operator=(Body /*body*/) {
     function_ = [](Arguments... arguments) noexcept -> Result {

@@ -5,7 +5,7 @@
 namespace ferrule::ortapi {
 namespace {
 
-/// For when there is no memory for another. It is never freed.
+/// Returned when there is no memory to allocate a status. It is never freed.
 OrtStatus no_memory_status{OrtErrorCode::Fail, "out of memory"};
 
 OrtStatus* make_status(OrtErrorCode code, std::initializer_list<const char*> parts) noexcept try {

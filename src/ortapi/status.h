@@ -14,7 +14,7 @@ struct OrtStatus {
 
 namespace ferrule::ortapi {
 
-/// An error with a code of its own. An Error gets the one that is usual for its kind.
+/// An error with an explicit code. A ferrule::Error gets the usual code for its kind.
 class Refusal : public std::runtime_error {
  public:
   Refusal(OrtErrorCode code, const std::string& message)
@@ -36,7 +36,7 @@ template <class... Args>
 
 // These never return null, which would mean success. Each message starts with `function`.
 
-/// For the exception in hand.
+/// The status for the exception that is being handled.
 OrtStatus* status_of_exception(const char* function) noexcept;
 OrtStatus* status_of_missing(const char* function) noexcept;
 

@@ -9,7 +9,8 @@
 namespace ferrule::ortapi {
 namespace {
 
-/// The release of ONNX Runtime that this stands in for. Bindings parse it, so it says no more.
+/// The release of ONNX Runtime that this library stands in for. Bindings parse the string, so it
+/// holds only the version.
 constexpr const char* kImitatedRelease = "1.24.2";
 
 OrtApi make_table() {
@@ -61,8 +62,8 @@ FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOp
 }
 
 FERRULE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* options,
-                                                                     int card) noexcept try {
-  append_provider(checked_argument<OrtSessionOptions&>(options, 1), {.card = card});
+                                                                     int gpu_id) noexcept try {
+  append_provider(checked_argument<OrtSessionOptions&>(options, 1), {.gpu_id = gpu_id});
   return nullptr;
 } catch (...) {
   return status_of_exception("OrtSessionOptionsAppendExecutionProvider_CUDA");

@@ -105,7 +105,7 @@ ONNXTensorElementDataType element_number_of(DataType type) {
 }
 
 void require_exchangeable(DataType type) {
-  // The C API packs narrow elements, and Ferrule gives each a byte.
+  // The C API packs 4-bit and 2-bit elements, while Ferrule gives each a byte.
   if (type > DataType::Float8E5M2FNUZ) {
     fail(ErrorKind::Unsupported,
          "Ferrule passes no tensor of {} through the C API. Cast it inside the model", type);

@@ -4,7 +4,7 @@
 
 #include "base/tensors.h"
 #include "ortapi/allocators.h"
-#include "ortapi/card.h"
+#include "ortapi/gpu.h"
 #include "ortapi/table.h"
 #include "ortapi/type_info.h"
 
@@ -41,8 +41,8 @@ size_t bytes_for(DataType type, const Shape& shape) {
 
 OrtValue tensor_in(const OrtMemoryInfo& place, DataType type, const Shape& shape, void* data,
                    std::shared_ptr<const void> owner = {}) {
-  return {place.card() ? Tensor::device_view(type, shape, data, std::move(owner))
-                       : Tensor::view(type, shape, data, std::move(owner)),
+  return {place.gpu_id() ? Tensor::device_view(type, shape, data, std::move(owner))
+                         : Tensor::view(type, shape, data, std::move(owner)),
           place};
 }
 
@@ -121,7 +121,7 @@ void fill_tensor_making_slots(OrtApi& api) {
     const auto to = full_array_of(targets, count, "targets");
     for (size_t i = 0; i < count; ++i) {
       copy_tensor(from[i]->tensor(), to[i]->tensor(),
-                  from[i]->place.card() ? from[i]->place.card() : to[i]->place.card());
+                  from[i]->place.gpu_id() ? from[i]->place.gpu_id() : to[i]->place.gpu_id());
     }
   };
 }
@@ -131,7 +131,7 @@ void fill_tensor_making_slots(OrtApi& api) {
 OrtValue allocate_tensor(OrtAllocator& allocator, DataType type, const Shape& shape) {
   const OrtMemoryInfo& place = place_of(allocator);
   if (type == DataType::String) {
-    require(!place.card(), "strings cannot lie on a GPU. Use the default allocator");
+    require(!place.gpu_id(), "strings cannot lie on a GPU. Use the default allocator");
     return {Tensor(type, shape), place};
   }
   const std::shared_ptr<void> memory(allocate_bytes(allocator, bytes_for(type, shape)),
@@ -139,13 +139,13 @@ OrtValue allocate_tensor(OrtAllocator& allocator, DataType type, const Shape& sh
   return tensor_in(place, type, shape, memory.get(), memory);
 }
 
-void copy_tensor(const Tensor& from, Tensor& to, std::optional<int> card) {
+void copy_tensor(const Tensor& from, Tensor& to, std::optional<int> gpu_id) {
   require(from.type() == to.type() && from.shape() == to.shape(),
           "a {} tensor of shape {} does not fit the one given for it, which is {} {}", from.type(),
           from.shape(), to.type(), to.shape());
   if (from.size() == 0) return;
   if (from.is_on_device() || to.is_on_device()) {
-    Card::numbered(card.value_or(0)).copy(to.raw_data(), from.raw_data(), from.byte_size());
+    Gpu::numbered(gpu_id.value_or(0)).copy(from, to);
   } else if (from.type() == DataType::String) {
     copy_elements(from, 0, to, 0, from.size());
   } else {
@@ -153,10 +153,10 @@ void copy_tensor(const Tensor& from, Tensor& to, std::optional<int> card) {
   }
 }
 
-OrtValue copy_with(OrtAllocator& allocator, const Tensor& from, std::optional<int> card) {
+OrtValue copy_with(OrtAllocator& allocator, const Tensor& from, std::optional<int> gpu_id) {
   require_exchangeable(from.type());
   OrtValue copy = allocate_tensor(allocator, from.type(), from.shape());
-  copy_tensor(from, copy.tensor(), card ? card : copy.place.card());
+  copy_tensor(from, copy.tensor(), gpu_id ? gpu_id : copy.place.gpu_id());
   return copy;
 }
 

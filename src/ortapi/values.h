@@ -21,10 +21,10 @@ namespace ferrule::ortapi {
 /// A tensor whose elements are not set. Strings are always on the C++ heap, and empty.
 OrtValue allocate_tensor(OrtAllocator& allocator, DataType type, const Shape& shape);
 
-/// Between tensors of one type and shape. `card` is the GPU that either of them is on, if any.
-void copy_tensor(const Tensor& from, Tensor& to, std::optional<int> card);
+/// Between tensors of one type and shape. `gpu_id` is the GPU that either of them is on, if any.
+void copy_tensor(const Tensor& from, Tensor& to, std::optional<int> gpu_id);
 
 /// A copy in the allocator's memory.
-OrtValue copy_with(OrtAllocator& allocator, const Tensor& from, std::optional<int> card);
+OrtValue copy_with(OrtAllocator& allocator, const Tensor& from, std::optional<int> gpu_id);
 
 }  // namespace ferrule::ortapi

@@ -129,7 +129,8 @@ uint64_t place_largest_first(std::vector<Allocation>& allocations) {
 }  // namespace
 
 uint64_t plan_arena(std::vector<Allocation>& allocations) {
-  // Largest-first packs tighter but takes quadratic time, so it is tried only where it can pay.
+  // Placing the largest first ("greedy by size", Pisarchyk and Lee, 2020) packs tighter but takes
+  // quadratic time, so it is tried only if the quick layout wastes space and the graph is small.
   constexpr uint64_t kMostForQuadratic = 2000;
   const Packing quick = place_in_time_order(allocations);
   if (quick.size - quick.most_in_use <= quick.size / 8 || allocations.size() > kMostForQuadratic) {

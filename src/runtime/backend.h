@@ -1,4 +1,4 @@
-// What a device gives the runtime.
+// The interface between the runtime and a back end.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/thread_pool.h"
 #include "ops/operator.h"
@@ -19,7 +20,7 @@ struct Launch {
   /// The elements of each input and output; null where omitted.
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
-  /// Step::scratch_bytes of it, aligned to kAlignment.
+  /// Step::scratch_bytes of scratch memory, aligned to kAlignment.
   std::byte* scratch;
   Team& team;
 
@@ -39,17 +40,17 @@ class Step {
   virtual ~Step() = default;
   /// Does not allocate. Is not called if every output is empty.
   virtual void run(const Launch& launch) const = 0;
-  /// Changes to the way that takes the least scratch memory, even if that is slower.
+  /// Switches to the algorithm that needs the least scratch memory, even if that one is slower.
   virtual void economize() {}
 
   /// For profiles, such as "gemm".
   std::string_view kernel;
   uint64_t scratch_bytes = 0;
-  /// A bit for each input whose memory may serve as output 0, where it is of the same size.
+  /// Bit i is set if output 0 may overwrite input i, provided that their sizes are equal.
   uint32_t in_place_inputs = 0;
-  /// Whether the back end's Offload runs it, in place of run().
+  /// Whether the back end's Offload runs the step, instead of run().
   bool is_on_device = false;
-  /// What such a step stores its float32 outputs as.
+  /// The type in which a device step stores its float32 outputs.
   DataType float_type = DataType::Float32;
 
   DataType stored_type(DataType type) const {
@@ -59,11 +60,12 @@ class Step {
 
 /// Where an operand comes from, which matters only to a back end with a device.
 struct Residence {
-  /// What its elements are on the device.
+  /// The element type in which the device stores the operand.
   DataType type = DataType::Undefined;
-  /// Whether a step on the host made it.
+  /// Whether a step on the host computed the operand.
   bool is_from_host = false;
-  /// Whether it is the same in every run. A late step's facts do not say.
+  /// Whether the operand is the same in every run. The facts of a dynamic step cannot tell, because
+  /// they hold the content of every operand.
   bool is_constant = false;
 
   bool operator==(const Residence&) const = default;
@@ -73,7 +75,8 @@ struct Residence {
 struct Binding {
   const ir::Node& node;
   const ops::Operator& op;
-  /// The shape rule has run. Content that is asked for here stays the same for the step's life.
+  /// The shape rule, which has run. Any operand content that is read through it stays the same for
+  /// the life of the step.
   ops::Inference& rule;
   int threads;
   /// One for each operand, if the back end has a device.
@@ -90,7 +93,7 @@ struct LowerOptions {
   std::map<std::string, Shape> usual_shapes;
   /// How long the back end may spend on timing its alternatives.
   double tuning_seconds = 0;
-  /// If set, takes the stage, the layers done and the layers in all.
+  /// If set, is called with the name of the current phase, the layers done and the layers in all.
   std::function<void(const std::string&, size_t, size_t)> progress;
 };
 
@@ -100,6 +103,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  /// The name under which the back end is registered, such as "cuda".
+  virtual std::string_view name() const { return "cpu"; }
   /// What a lowered graph depends on besides the release, such as "cpu avx2".
   virtual std::string target() const = 0;
 
@@ -113,12 +118,15 @@ class Backend {
 
   // For a back end with a device.
 
-  /// The steps of a plan that would take more than this are asked to economize.
+  /// If a plan needs a larger arena than this, its steps are asked to economize().
   virtual size_t workspace_limit() const { return SIZE_MAX; }
   virtual bool has_device() const { return false; }
   virtual std::shared_ptr<Offload> make_offload(ThreadPool& /*pool*/) const { return nullptr; }
-  /// Why a tensor that is said to be on a device cannot be used, as words that follow its name.
-  /// Empty if it can.
+  /// Whether a caller's stream is being captured into a graph, which then keeps using the memory
+  /// of each run that is queued on the stream.
+  virtual bool is_captured(void* /*stream*/) const { return false; }
+  /// Why a device tensor cannot be used, as the end of a sentence that starts with its name. Empty
+  /// if it can be used.
   virtual std::string_view fault_in_device_memory(const Tensor& /*tensor*/) const {
     return "is in a GPU's memory, but the engine is for the CPU. Copy it to the host, or build for "
            "the device \"cuda\"";

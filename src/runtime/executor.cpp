@@ -5,7 +5,7 @@
 
 #include "base/data_type.h"
 #include "base/tensors.h"
-#include "runtime/late_memory.h"
+#include "runtime/dynamic_memory.h"
 #include "runtime/offload.h"
 #include "runtime/plan.h"
 #include "runtime/split_call.h"
@@ -28,8 +28,8 @@ bool is_numbers(const Value& value) {
   return value.is_tensor() && value.tensor().type() != DataType::String;
 }
 
-/// Whether binding a view, or an operator that a device has, may read this operand's elements. It
-/// reads settings such as sizes, axes and exponents, and never the data that is worked on.
+/// Whether binding a view, or an operator that a device supports, may read this operand's elements.
+/// Binding reads settings such as sizes, axes and exponents, but never the data itself.
 bool may_be_setting(const Program::Instruction& instruction, size_t operand, const Tensor& tensor) {
   const ir::Node& node = *instruction.node;
   if ((instruction.traits & ops::kElementwise) != 0 || node.is("Elementwise", ops::kFusedDomain)) {
@@ -45,9 +45,9 @@ bool may_be_setting(const Program::Instruction& instruction, size_t operand, con
 struct Executor::Shared {
   ThreadPool& pool;
   size_t limit;
-  /// The arenas, and the late tensors that are alive.
+  /// The bytes of the arenas and of the live data-dependent tensors.
   size_t in_use = 0;
-  LateMemory late_memory;
+  DynamicMemory dynamic_memory;
   // For the length of a run.
   Team* team = nullptr;
   RunMode mode;
@@ -82,7 +82,8 @@ class Executor::Frame final : public ops::BodyRunner {
 
   const Program& program() const { return program_; }
 
-  /// An output that is not the caller's buffer keeps its memory alive, but may share it.
+  /// An output that is not a caller's buffer owns a reference to its memory, but other values may
+  /// share that memory.
   void run(std::span<const Value> inputs, std::span<const Value* const> captures,
            std::span<Value> outputs) {
     shared_.check_not_cancelled();  // A loop's body may have no steps.
@@ -133,7 +134,8 @@ class Executor::Frame final : public ops::BodyRunner {
   }
 
  private:
-  /// A plan stays while the device's side holds it, as it does for a caller's CUDA graph.
+  /// Skips any plan that the Offload still refers to, as it does when a caller's CUDA graph uses
+  /// the plan.
   void drop_oldest_plan() {
     for (auto plan = std::prev(plans_.end()); plan != plans_.begin(); --plan) {
       if (plan->offloaded.use_count() > 1) continue;
@@ -230,7 +232,8 @@ class Executor::Frame final : public ops::BodyRunner {
     if (offload_) mirror_outputs(plan, outputs);
   }
 
-  /// For a tensor on a device, one like it on the host, whose pages stay untouched until needed.
+  /// Returns the value, or for a device tensor a host tensor of the same type and shape. Its pages
+  /// stay untouched until the data is fetched.
   Value on_host(const Value& value) {
     if (!is_on_device(value)) return value;
     const Tensor& tensor = value.tensor();
@@ -275,8 +278,8 @@ class Executor::Frame final : public ops::BodyRunner {
   void detach(Plan& plan) {
     if (offload_) offload_->end();
     for (size_t i = 0; i < parameters_.size(); ++i) plan.values[i] = {};
-    for (const Plan::Slot slot : plan.late_slots) plan.values[slot] = {};
-    shared_.in_use -= std::exchange(late_bytes_, 0);
+    for (const Plan::Slot slot : plan.dynamic_slots) plan.values[slot] = {};
+    shared_.in_use -= std::exchange(dynamic_bytes_, 0);
   }
 
   void run_entries(Plan& plan) {
@@ -296,8 +299,8 @@ class Executor::Frame final : public ops::BodyRunner {
       if (entry.is_on_device()) {
         i += offload_->run_placed(i, report);
         show_outputs(entry, watcher);
-      } else if (entry.late) {
-        run_late(plan, entry, report, watcher);
+      } else if (entry.dynamic) {
+        run_dynamic(plan, entry, report, watcher);
         ++i;
       } else {
         fetch_operands(entry);
@@ -323,7 +326,8 @@ class Executor::Frame final : public ops::BodyRunner {
     }
   }
 
-  /// Not for what waits on a device, which may bring an earlier node's error.
+  /// Adds the node's name to any error from `action`. The action must not wait for a device,
+  /// because waiting can raise an earlier node's error.
   template <class Action>
   static void naming_node(const Plan::Entry& entry, const Action& action) {
     try {
@@ -333,7 +337,8 @@ class Executor::Frame final : public ops::BodyRunner {
     }
   }
 
-  /// With `for_rule`, only those whose content a shape rule may read.
+  /// Brings the operands to the host. With `for_rule`, brings only those whose content a shape rule
+  /// may read.
   void fetch_operands(const Plan::Entry& entry, bool for_rule = false) {
     for (size_t i = 0; offload_ && i < entry.operands.size(); ++i) {
       if (entry.operands[i] == nullptr || !is_numbers(*entry.operands[i])) continue;
@@ -363,7 +368,8 @@ class Executor::Frame final : public ops::BodyRunner {
     step->run({inputs_, outputs_, scratch, *shared_.team});
   }
 
-  void run_late(Plan& plan, const Plan::Entry& entry, StepReport* report, const Watcher* watcher) {
+  void run_dynamic(Plan& plan, const Plan::Entry& entry, StepReport* report,
+                   const Watcher* watcher) {
     if ((entry.instruction->traits & ops::kDynamic) != 0) {
       fetch_operands(entry);
       naming_node(entry, [&] { launch(entry, nullptr, nullptr); });
@@ -371,14 +377,14 @@ class Executor::Frame final : public ops::BodyRunner {
       bind_and_run(entry, report);
     }
     show_outputs(entry, watcher);
-    size_t alive = late_bytes_;
+    size_t alive = dynamic_bytes_;
     for (const Value* output : entry.outputs) alive += output == nullptr ? 0 : bytes_of(*output);
     for (const Plan::Slot slot : entry.expiring) {
       alive -= bytes_of(plan.values[slot]);
       plan.values[slot] = {};
       if (offload_) offload_->release(slot);
     }
-    shared_.in_use += alive - std::exchange(late_bytes_, alive);
+    shared_.in_use += alive - std::exchange(dynamic_bytes_, alive);
     naming_node(entry, [&] { shared_.check_room(0); });
   }
 
@@ -394,17 +400,17 @@ class Executor::Frame final : public ops::BodyRunner {
     }
     bool is_view = false;
     naming_node(entry, [&] {
-      entry.late->update(instruction, entry.operands, program_.backend(), shared_.pool.size(),
-                         residences_, report);
+      entry.dynamic->update(instruction, entry.operands, program_.backend(), shared_.pool.size(),
+                            residences_, report);
       is_view = share_view(entry);
-      if (!is_view) allocate_late(entry);
+      if (!is_view) allocate_dynamic(entry);
     });
-    const Step* step = entry.late->step();
+    const Step* step = entry.dynamic->step();
     if (is_view) {
       if (report != nullptr) report->kernel = "view";
       if (offload_) offload_->share(instruction.operands[0], instruction.outputs[0]);
     } else if (step != nullptr && step->is_on_device) {
-      offload_->run_late(entry, report);
+      offload_->run_dynamic(entry, report);
     } else {
       const bool gives_nothing = std::ranges::all_of(entry.outputs, [](const Value* output) {
         return output == nullptr || (output->is_tensor() && output->tensor().size() == 0);
@@ -412,7 +418,8 @@ class Executor::Frame final : public ops::BodyRunner {
       if ((instruction.traits & ops::kShapeOnly) == 0 && !gives_nothing) fetch_operands(entry);
       naming_node(entry, [&] {
         const bool has_scratch = step != nullptr && step->scratch_bytes > 0;
-        const auto scratch = has_scratch ? shared_.late_memory.take(step->scratch_bytes) : nullptr;
+        const auto scratch =
+            has_scratch ? shared_.dynamic_memory.take(step->scratch_bytes) : nullptr;
         launch(entry, step, static_cast<std::byte*>(scratch.get()));
       });
     }
@@ -420,26 +427,26 @@ class Executor::Frame final : public ops::BodyRunner {
 
   static bool share_view(const Plan::Entry& entry) {
     if ((entry.instruction->traits & ops::kView) == 0 || entry.outputs.size() != 1 ||
-        entry.late->outputs()[0].type == DataType::Undefined) {
+        entry.dynamic->outputs()[0].type == DataType::Undefined) {
       return false;
     }
     *entry.outputs[0] =
-        retained(entry.operands[0]->tensor().reshaped(entry.late->outputs()[0].shape));
+        retained(entry.operands[0]->tensor().reshaped(entry.dynamic->outputs()[0].shape));
     return true;
   }
 
-  void allocate_late(const Plan::Entry& entry) {
-    const Step* step = entry.late->step();
+  void allocate_dynamic(const Plan::Entry& entry) {
+    const Step* step = entry.dynamic->step();
     uint64_t needed = step == nullptr ? 0 : step->scratch_bytes;
     for (size_t i = 0; i < entry.outputs.size(); ++i) {
-      const auto& [type, shape] = entry.late->outputs()[i];
+      const auto& [type, shape] = entry.dynamic->outputs()[i];
       if (type == DataType::Undefined) continue;
       const uint64_t bytes = element_count(shape) * element_size(type);
       shared_.check_room(needed += bytes);
       if (type == DataType::String) {
         *entry.outputs[i] = uninitialized(type, shape);
       } else {
-        const std::shared_ptr<void> memory = shared_.late_memory.take(bytes);
+        const std::shared_ptr<void> memory = shared_.dynamic_memory.take(bytes);
         *entry.outputs[i] = Tensor::view(type, shape, memory.get(), memory);
       }
     }
@@ -450,7 +457,7 @@ class Executor::Frame final : public ops::BodyRunner {
   std::list<Plan> plans_;  ///< The most recently used first.
   std::shared_ptr<void> arena_;
   uint64_t arena_bytes_ = 0;
-  uint64_t late_bytes_ = 0;
+  uint64_t dynamic_bytes_ = 0;
   Scratch scratch_;
   Scratch mirrors_;
   bool gives_on_device_ = false;
@@ -461,7 +468,8 @@ class Executor::Frame final : public ops::BodyRunner {
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
   std::vector<Residence> residences_;
-  /// Last, so that it waits for the device before the rest goes.
+  /// Declared last, so that its destructor waits for the device before the other members are
+  /// destroyed.
   std::shared_ptr<Offload> offload_;
 };
 
@@ -494,7 +502,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
     }
     throw;
   }
-  shared_->late_memory.trim();
+  shared_->dynamic_memory.trim();
 }
 
 void Executor::wait() { frame_->wait(); }
@@ -528,12 +536,14 @@ std::optional<Shape> Executor::output_shape(std::span<const Value> inputs, size_
   return fact.is_concrete() ? std::optional(fact.sizes()) : std::nullopt;
 }
 
-size_t Executor::held_bytes() const { return shared_->in_use + shared_->late_memory.held_bytes(); }
+size_t Executor::held_bytes() const {
+  return shared_->in_use + shared_->dynamic_memory.held_bytes();
+}
 
 void Executor::release_memory() {
   frame_ = std::make_unique<Frame>(frame_->program(), *shared_);
   shared_->in_use = 0;
-  shared_->late_memory.clear();
+  shared_->dynamic_memory.clear();
 }
 
 }  // namespace ferrule::runtime

@@ -13,18 +13,18 @@
 
 namespace ferrule::runtime {
 
-/// Is shown a variable's value, which lasts only for the call.
+/// A callback that receives a variable's value. The value is valid only during the call.
 using ops::Watcher;
 
 /// How a run uses a device, if there is one, and what stops it.
 struct RunMode {
-  /// A stream of the caller's, on which to leave the run rather than wait for it.
+  /// A caller's stream. If set, the run is queued on it, and run() returns without waiting.
   std::optional<void*> stream;
   /// If set, each of the device's steps is compared with the CPU's, and counted here.
   size_t* checked_steps = nullptr;
   /// As in RunOptions.
   const std::function<bool()>* cancel = nullptr;
-  /// If set, is shown what each step of the outermost graph makes.
+  /// If set, receives the results of each step of the outermost graph.
   const Watcher* watcher = nullptr;
 };
 
@@ -51,8 +51,8 @@ class Executor {
   /// run(), timing each step.
   std::vector<StepReport> profile(std::span<const Value> inputs, std::span<Value> outputs);
 
-  /// Binds inputs of these facts without running or allocating the arena, and whatever the limit.
-  /// Throws, naming the node, if the shapes do not fit the model.
+  /// Makes a plan for inputs with these facts, without running, allocating the arena or checking
+  /// the workspace limit. Throws, naming the node, if the shapes do not fit the model.
   PlanReport plan(std::span<const ir::Fact> inputs) const;
 
   /// The shape that an output would have, from the plan that a run on these inputs then uses.

@@ -16,7 +16,7 @@ using Slot = Program::Slot;
 constexpr Slot kNoSlot = Program::kNoSlot;
 constexpr size_t kNowhere = SIZE_MAX;
 
-/// The most elements that are worked out at bind and kept with the plan.
+/// Results of up to this many elements are folded when the plan is made, and kept with it.
 constexpr int64_t kMostFolded = 4096;
 
 bool is_placeable(const Fact& fact) { return fact.is_concrete() && fact.type != DataType::String; }
@@ -53,7 +53,7 @@ class Binder {
  private:
   struct SlotState {
     Fact fact;
-    bool late = false;
+    bool is_data_dependent = false;
     size_t buffer = kNowhere;
     size_t last_step = kNowhere;
     Residence residence;
@@ -67,7 +67,7 @@ class Binder {
     /// The buffer that this one is written over.
     size_t reuses = kNowhere;
     Slot origin = kNoSlot;
-    /// The size of a value that only a device has, which may store it in a narrower type.
+    /// The size of a value that exists only on a device, which may store it in 16 bits.
     std::optional<size_t> device_bytes;
 
     bool in_arena() const { return parameter == kNowhere && output == kNowhere; }
@@ -84,9 +84,9 @@ class Binder {
         continue;
       }
       state.fact = parameters[slot].without_content();
-      state.late = !is_placeable(state.fact);
+      state.is_data_dependent = !is_placeable(state.fact);
       plan_.signatures_.emplace_back();
-      if (state.late) continue;
+      if (state.is_data_dependent) continue;
       plan_.signatures_.back() = Plan::Signature{state.fact.type, state.fact.sizes()};
       state.buffer = buffers_.size();
       buffers_.push_back({.parameter = slot, .origin = static_cast<Slot>(slot)});
@@ -96,19 +96,19 @@ class Binder {
   void bind_instruction(const Instruction& instruction) {
     std::vector<const Fact*> operands;
     operands.reserve(instruction.operands.size());
-    bool late = (instruction.traits & ops::kDynamic) != 0;
+    bool dynamic = (instruction.traits & ops::kDynamic) != 0;
     // Only standard operators are folded: a back end's own may have no reference kernel.
     bool constant = (instruction.traits & ops::kRandom) == 0 && instruction.node->domain.empty();
     for (const Slot slot : instruction.operands) {
       operands.push_back(slot == kNoSlot ? nullptr : &slots_[slot].fact);
       if (slot == kNoSlot) continue;
-      late |= slots_[slot].late;
+      dynamic |= slots_[slot].is_data_dependent;
       constant &= slots_[slot].fact.constant != nullptr;
     }
     ops::Inference rule(*instruction.node, std::move(operands));
-    if (late) {
+    if (dynamic) {
       if (report_ != nullptr) rule.apply(*instruction.op);
-      add_late_step(instruction, rule);
+      add_dynamic_step(instruction, rule);
       return;
     }
     rule.apply(*instruction.op);
@@ -119,16 +119,17 @@ class Binder {
       if (!rule.wants(i)) continue;
       const Fact& fact = rule.output(i);
       given &= fact.constant != nullptr;
-      late |= !is_placeable(fact);
-      small = small && !late && element_count(fact.sizes()) <= kMostFolded;
+      dynamic |= !is_placeable(fact);
+      small = small && !dynamic && element_count(fact.sizes()) <= kMostFolded;
     }
-    // Content that the rule asked for in vain must be checked, even if no size depends on it.
-    for (size_t i = 0; i < rule.input_count(); ++i) late |= rule.was_read(i);
+    // If the rule asked for content that is not known yet, the step must be bound at run time so
+    // that the content is checked, even if no size depends on it.
+    for (size_t i = 0; i < rule.input_count(); ++i) dynamic |= rule.was_read(i);
     const bool view = (instruction.traits & ops::kView) != 0 && rule.wants(0) && rule.has(0);
     if (given) {
       keep_facts(instruction, rule);
-    } else if (late) {
-      add_late_step(instruction, rule);
+    } else if (dynamic) {
+      add_dynamic_step(instruction, rule);
     } else if (view && rule.output_count() == 1) {
       add_view(instruction, rule);
     } else if (constant && small) {
@@ -201,15 +202,15 @@ class Binder {
       if (!entry.is_on_device()) buffer.device_bytes.reset();
     }
     if (report_ != nullptr) {
-      report_->steps.push_back(
-          describe_step(*entry.instruction, rule, entry.step.get(), entry.late != nullptr));
+      report_->steps.push_back(describe_step(*entry.instruction, rule, program_.backend(),
+                                             entry.step.get(), entry.dynamic != nullptr));
     }
     plan_.entries.push_back(std::move(entry));
   }
 
-  void add_late_step(const Instruction& instruction, ops::Inference& rule) {
+  void add_dynamic_step(const Instruction& instruction, ops::Inference& rule) {
     Plan::Entry entry = make_entry(instruction, report_ == nullptr);
-    entry.late = std::make_unique<LateBinding>();
+    entry.dynamic = std::make_unique<DynamicBinding>();
     for (size_t i = 0; i < rule.output_count(); ++i) {
       if (!rule.wants(i)) continue;
       slots_[instruction.outputs[i]] = {rule.output(i).without_content(), true, kNowhere, now()};
@@ -320,7 +321,7 @@ class Binder {
     }
   }
 
-  /// Takes the scratch memory of each step.
+  /// Asks each step to economize, and updates its entry in `scratches`.
   void economize(std::span<Allocation> scratches) {
     for (size_t time = 0; time < scratches.size(); ++time) {
       Step* step = plan_.entries[time].step.get();
@@ -355,8 +356,8 @@ class Binder {
     for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
       const SlotState& state = slots_[slot];
       if (slot < std::ssize(plan_.signatures_)) continue;
-      if (state.late) {
-        plan_.late_slots.push_back(slot);
+      if (state.is_data_dependent) {
+        plan_.dynamic_slots.push_back(slot);
         if (state.last_step != kNowhere) plan_.entries[state.last_step].expiring.push_back(slot);
       }
       if (state.buffer == kNowhere) continue;
@@ -372,7 +373,7 @@ class Binder {
     }
     if (report_ != nullptr) {
       report_->workspace_bytes = plan_.arena_bytes;
-      report_->has_late_steps = !plan_.late_slots.empty();
+      report_->has_late_steps = !plan_.dynamic_slots.empty();
     }
   }
 

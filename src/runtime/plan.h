@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/late_binding.h"
+#include "runtime/dynamic_binding.h"
 #include "runtime/program.h"
 #include "runtime/report.h"
 
@@ -14,10 +14,11 @@ namespace ferrule::runtime {
 
 /// A flat list of steps, and where each value lives.
 ///
-/// A value is one of three kinds. A *folded* one is known once the shapes are, and has no step. A
-/// *placed* one has a known type and size, and lies in the arena or in the caller's memory. Any
-/// other is *late*: a string, a sequence, or a tensor whose size depends on data. A step that reads
-/// or writes a late value is bound when it is reached, and its outputs are late too.
+/// A value is one of three kinds. A *folded* value is known once the shapes are, and needs no step.
+/// A *placed* value has a known type and size, and lies in the arena or in the caller's memory. Any
+/// other value is *data-dependent*: a string, a sequence, or a tensor whose size depends on data. A
+/// step that reads or writes a data-dependent value is *dynamic*. It is bound when a run reaches
+/// it, and its outputs are data-dependent too.
 struct Plan {
   using Slot = Program::Slot;
 
@@ -25,15 +26,15 @@ struct Plan {
     const Program::Instruction* instruction;
     std::vector<const Value*> operands;
     std::vector<Value*> outputs;
-    /// Null for a reference kernel, and for a late step.
+    /// Null for a reference kernel, and for a dynamic step.
     std::unique_ptr<Step> step;
     uint64_t scratch_offset = 0;
-    /// Set for a late step.
-    std::unique_ptr<LateBinding> late;
-    /// The late values that nothing needs after this step.
+    /// Set for a dynamic step.
+    std::unique_ptr<DynamicBinding> dynamic;
+    /// The data-dependent values that no later step reads.
     std::vector<Slot> expiring;
 
-    /// Whether it is a device's step, and is not late.
+    /// Whether this is a device step that is not dynamic.
     bool is_on_device() const { return step && step->is_on_device; }
   };
 
@@ -43,20 +44,21 @@ struct Plan {
     uint64_t where;
   };
 
-  /// Binds `program` for parameters of which `parameters` holds. With `report`, also describes it.
+  /// Binds `program` to parameters with these facts. With `report`, also describes the plan.
   Plan(const Program& program, std::span<const ir::Fact> parameters, int threads,
        PlanReport* report = nullptr);
 
   /// Whether the plan is for parameters like these.
   bool accepts(std::span<const Value* const> parameters) const;
 
-  /// For each slot. Placed tensors only borrow memory, and are pointed at it before a run.
+  /// One for each slot. Placed tensors only borrow memory, and are pointed at it before a run.
   std::vector<Value> values;
   std::vector<Entry> entries;
   /// For each graph output; empty where it is not a tensor or its shape depends on data.
   std::vector<std::optional<Shape>> output_shapes;
   uint64_t arena_bytes = 0;
-  /// A tensor was beyond the memory limit, so it can be described but will fail to run.
+  /// Set if a tensor exceeds the memory limit. The plan can still be described, but will fail to
+  /// run.
   bool is_too_large = false;
 
   std::vector<Place> in_arena;
@@ -64,7 +66,7 @@ struct Plan {
   std::vector<Place> in_output;
   /// For each graph output, whether a step writes it straight into the caller's memory.
   std::vector<bool> written_in_place;
-  std::vector<Slot> late_slots;
+  std::vector<Slot> dynamic_slots;
   /// The arena that the values were last pointed at.
   const std::byte* arena = nullptr;
 
@@ -73,7 +75,7 @@ struct Plan {
     /// The slot that this one is a view of, or itself.
     Slot origin;
     ir::ConstantPtr constant;
-    /// On the device, for a placed value.
+    /// The element type of a placed value on the device.
     DataType type;
   };
   /// For each slot, if the back end has a device.
@@ -87,7 +89,7 @@ struct Plan {
     DataType type;
     Shape shape;
   };
-  /// For each parameter; empty where it is late.
+  /// One for each parameter; empty for a data-dependent parameter.
   std::vector<std::optional<Signature>> signatures_;
 };
 

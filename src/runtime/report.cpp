@@ -3,10 +3,11 @@
 namespace ferrule::runtime {
 
 StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
-                         const Step* step, bool unbound) {
+                         const Backend& backend, const Step* step, bool unbound) {
   StepReport report{instruction.node};
-  report.kernel = unbound ? "late" : step != nullptr ? step->kernel : "reference";
+  report.kernel = unbound ? "dynamic" : step != nullptr ? step->kernel : "reference";
   report.is_on_device = step != nullptr && step->is_on_device;
+  if (!unbound) report.device = report.is_on_device ? backend.name() : "cpu";
   bool concrete = !unbound;
   for (size_t i = 0; i < rule.input_count(); ++i) {
     if (!rule.has(i)) continue;

@@ -13,8 +13,9 @@ namespace ferrule::runtime {
 /// One step of a plan, for reports and profiles.
 struct StepReport {
   const ir::Node* node = nullptr;
-  /// The fast kernel's name, "reference", or "late" for a step that is bound only when it runs.
-  /// In a profile, a late step that moves nothing is a "view".
+  /// The fast kernel's name, "reference", or "dynamic" for a step with a data-dependent shape,
+  /// which is bound only when it runs. In a profile, a dynamic step that copies nothing is a
+  /// "view".
   std::string kernel;
   /// Types and shapes, as far as they are known.
   std::vector<ir::Fact> inputs;
@@ -24,6 +25,8 @@ struct StepReport {
   // Only in a profile.
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::duration duration{};
+  /// "cpu", or the name of the back end whose device runs the step. Empty for a "dynamic" step.
+  std::string device;
 };
 
 /// What running a program on given shapes would take and give.
@@ -32,14 +35,15 @@ struct PlanReport {
   size_t workspace_bytes = 0;
   /// Whether some sizes depend on data, so that a run takes more than the arena.
   bool has_late_steps = false;
-  /// Concrete, but for those that depend on data.
+  /// The outputs' types and shapes, which are concrete unless they depend on data.
   std::vector<ir::Fact> outputs;
   /// Views, and shape arithmetic that is done once for each plan, are not steps.
   std::vector<StepReport> steps;
 };
 
-/// Describes a step whose rule has run.
+/// Describes a step whose shape rule has run. `unbound` means that the step is dynamic, and has no
+/// kernel yet.
 StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
-                         const Step* step, bool unbound);
+                         const Backend& backend, const Step* step, bool unbound);
 
 }  // namespace ferrule::runtime

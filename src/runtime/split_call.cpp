@@ -9,8 +9,8 @@ namespace {
 constexpr size_t kMostSlicedInputs = 4;
 constexpr int64_t kElementsPerSlice = 8192;
 
-/// Positions [first, last) along the axis that is `from_end` from the end, before which every size
-/// is 1. A tensor that broadcasts along that axis is taken whole.
+/// The slice [first, last) along the axis that is `from_end` axes from the end. All axes before
+/// that one have size 1. A tensor that broadcasts along the axis is returned whole.
 Tensor slice_of(const Tensor& tensor, size_t from_end, int64_t first, int64_t last) {
   Shape shape = tensor.shape();
   auto* data = static_cast<std::byte*>(const_cast<void*>(tensor.raw_data()));

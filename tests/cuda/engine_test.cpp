@@ -64,7 +64,7 @@ TEST(GpuEngine, OpensOnTheGpuAndOnTheCpu) {
                     inputs));
 }
 
-TEST(GpuEngine, IsBuiltAgainForAnotherCard) {
+TEST(GpuEngine, IsBuiltAgainForAnotherGpu) {
   NEEDS_STANDIN();
   const TestModel model = conv_net();
   std::vector<std::string> notices;
@@ -253,16 +253,16 @@ TEST(GpuBuild, SaysWhenNothingRunsOnTheGpuOrItCannotCheck) {
     return notices;
   };
   using namespace ::testing;
-  TestGraph plain;
-  plain.outputs({plain("Atan", {plain.input({4})})});
-  EXPECT_THAT(notices_for(plain), ElementsAre(HasSubstr("all of it runs on the CPU")));
+  TestGraph cpu_only;
+  cpu_only.outputs({cpu_only("Atan", {cpu_only.input({4})})});
+  EXPECT_THAT(notices_for(cpu_only), ElementsAre(HasSubstr("all of it runs on the CPU")));
   TestGraph picky;
   picky.outputs({picky("Tanh", {picky.reshape(picky.input({1, Dim::symbol("n")}), {7, -1})})});
   EXPECT_THAT(notices_for(picky), ElementsAre(HasSubstr("could not be checked")));
 }
 
 TEST(GpuBuild, GivesTheBackEndsNoticesToItsCallbackWhileItLasts) {
-  cuda::Notices back_end;
+  gpu::Notices back_end;
   std::vector<std::string> notices;
   BuildOptions options = for_small_pictures();
   options.callbacks = keeping(notices);
@@ -286,7 +286,7 @@ TEST(GpuBuild, SaysWhatIsMissingOrWrong) {
       {"no_device", Kind::Device, "finds no GPU"},
       {"old_device", Kind::Device, "compute capability 7.0"},
       {"little_memory", Kind::Limit, "out of GPU memory"},
-      {"wrong_products", Kind::Device, "runs with the channels last: on sample input its element"},
+      {"wrong_gemms", Kind::Device, "runs with the channels last: on sample input its element"},
   };
   for (const auto& [fault, kind, text] : cases) {
     const Setting setting("FERRULE_STANDIN_FAULT", fault);

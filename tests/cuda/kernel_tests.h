@@ -7,7 +7,7 @@ namespace ferrule::testing {
 
 /// `x`, which has an even number of elements, with its neighbours swapped by a MatMul. In fp16 and
 /// bf16 its readers therefore get it in 16 bits.
-inline Variable* from_product(TestGraph& g, Variable* x) {
+inline Variable* from_gemm(TestGraph& g, Variable* x) {
   Variable* swap = g.constant(Tensor::from<float>({2, 2}, {0, 1, 1, 0}));
   const Shape shape = x->fact.sizes();
   return g.reshape(g("MatMul", {g.reshape(x, {-1, 2}), swap}), {shape.begin(), shape.end()});

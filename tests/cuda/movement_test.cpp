@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cuda/steps/steps.h"
+#include "backends/gpu/shapes.h"
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "kernel_tests.h"
@@ -22,7 +22,7 @@ TEST(GpuCopy, TransposesWholeAndPartialTilesOfEachType) {
     TestGraph g;
     Variable* x = g.input({2, 9, 3, 70});
     Variable* y = g.input({2, 1, 130, 65});
-    g.outputs({g.transpose(x, axes), g.transpose(from_product(g, y), axes)});
+    g.outputs({g.transpose(x, axes), g.transpose(from_gemm(g, y), axes)});
     expect_on_gpu("copy", g);
   }
 }
@@ -33,18 +33,17 @@ TEST(GpuCopy, PadsThePlanesOfAPictureIntoPixels) {
       run_operator("Transpose", {picture}, {{"perm", Integers{0, 2, 3, 1}}})[0].tensor();
   const Tensor planes = to_device(picture);
   const std::shared_ptr<cuda::Device> device = cuda::open_device(0);
-  const std::unique_ptr<cuda::Stream> stream = device->make_stream();
+  const std::unique_ptr<gpu::Stream> stream = device->make_stream();
   for (const int64_t channels : {3, 4, 8}) {
     const Tensor pads = Tensor::from<int64_t>({8}, {0, 1, 0, 0, 0, 0, 2, channels - 3});
     const Tensor wanted =
         converted(run_operator("Pad", {pixels, pads})[0].tensor(), DataType::Float16);
-    Tensor padded = to_device(converted(random_tensor(wanted.shape(), 2), wanted.type()));
-    cuda::Copy copy =
-        cuda::padding_copy(pixels.shape(), {105, 7, 1, 35}, {0, 1, 0, 0}, wanted.shape(), 0);
-    copy.from.ref = {const_cast<void*>(planes.raw_data()), planes.type()};
-    copy.to.ref = {padded.raw_data(), padded.type()};
+    const Tensor padded = to_device(converted(random_tensor(wanted.shape(), 2), wanted.type()));
+    const gpu::Copy copy =
+        gpu::padding_copy(pixels.shape(), {105, 7, 1, 35}, {0, 1, 0, 0}, wanted.shape(), 0);
     stream->begin({});
-    stream->launch(copy);
+    stream->rearrange(copy, {gpu::address_of(planes), planes.type()},
+                      {gpu::address_of(padded), padded.type()});
     stream->wait();
     stream->end();
     EXPECT_TRUE(identical(to_host(padded), wanted));
@@ -89,7 +88,7 @@ TEST(GpuCopy, JoinsManyPartsOfMixedTypes) {
     Integers widths;
     for (int64_t i = 0; i < 35; ++i) {
       Variable* part = g.input({2, widths.emplace_back(unit * (1 + i % 3))});
-      parts.push_back(i % 16 == 1 ? from_product(g, part) : part);
+      parts.push_back(i % 16 == 1 ? from_gemm(g, part) : part);
     }
     Variable* whole = g("Tanh", {g("Concat", parts, {{"axis", 1}})});
     g.outputs(g.multi("Split", {whole, g.integers(widths)}, widths.size(), {{"axis", 1}}));

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "backends/gpu/checking.h"
 #include "base/convert.h"
 #include "base/tensors.h"
 #include "ops/interpreter.h"
@@ -25,9 +26,9 @@ runtime::Program lowered_copy(const ir::Graph& source, std::string_view precisio
 }
 
 void copy_on_default_stream(cuda::Device& device, Tensor& to, const Tensor& from) {
-  const std::unique_ptr<cuda::Stream> stream = device.make_stream();
+  const std::unique_ptr<gpu::Stream> stream = device.make_stream();
   stream->begin(static_cast<void*>(nullptr));
-  stream->copy(to.raw_data(), from.raw_data(), to.byte_size());
+  gpu::copy_tensor(*stream, from, to);
   stream->wait();
   stream->end();
 }
@@ -53,8 +54,8 @@ Setting::Setting(const char* name, const std::string& value) : name_(name) {
 
 Setting::~Setting() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
 
-Tensor to_device(const Tensor& tensor, int card) {
-  const std::shared_ptr<cuda::Device> device = cuda::open_device(card);
+Tensor to_device(const Tensor& tensor, int ordinal) {
+  const std::shared_ptr<cuda::Device> device = cuda::open_device(ordinal);
   const std::shared_ptr<void> memory = device->allocate(std::max<size_t>(tensor.byte_size(), 1));
   Tensor copy = Tensor::device_view(tensor.type(), tensor.shape(), memory.get(), memory);
   copy_on_default_stream(*device, copy, tensor);
@@ -72,7 +73,7 @@ bool run_and_wait(cuda::Device& device, cuda::Algorithm& algorithm,
                   cuda::Algorithm::Operands operands) {
   const std::shared_ptr<void> workspace = device.allocate(algorithm.workspace_bytes + 1);
   operands.workspace = workspace.get();
-  const std::unique_ptr<cuda::Stream> stream = device.make_stream();
+  const std::unique_ptr<gpu::Stream> stream = device.make_stream();
   stream->begin(std::nullopt);
   const bool has_run = algorithm.run(*stream, operands);
   stream->wait();
@@ -106,7 +107,7 @@ void expect_on_gpu(std::string_view kernel, const TestGraph& graph, std::vector<
   for (const std::string_view precision : {"fp32", "fp16", "bf16"}) {
     const ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), precision);
     const double tolerance =
-        precision == "fp32" ? 1e-5 : cuda::tolerance(*find_precision(precision));
+        precision == "fp32" ? 1e-5 : gpu::tolerance(*find_precision(precision));
     GraphOnGpu on_gpu(graph, precision);
     for (int round = 0; round < 2; ++round) {
       const std::vector<Value> outputs = on_gpu.run(inputs);

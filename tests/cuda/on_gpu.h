@@ -3,7 +3,7 @@
 
 #include <source_location>
 
-#include "backends/cuda/gpu.h"
+#include "backends/cuda/backend.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -31,11 +31,11 @@ class Setting {
   std::optional<std::string> before_;
 };
 
-Tensor to_device(const Tensor& tensor, int card = 0);
+Tensor to_device(const Tensor& tensor, int ordinal = 0);
 /// After all that is queued on the default stream.
 Tensor to_host(const Tensor& tensor);
 
-/// Gives it its workspace. Returns false if it is refused.
+/// Allocates the algorithm's workspace, and runs it. Returns false if the library refuses it.
 bool run_and_wait(cuda::Device& device, cuda::Algorithm& algorithm,
                   cuda::Algorithm::Operands operands);
 

@@ -30,12 +30,12 @@ TEST(GpuPictures, ArePreprocessedAsOnTheCpu) {
       for (const char* fit : {"stretch", "letterbox", "letterbox-top-left", "crop"}) {
         const Preprocessing options{
             .fit = fit, .order = "bgr", .scale = 2, .mean = {1, 2, 3}, .deviation = {2, 4, 8}};
-        Preprocessor on_card(gpu, options);
+        Preprocessor on_gpu(gpu, options);
         for (const Format format : {Format::RGB, Format::BGR, Format::NV12, Format::I420}) {
           Picture picture = random_picture(format, 15 + turn % 50, 31, turn % 3 == 0);
           picture.orientation = 1 + turn++ / 5 % 8;
           picture.rounds_down = turn % 7 < 3;
-          const Tensor input = on_card.run(picture);
+          const Tensor input = on_gpu.run(picture);
           ASSERT_TRUE(input.is_on_device());
           EXPECT_EQ(largest_gap(to_host(input), Preprocessor(cpu, options).run(picture)), 0)
               << turn;

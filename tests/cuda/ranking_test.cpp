@@ -8,11 +8,11 @@
 namespace ferrule::testing {
 namespace {
 
-/// Whole numbers below `levels` in size, so with many ties, and zeros of both signs.
-Tensor with_ties(const Shape& shape, float levels, int64_t non_finite_period = 0) {
+/// Whole numbers below `bound` in size, so with many ties, and zeros of both signs.
+Tensor with_ties(const Shape& shape, float bound, int64_t non_finite_period = 0) {
   Tensor x =
       non_finite_period > 0 ? with_non_finite(shape, non_finite_period) : random_tensor(shape, 1);
-  for (float& value : std::span(x.data<float>(), x.size())) value = std::trunc(value * levels);
+  for (float& value : std::span(x.data<float>(), x.size())) value = std::trunc(value * bound);
   return x;
 }
 
@@ -50,7 +50,7 @@ TEST(GpuArgMax, ComparesIntegersAndHalvesExactly) {
     expect_on_gpu("argmax", g, {x});
   }
   TestGraph g;
-  g.outputs({g("ArgMax", {from_product(g, g.input({3, 50}))}, {{"axis", 1}})});
+  g.outputs({g("ArgMax", {from_gemm(g, g.input({3, 50}))}, {{"axis", 1}})});
   expect_on_gpu("argmax", g, {with_ties({3, 50}, 20)});
 }
 
@@ -104,7 +104,7 @@ TEST(GpuTopK, TakesKFromATensorAndEachType) {
 
 TEST(GpuTopK, LeavesTheTailOfADetectorOnTheDevice) {
   TestGraph g;
-  Variable* scores = from_product(g, g.input({2, 30 * 7}));
+  Variable* scores = from_gemm(g, g.input({2, 30 * 7}));
   Variable* boxes = g.input({2, 30, 4});
   Variable* best = g.multi("TopK", {scores, g.integers({10})}, 2)[1];
   Variable* classes = g.scalar(7, DataType::Int64);

@@ -45,8 +45,8 @@ TEST(GpuSoftmax, MergesPartsThatAreHiddenOrNotFinite) {
 TEST(GpuNorm, ReadsRowsOfEachType) {
   for (const int64_t length : {12, 24, 768}) {
     TestGraph g;
-    Variable* x = from_product(g, g.input({3, length}));
-    Variable* scale = from_product(g, g.input({length}));
+    Variable* x = from_gemm(g, g.input({3, length}));
+    Variable* scale = from_gemm(g, g.input({length}));
     g.outputs({g("LayerNormalization", {x, g.weights({length}), g.weights({length})}),
                g("LayerNormalization", {x, scale}), g("Softmax", {x}),
                g("ReduceMax", {x, g.integers({1})})});

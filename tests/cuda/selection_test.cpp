@@ -31,8 +31,8 @@ Variable* real(TestGraph& g, double value) { return g.scalar(value, DataType::Fl
 TEST(GpuSuppression, TakesEachLimitOrNone) {
   for (const int centred : {0, 1}) {
     TestGraph g;
-    Variable* boxes = from_product(g, g.input({2, 70, 4}));
-    Variable* scores = from_product(g, g.input({2, 3, 70}));
+    Variable* boxes = from_gemm(g, g.input({2, 70, 4}));
+    Variable* scores = from_gemm(g, g.input({2, 3, 70}));
     const auto suppress = [&](std::vector<Variable*> limits) {
       limits.insert(limits.begin(), {boxes, scores});
       return g("NonMaxSuppression", limits, {{"center_point_box", centred}});

@@ -26,7 +26,7 @@ Names expect_shared(const TestGraph& g, const std::vector<std::vector<Value>>& r
   return steps;
 }
 
-/// Two layers on the device, with a stretch on the CPU between them.
+/// Two layers on the device, with a few steps on the CPU between them.
 void build_detour(TestGraph& g) {
   Variable* x = square_layer(g, g.input({Dim::symbol("n"), 8}));
   Variable* summed = g("CumSum", {x, g.scalar(1, DataType::Int64)});
@@ -149,7 +149,7 @@ TEST(Session, GivesUpOnGraphsWithOneNoticeWhenCapturesKeepFailing) {
   EXPECT_EQ(standin_count("replays"), replays + 2);
 }
 
-TEST(Session, KeepsMasksAndNumbersThatLieBesideProductsInFloat32) {
+TEST(Session, KeepsMasksAndNumbersThatLieBesideGemmsInFloat32) {
   TestGraph g;
   Variable* x = g("Abs", {g.input({3, 16})});
   const auto parts = g.multi("Split", {x}, 2, {{"axis", 1}, {"num_outputs", 2}});
@@ -164,7 +164,7 @@ TEST(Session, KeepsMasksAndNumbersThatLieBesideProductsInFloat32) {
   expect_shared(g, {{numbers, large}});
 }
 
-TEST(Session, KeepsInFloat32WhatNoProductReads) {
+TEST(Session, KeepsInFloat32WhatNoGemmReads) {
   TestGraph g;
   Variable* y = square_layer(g, g.input({3, 8}));
   // Far beyond float16, as the squares of a norm or a box's area can be.

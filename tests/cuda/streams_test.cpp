@@ -86,7 +86,7 @@ TestModel two_layers() {
   return TestModel(g.shared());
 }
 
-/// TensorRT's usual pattern: one plain run, and then one in the capture.
+/// TensorRT's usual pattern: one ordinary run, and then one in the capture.
 CallerStream::Graph captured_run(Context& context, const Buffers& buffers,
                                  const CallerStream& stream,
                                  cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal) {
@@ -128,7 +128,7 @@ TEST(Capture, ReplaysOnNewDataInEveryModeAndKindOfMemory) {
   }
 }
 
-TEST(Capture, GivesWhatAPlainRunGivesInFloat16AndReportsFaults) {
+TEST(Capture, GivesWhatAnUncapturedRunGivesInFloat16AndReportsFaults) {
   const Engine engine = float16_transformer();
   Values inputs = transformer_inputs();
   const Buffers buffers(engine, inputs);
@@ -188,7 +188,7 @@ TEST(Capture, KeepsItsMemoryWhateverTheContextRunsLater) {
     const auto large_graph = captured_run(context, large, stream);
     // The first shape has run, though not in the arena as it is now.
     small.give_to(context);
-    const auto late_graph = stream.capture([&] { context.enqueue(stream.get()); });
+    const auto later_graph = stream.capture([&] { context.enqueue(stream.get()); });
 
     uint32_t seed = 0;
     const auto expect_replay = [&](const auto& graph, const Buffers& buffers, int64_t rows) {
@@ -201,7 +201,7 @@ TEST(Capture, KeepsItsMemoryWhateverTheContextRunsLater) {
     for (int round = 0; round < 2; ++round) {
       expect_replay(small_graph, small, 2);
       expect_replay(large_graph, large, 300);
-      expect_replay(late_graph, small, 2);
+      expect_replay(later_graph, small, 2);
       context.release_memory();
     }
   }
@@ -254,9 +254,9 @@ TEST(Capture, RefusesWhatNeedsTheHostAndLeavesTheCaptureValid) {
   expect_refused(on_cpu, rows_of_eight(8, 0), true,
                  fails_with(Error::Kind::Unsupported, "Det", "runs on the CPU"));
 
-  TestGraph late;
-  late.outputs({late("NonZero", {late("Tanh", {late.input({2, 8})})})});
-  expect_refused(late, rows_of_eight(2, 0), true,
+  TestGraph dynamic;
+  dynamic.outputs({dynamic("NonZero", {dynamic("Tanh", {dynamic.input({2, 8})})})});
+  expect_refused(dynamic, rows_of_eight(2, 0), true,
                  fails_with(Error::Kind::Unsupported, "NonZero", "read its data"));
 }
 
@@ -351,7 +351,7 @@ TEST(Enqueue, IsOneGraphLaunchAndOneEventForBuffersThatRepeat) {
   EXPECT_EQ(counts(), expected);
 }
 
-TEST(SecondCard, IsUsedWithoutStartingTheFirst) {
+TEST(SecondGpu, IsUsedWithoutStartingTheFirst) {
   NEEDS_STANDIN();
   const TestModel model = conv_net();
   const int64_t before = standin_count("contexts on 0");
@@ -374,7 +374,7 @@ TEST(SecondCard, IsUsedWithoutStartingTheFirst) {
   EXPECT_EQ(standin_count("contexts on 0"), before);
 }
 
-TEST(SecondCard, RefusesAStreamOfTheFirstAndLeavesItCurrent) {
+TEST(SecondGpu, RefusesAStreamOfTheFirstAndLeavesItCurrent) {
   NEEDS_STANDIN();
   const TestModel model = two_layers();
   Context context(build(model.bytes(), {.device = "cuda:1"}));

@@ -34,7 +34,7 @@ TEST(GpuDepthwise, CoversSidesStridesAndActivations) {
 TEST(GpuDepthwise, MakesSeveralPixelsInAThreadOfALargeImage) {
   for (const int64_t stride : {1, 2}) {
     for (const int64_t side : {3, 5}) {
-      // Over 2^18 results, in lines whose last strip is not whole.
+      // Over 2^18 results, in lines whose last tile of pixels is partial.
       TestGraph g;
       g.outputs({depthwise(g, g.input({2, 64, 2, 1026 * stride * stride}), side, stride, true)});
       const std::vector<Value> inputs{with_non_finite(g.graph().inputs[0]->fact.sizes(), 5003)};

@@ -33,7 +33,7 @@ Floats download(const Ort::Value& value) {
 
 class Cuda : public WithEnvironment {
  protected:
-  Ort::Session open_on_card() {
+  Ort::Session open_on_gpu() {
     options_.AppendExecutionProvider_CUDA({});
     return open("affine.onnx");
   }
@@ -42,15 +42,15 @@ class Cuda : public WithEnvironment {
   Ort::Value upload(const Ort::Session& session, const Floats& row, void* stream = nullptr) {
     const Sizes shape{1, 2};
     Ort::Value value =
-        Ort::Value::CreateTensor<float>(Ort::Allocator(session, card_), shape.data(), 2);
+        Ort::Value::CreateTensor<float>(Ort::Allocator(session, gpu_memory_), shape.data(), 2);
     queue_copy(value.GetTensorMutableRawData(), row.data(), 2, stream);
     return value;
   }
 
-  Ort::MemoryInfo card_{"Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault};
+  Ort::MemoryInfo gpu_memory_{"Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault};
 };
 
-bool runs_on_card(const Ort::Session& session) {
+bool runs_on_gpu(const Ort::Session& session) {
   return session.GetMemoryInfoForInputs()[0].GetDeviceType() == OrtMemoryInfoDeviceType_GPU;
 }
 
@@ -69,18 +69,18 @@ TEST_F(Cuda, IsListedFirstAndAppendedInThreeWays) {
   for (Ort::SessionOptions& options : ways) {
     options.AppendExecutionProvider("CPU");
     Ort::Session session(environment_, "affine.onnx", options);
-    EXPECT_TRUE(runs_on_card(session));
+    EXPECT_TRUE(runs_on_gpu(session));
     EXPECT_EQ(y_for(session, {1, 1}), Floats({14, 26}));
   }
   options_.AppendExecutionProvider("CPU");
-  EXPECT_FALSE(runs_on_card(open_on_card()));
+  EXPECT_FALSE(runs_on_gpu(open_on_gpu()));
 }
 
 TEST_F(Cuda, UsesTf32UnlessToldNotTo) {
   // TF32 has ten bits after the point. The outputs are x * {1, 2} + {10, 20}.
   const Floats row{4097, 0};
-  Ort::Session by_default = open_on_card();
-  // The real cuBLASLt may do so small a product without tensor cores.
+  Ort::Session by_default = open_on_gpu();
+  // The real cuBLASLt may do so small a GEMM without tensor cores.
   if (is_on_standin()) {
     EXPECT_EQ(y_for(by_default, row), Floats({4106, 8212}));
   }
@@ -102,29 +102,30 @@ TEST_F(Cuda, RefusesWhatIsNotThere) {
   EXPECT_EQ(code_of([&] { cuda.Update({{"gpu_external_alloc", "4096"}}); }), ORT_NOT_IMPLEMENTED);
 
   Ort::Session on_host = open("affine.onnx");
-  const Ort::Session session = open_on_card();
+  const Ort::Session session = open_on_gpu();
   const auto inputs = list_of(upload(session, {1, 1}));
   EXPECT_EQ(code_of([&] { run(on_host, {"x"}, inputs, {"y"}); }), ORT_INVALID_ARGUMENT);
-  EXPECT_EQ(code_of([&] { session.GetInputNameAllocated(0, Ort::Allocator(session, card_)); }),
-            ORT_INVALID_ARGUMENT);
+  EXPECT_EQ(
+      code_of([&] { session.GetInputNameAllocated(0, Ort::Allocator(session, gpu_memory_)); }),
+      ORT_INVALID_ARGUMENT);
   EXPECT_EQ(download(inputs[0]), Floats({1, 1}));
 }
 
 TEST_F(Cuda, RunGivesOutputsOnTheHost) {
-  Ort::Session session = open_on_card();
+  Ort::Session session = open_on_gpu();
   const auto outputs = run(session, {"x"}, list_of(upload(session, {1, 1})), {"y"});
   EXPECT_EQ(outputs[0].GetTensorMemoryInfo().GetAllocatorName(), "Cpu");
   EXPECT_EQ(elements_of(outputs[0]), Floats({14, 26}));
 }
 
 TEST_F(Cuda, BindingsPutOutputsWhereTheyAreAskedFor) {
-  Ort::Session session = open_on_card();
-  for (const bool is_input_on_card : {false, true}) {
+  Ort::Session session = open_on_gpu();
+  for (const bool is_input_on_gpu : {false, true}) {
     Floats x{1, 1};
     Ort::IoBinding binding(session);
-    binding.BindInput("x", is_input_on_card ? upload(session, x) : view_of(x, {1, 2}));
+    binding.BindInput("x", is_input_on_gpu ? upload(session, x) : view_of(x, {1, 2}));
     x.assign(2, 0);
-    binding.BindOutput("y", card_);
+    binding.BindOutput("y", gpu_memory_);
     binding.BindOutput("negated",
                        Ort::MemoryInfo("CudaPinned", OrtDeviceAllocator, 0, OrtMemTypeCPUOutput));
     session.Run(Ort::RunOptions(), binding);
@@ -134,8 +135,8 @@ TEST_F(Cuda, BindingsPutOutputsWhereTheyAreAskedFor) {
   }
 }
 
-TEST_F(Cuda, WritesIntoTheCardsMemoryEvenOverItsInput) {
-  Ort::Session session = open_on_card();
+TEST_F(Cuda, WritesIntoTheGpusMemoryEvenOverItsInput) {
+  Ort::Session session = open_on_gpu();
   const Ort::Value state = upload(session, {1, 1});
   const Ort::Value negated = upload(session, {0, 0});
   Ort::IoBinding binding(session);

@@ -219,15 +219,15 @@ TEST_F(Memory, InfoSaysWhatItWasGiven) {
   EXPECT_EQ(pinned.GetMemoryType(), OrtMemTypeCPUOutput);
   EXPECT_EQ(pinned.GetDeviceMemoryType(), OrtDeviceMemoryType_HOST_ACCESSIBLE);
   EXPECT_EQ(pinned.GetDeviceType(), OrtMemoryInfoDeviceType_GPU);
-  const Ort::MemoryInfo card("Cuda", OrtArenaAllocator, 1, OrtMemTypeDefault);
-  EXPECT_EQ(card.GetAllocatorName(), "Cuda");
-  EXPECT_EQ(card.GetAllocatorType(), OrtArenaAllocator);
-  EXPECT_EQ(card.GetDeviceId(), 1);
-  EXPECT_EQ(card.GetDeviceType(), OrtMemoryInfoDeviceType_GPU);
-  EXPECT_EQ(card.GetVendorId(), 0x10DE);
-  EXPECT_TRUE(card == Ort::MemoryInfo("Cuda", OrtMemoryInfoDeviceType_GPU, 0x10DE, 1,
-                                      OrtDeviceMemoryType_DEFAULT, 0, OrtArenaAllocator));
-  EXPECT_FALSE(card == host_memory());
+  const Ort::MemoryInfo gpu_memory("Cuda", OrtArenaAllocator, 1, OrtMemTypeDefault);
+  EXPECT_EQ(gpu_memory.GetAllocatorName(), "Cuda");
+  EXPECT_EQ(gpu_memory.GetAllocatorType(), OrtArenaAllocator);
+  EXPECT_EQ(gpu_memory.GetDeviceId(), 1);
+  EXPECT_EQ(gpu_memory.GetDeviceType(), OrtMemoryInfoDeviceType_GPU);
+  EXPECT_EQ(gpu_memory.GetVendorId(), 0x10DE);
+  EXPECT_TRUE(gpu_memory == Ort::MemoryInfo("Cuda", OrtMemoryInfoDeviceType_GPU, 0x10DE, 1,
+                                            OrtDeviceMemoryType_DEFAULT, 0, OrtArenaAllocator));
+  EXPECT_FALSE(gpu_memory == host_memory());
   EXPECT_TRUE(host_memory() == Ort::MemoryInfo("Cpu", OrtArenaAllocator, 0, OrtMemTypeDefault));
   EXPECT_EQ(code_of([] { Ort::MemoryInfo("Tape", OrtArenaAllocator, 0, OrtMemTypeDefault); }),
             ORT_INVALID_ARGUMENT);
@@ -245,8 +245,8 @@ TEST_F(Memory, ComesFromTheDefaultAllocatorOrASessions) {
   }
   EXPECT_NE(own.GetAllocation(8).get(), nullptr);
   EXPECT_EQ(own.GetStats().GetValue("no such figure"), nullptr);
-  const Ort::MemoryInfo card("Cuda", OrtArenaAllocator, 0, OrtMemTypeDefault);
-  EXPECT_EQ(code_of([&] { Ort::Allocator(session, card); }), ORT_INVALID_ARGUMENT);
+  const Ort::MemoryInfo gpu_memory("Cuda", OrtArenaAllocator, 0, OrtMemTypeDefault);
+  EXPECT_EQ(code_of([&] { Ort::Allocator(session, gpu_memory); }), ORT_INVALID_ARGUMENT);
 }
 
 TEST_F(Memory, AllocatorsAreRegisteredWithTheEnvironment) {

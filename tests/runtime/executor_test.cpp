@@ -20,13 +20,13 @@ void add_two_steps(TestGraph& g) {
   g.outputs({g("Sinh", {g("Atan", {g.input({Dim::symbol("n")})})})});
 }
 
-/// The same, where the floats in between are late.
-void add_late_steps(TestGraph& g) {
-  Variable* wide = g("Expand", {g.input({1}), g.input({1}, DataType::Int64)});
-  g.outputs({g("ReduceMax", {g("Neg", {wide})})});
+/// The same, where the floats in between are dynamic.
+void add_dynamic_steps(TestGraph& g) {
+  Variable* expanded = g("Expand", {g.input({1}), g.input({1}, DataType::Int64)});
+  g.outputs({g("ReduceMax", {g("Neg", {expanded})})});
 }
 
-std::vector<Value> late_inputs(int64_t count) {
+std::vector<Value> dynamic_inputs(int64_t count) {
   return {random_tensor({1}, 1), Tensor::from<int64_t>({1}, {count})};
 }
 
@@ -34,9 +34,9 @@ TEST(Executor, GivesOutputsThatShareMemoryWithNothing) {
   TestGraph g;
   Variable* x = g.input({100, 100});
   Variable* y = g("Atan", {x});
-  Variable* late = g("NonZero", {x});
-  g.outputs({x, g.reshape(x, {-1}), y, y, g.reshape(y, {-1}), g.weights({3}), g("Shape", {x}), late,
-             late, g.reshape(late, {-1})});
+  Variable* dynamic = g("NonZero", {x});
+  g.outputs({x, g.reshape(x, {-1}), y, y, g.reshape(y, {-1}), g.weights({3}), g("Shape", {x}),
+             dynamic, dynamic, g.reshape(dynamic, {-1})});
   CompiledGraph compiled(g);
   const std::vector<Value> inputs = floats_of({100, 100});
   const std::vector<Value> expected =
@@ -118,32 +118,32 @@ TEST(Executor, KeepsToItsWorkspaceLimit) {
 
 TEST(Executor, CountsLateTensorsAgainstTheLimitBeforeAllocating) {
   TestGraph g;
-  add_late_steps(g);
+  add_dynamic_steps(g);
   CompiledGraph compiled(g, {}, 1, 100'000);
   for (int round = 0; round < 3; ++round) {
-    compiled.check(late_inputs(12'000));
+    compiled.check(dynamic_inputs(12'000));
     for (const int64_t count : {int64_t{13'000}, int64_t{1} << 40}) {
-      EXPECT_THAT(error_of([&] { compiled.run(late_inputs(count)); }), HasSubstr("100000"));
+      EXPECT_THAT(error_of([&] { compiled.run(dynamic_inputs(count)); }), HasSubstr("100000"));
     }
   }
 }
 
 TEST(Executor, HoldsLittleMoreThanTheLastRunsNeeded) {
   TestGraph g;
-  add_late_steps(g);
+  add_dynamic_steps(g);
   CompiledGraph compiled(g);
   for (int64_t count = 10'000; count < 200'000; count += count / 5)
-    compiled.run(late_inputs(count));
+    compiled.run(dynamic_inputs(count));
   EXPECT_LE(compiled.executor().held_bytes(), 2 * sizeof(float) * 200'000);
-  compiled.run(late_inputs(1));
+  compiled.run(dynamic_inputs(1));
   EXPECT_LT(compiled.executor().held_bytes(), 1000);
 }
 
 TEST(Executor, ReleasesItsMemoryAndRunsAgain) {
-  for (const bool is_late : {false, true}) {
+  for (const bool is_dynamic : {false, true}) {
     TestGraph g;
-    (is_late ? add_late_steps : add_two_steps)(g);
-    const std::vector<Value> inputs = is_late ? late_inputs(50'000) : floats_of({50'000});
+    (is_dynamic ? add_dynamic_steps : add_two_steps)(g);
+    const std::vector<Value> inputs = is_dynamic ? dynamic_inputs(50'000) : floats_of({50'000});
     CompiledGraph compiled(g);
     EXPECT_EQ(compiled.executor().held_bytes(), 0);
     const std::vector<Value> before = compiled.run(inputs);

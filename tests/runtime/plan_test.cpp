@@ -86,7 +86,7 @@ TEST(Plan, KeepsEveryValueOfRandomGraphsIntact) {
       } else if (kind == 8) {
         x = g("Add", {g("MatMul", {x, g.weights({5, 5}, -0.3F, 0.3F)}), recent()});
       } else {
-        // Keeps every row, but the plan cannot know it, so what follows is late.
+        // Keeps every row, but the plan cannot know it, so what follows is dynamic.
         Variable* first = g("ReduceMax", {x, g.integers({1})}, {{"keepdims", 0}});
         x = g.reshape(g("Compress", {x, g("Equal", {first, first})}, {{"axis", 0}}), {5, 5});
       }
@@ -105,7 +105,7 @@ Variable* positive_rows(TestGraph& g, Variable* x) {
   return g("Compress", {x, g("Greater", {first, g.scalar(0, DataType::Float32)})}, {{"axis", 0}});
 }
 
-TEST(LateSteps, FollowTheDataWithFastKernels) {
+TEST(DynamicSteps, FollowTheDataWithFastKernels) {
   TestGraph g;
   Variable* y = g("MatMul", {positive_rows(g, g.input({900, 8})), g.weights({8, 20})});
   g.outputs({g("Softmax", {g.reshape(y, {-1, 10})}), g("Shape", {y})});
@@ -118,14 +118,14 @@ TEST(LateSteps, FollowTheDataWithFastKernels) {
     const std::vector<Value> inputs{random_tensor({900, 8}, 1, low, 1)};
     const std::vector<Value> checked = compiled.check(inputs);
     EXPECT_THAT(compiled.kernels(), ::testing::IsSupersetOf({"gemm", "softmax"}));
-    // Unlike a profile, a plain run may use the last binding again.
+    // Unlike a profile, an ordinary run may use the last binding again.
     EXPECT_TRUE(identical(compiled.run(inputs)[0].tensor(), checked[0].tensor()));
   }
   const std::vector<Value> none{random_tensor({900, 8}, 1, -2, -1)};
   EXPECT_EQ(compiled.run(none)[0].tensor().shape(), (Shape{0, 10}));
 }
 
-TEST(LateSteps, AreBoundAgainWhenContentThatMatteredChanges) {
+TEST(DynamicSteps, AreBoundAgainWhenContentThatMatteredChanges) {
   TestGraph g;
   g.outputs({g("ReduceSum", {g.input({4, 4}), g.input({1}, DataType::Int64)}, {{"keepdims", 0}})});
   CompiledGraph compiled(g);

@@ -1,4 +1,5 @@
-// The heavy computations, each of which has several algorithms: cuBLASLt's, cuDNN's and our own.
+// GEMM, convolution and attention, each of which has several algorithms: cuBLASLt's, cuDNN's and
+// our own.
 #pragma once
 
 #include <array>
@@ -9,17 +10,19 @@
 
 #include "backends/cuda/work.h"
 
-namespace ferrule::cuda {
-
+namespace ferrule::gpu {
 class Stream;
+}  // namespace ferrule::gpu
+
+namespace ferrule::cuda {
 
 /// activation(a * b + bias + addend), whose operands come in that order. Sums are in float32.
 struct Arithmetic {
-  /// Of every operand, and of the result.
+  /// The type of every operand and of the result.
   DataType type;
   bool allows_tf32;
   bool has_bias;
-  /// It is laid out as the result.
+  /// The addend has the layout of the result.
   bool has_addend;
   Activation activation;
   /// If so, a kernel may read b before the kernel ahead of it has ended.
@@ -27,11 +30,11 @@ struct Arithmetic {
 
   bool uses_tensor_cores() const { return type != DataType::Float32 || allows_tf32; }
   int element_bytes() const { return type == DataType::Float32 ? 4 : 2; }
-  /// The elements in 16 bytes, which is how the fast kernels want rows to be aligned.
+  /// The number of elements in 16 bytes, the row alignment that the fast kernels need.
   int row_alignment() const { return 16 / element_bytes(); }
 };
 
-/// A batch of products of row-major matrices: rows x depth times depth x columns.
+/// A batched GEMM of row-major matrices: (rows x depth) times (depth x columns).
 struct Gemm {
   Arithmetic arithmetic;
   int64_t rows;
@@ -39,18 +42,19 @@ struct Gemm {
   int64_t columns;
   bool b_is_transposed;
   int64_t batch = 1;
-  /// From one matrix to the next; 0 for one that serves the whole batch.
+  /// The batch strides; 0 for a matrix that the whole batch shares.
   int64_t a_step = 0;
   int64_t b_step = 0;
-  /// If not 0, the transposed b is followed by zeros up to so many columns, which may be computed
-  /// too for the sake of alignment.
+  /// If not 0, the transposed b is padded with zeros to this many columns. An algorithm may compute
+  /// the extra columns too, for the sake of alignment.
   int64_t padded_columns = 0;
 };
 
-/// Of NHWC images by filters x height x width x channels, with equal pads at both ends.
+/// A convolution of NHWC images with weights laid out as filters x height x width x channels. The
+/// padding is equal at both ends of an axis.
 struct Convolution {
-  /// The channels that the fast kernels take. A picture's three become four, which cuDNN has
-  /// kernels for in all types but bfloat16.
+  /// The channel count to pad to for the fast kernels. A picture's three channels become four, for
+  /// which cuDNN has kernels in every type but bfloat16.
   int32_t aligned_channels() const {
     const int32_t unit = window.channels <= 4 && arithmetic.type != DataType::BFloat16 ? 4
                          : arithmetic.uses_tensor_cores() ? arithmetic.row_alignment()
@@ -64,8 +68,7 @@ struct Convolution {
   int32_t groups;
 };
 
-/// ferrule::Attention, whose Refs have only their types set. Keys have a row for each key, as
-/// values do.
+/// ferrule::Attention. Its Refs have only their types set. Both k and v have one row for each key.
 struct Attention {
   struct Matrices {
     View batch;
@@ -94,16 +97,16 @@ struct Attention {
 
 using Problem = std::variant<Gemm, Convolution, Attention>;
 
-/// Where algorithms come from. A library's own ReLU may turn NaN into 0, so those that fuse it are
-/// kept apart: each must be tried on the device before it is trusted. The others leave the
-/// activation to a kernel of ours. Engine files store these numbers.
+/// Where algorithms come from. A library's own ReLU may turn NaN into 0, so algorithms that fuse it
+/// have separate providers, and each is tested on the device before it is trusted. The other
+/// library algorithms leave the activation to a kernel of ours. Engine files store these numbers.
 enum class Provider : uint8_t { Own, Cublas, Cudnn, CublasWithRelu, CudnnWithRelu };
 
 /// One way to solve one problem, for one thread at a time.
 class Algorithm {
  public:
   static constexpr size_t kWorkspaceAlignment = 256;
-  /// cuDNN's float32 engines take a copy of their input and their result.
+  /// Large, because cuDNN's float32 engines copy their input and their result.
   static constexpr size_t kMostWorkspace = size_t{1} << 30;
   static constexpr size_t kMostInputs = 5;
 
@@ -115,11 +118,12 @@ class Algorithm {
   };
 
   virtual ~Algorithm() = default;
-  /// Queues all of the problem. Returns false if the library refuses what it had offered.
-  [[nodiscard]] virtual bool run(Stream& stream, const Operands& operands) = 0;
+  /// Queues the whole computation. Returns false if the library refuses the algorithm that it had
+  /// offered.
+  [[nodiscard]] virtual bool run(gpu::Stream& stream, const Operands& operands) = 0;
 
   size_t workspace_bytes = 0;
-  /// Whether the library would not add the bias or the addend, so that it takes another kernel.
+  /// Whether the library refused to fuse the bias or the addend, which then take another kernel.
   bool was_refused_fusion = false;
   /// Whether its first run compiles a kernel, which takes about a second in each process.
   bool compiles = false;

@@ -4,14 +4,14 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "backends/cuda/gpu.h"
+#include "backends/cuda/backend.h"
 
 namespace ferrule::cuda {
 namespace {
 
 constexpr const char* kPluginFile = "libferrule_cuda.so";
 
-/// A path, or else the bare name for the system to look up.
+/// The plug-in's path, or else its bare file name for the system to look up.
 std::string plugin_path() {
   namespace fs = std::filesystem;
   const char* given = std::getenv("FERRULE_CUDA_LIBRARY");  // NOLINT(concurrency-mt-unsafe)
@@ -32,8 +32,9 @@ std::string plugin_path() {
   return kPluginFile;
 }
 
-/// cuDNN compiles some fused kernels with NVRTC, which it opens by name, as NVRTC does its
-/// builtins. In NVIDIA's wheels they lie beside cuBLASLt, where the system does not look.
+/// cuDNN compiles some fused kernels with NVRTC. It opens NVRTC by name, and NVRTC opens its
+/// builtins by name. In NVIDIA's wheels both lie beside cuBLASLt, where the system does not look,
+/// so they are loaded here.
 void load_nvrtc(void* plugin) {
   namespace fs = std::filesystem;
   Dl_info cublas{};
@@ -44,16 +45,16 @@ void load_nvrtc(void* plugin) {
     const fs::path& path = entry.path();
     const std::string name = path.filename();
     if (name != "libnvrtc.so.13" && !name.starts_with("libnvrtc-builtins.so.13.")) continue;
-    // Without it cuDNN refuses those engines, and others are used.
+    // If this fails, cuDNN refuses the engines that need NVRTC, and others are used.
     if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) == nullptr) dlopen(path.c_str(), RTLD_LAZY);
   }
 }
 
 }  // namespace
 
-std::shared_ptr<Device> open_device(int card) {
+std::shared_ptr<Device> open_device(int ordinal) {
   const std::string path = plugin_path();
-  // Never closed: memory that callers keep is freed by its code.
+  // The plug-in is never closed, because its code frees the memory that callers keep.
   void* plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (plugin == nullptr) {
     const std::string cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
@@ -70,7 +71,7 @@ std::shared_ptr<Device> open_device(int card) {
   }
   auto* open = reinterpret_cast<OpenDevice*>(dlsym(plugin, kOpenDeviceName));
   if (open == nullptr) fail(ErrorKind::Device, "{} is not Ferrule's CUDA plug-in", path);
-  std::shared_ptr<Device> device(open(card, kPluginVersion));
+  std::shared_ptr<Device> device(open(ordinal, kPluginVersion));
   load_nvrtc(plugin);
   return device;
 }

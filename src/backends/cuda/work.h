@@ -1,17 +1,27 @@
-// What each of our own GPU kernels is told: plain data, which goes to the device as it is.
+// The arguments of our own CUDA kernels, as structs that are passed to the device by value. The
+// types from gpu/geometry.h say where elements lie; these add the device pointers. Every kernel
+// reads and writes floats of whichever type a Ref names, and computes in float32.
 //
 // A tensor has fewer than 2^31 elements, because a GPU divides 64-bit numbers slowly. Every kernel
 // reads and writes floats of whichever type a Ref names, and computes in float32.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <variant>
 
+#include "backends/gpu/geometry.h"
 #include "base/activation.h"
 #include "base/sampling.h"
 #include "ferrule/tensor.h"
 
 namespace ferrule::cuda {
+
+using gpu::Axes;
+using gpu::Fault;
+using gpu::kMostAxes;
+using gpu::Span;
+using gpu::Window;
 
 /// Elements in device memory; null for an operand that is left out.
 struct Ref {
@@ -19,54 +29,50 @@ struct Ref {
   DataType type = DataType::Undefined;
 };
 
-constexpr int kMostAxes = 6;
-
-/// The positions that a kernel visits, in row-major order. There is at least one axis.
-struct Axes {
-  int rank;
-  uint32_t count;
-  uint32_t sizes[kMostAxes];
-};
-
-/// Where a tensor's element for each of those positions lies.
+/// A gpu::View together with the tensor that it indexes.
 struct View {
   Ref ref;
   int32_t start;
   int32_t steps[kMostAxes];
 };
 
-/// Copies between floats of any two types, or between elements of one other type.
-struct Copy {
-  Axes axes;
-  View from;
-  View to;
-  /// If set, floats outside the box [first, last) are `fill`, and are not read.
-  bool pads;
-  uint32_t first[kMostAxes];
-  uint32_t last[kMostAxes];
-  float fill;
-};
+inline View view_of(const gpu::View& view, const Ref& ref = {}) {
+  View result{ref, view.start};
+  std::copy_n(view.steps, kMostAxes, result.steps);
+  return result;
+}
 
-/// Copies between the rows of `whole` and those of several tensors that lie side by side in them.
+using Copy = gpu::BasicCopy<View>;
+
+inline Copy copy_between(const gpu::Copy& copy, const Ref& from, const Ref& to) {
+  Copy result{copy.axes, view_of(copy.from, from), view_of(copy.to, to), copy.pads};
+  std::copy_n(copy.first, kMostAxes, result.first);
+  std::copy_n(copy.last, kMostAxes, result.last);
+  result.fill = copy.fill;
+  return result;
+}
+
+/// Concat or Split: copies between the rows of `whole` and the rows of several tensors that lie
+/// side by side in it.
 struct Parts {
   static constexpr int kMostParts = 32;
 
   struct Part {
     Ref ref;
-    uint32_t first;  ///< Its first column in the whole; that at which the one before it ends.
+    uint32_t first;  ///< Its first column in `whole`, where the previous part ends.
     uint32_t width;
   };
 
   Ref whole;
   uint32_t rows;
   uint32_t width;
-  /// Whether it is the whole that is written.
+  /// True for Concat, which writes `whole`.
   bool joins;
   int count;
   Part parts[kMostParts];
 };
 
-/// A formula of floats, as ops::Formula describes it.
+/// A chain of elementwise operators on floats, as ops::Formula describes it.
 struct Formula {
   static constexpr int kMostInputs = 16;
   static constexpr int kMostTerms = 32;
@@ -89,30 +95,9 @@ struct Formula {
   Ref output;
 };
 
-/// One operator on floats, integers or bools; exact on integers. Each is ONNX's of that name.
+/// One elementwise operator on floats, integers or bools. It is exact on integers.
 struct Exact {
-  enum class Op : uint8_t {
-    Cast,
-    Where,
-    Not,
-    And,
-    Or,
-    Xor,
-    Equal,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    Add,
-    Sub,
-    Mul,
-    Min,
-    Max,
-    IsNaN,
-    Floor,
-    Ceil,
-    Pow,
-  };
+  using Op = gpu::ExactOp;
 
   Op op;
   /// Whether it computes in int64 rather than in float32.
@@ -122,32 +107,18 @@ struct Exact {
   Ref output;
 };
 
-/// An index that was out of range. It lies in pinned memory, where the host can read it.
-struct Fault {
-  const void* node;
-  int64_t index;
-  int64_t size;
-};
-
-/// For each of `outer` blocks and each of `count` tuples of indices, a run of `inner` elements.
-struct Gather {
+struct Gather : gpu::GatherShape {
   Ref data;
   Ref indices;
   Ref output;
-  uint32_t outer;
-  uint32_t outer_step;
-  uint32_t count;
-  uint32_t inner;
-  /// The sizes of the axes that a tuple indexes.
-  Axes indexed;
   Fault* fault;
   const void* node;
 };
 
-/// Gives each position the element of `data` that its index names along one axis.
+/// Gives each position the element of `data` that its index selects along one axis.
 struct GatherElements {
   Axes axes;
-  View data;  ///< Whose step along that axis is 0.
+  View data;  ///< Its step along the indexed axis is 0.
   Ref indices;
   Ref output;
   uint32_t size;
@@ -156,7 +127,7 @@ struct GatherElements {
   const void* node;
 };
 
-/// Divides integers by a positive one.
+/// Divides integers by a positive constant.
 struct Divide {
   /// A remainder has the sign of x, and a modulo is never negative.
   enum class Result : uint8_t { Quotient, Remainder, Modulo };
@@ -168,18 +139,11 @@ struct Divide {
   Result result;
 };
 
-/// A tensor seen as outer x count x inner, on whose middle axis a kernel works.
-struct Span {
-  uint32_t outer;
-  uint32_t count;
-  uint32_t inner;
-};
-
-/// A softmax or a norm cuts a row that is too long for one block's registers into parts.
+/// A softmax or a norm splits a row into parts if it is too long for one block's registers.
 constexpr uint32_t kLongestWholeRow = 8192;
 constexpr uint32_t kRowPart = 4096;
 
-/// What is kept of such a part: its maximum or its mean, and sums that are relative to that.
+/// The summary of one part of a row: its maximum or mean, and sums relative to that centre.
 struct RowSummary {
   float centre;
   float sums[2];
@@ -193,23 +157,15 @@ struct Softmax {
   RowSummary* summaries;  ///< Room for one for each part.
 };
 
-/// Normalises rows of `count` elements. Row r has the (r % groups)th set of parameters, each of
-/// which serves `spread` neighbouring elements.
-struct Normalize {
+struct Normalize : gpu::NormShape {
   Ref x;
   Ref scale;
   Ref shift;
   Ref y;
-  uint32_t rows;
-  uint32_t count;
-  uint32_t groups;
-  uint32_t spread;
-  float epsilon;
-  bool centres;
   RowSummary* summaries;  ///< Room for one for each part.
 };
 
-/// Combines each `part` neighbouring positions of the axis, or as many as are left at its end.
+/// Reduces each run of `part` consecutive positions along the axis. The last run may be shorter.
 struct Reduce {
   Ref x;
   Ref y;
@@ -228,20 +184,21 @@ struct ArgExtreme {
   bool prefers_last;
 };
 
-/// Of numbers of up to 32 bits. The results are sorted, and either may be left out.
+/// TopK of numbers of up to 32 bits. The results are sorted, and either one may be omitted.
 struct TopK {
   Ref x;
   Ref values;
   Ref indices;
   Span span;
   uint32_t k;
-  /// While a row is longer than this, only the best k of each such part go on to the next launch.
+  /// A longer row is split into parts of this length, and only the best k of each part go on to the
+  /// next launch.
   uint32_t part;
   bool wants_largest;
-  uint64_t* shortlists;  ///< Room for all that go on, from all launches.
+  uint64_t* shortlists;  ///< Room for the candidates that every launch passes on.
 };
 
-/// Positions that `count` blocks find, up to `room` each, as ops/fused/positions.h describes them.
+/// The positions that `count` blocks find, up to `room` each, as ops/fused/positions.h describes.
 struct Selection {
   uint32_t count;
   uint32_t room;
@@ -266,13 +223,14 @@ struct Suppress {
   Selection selection;
 };
 
-/// ferrule::NonZero, with a list for each stretch of x.
+/// ferrule::NonZero, with one list for each segment of x.
 struct NonZero {
   Ref x;
   Selection selection;
 };
 
-/// Turns flat positions into a row of indices for each of them or, `by_axis`, for each axis.
+/// Converts flat positions to indices: one row for each position or, with `by_axis`, one row for
+/// each axis.
 struct Unravel {
   const int64_t* positions;
   int64_t* y;
@@ -290,19 +248,6 @@ struct Resample {
   uint32_t width;
   const int64_t* indices;
   const float* weights;  ///< Null if the width is 1.
-};
-
-/// A window that slides over channels-last images. Each pair is for the height and the width.
-struct Window {
-  int32_t images;
-  int32_t channels;
-  int32_t input[2];
-  int32_t output[2];
-  int32_t kernel[2];
-  int32_t strides[2];
-  int32_t dilations[2];
-  int32_t pads_begin[2];
-  int32_t pads_end[2];
 };
 
 struct Pool {
@@ -324,7 +269,7 @@ struct Depthwise {
   Activation activation;
 };
 
-/// Makes a model's input of a picture. All that `sampling` points to is on the device.
+/// Turns a picture into a model's input. Every pointer in `sampling` is a device pointer.
 struct SamplePicture {
   Sampling sampling;
   Ref y;  ///< Floats, or uint8.

@@ -28,7 +28,7 @@ std::string quoted_names(const std::vector<ValueInfo>& values) {
        suggestion_for(name, names), role, quoted_names(known));
 }
 
-/// The type of a value, in the words that to_string has for what is expected.
+/// The type of a value, so that an error can print it in the same way as the expected type.
 ValueType type_found(const Value& value) {
   ValueType type{.kind = value.kind()};
   if (value.is_tensor()) {
@@ -42,7 +42,7 @@ ValueType type_found(const Value& value) {
   return type;
 }
 
-/// Checks all but shapes, in a value or in one of its items.
+/// Checks everything except shapes, for a value or for one of its items.
 void check_type(const ValueType& type, const Value& value, const ValueInfo& input,
                 const std::string& model_name) {
   if (value.kind() == Value::Kind::None && type.optional) return;

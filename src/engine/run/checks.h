@@ -12,7 +12,7 @@ namespace ferrule::engine {
 /// The position of an input, counting those with defaults after the others. Throws, suggesting the
 /// nearest name, if there is none.
 size_t find_input(const Signature& signature, std::string_view name);
-/// The input at such a position.
+/// The input at a position that find_input() returned.
 const ValueInfo& input_at(const Signature& signature, size_t index);
 /// The position of the first output of this name. Throws as find_input does.
 size_t find_output(const Signature& signature, std::string_view name);
@@ -20,7 +20,8 @@ size_t find_output(const Signature& signature, std::string_view name);
 /// Whether `shape` has the axes' rank and sizes, and is within their limits.
 bool fits(const Shape& shape, const std::vector<Axis>& axes);
 
-/// Throws unless `value` may be fed as `input`. The options and the model's name word the error.
+/// Throws unless `value` may be fed as `input`. The options and the model's name are used only in
+/// the error message.
 void check_input(const ValueInfo& input, const Value& value, const BuildOptions& options,
                  const std::string& model_name);
 
@@ -37,8 +38,8 @@ bool overlaps(const Tensor& buffer, const Value& value);
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
                       std::span<const Value> buffers);
 
-/// A sentence on two input sizes that differ although the model gives them one name; empty if there
-/// are none. It explains many a failed run.
+/// Returns a sentence about two input sizes that differ although the model gives them the same
+/// name, or an empty string. This is a common cause of failed runs.
 std::string like_named_sizes_that_differ(const Signature& signature, std::span<const Value> inputs);
 
 }  // namespace ferrule::engine

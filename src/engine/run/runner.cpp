@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cuda/backend.h"
-#include "backends/cuda/device.h"
 #include "engine/run/checks.h"
 
 namespace ferrule::engine {
@@ -116,15 +114,15 @@ void Runner::run(const RunOptions& options) {
 }
 
 void Runner::enqueue(void* stream) {
-  const std::shared_ptr<cuda::Device> device = cuda::device_of(core_.program()->backend());
-  require(device != nullptr,
+  const runtime::Backend& backend = core_.program()->backend();
+  require(backend.has_device(),
           "enqueue needs an engine for a GPU. Use run, or build for the device \"cuda\"");
   for (const ValueInfo& output : core_.signature().outputs) {
     require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
             "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);
   }
   execute([&](runtime::Executor& executor) { executor.run(arguments_, results_, {stream}); });
-  is_captured_ = is_captured_ || device->is_captured(stream);
+  is_captured_ = is_captured_ || backend.is_captured(stream);
 }
 
 void Runner::wait() {

@@ -9,7 +9,7 @@
 
 namespace ferrule::engine {
 
-/// One caller's inputs, outputs and memory: the inside of a Context, whose contracts it keeps.
+/// One caller's inputs, outputs and memory. It implements Context, and keeps Context's contracts.
 class Runner {
  public:
   /// The core must outlive the runner.
@@ -24,7 +24,7 @@ class Runner {
   void wait();
   /// run(), timing each step. The reports point into this runner's program.
   std::vector<runtime::StepReport> profile();
-  /// run(), showing what each step makes.
+  /// run(), passing each step's results to `watcher`.
   void watch(const runtime::Watcher& watcher);
 
   const Value& output(std::string_view name) const;
@@ -36,11 +36,11 @@ class Runner {
 
  private:
   void check_reachable(const Tensor& tensor, std::string_view role, std::string_view name) const;
-  /// Destroys it, unless a caller's CUDA graph uses its memory.
+  /// Destroys `executor_`, or retires it if a caller's CUDA graph uses its memory.
   void drop_executor();
-  /// Makes `executor_` one for the inputs that are set.
+  /// Makes sure that `executor_` runs the program for the inputs that are set.
   void choose_program();
-  /// Calls `action` with the executor, `arguments_` being set for it, and explains its errors.
+  /// Sets `arguments_`, calls `action` with the executor, and adds hints to any error.
   void with_executor(FunctionRef<void(runtime::Executor&)> action);
   void execute(FunctionRef<void(runtime::Executor&)> action);
 
@@ -63,7 +63,7 @@ class Runner {
     Core::ProgramPtr program;
     std::unique_ptr<runtime::Executor> executor;
   };
-  /// Earlier ones of which that is so.
+  /// Earlier executors, kept alive because a caller's CUDA graph uses their memory.
   std::vector<Retired> retired_;
 };
 

@@ -1,35 +1,36 @@
 #pragma once
 
-#include "backends/cuda/device.h"
+#include "backends/gpu/device.h"
 #include "base/block_pool.h"
 #include "ferrule/engine.h"
 
 namespace ferrule::vision {
 
-/// Pooled tensors where an engine takes its inputs: in the host's memory, or in its GPU's, with a
-/// stream of their own. One thread uses it at a time.
+/// Pooled tensors in the memory from which an engine takes its inputs: the host's or its GPU's. For
+/// a GPU it has a stream of its own. One thread uses it at a time.
 class DeviceMemory {
  public:
-  /// The host's.
+  /// Uses the host's memory.
   DeviceMemory() = default;
   explicit DeviceMemory(const Engine& engine);
 
   /// Null for the host.
-  cuda::Device* gpu() const { return gpu_.get(); }
+  gpu::Device* gpu() const { return gpu_.get(); }
 
-  /// Its elements are not set.
+  /// A tensor whose elements are not initialised.
   Tensor take(DataType type, const Shape& shape);
   /// Queues work on the GPU's stream, and waits for it.
-  void on_stream(FunctionRef<void(cuda::Stream&)> work);
+  void on_stream(FunctionRef<void(gpu::Stream&)> work);
 
-  /// Fills `batch` with `parts`, each of one size, and the last of them again for any room left.
+  /// Fills `batch` with `parts`, which all have the same size. Any room that is left repeats the
+  /// last part.
   void join(std::span<const Tensor* const> parts, Tensor& batch);
   /// The tensor itself, or a copy if it is on the GPU.
   Tensor on_host(const Tensor& tensor);
 
  private:
-  std::shared_ptr<cuda::Device> gpu_;
-  std::unique_ptr<cuda::Stream> stream_;
+  std::shared_ptr<gpu::Device> gpu_;
+  std::unique_ptr<gpu::Stream> stream_;
   BlockPool pool_;
 };
 

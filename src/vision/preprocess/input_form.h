@@ -1,4 +1,4 @@
-// What a model wants a picture to look like.
+// The type, size and layout in which a model takes a picture.
 #pragma once
 
 #include <string_view>
@@ -15,14 +15,15 @@ struct InputForm {
   bool is_channels_last = false;
   bool has_batch = true;
 
-  /// Of one picture.
+  /// The shape of one picture.
   Shape shape() const;
 };
 
 /// The input of that name, or else the only one. Throws if there is none such.
 const ValueInfo& picture_input(const Engine& engine, std::string_view name = {});
 
-/// Throws if the input cannot take a picture, or if its size is not known or not the options'.
-InputForm form_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options);
+/// Throws if the input cannot take a picture, or if its size is unknown or conflicts with the
+/// options.
+InputForm spec_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options);
 
 }  // namespace ferrule::vision

@@ -21,13 +21,13 @@ Picture read_picture(const std::string& path) {
 
 Tensor vision::letterboxed(const Picture& picture, int width, int height) {
   check(picture);
-  const InputForm form{.type = DataType::UInt8,
+  const InputForm spec{.type = DataType::UInt8,
                        .height = height,
                        .width = width,
                        .is_channels_last = true,
                        .has_batch = false};
-  Tensor rgb = uninitialized(form.type, form.shape());
-  Sampler(form, {.fit = "letterbox", .pad = 0})
+  Tensor rgb = uninitialized(spec.type, spec.shape());
+  Sampler(spec, {.fit = "letterbox", .pad = 0})
       .run(picture, cpu::choose_kernels({}), rgb.raw_data());
   return rgb;
 }

@@ -1,4 +1,4 @@
-// Pictures as plain RGB.
+// Pictures as uint8 RGB tensors.
 #pragma once
 
 #include "ferrule/vision.h"

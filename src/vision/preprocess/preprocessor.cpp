@@ -13,7 +13,8 @@ struct Preprocessor::State {
   vision::Sampler sampler;
   vision::DeviceMemory memory;
   const cpu::Kernels& kernels = cpu::choose_kernels({});
-  /// For a GPU: the taps and the picture, on their way there and once there.
+  /// For a GPU, the taps followed by the picture's planes: staged in `pinned`, and then in
+  /// `uploaded`.
   std::shared_ptr<void> pinned;
   Tensor uploaded;
 
@@ -22,9 +23,9 @@ struct Preprocessor::State {
 
 void Preprocessor::State::run_on_gpu(const Picture& picture, Tensor& result) {
   vision::check(picture);
-  const vision::InputForm& form = sampler.form();
+  const vision::InputForm& spec = sampler.spec();
   Picture dense = picture;
-  size_t size = (form.width + form.height) * sizeof(Taps);
+  size_t size = (spec.width + spec.height) * sizeof(Taps);
   std::array<size_t, 3> starts{};
   for (int plane = 0; plane < 3; ++plane) {
     const auto [row_bytes, rows] = vision::plane_size(picture, plane);
@@ -36,35 +37,36 @@ void Preprocessor::State::run_on_gpu(const Picture& picture, Tensor& result) {
     uploaded = memory.take(DataType::UInt8, {static_cast<int64_t>(size)});
   }
 
-  cuda::SamplePicture work{sampler.plan(dense),
-                           {result.raw_data(), form.type},
-                           form.height,
-                           form.width,
-                           form.is_channels_last};
-  Sampling& sampling = work.sampling;
+  const gpu::Address start = gpu::address_of(uploaded);
+  gpu::PictureSampling task{.sampling = sampler.plan(dense),
+                            .columns = start,
+                            .rows = start + spec.width * sizeof(Taps),
+                            .result = {gpu::address_of(result), spec.type},
+                            .height = spec.height,
+                            .width = spec.width,
+                            .is_channels_last = spec.is_channels_last};
+  const Sampling& sampling = task.sampling;
   auto* taps = static_cast<Taps*>(pinned.get());
   std::copy_n(sampling.columns, sampling.column_count, taps);
-  std::copy_n(sampling.rows, sampling.row_count, taps + form.width);
-  sampling.columns = static_cast<const Taps*>(uploaded.raw_data());
-  sampling.rows = sampling.columns + form.width;
+  std::copy_n(sampling.rows, sampling.row_count, taps + spec.width);
   for (int plane = 0; plane < 3; ++plane) {
     const auto [row_bytes, rows] = vision::plane_size(picture, plane);
     for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(static_cast<uint8_t*>(pinned.get()) + starts[plane] + row * row_bytes,
                   picture.planes[plane] + row * picture.strides[plane], row_bytes);
     }
-    sampling.planes[plane] = uploaded.data<uint8_t>() + starts[plane];
+    task.planes[plane] = start + starts[plane];
   }
-  memory.on_stream([&](cuda::Stream& stream) {
-    stream.copy(uploaded.raw_data(), pinned.get(), size);
-    stream.launch(work);
+  memory.on_stream([&](gpu::Stream& stream) {
+    stream.upload(start, pinned.get(), size);
+    stream.sample_picture(task);
   });
 }
 
 Preprocessor::Preprocessor(const Engine& engine, const Preprocessing& options,
                            std::string_view input)
     : state_(new State{
-          {vision::form_of(engine, vision::picture_input(engine, input), options), options},
+          {vision::spec_of(engine, vision::picture_input(engine, input), options), options},
           vision::DeviceMemory(engine)}) {}
 
 Preprocessor::Preprocessor(const Preprocessing& options)
@@ -75,8 +77,8 @@ Preprocessor& Preprocessor::operator=(Preprocessor&& other) noexcept = default;
 Preprocessor::~Preprocessor() = default;
 
 Tensor Preprocessor::run(const Picture& picture) {
-  const vision::InputForm& form = state_->sampler.form();
-  Tensor result = state_->memory.take(form.type, form.shape());
+  const vision::InputForm& spec = state_->sampler.spec();
+  Tensor result = state_->memory.take(spec.type, spec.shape());
   if (result.is_on_device()) {
     state_->run_on_gpu(picture, result);
   } else {

@@ -45,7 +45,7 @@ void fill_taps(const Walk& walk, int resized, int first, int count, std::vector<
   }
 }
 
-/// The first offset in a plane at which so many bytes cannot be read.
+/// The first offset in a plane from which reading `bytes` bytes would overrun it.
 int32_t guard_of(const Picture& picture, int plane, int64_t bytes) {
   const auto [row_bytes, rows] = plane_size(picture, plane);
   const int64_t last_row = std::max<int64_t>((rows - 1) * picture.strides[plane], 0);
@@ -54,11 +54,11 @@ int32_t guard_of(const Picture& picture, int plane, int64_t bytes) {
 
 using ColorRow = std::array<double, 3>;
 
-/// Red, green and blue, each from the three samples.
+/// The matrix that converts the three samples of a pixel to red, green and blue.
 std::array<ColorRow, 3> light_of(const Picture& picture) {
   if (picture.format == Format::RGB) return {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
   if (picture.format == Format::BGR) return {{{0, 0, 1}, {0, 1, 0}, {1, 0, 0}}};
-  // The shares of red and of blue in Y.
+  // The weights of red and blue in Y, for BT.601, BT.709 and BT.2020.
   constexpr double kShares[3][2] = {{0.299, 0.114}, {0.2126, 0.0722}, {0.2627, 0.0593}};
   const auto [red, blue] = kShares[static_cast<int>(picture.matrix)];
   const double green = 1 - red - blue;
@@ -81,8 +81,8 @@ void check(const Preprocessing& options) {
     require(std::isfinite(options.mean[c]), "a mean cannot be {}", options.mean[c]);
     require(std::isnormal(options.deviation[c]), "a deviation cannot be {}", options.deviation[c]);
   }
-  require(options.pad >= 0 && options.pad <= 255, "the pad is {}, but a level is from 0 to 255",
-          options.pad);
+  require(options.pad >= 0 && options.pad <= 255,
+          "the pad is {}, but a pixel value is from 0 to 255", options.pad);
   require(options.crop_fraction >= 0.01F && options.crop_fraction <= 1,
           "the crop's fraction is {}, but must be from 0.01 to 1", options.crop_fraction);
   require(std::min(options.width, options.height) >= 0 &&
@@ -118,30 +118,31 @@ void check(const Picture& picture) {
           "the picture's planes of U and V must have one stride");
 }
 
-Sampler::Sampler(const InputForm& form, Preprocessing options)
-    : form_(form), options_(std::move(options)) {
+Sampler::Sampler(const InputForm& spec, Preprocessing options)
+    : spec_(spec), options_(std::move(options)) {
   check(options_);
-  require(form.width > 0 && form.height > 0 && int64_t{form.width} * form.height <= limits::kPixels,
-          "an input cannot be of {}x{} pixels. Give a size, such as 640x480", form.width,
-          form.height);
-  line_.resize(2 * static_cast<size_t>(form.channels) * form.width);
+  require(spec.width > 0 && spec.height > 0 && int64_t{spec.width} * spec.height <= limits::kPixels,
+          "an input cannot be of {}x{} pixels. Give a size, such as 640x480", spec.width,
+          spec.height);
+  line_.resize(2 * static_cast<size_t>(spec.channels) * spec.width);
 }
 
 Sampler::Resized Sampler::place(const Picture& picture) const {
   check(picture);
   const int width = picture.upright_width();
   const int height = picture.upright_height();
-  const double across = static_cast<double>(form_.width) / width;
-  const double down = static_cast<double>(form_.height) / height;
+  const double across = static_cast<double>(spec_.width) / width;
+  const double down = static_cast<double>(spec_.height) / height;
   Resized resized{
-      {width, height, form_.width, form_.height, across, down}, form_.width, form_.height};
+      {width, height, spec_.width, spec_.height, across, down}, spec_.width, spec_.height};
   if (options_.fit == "stretch") return resized;
 
   const bool crops = options_.fit == "crop";
   const bool is_centred = options_.fit != "letterbox-top-left";
   const double scale =
       crops ? std::max(across, down) / options_.crop_fraction : std::min(across, down);
-  // YOLOX, which puts pictures in the corner, rounds down; those that centre them, to the nearest.
+  // Round as the models do: YOLOX, which puts the picture in the corner, rounds down, and models
+  // that centre it round to the nearest.
   const auto scaled = [&](int size) {
     const double exact = size * scale;
     return static_cast<int>(std::clamp(is_centred ? std::nearbyint(exact) : exact, 1.0, 1e9));
@@ -150,15 +151,15 @@ Sampler::Resized Sampler::place(const Picture& picture) const {
   resized.height = scaled(height);
   resized.placement.scale_x = resized.placement.scale_y = scale;
   if (is_centred) {
-    resized.placement.left = (form_.width - resized.width) / 2;
-    resized.placement.top = (form_.height - resized.height) / 2;
+    resized.placement.left = (spec_.width - resized.width) / 2;
+    resized.placement.top = (spec_.height - resized.height) / 2;
   }
   return resized;
 }
 
 void Sampler::set_colors(const Picture& picture, Sampling& sampling) const {
   std::array<ColorRow, 3> rows = light_of(picture);
-  if (form_.channels == 1) {
+  if (spec_.channels == 1) {
     for (int i = 0; i < 3; ++i) {
       rows[0][i] = 0.299 * rows[0][i] + 0.587 * rows[1][i] + 0.114 * rows[2][i];
     }
@@ -170,14 +171,14 @@ void Sampler::set_colors(const Picture& picture, Sampling& sampling) const {
   if (!is_packed(picture)) {
     std::ranges::copy(std::array{picture.is_full_range ? 0 : 16, 128, 128}, sampling.zeros);
   }
-  const bool keeps_levels = form_.type == DataType::UInt8;
-  sampling.channels = form_.channels;
-  for (int c = 0; c < form_.channels; ++c) {
+  const bool keeps_bytes = spec_.type == DataType::UInt8;
+  sampling.channels = spec_.channels;
+  for (int c = 0; c < spec_.channels; ++c) {
     for (int i = 0; i < 3; ++i) sampling.factors[c][i] = std::lround(rows[c][i] * kOne);
-    const bool is_plain = is_packed(picture) && form_.channels == 3;
-    sampling.picks[c] = is_plain ? std::ranges::find(rows[c], 1) - rows[c].begin() : -1;
-    sampling.gain[c] = keeps_levels ? 1 : options_.scale / options_.deviation[c];
-    sampling.bias[c] = keeps_levels ? 0 : -options_.mean[c] / options_.deviation[c];
+    const bool only_picks = is_packed(picture) && spec_.channels == 3;
+    sampling.picks[c] = only_picks ? std::ranges::find(rows[c], 1) - rows[c].begin() : -1;
+    sampling.gain[c] = keeps_bytes ? 1 : options_.scale / options_.deviation[c];
+    sampling.bias[c] = keeps_bytes ? 0 : -options_.mean[c] / options_.deviation[c];
     sampling.pad[c] = options_.pad * sampling.gain[c] + sampling.bias[c];
   }
 }
@@ -190,8 +191,8 @@ Sampling Sampler::plan(const Picture& picture) {
                     .planes = {picture.planes[0], picture.planes[1], picture.planes[2]},
                     .left = std::max(at.left, 0),
                     .top = std::max(at.top, 0)};
-  sampling.column_count = std::min(form_.width, at.left + width) - sampling.left;
-  sampling.row_count = std::min(form_.height, at.top + height) - sampling.top;
+  sampling.column_count = std::min(spec_.width, at.left + width) - sampling.left;
+  sampling.row_count = std::min(spec_.height, at.top + height) - sampling.top;
 
   const int turn = picture.orientation;
   Walk across{picture.width, turn == 2 || turn == 3 || turn == 7 || turn == 8,
@@ -216,15 +217,15 @@ Sampling Sampler::plan(const Picture& picture) {
 }
 
 void Sampler::store_line(int row, void* result) {
-  const int64_t width = form_.width;
-  const int channels = form_.channels;
+  const int64_t width = spec_.width;
+  const int channels = spec_.channels;
   const auto store = [&](const float* from, int64_t at, int64_t count) {
     convert(from, DataType::Float32,
-            static_cast<std::byte*>(result) + at * element_size(form_.type), form_.type, count);
+            static_cast<std::byte*>(result) + at * element_size(spec_.type), spec_.type, count);
   };
-  if (!form_.is_channels_last) {
+  if (!spec_.is_channels_last) {
     for (int c = 0; c < channels; ++c) {
-      store(&line_[c * width], (int64_t{c} * form_.height + row) * width, width);
+      store(&line_[c * width], (int64_t{c} * spec_.height + row) * width, width);
     }
     return;
   }
@@ -235,27 +236,27 @@ void Sampler::store_line(int row, void* result) {
     }
   };
   const int64_t count = channels * width;
-  if (form_.type == DataType::UInt8) return interleave(static_cast<uint8_t*>(result) + row * count);
+  if (spec_.type == DataType::UInt8) return interleave(static_cast<uint8_t*>(result) + row * count);
   interleave(&line_[count]);
   store(&line_[count], row * count, count);
 }
 
 void Sampler::run(const Picture& picture, const cpu::Kernels& kernels, void* result) {
   const Sampling sampling = plan(picture);
-  const bool is_direct = form_.type == DataType::Float32 && !form_.is_channels_last;
-  const int64_t width = form_.width;
+  const bool is_direct = spec_.type == DataType::Float32 && !spec_.is_channels_last;
+  const int64_t width = spec_.width;
   blends_.clear();
   for (const Taps& column : columns_) {
     blends_.push_back(static_cast<int16_t>((column.weight - 1024) * 32 +
                                            (column.chroma[0] == column.chroma[1] ? 1 : 0)));
   }
-  bars_.resize(form_.channels * width);
-  for (int c = 0; c < form_.channels; ++c) std::fill_n(&bars_[c * width], width, sampling.pad[c]);
-  for (int y = 0; y < form_.height; ++y) {
+  bars_.resize(spec_.channels * width);
+  for (int c = 0; c < spec_.channels; ++c) std::fill_n(&bars_[c * width], width, sampling.pad[c]);
+  for (int y = 0; y < spec_.height; ++y) {
     const bool is_shown = y >= sampling.top && y < sampling.top + sampling.row_count;
     SampledRow job{y - sampling.top, blends_.data()};
-    for (int64_t c = 0; c < form_.channels; ++c) {
-      float* row = is_direct ? static_cast<float*>(result) + (c * form_.height + y) * width
+    for (int64_t c = 0; c < spec_.channels; ++c) {
+      float* row = is_direct ? static_cast<float*>(result) + (c * spec_.height + y) * width
                              : &line_[c * width];
       job.channels[c] = row + sampling.left;
       const int64_t end = is_shown ? sampling.left + sampling.column_count : 0;

@@ -11,7 +11,7 @@ namespace ferrule::vision {
 
 /// Throws unless each option has a value that can be used.
 void check(const Preprocessing& options);
-/// Throws unless the description holds together.
+/// Throws unless the picture's sizes, planes and strides are consistent.
 void check(const Picture& picture);
 
 /// The bytes of one row of a plane, and the number of its rows; zeros if the format lacks it.
@@ -21,15 +21,15 @@ struct PlaneSize {
 };
 PlaneSize plane_size(const Picture& picture, int plane);
 
-/// Makes inputs of one form. One thread uses it at a time.
+/// Turns pictures into inputs of one type, size and layout. One thread uses it at a time.
 class Sampler {
  public:
-  Sampler(const InputForm& form, Preprocessing options);
+  Sampler(const InputForm& spec, Preprocessing options);
 
-  const InputForm& form() const { return form_; }
+  const InputForm& spec() const { return spec_; }
   Placement placement(const Picture& picture) const { return place(picture).placement; }
 
-  /// Valid until the next call.
+  /// The kernel's arguments for a picture. They are valid until the next call.
   Sampling plan(const Picture& picture);
   /// Writes the input for a picture to the host's memory.
   void run(const Picture& picture, const cpu::Kernels& kernels, void* result);
@@ -44,14 +44,14 @@ class Sampler {
   void set_colors(const Picture& picture, Sampling& sampling) const;
   void store_line(int row, void* result);
 
-  InputForm form_;
+  InputForm spec_;
   Preprocessing options_;
   std::vector<Taps> columns_;
   std::vector<Taps> rows_;
   std::vector<int16_t> blends_;
-  /// A row of the pad for each channel, as copying is quicker than filling.
+  /// A row of the padding value for each channel, because copying is faster than filling.
   std::vector<float> bars_;
-  /// One row of each channel, and then the same with the channels last.
+  /// One row of each channel, followed by the same row in NHWC (channels-last) order.
   std::vector<float> line_;
 };
 

@@ -73,7 +73,7 @@ struct Layer {
 };
 
 /// Those of the seven benchmark networks and YOLOX that go to cuDNN. The others are depthwise, or
-/// plain GEMMs.
+/// 1x1 GEMMs.
 std::set<Layer> network_layers() {
   // The stems of ResNet, of MobileNetV2 and EfficientNet, of ViT, and of YOLOX nano at two sizes.
   std::set<Layer> layers{{224, 3, 64, 7, 2},

@@ -43,8 +43,8 @@ struct Algorithm {
   std::array<uint32_t, 4> alignments;
 };
 
-constexpr std::array<size_t, 3> kProductWorkspaces{0, 1024, size_t{1} << 20};
-constexpr std::array<float, 3> kProductMilliseconds{0.02F, 0.01F, 0.03F};
+constexpr std::array<size_t, 3> kGemmWorkspaces{0, 1024, size_t{1} << 20};
+constexpr std::array<float, 3> kGemmMilliseconds{0.02F, 0.01F, 0.03F};
 
 template <class T, class Handle>
 T& as(Handle handle) {
@@ -98,21 +98,21 @@ struct Multiplication {
     const std::vector<float> addend = beta == 0 ? std::vector<float>() : read(2);
     const bool has_bias = (op.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0;
     const std::vector<float> bias = Numbers{op.bias, d.type}.read(has_bias ? d.rows : 0);
-    const float factor = acts_out("wrong_products") ? alpha * 1.1F : alpha;
+    const float factor = acts_out("wrong_gemms") ? alpha * 1.1F : alpha;
     const bool keeps_nan = acts_out("relu_keeps_nan");
-    std::vector<float> plain(d.rows * b.rows);
+    std::vector<float> dense(d.rows * b.rows);
     std::vector<float> sums(d.rows);
     for (int64_t batch = 0; batch < d.batch; ++batch) {
-      for (int64_t i = 0; i < std::ssize(plain); ++i) {
+      for (int64_t i = 0; i < std::ssize(dense); ++i) {
         const int64_t row = i % d.rows;
         const int64_t k = i / d.rows;
-        plain[i] = left[batch * a.batch_step +
+        dense[i] = left[batch * a.batch_step +
                         (op.transposes_a == CUBLAS_OP_T ? row * a.step + k : k * a.step + row)];
       }
       for (int64_t column = 0; column < d.columns; ++column) {
         std::ranges::fill(sums, 0);
         for (int64_t k = 0; k < b.rows; ++k) {
-          add_scaled(sums, &plain[k * d.rows], right[batch * b.batch_step + column * b.step + k]);
+          add_scaled(sums, &dense[k * d.rows], right[batch * b.batch_step + column * b.step + k]);
         }
         for (int64_t row = 0; row < d.rows; ++row) {
           float value = factor * sums[row] + (has_bias ? bias[row] : 0);
@@ -213,9 +213,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                          as<Layout>(c), as<Layout>(d));
   *count = 0;
   for (int i = 0; status == CUBLAS_STATUS_SUCCESS && i < std::min(wanted, 3); ++i) {
-    if (kProductWorkspaces.at(i) > wish.workspace) continue;
+    if (kGemmWorkspaces.at(i) > wish.workspace) continue;
     cublasLtMatmulHeuristicResult_t& offer = offers[(*count)++];
-    offer = {.workspaceSize = kProductWorkspaces.at(i), .state = CUBLAS_STATUS_SUCCESS};
+    offer = {.workspaceSize = kGemmWorkspaces.at(i), .state = CUBLAS_STATUS_SUCCESS};
     const Algorithm algorithm{i, wish.alignments};
     std::memcpy(&offer.algo, &algorithm, sizeof algorithm);
   }
@@ -239,7 +239,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
   std::memcpy(static_cast<void*>(&algorithm), algo, sizeof algorithm);
   const cublasStatus_t status = validate(work.op, layouts[0], layouts[1], layouts[2], layouts[3]);
   if (status != CUBLAS_STATUS_SUCCESS) return status;
-  if (workspace_bytes < kProductWorkspaces.at(algorithm.number)) return CUBLAS_STATUS_INVALID_VALUE;
+  if (workspace_bytes < kGemmWorkspaces.at(algorithm.number)) return CUBLAS_STATUS_INVALID_VALUE;
   if (acts_out("refused_algorithms") && algorithm.number == 1) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (acts_out("refused_plans")) return CUBLAS_STATUS_NOT_SUPPORTED;
 
@@ -257,7 +257,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
     count("unaligned gemms");
   }
   use_workspace(stream, workspace, workspace_bytes);
-  submit(stream, work, kProductMilliseconds.at(algorithm.number));
+  submit(stream, work, kGemmMilliseconds.at(algorithm.number));
   return CUBLAS_STATUS_SUCCESS;
 }
 // NOLINTEND(readability-identifier-naming)

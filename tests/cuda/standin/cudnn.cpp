@@ -19,7 +19,8 @@ namespace {
 
 struct Engine {
   std::vector<int32_t> notes;
-  /// Unless it transposes, for which it takes a copy of its input and its result.
+  /// Ignored for an engine that transposes, whose workspace holds a copy of its input and its
+  /// result.
   int64_t workspace;
   float milliseconds;
   bool transposes = false;
@@ -185,7 +186,7 @@ size_t cudnnGetVersion() { return 91900; }
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error of the stand-in"; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  expect(!is_recording(), "cuDNN is started while a graph is recorded");
+  expect(!is_capturing(), "cuDNN is started while a graph is captured");
   *handle = new cudnnContext;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -237,7 +238,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t given) {
     }
   }
   if (made.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
-    expect(!is_recording(), "a plan loads its kernels while a graph is recorded");
+    expect(!is_capturing(), "a plan loads its kernels while a graph is captured");
     if (acts_out("refused_plans")) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
   }
   made.is_final = true;

@@ -19,7 +19,7 @@ constexpr int kPinned = -1;
 /// It ends as near to an unmapped page as its alignment allows.
 struct Allocation {
   size_t bytes;
-  int card;
+  int ordinal;
   char* mapping;
   size_t mapped;
 };
@@ -30,9 +30,9 @@ std::map<const char*, Allocation>& allocations() {
 }
 
 /// A context is the address of an element, which is its device's number.
-std::array<int, kCards> contexts{0, 1};
+std::array<int, kDevices> contexts{0, 1};
 thread_local int* current_context = nullptr;
-int open_card = kNoCard;
+int accessible_device = kNoDevice;
 size_t bytes_in_use = 0;
 
 size_t capacity() { return acts_out("little_memory") ? size_t{1} << 20 : size_t{8} << 30; }
@@ -48,18 +48,18 @@ const Allocation* allocation_of(const void* address, size_t bytes = 1) {
   return &found->second;
 }
 
-void* allocate(size_t bytes, int card) {
+void* allocate(size_t bytes, int ordinal) {
   const size_t aligned = (bytes + 255) / 256 * 256;
   const size_t mapped = (aligned + kPage - 1) / kPage * kPage;
   auto* mapping = static_cast<char*>(
       mmap(nullptr, mapped + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   expect(mapping != MAP_FAILED, "the host is out of memory");
   std::memset(mapping, 0xFF, mapped);
-  mprotect(card == kPinned ? mapping + mapped : mapping, card == kPinned ? kPage : mapped + kPage,
-           PROT_NONE);
+  mprotect(ordinal == kPinned ? mapping + mapped : mapping,
+           ordinal == kPinned ? kPage : mapped + kPage, PROT_NONE);
   char* start = mapping + mapped - aligned;
-  allocations()[start] = {bytes, card, mapping, mapped};
-  if (card != kPinned) bytes_in_use += bytes;
+  allocations()[start] = {bytes, ordinal, mapping, mapped};
+  if (ordinal != kPinned) bytes_in_use += bytes;
   return start;
 }
 
@@ -70,7 +70,7 @@ cudaError_t release(void* start) {
   expect(found != allocations().end(), "memory that is not allocated is freed");
   finish_all_streams();
   const Allocation& gone = found->second;
-  if (gone.card != kPinned) bytes_in_use -= gone.bytes;
+  if (gone.ordinal != kPinned) bytes_in_use -= gone.bytes;
   // The addresses are never used again, so that whatever still points there faults.
   expect(mmap(gone.mapping, gone.mapped + kPage, PROT_NONE,
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED,
@@ -91,7 +91,7 @@ CUresult set_context(CUcontext context) {
 
 }  // namespace
 
-int current_card() {
+int current_device() {
   if (current_context == nullptr) cudaSetDevice(0);
   return *current_context;
 }
@@ -99,7 +99,7 @@ int current_card() {
 void expect_on_device(const void* start, size_t bytes, size_t alignment) {
   const auto held = lock();
   const Allocation* allocation = allocation_of(start, bytes);
-  expect(allocation != nullptr && allocation->card == current_card(),
+  expect(allocation != nullptr && allocation->ordinal == current_device(),
          "a library is given memory that is not on the current device");
   expect(reinterpret_cast<uintptr_t>(start) % alignment == 0,
          "a library is given unaligned memory");
@@ -111,12 +111,13 @@ void use_workspace(cudaStream_t stream, void* workspace, size_t bytes) {
   submit(stream, [=] { std::memset(workspace, 0xFF, bytes); });
 }
 
-void open_memory(int card) {
-  const int before = std::exchange(open_card, card);
-  if (before == card) return;
+void open_memory(int ordinal) {
+  const int before = std::exchange(accessible_device, ordinal);
+  if (before == ordinal) return;
   for (const auto& [start, each] : allocations()) {
-    if (each.card == kPinned || (each.card != card && each.card != before)) continue;
-    mprotect(each.mapping, each.mapped, each.card == card ? PROT_READ | PROT_WRITE : PROT_NONE);
+    if (each.ordinal == kPinned || (each.ordinal != ordinal && each.ordinal != before)) continue;
+    mprotect(each.mapping, each.mapped,
+             each.ordinal == ordinal ? PROT_READ | PROT_WRITE : PROT_NONE);
   }
 }
 
@@ -135,25 +136,25 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaGetDeviceCount(int* count) {
   if (acts_out("no_driver") || acts_out("old_driver")) return cudaErrorInsufficientDriver;
   if (acts_out("no_device")) return cudaErrorNoDevice;
-  *count = kCards;
+  *count = kDevices;
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
-  std::strcpy(properties->name, card == 0 ? "stand-in" : "second stand-in");
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  std::strcpy(properties->name, ordinal == 0 ? "stand-in" : "second stand-in");
   properties->major = acts_out("old_device") ? 7 : 9;
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDevice(int* card) {
-  *card = current_context == nullptr ? 0 : *current_context;
+cudaError_t cudaGetDevice(int* ordinal) {
+  *ordinal = current_context == nullptr ? 0 : *current_context;
   return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int card) {
-  if (card < 0 || card >= kCards) return cudaErrorInvalidDevice;
-  count(card == 0 ? "contexts on 0" : "contexts on 1");
-  current_context = &contexts.at(card);
+cudaError_t cudaSetDevice(int ordinal) {
+  if (ordinal < 0 || ordinal >= kDevices) return cudaErrorInvalidDevice;
+  count(ordinal == 0 ? "contexts on 0" : "contexts on 1");
+  current_context = &contexts.at(ordinal);
   return cudaSuccess;
 }
 
@@ -169,7 +170,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const auto held = lock();
-  current_card();
+  current_device();
   *total = capacity();
   *free = *total - std::min(*total, bytes_in_use);
   return cudaSuccess;
@@ -180,7 +181,7 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
   if (const cudaError_t status = unsafe_call()) return status;
   if (bytes > capacity() || bytes_in_use + bytes > capacity()) return cudaErrorMemoryAllocation;
   count("allocations");
-  *memory = allocate(bytes, current_card());
+  *memory = allocate(bytes, current_device());
   return cudaSuccess;
 }
 
@@ -197,13 +198,13 @@ cudaError_t cudaFreeHost(void* memory) { return release(memory); }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   const auto held = lock();
-  current_card();
+  current_device();
   count("queries");
   const Allocation* allocation = allocation_of(address);
-  attributes->type = allocation == nullptr         ? cudaMemoryTypeUnregistered
-                     : allocation->card == kPinned ? cudaMemoryTypeHost
-                                                   : cudaMemoryTypeDevice;
-  attributes->device = allocation == nullptr ? kPinned : allocation->card;
+  attributes->type = allocation == nullptr            ? cudaMemoryTypeUnregistered
+                     : allocation->ordinal == kPinned ? cudaMemoryTypeHost
+                                                      : cudaMemoryTypeDevice;
+  attributes->device = allocation == nullptr ? kPinned : allocation->ordinal;
   return cudaSuccess;
 }
 
@@ -214,20 +215,20 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   const Allocation* source = allocation_of(from, bytes);
   const Allocation* target = allocation_of(to, bytes);
   const auto is_host = [](const Allocation* each) {
-    return each == nullptr || each->card == kPinned;
+    return each == nullptr || each->ordinal == kPinned;
   };
   if (is_host(source) != is_host(target)) count(is_host(source) ? "uploads" : "downloads");
   count("copies");
   expect(!is_captured(stream) || (source != nullptr && target != nullptr),
          "a copy of pageable memory is captured");
-  const auto card_of = [&](const Allocation* each) {
-    return is_host(each) ? current_card() : each->card;
+  const auto device_of = [&](const Allocation* each) {
+    return is_host(each) ? current_device() : each->ordinal;
   };
   const auto* start = static_cast<const char*>(from);
   // Pageable memory is read at once. Unlike a kernel, a copy reaches every device's memory.
   auto staged = source == nullptr ? std::vector(start, start + bytes) : std::vector<char>();
-  return submit(stream, [=, staged = std::move(staged), reads = card_of(source),
-                         writes = card_of(target)] {
+  return submit(stream, [=, staged = std::move(staged), reads = device_of(source),
+                         writes = device_of(target)] {
     open_memory(reads);
     const std::vector<char> content = staged.empty() ? std::vector(start, start + bytes) : staged;
     open_memory(writes);

@@ -35,7 +35,8 @@ struct ThreadState {
 
 struct BlockState {
   std::array<ThreadState, 1024> threads;
-  /// Two of each in turn, so that a thread that runs ahead spoils nothing that is yet to be read.
+  /// Double-buffered, so that a thread that runs ahead does not overwrite words that others have
+  /// yet to read.
   std::array<std::array<std::array<LaneWords, 32>, 2>, 32> warps{};
   std::array<std::array<bool, 1024>, 2> votes{};
   alignas(128) std::array<char, kLargeSharedLimit> shared{};
@@ -120,7 +121,7 @@ void wait_for_copies(size_t pending) {
 
 }  // namespace standin
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*card*/) {
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*ordinal*/) {
   standin::expect(attribute == cudaDevAttrMultiProcessorCount ||
                       attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin,
                   "an attribute is not acted out");

@@ -2,10 +2,10 @@
 // CUDA's runtime, cuBLASLt and cuDNN.
 //
 // It is strict where a GPU is only unreliable. Work stays queued until something waits for it, the
-// host cannot touch device memory, new memory is NaN, and a broken rule aborts with its words.
+// host cannot touch device memory, new memory is NaN, and a broken rule aborts with a message.
 //
 // FERRULE_STANDIN_FAULT names a fault to act out: no_driver, old_driver, no_device, old_device,
-// little_memory, wrong_products, broken_captures, refused_algorithms or refused_plans. It may also
+// little_memory, wrong_gemms, broken_captures, refused_algorithms or refused_plans. It may also
 // name what only some GPUs have: large_shared_memory, or a library whose relu_keeps_nan.
 #pragma once
 
@@ -33,24 +33,26 @@ void count(const char* what);
 /// The stream must belong to the current device, and the work can touch only that one's memory.
 cudaError_t submit(cudaStream_t stream, std::function<void()> work, float milliseconds = 0);
 /// Whether a capture forbids this thread the calls that CUDA names as potentially unsafe.
-bool is_recording();
-/// Starts such a call. Where it is forbidden, it fails and invalidates those captures.
+bool is_capturing();
+/// Begins a potentially unsafe call. If a capture forbids it, the call fails and invalidates that
+/// capture.
 cudaError_t unsafe_call();
 bool is_captured(cudaStream_t stream);
 void finish_all_streams();
 
-constexpr int kCards = 2;
-constexpr int kNoCard = -1;
+constexpr int kDevices = 2;
+constexpr int kNoDevice = -1;
 /// The device of the thread's context. Like CUDA's runtime, it starts device 0 if there is none.
 /// Each time that a device is made current counts as "contexts on 0" or "contexts on 1".
-int current_card();
+int current_device();
 
 /// Aborts unless the range is inside one allocation on the device.
 void expect_on_device(const void* start, size_t bytes, size_t alignment);
-/// Queues the spoiling of a workspace, which shows if anything else lies there.
+/// Queues work that overwrites a workspace, so that a test fails if anything else is stored there.
 void use_workspace(cudaStream_t stream, void* workspace, size_t bytes);
-/// Lets this process at one device's memory, and shuts it out of the other's; kNoCard for both.
-void open_memory(int card);
+/// Makes one device's memory accessible to this process, and the other's inaccessible. kNoDevice
+/// makes both inaccessible.
+void open_memory(int ordinal);
 
 float to_float(__half value);
 inline float to_float(__nv_bfloat16 value) { return static_cast<float>(value); }

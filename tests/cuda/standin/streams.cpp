@@ -20,7 +20,7 @@ struct CUstream_st {
     std::vector<Work> work;
   };
 
-  int card = 0;
+  int ordinal = 0;
   /// Whether it keeps order with its device's default stream.
   bool blocks = false;
   std::deque<Work> queue;
@@ -31,7 +31,7 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
-  int card = 0;
+  int ordinal = 0;
   CUstream_st* stream = nullptr;
   size_t position = 0;
   /// Whether it was last recorded in a capture.
@@ -40,12 +40,12 @@ struct CUevent_st {
 };
 
 struct CUgraph_st {
-  int card;
+  int ordinal;
   std::vector<Work> work;
 };
 
 struct CUgraphExec_st {
-  int card;
+  int ordinal;
   std::shared_ptr<const std::vector<Work>> work;
 };
 
@@ -54,15 +54,15 @@ namespace {
 
 /// The first are the devices' default ones. None is ever freed, as events may still point to it.
 std::list<CUstream_st>& streams() {
-  static auto* const all = new std::list<CUstream_st>{{.card = 0}, {.card = 1}};
+  static auto* const all = new std::list<CUstream_st>{{.ordinal = 0}, {.ordinal = 1}};
   return *all;
 }
 
-CUstream_st& default_stream(int card) { return *std::next(streams().begin(), card); }
+CUstream_st& default_stream(int ordinal) { return *std::next(streams().begin(), ordinal); }
 
 CUstream_st& stream_of(cudaStream_t given) {
-  const int card = current_card();
-  return given == nullptr ? default_stream(card) : *given;
+  const int ordinal = current_device();
+  return given == nullptr ? default_stream(ordinal) : *given;
 }
 
 thread_local cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
@@ -83,11 +83,11 @@ cudaError_t invalidate(CUstream_st& stream, cudaError_t cause) {
 }
 
 bool keeps_order(const CUstream_st& a, const CUstream_st& b) {
-  const CUstream_st* legacy = &default_stream(a.card);
-  return a.card == b.card && ((&a == legacy && b.blocks) || (&b == legacy && a.blocks));
+  const CUstream_st* legacy = &default_stream(a.ordinal);
+  return a.ordinal == b.ordinal && ((&a == legacy && b.blocks) || (&b == legacy && a.blocks));
 }
 
-/// A stream under capture that makes a use of this one, the default stream, an error.
+/// A stream under capture that makes it an error to use `stream`, which is a default stream.
 CUstream_st* captured_beside(const CUstream_st& stream) {
   for (CUstream_st& other : streams()) {
     if (other.capture && keeps_order(stream, other)) return &other;
@@ -99,12 +99,12 @@ void run_until(CUstream_st& stream, size_t position) {
   static int depth = 0;
   ++depth;
   while (stream.done < position) {
-    open_memory(stream.card);
+    open_memory(stream.ordinal);
     stream.queue.front()();
     stream.queue.pop_front();
     ++stream.done;
   }
-  if (--depth == 0) open_memory(kNoCard);
+  if (--depth == 0) open_memory(kNoDevice);
 }
 
 void wait_for(CUstream_st& waiter, CUstream_st& other, size_t position) {
@@ -129,13 +129,13 @@ cudaError_t queue_on(CUstream_st& stream, Work work) {
 
 }  // namespace
 
-bool is_recording() {
+bool is_capturing() {
   const auto held = lock();
   return std::ranges::any_of(streams(), forbids_unsafe_calls);
 }
 
 cudaError_t unsafe_call() {
-  current_card();
+  current_device();
   cudaError_t status = cudaSuccess;
   for (CUstream_st& stream : streams()) {
     if (forbids_unsafe_calls(stream))
@@ -153,7 +153,8 @@ void finish_all_streams() {
 cudaError_t submit(cudaStream_t given, Work work, float milliseconds) {
   const auto held = lock();
   CUstream_st& stream = stream_of(given);
-  expect(stream.card == current_card(), "work goes to a stream of another device than the current");
+  expect(stream.ordinal == current_device(),
+         "work goes to a stream of another device than the current");
   return queue_on(stream, [work = std::move(work), milliseconds] {
     work();
     clock_milliseconds += milliseconds;
@@ -167,7 +168,7 @@ using namespace standin;
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   const auto held = lock();
   *stream = &streams().emplace_back();
-  (*stream)->card = current_card();
+  (*stream)->ordinal = current_device();
   (*stream)->blocks = flags != cudaStreamNonBlocking;
   return cudaSuccess;
 }
@@ -186,11 +187,11 @@ cudaError_t cudaStreamGetId(cudaStream_t given, unsigned long long* id) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamGetDevice(cudaStream_t given, int* card) {
+cudaError_t cudaStreamGetDevice(cudaStream_t given, int* ordinal) {
   const auto held = lock();
   CUstream_st& stream = stream_of(given);
   if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
-  *card = stream.card;
+  *ordinal = stream.ordinal;
   return cudaSuccess;
 }
 
@@ -209,13 +210,13 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  *event = new CUevent_st{current_card()};
+  *event = new CUevent_st{current_device()};
   if ((flags & cudaEventDisableTiming) == 0) (*event)->time = std::make_shared<float>(0);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  current_card();
+  current_device();
   delete event;
   return cudaSuccess;
 }
@@ -223,7 +224,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t given) {
   const auto held = lock();
   CUstream_st& stream = stream_of(given);
-  if (event->card != stream.card) return cudaErrorInvalidResourceHandle;
+  if (event->ordinal != stream.ordinal) return cudaErrorInvalidResourceHandle;
   count("events");
   event->stream = &stream;
   event->is_captured = stream.capture.has_value();
@@ -265,7 +266,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t given, cudaEvent_t event, unsigned 
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   const auto held = lock();
-  current_card();
+  current_device();
   if (!start->time || !end->time || end->stream == nullptr) return cudaErrorInvalidResourceHandle;
   if (end->stream->done < end->position) return cudaErrorNotReady;
   *milliseconds = *end->time;
@@ -273,7 +274,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  current_card();
+  current_device();
   std::swap(*mode, thread_mode);
   return cudaSuccess;
 }
@@ -307,14 +308,15 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
     return cudaErrorStreamCaptureWrongThread;
   }
   if (capture.is_invalid) return cudaErrorStreamCaptureInvalidated;
-  *graph = new CUgraph_st{stream->card, std::move(capture.work)};
+  *graph = new CUgraph_st{stream->ordinal, std::move(capture.work)};
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* made, cudaGraph_t graph, unsigned long long) {
-  current_card();
+  current_device();
   count("graphs");
-  *made = new CUgraphExec_st{graph->card, std::make_shared<const std::vector<Work>>(graph->work)};
+  *made =
+      new CUgraphExec_st{graph->ordinal, std::make_shared<const std::vector<Work>>(graph->work)};
   return cudaSuccess;
 }
 
@@ -323,22 +325,22 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t given) {
   CUstream_st& stream = stream_of(given);
   if (stream.capture) return invalidate(stream, cudaErrorStreamCaptureUnsupported);
   count("replays");
-  return queue_on(stream, [card = graph->card, all = graph->work] {
+  return queue_on(stream, [ordinal = graph->ordinal, all = graph->work] {
     for (const Work& work : *all) {
-      open_memory(card);
+      open_memory(ordinal);
       work();
     }
   });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  current_card();
+  current_device();
   delete graph;
   return cudaSuccess;
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
-  current_card();
+  current_device();
   delete graph;
   return cudaSuccess;
 }

@@ -46,7 +46,8 @@ class Block {
   /// Offers a value to the warp, and waits for the other lanes' offers.
   void offer(unsigned mask, unsigned value) {
     expect(mask == 0xFFFFFFFFU, "only shuffles and votes of whole warps are acted out");
-    // Two places in turn, so that a lane that runs ahead spoils nothing that is yet to be read.
+    // Double-buffered, so that a lane that runs ahead does not overwrite a value that others have
+    // yet to read.
     Lane& own = lanes_[threadIdx.x];
     own.values.at(++own.offers % 2) = value;
     wait_for_warp();

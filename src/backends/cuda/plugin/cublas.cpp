@@ -1,5 +1,5 @@
-// GEMMs through cuBLASLt. Its matrices are column-major, so each row-major one is its own
-// transpose there, and y = a b is asked for as y' = b' a'.
+// GEMMs through cuBLASLt. Its matrices are column-major, so it sees each row-major matrix
+// transposed, and y = a b is computed as y' = b' a'.
 #include <algorithm>
 #include <array>
 
@@ -71,7 +71,7 @@ struct GemmDescriptors {
   }
 
   bool adds() const { return fusion >= Fusion::Addends; }
-  /// Of the padded result, which comes first in the workspace.
+  /// The size of the padded result, which comes first in the workspace.
   size_t staged_bytes() const {
     constexpr size_t kUnit = Algorithm::kWorkspaceAlignment;
     const size_t bytes = gemm.rows * gemm.padded_columns * gemm.arithmetic.element_bytes();
@@ -102,9 +102,9 @@ class CublasAlgorithm final : public Algorithm {
     was_refused_fusion = descriptors_->fusion == Fusion::None;
   }
 
-  bool run(Stream& any_stream, const Operands& operands) override {
+  bool run(gpu::Stream& any_stream, const Operands& operands) override {
     const auto& stream = static_cast<CudaStream&>(any_stream);
-    const OnCard on(stream.card());
+    const DeviceGuard on(stream.ordinal());
     const GemmDescriptors& d = *descriptors_;
     const Gemm& gemm = d.gemm;
     Epilogue rest = Epilogue::of(gemm.arithmetic, gemm.batch * gemm.rows, gemm.columns, operands);
@@ -161,7 +161,7 @@ Algorithms Cublas::algorithms(const Gemm& gemm, bool fuses_relu, size_t most_wor
   Algorithms algorithms;
   // Returns whether cuBLASLt offers any.
   const auto ask = [&](Fusion fusion) {
-    // NVIDIA recommends half of this for Hopper.
+    // Twice the workspace that NVIDIA recommends for Hopper.
     constexpr size_t kAmple = size_t{64} << 20;
     const auto d = std::make_shared<GemmDescriptors>(gemm, fusion);
     if (d->staged_bytes() > most_workspace) return false;

@@ -45,9 +45,9 @@ class Cudnn::Planned final : public Algorithm {
     was_refused_fusion = conv != nullptr && conv->arithmetic.has_bias && !adds_;
   }
 
-  bool run(Stream& any_stream, const Operands& operands) override {
+  bool run(gpu::Stream& any_stream, const Operands& operands) override {
     auto& stream = static_cast<CudaStream&>(any_stream);
-    const OnCard on(stream.card());
+    const DeviceGuard on(stream.ordinal());
     if (!plan_ && !make_plan()) return false;
     cudnnHandle_t handle = started(stream.cudnn());
     check_cudnn(cudnnSetStream(handle, stream.native()), "taking the stream");

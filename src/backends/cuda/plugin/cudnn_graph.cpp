@@ -141,8 +141,8 @@ CudnnEngines offered_engines(const std::vector<CudnnDescriptor>& operations,
   const size_t count = read_attribute<void*>(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                              CUDNN_TYPE_BACKEND_DESCRIPTOR, places);
 
-  // Winograd's and Fourier's transforms would let a NaN or a huge pixel spoil outputs whose windows
-  // do not hold it.
+  // Winograd and FFT convolutions would let a NaN or a huge pixel corrupt outputs whose windows do
+  // not contain it.
   constexpr uint32_t kUnwanted = 1U << CUDNN_NUMERICAL_NOTE_WINOGRAD |
                                  1U << CUDNN_NUMERICAL_NOTE_FFT |
                                  1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
@@ -231,8 +231,8 @@ CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const Cudnn
   const auto ask = [&](bool adds, cudnnBackendHeurMode_t mode) {
     for (CudnnEngine& engine :
          offered_engines(convolution_operations(conv, adds, fuses_relu), mode, target)) {
-      // Our own kernel fuses as much as a compiled one would, without the wait. And in float32,
-      // tensor cores mean TF32.
+      // Our own kernel fuses as much as an engine that is compiled at run time, without the wait.
+      // Tensor-core engines would round float32 to TF32.
       if (engine.compiles || (engine.uses_tensor_cores && !conv.arithmetic.uses_tensor_cores())) {
         continue;
       }
@@ -243,7 +243,8 @@ CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const Cudnn
   if (conv.arithmetic.has_bias) ask(true, CUDNN_HEUR_MODE_A);
   if (fuses_relu) return found;
   ask(false, CUDNN_HEUR_MODE_A);
-  // The slow engines are for a tight workspace, and for what nothing else takes.
+  // The slow fallback engines are added for a small workspace, and for cases that no other engine
+  // takes.
   if (std::ranges::count(found, 0U, &CudnnEngine::workspace_bytes) < 2) {
     ask(false, CUDNN_HEUR_MODE_FALLBACK);
   }
@@ -253,7 +254,7 @@ CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const Cudnn
 CudnnEngines cudnn_engines(const Attention& attention, const CudnnTarget& target) {
   const Axes& batch = attention.batch;
   const int last = batch.rank - 1;
-  // It takes no mask, and only aligned rows of 16-bit numbers.
+  // cuDNN's attention is used only without a mask, and on aligned rows of 16-bit floats.
   bool suits = attention.gemm_type != DataType::Float32 && batch.rank <= 2 && !attention.zero_nan &&
                attention.mask.batch.ref.type == DataType::Undefined &&
                attention.fill.batch.ref.type == DataType::Undefined &&

@@ -15,7 +15,7 @@ void check_cudnn(cudnnStatus_t status, const char* doing);
 /// Whether the status says that cuDNN does not take a case, rather than that something broke.
 bool is_cudnn_refusal(cudnnStatus_t status);
 
-/// One of cuDNN's descriptors, which keeps those that it refers to alive. Copies share it.
+/// A cuDNN descriptor. It keeps the descriptors that it refers to alive, and copies share it.
 class CudnnDescriptor {
  public:
   explicit CudnnDescriptor(cudnnBackendDescriptorType_t type);
@@ -58,10 +58,10 @@ struct CudnnEngine {
   bool adds = false;
 };
 
-/// Best first. All of them sum directly, in float32, and in the same order on every run.
+/// Best first. Each is a direct convolution that accumulates in float32 and is deterministic.
 using CudnnEngines = std::vector<CudnnEngine>;
 
-/// With `fuses_relu`, for a convolution with a bias, they also apply ReLU.
+/// With `fuses_relu`, which needs a bias, the engines also apply ReLU.
 CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const CudnnTarget& target);
 CudnnEngines cudnn_engines(const Attention& attention, const CudnnTarget& target);
 

@@ -1,5 +1,6 @@
-// Opening a card, and its memory.
+// Opening a GPU, and allocating its memory.
 #include "backends/cuda/plugin/libraries.h"
+#include "base/memory.h"
 
 namespace ferrule::cuda {
 namespace {
@@ -17,7 +18,7 @@ std::string megabytes(size_t bytes) {
   throw Error(Error::Kind::Device, cause + ", or use the device \"cpu\"");
 }
 
-cudaDeviceProp properties_of(int card) {
+cudaDeviceProp properties_of(int ordinal) {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
     unusable(
@@ -33,12 +34,12 @@ cudaDeviceProp properties_of(int card) {
     unusable("the NVIDIA driver finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES");
   }
   check(status, "starting");
-  if (card >= count) {
-    unusable("there is no GPU " + std::to_string(card) +
+  if (ordinal >= count) {
+    unusable("there is no GPU " + std::to_string(ordinal) +
              ": the last one is cuda:" + std::to_string(count - 1) + ". Choose one that is there");
   }
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, card), "starting");
+  check(cudaGetDeviceProperties(&properties, ordinal), "starting");
   if (properties.major < 8) {
     unusable(std::string("the ") + properties.name + " has compute capability " +
              std::to_string(properties.major) + "." + std::to_string(properties.minor) +
@@ -47,14 +48,16 @@ cudaDeviceProp properties_of(int card) {
   return properties;
 }
 
-/// It creates no context until it is used, so a program may open one just to see that it works.
+/// Creates no CUDA context until it is used, so a program may open a device just to see whether it
+/// works.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int card, const cudaDeviceProp& properties) : card_(card), name_(properties.name) {}
+  CudaDevice(int ordinal, const cudaDeviceProp& properties)
+      : ordinal_(ordinal), name_(properties.name) {}
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
   ~CudaDevice() override {
-    if (cublas_) closing_.emplace(card_);
+    if (cublas_) closing_.emplace(ordinal_);
   }
 
   std::string description() const override {
@@ -62,15 +65,17 @@ class CudaDevice final : public Device {
            std::to_string(cudnnGetVersion());
   }
 
-  std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(card_); }
+  std::unique_ptr<gpu::Stream> make_stream() override {
+    return std::make_unique<CudaStream>(ordinal_);
+  }
 
   bool is_captured(void* stream) const override {
-    const OnCard on(card_);
+    const DeviceGuard on(ordinal_);
     return is_being_captured(static_cast<cudaStream_t>(stream));
   }
 
-  std::shared_ptr<void> allocate(size_t bytes) override {
-    const OnCard on(card_);
+  std::shared_ptr<gpu::Buffer> allocate(size_t bytes) override {
+    const DeviceGuard on(ordinal_);
     void* memory = nullptr;
     const cudaError_t status = cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
@@ -83,34 +88,40 @@ class CudaDevice final : public Device {
                                           name_ + "'s " + megabytes(total) + " are free");
     }
     check(status, "allocating");
-    // cudaFree waits for the work that is under way, so none of it loses its memory.
-    return {memory, [card = card_](void* owned) {
-              const OnCard on(card);
+    // cudaFree waits for queued work, so no kernel loses memory that it is using.
+    return {wrap(memory).buffer, [ordinal = ordinal_](void* owned) {
+              const DeviceGuard on(ordinal);
               cudaFree(owned);
             }};
   }
 
   std::shared_ptr<void> allocate_pinned(size_t bytes) override {
-    const OnCard on(card_);
+    const DeviceGuard on(ordinal_);
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
           "allocating pinned memory");
-    return {memory, [card = card_](void* owned) {
-              const OnCard on(card);
+    return {memory, [ordinal = ordinal_](void* owned) {
+              const DeviceGuard on(ordinal);
               cudaFreeHost(owned);
             }};
   }
 
   size_t free_bytes() const override {
-    const OnCard on(card_);
+    const DeviceGuard on(ordinal_);
     size_t free = 0;
     size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking for its free memory");
     return free;
   }
 
+  bool is_aligned(const gpu::Buffer* buffer) const override {
+    return reinterpret_cast<uintptr_t>(buffer) % kAlignment == 0;
+  }
+
+  bool needs_staging(const void* host) const override { return place_of(host) == Place::Pageable; }
+
   Place place_of(const void* address) const override {
-    const OnCard on(card_);
+    const DeviceGuard on(ordinal_);
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, address), "looking at a tensor's memory");
     switch (attributes.type) {
@@ -121,14 +132,14 @@ class CudaDevice final : public Device {
       case cudaMemoryTypeManaged:
         return Place::ThisDevice;
       default:
-        return attributes.device == card_ ? Place::ThisDevice : Place::OtherDevice;
+        return attributes.device == ordinal_ ? Place::ThisDevice : Place::OtherDevice;
     }
   }
 
   Algorithms algorithms(const Problem& problem, Provider provider, size_t most_workspace) override {
-    const OnCard on(card_);
+    const DeviceGuard on(ordinal_);
     std::call_once(libraries_started_, [&] { cublas_.emplace(); });
-    if (provider == Provider::Own) return own_algorithms(problem, card_, most_workspace);
+    if (provider == Provider::Own) return own_algorithms(problem, ordinal_, most_workspace);
     if (provider == Provider::Cudnn || provider == Provider::CudnnWithRelu) {
       return cudnn_.algorithms(problem, provider == Provider::CudnnWithRelu, most_workspace);
     }
@@ -137,9 +148,9 @@ class CudaDevice final : public Device {
   }
 
  private:
-  /// First, so that it lasts while the other members are destroyed.
-  std::optional<OnCard> closing_;
-  int card_;
+  /// Declared first, so that the GPU stays current while the other members are destroyed.
+  std::optional<DeviceGuard> closing_;
+  int ordinal_;
   std::string name_;
   std::once_flag libraries_started_;
   std::optional<Cublas> cublas_;
@@ -148,13 +159,13 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-extern "C" FERRULE_API Device* ferrule_open_cuda_device(int card, int version) {
+extern "C" FERRULE_API Device* ferrule_open_cuda_device(int ordinal, int version) {
   if (version != kPluginVersion) {
     unusable("the CUDA plug-in is from another release of Ferrule. Install the two together");
   }
-  const cudaDeviceProp properties = properties_of(card);
+  const cudaDeviceProp properties = properties_of(ordinal);
   find_driver_calls();
-  return new CudaDevice(card, properties);
+  return new CudaDevice(ordinal, properties);
 }
 
 }  // namespace ferrule::cuda

@@ -1,4 +1,4 @@
-// The providers of algorithms. Each is thread-safe, and needs its card to be the current one.
+// The providers of algorithms. Each is thread-safe, and needs its GPU to be the current device.
 #pragma once
 
 #include <cublasLt.h>
@@ -11,7 +11,7 @@
 
 namespace ferrule::cuda {
 
-Algorithms own_algorithms(const Problem& problem, int card, size_t most_workspace);
+Algorithms own_algorithms(const Problem& problem, int ordinal, size_t most_workspace);
 
 class Cublas {
  public:
@@ -29,12 +29,12 @@ class Cudnn {
  private:
   class Planned;
 
-  /// Made when it is first needed, since that loads much of cuDNN.
+  /// Created on first use, since creating it loads much of cuDNN.
   cudnnHandle_t handle();
 
   std::mutex mutex_;
   CudnnHandle handle_;
-  /// The heuristics take milliseconds, and networks repeat their layers.
+  /// A cache, because the heuristics take milliseconds and networks repeat their layers.
   std::map<std::vector<int64_t>, CudnnEngines> convolutions_;
 };
 

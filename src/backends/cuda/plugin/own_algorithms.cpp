@@ -8,16 +8,16 @@ namespace ferrule::cuda {
 namespace {
 
 template <class Task>
-void launch_on(Stream& any_stream, const Task& work) {
+void launch_on(gpu::Stream& any_stream, const Task& work) {
   const auto& stream = static_cast<CudaStream&>(any_stream);
-  const OnCard on(stream.card());
+  const DeviceGuard on(stream.ordinal());
   check(launch(work, stream.native()), "starting a kernel");
 }
 
 struct OwnAttention final : Algorithm {
   explicit OwnAttention(const Attention& attention) : work(attention) {}
 
-  bool run(Stream& stream, const Operands& operands) override {
+  bool run(gpu::Stream& stream, const Operands& operands) override {
     size_t input = 0;
     for (Attention::Matrices* each : {&work.q, &work.k, &work.v, &work.mask, &work.fill}) {
       each->batch.ref.data = operands.inputs.at(input++);
@@ -33,7 +33,7 @@ struct OwnAttention final : Algorithm {
 struct OwnGemm final : Algorithm {
   explicit OwnGemm(const ImplicitGemm& gemm) : work(gemm) {}
 
-  bool run(Stream& stream, const Operands& operands) override {
+  bool run(gpu::Stream& stream, const Operands& operands) override {
     work.operands = operands;
     launch_on(stream, work);
     return true;
@@ -42,13 +42,13 @@ struct OwnGemm final : Algorithm {
   ImplicitGemm work;
 };
 
-int device_attribute(cudaDeviceAttr attribute, int card) {
+int device_attribute(cudaDeviceAttr attribute, int ordinal) {
   int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, card), "starting");
+  check(cudaDeviceGetAttribute(&value, attribute, ordinal), "starting");
   return value;
 }
 
-/// A rough count of the cycles that a launch takes. It only puts the choices in order.
+/// A rough estimate of the cycles that a launch takes, used only to rank the choices.
 double estimated_cycles(const Arithmetic& arithmetic, const GemmTile& tile, int64_t blocks,
                         int64_t steps, int processors) {
   constexpr double kBytesPerCycle = 48;
@@ -64,14 +64,14 @@ double estimated_cycles(const Arithmetic& arithmetic, const GemmTile& tile, int6
          (static_cast<double>(steps) * (step + kCyclesOfEachStep) + kCyclesOfEachBlock);
 }
 
-Algorithms implicit_gemms(const Convolution& conv, int card, size_t most_workspace) {
+Algorithms implicit_gemms(const Convolution& conv, int ordinal, size_t most_workspace) {
   constexpr size_t kWorthTiming = 10;
   constexpr double kCyclesOfSplitting = 3000;
   const Window& w = conv.window;
   const int bytes = conv.arithmetic.element_bytes();
   if (conv.groups != 1 || w.channels * bytes % 8 != 0) return {};
-  const int processors = device_attribute(cudaDevAttrMultiProcessorCount, card);
-  const int shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, card);
+  const int processors = device_attribute(cudaDevAttrMultiProcessorCount, ordinal);
+  const int shared_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal);
   const int64_t rows = int64_t{w.images} * w.output[0] * w.output[1];
   const int64_t steps =
       (int64_t{w.kernel[0]} * w.kernel[1] * w.channels * bytes - 1) / GemmTile::kStepBytes + 1;
@@ -97,7 +97,7 @@ Algorithms implicit_gemms(const Convolution& conv, int card, size_t most_workspa
   }
   Algorithms algorithms;
   for (auto& [cycles, algorithm] : by_cycles) {
-    // Those without a workspace also stand in when a library refuses.
+    // Algorithms that need no workspace are always kept, as a fallback for when a library refuses.
     if (algorithms.size() < kWorthTiming || algorithm->workspace_bytes == 0) {
       algorithms.push_back(std::move(algorithm));
     }
@@ -107,9 +107,9 @@ Algorithms implicit_gemms(const Convolution& conv, int card, size_t most_workspa
 
 }  // namespace
 
-Algorithms own_algorithms(const Problem& problem, int card, size_t most_workspace) {
+Algorithms own_algorithms(const Problem& problem, int ordinal, size_t most_workspace) {
   if (const auto* conv = std::get_if<Convolution>(&problem)) {
-    return implicit_gemms(*conv, card, most_workspace);
+    return implicit_gemms(*conv, ordinal, most_workspace);
   }
   if (const auto* gemm = std::get_if<Gemm>(&problem)) {
     if (gemm->batch != 1 || !gemm->b_is_transposed) return {};
@@ -120,8 +120,8 @@ Algorithms own_algorithms(const Problem& problem, int card, size_t most_workspac
                         {1, 1},
                         {1, 1},
                         {1, 1}};
-    return implicit_gemms({gemm->arithmetic, pixels, static_cast<int32_t>(gemm->columns), 1}, card,
-                          most_workspace);
+    return implicit_gemms({gemm->arithmetic, pixels, static_cast<int32_t>(gemm->columns), 1},
+                          ordinal, most_workspace);
   }
   Algorithms algorithms;
   algorithms.push_back(std::make_unique<OwnAttention>(std::get<Attention>(problem)));

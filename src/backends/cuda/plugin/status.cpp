@@ -5,8 +5,9 @@
 namespace ferrule::cuda {
 namespace {
 
-/// The runtime cannot tell a thread that has no context from one on device 0, and going back there
-/// with cudaSetDevice would create a context on that device. The driver can do both.
+/// CUDA's runtime cannot tell a thread without a context from one on device 0, and restoring device
+/// 0 with cudaSetDevice would create a context there. The driver API can read and restore the
+/// context itself.
 struct ContextCalls {
   ContextCalls() noexcept {
     const auto find = [&](const char* name, auto& function) {
@@ -33,18 +34,19 @@ const ContextCalls& context_calls() {
 void find_driver_calls() { check(context_calls().status, "starting"); }
 
 // A failure here shows in the call that follows.
-OnCard::OnCard(int card) noexcept {
+DeviceGuard::DeviceGuard(int ordinal) noexcept {
   context_calls().get(&previous_context_);
   int current = 0;
-  if (previous_context_ == nullptr || cudaGetDevice(&current) != cudaSuccess || current != card) {
-    cudaSetDevice(card);
+  if (previous_context_ == nullptr || cudaGetDevice(&current) != cudaSuccess ||
+      current != ordinal) {
+    cudaSetDevice(ordinal);
     // To a thread without a context, device 0 is the current one already.
-    restores_context_ = previous_context_ != nullptr || card != 0;
+    restores_context_ = previous_context_ != nullptr || ordinal != 0;
   }
   cudaThreadExchangeStreamCaptureMode(&other_mode_);
 }
 
-OnCard::~OnCard() {
+DeviceGuard::~DeviceGuard() {
   cudaThreadExchangeStreamCaptureMode(&other_mode_);
   if (restores_context_) context_calls().set(previous_context_);
 }

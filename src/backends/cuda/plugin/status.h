@@ -19,20 +19,22 @@ inline void check(cudaError_t status, const char* doing) {
               std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 
-/// Comes before the first OnCard, which cannot report a failure.
+/// Must be called before the first DeviceGuard is made, because a guard cannot report a failure.
 void find_driver_calls();
 
-/// Goes around every call of CUDA or its libraries, those that destroy something included. On a
-/// thread without a context, any such call would start CUDA on device 0.
+/// Must surround every call to CUDA or its libraries, including calls that destroy something. On a
+/// thread without a context, any such call would start CUDA on device 0. The guard makes a device
+/// current, and restores the caller's context when it ends. Meanwhile the thread's capture mode is
+/// relaxed, so that allocating and waiting do not invalidate anyone's capture.
 ///
 /// It makes a device the thread's current one, and then puts the caller's context back. Meanwhile
 /// the thread's capture mode is relaxed, so that allocating and waiting spoil nobody's capture.
-class OnCard {
+class DeviceGuard {
  public:
-  explicit OnCard(int card) noexcept;
-  OnCard(const OnCard&) = delete;
-  OnCard& operator=(const OnCard&) = delete;
-  ~OnCard();
+  explicit DeviceGuard(int ordinal) noexcept;
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();
 
  private:
   CUctx_st* previous_context_ = nullptr;

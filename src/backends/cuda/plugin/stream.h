@@ -16,25 +16,32 @@ bool is_being_captured(cudaStream_t stream);
 
 class CudaStream final : public Stream {
  public:
-  explicit CudaStream(int card);
+  explicit CudaStream(int ordinal);
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
-  ~CudaStream() override { closing_.emplace(card_); }
+  ~CudaStream() override { closing_.emplace(ordinal_); }
 
   void begin(std::optional<void*> native) override;
   void end() noexcept override;
   bool is_captured() const override { return is_captured_; }
   void wait() override;
-  void copy(void* to, const void* from, size_t bytes) override;
+  void upload(gpu::Address to, const void* from, size_t bytes) override;
+  void download(void* to, gpu::Address from, size_t bytes) override;
+  void copy(gpu::Address to, gpu::Address from, size_t bytes) override;
+  void rearrange(const gpu::Copy& copy, const gpu::Ref& from, const gpu::Ref& to) override;
+  void sample_picture(const gpu::PictureSampling& task) override;
+  Fault* fault() override;
+  bool has_fault() const override;
+  Fault take_fault() override;
   void copy_on_host(void* to, const void* from, size_t bytes) override;
   void mark() override;
   void wait_for_mark() override;
   void launch(const Work& work) override;
-  std::unique_ptr<CudaGraph> capture(FunctionRef<void()> launches) override;
-  void replay(const CudaGraph& graph) override;
+  std::unique_ptr<gpu::CapturedGraph> capture(FunctionRef<void()> launches) override;
+  void replay(const gpu::CapturedGraph& graph) override;
   double time(FunctionRef<void()> launches) override;
 
-  int card() const { return card_; }
+  int ordinal() const { return ordinal_; }
   /// Where work goes now.
   cudaStream_t native() const { return current_; }
   /// Null until a convolution needs it. A cuDNN handle serves one thread at a time.
@@ -53,22 +60,28 @@ class CudaStream final : public Stream {
     size_t bytes;
   };
 
-  /// First, so that it lasts while the other members are destroyed.
-  std::optional<OnCard> closing_;
-  int card_;
+  void copy_bytes(void* to, const void* from, size_t bytes);
+
+  /// Declared first, so that the GPU stays current while the other members are destroyed.
+  std::optional<DeviceGuard> closing_;
+  int ordinal_;
   OwnStream own_;
-  /// Capturing a stream that keeps order with the default one would break other threads' use of it.
+  /// A non-blocking stream for our own captures. Capturing a blocking stream would make other
+  /// threads' use of the default stream fail.
   OwnStream for_capture_;
   cudaStream_t current_ = nullptr;
   bool has_begun_ = false;
   bool is_captured_ = false;
-  /// CUDA's number for the caller's stream that had the latest work; nothing for our own. Unlike a
-  /// handle, it never comes back for another stream.
+  /// CUDA's id of the caller's stream that had the latest work; empty for our own stream. Unlike a
+  /// handle, an id is never reused.
   std::optional<unsigned long long> latest_id_;
-  /// The end of the latest work on a caller's stream, which may be gone by the time it is needed.
+  /// Marks the end of the latest work on a caller's stream. The caller may destroy that stream
+  /// before we wait.
   Event ended_;
   /// The arguments of the host nodes in callers' graphs.
   std::set<HostCopy> captured_copies_;
+  /// A Fault in pinned memory. Null until a step that can report one is launched.
+  Owned<void*, cudaFreeHost> fault_;
   Event marked_;
   Event started_;
   Event stopped_;

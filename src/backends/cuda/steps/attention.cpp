@@ -4,7 +4,7 @@
 
 namespace ferrule::cuda {
 
-StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
+StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
   const auto found = ops::attention_matrices(binding.rule);
   if (!found || binding.rule.type(0) != DataType::Float32) return nullptr;
   const std::vector<ops::Matrices>& operands = *found;
@@ -15,17 +15,19 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
   const std::optional<Walk> walk = Walk::of(batch, strides);
   if (!walk) return nullptr;
 
-  const Precision precision = precision_of(binding.node, gpu);
+  const Precision precision = backend.precision_of(binding.node);
   std::string key = fmt::format("{} attention", to_string(precision));
-  // The result comes fourth among these, and has no input's position.
+  // `operands` lists q, k, v, the result, the mask and the fill, so the last two are one position
+  // ahead of their inputs.
   const auto matrices = [&](size_t which) {
     const ops::Matrices& m = operands[which];
-    Attention::Matrices placed{walk->views[which], static_cast<int32_t>(m.row_step()),
+    Attention::Matrices placed{view_of(walk->views[which]), static_cast<int32_t>(m.row_step()),
                                static_cast<int32_t>(m.strides.back())};
     placed.batch.start = static_cast<int32_t>(m.start);
     DataType& type = placed.batch.ref.type;
     if (which == 3) {
-      type = binding.node.attributes.has(kNarrowMark) ? float_type(precision) : DataType::Float32;
+      type = binding.node.attributes.has(gpu::kHalfStorageMark) ? float_type(precision)
+                                                                : DataType::Float32;
     } else if (const size_t input = which < 3 ? which : which - 1; binding.rule.has(input)) {
       type = binding.residences[input].type;
     }
@@ -51,8 +53,9 @@ StepPtr bind_attention(const Binding& binding, const Gpu& gpu) {
       .allows_tf32 = precision == Precision::Tf32};
   std::swap(attention.k.row_step, attention.k.column_step);
   key += fmt::format(" {:d}{:d}", attention.zero_nan, attention.hides);
-  // cuDNN compiles a kernel for each shape, which would stall a run of a new one.
-  return LibraryStep::make(binding, gpu, {attention, key, {Provider::Own}, {Provider::Cudnn}});
+  // Only tuning may choose cuDNN. It compiles a kernel for each shape, which would stall the first
+  // run of a new shape.
+  return LibraryStep::make(binding, backend, {attention, key, {Provider::Own}, {Provider::Cudnn}});
 }
 
 }  // namespace ferrule::cuda

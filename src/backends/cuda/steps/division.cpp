@@ -4,8 +4,8 @@
 
 namespace ferrule::cuda {
 
-StepPtr bind_division(const Binding& binding, const Gpu& gpu) {
-  if (is_device_float(binding.rule.type(0))) return bind_elementwise(binding, gpu);
+StepPtr bind_division(const Binding& binding) {
+  if (is_device_float(binding.rule.type(0))) return bind_elementwise(binding);
   // Any other divisor could be 0, which the CPU reports.
   const Tensor* divisor =
       element_count(binding.input_shape(1)) == 1 ? binding.rule.constant(1) : nullptr;

@@ -7,9 +7,10 @@
 
 namespace ferrule::cuda {
 
-GemmCall::GemmCall(const Binding& binding, const Gpu& gpu) : binding_(binding), gpu_(gpu) {
+GemmCall::GemmCall(const Binding& binding, const CudaBackend& backend)
+    : binding_(binding), backend_(backend) {
   const ir::Node& node = binding.node;
-  const Precision precision = precision_of(node, gpu);
+  const Precision precision = backend.precision_of(node);
   arithmetic_ = {float_type(precision),
                  precision == Precision::Tf32,
                  binding.rule.has(ops::kBiasInput),
@@ -22,13 +23,13 @@ GemmCall::GemmCall(const Binding& binding, const Gpu& gpu) : binding_(binding), 
                           static_cast<int>(activation.kind), activation.alpha, activation.beta);
   for (size_t i = 0; i < binding.rule.input_count(); ++i) {
     if (!binding.rule.has(i)) continue;
-    rearrange(i, kDenseForm, dense_copy(element_count(binding.input_shape(i))));
+    rearrange(i, kDenseLayout, gpu::dense_copy(element_count(binding.input_shape(i))));
   }
 }
 
-void GemmCall::rearrange(size_t input, std::string name, const Copy& copy) {
-  call_.forms.at(input) = {std::move(name), arithmetic_.type,
-                           copy.axes.count * element_size(arithmetic_.type), copy};
+void GemmCall::rearrange(size_t input, std::string name, const gpu::Copy& copy) {
+  call_.layouts.at(input) = {std::move(name), arithmetic_.type,
+                             copy.axes.count * element_size(arithmetic_.type), copy};
 }
 
 StepPtr GemmCall::bind_matrix(int64_t depth, int64_t columns, const Ints& b_strides) {
@@ -36,8 +37,8 @@ StepPtr GemmCall::bind_matrix(int64_t depth, int64_t columns, const Ints& b_stri
   Gemm gemm{arithmetic_, rows, depth, columns, /*b_is_transposed=*/b_strides[1] == 1};
   if (!arithmetic_.b_is_constant) return bind(gemm);
 
-  // The fast kernels of tensor cores need aligned rows. Padding takes one more kernel, which only a
-  // GEMM of some size pays for.
+  // Fast tensor-core kernels need aligned rows. Padding costs one more kernel, so only large GEMMs
+  // are padded.
   constexpr double kWorthPadding = 1 << 22;
   const int64_t alignment = arithmetic_.row_alignment();
   const Shape aligned{round_up(columns, alignment), round_up(depth, alignment)};
@@ -48,12 +49,13 @@ StepPtr GemmCall::bind_matrix(int64_t depth, int64_t columns, const Ints& b_stri
   const Shape stored = pads ? aligned : Shape{columns, depth};
   if (stored[1] != depth) {
     rearrange(0, fmt::format("rows of {} padded to {}", depth, stored[1]),
-              padding_copy({rows, depth}, {depth, 1}, {0, 0}, {rows, stored[1]}, 0));
+              gpu::padding_copy({rows, depth}, {depth, 1}, {0, 0}, {rows, stored[1]}, 0));
   }
-  // cuBLASLt has the most kernels for operands that both run along the depth.
+  // cuBLASLt has the most kernels for the TN layout, where both operands are contiguous along the
+  // depth.
   if (!gemm.b_is_transposed || stored != Shape{columns, depth}) {
     rearrange(1, fmt::format("{} columns at {} as {}", columns, Shape(b_strides), stored),
-              padding_copy({columns, depth}, b_strides, {0, 0}, stored, 0));
+              gpu::padding_copy({columns, depth}, b_strides, {0, 0}, stored, 0));
   }
   gemm.b_is_transposed = true;
   gemm.depth = stored[1];
@@ -90,7 +92,7 @@ StepPtr GemmCall::bind(const Problem& problem, const std::string& key, Provider 
       activation.beta == INFINITY) {
     call_.timed_providers = {with_relu};
   }
-  return LibraryStep::make(binding_, gpu_, std::move(call_));
+  return LibraryStep::make(binding_, backend_, std::move(call_));
 }
 
 }  // namespace ferrule::cuda

@@ -7,15 +7,15 @@ namespace ferrule::cuda {
 /// Builds the call for activation(a * b + bias + addend), whose operands are a node's four inputs.
 class GemmCall {
  public:
-  /// At first each input is wanted as it is, in the precision's type.
-  GemmCall(const Binding& binding, const Gpu& gpu);
+  /// Initially each input keeps its shape, and is converted to the precision's type.
+  GemmCall(const Binding& binding, const CudaBackend& backend);
 
   const Arithmetic& arithmetic() const { return arithmetic_; }
   /// Asks for an input in another shape, made by `copy`.
-  void rearrange(size_t input, std::string name, const Copy& copy);
+  void rearrange(size_t input, std::string name, const gpu::Copy& copy);
 
-  /// For one matrix b, with these strides along its columns and its depth. Null if no provider has
-  /// an algorithm, as for the others.
+  /// For a single matrix b, whose strides along its columns and its depth are given. These three
+  /// functions return null if no provider has an algorithm.
   StepPtr bind_matrix(int64_t depth, int64_t columns, const Ints& b_strides);
   StepPtr bind(const Gemm& gemm);
   StepPtr bind(const Convolution& conv);
@@ -25,7 +25,7 @@ class GemmCall {
                Provider with_relu);
 
   const Binding& binding_;
-  const Gpu& gpu_;
+  const CudaBackend& backend_;
   Arithmetic arithmetic_;
   LibraryCall call_;
 };

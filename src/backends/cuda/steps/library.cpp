@@ -20,29 +20,30 @@ std::string_view kernel_name(Provider provider, const Problem& problem) {
 
 }  // namespace
 
-StepPtr LibraryStep::make(const Binding& binding, const Gpu& gpu, LibraryCall call) {
-  auto step = std::make_unique<LibraryStep>(binding, gpu, std::move(call));
+StepPtr LibraryStep::make(const Binding& binding, const CudaBackend& backend, LibraryCall call) {
+  auto step = std::make_unique<LibraryStep>(binding, backend, std::move(call));
   if (!step->chosen_) {
-    gpu.notices.say_once(fmt::format(
+    backend.notices().say_once(fmt::format(
         "{} runs on the CPU, as the GPU's libraries have no algorithm for it in {} bytes of "
         "workspace.",
-        binding.node.describe(), gpu.most_workspace));
+        binding.node.describe(), backend.most_workspace()));
     return nullptr;
   }
   if (step->chosen_->was_refused_fusion) {
-    gpu.notices.say_once(fmt::format(
+    backend.notices().say_once(fmt::format(
         "{} does not fuse the bias of some layers, which therefore take one more kernel.",
         provider_name(step->provider_)));
   }
   return step;
 }
 
-LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall call)
-    : gpu_(gpu),
+LibraryStep::LibraryStep(const Binding& binding, const CudaBackend& backend, LibraryCall call)
+    : backend_(backend),
       node_(binding.node),
       call_(std::move(call)),
       input_bytes_(binding.rule.input_count()),
       result_count_(element_count(binding.output_shape())) {
+  is_tunable = true;
   const ir::Attributes& attributes = node_.attributes;
   if (attributes.text(kTunedProblem, "") == call_.key) {
     provider_ = static_cast<Provider>(attributes.integer(kTunedProvider));
@@ -52,19 +53,20 @@ LibraryStep::LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall cal
     Algorithms offers = is_known ? offers_of(provider_) : Algorithms();
     if (position < offers.size()) chosen_ = std::move(offers[position]);
   }
-  if (!chosen_) take_next(gpu.most_workspace);
+  if (!chosen_) take_next(backend.most_workspace());
   if (!chosen_) return;
 
   for (size_t i = 0; i < input_bytes_.size(); ++i) {
     if (!binding.rule.has(i)) continue;
-    const std::optional<Form>& form = call_.forms.at(i);
+    const std::optional<OperandLayout>& layout = call_.layouts.at(i);
     const runtime::Residence& given = binding.residences[i];
     input_bytes_[i] =
-        form ? form->bytes : element_count(binding.input_shape(i)) * element_size(given.type);
-    if (!form || given.is_constant || (form->name == kDenseForm && given.type == form->type))
+        layout ? layout->bytes : element_count(binding.input_shape(i)) * element_size(given.type);
+    if (!layout || given.is_constant ||
+        (layout->name == kDenseLayout && given.type == layout->type))
       continue;
     staged_.at(i) = workspace_start_;
-    workspace_start_ += round_up(static_cast<int64_t>(form->bytes), kAlignment);
+    workspace_start_ += round_up(static_cast<int64_t>(layout->bytes), kAlignment);
   }
   settle();
 }
@@ -89,7 +91,7 @@ void LibraryStep::economize() {
 }
 
 Algorithms LibraryStep::offers_of(Provider provider) const {
-  return gpu_.device->algorithms(call_.problem, provider, gpu_.most_workspace);
+  return backend_.algorithms(call_.problem, provider);
 }
 
 void LibraryStep::take_next(size_t most_workspace) const {
@@ -104,18 +106,21 @@ void LibraryStep::take_next(size_t most_workspace) const {
   }
 }
 
-const Form* LibraryStep::form_of(size_t input) const {
-  const std::optional<Form>& form = call_.forms.at(input);
-  return !form || (form->name == kDenseForm && form->type == DataType::Float32) ? nullptr : &*form;
+const OperandLayout* LibraryStep::layout_of(size_t input) const {
+  const std::optional<OperandLayout>& layout = call_.layouts.at(input);
+  return !layout || (layout->name == kDenseLayout && layout->type == DataType::Float32) ? nullptr
+                                                                                        : &*layout;
 }
 
-void LibraryStep::enqueue(const DeviceLaunch& launch) const {
-  Algorithm::Operands operands{.result = launch.outputs[0].data};
+void LibraryStep::enqueue(const gpu::DeviceLaunch& on_device) const {
+  const KernelLaunch launch(on_device);
+  Algorithm::Operands operands{.result = launch.output(0).data};
   for (size_t i = 0; i < staged_.size(); ++i) {
     void*& data = operands.inputs.at(i) = launch.input(i).data;
     if (!staged_[i]) continue;
     data = launch.scratch + *staged_[i];
-    launch.copy(call_.forms[i]->copy, launch.input(i), {data, call_.forms[i]->type});
+    const OperandLayout& layout = *call_.layouts[i];
+    launch.stream.launch(copy_between(layout.copy, launch.input(i), {data, layout.type}));
   }
   if (workspace_bytes_ > 0) {
     std::byte* start = launch.scratch + workspace_start_;
@@ -127,7 +132,7 @@ void LibraryStep::enqueue(const DeviceLaunch& launch) const {
   while (chosen_) {
     take_next(workspace_bytes_);
     if (!chosen_ || !chosen_->run(launch.stream, operands)) continue;
-    gpu_.notices.say_once(
+    backend_.notices().say_once(
         fmt::format("{}: {} refused the algorithm that it had offered, so one of {}'s runs, which "
                     "may be slower.",
                     node_.describe(), provider_name(refuser), provider_name(provider_)));

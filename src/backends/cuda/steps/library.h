@@ -5,35 +5,36 @@
 
 namespace ferrule::cuda {
 
-// The attributes in which tuning notes a problem, and where its fastest algorithm is found.
+// The attributes in which tuning stores a problem, and the provider and position of its fastest
+// algorithm.
 constexpr const char* kTunedProblem = "tuned_problem";
 constexpr const char* kTunedProvider = "tuned_provider";
 constexpr const char* kTunedAlgorithm = "tuned_algorithm";
 
-/// The name of a form that only converts a tensor's elements.
-constexpr const char* kDenseForm = "dense";
+/// The name of a layout that only converts the type of the elements.
+constexpr const char* kDenseLayout = "dense";
 
 /// A node's problem, and what its algorithms need of its inputs.
 struct LibraryCall {
   Problem problem;
-  /// All that the algorithms' speed depends on.
+  /// Everything that the algorithms' speed depends on.
   std::string key;
-  /// In the order in which they are asked, for a shape that was not tuned or after a refusal.
+  /// The providers to ask, in order, for a shape that was not tuned or after a refusal.
   std::vector<Provider> providers;
-  /// Those that only tuning may choose.
+  /// Providers that only tuning may choose.
   std::vector<Provider> timed_providers;
-  /// How each input is to be laid out, unless it is taken as it comes.
-  std::array<std::optional<Form>, Algorithm::kMostInputs> forms;
+  /// The layout that each input needs; empty if the input is used as it is.
+  std::array<std::optional<OperandLayout>, Algorithm::kMostInputs> layouts;
 };
 
 class LibraryStep final : public DeviceStep {
  public:
   /// Null if no provider has an algorithm.
-  static StepPtr make(const Binding& binding, const Gpu& gpu, LibraryCall call);
-  LibraryStep(const Binding& binding, const Gpu& gpu, LibraryCall call);
+  static StepPtr make(const Binding& binding, const CudaBackend& backend, LibraryCall call);
+  LibraryStep(const Binding& binding, const CudaBackend& backend, LibraryCall call);
 
-  void enqueue(const DeviceLaunch& launch) const override;
-  const Form* form_of(size_t input) const override;
+  void enqueue(const gpu::DeviceLaunch& on_device) const override;
+  const OperandLayout* layout_of(size_t input) const override;
   void economize() override;
 
   const LibraryCall& call() const { return call_; }
@@ -42,18 +43,18 @@ class LibraryStep final : public DeviceStep {
   size_t result_count() const { return result_count_; }
 
  private:
-  /// Names the chosen algorithm, and makes room for it.
+  /// Sets the kernel name and the scratch size for the chosen algorithm.
   void settle();
   Algorithms offers_of(Provider provider) const;
   /// Moves on to the providers' next algorithm that needs no more workspace than this, if any.
   void take_next(size_t most_workspace) const;
 
-  const Gpu& gpu_;
+  const CudaBackend& backend_;
   const ir::Node& node_;
   LibraryCall call_;
   std::vector<size_t> input_bytes_;
   size_t result_count_;
-  /// Where in the scratch memory an input is put in its form, if it does not come in it.
+  /// For an input that does not arrive in its layout, the offset of its copy in the scratch memory.
   std::array<std::optional<size_t>, Algorithm::kMostInputs> staged_;
   size_t workspace_start_ = 0;
   size_t workspace_bytes_ = 0;

@@ -1,23 +1,17 @@
 // Softmax, norms and reductions.
 #include "backends/cuda/steps/steps.h"
-#include "ops/geometry.h"
 
 namespace ferrule::cuda {
 namespace {
-
-Span device_span(const ops::AxisSpan& span) {
-  return {static_cast<uint32_t>(span.outer), static_cast<uint32_t>(span.count),
-          static_cast<uint32_t>(span.inner)};
-}
 
 /// A softmax or a norm of rows of `count` elements.
 template <class Task>
 StepPtr row_step(const Binding& binding, std::string_view kernel, int64_t count, const Task& task) {
   if (!is_device_float(binding.rule.type(0))) return nullptr;
-  StepPtr step = make_device_step(kernel, [task](const DeviceLaunch& launch) {
+  StepPtr step = make_device_step(kernel, [task](const KernelLaunch& launch) {
     Task work = task;
-    work.x = launch.inputs[0];
-    work.y = launch.outputs[0];
+    work.x = launch.input(0);
+    work.y = launch.output(0);
     work.summaries = reinterpret_cast<RowSummary*>(launch.scratch);
     if constexpr (std::is_same_v<Task, Normalize>) {
       work.scale = launch.input(1);
@@ -32,17 +26,17 @@ StepPtr row_step(const Binding& binding, std::string_view kernel, int64_t count,
   return step;
 }
 
-/// A long axis takes two launches, so that many blocks share it: one for its parts, and one for
-/// their results.
+/// A long axis takes two launches, so that many blocks can share it. The first reduces each part of
+/// the axis, and the second reduces the partial results.
 StepPtr reduction_step(const Span& span, BinaryOp op, float scale) {
   const uint32_t part = span.inner == 1 ? 16384 : 256;
   const auto parts = static_cast<uint32_t>(span.count > 4 * part ? ceil_div(span.count, part) : 1);
-  StepPtr step = make_device_step("reduce", [=](const DeviceLaunch& launch) {
-    Reduce last{launch.inputs[0], launch.outputs[0], span, op, scale, span.count};
+  StepPtr step = make_device_step("reduce", [=](const KernelLaunch& launch) {
+    Reduce last{launch.input(0), launch.output(0), span, op, scale, span.count};
     if (parts > 1) {
       last.x = {launch.scratch, DataType::Float32};
       last.part = last.span.count = parts;
-      launch.stream.launch(Reduce{launch.inputs[0], last.x, span, op, 1, part});
+      launch.stream.launch(Reduce{launch.input(0), last.x, span, op, 1, part});
     }
     launch.stream.launch(last);
   });
@@ -50,47 +44,22 @@ StepPtr reduction_step(const Span& span, BinaryOp op, float scale) {
   return step;
 }
 
-StepPtr norm_step(const Binding& binding, int64_t width, int64_t groups, int64_t spread) {
-  return row_step(
-      binding, "normalize", width,
-      Normalize{.rows = static_cast<uint32_t>(element_count(binding.input_shape(0)) / width),
-                .count = static_cast<uint32_t>(width),
-                .groups = static_cast<uint32_t>(groups),
-                .spread = static_cast<uint32_t>(spread),
-                .epsilon = binding.node.attributes.real("epsilon", 1e-5F),
-                .centres = !binding.node.is("RMSNormalization")});
-}
-
 }  // namespace
 
-StepPtr bind_softmax(const Binding& binding, const Gpu& /*gpu*/) {
-  const Span span = device_span(ops::softmax_span(binding.rule));
+StepPtr bind_softmax(const Binding& binding) {
+  const Span span = gpu::softmax_span(binding);
   return row_step(binding, "softmax", span.count,
                   Softmax{.span = span, .takes_log = binding.node.is("LogSoftmax")});
 }
 
-StepPtr bind_layer_norm(const Binding& binding, const Gpu& /*gpu*/) {
-  const std::optional<int64_t> width = ops::normalized_width(binding.rule);
-  return width ? norm_step(binding, *width, 1, 1) : nullptr;
+StepPtr bind_norm(const Binding& binding) {
+  const std::optional<gpu::NormShape> shape = gpu::norm_shape(binding);
+  return shape ? row_step(binding, "normalize", shape->count, Normalize{*shape}) : nullptr;
 }
 
-StepPtr bind_group_norm(const Binding& binding, const Gpu& /*gpu*/) {
-  const Shape shape = binding.input_shape(0);
-  const int64_t groups = binding.node.attributes.integer("num_groups", shape[1]);
-  const int64_t image = product(shape, 1, shape.size());
-  // There is a parameter for each channel, or before opset 21 for each group.
-  return norm_step(binding, image / groups, groups, image / element_count(binding.input_shape(1)));
-}
-
-StepPtr bind_reduction(const Binding& binding, const Gpu& /*gpu*/) {
-  const std::optional<ops::AxisSpan> span = ops::reduced_span(binding.rule);
-  if (!span || !is_device_float(binding.rule.type(0))) return nullptr;
-  const std::string& type = binding.node.op_type;
-  const bool is_mean = type == "ReduceMean" || type == "GlobalAveragePool";
-  const BinaryOp op = is_mean || type == "ReduceSum" ? BinaryOp::Add
-                      : type == "ReduceMin"          ? BinaryOp::Min
-                                                     : BinaryOp::Max;
-  return reduction_step(device_span(*span), op, is_mean ? 1 / static_cast<float>(span->count) : 1);
+StepPtr bind_reduction(const Binding& binding) {
+  const std::optional<gpu::ReductionShape> shape = gpu::reduction_shape(binding);
+  return shape ? reduction_step(shape->span, shape->op, shape->scale) : nullptr;
 }
 
 }  // namespace ferrule::cuda

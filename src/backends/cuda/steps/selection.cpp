@@ -1,6 +1,4 @@
 // NonMaxSuppression and NonZero, as the operators of ops/fused/positions.h.
-#include "backends/cuda/steps/selection.h"
-
 #include <algorithm>
 
 #include "backends/cuda/steps/steps.h"
@@ -9,23 +7,12 @@
 namespace ferrule::cuda {
 namespace {
 
-/// Each list's place comes from the lengths of all the others, so they must not be too many.
+/// Each list's offset in the result is summed from the lengths of the others, which is slow if
+/// there are very many.
 constexpr int64_t kMostLists = 1 << 16;
 
-passes::Variables as_positions(ir::Node& node, passes::Builder& add) {
-  const bool is_non_zero = node.is("NonZero");
-  ir::Variable* searched = node.input(is_non_zero ? 0 : 1);
-  if (!node.domain.empty() || node.input(0) == nullptr || searched == nullptr ||
-      passes::rank_of(searched) < 1 || !is_device_type(searched->fact.type)) {
-    return {};
-  }
-  passes::Variables found = add.multi(
-      "ferrule::" + node.op_type, {node.inputs().begin(), node.inputs().end()}, 2, node.attributes);
-  found.push_back(add("Shape", {searched}));
-  return {add(fmt::format("{}::{}", ops::kUnravelDomain, node.op_type), found)};
-}
-
-/// A step that makes `lists` lists of at most `room` positions; `fill` gives a Task its inputs.
+/// A step that makes `lists` lists of at most `room` positions each. `fill` sets the inputs of the
+/// task.
 template <class Task, class Fill>
 StepPtr selection_step(const Binding& binding, std::string_view kernel, int64_t lists, int64_t room,
                        Task task, Fill fill) {
@@ -33,14 +20,14 @@ StepPtr selection_step(const Binding& binding, std::string_view kernel, int64_t 
   task.selection = {.count = static_cast<uint32_t>(lists),
                     .room = static_cast<uint32_t>(room),
                     .size = static_cast<uint32_t>(binding.output_shape()[0])};
-  StepPtr step = make_device_step(kernel, [task, fill](const DeviceLaunch& launch) {
+  StepPtr step = make_device_step(kernel, [task, fill](const KernelLaunch& launch) {
     Task work = task;
     fill(work, launch);
     Selection& selection = work.selection;
     selection.lengths = reinterpret_cast<uint32_t*>(launch.scratch);
     selection.members = selection.lengths + selection.count;
-    selection.positions = static_cast<int64_t*>(launch.outputs[0].data);
-    selection.total = static_cast<int64_t*>(launch.outputs[1].data);
+    selection.positions = static_cast<int64_t*>(launch.output(0).data);
+    selection.total = static_cast<int64_t*>(launch.output(1).data);
     launch.stream.launch(work);
   });
   step->scratch_bytes = sizeof(uint32_t) * (lists + task.selection.size);
@@ -49,11 +36,7 @@ StepPtr selection_step(const Binding& binding, std::string_view kernel, int64_t 
 
 }  // namespace
 
-void add_selections(passes::Rewriter& rewriter) {
-  rewriter.add_for({"NonMaxSuppression", "NonZero"}, as_positions);
-}
-
-StepPtr bind_suppression(const Binding& binding, const Gpu& /*gpu*/) {
+StepPtr bind_suppression(const Binding& binding) {
   const Shape scores = binding.input_shape(1);
   const std::optional<ops::SuppressionLimits> limits = ops::suppression_limits(binding.rule);
   if (!limits || !is_device_float(binding.rule.type(0)) || !is_device_float(binding.rule.type(1))) {
@@ -67,23 +50,24 @@ StepPtr bind_suppression(const Binding& binding, const Gpu& /*gpu*/) {
                                  .least_score = limits->least_score.value_or(0),
                                  .has_least_score = limits->least_score.has_value(),
                                  .is_centred = binding.node.attributes.flag("center_point_box")},
-                        [](Suppress& work, const DeviceLaunch& launch) {
-                          work.boxes = launch.inputs[0];
-                          work.scores = launch.inputs[1];
+                        [](Suppress& work, const KernelLaunch& launch) {
+                          work.boxes = launch.input(0);
+                          work.scores = launch.input(1);
                         });
 }
 
-StepPtr bind_non_zero(const Binding& binding, const Gpu& /*gpu*/) {
-  // Exporters spell a range this way, and on the CPU its count needs no wait for the device.
+StepPtr bind_non_zero(const Binding& binding) {
+  // Exporters write a range as NonZero of a constant. On the CPU, its size is known without waiting
+  // for the device.
   if (binding.residences[0].is_constant) return nullptr;
   const int64_t size = binding.output_shape()[0];
   const int64_t room = std::min(size, std::max<int64_t>(1024, ceil_div(size, 4096)));
   return selection_step(
       binding, "nonzero", ceil_div(size, room), room, NonZero{},
-      [](NonZero& work, const DeviceLaunch& launch) { work.x = launch.inputs[0]; });
+      [](NonZero& work, const KernelLaunch& launch) { work.x = launch.input(0); });
 }
 
-StepPtr bind_unravel(const Binding& binding, const Gpu& /*gpu*/) {
+StepPtr bind_unravel(const Binding& binding) {
   const std::optional<std::vector<int64_t>> shape = binding.rule.integers(2);
   if (!shape || shape->size() > kMostAxes || element_count(Shape(*shape)) > INT32_MAX) {
     return nullptr;
@@ -93,10 +77,10 @@ StepPtr bind_unravel(const Binding& binding, const Gpu& /*gpu*/) {
       .count = static_cast<uint32_t>(element_count(binding.output_shape()) / shape->size()),
       .by_axis = binding.node.op_type == "NonZero"};
   std::ranges::copy(*shape, task.axes.sizes);
-  return make_device_step("unravel", [task](const DeviceLaunch& launch) {
+  return make_device_step("unravel", [task](const KernelLaunch& launch) {
     Unravel work = task;
-    work.positions = static_cast<const int64_t*>(launch.inputs[0].data);
-    work.y = static_cast<int64_t*>(launch.outputs[0].data);
+    work.positions = static_cast<const int64_t*>(launch.input(0).data);
+    work.y = static_cast<int64_t*>(launch.output(0).data);
     launch.stream.launch(work);
   });
 }

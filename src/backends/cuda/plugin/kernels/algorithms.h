@@ -19,7 +19,7 @@ struct Epilogue {
             static_cast<uint32_t>(columns), arithmetic.activation};
   }
 
-  /// Leaves out what a library has done.
+  /// Skips the parts of the epilogue that a library has already done.
   void skip(bool addends, bool its_activation) {
     if (addends) bias.data = addend.data = nullptr;
     if (its_activation) activation = {};
@@ -33,7 +33,7 @@ struct Epilogue {
   uint32_t columns;
   uint32_t sums_row_step;
   Activation activation;
-  /// So many matrices of sums follow each other, and are added up first.
+  /// The number of consecutive matrices of partial sums, which are added up first.
   uint32_t parts = 1;
 };
 
@@ -41,10 +41,10 @@ struct Epilogue {
 struct GemmTile {
   int rows;
   int columns;
-  /// How many steps along the depth are in shared memory at once.
+  /// The pipeline depth: how many steps along K are in shared memory at once.
   int stages;
 
-  /// A step is so many bytes of each row of both operands.
+  /// One step along K covers this many bytes of each row of both operands.
   static constexpr int kStepBytes = 128;
   constexpr int shared_bytes() const { return stages * (rows + columns) * kStepBytes; }
 };
@@ -52,13 +52,14 @@ struct GemmTile {
 constexpr std::array<GemmTile, 5> kGemmTiles{
     {{32, 32, 8}, {64, 32, 6}, {64, 64, 5}, {128, 64, 3}, {128, 128, 3}}};
 
-/// A convolution of one group, whose channels fill a multiple of 8 bytes. A GEMM is one with a
-/// window of one pixel.
+/// A convolution with one group, whose channels fill a multiple of 8 bytes. A GEMM is treated as a
+/// 1x1 convolution.
 struct ImplicitGemm {
   Convolution problem;
   Algorithm::Operands operands;
   size_t tile;  ///< In kGemmTiles.
-  /// So many blocks share the depth of a tile. If several, their sums go through the workspace.
+  /// The number of blocks that share the K dimension of a tile (split-K). With more than one, the
+  /// partial sums go through the workspace.
   int splits;
 };
 

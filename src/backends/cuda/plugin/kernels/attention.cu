@@ -86,15 +86,16 @@ FERRULE_DEVICE void load_tiles(const Matrix& from, bool is_copied, int32_t first
   });
 }
 
-/// A weight of 0 would not hide a value that is infinite or NaN, as tensor cores get it.
+/// An outlier is an infinite or NaN value. Multiplying it by a weight of 0 gives NaN, so a mask
+/// alone would not hide it.
 template <class T>
 FERRULE_DEVICE bool is_outlier(Stored<T> value) {
   constexpr float kLimit = std::is_same_v<T, Tf32> ? 0x1.FFEp127F : INFINITY;
   return !(fabsf(static_cast<float>(value)) < kLimit);
 }
 
-/// Puts zeros for the outliers among the values that this thread loaded, and tells if there were
-/// any.
+/// Replaces the outliers among the values that this thread loaded by zeros, and returns whether
+/// there were any.
 template <class T, int kTiles>
 FERRULE_DEVICE bool drop_outliers(char* values) {
   using S = Stored<T>;
@@ -139,9 +140,9 @@ FERRULE_DEVICE float across_query(BinaryOp op, float value) {
   return combined(op, value, __shfl_xor_sync(kAllLanes, value, 2));
 }
 
-/// One query's softmax so far. A NaN misses the maximum, but reaches the sum.
+/// One query's online softmax. A NaN score is ignored by the maximum, but reaches the sum.
 struct RunningSoftmax {
-  /// Takes a round's largest score, and returns the factor for all that has been summed before.
+  /// Takes a round's largest score, and returns the factor by which to rescale the earlier sums.
   FERRULE_DEVICE float raise(float round_most) {
     const float before = most;
     most = fmaxf(most, round_most);
@@ -242,7 +243,7 @@ template <class T, int kGroups>
 FERRULE_DEVICE void add_outliers(const AttentionWork& work, const Matrix& v, const Matrix& mask,
                                  int32_t query, int32_t first_key, int32_t first_column,
                                  const Scores& weights, float (&results)[kGroups][4]) {
-  // These are indexed at run time, which the registers cannot be.
+  // These copies are indexed at run time, which is not possible for registers.
   Scores kept;
   float extra[kGroups][4] = {};
   memcpy(kept, weights, sizeof kept);
@@ -416,7 +417,7 @@ __global__ void __launch_bounds__(kAttentionThreads)
   }
 }
 
-/// Whether each row is of whole, aligned runs of so many elements.
+/// Whether each row consists of whole, aligned vectors of the given length.
 bool has_runs(const Attention::Matrices& matrices, const Axes& batch, int32_t columns,
               int32_t run) {
   bool all = matrices.column_step == 1 && columns % run == 0 && matrices.row_step % run == 0 &&

@@ -6,7 +6,7 @@
 namespace ferrule::cuda {
 namespace {
 
-/// Whether the position is one that is read, as far as the first `rank` axes say.
+/// Whether the position is inside the box that is read, judging by the first `rank` axes.
 FERRULE_DEVICE bool is_in_box(const Copy& work, const Position& position, int rank) {
   bool is_inside = true;
 #pragma unroll
@@ -31,7 +31,7 @@ __global__ void copy_elements(const __grid_constant__ Copy work) {
 /// The longest last axis that one thread takes whole, as it does the channels of a picture.
 constexpr uint32_t kShortAxis = 8;
 
-/// A copy whose last axis is apart from the others, which are in `copy`.
+/// A copy whose last axis is described separately. `copy` has the other axes.
 struct PixelCopy {
   Copy copy;
   uint32_t channels;
@@ -72,8 +72,9 @@ __global__ void copy_pixels(const __grid_constant__ PixelCopy task) {
 
 constexpr uint32_t kTileSide = 64;
 
-/// A matrix for each position of `tiles`' other axes, whose rows are contiguous in the source and
-/// whose columns are in the target. The last two axes of `tiles` count its tiles, down and across.
+/// A batch of transposes, with one matrix for each position on the leading axes of `tiles`. Rows
+/// are contiguous in the source, and columns in the target. The last two axes of `tiles` count the
+/// tiles down and across.
 struct TiledCopy {
   Copy tiles;
   uint32_t rows;

@@ -1,5 +1,6 @@
-// What every kernel starts from: launching, positions, and elements whose type is known only at run
-// time. All threads take one branch of a switch on a type, so it costs little beside the memory.
+// What all kernels share: launching, positions, and elements whose type is known only at run time.
+// All threads take the same branch of a switch on a type, so the switch costs little beside the
+// memory access.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -17,10 +18,10 @@ namespace ferrule::cuda {
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 constexpr unsigned kAllLanes = 0xFFFFFFFFU;
-/// The elements that a thread takes at once where the layout allows.
+/// A pack is the vector of elements that a thread loads or stores at once, where the layout allows.
 constexpr int kPack = 4;
 
-/// More shared memory than this must be asked for.
+/// A kernel must opt in to use more shared memory than this.
 constexpr int kUsualSharedBytes = 48 << 10;
 
 /// Every kernel must call wait_for_inputs() before it touches what another kernel writes or reads.
@@ -35,8 +36,9 @@ cudaError_t start_blocks(void (*kernel)(Task), const Task& task, uint64_t blocks
     status = cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
   }
   if (status != cudaSuccess) return status;
-  // Programmatic dependent launch hides a kernel's start behind the kernel ahead of it. Code that
-  // was compiled for an older GPU cannot wait for that one, whichever GPU it runs on.
+  // Programmatic dependent launch overlaps a kernel's start with the previous kernel. Code compiled
+  // for an older GPU lacks the instruction that waits for the previous kernel, so it must not use
+  // this feature even on a newer GPU.
   cudaLaunchAttribute starts_early{cudaLaunchAttributeProgrammaticStreamSerialization};
   starts_early.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
@@ -61,7 +63,7 @@ __host__ __device__ constexpr bool is_float(DataType type) {
   return type == DataType::Float32 || type == DataType::Float16 || type == DataType::BFloat16;
 }
 
-/// Whether each of these is floats at an address that suits packs, or is left out.
+/// Whether each Ref is either omitted, or holds floats at an address aligned for packs.
 inline bool can_pack(std::initializer_list<Ref> refs) {
   bool all = true;
   for (const Ref& ref : refs) {
@@ -72,14 +74,14 @@ inline bool can_pack(std::initializer_list<Ref> refs) {
   return all;
 }
 
-/// Whether the view starts a pack wherever the first `rank` axes take it.
+/// Whether every position along the first `rank` axes of the view is aligned to a pack.
 inline bool starts_packs(const View& view, int rank) {
   bool all = can_pack({view.ref}) && view.start % kPack == 0;
   for (int axis = 0; axis < rank; ++axis) all &= view.steps[axis] % kPack == 0;
   return all;
 }
 
-/// Whether the last axis of the view is whole packs.
+/// Whether the last axis of the view consists of whole packs.
 inline bool can_pack(const Axes& axes, const View& view) {
   const int last = axes.rank - 1;
   return axes.sizes[last] % kPack == 0 && view.steps[last] == 1 && starts_packs(view, last);

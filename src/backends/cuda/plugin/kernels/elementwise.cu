@@ -9,7 +9,8 @@ __global__ void evaluate_formula(const __grid_constant__ Formula work) {
   if (thread_number() >= work.axes.count / kWidth) return;
   const uint32_t number = thread_number() * kWidth;
   const Position position(work.axes, number);
-  // The latest result stays in registers; this array, which is indexed at run time, cannot.
+  // The latest result stays in registers. This array is indexed at run time, so it lies in local
+  // memory.
   Floats<kWidth> kept[Formula::kMostTerms];
   Floats<kWidth> latest = repeated<kWidth>(0);
   for (int t = 0; t < work.term_count; ++t) {

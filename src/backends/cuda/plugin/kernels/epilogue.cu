@@ -42,12 +42,12 @@ __global__ void finish_sums(const __grid_constant__ Epilogue work) {
 
 template <class Sum, class S>
 cudaError_t start_epilogue(const Epilogue& work, cudaStream_t stream) {
-  constexpr int kWide = kVectorWidth<Sum>;
+  constexpr int kVector = kVectorWidth<Sum>;
   const uint32_t count = work.rows * work.columns;
   const bool is_flat =
-      work.bias.data == nullptr && work.sums_row_step == work.columns && count % kWide == 0;
-  return is_flat || (work.columns | work.sums_row_step) % kWide == 0
-             ? start(finish_sums<Sum, S, kWide>, work, count / kWide, stream)
+      work.bias.data == nullptr && work.sums_row_step == work.columns && count % kVector == 0;
+  return is_flat || (work.columns | work.sums_row_step) % kVector == 0
+             ? start(finish_sums<Sum, S, kVector>, work, count / kVector, stream)
              : start(finish_sums<Sum, S, 1>, work, count, stream);
 }
 

@@ -34,7 +34,7 @@ struct GemmWork {
   const void* x;
   const void* weights;
   Window window;
-  /// For a split depth, this writes the first part's plain sums.
+  /// With split-K, this writes the raw partial sums of the first part.
   Epilogue epilogue;
   int32_t depth;
   int32_t steps_per_split;
@@ -47,7 +47,7 @@ struct GemmWork {
   Divisor row_tiles;
 };
 
-/// All but ReLU's kind are kept out of line, so that unrolled loops stay short.
+/// Activations other than ReLU and Clip are called out of line, so that unrolled loops stay short.
 FERRULE_OUT_OF_LINE Floats<kPack> activated_by_call(Activation activation, Floats<kPack> values) {
   return activated(activation, values);
 }
@@ -107,7 +107,8 @@ struct TileLoader {
       const uint32_t tap = (down * w.input[1] + across) * w.channels + channel;
 #pragma unroll
       for (int i = 0; i < kPixels; ++i) {
-        // As these are unsigned, the padding before the image fails the same tests.
+        // These are unsigned, so a position in the padding before the image wraps round and fails
+        // the same test.
         const bool exists = is_in_depth && top[i] + down < static_cast<uint32_t>(w.input[0]) &&
                             left[i] + across < static_cast<uint32_t>(w.input[1]);
         copy_async<decltype(bytes)::value>(
@@ -130,7 +131,7 @@ struct TileLoader {
     });
   }
 
-  /// Asks for the weights of steps [first, last), of which each thread has its own lines.
+  /// Prefetches the weights of steps [first, last). Each thread takes different cache lines.
   FERRULE_DEVICE void prefetch_weights(int32_t first, int32_t last) const {
     for (int32_t step = first + threadIdx.x % kRowChunks; step < last; step += kRowChunks) {
 #pragma unroll
@@ -151,12 +152,12 @@ struct TileLoader {
   uint32_t corner[kPixels];
 };
 
-/// One thread's share of a tile's epilogue: a pack of columns, in every so many rows.
+/// One thread's share of a tile's epilogue: one pack of columns, in evenly spaced rows.
 template <class S, int kRows, int kColumns>
 struct TileWriter {
   static constexpr int kRowsApart = kBlock * kPack / kColumns;
   static constexpr int kCount = kRows / kRowsApart;
-  /// Of the sums in shared memory. The extra columns spread the rows over the banks.
+  /// The row stride of the sums in shared memory. The extra columns avoid bank conflicts.
   static constexpr int kStep = kColumns + 8;
 
   FERRULE_DEVICE TileWriter(const Epilogue& work, int32_t first_row, int32_t first_column)
@@ -248,7 +249,7 @@ __global__ void __launch_bounds__(kBlock, 2) implicit_gemm(const __grid_constant
   const TileLoader<Stored<T>, kRows, kColumns> loader(work, first_row, first_column);
   Writer writer(work.epilogue, first_row, first_column);
 
-  // Constant weights are on their way while the kernel ahead of this one still runs.
+  // Constant weights start loading while the previous kernel is still running.
   if (!work.weights_are_constant) wait_for_inputs();
 #pragma unroll 1
   for (int32_t i = 0; i < head_start; ++i) loader.load_weights(first_step + i, weights_of(i));

@@ -1,4 +1,4 @@
-// Functions of packs of floats. Each passes NaN on.
+// Functions of packs of floats. Each propagates NaN.
 #pragma once
 
 #include "backends/cuda/plugin/kernels/elements.h"

@@ -4,13 +4,14 @@
 namespace ferrule::cuda {
 namespace {
 
-/// One of a gather's indices, counted from the start of its axis; 0 for one that is a fault.
+/// One of a gather's indices, with a negative one wrapped. An index out of range is reported as a
+/// fault, and gives 0.
 template <class Task>
 FERRULE_DEVICE uint32_t checked_index(const Task& work, uint32_t which, int64_t size) {
   const int64_t index = load_whole(work.indices, which);
   if (index >= -size && index < size)
     return static_cast<uint32_t>(index < 0 ? index + size : index);
-  // Threads may race here, but each of them writes a true fault.
+  // Threads may race here, but each of them writes a real fault.
   volatile Fault* fault = work.fault;
   fault->index = index;
   fault->size = size;

@@ -17,11 +17,11 @@ __host__ __device__ constexpr uint32_t divide_up(uint32_t count, uint32_t unit) 
   return (count + unit - 1) / unit;
 }
 
-/// For blocks of any size.
+/// The thread's index in the grid, for blocks of any size.
 FERRULE_DEVICE uint32_t thread_in_grid() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-/// The most elements, up to 8, that each of `sizes` is a multiple of and each of `refs` is aligned
-/// to. Only floats come in packs.
+/// The largest pack, of up to 8 elements, that divides each of `sizes` and to which each of `refs`
+/// is aligned. Only floats are loaded in packs.
 inline int pack_width(std::initializer_list<Ref> refs, std::initializer_list<uint32_t> sizes) {
   uintptr_t bits = 8;
   for (const Ref& ref : refs) {
@@ -41,7 +41,8 @@ cudaError_t with_float_type(DataType type, const Action& action) {
   return action(float());
 }
 
-/// Calls `action` with a Pack of these floats: of 16 bytes if `width` allows, and else of one.
+/// Calls `action` with a Pack of this float type: 16 bytes if `width` allows, and otherwise one
+/// element.
 template <class Action>
 cudaError_t with_pack_type(DataType type, int width, const Action& action) {
   return with_float_type(type, [&]<class T>(T) {
@@ -57,8 +58,8 @@ FERRULE_DEVICE Pack<T, kWidth> pack_of(float value) {
   return all;
 }
 
-/// The bits of a pack. Held as whole words, 16-bit elements cost no instruction until they are
-/// used, so nothing waits for their load.
+/// The raw bits of a pack. While 16-bit elements are held as whole words, no instruction touches
+/// them until they are used, so nothing stalls on the load.
 template <class T, int kWidth>
 class Loaded {
  public:
@@ -68,7 +69,7 @@ class Loaded {
     memcpy(&words_, &pack, sizeof(words_));
   }
 
-  /// Keeps what it holds unless `exists`.
+  /// Loads only if `exists`, and otherwise keeps the current content.
   FERRULE_DEVICE void load_if(bool exists, const Ref& from, int32_t index) {
     if (exists) words_ = *reinterpret_cast<const Words*>(static_cast<const T*>(from.data) + index);
   }

@@ -1,4 +1,5 @@
-// The instructions that C++ has no words for. The stand-in for a GPU has its own copy of this file.
+// PTX instructions that CUDA C++ does not expose. The stand-in for a GPU has its own version of
+// this file.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -82,7 +83,7 @@ FERRULE_DEVICE void load_matrices(uint32_t (&to)[4], const void* row) {
 /// A float32 that tensor cores take as TF32.
 struct Tf32 {};
 
-/// Tensor cores would cut the last bits off, which would shrink every sum a little.
+/// Rounds to nearest. Tensor cores would truncate, which biases every sum toward zero.
 FERRULE_DEVICE uint32_t rounded_to_tf32(uint32_t bits) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
   return bits;

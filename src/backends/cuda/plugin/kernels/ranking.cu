@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kMostRankers)
                   work.k);
 }
 
-/// A block writes as many neighbouring ranks of one row as it has threads.
+/// A block writes consecutive ranks of one row, one for each thread.
 template <class T>
 __global__ void __launch_bounds__(kMostRankers)
     write_ranks(const __grid_constant__ TopKRound task) {

@@ -9,14 +9,15 @@
 
 namespace ferrule::cuda {
 
-/// The threads of such a block at most, and so the entries that it sorts at a time.
+/// The most threads in a block, and so the most entries that a block sorts at a time.
 constexpr uint32_t kMostRankers = 512;
 
 inline int rankers_for(uint32_t count) {
   return static_cast<int>(std::min(divide_up(count, kWarp) * kWarp, kMostRankers));
 }
 
-/// An unsigned number in the order of the values. NaN is last, and the two zeros are equal.
+/// Maps a value to an unsigned number with the same order. NaN sorts last, and the two zeros are
+/// equal.
 template <class T>
 FERRULE_DEVICE auto order_of(T value) {
   if constexpr (std::is_same_v<T, int64_t>) {
@@ -67,8 +68,9 @@ FERRULE_DEVICE void for_each_element(const T* data, uint32_t step, uint32_t firs
   }
 }
 
-/// A bound that from `rank` to `rank + slack` entries reach, where `rank` is from 1 to the list's
-/// length. This is the radix select of Alabi, Blanchard, Gordon and Steinbach, a byte at a time.
+/// Finds a threshold that between `rank` and `rank + slack` entries reach, where `rank` is from 1
+/// to the length of the list. This is the radix select of Alabi, Blanchard, Gordon and Steinbach,
+/// one byte at a time.
 template <class List>
 FERRULE_DEVICE uint64_t bound_of_best(const List& list, uint32_t rank, uint32_t slack = 0) {
   constexpr uint32_t kBins = 256;
@@ -129,7 +131,8 @@ FERRULE_DEVICE uint32_t collect_entries(const List& list, uint64_t low, uint64_t
   return found;
 }
 
-/// Sorts at most one entry for each thread, best first, by counting those that beat each.
+/// A rank sort, best first, of at most one entry for each thread: each thread counts the entries
+/// that beat its own.
 FERRULE_DEVICE void sort_entries(uint64_t* entries, uint32_t count) {
   const bool has_entry = threadIdx.x < count;
   const uint64_t own = has_entry ? entries[threadIdx.x] : 0;

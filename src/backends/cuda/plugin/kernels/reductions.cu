@@ -69,7 +69,8 @@ struct ColumnReduction {
   uint32_t shares;
 };
 
-/// Neighbouring threads take neighbouring results, and the shares meet in shared memory.
+/// Neighbouring threads take neighbouring results, and partial results are combined in shared
+/// memory.
 template <class T, int kWidth>
 __global__ void reduce_columns(const __grid_constant__ ColumnReduction task) {
   wait_for_inputs();

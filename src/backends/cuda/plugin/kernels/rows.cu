@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(kLargestBlock)
   const Softmax& work = task.work;
   const RowTeam team(task);
   const HeldRow<T, kWidth, kPass> row(team, work.span, work.x);
-  // An element is a summary of itself.
+  // A single element is treated as a part of length 1.
   const auto for_each_summary = [&](const auto& visit) {
     if constexpr (kPass == RowPass::Finish) {
       row.for_each_part(work.summaries, [&](uint32_t, RowSummary part) { visit(part); });
@@ -145,7 +145,7 @@ struct HeldParameters {
     const uint32_t set =
         work.groups == 1 ? 0 : row.number % work.groups * (work.count / work.spread);
     const bool has_shift = work.shift.data != nullptr;
-    // The usual case converts nothing, so these loads share the row's trip to memory.
+    // The usual case needs no conversion, so these loads are in flight together with the row's.
     if (work.spread == 1 && work.scale.type == DataType::Float32 &&
         (!has_shift || work.shift.type == DataType::Float32)) {
 #pragma unroll

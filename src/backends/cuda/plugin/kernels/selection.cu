@@ -5,7 +5,7 @@
 namespace ferrule::cuda {
 namespace {
 
-/// The arithmetic is that of image::Box, rounding for rounding, so that the same boxes are kept.
+/// Rounds exactly as image::Box does, so that the GPU keeps the same boxes as the CPU.
 struct alignas(16) DeviceBox {
   FERRULE_DEVICE float area() const { return __fmul_rn(right - left, bottom - top); }
 
@@ -35,7 +35,7 @@ FERRULE_DEVICE DeviceBox load_box(const Suppress& work, uint32_t number) {
   return {d < b ? d : b, c < a ? c : a, b < d ? d : b, a < c ? c : a};
 }
 
-/// The boxes of one class whose scores count, and that have not been looked at.
+/// The boxes of one class that pass the score threshold and have not been processed yet.
 template <class T>
 struct Candidates {
   template <class Visit>
@@ -166,10 +166,12 @@ __global__ void list_non_zeros(const __grid_constant__ NonZero work) {
 
 struct ListJoin {
   Selection lists;
-  uint32_t step;  ///< Between the positions at which two lists' stretches of the input start.
+  uint32_t
+      step;  ///< The distance between the starts of the input segments of two neighbouring lists.
 };
 
-/// A team moves one list to its place, and clears as much of the end as that list left unused.
+/// A team moves one list to its place in the result, and zeroes as many entries at the end as that
+/// list left unused.
 __global__ void __launch_bounds__(kLargestBlock)
     join_lists(const __grid_constant__ ForTeams<ListJoin> task) {
   wait_for_inputs();

@@ -15,7 +15,7 @@ template <class Task>
 struct ForTeams {
   Task work;
   uint32_t teams;
-  /// A power of two up to a warp, or else the whole warps of a block.
+  /// A power of two up to the warp size, or else a whole block.
   uint32_t team_size;
 };
 
@@ -45,7 +45,7 @@ FERRULE_DEVICE T from_other_lane(T value, int flip) {
   return value;
 }
 
-/// A thread's team. One that does not exist must still take part in combine().
+/// A thread's team. A team past the last row must still take part in combine().
 struct RowTeam {
   template <class Task>
   FERRULE_DEVICE explicit RowTeam(const ForTeams<Task>& task) : size(task.team_size) {

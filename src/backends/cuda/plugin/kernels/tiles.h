@@ -6,7 +6,7 @@
 
 namespace ferrule::cuda {
 
-/// T is __half, __nv_bfloat16, Tf32 or float. This is what lies in memory.
+/// The type in which elements of T are stored. T is __half, __nv_bfloat16, Tf32 or float.
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, Tf32>, float, T>;
 
@@ -16,15 +16,15 @@ constexpr int kRowChunks = 8;
 constexpr int kRowBytes = kRowChunks * kChunkBytes;
 constexpr int kRowSlices = kRowChunks / 2;
 
-/// Each of eight rows has its chunks in another order, so that a column of chunks covers all of the
-/// banks. Rows that are eight apart have the same order.
+/// A swizzle: each of eight rows orders its chunks differently, so that a column of chunks covers
+/// all the shared-memory banks. The order repeats every eight rows.
 FERRULE_DEVICE int32_t chunk_offset(int32_t row, int32_t chunk) {
   return row * kRowBytes + (chunk ^ (row & 7)) * kChunkBytes;
 }
 
 FERRULE_DEVICE int32_t lane_number() { return threadIdx.x % kWarp; }
-/// A lane has the sums at this row and the one 8 below, in this column and the next, of each 16
-/// x 8.
+/// In each 16x8 tile, a lane holds the sums at this row and 8 rows below, in its own column and the
+/// next.
 FERRULE_DEVICE int32_t own_row() { return lane_number() / 4; }
 FERRULE_DEVICE int32_t own_column() { return lane_number() % 4 * 2; }
 
@@ -37,8 +37,9 @@ FERRULE_DEVICE void load_fragment(uint32_t (&to)[4], const char* row) {
   }
 }
 
-/// sums += a * transposed b, over one slice of the depth. a has 16 * kDown rows and b 8 * kAcross.
-/// In float32 it takes plain multiply-adds, and leaves the sums where tensor cores would.
+/// sums += a * transposed b, over one slice of the depth. a has 16 * kDown rows and b has 8 *
+/// kAcross. In float32 it uses scalar multiply-adds, and leaves the sums in the layout that tensor
+/// cores use.
 template <class T, int kDown, int kAcross>
 FERRULE_DEVICE void multiply_slice(float (&sums)[kDown][kAcross][4], const char* a, const char* b,
                                    int32_t slice) {

@@ -26,8 +26,8 @@ struct Placed {
     corner[1] = column * w.strides[1] - w.pads_begin[1];
   }
 
-  // These take distances from the window's corner. Unsigned numbers make padding at either end too
-  // large.
+  // These take offsets from the window's corner. In unsigned arithmetic, a position in the padding
+  // at either end is too large.
   FERRULE_DEVICE bool is_inside(uint32_t down, uint32_t across) const {
     return corner[0] + down < static_cast<uint32_t>(w.input[0]) &&
            corner[1] + across < static_cast<uint32_t>(w.input[1]);
@@ -45,7 +45,7 @@ struct Placed {
 
   const Window& w;
   int32_t channel;
-  uint32_t line;  ///< Of the output, through all images.
+  uint32_t line;  ///< The output row, counted across all images.
   int32_t column;
   uint32_t image;
   int32_t corner[2];
@@ -121,7 +121,8 @@ __global__ void convolve_channels(const __grid_constant__ Depthwise work) {
   store(work.y, number, activated(work.activation, sum));
 }
 
-/// Those of mobile networks. The code of all the others would swell each unrolled kernel.
+/// The activations that mobile networks use. Inlining all the others would bloat each unrolled
+/// kernel.
 __host__ __device__ constexpr bool is_usual_activation(Activation::Kind kind) {
   using Kind = Activation::Kind;
   return kind == Kind::None || kind == Kind::Clip || kind == Kind::Swish || kind == Kind::HardSwish;
@@ -138,21 +139,21 @@ FERRULE_DEVICE Floats<kPack> usually_activated(const Activation& activation, Flo
 }
 
 /// Small, as a thread needs many registers and a small image has few threads.
-constexpr int kStripBlock = 128;
+constexpr int kRowTileBlock = 128;
 
-__host__ __device__ inline uint32_t strip_count(const Window& w, uint32_t pixels) {
+__host__ __device__ inline uint32_t row_tile_count(const Window& w, uint32_t pixels) {
   return w.images * w.output[0] * divide_up(w.output[1], pixels) * (w.channels / kPack);
 }
 
-/// For a square window without dilation. A thread makes `kPixels` neighbours in a line, which share
-/// their weights and most of their input. `kStride` matters only if there are several.
+/// For a square window without dilation. A thread computes `kPixels` neighbouring pixels of a row,
+/// which share their weights and most of their input. `kStride` matters only if there are several.
 template <class T, int kSide, int kPixels, int kStride>
-__global__ void __launch_bounds__(kStripBlock)
-    convolve_strips(const __grid_constant__ Depthwise work) {
+__global__ void __launch_bounds__(kRowTileBlock)
+    convolve_row_tiles(const __grid_constant__ Depthwise work) {
   wait_for_inputs();
   constexpr int kReach = (kPixels - 1) * kStride + kSide;
   const Window& w = work.window;
-  if (thread_in_grid() >= strip_count(w, kPixels)) return;
+  if (thread_in_grid() >= row_tile_count(w, kPixels)) return;
   const Placed window(w, thread_in_grid() * kPack, kPixels);
   Loaded<float, kPack> bias(0);
   bias.load_if(work.bias.data != nullptr, work.bias, window.channel);
@@ -193,15 +194,17 @@ __global__ void __launch_bounds__(kStripBlock)
 template <class T, int kSide>
 cudaError_t start_strips(const Depthwise& work, cudaStream_t stream) {
   constexpr int kPixels = 4;
-  // With fewer results, strips would leave most of a GPU idle. Both ways add in the same order.
+  // With fewer results, several pixels for each thread would leave most of a GPU idle. Both
+  // variants add in the same order.
   constexpr uint32_t kManyResults = 1 << 18;
   const Window& w = work.window;
-  const bool is_wide = output_count(w) >= kManyResults && w.strides[1] <= 2;
-  const auto kernel = !is_wide            ? convolve_strips<T, kSide, 1, 1>
-                      : w.strides[1] == 1 ? convolve_strips<T, kSide, kPixels, 1>
-                                          : convolve_strips<T, kSide, kPixels, 2>;
-  return start_blocks(kernel, work, divide_up(strip_count(w, is_wide ? kPixels : 1), kStripBlock),
-                      kStripBlock, stream);
+  const bool is_tiled = output_count(w) >= kManyResults && w.strides[1] <= 2;
+  const auto kernel = !is_tiled           ? convolve_row_tiles<T, kSide, 1, 1>
+                      : w.strides[1] == 1 ? convolve_row_tiles<T, kSide, kPixels, 1>
+                                          : convolve_row_tiles<T, kSide, kPixels, 2>;
+  return start_blocks(kernel, work,
+                      divide_up(row_tile_count(w, is_tiled ? kPixels : 1), kRowTileBlock),
+                      kRowTileBlock, stream);
 }
 
 }  // namespace

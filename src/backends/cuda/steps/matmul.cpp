@@ -9,8 +9,8 @@ Shape batch_axes(const Shape& shape, size_t kept) {
   return Shape(std::span(shape).first(shape.size() - std::min(kept, shape.size())));
 }
 
-/// The step from one of an operand's matrices to the next. Where it is broadcast along only some
-/// axes, which one step cannot say, it is expanded first.
+/// The batch stride of an operand. An operand that is broadcast along only some batch axes has no
+/// single stride, so it is expanded first.
 std::optional<int64_t> batch_step(const Binding& binding, size_t input, const Shape& batch,
                                   GemmCall& call) {
   const Shape shape = binding.input_shape(input);
@@ -23,7 +23,8 @@ std::optional<int64_t> batch_step(const Binding& binding, size_t input, const Sh
   Ints strides = broadcast_strides(own, batch);
   for (int64_t& stride : strides) stride *= size;
   strides.push_back(1);
-  const std::optional<Copy> copy = strided_copy(expanded, 0, strides, 0, strides_of(expanded));
+  const std::optional<gpu::Copy> copy =
+      gpu::strided_copy(expanded, 0, strides, 0, strides_of(expanded));
   if (!copy || element_count(expanded) > INT32_MAX) return std::nullopt;
   call.rearrange(input, fmt::format("expanded from {} to {}", own, batch), *copy);
   return size;
@@ -31,7 +32,7 @@ std::optional<int64_t> batch_step(const Binding& binding, size_t input, const Sh
 
 }  // namespace
 
-StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
+StepPtr bind_matmul(const Binding& binding, const CudaBackend& backend) {
   const ir::Attributes& attributes = binding.node.attributes;
   if (binding.rule.type(0) != DataType::Float32 ||
       (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
@@ -43,7 +44,7 @@ StepPtr bind_product(const Binding& binding, const Gpu& gpu) {
   const int64_t depth = a.back();
   const bool is_transposed = attributes.is_nonzero("transB");
   const int64_t columns = b.size() == 1 ? 1 : is_transposed ? b[0] : b.back();
-  GemmCall call(binding, gpu);
+  GemmCall call(binding, backend);
   // With one B for all, the batch is just more rows.
   if (element_count(batch_axes(b, 2)) == 1) {
     return call.bind_matrix(depth, columns, is_transposed ? Ints{depth, 1} : Ints{1, columns});

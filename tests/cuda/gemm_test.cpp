@@ -1,4 +1,4 @@
-// Matrix products, convolutions and pools.
+// GEMMs, convolutions and pools.
 #include <random>
 
 #include "on_gpu.h"
@@ -13,7 +13,7 @@ Variable* with_epilogue(TestGraph& g, Variable* y, const Shape& bias, int extras
   return (extras & 4) != 0 ? g((extras & 8) != 0 ? "Swish" : "Relu", {y}) : y;
 }
 
-TEST(GpuProduct, HasEveryEpilogue) {
+TEST(GpuGemm, HasEveryEpilogue) {
   for (int extras = 0; extras < 16; ++extras) {
     for (const int64_t columns : {1, 7, 24}) {
       SCOPED_TRACE(fmt::format("extras {}, {} columns", extras, columns));
@@ -27,7 +27,7 @@ TEST(GpuProduct, HasEveryEpilogue) {
   }
 }
 
-TEST(GpuProduct, BroadcastsBatchesAndTakesVectors) {
+TEST(GpuGemm, BroadcastsBatchesAndTakesVectors) {
   const std::vector<std::pair<ir::Dims, ir::Dims>> cases{{{2, 3, 4, 5}, {2, 3, 5, 6}},
                                                          {{4, 5}, {3, 5, 6}},
                                                          {{3, 4, 5}, {5, 6}},
@@ -46,7 +46,7 @@ TEST(GpuProduct, BroadcastsBatchesAndTakesVectors) {
   }
 }
 
-TEST(GpuProduct, UsesOneConstantInTwoForms) {
+TEST(GpuGemm, UsesOneConstantInTwoLayouts) {
   TestGraph g;
   Variable* table = g.weights({6, 4});
   Variable* rows = g("Gather", {table, g.input({3}, DataType::Int64)});
@@ -54,7 +54,7 @@ TEST(GpuProduct, UsesOneConstantInTwoForms) {
   expect_on_gpu("cublas", g, {Tensor::from<int64_t>({3}, {5, 0, 2})});
 }
 
-TEST(GpuProduct, RoundsToTf32OnlyWhenAsked) {
+TEST(GpuGemm, RoundsToTf32OnlyWhenAsked) {
   NEEDS_STANDIN();  // A library may decline to round.
   TestGraph g;
   Variable* x = g.input({1, 8, 6, 6});
@@ -105,7 +105,7 @@ TEST(GpuConv, CoversWindowsGroupsAndEpilogues) {
   }
 }
 
-TEST(GpuConv, IsAProductWhereItIsPointwise) {
+TEST(GpuConv, IsAGemmWhereItIsPointwise) {
   for (const int64_t stride : {1, 2}) {
     TestGraph g;
     Variable* y = g("Conv", {g.input({2, 6, 5, 4}), g.weights({9, 6, 1, 1})},

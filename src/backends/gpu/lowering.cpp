@@ -1,17 +1,18 @@
+#include "backends/gpu/lowering.h"
+
 #include <algorithm>
 #include <ranges>
 
-#include "backends/cuda/gpu.h"
-#include "backends/cuda/steps/selection.h"
-#include "backends/cuda/steps/steps.h"
+#include "backends/gpu/placement.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
+#include "ops/fused/positions.h"
 #include "passes/fuse/duplicates.h"
 #include "passes/fuse/fuse.h"
 #include "passes/rewrites.h"
 #include "passes/simplify/widen.h"
 
-namespace ferrule::cuda {
+namespace ferrule::gpu {
 namespace {
 
 using passes::Builder;
@@ -46,35 +47,52 @@ Variables pool_with_channels_last(Node& node, Builder& add) {
                                      {to_channels_last(add, node.input(0))}, node.attributes))};
 }
 
-/// A library rounds what it adds to a product. That suits a residual, which comes from a product or
-/// goes on to one or to a norm, but not a mask or a box's offset.
+/// Takes the addend out of a fused GEMM where it must stay in float32. A GEMM in 16 bits rounds its
+/// addend. That is fine for a residual, which comes from a GEMM or feeds a GEMM or a norm, but not
+/// for a mask or a box's offset.
 Variables addend_in_float32(Node& node, Builder& add) {
   Variable* addend = node.input(ops::kResidualInput);
   const auto takes_residual = [](const ir::Use& use) {
-    return is_product(*use.node) || use.node->op_type.ends_with("Normalization");
+    return is_gemm(*use.node) || use.node->op_type.ends_with("Normalization");
   };
   if (node.domain != ops::kFusedDomain || addend == nullptr || passes::is_marked_wide(node))
     return {};
   const Node* maker = addend->producer();
-  const bool is_from_product = maker != nullptr && is_product(*maker);
-  // What a wide layer makes may not fit in 16 bits.
-  if (is_from_product ? !passes::is_marked_wide(*maker)
-                      : std::ranges::any_of(node.output()->uses(), takes_residual)) {
+  const bool is_from_gemm = maker != nullptr && is_gemm(*maker);
+  // The result of an fp32 layer may not fit in 16 bits.
+  if (is_from_gemm ? !passes::is_marked_wide(*maker)
+                   : std::ranges::any_of(node.output()->uses(), takes_residual)) {
     return {};
   }
   const Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput)};
-  Variable* product = passes::copy_with(add, node, inputs, ops::activation_attributes({}))[0];
+  Variable* gemm = passes::copy_with(add, node, inputs, ops::activation_attributes({}))[0];
   return {ops::apply_activation(add, ops::read_activation(node.attributes),
-                                add("Add", {product, addend}))};
+                                add("Add", {gemm, addend}))};
 }
 
-struct DeviceStages {
-  DeviceStages() {
-    for (Rewriter* stage : {&spell_out, &layout}) passes::add_folding(*stage);
-    for (Rewriter* stage : {&spell_out, &layout, &epilogues, &views}) passes::add_cleanups(*stage);
-    passes::add_transposed_convolutions(spell_out);
-    passes::add_square_sums(spell_out);
-    add_selections(spell_out);
+/// Splits NonMaxSuppression or NonZero into two nodes. The size of the first one's result is known
+/// before the run, so its step can be captured and replayed. The second needs only a count from the
+/// device.
+Variables as_positions(Node& node, Builder& add) {
+  const bool is_non_zero = node.is("NonZero");
+  Variable* searched = node.input(is_non_zero ? 0 : 1);
+  if (!node.domain.empty() || node.input(0) == nullptr || searched == nullptr ||
+      passes::rank_of(searched) < 1 || !is_device_type(searched->fact.type)) {
+    return {};
+  }
+  Variables found = add.multi("ferrule::" + node.op_type,
+                              {node.inputs().begin(), node.inputs().end()}, 2, node.attributes);
+  found.push_back(add("Shape", {searched}));
+  return {add(fmt::format("{}::{}", ops::kUnravelDomain, node.op_type), found)};
+}
+
+struct DevicePasses {
+  DevicePasses() {
+    for (Rewriter* pass : {&decompose, &layout}) passes::add_folding(*pass);
+    for (Rewriter* pass : {&decompose, &layout, &epilogues, &views}) passes::add_cleanups(*pass);
+    passes::add_transposed_convolutions(decompose);
+    passes::add_square_sums(decompose);
+    decompose.add_for({"NonMaxSuppression", "NonZero"}, as_positions);
     passes::add_layout_propagation(layout);
     layout.add_for({"Conv"}, conv_with_channels_last);
     layout.add_for({"MaxPool", "AveragePool"}, pool_with_channels_last);
@@ -85,7 +103,7 @@ struct DeviceStages {
     passes::add_elementwise_fusion(elementwise);
   }
 
-  Rewriter spell_out;
+  Rewriter decompose;
   Rewriter layout;
   Rewriter epilogues;
   Rewriter addends;
@@ -93,20 +111,21 @@ struct DeviceStages {
   Rewriter elementwise;
 };
 
-/// Whether a reader would round this operand to 16 bits anyway, or only passes it to one that
-/// would.
+/// Whether the reader rounds this operand to 16 bits anyway, or only passes it on to a node that
+/// does.
 bool rounds(const ir::Use& use) {
   const Node& reader = *use.node;
   if (passes::is_marked_wide(reader)) return false;
   if (reader.is("Attention", ops::kFusedDomain)) return use.operand < ops::kMaskInput;
-  if (is_product(reader)) return true;
+  if (is_gemm(reader)) return true;
   const bool passes_on = only_moves(reader) || ops::has_trait(reader, ops::kView);
   return passes_on && (use.operand == 0 || reader.is("Concat")) &&
-         reader.attributes.has(kNarrowMark);
+         reader.attributes.has(kHalfStorageMark);
 }
 
-/// Every other value stays in float32, where masks, squares and coordinates keep their range.
-void mark_narrow_values(ir::Graph& graph) {
+/// Marks the nodes whose results every reader rounds to 16 bits. All other values stay in float32,
+/// so that masks, squares and coordinates keep their range.
+void mark_half_storage(ir::Graph& graph) {
   const auto loses_nothing = [](const ir::Use& use) {
     return rounds(use) || ops::has_trait(*use.node, ops::kShapeOnly);
   };
@@ -117,7 +136,7 @@ void mark_narrow_values(ir::Graph& graph) {
   for (Node& node : std::views::reverse(graph.nodes())) {
     if ((has_device_step(node) || ops::has_trait(node, ops::kView)) &&
         !passes::is_marked_wide(node) && std::ranges::all_of(node.outputs(), is_rounded)) {
-      node.attributes.set(kNarrowMark, 1);
+      node.attributes.set(kHalfStorageMark, 1);
     }
   }
 }
@@ -125,18 +144,18 @@ void mark_narrow_values(ir::Graph& graph) {
 }  // namespace
 
 void lower_graph(ir::Graph& graph, Precision precision) {
-  static const DeviceStages stages;
-  const bool is_narrow = float_type(precision) != DataType::Float32;
+  static const DevicePasses rewriters;
+  const bool is_16_bit = float_type(precision) != DataType::Float32;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::widen_halves(each);
-    stages.spell_out.sweep(each);
+    rewriters.decompose.sweep(each);
     passes::fuse(each);
-    for (const Rewriter* stage : {&stages.layout, &stages.epilogues}) stage->sweep(each);
-    if (is_narrow) stages.addends.sweep(each);
-    for (const Rewriter* stage : {&stages.views, &stages.elementwise}) stage->sweep(each);
+    for (const Rewriter* pass : {&rewriters.layout, &rewriters.epilogues}) pass->sweep(each);
+    if (is_16_bit) rewriters.addends.sweep(each);
+    for (const Rewriter* pass : {&rewriters.views, &rewriters.elementwise}) pass->sweep(each);
     passes::merge_duplicates(each);
-    if (is_narrow) mark_narrow_values(each);
+    if (is_16_bit) mark_half_storage(each);
   });
 }
 
-}  // namespace ferrule::cuda
+}  // namespace ferrule::gpu

@@ -1,9 +1,9 @@
-// Comparing one step on the device with the same step on the CPU, given the same operands.
+#include "backends/gpu/checking.h"
+
 #include <algorithm>
 #include <cmath>
 #include <random>
 
-#include "backends/cuda/steps/steps.h"
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
@@ -11,13 +11,13 @@
 #include "ops/fused/fused.h"
 #include "runtime/executor.h"
 
-namespace ferrule::cuda {
+namespace ferrule::gpu {
 namespace {
 
-/// The outputs that the node has, from the CPU's fast steps.
+/// Runs the node alone on the CPU back end, and returns the outputs that are not omitted.
 std::vector<Value> results_on_cpu(const ir::Node& node, std::span<const Value> operands,
-                                  std::span<const ir::ConstantPtr> constants, const Gpu& gpu,
-                                  ThreadPool& pool) {
+                                  std::span<const ir::ConstantPtr> constants,
+                                  const Backend& backend, ThreadPool& pool) {
   const auto graph = std::make_shared<ir::Graph>();
   std::vector<ir::Variable*> inputs(operands.size());
   std::vector<Value> arguments;
@@ -38,55 +38,57 @@ std::vector<Value> results_on_cpu(const ir::Node& node, std::span<const Value> o
   graph->set_outputs(outputs);
   {
     Team team(pool);
-    gpu.cpu->lower(*graph, team, {});
+    backend.cpu()->lower(*graph, team, {});
   }
-  const runtime::Program program(graph, gpu.cpu);
+  const runtime::Program program(graph, backend.cpu());
   std::vector<Value> results(outputs.size());
   runtime::Executor(program, pool).run(arguments, results);
   return results;
 }
 
 std::vector<double> numbers_of(const Tensor& tensor) {
-  const Tensor wide = converted(tensor, DataType::Float64);
-  return {wide.data<double>(), wide.data<double>() + wide.size()};
+  const Tensor doubles = converted(tensor, DataType::Float64);
+  return {doubles.data<double>(), doubles.data<double>() + doubles.size()};
 }
 
-/// A model's own 16-bit tensors round as those precisions do.
+/// A tensor that the model itself declares as fp16 or bf16 gets that precision's tolerance.
 double tolerance_for(DataType type, Precision precision) {
-  if (type == DataType::Float32) return cuda::tolerance(precision);
+  if (type == DataType::Float32) return tolerance(precision);
   if (!is_floating(type)) return 0;
   return tolerance(ferrule::precision_of(type));
 }
 
-/// With each element larger or smaller by `share` of itself, in a fixed pattern.
-Tensor shaken(const Tensor& tensor, double share) {
+/// Makes each element larger or smaller by `fraction` of itself, in a fixed random pattern.
+Tensor perturbed(const Tensor& tensor, double fraction) {
   std::vector<double> numbers = numbers_of(tensor);
   std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every build must judge alike.
-  for (double& number : numbers) number *= random() % 2 == 0 ? 1 + share : 1 - share;
+  for (double& number : numbers) number *= random() % 2 == 0 ? 1 + fraction : 1 - fraction;
   return converted(Tensor::from(tensor.shape(), numbers), tensor.type());
 }
 
 /// The CPU's results from operands that are off by their tolerance, in the direction `sign`.
-std::vector<Value> shaken_results(const ir::Node& node, std::vector<Value> operands,
-                                  std::vector<ir::ConstantPtr> constants, double sign,
-                                  const Gpu& gpu, ThreadPool& pool) {
+std::vector<Value> perturbed_results(const ir::Node& node, std::vector<Value> operands,
+                                     std::vector<ir::ConstantPtr> constants, double sign,
+                                     const Backend& backend, ThreadPool& pool) {
   for (size_t i = 0; i < operands.size(); ++i) {
-    // The others are settings, such as an exponent or a scale of sizes.
-    const bool is_data = i == 0 || is_product(node) || (!node.domain.empty() && !constants[i]);
+    // Only data is perturbed. Other operands are settings, such as the exponent of Pow or the
+    // scales of Resize.
+    const bool is_data = i == 0 || is_gemm(node) || (!node.domain.empty() && !constants[i]);
     if (!is_data || (!constants[i] && !operands[i].is_tensor())) continue;
-    const Tensor& plain = constants[i] ? constants[i]->tensor() : operands[i].tensor();
-    if (!is_floating(plain.type())) continue;
-    const Tensor changed = shaken(plain, sign * tolerance_for(plain.type(), gpu.precision));
+    const Tensor& original = constants[i] ? constants[i]->tensor() : operands[i].tensor();
+    if (!is_floating(original.type())) continue;
+    const Tensor changed =
+        perturbed(original, sign * tolerance_for(original.type(), backend.precision()));
     if (constants[i]) {
       constants[i] = ir::make_constant(changed);
     } else {
       operands[i] = changed;
     }
   }
-  return results_on_cpu(node, operands, constants, gpu, pool);
+  return results_on_cpu(node, operands, constants, backend, pool);
 }
 
-/// One result of the device beside the CPU's.
+/// Compares one result of the device with the CPU's.
 class Comparison {
  public:
   Comparison(const Tensor& actual, const Tensor& expected, Precision precision)
@@ -96,7 +98,7 @@ class Comparison {
         is_exact_(!is_floating(actual.type())),
         found_(numbers_of(actual)),
         wanted_(numbers_of(expected)) {
-    // Below this, float16 has no more digits to lose.
+    // The smallest normal float16. Below it, the rounding error no longer shrinks.
     constexpr double kSmallestHalf = 0x1p-14;
     double largest = has_halves_ ? kSmallestHalf : 0;
     for (const double number : wanted_) {
@@ -105,7 +107,7 @@ class Comparison {
     allowed_ = largest * tolerance_for(actual.type(), precision);
   }
 
-  /// Allows as much as the CPU's own result has moved in `other`.
+  /// Raises the allowed difference to the most that the CPU's own result has moved in `other`.
   void allow_for(const Tensor& other) {
     if (is_exact_) return;
     const std::vector<double> moved = numbers_of(other);
@@ -113,7 +115,7 @@ class Comparison {
       if (std::isfinite(moved[i]) && std::isfinite(wanted_[i])) {
         allow(std::abs(moved[i] - wanted_[i]));
       } else if (!are_alike(moved[i], wanted_[i])) {
-        found_[i] = wanted_[i];  // It lies at the edge of a function's domain.
+        found_[i] = wanted_[i];  // The operand is at the edge of a function's domain.
       }
     }
   }
@@ -153,23 +155,29 @@ class Comparison {
 
 }  // namespace
 
+double tolerance(Precision precision) {
+  if (precision == Precision::Fp32) return 2e-4;
+  return precision == Precision::Bf16 ? 4e-2 : 5e-3;
+}
+
 void check_step(const ir::Node& node, const std::vector<Value>& operands,
                 const std::vector<ir::ConstantPtr>& constants, std::span<const Value> results,
-                const Gpu& gpu, ThreadPool& pool) {
-  const std::vector<Value> expected = results_on_cpu(node, operands, constants, gpu, pool);
+                const Backend& backend, ThreadPool& pool) {
+  const std::vector<Value> expected = results_on_cpu(node, operands, constants, backend, pool);
   size_t next = 0;
   for (const Value& result : results) {
     if (!result.is_tensor()) continue;
     const size_t which = next++;
     if (identical(result.tensor(), expected[which].tensor())) continue;
-    Comparison comparison(result.tensor(), expected[which].tensor(), gpu.precision);
+    Comparison comparison(result.tensor(), expected[which].tensor(), backend.precision());
     // Terms of a formula such as 1 - cos(x) are rounded at 1, however small their difference is.
     if (node.is("Elementwise", ops::kFusedDomain)) comparison.allow(1e-6);
     if (!comparison.first_difference()) continue;
-    // Sums that cancel, and steep functions, magnify rounding beyond any share of their result.
+    // Sums that cancel, and steep functions, can magnify rounding errors beyond any fraction of
+    // their result.
     for (const double sign : {1, -1}) {
       comparison.allow_for(
-          shaken_results(node, operands, constants, sign, gpu, pool)[which].tensor());
+          perturbed_results(node, operands, constants, sign, backend, pool)[which].tensor());
     }
     if (const std::optional<size_t> at = comparison.first_difference()) {
       fail(ErrorKind::Device, "{}: {}", node.describe(), comparison.describe(*at));
@@ -177,4 +185,4 @@ void check_step(const ir::Node& node, const std::vector<Value>& operands,
   }
 }
 
-}  // namespace ferrule::cuda
+}  // namespace ferrule::gpu

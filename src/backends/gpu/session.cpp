@@ -1,19 +1,21 @@
 // One executor's runs on a device.
 //
-// Steps work in the session's arena, so each stretch of them can be replayed as one CUDA graph
-// whatever memory the caller gives. A value crosses between the host and the device at most once,
-// when a step on the other side needs it. A plan that is one stretch also gets graphs that use the
-// caller's device memory in place, for addresses that repeat.
+// Steps work in the session's arena, so each segment of consecutive steps can be replayed as one
+// captured graph, whatever memory the caller passes. A value crosses between the host and the
+// device at most once, when a step on the other side needs it. A plan that is one segment also gets
+// graphs that use the caller's device memory in place, if the same buffers come again.
+#include "backends/gpu/session.h"
+
 #include <algorithm>
 #include <set>
 
-#include "backends/cuda/plan_on_device.h"
-#include "backends/cuda/steps/steps.h"
-#include "backends/cuda/transfers.h"
+#include "backends/gpu/checking.h"
+#include "backends/gpu/plan_on_device.h"
+#include "backends/gpu/transfers.h"
 #include "base/tensors.h"
 #include "runtime/offload.h"
 
-namespace ferrule::cuda {
+namespace ferrule::gpu {
 namespace {
 
 using runtime::Plan;
@@ -22,14 +24,14 @@ constexpr Slot kNoSlot = runtime::Program::kNoSlot;
 
 class Session final : public runtime::Offload {
  public:
-  Session(const Gpu& gpu, ThreadPool& pool) : gpu_(gpu), pool_(pool) {}
+  Session(const Backend& backend, ThreadPool& pool) : backend_(backend), pool_(pool) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() override { wait_quietly(); }
 
   void begin(Plan& plan, std::span<const Value* const> parameters,
              const runtime::RunMode& mode) override {
-    // Not before, since many executors only plan.
+    // The stream is opened only now, because many executors only make plans.
     if (!transfers_) open();
     plan_ = &plan;
     parameters_ = parameters;
@@ -40,7 +42,7 @@ class Session final : public runtime::Offload {
     kept_ = static_cast<PlanOnDevice*>(plan.offloaded.get());
     if (stream_->is_captured()) {
       require_capturable();
-    } else if (has_fault()) {
+    } else if (stream_->has_fault()) {
       wait();
     }
     transfers_->begin(/*waits=*/!mode.stream);
@@ -61,24 +63,24 @@ class Session final : public runtime::Offload {
       run_alone(entry, scratch_of(entry), report);
       return 1;
     }
-    Stretch& stretch = kept_->stretches.at(first);
+    Segment& segment = kept_->segments.at(first);
     if (kept_->first_host_step == nullptr) {
-      deferred_ = &stretch;
+      deferred_ = &segment;
     } else {
-      run_in_arena(stretch);
+      run_in_arena(segment);
     }
-    return stretch.entries.size();
+    return segment.entries.size();
   }
 
-  void run_late(const Plan::Entry& entry, runtime::StepReport* report) override {
-    const runtime::Step& step = *entry.late->step();
+  void run_dynamic(const Plan::Entry& entry, runtime::StepReport* report) override {
+    const runtime::Step& step = *entry.dynamic->step();
     for (const Slot slot : entry.instruction->outputs) {
       if (slot == kNoSlot) continue;
       const Tensor& like = plan_->values[slot].tensor();
       take_block(slot, step.stored_type(like.type()));
       change(slot).is_on_host = false;
     }
-    run_alone(entry, static_cast<std::byte*>(transfers_->take(step.scratch_bytes).get()), report);
+    run_alone(entry, {transfers_->take(step.scratch_bytes).get()}, report);
   }
 
   void share(Slot from, Slot to) override {
@@ -86,10 +88,11 @@ class Session final : public runtime::Offload {
     if (source.block) {
       change(to) = source;
     } else if (source.is_on_device) {
-      // Its place in the arena is not kept for a late reader.
+      // The value is copied, because its place in the arena may be reused before a dynamic step
+      // reads the view.
       const Ref ref = ref_of(from);
       take_block(to, ref.type);
-      stream_->copy(state_of(to).block.get(), ref.data,
+      stream_->copy({state_of(to).block.get()}, ref.address,
                     plan_->values[to].tensor().size() * element_size(ref.type));
       change(to).is_on_host = source.is_on_host;
     }
@@ -116,7 +119,8 @@ class Session final : public runtime::Offload {
 
   Tensor allocate(DataType type, const Shape& shape) override {
     if (!transfers_) open();
-    const std::shared_ptr<void> block = transfers_->take(element_count(shape) * element_size(type));
+    const std::shared_ptr<Buffer> block =
+        transfers_->take(element_count(shape) * element_size(type));
     return Tensor::device_view(type, shape, block.get(), block);
   }
 
@@ -153,15 +157,15 @@ class Session final : public runtime::Offload {
   void wait() override {
     if (!transfers_) return;
     stream_->wait();
-    if (!has_fault()) return;
-    const Fault fault = std::exchange(*fault_, {});
+    if (!stream_->has_fault()) return;
+    const Fault fault = stream_->take_fault();
     fail("{}: index {} is out of range for an axis of size {}",
          static_cast<const ir::Node*>(fault.node)->describe(), fault.index, fault.size);
   }
 
  private:
   using State = PlanOnDevice::State;
-  using Stretch = PlanOnDevice::Stretch;
+  using Segment = PlanOnDevice::Segment;
 
   struct Delivery {
     Slot slot;
@@ -169,13 +173,9 @@ class Session final : public runtime::Offload {
   };
 
   void open() {
-    stream_ = gpu_.device->make_stream();
-    fault_ = std::static_pointer_cast<Fault>(gpu_.device->allocate_pinned(sizeof(Fault)));
-    *fault_ = {};
-    transfers_.emplace(*gpu_.device, *stream_);
+    stream_ = backend_.device()->make_stream();
+    transfers_.emplace(*backend_.device(), *stream_);
   }
-
-  bool has_fault() const { return static_cast<const volatile Fault&>(*fault_).node != nullptr; }
 
   void wait_quietly() noexcept {
     try {
@@ -184,14 +184,14 @@ class Session final : public runtime::Offload {
     }
   }
 
-  /// Comes before anything is queued, so that the caller's capture stays valid.
+  /// Is called before anything is queued, so that the caller's capture stays valid after an error.
   void require_capturable() const {
     if (const Plan::Entry* entry = kept_->first_host_step) {
       fail(ErrorKind::Unsupported,
            "this run cannot be captured in a CUDA graph, because {} {}. Call enqueue outside the "
            "capture, or cut the model before that node",
            entry->instruction->node->describe(),
-           entry->late ? "needs the host to read its data first" : "runs on the CPU");
+           entry->dynamic ? "needs the host to read its data first" : "runs on the CPU");
     }
     require(kept_->has_run,
             "a run can be captured in a CUDA graph only after the context has run on inputs of the "
@@ -201,7 +201,7 @@ class Session final : public runtime::Offload {
   void grow_arena(size_t bytes) {
     if (arena_ && bytes <= arena_bytes_) return;
     arena_.reset();
-    arena_ = gpu_.device->allocate(std::max(bytes, kAlignment));
+    arena_ = backend_.device()->allocate(std::max(bytes, kAlignment));
     arena_bytes_ = bytes;
   }
 
@@ -212,16 +212,16 @@ class Session final : public runtime::Offload {
   }
 
   Slot origin(Slot slot) const { return plan_->sources[slot].origin; }
-  std::byte* arena_at(size_t offset) const {
-    return static_cast<std::byte*>(arena_.get()) + offset;
+  Address scratch_of(const Plan::Entry& entry) const {
+    return {arena_.get(), entry.scratch_offset};
   }
-  std::byte* scratch_of(const Plan::Entry& entry) const { return arena_at(entry.scratch_offset); }
   bool is_placed(Slot slot) const { return kept_->offsets[origin(slot)] != PlanOnDevice::kNowhere; }
 
   Ref ref_of(Slot slot) const {
-    if (!is_placed(slot)) return {state_of(slot).block.get(), state_of(slot).type};
-    void* borrowed = state_of(origin(slot)).borrowed;
-    return {borrowed != nullptr ? borrowed : arena_at(kept_->offsets[origin(slot)]),
+    if (!is_placed(slot)) return {{state_of(slot).block.get()}, state_of(slot).type};
+    Buffer* borrowed = state_of(origin(slot)).borrowed;
+    return {borrowed != nullptr ? Address{borrowed}
+                                : Address{arena_.get(), kept_->offsets[origin(slot)]},
             plan_->sources[slot].type};
   }
 
@@ -241,9 +241,9 @@ class Session final : public runtime::Offload {
     change(slot).is_on_device = true;
     if (tensor.size() == 0) return;
     if (slot < std::ssize(parameters_)) {
-      transfers_->take_input(parameters_[slot]->tensor(), ref_of(slot).data);
+      transfers_->take_input(parameters_[slot]->tensor(), ref_of(slot).address);
     } else {
-      stream_->copy(ref_of(slot).data, tensor.raw_data(), tensor.byte_size());
+      stream_->upload(ref_of(slot).address, tensor.raw_data(), tensor.byte_size());
     }
   }
 
@@ -257,74 +257,73 @@ class Session final : public runtime::Offload {
     }
   }
 
-  void run_in_arena(Stretch& stretch) {
-    for (const Slot slot : stretch.operands) upload(slot);
-    const auto launches = [&] { launch_all(stretch); };
-    // A shape that comes only once is spared the cost of a graph.
-    kept_->has_run ? stretch.replay.run(*stream_, gpu_.notices, launches) : launches();
+  void run_in_arena(Segment& segment) {
+    for (const Slot slot : segment.operands) upload(slot);
+    const auto launches = [&] { launch_all(segment); };
+    // The first run is not captured, so a shape that occurs only once does not pay for a graph.
+    kept_->has_run ? segment.replay.run(*stream_, backend_.notices(), launches) : launches();
   }
 
-  /// Runs a plan that is one stretch, now that the outputs' memory is known.
-  void run_whole(Stretch& stretch) {
+  /// Runs a plan that is one segment, now that the outputs' memory is known.
+  void run_whole(Segment& segment) {
     const auto give_all = [&] {
       for (const Delivery& each : deliveries_) give(each.slot, *each.to);
     };
     const auto launches = [&] {
-      for (const Slot slot : stretch.operands) upload(slot);
-      launch_all(stretch);
+      for (const Slot slot : segment.operands) upload(slot);
+      launch_all(segment);
       give_all();
     };
-    const bool copies_nothing = borrow_all(stretch);
-    // CUDA does not launch one graph while it captures another.
+    const bool copies_nothing = borrow_all(segment);
+    // A graph cannot be launched while the caller captures another.
     if (stream_->is_captured()) return launches();
     Replay* replay = copies_nothing ? kept_->in_place_replays.find(addresses_) : nullptr;
-    if (replay != nullptr && kept_->has_run) return replay->run(*stream_, gpu_.notices, launches);
+    if (replay != nullptr && kept_->has_run)
+      return replay->run(*stream_, backend_.notices(), launches);
 
     for (const Slot slot : changed_) kept_->states[slot].borrowed = nullptr;
-    run_in_arena(stretch);
+    run_in_arena(segment);
     give_all();
   }
 
-  /// Lets the steps use each input and output in place where they can, and returns whether that is
-  /// everywhere. Lists the tensors' addresses in `addresses_`.
-  bool borrow_all(const Stretch& stretch) {
+  /// Lets the steps use each input and output in place where possible, and returns whether that was
+  /// possible for all. Lists the tensors' addresses in `addresses_`.
+  bool borrow_all(const Segment& segment) {
     addresses_.clear();
     const auto borrow = [&](Slot slot, const Tensor& tensor) {
       if (tensor.size() == 0) return true;
-      void* memory = const_cast<void*>(tensor.raw_data());
-      addresses_.push_back(memory);
-      if (!tensor.is_on_device() || reinterpret_cast<uintptr_t>(memory) % kAlignment != 0 ||
-          state_of(slot).borrowed != nullptr) {
+      if (!tensor.is_on_device()) return false;
+      Buffer* buffer = addresses_.emplace_back(address_of(tensor)).buffer;
+      if (!backend_.device()->is_aligned(buffer) || state_of(slot).borrowed != nullptr)
         return false;
-      }
       // A result that is stored in 16 bits stays in the arena, and a kernel converts it.
-      if (plan_->sources[slot].type == tensor.type()) change(slot).borrowed = memory;
+      if (plan_->sources[slot].type == tensor.type()) change(slot).borrowed = buffer;
       return true;
     };
     bool is_all = true;
-    for (const Slot slot : stretch.operands) {
-      // Any other is the empty result of a step that was left out.
+    for (const Slot slot : segment.operands) {
+      // An operand that is not a parameter is the empty result of a step that was left out.
       if (slot < std::ssize(parameters_)) is_all &= borrow(slot, parameters_[slot]->tensor());
     }
     for (const Delivery& each : deliveries_) {
       const Slot slot = origin(each.slot);
-      is_all &= kept_->is_from_stretch[slot] && borrow(slot, *each.to);
+      is_all &= kept_->is_from_segment[slot] && borrow(slot, *each.to);
     }
     return is_all;
   }
 
-  void launch_all(const Stretch& stretch) {
-    for (const Plan::Entry& entry : stretch.entries) launch(entry, scratch_of(entry));
+  void launch_all(const Segment& segment) {
+    for (const Plan::Entry& entry : segment.entries) launch(entry, scratch_of(entry));
   }
 
   static const DeviceStep& step_of(const Plan::Entry& entry) {
-    return static_cast<const DeviceStep&>(entry.late ? *entry.late->step() : *entry.step);
+    return static_cast<const DeviceStep&>(entry.dynamic ? *entry.dynamic->step() : *entry.step);
   }
 
-  void launch(const Plan::Entry& entry, std::byte* scratch) {
+  void launch(const Plan::Entry& entry, Address scratch) {
     const DeviceStep& step = step_of(entry);
-    const auto resident = [&](const ir::ConstantPtr& constant, const Form* form) {
-      return gpu_.weights.get(constant, form, *gpu_.device, *stream_);
+    const auto resident = [&](const ir::ConstantPtr& constant, const OperandLayout* layout) {
+      return backend_.weights().get(constant, layout, *backend_.device(), *stream_);
     };
     inputs_.clear();
     tables_.clear();
@@ -332,7 +331,7 @@ class Session final : public runtime::Offload {
     try {
       for (const Slot slot : entry.instruction->operands) {
         const ir::ConstantPtr constant = slot == kNoSlot ? nullptr : plan_->sources[slot].constant;
-        inputs_.push_back(constant          ? resident(constant, step.form_of(inputs_.size()))
+        inputs_.push_back(constant          ? resident(constant, step.layout_of(inputs_.size()))
                           : slot == kNoSlot ? Ref()
                                             : ref_of(slot));
       }
@@ -340,19 +339,20 @@ class Session final : public runtime::Offload {
       for (const Slot slot : entry.instruction->outputs) {
         outputs_.push_back(slot == kNoSlot ? Ref() : ref_of(slot));
       }
-      step.enqueue({*stream_, inputs_, tables_, outputs_, scratch, fault_.get()});
+      step.enqueue({*stream_, inputs_, tables_, outputs_, scratch});
     } catch (const Error& error) {
       rethrow_with_context(error, entry.instruction->node->describe());
     }
   }
 
-  void run_alone(const Plan::Entry& entry, std::byte* scratch, runtime::StepReport* report) {
+  void run_alone(const Plan::Entry& entry, Address scratch, runtime::StepReport* report) {
     for (const Slot slot : entry.instruction->operands) {
       if (slot != kNoSlot) upload(slot);
     }
     launch(entry, scratch);
     if (report != nullptr) {
-      // No step writes over its operands, so it can run again, with its weights in place.
+      // No step overwrites its operands, so it can be run again for timing, now that its weights
+      // are uploaded.
       report->duration = std::chrono::duration_cast<decltype(report->duration)>(
           std::chrono::duration<double>(stream_->time([&] { launch(entry, scratch); })));
     }
@@ -377,18 +377,18 @@ class Session final : public runtime::Offload {
       constants.push_back(slot == kNoSlot ? nullptr : plan_->sources[slot].constant);
     }
     for (const Slot slot : entry.instruction->outputs) results.push_back(copy_of(slot));
-    check_step(*entry.instruction->node, operands, constants, results, gpu_, pool_);
+    check_step(*entry.instruction->node, operands, constants, results, backend_, pool_);
     ++*mode_.checked_steps;
   }
 
-  const Gpu& gpu_;
+  const Backend& backend_;
   ThreadPool& pool_;
   std::unique_ptr<Stream> stream_;
-  std::shared_ptr<Fault> fault_;
   std::optional<Transfers> transfers_;
-  std::shared_ptr<void> arena_;
+  std::shared_ptr<Buffer> arena_;
   size_t arena_bytes_ = 0;
-  /// The arenas and plans that callers' graphs use. An executor keeps a plan that is held here.
+  /// The arenas and plans that callers' captured graphs use. An executor does not drop a plan while
+  /// it is referenced here.
   std::set<std::shared_ptr<void>> captured_;
 
   // For the length of a run.
@@ -399,10 +399,11 @@ class Session final : public runtime::Offload {
   bool is_finished_ = true;
   /// The slots whose state may not be the initial one.
   std::vector<Slot> changed_;
-  /// The stretch of a plan that has no other step. It is queued with its deliveries, in finish().
-  Stretch* deferred_ = nullptr;
+  /// Set if the plan is a single segment, which finish() queues together with the copies of the
+  /// outputs.
+  Segment* deferred_ = nullptr;
   std::vector<Delivery> deliveries_;
-  std::vector<const void*> addresses_;
+  std::vector<Address> addresses_;
   // Kept between launches for their capacity.
   std::vector<Ref> inputs_;
   std::vector<Ref> tables_;
@@ -411,8 +412,8 @@ class Session final : public runtime::Offload {
 
 }  // namespace
 
-std::shared_ptr<runtime::Offload> make_session(const Gpu& gpu, ThreadPool& pool) {
-  return std::make_shared<Session>(gpu, pool);
+std::shared_ptr<runtime::Offload> make_session(const Backend& backend, ThreadPool& pool) {
+  return std::make_shared<Session>(backend, pool);
 }
 
-}  // namespace ferrule::cuda
+}  // namespace ferrule::gpu

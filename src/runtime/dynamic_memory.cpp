@@ -1,10 +1,10 @@
-#include "runtime/late_memory.h"
+#include "runtime/dynamic_memory.h"
 
 #include "base/memory.h"
 
 namespace ferrule::runtime {
 
-std::shared_ptr<void> LateMemory::take(uint64_t bytes) {
+std::shared_ptr<void> DynamicMemory::take(uint64_t bytes) {
   constexpr size_t kSmallest = size_t{32} << 10;
   constexpr size_t kMostBlocks = 256;
   if (bytes < kSmallest) return allocate(bytes);
@@ -27,12 +27,12 @@ std::shared_ptr<void> LateMemory::take(uint64_t bytes) {
   return blocks_.emplace_back(Block{allocate(bytes), bytes, true}).memory;
 }
 
-void LateMemory::trim() {
+void DynamicMemory::trim() {
   std::erase_if(blocks_, [](const Block& block) { return !block.taken_lately; });
   for (Block& block : blocks_) block.taken_lately = false;
 }
 
-uint64_t LateMemory::held_bytes() const {
+uint64_t DynamicMemory::held_bytes() const {
   uint64_t bytes = 0;
   for (const Block& block : blocks_) bytes += block.bytes;
   return bytes;

@@ -6,9 +6,9 @@
 
 namespace ferrule::runtime {
 
-/// Memory for late tensors. Large blocks are used again once nothing refers to them, since fresh
-/// ones cost a page fault for every page.
-class LateMemory {
+/// Memory for tensors with data-dependent shapes. Large blocks are reused once nothing refers to
+/// them, since a fresh block costs a page fault for every page.
+class DynamicMemory {
  public:
   std::shared_ptr<void> take(uint64_t bytes);
   /// Frees the blocks that have not been taken since the last call.

@@ -1,4 +1,4 @@
-// Steps that are bound when they are reached, because a size before them depends on data.
+// Dynamic steps: those with a data-dependent shape, which are bound only when a run reaches them.
 #pragma once
 
 #include <memory>
@@ -9,17 +9,18 @@
 
 namespace ferrule::runtime {
 
-/// What a late step was last bound to. Operands like the last ones cost only a comparison.
-class LateBinding {
+/// Caches the last binding of a dynamic step. If the operands match the last ones, binding costs
+/// only a comparison.
+class DynamicBinding {
  public:
-  /// An output's type is Undefined where the kernel makes it.
+  /// The type is Undefined if the kernel allocates the output itself.
   struct Output {
     DataType type = DataType::Undefined;
     Shape shape;
   };
 
-  /// Binds again unless the operands' types, shapes and the content that mattered are unchanged.
-  /// With `report`, always binds, and describes the step.
+  /// Binds again, unless the operands have the same types and shapes as before, and the same
+  /// content wherever the shape rule read it. With `report`, always binds, and describes the step.
   void update(const Program::Instruction& instruction, std::span<const Value* const> operands,
               const Backend& backend, int threads, std::span<const Residence> residences,
               StepReport* report);

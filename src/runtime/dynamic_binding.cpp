@@ -1,4 +1,4 @@
-#include "runtime/late_binding.h"
+#include "runtime/dynamic_binding.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 
 namespace ferrule::runtime {
 
-bool LateBinding::matches(std::span<const Value* const> operands) const {
+bool DynamicBinding::matches(std::span<const Value* const> operands) const {
   if (!valid_) return false;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i] == nullptr) continue;
@@ -22,9 +22,10 @@ bool LateBinding::matches(std::span<const Value* const> operands) const {
   return true;
 }
 
-void LateBinding::update(const Program::Instruction& instruction,
-                         std::span<const Value* const> operands, const Backend& backend,
-                         int threads, std::span<const Residence> residences, StepReport* report) {
+void DynamicBinding::update(const Program::Instruction& instruction,
+                            std::span<const Value* const> operands, const Backend& backend,
+                            int threads, std::span<const Residence> residences,
+                            StepReport* report) {
   if (report == nullptr && matches(operands) && std::ranges::equal(residences, residences_)) return;
   residences_.assign(residences.begin(), residences.end());
   valid_ = false;
@@ -32,11 +33,11 @@ void LateBinding::update(const Program::Instruction& instruction,
 
   std::vector<ir::Fact> facts(operands.size());
   std::vector<const ir::Fact*> pointers(operands.size());
-  bool plain = true;
+  bool is_numeric = true;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i] == nullptr) continue;
     pointers[i] = &(facts[i] = ir::Fact::of(*operands[i]));
-    plain &= facts[i].is_concrete() && facts[i].type != DataType::String;
+    is_numeric &= facts[i].is_concrete() && facts[i].type != DataType::String;
   }
   ops::Inference rule(*instruction.node, std::move(pointers), operands);
   rule.apply(*instruction.op);
@@ -47,17 +48,17 @@ void LateBinding::update(const Program::Instruction& instruction,
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!rule.wants(i)) continue;
     const ir::Fact& fact = rule.output(i);
-    plain &= fact.is_concrete() && fact.type != DataType::String;
+    is_numeric &= fact.is_concrete() && fact.type != DataType::String;
     if (fact.is_concrete()) outputs_[i] = {fact.type, fact.sizes()};
     const int64_t count = element_count(outputs_[i].shape);
     has_work |= count > 0;
     is_too_large |= !could_fit_in_memory(count * element_size(outputs_[i].type));
   }
-  // Allocating the outputs will give the error, and nothing is kept for the next time.
+  // Allocating the outputs will report the error. The binding is not cached.
   if (is_too_large) return;
-  if (plain && has_work)
+  if (is_numeric && has_work)
     step_ = backend.bind({*instruction.node, *instruction.op, rule, threads, residences});
-  if (report != nullptr) *report = describe_step(instruction, rule, step_.get(), false);
+  if (report != nullptr) *report = describe_step(instruction, rule, backend, step_.get(), false);
 
   keys_.assign(operands.size(), {});
   for (size_t i = 0; i < operands.size(); ++i) {

@@ -1,12 +1,12 @@
-#include "backends/cuda/notices.h"
+#include "backends/gpu/notices.h"
 
 #include "base/notices.h"
 
-namespace ferrule::cuda {
+namespace ferrule::gpu {
 
 void Notices::say_once(const std::string& text) {
   if (const std::lock_guard lock(mutex_); !said_.insert(text).second) return;
   notify(text);
 }
 
-}  // namespace ferrule::cuda
+}  // namespace ferrule::gpu

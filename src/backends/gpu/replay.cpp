@@ -1,13 +1,13 @@
-#include "backends/cuda/replay.h"
+#include "backends/gpu/replay.h"
 
 #include <algorithm>
 
 #include "base/check.h"
 
-namespace ferrule::cuda {
+namespace ferrule::gpu {
 
 void Replay::run(Stream& stream, Notices& notices, FunctionRef<void()> launches) {
-  // More than one, because another thread breaks a capture if it waits for the whole device.
+  // A capture is retried, because another thread breaks it by waiting for the whole device.
   constexpr int kMostTries = 3;
   if (graph_ || tries_ == kMostTries) return graph_ ? stream.replay(*graph_) : launches();
   ++tries_;
@@ -23,10 +23,10 @@ void Replay::run(Stream& stream, Notices& notices, FunctionRef<void()> launches)
         error.what()));
     return;
   }
-  stream.replay(*graph_);
+  graph_ ? stream.replay(*graph_) : launches();
 }
 
-Replay* ReplaysByAddress::find(std::span<const void* const> addresses) {
+Replay* ReplaysByAddress::find(std::span<const Address> addresses) {
   constexpr size_t kMostEntries = 4;
   for (Entry& entry : entries_) {
     if (std::ranges::equal(entry.addresses, addresses)) return &entry.replay;
@@ -43,4 +43,4 @@ Replay* ReplaysByAddress::find(std::span<const void* const> addresses) {
   return nullptr;
 }
 
-}  // namespace ferrule::cuda
+}  // namespace ferrule::gpu
