@@ -32,7 +32,7 @@ NOT_COMPARED = 77
 MOST_ERRORS = {"fp16": 0.15, "tf32": 0.15, "fp32": 1e-3}
 MOST_ERROR_RATIO = 2
 NEGLIGIBLE_ERROR = 1e-4
-# A batch repeats so many different samples. No tile's size is a multiple of it.
+# A batch cycles through this many different samples. No tile's size is a multiple of the number.
 SAMPLES = 5
 
 
@@ -74,7 +74,7 @@ class Case:
 
     @property
     def target(self) -> float | None:
-        """The least speed over PyTorch's."""
+        """The lowest ratio of Ferrule's speed to PyTorch's that meets the target."""
         if self.model not in ("resnet50", "bert_base"):
             return None
         if (self.batch, self.precision) == (1, "fp16"):

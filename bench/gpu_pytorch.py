@@ -20,7 +20,7 @@ LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
 
 
 def fold_batch_norms(model: torch.nn.Module) -> None:
-    """In timm's networks, each is declared straight after its convolution."""
+    """In timm's networks, each batch norm is declared straight after its convolution."""
     for parent in list(model.modules()):
         for (conv_name, conv), (name, norm) in itertools.pairwise(list(parent.named_children())):
             if isinstance(conv, torch.nn.Conv2d) and isinstance(norm, torch.nn.BatchNorm2d):

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "bench"))
 from networks import DEFAULT_FOLDER, SEVEN, any_batch_path  # noqa: E402
 
-# The most telling come first.
+# The parts that reveal the most come first.
 PARTS = {
     "tests": "the C++ tests of kernels and engines",
     "operators": "small networks, ONNX's node tests, random graphs, and the example",

@@ -14,10 +14,10 @@ from pathlib import Path
 PASSED, FAILED, TIMED_OUT, SKIPPED = "passed", "failed", "timed out", "skipped"
 # The exit status of a command that found nothing wrong, but could not check all.
 INCOMPLETE = 77
-# After an interrupt, a command has so long to print what it has.
+# After an interrupt, a command has this many seconds to print its results.
 GRACE_SECONDS = 3
 MOST_LOG_CHARACTERS = 20_000
-# GoogleTest's lines about tests that went well. That of a test which crashed or hung stays.
+# GoogleTest's lines about tests that passed. The line of a test that crashed or hung is kept.
 UNEVENTFUL = re.compile(r"^(\[ RUN +\].*\n\[ +OK \].*|\[-+\].*|Running main.*|)\n", re.M)
 
 
@@ -128,7 +128,7 @@ class Run:
 
 
 def run_together(parts: list[Part], deadline: float) -> Iterator[Part]:
-    """Yields each when it has its result. The deadline is by time.monotonic."""
+    """Yields each part when it has its result. The deadline is by time.monotonic."""
     with contextlib.ExitStack() as stack:
         runs = []
         for part in parts:

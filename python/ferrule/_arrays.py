@@ -34,20 +34,20 @@ def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     return converted
 
 
-def export_from_gpu(tensor: Any, card: int) -> object:
-    """A DLPack capsule. The tensor's work then comes before that card's default stream."""
-    with _as_current_device(tensor, card):
+def export_from_gpu(tensor: Any, gpu_id: int) -> object:
+    """A DLPack capsule. The tensor's work then comes before that GPU's default stream."""
+    with _as_current_device(tensor, gpu_id):
         return tensor.__dlpack__(stream=1)
 
 
-def _as_current_device(tensor: Any, card: int) -> AbstractContextManager[Any]:
+def _as_current_device(tensor: Any, gpu_id: int) -> AbstractContextManager[Any]:
     """A framework orders the streams of its current device, and PyTorch refuses any other tensor.
 
     Only the framework can switch: PyTorch keeps a current device of its own, beside CUDA's.
     """
     torch = sys.modules.get("torch")
     if isinstance(tensor, getattr(torch, "Tensor", ())):
-        scope = sys.modules["torch"].cuda.device(card)
+        scope = sys.modules["torch"].cuda.device(gpu_id)
     else:
         scope = getattr(tensor, "device", None)  # CuPy's is such a scope.
     return scope if isinstance(scope, AbstractContextManager) else nullcontext()

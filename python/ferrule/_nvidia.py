@@ -37,7 +37,7 @@ def is_loaded(name: str) -> bool:
 
 
 def load_library(name: str, folders: Iterable[Path]) -> bool:
-    """From the first folder that has it. A second copy, as beside PyTorch's, would be a waste."""
+    """Loads a library from the first folder that has it, unless it is loaded, as by PyTorch."""
     path = next((folder / name for folder in folders if (folder / name).is_file()), None)
     if path is None or is_loaded(name):
         return False

@@ -20,7 +20,7 @@ IS_ON_STANDIN = GPU_PLUGIN.name == STANDIN.name
 RUNTIME = str(GPU_PLUGIN) if IS_ON_STANDIN else "libcudart.so.13"
 CUDA = 2
 COPY_ANY_WAY = 4
-# Of a whole network, as a share of its largest output.
+# The tolerance for a whole network, as a fraction of its largest output.
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2}
 
 

@@ -102,14 +102,14 @@ def test_a_time_out_is_no_failure_and_ends_all_that_the_part_started(tmp_path, m
         while command_line.read_bytes():
             assert time.monotonic() < deadline
 
-    (late,) = run_together([shell_part("true")], time.monotonic())
-    assert late.result == "timed out"
+    (overdue,) = run_together([shell_part("true")], time.monotonic())
+    assert overdue.result == "timed out"
 
 
 def test_a_part_whose_tests_all_skip_has_not_passed():
-    script = "echo 'SKIPPED [2] test_it.py:3: no card'; echo '2 skipped in 0.01s'"
+    script = "echo 'SKIPPED [2] test_it.py:3: no GPU'; echo '2 skipped in 0.01s'"
     (part,) = run_together([shell_part(script)], math.inf)
-    assert (part.result, part.note) == ("skipped", "no card")
+    assert (part.result, part.note) == ("skipped", "no GPU")
 
 
 @pytest.mark.parametrize(

@@ -119,9 +119,9 @@ def test_a_value_on_the_gpu_is_updated_in_place():
     value.update_inplace(X)
     value.update_inplace(value)
     assert_close(value.numpy(), X, 0)
-    for card in (0, 1):
-        value.update_inplace(ort.OrtValue.ortvalue_from_numpy(X + card + 1, "cuda", card))
-        assert_close(value.numpy(), X + card + 1, 0)
+    for gpu_id in (0, 1):
+        value.update_inplace(ort.OrtValue.ortvalue_from_numpy(X + gpu_id + 1, "cuda", gpu_id))
+        assert_close(value.numpy(), X + gpu_id + 1, 0)
     assert value.data_ptr() == address
 
 

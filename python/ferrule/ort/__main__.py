@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def _interpreter_options() -> list[str]:
-    """Those before `-m ferrule.ort`, which may also be spelled like `-um` or `-mferrule.ort`."""
+    """Those before `-m ferrule.ort`, which may also be written as `-um` or `-mferrule.ort`."""
     *options, last = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
     letters = (options.pop() if last == _MODULE else last.removesuffix(_MODULE)).removesuffix("m")
     return options if letters == "-" else [*options, letters]

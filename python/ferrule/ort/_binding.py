@@ -13,7 +13,7 @@ from ferrule import _core
 from ferrule._errors import Error, quoted
 from ferrule.ort import _errors, _gpu
 from ferrule.ort._gpu import GpuArray, Tensor
-from ferrule.ort._value import ElementType, OrtValue, adopt, at_address, card_of, move
+from ferrule.ort._value import ElementType, OrtValue, adopt, at_address, gpu_id_of, move
 
 if TYPE_CHECKING:
     from ferrule.ort._session import InferenceSession
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 class _Output:
     value: OrtValue
     has_buffer: bool
-    """Whether runs write into the value. Otherwise each makes a new one, on `card`."""
-    card: int | None = None
+    """Whether runs write into the value. Otherwise each makes a new one, on `gpu_id`."""
+    gpu_id: int | None = None
 
 
 class IOBinding:
@@ -59,7 +59,7 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        tensor = at_address(buffer_ptr, element_type, shape, card_of(device_type, device_id))
+        tensor = at_address(buffer_ptr, element_type, shape, gpu_id_of(device_type, device_id))
         self.bind_ortvalue_input(name, OrtValue(tensor))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
@@ -75,13 +75,13 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Without an address, each run allocates the output on that device."""
-        card = card_of(device_type, device_id)
+        gpu_id = gpu_id_of(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name] = _Output(OrtValue(None), has_buffer=False, card=card)
+            self._outputs[name] = _Output(OrtValue(None), has_buffer=False, gpu_id=gpu_id)
         elif element_type is None or shape is None:
             raise ValueError(f'output "{name}" has an address, so give its element_type and shape')
         else:
-            tensor = at_address(buffer_ptr, element_type, shape, card)
+            tensor = at_address(buffer_ptr, element_type, shape, gpu_id)
             self.bind_ortvalue_output(name, OrtValue(tensor))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
@@ -155,7 +155,7 @@ class IOBinding:
         output = self._outputs[name]
         made = OrtValue(result, self._session._output_types[name])
         if not output.has_buffer:
-            output.value = OrtValue(move(result, output.card), made._type_name)
+            output.value = OrtValue(move(result, output.gpu_id), made._type_name)
             return
         found, wanted = (
             f"{value.data_type()} {value.shape() if value.is_tensor() else ''}"

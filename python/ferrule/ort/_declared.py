@@ -13,7 +13,7 @@ _IR_VERSION, _MODEL_VERSION, _GRAPH, _OUTPUT = 1, 5, 7, 12
 _NAME, _TYPE, _TENSOR_TYPE, _SHAPE, _DIM, _DIM_VALUE, _DIM_PARAM = 1, 2, 1, 2, 1, 1, 2
 _NODE, _ATTRIBUTE, _SUBGRAPH, _INITIALIZER, _TENSOR_NAME = 1, 5, 6, 5, 8
 _FIXED_SIZES = {1: 8, 5: 4}  # In bytes, by wire type.
-# Until then every initializer had to be listed as an input, and none was meant as one.
+# Before this IR version every initializer had to be listed as an input, and none was overridable.
 _FIRST_WITH_OVERRIDES = 4
 
 
@@ -25,7 +25,7 @@ class Declared:
 
 
 def read_declared(model: str | bytes) -> Declared | None:
-    """Of a model that has been built. None unless it is ONNX, in bytes or in a plain file."""
+    """Of a model that has been built. None unless it is ONNX, in bytes or in a regular file."""
     try:
         if isinstance(model, bytes):
             return _read(model)

@@ -60,7 +60,7 @@ def model_metadata(metadata: Metadata, declared: Declared | None) -> ModelMetada
 
 
 def node_arg(value: ValueInfo, fixed_sizes: Mapping[str, int], declared: Sizes = ()) -> NodeArg:
-    """What the engine has worked out and, where that leaves a size open, what the file declares."""
+    """The sizes that the engine inferred, with the file's declared sizes where it could not."""
     sizes = declared if value.shape is None else value.shape
     if len(sizes) == len(declared):
         sizes = tuple(

@@ -7,7 +7,7 @@ from ferrule._errors import Error
 
 
 class _StatusError(Exception):
-    """Not a RuntimeError, as ferrule.Error is: programs' handlers must catch what they did."""
+    """Unlike ferrule.Error, not a RuntimeError, so handlers catch what they do on ONNX Runtime."""
 
     _status = ""
 

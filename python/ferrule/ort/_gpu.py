@@ -34,7 +34,7 @@ class GpuArray:
     address: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    card: int
+    gpu_id: int
     owner: object = None
 
     @property
@@ -45,7 +45,7 @@ class GpuArray:
         return _core.gpu_memory_to_dlpack(memory_of(self), self.owner).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CUDA, self.card
+        return DLPACK_CUDA, self.gpu_id
 
 
 Tensor = NDArray[Any] | GpuArray
@@ -53,7 +53,7 @@ Tensor = NDArray[Any] | GpuArray
 
 def memory_of(tensor: Tensor) -> "_Memory":
     if isinstance(tensor, GpuArray):
-        return tensor.address, tensor.dtype, tensor.shape, tensor.card
+        return tensor.address, tensor.dtype, tensor.shape, tensor.gpu_id
     return tensor.ctypes.data, tensor.dtype, tensor.shape, None
 
 
@@ -62,9 +62,9 @@ def from_dlpack(tensor: object) -> GpuArray | None:
     found = _core.gpu_memory_from_dlpack(tensor)
     if found is None:
         return None
-    (address, dtype, shape, card), owner = found
-    assert card is not None
-    return GpuArray(address, dtype, shape, card, owner)
+    (address, dtype, shape, gpu_id), owner = found
+    assert gpu_id is not None
+    return GpuArray(address, dtype, shape, gpu_id, owner)
 
 
 @cache
@@ -81,7 +81,7 @@ def is_usable() -> bool:
 
 
 def why_none_works() -> str:
-    """Empty if one does. Unlike `is_usable`, it starts CUDA in this process."""
+    """Why no GPU works; empty if one does. Unlike `is_usable`, it starts CUDA in this process."""
     try:
         _Mover(0)
     except Error as error:
@@ -89,11 +89,11 @@ def why_none_works() -> str:
     return ""
 
 
-def upload(array: NDArray[Any], card: int) -> GpuArray:
+def upload(array: NDArray[Any], gpu_id: int) -> GpuArray:
     if array.dtype.kind in "OSTU":
         raise Error('strings cannot be in a GPU\'s memory. Leave them on the device "cpu"')
-    moved = _mover(card).upload(_bytes_of(array))
-    return GpuArray(moved.address, array.dtype, array.shape, card, moved.owner)
+    moved = _mover(gpu_id).upload(_bytes_of(array))
+    return GpuArray(moved.address, array.dtype, array.shape, gpu_id, moved.owner)
 
 
 def download(tensor: GpuArray) -> NDArray[Any]:
@@ -103,13 +103,13 @@ def download(tensor: GpuArray) -> NDArray[Any]:
 
 
 def copy(to: Tensor, source: Tensor) -> None:
-    """Between any two places. They have one type and size, and `to` is dense."""
+    """Copies between tensors of one type and size, on the host or a GPU. `to` is dense."""
     if isinstance(to, GpuArray):
-        if isinstance(source, GpuArray) and source.card != to.card:
+        if isinstance(source, GpuArray) and source.gpu_id != to.gpu_id:
             source = download(source)
-        _mover(to.card).copy(_bytes_of(to), _bytes_of(source))
+        _mover(to.gpu_id).copy(_bytes_of(to), _bytes_of(source))
     elif isinstance(source, GpuArray):
-        _mover(source.card).copy(_bytes_of(to), _bytes_of(source))
+        _mover(source.gpu_id).copy(_bytes_of(to), _bytes_of(source))
     else:
         to[...] = source.reshape(to.shape)
 
@@ -124,20 +124,20 @@ def overlap(a: Tensor, b: Tensor) -> bool:
 
 def _bytes_of(tensor: Tensor) -> Tensor:
     if isinstance(tensor, GpuArray):
-        return GpuArray(tensor.address, _BYTE, (tensor.nbytes,), tensor.card, tensor.owner)
+        return GpuArray(tensor.address, _BYTE, (tensor.nbytes,), tensor.gpu_id, tensor.owner)
     return tensor.ravel().view(_BYTE)
 
 
 class _Mover:
-    def __init__(self, card: int) -> None:
+    def __init__(self, gpu_id: int) -> None:
         # The notice would say that it has no step for the GPU.
         self._engine = build(
-            _identity_model(), threads=1, device=f"cuda:{card}", on_notice=lambda _: None
+            _identity_model(), threads=1, device=f"cuda:{gpu_id}", on_notice=lambda _: None
         )
         self._context = _core.Context(self._engine._native)
         self._lock = threading.Lock()
         # With any input on the GPU, even an empty one, an engine leaves its outputs there.
-        self._anchor = GpuArray(0, _BYTE, (0,), card)
+        self._anchor = GpuArray(0, _BYTE, (0,), gpu_id)
 
     def upload(self, source: Tensor) -> GpuArray:
         moved = from_dlpack(self._engine.run({"from": source, "anchor": self._anchor})["to"])
@@ -152,8 +152,8 @@ class _Mover:
 
 
 @cache
-def _mover(card: int) -> _Mover:
-    return _Mover(card)
+def _mover(gpu_id: int) -> _Mover:
+    return _Mover(gpu_id)
 
 
 def _identity_model() -> bytes:

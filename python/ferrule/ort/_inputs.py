@@ -1,4 +1,4 @@
-"""Takes inputs in the forms that ONNX Runtime allows and an engine does not."""
+"""Takes inputs in the types and shapes that ONNX Runtime allows and an engine does not."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -85,7 +85,7 @@ def _convert(value: Any, info: ValueInfo) -> Any:
         if info.shape == () and value.size == 1:
             value = value.reshape(())
     elif isinstance(value, GpuArray) and info.shape == () and set(value.shape) == {1}:
-        value = GpuArray(value.address, value.dtype, (), value.card, value.owner)
+        value = GpuArray(value.address, value.dtype, (), value.gpu_id, value.owner)
     return value
 
 
@@ -93,10 +93,10 @@ def _as_map(value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict):
         raise TypeError(f"it is a map, so give one dict for each run, not {type(value).__name__}")
     # Python's own numbers take the input's types, where NumPy's would keep theirs.
-    return {_plain(key): _plain(item) for key, item in value.items()}
+    return {_as_builtin(key): _as_builtin(item) for key, item in value.items()}
 
 
-def _plain(item: Any) -> Any:
+def _as_builtin(item: Any) -> Any:
     return item.item() if isinstance(item, np.generic) else item
 
 

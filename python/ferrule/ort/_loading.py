@@ -56,7 +56,7 @@ def open_engine(
 
 
 def file_version(model: str | bytes) -> tuple[int, int, int] | None:
-    """What tells the contents that a path has held apart. None if there is no such file."""
+    """A value that changes when the file at a path changes. None if there is no such file."""
     if isinstance(model, bytes) or not os.access(model, os.F_OK):
         return None
     status = Path(model).stat()
@@ -94,7 +94,7 @@ def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str
 
 
 def save_model(model: str | bytes, path: str) -> None:
-    """Writes the model as it is: what Ferrule makes of it is not ONNX, and the file must be."""
+    """Writes the original model, because the file must be ONNX and an optimised graph is not."""
     target = Path(path).resolve()
     # Whatever is at the path stays until the copy is whole and works.
     partial = target.with_name(f".{target.name}.{os.getpid()}.tmp")
@@ -123,7 +123,7 @@ def save_model(model: str | bytes, path: str) -> None:
 
 def _build(model: str | bytes, choice: Choice, threads: int, notices: list[str]) -> Engine:
     if _is_engine_file(model):
-        # It has its own precision and limits, which build would drop.
+        # An engine file has its own precision and limits, which build would drop.
         return load(model, threads=threads, device=choice.device, on_notice=notices.append)
     return build(
         model,

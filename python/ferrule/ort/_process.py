@@ -32,7 +32,7 @@ def library_path() -> str:
 
 
 def set_default_logger_severity(severity: int, /) -> None:
-    """From 0 to 4. Above 2, sessions without a level of their own keep their notices back."""
+    """From 0 to 4. Above 2, sessions without a level of their own print no notices."""
     global _default_severity
     if severity not in range(_VERBOSE, _FATAL + 1):
         raise RuntimeError(f"the severity is {severity!r}, but must be from 0 (verbose) to 4")

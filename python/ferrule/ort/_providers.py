@@ -28,7 +28,7 @@ def get_device() -> str:
 
 @dataclass(frozen=True)
 class Choice:
-    """What a list of providers comes to."""
+    """The result of resolving a list of providers."""
 
     device: str
     precision: str | None
@@ -65,7 +65,7 @@ def options_by_name(
 
 
 def choose(asked: Mapping[str, Mapping[str, str]]) -> Choice:
-    """The first that Ferrule has. The CPU comes last whether or not it is asked for."""
+    """Picks the first provider that Ferrule has. The CPU comes last, even if not asked for."""
     if next((name for name in asked if name in (CPU, CUDA)), CPU) == CPU:
         return ON_THE_CPU
     options = {"device_id": "0", "use_tf32": "1", **asked[CUDA]}

@@ -91,7 +91,7 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        """Those in use, which may be fewer than were asked for."""
+        """The providers in use, which may be fewer than were asked for."""
         return list(self._choice.options)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:

@@ -33,7 +33,7 @@ class OrtValue:
         numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
         """On the CPU, it shares the array's memory if that is dense and in row-major order."""
-        return OrtValue(move(_dense(numpy_obj), card_of(device_type, device_id)))
+        return OrtValue(move(_dense(numpy_obj), gpu_id_of(device_type, device_id)))
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(
@@ -58,7 +58,7 @@ class OrtValue:
     ) -> "OrtValue":
         """A tensor of zeros."""
         zeros = np.zeros(_sizes(shape), dtype_of(element_type))
-        return OrtValue(move(zeros, card_of(device_type, device_id)))
+        return OrtValue(move(zeros, gpu_id_of(device_type, device_id)))
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
@@ -134,7 +134,7 @@ class OrtValue:
         return tensor
 
 
-def card_of(device_type: str, device_id: int) -> int | None:
+def gpu_id_of(device_type: str, device_id: int) -> int | None:
     """The number of the GPU, or None for the CPU."""
     if device_type not in ("cpu", "cuda", "gpu"):
         raise RuntimeError(f'Ferrule has no device {device_type!r}. Use "cpu" or "cuda".')
@@ -147,12 +147,12 @@ def dtype_of(element_type: ElementType) -> np.dtype[Any]:
     return _core.dtype_of_onnx_type(element_type)
 
 
-def move(content: Any, card: int | None) -> Any:
+def move(content: Any, gpu_id: int | None) -> Any:
     """A tensor on that GPU, or on the host, copied if it is elsewhere. Other values stay."""
-    if isinstance(content, GpuArray) and content.card != card:
+    if isinstance(content, GpuArray) and content.gpu_id != gpu_id:
         content = _gpu.download(content)
-    if isinstance(content, np.ndarray) and card is not None:
-        content = _gpu.upload(content, card)
+    if isinstance(content, np.ndarray) and gpu_id is not None:
+        content = _gpu.upload(content, gpu_id)
     return content
 
 
@@ -164,7 +164,7 @@ def adopt(result: Any) -> Any:
 
 
 def at_address(
-    address: int, element_type: ElementType, shape: Sequence[int], card: int | None
+    address: int, element_type: ElementType, shape: Sequence[int], gpu_id: int | None
 ) -> Tensor:
     """A tensor over memory that the caller keeps alive."""
     address, dtype, sizes = operator.index(address), dtype_of(element_type), _sizes(shape)
@@ -175,8 +175,8 @@ def at_address(
     size = math.prod(sizes) * dtype.itemsize
     if address <= 0 < size:
         raise RuntimeError(f"the address is {address}. Give that of the tensor's first element.")
-    if card is not None:
-        return GpuArray(address, dtype, sizes, card)
+    if gpu_id is not None:
+        return GpuArray(address, dtype, sizes, gpu_id)
     if size == 0:
         return np.empty(sizes, dtype)
     memory = (ctypes.c_byte * size).from_address(address)
