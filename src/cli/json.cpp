@@ -80,7 +80,7 @@ Json json_of(const runtime::StepReport& step) {
   json["name"] = step.node->name;
   json["operator"] = step.node->op_type;
   json["kernel"] = step.kernel;
-  json["device"] = step.kernel == "late" ? Json() : Json(step.is_on_device ? "cuda" : "cpu");
+  json["device"] = step.device.empty() ? Json() : Json(step.device);
   for (const auto& [key, facts] : {std::pair("inputs", &step.inputs), {"outputs", &step.outputs}}) {
     Json& list = json[key] = Json::array();
     for (const ir::Fact& fact : *facts) list.emplace_back(to_string(fact));

@@ -26,7 +26,7 @@ std::string step_shapes(const runtime::StepReport& step) {
 bool is_on_reference_kernel(const runtime::StepReport& step) { return step.kernel == "reference"; }
 
 std::string marked_kernel(const runtime::StepReport& step) {
-  return (step.is_on_device ? "cuda " : "") + step.kernel +
+  return (step.is_on_device ? step.device + " " : "") + step.kernel +
          (is_on_reference_kernel(step) ? "*" : "");
 }
 
@@ -75,9 +75,11 @@ void print_step_table(const Steps& steps, std::string_view heads,
 void print_footnote(const Steps& steps) {
   const auto count = [&](const auto& holds) { return std::ranges::count_if(steps, holds); };
   if (const auto on_device = count(std::mem_fn(&runtime::StepReport::is_on_device))) {
-    const auto late = count([](const runtime::StepReport& step) { return step.kernel == "late"; });
-    fmt::print("\nSteps on the GPU (cuda): {}; on the CPU: {}; placed when they run (late): {}.\n",
-               on_device, std::ssize(steps) - on_device - late, late);
+    const auto dynamic =
+        count([](const runtime::StepReport& step) { return step.kernel == "dynamic"; });
+    fmt::print("\nSteps on the GPU ({}): {}; on the CPU: {}; placed when they run (dynamic): {}.\n",
+               std::ranges::find_if(steps, &runtime::StepReport::is_on_device)->device, on_device,
+               std::ssize(steps) - on_device - dynamic, dynamic);
   }
   if (std::any_of(steps.begin(), steps.end(), is_on_reference_kernel)) {
     fmt::print("\n* The step has no fast kernel, and runs on the plain one.\n");

@@ -82,7 +82,7 @@ class Details {
     facts.push(["reads", step.inputs.join("\n")], ["makes", step.outputs.join("\n")]);
     const notes = [];
     if (step.kernel === "reference") notes.push("It has no fast kernel, and uses the plain one.");
-    if (step.kernel === "late") notes.push("Its kernel is chosen when it runs.");
+    if (step.kernel === "dynamic") notes.push("Its kernel is chosen when it runs.");
     if (step.reorders !== undefined) {
       const { name } = this.model.graphs[0].tensors[step.reorders];
       notes.push(`It is no node of the model: it changes the layout of ${name}.`);
@@ -205,7 +205,7 @@ class Details {
 
 /** @param {Step} step */
 function kernelOf(step) {
-  return (step.device === "cuda" ? "cuda " : "") + step.kernel;
+  return (step.device && step.device !== "cpu" ? `${step.device} ` : "") + step.kernel;
 }
 
 /**
