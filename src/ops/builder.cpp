@@ -7,9 +7,14 @@
 
 namespace ferrule::ops {
 
-Builder::Builder(ir::Graph& graph, ir::Node* origin) : graph_(graph), origin_(origin) {}
+Builder::Builder(ir::Graph& graph, ir::Node* origin)
+    : graph_(graph), origin_(origin), opset_(kNewestOpset) {}
 
-Variable* Builder::new_variable() {
+Builder::Builder(ir::Graph& graph, int opset, Namer namer)
+    : graph_(graph), opset_(opset), namer_(std::move(namer)) {}
+
+Variable* Builder::new_variable(std::string_view kind) {
+  if (namer_) return graph_.add_variable(namer_(kind));
   const Variable* output = origin_ == nullptr ? nullptr : origin_->output();
   return graph_.add_variable(output == nullptr ? std::string_view("t") : output->name());
 }
@@ -22,7 +27,7 @@ Variable* Builder::operator()(std::string_view op_type, const std::vector<Variab
 std::vector<Variable*> Builder::multi(std::string_view op_type,
                                       const std::vector<Variable*>& inputs, size_t output_count,
                                       ir::Attributes attributes) {
-  ir::NodeInfo info{.op_type = std::string(op_type), .opset = kNewestOpset};
+  ir::NodeInfo info{.op_type = std::string(op_type), .opset = opset_};
   if (const size_t split = op_type.find("::"); split != std::string_view::npos) {
     info = {std::string(op_type.substr(split + 2)), std::string(op_type.substr(0, split)), 1};
   }
@@ -36,7 +41,7 @@ Node* Builder::add(ir::NodeInfo info, const std::vector<Variable*>& inputs,
   if (info.name.empty() && origin_ != nullptr) info.name = origin_->name;
   std::vector<Variable*> outputs;
   outputs.reserve(wanted.size());
-  for (const bool made : wanted) outputs.push_back(made ? new_variable() : nullptr);
+  for (const bool made : wanted) outputs.push_back(made ? new_variable(info.op_type) : nullptr);
   Node* node = graph_.add_node(std::move(info), inputs, outputs, origin_);
   added_.push_back(node);
   infer_node(*node);
@@ -44,7 +49,7 @@ Node* Builder::add(ir::NodeInfo info, const std::vector<Variable*>& inputs,
 }
 
 Variable* Builder::constant(const Tensor& tensor) {
-  Variable* added = new_variable();
+  Variable* added = new_variable("constant");
   added->initializer = ir::make_constant(tensor);
   added->fact = Fact::of(added->initializer);
   return added;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,17 +12,23 @@ namespace ferrule::ops {
 using ir::Variable;
 using Variables = std::vector<Variable*>;
 
-/// Adds nodes to a graph and infers their facts as it goes. Operators are read by the newest opset.
+/// Adds nodes to a graph and runs shape inference on each. By default the nodes are of the newest
+/// opset.
 class Builder {
  public:
   /// New nodes go before `origin`, and take its name, so that errors and profiles lead back to the
   /// user's model. With no origin they go at the end.
   explicit Builder(ir::Graph& graph, ir::Node* origin = nullptr);
 
+  /// Chooses a new variable's name, given its operator type or "constant".
+  using Namer = std::function<std::string(std::string_view kind)>;
+  /// For importers, whose graph is saved as a model: appends nodes of one `opset`.
+  Builder(ir::Graph& graph, int opset, Namer namer);
+
   /// Adds a node and returns its one output. `op_type` may be "domain::Name".
   Variable* operator()(std::string_view op_type, const std::vector<Variable*>& inputs,
                        ir::Attributes attributes = {});
-  /// The same for any number of outputs.
+  /// Like operator(), for any number of outputs.
   std::vector<Variable*> multi(std::string_view op_type, const std::vector<Variable*>& inputs,
                                size_t output_count, ir::Attributes attributes = {});
   /// Adds a node as described, with an output wherever `wanted` is true.
@@ -34,7 +41,7 @@ class Builder {
   /// A constant of rank 0.
   Variable* scalar(double value, DataType type);
 
-  /// `value` as `type`; itself if it already is.
+  /// Casts `value` to `type`. Adds no node if it already has that type.
   Variable* cast(Variable* value, DataType type);
   Variable* reshape(Variable* value, const std::vector<int64_t>& shape);
   Variable* transpose(Variable* value, std::vector<int64_t> permutation);
@@ -43,10 +50,12 @@ class Builder {
   std::span<ir::Node* const> added() const { return added_; }
 
  private:
-  Variable* new_variable();
+  Variable* new_variable(std::string_view kind);
 
   ir::Graph& graph_;
-  ir::Node* origin_;
+  ir::Node* origin_ = nullptr;
+  int opset_;
+  Namer namer_;
   std::vector<ir::Node*> added_;
 };
 

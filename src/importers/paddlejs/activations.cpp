@@ -1,4 +1,4 @@
-// Operators of one element, alone or fused onto another's result.
+// Elementwise activations, on their own or fused onto another operator's result.
 #include <algorithm>
 
 #include "importers/paddlejs/operators.h"
@@ -8,76 +8,104 @@ namespace {
 
 constexpr float kUsualSlope = 0.02F;
 
-Term clip(Builder& add, Term x, float top) {
-  return add("Clip", {x, add.scalar(0), add.scalar(top)});
+Variable* clip(Builder& add, Variable* x, float top) {
+  return add("Clip", {x, add.real(0), add.real(top)});
 }
 
-Term hard_swish(Builder& add, Term x, float offset, float threshold, float scale) {
+Variable* hard_swish(Builder& add, Variable* x, float offset, float threshold, float scale) {
   if (offset == 3 && threshold == 6 && scale == 6) return add("HardSwish", {x});
-  Term gate = clip(add, add("Add", {x, add.scalar(offset)}), threshold);
-  return add("Div", {add("Mul", {x, gate}), add.scalar(scale)});
+  Variable* gate = clip(add, add("Add", {x, add.real(offset)}), threshold);
+  return add("Div", {add("Mul", {x, gate}), add.real(scale)});
 }
 
-Term times(Builder& add, Term x, float factor) {
-  return factor == 1 ? x : add("Mul", {x, add.scalar(factor)});
+Variable* times(Builder& add, Variable* x, float factor) {
+  return factor == 1 ? x : add("Mul", {x, add.real(factor)});
 }
 
-Term plus(Builder& add, Term x, float bias) {
-  return bias == 0 ? x : add("Add", {x, add.scalar(bias)});
+Variable* plus(Builder& add, Variable* x, float bias) {
+  return bias == 0 ? x : add("Add", {x, add.real(bias)});
 }
 
-Term activate_alone(Builder& add, const Json& entry, Term x) {
+Variable* activate_alone(Builder& add, const Json& entry, Variable* x) {
   if (!is_activation(entry.key)) {
     fail(ErrorKind::Unsupported, "\"{}\" is not supported in \"fuse_opt\"", entry.key);
   }
   Settings settings(entry);
-  Term y = activate(add, entry.key, x, settings);
+  Variable* y = activate(add, entry.key, x, settings);
   settings.refuse_the_rest();
   return y;
 }
 
+Variable* affine(Builder& add, Variable* x, Settings& settings) {
+  const float factor = settings.real("scale", 1);
+  const float bias = settings.real("bias", 0);
+  return settings.flag("bias_after_scale", true) ? plus(add, times(add, x, factor), bias)
+                                                 : times(add, plus(add, x, bias), factor);
+}
+
+Variable* dropout(Builder& add, Variable* x, Settings& settings) {
+  settings.ignore({"fix_seed", "seed"});
+  const float kept = 1 - settings.real("dropout_prob", 0.5F);
+  const bool is_scaled = settings["dropout_implementation"].text == "downgrade_in_infer";
+  return is_scaled ? times(add, x, kept) : x;
+}
+
+Variable* stated_hard_swish(Builder& add, Variable* x, Settings& settings) {
+  return hard_swish(add, x, settings.real("offset", 3), settings.real("threshold", 6),
+                    settings.real("scale", 6));
+}
+
+Variable* hard_sigmoid(Builder& add, Variable* x, Settings& settings) {
+  return add("HardSigmoid", {x},
+             {{"alpha", settings.real("slope", 0.2F)}, {"beta", settings.real("offset", 0.5F)}});
+}
+
+Variable* leaky_relu(Builder& add, Variable* x, Settings& settings) {
+  return add("LeakyRelu", {x}, {{"alpha", settings.real("alpha", kUsualSlope)}});
+}
+
+Variable* power(Builder& add, Variable* x, Settings& settings) {
+  return add("Pow", {x, add.real(settings.real("factor", 2))});
+}
+
+Variable* relu6(Builder& add, Variable* x, Settings& settings) {
+  return clip(add, x, settings.real("threshold", 6));
+}
+
+/// Either a function, or the type of an ONNX operator that needs no attributes.
+struct Activation {
+  std::string_view type;
+  Variable* (*function)(Builder&, Variable*, Settings&) = nullptr;
+  std::string_view op_type = {};
+};
+
+constexpr Activation kActivations[] = {
+    {"dropout", dropout},
+    {.type = "exp", .op_type = "Exp"},
+    {"hard_sigmoid", hard_sigmoid},
+    {"hard_swish", stated_hard_swish},
+    {"leaky_relu", leaky_relu},
+    {"pow", power},
+    {.type = "relu", .op_type = "Relu"},
+    {"relu6", relu6},
+    {"scale", affine},
+    {.type = "sigmoid", .op_type = "Sigmoid"},
+    {.type = "sqrt", .op_type = "Sqrt"},
+    {.type = "tanh", .op_type = "Tanh"},
+};
+
 }  // namespace
 
 bool is_activation(std::string_view type) {
-  constexpr std::string_view kTypes[] = {"dropout",    "exp",     "hard_sigmoid", "hard_swish",
-                                         "leaky_relu", "pow",     "relu",         "relu6",
-                                         "scale",      "sigmoid", "sqrt",         "tanh"};
-  return std::ranges::find(kTypes, type) != std::end(kTypes);
+  return std::ranges::count(kActivations, type, &Activation::type) > 0;
 }
 
-Term activate(Builder& add, std::string_view type, Term x, Settings& settings) {
-  if (type == "relu6") return clip(add, x, settings.real("threshold", 6));
-  if (type == "pow") return add("Pow", {x, add.scalar(settings.real("factor", 2))});
-  if (type == "leaky_relu") {
-    return add("LeakyRelu", {x}, {{"alpha", settings.real("alpha", kUsualSlope)}});
-  }
-  if (type == "hard_sigmoid") {
-    return add("HardSigmoid", {x},
-               {{"alpha", settings.real("slope", 0.2F)}, {"beta", settings.real("offset", 0.5F)}});
-  }
-  if (type == "hard_swish") {
-    return hard_swish(add, x, settings.real("offset", 3), settings.real("threshold", 6),
-                      settings.real("scale", 6));
-  }
-  if (type == "scale") {
-    const float factor = settings.real("scale", 1);
-    const float bias = settings.real("bias", 0);
-    return settings.flag("bias_after_scale", true) ? plus(add, times(add, x, factor), bias)
-                                                   : times(add, plus(add, x, bias), factor);
-  }
-  if (type == "dropout") {
-    settings.ignore({"fix_seed", "seed"});
-    const float kept = 1 - settings.real("dropout_prob", 0.5F);
-    const bool is_scaled = settings["dropout_implementation"].text == "downgrade_in_infer";
-    return is_scaled ? times(add, x, kept) : x;
-  }
-  // ONNX has the rest under the same names.
-  std::string name(type);
-  name[0] = static_cast<char>(name[0] - 'a' + 'A');
-  return add(name, {x});
+Variable* activate(Builder& add, std::string_view type, Variable* x, Settings& settings) {
+  const Activation& found = *std::ranges::find(kActivations, type, &Activation::type);
+  return found.function != nullptr ? found.function(add, x, settings) : add(found.op_type, {x});
 }
 
-Term activate_convolution(Step& step, Term x) {
+Variable* activate_convolution(Step& step, Variable* x) {
   Settings& settings = step.settings;
   Builder& add = step.add;
   settings.ignore({"fuse_alpha", "fuse_beta"});
@@ -93,7 +121,7 @@ Term activate_convolution(Step& step, Term x) {
   if (has_relu) return add("Relu", {x});
   if (named.is_off()) return x;
 
-  // The converter copies the activation there, and it is meant once.
+  // The converter repeats the activation in "fuse_opt", but it must be applied only once.
   step.applied = named.string();
   const Json& copy = settings["fuse_opt"][step.applied];
   if (!copy.is_off()) return activate_alone(add, copy, x);
@@ -109,7 +137,7 @@ Term activate_convolution(Step& step, Term x) {
   }
 }
 
-Term activate_fused(Step& step, Term x) {
+Variable* activate_fused(Step& step, Variable* x) {
   const Json& fused = step.settings["fuse_opt"];
   require(fused.is_off() || fused.kind == Json::Kind::Object, "\"fuse_opt\" must be an object");
   for (const Json& entry : fused.items) {

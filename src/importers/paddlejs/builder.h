@@ -1,67 +1,47 @@
-// Adding ONNX nodes to a graph, each with its shapes worked out at once.
+// The operators' builder, with the few helpers that Paddle.js's operators share.
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "graph/graph.h"
-#include "importers/paddlejs/description.h"
+#include "ops/builder.h"
 
 namespace ferrule::paddlejs {
 
 constexpr int kOpset = 17;
 
-/// While the graph is built, its fact has its shape, and `declared` what the file says of that.
-using Term = ir::Variable*;
-using Terms = std::vector<Term>;
+/// While the graph is built, a variable's `fact` has its inferred shape, and `declared` has the
+/// shape that the file gives it.
+using ops::Variable;
+using ops::Variables;
 using Sizes = std::vector<int64_t>;
 
-/// Sets the facts of a node's outputs from those of its inputs, or throws.
-using ShapeRule = void (*)(ir::Node&);
-
-const ir::Dims& shape_of(Term x);
-inline int64_t rank_of(Term x) { return std::ssize(shape_of(x)); }
-/// An axis that may count from the end, as one in [0, rank of x).
-int64_t axis_of(Term x, int64_t axis);
+const ir::Dims& shape_of(Variable* x);
+inline int64_t rank_of(Variable* x) { return std::ssize(shape_of(x)); }
+/// Normalizes an axis of `x`, which may be negative, to [0, rank).
+int64_t axis_of(Variable* x, int64_t axis);
+/// The axes [first, last).
+Sizes axes_from(int64_t first, int64_t last);
 /// Negative sizes become unknown.
 ir::Dims stated_dims(const Sizes& sizes);
-/// The sizes that `x` has or, where they are free, was declared with.
-std::optional<Sizes> stated_sizes(Term x);
+/// The inferred sizes of `x` or, if any is free, its declared sizes.
+std::optional<Sizes> stated_sizes(Variable* x);
 
-class Builder {
+class Builder : public ops::Builder {
  public:
-  Builder(ir::Graph& graph, const Description& model, ShapeRule infer)
-      : graph_(graph), model_(model), infer_(infer) {}
+  Builder(ir::Graph& graph, Namer namer) : ops::Builder(graph, kOpset, std::move(namer)) {}
 
-  /// What the names of new variables start with.
-  std::string stem;
+  /// A float32 constant of rank 0.
+  Variable* real(float value) { return scalar(value, DataType::Float32); }
 
-  Term operator()(std::string_view type, const Terms& inputs, ir::Attributes attributes = {});
-  Terms several(size_t count, std::string_view type, const Terms& inputs,
-                ir::Attributes attributes);
-
-  Term constant(const Tensor& tensor);
-  Term scalar(float value);
-  Term list(const Sizes& values);
-
-  Term cast(Term x, DataType type);
-  /// As in ONNX, 0 keeps a size and -1 takes the rest.
-  Term reshape(Term x, const Sizes& sizes);
-  Term slice(Term x, int64_t axis, int64_t start, int64_t end);
-  /// With leading axes of size 1, up to that rank.
-  Term lift(Term x, int64_t rank);
-  /// For operators that cannot be written for free sizes: `x` at the sizes that it was declared
-  /// with. A run at any others fails here.
-  Term fix(Term x);
-
- private:
-  Term new_variable(std::string_view kind);
-
-  ir::Graph& graph_;
-  const Description& model_;
-  ShapeRule infer_;
-  size_t counter_ = 0;
+  /// Like reshape(), but adds no node if `x` already has these sizes.
+  Variable* reshape_if_needed(Variable* x, const Sizes& sizes);
+  Variable* slice(Variable* x, int64_t axis, int64_t start, int64_t end);
+  /// Adds leading axes of size 1 until `x` has this rank.
+  Variable* unsqueeze_to(Variable* x, int64_t rank);
+  /// Fixes `x` at its declared shape, for operators that cannot be written for free sizes. A run
+  /// with any other shape fails here.
+  Variable* fix_shape(Variable* x);
 };
 
 }  // namespace ferrule::paddlejs

@@ -115,7 +115,8 @@ void Description::read_variables() {
   }
 }
 
-/// Keeps the file's order where it can, which gives a name that is written twice its meaning.
+/// A topological sort that keeps the file's order where it can. That order decides which value is
+/// read from a variable that is written twice.
 void Description::sort_operations() {
   Positions first_writers;
   for (size_t i = 0; i < operations.size(); ++i) {
@@ -157,7 +158,7 @@ void Description::find_outputs(const Names& fetched) {
     for (const std::string& name : operands_of(operations[i])) last_readers[name] = i;
   }
   for (size_t i = 0; i < operations.size(); ++i) {
-    // A mask goes with its pool's result, as a file can fetch only one variable.
+    // A file can fetch only one variable, so a pool's mask is an output whenever its result is.
     if (is_stated && !lists(chosen, operations[i].results[0])) continue;
     for (const std::string& name : written_by(operations[i])) {
       const auto reader = last_readers.find(name);

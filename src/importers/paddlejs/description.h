@@ -1,4 +1,4 @@
-// What a model's JSON says, checked for form but not yet for meaning.
+// The content of a model's JSON. Its structure is checked here, but not yet its meaning.
 #pragma once
 
 #include <string>
@@ -34,7 +34,7 @@ struct Operation {
   /// The slots that are not empty.
   std::vector<Slot> inputs;
   Names results;
-  /// Where a pool is to put the places of its maxima; empty if nowhere.
+  /// The variable that receives a max pool's indices. Empty if there is none.
   std::string mask;
   const Json* json = nullptr;
 
@@ -53,11 +53,11 @@ struct Description {
   const Json& json;
   /// In file order, which is that of the weight files.
   std::vector<Declaration> variables;
-  /// Without feed and fetch; each comes after those whose results it reads.
+  /// In topological order, without feed and fetch.
   std::vector<Operation> operations;
   /// The fed variables that are read.
   Names feeds;
-  /// The declared variables that are read before anything computes them, as positions.
+  /// The positions in `variables` of those that are read before anything computes them.
   std::vector<size_t> sources;
   Names outputs;
 

@@ -27,8 +27,9 @@ Sizes scaled_sides(const Sizes& sizes, const std::vector<float>& scales) {
           static_cast<int64_t>(static_cast<float>(sizes[3]) * scales[1])};
 }
 
-/// Resize finds the nearest cell in floating point, and engines round that differently.
-Term gather_nearest(Builder& add, Term x, const Sizes& sides, bool aligns_corners) {
+/// Nearest-neighbour resizing with integer indices. Resize computes indices in floating point,
+/// which engines round differently.
+Variable* gather_nearest(Builder& add, Variable* x, const Sizes& sides, bool aligns_corners) {
   for (size_t axis = 2; axis < 4; ++axis) {
     const int64_t from = shape_of(x)[axis].value();
     const int64_t to = sides[axis - 2];
@@ -38,17 +39,17 @@ Term gather_nearest(Builder& add, Term x, const Sizes& sides, bool aligns_corner
       cells.push_back(aligns_corners ? (2 * i * (from - 1) + to - 1) / (2 * (to - 1))
                                      : i * from / to);
     }
-    x = add("Gather", {x, add.list(cells)}, {{"axis", static_cast<int64_t>(axis)}});
+    x = add("Gather", {x, add.integers(cells)}, {{"axis", static_cast<int64_t>(axis)}});
   }
   return x;
 }
 
 }  // namespace
 
-Terms interpolate(Step& step) {
+Variables interpolate(Step& step) {
   Builder& add = step.add;
   Settings& settings = step.settings;
-  Term x = add.lift(step.sample(), 4);
+  Variable* x = add.unsqueeze_to(step.sample(), 4);
   require(rank_of(x) == 4, "its input must have four axes, but its shape is {}", shape_of(x));
   settings.ignore({"out_d"});
   settings.choice("interp_method", {step.variant});
@@ -63,8 +64,9 @@ Terms interpolate(Step& step) {
   if (step.declared.size() >= 2 && !sides.empty()) {
     const Sizes declared(step.declared.end() - 2, step.declared.end());
     if (sides != declared) {
-      // The converter has removed the input that gave the size, so only this one is known.
-      x = add.fix(x);
+      // The converter removed the input that gave the output size, so only the declared size is
+      // known.
+      x = add.fix_shape(x);
       sides = declared;
       scales.clear();
     }
@@ -78,26 +80,27 @@ Terms interpolate(Step& step) {
                                                                : is_centred   ? "half_pixel"
                                                                               : "asymmetric"}};
   if (is_nearest) attributes.set("nearest_mode", aligns_corners ? "round_prefer_ceil" : "floor");
-  Term target = nullptr;
+  Variable* target = nullptr;
   if (x->fact.is_concrete()) {
     const Shape from = x->fact.sizes();
     require(from[2] > 0 && from[3] > 0, "its input of shape {} is empty", from);
     if (is_nearest && (aligns_corners || sides[0] % from[2] != 0 || sides[1] % from[3] != 0)) {
       return {gather_nearest(add, x, sides, aligns_corners)};
     }
-    target = add.list({from[0], from[1], sides[0], sides[1]});
+    target = add.integers({from[0], from[1], sides[0], sides[1]});
   } else if (scales.empty()) {
-    Term leading = add("Shape", {x}, {{"end", int64_t{2}}});
-    target = add("Concat", {leading, add.list(sides)}, {{"axis", int64_t{0}}});
+    Variable* leading = add("Shape", {x}, {{"end", int64_t{2}}});
+    target = add("Concat", {leading, add.integers(sides)}, {{"axis", int64_t{0}}});
   } else {
-    Term factors = add.constant(Tensor::from<float>({4}, {1, 1, scales[0], scales[1]}));
+    Variable* factors = add.constant(Tensor::from<float>({4}, {1, 1, scales[0], scales[1]}));
     if (scales[0] == std::floor(scales[0]) && scales[1] == std::floor(scales[1])) {
       return {add("Resize", {x, nullptr, factors}, std::move(attributes))};
     }
-    // Paddle samples by the ratio of the rounded sizes, which ONNX does only if it is given them.
-    Term exact = add("Mul", {add.cast(add("Shape", {x}), DataType::Float32), factors});
-    Term leading = add("Shape", {x}, {{"end", int64_t{2}}});
-    Term trailing = add.slice(add.cast(exact, DataType::Int64), 0, 2, 4);
+    // Paddle samples by the ratio of the rounded sizes. ONNX does that only when given sizes, not
+    // scales.
+    Variable* exact = add("Mul", {add.cast(add("Shape", {x}), DataType::Float32), factors});
+    Variable* leading = add("Shape", {x}, {{"end", int64_t{2}}});
+    Variable* trailing = add.slice(add.cast(exact, DataType::Int64), 0, 2, 4);
     target = add("Concat", {leading, trailing}, {{"axis", int64_t{0}}});
   }
   return {add("Resize", {x, nullptr, nullptr, target}, std::move(attributes))};

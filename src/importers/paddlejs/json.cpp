@@ -10,7 +10,7 @@
 namespace ferrule::paddlejs {
 namespace {
 
-/// Takes the events of nlohmann's parser. Its own tree would take 16 bytes a weight.
+/// A SAX handler for nlohmann's parser. The library's own tree would take 16 bytes per weight.
 class TreeBuilder {
  public:
   TreeBuilder(std::string_view text, Json& root) : text_(text), root_(root) {}
@@ -40,7 +40,8 @@ class TreeBuilder {
   [[noreturn]] bool parse_error(size_t position, const std::string& /*token*/,
                                 const std::exception& error) const {
     const std::string_view before = text_.substr(0, std::max<size_t>(position, 1) - 1);
-    // The library's words, less its error number and the token, which can be long or not UTF-8.
+    // Keep the library's message, but drop its error number and the token, which can be long or
+    // invalid UTF-8.
     std::string_view cause = error.what();
     cause = cause.substr(0, cause.find("; last read"));
     const size_t dash = cause.find(" - ");

@@ -35,7 +35,7 @@ struct Json {
 
   /// Some files quote their numbers.
   double real() const;
-  /// Held to the range of 32 bits, so that a product of two cannot overflow.
+  /// Clamped to 32 bits, so that multiplying two of these cannot overflow.
   int64_t integer() const;
   /// Null is an empty list, and a number a list of one.
   std::vector<int64_t> integers() const;

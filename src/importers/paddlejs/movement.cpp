@@ -7,11 +7,11 @@
 namespace ferrule::paddlejs {
 namespace {
 
-/// The first generation has a slot for each.
-Terms parts_of(Step& step) {
-  Terms parts;
+/// The operands of a concatenation. The first generation puts each in a slot of its own.
+Variables parts_of(Step& step) {
+  Variables parts;
   for (const char* slot : {"X", "Y", "Z", "M"}) {
-    for (Term part : step.samples(slot)) parts.push_back(part);
+    for (Variable* part : step.samples(slot)) parts.push_back(part);
   }
   require(!parts.empty(), "its input \"X\" names no variable");
   return parts;
@@ -29,8 +29,8 @@ bool leads_to(const Sizes& target, const Sizes& from, const Sizes& to) {
 
 }  // namespace
 
-Terms reshape(Step& step) {
-  Term x = step.sample();
+Variables reshape(Step& step) {
+  Variable* x = step.sample();
   const Sizes target = step.settings.either("shape", "new_shape").integers();
   const std::optional<Sizes> from = stated_sizes(x);
   Sizes declared = step.declared;
@@ -38,36 +38,37 @@ Terms reshape(Step& step) {
     const bool lacks_batch =
         target.empty() ? declared.size() < 4 : target.size() == declared.size() + 1;
     if (step.drops_batch && lacks_batch) declared.insert(declared.begin(), 1);
-    // Where the converter has removed an input that gave the sizes, the attribute is a stand-in.
-    if (!leads_to(target, *from, declared)) return {step.add.reshape(step.add.fix(x), declared)};
+    // If the converter removed the input that gave the sizes, the attribute is only a placeholder.
+    if (!leads_to(target, *from, declared))
+      return {step.add.reshape_if_needed(step.add.fix_shape(x), declared)};
   }
   require(!target.empty(),
           "it has no \"shape\", and its input of {} does not fill the declared one", shape_of(x));
-  return {step.add.reshape(x, target)};
+  return {step.add.reshape_if_needed(x, target)};
 }
 
-Terms transpose(Step& step) {
-  Term x = step.sample();
+Variables transpose(Step& step) {
+  Variable* x = step.sample();
   Sizes order = step.settings.either("axis", "perm").integers();
   require(std::ssize(order) == rank_of(x), "\"axis\" must list each axis of {}", shape_of(x));
   for (int64_t& axis : order) axis = axis_of(x, axis);
-  return {step.add("Transpose", {x}, {{"perm", order}})};
+  return {step.add.transpose(x, order)};
 }
 
-Terms concat(Step& step) {
-  const Terms parts = parts_of(step);
+Variables concat(Step& step) {
+  const Variables parts = parts_of(step);
   return {
       step.add("Concat", parts, {{"axis", axis_of(parts[0], step.settings.integer("axis", 0))}})};
 }
 
-Terms connect(Step& step) {
-  Terms parts = parts_of(step);
-  for (Term& part : parts) part = as_vector(step.add, part);
+Variables connect(Step& step) {
+  Variables parts = parts_of(step);
+  for (Variable*& part : parts) part = as_vector(step.add, part);
   return {step.add("Concat", parts, {{"axis", int64_t{0}}})};
 }
 
-Terms split(Step& step) {
-  Term x = step.sample();
+Variables split(Step& step) {
+  Variable* x = step.sample();
   const int64_t axis = axis_of(x, step.settings.integer("axis", 0));
   const int64_t equal_parts = step.settings.integer("num", 0);
   Sizes sections = step.settings["sections"].integers();
@@ -75,23 +76,23 @@ Terms split(Step& step) {
   const int64_t stated = equal_parts > 0 ? equal_parts : std::ssize(sections);
   require(stated == static_cast<int64_t>(count),
           "\"num\" or \"sections\" asks for {} parts, but it names {}", stated, count);
-  if (equal_parts > 0) return step.add.several(count, "Split", {x}, {{"axis", axis}});
+  if (equal_parts > 0) return step.add.multi("Split", {x}, count, {{"axis", axis}});
 
   if (const auto rest = std::ranges::find(sections, -1); rest != sections.end()) {
-    if (!shape_of(x)[static_cast<size_t>(axis)].is_constant()) x = step.add.fix(x);
+    if (!shape_of(x)[static_cast<size_t>(axis)].is_constant()) x = step.add.fix_shape(x);
     int64_t left = shape_of(x)[static_cast<size_t>(axis)].value();
     for (const int64_t size : sections) left -= std::max<int64_t>(size, 0);
     *rest = left;
   }
-  return step.add.several(count, "Split", {x, step.add.list(sections)}, {{"axis", axis}});
+  return step.add.multi("Split", {x, step.add.integers(sections)}, count, {{"axis", axis}});
 }
 
-Terms squeeze(Step& step) {
-  Term x = step.sample();
+Variables squeeze(Step& step) {
+  Variable* x = step.sample();
   Sizes named = step.settings["axes"].integers();
   for (int64_t& axis : named) axis = axis_of(x, axis);
   const std::optional<Sizes> sizes = stated_sizes(x);
-  // Paddle passes over an axis that is longer than 1.
+  // Paddle ignores a listed axis whose size is not 1.
   Sizes axes;
   for (size_t axis = 0; axis < shape_of(x).size(); ++axis) {
     const ir::Dim size = sizes ? (*sizes)[axis] : shape_of(x)[axis];
@@ -100,59 +101,59 @@ Terms squeeze(Step& step) {
       axes.push_back(static_cast<int64_t>(axis));
     }
   }
-  return {axes.empty() ? x : step.add("Squeeze", {x, step.add.list(axes)})};
+  return {axes.empty() ? x : step.add("Squeeze", {x, step.add.integers(axes)})};
 }
 
-Terms unsqueeze(Step& step) {
-  Term x = step.sample();
+Variables unsqueeze(Step& step) {
+  Variable* x = step.sample();
   const Sizes axes = step.settings["axes"].integers();
   require(axes.size() <= 8, "\"axes\" is too long");
-  // Each axis counts those before it, but not, as in ONNX, those after it.
-  for (const int64_t axis : axes) x = step.add("Unsqueeze", {x, step.add.list({axis})});
+  // Paddle inserts the axes one after another, whereas ONNX's refer to the final shape.
+  for (const int64_t axis : axes) x = step.add("Unsqueeze", {x, step.add.integers({axis})});
   return {x};
 }
 
-Terms flatten(Step& step) {
-  Term x = step.sample();
+Variables flatten(Step& step) {
+  Variable* x = step.sample();
   const auto first = static_cast<size_t>(axis_of(x, step.settings.integer("start_axis", 1)));
   const auto last = static_cast<size_t>(axis_of(x, step.settings.integer("stop_axis", 1)));
   require(first <= last, "\"start_axis\" comes after \"stop_axis\"");
-  if (!ir::product(shape_of(x), last + 1).is_constant()) x = step.add.fix(x);
+  if (!ir::product(shape_of(x), last + 1).is_constant()) x = step.add.fix_shape(x);
   Sizes target(first, 0);
   target.push_back(-1);
   for (size_t axis = last + 1; axis < shape_of(x).size(); ++axis) {
     target.push_back(shape_of(x)[axis].value());
   }
-  return {step.add.reshape(x, target)};
+  return {step.add.reshape_if_needed(x, target)};
 }
 
-Terms slice(Step& step) {
+Variables slice(Step& step) {
   Builder& add = step.add;
   Settings& settings = step.settings;
   settings.ignore({"infer_flags"});
-  Terms inputs{step.sample(step.has("Input") ? "Input" : "X")};
+  Variables inputs{step.sample(step.has("Input") ? "Input" : "X")};
   for (const char* name : {"starts", "ends", "axes"}) {
     require(!settings[name].is_null(), "it has no \"{}\"", name);
-    inputs.push_back(add.list(settings[name].integers()));
+    inputs.push_back(add.integers(settings[name].integers()));
   }
-  Term y = add("Slice", inputs);
+  Variable* y = add("Slice", inputs);
   const Sizes dropped = settings["decrease_axis"].integers();
-  return {dropped.empty() ? y : add("Squeeze", {y, add.list(dropped)})};
+  return {dropped.empty() ? y : add("Squeeze", {y, add.integers(dropped)})};
 }
 
-Terms stack(Step& step) {
-  Terms parts = parts_of(step);
+Variables stack(Step& step) {
+  Variables parts = parts_of(step);
   const int64_t axis = step.settings.integer("axis", 0);
-  for (Term& part : parts) part = step.add("Unsqueeze", {part, step.add.list({axis})});
+  for (Variable*& part : parts) part = step.add("Unsqueeze", {part, step.add.integers({axis})});
   return {step.add("Concat", parts, {{"axis", axis}})};
 }
 
-Terms pad(Step& step) {
+Variables pad(Step& step) {
   Settings& settings = step.settings;
-  Term x = step.sample();
+  Variable* x = step.sample();
   const Sizes stated = settings["paddings"].integers();
   require(stated.size() == 6, "\"paddings\" must be six numbers");
-  // They come in pairs, from the last axis back.
+  // Paddle's paddings are (before, after) pairs, starting from the last axis.
   const size_t rank = shape_of(x).size();
   Sizes pads(2 * rank, 0);
   for (size_t i = 0; i < stated.size(); ++i) {
@@ -162,9 +163,8 @@ Terms pad(Step& step) {
   }
   constexpr const char* kModes[] = {"constant", "reflect", "edge"};
   const char* mode = kModes[settings.choice("mode", {"constant", "reflect", "replicate"})];
-  Term sizes = step.add.list(pads);
-  return {
-      step.add("Pad", {x, sizes, step.add.scalar(settings.real("value", 0))}, {{"mode", mode}})};
+  Variable* sizes = step.add.integers(pads);
+  return {step.add("Pad", {x, sizes, step.add.real(settings.real("value", 0))}, {{"mode", mode}})};
 }
 
 }  // namespace ferrule::paddlejs

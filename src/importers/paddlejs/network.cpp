@@ -24,8 +24,10 @@ Sizes with_batch(Sizes sizes) {
 
 class Network {
  public:
-  Network(const Description& model, bool drops_batch, ShapeRule infer)
-      : model_(model), drops_batch_(drops_batch), add_(*graph_, model, infer) {}
+  Network(const Description& model, bool drops_batch)
+      : model_(model),
+        drops_batch_(drops_batch),
+        add_(*graph_, [this](std::string_view kind) { return new_name(kind); }) {}
 
   ir::GraphPtr build() {
     for (const std::string& name : model_.feeds) add_feed(name);
@@ -45,7 +47,16 @@ class Network {
   }
 
  private:
-  Term add_input(const std::string& name, const Sizes& sizes, ir::ConstantPtr value) {
+  /// A name that neither the graph nor the file uses, such as "conv_0.tmp_0/Add".
+  std::string new_name(std::string_view kind) {
+    std::string name = fmt::format("{}/{}", stem_, kind);
+    while (graph_->find(name) != nullptr || model_.find(name) != nullptr || model_.is_fed(name)) {
+      name = fmt::format("{}/{}_{}", stem_, kind, ++name_counter_);
+    }
+    return name;
+  }
+
+  Variable* add_input(const std::string& name, const Sizes& sizes, ir::ConstantPtr value) {
     constexpr const char* kImageAxes[] = {"batch", "channels", "height", "width"};
     ir::Dims dims = stated_dims(sizes);
     for (size_t axis = 0; axis < dims.size(); ++axis) {
@@ -54,13 +65,13 @@ class Network {
                                        ? kImageAxes[axis]
                                        : fmt::format("size_{}_{}", graph_->inputs.size(), axis));
     }
-    Term input = graph_->inputs.emplace_back(graph_->variable(name));
+    Variable* input = graph_->inputs.emplace_back(graph_->variable(name));
     input->declared = input->fact = floats_of(dims);
     input->initializer = std::move(value);
     return input;
   }
 
-  /// What a convolution that reads the variable expects; else as many as a picture has.
+  /// The channel count that a convolution reading this variable expects, or else 3, for RGB.
   int64_t channels_for(const std::string& name) const {
     for (const Operation& operation : model_.operations) {
       const Json& slots = (*operation.json)["inputs"];
@@ -93,29 +104,30 @@ class Network {
       sizes = fed;
     }
     const bool lacks_batch = drops_batch_ && std::ssize(sizes) < kFullRank;
-    // An input with a default keeps the shape of that.
-    Term input = add_input(name, lacks_batch && !value ? with_batch(sizes) : sizes, value);
-    add_.stem = name;
-    values_[name] = lacks_batch ? add_.lift(input, std::ssize(sizes) + 1) : input;
+    // An input with a default value keeps that value's shape.
+    Variable* input = add_input(name, lacks_batch && !value ? with_batch(sizes) : sizes, value);
+    stem_ = name;
+    values_[name] = lacks_batch ? add_.unsqueeze_to(input, std::ssize(sizes) + 1) : input;
   }
 
   void add_source(const Declaration& variable) {
-    // A file without a feed does not tell inputs from weights, so all that is inline can be fed.
+    // A file without a feed does not distinguish inputs from weights, so every inline value can be
+    // fed.
     if (!variable.is_persistable || (model_.feeds.empty() && variable.data != nullptr)) {
       add_input(variable.name, variable.shape, variable.value);
       return;
     }
-    Term weight = graph_->variable(variable.name);
+    Variable* weight = graph_->variable(variable.name);
     weight->initializer = variable.value;
     weight->fact = ir::Fact::of(variable.value);
   }
 
-  Term read(const std::string& name, bool is_batch) {
+  Variable* read(const std::string& name, bool is_batch) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    Term source = graph_->find(name);
+    Variable* source = graph_->find(name);
     const bool lacks_batch =
         drops_batch_ && is_batch && source->declared && rank_of(source) < kFullRank;
-    return lacks_batch ? add_.lift(source, rank_of(source) + 1) : source;
+    return lacks_batch ? add_.unsqueeze_to(source, rank_of(source) + 1) : source;
   }
 
   /// Empty if the file does not say.
@@ -125,7 +137,7 @@ class Network {
   }
 
   /// Gives a result its declared shape, from which it may differ only in axes of size 1.
-  Term conform(Term y, const std::string& name) {
+  Variable* conform(Variable* y, const std::string& name) {
     Sizes sizes = declared_sizes(name);
     if (sizes.empty()) return y;
     const ir::Dims found = shape_of(y);
@@ -137,7 +149,7 @@ class Network {
       require(!differs(without_ones(found), without_ones(stated_dims(sizes))),
               "its result is {}, but \"{}\" is declared as {}", found, name,
               Shape(declared_sizes(name)));
-      y = add_.reshape(y, sizes);
+      y = add_.reshape_if_needed(y, sizes);
     }
     if (y->producer() == nullptr || y->declared) y = add_("Identity", {y});
     y->declared = floats_of(stated_dims(sizes));
@@ -145,7 +157,7 @@ class Network {
   }
 
   void add_operation(const Operation& operation) {
-    add_.stem = operation.results[0];
+    stem_ = operation.results[0];
     const auto reader = [this](const std::string& name, bool is_batch) {
       return read(name, is_batch);
     };
@@ -153,7 +165,7 @@ class Network {
     step.drops_batch = drops_batch_;
     step.declared = declared_sizes(operation.results[0]);
     if (!step.declared.empty() && std::ranges::min(step.declared) < 0) step.declared.clear();
-    const Terms results = translate(step);
+    const Variables results = translate(step);
     for (size_t i = 0; i < results.size(); ++i) {
       const std::string& name =
           i < operation.results.size() ? operation.results[i] : operation.mask;
@@ -161,8 +173,8 @@ class Network {
     }
   }
 
-  /// Gives a value its variable's name, unless an input has that.
-  Term name_value(Term value, const std::string& name) {
+  /// Names a value after its Paddle variable, unless an input already has that name.
+  Variable* name_value(Variable* value, const std::string& name) {
     if (graph_->find(name) != nullptr) return value;
     if (!value->has_made_up_name()) value = add_("Identity", {value});
     graph_->rename(value, name);
@@ -170,13 +182,13 @@ class Network {
   }
 
   void finish() {
-    Terms outputs;
+    Variables outputs;
     for (const std::string& name : model_.outputs) {
-      add_.stem = name;
-      Term output = read(name, false);
+      stem_ = name;
+      Variable* output = read(name, false);
       const Sizes sizes = declared_sizes(name);
       if (!sizes.empty() && rank_of(output) == std::ssize(sizes) + 1) {
-        output = add_("Squeeze", {output, add_.list({0})});
+        output = add_("Squeeze", {output, add_.integers({0})});
       }
       outputs.push_back(name_value(output, name));
     }
@@ -186,8 +198,8 @@ class Network {
     }
     graph_->prune();
 
-    // Leave the graph as the reader of ONNX would.
-    for (Term variable : graph_->variables()) {
+    // Leave the graph as the ONNX reader would: no inferred facts and no generated names.
+    for (Variable* variable : graph_->variables()) {
       if (variable->producer() != nullptr) variable->declared.reset();
       if (variable->is_output() && !variable->declared) {
         ir::Dims dims = shape_of(variable);
@@ -204,14 +216,17 @@ class Network {
   bool drops_batch_;
   ir::GraphPtr graph_ = std::make_shared<ir::Graph>();
   Builder add_;
-  /// What was last fed to or computed for each variable, with its batch.
-  std::unordered_map<std::string, Term> values_;
+  /// The Paddle variable being computed. New names start with it.
+  std::string stem_;
+  size_t name_counter_ = 0;
+  /// The latest value of each Paddle variable, with its batch axis.
+  std::unordered_map<std::string, Variable*> values_;
 };
 
 }  // namespace
 
-ir::GraphPtr make_graph(const Description& model, bool drops_batch, ShapeRule infer) {
-  return Network(model, drops_batch, infer).build();
+ir::GraphPtr make_graph(const Description& model, bool drops_batch) {
+  return Network(model, drops_batch).build();
 }
 
 }  // namespace ferrule::paddlejs

@@ -7,19 +7,19 @@ namespace {
 
 struct Translator {
   std::string_view type;
-  Terms (*function)(Step&);
+  Variables (*function)(Step&);
   std::string_view variant = {};
 };
 
 /// A convolution, its bias and perhaps an activation, with an object of attributes each.
-Terms merged_convolution(Step& step) {
+Variables merged_convolution(Step& step) {
   const std::vector<Json>& parts = (*step.operation.json)["sub-attrs"].items;
   const bool is_activated = !step.variant.empty();
   const size_t count = is_activated ? 3 : 2;
   require(parts.size() == count, "\"sub-attrs\" must be a list of {} objects", count);
   step.settings.refuse_the_rest();
   step.settings = Settings(parts[0]);
-  Term y = convolution(step)[0];
+  Variable* y = convolution(step)[0];
   Settings sum(parts[1]);
   y = combine(step.add, "Add", y, step.weight("Y"), sum.integer("axis", 1));
   sum.refuse_the_rest();
@@ -30,7 +30,7 @@ Terms merged_convolution(Step& step) {
   return {y};
 }
 
-Terms activation(Step& step) {
+Variables activation(Step& step) {
   return {activate(step.add, step.operation.type, step.sample(), step.settings)};
 }
 
@@ -93,35 +93,35 @@ bool Step::has(std::string_view slot) const {
   return std::ranges::find(operation.inputs, slot, &Slot::name) != operation.inputs.end();
 }
 
-Terms Step::read(std::string_view slot, bool is_batch, bool is_single) {
-  Terms terms;
+Variables Step::read(std::string_view slot, bool is_batch, bool is_single) {
+  Variables variables;
   for (const Slot& input : operation.inputs) {
     if (input.name != slot) continue;
-    heeded_.push_back(&input);
-    for (const std::string& name : input.variables) terms.push_back(read_(name, is_batch));
+    used_.push_back(&input);
+    for (const std::string& name : input.variables) variables.push_back(read_(name, is_batch));
   }
-  require(!is_single || terms.size() == 1, "its input \"{}\" must name one variable, but names {}",
-          slot, terms.size());
-  return terms;
+  require(!is_single || variables.size() == 1,
+          "its input \"{}\" must name one variable, but names {}", slot, variables.size());
+  return variables;
 }
 
-Terms Step::samples(std::string_view slot) { return read(slot, true, false); }
-Term Step::sample(std::string_view slot) { return read(slot, true, true)[0]; }
-Term Step::weight(std::string_view slot) { return read(slot, false, true)[0]; }
+Variables Step::samples(std::string_view slot) { return read(slot, true, false); }
+Variable* Step::sample(std::string_view slot) { return read(slot, true, true)[0]; }
+Variable* Step::weight(std::string_view slot) { return read(slot, false, true)[0]; }
 
 void Step::refuse_other_slots() const {
   for (const Slot& input : operation.inputs) {
-    if (std::ranges::find(heeded_, &input) != heeded_.end()) continue;
+    if (std::ranges::find(used_, &input) != used_.end()) continue;
     fail(ErrorKind::Unsupported, "its input \"{}\" is not supported", input.name);
   }
 }
 
 void check_supported(const std::string& type) { translator_of(type); }
 
-Terms translate(Step& step) {
+Variables translate(Step& step) {
   const Translator& translator = translator_of(step.operation.type);
   step.variant = translator.variant;
-  Terms results = translator.function(step);
+  Variables results = translator.function(step);
   const size_t count = results.size() - (step.operation.mask.empty() ? 0 : 1);
   require(count == step.operation.results.size(), "it has {} results, but names {}", count,
           step.operation.results.size());

@@ -1,17 +1,23 @@
-// Paddle.js's operators, each as a function that spells it in ONNX's.
+// Paddle.js's operators, each as a function that decomposes it into ONNX operators.
+//
+// To add one, write such a function and list it in the table of operators.cpp. An elementwise
+// activation needs only a row in the table of activations.cpp. The builder infers and checks the
+// shapes, and any attribute or input that the function does not read is refused.
 #pragma once
 
 #include "base/function_ref.h"
 #include "importers/paddlejs/builder.h"
+#include "importers/paddlejs/description.h"
 #include "importers/paddlejs/settings.h"
 
 namespace ferrule::paddlejs {
 
-/// What such a function sees of its operation.
+/// The inputs and attributes of the operation being translated, and the builder to add nodes with.
 class Step {
  public:
-  /// Gives a variable's value. The flag says whether it is read as a batch of samples.
-  using Reader = FunctionRef<Term(const std::string&, bool)>;
+  /// Returns a variable's value. The flag is true for data, which has a batch axis, and false for
+  /// weights.
+  using Reader = FunctionRef<Variable*(const std::string&, bool)>;
 
   Step(const Operation& current, Builder& builder, Reader read)
       : operation(current), add(builder), settings((*current.json)["attrs"]), read_(read) {}
@@ -21,82 +27,84 @@ class Step {
   Settings settings;
   /// Which operator is meant, where several share a function.
   std::string_view variant;
-  /// The declared shape of the first result, as the file has it; empty unless it is wholly stated.
+  /// The first result's shape as the file declares it. Empty unless every size is given.
   Sizes declared;
-  /// Whether the file leaves the batch out of its shapes. The terms always have it.
+  /// Whether the file omits the batch axis from its shapes. The graph's variables always have it.
   bool drops_batch = false;
   /// The activation that has been applied already, if any.
   std::string_view applied;
 
   bool has(std::string_view slot) const;
-  /// What the slot holds, if anything.
-  Terms samples(std::string_view slot);
+  /// The variables in an input slot, which may be empty.
+  Variables samples(std::string_view slot);
   /// The one variable of a slot.
-  Term sample(std::string_view slot = "X");
-  /// The same for weights, which never had a batch.
-  Term weight(std::string_view slot);
+  Variable* sample(std::string_view slot = "X");
+  /// Like sample(), but for weights, whose shapes never had a batch axis.
+  Variable* weight(std::string_view slot);
 
   /// Throws for a slot that was never asked for.
   void refuse_other_slots() const;
 
  private:
-  Terms read(std::string_view slot, bool is_batch, bool is_single);
+  Variables read(std::string_view slot, bool is_batch, bool is_single);
 
   Reader read_;
-  std::vector<const Slot*> heeded_;
+  std::vector<const Slot*> used_;
 };
 
 /// Throws unless translate() knows this type of operator.
 void check_supported(const std::string& type);
 
-/// The results, and then the mask if there is one. Throws for what it would have to overlook.
-Terms translate(Step& step);
+/// Returns the results, followed by the mask if there is one. Throws rather than ignore an input or
+/// an attribute.
+Variables translate(Step& step);
 
 // activations.cpp
 
 bool is_activation(std::string_view type);
-Term activate(Builder& add, std::string_view type, Term x, Settings& settings);
+/// `type` must be one for which is_activation() holds.
+Variable* activate(Builder& add, std::string_view type, Variable* x, Settings& settings);
 /// Applies the activation that a convolution's own attributes ask for.
-Term activate_convolution(Step& step, Term x);
-/// Applies the others that "fuse_opt" lists.
-Term activate_fused(Step& step, Term x);
+Variable* activate_convolution(Step& step, Variable* x);
+/// Applies the remaining activations that "fuse_opt" lists.
+Variable* activate_fused(Step& step, Variable* x);
 
 // arithmetic.cpp
 
-Term as_vector(Builder& add, Term x);
+Variable* as_vector(Builder& add, Variable* x);
 /// Applies ONNX's operator `type`, with Paddle's broadcast.
-Term combine(Builder& add, std::string_view type, Term x, Term y, int64_t axis);
-Terms elementwise(Step& step);
-Terms batch_norm(Step& step);
-Terms mul(Step& step);
-Terms fully_connected(Step& step);
-Terms matmul(Step& step);
-Terms softmax(Step& step);
-Terms reduce_mean(Step& step);
-Terms arg_extreme(Step& step);
-Terms cast(Step& step);
+Variable* combine(Builder& add, std::string_view type, Variable* x, Variable* y, int64_t axis);
+Variables elementwise(Step& step);
+Variables batch_norm(Step& step);
+Variables mul(Step& step);
+Variables fully_connected(Step& step);
+Variables matmul(Step& step);
+Variables softmax(Step& step);
+Variables reduce_mean(Step& step);
+Variables arg_extreme(Step& step);
+Variables cast(Step& step);
 
 // windows.cpp
 
-Terms convolution(Step& step);
-Terms pool(Step& step);
+Variables convolution(Step& step);
+Variables pool(Step& step);
 
 // interpolation.cpp
 
-Terms interpolate(Step& step);
+Variables interpolate(Step& step);
 
 // movement.cpp
 
-Terms reshape(Step& step);
-Terms transpose(Step& step);
-Terms concat(Step& step);
-Terms connect(Step& step);
-Terms split(Step& step);
-Terms squeeze(Step& step);
-Terms unsqueeze(Step& step);
-Terms flatten(Step& step);
-Terms slice(Step& step);
-Terms stack(Step& step);
-Terms pad(Step& step);
+Variables reshape(Step& step);
+Variables transpose(Step& step);
+Variables concat(Step& step);
+Variables connect(Step& step);
+Variables split(Step& step);
+Variables squeeze(Step& step);
+Variables unsqueeze(Step& step);
+Variables flatten(Step& step);
+Variables slice(Step& step);
+Variables stack(Step& step);
+Variables pad(Step& step);
 
 }  // namespace ferrule::paddlejs

@@ -10,7 +10,7 @@ namespace {
 /// The IR version that goes with kOpset.
 constexpr int64_t kIrVersion = 8;
 
-/// Words that follow "it is".
+/// Says what other kind of JSON this is, in words that can follow "it is".
 const char* identify_json(const Json& json) {
   const auto has = [&](const char* key) { return !json[key].is_null(); };
   if (has("modelTopology") || has("weightsManifest")) {
@@ -41,7 +41,7 @@ void check_operators(const Json& json) {
 
 /// Whether the shapes look like those of the first generation's converter, which drops the batch.
 bool seems_to_drop_batch(const Description& model) {
-  // Only the second generation's writes these.
+  // Only the second generation's converter writes these keys.
   for (const char* key : {"dataLayout", "feedShape", "multiOutputs"}) {
     if (!model.json[key].is_off()) return false;
   }
@@ -61,19 +61,20 @@ bool seems_to_drop_batch(const Description& model) {
   return false;
 }
 
-/// Nothing in a file says whether its shapes have their batch, so the declared shapes decide.
-ir::Model translate_model(const Description& description, ShapeRule infer) {
+/// A file does not say whether its shapes include the batch axis. So the likelier reading is tried
+/// first, and the other if the declared shapes do not fit.
+ir::Model translate_model(const Description& description) {
   ir::Model model{.ir_version = kIrVersion, .opsets = {{"", kOpset}}, .producer_name = "Ferrule"};
   bool drops_batch = seems_to_drop_batch(description);
   try {
-    model.graph = make_graph(description, drops_batch, infer);
+    model.graph = make_graph(description, drops_batch);
   } catch (const Error& first) {
     const Declaration* input =
         description.feeds.empty() ? nullptr : description.find(description.feeds[0]);
     if (first.kind() == ErrorKind::Unsupported || (input && input->shape.size() >= 4)) throw;
     drops_batch = !drops_batch;
     try {
-      model.graph = make_graph(description, drops_batch, infer);
+      model.graph = make_graph(description, drops_batch);
     } catch (const Error& second) {
       if (second.kind() == ErrorKind::Unsupported) throw;
       throw first;
@@ -96,8 +97,7 @@ bool is_json(std::span<const std::byte> bytes) {
   return start != std::string_view::npos && text[start] == '{';
 }
 
-ir::Model read_model(std::span<const std::byte> bytes, const onnx::ReadOptions& options,
-                     void (*infer)(ir::Node&)) {
+ir::Model read_model(std::span<const std::byte> bytes, const onnx::ReadOptions& options) {
   try {
     const Json json = parse_json(as_text(bytes));
     if (json["ops"].kind != Json::Kind::List || json["vars"].is_null()) {
@@ -107,11 +107,12 @@ ir::Model read_model(std::span<const std::byte> bytes, const onnx::ReadOptions& 
     Description description(json);
     load_weights(description,
                  onnx::ExternalFiles(options.path, options.find_file, options.open_file));
-    return translate_model(description, infer);
+    return translate_model(description);
   } catch (const Error& error) {
     // Whatever is wrong here is wrong with the model, not with an argument.
-    const bool is_plain = error.kind() == ErrorKind::InvalidArgument;
-    fail(is_plain ? ErrorKind::InvalidModel : error.kind(), "{}: {}", options.name, error.what());
+    const bool is_argument = error.kind() == ErrorKind::InvalidArgument;
+    fail(is_argument ? ErrorKind::InvalidModel : error.kind(), "{}: {}", options.name,
+         error.what());
   }
 }
 

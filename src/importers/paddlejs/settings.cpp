@@ -31,7 +31,7 @@ bool says_channels_first(const Json& attribute) {
 }  // namespace
 
 const Json& Settings::operator[](std::string_view name) {
-  return *heeded_.emplace_back(&(*attributes_)[name]);
+  return *used_.emplace_back(&(*attributes_)[name]);
 }
 
 const Json& Settings::either(std::string_view name, std::string_view other) {
@@ -71,7 +71,7 @@ void Settings::refuse_the_rest() const {
           "its attributes must be an object");
   for (const Json& attribute : attributes_->items) {
     if (attribute.is_off() || is_hint(attribute.key) || says_channels_first(attribute)) continue;
-    if (std::ranges::find(heeded_, &attribute) == heeded_.end()) refuse_attribute(attribute);
+    if (std::ranges::find(used_, &attribute) == used_.end()) refuse_attribute(attribute);
   }
 }
 

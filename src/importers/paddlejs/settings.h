@@ -1,4 +1,4 @@
-// An operator's attributes, and which of them have been heeded.
+// An operator's attributes, and a record of which have been read.
 #pragma once
 
 #include <initializer_list>
@@ -15,7 +15,7 @@ class Settings {
 
   /// Null if there is no such attribute.
   const Json& operator[](std::string_view name);
-  /// The first of two spellings that is set.
+  /// The first of two alternative attribute names that is set.
   const Json& either(std::string_view name, std::string_view other);
 
   int64_t integer(std::string_view name, int64_t fallback);
@@ -24,7 +24,7 @@ class Settings {
   /// The position of a text among `choices`, of which the first is the fallback. Any other is
   /// refused.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> choices);
-  /// Says that these have no bearing on the result.
+  /// Marks attributes that do not affect the result as read.
   void ignore(std::initializer_list<std::string_view> names);
 
   /// Throws for an attribute that was never asked for, unless it is off or only a hint.
@@ -32,7 +32,7 @@ class Settings {
 
  private:
   const Json* attributes_;
-  std::vector<const Json*> heeded_;
+  std::vector<const Json*> used_;
 };
 
 }  // namespace ferrule::paddlejs

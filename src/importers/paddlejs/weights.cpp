@@ -48,7 +48,7 @@ class Chunks {
   uint64_t size() const { return size_; }
   std::string next_name() const { return chunk_name(first_ + std::ssize(pieces_)); }
 
-  /// The next `size` bytes, which must be there: in place, unless they lie in several files.
+  /// The next `size` bytes, which must exist. They are copied only if they span several files.
   Bytes take(size_t size) {
     std::string joined;
     while (joined.size() < size) {
@@ -63,7 +63,7 @@ class Chunks {
   }
 
   [[noreturn]] void refuse_size(uint64_t needed, bool is_counted) const {
-    // The converter makes all but the last of one size.
+    // The converter gives every chunk but the last the same size.
     size_t largest = 0;
     for (const Bytes& piece : pieces_) largest = std::max(largest, piece.span.size());
     size_t odd = 0;
@@ -177,7 +177,7 @@ void read_files(Description& model, const std::vector<Declaration*>& wanted,
   }
 }
 
-/// For values that are stored N, H, W, C under a shape that reads N, C, H, W.
+/// Transposes values that are stored as NHWC, although their shape is declared as NCHW.
 void move_channels_first(Declaration& variable) {
   const size_t rank = variable.shape.size();
   if (!variable.value || rank < 3 || variable.value->size() == 0) return;

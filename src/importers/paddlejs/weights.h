@@ -6,9 +6,9 @@
 
 namespace ferrule::paddlejs {
 
-/// Gives a value, in NCHW order, to each source that has inline data or is persistable. Files are
-/// opened only if one of those has no data, and all that are known to be needed are asked for
-/// before a missing one is reported.
+/// Loads, in NCHW order, each source variable that has inline data or is persistable. Files are
+/// opened only if one of those variables has no inline data. Every file known to be needed is
+/// requested before a missing one is reported.
 void load_weights(Description& model, const onnx::ExternalFiles& files);
 
 }  // namespace ferrule::paddlejs

@@ -1,20 +1,23 @@
 // Convolutions and pools.
 #include <algorithm>
+#include <span>
 
 #include "base/shapes.h"
 #include "importers/paddlejs/operators.h"
+#include "ops/nn/transposed_window.h"
+#include "ops/nn/window.h"
 
 namespace ferrule::paddlejs {
 namespace {
 
-/// Each list has the vertical first.
+/// Each list is in the order height, width.
 struct Window {
   Sizes kernel;
   Sizes strides{1, 1};
   Sizes dilations{1, 1};
   /// Top, left, bottom, right.
   Sizes pads{0, 0, 0, 0};
-  /// Whether the padding is that of "SAME", and has yet to be worked out.
+  /// Whether the padding is "SAME" and has not been resolved to numbers yet.
   bool is_same = false;
   bool rounds_up = false;
   /// The axes that are declared one cell shorter than the window makes them.
@@ -31,8 +34,8 @@ Sizes pair_of(Settings& settings, const char* name, int64_t fallback, int64_t le
   return pair;
 }
 
-Term image_in(Step& step, const char* slot) {
-  Term x = step.sample(slot);
+Variable* image_in(Step& step, const char* slot) {
+  Variable* x = step.sample(slot);
   require(rank_of(x) == 4, "its input must have four axes, but its shape is {}", shape_of(x));
   return x;
 }
@@ -52,8 +55,20 @@ Window read_window(Settings& settings, Sizes kernel) {
   return window;
 }
 
-/// Turns "SAME" into numbers, unless they depend on a free size. May fix the sizes of `x`.
-void settle_same_padding(Builder& add, Term& x, Window& window) {
+ir::Attributes attributes_of(const Window& window) {
+  ir::Attributes attributes{{"kernel_shape", window.kernel}, {"strides", window.strides}};
+  if (window.is_same) {
+    attributes.set("auto_pad", "SAME_UPPER");
+  } else {
+    attributes.set("pads", window.pads);
+  }
+  if (window.dilations != Sizes{1, 1}) attributes.set("dilations", window.dilations);
+  if (window.rounds_up) attributes.set("ceil_mode", int64_t{1});
+  return attributes;
+}
+
+/// Resolves "SAME" padding to numbers, unless they depend on a free size. May fix the shape of `x`.
+void settle_same_padding(Builder& add, Variable*& x, Window& window) {
   if (!window.is_same) return;
   window.rounds_up = false;
   if (!x->fact.is_concrete()) {
@@ -65,18 +80,18 @@ void settle_same_padding(Builder& add, Term& x, Window& window) {
     }
     if (!is_constant && !skips_cells) return;
     // Engines disagree on what ONNX's automatic padding does where it would be negative.
-    if (!is_constant) x = add.fix(x);
+    if (!is_constant) x = add.fix_shape(x);
   }
+  // Any size that is still free does not affect the padding.
+  Sizes sides;
+  for (const ir::Dim& side : std::span(shape_of(x)).last(2)) {
+    sides.push_back(side.is_constant() ? side.value() : 1);
+  }
+  const ops::Window placed =
+      ops::WindowAttributes(attributes_of(window)).place(sides, window.kernel);
+  window.pads = {placed.pads_begin[0], placed.pads_begin[1], placed.pads_end[0],
+                 placed.pads_end[1]};
   window.is_same = false;
-  for (size_t axis = 0; axis < 2; ++axis) {
-    const ir::Dim& dim = shape_of(x)[2 + axis];
-    const int64_t size = dim.is_constant() ? dim.value() : 1;
-    const int64_t stride = window.strides[axis];
-    const int64_t total =
-        std::max<int64_t>((ceil_div(size, stride) - 1) * stride + window.kernel[axis] - size, 0);
-    window.pads[axis] = total / 2;
-    window.pads[2 + axis] = total - total / 2;
-  }
 }
 
 /// The declared size of the result along the vertical (0) or the horizontal (1).
@@ -84,9 +99,9 @@ int64_t declared_side(const Step& step, size_t axis) {
   return step.declared[step.declared.size() - 2 + axis];
 }
 
-/// Paddle.js fills the declared shape, and clips the windows at the edge. A declaration that is
-/// further off than that explains is left for the caller to refuse.
-void follow_declaration(const Step& step, Term x, Window& window) {
+/// Adjusts the window to give the declared output shape, because Paddle.js fills that shape and
+/// clips windows at the edge. Any larger mismatch is left for the caller to refuse.
+void follow_declaration(const Step& step, Variable* x, Window& window) {
   const std::optional<Sizes> sizes = stated_sizes(x);
   if (!sizes || step.declared.size() < 3 || window.is_same) return;
   Window changed = window;
@@ -111,35 +126,27 @@ void follow_declaration(const Step& step, Term x, Window& window) {
   if (!is_as_declared) window = std::move(changed);
 }
 
-ir::Attributes attributes_of(const Window& window) {
-  ir::Attributes attributes{{"kernel_shape", window.kernel}, {"strides", window.strides}};
-  if (window.is_same) {
-    attributes.set("auto_pad", "SAME_UPPER");
-  } else {
-    attributes.set("pads", window.pads);
-  }
-  if (window.dilations != Sizes{1, 1}) attributes.set("dilations", window.dilations);
-  if (window.rounds_up) attributes.set("ceil_mode", int64_t{1});
-  return attributes;
-}
-
-Term crop(Builder& add, Term y, const Window& window) {
+Variable* crop(Builder& add, Variable* y, const Window& window) {
   for (const int64_t axis : window.cropped) y = add.slice(y, axis, 0, -1);
   return y;
 }
 
-/// By how much a transposed convolution's far edges are extended.
-Sizes extension_of(Step& step, Term x, const Window& window) {
+/// ConvTranspose's output_padding: how far the bottom and right edges are extended.
+Sizes extension_of(Step& step, Variable* x, const Window& window) {
   Sizes extension = pair_of(step.settings, "output_padding", 0, 0);
   const Sizes wanted = pair_of(step.settings, "output_size", 0, 0);
   const std::optional<Sizes> sizes = stated_sizes(x);
   require(sizes || wanted[0] == 0, "\"output_size\" needs an input whose sizes are stated");
+  // Start from the largest output, which is valid whenever any output_padding is.
+  const Sizes most{window.strides[0] - 1, window.strides[1] - 1};
+  ir::Attributes attributes = attributes_of(window);
+  attributes.set("output_padding", most);
+  const ir::Dims sides = sizes ? ir::to_dims(std::span(*sizes).last(2)) : ir::Dims(2);
+  const ir::Dims largest =
+      ops::TransposedWindowAttributes(attributes).output_sizes(sides, ir::to_dims(window.kernel));
   for (size_t axis = 0; axis < 2; ++axis) {
     const int64_t target = step.declared.size() >= 3 ? declared_side(step, axis) : wanted[axis];
-    if (sizes && target > 0) {
-      extension[axis] = target - ((*sizes)[2 + axis] - 1) * window.strides[axis] -
-                        window.reach(axis) + window.pads[axis] + window.pads[2 + axis];
-    }
+    if (sizes && target > 0) extension[axis] = most[axis] - (largest[axis].value() - target);
     require(extension[axis] >= 0 && extension[axis] < window.strides[axis],
             "its result's declared shape, \"output_size\" or \"output_padding\" must extend it by "
             "less than a stride, but does so by {}",
@@ -149,30 +156,31 @@ Sizes extension_of(Step& step, Term x, const Window& window) {
 }
 
 /// Pools one axis into `count` cells of uneven sizes.
-Term pool_unevenly(Builder& add, Term x, const char* reduction, int64_t axis, int64_t count) {
+Variable* pool_unevenly(Builder& add, Variable* x, const char* reduction, int64_t axis,
+                        int64_t count) {
   constexpr int64_t kMostCells = 1024;
   require(count <= kMostCells, "\"ksize\" is too large for an adaptive pool");
   const int64_t size = shape_of(x)[static_cast<size_t>(axis)].value();
-  Terms cells;
+  Variables cells;
   for (int64_t i = 0; i < count; ++i) {
-    Term part = add.slice(x, axis, i * size / count, ceil_div((i + 1) * size, count));
+    Variable* part = add.slice(x, axis, i * size / count, ceil_div((i + 1) * size, count));
     cells.push_back(add(reduction, {part}, {{"axes", Sizes{axis}}}));
   }
   return add("Concat", cells, {{"axis", axis}});
 }
 
-/// ONNX counts a maximum's place through the whole tensor, and Paddle within its plane.
-Term places_in_plane(Builder& add, Term places, Term x) {
-  Term plane = add("ReduceProd", {add("Shape", {x}, {{"start", int64_t{2}}})});
+/// ONNX's MaxPool indices count through the whole tensor, and Paddle's within one plane.
+Variable* places_in_plane(Builder& add, Variable* places, Variable* x) {
+  Variable* plane = add("ReduceProd", {add("Shape", {x}, {{"start", int64_t{2}}})});
   return add.cast(add("Mod", {places, plane}), DataType::Float32);
 }
 
 }  // namespace
 
-Terms convolution(Step& step) {
+Variables convolution(Step& step) {
   Builder& add = step.add;
-  Term x = image_in(step, "Input");
-  Term filter = add.fix(step.weight("Filter"));
+  Variable* x = image_in(step, "Input");
+  Variable* filter = add.fix_shape(step.weight("Filter"));
   const Shape taps = filter->fact.sizes();
   require(taps.size() == 4, "its filter must have four axes, but its shape is {}", taps);
   Window window = read_window(step.settings, {taps[2], taps[3]});
@@ -191,16 +199,16 @@ Terms convolution(Step& step) {
   attributes.set("group", groups);
   if (is_transposed) attributes.set("output_padding", extension_of(step, x, window));
 
-  Terms inputs{x, filter};
+  Variables inputs{x, filter};
   if (step.has("Bias")) inputs.push_back(as_vector(add, step.weight("Bias")));
-  Term y = add(is_transposed ? "ConvTranspose" : "Conv", inputs, std::move(attributes));
+  Variable* y = add(is_transposed ? "ConvTranspose" : "Conv", inputs, std::move(attributes));
   return {activate_convolution(step, crop(add, y, window))};
 }
 
-Terms pool(Step& step) {
+Variables pool(Step& step) {
   Builder& add = step.add;
   Settings& settings = step.settings;
-  Term x = image_in(step, "X");
+  Variable* x = image_in(step, "X");
   const bool is_max = step.variant == "max" || settings.choice("pooling_type", {"max", "avg"}) == 0;
   const bool has_mask = !step.operation.mask.empty();
   const bool is_global = settings.flag("global_pooling");
@@ -215,14 +223,14 @@ Terms pool(Step& step) {
     if (stated == Sizes{1, 1} && !has_mask) {
       return {add(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x})};
     }
-    x = add.fix(x);
+    x = add.fix_shape(x);
     const Shape sizes = x->fact.sizes();
     if (sizes[2] % stated[0] != 0 || sizes[3] % stated[1] != 0) {
       if (has_mask) {
         fail(ErrorKind::Unsupported, "\"Mask\" is not supported with uneven \"adaptive\" cells");
       }
       const char* reduction = is_max ? "ReduceMax" : "ReduceMean";
-      Term rows = pool_unevenly(add, x, reduction, 2, stated[0]);
+      Variable* rows = pool_unevenly(add, x, reduction, 2, stated[0]);
       return {pool_unevenly(add, rows, reduction, 3, stated[1])};
     }
     window.kernel = window.strides = {sizes[2] / stated[0], sizes[3] / stated[1]};
@@ -234,8 +242,9 @@ Terms pool(Step& step) {
     const Sizes pads = window.pads;
     follow_declaration(step, x, window);
     if (counts_padding && window.pads != pads) {
-      // The stated padding counts, but not what the declaration adds.
-      x = add("Pad", {x, add.list({0, 0, pads[0], pads[1], 0, 0, pads[2], pads[3]})});
+      // The average counts the stated padding, but not the padding added to reach the declared
+      // shape.
+      x = add("Pad", {x, add.integers({0, 0, pads[0], pads[1], 0, 0, pads[2], pads[3]})});
       for (size_t i = 0; i < 4; ++i) window.pads[i] -= pads[i];
       counts_padding = false;
     }
@@ -246,10 +255,10 @@ Terms pool(Step& step) {
 
   ir::Attributes attributes = attributes_of(window);
   if (counts_padding) attributes.set("count_include_pad", int64_t{1});
-  Terms results =
-      add.several(has_mask ? 2 : 1, is_max ? "MaxPool" : "AveragePool", {x}, std::move(attributes));
+  Variables results =
+      add.multi(is_max ? "MaxPool" : "AveragePool", {x}, has_mask ? 2 : 1, std::move(attributes));
   if (has_mask) results[1] = places_in_plane(add, results[1], x);
-  for (Term& result : results) result = crop(add, result, window);
+  for (Variable*& result : results) result = crop(add, result, window);
   return results;
 }
 
