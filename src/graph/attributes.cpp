@@ -26,7 +26,7 @@ const std::vector<T>& list_of(const Attribute* attribute, std::string_view name,
 bool same_content(const Attribute::Content& a, const Attribute::Content& b) {
   const auto equal = [&]<class T>(const T& first) {
     if constexpr (std::is_same_v<T, float>) {
-      // By bits, which tells 0 from -0.
+      // Compare bits, so that 0 and -0 differ.
       return std::bit_cast<uint32_t>(first) == std::bit_cast<uint32_t>(std::get<T>(b));
     } else if constexpr (std::is_same_v<T, std::vector<float>>) {
       return std::ranges::equal(std::as_bytes(std::span(first)),

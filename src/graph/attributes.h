@@ -23,7 +23,7 @@ struct Attribute {
 
   std::string name;
   Content content;
-  /// In a function's body: the caller's attribute that this one stands for.
+  /// In a function's body: the name of the caller's attribute that supplies this one's value.
   std::string reference;
   /// Fields of the file that Ferrule does not interpret, kept for writing it back.
   std::string extra;
@@ -72,7 +72,7 @@ class Attributes {
   std::vector<Attribute> attributes_;
 };
 
-/// Whether the two certainly say the same. Tensors and graphs must be the very same objects.
+/// Whether the attributes are certainly equal. Tensors and graphs are compared by address.
 bool same(const Attributes& a, const Attributes& b);
 /// Equal for attributes that are the same().
 size_t hash_of(const Attributes& attributes);

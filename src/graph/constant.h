@@ -20,10 +20,11 @@ class Constant {
   struct Stored {
     std::span<const std::byte> bytes;
     std::shared_ptr<const void> owner;
-    /// If set, is called before each use of the bytes, and throws if they are damaged.
+    /// If set, is called before each use of the bytes. It throws if they are damaged.
     std::function<void()> verify;
-    /// The ONNX message that they came from, if that is wanted and did not use raw_data.
-    Bytes spelling;
+    /// The TensorProto that the bytes came from. Set only with ReadOptions::keep_encoding, and only
+    /// if the message did not use raw_data.
+    Bytes original_message;
   };
 
   explicit Constant(const Tensor& tensor);
@@ -33,13 +34,13 @@ class Constant {
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
-  const Bytes& spelling() const { return stored_.spelling; }
+  const Bytes& original_message() const { return stored_.original_message; }
 
   /// The elements: in place where they are aligned whole bytes, else a copy made on first use.
   const Tensor& tensor() const;
 
-  /// The elements in memory layout (so unpacked, if narrower than a byte) but at any alignment.
-  /// It spares the copy for those who read each weight once, such as packers and writers.
+  /// The elements in memory layout (sub-byte types are unpacked), but at any alignment. This avoids
+  /// tensor()'s copy for code that reads each weight once, such as packers and writers.
   std::span<const std::byte> bytes() const;
 
  private:

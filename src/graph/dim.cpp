@@ -4,7 +4,7 @@
 #include <iterator>
 
 namespace ferrule::ir {
-// Not anonymous, as Dim::Expression is made of these.
+// Not an anonymous namespace, because Dim::Expression has members of these types.
 inline namespace polynomial {
 
 struct Atom {
@@ -26,7 +26,7 @@ struct Term {
 
 using Terms = std::vector<Term>;
 
-// Past these sizes an expression would cost more than it could tell.
+// Larger expressions would cost more to handle than they could prove.
 constexpr size_t kMostTerms = 16;
 constexpr size_t kMostFactors = 8;
 constexpr size_t kLongestName = 256;

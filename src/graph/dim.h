@@ -1,4 +1,4 @@
-// Sizes that may be expressions over named symbols.
+// Symbolic dimensions: sizes that may be expressions over named symbols.
 #pragma once
 
 #include <cstdint>
@@ -78,8 +78,8 @@ Dim product(const Dims& dims, size_t first = 0, size_t last = SIZE_MAX);
 /// The NumPy broadcast of two shapes. Throws if they certainly do not fit.
 Dims broadcast(const Dims& a, const Dims& b);
 
-/// For two sizes that must be equal: the better known. Throws if they certainly differ, with a
-/// message that begins with `what`, such as "the inner sizes".
+/// Merges two sizes that must be equal, and returns the better known. Throws if they certainly
+/// differ, with a message that begins with `what`, such as "the inner sizes".
 Dim unify(const Dim& a, const Dim& b, std::string_view what);
 
 }  // namespace ferrule::ir

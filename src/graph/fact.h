@@ -13,11 +13,12 @@ namespace ferrule::ir {
 class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
 
-/// What is known about a value before it exists. A default Fact knows nothing.
+/// What shape inference knows about a value before it is computed: its type, its shape and perhaps
+/// its content. A default Fact knows nothing.
 struct Fact {
   enum class Kind : uint8_t { Unknown, Tensor, Sequence, Map };
 
-  /// The most elements that `elements` follows.
+  /// The largest number of elements that `elements` tracks.
   static constexpr int64_t kMostElements = 64;
 
   Kind kind = Kind::Unknown;
@@ -44,13 +45,13 @@ struct Fact {
   bool is_concrete() const;
   /// The shape of a concrete fact. Throws for any other.
   Shape sizes() const;
-  /// This fact less what it says about content.
+  /// A copy without `elements` and `constant`.
   Fact without_content() const;
-  /// This fact less what it says about content and shapes.
+  /// A copy without content or shapes.
   Fact without_shapes() const;
 };
 
-/// What holds for a value that is either `a` or `b`.
+/// What is known about a value that may be either `a` or `b`.
 Fact either(const Fact& a, const Fact& b);
 
 /// Such as "float32[batch x 10]" or "sequence of int64".

@@ -14,8 +14,8 @@ std::string_view tensor_held_by(std::string_view name) {
 
 std::string_view stem_of(std::string_view name) {
   const size_t mark = name.find_last_not_of("0123456789");
-  const bool is_made_up = mark != std::string_view::npos && mark > 0 && name[mark] == '~';
-  return is_made_up ? name.substr(0, mark) : tensor_held_by(name);
+  const bool is_generated = mark != std::string_view::npos && mark > 0 && name[mark] == '~';
+  return is_generated ? name.substr(0, mark) : tensor_held_by(name);
 }
 
 std::vector<Graph*> Node::subgraphs() const {
@@ -29,7 +29,7 @@ std::vector<Graph*> Node::subgraphs() const {
 }
 
 std::string Node::describe() const {
-  // Not through flag(), which may throw.
+  // Avoid flag(), which may throw.
   const Attribute* mark = attributes.find(kChannelsLastMark);
   const int64_t* is_last = mark == nullptr ? nullptr : std::get_if<int64_t>(&mark->content);
   const char* layout =

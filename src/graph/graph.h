@@ -18,19 +18,19 @@ namespace ferrule::ir {
 
 class Node;
 
-/// An integer attribute. With 1, a node's images have their axis 1 moved to the end, so messages
-/// about it show other shapes than the model has.
+/// An integer attribute. 1 marks a node whose images are NHWC (channels-last), so messages about
+/// the node show different shapes from the model's.
 constexpr const char* kChannelsLastMark = "channels_last";
 
-/// Ends the name of a variable that holds a model's tensor with its axis 1 moved to the end.
-constexpr std::string_view kChannelsLastSuffix = "~last";
+/// The name suffix of an NHWC (channels-last) copy of one of the model's tensors.
+constexpr std::string_view kChannelsLastSuffix = "~nhwc";
 
-/// Follows the name of a model's tensor of halves where a variable holds it in float32.
-constexpr std::string_view kWideSuffix = "~wide";
+/// The name suffix of an fp32 copy of one of the model's 16-bit tensors.
+constexpr std::string_view kWideSuffix = "~fp32";
 
-/// A variable's name without those suffixes: that of the model's tensor that it holds, if any.
+/// `name` without those suffixes, which is the name of the model's tensor that the variable copies.
 std::string_view tensor_held_by(std::string_view name);
-/// That, less the "~" and number that make a made-up name unique.
+/// Like tensor_held_by(), but also drops the "~" and number that make a generated name unique.
 std::string_view stem_of(std::string_view name);
 
 /// The first opset whose Identity takes sequences and optionals as well as tensors.
@@ -48,12 +48,13 @@ class Variable {
   const std::string& name() const { return name_; }
   /// Null for inputs, captures and initializers.
   Node* producer() const { return producer_; }
-  /// Every reader, in no order. A node whose subgraph reads the variable is one.
+  /// Every reader, in no particular order. A node counts if its subgraph reads the variable.
   const std::vector<Use>& uses() const { return uses_; }
   bool is_output() const { return !output_positions_.empty(); }
   /// Whether a node reads it, or it is an output.
   bool is_read() const { return is_output() || !uses_.empty(); }
-  /// Whether add_variable() chose the name. Any other name stays with its value through rewrites.
+  /// Whether add_variable() generated the name. Any other name stays with its value through
+  /// rewrites.
   bool has_made_up_name() const { return has_made_up_name_; }
 
   /// The type and shape that the file states, if it does. Files are often stale, so this is
@@ -61,7 +62,7 @@ class Variable {
   std::optional<Fact> declared;
   /// A weight; on a graph input, its default.
   ConstantPtr initializer;
-  /// What inference has found.
+  /// The result of shape inference.
   Fact fact;
   /// Fields of the file's declaration, and of its initializer, that Ferrule does not interpret.
   std::string extra;
@@ -72,17 +73,17 @@ class Variable {
   std::string name_;
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
-  std::vector<size_t> output_positions_;  ///< Among the graph's outputs.
+  std::vector<size_t> output_positions_;  ///< Its positions among the graph's outputs.
   bool has_made_up_name_ = false;
 };
 
-/// A node apart from its connections.
+/// A node without its inputs and outputs.
 struct NodeInfo {
   std::string op_type;
   /// Empty for ONNX's default domain.
   std::string domain;
-  /// The version of the domain by which the node is read. Each node has its own, so that a pass
-  /// can put a newer operator in an older graph.
+  /// The version of the domain that defines this node's meaning. Each node has its own, so that a
+  /// pass can put a newer operator in an older graph.
   int opset = 0;
   std::string name;
   Attributes attributes;
@@ -123,22 +124,23 @@ class Node : public NodeInfo {
  private:
   friend class Graph;
   std::vector<Variable*> operands_;
-  std::vector<size_t> use_positions_;  ///< Of each operand, in its variable's uses.
+  std::vector<size_t> use_positions_;  ///< Each operand's position in its variable's uses.
   size_t input_count_ = 0;
   std::vector<Variable*> outputs_;
   std::list<Node>::iterator position_;
 };
 
-/// A file's statement of a type, which may repeat another or describe nothing.
+/// A type declaration as the file encoded it. It may be a duplicate, or name no variable.
 struct WrittenDeclaration {
   std::string encoded;
-  /// What the graph said of that name when it was read. The entry holds while this does.
+  /// A fingerprint of the variable's declared type when the file was read. The entry is written
+  /// back only while the fingerprint still matches.
   std::string meaning;
 };
 
-/// Nodes and variables. A graph may be invalid between edits; sort() finds out.
+/// Nodes and variables. A graph may be invalid between edits; sort() checks it.
 ///
-/// A subgraph never refers to another graph's variables. What it reads from outside are its
+/// A subgraph never refers to another graph's variables. It reads outer values through its
 /// captures: variables of its own, one for each of its node's captures, in the same order.
 class Graph {
  public:
@@ -173,7 +175,7 @@ class Graph {
 
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
-  /// The nodes as they stand, for a loop that adds nodes or removes the one in hand.
+  /// A copy of the node list, for a loop that adds nodes or removes the current one.
   std::vector<Node*> snapshot();
   /// The number of nodes, those of subgraphs included.
   size_t deep_node_count() const;
@@ -189,28 +191,31 @@ class Graph {
   void set_operands(Node* node, const std::vector<Variable*>& inputs,
                     const std::vector<Variable*>& captures = {});
 
-  /// Makes all that reads `from` read `to`, which takes the name of a node's output if its own is
-  /// made up. A graph output always keeps its name: `to` takes it over or, where `to` must keep its
-  /// own, passes through an Identity.
+  /// Redirects every reader of `from` to `to`. If `from` is a node's output and `to` has a
+  /// generated name, `to` takes over the name. A graph output always keeps its name: either `to`
+  /// takes it over or, if `to` must keep its own name, an Identity is inserted.
   void replace(Variable* from, Variable* to);
 
-  // Whole graphs; these reach into subgraphs.
+  // Whole-graph operations. These recurse into subgraphs.
 
-  /// Puts producers before readers, moving as little as it can. Throws, naming the node, for a
-  /// cycle or a variable that nothing defines.
+  /// Sorts the nodes in topological order, moving as few as possible. Throws, naming the node, for
+  /// a cycle or an undefined variable.
   void sort();
-  /// Removes the nodes, initializers and captures that no output depends on. Needs sorted nodes.
+  /// Dead code elimination: removes the nodes, initializers and captures that no output depends on.
+  /// The nodes must be sorted.
   void prune();
-  /// For a graph as read: turns each name that a subgraph reads but does not define into a
-  /// capture of the like-named variable outside it.
+  /// For a graph that has just been read: turns each name that a subgraph reads but does not define
+  /// into a capture of the outer variable with that name.
   void bind_captures();
 
   std::string name;
   /// Fields of the file that Ferrule does not interpret, kept for writing it back.
   std::string extra;
-  /// The file's value_info that describe nothing; or all, if its spelling is wanted.
+  /// The file's value_info entries that name no variable or, with ReadOptions::keep_encoding, all
+  /// of them.
   std::vector<WrittenDeclaration> written_declarations;
-  /// Its outputs, if its spelling is wanted: one that is also an input may be stated otherwise.
+  /// The file's output declarations, with ReadOptions::keep_encoding. An output that is also an
+  /// input may be declared differently in the two places.
   std::vector<WrittenDeclaration> written_outputs;
 
  private:

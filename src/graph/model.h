@@ -29,7 +29,7 @@ struct Model {
   GraphPtr graph;
   int64_t ir_version = 0;
   Opsets opsets;
-  /// The file's own fields for `opsets`, which can spell the default domain in three ways.
+  /// The file's original encoding of `opsets`, which can name the default domain in three ways.
   std::string written_opsets;
   std::vector<Function> functions;
   std::string producer_name;

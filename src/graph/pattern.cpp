@@ -153,7 +153,7 @@ bool Match::expand(Goal goal, std::vector<Goal> goals,
   if (node == nullptr || !node->is(rule.op_type, rule.domain) || node->output() != goal.variable) {
     return false;
   }
-  // Before opset 7, an operator with this attribute broadcasts in a way of its own.
+  // Before opset 7, an operator with this attribute uses legacy broadcasting, not NumPy's.
   if (node->opset < 7 && node->op_type != "Gemm" && node->attributes.has("broadcast")) return false;
   for (size_t i = rule.parts.size(); i < node->inputs().size() && !rule.more_inputs; ++i) {
     if (node->input(i) != nullptr) return false;

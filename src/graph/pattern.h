@@ -12,7 +12,8 @@
 
 namespace ferrule::ir {
 
-/// Matches a variable. Copies are one pattern: wherever it appears, it matches the same variable.
+/// Matches a variable. A pattern and its copies must all match the same variable, wherever they
+/// appear.
 class Pattern {
  public:
   /// Any variable.
@@ -26,13 +27,13 @@ class Pattern {
   /// Output 0 of a node with exactly these inputs. `op_type` may be "domain::Name". The operands
   /// of Add and Mul match in either order.
   static Pattern op(std::string_view op_type, std::vector<Pattern> inputs);
-  /// The same, with whatever inputs follow these.
+  /// Like op(), but the node may have further inputs.
   static Pattern op_starting(std::string_view op_type, std::vector<Pattern> inputs);
 
-  /// This pattern, where `condition` holds for a variable that has matched it.
+  /// This pattern, restricted to the variables for which `condition` holds.
   Pattern where(std::function<bool(const Variable&)> condition) const;
 
-  /// Either of the two, the first if it can be.
+  /// Matches either pattern, preferring the first.
   friend Pattern operator|(const Pattern& a, const Pattern& b);
   friend Pattern operator+(const Pattern& a, const Pattern& b) { return op("Add", {a, b}); }
   friend Pattern operator-(const Pattern& a, const Pattern& b) { return op("Sub", {a, b}); }
@@ -51,15 +52,16 @@ class Pattern {
 
 class Match {
  public:
-  /// Matches `pattern` at `root`, in the first way that `accept` allows. Nothing that the match
-  /// swallows (every node's outputs, but for the root) may be a graph output or be read from
-  /// outside the match, by a subgraph or otherwise, or stand for a leaf of the pattern.
+  /// Matches `pattern` at `root`, and takes the first match that `accept` allows. The match's
+  /// intermediate values (all its nodes' outputs except the root) must be safe to remove: none may
+  /// be a graph output, be read outside the match (even by a subgraph), or match a leaf of the
+  /// pattern.
   static bool find(const Pattern& pattern, Variable* root,
                    const std::function<bool(const Match&)>& accept);
 
   /// What a part of the pattern matched; null if it is in an alternative that was not taken.
   Variable* operator[](const Pattern& part) const;
-  /// The node that makes it.
+  /// The node that produces what `part` matched.
   Node& node(const Pattern& part) const { return *(*this)[part]->producer(); }
   /// The value of a Pattern::scalar().
   double number(const Pattern& part) const;

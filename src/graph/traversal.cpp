@@ -1,4 +1,4 @@
-// The members of Graph that work on the whole of it.
+// Graph's whole-graph operations: topological sort, dead code elimination and binding captures.
 #include <algorithm>
 #include <unordered_set>
 
@@ -37,7 +37,7 @@ void Graph::sort() {
     }
   }
 
-  // Depth first, on a stack of our own, because a chain may be very long.
+  // Depth-first search with an explicit stack, because a long chain would overflow the call stack.
   std::unordered_map<const Node*, bool> finished;
   std::vector<Use> stack;
   for (Node* root : snapshot()) {

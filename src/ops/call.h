@@ -54,14 +54,14 @@ class Call {
   }
   /// An output that is already allocated.
   Tensor& output(size_t output);
-  /// For an output whose size depends on data: allocates it, not cleared, unless the rule had made
-  /// it concrete after all.
+  /// Allocates an output with a data-dependent shape, without clearing it. If shape inference found
+  /// the shape after all, returns the existing tensor.
   Tensor& allocate(size_t output, DataType type, const Shape& shape);
   /// Sets an output to any value, sharing its memory where that is safe.
   void set(size_t output, const Value& value);
 
-  /// A numeric input's elements as T: in place if that is their type, else converted. So a kernel
-  /// is compiled for the few types that it computes in, and serves all the others.
+  /// A numeric input's elements as T, converted if they have another type. This lets a kernel be
+  /// compiled for a few types and still serve them all.
   template <class T>
   const T* read(size_t input) {
     return static_cast<const T*>(read_as(this->input(input), data_type_of<T>()));

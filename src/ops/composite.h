@@ -7,16 +7,16 @@
 
 namespace ferrule::ops {
 
-/// An operator that is defined by others. Its decomposition is its shape rule and its reference
-/// kernel. Unless it is one of Ferrule's own fused operators, the build puts the decomposition in
-/// its place, so it gets the rewrites and fast kernels of its parts.
+/// An operator defined in terms of other operators. Its decomposition serves as both its shape rule
+/// and its reference kernel. Except for Ferrule's own fused operators, the build replaces the node
+/// by its decomposition, so it benefits from the rewrites and fast kernels of its parts.
 class Composite : public Operator {
  public:
-  /// Adds the operator's parts and returns its outputs; one that the node does not want may be
-  /// null or left off. `inputs` are null where omitted, and at least kMostInputs long. Their facts
-  /// have a type, and a rank where the build knows it; sizes may be symbolic, so use Shape and
-  /// Reshape's 0 and -1. Returning nothing says that too little is known: it is asked again, with
-  /// concrete shapes, when it runs.
+  /// Adds the operator's parts and returns its outputs. An output that the node does not want may
+  /// be null or left off. `inputs` has at least kMostInputs entries, which are null where omitted.
+  /// Their facts have a type, and a rank if the build knows it. Sizes may be symbolic, so use
+  /// Shape, and Reshape's 0 and -1. Return an empty list if too little is known: the function is
+  /// then called again at run time, with concrete shapes.
   virtual std::vector<Variable*> decompose(Builder& add,
                                            const std::vector<Variable*>& inputs) const = 0;
 

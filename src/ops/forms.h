@@ -1,13 +1,13 @@
-// Holding a model's nodes to what their opset allows.
+// Checking a model's nodes against the operator schemas of their opset.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace ferrule::ops {
 
-/// Throws, naming the node, if one of ONNX's operators has an attribute, input or output that its
-/// opset does not know. A kernel would overlook it, and so compute something other than what was
-/// meant. Opsets after kNewestOpset are taken on trust.
+/// Throws, naming the node, if an ONNX operator has an attribute, input or output that is not in
+/// its schema. A kernel would ignore it, and so compute something other than what was meant. Opsets
+/// after kNewestOpset are not checked.
 void check_forms(const ir::Graph& graph);
 
 /// The first opset that has this operator of ONNX's default domain; 0 if none has.

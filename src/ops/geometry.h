@@ -1,5 +1,5 @@
-// Where the elements of some operators lie, for the fast steps of any device. Each function takes
-// a rule that has run on concrete shapes.
+// The memory layout of some operators' operands, for the fast kernels of any device. Each function
+// takes an Inference that has run on concrete shapes.
 #pragma once
 
 #include <optional>
@@ -17,17 +17,17 @@ struct AxisSpan {
   int64_t inner = 1;
 };
 
-/// Of a reduction or a global pool. Nothing unless its axes are known and are neighbours.
+/// The axes that a reduction or a global pool reduces. Nothing unless they are known and adjacent.
 std::optional<AxisSpan> reduced_span(Inference& rule);
 
-/// Of Softmax or LogSoftmax.
+/// The axes that Softmax or LogSoftmax normalizes.
 AxisSpan softmax_span(const Inference& rule);
 
-/// The length of the rows of a LayerNormalization or RMSNormalization. Nothing if it gives its
-/// statistics, or unless its parameters have just one element for each of a row's.
+/// The row length of a LayerNormalization or RMSNormalization. Nothing if the node outputs its
+/// statistics, or if its parameters do not have exactly one element per row element.
 std::optional<int64_t> normalized_width(const Inference& rule);
 
-/// A batch of matrices that lie anywhere in a tensor. An axis of size 1 has the stride 0.
+/// A strided batch of matrices within a tensor. An axis of size 1 has stride 0.
 struct Matrices {
   int64_t rows() const { return shape[shape.size() - 2]; }
   int64_t columns() const { return shape.back(); }
@@ -42,8 +42,9 @@ struct Matrices {
   Ints strides;
 };
 
-/// Of ferrule::Attention: q, k, v, the result, the mask and the fill, of which a missing one is a
-/// single row. Nothing if an operand is empty or a vector, or if a mask adds queries or keys.
+/// The matrices of a ferrule::Attention: q, k, v, the result, the mask and the fill. A missing one
+/// is described as a single row. Nothing if an operand is empty or a vector, or if broadcasting a
+/// mask would add queries or keys.
 std::optional<std::vector<Matrices>> attention_matrices(const Inference& rule);
 
 }  // namespace ferrule::ops

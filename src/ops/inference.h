@@ -1,4 +1,4 @@
-// Running shape rules.
+// Shape inference: running the operators' shape rules on facts.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +18,13 @@ class Operator;
 
 /// What a shape rule sees of its node's inputs, and what it says of the outputs.
 ///
-/// A rule states what it can, in order of certainty: types, then shapes, then elements. Asking for
-/// the shape of an input whose rank is unknown ends the rule there, and what it has said stands.
+/// A rule sets what it can, most certain first: types, then shapes, then elements. Asking for the
+/// shape of an input of unknown rank ends the rule early, and keeps what it has set so far.
 class Inference {
  public:
-  /// `operands` are the node's inputs (null where omitted) and then its captures. They must
-  /// outlive this object. With `values`, one for each operand, every input's content is at hand.
+  /// `operands` are the node's inputs (null where omitted) and then its captures. They must outlive
+  /// this object. If `values` is given, with one for each operand, the rule can read every input's
+  /// content.
   Inference(const ir::Node& node, std::vector<const Fact*> operands,
             std::span<const Value* const> values = {});
 
@@ -40,7 +41,7 @@ class Inference {
   std::span<const Fact* const> captures() const {
     return std::span(operands_).subspan(input_count());
   }
-  /// Undefined if it is not known, which can only be so at build.
+  /// Undefined if the type is unknown, which happens only at build time.
   DataType type(size_t input) const;
   bool is_ranked(size_t input) const { return fact(input).shape.has_value(); }
   const Dims& shape(size_t input) const;
@@ -51,17 +52,18 @@ class Inference {
   /// The type that the inputs in [first, last) share. Throws if they differ.
   DataType common_type(size_t first = 0, size_t last = SIZE_MAX) const;
 
-  // Content. Ask only for what a shape depends on: whatever is asked for becomes part of the key
-  // under which a binding is cached. When a kernel is about to run, none of these comes back empty.
+  // Content. Ask only for content that a shape depends on, because it becomes part of the binding's
+  // cache key. At run time all content is known, so none of these returns empty.
 
   /// The input's content, or null if it is not known yet.
   const Tensor* constant(size_t input);
   /// The content of an integer input, or nothing if it is not known yet.
   std::optional<std::vector<int64_t>> integers(size_t input);
-  /// The same, but allowing symbols and unknowns; nothing if even their number is unknown.
+  /// Like integers(), but elements may be symbolic or unknown. Nothing if even their number is
+  /// unknown.
   std::optional<Dims> elements(size_t input);
-  /// elements() for rules that only pass content on to set_elements(): nothing unless the input is
-  /// a small integer or Bool tensor of which something is known at build.
+  /// Like elements(), for rules that only forward content to set_elements(). Nothing unless the
+  /// input is a small integer or Bool tensor whose content is at least partly known at build time.
   std::optional<Dims> tracked_elements(size_t input) const;
   /// Whether the content of `input` has been asked for.
   bool was_read(size_t input) const { return read_[input]; }
@@ -72,10 +74,10 @@ class Inference {
   bool wants(size_t output) const { return node_.output(output) != nullptr; }
   void set_type(size_t output, DataType type);
   void set_shape(size_t output, Dims shape);
-  /// After set_shape(): the content of a small integer or Bool output. It lets the build follow
-  /// sizes through Shape, Gather, Concat and the like.
+  /// Sets the content of a small integer or Bool output; call set_shape() first. This is ONNX's
+  /// data propagation: it lets the build follow sizes through Shape, Gather, Concat and the like.
   void set_elements(size_t output, Dims elements);
-  /// The type and shape, but not the content, of an input.
+  /// Gives an output the type and shape, but not the content, of an input.
   void set_like(size_t output, size_t input);
   void set_fact(size_t output, Fact fact);
   const Fact& output(size_t index) const { return outputs_[index]; }
@@ -100,10 +102,10 @@ std::vector<const Fact*> operand_facts(const ir::Node& node);
 /// and fully known elements a constant. Errors name the node.
 void infer_node(ir::Node& node);
 
-/// The same, but if `lenient`, a node that fails gets unknown outputs and false is returned.
+/// Like infer_node(). If `lenient`, a node that fails gets unknown outputs and false is returned.
 bool try_infer_node(ir::Node& node, bool lenient);
 
-/// Makes constants of the initializers that are not inputs' defaults.
+/// Marks the initializers as constants, except those that are an input's default.
 void set_initializer_facts(ir::Graph& graph);
 
 /// Sets the fact of every variable of a sorted graph from those of its inputs and captures, which

@@ -35,17 +35,18 @@ class Operator {
   /// on, and what it states must be true for every input that the facts allow.
   virtual void infer(Inference& rule) const = 0;
 
-  /// The reference kernel: plain and right. Outputs that the rule made concrete are allocated but
-  /// not cleared; the kernel makes the others. It takes temporary memory only from the Call, so
-  /// that a repeated run does not touch the heap. It is not called if every output is empty.
+  /// The reference kernel, written to be simple and correct. Outputs whose shape the rule made
+  /// concrete are allocated but not cleared; the kernel allocates the others. It takes temporary
+  /// memory only from the Call, so that a repeated run does not touch the heap. It is not called if
+  /// every output is empty.
   virtual void run(Call& call) const = 0;
 
-  /// For operators with subgraphs: what holds for the inputs of `body` on every run of it. The
-  /// default knows only their declared types.
+  /// For operators with subgraphs: the facts that hold for the inputs of `body` every time it runs.
+  /// The default gives only their declared types.
   virtual std::vector<Fact> body_inputs(Inference& rule, const ir::Graph& body) const;
 
   /// The multiplications and additions of one run, from an Inference on which infer() has run with
-  /// concrete shapes. Only operators that are made of products count theirs.
+  /// concrete shapes. Only GEMM-like operators, such as MatMul and Conv, count theirs.
   virtual double flops(Inference& /*rule*/) const { return 0; }
 };
 
@@ -61,8 +62,8 @@ enum Traits : uint32_t {
   kShapeOnly = 1U << 2,
   /// May give different results for the same inputs, so is never folded or merged.
   kRandom = 1U << 3,
-  /// The kernel makes every output itself and checks its own inputs, so the rule serves only the
-  /// build. For control flow, sequences and optionals.
+  /// The kernel allocates every output and checks its own inputs, so the shape rule runs only at
+  /// build time. For control flow, sequences and optionals.
   kDynamic = 1U << 4,
 };
 
@@ -91,7 +92,8 @@ struct Definition {
   bool has(Traits trait) const { return (traits & trait) != 0; }
 };
 
-/// Registers operators, at namespace scope or later from any thread. Their names must last.
+/// Registers operators, at namespace scope or later from any thread. The name strings must stay
+/// alive.
 struct Registration {
   Registration(std::initializer_list<Definition> definitions) noexcept;
 };

@@ -14,7 +14,8 @@
 namespace ferrule::tools {
 namespace {
 
-/// Sizes, or a table of indices, which shows whether a Gather holds an input's old size.
+/// True for tensors of sizes, and for tables of indices. Such a table shows whether a Gather has an
+/// input's old size built in.
 bool is_worth_evaluating(const ir::Fact& fact) {
   constexpr int64_t kMostIndices = 1 << 16;
   if (may_hold_sizes(fact)) return true;
@@ -23,7 +24,8 @@ bool is_worth_evaluating(const ir::Fact& fact) {
          count.value() <= kMostIndices;
 }
 
-/// Rules follow integers through some operators only, and no floats, such as Resize's scales.
+/// Constant folding for small results. Shape rules track integers only through some operators, and
+/// never track floats such as Resize's scales.
 void evaluate_if_small(ir::Node& node) {
   const auto is_small_constant = [](const ir::Variable* v) {
     return v == nullptr || (v->fact.constant && is_worth_evaluating(v->fact));

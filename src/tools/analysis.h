@@ -1,4 +1,4 @@
-// What can be worked out about a model's tensors, without changing the model.
+// Shape inference on a copy of a model, which leaves the model unchanged.
 #pragma once
 
 #include <functional>
@@ -13,8 +13,8 @@ class Analysis {
  public:
   enum class Faults : uint8_t { Throw, Ignore };
 
-  /// Operators that Ferrule lacks are no fault: nothing is known of what they make. Faults in the
-  /// connections always throw. `prepare` may change each node of graph() before it is looked at.
+  /// An unsupported operator is not an error: its outputs are just unknown. Broken connections
+  /// always throw. `prepare` may change each node of graph() before the node is inferred.
   explicit Analysis(const ir::Model& model, Faults faults = Faults::Throw,
                     const std::function<void(ir::Graph&, ir::Node&)>& prepare = {});
 

@@ -10,10 +10,10 @@
 namespace ferrule::tools {
 namespace {
 
-constexpr int64_t kFirstWithPlainInitializers = 4;
+constexpr int64_t kFirstWithUnlistedInitializers = 4;
 
 bool lists_initializers(const ir::Model& model) {
-  return model.ir_version < kFirstWithPlainInitializers;
+  return model.ir_version < kFirstWithUnlistedInitializers;
 }
 
 bool has_inner_initializers(const ir::Graph& graph) {
@@ -36,7 +36,7 @@ ir::Model model_in(const engine::Source& source) {
 }
 
 ir::Model open_model(const std::string& path) {
-  return model_in(engine::Source(path, {.keep_spelling = true}));
+  return model_in(engine::Source(path, {.keep_encoding = true}));
 }
 
 ir::Model copy_of(const ir::Model& model) {
@@ -96,10 +96,11 @@ void unlist_initializers(ir::Model& model) {
 void list_initializers(ir::Model& model) {
   if (!lists_initializers(model)) return;
   ir::Graph& graph = *model.graph;
-  // A subgraph's inputs are its node's to choose, so the old version cannot say this.
+  // A subgraph's inputs are fixed by its node, so the old IR version cannot list the subgraph's
+  // initializers.
   if (has_inner_initializers(graph)) {
     unlist_initializers(model);
-    model.ir_version = kFirstWithPlainInitializers;
+    model.ir_version = kFirstWithUnlistedInitializers;
     return;
   }
   const auto inputs = input_set(graph);
@@ -113,7 +114,7 @@ void list_initializers(ir::Model& model) {
 void tidy_names(ir::Graph& graph) {
   std::unordered_set<std::string> present;
   for (const ir::Node& node : graph.nodes()) present.insert(node.name);
-  // Each name's count goes on from the last, as a file may give all its nodes the same one.
+  // Keep a counter per name, to stay linear when a file gives all its nodes the same name.
   std::unordered_map<std::string, size_t> numbers;
   for (ir::Node& node : graph.nodes()) {
     const auto [entry, is_first] = numbers.try_emplace(node.name, 0);
@@ -124,13 +125,14 @@ void tidy_names(ir::Graph& graph) {
     }
     for (ir::Graph* body : node.subgraphs()) tidy_names(*body);
   }
-  // The suffix stays, because a name that was once another tensor's would mislead a comparison.
+  // Keep the numeric suffix. Reusing a name that was once another tensor's would mislead a
+  // comparison.
   for (ir::Variable* variable : graph.variables()) {
     const std::string& name = variable->name();
     const std::string_view stem = ir::stem_of(name);
     if (!variable->has_made_up_name() || stem.size() == name.size()) continue;
-    const std::string plain = fmt::format("{}__{}", stem, name.substr(stem.size() + 1));
-    if (graph.find(plain) == nullptr) graph.rename(variable, plain);
+    const std::string tidy = fmt::format("{}__{}", stem, name.substr(stem.size() + 1));
+    if (graph.find(tidy) == nullptr) graph.rename(variable, tidy);
   }
 }
 

@@ -9,8 +9,8 @@
 
 namespace ferrule::tools {
 
-/// The model of an ONNX file, with its spelling, a Paddle.js model, or the one inside an engine
-/// file.
+/// Opens an ONNX file (keeping its original encoding), a Paddle.js model, or the model inside an
+/// engine file.
 ir::Model open_model(const std::string& path);
 ir::Model model_in(const engine::Source& source);
 
@@ -21,13 +21,12 @@ ir::Model copy_of(const ir::Model& model);
 int opset_of(const ir::Model& model, const std::string& domain = "");
 
 bool is_input(const ir::Graph& graph, const ir::Variable* variable);
-/// For asking that of every variable: a file may list all its weights as inputs.
+/// The inputs as a set, for fast lookups: a file may list all its weights as inputs.
 std::unordered_set<const ir::Variable*> input_set(const ir::Graph& graph);
-/// Whether something gives the variable of an outermost graph a value.
+/// Whether a variable of a top-level graph is an input, an initializer or a node's output.
 bool is_defined(const ir::Graph& graph, const ir::Variable* variable);
 
-/// The variable of a tensor that has a value. Throws for any other name, with what was likely
-/// meant.
+/// The variable of a defined tensor. Throws for any other name, suggesting what was probably meant.
 ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name);
 
 /// Makes all that reads `from` read `to`. Unlike Graph::replace(), it leaves names and outputs
@@ -37,12 +36,13 @@ void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* 
 /// The value of an initializer or of a Constant node's output; null for any other tensor.
 ir::ConstantPtr constant_of(const ir::Variable* variable);
 
-/// Before IR version 4 every initializer is listed as an input, and none can be fed. These take
-/// them off that list, and put them back; they leave a later model alone.
+/// Before IR version 4 every initializer is listed as an input, although none can be fed. These two
+/// functions remove them from the inputs and put them back. They leave a later model unchanged.
 void unlist_initializers(ir::Model& model);
 void list_initializers(ir::Model& model);
 
-/// Gives distinct names to the nodes that rewrites have copied, and plain ones to their tensors.
+/// Gives distinct names to nodes that rewrites have copied, and removes the "~" from generated
+/// tensor names.
 void tidy_names(ir::Graph& graph);
 
 }  // namespace ferrule::tools

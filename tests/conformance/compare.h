@@ -1,4 +1,4 @@
-// Judging a result, and what inference said of it.
+// Checking a result against the expected value, and against what shape inference predicted.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ struct Tolerance {
 std::optional<std::string> difference(const Value& actual, const Value& expected,
                                       const Tolerance& tolerance);
 
-/// How `fact` is untrue of `value`, if it is.
+/// How `value` contradicts `fact`, if it does.
 std::optional<std::string> contradiction(const ir::Fact& fact, const Value& value,
                                          const Tolerance& tolerance);
 

@@ -1,5 +1,5 @@
-// Runs folders in the layout of ONNX's backend tests on the plain interpreter, and checks that
-// symbolic inference says nothing untrue of their outputs.
+// Runs folders in the layout of ONNX's backend tests on the reference interpreter, and checks that
+// symbolic shape inference agrees with their outputs.
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>

@@ -33,7 +33,7 @@ TEST(Constant, CopiesStoredElementsOnlyIfTheyAreUnaligned) {
   }
 }
 
-TEST(Constant, GivesNarrowElementsAByteEach) {
+TEST(Constant, GivesSubByteElementsAByteEach) {
   EXPECT_THAT(bytes_in(Constant(DataType::UInt4, {3}, stored_at(0, {0x21, 0x0F})).tensor()),
               ::testing::ElementsAre(1, 2, 15));
   EXPECT_THAT(bytes_in(Constant(DataType::UInt2, {5}, stored_at(0, {0xE4, 0x02})).tensor()),

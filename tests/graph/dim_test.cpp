@@ -8,7 +8,7 @@ namespace {
 
 using ir::Dims;
 
-/// A symbolic size, and what integer arithmetic makes of the same steps.
+/// A symbolic size, and the result of the same steps in integer arithmetic.
 struct Worked {
   Dim dim;
   int64_t value;
@@ -66,7 +66,7 @@ TEST(Dim, AgreesWithIntegerArithmetic) {
   EXPECT_GT(known, kTrials * 9 / 10);
 }
 
-TEST(Dim, GivesEqualPolynomialsOneForm) {
+TEST(Dim, GivesEqualPolynomialsOneRepresentation) {
   const Dim a = Dim::symbol("a");
   const Dim b = Dim::symbol("b");
   EXPECT_TRUE(same((a + b) * (a - b), a * a - b * b));

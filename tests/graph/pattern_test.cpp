@@ -126,11 +126,11 @@ TEST(Pattern, TellsConstantsScalarsAndConditions) {
   const Pattern number = Pattern::scalar();
   EXPECT_TRUE(Match::find(number, g.scalar(2.5, DataType::Float16),
                           [&](const Match& match) { return match.number(number) == 2.5; }));
-  const Pattern wide =
+  const Pattern doubles =
       Pattern::constant().where([](const Variable& v) { return v.fact.type == DataType::Float64; });
-  EXPECT_TRUE(matches(wide, g.scalar(1, DataType::Float64)));
-  EXPECT_FALSE(matches(wide, g.scalar(1, DataType::Float32)));
-  EXPECT_FALSE(matches(wide, g.input({}, DataType::Float64)));
+  EXPECT_TRUE(matches(doubles, g.scalar(1, DataType::Float64)));
+  EXPECT_FALSE(matches(doubles, g.scalar(1, DataType::Float32)));
+  EXPECT_FALSE(matches(doubles, g.input({}, DataType::Float64)));
 }
 
 TEST(Pattern, AsksAConditionOnlyOfWhatHasMatched) {

@@ -27,7 +27,7 @@ std::vector<std::string> found(const Decoding& options, const std::vector<Tensor
   return lines;
 }
 
-/// Zeros but for these rows or, if `is_transposed`, columns.
+/// A table of zeros, except for these rows or, if `is_transposed`, columns.
 Tensor table(int64_t count, const std::map<int64_t, std::vector<float>>& rows,
              bool is_transposed = false) {
   const int64_t width = std::ssize(rows.begin()->second);

@@ -37,8 +37,9 @@ Triple samples_at(const Picture& picture, int u, int v) {
   }
 }
 
-/// A colour or, for one channel, the grey. The factors are as the standards print them, in 13 bits.
-int64_t level_of(const Picture& picture, Triple samples, int channels, int channel) {
+/// One colour component, or the grey value if there is one channel. The factors are those printed
+/// in the standards, in 13-bit fixed point.
+int64_t component_of(const Picture& picture, Triple samples, int channels, int channel) {
   const bool is_yuv = picture.format == Format::NV12 || picture.format == Format::I420;
   std::array<Triple, 3> factors{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
   if (is_yuv) {
@@ -72,22 +73,22 @@ Triple resized_at(const Picture& picture, int channels, int width, int height, i
     const int64_t second = std::lrint((at - std::floor(at)) * 2048);
     return side == 1 ? second : 2048 - second;
   };
-  const auto level = [&](int c, int row, int column) {
-    return level_of(picture,
-                    samples_at(picture, std::clamp<int>(std::floor(u) + column, 0, across - 1),
-                               std::clamp<int>(std::floor(v) + row, 0, down - 1)),
-                    channels, c);
+  const auto component = [&](int c, int row, int column) {
+    return component_of(picture,
+                        samples_at(picture, std::clamp<int>(std::floor(u) + column, 0, across - 1),
+                                   std::clamp<int>(std::floor(v) + row, 0, down - 1)),
+                        channels, c);
   };
-  Triple levels{};
+  Triple values{};
   for (int c = 0; c < channels; ++c) {
     int64_t quarters = 0;
     for (const int row : {0, 1}) {
-      quarters += (level(c, row, 0) * weight(u, 0) + level(c, row, 1) * weight(u, 1)) / 16 *
+      quarters += (component(c, row, 0) * weight(u, 0) + component(c, row, 1) * weight(u, 1)) / 16 *
                   weight(v, row) / 65536;
     }
-    levels[c] = std::floor((quarters + 2) / 4.0);
+    values[c] = std::floor((quarters + 2) / 4.0);
   }
-  return levels;
+  return values;
 }
 
 struct Window {
@@ -97,27 +98,27 @@ struct Window {
   int height;
 };
 
-/// On each instruction set.
-void expect_sampled(const Picture& picture, const vision::InputForm& form,
+/// Checks the sampler on each instruction set.
+void expect_sampled(const Picture& picture, const vision::InputForm& spec,
                     const Preprocessing& options, const Window& at) {
   for (const cpu::Kernels* kernels : cpu::available_kernels()) {
-    Tensor result(form.type, form.shape());
-    vision::Sampler(form, options).run(picture, *kernels, result.raw_data());
-    const Tensor wide = converted(result, DataType::Float64);
-    for (int pixel = 0; pixel < form.height * form.width; ++pixel) {
-      const int x = pixel % form.width - at.left;
-      const int y = pixel / form.width - at.top;
+    Tensor result(spec.type, spec.shape());
+    vision::Sampler(spec, options).run(picture, *kernels, result.raw_data());
+    const Tensor doubles = converted(result, DataType::Float64);
+    for (int pixel = 0; pixel < spec.height * spec.width; ++pixel) {
+      const int x = pixel % spec.width - at.left;
+      const int y = pixel / spec.width - at.top;
       const bool is_shown = x >= 0 && x < at.width && y >= 0 && y < at.height;
-      Triple levels = is_shown ? resized_at(picture, form.channels, at.width, at.height, x, y)
+      Triple values = is_shown ? resized_at(picture, spec.channels, at.width, at.height, x, y)
                                : Triple{options.pad, options.pad, options.pad};
-      if (options.order == "bgr") std::swap(levels[0], levels[2]);
-      for (int c = 0; c < form.channels; ++c) {
+      if (options.order == "bgr") std::swap(values[0], values[2]);
+      for (int c = 0; c < spec.channels; ++c) {
         double got =
-            wide.data<double>()[form.is_channels_last ? pixel * form.channels + c
-                                                      : c * form.height * form.width + pixel];
-        if (form.type != DataType::UInt8)
+            doubles.data<double>()[spec.is_channels_last ? pixel * spec.channels + c
+                                                         : c * spec.height * spec.width + pixel];
+        if (spec.type != DataType::UInt8)
           got = (got * options.deviation[c] + options.mean[c]) / options.scale;
-        ASSERT_NEAR(got, levels[c], form.type == DataType::Float16 ? 0.1 : 1e-3) << kernels->name;
+        ASSERT_NEAR(got, values[c], spec.type == DataType::Float16 ? 0.1 : 1e-3) << kernels->name;
       }
     }
   }
@@ -159,18 +160,18 @@ TEST(Sampler, TakesANeighbourWhoseWeightRoundsToAll) {
 
 TEST(Sampler, FitsThePictureAsAsked) {
   const Picture wide = random_picture(Format::RGB, 90, 41);
-  const vision::InputForm form{.height = 32, .width = 32};
-  expect_sampled(wide, form, {.fit = "letterbox"}, {0, 8, 32, 15});
-  expect_sampled(wide, form, {.fit = "letterbox-top-left", .pad = 0}, {0, 0, 32, 14});
-  expect_sampled(wide, form, {.fit = "crop"}, {-19, 0, 70, 32});
-  expect_sampled(wide, form, {.fit = "crop", .crop_fraction = 0.8F}, {-28, -4, 88, 40});
+  const vision::InputForm spec{.height = 32, .width = 32};
+  expect_sampled(wide, spec, {.fit = "letterbox"}, {0, 8, 32, 15});
+  expect_sampled(wide, spec, {.fit = "letterbox-top-left", .pad = 0}, {0, 0, 32, 14});
+  expect_sampled(wide, spec, {.fit = "crop"}, {-19, 0, 70, 32});
+  expect_sampled(wide, spec, {.fit = "crop", .crop_fraction = 0.8F}, {-28, -4, 88, 40});
   Picture tall = wide;
   tall.orientation = 6;
-  expect_sampled(tall, form, {.fit = "letterbox"}, {8, 0, 15, 32});
-  expect_sampled(random_picture(Format::RGB, 1000, 1), form, {.fit = "letterbox"}, {0, 15, 32, 1});
+  expect_sampled(tall, spec, {.fit = "letterbox"}, {8, 0, 15, 32});
+  expect_sampled(random_picture(Format::RGB, 1000, 1), spec, {.fit = "letterbox"}, {0, 15, 32, 1});
 }
 
-TEST(Sampler, WritesEveryForm) {
+TEST(Sampler, WritesEveryInputSpec) {
   const Picture picture = random_picture(Format::I420, 40, 20);
   for (const DataType type : {DataType::Float32, DataType::Float16, DataType::UInt8}) {
     for (const int channels : {1, 3}) {

@@ -6,7 +6,7 @@
 namespace ferrule::onnx {
 namespace {
 
-/// The fields of an AttributeProto, of which its kind picks one.
+/// The fields of an AttributeProto. The attribute's kind says which one holds the value.
 struct AttributeParts {
   AttributeParts(std::string_view message, ir::Attribute& attribute) {
     int64_t stated = 0;

@@ -35,14 +35,14 @@ bool is_unique_data_name(std::string_view name, const std::string& model_name) {
          name.find_first_not_of("0123456789abcdef", start) == start + kIdDigits;
 }
 
-/// The name that an AtomicFile's temporary file was to get; empty for any other file.
+/// The final name that an AtomicFile's temporary file was meant to get. Empty for any other file.
 std::string_view target_of_temporary(std::string_view name) {
   constexpr std::string_view kPrefix = ".ferrule-";
   constexpr std::string_view kSuffix = ".tmp";
   if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) return {};
   name.remove_prefix(kPrefix.size());
   name.remove_suffix(kSuffix.size());
-  // The process's number and a counter come first.
+  // The name starts with a process ID and a counter.
   for (int part = 0; part < 2; ++part) name.remove_prefix(name.find('-') + 1);
   return name;
 }
@@ -55,12 +55,12 @@ bool may_be_a_model(const fs::path& path, const ReadOnlyFile& file) {
          (first[0] == kFirstTag || path.extension() == ".onnx");
 }
 
-/// Whether the name stands in the file as a protobuf string, or as the end of a path. Searching
-/// the bytes also serves for models that Ferrule cannot read.
+/// Whether `name` occurs in the file as a protobuf string, or as the end of a path. A byte search
+/// also works for models that Ferrule cannot parse.
 bool holds_file_name(const ReadOnlyFile& file, const std::string& name) {
   constexpr size_t kPiece = size_t{1} << 20;
   const auto end_of_length = static_cast<char>(name.size() < 128 ? name.size() : name.size() >> 7);
-  // Pieces overlap, so that the name and the byte before it lie whole in one.
+  // Chunks overlap, so that some chunk holds the whole name and the byte before it.
   std::vector<std::byte> buffer(kPiece + name.size());
   for (uint64_t offset = 0; offset < file.size(); offset += kPiece) {
     const std::string_view text = as_text(std::span(buffer).first(file.read_at(offset, buffer)));
@@ -98,7 +98,8 @@ bool is_named_by_a_model(const std::string& data_path) {
       const ReadOnlyFile file(path);
       return may_be_a_model(path, file) && holds_file_name(file, name);
     } catch (const Error&) {
-      return path.extension() == ".onnx";  // One that cannot be read may well need the file.
+      // A model that cannot be read may still need the data file.
+      return path.extension() == ".onnx";
     }
   });
 }

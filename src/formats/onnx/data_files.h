@@ -1,4 +1,4 @@
-// The names of the data files that saves make beside a model, and finding those that are left over.
+// Naming the external data files that are saved beside a model, and removing leftover ones.
 #pragma once
 
 #include <string>
@@ -9,13 +9,14 @@ namespace ferrule::onnx {
 std::string usual_data_path(const std::string& model_path);
 /// "`model_path`.ID.data", with a new random ID.
 std::string unique_data_path(const std::string& model_path);
-/// Whether there is a file with such a name.
+/// Whether a file named as by unique_data_path() exists.
 bool has_unique_data_files(const std::string& model_path);
 
-/// Whether an ONNX model in the file's folder, such as a renamed copy, may keep its weights there.
+/// Whether any ONNX model in the data file's folder, such as a renamed copy, may refer to that
+/// file.
 bool is_named_by_a_model(const std::string& data_path);
 
-/// Removes the model's data files with an ID that no model names, and the temporary files of saves
+/// Removes the model's "ID.data" files that no model refers to, and the temporary files of saves
 /// that were killed. The caller must hold the folder's lock.
 void remove_unused_data_files(const std::string& model_path);
 

@@ -23,7 +23,8 @@ bool lies_in(const std::string& path, const std::string& folder) {
   return !folder.empty() && path.starts_with(folder == "/" ? folder : folder + "/");
 }
 
-/// Whether a path, going by its text alone, starts at the root or ever climbs above its start.
+/// Whether a path is absolute, or climbs above its starting folder through "..". Looks only at the
+/// text.
 bool climbs_out(std::string_view path) {
   if (path.starts_with('/')) return true;
   int depth = 0;
@@ -35,7 +36,8 @@ bool climbs_out(std::string_view path) {
   return depth < 0;
 }
 
-/// Whether a file that exists is, by way of links, neither beside the model nor its target.
+/// Whether symbolic links lead an existing file outside both the model's folder and the folder that
+/// the model's own link points to.
 bool leads_out(const std::string& real, const std::string& model_path) {
   const std::string real_model = real_path(model_path);
   return !lies_in(real, real_path(folder_of(model_path))) &&
@@ -61,7 +63,7 @@ std::optional<Bytes> ExternalFiles::try_open(const std::string& name) const {
                                : open_file_ ? open_file_(path)
                                             : read_file(path);
   if (!bytes) return std::nullopt;
-  // A pointer may well be longer than a small tensor, so the length alone would not catch it.
+  // A Git LFS pointer can be longer than a small tensor, so a length check alone would miss it.
   if (is_lfs_pointer(bytes->span)) {
     fail(ErrorKind::InvalidModel, "its external data \"{}\" is {}", path,
          identify_foreign(bytes->span).value_or(""));

@@ -16,21 +16,21 @@ namespace ferrule::onnx {
 /// to the other files of the model's repository in a Hugging Face cache.
 class ExternalFiles {
  public:
-  /// The path is empty for a model that did not come from a file. `find_file`, if set, takes the
-  /// file system's place; `open_file`, if set, that of read_file().
+  /// `model_path` is empty for a model that did not come from a file. If set, `find_file` replaces
+  /// the file system and `open_file` replaces read_file().
   explicit ExternalFiles(std::string model_path, FileFinder find_file = {},
                          FileOpener open_file = {})
       : model_path_(std::move(model_path)),
         find_file_(std::move(find_file)),
         open_file_(std::move(open_file)) {}
 
-  /// A whole file, with an owner; nothing if there is none. Throws if it is out of bounds or cannot
-  /// be read.
+  /// A whole file, with an owner for its bytes, or nothing if it does not exist. Throws if the file
+  /// is outside the allowed folders or cannot be read.
   std::optional<Bytes> try_open(const std::string& name) const;
-  /// What to do about a file that is missing.
+  /// The advice to give the user about a missing file.
   std::string_view remedy() const;
 
-  /// Throws, naming the file, if it is out of bounds, missing or too short.
+  /// Throws, naming the file, if it is outside the allowed folders, missing or too short.
   ir::Constant::Stored find(const Location& location);
 
  private:

@@ -40,7 +40,7 @@ struct Declaration {
     }
   }
 
-  /// The first declaration with a type stands, so that an input's is never replaced.
+  /// The first declaration that has a type wins, so value_info never overrides an input's type.
   ir::Variable* apply(ir::Variable* variable) {
     if (!variable->declared) {
       variable->declared = std::move(type);
@@ -68,12 +68,12 @@ void check_distinct(const std::vector<ir::Variable*>& inputs) {
   }
 }
 
-void declare_values(ir::Graph& graph, const Messages& value_infos, bool keep_spelling) {
+void declare_values(ir::Graph& graph, const Messages& value_infos, bool keep_encoding) {
   for (const std::string_view encoded : value_infos) {
     Declaration declaration(encoded);
     ir::Variable* variable = graph.find(declaration.name);
     if (variable != nullptr) declaration.apply(variable);
-    if (keep_spelling || variable == nullptr) {
+    if (keep_encoding || variable == nullptr) {
       graph.written_declarations.push_back({std::string(encoded), meaning_of(variable)});
     }
   }
@@ -96,7 +96,7 @@ int GraphReader::opset_of(const std::string& domain) const {
                                     [&](const auto& opset) { return opset.first == domain; });
     if (found != opsets->rend() && found->second > 0) return found->second;
   }
-  // Imports came with IR version 3, and editors often forget those of other domains.
+  // Opset imports came with IR version 3, and model editors often forget to import other domains.
   if (!domain.empty() || model_.ir_version == 1 || model_.ir_version == 2) return 1;
   fail(ErrorKind::InvalidModel,
        "it does not say which version of ONNX's operators it uses (opset_import), so it may be "
@@ -147,13 +147,14 @@ void GraphReader::add_node(ir::Graph& graph, std::string_view message, int depth
     node->attributes.all().reserve(attributes.size());
     for (const std::string_view encoded : attributes) {
       ir::Attribute& added = node->attributes.all().emplace_back(attribute(encoded, depth));
-      // Now that the tensor is dense, this is the name under which it can be written back.
+      // The tensor has been made dense, so it must be written back under the dense attribute's
+      // name.
       if (node->is("Constant") && added.name == "sparse_value" && added.reference.empty()) {
         added.name = "value";
       }
     }
   } catch (const Error& error) {
-    // One name for each level would bury the cause.
+    // Naming the node at every nesting level would bury the cause.
     if (depth > 2) throw;
     rethrow_with_context(error, node->describe());
   }
@@ -209,8 +210,8 @@ ir::GraphPtr GraphReader::graph(std::string_view message, int depth) {
   check_distinct(graph->inputs);
   for (const std::string_view node : nodes) add_node(*graph, node, depth);
   graph->set_outputs(declare(outputs, "an output"));
-  declare_values(*graph, value_infos, options_.keep_spelling);
-  for (size_t i = 0; options_.keep_spelling && i < outputs.size(); ++i) {
+  declare_values(*graph, value_infos, options_.keep_encoding);
+  for (size_t i = 0; options_.keep_encoding && i < outputs.size(); ++i) {
     graph->written_outputs.push_back({std::string(outputs[i]), meaning_of(graph->outputs()[i])});
   }
   return graph;
@@ -265,7 +266,7 @@ ir::Function GraphReader::function(std::string_view message) {
     }
     function_opsets_.clear();
     body.set_outputs(std::move(outputs));
-    declare_values(body, value_infos, options_.keep_spelling);
+    declare_values(body, value_infos, options_.keep_encoding);
   } catch (const Error& error) {
     rethrow_with_context(error, fmt::format("function \"{}\"", function.name));
   }

@@ -33,7 +33,7 @@ class GraphReader {
   const ir::Model& model_;
   const ReadOptions& options_;
   TensorReader tensors_;
-  /// Of the function being read; they come before the model's.
+  /// The opsets of the function being read. They take precedence over the model's.
   ir::Opsets function_opsets_;
   size_t node_count_ = 0;
 };

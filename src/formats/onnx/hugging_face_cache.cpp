@@ -9,8 +9,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The real folder of each link on the way to a file, and last that of the file itself. Empty if
-/// the links lead nowhere.
+/// The real folder of each symbolic link on the way to a file, followed by the file's own folder.
+/// Empty if a link is broken.
 std::vector<fs::path> folders_on_the_way(fs::path path) {
   constexpr size_t kMostLinks = 40;
   std::vector<fs::path> folders;

@@ -19,7 +19,7 @@ struct Location {
 /// Gives the content of a file, by its path from the model's folder; nothing if there is none.
 using FileFinder = std::function<std::optional<Bytes>(const std::string& name)>;
 
-/// Gives the content of a file that exists, by its whole path, as read_file() does.
+/// Returns the content of an existing file, given its full path, as read_file() does.
 using FileOpener = std::function<Bytes(const std::string& path)>;
 
 }  // namespace ferrule::onnx

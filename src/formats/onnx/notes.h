@@ -1,4 +1,4 @@
-// What a model's file says for people, which the reader keeps among the uninterpreted fields.
+// A model's human-readable notes, which the reader keeps among the uninterpreted fields.
 #pragma once
 
 #include <cstdint>

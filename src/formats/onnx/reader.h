@@ -14,20 +14,20 @@ namespace ferrule::onnx {
 struct ReadOptions {
   /// What messages call the model.
   std::string name = "the model";
-  /// The model's file, beside which its external data lies. Without it, `find_file` or `resolve`,
-  /// external data is an error.
+  /// The model's file. External data is looked for beside it. External data is an error unless
+  /// this, `find_file` or `resolve` is set.
   std::string path;
-  /// If set, takes the file system's place for the files beside the model: ONNX's external data
-  /// and Paddle.js's weights. Bytes without an owner are copied.
+  /// If set, replaces the file system for the files beside the model: ONNX's external data and
+  /// Paddle.js's weights. Bytes without an owner are copied.
   FileFinder find_file;
-  /// If set, finds external data instead of either. It is called once for each distinct tensor, and
-  /// must return exactly `length` bytes or throw.
+  /// If set, supplies external data instead of `path` and `find_file`. It is called once for each
+  /// distinct tensor, and must return exactly `length` bytes or throw.
   std::function<ir::Constant::Stored(const Location&)> resolve;
   /// Reads what WriteOptions::node_opsets wrote.
   bool node_opsets = false;
-  /// Also keeps how the file says things that can be said in several ways, so that what is not
-  /// changed is written back as an equal message.
-  bool keep_spelling = false;
+  /// ONNX can encode the same thing in several ways. This keeps the file's own encoding, so that
+  /// unchanged parts are written back as equal messages.
+  bool keep_encoding = false;
   /// If set, opens the files beside the model in place of read_file().
   FileOpener open_file;
 };

@@ -54,7 +54,7 @@ constexpr uint32_t kName = 1, kType = 2;
 
 namespace type_field {
 constexpr uint32_t kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9;
-// Inside those.
+// Fields of the messages inside a TypeProto.
 constexpr uint32_t kElementType = 1, kShape = 2, kItem = 1, kKeyType = 1, kValueType = 2;
 // Inside a shape, and inside its dimensions.
 constexpr uint32_t kDimension = 1, kSize = 1, kSymbol = 2;
@@ -70,8 +70,7 @@ namespace sparse_field {
 constexpr uint32_t kValues = 1, kIndices = 2, kDims = 3;
 }
 
-/// Of SequenceProto and OptionalProto alike. An item's kind is the number of its field less
-/// kItemKind.
+/// Shared by SequenceProto and OptionalProto. An item's kind is its field number minus kItemKind.
 namespace container_field {
 constexpr uint32_t kName = 1, kItemKind = 2, kTensor = 3, kSparseTensor = 4, kSequence = 5,
                    kMap = 6, kOptional = 7;

@@ -8,12 +8,12 @@
 
 namespace ferrule::onnx {
 
-/// The names under which a graph's variables are written. In a file a subgraph reaches outer
-/// variables by name, so a capture takes the name of what it stands for, and no other variable of
-/// a subgraph may have a name that is in use outside it.
+/// The names under which a graph's variables are written. In a file, a subgraph refers to outer
+/// variables by name. So a capture takes the outer variable's name, and the subgraph's other
+/// variables must not shadow an outer name.
 class Scope {
  public:
-  /// For an outermost graph, whose names all stay.
+  /// For a top-level graph, whose names never change.
   explicit Scope(const ir::Graph& graph) : graph_(graph) {}
   /// For a subgraph of `node`, which is in `outer`'s graph.
   Scope(const ir::Graph& graph, const ir::Node& node, const Scope& outer);

@@ -19,7 +19,7 @@ namespace {
 
 using Pieces = std::vector<std::string_view>;
 
-/// The field that holds a type's elements where raw_data does not.
+/// The typed field (such as float_data) that holds this type's elements when raw_data is not used.
 uint32_t typed_field(DataType type) {
   switch (type) {
     case DataType::Float32:
@@ -61,7 +61,7 @@ std::string decode_varints(const Pieces& pieces, DataType type) {
   return bytes;
 }
 
-/// The elements of `bits` each, from one to a byte, as a little-endian stream.
+/// Packs `bits`-as_int64 elements, given one to a byte, into a little-endian bit stream.
 std::string pack_bits(std::span<const std::byte> elements, int bits) {
   std::string packed;
   unsigned window = 0;
@@ -98,8 +98,8 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
       indices.shape(), count, shape);
   Tensor dense(values.type(), shape);
   const Shape limits = is_flat ? Shape{dense.size()} : shape;
-  const Tensor wide = converted(indices, DataType::Int64);
-  const auto* index = wide.data<int64_t>();
+  const Tensor as_int64 = converted(indices, DataType::Int64);
+  const auto* index = as_int64.data<int64_t>();
   for (int64_t i = 0; i < count; ++i) {
     int64_t offset = 0;
     for (const int64_t limit : limits) {
@@ -184,8 +184,9 @@ NamedConstant TensorReader::dense(std::string_view message) {
           break;
         case tensor_field::kIsExternal:
           parts.is_external = fields.integer() != 0;
-          // What the field says once the data is loaded, here as in ONNX's own library.
-          if (options_.keep_spelling) result.extra += not_external();
+          // Once the data is loaded the tensor is marked as not external, as ONNX's own library
+          // does.
+          if (options_.keep_encoding) result.extra += not_external();
           break;
         case tensor_field::kSegment:
           fail(ErrorKind::Unsupported, "tensors stored in segments are not supported");
@@ -207,8 +208,8 @@ ir::ConstantPtr TensorReader::decode(const Parts& parts) {
   const int64_t count = element_count(parts.shape);
   const auto stored = [&](Bytes bytes) {
     ir::Constant::Stored content{bytes.span, std::move(bytes.owner)};
-    if (options_.keep_spelling && (!parts.raw || !parts.typed.empty())) {
-      content.spelling = {bytes_of(parts.message), owner_};
+    if (options_.keep_encoding && (!parts.raw || !parts.typed.empty())) {
+      content.original_message = {bytes_of(parts.message), owner_};
     }
     return std::make_shared<const ir::Constant>(type, parts.shape, std::move(content));
   };
@@ -272,7 +273,7 @@ NamedConstant TensorReader::sparse(std::string_view message) {
   }
   try {
     require(result.constant != nullptr, "it is sparse, but has no values");
-    // A few bytes can describe sparse tensors of any size.
+    // A few bytes can describe a sparse tensor of any size, so the dense size is limited.
     densified_bytes_ += element_count(dims) * element_size(result.constant->type());
     if (densified_bytes_ > limits::kSparseBytes) {
       fail(ErrorKind::Limit, "with its shape {}, sparse tensors would take over {} when dense",
@@ -306,8 +307,8 @@ Message write_tensor(const ir::ConstantPtr& constant, const Location* location) 
   } else if (constant->type() == DataType::String) {
     const auto* texts = constant->tensor().data<std::string>();
     for (int64_t i = 0; i < constant->size(); ++i) tensor.text(tensor_field::kStrings, texts[i]);
-  } else if (!constant->spelling().span.empty()) {
-    for (Fields fields(as_text(constant->spelling().span)); fields.next();) {
+  } else if (!constant->original_message().span.empty()) {
+    for (Fields fields(as_text(constant->original_message().span)); fields.next();) {
       if (fields.number() == typed_field(constant->type())) tensor.encoded(fields.whole());
     }
   } else {

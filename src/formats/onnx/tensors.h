@@ -44,7 +44,7 @@ class TensorReader {
   const ReadOptions& options_;
   ExternalFiles files_;
   uint64_t densified_bytes_ = 0;
-  /// By file and offset, so that what was one constant when written is one again.
+  /// Keyed by file and offset, so that a constant that was shared when written is shared again.
   std::map<std::pair<std::string, uint64_t>, ir::ConstantPtr> external_;
 };
 

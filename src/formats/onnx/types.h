@@ -10,7 +10,8 @@
 
 namespace ferrule::onnx {
 
-/// Bytes that change when a variable's declaration does. Null stands for no variable.
+/// A fingerprint of a variable's declaration, to detect that it has changed. `variable` may be
+/// null.
 std::string meaning_of(const ir::Variable* variable);
 
 /// Sets `inexact`, if given, when the message says more than a Fact can: a denotation, a sparse or

@@ -12,7 +12,8 @@
 namespace ferrule::onnx {
 namespace {
 
-/// The field of a container that would hold such a value, which also tells its message.
+/// The field of a container that would hold a value of this type. It also identifies the value's
+/// message type.
 uint32_t field_for(const ir::Fact& type) {
   if (type.optional) return container_field::kOptional;
   if (type.kind == ir::Fact::Kind::Sequence) return container_field::kSequence;

@@ -15,8 +15,8 @@ struct NamedValue {
   Value value;
 };
 
-// The bytes do not tell which message they are, so `type`, the declared type of the input or
-// output, does; where it says nothing, a tensor is assumed.
+// The bytes do not say which message they hold, so `type`, the declared type of the input or
+// output, decides. If `type` is unknown, a tensor is assumed.
 
 /// The value shares no memory with `bytes`.
 NamedValue read_value(std::span<const std::byte> bytes, const ir::Fact& type = {});

@@ -30,7 +30,7 @@ class Fields {
   uint64_t missing() const { return missing_; }
 
   uint32_t number() const { return number_; }
-  /// The field as it is encoded, to keep it.
+  /// The whole encoded field, for writing it back unchanged.
   std::string_view whole() const { return whole_; }
 
   int64_t integer() const;
@@ -54,7 +54,8 @@ class Fields {
   uint64_t missing_ = 0;
 };
 
-/// The text of the field in hand. An empty one is added to `extra`, since a writer leaves it out.
+/// The text of the current field. An empty field is added to `extra`, because the writer would
+/// otherwise drop it.
 inline std::string_view text_or_keep(const Fields& fields, std::string& extra) {
   if (fields.text().empty()) extra += fields.whole();
   return fields.text();
@@ -72,7 +73,8 @@ class Message {
   void message(uint32_t field, Message&& inner);
   /// Adds fields that are already encoded.
   void encoded(std::string_view fields) { tail_ += fields; }
-  /// The same, but for those with a number that this message has, which they would override.
+  /// Like encoded(), but skips fields whose number this message already has, since they would
+  /// override its values.
   void encoded_if_new(std::string_view fields);
 
   uint64_t size() const { return pieces_size_ + tail_.size(); }

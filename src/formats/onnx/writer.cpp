@@ -14,7 +14,7 @@
 namespace ferrule::onnx {
 namespace {
 
-/// Adds the fields of `extra` to `message`, but for one, whose content is returned instead.
+/// Adds the fields of `extra` to `message`, except one field, whose content is returned instead.
 std::optional<std::string_view> add_extra_but(Message& message, std::string_view extra,
                                               uint32_t withheld) {
   std::optional<std::string_view> content;
@@ -34,7 +34,8 @@ Message write_declaration(const ir::Variable& variable, const Scope& scope) {
   const auto original = add_extra_but(info, variable.extra, value_info_field::kType);
   if (variable.declared) {
     const std::string type = write_type(*variable.declared).str();
-    // The file's own spelling says more, and holds unless the type has been changed since.
+    // The file's original encoding may say more than a Fact can, so it is kept unless the type has
+    // changed.
     const bool unchanged = original && write_type(read_type(*original)).str() == type;
     info.text(value_info_field::kType, unchanged ? *original : type);
   }
@@ -92,7 +93,8 @@ class ModelWriter {
 
   Message model(const ir::Model& model) {
     require(model.graph != nullptr, "the model has no graph");
-    // The first version with all that a model made in memory may hold, such as overloads.
+    // The first IR version that can express everything in a model built in memory, such as
+    // overloads.
     constexpr int64_t kDefaultIrVersion = 10;
     Message message;
     message.integer(model_field::kIrVersion,
@@ -221,7 +223,7 @@ class ModelWriter {
       message.encoded(attribute.extra);
       return message;
     }
-    // What was a reference may still have its kind among the extra fields.
+    // An attribute that was a reference may still have its kind among the extra fields.
     Message rest;
     add_extra_but(rest, attribute.extra, attribute_field::kKind);
     const std::string extra = rest.str();
@@ -238,14 +240,14 @@ class ModelWriter {
       message.message(attribute_field::kGraph,
                       graph(node == nullptr ? Scope(**body) : Scope(**body, *node, scope)));
     } else {
-      kind = add_plain_content(message, attribute.content);
+      kind = add_simple_content(message, attribute.content);
     }
     message.integer(attribute_field::kKind, kind);
     return message;
   }
 
   /// Returns the attribute's kind.
-  static int64_t add_plain_content(Message& message, const ir::Attribute::Content& content) {
+  static int64_t add_simple_content(Message& message, const ir::Attribute::Content& content) {
     if (const auto* integer = std::get_if<int64_t>(&content)) {
       message.integer(attribute_field::kInt, *integer);
       return attribute_kind::kInt;
@@ -276,7 +278,7 @@ class ModelWriter {
 
   const WriteOptions& options_;
   std::unordered_map<const ir::Constant*, Location> locations_;
-  /// Of the model or function being written.
+  /// The imports of the model or function being written.
   ir::Opsets imports_;
 };
 

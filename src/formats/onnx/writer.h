@@ -13,8 +13,8 @@
 namespace ferrule::onnx {
 
 struct WriteOptions {
-  /// If set, stores large constants outside the model, and says where it has put their raw_data().
-  /// It is called once for each distinct pointer, in attributes, subgraphs and functions too, and
+  /// If set, stores a large constant's raw_data() outside the model and returns its location. It is
+  /// called once for each distinct pointer, including those in attributes, subgraphs and functions,
   /// before any byte of the model is written. Strings always stay inside.
   std::function<Location(const ir::ConstantPtr&)> store;
   /// The size in bytes from which a constant is large.
@@ -33,17 +33,17 @@ void write_model(const ir::Model& model, ByteSink sink, const WriteOptions& opti
 /// The bytes that write_model streams.
 std::string serialize_model(const ir::Model& model, const WriteOptions& options = {});
 
-/// Their number.
+/// The number of bytes that write_model streams.
 uint64_t serialized_size(const ir::Model& model);
 
-/// Writes a model's file. If it would pass the 2 GB that other programs can read, or if
-/// `external_data` is set, large constants go to "`path`.data"; or to "`path`.ID.data", where that
-/// name cannot be taken safely. At every moment the path holds the old model with its weights, or
-/// the new one with its own.
+/// Writes a model's file. If the file would exceed protobuf's 2 GB limit, or if `external_data` is
+/// set, large constants go to "`path`.data", or to "`path`.ID.data" when the first name cannot be
+/// replaced safely. The save is atomic: at every moment the path holds either the old model or the
+/// new one, each with its own weights.
 void save_model(const ir::Model& model, const std::string& path, bool external_data = false);
 
-/// A constant's elements in the layout of raw_data: its own memory, unless they are narrower than
-/// a byte and must be packed. Throws for strings.
+/// A constant's elements in the layout of raw_data. Sub-byte types are packed into a copy; other
+/// types share the constant's memory. Throws for strings.
 Bytes raw_data(const ir::ConstantPtr& constant);
 
 }  // namespace ferrule::onnx

@@ -14,13 +14,13 @@ class Attention final : public Composite {
   explicit Attention(const Node& node)
       : reach_{node.attributes.integer("left_window_size", -1),
                node.attributes.integer("right_window_size", -1)},
-        stage_(node.attributes.integer("qk_matmul_output_mode", 0)),
-        wants_stage_(node.output(3) != nullptr),
+        scores_mode_(node.attributes.integer("qk_matmul_output_mode", 0)),
+        wants_scores_(node.output(3) != nullptr),
         pads_mask_(node.opset >= 24) {
     const ir::Attributes& attributes = node.attributes;
     require(reach_.left >= -1 && reach_.right >= -1, "a window size must be -1 or more");
-    require(stage_ >= 0 && stage_ <= 3, "qk_matmul_output_mode must be from 0 to 3, not {}",
-            stage_);
+    require(scores_mode_ >= 0 && scores_mode_ <= 3,
+            "qk_matmul_output_mode must be from 0 to 3, not {}", scores_mode_);
     if (attributes.flag("is_causal")) reach_.right = 0;
     if (attributes.has("q_num_heads")) query_heads_ = head_count(node, "q_num_heads");
     if (attributes.has("kv_num_heads")) key_heads_ = head_count(node, "kv_num_heads");
@@ -49,17 +49,18 @@ class Attention final : public Composite {
     Variable* key = append_to_cache(add, in[kPastKey], heads(in[1], key_heads_));
     Variable* value = append_to_cache(add, in[kPastValue], heads(in[2], key_heads_));
     Variable* bias = make_bias(add, in, query, key);
-    Attended stages = attend(add, query, key, value, bias, options_);
+    Attended attended = attend(add, query, key, value, bias, options_);
 
     // The weights of a query that may see no key are zeros.
-    if (bias != nullptr && wants_stage_ && stage_ == 3) {
+    if (bias != nullptr && wants_scores_ && scores_mode_ == 3) {
       const DataType type = query->fact.type;
       Variable* best = dims_of(bias).empty() ? bias : add("ReduceMax", {bias, add.integers({-1})});
       Variable* is_blind = add("Equal", {best, add.scalar(-HUGE_VAL, type)});
-      stages.weights = add("Where", {is_blind, add.scalar(0, type), stages.weights});
+      attended.weights = add("Where", {is_blind, add.scalar(0, type), attended.weights});
     }
-    return {is_merged ? merge_heads(add, stages.output) : stages.output, key, value,
-            std::array{stages.scaled, stages.capped, stages.biased, stages.weights}[stage_]};
+    return {is_merged ? merge_heads(add, attended.output) : attended.output, key, value,
+            std::array{attended.scaled, attended.capped, attended.biased,
+                       attended.weights}[scores_mode_]};
   }
 
  private:
@@ -98,8 +99,8 @@ class Attention final : public Composite {
   }
 
   Reach reach_;
-  int64_t stage_;
-  bool wants_stage_;
+  int64_t scores_mode_;
+  bool wants_scores_;
   bool pads_mask_;  ///< Before opset 24 a mask is only broadcast.
   int64_t query_heads_ = 0;
   int64_t key_heads_ = 0;

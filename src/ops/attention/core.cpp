@@ -16,7 +16,7 @@ Variable* scaled_scores(Builder& add, Variable* query, Variable* key, double sca
   if (bit_width(type) >= 32 || scale < 0) {
     return add("Mul", {add("MatMul", {query, key}), add.scalar(scale, type)});
   }
-  // In 16 bits the product could overflow before it is scaled.
+  // In 16 bits the MatMul could overflow before it is scaled, so both operands are scaled first.
   Variable* root = add.scalar(std::sqrt(scale), type);
   return add("MatMul", {add("Mul", {query, root}), add("Mul", {key, root})});
 }
@@ -135,25 +135,26 @@ Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, V
     factor = add("Div", {query, add.cast(root, type)});
   }
 
-  Attended stages{};
-  stages.scaled = scaled_scores(add, factor, repeat_heads(add, key, query), scale);
-  stages.capped = stages.scaled;
+  Attended attended{};
+  attended.scaled = scaled_scores(add, factor, repeat_heads(add, key, query), scale);
+  attended.capped = attended.scaled;
   if (options.softcap > 0) {
     Variable* cap = add.scalar(options.softcap, type);
-    stages.capped = add("Mul", {add("Tanh", {add("Div", {stages.scaled, cap})}), cap});
+    attended.capped = add("Mul", {add("Tanh", {add("Div", {attended.scaled, cap})}), cap});
   }
-  stages.biased = stages.capped;
+  attended.biased = attended.capped;
   if (bias != nullptr) {
-    stages.biased = masked_scores(add, stages.capped, bias);
-    expect_shape(dims_of(stages.biased), "the masked scores", dims_of(stages.capped));
+    attended.biased = masked_scores(add, attended.capped, bias);
+    expect_shape(dims_of(attended.biased), "the masked scores", dims_of(attended.capped));
   }
   const DataType precise =
       options.softmax_type == DataType::Undefined ? type : options.softmax_type;
-  stages.weights = add.cast(add("Softmax", {add.cast(stages.biased, precise)}), type);
+  attended.weights = add.cast(add("Softmax", {add.cast(attended.biased, precise)}), type);
   value = add.cast(value, type);
-  stages.output = bias == nullptr ? add("MatMul", {stages.weights, repeat_heads(add, value, query)})
-                                  : weigh_visible_values(add, stages.weights, value, bias);
-  return stages;
+  attended.output = bias == nullptr
+                        ? add("MatMul", {attended.weights, repeat_heads(add, value, query)})
+                        : weigh_visible_values(add, attended.weights, value, bias);
+  return attended;
 }
 
 }  // namespace ferrule::ops

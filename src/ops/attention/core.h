@@ -35,7 +35,8 @@ Variable* split_heads(Builder& add, Variable* value, int64_t heads);
 Variable* merge_heads(Builder& add, Variable* value);
 /// `past`, if it is not null, followed by `latest`.
 Variable* append_to_cache(Builder& add, Variable* past, Variable* latest);
-/// Gives each query head its own copy of the key or value head that it shares.
+/// Grouped-query attention: gives each query head its own copy of the key or value head that it
+/// shares.
 Variable* repeat_heads(Builder& add, Variable* value, Variable* query);
 
 struct AttentionOptions {
@@ -47,12 +48,12 @@ struct AttentionOptions {
   DataType softmax_type = DataType::Undefined;
 };
 
-/// scores + bias, and minus infinity wherever the bias is, even for a score that is NaN.
+/// scores + bias. The result is minus infinity wherever the bias is, even if the score is NaN.
 Variable* masked_scores(Builder& add, Variable* scores, Variable* bias);
 /// weights * value, over the keys that `bias` does not hide.
 Variable* weigh_visible_values(Builder& add, Variable* weights, Variable* value, Variable* bias);
 
-/// The stages of attention, in order.
+/// The intermediate results of attention, in the order in which they are computed.
 struct Attended {
   Variable* scaled;
   Variable* capped;
@@ -61,10 +62,10 @@ struct Attended {
   Variable* output;
 };
 
-/// Softmax(MatMul(query, key^T) * scale + bias) times value. Adjacent query heads may share a key
-/// and value head. `bias` may be null. Where it is minus infinity it hides a key from a query,
-/// whose result then does not depend on that key or its value. A query that sees no key gives
-/// zeros.
+/// Scaled dot-product attention: Softmax(MatMul(query, key^T) * scale + bias) times value. Adjacent
+/// query heads may share a key and value head. `bias` may be null. A bias of minus infinity hides a
+/// key from a query, whose result then does not depend on that key or its value. A query that sees
+/// no key gives zeros.
 Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, Variable* bias,
                 const AttentionOptions& options);
 

@@ -5,8 +5,8 @@
 namespace ferrule::ops {
 namespace {
 
-/// 1 / sqrt(mean(x * x) + epsilon) over the axes from `axis` on, which RMSNormalization keeps to
-/// itself. The rank of `x` is known.
+/// 1 / sqrt(mean(x * x) + epsilon) over the axes from `axis` on, which RMSNormalization does not
+/// output. The rank of `x` must be known.
 Variable* inverse_rms(Builder& add, Variable* x, int64_t axis, float epsilon, DataType type) {
   const size_t rank = dims_of(x).size();
   std::vector<int64_t> axes;
@@ -50,7 +50,7 @@ class SkipLayerNormalization final : public Composite {
 
   std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
     if (wants_statistics_ && !are_ranked(in)) return {};
-    // The bias goes first, where the product that made the input can absorb it.
+    // Add the bias first, so that it can be fused into the MatMul that produced the input.
     Variable* sum = add("Add", {combine(add, "Add", in[0], in[centres_ ? 4 : 3]), in[1]});
     if (are_ranked({in[0], sum})) {
       require(!differs(dims_of(sum), dims_of(in[0])),
@@ -116,7 +116,7 @@ class EmbedLayerNormalization final : public Composite {
     kPositions,
   };
 
-  /// The ones in each row of the mask; zeros if there is no mask.
+  /// The number of ones in each row of the mask, or zeros if there is no mask.
   static Variable* lengths(Builder& add, const std::vector<Variable*>& in) {
     if (in[kMask] == nullptr) {
       return add.cast(add("ConstantOfShape", {add("Shape", {in[0]}, {{"end", 1}})}),

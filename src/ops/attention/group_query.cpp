@@ -11,9 +11,10 @@
 namespace ferrule::ops {
 namespace {
 
-/// WriteCache(latest, starts, total, past, lengths, queries): for each sequence, the past up to its
-/// start, then the latest tokens, then zeros. With no latest tokens, the past up to its length. It
-/// is as long as `total` or the past, which may be omitted, or be of 16 bits beside float32 tokens.
+/// WriteCache(latest, starts, total, past, lengths, queries) builds the new KV cache. Each sequence
+/// gets the past up to its start, then the latest tokens, then zeros. If there are no latest
+/// tokens, it gets the past up to its length. The result is as long as `total` or the past. The
+/// past may be omitted, and may be 16-bit while the tokens are float32.
 class WriteCache final : public Operator {
  public:
   void infer(Inference& rule) const override {
@@ -116,7 +117,8 @@ class GroupQueryAttention final : public Composite {
     Variable* query = normalized(add, parts[0], in[kQueryNorm], query_epsilon_);
     Variable* key = normalized(add, parts[1], in[kKeyNorm], key_epsilon_);
 
-    // A first prompt starts at 0 and may be padded on the right; later tokens end their sequence.
+    // An initial prompt starts at 0 and may be padded on the right. Later tokens go at the end of
+    // their sequence.
     Variable* count = size_of(add, query, 2);
     Variable* total = add.reshape(add.cast(in[kTotal], DataType::Int64), {});
     Variable* is_first = add("Equal", {count, total});
@@ -127,7 +129,7 @@ class GroupQueryAttention final : public Composite {
     if (rotates_) {
       Variable* positions = rotary_positions(add, in[kPositions], query, starts, is_first);
       query = rotated(add, in, query, positions);
-      // A layer that borrows another's cache has no new keys, and so no positions for them.
+      // A layer that shares another layer's KV cache has no new keys, and so no positions for them.
       if (!same(dims_of(key)[2], dims_of(query)[2])) {
         Variable* steps = add("Min", {positions_of(add, key), add("Sub", {count, one})});
         positions = add("Gather", {positions, steps}, {{"axis", 1}});
@@ -146,9 +148,9 @@ class GroupQueryAttention final : public Composite {
     Variable* given =
         in[kBias] == nullptr ? nullptr : extend_to_keys(add, add.cast(in[kBias], kScores), key, 0);
     Variable* bias = hiding(add, allowed, given, kScores);
-    const Attended stages =
+    const Attended attended =
         attend(add, add.cast(query, kScores), add.cast(key, kScores), value, bias, options_);
-    Variable* output = less_sinks(add, stages, in[kSinks]);
+    Variable* output = less_sinks(add, attended, in[kSinks]);
     return {merge_heads(add, add.cast(output, query->fact.type)), key, value};
   }
 
@@ -190,7 +192,7 @@ class GroupQueryAttention final : public Composite {
                             : add("RMSNormalization", {heads, scale}, {{"epsilon", epsilon}});
   }
 
-  /// Of `given` positions, which may be null, a first prompt uses only the first.
+  /// `given` holds the position IDs and may be null. An initial prompt uses only the first of them.
   static Variable* rotary_positions(Builder& add, Variable* given, Variable* query,
                                     Variable* starts, Variable* is_first) {
     Variable* steps = positions_of(add, query);
@@ -207,16 +209,16 @@ class GroupQueryAttention final : public Composite {
                {{"interleaved", int64_t{interleaved_}}, {"rotary_embedding_dim", rotated_size}});
   }
 
-  /// A sink is one more score in each softmax, with no value. It leaves the others the share
-  /// sum / (sum + exp(sink)) of their weight.
-  Variable* less_sinks(Builder& add, const Attended& stages, Variable* sinks) const {
-    if (sinks == nullptr && !is_smooth_) return stages.output;
-    Variable* lead = add("ReduceLogSumExp", {stages.biased, add.integers({-1})});
+  /// An attention sink is one more score in each softmax, with no value. It scales the other
+  /// weights by sum / (sum + exp(sink)).
+  Variable* less_sinks(Builder& add, const Attended& attended, Variable* sinks) const {
+    if (sinks == nullptr && !is_smooth_) return attended.output;
+    Variable* lead = add("ReduceLogSumExp", {attended.biased, add.integers({-1})});
     if (sinks != nullptr) {
       lead =
           add("Sub", {lead, add.reshape(add.cast(sinks, lead->fact.type), {query_heads_, 1, 1})});
     }
-    return add("Mul", {stages.output, add("Sigmoid", {lead})});
+    return add("Mul", {attended.output, add("Sigmoid", {lead})});
   }
 
   int64_t query_heads_;

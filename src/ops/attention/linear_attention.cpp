@@ -8,7 +8,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// One head's memory: a row of `width` values for each of `height` elements of a key.
+/// One head's recurrent state: a row of `width` values for each of the `height` elements of a key.
 struct HeadState {
   float* elements;
   int64_t height;
@@ -152,7 +152,7 @@ class LinearAttention final : public Operator {
 
   int64_t query_heads_;
   int64_t key_heads_;
-  int64_t value_heads_;  ///< Each has a state.
+  int64_t value_heads_;  ///< Each value head has its own state.
   int64_t output_heads_;
   float scale_;
 };

@@ -54,7 +54,7 @@ Variable* combine(Builder& add, std::string_view op_type, Variable* a, Variable*
 
 Variable* extend_to_keys(Builder& add, Variable* bias, Variable* key, double blocked) {
   if (dims_of(bias).empty() || same(dims_of(bias).back(), dims_of(key)[2])) return bias;
-  // Padding is never negative, so a bias that is too long stays so, and is refused when added.
+  // The padding is never negative, so a bias that is too long is not cropped. Adding it then fails.
   Variable* missing = add(
       "Max", {add("Sub", {size_of(add, key, 2), size_of(add, bias, -1)}), integer_scalar(add, 0)});
   Variable* pads = add("Concat", {add.integers({0}), unsqueeze(add, missing, {0})}, {{"axis", 0}});

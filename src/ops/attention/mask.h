@@ -10,7 +10,7 @@ Variable* positions_of(Builder& add, Variable* heads);
 /// One integer for each sequence, as int64 batch x 1 x 1 x 1.
 Variable* per_sequence(Builder& add, Variable* values);
 
-/// How far a query sees to each side of its own position; -1 for no limit.
+/// The sliding window: how far a query sees to each side of its own position. -1 means no limit.
 struct Reach {
   int64_t left = -1;
   int64_t right = -1;
@@ -27,7 +27,7 @@ Variable* bias_of(Builder& add, Variable* allowed, double blocked, DataType type
 /// `bias` where `allowed`, and minus infinity elsewhere, whatever the bias holds there. Either may
 /// be null.
 Variable* hiding(Builder& add, Variable* allowed, Variable* bias, DataType type);
-/// `op_type` of two masks, either of which may be null and is then left out.
+/// Combines two masks with `op_type`. If either is null, returns the other.
 Variable* combine(Builder& add, std::string_view op_type, Variable* a, Variable* b);
 /// A bias whose last axis is filled up with `blocked` until it covers the keys.
 Variable* extend_to_keys(Builder& add, Variable* bias, Variable* key, double blocked);

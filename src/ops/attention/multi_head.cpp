@@ -32,8 +32,8 @@ class PaddedAttention : public Composite {
 
   int64_t heads() const { return heads_; }
 
-  /// The output, the present keys and values, and the scores. As in ONNX Runtime, scores are
-  /// float32, and a query that sees nothing but padding attends to it.
+  /// Returns the output, the present keys and values, and the scores. As in ONNX Runtime, scores
+  /// are float32, and a query that sees only padding attends to the padding.
   std::vector<Variable*> attend_to(Builder& add, const Operands& in) const {
     constexpr DataType kScores = DataType::Float32;
     Variable* key = append_to_cache(add, in.past_key, in.key);
@@ -44,25 +44,25 @@ class PaddedAttention : public Composite {
     Variable* padding = bias_of(add, kept, blocked_, kScores);
     Variable* bias =
         hiding(add, visible(add, kept, seen), combine(add, "Add", padding, given), kScores);
-    const Attended stages =
+    const Attended attended =
         attend(add, add.cast(in.query, kScores), add.cast(key, kScores), value, bias, options_);
 
-    // The scores that are given out are finite where keys are hidden, as ONNX Runtime's are.
+    // As in ONNX Runtime, the scores output is finite even for masked keys.
     Variable* lowered = padding;
     if (seen != nullptr) {
       lowered = add("Where", {seen, padding == nullptr ? add.scalar(0, kScores) : padding,
                               add.scalar(-FLT_MAX, kScores)});
     }
-    Variable* scores = combine(add, "Add", stages.capped, combine(add, "Add", lowered, given));
+    Variable* scores = combine(add, "Add", attended.capped, combine(add, "Add", lowered, given));
     const DataType type = in.query->fact.type;
-    return {merge_heads(add, add.cast(stages.output, type)), key, value, add.cast(scores, type)};
+    return {merge_heads(add, add.cast(attended.output, type)), key, value, add.cast(scores, type)};
   }
 
  private:
-  /// The keys that each query reads, of those that are `kept` from padding and `seen` causally.
-  /// Null stands for all.
+  /// The keys that each query reads, given the padding mask `kept` and the causal mask `seen`. Null
+  /// means all keys.
   Variable* visible(Builder& add, Variable* kept, Variable* seen) const {
-    // A mild mask_filter_value leaves padding some weight on purpose.
+    // A mask_filter_value of small magnitude deliberately leaves some weight on the padding.
     constexpr float kLeavesNoWeight = -1000;
     if (kept == nullptr || blocked_ > kLeavesNoWeight) return seen;
     Variable* real = add.cast(combine(add, "And", kept, seen), DataType::Float32);
@@ -71,8 +71,8 @@ class PaddedAttention : public Composite {
     return combine(add, "And", add("Or", {kept, sees_only_padding}), seen);
   }
 
-  /// Queries follow the past. The last one sees every key, even where there are more new keys than
-  /// queries, so a single query is never masked.
+  /// The queries come after the past. The last query sees every key, even if there are more new
+  /// keys than queries, so a single query is never masked.
   static Variable* causal_mask(Builder& add, const Operands& in, Variable* key) {
     Variable* past = in.past_key == nullptr ? nullptr : size_of(add, in.past_key, 2);
     Variable* seen = within_reach(add, in.query, key, past, {.right = 0});
@@ -94,8 +94,8 @@ class PaddedAttention : public Composite {
     return shape.size() == 2 ? unsqueeze(add, kept, {1, 2}) : unsqueeze(add, kept, {1});
   }
 
-  /// `bounds` begins with where each sequence ends. If it has twice as many entries, the rest are
-  /// where each starts; in its longest form the rest are running totals, which add nothing.
+  /// `bounds` begins with the end of each sequence. If it has twice as many entries, the rest are
+  /// the starts. In its longest layout the rest are cumulative lengths, which are redundant.
   static Variable* between_bounds(Builder& add, Variable* bounds, Variable* key) {
     const Dim& count = dims_of(bounds)[0];
     const Dim& batch = dims_of(key)[0];
@@ -176,7 +176,8 @@ class MultiHeadAttention final : public PaddedAttention {
     require((in[6] == nullptr) == (in[7] == nullptr),
             "past_key and past_value must be given together");
     std::vector<Variable*> parts = unpack(add, in);
-    // Keys and values that come by head were projected on an earlier step, with their biases.
+    // Keys and values that are already split by head were projected in an earlier step, biases
+    // included.
     const size_t merged = dims_of(parts[1]).size() == 4 ? 1 : 3;
     if (in[3] != nullptr) {
       std::vector<int64_t> widths;

@@ -1,6 +1,7 @@
-// Keeps the values of hidden keys out of attention's second product, where a weight of 0 would make
-// NaN of an infinity. The product is taken without the outliers, and those that a query may see are
-// added afterwards. So the product is an ordinary MatMul, with every back end's fast kernel.
+// Keeps the values of masked keys out of attention's second MatMul, where a weight of 0 times an
+// infinity would give NaN. The MatMul runs with such outliers zeroed, and the outliers that a query
+// may see are added afterwards. It therefore stays an ordinary MatMul, with every back end's fast
+// kernel.
 #include <algorithm>
 #include <cmath>
 
@@ -11,7 +12,8 @@
 namespace ferrule::ops {
 namespace {
 
-/// Also true of NaN. The bound is float16's, since a GPU may round the product's operands to that.
+/// Also true of NaN. The bound is that of fp16, since a GPU may round the MatMul's operands to
+/// fp16.
 template <class T>
 bool is_outlier(T value) {
   return !(std::abs(value) <= T{65504});
@@ -31,9 +33,9 @@ class DropOutliers final : public Operator {
   }
 };
 
-/// AddOutliers(product, weights, values, mask) completes weights * DropOutliers(values), for the
-/// keys where the mask is not minus infinity. A query with no such key gives zeros. The values have
-/// a head for each group of the weights' heads.
+/// AddOutliers(sums, weights, values, mask) completes sums = MatMul(weights, DropOutliers(values)),
+/// for the keys where the mask is not minus infinity. A query with no such key gives zeros. The
+/// values have one head for each group of the weights' heads.
 class AddOutliers final : public Operator {
  public:
   void infer(Inference& rule) const override {

@@ -1,4 +1,4 @@
-// RotaryEmbedding, of ONNX and of com.microsoft.
+// RotaryEmbedding (RoPE), of ONNX and of com.microsoft.
 #include <algorithm>
 
 #include "ops/attention/core.h"
@@ -80,7 +80,8 @@ class RotaryEmbedding final : public Operator {
     return head_size(width, heads_);
   }
 
-  /// The row of the caches for one token. A single position is that of each sequence's first token.
+  /// The row of the cosine and sine caches for one token. If only one position is given, it is that
+  /// of each sequence's first token.
   int64_t cache_row(const Call& call, const int64_t* positions, int64_t batch, int64_t step) const {
     const Shape& caches = call.input(cosines_input_).shape();
     const Shape& tokens = positions == nullptr ? caches : call.input(positions_input_).shape();
@@ -106,7 +107,7 @@ class RotaryEmbedding final : public Operator {
 
   bool is_microsoft_;
   size_t positions_input_;
-  size_t cosines_input_;  ///< The sines follow.
+  size_t cosines_input_;  ///< The sines are the next input.
   int64_t heads_;         ///< 0 if not given.
   int64_t rotated_size_;  ///< 0 for a whole head.
   bool interleaved_;

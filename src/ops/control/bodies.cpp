@@ -7,18 +7,18 @@
 namespace ferrule::ops {
 namespace {
 
-/// Whether `wider`, which came from either(fact, something), still says all that `fact` does.
-bool says_as_much(const Fact& wider, const Fact& fact) {
-  if (wider.kind != fact.kind || wider.type != fact.type || wider.optional != fact.optional ||
-      wider.shape.has_value() != fact.shape.has_value() || !wider.item != !fact.item) {
+/// Whether `merged`, which is either(fact, something), has lost none of the information in `fact`.
+bool says_as_much(const Fact& merged, const Fact& fact) {
+  if (merged.kind != fact.kind || merged.type != fact.type || merged.optional != fact.optional ||
+      merged.shape.has_value() != fact.shape.has_value() || !merged.item != !fact.item) {
     return false;
   }
-  if (wider.shape && fact.shape &&
-      !std::equal(wider.shape->begin(), wider.shape->end(), fact.shape->begin(),
+  if (merged.shape && fact.shape &&
+      !std::equal(merged.shape->begin(), merged.shape->end(), fact.shape->begin(),
                   [](const Dim& a, const Dim& b) { return a.is_unknown() == b.is_unknown(); })) {
     return false;
   }
-  return !fact.item || says_as_much(*wider.item, *fact.item);
+  return !fact.item || says_as_much(*merged.item, *fact.item);
 }
 
 bool nests_deeper_than(const ir::Graph& graph, int levels) {
@@ -52,24 +52,24 @@ void forget_inner_symbols(Fact& fact, std::span<const Fact* const> outer) {
   }
 }
 
-LayerForm form_from(const ir::Variable& output, const Fact& inferred) {
+OutputSpec spec_from(const ir::Variable& output, const Fact& inferred) {
   // The file's declaration may be stale, so it only fills gaps.
   const Fact declared = output.declared.value_or(Fact());
-  LayerForm form{DataType::Undefined, {}};
+  OutputSpec spec{DataType::Undefined, {}};
   const Dims* best = nullptr;
   for (const Fact* fact : {&declared, &output.fact, &inferred}) {
-    if (fact->type != DataType::Undefined) form.type = fact->type;
+    if (fact->type != DataType::Undefined) spec.type = fact->type;
     if (!fact->shape) continue;
     const Dims& sizes = *fact->shape;
-    if (best == nullptr || best->size() != sizes.size()) form.shape = filled(sizes.size(), 0);
+    if (best == nullptr || best->size() != sizes.size()) spec.shape = filled(sizes.size(), 0);
     best = &sizes;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (sizes[axis].is_constant()) form.shape[axis] = sizes[axis].value();
+      if (sizes[axis].is_constant()) spec.shape[axis] = sizes[axis].value();
     }
   }
-  require(form.type != DataType::Undefined,
+  require(spec.type != DataType::Undefined,
           "its body never runs, and does not declare the type of its output \"{}\"", output.name());
-  return form;
+  return spec;
 }
 
 }  // namespace
@@ -110,9 +110,9 @@ IterationFacts infer_iterations(const Inference& rule, const ir::Graph& body,
     outputs = rule.infer_body(body, inputs);
     settled = true;
     for (size_t i = 0; i < state.size() && round < kMostRounds; ++i) {
-      Fact wider = either(state[i], outputs[carried.first_output + i]);
-      settled &= says_as_much(wider, state[i]);
-      state[i] = std::move(wider);
+      Fact merged = either(state[i], outputs[carried.first_output + i]);
+      settled &= says_as_much(merged, state[i]);
+      state[i] = std::move(merged);
     }
   }
 
@@ -124,8 +124,8 @@ IterationFacts infer_iterations(const Inference& rule, const ir::Graph& body,
   return {std::move(inputs), std::move(outputs)};
 }
 
-std::vector<LayerForm> unrun_outputs(const Call& call, const ir::Graph& body,
-                                     std::span<const Fact> inputs, size_t first_output) {
+std::vector<OutputSpec> unrun_outputs(const Call& call, const ir::Graph& body,
+                                      std::span<const Fact> inputs, size_t first_output) {
   if (first_output >= body.outputs().size()) return {};
   const std::span<const Value* const> operands = call.operands();
   std::vector<Fact> facts(operands.size());
@@ -138,11 +138,11 @@ std::vector<LayerForm> unrun_outputs(const Call& call, const ir::Graph& body,
   }
   const std::vector<Fact> inferred =
       Inference(call.node(), std::move(pointers)).infer_body(body, inputs);
-  std::vector<LayerForm> forms;
+  std::vector<OutputSpec> specs;
   for (size_t i = first_output; i < inferred.size(); ++i) {
-    forms.push_back(form_from(*body.outputs()[i], inferred[i]));
+    specs.push_back(spec_from(*body.outputs()[i], inferred[i]));
   }
-  return forms;
+  return specs;
 }
 
 }  // namespace ferrule::ops

@@ -30,20 +30,21 @@ struct Carried {
   size_t count = 0;
 };
 
-/// Infers a body that runs many times, from the facts of its inputs on the first iteration.
-/// Carried inputs keep only what no iteration changes, and outputs only the sizes that mean the
-/// same outside the body.
+/// Infers a loop body to a fixed point, from the facts of its inputs on the first iteration.
+/// Loop-carried inputs keep only what no iteration changes. Outputs keep only the sizes that mean
+/// the same outside the body.
 IterationFacts infer_iterations(const Inference& rule, const ir::Graph& body,
                                 std::vector<Fact> inputs, Carried carried = {});
 
-/// What an iteration would have made, for one that never ran.
-struct LayerForm {
+/// The type and shape of one iteration's output, for a loop that runs zero times.
+struct OutputSpec {
   DataType type;
-  Shape shape;  ///< Sizes that would depend on data are zero.
+  Shape shape;  ///< Data-dependent sizes are zero.
 };
 
-/// The forms of the body's outputs from `first_output` on, had it run on inputs of these facts.
-std::vector<LayerForm> unrun_outputs(const Call& call, const ir::Graph& body,
-                                     std::span<const Fact> inputs, size_t first_output);
+/// The types and shapes that the body's outputs from `first_output` on would have had, if it had
+/// run on inputs with these facts.
+std::vector<OutputSpec> unrun_outputs(const Call& call, const ir::Graph& body,
+                                      std::span<const Fact> inputs, size_t first_output);
 
 }  // namespace ferrule::ops

@@ -9,11 +9,11 @@
 namespace ferrule::ops {
 namespace {
 
-// The body maps (iteration, condition, state...) to (condition, state..., layers...).
+// The body maps (iteration, condition, state...) to (condition, state..., scan outputs...).
 //
-// A false condition from the body ends the loop even where the node has no condition input. The
-// specification has it ignored then, but exporters write `break` this way, and with no trip count
-// either the loop could never end.
+// A false condition from the body ends the loop even if the node has no condition input. The
+// specification says to ignore the condition then, but exporters write `break` this way, and
+// without a trip count the loop could never end.
 class Loop final : public Operator {
  public:
   explicit Loop(const Node& node) : state_count_(std::max<size_t>(node.inputs().size(), 2) - 2) {
@@ -81,7 +81,7 @@ class Loop final : public Operator {
   static Tensor counter(const ir::Graph& body, int64_t iteration) {
     return Tensor::from<int64_t>(scalar_shape(body.inputs[0]), {iteration});
   }
-  /// The condition that the body sees: it does not run on a false one.
+  /// The condition that the body receives is always true, since otherwise it would not run.
   static Tensor always(const ir::Graph& body) {
     return Tensor::from<bool>(scalar_shape(body.inputs[1]), {true});
   }
@@ -97,8 +97,8 @@ class Loop final : public Operator {
     facts.reserve(inputs.size());
     for (const Value& input : inputs) facts.push_back(Fact::of(input));
     size_t output = state_count_;
-    for (const LayerForm& form : unrun_outputs(call, body, facts, 1 + state_count_)) {
-      call.set(output++, Tensor(form.type, with_axis(form.shape, 0, 0)));
+    for (const OutputSpec& spec : unrun_outputs(call, body, facts, 1 + state_count_)) {
+      call.set(output++, Tensor(spec.type, with_axis(spec.shape, 0, 0)));
     }
   }
 

@@ -6,10 +6,10 @@
 namespace ferrule::ops {
 namespace {
 
-// The body maps (state..., a layer of each scanned input...) to (state..., layers...).
+// The body maps (state..., a slice of each scan input...) to (state..., scan outputs...).
 //
-// In opset 8 every input and output has a batch axis first, and input 0 may give each batch
-// entry's length; the outputs of shorter entries end in zeros.
+// In opset 8 every input and output has a batch axis first, and input 0 may give each batch entry's
+// length. The outputs of shorter entries end in zeros.
 class Scan final : public Operator {
  public:
   explicit Scan(const Node& node) : batched_(node.opset < 9), first_input_(batched_ ? 1 : 0) {
@@ -59,12 +59,12 @@ class Scan final : public Operator {
     scan(call, values, length, layers);
 
     for (size_t i = 0; i < state_count_; ++i) call.set(i, values[i]);
-    const std::vector<LayerForm> forms = length == 0 ? unrun(call) : std::vector<LayerForm>();
+    const std::vector<OutputSpec> specs = length == 0 ? unrun(call) : std::vector<OutputSpec>();
     for (size_t i = 0; i < layers.size(); ++i) {
       if (!call.wants(state_count_ + i)) continue;
       if (length == 0) {
-        const size_t axis = normalize_axis(output_axes_[i], forms[i].shape.size() + 1);
-        call.set(state_count_ + i, Tensor(forms[i].type, with_axis(forms[i].shape, axis, 0)));
+        const size_t axis = normalize_axis(output_axes_[i], specs[i].shape.size() + 1);
+        call.set(state_count_ + i, Tensor(specs[i].type, with_axis(specs[i].shape, axis, 0)));
       } else {
         if (output_reversed_[i] != 0) std::reverse(layers[i].begin(), layers[i].end());
         call.set(state_count_ + i, stack_layers(layers[i], output_axes_[i]));
@@ -97,7 +97,7 @@ class Scan final : public Operator {
 
   Fact entry_fact(const Fact& whole) const { return batched_ ? layer_fact(whole, 0) : whole; }
 
-  /// What the body sees of an input, counted from the first state.
+  /// The fact that the body sees for an input. Inputs are numbered from the first state variable.
   Fact seen_fact(size_t input, const Fact& whole) const {
     const Fact entry = entry_fact(whole);
     return input < state_count_ ? entry : layer_fact(entry, input_axes_[input - state_count_]);
@@ -111,7 +111,7 @@ class Scan final : public Operator {
     return infer_iterations(rule, body, std::move(inputs), {0, 0, state_count_});
   }
 
-  std::vector<LayerForm> unrun(const Call& call) const {
+  std::vector<OutputSpec> unrun(const Call& call) const {
     const ir::Graph& body = call.node().attributes.graph("body");
     std::vector<Fact> inputs;
     for (size_t i = 0; i < body.inputs.size(); ++i) {
@@ -177,12 +177,12 @@ class Scan final : public Operator {
                    int64_t longest) const {
     const auto made = std::find_if(layers.begin(), layers.end(),
                                    [](const Value& layer) { return layer.is_tensor(); });
-    const LayerForm form = made == layers.end()
-                               ? unrun(call)[index]
-                               : LayerForm{made->tensor().type(), made->tensor().shape()};
-    const Shape shape = with_axis(with_axis(form.shape, 0, longest), 0, batch);
-    if (made == layers.end()) return call.set(state_count_ + index, Tensor(form.type, shape));
-    const Tensor zeros(form.type, form.shape);
+    const OutputSpec spec = made == layers.end()
+                                ? unrun(call)[index]
+                                : OutputSpec{made->tensor().type(), made->tensor().shape()};
+    const Shape shape = with_axis(with_axis(spec.shape, 0, longest), 0, batch);
+    if (made == layers.end()) return call.set(state_count_ + index, Tensor(spec.type, shape));
+    const Tensor zeros(spec.type, spec.shape);
     for (Value& layer : layers) {
       if (layer.kind() == Value::Kind::None) layer = zeros;
     }

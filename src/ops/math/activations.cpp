@@ -79,11 +79,12 @@ std::unique_ptr<Operator> make_hard_swish(const Node& /*node*/) {
 std::unique_ptr<Operator> make_gelu(const Node& node) {
   using std::numbers::inv_sqrtpi_v;
   using std::numbers::sqrt2_v;
-  // Both forms avoid 1 + f(x), which cancels for negative x.
+  // Both formulas avoid 1 + f(x), which suffers cancellation for negative x.
   if (node.attributes.choice("approximate", {"none", "tanh"}) == 0) {
     return unary([]<class T>(T x) {
       const T share = std::erfc(-x / sqrt2_v<T>) / 2;
-      return share == 0 ? -share : x * share;  // The limit, for minus infinity too.
+      // Return the limit, -0, explicitly: minus infinity times 0 would be NaN.
+      return share == 0 ? -share : x * share;
     });
   }
   return unary([]<class T>(T x) {

@@ -14,7 +14,8 @@ constexpr auto kMultiply = [](auto a, auto b) { return wrapping_multiply(a, b); 
 constexpr auto kMinimum = [](auto a, auto b) { return nan_min(a, b); };
 constexpr auto kMaximum = [](auto a, auto b) { return nan_max(a, b); };
 
-/// Throws for 0. True for -1, by which the lowest integer cannot be divided.
+/// Throws for a divisor of 0. Returns true for -1, because dividing the lowest integer by -1
+/// overflows.
 template <class T>
 bool check_divisor(T divisor) {
   require(divisor != 0, "an integer is divided by zero");
@@ -114,13 +115,13 @@ class Mean final : public Composite {
   std::vector<Variable*> decompose(Builder& add,
                                    const std::vector<Variable*>& inputs) const override {
     const DataType type = require_family(inputs[0]->fact.type, kFloats);
-    // The sum could overflow a narrower type.
-    const DataType wide = type == DataType::Float64 ? type : DataType::Float32;
+    // The sum could overflow a type with fewer bits.
+    const DataType compute_type = type == DataType::Float64 ? type : DataType::Float32;
     std::vector<Variable*> terms;
     for (Variable* input : inputs) {
-      if (input != nullptr) terms.push_back(add.cast(input, wide));
+      if (input != nullptr) terms.push_back(add.cast(input, compute_type));
     }
-    Variable* count = add.scalar(static_cast<double>(terms.size()), wide);
+    Variable* count = add.scalar(static_cast<double>(terms.size()), compute_type);
     return {add.cast(add("Div", {add("Sum", terms), count}), type)};
   }
 };

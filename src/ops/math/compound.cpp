@@ -1,5 +1,5 @@
-// Activations and matrix products with something folded in. They are taken apart, and the build
-// fuses the parts in its own way.
+// Fused activations and MatMuls that appear in model files. They are decomposed, and the build then
+// applies its own fusions.
 #include <algorithm>
 #include <numeric>
 
@@ -23,9 +23,9 @@ class GatedUnit final : public Composite {
                 (!gate.shape || !value.shape || !differs(*gate.shape, *value.shape)),
             "its inputs must be of one type and shape, but are {} and {}", gate, value);
     const DataType type = require_family(gate.type, kFloats);
-    const DataType wide = type == DataType::Float64 ? type : DataType::Float32;
-    Variable* opened = add(activation_, {add.cast(in[0], wide)}, attributes_);
-    return {add.cast(add("Mul", {opened, add.cast(in[1], wide)}), type)};
+    const DataType compute_type = type == DataType::Float64 ? type : DataType::Float32;
+    Variable* opened = add(activation_, {add.cast(in[0], compute_type)}, attributes_);
+    return {add.cast(add("Mul", {opened, add.cast(in[1], compute_type)}), type)};
   }
 
  private:
@@ -33,21 +33,21 @@ class GatedUnit final : public Composite {
   ir::Attributes attributes_;
 };
 
-enum class GeluForm : uint8_t { Exact, Tanh };
+enum class GeluKind : uint8_t { Exact, Tanh };
 
 /// Gelu(x + bias), where the bias is optional.
 class BiasedGelu final : public Composite {
  public:
-  explicit BiasedGelu(GeluForm form) : form_(form) {}
+  explicit BiasedGelu(GeluKind kind) : kind_(kind) {}
 
   Variables decompose(Builder& add, const Variables& in) const override {
     Variable* x = in[1] == nullptr ? in[0] : add("Add", {in[0], in[1]});
-    if (form_ == GeluForm::Exact) return {add("Gelu", {x})};
+    if (kind_ == GeluKind::Exact) return {add("Gelu", {x})};
     return {add("Gelu", {x}, {{"approximate", std::string("tanh")}})};
   }
 
  private:
-  GeluForm form_;
+  GeluKind kind_;
 };
 
 /// The first half of x + bias, times the Gelu of its second half.
@@ -101,7 +101,7 @@ class FusedMatMul final : public Composite {
     bool is_transposed;
     bool has_rows_first;  ///< The matrix's first axis comes before those of the batch.
 
-    /// Null if that needs the rank and it is unknown.
+    /// Returns null if the transposition needs the rank and the rank is unknown.
     Variable* apply(Builder& add, Variable* x) const {
       if (!is_transposed && !has_rows_first) return x;
       if (!x->fact.shape) return nullptr;
@@ -150,9 +150,9 @@ class FusedGemm final : public Composite {
 const Registration kCompoundOperators{
     {"GeGLU", make<GatedUnit>},
     {"SwiGLU", make<GatedUnit>},
-    {"Gelu", make<BiasedGelu, GeluForm::Exact>, kNoTraits, kMicrosoftDomain},
-    {"BiasGelu", make<BiasedGelu, GeluForm::Exact>, kNoTraits, kMicrosoftDomain},
-    {"FastGelu", make<BiasedGelu, GeluForm::Tanh>, kNoTraits, kMicrosoftDomain},
+    {"Gelu", make<BiasedGelu, GeluKind::Exact>, kNoTraits, kMicrosoftDomain},
+    {"BiasGelu", make<BiasedGelu, GeluKind::Exact>, kNoTraits, kMicrosoftDomain},
+    {"FastGelu", make<BiasedGelu, GeluKind::Tanh>, kNoTraits, kMicrosoftDomain},
     {"BiasSplitGelu", make<BiasSplitGelu>, kNoTraits, kMicrosoftDomain},
     {"QuickGelu", make<QuickGelu>, kNoTraits, kMicrosoftDomain},
     {"GemmFastGelu", make<GemmFastGelu>, kNoTraits, kMicrosoftDomain},

@@ -1,4 +1,4 @@
-// Einsum, as matrix products of its operands from left to right.
+// Einsum, decomposed into MatMuls of its operands from left to right.
 #include <algorithm>
 #include <map>
 
@@ -106,14 +106,14 @@ class EinsumSteps {
     return labels;
   }
 
-  /// The `summed` labels that are worth merging into a matrix product's inner axis: not those that
-  /// are known to broadcast.
+  /// The `summed` labels that are worth merging into a MatMul's inner axis. Labels that are known
+  /// to broadcast are left out.
   static Labels inner_labels(const Operand& a, const Operand& b, Labels summed) {
     std::erase_if(summed, [&](int label) { return a.size(label).is(1) != b.size(label).is(1); });
     return summed;
   }
 
-  /// `x` with the sizes that it has in common with `other` for these labels.
+  /// Broadcasts `x` against `other` along these labels.
   Operand broadcast_along(const Operand& x, const Operand& other, const Labels& labels) {
     std::vector<Variable*> shape;
     for (const int label : x.labels) {
@@ -215,9 +215,10 @@ class Einsum final : public Composite {
 
     EinsumSteps steps(add);
     const auto operand = [&](size_t input) {
-      // Narrow floats are rounded once, at the end.
-      const DataType wide = is_floating(type) && bit_width(type) < 32 ? DataType::Float32 : type;
-      return steps.take_diagonals({add.cast(inputs[input], wide), labels.inputs[input]});
+      // Floats of under 32 bits are computed in fp32 and rounded once, at the end.
+      const DataType compute_type =
+          is_floating(type) && bit_width(type) < 32 ? DataType::Float32 : type;
+      return steps.take_diagonals({add.cast(inputs[input], compute_type), labels.inputs[input]});
     };
     EinsumOperand result = operand(0);
     for (size_t input = 1; input < ranks.size(); ++input) {

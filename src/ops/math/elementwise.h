@@ -1,5 +1,5 @@
-// Operators that are made from a formula for one element. The formula is a generic lambda, called
-// with the types of dispatch_family; if it returns bool, so is the output.
+// Elementwise operators defined by a formula for one element. The formula is a generic lambda,
+// called with the types of dispatch_family. If it returns bool, the output is Bool.
 #pragma once
 
 #include <memory>
@@ -34,7 +34,7 @@ struct ElementwiseRule {
   /// The shape under which an input broadcasts by NumPy's rules.
   Shape aligned_shape(const Call& call, size_t input) const;
 
-  /// The rank that input 1 takes once ones are put after its shape to line it up.
+  /// The rank of input 1 after trailing axes of size 1 are added to line it up.
   size_t aligned_rank(size_t own, size_t other) const;
 };
 

@@ -35,8 +35,8 @@ std::unique_ptr<Operator> make_bitwise_not(const Node& /*node*/) {
   return unary<kIntegers>([](auto x) { return ~x; });
 }
 
-// Narrower types are shifted as 64 bits and then cut, which gives what the specification asks for
-// when a shift is negative or beyond their width.
+// Smaller types are shifted as 64 bits and then truncated. That gives the specified result when a
+// shift is negative or exceeds the type's width.
 std::unique_ptr<Operator> make_bit_shift(const Node& node) {
   const std::string& direction = node.attributes.text("direction");
   require(direction == "LEFT" || direction == "RIGHT",

@@ -12,9 +12,9 @@
 namespace ferrule::ops {
 namespace {
 
-/// Sets `sums` to one row of the product.
+/// Sets `sums` to one row of the result.
 template <class T>
-void multiply_row(const T* a, const T* b, const ProductSizes& sizes, int64_t row,
+void multiply_row(const T* a, const T* b, const GemmSizes& sizes, int64_t row,
                   Accumulator<T>* sums) {
   using Sum = Accumulator<T>;
   const int64_t columns = sizes.columns;
@@ -39,7 +39,7 @@ void multiply_row(const T* a, const T* b, const ProductSizes& sizes, int64_t row
   }
 }
 
-/// The axes before a matrix.
+/// The batch axes, which are all but the last two.
 std::span<const int64_t> batch_of(const Shape& shape) {
   return {shape.data(), std::max<size_t>(shape.size(), 2) - 2};
 }
@@ -84,9 +84,9 @@ class Gemm final : public Operator {
 
   void run(Call& call) const override {
     const Shape& shape = call.output(0).shape();
-    const ProductSizes sizes{shape.size() == 1 ? 1 : shape[shape.size() - 2], shape.back(),
-                             call.input(1).shape()[transposed_b_ ? 1 : 0], transposed_a_,
-                             transposed_b_};
+    const GemmSizes sizes{shape.size() == 1 ? 1 : shape[shape.size() - 2], shape.back(),
+                          call.input(1).shape()[transposed_b_ ? 1 : 0], transposed_a_,
+                          transposed_b_};
     const bool has_c = call.has(2) && beta_ != 0;
     const Ints c_strides = broadcast_strides(has_c ? call.input(2).shape() : Shape(), shape);
     dispatch_number(call.input(0).type(), [&]<class T>() {
@@ -150,7 +150,7 @@ class GroupedMatMul final : public Operator {
 
   void run(Call& call) const override {
     const Shape& shape = call.output(0).shape();
-    const ProductSizes sizes{shape[0], shape[2], call.input(0).shape()[1], false, transposed_};
+    const GemmSizes sizes{shape[0], shape[2], call.input(0).shape()[1], false, transposed_};
     const int64_t groups = call.input(1).shape()[0];
     const auto* selections = call.read<int64_t>(2);
     dispatch_real(call.input(0).type(), [&]<class T>() {
@@ -176,7 +176,7 @@ class GroupedMatMul final : public Operator {
   bool transposed_;
 };
 
-const Registration kMatrixProductOperators{
+const Registration kMatMulOperators{
     {"MatMul", make<MatMul>},
     {"Gemm", make<Gemm>},
     {"GroupedMatMul", make<GroupedMatMul>},
@@ -209,8 +209,8 @@ double product_flops(const Inference& rule, const Dim& depth) {
 
 template <class T>
 void matmul(Call& call, const T* a, const Shape& a_shape, const T* b, const Shape& b_shape, T* y) {
-  const ProductSizes sizes{a_shape.size() == 1 ? 1 : a_shape[a_shape.size() - 2],
-                           b_shape.size() == 1 ? 1 : b_shape.back(), a_shape.back()};
+  const GemmSizes sizes{a_shape.size() == 1 ? 1 : a_shape[a_shape.size() - 2],
+                        b_shape.size() == 1 ? 1 : b_shape.back(), a_shape.back()};
   const Shape batch = broadcast_shape(batch_of(a_shape), batch_of(b_shape));
   auto* sums = call.scratch<Accumulator<T>>(sizes.columns);
   for_each_broadcast_row(batch, {batch_of(a_shape), batch_of(b_shape)}, [&](BroadcastRow matrices) {

@@ -1,4 +1,4 @@
-// The plain matrix product behind MatMul, Gemm and their quantised forms.
+// The reference GEMM behind MatMul, Gemm and their quantized variants.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +8,8 @@
 
 namespace ferrule::ops {
 
-/// The product of a `rows` x `depth` and a `depth` x `columns` matrix.
-struct ProductSizes {
+/// The sizes of a GEMM of a `rows` x `depth` (M x K) and a `depth` x `columns` (K x N) matrix.
+struct GemmSizes {
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -23,7 +23,7 @@ Dims swapped(Dims shape, bool swap);
 /// The shape of NumPy's matmul. Throws if the two do not fit.
 Dims matmul_shape(const Dims& a, const Dims& b);
 
-/// The operations that make output 0 if each of its elements is a sum of `depth` products.
+/// The FLOPs to compute output 0, if each of its elements is a dot product of length `depth`.
 double product_flops(const Inference& rule, const Dim& depth);
 
 /// NumPy's matmul of shapes that fit. Floats are summed in double, and integers wrap. T is float or

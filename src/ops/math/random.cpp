@@ -16,7 +16,7 @@ namespace {
 
 using Seed = std::optional<uint32_t>;
 
-/// The standard library's distributions differ between platforms, so these are spelled out.
+/// The standard library's distributions differ between platforms, so these are implemented here.
 class RandomStream {
  public:
   explicit RandomStream(Seed seed) : bits_(seed ? *seed : std::random_device()()) {}
@@ -51,7 +51,7 @@ DataType random_type(const Node& node, Families families, DataType fallback) {
 
 enum class Distribution : uint8_t { Uniform, Normal };
 
-/// RandomUniform and RandomNormal, and with `is_like` their forms that copy an input's shape.
+/// RandomUniform and RandomNormal. With `is_like`, the variants that copy an input's shape.
 class Random final : public Operator {
  public:
   Random(const Node& node, Distribution distribution, bool is_like)
@@ -87,7 +87,8 @@ class Random final : public Operator {
       convert(&stored, type, &value, DataType::Float64, 1);
       return value >= shift_ + scale_;
     };
-    constexpr int kMostDraws = 16;  // The whole range may round to its bound.
+    // Limit the retries, because every value in the range may round to the upper bound.
+    constexpr int kMostDraws = 16;
     for (double& value : y) {
       for (int draw = 0; draw < kMostDraws && reaches_bound(value); ++draw) {
         value = shift_ + scale_ * stream.uniform();
@@ -97,7 +98,7 @@ class Random final : public Operator {
 
   bool is_normal_;
   bool is_like_;
-  DataType type_;  ///< Undefined for the input's.
+  DataType type_;  ///< Undefined means the input's type.
   std::vector<int64_t> shape_;
   Seed seed_;
   double shift_;
@@ -123,7 +124,7 @@ class Bernoulli final : public Operator {
   }
 
  private:
-  DataType type_;  ///< Undefined for the input's.
+  DataType type_;  ///< Undefined means the input's type.
   Seed seed_;
 };
 
@@ -164,7 +165,7 @@ class Multinomial final : public Operator {
   Seed seed_;
 };
 
-/// Decomposes to a copy, and so ceases to be random, if it is certainly not training.
+/// Outside training mode this decomposes to a copy, which is no longer random.
 class Dropout final : public Composite {
  public:
   explicit Dropout(const Node& node)

@@ -38,12 +38,12 @@ Shape broadcast_shape(std::span<const int64_t> a, std::span<const int64_t> b);
 /// Throws, naming `what`, if `part` certainly does not broadcast to `whole`.
 void require_broadcasts_to(const ir::Dims& part, const ir::Dims& whole, std::string_view what);
 
-/// A shape seen as `outer` x `count` x `inner` around one axis, along which its lines run.
+/// A shape viewed as `outer` x `count` x `inner` around one axis. A line runs along that axis.
 struct AxisLines {
   AxisLines(const Shape& shape, int64_t axis);
 
   int64_t lines() const { return outer * inner; }
-  /// The offset of a line's first element, were the axis of size `length`.
+  /// The offset of a line's first element, if the axis had size `length`.
   int64_t start(int64_t line, int64_t length) const {
     return line / inner * length * inner + line % inner;
   }

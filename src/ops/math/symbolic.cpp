@@ -7,8 +7,8 @@
 namespace ferrule::ops::symbolic {
 namespace {
 
-/// A formula over sizes is taken not to wrap. That is so for shape arithmetic, but not for hashes
-/// and sentinels, which huge constants give away.
+/// Symbolic arithmetic assumes no overflow. That holds for shape arithmetic but not for hashes and
+/// sentinels, which are recognised by their huge constants.
 bool may_wrap(std::span<const Dim> x) {
   constexpr int64_t kHuge = 1 << 20;
   const auto is_huge = [](const Dim& d) {
@@ -78,7 +78,7 @@ Dim subtract(std::span<const Dim> x) { return may_wrap(x) ? Dim() : x[0] - x[1];
 Dim multiply(std::span<const Dim> x) { return may_wrap(x) ? Dim() : x[0] * x[1]; }
 
 Dim divide(std::span<const Dim> x) {
-  if (x[1].is(0)) return {};  // The kernel reports it, if it ever runs.
+  if (x[1].is(0)) return {};  // The kernel reports the division by zero, if it ever runs.
   Dim floored = floor_div(x[0], x[1]);
   if (same(floored * x[1], x[0])) return floored;
   const Dim sign = sign_of(x[0]) * sign_of(x[1]);

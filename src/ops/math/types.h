@@ -51,7 +51,7 @@ template <class T>
 using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
                                              std::type_identity<T>>::type;
 
-/// The type in which long sums and products of T are kept.
+/// The accumulator type for long sums and products of T.
 template <class T>
 using Accumulator = std::conditional_t<std::is_floating_point_v<T>, double, Wrapping<T>>;
 

@@ -26,7 +26,8 @@ class Distances final : public Operator {
       T* y = call.write<T>(0);
       for (int64_t i = 0; i < shape[0]; ++i) {
         for (int64_t j = 0; j < shape[1]; ++j) {
-          // Of differences: by a matrix product, near points far from the origin would cancel.
+          // Sum the squared differences directly. The GEMM formulation suffers cancellation for
+          // close points far from the origin.
           double sum = 0;
           for (int64_t k = 0; k < depth; ++k) {
             const double difference = a[i * depth + k] - b[j * depth + k];

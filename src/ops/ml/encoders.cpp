@@ -11,10 +11,10 @@
 namespace ferrule::ops {
 namespace {
 
-/// Keys, the value of each, and the value of anything else.
+/// A lookup table: keys, their values, and a default value.
 class Mapping {
  public:
-  /// The last comes from the default_ attribute that suits the values.
+  /// The default comes from the default_* attribute that matches the values' type.
   Mapping(const Tensor& keys, Tensor values, const ir::Attributes& attributes)
       : keys_(keys), values_(std::move(values)) {
     require(keys.size() == values_.size(), "it has {} keys for {} values", keys.size(),

@@ -8,7 +8,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// The type in which numbers meet the float32 attributes.
+/// The type in which `x` is combined with the float32 attributes.
 DataType real_type_for(const Variable* x) {
   require(is_floating(x->fact.type) || is_integer(x->fact.type), "it needs numbers, not {}",
           x->fact.type);

@@ -22,11 +22,11 @@ void for_each_list(AnyForest& forest, const Visit& visit) {
   visit("vote_weights", forest.vote_weights);
 }
 
-/// What a list of T is stored as, which gives it its alignment.
+/// The element type in which a list of T is stored, chosen to give the list its alignment.
 template <class T>
 constexpr DataType kStoredAs = alignof(T) == 8 ? DataType::Int64 : DataType::Int32;
 
-/// Puts each branch before those that it leads to, and drops those that no root leads to.
+/// Sorts the branches topologically, parents first, and drops those that no root reaches.
 void order_branches(GrowingForest& forest) {
   enum State : uint8_t { Unseen, Open, Done };
   std::vector<State> states(forest.branches.size(), Unseen);

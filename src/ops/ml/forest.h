@@ -1,4 +1,5 @@
-// Decision trees in the one form to which every version of ONNX's tree operators is brought.
+// The one representation of decision trees to which every version of ONNX's tree operators is
+// converted.
 #pragma once
 
 #include <array>
@@ -10,14 +11,14 @@
 
 namespace ferrule::ops {
 
-/// A branch's number, or ~ that of a leaf.
+/// A branch's index, or the bitwise complement of a leaf's index.
 using TreeLink = int32_t;
 
 struct Branch {
   enum Test : int16_t {
     Above,    ///< x > threshold
     AtLeast,  ///< x >= threshold
-    Among,    ///< x is in the set whose number the threshold is
+    Among,    ///< x is in the set whose index is the threshold
   };
 
   double threshold;
@@ -29,7 +30,7 @@ struct Branch {
   std::array<TreeLink, 2> next;
 };
 
-/// In the order of TreeEnsemble's numbers for them.
+/// Numbered as in TreeEnsemble's attribute.
 enum class Aggregate : uint8_t { Average, Sum, Min, Max };
 
 /// Each tree leads a row to a leaf, which has votes: weights for some of the targets. A target's
@@ -48,7 +49,7 @@ struct ForestOf {
   List<double> vote_weights;
   int64_t targets = 0;
   Aggregate aggregate = Aggregate::Sum;
-  /// That of the sums: float32 or float64.
+  /// The type of the sums: float32 or float64.
   DataType type = DataType::Float32;
 };
 
@@ -65,7 +66,8 @@ Variable* add_forest(Builder& add, Variable* x, GrowingForest forest);
 
 std::span<const double> members_of(const Forest& forest, const Branch& branch);
 
-/// Takes a leaf's votes into a row's results, which start as start_of() and end through finished().
+/// Adds a leaf's votes to a row's results. Results start as start_of(), and finished() gives their
+/// final value.
 template <class T>
 void count_votes(const Forest& forest, int32_t leaf, T* results) {
   for (int32_t vote = forest.leaf_starts[leaf]; vote < forest.leaf_starts[leaf + 1]; ++vote) {
@@ -101,20 +103,20 @@ class ForestOperator final : public Operator {
 
   const Forest& forest() const { return forest_; }
 
-  /// A back end's own form of the trees, which `make` makes once for all the steps whose input is
-  /// of `type`.
+  /// A back end's own representation of the trees. `make` is called once, and the result is shared
+  /// by all steps whose input is of `type`.
   template <class T, class Make>
   const T* prepared(DataType type, const Make& make) const {
-    auto& [once, form] = prepared_.at(type == DataType::Float64 ? 1 : 0);
-    std::call_once(once, [&, &form = form] { form = make(); });
-    return static_cast<const T*>(form.get());
+    auto& [once, prepared] = prepared_.at(type == DataType::Float64 ? 1 : 0);
+    std::call_once(once, [&, &prepared = prepared] { prepared = make(); });
+    return static_cast<const T*>(prepared.get());
   }
 
  private:
   void check() const;
   int32_t leaf_of(TreeLink link, const double* row) const;
 
-  /// What the forest's spans lie in.
+  /// Owns the memory that the forest's spans point into.
   std::vector<ir::ConstantPtr> lists_;
   Forest forest_;
   int64_t features_ = 0;

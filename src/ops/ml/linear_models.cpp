@@ -95,8 +95,9 @@ Variables svm_regressor(const ir::Attributes& attributes, Builder& add, const Va
   return {transformed(add, y, read_transform(attributes))};
 }
 
-/// A column for each pair of classes, and a row for each support vector. The file has a row fewer
-/// than there are classes, as no vector needs a coefficient against its own class.
+/// The coefficients as a matrix with a column for each pair of classes and a row for each support
+/// vector. The file stores one row fewer than there are classes, because no vector needs a
+/// coefficient against its own class.
 Tensor pair_coefficients(const std::vector<float>& given, const std::vector<int64_t>& counts,
                          int64_t vectors) {
   const int64_t classes = std::ssize(counts);

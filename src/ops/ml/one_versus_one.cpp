@@ -8,8 +8,9 @@
 namespace ferrule::ops {
 namespace {
 
-/// The second method of Wu, Lin and Weng (2004): the probabilities p that minimise p'Qp. It stops
-/// where LIBSVM does, since that is short enough of the minimum to show in the third digit.
+/// Pairwise coupling, by the second method of Wu, Lin and Weng (2004): finds the probabilities p
+/// that minimise p'Qp. It uses LIBSVM's stopping rule, because LIBSVM stops early enough to affect
+/// the third digit.
 void couple_pairs(const double* q, std::span<double> p) {
   const size_t count = p.size();
   const auto row_times_p = [&](size_t row) {
@@ -90,7 +91,7 @@ class OneVersusOne final : public Operator {
     return std::max_element(wins, wins + classes_) - wins;
   }
 
-  /// The Q for which p'Qp sums the squares of how far p is from each pair's own odds.
+  /// Builds Q such that p'Qp is the sum of squared differences between p and each pair's own odds.
   void fill_disagreements(const float* margins, double* q) const {
     std::fill_n(q, classes_ * classes_, 0);
     for (int64_t i = 0, pair = 0; i < classes_; ++i) {

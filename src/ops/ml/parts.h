@@ -8,7 +8,7 @@ namespace ferrule::ops {
 constexpr std::string_view kMlDomain = "ai.onnx.ml";
 constexpr int kNewestMlOpset = 5;
 
-/// In the order of TreeEnsemble's numbers for them.
+/// Numbered as in TreeEnsemble's attribute.
 enum class Transform : uint8_t { None, Softmax, Logistic, SoftmaxZero, Probit };
 
 /// How a two-class model's one score s becomes two.

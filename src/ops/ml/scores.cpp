@@ -13,7 +13,7 @@ namespace {
 double probit(double p) {
   if (!(p > 0 && p < 1)) return p == 0 ? -HUGE_VAL : p == 1 ? HUGE_VAL : NAN;
   if (p >= 0.5) return p == 0.5 ? 0 : -probit(1 - p);
-  // The distribution's logarithm is concave, so Newton's steps on it rise to the root from below.
+  // The log of the normal CDF is concave, so Newton's method converges to the root from below.
   double x = -std::sqrt(-2 * std::log(p));
   for (int step = 0; step < 8; ++step) {
     const double below = std::erfc(-x / std::numbers::sqrt2) / 2;
@@ -31,7 +31,7 @@ void softmax_of(std::span<T> row, bool skips_zeros) {
   for (const T score : row) most = counts(score) ? std::max(most, score) : most;
   T sum = 0;
   for (T& score : row) sum += score = counts(score) ? std::exp(score - most) : 0;
-  // Where all are 0, none is the likelier.
+  // If all scores are 0, the classes are equally likely.
   for (T& score : row) score = sum == 0 ? T{1} / row.size() : score / sum;
 }
 
@@ -81,7 +81,7 @@ class Scores final : public Operator {
   }
 
  private:
-  /// Without branches, which random labels would make the CPU guess wrong.
+  /// Branch-free, because random labels would cause branch mispredictions.
   template <class T>
   static int64_t first_largest(std::span<T> row) {
     int64_t best = 0;
@@ -96,7 +96,7 @@ class Scores final : public Operator {
   template <class T>
   void transform(std::span<T> row) const {
     if (transform_ == Transform::Logistic && pairing_ == Pairing::Margin) {
-      // One exponential serves both.
+      // One exponential gives both probabilities.
       const T small = std::exp(-std::abs(row[1]));
       const size_t likelier = row[1] > 0;
       row[likelier] = 1 / (1 + small);

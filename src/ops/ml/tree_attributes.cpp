@@ -12,7 +12,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// In the order of TreeEnsemble's numbers for them; the older operators have no Member.
+/// Numbered as in TreeEnsemble's attribute. The older operators have no Member.
 enum class TreeMode : uint8_t { AtMost, Below, AtLeast, Above, Equal, NotEqual, Member, Leaf };
 
 TreeMode tree_mode_named(const std::string& name) {
@@ -25,8 +25,8 @@ TreeMode tree_mode_named(const std::string& name) {
 }
 
 std::vector<double> doubles_of(const Tensor& tensor) {
-  const Tensor wide = converted(tensor, DataType::Float64);
-  return {wide.data<double>(), wide.data<double>() + wide.size()};
+  const Tensor doubles = converted(tensor, DataType::Float64);
+  return {doubles.data<double>(), doubles.data<double>() + doubles.size()};
 }
 
 template <class List>
@@ -36,7 +36,7 @@ List of_length(List&& list, size_t length, std::string_view name) {
   return std::forward<List>(list);
 }
 
-/// What the operators' lists of nodes have in common, and the forest that grows from them.
+/// Reads the node lists that all the tree operators share, and builds a forest from them.
 class Grower {
  public:
   Grower(const ir::Attributes& attributes, size_t nodes, int64_t targets)
@@ -48,7 +48,7 @@ class Grower {
     forest = {.set_starts = {0}, .targets = targets};
   }
 
-  /// One with an entry for each node.
+  /// An attribute that must have an entry for each node.
   const std::vector<int64_t>& list(std::string_view name) const {
     return of_length(attributes_.integers(name), nodes_, name);
   }
@@ -58,7 +58,8 @@ class Grower {
                   TreeLink if_false) {
     Branch branch{.feature = in_range(features_[node], INT32_MAX, "nodes_featureids")};
     bool is_negated = mode == TreeMode::NotEqual;
-    // Nothing compares with a threshold of NaN, so that is the empty set.
+    // Every comparison with a NaN threshold is false, so the test becomes membership of the empty
+    // set.
     if (mode >= TreeMode::Equal || std::isnan(values[0])) {
       branch.test = Branch::Among;
       branch.threshold = set_of(values);
@@ -95,7 +96,7 @@ class Grower {
   std::map<std::vector<double>, int32_t> sets_;
 };
 
-/// Finds a node of the older operators, which name each by its tree and its number in that.
+/// Finds a node of the older operators, which identify nodes by tree ID and node ID.
 class NodeFinder {
  public:
   NodeFinder(const std::vector<int64_t>& trees, const std::vector<int64_t>& numbers) {
@@ -123,10 +124,10 @@ class NodeFinder {
     fail("its tree {} has no node {}", tree, number);
   }
 
-  /// Of each tree, in the file's order.
+  /// The first node of each tree, in the file's order.
   std::vector<size_t> first_nodes;
 
-  /// The first of the tree's nodes to which none leads.
+  /// The first node of the tree that is no other node's child.
   size_t root_of(int64_t tree, const std::vector<bool>& is_child) const {
     size_t root = SIZE_MAX;
     for (const auto& [number, node] : trees_.at(tree)) {
@@ -156,7 +157,7 @@ void read_votes(const ir::Attributes& attributes, const std::string& votes, cons
   std::vector<TreeLink> owners(weights.size());
   for (size_t vote = 0; vote < weights.size(); ++vote) {
     owners[vote] = links[find(trees[vote], numbers[vote])];
-    // Some converters give branches votes too, which nothing counts.
+    // Some converters also give votes to branches. Those are ignored.
     if (owners[vote] < 0) ++starts[~owners[vote]];
   }
   std::inclusive_scan(starts.begin(), starts.end(), starts.begin());

@@ -1,4 +1,4 @@
-// Reading the trees that ONNX's tree operators spell out in their attributes.
+// Reading the trees that ONNX's tree operators store in their attributes.
 #pragma once
 
 #include <string>
@@ -16,9 +16,9 @@ GrowingForest read_older_forest(const ir::Attributes& attributes, const std::str
 /// The trees of a TreeEnsemble.
 GrowingForest read_newer_forest(const ir::Attributes& attributes);
 
-/// The attribute `name`, or its twin that is a tensor.
+/// The attribute `name`, given either as a list or as a tensor.
 std::vector<double> read_doubles(const ir::Attributes& attributes, const std::string& name);
-/// Whether that is a tensor of float64.
+/// Whether the attribute `name` is given as a float64 tensor.
 bool has_doubles(const ir::Attributes& attributes, const std::string& name);
 
 /// `number`, which is from the attribute `name`. Throws unless it is in [0, end).

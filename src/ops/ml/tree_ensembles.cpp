@@ -9,15 +9,15 @@
 namespace ferrule::ops {
 namespace {
 
-/// The forest's results, plus `base` if there is any. Integers meet float32 thresholds in float32,
-/// as they did when the trees were trained.
+/// The forest's results, plus `base` if there is any. Integer inputs are compared with float32
+/// thresholds in float32, as they were in training.
 Variable* older_scores(const ir::Attributes& attributes, GrowingForest forest,
                        const std::vector<double>& base, Variable* x, Builder& add) {
   require(base.empty() || std::ssize(base) == forest.targets, "it has {} base_values for {} scores",
           base.size(), forest.targets);
-  const bool is_wide = x->fact.type == DataType::Float64 ||
-                       (is_integer(x->fact.type) && has_doubles(attributes, "nodes_values"));
-  x = as_rows(add, x, is_wide ? DataType::Float64 : DataType::Float32);
+  const bool is_double = x->fact.type == DataType::Float64 ||
+                         (is_integer(x->fact.type) && has_doubles(attributes, "nodes_values"));
+  x = as_rows(add, x, is_double ? DataType::Float64 : DataType::Float32);
   Variable* y = add_forest(add, x, std::move(forest));
   if (std::ranges::all_of(base, [](double each) { return each == 0; })) return y;
   const Tensor offsets = Tensor::from({std::ssize(base)}, base);
@@ -35,8 +35,8 @@ Variables tree_regressor(const ir::Attributes& attributes, Builder& add, const V
   return {add.cast(transformed(add, scores, read_transform(attributes)), DataType::Float32)};
 }
 
-/// Converters give a two-class model just one score, mostly under the first class, though it is
-/// the second's. The specification is silent on that.
+/// Converters give a two-class model only one score. It is usually filed under the first class,
+/// although it is the second class's score. The specification does not cover this.
 Pairing pairing_of(const GrowingForest& forest, Transform transform) {
   const std::vector<int32_t>& targets = forest.vote_targets;
   if (forest.targets != 2 || targets.empty() ||

@@ -17,8 +17,8 @@ class Vocabulary {
   int64_t size() const { return size_; }
   /// Throws unless elements of this type can be looked up. Undefined passes.
   void check(DataType type) const;
-  /// The position of each element of `x`, in the call's scratch memory. In a list of integers,
-  /// floats are looked up as Cast would make them, but for those that no integer is near.
+  /// The position of each element of `x`, in the call's scratch memory. To look a float up in a
+  /// list of integers it is converted as by Cast, unless no integer is near it.
   const int64_t* find(const Tensor& x, Call& call) const;
 
  private:

@@ -35,7 +35,8 @@ class LpNormalization final : public Operator {
   }
 
  private:
-  /// A line of zeros stays so. Dividing by the largest magnitude first keeps squares in range.
+  /// A line of zeros stays zero. Dividing by the largest magnitude first keeps the squares from
+  /// overflowing.
   template <class T>
   void normalize(const T* x, T* y, int64_t end, int64_t stride) const {
     double unit = 0;
@@ -63,7 +64,7 @@ class MeanVarianceNormalization final : public Operator {
         epsilon_(node.attributes.real("epsilon", 1e-9F)),
         divides_(node.attributes.flag("normalize_variance", true)) {
     if (node.attributes.has("axes")) return;
-    // The two flags are from the experimental form before opset 9.
+    // The two flags are from the experimental version before opset 9.
     axes_ = {0, 2, 3};
     if (node.attributes.flag("across_channels")) axes_.push_back(1);
   }

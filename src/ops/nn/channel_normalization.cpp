@@ -81,7 +81,7 @@ class BatchNormalization final : public Operator {
  private:
   double epsilon_;
   double momentum_;
-  bool per_channel_;  ///< Otherwise each element of an image has its own parameters.
+  bool per_channel_;  ///< If false, each element of an image has its own parameters.
   bool is_training_;
 };
 

@@ -17,11 +17,11 @@ class Conv final : public Convolution {
     auto* offsets = call.scratch<int64_t>(count);
     dispatch_real(call.input(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);
-      convolve<T>(call, [&](const Place& place, T* panel) {
+      convolve<T>(call, [&](const Place& place, T* tile) {
         if (place.first_channel == 0) locate_taps(placed, place.first, offsets);
         const T* from = x + (place.image * shape[1] + place.first_channel) * plane;
-        for (int64_t c = 0; c < place.channels; ++c, from += plane, panel += count) {
-          for (int64_t i = 0; i < count; ++i) panel[i] = offsets[i] < 0 ? 0 : from[offsets[i]];
+        for (int64_t c = 0; c < place.channels; ++c, from += plane, tile += count) {
+          for (int64_t i = 0; i < count; ++i) tile[i] = offsets[i] < 0 ? 0 : from[offsets[i]];
         }
       });
     });

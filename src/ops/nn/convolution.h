@@ -5,8 +5,8 @@
 
 #include "base/function_ref.h"
 #include "ops/nn/checks.h"
+#include "ops/nn/im2col.h"
 #include "ops/nn/image_shape.h"
-#include "ops/nn/panel.h"
 
 namespace ferrule::ops {
 
@@ -45,7 +45,8 @@ class Convolution : public Operator {
   }
 
  protected:
-  /// One panel: the output positions from `first` on of one image, for a group of input channels.
+  /// One im2col tile: the output positions from `first` on of one image, for one group of input
+  /// channels.
   struct Place {
     int64_t image;
     int64_t first;
@@ -59,8 +60,8 @@ class Convolution : public Operator {
     return window_.place(spatial(call.input(0).shape()), spatial(call.input(1).shape()));
   }
 
-  /// Computes the output. `sample` fills a panel with a row for each channel and tap; for each
-  /// place it is called on the groups in order.
+  /// Computes the output. `sample` fills an im2col tile with a row for each channel and tap. For
+  /// each position it is called on the groups in order.
   template <class T>
   void convolve(Call& call, FunctionRef<void(const Place&, T*)> sample) const {
     const Shape& filters = call.input(1).shape();
@@ -71,14 +72,14 @@ class Convolution : public Operator {
     const T* weights = call.read<T>(1);
     const T* bias = call.has(bias_input_) ? call.read<T>(bias_input_) : nullptr;
     T* y = call.write<T>(0);
-    T* panel = call.scratch<T>(depth * kPanelWidth);
+    T* tile = call.scratch<T>(depth * kPanelWidth);
     for (int64_t image = 0; image < shape[0]; ++image) {
       for (int64_t first = 0; first < plane; first += kPanelWidth) {
         const int64_t count = std::min(kPanelWidth, plane - first);
         for (int64_t group = 0; group < groups_; ++group) {
-          sample({image, first, group * filters[1], filters[1]}, panel);
+          sample({image, first, group * filters[1], filters[1]}, tile);
           for (int64_t filter = group * per_group; filter < (group + 1) * per_group; ++filter) {
-            const auto sums = weigh_panel(weights + filter * depth, panel, depth);
+            const auto sums = multiply_tile(weights + filter * depth, tile, depth);
             const double shift = bias == nullptr ? 0 : bias[filter];
             T* to = y + (image * shape[1] + filter) * plane + first;
             for (int64_t i = 0; i < count; ++i) to[i] = static_cast<T>(sums[i] + shift);

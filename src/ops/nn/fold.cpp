@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "ops/nn/checks.h"
+#include "ops/nn/im2col.h"
 #include "ops/nn/image_shape.h"
-#include "ops/nn/panel.h"
 #include "ops/nn/transposed_window.h"
 
 namespace ferrule::ops {
@@ -55,7 +55,7 @@ class Col2Im final : public Operator {
         }
       }
     };
-    // Unsigned sums wrap, and have the bits that signed ones would.
+    // Integers are summed as unsigned, which wraps safely and gives the same bits as a signed sum.
     if (is_floating(call.input(0).type())) {
       dispatch_real(call.input(0).type(), fold);
     } else {

@@ -1,4 +1,4 @@
-// The layout batch x channels x spatial axes, which most operators of networks share.
+// The NCHW layout (batch x channels x spatial axes) that most neural network operators share.
 #pragma once
 
 #include <span>

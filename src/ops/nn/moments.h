@@ -30,7 +30,7 @@ double mean_square(const T* x, const Runs& runs, double centre) {
   return sum / static_cast<double>(runs.count * runs.length);
 }
 
-/// Takes two passes, because the mean square less the squared mean cancels when the mean is large.
+/// The two-pass algorithm, because E[x^2] - E[x]^2 suffers cancellation when the mean is large.
 template <class T>
 Moments moments_of(const T* x, const Runs& runs) {
   double sum = 0;

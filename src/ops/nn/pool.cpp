@@ -1,4 +1,4 @@
-// MaxPool, AveragePool, LpPool and their Global forms.
+// MaxPool, AveragePool, LpPool and their Global variants.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -15,7 +15,7 @@ enum class Pooling : uint8_t { Max, Average, Lp };
 /// What one output position reads.
 struct Footprint {
   std::span<const int64_t> offsets;  ///< In the input plane, in row-major order.
-  double padded_count;               ///< With the taps in the padding.
+  double padded_count;               ///< The count including taps in the padding.
 };
 
 Footprint footprint_at(const Window& window, const Ints& at, int64_t* offsets) {

@@ -7,9 +7,9 @@
 namespace ferrule::ops {
 namespace {
 
-enum class Form : uint8_t { Soft, Log, Hard };
+enum class SoftmaxKind : uint8_t { Soft, Log, Hard };
 
-/// Rounds to the 11 bits of a float16, but not to its range, which a long sum could leave.
+/// Rounds to the 11-bit precision of fp16 but not to its range, which a long sum could exceed.
 template <class T>
 T to_half(T value) {
   int exponent = 0;
@@ -19,8 +19,8 @@ T to_half(T value) {
 
 class Softmax final : public Operator {
  public:
-  Softmax(const Node& node, Form form)
-      : form_(form),
+  Softmax(const Node& node, SoftmaxKind kind)
+      : kind_(kind),
         spans_to_end_(node.opset < 13),
         axis_(node.attributes.integer("axis", spans_to_end_ ? 1 : -1)) {}
 
@@ -36,9 +36,9 @@ class Softmax final : public Operator {
     const int64_t outer = product(shape, 0, first);
     const int64_t count = product(shape, first, last);
     const int64_t inner = product(shape, last, shape.size());
-    // ONNX defines Softmax by steps that each round to the input's type. In float16 that shows in
-    // the last two bits, which its tests compare.
-    const bool is_half = form_ == Form::Soft && call.input(0).type() == DataType::Float16;
+    // ONNX defines Softmax by steps that each round to the input's type. In fp16 that changes the
+    // last two bits, which ONNX's tests compare.
+    const bool is_half = kind_ == SoftmaxKind::Soft && call.input(0).type() == DataType::Float16;
     dispatch_real(call.input(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);
       T* y = call.write<T>(0);
@@ -56,12 +56,12 @@ class Softmax final : public Operator {
     for (int64_t i = 1; i < count; ++i) {
       if (x[i * stride] > x[best * stride]) best = i;
     }
-    if (form_ == Form::Hard) {
+    if (kind_ == SoftmaxKind::Hard) {
       for (int64_t i = 0; i < count; ++i) y[i * stride] = i == best ? 1 : 0;
       return;
     }
     const T largest = x[best * stride];
-    // The largest term is 1, or NaN if `largest` is not finite. Summing the others apart from it
+    // The largest term is 1, or NaN if `largest` is not finite. Summing the other terms separately
     // keeps a logarithm near 0 accurate.
     double others = 0;
     for (int64_t i = 0; i < count; ++i) {
@@ -72,20 +72,20 @@ class Softmax final : public Operator {
     const double sum = is_half ? to_half(1 + others) : 1 + others;
     const double log_sum = std::log1p(others);
     for (int64_t i = 0; i < count; ++i) {
-      y[i * stride] = static_cast<T>(form_ == Form::Log ? x[i * stride] - largest - log_sum
-                                                        : y[i * stride] / sum);
+      y[i * stride] = static_cast<T>(kind_ == SoftmaxKind::Log ? x[i * stride] - largest - log_sum
+                                                               : y[i * stride] / sum);
     }
   }
 
-  Form form_;
+  SoftmaxKind kind_;
   bool spans_to_end_;  ///< Before opset 13, every axis from `axis` on makes one line.
   int64_t axis_;
 };
 
 const Registration kSoftmaxOperators{
-    {"Softmax", make<Softmax, Form::Soft>},
-    {"LogSoftmax", make<Softmax, Form::Log>},
-    {"Hardmax", make<Softmax, Form::Hard>},
+    {"Softmax", make<Softmax, SoftmaxKind::Soft>},
+    {"LogSoftmax", make<Softmax, SoftmaxKind::Log>},
+    {"Hardmax", make<Softmax, SoftmaxKind::Hard>},
 };
 
 }  // namespace

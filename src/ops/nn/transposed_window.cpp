@@ -33,7 +33,8 @@ Dim TransposedWindowAttributes::output_size(size_t axis, size_t rank, const Dim&
   if (!output_shape_.empty()) return output_shape_[output_shape_.size() - rank + axis];
   if (has_automatic_pads()) return input * window_.stride(axis);
   const Dim size = full_size(axis, input, kernel) - window_.pad_begin(axis) - window_.pad_end(axis);
-  // Pads that one pixel would bear leave nothing of an empty input, and are no error.
+  // For an empty input, padding that a one-pixel input could afford gives an empty output, not an
+  // error.
   const bool is_cropped_away = input.is(0) && size.is_constant() && size.value() < 0 &&
                                size.value() + window_.stride(axis) >= 0;
   return is_cropped_away ? 0 : size;

@@ -17,7 +17,7 @@ struct RecurrentCell {
   int64_t size;
   Projection<T> recurrence;
   const GateActivation* activations;
-  T limit;  ///< What a gate's activation is given is clipped to this magnitude.
+  T limit;  ///< The input of each gate's activation is clipped to this magnitude.
   T* hidden;
   /// LSTM's cell state; GRU's work space.
   T* memory;
@@ -26,39 +26,40 @@ struct RecurrentCell {
     return activations[activation](std::clamp(x, -limit, limit));
   }
 
-  void step_simple(T* gates) const {
+  void step_rnn(T* gates) const {
     recurrence.add_to(hidden, batch, gates, size);
     for (int64_t i = 0; i < batch * size; ++i) hidden[i] = gate(0, gates[i]);
   }
 
-  /// The gates are update, reset and candidate. `late_bias` is null unless the reset gate applies
-  /// after the candidate's recurrence, whose bias it then is.
-  void step_gated(T* gates, const T* late_bias) const {
+  /// The gates are update, reset and candidate. `recurrent_bias` is null unless linear_before_reset
+  /// is set. It is then the bias of the candidate's recurrent term, to which the reset gate is
+  /// applied.
+  void step_gru(T* gates, const T* recurrent_bias) const {
     const int64_t stride = 3 * size;
     const Projection<T> candidate = recurrence.part(2 * size, size);
     recurrence.part(0, 2 * size).add_to(hidden, batch, gates, stride);
-    if (late_bias != nullptr) {
-      for (int64_t b = 0; b < batch; ++b) std::copy_n(late_bias, size, memory + b * size);
+    if (recurrent_bias != nullptr) {
+      for (int64_t b = 0; b < batch; ++b) std::copy_n(recurrent_bias, size, memory + b * size);
       candidate.add_to(hidden, batch, memory, size);
     }
     for_each_unit(gates, stride, [&](T* unit, int64_t at, int64_t /*index*/) {
       const T reset = gate(0, unit[size]);
-      if (late_bias != nullptr) {
+      if (recurrent_bias != nullptr) {
         unit[2 * size] += reset * memory[at];
       } else {
         memory[at] = reset * hidden[at];
       }
     });
-    if (late_bias == nullptr) candidate.add_to(memory, batch, gates + 2 * size, stride);
+    if (recurrent_bias == nullptr) candidate.add_to(memory, batch, gates + 2 * size, stride);
     for_each_unit(gates, stride, [&](T* unit, int64_t at, int64_t /*index*/) {
       const T update = gate(0, unit[0]);
       hidden[at] = (1 - update) * gate(1, unit[2 * size]) + update * hidden[at];
     });
   }
 
-  /// The gates are input, output, forget and candidate; `peepholes`, if any, are for the first
-  /// three. With `is_coupled`, it forgets as much as it takes in.
-  void step_long(T* gates, const T* peepholes, bool is_coupled) const {
+  /// The gates are input, output, forget and candidate. `peepholes`, if any, are for the first
+  /// three. With `is_coupled`, the forget gate is 1 minus the input gate.
+  void step_lstm(T* gates, const T* peepholes, bool is_coupled) const {
     recurrence.add_to(hidden, batch, gates, 4 * size);
     for_each_unit(gates, 4 * size, [&](T* unit, int64_t at, int64_t index) {
       T& cell = memory[at];

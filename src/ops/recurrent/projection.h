@@ -16,7 +16,8 @@ struct Projection {
     return {weights + first * depth, count, depth};
   }
 
-  /// For each of `rows` contiguous rows of `x`, adds its product with the matrix to a row of `y`.
+  /// Multiplies each of the `rows` contiguous rows of `x` by the matrix, and adds the result to a
+  /// row of `y`.
   void add_to(const T* x, int64_t rows, T* y, int64_t y_stride) const;
 };
 

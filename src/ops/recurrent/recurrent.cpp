@@ -8,13 +8,13 @@
 namespace ferrule::ops {
 namespace {
 
-/// Each is numbered by its count of gates.
-enum class Layer : uint8_t { Simple = 1, Gated = 3, Long = 4 };
+/// Each value is the layer's number of gates.
+enum class Layer : uint8_t { Rnn = 1, Gru = 3, Lstm = 4 };
 
 std::span<const std::string_view> default_activations(Layer layer) {
   static constexpr std::array<std::string_view, 3> kNames{"Sigmoid", "Tanh", "Tanh"};
   const std::span<const std::string_view> all(kNames);
-  return layer == Layer::Simple ? all.last(1) : all.first(layer == Layer::Gated ? 2 : 3);
+  return layer == Layer::Rnn ? all.last(1) : all.first(layer == Layer::Gru ? 2 : 3);
 }
 
 class Recurrent final : public Operator {
@@ -29,13 +29,14 @@ class Recurrent final : public Operator {
         size_(node.attributes.has("hidden_size") ? count_attribute(node, "hidden_size") : Dim()),
         limit_(node.attributes.real("clip", INFINITY)),
         batch_first_(node.attributes.flag("layout")),
-        resets_late_(layer == Layer::Gated && node.attributes.is_nonzero("linear_before_reset")),
+        linear_before_reset_(layer == Layer::Gru &&
+                             node.attributes.is_nonzero("linear_before_reset")),
         is_coupled_(node.attributes.flag("input_forget")) {
     require(limit_ > 0, "the attribute \"clip\" must be positive, not {}", limit_);
   }
 
   void infer(Inference& rule) const override {
-    const size_t outputs = layer_ == Layer::Long ? 3 : 2;
+    const size_t outputs = layer_ == Layer::Lstm ? 3 : 2;
     require(rule.output_count() <= outputs && rule.input_count() <= (outputs == 3 ? 8 : 6),
             "it has too many inputs or outputs");
     for (size_t i = 0; i < outputs; ++i) rule.set_type(i, rule.common_type(0, kLengths));
@@ -78,8 +79,8 @@ class Recurrent final : public Operator {
   static constexpr size_t kFirstState = 5;
   static constexpr size_t kPeepholes = 7;
 
-  /// One run. Past its length a sequence's outputs are zeros, and so is the last state of one that
-  /// has no steps.
+  /// One run. A sequence's outputs are zeros past its length, and the final state of an empty
+  /// sequence is zero too.
   template <class T>
   class Walk {
    public:
@@ -146,11 +147,11 @@ class Recurrent final : public Operator {
       }
       T* bias = call_.scratch<T>(width_ + size_);
       std::fill_n(bias, width_ + size_, 0);
-      late_bias_ = op_.resets_late_ ? bias + width_ : nullptr;
+      recurrent_bias_ = op_.linear_before_reset_ ? bias + width_ : nullptr;
       if (const T* given = part(kBias, 2 * width_)) {
         std::copy_n(given, width_, bias);
         for (int64_t i = 0; i < width_; ++i) {
-          bias[op_.resets_late_ && i >= 2 * size_ ? i + size_ : i] += given[width_ + i];
+          bias[op_.linear_before_reset_ && i >= 2 * size_ ? i + size_ : i] += given[width_ + i];
         }
       }
       const int64_t rows = steps_ * batch_;
@@ -175,12 +176,12 @@ class Recurrent final : public Operator {
           .limit = op_.limit_,
           .hidden = states_[0],
           .memory = states_[1]};
-      if (op_.layer_ == Layer::Simple) {
-        cell.step_simple(gates_);
-      } else if (op_.layer_ == Layer::Gated) {
-        cell.step_gated(gates_, late_bias_);
+      if (op_.layer_ == Layer::Rnn) {
+        cell.step_rnn(gates_);
+      } else if (op_.layer_ == Layer::Gru) {
+        cell.step_gru(gates_, recurrent_bias_);
       } else {
-        cell.step_long(gates_, part(kPeepholes, 3 * size_), op_.is_coupled_);
+        cell.step_lstm(gates_, part(kPeepholes, 3 * size_), op_.is_coupled_);
       }
       for (int64_t b = 0; b < batch_; ++b) {
         if (step < length(b)) record(b, step);
@@ -205,14 +206,14 @@ class Recurrent final : public Operator {
     int64_t steps_;
     int64_t batch_;
     int64_t size_;
-    int64_t width_;  ///< Of all gates together.
+    int64_t width_;  ///< The width of all gates together.
     const int64_t* lengths_;
     T* projected_;
     T* gates_;
     std::array<const T*, kPeepholes + 1> inputs_{};
     std::array<T*, 3> outputs_{};
     std::array<T*, 2> states_{};
-    const T* late_bias_ = nullptr;
+    const T* recurrent_bias_ = nullptr;
     int64_t direction_ = 0;
   };
 
@@ -224,14 +225,14 @@ class Recurrent final : public Operator {
   Dim size_;  ///< Unknown if only the weights give it.
   float limit_;
   bool batch_first_;
-  bool resets_late_;
+  bool linear_before_reset_;
   bool is_coupled_;
 };
 
 const Registration kRecurrentOperators{
-    {"RNN", make<Recurrent, Layer::Simple>},
-    {"GRU", make<Recurrent, Layer::Gated>},
-    {"LSTM", make<Recurrent, Layer::Long>},
+    {"RNN", make<Recurrent, Layer::Rnn>},
+    {"GRU", make<Recurrent, Layer::Gru>},
+    {"LSTM", make<Recurrent, Layer::Lstm>},
 };
 
 }  // namespace

@@ -122,7 +122,7 @@ class TopK final : public Operator {
 
   int64_t axis_;
   bool wants_largest_;
-  std::optional<int64_t> count_;  ///< Before it became an input.
+  std::optional<int64_t> count_;  ///< K, in the opsets where it is an attribute.
 };
 
 const Registration kRankingOperators{

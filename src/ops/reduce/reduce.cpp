@@ -75,8 +75,8 @@ class Reduce final : public Operator {
       if (reduced[axis] == 0 || keeps_rank_) shape.push_back(reduced[axis] == 0 ? input[axis] : 1);
     }
     rule.set_shape(0, std::move(shape));
-    // Exporters count elements as the product of a shape. That has one result, or set_elements
-    // ignores it.
+    // Exporters count elements with a ReduceProd of a shape. If the output has more than one
+    // element, set_elements ignores this.
     if (const auto elements = rule.tracked_elements(0); elements && reduction_ == Reduction::Prod) {
       if (rule.type(0) == DataType::Int64 || !ir::product(*elements).is_constant()) {
         rule.set_elements(0, {ir::product(*elements)});
@@ -162,7 +162,7 @@ class Reduce final : public Operator {
     }
   }
 
-  /// The totals are the largest elements, which are taken out before exp can overflow.
+  /// The totals hold the maxima, which are subtracted so that exp cannot overflow.
   template <class T>
   static void finish_log_sum_exp(Call& call, const Fold<T, double>& largest) {
     const int64_t count = call.output(0).size();
@@ -175,7 +175,7 @@ class Reduce final : public Operator {
   }
 
   Reduction reduction_;
-  std::vector<int64_t> axes_;  ///< Before they became an input.
+  std::vector<int64_t> axes_;  ///< In the opsets where they are an attribute.
   bool keeps_rank_;
   bool may_reduce_nothing_;
 };

@@ -1,4 +1,4 @@
-// A full optional is its content, and an empty one a Value of kind None.
+// An optional is represented by its content or, if it is empty, by a Value of kind None.
 #include "base/tensors.h"
 #include "ops/operator.h"
 

@@ -22,10 +22,10 @@ Tensor stack_layers(std::span<const Value> layers, int64_t axis);
 /// `shape` with `size` inserted before `axis`.
 Shape with_axis(const Shape& shape, size_t axis, int64_t size);
 
-/// What holds for layer_of() a tensor.
+/// The fact of layer_of()'s result.
 Fact layer_fact(const Fact& whole, int64_t axis);
 
-/// What holds for stack_layers() of `count` tensors.
+/// The fact of stack_layers()'s result for `count` tensors.
 Fact stacked_fact(const Fact& layer, int64_t axis, const Dim& count);
 
 /// What holds for every item of an input. Throws if it is known not to be a sequence.

@@ -61,14 +61,15 @@ const Complex<T>* Fourier<T>::transform() {
   }
   for (int64_t i = 0; i < size_; ++i) data_[i] = i < length_ ? data_[i] * chirp_[i] : Complex<T>{};
   run_stages();
-  // The inverse transform is the forward one between two conjugations.
+  // The inverse FFT is computed as conj(FFT(conj(x))).
   for (int64_t i = 0; i < size_; ++i) data_[i] = (data_[i] * chirp_spectrum_[i]).conjugate();
   run_stages();
   for (int64_t i = 0; i < length_; ++i) data_[i] = data_[i].conjugate() * chirp_[i];
   return data_;
 }
 
-// Stockham's ordering: each stage writes to the other buffer, and no permutation is left over.
+// A mixed-radix Cooley-Tukey FFT in Stockham's autosort order: each pass writes to the other
+// buffer, so no bit-reversal permutation is needed.
 template <class T>
 void Fourier<T>::run_stages() {
   int64_t radix = 2;
@@ -90,8 +91,8 @@ void Fourier<T>::run_stages() {
   }
 }
 
-// Inputs j and radix - j meet conjugate roots, as do outputs k and radix - k, so taking them in
-// pairs needs a quarter of the products.
+// Inputs j and radix - j are multiplied by conjugate roots, and so are outputs k and radix - k.
+// Handling them in pairs needs a quarter of the multiplications.
 template <class T>
 void Fourier<T>::odd_butterfly(int64_t radix, const Complex<T>* from, int64_t gap, Complex<T>* to,
                                int64_t step, int64_t start) const {

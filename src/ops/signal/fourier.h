@@ -6,7 +6,7 @@
 
 namespace ferrule::ops {
 
-/// Not std::complex, whose header is slow to compile and whose product is slow to run.
+/// Replaces std::complex, whose header is slow to compile and whose multiplication is slow to run.
 template <class T>
 struct Complex {
   T real;
@@ -26,8 +26,9 @@ struct Complex {
   }
 };
 
-/// The forward discrete Fourier transform of one length, in O(n log n) whatever its factors are.
-/// Its tables are in the call's scratch memory.
+/// A forward FFT of one length, in O(n log n) for any length: mixed-radix Cooley-Tukey, or
+/// Bluestein's algorithm if the length has a large prime factor. Its tables are in the call's
+/// scratch memory.
 template <class T>
 class Fourier {
  public:
@@ -41,8 +42,8 @@ class Fourier {
  private:
   /// Transforms `size_` elements of `data_`.
   void run_stages();
-  /// One transform of an odd `radix`, from every `gap`th element to every `step`th, with output k
-  /// turned by the root `start * k`.
+  /// One butterfly of an odd `radix`. It reads every `gap`th element and writes every `step`th,
+  /// multiplying output k by the twiddle factor of index `start * k`.
   void odd_butterfly(int64_t radix, const Complex<T>* from, int64_t gap, Complex<T>* to,
                      int64_t step, int64_t start) const;
 

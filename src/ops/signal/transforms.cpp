@@ -78,7 +78,7 @@ class DiscreteFourierTransform final : public Operator {
     const int64_t length = call.has(1) ? element_as<int64_t>(call.input(1)) : natural;
     const int64_t used = std::min(in[axis], makes_real() ? length / 2 + 1 : length);
     const int64_t inner = product(in, axis + 1, in.size() - 1);
-    // The inverse transform is the forward one between two conjugations.
+    // The inverse FFT is computed as conj(FFT(conj(x))).
     const T sign = is_inverse_ ? -1 : 1;
     const T divisor = is_inverse_ ? static_cast<T>(length) : 1;
     const T* x = call.read<T>(0);

@@ -38,7 +38,8 @@ Tensor zero_scalar(DataType type) {
 }
 
 void fill_with(const Tensor& from, int64_t index, Tensor& to) {
-  // The filled part doubles until it is a block that is long for memcpy but still in the cache.
+  // Double the filled part until it is long enough for an efficient memcpy, yet still fits in the
+  // cache.
   constexpr int64_t kBlock = 2048;
   if (to.size() > 0) copy_elements(from, index, to, 0, 1);
   for (int64_t done = 1; done < to.size();) {

@@ -1,4 +1,4 @@
-// Moving elements of any type, and the symbolic content that follows them at build.
+// Copying elements of any type, and tracking their symbolic values during shape inference.
 #pragma once
 
 #include <cstring>
@@ -53,8 +53,8 @@ void fill_with(const Tensor& from, int64_t index, Tensor& to);
 /// The shape of a fact whose elements are few enough to follow at build.
 std::optional<Shape> trackable_shape(const Fact& fact);
 
-/// After set_shape(): says that an output is the tracked elements of input 0, if it has any, as
-/// copy_strided() would read them.
+/// Sets an output's tracked elements to those of input 0, if it has any, as copy_strided() would
+/// read them. Call set_shape() first.
 void track_strided(Inference& rule, size_t output, int64_t offset, const Ints& strides);
 
 }  // namespace ferrule::ops

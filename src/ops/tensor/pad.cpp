@@ -11,7 +11,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// Positions of an axis that a stretch of its border repeats.
+/// A run of positions on an axis that is copied into the padding.
 struct BorderRun {
   int64_t start = 0;
   int64_t step = 0;
@@ -51,7 +51,7 @@ void pad_into(const Tensor& x, const Ints& before, PadMode mode, const Tensor& v
   const Ints strides = strides_of(y.shape());
   copy_strided(x, from_offset, from_strides, y, offset_of(first, strides), strides, box);
 
-  // The finished box grows to the full size along one axis after another, innermost first.
+  // Extend the filled region to the full size one axis at a time, innermost first.
   const Ints repeat = filled(rank, 0);
   for (size_t axis = rank; axis-- > 0;) {
     const int64_t size = box[axis];
@@ -89,7 +89,7 @@ class Pad final : public Operator {
     amounts_.expect();
   }
 
-  /// All but the value.
+  /// Resolves everything except the fill value.
   ResolvedPad resolve(Inference& rule) const {
     const size_t rank = rule.rank(0);
     const std::optional<Ints> given = axes_.given() ? axes_.integers(rule) : first_axes(rank);

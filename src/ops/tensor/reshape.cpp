@@ -78,8 +78,8 @@ class Reshaping : public Operator {
   virtual std::optional<Dims> new_shape(Inference& rule) const = 0;
 };
 
-/// The products of two lists of sizes, less the symbolic sizes that both have. Polynomials do not
-/// divide well, so this comes before multiplying them out.
+/// The products of two lists of sizes, after cancelling the symbolic sizes that both have.
+/// Cancelling comes first because polynomials are hard to divide.
 std::pair<Dim, Dim> cancelled_products(Dims a, Dims b) {
   for (Dim& size : b) {
     if (size.is_constant()) continue;
@@ -118,7 +118,8 @@ class Reshape final : public Reshaping {
     if (free_axis) {
       to[*free_axis] = free_size(*from, *asked, to, *free_axis);
     } else if (open != to.end() && !(*asked)[open - to.begin()].is_unknown()) {
-      // Not for a size that comes from data, which must be checked when it arrives.
+      // Solve for the unknown size. This is not done for a data-dependent size, which must be
+      // checked at run time.
       *open = 1;
       const Dim rest = ir::product(to);
       *open = rest.is_constant() && !rest.is(0) ? floor_div(ir::product(*from), rest) : Dim();
@@ -143,14 +144,15 @@ class Reshape final : public Reshaping {
     if (from && axis < from->size() && same(asked, (*from)[axis])) return asked;
     if (!asked.is_nonnegative()) return {};
     if (allow_zero_ || (asked - 1).is_nonnegative()) return asked;
-    // A symbol that turns out zero copies the input's size. If the symbol is a factor of the
-    // input's, that is no different unless the tensor is empty along two axes at once.
+    // A symbolic entry that turns out to be 0 copies the input's size. If the symbol is a factor of
+    // the input's element count, that makes a difference only when two axes are empty at once.
     if (!from) return {};
     const auto [count, factor] = cancelled_products(*from, {asked});
     return axis >= from->size() || same(floor_div(count, factor) * factor, count) ? asked : Dim();
   }
 
-  /// The size that -1 stands for. Copied sizes are left out, so that it has one when they are zero.
+  /// The size that -1 stands for. Copied sizes are left out of the division, so that the result is
+  /// defined even when they are zero.
   Dim free_size(const Dims& from, const Dims& asked, Dims to, size_t free_axis) const {
     Dims left = from;
     to[free_axis] = 1;

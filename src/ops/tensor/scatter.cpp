@@ -67,7 +67,7 @@ class Scattering : public Operator {
     }
   }
 
-  /// The sums are wider than T, because a mean fits where its sum may not.
+  /// The sums use a larger type than T, because a mean can fit in T when its sum does not.
   template <class T>
   static void average(Call& call, std::span<const int64_t> offsets, int64_t length, T* y) {
     using Sum = std::conditional_t<std::is_integral_v<T>, __int128_t, long double>;

@@ -1,5 +1,4 @@
-// Operators that select elements by their values, so that the sizes of their outputs depend on
-// data.
+// Operators that select elements by their values, and so have data-dependent output shapes.
 #include <algorithm>
 #include <numeric>
 

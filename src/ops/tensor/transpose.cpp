@@ -1,4 +1,4 @@
-// Transpose, and the operators that are one between two reshapes.
+// Transpose, and the operators that amount to a reshape, a transpose and a reshape.
 #include "ops/tensor/transpose.h"
 
 #include <algorithm>
@@ -9,7 +9,8 @@
 namespace ferrule::ops {
 namespace {
 
-/// Elements are next to each other down the source's columns and along the target's rows.
+/// A plane whose source is contiguous down the columns, and whose target is contiguous along the
+/// rows.
 struct TransposedPlane {
   int64_t rows;
   int64_t columns;
@@ -81,7 +82,7 @@ class MoveBlocks final : public Operator {
       return floor_div(x[axis], Dim(by));
     };
     const int64_t area = block_ * block_;
-    // Not `?:`, in whose lists GCC 12 mishandles an exception.
+    // Avoids `?:`, because GCC 12 mishandles an exception thrown in its initializer lists.
     if (target_ == BlocksTo::Space) {
       rule.set_shape(0, {x[0], divided(1, area), x[2] * block_, x[3] * block_});
     } else {
@@ -131,7 +132,7 @@ Ints transpose_permutation(const ir::NodeInfo& node, size_t rank) {
 
 void copy_permuted(const Tensor& from, const Shape& shape, const Ints& permutation, Tensor& to) {
   if (from.size() == 0) return;
-  // Axes of size 1 go, and axes that stay neighbours become one.
+  // Drop axes of size 1, and merge axes that stay adjacent.
   const Ints dense = strides_of(shape);
   Shape sizes;
   Ints strides;

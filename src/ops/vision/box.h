@@ -25,13 +25,13 @@ struct Box {
   float area() const { return (right - left) * (bottom - top); }
 };
 
-/// The area of the intersection over that of the union; 0 if they do not meet.
+/// Intersection over union (IoU). 0 if the boxes do not overlap.
 float overlap(const Box& a, const Box& b);
 
-/// Greedy non-maximum suppression, of any boxes that have an overlap().
-/// `candidates` index `boxes` and `scores`, and none has a score
-/// that is NaN. It is reordered, and the result is its start: at most `most` indices, best first
-/// (the lower of a tie), each overlapping no earlier one by more than `most_overlap`.
+/// Greedy non-maximum suppression (NMS), for any box type that has an overlap(). `candidates` are
+/// indices into `boxes` and `scores`, and none may have a NaN score. The list is reordered, and the
+/// result is a prefix of it: at most `most` indices, best first, with ties going to the lower
+/// index. No kept box overlaps an earlier one by more than `most_overlap`.
 template <class AnyBox>
 std::span<const int64_t> suppress_overlaps(const AnyBox* boxes, const float* scores,
                                            std::span<int64_t> candidates, float most_overlap,
@@ -39,8 +39,8 @@ std::span<const int64_t> suppress_overlaps(const AnyBox* boxes, const float* sco
   const auto is_worse = [&](int64_t a, int64_t b) {
     return scores[a] < scores[b] || (scores[a] == scores[b] && a > b);
   };
-  // A heap, because few of many candidates are usually looked at. It lies backwards, so that it
-  // frees the front of the list as it shrinks.
+  // A heap, because usually only a few of many candidates are examined. It is stored backwards, so
+  // that it frees the front of the list as it shrinks.
   const auto top = candidates.rbegin();
   std::make_heap(top, candidates.rend(), is_worse);
   size_t kept = 0;

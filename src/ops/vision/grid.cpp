@@ -93,7 +93,8 @@ class GridSample final : public Operator {
     }
   }
 
-  /// The grid in pixels. The arithmetic is the grid's own, as that decides ties for "nearest".
+  /// The grid in pixels. It is computed in the grid's own type, because rounding decides ties for
+  /// "nearest".
   const double* pixel_positions(Call& call) const {
     const Shape& shape = call.input(0).shape();
     const int64_t rank = std::ssize(shape) - 2;

@@ -20,7 +20,7 @@ double source_position(Mapping mapping, const ResizedAxis& axis, int64_t index) 
   const auto at = static_cast<double>(index);
   const auto input = static_cast<double>(axis.input);
   const auto output = static_cast<double>(axis.output);
-  // Rounding as the scale was rounded makes 3 / 0.6F the 5 that was meant, and not 4.9999998.
+  // Round to float32 as the scale was, so that 3 / 0.6F gives the intended 5 and not 4.9999998.
   const auto unscaled = [&](double position) {
     const double exact = position * axis.denominator / axis.numerator;
     return axis.has_float_scale ? static_cast<float>(exact) : exact;
@@ -45,7 +45,7 @@ double source_position(Mapping mapping, const ResizedAxis& axis, int64_t index) 
   return axis.start * (input - 1) + at * (axis.end - axis.start) * (input - 1) / (output - 1);
 }
 
-/// The same, but near enough to the input to be cast to an integer.
+/// Like source_position(), but clamped so that it can be cast to an integer.
 double bounded_position(Mapping mapping, const ResizedAxis& axis, int64_t index) {
   const double position = source_position(mapping, axis, index);
   return position > -1 ? std::min(position, static_cast<double>(axis.input)) : -1;
@@ -214,8 +214,8 @@ void round_and_saturate(T* y, int64_t count, DataType type) {
 }
 
 Ints order_of_passes(std::span<const ResizedAxis> axes) {
-  // Shrinking first keeps every intermediate small. After that the last axis goes first, while
-  // there is little data, since its pass is the one that cannot run along rows.
+  // Shrink first, to keep the intermediate results small. Then grow the last axis first, while
+  // there is little data, because its pass is the only one that cannot run along contiguous rows.
   Ints order;
   for (const bool shrinks : {true, false}) {
     for (size_t axis = axes.size(); axis-- > 0;) {

@@ -1,4 +1,5 @@
-// The arithmetic of Resize: one axis at a time, from a table of taps for each.
+// The arithmetic of Resize: separable resampling, one axis at a time, from a table of taps for
+// each.
 #pragma once
 
 #include <cstdint>
@@ -14,11 +15,11 @@ namespace ferrule::ops {
 struct ResizedAxis {
   int64_t input = 0;
   int64_t output = 0;
-  /// The scale is numerator / denominator. A ratio of sizes stays one, so that positions that
-  /// should be whole numbers or halves are exactly that.
+  /// The scale is numerator / denominator. A ratio of sizes is kept as a fraction, so that
+  /// positions that should be whole numbers or halves are exact.
   double numerator = 1;
   double denominator = 1;
-  /// Whether the scale is the model's own float32, which stands for the number that it is nearest.
+  /// Whether the scale is a float32 from the model, and so only approximates the intended number.
   bool has_float_scale = false;
   /// The region of interest, as fractions of the input.
   double start = 0;
@@ -39,7 +40,7 @@ struct Resampling {
     TensorFlowHalfPixel,
     CropAndResize,
   };
-  /// Before opset 11 it goes by the scale: down when growing, and up when shrinking.
+  /// Before opset 11 rounding depends on the scale: down when growing, and up when shrinking.
   enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, ByScale };
 
   Filter filter = Filter::Nearest;
@@ -67,8 +68,8 @@ struct ResizePass {
 /// The passes, in order, of a resize that does not crop.
 std::vector<ResizePass> resize_passes(const Resampling& how, std::span<const ResizedAxis> axes);
 
-/// Those of a Resize or Upsample operator whose rule has run on concrete shapes. Nothing if it
-/// crops, or if its scales or sizes are not known.
+/// The passes of a Resize or Upsample whose shape rule has run on concrete shapes. Nothing if it
+/// crops, or if its scales or sizes are unknown.
 std::optional<std::vector<ResizePass>> resize_passes(const Operator& op, Inference& rule);
 
 }  // namespace ferrule::ops

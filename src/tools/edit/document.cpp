@@ -15,7 +15,7 @@ Document::Document(ir::Model model, std::string name)
 }
 
 void Document::index_nodes() {
-  // The file's own names come first, so that none of those that are made up takes one.
+  // Register the file's own names first, so that no generated name takes one of them.
   std::vector<ir::Node*> nameless;
   for (ir::Node& node : model_.graph->nodes()) {
     if (node.name.empty() || has_node_named(node.name)) {
@@ -135,7 +135,7 @@ void Document::add_alias(const Item& item, const std::string& name) {
 
 void Document::rename_tensor(ir::Variable* variable, const std::string& name) {
   if (variable->name() == name) return;
-  // Whatever already reads the new name goes on doing so.
+  // Nodes that already read the new name keep reading it.
   ir::Variable* holder = unused_tensor(name);
   ir::Graph& graph = edit();
   move_all_readers(graph, holder, variable);
@@ -175,7 +175,7 @@ void Document::settle_claims() {
     ir::Node* node = stand_in->producer();
     move_all_readers(edit(), stand_in, wanted);
     set_outputs(node, {node->outputs().begin(), node->outputs().end()});
-    return;  // That has settled the rest.
+    return;  // set_outputs() has settled the other claims.
   }
 }
 

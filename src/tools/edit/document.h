@@ -1,4 +1,4 @@
-// The inside of a ferrule::Graph.
+// The implementation of ferrule::Graph.
 #pragma once
 
 #include <map>
@@ -19,7 +19,7 @@ namespace ferrule::tools {
 struct Item {
   ir::Node* node = nullptr;
   ir::Variable* variable = nullptr;
-  /// An operator's name in the editor, and the last that any deleted item had.
+  /// An operator's name in the editor. For a deleted item of any kind, its last name.
   std::string name;
   /// An operator's place in the graph's list.
   size_t order = 0;
@@ -30,7 +30,7 @@ struct Item {
 using ItemPtr = std::shared_ptr<Item>;
 using Variables = std::vector<ir::Variable*>;
 
-/// A model, with what lets it be edited by name and be invalid for a while.
+/// A model being edited. It can be addressed by name, and may be invalid between edits.
 class Document {
  public:
   Document(ir::Model model, std::string name);
@@ -38,22 +38,22 @@ class Document {
   const std::string& name() const { return name_; }
   const ir::Model& model() const { return model_; }
   const ir::Graph& graph() const { return *model_.graph; }
-  /// Whoever changes the graph gets it here.
+  /// The graph, for changing. Every edit must go through this.
   ir::Graph& edit();
 
   ItemPtr item_of(ir::Node* node) { return items_.at(node); }
-  /// What gives a tensor its value; null if nothing does.
+  /// The node, initializer or input that defines a tensor. Null if there is none.
   ItemPtr source_of(ir::Variable* variable);
   /// A node, or else a tensor's source; null if there is neither.
   ItemPtr find(const std::string& name);
-  /// The same, but throws.
+  /// Like find(), but throws if there is no such item.
   Item& get(const std::string& name);
   bool has_node_named(const std::string& name) const;
 
   std::string name_of(const ir::Variable* variable) const;
   /// The tensor of this name, which need not have a value yet. Null for "".
   ir::Variable* tensor(const std::string& name);
-  /// The same, but throws if it has a value.
+  /// Like tensor(), but throws if the tensor already has a value.
   ir::Variable* unused_tensor(const std::string& name);
   /// A new tensor whose name starts with `stem`.
   ir::Variable* new_tensor(const std::string& stem);
@@ -62,17 +62,18 @@ class Document {
   ItemPtr add_node(const std::string& name, const std::string& op_type);
   void set_op_type(Item& item, const std::string& op_type);
   void rename_node(Item& item, const std::string& name);
-  /// Lets find() know an operator by one more name.
+  /// Lets find() look an operator up by one more name.
   void add_alias(const Item& item, const std::string& name);
   void rename_tensor(ir::Variable* variable, const std::string& name);
   void set_inputs(ir::Node* node, const Variables& inputs);
-  /// A tensor that has another source becomes the node's when that lets go of it.
+  /// If a tensor already has another source, the node takes it over once that source releases it.
   void set_outputs(ir::Node* node, Variables outputs);
   void remove(Item& item);
   /// Notes that the user has stated an output's type.
   void vouch_for(const ir::Variable* variable) { vouched_.insert(variable); }
 
-  /// Puts a rewritten model in place of this one. Handles last where a name still means the same.
+  /// Replaces the model by a rewritten one. A handle stays valid if its name still means the same
+  /// thing.
   void adopt(ir::Model model);
 
   /// The model as it would be saved. Throws if it is broken.
@@ -94,12 +95,13 @@ class Document {
   std::unordered_map<const void*, ItemPtr> items_;
   std::unordered_map<std::string, ItemPtr> nodes_by_name_;
   size_t next_order_ = 0;
-  /// For each stand-in among the nodes' outputs, the tensor that it waits for.
+  /// Maps each placeholder among the nodes' outputs to the tensor that its node is waiting to take
+  /// over.
   std::map<ir::Variable*, ir::Variable*, std::less<>> claims_;
   std::set<const ir::Node*> retyped_;
   std::set<const ir::Variable*> vouched_;
 
-  // These last until the next edit.
+  // Caches, valid until the next edit.
   std::optional<ir::Model> finished_;
   std::optional<Analysis> analysis_;
   std::optional<Engine> engine_;

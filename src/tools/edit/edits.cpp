@@ -144,7 +144,7 @@ void Graph::replace(const std::string& name, const Node& node) {
   if (old.node != nullptr && next.node->inputs().empty() && !next.node->is("Constant")) {
     document_->set_inputs(next.node, {old.node->inputs().begin(), old.node->inputs().end()});
   }
-  // It makes the old tensors in place of its own, as far as they are read.
+  // The new node produces the old node's tensors instead of its own, as far as they are read.
   tools::Variables outputs = tools::outputs_of(next);
   for (size_t i = 0; i < made.size(); ++i) {
     if (made[i] == nullptr) continue;
@@ -195,7 +195,7 @@ void Graph::free_dimension(const std::string& input, size_t axis, const std::str
     if (item != nullptr && item->node != nullptr && item->node->output() != nullptr) {
       kept.insert(item->node->output()->name());
     }
-    // A node inside a function has a name only once that is inlined.
+    // A node inside a function has a name only after the function is inlined.
     const auto& inlined = document_->analysis().graph().nodes();
     require((item != nullptr && item->node != nullptr) ||
                 (!each.empty() && std::ranges::count(inlined, each, &ir::Node::name) > 0),

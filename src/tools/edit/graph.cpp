@@ -1,4 +1,4 @@
-// ferrule::Graph: opening it, asking about it, and what is done with it as a whole.
+// ferrule::Graph: opening, queries and whole-model operations.
 #include "ferrule/graph.h"
 
 #include "base/notices.h"
@@ -20,7 +20,7 @@ Graph::Graph(const std::string& path)
           std::make_shared<tools::Document>(tools::open_model(path), engine::model_file(path))) {}
 
 Graph::Graph(std::span<const std::byte> bytes) {
-  const engine::Source source(Bytes{bytes}, {.keep_spelling = true});
+  const engine::Source source(Bytes{bytes}, {.keep_encoding = true});
   document_ = std::make_shared<tools::Document>(tools::model_in(source), "the model");
 }
 

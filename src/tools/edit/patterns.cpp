@@ -26,7 +26,7 @@ bool holds_number(const ir::Variable& variable, double number) {
                           ? element_as<double>(constant->tensor())
                           : NAN;
   if (!is_floating(constant->type())) return actual == number;
-  // People type a few digits of the likes of the square root of 2.
+  // The tolerance is loose because users type only a few digits of constants such as sqrt(2).
   return std::abs(actual - number) <= 1e-4 * std::abs(number) ||
          actual == element_as<double>(converted(scalar_tensor(number), constant->type()));
 }
@@ -51,7 +51,7 @@ Formula parse_pattern(const std::string& text) {
   return formula;
 }
 
-/// Gives the nameless operators names that no formula can hold, so that matches bind them too.
+/// Gives each unnamed operator a name that users cannot write, so that a match binds it too.
 void name_operators(Formula& formula, size_t& count) {
   if (!formula.op_type.empty() && formula.name.empty()) formula.name = fmt::format("#{}", count++);
   for (Formula& input : formula.inputs) name_operators(input, count);
@@ -77,7 +77,7 @@ size_t replace_matches(tools::Document& document, const Formula& pattern,
     const std::string root_name = root->name();
     const std::string result = patch(bindings);
     if (result.empty()) continue;
-    // The patch may have made the graph anew, as by simplifying it.
+    // The patch may have rebuilt the graph, for example by simplifying it.
     root = document.graph().find(root_name);
     require(root != nullptr, "the replacement has removed or renamed \"{}\", which it replaces",
             root_name);

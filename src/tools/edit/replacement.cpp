@@ -10,7 +10,7 @@ namespace {
 
 using Parts = std::vector<const Formula*>;
 
-/// The formula and all that is in it.
+/// The formula and all its subformulas.
 Parts parts_of(const Formula& formula) {
   Parts parts{&formula};
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -25,14 +25,14 @@ Parts operators_of(const Formula& formula) {
   return parts;
 }
 
-/// Whether a part of the replacement is written as a part of the pattern is.
+/// Whether a part of the replacement is written the same way as a part of the pattern.
 bool repeats(const Formula& next, const Formula& old) {
   if (next.op_type.empty()) return next.name == old.name;
   return next.op_type == old.op_type && std::ranges::equal(next.inputs, old.inputs, repeats);
 }
 
-/// The operators of the pattern that a new one may stand for: the one that it names, else those
-/// that it repeats, else those of its type.
+/// The pattern's operators that a new operator may correspond to. In order of preference: the one
+/// that it names, those written the same way, and those of the same type.
 Parts candidates_for(const Formula& next, const Formula& pattern) {
   Parts typed = operators_of(pattern);
   std::erase_if(typed, [&](const Formula* old) {
@@ -122,7 +122,8 @@ Replacement::Originals Replacement::originals(const Document& document,
       preserved.insert(&node);
     }
   }
-  // A part whose result the replacement reads stays as it is, with all that it is made from.
+  // If the replacement reads a matched part's result, that part and everything feeding it stay
+  // unchanged.
   for (const Formula* next : parts_of(formula_)) {
     for (const Formula* old : operators_of(pattern_)) {
       if (!next->op_type.empty() || next->name != old->name) continue;

@@ -1,4 +1,4 @@
-// The replacement for a pattern, where it is a formula.
+// The replacement for a pattern, when it is given as a formula.
 #pragma once
 
 #include <map>

@@ -28,7 +28,7 @@ void swap_output(Document& document, ir::Variable* old, ir::Variable* next) {
   document.set_outputs(node, outputs);
 }
 
-/// Makes `tensor` a node's first input, unless it is among them.
+/// Makes `tensor` a node's first input, unless the node already reads it.
 void feed(Document& document, ir::Node* node, ir::Variable* tensor) {
   Variables inputs(node->inputs().begin(), node->inputs().end());
   if (std::ranges::find(inputs, tensor) != inputs.end()) return;
@@ -77,7 +77,7 @@ void move_readers(Document& document, ir::Variable* from, ir::Variable* to) {
     return;
   }
 
-  // The output stays where it is, and it is its producer that changes.
+  // The graph output keeps its name and position, and gets a new producer.
   if (from->producer() != nullptr) {
     ir::Variable* inner = document.new_tensor(from->name());
     swap_output(document, from, inner);
@@ -114,7 +114,7 @@ void remove_in_favour_of(Document& document, Item& item,
   document.remove(item);
   for (size_t i = 0; i < moves.size(); ++i) {
     const auto [old, heir] = moves[i];
-    // Another node may have been waiting to make it.
+    // Another node may have been waiting to take this tensor over.
     if (is_defined(document.graph(), old)) continue;
     move_readers(document, old, heir);
     for (auto& later : moves) {

@@ -16,8 +16,8 @@ using passes::rank_of;
 using passes::shape_of;
 using Links = std::vector<Link>;
 
-/// Adds the inputs from `first` on that broadcast to an axis of the first output, and are not 1
-/// there.
+/// Adds to `link` the inputs, from `first` on, that have this axis of the first output under
+/// broadcasting. Inputs of size 1 on that axis are left out.
 void add_broadcast_inputs(const Node& node, size_t axis, size_t first, Link& link) {
   const Dims& output = shape_of(node.output());
   for (size_t i = first; i < node.inputs().size(); ++i) {
@@ -28,7 +28,8 @@ void add_broadcast_inputs(const Node& node, size_t axis, size_t first, Link& lin
   }
 }
 
-/// For the axes of the first output that `is_free` picks, where all tensors have them in one place.
+/// A link for each axis of the first output that `is_free` selects, for nodes whose tensors all
+/// have that axis at the same index.
 Links aligned_links(const Node& node, size_t inputs, FunctionRef<bool(size_t)> is_free) {
   Links links;
   for (size_t axis = 0; axis < shape_of(node.output()).size(); ++axis) {
@@ -76,7 +77,7 @@ Links transpose_links(const Node& node) {
   return links;
 }
 
-Links product_links(const Node& node) {
+Links matmul_links(const Node& node) {
   const size_t a = rank_of(node.input(0));
   const size_t b = rank_of(node.input(1));
   const size_t rank = rank_of(node.output());
@@ -100,7 +101,7 @@ Links gemm_links(const Node& node) {
 Links softmax_links(const Node& node) {
   const size_t last = rank_of(node.output()) - 1;
   const size_t own = axis_attribute(node, node.opset >= 13 ? -1 : 1);
-  // Before opset 13, it is over all the axes from its own on.
+  // Before opset 13, Softmax covers its axis and all later axes.
   Links links = aligned_links(
       node, 1, [&](size_t axis) { return node.opset >= 13 ? axis != own : axis < own; });
   if (own == last && node.is("Softmax")) {
@@ -166,7 +167,7 @@ Links possible_links(const Node& node) {
   }
   if (ops::has_trait(node, ops::kView)) return view_links(node);
   if (node.is("Transpose")) return transpose_links(node);
-  if (node.is("MatMul")) return product_links(node);
+  if (node.is("MatMul")) return matmul_links(node);
   if (node.is("Gemm")) return gemm_links(node);
   if (node.is("Softmax") || node.is("LogSoftmax")) return softmax_links(node);
   if (node.op_type.starts_with("Reduce")) return reduction_links(node);

@@ -1,4 +1,4 @@
-// Which axes of a node's tensors must grow together.
+// Which axes of a node's tensors must be padded together.
 #pragma once
 
 #include <vector>
@@ -7,30 +7,31 @@
 
 namespace ferrule::tools {
 
-/// Axes of one node's inputs and outputs that have one constant size. If each of the inputs' is
-/// lengthened by repeating its last entry, then so is each of the outputs'.
+/// Axes of one node's inputs and outputs that share a constant size. Padding all the input axes by
+/// repeating their last entry pads the output axes in the same way.
 struct Link {
   struct End {
     size_t operand;
     size_t axis;
   };
   enum class Kind : uint8_t {
-    Plain,
-    /// The axis of a softmax or the keys of an Attention, where the new entries need a mask.
+    Ordinary,
+    /// A softmax axis or an Attention's keys. The padding must be masked.
     Masked,
-    /// The sum in a product, where the new entries of the first input must be zeros.
+    /// The inner axis of a MatMul. The first input's padding must be zeros.
     Summed,
   };
 
   std::vector<End> inputs;
   std::vector<End> outputs;
-  Kind kind = Kind::Plain;
+  Kind kind = Kind::Ordinary;
 };
 
-/// The links of a node whose facts are set. An axis that is in none must keep its size.
+/// The links of a node whose shapes are inferred. An axis that is in no link cannot be padded.
 std::vector<Link> links_of(const ir::Node& node);
 
-/// The Softmax over the last axis whose result this is, after steps that keep its zeros; or null.
+/// The last-axis Softmax that produces `weights`, looking through nodes that preserve its zeros.
+/// Null if there is none.
 const ir::Node* softmax_behind(const ir::Variable* weights);
 
 }  // namespace ferrule::tools

@@ -26,7 +26,7 @@ using passes::Variables;
 using Axes = std::set<size_t>;
 using NodeLinks = std::unordered_map<const Node*, std::vector<Link>>;
 
-/// The queries' and the keys' axes, if the node takes the weighted sum of attention.
+/// The token axes of the queries and the keys, if the node computes attention's weighted sum.
 std::vector<std::pair<const Variable*, size_t>> token_axes(const Node& node) {
   const auto before_last = [&](size_t input) {
     return std::pair<const Variable*, size_t>(node.input(input),
@@ -39,7 +39,7 @@ std::vector<std::pair<const Variable*, size_t>> token_axes(const Node& node) {
   return {before_last(0), before_last(1)};
 }
 
-/// The links that the axes in `pending` lead to.
+/// Flood fill: all the links that are reachable from the axes in `pending`.
 NodeLinks spread(const ir::Graph& graph, std::vector<std::pair<const Variable*, size_t>> pending) {
   NodeLinks waiting;
   for (const Node& node : graph.nodes()) waiting[&node] = links_of(node);
@@ -47,7 +47,7 @@ NodeLinks spread(const ir::Graph& graph, std::vector<std::pair<const Variable*, 
   while (!pending.empty()) {
     const auto [variable, axis] = pending.back();
     pending.pop_back();
-    // One weight may serve unrelated layers.
+    // Stop at constants, because unrelated layers may share a weight.
     if (variable->fact.constant) continue;
     std::vector<const Node*> neighbours{variable->producer()};
     for (const ir::Use& use : variable->uses()) neighbours.push_back(use.node);
@@ -68,7 +68,8 @@ NodeLinks spread(const ir::Graph& graph, std::vector<std::pair<const Variable*, 
   return reached;
 }
 
-/// Puts a padded copy of each linked node in its place, and a Slice after it for any other reader.
+/// Replaces each linked node by a padded copy, followed by a Slice for readers that need the
+/// original shape.
 class Padder {
  public:
   Padder(ir::Graph& graph, int opset, int64_t multiple)
@@ -97,19 +98,20 @@ class Padder {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == nullptr) continue;
       const ir::Dims shape = shape_of(node.output(i));
-      Variable* plain = sliced(add, outputs[i], output_axes[i], shape);
-      graph_.replace(node.output(i), plain);
-      twins_[plain] = {outputs[i], output_axes[i]};
+      Variable* unpadded = sliced(add, outputs[i], output_axes[i], shape);
+      graph_.replace(node.output(i), unpadded);
+      padded_copies_[unpadded] = {outputs[i], output_axes[i]};
     }
   }
 
-  /// Has a Shape node read the padded tensor, so that the plain one need not be made.
+  /// Makes a Shape node read the padded tensor and subtract the padding, so that the unpadded
+  /// tensor need not be computed.
   void reroute_shape(Node& node) {
-    const auto twin = twins_.find(node.input(0));
+    const auto padded_copy = padded_copies_.find(node.input(0));
     const std::optional<ir::Dims>& sizes = node.output()->fact.elements;
-    if (twin == twins_.end() || !sizes) return;
+    if (padded_copy == padded_copies_.end() || !sizes) return;
     Builder add(graph_, &node);
-    Variable* padded = passes::copy_with(add, node, {twin->second.first})[0];
+    Variable* padded = passes::copy_with(add, node, {padded_copy->second.first})[0];
     std::vector<int64_t> excess;
     for (size_t i = 0; i < sizes->size(); ++i) {
       const ir::Dim& now = padded->fact.elements.value()[i];
@@ -147,19 +149,19 @@ class Padder {
     return op(add, "Slice", {x, add.integers(starts), add.integers(ends), add.integers(which)});
   }
 
-  /// `plain`, with exactly these axes padded.
-  Variable* with_padding(Builder& add, Variable* plain, const Axes& axes) {
-    if (axes.empty()) return plain;
-    Variable*& made = made_[{plain, axes}];
+  /// Returns `unpadded` with exactly these axes padded.
+  Variable* with_padding(Builder& add, Variable* unpadded, const Axes& axes) {
+    if (axes.empty()) return unpadded;
+    Variable*& made = made_[{unpadded, axes}];
     if (made != nullptr) return made;
-    auto [x, present] = twins_.try_emplace(plain, plain, Axes()).first->second;
+    auto [x, present] = padded_copies_.try_emplace(unpadded, unpadded, Axes()).first->second;
     Axes unwanted = present;
     std::erase_if(unwanted, [&](size_t axis) { return axes.contains(axis); });
-    x = sliced(add, x, unwanted, shape_of(plain));
+    x = sliced(add, x, unwanted, shape_of(unpadded));
     for (const size_t axis : axes) {
       if (present.contains(axis)) continue;
       // Unlike Pad, Gather takes every type in every opset.
-      const int64_t tokens = shape_of(plain)[axis].value();
+      const int64_t tokens = shape_of(unpadded)[axis].value();
       std::vector<int64_t> picks(round_up(tokens, multiple_), tokens - 1);
       std::iota(picks.begin(), picks.begin() + tokens, 0);
       x = op(add, "Gather", {x, add.integers(picks)}, {{"axis", static_cast<int64_t>(axis)}});
@@ -194,7 +196,7 @@ class Padder {
       }
       return;
     }
-    // A bias that is there can hold the mask, which keeps the pattern that runtimes fuse.
+    // Fold the mask into an existing bias, to keep the attention pattern that runtimes fuse.
     const Node* sum = scores->producer();
     if (sum != nullptr && sum->is("Add") && passes::sole_reader(node.input(0)) != nullptr) {
       Variables terms{sum->input(0), sum->input(1)};
@@ -207,7 +209,7 @@ class Padder {
   }
 
   Variable* padded_target(Builder& add, const Node& reshape, const Axes& axes) const {
-    // Entries that are given become the new size; 0 and -1 follow it by themselves.
+    // Replace the target's entries for padded axes by the new size. A -1 adapts by itself.
     ops::Inference rule(reshape, ops::operand_facts(reshape));
     const ir::Dims target = rule.elements(1).value_or(ir::Dims(shape_of(reshape.output()).size()));
     std::vector<int64_t> kept(target.size(), 1);
@@ -224,8 +226,8 @@ class Padder {
   ir::Graph& graph_;
   int opset_;
   int64_t multiple_;
-  /// For a tensor of the model: its padded twin, and which axes of that are padded.
-  std::unordered_map<const Variable*, std::pair<Variable*, Axes>> twins_;
+  /// For each tensor of the model: its padded copy, and which axes of the copy are padded.
+  std::unordered_map<const Variable*, std::pair<Variable*, Axes>> padded_copies_;
   std::map<std::pair<const Variable*, Axes>, Variable*> made_;
 };
 

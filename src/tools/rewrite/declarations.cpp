@@ -12,8 +12,9 @@
 namespace ferrule::tools {
 namespace {
 
-/// Numbers tensors so that two with one number, in any of the graphs, have one type and shape.
-class Kinship {
+/// Value numbering: tensors that get the same number, in any of the graphs, have the same type and
+/// shape.
+class ValueNumbering {
  public:
   using Numbers = std::unordered_map<const ir::Variable*, size_t>;
 
@@ -53,7 +54,7 @@ class Kinship {
     std::string kind = node.domain + "::" + node.op_type;
     ir::Attributes attributes = node.attributes;
     for (ir::Attribute& attribute : attributes.all()) {
-      // Tensors are compared by address. Without it here, each Constant would meet all the others.
+      // Tensors are compared by address. Hash the address too, or all Constant nodes would collide.
       if (const auto* tensor = std::get_if<ir::ConstantPtr>(&attribute.content)) {
         kind += fmt::format(" {}", fmt::ptr(tensor->get()));
       }
@@ -108,17 +109,18 @@ ir::Fact reconciled(const ir::Fact& stated, const ir::Fact& found, bool is_trust
 
 void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::Model& before,
                           const std::function<bool(const std::string&)>& is_vouched_for) {
-  Kinship kinship;
+  ValueNumbering numbering;
   std::multimap<size_t, std::string> stated_before;
   try {
     const Analysis earlier(before, Analysis::Faults::Ignore);
-    for (const auto& [variable, number] : kinship.number(earlier)) {
+    for (const auto& [variable, number] : numbering.number(earlier)) {
       stated_before.emplace(number, onnx::meaning_of(variable));
     }
   } catch (const Error&) {
-    stated_before.clear();  // The edits mended a broken graph, of which nothing can be said.
+    // The graph was broken before the edits, so its old declarations cannot be trusted.
+    stated_before.clear();
   }
-  const Kinship::Numbers numbers = kinship.number(analysis);
+  const ValueNumbering::Numbers numbers = numbering.number(analysis);
 
   ir::Graph& graph = *model.graph;
   const auto inputs = input_set(graph);

@@ -1,4 +1,4 @@
-// Keeping true the types that a changed model states of its tensors.
+// Keeping a model's declared types (value_info and outputs) correct after edits.
 #pragma once
 
 #include <functional>
@@ -8,17 +8,18 @@
 
 namespace ferrule::tools {
 
-/// Makes the types that an edited model states true again. Those that the edits cannot have
-/// changed since `before` stay; so do those that can be confirmed. Of the rest, an output's is
-/// corrected and any other dropped. `is_vouched_for` picks those that stay unless they are refuted.
+/// Updates the declared types of an edited model. A declaration stays if the edits since `before`
+/// cannot have affected it, or if shape inference confirms it. Otherwise an output's declaration is
+/// corrected, and any other is dropped. Declarations that `is_vouched_for` selects stay unless
+/// inference contradicts them.
 void refresh_declarations(ir::Model& model, const Analysis& analysis, const ir::Model& before,
                           const std::function<bool(const std::string&)>& is_vouched_for = {});
 
-/// A stated type, corrected by what was found. What is not confirmed is left open, unless the
-/// statement `is_trusted`.
+/// A declared type, corrected by the inferred one. Whatever inference does not confirm becomes
+/// unknown, unless `is_trusted`.
 ir::Fact reconciled(const ir::Fact& stated, const ir::Fact& found, bool is_trusted);
 
-/// Leaves only the declarations of tensors that are still there and are no weights.
+/// Drops the declarations of weights, and of tensors that no longer exist.
 void drop_idle_declarations(ir::Graph& graph);
 
 }  // namespace ferrule::tools

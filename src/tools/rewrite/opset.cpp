@@ -55,7 +55,7 @@ void move_attributes(ir::Graph& graph, ir::Node& node, const MovedAttributes& mo
   graph.set_operands(&node, inputs);
 }
 
-/// Before opset 13, a softmax took all the axes from its own on as one.
+/// Before opset 13, Softmax flattened its axis and all later axes into one.
 void flatten_for_softmax(ir::Graph& graph, ir::Node& node) {
   const int64_t axis = node.attributes.integer("axis", 1);
   ir::Variable* x = node.input(0);
@@ -74,7 +74,8 @@ void upgrade(ir::Graph& graph, ir::Node& node, int opset) {
       node.is("Upsample") || node.is("Scatter") || (opset < 9 && node.is("Scan")) ||
       (node.is("Resize") && (opset < 11 || node.attributes.text("coordinate_transformation_mode",
                                                                 "") == "tf_half_pixel_for_nn"));
-  if (is_beyond_us) fail(ErrorKind::Unsupported, "{} has another form there", node.describe());
+  if (is_beyond_us)
+    fail(ErrorKind::Unsupported, "{} is defined differently there", node.describe());
   for (const MovedAttributes& moved : kMovedAttributes) {
     if (node.op_type == moved.op_type && opset < moved.opset) move_attributes(graph, node, moved);
   }

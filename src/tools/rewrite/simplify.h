@@ -4,8 +4,8 @@
 
 namespace ferrule::tools {
 
-/// A model that computes the same with fewer nodes, in the same opset and, to within 0.1% and
-/// 1 KB, no larger a file. Throws, naming the node, for one that is broken.
+/// An equivalent model with fewer nodes, in the same opset. Its file is at most 0.1% plus 1 KB
+/// larger. Throws, naming the node, if the model is broken.
 ir::Model simplified(const ir::Model& model);
 
 }  // namespace ferrule::tools

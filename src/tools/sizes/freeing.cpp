@@ -44,8 +44,8 @@ bool fits(const ir::Model& model) {
   }
 }
 
-/// The second size after a size of 1, which would prove nothing, as it broadcasts to any other;
-/// 2 to 4 too often equal another size by chance.
+/// The size to try when the exported size is 1. A size of 1 proves nothing, because it broadcasts
+/// to any other, and 2 to 4 too often equal another size by chance.
 constexpr int64_t kAfterOne = 5;
 
 class FreeingPlanner {
@@ -66,7 +66,8 @@ class FreeingPlanner {
   Freeing plan() const {
     SizeFault fault = fault_with({});
     if (fault.reason.empty()) return edits_with(with_broadcast_axes({}));
-    // Tokens and their mask have one length, and neither can be freed without the other.
+    // Try freeing equal axes of other inputs too. Tokens and their mask, for example, share a
+    // length, so neither can be freed alone.
     InputAxes equal = axes_of_inputs(model_);
     std::erase_if(equal, [&](const InputAxis& at) {
       return at.input == wanted_.input || !size_at(sample_, at).is(old_size_) ||
@@ -78,7 +79,8 @@ class FreeingPlanner {
       if (companions.empty()) continue;
       SizeFault other = fault_with(companions);
       if (other.reason.empty()) return edits_with(with_broadcast_axes(fewest_of(companions)));
-      // With the others changing too, the fault is not merely that they were left behind.
+      // Report the fault found with the other axes freed too, since that one is not just a mismatch
+      // between inputs.
       if (fault.suspects.empty() && (companions == in_line || !other.suspects.empty())) {
         fault = std::move(other);
       }
@@ -97,8 +99,8 @@ class FreeingPlanner {
   }
 
  private:
-  /// The model with its other free sizes fixed at values that it accepts, because a rule cannot
-  /// refuse a size that it does not know. They stay free if no guess suits.
+  /// The model with its other free sizes fixed at values that it accepts. Shape inference can
+  /// reject only sizes that it knows. The sizes stay free if no guess is accepted.
   ir::Model sample_with_fixed_sizes() const {
     ir::Model partly = with_size(model_, own_, old_size_);
     InputAxes open = axes_of_inputs(partly);
@@ -115,7 +117,8 @@ class FreeingPlanner {
     return partly;
   }
 
-  /// For messages, whose shapes hold these sizes though the user never gave them.
+  /// Lists the guessed sizes for an error message, whose shapes show them although the user never
+  /// gave them.
   std::string sample_sizes() const {
     std::vector<std::string> sizes;
     for (const InputAxis& at : axes_of_inputs(model_)) {
@@ -161,9 +164,9 @@ class FreeingPlanner {
     return edited;
   }
 
-  /// Adds the other inputs' axes of size 1 that are broadcast along the freed one, as a mask's
-  /// batch is. Nothing fails without them, so they are known by this: the model takes them at the
-  /// freed size, whatever that is, but not at another.
+  /// Adds other inputs' axes of size 1 that are broadcast along the freed axis, such as a mask's
+  /// batch. Leaving them at 1 causes no error, so they are detected another way: the model accepts
+  /// them at the freed size, but at no other.
   InputAxes with_broadcast_axes(InputAxes companions) const {
     if (old_size_ != 1) return companions;
     constexpr int64_t kAnother = 7;
@@ -183,12 +186,12 @@ class FreeingPlanner {
     return companions;
   }
 
-  /// Why the model might not follow a new size that these axes take too.
+  /// Why the model might be wrong at a new size, if `companions` take that size too.
   SizeFault fault_with(const InputAxes& companions) const {
     const ir::Model edited = edited_sample(companions);
     const InputAxes changing = own_and(companions);
-    // Twice the size is still a multiple of every stride. Half is for a model whose size is the
-    // largest that it takes, as with a table of positions.
+    // Try twice the size, which is still a multiple of every stride. Then try half, for a model
+    // that was exported at its largest size, such as one with a table of position embeddings.
     const int64_t larger = old_size_ <= 1 ? kAfterOne : (ir::Dim(old_size_) * 2).value();
     const Analysis at_old(edited, Analysis::Faults::Ignore);
     SizeFault fault;
@@ -218,7 +221,7 @@ class FreeingPlanner {
   const InputAxis& wanted_;
   const std::set<std::string>& keep_;
   int64_t old_size_;
-  /// The wanted axis, and those that already have its new name.
+  /// The requested axis, and the axes that already have its new name.
   InputAxes own_;
   ir::Model sample_;
 };

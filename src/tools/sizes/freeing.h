@@ -1,4 +1,4 @@
-// Working out what it takes to free a size of an input.
+// Planning the edits that free a fixed input size, that is, make the axis dynamic.
 #pragma once
 
 #include <set>
@@ -18,14 +18,15 @@ struct InputAxis {
 };
 
 struct Freeing {
-  /// The axis that was asked for, and the fixed axes of other inputs that go with it.
+  /// The requested axis, and the fixed axes of other inputs that must be freed with it.
   std::vector<InputAxis> axes;
   NewTargets targets;
 };
 
-/// The edits after which the model follows a new size on an axis, which is to be called `name`
-/// (empty for no name). Throws, naming the node, if a second size shows that it might not. `keep`
-/// has the nodes that are right as they stand, by their names or their first outputs'.
+/// The edits that let the model take any size on an axis. The axis is to be called `name`, which
+/// may be empty. Throws, naming the node, if trying a second size shows that the result might be
+/// wrong. `keep` lists the nodes that the user says are correct at any size, by node name or first
+/// output name.
 Freeing plan_freeing(const ir::Model& model, const InputAxis& wanted, const std::string& name,
                      const std::set<std::string>& keep);
 

@@ -12,9 +12,10 @@
 namespace ferrule::tools {
 namespace {
 
-/// Whether a size is parted in two, and the first is not the larger. (2, 8) of 16 may be halves as
-/// well as windows of 8, whereas (8, 2) is pairs.
-bool is_parted_doubtfully(int64_t size, int64_t first) {
+/// Whether splitting `size` into two axes, starting with `first`, leaves it unclear which axis
+/// should grow. 16 split as (2, 8) may mean two halves or windows of 8, whereas (8, 2) clearly
+/// means pairs.
+bool is_ambiguous_split(int64_t size, int64_t first) {
   return first < size && (first == 0 || first <= size / first);
 }
 
@@ -25,12 +26,13 @@ std::optional<size_t> sole_free_axis(const ir::Dims& shape) {
   return std::ranges::find_if(shape, is_free) - shape.begin();
 }
 
-/// Remembers where Reshapes have merged the freed size with others, as in (B, T, C) to (B * T, C),
-/// to tell which axis must follow it when they are parted again.
+/// Remembers where Reshapes have merged the freed size with others, as in (B, T, C) to (B * T, C).
+/// That tells which axis must follow the freed size when a later Reshape splits them again.
 class MergedSizes {
  public:
-  /// To be called for each Reshape or Flatten in order, with its shapes as they were. Returns the
-  /// axis of its result that the freed size falls in, if it was merged or moves, and that is plain.
+  /// Call this for each Reshape or Flatten in topological order, with its shapes at the old size.
+  /// Returns the output axis that holds the freed size, if that size was merged or has moved and
+  /// the axis is unambiguous.
   std::optional<size_t> follow(const ir::Node& node, const ir::Dims& from, const ir::Dims& to) {
     const ir::Dims& now = passes::shape_of(node.input(0));
     const std::optional<size_t> free_axis = sole_free_axis(now);
@@ -50,8 +52,8 @@ class MergedSizes {
       const int64_t before = ir::product(to, 0, axis).value();
       const bool holds_it = freed.first == freed.last ? to[axis].is(1) : to[axis].value() > 1;
       if (before != freed.first || !holds_it) continue;
-      if (is_parted_doubtfully(freed.last / freed.first, to[axis].value())) break;
-      // A size that was merged only with 1s has a new place, but is otherwise as it was.
+      if (is_ambiguous_split(freed.last / freed.first, to[axis].value())) break;
+      // A size that was merged only with axes of size 1 has moved, but is otherwise unchanged.
       const bool has_moved = axis != source && !to[axis].is(1) && same(to[axis], from[source]);
       return !is_alone || has_moved ? std::optional(axis) : std::nullopt;
     }
@@ -65,7 +67,7 @@ class MergedSizes {
     Span freed;
   };
 
-  /// Where the freed size lies within the latest axis of this size.
+  /// Where the freed size lies within the most recent axis that has this symbolic size.
   std::optional<Span> find(const ir::Dim& size) const {
     for (auto merge = merges_.rbegin(); merge != merges_.rend(); ++merge) {
       const ir::Dims& shape = passes::shape_of(merge->result);
@@ -79,8 +81,9 @@ class MergedSizes {
   std::vector<Merge> merges_;
 };
 
-/// The axis of a Reshape's result that follows the freed size, if the size starts at the same axis
-/// on both sides. `from` and `to` are the shapes as they were, and `now` is the input's.
+/// The output axis of a Reshape that follows the freed size, if that size starts at the same axis
+/// in the input and the output. `from` and `to` are the shapes at the old size. `now` is the
+/// input's shape with the size freed.
 std::optional<size_t> axis_in_line(const std::vector<int64_t>& target, const ir::Dims& from,
                                    const ir::Dims& to, const ir::Dims& now) {
   size_t axis = 0;
@@ -90,22 +93,23 @@ std::optional<size_t> axis_in_line(const std::vector<int64_t>& target, const ir:
     return std::nullopt;
   }
   if (same(from[axis], to[axis])) return axis;
-  // An inner 1 that vanishes may have joined the axis before it as well as the one after.
+  // When an inner axis of size 1 disappears, it may have merged with either neighbour.
   if (axis > 0 && from[axis].is(1)) return std::nullopt;
-  // The size is merged with others, or parted from them. If it shows again further on, the
+  // The size is merged with others or split. If the same number appears on a later axis, the
   // Reshape may stand for a Transpose that did nothing at the old size.
   const auto is_old_size = [&](const ir::Dim& size) { return same(size, from[axis]); };
   if (std::any_of(to.begin() + axis + 1, to.end(), is_old_size)) return std::nullopt;
-  // Where it is parted, a -1 in the second part may be meant to follow it.
+  // If the size is split, a -1 in the second part may be the entry that is meant to grow.
   const bool is_inner_inferred = axis + 1 < target.size() && target[axis + 1] == -1;
-  if (is_parted_doubtfully(from[axis].value(), target[axis]) ||
+  if (is_ambiguous_split(from[axis].value(), target[axis]) ||
       (is_inner_inferred && target[axis] < from[axis].value())) {
     return std::nullopt;
   }
   return axis;
 }
 
-/// The same where axes before it are merged or parted too, as the height is in a pixel shuffle.
+/// Like axis_in_line(), for when earlier axes are merged or split too, as with the height in a
+/// pixel shuffle.
 std::optional<size_t> axis_out_of_line(const std::vector<int64_t>& target, const ir::Dims& from,
                                        const ir::Dims& to, const ir::Dims& now) {
   const std::optional<size_t> free_axis = sole_free_axis(now);
@@ -119,8 +123,9 @@ std::optional<size_t> axis_out_of_line(const std::vector<int64_t>& target, const
   for (size_t axis = 0; axis < to.size(); ++axis) {
     const Span span = *Span::of(to, axis);
     const bool starts_it = span.first == freed.first && freed.last % span.last == 0 &&
-                           !is_parted_doubtfully(from[source].value(), to[axis].value());
-    // A -1 that is not the batch, or the old size in another place, may be meant to follow it.
+                           !is_ambiguous_split(from[source].value(), to[axis].value());
+    // Another axis may be the one meant to grow if its entry is a -1 that is not the batch, or if
+    // it equals the old size.
     const bool is_rival =
         (target[axis] == -1 && (axis > 0 || !same(to[0], from[0]))) || same(to[axis], from[source]);
     if (span.holds(freed) || starts_it) {
@@ -149,14 +154,16 @@ void make_reshape(ir::Graph& graph, ir::Node& node, ir::Variable* target) {
   graph.set_operand(&node, 1, target);
 }
 
-/// Chooses the entry that follows the size in the sample, where every other size is a number, and
-/// then words the target so that it also holds for the model's other free sizes.
+/// Chooses which entry of each Reshape's target shape follows the freed size. It decides on the
+/// sample, where every other size is a number, and then writes the target so that it also holds for
+/// the model's other free sizes.
 class TargetPlanner {
  public:
   TargetPlanner(const ir::Model& model, const ir::Model& sample)
       : main_graph_(*model.graph), actual_(model), sample_(sample) {}
 
-  /// To be called for each node of the freed sample in order, before its facts are inferred.
+  /// Call this for each node of the freed sample in topological order, before the node's shapes are
+  /// inferred.
   void visit(ir::Graph& graph, ir::Node& node) {
     if (node.input(0) != nullptr) earlier_.push_back(node.input(0));
     if ((!node.is("Reshape") && !node.is("Flatten") && !node.is("Gather")) ||
@@ -171,13 +178,14 @@ class TargetPlanner {
     const ir::Dims& to = passes::shape_of(old);
     const ir::Dims& now = passes::shape_of(node.input(0));
     if (node.is("Gather") && !gathers_all_rows(*actual->producer())) return;
-    const std::optional<size_t> parted = merged_.follow(node, from, to);
+    const std::optional<size_t> split_axis = merged_.follow(node, from, to);
     if (node.is("Gather")) {
-      // Only rows that hold the size merged with another are plainly meant to be all of them.
+      // The Gather clearly means "all rows" only if its rows are the freed size merged with
+      // another.
       const std::optional<Shape> sizes = ir::to_shape(passes::shape_of(actual));
-      if (!parted || !sizes || same(to[*parted], from[0])) return;
+      if (!split_axis || !sizes || same(to[*split_axis], from[0])) return;
       std::vector<int64_t> target(sizes->begin(), sizes->end());
-      target[*parted] = -1;
+      target[*split_axis] = -1;
       record(name, {.constant = target});
       return try_target(graph, node, target);
     }
@@ -187,18 +195,18 @@ class TargetPlanner {
         (node.attributes.flag("allowzero") && std::ranges::count(*stated, 0) > 0)) {
       return;
     }
-    // A -1 that stands for another free size says nothing of this one.
+    // A -1 that stands for another free size says nothing about the size being freed.
     std::vector<int64_t> target = *stated;
     for (size_t i = 0; i < to.size(); ++i) {
       if (target[i] == -1 && !passes::shape_of(actual)[i].is_constant() && to[i].is_constant()) {
         target[i] = to[i].value();
       }
     }
-    std::optional<size_t> axis = parted ? parted : axis_in_line(target, from, to, now);
-    const bool is_copied = !parted && axis && same(from[*axis], to[*axis]);
+    std::optional<size_t> axis = split_axis ? split_axis : axis_in_line(target, from, to, now);
+    const bool is_copied = !split_axis && axis && same(from[*axis], to[*axis]);
     if (!axis) axis = axis_out_of_line(target, from, to, now);
     if (!axis) return;
-    // The old sizes serve as the other entries, since a 0 might copy the merged axis.
+    // Use the old sizes for the other entries, because a 0 might copy the merged axis.
     for (size_t i = 0; i < to.size(); ++i) {
       target[i] = is_copied || !to[i].is_constant() ? (*stated)[i] : to[i].value();
     }
@@ -219,7 +227,7 @@ class TargetPlanner {
   const NewTargets& targets() const { return targets_; }
 
  private:
-  /// Lets the freed size pass through the sample's node, to reach the later ones.
+  /// Gives the sample's node the new target, so that the freed size propagates to later nodes.
   static void try_target(ir::Graph& graph, ir::Node& node, const std::vector<int64_t>& target) {
     make_reshape(graph, node,
                  graph.add_constant("target", ir::make_constant(int64_tensor(target))));
@@ -234,7 +242,8 @@ class TargetPlanner {
     }
   }
 
-  /// Empty if the target is computed, or its -1 is needed for another free size.
+  /// The new target as a constant. Empty if the target is computed, or if its -1 is needed for
+  /// another free size.
   static std::vector<int64_t> as_constant(const ir::Node& reshape, size_t axis, bool is_copied) {
     const ir::Dims& from = passes::shape_of(reshape.input(0));
     const ir::Dims& to = passes::shape_of(reshape.output());
@@ -253,8 +262,9 @@ class TargetPlanner {
     return *target;
   }
 
-  /// Looks for an axis that was fixed, and grows in proportion to the Reshape's input. The first
-  /// is best, as a later one may be merged with a size that will be freed next.
+  /// Finds an earlier tensor's axis that was fixed and now grows in proportion to the Reshape's
+  /// input. The earliest is preferred, because a later one may be merged with a size that will be
+  /// freed next.
   NewTarget as_scaled(const ir::Dims& from, const ir::Dims& now, size_t axis, size_t rank) const {
     for (const ir::Variable* source : earlier_) {
       if (main_graph_.find(source->name()) == nullptr) continue;

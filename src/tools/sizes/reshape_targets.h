@@ -1,4 +1,4 @@
-// Making the targets of Reshapes follow a size that is freed.
+// Rewriting the target shapes of Reshape nodes so that they follow a freed input size.
 #pragma once
 
 #include <functional>
@@ -11,10 +11,10 @@
 namespace ferrule::tools {
 
 struct NewTarget {
-  /// Where one -1 and some 0s can say it; otherwise empty. A 0 copies a size.
+  /// The new target, if one -1 and some 0s (which copy a size) can express it. Otherwise empty.
   std::vector<int64_t> constant;
-  /// Otherwise entry `axis` of the old target's `rank` is scaled by how much an axis of the tensor
-  /// `source` has grown from `old_length`.
+  /// If `constant` is empty: the old target has `rank` entries, and entry `axis` is scaled by the
+  /// growth of axis `source_axis` of the tensor `source`, relative to `old_length`.
   size_t axis = 0;
   size_t rank = 0;
   std::string source;
@@ -22,15 +22,16 @@ struct NewTarget {
   int64_t old_length = 0;
 };
 
-/// By the names of the Reshapes' outputs.
+/// Keyed by the name of each Reshape's output.
 using NewTargets = std::map<std::string, NewTarget>;
 
-/// New targets for the main graph's Reshapes that hold a size which is to be freed. `sample` is
-/// the model with its free sizes fixed, and `freed` is the sample with that one size free. Where it
-/// is not plain which entry follows the size, a Reshape is left alone.
+/// New targets for the main graph's Reshapes that have the size being freed built in. `sample` is
+/// the model with its free sizes fixed, and `freed` is the sample with only that size free. A
+/// Reshape is left alone if it is unclear which entry should follow the size.
 NewTargets freed_targets(const ir::Model& model, const ir::Model& sample, const ir::Model& freed);
 
-/// How a graph's owner adds a tensor, or a node with one output, whose name starts with `name`.
+/// Callbacks with which a graph's owner adds a tensor, or a node with one output. The new name
+/// starts with `name`.
 struct GraphAdditions {
   std::function<ir::Variable*(const std::string& name)> tensor;
   std::function<ir::Node*(const std::string& name, const std::string& op_type)> node;

@@ -15,7 +15,9 @@
 namespace ferrule::tools {
 namespace {
 
-/// A copy of one of a node's subgraphs, with its facts set.
+/// A copy of one of a node's subgraphs, with its shapes inferred. A Loop's body gets the shapes of
+/// its first iteration: Operator::body_inputs() keeps only loop-invariant sizes, which may leave
+/// nothing to compare.
 ir::GraphPtr inferred_body(const ir::Node& node, size_t index) {
   ir::GraphPtr body = node.subgraphs()[index]->clone();
   for (size_t i = 0; i < body->inputs.size(); ++i) {
@@ -72,7 +74,7 @@ class StaleSizeFinder {
     return ShapePair::of(old_variable(variable), variable);
   }
 
-  /// Whether the node holds the old size, and how.
+  /// Whether the node has the old size built in, and the reason to report.
   std::pair<Verdict, std::string> suspicion(const ir::Node& old, const ir::Node& node) {
     if (has_stale_positions(old, node, change_) || scales_.is_stale(old, node)) {
       return {Verdict::Suspect, "has a constant that may have been computed from that size"};
@@ -95,7 +97,8 @@ class StaleSizeFinder {
                                  to.after, from.after)};
   }
 
-  /// An axis of a result is taken to be laid out as an operand's axis of the same two sizes.
+  /// Propagates places from inputs to outputs. An output axis is assumed to be laid out like an
+  /// input axis that has the same old and new sizes.
   void inherit_places(const ir::Node& node) {
     for (const ir::Variable* input : node.inputs()) {
       const auto known = places_.find(input);
@@ -111,8 +114,9 @@ class StaleSizeFinder {
     }
   }
 
-  /// Whether the Reshape lets another axis grow than the one that the freed size falls in, as when
-  /// it parts rows and columns again and adds rows for a wider picture.
+  /// Checks that the axis which grows in a Reshape's output is the one that holds the freed size. A
+  /// wrong Reshape might split pixels back into rows and columns, and add rows when the picture
+  /// gets wider.
   Verdict follow_reshape(const ir::Node& node, const ShapePair& from, const ShapePair& to) {
     const size_t source = from.first_change();
     const size_t target = to.first_change();
@@ -129,11 +133,13 @@ class StaleSizeFinder {
         std::max(place.lost_ones + from.ones_before(source) - to.ones_before(target), 0);
     places_[node.output()][key_of(to, target)] = {freed.within(grown), lost_ones};
 
-    // A positive entry that changes was computed from the size, so the model means it to grow.
+    // A positive entry that changes was computed from the size, so the model intends that axis to
+    // grow.
     const auto entries = node.is("Reshape") ? passes::integers_of(node.input(1)) : std::nullopt;
     const bool is_inferred = entries && target < entries->size() && (*entries)[target] <= 0;
     if (freed.first < freed.last) {
-      // With a size of 1, a longer axis was joined or tiled, which leaves no trace of the order.
+      // If the old size is 1, a longer axis came from concatenating or tiling, so its inner order
+      // is unknown.
       const bool is_before = change_.before != 1 && grown.last <= freed.first;
       // (2, -1) of 16 rows may be two halves, but (8, -1) may be pairs of rows.
       const bool is_after = grown.first > freed.first && grown.last > freed.last;
@@ -143,8 +149,9 @@ class StaleSizeFinder {
     }
     if (!is_inferred) return Verdict::Right;
     if (grown.first > freed.first || grown.last < freed.first) return Verdict::Wrong;
-    // A size of 1 may join the axis on either side, unless a fixed 1 stands just where it lay.
-    // Of two such 1s, the first may be one that lay before it, as in a batch of one single token.
+    // A size of 1 may merge with the axis on either side, unless the output has a fixed 1 exactly
+    // where it was. If there are two such 1s, the first may be an earlier axis, as in a batch of
+    // one with a single token.
     const bool is_doubtful = grown.first < grown.last || lost_ones > 0;
     for (size_t axis = grown.first < grown.last ? 0 : target;
          is_doubtful && axis < to.before.size(); ++axis) {
@@ -156,7 +163,8 @@ class StaleSizeFinder {
     return Verdict::Right;
   }
 
-  /// For the operators that can be told their result's size, and so fit any input.
+  /// Checks operators that can be given an explicit output size. They accept any input size, so
+  /// shape inference does not expose a stale one.
   Verdict judge_stated_size(const ir::Node& node, const ShapePair& from,
                             const ShapePair& to) const {
     const bool resamples = node.is("Resize") || node.is("CenterCropPad") || node.is("GridSample");
@@ -168,7 +176,7 @@ class StaleSizeFinder {
       if (!from.changes(axis) || !to.keeps(axis)) continue;
       const ir::Dim& size = to.before[axis];
       const bool was_whole = same(size, from.before[axis]) || size.is(change_.before);
-      // An upsampled size fits one input, and no model resamples its batch.
+      // An explicit upsampled size fits only one input size, and no model resamples its batch.
       if (upsamples || (node.is("Resize") && was_whole && axis == 0 && to.before.size() > 2)) {
         return Verdict::Wrong;
       }
@@ -179,7 +187,8 @@ class StaleSizeFinder {
     return Verdict::Right;
   }
 
-  /// Whether the graph shows that an axis is resampled to a size that is meant for any input.
+  /// Whether the graph shows that an axis is deliberately resampled to a fixed size, whatever the
+  /// input size.
   bool is_chosen_size(const ir::Node& node, const ShapePair& from, const ShapePair& to,
                       size_t axis) const {
     if (!from.before[axis].is_constant()) return false;
@@ -190,7 +199,7 @@ class StaleSizeFinder {
     const Reach reach = reach_of(node, to, axis);
     if (reach.is_dense && !reach.is_pooled && !reach.is_output) return true;
     if (length != change_.before || length == 0 || size == 0) return false;
-    // No one factor makes a square of an oblong.
+    // No single scale factor turns a rectangle into a square, so the size was chosen.
     for (size_t other = 0; other < to.before.size(); ++other) {
       const ir::Dim& side = from.before[other];
       if (size != length && to.before[other].is(size) && !side.is(size) && !side.is(length)) {
@@ -205,13 +214,13 @@ class StaleSizeFinder {
     });
   }
 
-  /// What becomes of an axis of a node's result.
+  /// How later nodes use an axis of a node's result.
   struct Reach {
-    /// An output keeps a size that seems to be this one.
+    /// A graph output has a fixed size that seems to come from this axis.
     bool is_output = false;
-    /// It may be reduced, by a node that takes any size.
+    /// A later reduction, which accepts any size, may remove the axis.
     bool is_pooled = false;
-    /// A dense layer follows, whose weights fit one size.
+    /// A dense layer follows, and its weights fit only one size.
     bool is_dense = false;
   };
 
@@ -254,10 +263,10 @@ class StaleSizeFinder {
   /// Where the freed size lies within an axis that it was merged into.
   struct Place {
     Span span;
-    /// The axes of size 1 that came just before it, and were merged too.
+    /// The number of size-1 axes that came just before the freed size and were merged too.
     int lost_ones = 0;
   };
-  /// By the axis's two sizes.
+  /// Keyed by the axis's old and new sizes.
   using Places = std::map<std::string, Place>;
 
   const ir::Graph& old_graph_;

@@ -1,4 +1,5 @@
-// Checking that a model follows a size that has been freed.
+// Checking that a model is still correct after a size is freed, by inferring its shapes at a second
+// size.
 #pragma once
 
 #include <set>
@@ -10,17 +11,19 @@
 
 namespace ferrule::tools {
 
-/// Why a model would not follow a new size.
+/// Why a model would be wrong at a new size.
 struct SizeFault {
   /// Names the first node at fault. Empty if there is none.
   std::string reason;
-  /// The nodes that run at the new size, but may hold the old one. A nameless one goes by its
-  /// output. Empty if one is plainly wrong at the new size, so that keeping it is no remedy.
+  /// The nodes that run at the new size but may have the old size built in. An unnamed node is
+  /// listed by its output. Empty if some node is certainly wrong, because `keep` would not help
+  /// then.
   std::vector<std::string> suspects;
 };
 
-/// Compares one model at the size that it was exported for, and at another. Both must fit its
-/// operators. It passes over the nodes whose name, or first output's name, is in `keep`.
+/// Compares a model at the size that it was exported for with the same model at another size. Shape
+/// inference must succeed at both. Skips the nodes whose name, or first output's name, is in
+/// `keep`.
 SizeFault find_stale_size(const Analysis& at_old, const Analysis& at_new, SizeChange change,
                           const std::set<std::string>& keep);
 

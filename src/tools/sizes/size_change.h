@@ -20,7 +20,7 @@ struct ShapePair {
   ir::Dims before;
   ir::Dims after;
 
-  /// Empty where they are not known.
+  /// Both shapes are empty if either is unknown or their ranks differ.
   static ShapePair of(const ir::Variable* at_old, const ir::Variable* at_new) {
     if (at_old == nullptr || at_new == nullptr || !at_old->fact.shape || !at_new->fact.shape ||
         at_old->fact.shape->size() != at_new->fact.shape->size()) {
@@ -40,7 +40,7 @@ struct ShapePair {
     for (; axis > 0 && before[axis - 1].is(1); --axis) ++count;
     return count;
   }
-  /// The rank if there is none.
+  /// The first axis that changes, or the rank if none does.
   size_t first_change() const {
     size_t axis = 0;
     while (axis < before.size() && !changes(axis)) ++axis;

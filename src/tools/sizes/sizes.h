@@ -11,7 +11,8 @@ namespace ferrule::tools {
 /// A size that an input states. Throws if there is no such input or axis.
 ir::Dim& input_size(const ir::Graph& graph, const std::string& input, size_t axis);
 
-/// A copy whose inputs have these shapes, and whose other types follow them.
+/// A copy of the model whose inputs have these shapes, with its other declared types updated to
+/// match.
 ir::Model with_shapes(const ir::Model& model, const Shapes& shapes);
 
 }  // namespace ferrule::tools

@@ -12,22 +12,26 @@ namespace {
 
 /// An axis whose length follows the freed size.
 struct GrowingAxis {
-  /// At the old size.
+  /// The length at the old size.
   int64_t length;
-  /// The part of that which does not grow, such as a prompt that is joined to the input.
+  /// The part of the length that does not grow, such as a prompt concatenated to the input.
   int64_t fixed;
 
-  /// Whether a slice's bound is an end of the axis, is next to one, or is where a fixed part ends.
-  /// In a short axis, even 1 may be a quarter of the length.
-  bool is_plain_bound(int64_t bound) const {
+  /// Whether a slice bound is plausible at any length: it is at an end of the axis, next to an end,
+  /// or at the end of the fixed part. On a short axis even 1 is suspect, as it may be length / 4.
+  bool is_size_independent_bound(int64_t bound) const {
     return bound == 0 || bound == -1 || (bound == 1 && length >= 8) || bound > length ||
            bound < -length || (std::abs(bound) == fixed && 2 * fixed != length);
   }
-  /// The same for the index of an item. The only item may be all that an unrolled loop saw.
-  bool is_plain_index(int64_t index) const { return index != length - 1 && is_plain_bound(index); }
+  /// The same test for an index. The last index is suspect even if it is 0, since it may be the
+  /// only iteration of an unrolled loop.
+  bool is_size_independent_index(int64_t index) const {
+    return index != length - 1 && is_size_independent_bound(index);
+  }
 };
 
-/// Whether its numbers owe nothing to those of the inputs. A large one may not have been computed.
+/// Whether a tensor's values are independent of the inputs' values. It follows the producers,
+/// because a large table may not have been constant-folded.
 bool is_table(const ir::Variable* variable) {
   for (; variable != nullptr && !variable->fact.constant;
        variable = variable->producer()->input(0)) {
@@ -76,7 +80,7 @@ class PositionCheck {
     bool is_fixed(size_t i) const { return i < before.size() && before[i] == after[i]; }
   };
 
-  /// Older opsets have as an attribute what newer ones have as an input.
+  /// Reads a list that is an attribute in older opsets and an input in newer ones.
   ListPair list(const char* attribute, size_t input) const {
     if (old_.input(input) == nullptr) {
       return {old_.attributes.integers(attribute), new_.attributes.integers(attribute)};
@@ -89,7 +93,8 @@ class PositionCheck {
 
   int64_t own_axis() const { return old_.attributes.integer("axis", old_.is("TopK") ? -1 : 0); }
 
-  /// That axis of the first input, if it changes. Where even the rank is unknown, any axis may.
+  /// This axis of the first input, if its length changes. If the rank is unknown, any axis is
+  /// assumed to change.
   std::optional<GrowingAxis> growing(int64_t axis) const {
     if (passes::rank_of(old_.input(0)) < 0 && !change_.is_first_axis) {
       return GrowingAxis{change_.before, 0};
@@ -107,7 +112,7 @@ class PositionCheck {
     return GrowingAxis{length, std::clamp<int64_t>(length - grown, 0, length)};
   }
 
-  /// As x[:, :T // 2], x[:, -3:] and x[:, ::4] do, but not x[:, 1:], x[:, :-1] or x[:, ::2].
+  /// True for x[:, :T // 2], x[:, -3:] and x[:, ::4]. False for x[:, 1:], x[:, :-1] and x[:, ::2].
   bool slices_inside() const {
     const ListPair starts = list("starts", 1);
     const ListPair ends = list("ends", 2);
@@ -117,8 +122,8 @@ class PositionCheck {
     for (size_t i = 0; i < std::max(starts.before.size(), ends.before.size()); ++i) {
       const auto axis = growing(i < axes.size() ? axes[i] : static_cast<int64_t>(i));
       if (!axis) continue;
-      if ((starts.is_fixed(i) && !axis->is_plain_bound(starts.before[i])) ||
-          (ends.is_fixed(i) && !axis->is_plain_bound(ends.before[i])) ||
+      if ((starts.is_fixed(i) && !axis->is_size_independent_bound(starts.before[i])) ||
+          (ends.is_fixed(i) && !axis->is_size_independent_bound(ends.before[i])) ||
           (steps.is_fixed(i) && (steps.before[i] > 2 || steps.before[i] < -2))) {
         return true;
       }
@@ -126,14 +131,15 @@ class PositionCheck {
     return false;
   }
 
-  /// As x[:, T // 2] and an unrolled loop do, but not x[:, 0] or x[:, -1].
+  /// True for x[:, T // 2] and for an unrolled loop. False for x[:, 0] and x[:, -1].
   bool picks_inside(const ListPair& indices, int64_t along) const {
     const auto axis = growing(along);
     return axis && indices.before == indices.after &&
-           !std::ranges::all_of(indices.before, [&](int64_t i) { return axis->is_plain_index(i); });
+           !std::ranges::all_of(indices.before,
+                                [&](int64_t i) { return axis->is_size_independent_index(i); });
   }
 
-  /// The same where each index has an entry for each of several axes.
+  /// Like picks_inside(), for GatherND and ScatterND, whose indices cover several axes.
   bool addresses_inside() const {
     const ListPair indices = list("indices", 1);
     if (indices.before.empty() || passes::rank_of(old_.input(1)) < 1) return false;
@@ -146,7 +152,7 @@ class PositionCheck {
     return std::ranges::any_of(by_axis, [&](const auto& at) { return picks_inside(at, axis++); });
   }
 
-  /// The same where the items have been made a sequence first.
+  /// Like picks_inside(), for a SequenceAt on a tensor that was split into a sequence.
   bool picks_inner_part() const {
     const ir::Node* split = old_.input(0)->producer();
     if (split == nullptr || !split->is("SplitToSequence")) return false;
@@ -156,12 +162,13 @@ class PositionCheck {
     return is_by_item && parts.picks_inside(list("position", 1), parts.own_axis());
   }
 
-  /// For a number of items along an axis.
+  /// Whether a fixed count of items along a growing axis is more than 1 in magnitude.
   bool exceeds_one(const ListPair& count, int64_t axis) const {
     return growing(axis) && count.is_fixed(0) && (count.before[0] > 1 || count.before[0] < -1);
   }
 
-  /// A convolution's padding is small, and lies on both sides or, if it is causal, in front.
+  /// Whether a Pad seems to pad up to a fixed length. A convolution's padding does not count: it is
+  /// small, and lies on both sides or, if causal, in front.
   bool pads_to_length() const {
     const ListPair pads = list("pads", 1);
     const std::vector<int64_t> axes = list("axes", 3).before;
@@ -179,7 +186,7 @@ class PositionCheck {
     return false;
   }
 
-  /// As x.mean(1, keepdim=True).expand(-1, T, -1) does.
+  /// True for x.mean(1, keepdim=True).expand(-1, T, -1) with a constant T.
   bool repeats_to_length() const {
     const ir::Dims& from = passes::shape_of(old_.input(0));
     const ShapePair to = ShapePair::of(old_.output(), new_.output());
@@ -191,7 +198,8 @@ class PositionCheck {
     return false;
   }
 
-  /// Whether that axis of an input is a table's, and is as long as the old size at both sizes.
+  /// Whether the input is a table (see is_table) whose axis equals the old size and does not follow
+  /// the new one.
   bool is_old_length(size_t input, int64_t axis) const {
     const ShapePair shapes = ShapePair::of(old_.input(input), new_.input(input));
     if (axis < 0) axis += std::ssize(shapes.before);
@@ -199,8 +207,9 @@ class PositionCheck {
            shapes.before[axis].is(change_.before) && is_table(old_.input(input));
   }
 
-  /// As zeros(B, T, C) does where it is joined to the data, written into, broadcast against its
-  /// mean, or returned. None of those fails at another size.
+  /// True if a table such as zeros(B, T, C) is concatenated to the data, scattered into, broadcast
+  /// against the data's mean, or returned. None of those fails at another size, so shape inference
+  /// cannot catch them.
   bool takes_length_from_table() const {
     if (change_.before <= 1 || old_.output() == nullptr) return false;
     const ShapePair result = ShapePair::of(old_.output(), new_.output());
@@ -230,8 +239,8 @@ class PositionCheck {
     return false;
   }
 
-  /// A table of positions that was cut to a length of 1 broadcasts to any other. Unlike a bias, it
-  /// still has that axis.
+  /// Detects position embeddings that were cut to a length of 1, and so broadcast to any length.
+  /// Unlike a bias, such a table still has the length axis.
   bool reads_one_position() const {
     const ShapePair result = ShapePair::of(old_.output(), new_.output());
     if (change_.before != 1 || change_.is_first_axis || !result.changes()) return false;
@@ -242,15 +251,16 @@ class PositionCheck {
     });
   }
 
-  /// An unrolled loop has one output for each item. Stated lengths would not fit the new size.
+  /// Detects an unrolled loop: a Split with one output for each item. A Split with explicit lengths
+  /// needs no check, because shape inference rejects it at the new size.
   bool splits_into_items() const {
     const auto axis = growing(own_axis());
     return axis && old_.input(1) == nullptr && axis->length == change_.before &&
            axis->length == std::ssize(old_.outputs());
   }
 
-  /// Adaptive pooling is exported as windows that tile the axis. Those of 2 are how most networks
-  /// downsample, unless one covers the axis, as in global pooling.
+  /// Adaptive pooling is exported as windows that tile the axis exactly. Windows of 2 are ordinary
+  /// downsampling and do not count, unless one window covers the whole axis, as in global pooling.
   bool pools_adaptively() const {
     const std::vector<int64_t> window = old_.attributes.integers("kernel_shape");
     const ir::Dims& result = passes::shape_of(old_.output());

@@ -1,7 +1,7 @@
-// Finding indices, bounds and windows that an exporter worked out from an input's size.
+// Finding indices, bounds and windows that an exporter computed from an input's size.
 //
-// A file does not say whether the 3 of x[:, :3] was written as 3 or as length // 4, so only the
-// ends of an axis are taken to be meant for any length.
+// A file does not say whether the 3 of x[:, :3] was written as 3 or as length // 4. So only
+// positions at the ends of an axis are assumed to be right for any length.
 #pragma once
 
 #include "tools/sizes/size_change.h"

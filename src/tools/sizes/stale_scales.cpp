@@ -14,7 +14,7 @@
 namespace ferrule::tools {
 namespace {
 
-/// How far rounding may have moved a constant, as a share of it.
+/// The relative error that rounding may have given a constant.
 constexpr double kTolerance = 1e-5;
 constexpr double kHalfTolerance = 4e-3;
 
@@ -24,8 +24,8 @@ bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> typ
 
 bool is_factor(const ir::Node& node) { return is_one_of(node, {"Mul", "Div", "Mod"}); }
 
-/// Whether its constants are weights, axes or exponents, or positions and sizes that are judged by
-/// the axis that they act on.
+/// Whether the node's constants are exempt from this check. They are either weights, axes or
+/// exponents, or positions and sizes, which are checked against the axis that they act on.
 bool has_other_use_for_constants(const ir::Node& at_old, const ir::Node& at_new) {
   constexpr std::string_view kFamilies[] = {
       "CenterCropPad", "Conv",     "CumSum", "Expand",
@@ -34,7 +34,8 @@ bool has_other_use_for_constants(const ir::Node& at_old, const ir::Node& at_new)
       "Scatter",       "Sequence", "Slice",  "Split",
       "Squeeze",       "Tile",     "TopK",   "Trilu",
       "Unsqueeze"};
-  // A scale is a ratio where the map grows, but a size where it has been pooled.
+  // A Resize scale is a true ratio if its input grows with the size. If the input was pooled to a
+  // fixed size, the scale encodes the output size.
   if (is_one_of(at_old, {"Resize", "Upsample"})) {
     return ShapePair::of(at_old.input(0), at_new.input(0)).changes();
   }
@@ -42,15 +43,15 @@ bool has_other_use_for_constants(const ir::Node& at_old, const ir::Node& at_new)
                              [&](auto name) { return at_old.op_type.starts_with(name); });
 }
 
-/// Whether an input is a number of steps. An axis that is stepped along is no batch.
+/// Whether this input is a number of time steps. An axis that is stepped along is not a batch.
 bool counts_steps(const ir::Node& node, size_t input) {
   return (input == 0 && node.is("Loop")) ||
          (input == 1 && is_one_of(node, {"ReverseSequence", "DFT"})) ||
          (input == 4 && is_one_of(node, {"LSTM", "GRU", "RNN"}));
 }
 
-/// The magnitudes in a small constant. It has none if they are so many that it was likely learnt,
-/// or if they are quantized values.
+/// The distinct magnitudes in a small constant. Empty if there are so many that the constant was
+/// probably learned, or if they are quantized values.
 std::set<double> numbers_of(const ir::Variable* variable) {
   constexpr size_t kMostNumbers = 4;
   while (variable != nullptr && !variable->fact.constant && variable->producer() != nullptr &&
@@ -71,7 +72,8 @@ std::set<double> numbers_of(const ir::Variable* variable) {
   return numbers.size() <= kMostNumbers ? numbers : std::set<double>();
 }
 
-/// Those of an input, unless they differ at the two sizes, and so are computed from the size.
+/// numbers_of() an input. Empty if they differ between the two sizes, since the graph then computes
+/// them from the size.
 std::set<double> fixed_numbers(const ir::Node& at_old, const ir::Node& at_new, size_t input) {
   const std::set<double> numbers = numbers_of(at_old.input(input));
   return numbers == numbers_of(at_new.input(input)) ? numbers : std::set<double>();
@@ -83,7 +85,7 @@ double limit_of(const ir::Node& clip) {
   return numbers.empty() ? clip.attributes.real("max", 0) : *numbers.begin();
 }
 
-/// Whether it is a running sum along an axis that changes.
+/// Whether the node is a CumSum along an axis that changes.
 bool accumulates(const ir::Node& node, const ShapePair& shapes) {
   const auto axes = node.is("CumSum") ? passes::integers_of(node.input(1)) : std::nullopt;
   if (!axes || axes->size() != 1) return false;
@@ -92,7 +94,7 @@ bool accumulates(const ir::Node& node, const ShapePair& shapes) {
   return axis >= 0 && axis < rank && shapes.changes(axis);
 }
 
-/// Adds the number of items in each run of adjacent axes that holds one that changes.
+/// Adds the element count of each run of adjacent axes that includes a changing axis.
 void add_counts(const ShapePair& shapes, std::set<int64_t>& counts) {
   for (size_t first = 0; first < shapes.before.size(); ++first) {
     for (size_t last = first + 1; last <= shapes.before.size(); ++last) {
@@ -122,7 +124,7 @@ void ScaleCheck::follow(const ir::Node& at_old, const ir::Node& at_new) {
     const ShapePair shapes = ShapePair::of(operand, at_new.operands()[i]);
     std::set<int64_t>& own = counts_[operand];
     add_counts(shapes, own);
-    // A layer that keeps the axis makes new features, which owe nothing to earlier sizes.
+    // A layer that keeps the freed axis computes new features, so earlier counts no longer apply.
     if (!is_layer || !result.changes()) counts.insert(own.begin(), own.end());
     has_axis |= shapes.changes();
     is_sum |= sums_.contains(operand) && !is_layer && !normalizes;
@@ -142,12 +144,12 @@ void ScaleCheck::follow(const ir::Node& at_old, const ir::Node& at_new) {
 }
 
 void ScaleCheck::note_usual_numbers(const ir::Node& node, const ShapePair& first) {
-  // GELU and hard swish, where they are spelled out.
+  // The constants of decomposed GELU and hard swish.
   if (is_one_of(node, {"Erf", "Tanh"})) usual_.insert({2, std::numbers::sqrt2});
   if (node.is("Clip") && limit_of(node) == 6) usual_.insert({3, 6});
   if (first.before.size() < 2 || !first.keeps(first.before.size() - 1)) return;
-  // An embedding is scaled by the root of its width, and attention by that of its head size, which
-  // some exporters share between the queries and the keys.
+  // Embeddings are scaled by the square root of their width, and attention by that of its head
+  // size. Some exporters split the attention scale between the queries and the keys.
   const double root = std::sqrt(static_cast<double>(first.before.back().value()));
   if (node.is("Gather") && node.input(0)->fact.constant) usual_.insert(root);
   if (is_one_of(node, {"MatMul", "Einsum"}) && node.input(1) != nullptr &&
@@ -192,7 +194,7 @@ bool ScaleCheck::may_follow_size(const ir::Node& node, double number, double tol
       std::ranges::any_of(usual_, is_number)) {
     return false;
   }
-  // The end and the middle of an axis. Those of a short one are everyday numbers.
+  // The end and the middle of an axis. On a short axis these are too common to mean anything.
   const auto is_coordinate = [&](int64_t count) {
     const auto n = static_cast<double>(count);
     return count >= 8 && std::ranges::any_of(std::array{n, n - 1, n / 2, (n - 1) / 2}, is_number);
@@ -203,7 +205,8 @@ bool ScaleCheck::may_follow_size(const ir::Node& node, double number, double tol
     return count > 1 && (is_number(n) || is_number(n - 1) || is_number(std::log(n)) ||
                          (is_factor(node) && std::ranges::any_of(factors, is_number)));
   };
-  // The count times that of a few channels or heads. Small products are everyday numbers.
+  // The count times a small number of channels or heads. Small results are too common to mean
+  // anything.
   const auto is_multiple = [&](int64_t count) {
     constexpr int kMostTimes = 8;
     constexpr double kLeastProduct = 12;

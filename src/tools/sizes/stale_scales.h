@@ -1,4 +1,4 @@
-// Finding factors, limits and lengths that an exporter may have worked out from an input's size.
+// Finding factors, limits and lengths that an exporter may have computed from an input's size.
 #pragma once
 
 #include <set>
@@ -9,12 +9,13 @@
 
 namespace ferrule::tools {
 
-/// Every method that takes two nodes takes the same node, with the facts of each size.
+/// `at_old` and `at_new` are always the same node, with its shapes inferred at the old and the new
+/// size.
 class ScaleCheck {
  public:
   explicit ScaleCheck(SizeChange change) : change_(change) {}
 
-  /// To be called for each node in order, before any call of is_stale().
+  /// Call this for each node in topological order, before any call of is_stale().
   void follow(const ir::Node& at_old, const ir::Node& at_new);
   /// Whether the node has a small constant that may be a function of the old size.
   bool is_stale(const ir::Node& at_old, const ir::Node& at_new) const;
@@ -26,12 +27,13 @@ class ScaleCheck {
   SizeChange change_;
   /// Whether any node reduces the freed axis. If none does, a first axis is a batch.
   bool is_reduced_ = false;
-  /// For each tensor, the numbers of items that follow the size in it or in what it is made of,
-  /// such as H, H * W and C * H * W.
+  /// For each tensor, the element counts that depend on the freed size, in the tensor or in those
+  /// it was computed from. Examples are H, H * W and C * H * W.
   std::unordered_map<const ir::Variable*, std::set<int64_t>> counts_;
-  /// Sums over the freed axis that nothing has divided by a computed count.
+  /// Sums over the freed axis that have not been divided by a computed count.
   std::unordered_set<const ir::Variable*> sums_;
-  /// Numbers that the model has another use for; at first only a pixel's range, and its middle.
+  /// Numbers that have an explanation other than the size. Initially a pixel's range and its
+  /// midpoint.
   std::set<double> usual_{255, 127.5};
 };
 

@@ -39,7 +39,8 @@ std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& 
       return image::suppress_overlaps(boxes.data(), found.scores.data(), {first, last}, options.iou,
                                       options.max_detections);
     };
-    // The upright bounds of two slanted neighbours may overlap though the boxes do not touch.
+    // Suppress by the rotated boxes: the axis-aligned bounds of two neighbours may overlap although
+    // the boxes do not.
     std::ranges::copy(found.rotated.empty() ? suppress(found.boxes) : suppress(found.rotated),
                       std::back_inserter(kept));
     first = last;
@@ -70,7 +71,7 @@ std::vector<Detection> BoxDecoder::run(
   const Decoding& options = state_->options;
   const vision::Candidates found =
       vision::find_candidates(outputs, placement, options, state_->facts);
-  // In other levels than its own, a YOLOX gives outputs that fit and hold nothing.
+  // Given pixel values in the wrong range, a YOLOX gives well-formed outputs with no detections.
   if (found.is_yolox && options.preset != "yolox" && !state_->has_run.exchange(true) &&
       found.boxes.empty()) {
     notify({.notice = notice},
@@ -100,7 +101,7 @@ std::vector<Detection> BoxDecoder::run(
   for (const int64_t i : survivors(found, options)) {
     const image::Box& box = found.boxes[i];
     const image::Box inside{x(box.left), y(box.top), x(box.right), y(box.bottom)};
-    // One that lies wholly in a letterbox's bars shows nothing.
+    // Drop a box that lies entirely in the letterbox padding.
     if (inside.right <= inside.left || inside.bottom <= inside.top) continue;
     detections.push_back({found.classes[i],
                           vision::label_of(labels, found.classes[i]),

@@ -77,7 +77,7 @@ class Finder {
   }
 
   void expect_units(const PixelVote& vote) const {
-    // On an input of a few pixels, those look like fractions.
+    // On an input of only a few pixels, pixel coordinates cannot be told from normalized ones.
     if (std::min(at_.input_width, at_.input_height) <= 4 * PixelVote::kFractionLimit) return;
     if (options_.fractions) {
       expect(!vote.says_pixels(), "boxes in fractions of the input, not in pixels",
@@ -88,7 +88,7 @@ class Finder {
     }
   }
 
-  /// Returns whether the box is finite, and so is taken.
+  /// Adds the box unless it is not finite, and returns whether it was added.
   bool add(const Box& box, float score, int64_t class_id) {
     if (!std::isfinite(box.area())) return false;
     found_.boxes.push_back(box);
@@ -97,7 +97,8 @@ class Finder {
     return true;
   }
 
-  /// Its centre and its size are `step` apart. The angle counts only in a model of rotated boxes.
+  /// The box's centre x, centre y, width and height are `step` apart. `angle` is used only for
+  /// models of rotated boxes.
   void add_centred(const float* box, int64_t step, float angle, float score, int64_t class_id) {
     const RotatedBox turned{box[0] * unit_x_, box[step] * unit_y_, box[2 * step] * unit_x_,
                             box[3 * step] * unit_y_, angle};
@@ -108,7 +109,8 @@ class Finder {
     }
   }
 
-  /// Of the numbers after a box, the last may be mask coefficients, key points or an angle.
+  /// `numbers` values follow each box. The last of them may be mask coefficients, keypoints or an
+  /// angle, not class scores.
   void count_classes(int64_t numbers) {
     const int64_t extras =
         is_rotated_ ? 1 : std::max(facts_.head.extras, outputs_.mask_coefficients());
@@ -144,7 +146,8 @@ class Finder {
     } else if (has_cells && !options_.fractions) {
       expect(!outputs_.vote_on_cells().says_smaller_units(),
              "boxes in pixels, not in cells of the grids");
-      // The decoder fits such a model, but it finds nothing in this preset's levels of 0 to 1.
+      // The decoder fits such a model, but the model finds nothing with this preset's pixel range
+      // of 0 to 1.
       require(
           options_.preset != "yolov5" || !outputs_.has_objectness(),
           "the preset \"yolov5\" is for a model with three rows for each cell, but this gives one, "
@@ -172,9 +175,9 @@ class Finder {
     }
     if (is_raw) return;
     expect_units(vote);
-    // Decoded boxes of classes 0 and 1 have passed so far.
-    const bool is_as_narrow = table.columns - outputs_.mask_coefficients() == 6;
-    expect(layout == Layout::Rows || !is_as_narrow || !outputs_.has_scores_and_classes() ||
+    // Already decoded boxes whose classes are all 0 or 1 would have passed the checks so far.
+    const bool has_six_columns = table.columns - outputs_.mask_coefficients() == 6;
+    expect(layout == Layout::Rows || !has_six_columns || !outputs_.has_scores_and_classes() ||
                !outputs_.has_corners(),
            need);
   }
@@ -187,7 +190,8 @@ class Finder {
          !(table.columns > table.rows && outputs_.is_anchor_grid(table.columns)));
     expect(table.rows > (is_rotated_ ? 5 : 4) && is_undecoded,
            "columns of centre, size and class scores");
-    // Key points and masks take more, while so few may say how the box is turned.
+    // Keypoints and masks need more than two extra values. One or two may encode the box's
+    // rotation.
     expect(is_rotated_ || facts_.head.extras == 0 || facts_.head.extras > 2,
            "class scores, and after them nothing of unknown meaning", kExportWithMetadata);
     count_classes(table.rows - 4);
@@ -202,7 +206,8 @@ class Finder {
         }
       }
     }
-    // Logits, or whatever follows the scores unannounced, would show in the last of them.
+    // If the values are logits, or undeclared extras follow the scores, the last score will show
+    // it.
     const float* last_scores = table.row(3 + found_.class_count);
     const float* angles = table.row(table.rows - 1);
     PixelVote vote;
@@ -215,13 +220,13 @@ class Finder {
       expect_probability(best[i]);
       add_centred(table.row(0) + i, table.columns, angles[i], best[i], classes[i]);
     }
-    // No class is found in most cells, unless there are only a few.
+    // A real class score is low in most cells. That test needs enough cells to be reliable.
     constexpr int64_t kManyCells = 100;
     expect(!facts_.task.empty() || facts_.head.extras > 0 || layout == Layout::Queries ||
                table.columns < kManyCells || 2 * angle_like <= table.columns,
            "class scores, of which the last is not high in most cells as an angle is",
            kExportWithMetadata);
-    // Where every number is a fraction, only the longer axis shows which way the boxes run.
+    // If every value is between 0 and 1, only the longer axis shows which axis indexes the boxes.
     expect(layout != Layout::Unknown || table.columns > table.rows ||
                outputs_.is_grid(table.columns) || !vote.says_smaller_units(),
            "columns of centre, size and class scores");
@@ -235,7 +240,7 @@ class Finder {
     } else if (table.columns > 6 && !facts_.is_end_to_end) {
       const Layout layout = outputs_.layout();
       expect(layout == Layout::Decoded || layout == Layout::Unknown, need);
-      // Seven numbers may be a rotated box, or start with the picture's place in a batch.
+      // A row of seven values is ambiguous: it may be a rotated box, or start with a batch index.
       expect(table.columns > 7, need,
              "If a box has an angle, export the model with Ultralytics' metadata. If a row starts "
              "with its picture's number, as YOLOv7's with NMS do, export it without NMS and use "
@@ -271,7 +276,7 @@ class Finder {
       const float* row = table.row(i);
       const float* all = scores ? scores->data<float>() + i * count : row + 4;
       const float* best = std::max_element(all + first, all + count);
-      // A lone score below 0 marks padding, and so does -1 for each class.
+      // A padding row has a single negative score, or -1 for every class.
       const bool is_padding = count == 1 ? *best < 0 : *best == -1;
       expect(is_padding || std::all_of(all, all + count, is_probability),
              "scores from 0 to 1, which these are not",
@@ -301,7 +306,7 @@ class Finder {
   const Decoding& options_;
   const ExportFacts& facts_;
   bool is_rotated_;
-  /// The pixels in one unit of a box's numbers.
+  /// Pixels per unit of the box coordinates.
   float unit_x_;
   float unit_y_;
   Candidates found_;

@@ -11,10 +11,10 @@
 
 namespace ferrule::vision {
 
-/// The boxes that score enough, in pixels of the input.
+/// The boxes that pass the score threshold, in input pixels.
 struct Candidates {
   std::vector<image::Box> boxes;
-  /// Empty unless the model finds rotated boxes, of which `boxes` are then the bounds.
+  /// Empty unless the model finds rotated boxes. `boxes` then holds their axis-aligned bounds.
   std::vector<RotatedBox> rotated;
   std::vector<float> scores;
   std::vector<int> classes;
@@ -27,7 +27,8 @@ struct Candidates {
 /// Throws unless each option has a value that can be used.
 void check(const Decoding& options);
 
-/// Throws, naming the decoder that would fit, if the outputs are not of this one's layout.
+/// Throws, naming the decoder that would fit, if the outputs do not have the chosen decoder's
+/// layout.
 Candidates find_candidates(std::span<const Tensor> outputs, const Placement& placement,
                            const Decoding& options, const ExportFacts& facts);
 

@@ -20,8 +20,8 @@ struct Part {
   }
 };
 
-/// Beside one box, the number of boxes has the shape of a class or a score. It is there if the box
-/// has more single numbers than it needs.
+/// When there is only one box, a box count has the same shape as a class or a score. A count is
+/// assumed to be present if there are more single-value outputs than the box needs.
 void drop_count_of_one_box(std::vector<Part>& parts, int64_t box_columns) {
   const auto is_single = [](const Part& part) { return part.floats.size() == 1; };
   const int64_t singles = std::ranges::count_if(parts, is_single);

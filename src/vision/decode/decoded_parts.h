@@ -1,4 +1,4 @@
-// Which outputs of a detector that decodes its boxes hold what.
+// Identifying the outputs (boxes, scores, classes, count) of a detector that decodes its own boxes.
 #pragma once
 
 #include <optional>
@@ -13,9 +13,10 @@ struct DecodedParts {
   OutputTable boxes;
   std::optional<Tensor> scores;
   std::optional<Tensor> classes;
-  /// How many of the boxes count. The others are padding.
+  /// The number of valid boxes. The rest are padding.
   int64_t count = boxes.rows;
-  /// What the outputs would need for their parts to be told apart; empty if they have it.
+  /// What the outputs lack for their roles to be identified, for an error message. Empty on
+  /// success.
   std::string_view need;
 };
 

@@ -10,7 +10,7 @@
 namespace ferrule::vision {
 namespace {
 
-/// A stretch of an output's axis, and the tensor that its values were computed in.
+/// A range of an output's axis, and the tensor in which those values were computed.
 struct HeadPart {
   const ir::Variable* origin;
   int64_t size;
@@ -36,7 +36,7 @@ int64_t size_along(const ir::Variable* value, size_t axis) {
 
 /// Undoes the concatenations along one axis. Empty if a size is not known.
 std::vector<HeadPart> parts_along(const ir::Variable* output, size_t output_axis) {
-  // A graph may join a tensor to itself over and over.
+  // Limit the search, because a graph may concatenate a tensor with itself repeatedly.
   constexpr size_t kMostParts = 64;
   std::vector<HeadPart> parts;
   std::vector<std::pair<const ir::Variable*, size_t>> waiting{{output, output_axis}};
@@ -56,7 +56,8 @@ std::vector<HeadPart> parts_along(const ir::Variable* output, size_t output_axis
       waiting.emplace_back(node->input(0), order.size() == rank ? order[axis] : rank - 1 - axis);
     } else if (node != nullptr && (node->is("Concat") || node->is("Reshape")) &&
                size_along(node->input(0), axis) == size) {
-      // These flatten and join the grids, of which the first stands for all.
+      // These nodes flatten and concatenate the feature maps. The first map is representative of
+      // all.
       waiting.emplace_back(node->input(0), axis);
     } else {
       parts.push_back({value, size});
@@ -95,7 +96,8 @@ DetectorHead head_along(const ir::Graph& graph, size_t axis) {
 
 DetectorHead find_head(const Engine& engine) {
   const engine::Core& core = EngineAccess::core(engine);
-  // The graph that runs has these nodes fused, and differently for each device.
+  // Use the model as it was read, because the graph that runs has these nodes fused, differently
+  // for each device.
   const ir::Model model = core.source().outline();
   const ir::GraphPtr graph = engine::working_graph(model);
   if (graph->outputs().empty()) return {};

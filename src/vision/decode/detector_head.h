@@ -1,5 +1,5 @@
-// What a detector's graph shows about the numbers that it gives for each box. Their values cannot
-// tell a small angle, or a key point in fractions of the input, from a class score.
+// What a detector's graph reveals about the values that it outputs for each box. The values alone
+// cannot distinguish a small angle, or a normalized keypoint, from a class score.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace ferrule::vision {
 struct DetectorHead {
   /// How many numbers follow the box and the class scores; 0 if the graph does not show any.
   int64_t extras = 0;
-  /// Whether that is one number, of which the graph takes the cosine or the sine.
+  /// Whether there is exactly one extra value, and the graph takes its cosine or sine.
   bool has_angle = false;
 };
 

@@ -18,7 +18,7 @@ ExportFacts::ExportFacts(const Engine& engine, std::string_view decoder)
     return found == metadata.properties.end() ? std::string() : found->second;
   };
   task = property("task");
-  // The values are Python's text for them.
+  // The metadata values are written as Python literals.
   is_end_to_end =
       property("end2end") == "True" || property("args").find("'nms': True") != std::string::npos;
   if (task.empty() && !is_end_to_end && decoder == "yolov8") head = find_head(engine);
@@ -89,7 +89,8 @@ bool DetectorOutputs::lacks_objectness() const {
   if (!vote_on_cells().says_pixels() && !has_fractions()) return false;
   const int64_t end = first_.columns - mask_coefficients();
   if (end <= 5) return end == 5;
-  // Most cells show nothing. Behind an objectness, their class scores were never trained to say so.
+  // Most cells are background. In a model with an objectness score, the class scores were never
+  // trained to be low there.
   int64_t lead = 0;
   for (int64_t i = 0; i < first_.rows; ++i) {
     const float* row = first_.row(i);
@@ -102,7 +103,7 @@ bool DetectorOutputs::lacks_objectness() const {
 
 bool DetectorOutputs::has_queries() const {
   if (all_.size() > 1 || first_.columns < 5 || !has_fractions()) return false;
-  // Decoded rows may be in fractions too, but have a class after their score.
+  // Decoded rows may be normalized too, but they have a class ID after their score.
   for (int64_t i = 0; i < first_.rows; ++i) {
     if (first_.columns == 5 || !is_whole(first_.row(i)[5])) return true;
   }
@@ -158,7 +159,7 @@ bool DetectorOutputs::has_corners() const {
 }
 
 PixelVote DetectorOutputs::vote_on_cells() const {
-  // A raw centre lies a few cells from its own, and a raw size is a logarithm.
+  // A raw centre is an offset of a few cells, and a raw size is a logarithm.
   const auto side = static_cast<float>(std::min(at_.input_width, at_.input_height));
   PixelVote vote(std::clamp(side / 8, 2.0F, 8.0F));
   for (int64_t i = 0; i < first_.rows; ++i) vote.add(first_.row(i));
@@ -189,7 +190,8 @@ std::string_view DetectorOutputs::advice(std::string_view decoder) const {
     return R"(That is RT-DETR's layout: use the preset "yolov8" with the option "fractions" and the fit "stretch")";
   }
   if (likely == Layout::Unknown && first_.rows > 1 && first_.columns > 5) {
-    // Other strides give other grids, which are still the longer axis.
+    // A model with other strides has another number of cells, but the cells are still the longer
+    // axis.
     constexpr int64_t kManyBoxes = 1000;
     likely = has_scores_and_classes()                             ? Layout::Decoded
              : std::max(first_.rows, first_.columns) < kManyBoxes ? Layout::Unknown

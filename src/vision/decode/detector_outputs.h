@@ -32,7 +32,7 @@ struct ExportFacts {
   std::vector<Role> roles;
 };
 
-/// One picture's output as floats, less the batch axis.
+/// One picture's output as floats, without the batch axis.
 struct OutputTable {
   explicit OutputTable(const Tensor& tensor);
   OutputTable transposed() const;
@@ -44,18 +44,18 @@ struct OutputTable {
   int64_t columns = 0;
 };
 
-/// With room for what quantizing adds. NaN passes, and then never scores enough.
+/// Allows a margin for quantization error. NaN passes here, and later fails the score threshold.
 inline bool is_probability(float score) { return !(score < -0.05F || score > 1.05F); }
 
 inline bool is_whole(float number) { return !(number - std::floor(number) > 0); }
 
-/// A class score of a cell that shows nothing is below this, unless an objectness stands for it.
+/// A background cell's class scores are below this, unless the model has an objectness score.
 constexpr float kBackgroundScore = 0.005F;
 
-/// Tells by the majority of boxes whether they are in pixels, since one box proves little.
+/// Decides by majority vote whether boxes are in pixels or normalized, since one box proves little.
 class PixelVote {
  public:
-  /// Fractions of the input stay below this, though a box may reach beyond the input's edge.
+  /// Normalized coordinates stay below this, even for a box that reaches beyond the input's edge.
   static constexpr float kFractionLimit = 2;
 
   /// A box with a number beyond `limit` is in pixels.
@@ -79,11 +79,11 @@ class DetectorOutputs {
     Rows,        ///< A row for each cell or anchor of the grids, as YOLOX and YOLOv5 give.
     Columns,     ///< A column for each cell, as YOLOv8 gives.
     Transposed,  ///< YOLOv8's columns as rows, which have no objectness.
-    Queries,     ///< A round number of such rows in fractions of the input, as RT-DETR gives.
+    Queries,     ///< A round number of such rows, normalized, as RT-DETR gives.
     Decoded,     ///< Boxes with their scores and classes.
   };
 
-  /// There is at least one.
+  /// `all` must not be empty.
   DetectorOutputs(std::span<const Tensor> all, const Placement& placement, const ExportFacts& facts)
       : all_(all), first_(all[0]), at_(placement), facts_(facts), layout_(find_layout()) {}
 
@@ -98,11 +98,12 @@ class DetectorOutputs {
   bool is_anchor_grid(int64_t count) const { return count % 3 == 0 && is_grid(count / 3); }
 
   Layout layout() const { return layout_; }
-  /// Whether some rows have a score, and each has a whole number after its score's place.
+  /// Whether some rows have a score, and every row has an integer in the column after the score.
   bool has_scores_and_classes() const;
   /// Whether each row with a score starts as x1, y1, x2, y2 does.
   bool has_corners() const;
-  /// On the first output's rows: YOLOX counts in cells, unless it is exported to decode its boxes.
+  /// A vote on the first output's rows. YOLOX gives boxes in grid cells, unless it was exported to
+  /// decode them.
   PixelVote vote_on_cells() const;
   /// Whether most rows have an objectness between 0 and 1. YOLOv6 fills that place with ones.
   bool has_objectness() const;
@@ -117,7 +118,7 @@ class DetectorOutputs {
   bool has_corners_apart() const;
   /// Whether each row is a centre and a size in fractions of the input, or is padding.
   bool has_fractions() const;
-  /// For a row for each cell: whether class scores follow the box at once.
+  /// For outputs with a row per cell: whether the class scores directly follow the box.
   bool lacks_objectness() const;
   bool has_queries() const;
   /// Whether the rows are class, score, x1, y1, x2, y2.

@@ -21,7 +21,7 @@ std::vector<std::string> split_labels(std::string_view text, std::string_view ma
     labels.emplace_back(label.substr(0, label.find_last_not_of(" \t") + 1));
     text.remove_prefix(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)));
   }
-  // An empty line keeps the numbers of those after it, so only those at the end go.
+  // An empty line still takes a class number, so only trailing empty lines are dropped.
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   return labels;
 }
@@ -41,7 +41,7 @@ std::vector<std::string> labels_in_json(const nlohmann::json& whole) {
   return labels;
 }
 
-/// The number of the hexadecimal escape at `at`, which moves past it; or -1.
+/// Reads the hexadecimal escape at `at` and advances past it. Returns -1 if there is none.
 int32_t take_escape(std::string_view text, size_t& at) {
   const std::string_view start = text.substr(at, 2);
   const size_t digits = start == "\\x" ? 2 : start == "\\u" ? 4 : start == "\\U" ? 8 : 0;
@@ -53,7 +53,7 @@ int32_t take_escape(std::string_view text, size_t& at) {
   return code;
 }
 
-/// The string literal of Python or JSON at `at`, which moves past it.
+/// Reads the Python or JSON string literal at `at` and advances past it.
 std::string take_quoted(std::string_view text, size_t& at) {
   const char quote = text[at++];
   std::string content;
@@ -64,7 +64,7 @@ std::string take_quoted(std::string_view text, size_t& at) {
       content += text[at++];
       continue;
     }
-    // JSON spells a character beyond 16 bits as two surrogates.
+    // JSON encodes a character beyond 16 bits as a surrogate pair.
     if (code >> 10 == 0x36) code = 0x10000 + (code % 1024) * 1024 + (take_escape(text, at) & 1023);
     append_utf8(is_code_point(code) ? code : 0xFFFD, content);
   }
@@ -97,7 +97,8 @@ std::vector<std::string> labels_in(const Metadata& metadata) {
   const auto entry = metadata.properties.find("names");
   if (entry == metadata.properties.end()) return {};
   const std::string& text = entry->second;
-  // JSON, or Python's text for a list or a dict: each quoted part that is no key is a name.
+  // The text is JSON, or a Python list or dict. Every quoted string that is not a key is a class
+  // name.
   std::vector<std::pair<int64_t, std::string>> named;
   int64_t number = 0;
   for (size_t at = 0; at < text.size();) {
@@ -111,7 +112,8 @@ std::vector<std::string> labels_in(const Metadata& metadata) {
       named.emplace_back(number, std::move(part));
     }
   }
-  // A dict keeps the order in which a data set's file listed the classes.
+  // Sort by class number, because a dict keeps the order in which the data set's file listed the
+  // classes.
   std::ranges::stable_sort(named, {}, &std::pair<int64_t, std::string>::first);
   std::vector<std::string> labels;
   for (auto& [key, label] : named) labels.push_back(std::move(label));

@@ -8,7 +8,7 @@
 
 namespace ferrule::vision {
 
-/// Those that Ultralytics' exporters put in a model; empty if it has none.
+/// The class names that Ultralytics' exporters put in a model's metadata. Empty if there are none.
 std::vector<std::string> labels_in(const Metadata& metadata);
 
 /// The 80 classes of the COCO data set, in the order that detectors number them.

@@ -14,11 +14,11 @@ struct RotatedBox {
   /// In radians, from the x axis towards the y axis.
   float angle;
 
-  /// The smallest upright box around it.
+  /// The axis-aligned bounding box.
   image::Box bounds() const;
 };
 
-/// The area of the intersection over that of the union; 0 if they do not meet.
+/// Intersection over union (IoU). 0 if the boxes do not overlap.
 float overlap(const RotatedBox& a, const RotatedBox& b);
 
 }  // namespace ferrule::vision

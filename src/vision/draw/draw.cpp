@@ -76,7 +76,7 @@ const Glyph* glyph_of(char letter) {
   return found == std::end(kGlyphs) ? nullptr : found;
 }
 
-/// All light enough for black letters.
+/// Every colour is light enough for black text.
 constexpr std::array<Color, 8> kPalette{{{60, 230, 90},
                                          {255, 200, 40},
                                          {70, 200, 255},

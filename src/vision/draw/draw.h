@@ -8,10 +8,12 @@
 
 namespace ferrule::image {
 
-/// Whether the built-in letters can spell it: Latin ones without accents, digits and a few marks.
+/// Whether the built-in font covers the text: unaccented Latin letters, digits and some
+/// punctuation.
 bool can_draw(std::string_view text);
 
-/// Draws a frame and its caption on uint8 height x width x RGB, in a colour that goes by `kind`.
+/// Draws a box outline and its caption on a uint8 height x width x RGB image. `kind` selects the
+/// colour.
 void draw_box(Tensor& rgb, const Box& box, int kind, std::string_view caption);
 
 }  // namespace ferrule::image

@@ -1,4 +1,4 @@
-// Protocol buffers spelled out with the field numbers of onnx.proto, so that tests depend on
+// Protocol buffers encoded by hand with the field numbers of onnx.proto, so that tests depend on
 // neither the writer nor its table of fields.
 #pragma once
 

@@ -60,7 +60,7 @@ TEST(ReadModel, LosesNothing) {
   EXPECT_EQ(onnx::serialize_model(parsed), rich_model());
 }
 
-TEST(ReadModel, AChangedTypeReplacesTheFilesSpelling) {
+TEST(ReadModel, AChangedTypeReplacesTheFilesEncoding) {
   const ir::Model parsed = parse(rich_model());
   parsed.graph->inputs[0]->declared = ir::Fact::tensor(DataType::Int8, ir::Dims{2});
   EXPECT_EQ(to_string(*parse(onnx::serialize_model(parsed)).graph->inputs[0]->declared), "int8[2]");

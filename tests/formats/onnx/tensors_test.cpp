@@ -16,8 +16,9 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 std::vector<double> weights_of(const ir::Model& parsed) {
-  const Tensor wide = converted(parsed.graph->find("w")->initializer->tensor(), DataType::Float64);
-  return {wide.data<double>(), wide.data<double>() + wide.size()};
+  const Tensor doubles =
+      converted(parsed.graph->find("w")->initializer->tensor(), DataType::Float64);
+  return {doubles.data<double>(), doubles.data<double>() + doubles.size()};
 }
 
 std::vector<double> decoded(DataType type, int64_t count, const std::string& data) {
@@ -123,7 +124,8 @@ TEST(ExternalData, StaysInTheModelsFolderAndNamesWhatIsWrong) {
 
 TEST(ReadTensor, HasLengthsBeyond32Bits) {
   constexpr int64_t kSize = int64_t{5} << 30;
-  // Each message ends with the next, and the last with the elements: a hole in the file.
+  // Each message's last field is the next message. The innermost ends with the elements, which are
+  // a hole in a sparse file.
   const auto open = [](uint64_t field, const std::string& start) {
     return varint(field << 3 | 2) + varint(start.size() + kSize) + start;
   };

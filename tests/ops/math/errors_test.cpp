@@ -47,7 +47,7 @@ TEST(Cast, NamesTheStringThatIsNoNumber) {
   EXPECT_THAT(math_error("BitCast", {scalar_tensor(1.0)}, {{"to", 1}}), HasSubstr("one width"));
 }
 
-TEST(MatrixProducts, RejectShapesThatDoNotFit) {
+TEST(MatMuls, RejectShapesThatDoNotFit) {
   const Tensor x = random_tensor({2, 3}, 1);
   EXPECT_THAT(math_error("MatMul", {x, x}), HasSubstr("2x3 and 2x3 cannot be multiplied"));
   EXPECT_THAT(math_error("Gemm", {x, x, x}, {{"transB", 1}}), HasSubstr("not broadcast to 2x2"));

@@ -17,7 +17,7 @@ def ints32(*values):
 
 
 def masks(keys):
-    """Every form of padding mask. None of them hides all that a causal query can see."""
+    """Every kind of padding mask. None of them hides all that a causal query can see."""
     flags = (normal(BATCH, LENGTH, keys) > 0).astype(np.int32)
     flags[..., 0] = 1
     return {
@@ -65,7 +65,7 @@ def test_attention_where_a_query_sees_only_padding(mask, causal):
     microsoft("Attention", [*projection(), mask], **attributes).expect_ort()
 
 
-def test_attention_with_narrower_values():
+def test_attention_with_a_smaller_value_size():
     inputs = [normal(BATCH, LENGTH, 24), normal(24, 72) / 5, normal(72)]
     attributes = {"num_heads": HEADS, "qkv_hidden_sizes": [32, 32, 8], "scale": 0.2}
     microsoft("Attention", inputs, **attributes).expect_ort()
@@ -104,10 +104,10 @@ def test_cross_attention(queries, causal):
 
 
 def test_packed_multi_head_attention_equals_unpacked():
-    # ONNX Runtime has the packed forms only on GPUs.
+    # ONNX Runtime has the packed layouts only on GPUs.
     parts, bias = [tokens(LENGTH, seed=seed) for seed in range(3)], normal(3 * WIDTH)
-    plain = microsoft("MultiHeadAttention", [*parts, bias], num_heads=HEADS)
-    expected = run_ort(plain.model, plain.feeds)
+    unpacked = microsoft("MultiHeadAttention", [*parts, bias], num_heads=HEADS)
+    expected = run_ort(unpacked.model, unpacked.feeds)
     packed = np.stack([part.reshape(BATCH, LENGTH, HEADS, SIZE) for part in parts], 3)
     for inputs in ([packed, None], [parts[0], packed[:, :, :, 1:].copy()]):
         microsoft("MultiHeadAttention", [*inputs, None, bias], num_heads=HEADS).expect(expected)

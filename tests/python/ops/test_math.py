@@ -28,9 +28,9 @@ def assert_same_values(case, expected):
 def test_small_floats_convert_as_ml_dtypes_does(name):
     number = getattr(TensorProto, name)
     dtype = helper.tensor_dtype_to_np_dtype(number)
-    codes = every_value(dtype)
-    values = codes.astype(np.float32)
-    assert_same_values(Case("Cast", codes, to=TensorProto.FLOAT, version=28), values)
+    encoded = every_value(dtype)
+    values = encoded.astype(np.float32)
+    assert_same_values(Case("Cast", encoded, to=TensorProto.FLOAT, version=28), values)
 
     ties = values[:-1] / 2 + values[1:] / 2
     x = np.concatenate([values, values * 2, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e38)])

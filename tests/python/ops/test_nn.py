@@ -1,4 +1,4 @@
-"""Convolutions, pools and normalisations, in the forms that ONNX's node tests leave out."""
+"""Convolutions, pools and normalisations, in the variants that ONNX's node tests leave out."""
 
 import numpy as np
 import pytest

@@ -139,17 +139,17 @@ def model_of(op_type, attributes, x, outputs=("y",)):
     return model
 
 
-def check(forest, form, dtype, aggregate, monkeypatch):
-    op_type, attributes = form(aggregate)
+def check(forest, encode, dtype, aggregate, monkeypatch):
+    op_type, attributes = encode(aggregate)
     x = forest.inputs(1100, dtype)
     model = model_of(op_type, {**attributes, "n_targets": forest.targets}, x)
-    (plain,) = interpret(model, {"x": x})
-    np.testing.assert_allclose(plain, forest.predict(x, aggregate), 1e-7)
+    (reference,) = interpret(model, {"x": x})
+    np.testing.assert_allclose(reference, forest.predict(x, aggregate), 1e-7)
     for isa in instruction_sets():
         monkeypatch.setenv("FERRULE_ISA", isa)
         engine = ferrule.build(model, threads=2)
         for rows in (0, 1, 5, 11, 12, 13, 40, 257, len(x)):
-            assert_close(engine.run({"x": x[:rows]})["y"], plain[:rows], 0)
+            assert_close(engine.run({"x": x[:rows]})["y"], reference[:rows], 0)
 
 
 # Either side of each limit on a swept tree's leaves.

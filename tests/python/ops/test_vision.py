@@ -1,4 +1,4 @@
-"""Resizing, sampling, regions and pictures, in the forms that ONNX's node tests leave out."""
+"""Resizing, sampling, regions and pictures, in the variants that ONNX's node tests leave out."""
 
 import io
 

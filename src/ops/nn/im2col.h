@@ -1,6 +1,6 @@
-// Convolutions as products with panels: the operands of a few neighbouring positions, side by side.
-// The inner loop is then contiguous whatever the rank, strides and padding are, and the memory
-// needed does not grow with the image.
+// Tiled im2col for the reference convolutions. A tile holds the input values that a few
+// neighbouring output positions read, side by side. The inner loop is then contiguous for any rank,
+// strides and padding, and the memory needed does not grow with the image.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace ferrule::ops {
 
-/// The positions in a panel.
+/// The number of output positions in a tile.
 constexpr int64_t kPanelWidth = 16;
 
 /// For the output positions from `first` on, in row-major order, sets
@@ -18,8 +18,8 @@ constexpr int64_t kPanelWidth = 16;
 /// in the padding or the position is past the last.
 void locate_taps(const Window& window, int64_t first, int64_t* offsets);
 
-/// The sum of the panel's `depth` rows, each times its weight.
+/// Multiplies a row of `depth` weights by a tile of `depth` rows.
 template <class T>
-std::array<double, kPanelWidth> weigh_panel(const T* weights, const T* panel, int64_t depth);
+std::array<double, kPanelWidth> multiply_tile(const T* weights, const T* tile, int64_t depth);
 
 }  // namespace ferrule::ops

@@ -1,5 +1,5 @@
 // The inputs, outputs and attributes of each of ONNX's operators, by opset.
-// Made by scripts/make_forms_table.py; do not edit.
+// Made by scripts/make_schema_table.py; do not edit.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +8,8 @@
 
 namespace ferrule::ops {
 
-/// A form holds from its opset until that of the operator's next one.
-struct Form {
+/// A schema holds from its opset until that of the operator's next one.
+struct Schema {
   std::string_view op_type;
   int opset;
   size_t most_inputs;
@@ -21,7 +21,7 @@ constexpr size_t kAny = SIZE_MAX;
 
 // clang-format off
 /// Sorted by operator and opset.
-constexpr Form kForms[] = {
+constexpr Schema kSchemas[] = {
     {"Abs", 1, 1, 1, "consumed_inputs"},
     {"Abs", 6, 1, 1, ""},
     {"Acos", 7, 1, 1, ""},

@@ -1,4 +1,4 @@
-#include "ops/nn/panel.h"
+#include "ops/nn/im2col.h"
 
 #include <algorithm>
 #include <cstring>
@@ -9,7 +9,7 @@ void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
   const size_t rank = window.rank();
   const int64_t positions = product(window.output, 0, rank);
   for (int64_t i = 0; i < kPanelWidth; ++i) {
-    // Adds one axis at a time, last first, to the offsets of the taps of the axes after it.
+    // Builds the offsets one axis at a time, starting from the last axis.
     int64_t* column = offsets + i;
     column[0] = first + i < positions ? 0 : -1;
     int64_t taps = 1;
@@ -35,12 +35,13 @@ void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
 }
 
 template <class T>
-std::array<double, kPanelWidth> weigh_panel(const T* weights, const T* panel, int64_t depth) {
-  // Every processor has vectors of this size, but compilers do not reliably use them at -O2.
+std::array<double, kPanelWidth> multiply_tile(const T* weights, const T* tile, int64_t depth) {
+  // Every processor has SIMD vectors of this size, but compilers do not reliably auto-vectorize at
+  // -O2.
   using Vector [[gnu::vector_size(16)]] = T;
   constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
   constexpr int64_t kVectors = kPanelWidth / kLanes;
-  // Short runs are summed in T, and the runs in double.
+  // Blocked summation: short runs are summed in T, and their totals in double.
   constexpr int64_t kRun = 64;
   std::array<double, kPanelWidth> sums{};
   for (int64_t start = 0; start < depth; start += kRun) {
@@ -50,7 +51,7 @@ std::array<double, kPanelWidth> weigh_panel(const T* weights, const T* panel, in
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kVectors; ++i) {
         Vector operands;
-        std::memcpy(&operands, panel + row * kPanelWidth + i * kLanes, sizeof(operands));
+        std::memcpy(&operands, tile + row * kPanelWidth + i * kLanes, sizeof(operands));
         partial[i] += operands * weights[row];
       }
     }
@@ -60,7 +61,7 @@ std::array<double, kPanelWidth> weigh_panel(const T* weights, const T* panel, in
   return sums;
 }
 
-template std::array<double, kPanelWidth> weigh_panel(const float*, const float*, int64_t);
-template std::array<double, kPanelWidth> weigh_panel(const double*, const double*, int64_t);
+template std::array<double, kPanelWidth> multiply_tile(const float*, const float*, int64_t);
+template std::array<double, kPanelWidth> multiply_tile(const double*, const double*, int64_t);
 
 }  // namespace ferrule::ops

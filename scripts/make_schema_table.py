@@ -1,4 +1,4 @@
-"""Prints src/ops/forms_table.h from the schemas of the installed onnx package."""
+"""Prints src/ops/schema_table.h from the schemas of the installed onnx package."""
 
 import textwrap
 
@@ -18,12 +18,12 @@ def rows() -> list[str]:
         most = ", ".join(
             "kAny" if n == VARIADIC else str(n) for n in (schema.max_input, schema.max_output)
         )
-        form = (schema.name, most, " ".join(sorted(schema.attributes)))
-        if form != previous:
-            lines = textwrap.wrap(form[2], 60, drop_whitespace=False) or [""]
+        entry = (schema.name, most, " ".join(sorted(schema.attributes)))
+        if entry != previous:
+            lines = textwrap.wrap(entry[2], 60, drop_whitespace=False) or [""]
             names = "\n        ".join(f'"{line}"' for line in lines)
             result.append(f'    {{"{schema.name}", {schema.since_version}, {most}, {names}}},')
-        previous = form
+        previous = entry
     return result
 
 
@@ -31,7 +31,7 @@ def render() -> str:
     table = "\n".join(rows())
     return f"""\
 // The inputs, outputs and attributes of each of ONNX's operators, by opset.
-// Made by scripts/make_forms_table.py; do not edit.
+// Made by scripts/make_schema_table.py; do not edit.
 #pragma once
 
 #include <cstddef>
@@ -40,8 +40,8 @@ def render() -> str:
 
 namespace ferrule::ops {{
 
-/// A form holds from its opset until that of the operator's next one.
-struct Form {{
+/// A schema holds from its opset until that of the operator's next one.
+struct Schema {{
   std::string_view op_type;
   int opset;
   size_t most_inputs;
@@ -53,7 +53,7 @@ constexpr size_t kAny = SIZE_MAX;
 
 // clang-format off
 /// Sorted by operator and opset.
-constexpr Form kForms[] = {{
+constexpr Schema kSchemas[] = {{
 {table}
 }};
 // clang-format on
