@@ -99,6 +99,6 @@ def test_running_out_of_memory_names_the_node_and_the_engine_survives(result):
 
 
 def test_the_table_of_forms_is_current():
-    made = runpy.run_path(str(ROOT / "scripts/make_forms_table.py"))["render"]()
-    is_current = (ROOT / "src/ops/forms_table.h").read_text() == made + "\n"
-    assert is_current, f"run scripts/make_forms_table.py for onnx {onnx.__version__}"
+    made = runpy.run_path(str(ROOT / "scripts/make_schema_table.py"))["render"]()
+    is_current = (ROOT / "src/ops/schema_table.h").read_text() == made + "\n"
+    assert is_current, f"run scripts/make_schema_table.py for onnx {onnx.__version__}"

@@ -6,13 +6,12 @@
 #include "base/memory.h"
 #include "engine/file/engine_file.h"
 #include "importers/paddlejs/reader.h"
-#include "ops/inference.h"
 
 namespace ferrule::engine {
 namespace {
 
 ir::Model read_any_model(const Bytes& bytes, const onnx::ReadOptions& reading) {
-  return paddlejs::is_json(bytes.span) ? paddlejs::read_model(bytes.span, reading, ops::infer_node)
+  return paddlejs::is_json(bytes.span) ? paddlejs::read_model(bytes.span, reading)
                                        : onnx::read_model(bytes, reading);
 }
 
