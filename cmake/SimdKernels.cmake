@@ -15,7 +15,7 @@ function(ferrule_simd_kernels name)
   # Without contraction, a multiply and an add are fused only where the source says so.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${ARGN})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    # On x86, GCC otherwise leaves each vector's long chain of steps in one piece.
+    # On x86, GCC otherwise does not interleave the long dependency chains of different vectors.
     set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/simd/elementwise.cpp
                                 PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
   endif()

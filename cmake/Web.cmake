@@ -14,7 +14,7 @@ endforeach()
 # The sources that need those libraries, a GPU, files or samples. web/core/absent.cpp answers for
 # them.
 set(ferrule_left_out
-    "/src/(backends/(cuda|gpu)/|engine/calibration/|formats/(csv/|npy/|images/(jpeg|png))|ops/text/(regex|tokenizer)|ops/vision/image_decoder)")
+    "/src/(base/os/posix/(shared_library|text_decoder)|backends/(cuda|gpu)/|engine/calibration/|formats/(csv/|npy/|images/(jpeg|png))|ops/text/(regex|tokenizer)|ops/vision/image_decoder)")
 
 # ferrule_web_headers(TARGET ENTRY NAME REPOSITORY TAG FOLDER)
 #

@@ -1,20 +1,21 @@
 #include "gil.h"
 
-#include <unistd.h>
-
+#include <chrono>
 #include <stdexcept>
+#include <thread>
 
 namespace ferrule::python {
 namespace {
 
-/// Before 3.14, Python ends a daemon thread that wants the lock during exit by unwinding its stack,
-/// which would run our destructors without the lock or abort in a noexcept one. This parks such a
-/// thread instead, as later versions do. It stays out of line so that its clean-up is kept.
+/// Before 3.14, a daemon thread that asks for the GIL while Python exits is ended by unwinding its
+/// stack. That would run our destructors without the GIL, or abort in a noexcept function. This
+/// blocks the thread for ever instead, as later versions do. It is not inlined, so that the
+/// compiler keeps the guard's unwinding code.
 [[gnu::noinline]] void park_if_ended(FunctionRef<void()> python_call) {
   struct Guard {
     bool returned = false;
     ~Guard() {
-      while (!returned) pause();
+      while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   } guard;
   python_call();

@@ -1,4 +1,4 @@
-// Letting go of Python's global lock and taking it, safely even while Python exits.
+// Releasing and acquiring Python's global interpreter lock (GIL), safely even while Python exits.
 #pragma once
 
 #include <nanobind/nanobind.h>

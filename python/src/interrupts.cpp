@@ -1,28 +1,18 @@
 #include "interrupts.h"
 
-#include <unistd.h>
-
-#include <ctime>
-
+#include "base/os/process.h"
 #include "gil.h"
 
 namespace ferrule::python {
 namespace {
 
-/// A busy Python thread keeps the lock for 5 ms, so each look may cost that much.
-constexpr int64_t kMillisecondsBetweenLooks = 100;
-
-/// Cheap enough to read before every step.
-int64_t rough_milliseconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-}
+/// A busy Python thread keeps the GIL for 5 ms, so each poll may cost that much.
+constexpr int64_t kMillisecondsBetweenPolls = 100;
 
 }  // namespace
 
 Interrupts::Interrupts(nb::handle event)
-    : event_(event), next_look_(rough_milliseconds() + kMillisecondsBetweenLooks) {
+    : event_(event), next_poll_(os::coarse_milliseconds() + kMillisecondsBetweenPolls) {
   read_event();
 }
 
@@ -33,15 +23,15 @@ void Interrupts::read_event() {
 }
 
 bool Interrupts::should_end() {
-  if (is_cancelled_ || rough_milliseconds() < next_look_) return is_cancelled_;
+  if (is_cancelled_ || os::coarse_milliseconds() < next_poll_) return is_cancelled_;
   // Python handles signals on the main thread alone.
-  if (!event_.is_none() || gettid() == getpid()) {
+  if (!event_.is_none() || os::is_main_thread()) {
     with_gil([&] {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       read_event();
     });
   }
-  next_look_ = rough_milliseconds() + kMillisecondsBetweenLooks;
+  next_poll_ = os::coarse_milliseconds() + kMillisecondsBetweenPolls;
   return is_cancelled_;
 }
 

@@ -8,14 +8,14 @@
 
 namespace ferrule::python {
 
-/// Lets Ctrl-C and an event end one run. Both need Python's lock, so they are looked at only once
-/// the run has gone on for a while.
+/// Lets Ctrl-C or an event cancel one run. Checking either needs the GIL, so they are polled only
+/// once the run has gone on for a while.
 class Interrupts {
  public:
   /// The caller holds the lock. `event` is None, or has `is_set` as a threading.Event does.
   explicit Interrupts(nanobind::handle event);
 
-  /// They refer to this object.
+  /// The options refer to this object, which must outlive the run.
   RunOptions options() {
     return {.cancel = [this] { return should_end(); }};
   }
@@ -26,7 +26,7 @@ class Interrupts {
 
   nanobind::handle event_;
   bool is_cancelled_ = false;
-  int64_t next_look_;
+  int64_t next_poll_;
 };
 
 }  // namespace ferrule::python

@@ -4,8 +4,8 @@
 
 namespace ferrule {
 
-/// A function of one element, as data, so that a kernel can apply it to results that are still in
-/// cache. Each kind is the ONNX operator of its name.
+/// A unary elementwise function, described as data so that a kernel can fuse it into its epilogue,
+/// while the results are still in cache. Each kind is the ONNX operator of the same name.
 struct Activation {
   enum class Kind : uint8_t {
     None,
@@ -38,7 +38,7 @@ struct Activation {
   float beta = 0;
 };
 
-/// A function of two elements, as data. Each is the ONNX operator of its name.
+/// A binary elementwise function, described as data. Each is the ONNX operator of the same name.
 enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max, PRelu };
 
 }  // namespace ferrule

@@ -11,7 +11,7 @@ struct BlockPool::Spares {
     std::shared_ptr<void> memory;
     uint64_t size = 0;
   };
-  /// Blocks move between the lists, so that giving one back cannot fail.
+  /// Blocks are spliced between the lists, so that returning one never allocates and cannot fail.
   using Blocks = std::list<Block>;
 
   std::mutex mutex;
@@ -36,7 +36,7 @@ std::shared_ptr<void> BlockPool::take(uint64_t bytes) {
   }
   return {block->memory.get(), [spares = spares_, block](void*) {
             const std::scoped_lock lock(spares->mutex);
-            // At the front, as it is the likeliest to be in cache.
+            // Reuse this block first, since it is the likeliest to be in cache.
             spares->free.splice(spares->free.begin(), spares->lent, block);
           }};
 }

@@ -8,14 +8,15 @@
 
 namespace ferrule {
 
-/// Hands out blocks of memory, and takes each back when its last user lets go, on any thread and
-/// even after the pool is gone. It never holds more blocks than were once in use together.
+/// A pool of reusable memory blocks. A block returns to the pool when its last reference is
+/// dropped, which may happen on any thread and even after the pool is destroyed. The pool never
+/// holds more blocks than were once in use together.
 class BlockPool {
  public:
   using Allocate = std::function<std::shared_ptr<void>(uint64_t)>;
   explicit BlockPool(Allocate allocate_block = allocate);
 
-  /// Uninitialised. Thread-safe.
+  /// Returns uninitialised memory. Thread-safe.
   std::shared_ptr<void> take(uint64_t bytes);
 
  private:

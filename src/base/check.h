@@ -38,8 +38,8 @@ void require(bool condition, fmt::format_string<const Args&...> format, const Ar
 /// Throws `error` again with "`context`: " before its message.
 [[noreturn]] void rethrow_with_context(const Error& error, const std::string& context);
 
-/// The same for the exception in hand. A container's failure to grow becomes a Limit error, and
-/// any other foreign exception passes unchanged.
+/// The same for the exception being handled. std::bad_alloc and std::length_error become a Limit
+/// error, and any other foreign exception passes unchanged.
 [[noreturn]] void rethrow_with_context(const std::string& context);
 
 /// The base of a fmt::formatter for a type that has a to_string.

@@ -13,8 +13,8 @@
 namespace ferrule {
 namespace {
 
-// Every conversion passes through the widest type of the source's family (double, int64_t or
-// uint64_t), a block at a time, which keeps the number of loops linear in the number of types.
+// Every conversion goes through a pivot type, the largest of the source's family (double, int64_t
+// or uint64_t), a block at a time. That keeps the number of loops linear in the number of types.
 constexpr int64_t kBlock = 256;
 
 /// Calls `visit` with a null pointer to the C++ type that stores `type`; false if there is none.
@@ -50,7 +50,7 @@ bool visit_native(DataType type, const Visit& visit) {
   }
 }
 
-/// static_cast, made defined for floats beyond the range of an integer.
+/// Like static_cast, but also defined for floats beyond the range of the integer type.
 template <class To, class From>
 To cast(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
@@ -60,12 +60,13 @@ To cast(From value) {
   }
 }
 
-/// Exact up to 2^53. Beyond that, one low bit stands for all that a double would round away, so
-/// that rounding the result to a narrower type is the same as rounding `value`.
-template <class Wide>
-double to_double_for_rounding(Wide value) {
-  if constexpr (std::is_integral_v<Wide>) {
-    constexpr Wide kLowBits = 0xFFF;
+/// Exact up to 2^53. Beyond that, the bits that a double would round away become one sticky bit
+/// (round to odd), so that rounding again to a smaller type gives the same result as rounding
+/// `value` once.
+template <class Pivot>
+double to_double_for_rounding(Pivot value) {
+  if constexpr (std::is_integral_v<Pivot>) {
+    constexpr Pivot kLowBits = 0xFFF;
     if (std::abs(static_cast<double>(value)) >= 0x1p53 && (value & kLowBits) != 0) {
       value = (value & ~kLowBits) | 0x800;
     }
@@ -73,16 +74,16 @@ double to_double_for_rounding(Wide value) {
   return static_cast<double>(value);
 }
 
-template <class Wide>
-void widen(const void* from, DataType type, Wide* to, int64_t count) {
+template <class Pivot>
+void to_pivot(const void* from, DataType type, Pivot* to, int64_t count) {
   const bool native = visit_native(type, [&]<class T>(T*) {
-    if constexpr (std::is_floating_point_v<T> == std::is_floating_point_v<Wide>) {
+    if constexpr (std::is_floating_point_v<T> == std::is_floating_point_v<Pivot>) {
       std::copy_n(static_cast<const T*>(from), count, to);
     }
   });
   if (native) return;
   const auto* bytes = static_cast<const uint8_t*>(from);
-  if constexpr (std::is_floating_point_v<Wide>) {
+  if constexpr (std::is_floating_point_v<Pivot>) {
     decode_small_floats(from, type, to, count);
   } else if (type == DataType::Bool) {
     for (int64_t i = 0; i < count; ++i) to[i] = bytes[i] != 0;
@@ -93,8 +94,8 @@ void widen(const void* from, DataType type, Wide* to, int64_t count) {
   }
 }
 
-template <class Wide>
-void narrow(const Wide* from, void* to, DataType type, int64_t count, bool saturate) {
+template <class Pivot>
+void from_pivot(const Pivot* from, void* to, DataType type, int64_t count, bool saturate) {
   const bool native = visit_native(type, [&]<class T>(T*) {
     for (int64_t i = 0; i < count; ++i) static_cast<T*>(to)[i] = cast<T>(from[i]);
   });
@@ -109,26 +110,26 @@ void narrow(const Wide* from, void* to, DataType type, int64_t count, bool satur
     for (int64_t i = 0; i < count; ++i) {
       const auto whole = cast<int64_t>(from[i]);
       const bool is_lost =
-          std::is_floating_point_v<Wide> && (whole < lowest || whole >= lowest + range);
+          std::is_floating_point_v<Pivot> && (whole < lowest || whole >= lowest + range);
       bytes[i] = is_lost ? 0 : whole & (range - 1);
     }
   } else {
     std::array<double, kBlock> reals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::transform(from, from + count, reals.begin(), to_double_for_rounding<Wide>);
+    std::transform(from, from + count, reals.begin(), to_double_for_rounding<Pivot>);
     encode_small_floats(reals.data(), to, type, count, saturate);
   }
 }
 
-template <class Wide>
+template <class Pivot>
 void convert_through(const void* from, DataType from_type, void* to, DataType to_type,
                      int64_t count, bool saturate) {
-  std::array<Wide, kBlock> wide;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Pivot, kBlock> pivot;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t block = std::min(kBlock, count - done);
-    widen(static_cast<const std::byte*>(from) + done * element_size(from_type), from_type,
-          wide.data(), block);
-    narrow(wide.data(), static_cast<std::byte*>(to) + done * element_size(to_type), to_type, block,
-           saturate);
+    to_pivot(static_cast<const std::byte*>(from) + done * element_size(from_type), from_type,
+             pivot.data(), block);
+    from_pivot(pivot.data(), static_cast<std::byte*>(to) + done * element_size(to_type), to_type,
+               block, saturate);
   }
 }
 
@@ -147,8 +148,8 @@ void convert(const void* from, DataType from_type, void* to, DataType to_type, i
   if (from_type == to_type) {
     std::memmove(to, from, count * element_size(from_type));
   } else if (to_type == DataType::Float32 && is_floating(from_type) && bit_width(from_type) == 16) {
-    widen_16_bit_floats(static_cast<const uint16_t*>(from), from_type, static_cast<float*>(to),
-                        count);
+    decode_16_bit_floats(static_cast<const uint16_t*>(from), from_type, static_cast<float*>(to),
+                         count);
   } else if (to_type == DataType::Float32 && from_type == DataType::UInt8) {  // Pictures.
     std::copy_n(static_cast<const uint8_t*>(from), count, static_cast<float*>(to));
   } else if (to_type == DataType::Float32 && from_type == DataType::Bool) {  // Masks.

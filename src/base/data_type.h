@@ -15,7 +15,7 @@ constexpr float kLargestHalf = 65504;
 /// The type with this ONNX number. Throws for 0 and for numbers that this release does not know.
 DataType data_type_from_number(int64_t number);
 
-/// The type that to_string spells as `name`.
+/// The inverse of to_string(DataType).
 std::optional<DataType> data_type_from_name(std::string_view name);
 
 /// The bits that one element takes in an ONNX file; 0 for strings.

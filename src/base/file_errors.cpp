@@ -1,43 +1,35 @@
 #include "base/file_errors.h"
 
-#include <sys/stat.h>
-
-#include <cerrno>
 #include <system_error>
 
 #include "base/check.h"
+#include "base/os/paths.h"
 
 namespace ferrule {
 namespace {
 
-std::string reason_for(int code) {
-  switch (code) {
-    case EISDIR:
-      return "it is a folder, not a file";
-    case EACCES:
-      return "permission denied";
-    case ENOSPC:
-      return "the disk is full";
-    default:
-      return std::generic_category().message(code);
-  }
+std::string reason_for(std::error_code code) {
+  if (code == std::errc::is_a_directory) return "it is a folder, not a file";
+  if (code == std::errc::permission_denied) return "permission denied";
+  if (code == std::errc::no_space_on_device) return "the disk is full";
+  return code.message();
 }
 
 }  // namespace
 
-void cannot_read(const std::string& path, int code) {
+void cannot_read(const std::string& path, std::error_code code) {
   std::string reason = reason_for(code);
-  if (code == ENOENT) {
-    struct stat status = {};
-    reason = lstat(path.c_str(), &status) == 0 ? "it is a link to a file that does not exist"
-                                               : "there is no such file";
+  if (code == std::errc::no_such_file_or_directory) {
+    reason = os::is_symbolic_link(path) ? "it is a link to a file that does not exist"
+                                        : "there is no such file";
   }
   fail(ErrorKind::File, "cannot read \"{}\": {}", path, reason);
 }
 
-void cannot_write(const std::string& path, int code) {
+void cannot_write(const std::string& path, std::error_code code) {
   fail(ErrorKind::File, "cannot write \"{}\": {}", path,
-       code == ENOENT ? "its folder does not exist" : reason_for(code));
+       code == std::errc::no_such_file_or_directory ? "its folder does not exist"
+                                                    : reason_for(code));
 }
 
 void check_path(const std::string& path) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <string>
+#include <system_error>
 
 namespace ferrule {
 
-/// `code` is a value of errno.
-[[noreturn]] void cannot_read(const std::string& path, int code);
-[[noreturn]] void cannot_write(const std::string& path, int code);
+[[noreturn]] void cannot_read(const std::string& path, std::error_code code);
+[[noreturn]] void cannot_write(const std::string& path, std::error_code code);
 
 /// Refuses an empty path, and one with a null character, which would name another file.
 void check_path(const std::string& path);

@@ -8,11 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "base/function_ref.h"
+#include "base/os/file.h"
 
 namespace ferrule {
 
-/// Read-only bytes, and what keeps them alive. Copies share them.
+/// Read-only bytes, with the owner that keeps them alive. Copies share the bytes.
 struct Bytes {
   std::span<const std::byte> span;
   /// Null for bytes that are only borrowed.
@@ -20,7 +22,7 @@ struct Bytes {
 
   /// A copy, aligned to kAlignment.
   static Bytes copy_of(std::span<const std::byte> bytes);
-  /// Takes the string over.
+  /// Takes ownership of the string.
   static Bytes from(std::string text);
 };
 
@@ -32,28 +34,25 @@ inline std::span<const std::byte> bytes_of(std::string_view text) {
   return {reinterpret_cast<const std::byte*>(text.data()), text.size()};
 }
 
-/// Takes the pieces of a stream, in order.
+/// Receives the pieces of a byte stream, in order.
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
 
 /// The folder part of a path: "." if it has none.
 std::string folder_of(std::string_view path);
 
-/// Makes a folder and those above it, unless they are there.
+/// Makes a folder and any missing parents.
 void make_folder(const std::string& path);
 
-/// Throws a File error, naming the path, unless a file could be written there. Touches nothing.
+/// Throws a File error, naming the path, unless a file could be written there. Writes nothing.
 void check_writable(const std::string& path);
 
-/// Writes a file so that it appears whole or not at all: whatever was at the path stays as it is
-/// until commit(), and whoever has mapped it keeps the old content. A symbolic link is written
-/// through, and a device or pipe is written directly. Errors are of kind File and name the path.
+/// Writes a file so that it appears whole or not at all. The old file stays until commit(), and
+/// anyone who has mapped it keeps the old content. Uncommitted data is discarded. A symbolic link
+/// is followed, and a device or pipe is written directly. Errors are of kind File and name the
+/// path.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  /// Discards what was not committed.
-  ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
   /// The number of bytes written so far.
@@ -64,15 +63,11 @@ class AtomicFile {
   void commit();
 
  private:
-  void write_through(std::span<const std::byte> bytes) const;
-  /// Unless the file has a name, tries new ones until `create`, a system call, takes one.
-  void name_temporary(FunctionRef<int(const char*)> create);
+  void write_buffer();
 
   std::string path_;
-  std::string target_;     ///< The path with its symbolic links resolved.
-  std::string temporary_;  ///< Empty while there is no such name to remove.
-  bool is_direct_ = false;
-  int descriptor_ = -1;
+  /// Always set once the constructor has returned.
+  std::optional<os::ReplacementFile> replacement_;
   uint64_t size_ = 0;
   std::string buffer_;
 };

@@ -1,4 +1,4 @@
-// What Ferrule refuses to go beyond. Each lies far above real use; docs/limits.md lists them.
+// Limits on the size of inputs. Each lies far above real use; docs/limits.md lists them.
 #pragma once
 
 #include <cstddef>
@@ -7,25 +7,25 @@
 
 namespace ferrule::limits {
 
-/// Of subgraphs and calls of functions together, of types, of JSON and of formulas.
+/// The nesting depth of subgraphs and function calls together, of types, of JSON and of formulas.
 constexpr int kNesting = 100;
-/// The same as NumPy's.
+/// A tensor's rank, as in NumPy.
 constexpr size_t kRank = 64;
-/// Of a tensor. Its bytes, and sums of a few such, then fit an int64_t.
+/// Elements in a tensor. Its size in bytes, and the sum of a few such sizes, then fit an int64_t.
 constexpr int64_t kElements = int64_t{1} << 56;
-/// In a model as it is read, and again in what its functions expand to.
+/// Nodes in a model as it is read, and again after its functions are inlined.
 constexpr size_t kNodes = 2'000'000;
-/// Of a model's sparse tensors together, once they are dense.
+/// The total size of a model's sparse tensors, once they are made dense.
 constexpr uint64_t kSparseBytes = uint64_t{1} << 31;
 
 constexpr uint64_t kFileBytes = uint64_t{1} << 40;
-/// Of JSON and of labels, which take several times their size once parsed.
+/// The size of a JSON or labels file, which takes several times as much memory once parsed.
 constexpr uint64_t kTextBytes = uint64_t{1} << 30;
 constexpr uint64_t kPipelineBytes = uint64_t{1} << 20;
 constexpr size_t kTableRowBytes = size_t{64} << 20;
 constexpr int64_t kWeightChunks = 4096;
 
-/// Of a picture, and of the input that it becomes.
+/// Pixels in a picture, and in the model input that is made from it.
 constexpr int64_t kPixels = int64_t{1} << 28;
 constexpr int kInputSide = 1 << 16;
 
@@ -36,9 +36,9 @@ constexpr int kThreads = 1024;
 /// `what` is in the plural, such as "subgraphs".
 void check_nesting(size_t depth, std::string_view what);
 void check_rank(uint64_t rank);
-/// `what` is such as "a pipeline file".
+/// `what` names the kind of input, such as "a pipeline file".
 void check_size(uint64_t bytes, uint64_t limit, std::string_view what);
-/// Its size and its nesting.
+/// Checks the text's size and nesting depth.
 void check_json(std::string_view text);
 
 }  // namespace ferrule::limits

@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
 #ifdef FERRULE_ASAN
 #include <sanitizer/asan_interface.h>
 #endif
@@ -11,6 +10,7 @@
 
 #include "base/check.h"
 #include "base/memory_limit.h"
+#include "base/os/pages.h"
 
 namespace ferrule {
 namespace {
@@ -45,7 +45,7 @@ class Allocation {
     if (mapped_bytes_ == 0) {
       ::operator delete(base_);
     } else {
-      munmap(base_, mapped_bytes_);
+      os::free_pages(base_, mapped_bytes_);
     }
   }
 
@@ -55,18 +55,16 @@ class Allocation {
   }
 
  private:
-  /// About what a block and its tensor take besides, so that very many small ones are capped too.
+  /// The approximate bookkeeping for a block and its tensor. Counting it makes the memory limit
+  /// hold for very many small blocks too.
   static constexpr uint64_t kOverhead = 256;
 
   [[maybe_unused]] void map_pages(uint64_t bytes) {
     // The slack lets the block start on a huge page; it is never touched, so it costs nothing.
     mapped_bytes_ = bytes + kHugePage;
-    base_ =
-        mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (base_ == MAP_FAILED) out_of_memory(bytes);
-#ifdef MADV_HUGEPAGE
-    madvise(start(), bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
+    base_ = os::allocate_pages(mapped_bytes_);
+    if (base_ == nullptr) out_of_memory(bytes);
+    os::prefer_huge_pages(start(), bytes / kHugePage * kHugePage);
   }
 
   MemoryCharge charge_;
@@ -91,7 +89,7 @@ std::shared_ptr<void> Slabs::take(uint64_t bytes, uint64_t expected) {
   constexpr uint64_t kLargestBlock = 32 * kHugePage;
   if (expected < kHugePage || bytes > kLargestBlock / 4) return allocate_lasting(bytes);
   if (!block_ || bytes > size_ - used_) {
-    // What is never touched costs nothing.
+    // Rounding up is free, because untouched pages take no physical memory.
     size_ = std::min((std::max(expected, bytes) / kHugePage + 1) * kHugePage, kLargestBlock);
     block_ = allocate(size_);
     used_ = 0;
@@ -109,7 +107,7 @@ void* Scratch::take(uint64_t bytes) {
     used_ = 0;
   }
   if (current_ == blocks_.size()) {
-    // Doubling bounds what the outgrown blocks waste.
+    // Doubling the size bounds the memory that is wasted in outgrown blocks.
     const size_t size =
         std::max<size_t>(bytes, blocks_.empty() ? size_t{4096} : 2 * blocks_.back().size);
     blocks_.push_back({allocate(size), size});

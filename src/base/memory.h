@@ -1,4 +1,4 @@
-// Aligned memory. Sizes have 64 bits even where addresses have 32, so that none wraps round.
+// Aligned memory. Sizes have 64 bits even on 32-bit targets, so that they cannot overflow.
 #pragma once
 
 #include <cstddef>
@@ -8,23 +8,23 @@
 
 namespace ferrule {
 
-/// A cache line, and the widest vector.
+/// The size of a cache line, and of the largest SIMD register.
 constexpr size_t kAlignment = 64;
 
-/// Uninitialised memory aligned to kAlignment. Large blocks come straight from the system, in huge
-/// pages where it has them, and go straight back. Throws a Limit error if there is not enough, or
-/// the memory limit has no room.
+/// Uninitialised memory aligned to kAlignment. Large blocks bypass the heap, and use huge pages
+/// where the system has them. Throws a Limit error if memory runs out or the memory limit would be
+/// exceeded.
 std::shared_ptr<void> allocate(uint64_t bytes);
 
-/// The same for memory that is kept and used over and over, as an arena or weights are. It may take
-/// up to two megabytes more, to lie wholly in huge pages.
+/// The same for long-lived memory that is used repeatedly, such as an arena or weights. The size
+/// may be rounded up by as much as 2 MiB, so that the whole block lies in huge pages.
 std::shared_ptr<void> allocate_lasting(uint64_t bytes);
 
-/// Hands out lasting memory in parts of large blocks, so that small parts get huge pages too. Each
-/// part keeps its block alive.
+/// Carves long-lived allocations out of large blocks, so that small ones get huge pages too. Each
+/// allocation keeps its block alive.
 class Slabs {
  public:
-  /// `expected` is roughly what will be taken in all.
+  /// `expected` estimates the total bytes of all calls.
   std::shared_ptr<void> take(uint64_t bytes, uint64_t expected);
 
  private:
@@ -33,8 +33,8 @@ class Slabs {
   size_t used_ = 0;
 };
 
-/// Temporary memory that is handed out in order and taken back all at once. It keeps what it has
-/// grown to, so a repeated series of requests allocates nothing.
+/// A bump allocator for temporary memory, which is all released at once. It keeps its blocks, so a
+/// repeated series of requests allocates nothing.
 class Scratch {
  public:
   /// Uninitialised memory, aligned to kAlignment and valid until reset().

@@ -5,7 +5,7 @@
 
 #include "base/byte_size.h"
 #include "base/check.h"
-#include "base/resources.h"
+#include "base/os/machine.h"
 #include "ferrule/options.h"
 
 namespace ferrule {
@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint64_t kNotKnown = UINT64_MAX;
 
-// No locks, so that a fork at any moment leaves these usable.
+// These are atomics, not guarded by a lock, so that they stay usable in the child of a fork.
 std::atomic<uint64_t> charged_bytes{0};
 std::atomic<uint64_t> memory_limit{kNotKnown};
 std::atomic<bool> is_users_limit{false};
@@ -23,7 +23,7 @@ uint64_t current_memory_limit() {
   if (known != kNotKnown) return known;
   const char* text = std::getenv("FERRULE_MEMORY_LIMIT");  // NOLINT(concurrency-mt-unsafe)
   const bool is_given = text != nullptr && *text != '\0';
-  const std::optional<uint64_t> limit = is_given ? parse_bytes(text) : available_memory();
+  const std::optional<uint64_t> limit = is_given ? parse_bytes(text) : os::available_memory();
   if (!limit) fail(R"(FERRULE_MEMORY_LIMIT is "{}", which is not a size such as 512M or 2G)", text);
   if (!memory_limit.compare_exchange_strong(known, *limit)) return known;
   is_users_limit = is_given;

@@ -1,14 +1,14 @@
-// The count that ferrule::set_memory_limit caps.
+// Accounting for the limit that ferrule::set_memory_limit sets.
 #pragma once
 
 #include <cstdint>
 
 namespace ferrule {
 
-/// Bytes that count towards the process's limit for as long as this lasts.
+/// Counts bytes towards the process's memory limit for as long as the object lives.
 class MemoryCharge {
  public:
-  /// Throws a Limit error, which gives the amounts, if the limit has no room for them.
+  /// Throws a Limit error, which gives the amounts, if the limit would be exceeded.
   explicit MemoryCharge(uint64_t bytes);
   MemoryCharge(const MemoryCharge&) = delete;
   MemoryCharge& operator=(const MemoryCharge&) = delete;

@@ -11,7 +11,7 @@
 namespace ferrule {
 namespace {
 
-/// The fewest changes of one character that turn `a` into `b`, whatever their case.
+/// The Levenshtein distance, ignoring case.
 size_t edit_distance(std::string_view a, std::string_view b) {
   constexpr size_t kLongest = 256;
   a = a.substr(0, kLongest);

@@ -1,4 +1,4 @@
-// Notices: news for the user that is not an error.
+// Notices: messages for the user that are not errors.
 #pragma once
 
 #include <string>
@@ -10,10 +10,10 @@ namespace ferrule {
 /// Gives a notice to the callback, or else prints it.
 void notify(const Callbacks& callbacks, const std::string& text);
 
-/// The same for code that is handed no callbacks. It uses those of the thread's NoticeScope.
+/// The same for code that has no Callbacks at hand. It uses those of the thread's NoticeScope.
 void notify(const std::string& text);
 
-/// Lends a call's callbacks to all that runs on this thread until the call returns.
+/// While it lives, notify(text) on this thread goes to these callbacks.
 class NoticeScope {
  public:
   explicit NoticeScope(const Callbacks& callbacks);

@@ -1,24 +1,24 @@
-// Reading files into memory that later changes to them cannot reach.
+// Reading files, by default into a private copy that later changes to the file cannot affect.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 
 #include "base/files.h"
+#include "base/os/file.h"
 
 namespace ferrule {
 
-/// An open file or pipe. It stays the same file when its path is removed or given to another.
-/// Errors are of kind File or Limit, and name the path. Thread-safe, unless it is a pipe.
+/// An open file or pipe. It keeps reading the same file if the path is removed or replaced. Errors
+/// are of kind File or Limit, and name the path. Thread-safe, unless it is a pipe.
 class ReadOnlyFile {
  public:
   explicit ReadOnlyFile(std::string path);
 
-  bool is_pipe() const { return is_pipe_; }
+  bool is_pipe() const { return status_.type == os::FileType::Pipe; }
   /// The size that it had when it was opened.
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return status_.version.size; }
   /// Whether it has been written to since it was opened.
   bool has_changed() const;
 
@@ -27,26 +27,16 @@ class ReadOnlyFile {
   size_t read_at(uint64_t offset, std::span<std::byte> buffer) const;
   /// A copy of the content, aligned to kAlignment. Throws if it is empty or changes meanwhile.
   Bytes read_all() const;
-  /// The content, mapped so that only the pages in use are ever read; a pipe is read whole. Writing
-  /// over the file changes the bytes, and cutting it short kills the process, so use read_all()
+  /// The content, memory-mapped so that only the pages in use are read; a pipe is read whole.
+  /// Overwriting the file changes the bytes, and truncating it kills the process, so use read_all()
   /// unless the user has asked for a mapping.
   Bytes map() const;
 
  private:
-  struct Descriptor {
-    Descriptor() = default;
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor();
-    int number = -1;
-  };
-
   std::string path_;
-  Descriptor descriptor_;
-  bool is_pipe_ = false;
-  uint64_t size_ = 0;
-  /// In seconds and nanoseconds.
-  std::array<int64_t, 2> modified_{};
+  os::File file_;
+  /// As it was when the file was opened.
+  os::FileStatus status_{};
 };
 
 /// A copy of the content of a file or pipe, aligned to kAlignment. Throws a File error, naming the

@@ -1,12 +1,12 @@
-// The constants by which a row's range becomes its uint8 scale. The operator ferrule::RoundRows and
-// its vector kernel must agree on them to the bit.
+// Constants for dynamic per-row quantization, which derives a row's uint8 scale from its range. The
+// operator ferrule::RoundRows and its SIMD kernel share them, so that they agree to the bit.
 #pragma once
 
 namespace ferrule {
 
-/// Each end of the range is multiplied by this before they are subtracted, so nothing overflows.
+/// The minimum and maximum are each multiplied by this before subtracting, to avoid overflow.
 constexpr float kRowRangeToScale = 1.0F / 255;
-/// The scale of a row of zeros. Its products with weights' scales are still normal numbers.
+/// The scale of a row of zeros. Multiplying it by a weight's scale still gives a normal number.
 constexpr float kLeastRowScale = 1e-30F;
 
 }  // namespace ferrule

@@ -1,38 +1,39 @@
-// What a kernel, on any device, is told in order to turn a picture into a tensor.
+// The parameters of the kernels, on any device, that resize a picture and convert it to a tensor.
 #pragma once
 
 #include <cstdint>
 
 namespace ferrule {
 
-/// The two neighbours in the picture of one row or one column of the result, as offsets in bytes.
-/// A row's and a column's add up to a sample's, whichever way the picture is turned.
+/// The two source rows (or columns) that one output row (or column) interpolates between, as byte
+/// offsets. A row offset plus a column offset locates a sample, for any orientation of the picture.
 struct Taps {
   static constexpr int kWeightBits = 11;
 
   int32_t plane[2];
   int32_t chroma[2];
-  /// Of the second, out of 1 << kWeightBits and less than that. A column's is 0 if both are one.
+  /// The second neighbour's weight, in [0, 1 << kWeightBits). For a column, it is 0 if both
+  /// neighbours are the same pixel.
   int32_t weight;
 };
 
 struct Sampling {
   static constexpr int kColorBits = 13;
-  /// Half a level, and what the products lose on average by being cut to sixteenths.
+  /// The rounding term: one half, plus the average loss from truncating each term to sixteenths.
   static constexpr int32_t kRounding = 9 << (kColorBits - 4);
 
-  /// Three samples side by side; Y, and U beside V; or three planes.
+  /// Interleaved samples (RGB); a Y plane and an interleaved UV plane (NV12); or planar (I420).
   enum class Layout : uint8_t { Packed, TwoPlanes, ThreePlanes };
 
   Layout layout;
   const uint8_t* planes[3];
-  /// Before these offsets, a left neighbour can be read at once with what follows it: eight bytes
-  /// if packed, or else the next place's samples. They are the least numbers if rows are not
-  /// upright.
+  /// Below these offsets, one load may read a left neighbour together with what follows it: eight
+  /// bytes if packed, or else the next pixel's samples. If the rows are not upright, both have the
+  /// lowest possible value, which turns such loads off.
   int32_t guard;
   int32_t chroma_guard;
 
-  /// The part of the result that shows the picture, and taps for each of its columns and rows.
+  /// The rectangle of the output that shows the picture, and taps for each of its columns and rows.
   int32_t left;
   int32_t top;
   int32_t column_count;
@@ -40,28 +41,28 @@ struct Sampling {
   const Taps* columns;
   const Taps* rows;
 
-  /// A neighbour's level in a channel is the sum of ((sample - zero) * factor) & mask over its
-  /// three samples and kRounding, shifted by kColorBits and held within [0, 255]. The four are
-  /// blended in whole numbers that round as OpenCV's do, since a detector's scores can feel half a
-  /// level:
+  /// Colour conversion, in fixed point: a neighbour's value in a channel is kRounding plus the sum
+  /// of ((sample - zero) * factor) & mask over its three samples, shifted right by kColorBits and
+  /// clamped to [0, 255]. The bilinear blend of the four neighbours rounds exactly as OpenCV's,
+  /// because an error of half a grey level can change a detector's scores:
   ///   line = ((left << 11) + (right - left) * weight) >> 4
-  ///   level = ((upper line * (2048 - weight) >> 16) + (lower line * weight >> 16) + 2) >> 2
-  /// The element is level * gain + bias, or `pad` beside the picture.
+  ///   value = ((upper line * (2048 - weight) >> 16) + (lower line * weight >> 16) + 2) >> 2
+  /// The tensor's element is value * gain + bias, or `pad` outside the picture.
   int32_t channels;
   int32_t zeros[3];
   int32_t factors[3][3];
-  /// It cuts to sixteenths of a level, or to whole ones.
+  /// Truncates each term to sixteenths, or to whole numbers.
   int32_t mask;
-  /// If not negative, the sample that a channel's factors merely pick.
+  /// If not negative, the channel is just a copy of the sample with this index.
   int32_t picks[3];
   float gain[3];
   float bias[3];
   float pad[3];
 };
 
-/// What the CPU's kernel needs besides, for one of the rows that show the picture.
+/// The extra parameters of the CPU's kernel, for one output row inside the picture.
 struct SampledRow {
-  /// The columns' taps and blends go on to a multiple of this, by repeating the last.
+  /// The columns' taps and blends are padded to a multiple of this, by repeating the last.
   static constexpr int kPadding = 32;
 
   int32_t row;

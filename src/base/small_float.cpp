@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
 
-/// A sign bit, an exponent and a mantissa. The codes below are without the sign.
+/// A sign bit, an exponent and a mantissa. The bit patterns below leave out the sign.
 struct Format {
   int bits;
   int mantissa_bits;
@@ -53,11 +53,11 @@ double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
 }
 
-double decode(uint32_t code, const Format& format) {
-  const uint32_t magnitude = code & (format.sign() - 1);
-  const double sign = (code & format.sign()) != 0 ? -1.0 : 1.0;
+double decode(uint32_t encoded, const Format& format) {
+  const uint32_t magnitude = encoded & (format.sign() - 1);
+  const double sign = (encoded & format.sign()) != 0 ? -1.0 : 1.0;
   if (magnitude == format.infinity) return sign * std::numeric_limits<double>::infinity();
-  if (magnitude > format.largest || code == format.nan) {
+  if (magnitude > format.largest || encoded == format.nan) {
     return std::copysign(std::numeric_limits<double>::quiet_NaN(), sign);
   }
   const int exponent = std::max(static_cast<int>(magnitude >> format.mantissa_bits), 1);
@@ -76,13 +76,13 @@ uint32_t encode(double value, const Format& format, bool saturate) {
   // lands in the exponent, as it should.
   const double significand =
       (magnitude * power_of_two(format.mantissa_bits - exponent) + 0x1p52) - 0x1p52;
-  const uint32_t code =
+  const uint32_t encoded =
       ((exponent + format.bias - 1) << format.mantissa_bits) + static_cast<uint32_t>(significand);
-  if (code > format.largest) {
+  if (encoded > format.largest) {
     if (saturate) return sign | format.largest;
     return sign | (format.infinity != kNone ? format.infinity : format.nan);
   }
-  return code == 0 && format.nan == format.sign() ? 0 : sign | code;
+  return encoded == 0 && format.nan == format.sign() ? 0 : sign | encoded;
 }
 
 // Float8E8M0 is only an exponent: no sign, no zero, and 255 for NaN.
@@ -91,9 +91,10 @@ uint8_t encode_exponent(double value, bool saturate) {
   if (std::isnan(value)) return kNan;
   const double magnitude = std::clamp(std::abs(value), 0x1p-200, 0x1p200);
   const int below = std::ilogb(magnitude);
-  const int code = below + 127 + (magnitude >= 1.5 * power_of_two(below) ? 1 : 0);  // Ties go up.
-  if (!saturate && (code < 0 || code >= kNan)) return kNan;
-  return std::clamp(code, 0, kNan - 1);
+  const int encoded =
+      below + 127 + (magnitude >= 1.5 * power_of_two(below) ? 1 : 0);  // Ties go up.
+  if (!saturate && (encoded < 0 || encoded >= kNan)) return kNan;
+  return std::clamp(encoded, 0, kNan - 1);
 }
 
 }  // namespace
@@ -112,13 +113,13 @@ void decode_small_floats(const void* from, DataType type, double* to, int64_t co
   }
 }
 
-void widen_16_bit_floats(const uint16_t* from, DataType type, float* to, int64_t count) {
+void decode_16_bit_floats(const uint16_t* from, DataType type, float* to, int64_t count) {
   if (type == DataType::BFloat16) {
     for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(uint32_t{from[i]} << 16);
     return;
   }
   for (int64_t i = 0; i < count; ++i) {
-    // Masks in place of branches let the compiler use vectors.
+    // Masks in place of branches let the compiler vectorise the loop.
     const int32_t magnitude = from[i] & 0x7FFF;
     const int32_t is_special = -static_cast<int32_t>(magnitude >= 0x7C00);
     const int32_t is_tiny = -static_cast<int32_t>(magnitude < 0x400);

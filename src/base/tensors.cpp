@@ -116,7 +116,7 @@ void copy_strided(const Tensor& from, int64_t from_offset, const Ints& from_stri
   require_same_type(from, to);
   if (element_count(shape) == 0) return;
 
-  // Trailing axes that both sides walk evenly make one row.
+  // Merge the trailing axes that have a constant step on both sides into one row.
   size_t outer = shape.size();
   int64_t length = 1;
   int64_t from_step = 1;

@@ -27,11 +27,12 @@ Tensor scalar_tensor(const T& value) {
 /// An int64 tensor of rank 1.
 Tensor int64_tensor(std::span<const int64_t> elements);
 
-/// `value` itself if it keeps its memory alive, else a copy that does. Whatever stores an input
-/// beyond the call (a sequence, a loop's state) takes it through here.
+/// Returns `value` if it owns its memory, and otherwise a copy that does. Call this before storing
+/// an input beyond the current call, as a sequence or a loop's state does.
 Value retained(const Value& value);
 
-/// A copy that shares no element with `value`, but for maps that own theirs: a map never changes.
+/// A copy that shares no memory with `value`. Maps that own their elements are shared, because a
+/// map never changes.
 Value deep_copy(const Value& value);
 
 /// Copies `count` elements between tensors of one type, strings included. Offsets are in elements.
@@ -43,7 +44,7 @@ void copy_elements(const Tensor& from, int64_t from_offset, Tensor& to, int64_t 
 void copy_strided(const Tensor& from, int64_t from_offset, const Ints& from_strides, Tensor& to,
                   int64_t to_offset, const Ints& to_strides, const Shape& shape);
 
-/// Whether the two have one type, one shape and the same bits.
+/// Whether the tensors have the same type, shape and bits.
 bool identical(const Tensor& a, const Tensor& b);
 
 }  // namespace ferrule

@@ -1,7 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -12,21 +10,25 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/os/process.h"
 
 namespace ferrule {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// How long an idle worker spins before it sleeps. Between runs it only bridges back-to-back calls.
+// How long an idle worker spins before it sleeps. Between runs, the spin only needs to cover the
+// gap between back-to-back calls.
 constexpr auto kSpinDuringRun = std::chrono::milliseconds(2);
 constexpr auto kSpinBetweenRuns = std::chrono::microseconds(200);
 
 /// Starts at 1 and goes up in the child of each fork, where no other thread survives.
 uint64_t fork_generation() {
   static std::atomic<uint64_t> generation{1};
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  [[maybe_unused]] static const bool is_registered = [] {
+    os::on_fork(nullptr, nullptr, [] { ++generation; });
+    return true;
+  }();
   return generation.load(std::memory_order_relaxed);
 }
 
@@ -40,9 +42,9 @@ void pause() {
 
 }  // namespace
 
-// A loop is open while `epoch_` is odd. A worker raises `inside_` and then checks that the loop is
-// still open; the caller closes it and then waits for `inside_` to fall. So the caller never waits
-// for a worker that is asleep or descheduled unless that worker has taken part.
+// A parallel loop is open while `epoch_` is odd. A worker increments `inside_` and then checks that
+// the loop is still open; the caller closes the loop and then waits for `inside_` to reach zero. So
+// the caller never waits for a sleeping or descheduled worker that has not joined the loop.
 class ThreadPool::Workers {
  public:
   explicit Workers(int size) : shares_(size) {
@@ -157,7 +159,8 @@ class ThreadPool::Workers {
 
 ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)) {}
 
-// After a fork the parent's threads cannot be joined, nor its mutex trusted: they are abandoned.
+// In the child of a fork, the parent's threads cannot be joined and their mutex may be locked, so
+// the workers are leaked.
 ThreadPool::~ThreadPool() {
   if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
 }
@@ -177,7 +180,7 @@ Team::~Team() {
 bool Team::acquire() {
   if (holds_pool_) return true;
   if (size() == 1) return false;
-  // A holder of an earlier generation was a thread of the parent process.
+  // A holder from an earlier fork generation was a thread of the parent process, and is gone.
   const uint64_t generation = fork_generation();
   holds_pool_ = pool_->holder_.load(std::memory_order_relaxed) != generation &&
                 pool_->holder_.exchange(generation, std::memory_order_acquire) != generation;
@@ -195,7 +198,7 @@ void Team::for_each(int64_t count, Task task) {
 
 void Team::for_ranges(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
   if (count <= 0) return;
-  // A few ranges a thread let the others make up for one that is slow.
+  // With several ranges for each thread, the others can take over work from a slow one.
   constexpr int64_t kRangesPerThread = 4;
   const int64_t threads = size();
   int64_t ranges = std::clamp<int64_t>(count / std::max<int64_t>(grain, 1), 1,

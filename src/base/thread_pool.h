@@ -8,8 +8,8 @@
 
 namespace ferrule {
 
-/// Threads that share the work of one caller at a time. They start on first use, spin between the
-/// loops of one Team, sleep soon after it ends, and start afresh in the child of a fork.
+/// Worker threads that serve one caller at a time. They start on first use, spin between the
+/// parallel loops of one Team, sleep soon after the Team ends, and restart in the child of a fork.
 class ThreadPool {
  public:
   /// `threads` counts the caller, so 1 starts none.
@@ -33,13 +33,13 @@ class ThreadPool {
 };
 
 /// One caller's use of a pool, for the length of a run. While another team holds the pool, this
-/// one does its loops alone, so callers never wait for each other.
+/// team runs its loops on the calling thread, so callers never wait for each other.
 class Team {
  public:
   /// A task's number, and the number of the thread that runs it, which is below size().
   using Task = FunctionRef<void(int64_t task, int thread)>;
 
-  /// The calling thread alone.
+  /// A team of only the calling thread.
   Team() = default;
   explicit Team(ThreadPool& pool) : pool_(&pool) {}
   Team(const Team&) = delete;
@@ -49,8 +49,9 @@ class Team {
   int size() const { return pool_ == nullptr ? 1 : pool_->size(); }
 
   /// Runs tasks [0, count) and waits for them. Each thread starts on its own contiguous share, so
-  /// that like-numbered tasks of successive loops meet the same cache, and then helps the others.
-  /// If tasks throw, one of the exceptions comes out here. A task must not use the team.
+  /// that the same task of successive loops finds its data in the same core's cache, and then
+  /// steals work from the others. If tasks throw, one of the exceptions is rethrown here. A task
+  /// must not use the team.
   void for_each(int64_t count, Task task);
 
   /// Splits [0, count) into ranges of at least `grain` and runs body(begin, end, thread) on each.

@@ -1,4 +1,4 @@
-// Reading and writing UTF-8.
+// Reading and writing UTF-8. ops/text/unicode.h says why this does not use utf8proc.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@ struct Utf8Character {
   size_t bytes = 1;
 };
 
-/// Whether Unicode may give a character this number; surrogates are none.
+/// Whether the number is a Unicode scalar value: a code point that is not a surrogate.
 bool is_code_point(int32_t code);
 
 /// The first character of a text that is not empty.

@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -7,6 +5,7 @@
 
 #include "backends/cpu/backend.h"
 #include "base/byte_size.h"
+#include "base/os/machine.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
@@ -81,12 +80,6 @@ void reuse_outputs(const Engine& engine, Context& context) {
       context.set_output(output.name, result.tensor());
     }
   }
-}
-
-size_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<size_t>(usage.ru_maxrss) * 1024;
 }
 
 void print_measurement(const BenchResult& measured) {
@@ -165,7 +158,7 @@ void bench_command(const Arguments& arguments) {
   measured.latencies = time_runs(context, iterations, arguments.duration_seconds);
   engine::Runner& runner = EngineAccess::runner(context);
   measured.workspace_bytes = runner.held_bytes();
-  measured.peak_resident_bytes = peak_resident_bytes();
+  measured.peak_resident_bytes = os::peak_resident_bytes();
 
   if (!arguments.trace.empty()) write_trace(runner.profile(), arguments.trace);
   if (arguments.profile) {

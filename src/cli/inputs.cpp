@@ -1,9 +1,8 @@
 #include "cli/inputs.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/os/file.h"
 #include "base/read_only_file.h"
 #include "engine/run/checks.h"
 #include "engine/text.h"
@@ -81,7 +80,7 @@ InputFile split_input_argument(const Signature& signature, const std::string& ar
     }
   }
   // An "=" after the start of an address is its own, and what comes before it may be secret.
-  if (first < argument.find(":/") && access(argument.c_str(), F_OK) != 0) {
+  if (first < argument.find(":/") && !os::status_of(argument)) {
     engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
   }
   return {nullptr, argument};

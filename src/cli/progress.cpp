@@ -1,15 +1,14 @@
 #include "cli/progress.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 
+#include "base/os/process.h"
 #include "cli/text.h"
 #include "engine/access.h"
 
 namespace ferrule::cli {
 
-Progress::Progress() : is_terminal_(isatty(STDERR_FILENO) == 1) {}
+Progress::Progress() : is_terminal_(os::is_terminal(os::Stream::Error)) {}
 
 Callbacks Progress::callbacks() {
   return {.notice =

@@ -1,4 +1,4 @@
-// Telling users what a file is when it is not what they took it for.
+// Recognising files that users mistake for a model, to give them a useful error.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +8,8 @@
 
 namespace ferrule {
 
-/// If the bytes are of a kind that is often mistaken for a model, what they are and what to do:
-/// words that follow "it is", such as "a Git LFS pointer, not the file itself; fetch it with ...".
+/// If the bytes are of such a kind, says what they are and what to do. The words follow "it is", as
+/// in "a Git LFS pointer, not the file itself; fetch it with ...".
 std::optional<std::string> identify_foreign(std::span<const std::byte> bytes);
 
 bool is_lfs_pointer(std::span<const std::byte> bytes);

@@ -1,24 +1,20 @@
 #include "backends/cpu/machine.h"
 
-#include <unistd.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/os/machine.h"
 
 namespace ferrule::cpu {
 
 namespace {
 
 #ifdef __x86_64__
-/// The tables that are wider than the baseline, with only the extensions that this CPU has.
-std::vector<Kernels> wide_kernels() {
-  // These also check that the operating system saves the wider registers.
+/// The kernel tables above the baseline, each without the kernels that this CPU cannot run.
+std::vector<Kernels> avx_kernels() {
+  // These also check that the operating system saves the AVX registers.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
       !__builtin_cpu_supports("bmi2")) {
     return {};
@@ -26,10 +22,8 @@ std::vector<Kernels> wide_kernels() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
-  std::array<unsigned, 4> registers{};
-  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
-  const bool has_avx_vnni = (registers[0] & 1U << 4) != 0;
-  const bool has_bf16 = (registers[0] & 1U << 5) != 0;
+  const bool has_avx_vnni = os::has_avx_vnni();
+  const bool has_bf16 = __builtin_cpu_supports("avx512bf16");
   constexpr auto kQuads = static_cast<size_t>(Operands::Quads);
 
   std::vector<Kernels> tables;
@@ -54,8 +48,8 @@ std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> kernels;
 #ifdef __x86_64__
   // Never freed: an engine may run while the process ends.
-  static const auto* const wide = new std::vector(wide_kernels());
-  for (const Kernels& each : *wide) kernels.push_back(&each);
+  static const auto* const avx = new std::vector(avx_kernels());
+  for (const Kernels& each : *avx) kernels.push_back(&each);
   if (!__builtin_cpu_supports("ssse3")) return kernels;
 #endif
   kernels.push_back(&baseline::kKernels);
@@ -85,10 +79,7 @@ const Kernels& choose_kernels(std::string_view cap) {
 
 int64_t level2_cache_bytes() {
   static const int64_t bytes = [] {
-    int64_t reported = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+    const int64_t reported = os::level2_cache_bytes();
     constexpr int64_t kKilobyte = 1024;
     return reported <= 0 ? 512 * kKilobyte
                          : std::clamp(reported, 256 * kKilobyte, 2048 * kKilobyte);

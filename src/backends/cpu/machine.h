@@ -9,13 +9,13 @@
 
 namespace ferrule::cpu {
 
-/// The least number of elements, in a pass over memory, that is worth handing to another thread.
+/// The fewest elements of a memory-bound loop that are worth handing to another thread.
 constexpr int64_t kElementsPerTask = 8192;
 
 /// The kernels that this CPU can run, best first.
 std::vector<const Kernels*> available_kernels();
 
-/// The best of them up to `cap`, as for make_backend().
+/// The best available kernels whose instruction set is at most `cap`, as for make_backend().
 const Kernels& choose_kernels(std::string_view cap);
 
 /// The size of one core's second-level cache.

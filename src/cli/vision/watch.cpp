@@ -1,51 +1,14 @@
 #include "cli/vision/watch.h"
 
-#include <unistd.h>
-
-#include <atomic>
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/os/process.h"
 #include "cli/json.h"
 #include "cli/text.h"
 
 namespace ferrule::cli {
 namespace {
-
-/// The first signal, or 0.
-std::atomic<int> interruption = 0;
-std::atomic<int64_t> interrupted_at = 0;
-
-void end_by(int signal) {
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
-/// A later signal ends the process at once. But `timeout` and others send theirs twice in a row.
-void on_signal(int signal) {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  const int64_t milliseconds = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
-  if (int64_t first = 0; interrupted_at.compare_exchange_strong(first, milliseconds)) {
-    interruption = signal;
-  } else if (milliseconds - first >= 1000) {
-    end_by(signal);
-  }
-}
-
-void catch_interruptions() {
-  struct sigaction action = {};
-  action.sa_handler = on_signal;
-  action.sa_flags = SA_RESTART;
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before = {};
-    sigaction(number, nullptr, &before);
-    if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
-  }
-  // A reader that goes away is then an error like any other, after which videos are finished.
-  std::signal(SIGPIPE, SIG_IGN);
-}
 
 double frame_rate(const stream::Statistics& all) {
   return all.frames / std::max(all.seconds, 1e-9);
@@ -104,18 +67,19 @@ void WatchedPipeline::show(const std::string& text) {
 }
 
 void WatchedPipeline::start() {
-  catch_interruptions();
+  // After Ctrl-C, or when the reader of the records goes away, videos must still be finished.
+  os::catch_interruptions();
   pipeline_.start();
 }
 
 void WatchedPipeline::finish(bool as_json, bool writes_records_out) {
   constexpr double kTick = 0.1;
   constexpr int kTicksBetweenLines = 50;
-  const bool has_own_line =
-      isatty(STDERR_FILENO) == 1 && !(writes_records_out && isatty(STDOUT_FILENO) == 1);
+  const bool has_own_line = os::is_terminal(os::Stream::Error) &&
+                            !(writes_records_out && os::is_terminal(os::Stream::Output));
   try {
     for (int64_t tick = 1; !pipeline_.wait(kTick); ++tick) {
-      if (interruption != 0) pipeline_.stop();
+      if (os::was_interrupted()) pipeline_.stop();
       if (has_own_line || tick % kTicksBetweenLines == 0) {
         show(headline(pipeline_.statistics()) + (has_own_line ? "" : "\n"));
       }
@@ -131,9 +95,9 @@ void WatchedPipeline::finish(bool as_json, bool writes_records_out) {
                writes_records_out ? stderr : stdout);
     std::fflush(stdout);
   }
-  if (interruption != 0) {
+  if (os::was_interrupted()) {
     show("interrupted; the results so far are written\n");
-    end_by(interruption);
+    os::end_as_interrupted();
   }
   if (all.failures.size() == 1) fail(ErrorKind::File, "{}", all.failures[0]);
   if (!all.failures.empty()) {

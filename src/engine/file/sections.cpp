@@ -1,8 +1,5 @@
 #include "engine/file/sections.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,6 +7,7 @@
 
 #include "base/check.h"
 #include "base/memory.h"
+#include "base/os/pages.h"
 #include "base/shapes.h"
 #include "engine/file/checksum.h"
 
@@ -64,18 +62,6 @@ std::span<const std::byte> chunk_of(std::span<const std::byte> bytes, size_t chu
   return rest.first(std::min<size_t>(rest.size(), kChunkSize));
 }
 
-/// Maps the pages in one system call, which is several times cheaper than a fault for each few.
-void prefault([[maybe_unused]] std::span<const std::byte> bytes) {
-#ifdef MADV_POPULATE_READ
-  constexpr size_t kPagesOfOneFault = 16;
-  const auto page = static_cast<size_t>(getpagesize());
-  if (bytes.size() <= kPagesOfOneFault * page) return;
-  const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % page;
-  // Older kernels refuse this, and the pages are then faulted in as they are read.
-  madvise(const_cast<std::byte*>(bytes.data()) - lead, lead + bytes.size(), MADV_POPULATE_READ);
-#endif
-}
-
 }  // namespace
 
 void written_over(const std::string& name) {
@@ -86,7 +72,7 @@ void written_over(const std::string& name) {
 }
 
 bool is_engine_file(std::span<const std::byte> bytes) {
-  // Allowing one wrong byte gets such a file called damaged rather than foreign.
+  // Allow one wrong byte, so that such a file is reported as damaged and not as another format.
   const size_t length = std::min(bytes.size(), kMagic.size());
   size_t wrong = 0;
   for (size_t i = 0; i < length; ++i) wrong += static_cast<char>(bytes[i]) != kMagic[i] ? 1 : 0;
@@ -188,7 +174,7 @@ SectionReader::Contents SectionReader::read(std::span<const size_t> numbers, Tea
   }
 
   struct Chunk {
-    /// Among `numbers`.
+    /// The section's index in `numbers`.
     size_t position;
     size_t index;
     bool is_sound = false;
@@ -223,7 +209,7 @@ SectionReader::Contents SectionReader::read(std::span<const size_t> numbers, Tea
       const uint64_t offset = section.offset + uint64_t{chunk.index} * kChunkSize;
       if (file_->read_at(offset, buffer) != buffer.size()) return;
     } else {
-      prefault(bytes);
+      os::prefault(bytes);
     }
     chunk.is_sound = checksum(bytes) == section.checksums[chunk.index];
   });

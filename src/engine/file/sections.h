@@ -22,7 +22,7 @@ enum class SectionKind : uint64_t {
   Model = 2,
   ModelTensor = 3,
   Decisions = 4,
-  // From here on is the cache. All but its key may change with any release.
+  // The remaining kinds are the cache. All but CacheKey may change with any release.
   CacheKey = 256,
   CacheSummary = 257,
   CacheGraph = 258,
@@ -39,14 +39,15 @@ struct Section {
   std::vector<uint64_t> checksums;
 };
 
-/// Throws the File error for a model that is needed from a file which no longer holds it.
+/// Throws the File error for when the model is needed again but its file has been overwritten.
 [[noreturn]] void written_over(const std::string& name);
 
 /// Whether the bytes are an engine file, perhaps a damaged one.
 bool is_engine_file(std::span<const std::byte> bytes);
 
-/// The sections of a file. The table is read once, and whatever is read later must match its
-/// checksums, so no other content can pass for the file's. The const functions are thread-safe.
+/// Reads the sections of an engine file. The table is read once, and every later read is checked
+/// against its checksums, so a file that has changed cannot go unnoticed. The const functions are
+/// thread-safe.
 class SectionReader {
  public:
   /// For each section that was asked for, its content; nothing if it does not match its checksums.
@@ -62,10 +63,10 @@ class SectionReader {
   const std::vector<Section>& sections() const { return sections_; }
   /// The number of the first section of a kind.
   std::optional<size_t> find(SectionKind kind) const;
-  /// The numbers of all of them.
+  /// The numbers of all sections of a kind.
   std::vector<size_t> find_all(SectionKind kind) const;
 
-  /// Those that it copies share one block of memory.
+  /// Reads and verifies sections. Those that are copied from a file share one block of memory.
   Contents read(std::span<const size_t> numbers, Team& team) const;
   /// Reads a section, and keeps it for later reads.
   std::optional<Bytes> keep(size_t number, Team& team);
@@ -81,7 +82,7 @@ class SectionReader {
  private:
   void read_header(uint64_t size);
   void read_table(std::span<const std::byte> table, uint64_t count, uint64_t file_size);
-  /// A part of the file that no section's checksums cover.
+  /// Reads a range without verifying any checksum.
   Bytes read_range(uint64_t offset, uint64_t size) const;
   std::vector<size_t> left_to_keep() const;
 
@@ -99,7 +100,7 @@ class SectionWriter {
  public:
   /// Returns the section's number.
   size_t add(SectionKind kind, Bytes bytes, Team& team);
-  /// The same, unless an earlier call had the same content: then that section serves for both.
+  /// Like add(), but reuses the section of an earlier add_shared() call with the same content.
   size_t add_shared(SectionKind kind, Bytes bytes, Team& team);
 
   uint64_t file_size() const;

@@ -1,7 +1,6 @@
 #include "engine/file/source.h"
 
-#include <sys/stat.h>
-
+#include <array>
 #include "base/limits.h"
 #include "base/memory.h"
 #include "engine/file/engine_file.h"
@@ -20,16 +19,15 @@ ir::Model read_any_model(const Bytes& bytes, const onnx::ReadOptions& reading) {
 
 std::string model_file(const std::string& path) {
   const std::string inner = path + (path.ends_with('/') ? "model.json" : "/model.json");
-  struct stat status{};
-  return !path.empty() && stat(inner.c_str(), &status) == 0 ? inner : path;
+  return !path.empty() && os::status_of(inner) ? inner : path;
 }
 
 Source::Source(const std::string& path, onnx::ReadOptions reading, bool memory_map)
     : name_(model_file(path)) {
-  const std::optional<Stamp> stamp = stamp_of(name_);
+  const std::optional<os::FileStatus> status = os::regular_file_status(name_);
   auto file = std::make_shared<const ReadOnlyFile>(name_);
   if (memory_map) {
-    mapped_ = stamp;
+    mapped_ = status;
   } else if (!file->is_pipe()) {
     std::array<std::byte, 64> buffer{};
     const auto start = std::span(buffer).first(file->read_at(0, buffer));
@@ -52,7 +50,7 @@ Source::Source(const std::string& path, onnx::ReadOptions reading, bool memory_m
   reading.open_file = [&](const std::string& weights_path) {
     const ReadOnlyFile weights(weights_path);
     // If the model has been replaced since it was read, these may be the weights of the new one.
-    if (stamp_of(name_) != stamp) changed_while_read(name_);
+    if (os::regular_file_status(name_) != status) changed_while_read(name_);
     return memory_map ? weights.map() : weights.read_all();
   };
   model_ = read_any_model(bytes, reading);
@@ -82,16 +80,9 @@ ir::Model Source::outline() const {
 }
 
 void Source::check_mapping() const {
-  // A file that was replaced or removed is still mapped whole; one that was written over is not.
-  const std::optional<Stamp> now = mapped_ ? stamp_of(name_) : std::nullopt;
-  if (now && now->file == mapped_->file && now->version != mapped_->version) written_over(name_);
-}
-
-std::optional<Source::Stamp> Source::stamp_of(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  return Stamp{{status.st_dev, status.st_ino},
-               {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
+  // Replacing or removing a file leaves its mapping intact, but overwriting it in place does not.
+  const std::optional<os::FileStatus> now = mapped_ ? os::regular_file_status(name_) : std::nullopt;
+  if (now && now->id == mapped_->id && now->version != mapped_->version) written_over(name_);
 }
 
 }  // namespace ferrule::engine

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <optional>
 #include <string>
 
+#include "base/os/file.h"
 #include "engine/file/sections.h"
 #include "formats/onnx/reader.h"
 #include "graph/model.h"
@@ -18,8 +17,8 @@ std::string model_file(const std::string& path);
 /// content. A Paddle.js model becomes an ONNX model as it is read.
 class Source {
  public:
-  /// `reading` says where else to look for a model's weights. Files are copied into memory, an
-  /// engine file's sections as they are needed, unless `memory_map` has them mapped.
+  /// `reading` says where else to look for a model's weights. Files are copied into memory (an
+  /// engine file's sections on demand), unless `memory_map` asks to map them.
   explicit Source(const std::string& path, onnx::ReadOptions reading = {}, bool memory_map = false);
   /// Copies the bytes, unless they have an owner and can be used where they are.
   explicit Source(Bytes bytes, const onnx::ReadOptions& reading = {});
@@ -38,23 +37,15 @@ class Source {
   /// The model as read, whose weights lie in the source. Throws if they are damaged, or if they
   /// are still in a file that has been written over since it was opened.
   ir::Model model(ThreadPool& pool) const;
-  /// The model for those who need only its nodes and shapes: large weights may be zeros.
+  /// The model for callers that need only its nodes and shapes: large weights may be zeros.
   ir::Model outline() const;
 
  private:
-  /// Which file a path leads to, and what tells its versions apart.
-  struct Stamp {
-    std::array<uint64_t, 2> file;
-    std::array<int64_t, 3> version;
-
-    bool operator==(const Stamp&) const = default;
-  };
-  static std::optional<Stamp> stamp_of(const std::string& path);
   void check_mapping() const;
 
   std::string name_;
-  /// Of the file, if it is mapped.
-  std::optional<Stamp> mapped_;
+  /// The file's status when it was mapped; empty if it is not mapped.
+  std::optional<os::FileStatus> mapped_;
   std::optional<SectionReader> sections_;
   ir::Model model_;
 };

@@ -1,14 +1,16 @@
 #include "engine/run/brief_lock.h"
-
-#include <pthread.h>
+#include "base/os/process.h"
 
 namespace ferrule::engine {
 namespace {
 
 constinit std::mutex brief_mutex;
 
-[[maybe_unused]] const int kForkHandlers = pthread_atfork(
-    [] { brief_mutex.lock(); }, [] { brief_mutex.unlock(); }, [] { brief_mutex.unlock(); });
+[[maybe_unused]] const bool kHasForkHandlers = [] {
+  const auto unlock = [] { brief_mutex.unlock(); };
+  os::on_fork([] { brief_mutex.lock(); }, unlock, unlock);
+  return true;
+}();
 
 }  // namespace
 

@@ -6,7 +6,7 @@
 
 namespace ferrule::image {
 
-/// The unsigned number in `size` bytes, up to eight; 0 unless they are all there.
+/// Reads an unsigned integer of `size` bytes, up to eight. Returns 0 if it is out of bounds.
 inline uint64_t number_at(std::string_view bytes, uint64_t at, size_t size, std::endian order) {
   if (at > bytes.size() || size > bytes.size() - at) return 0;
   uint64_t value = 0;
@@ -17,7 +17,7 @@ inline uint64_t number_at(std::string_view bytes, uint64_t at, size_t size, std:
   return value;
 }
 
-/// That of a TIFF file or an EXIF block, which start with "II" or "MM".
+/// The byte order of a TIFF file or an EXIF block, which starts with "II" or "MM".
 inline std::endian tiff_byte_order(std::string_view start) {
   return start.starts_with('I') ? std::endian::little : std::endian::big;
 }

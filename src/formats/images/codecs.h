@@ -1,4 +1,4 @@
-// The parts of decode().
+// The JPEG and PNG decoders behind decode(), and their helpers.
 #pragma once
 
 #include <cstdint>
@@ -17,10 +17,10 @@ struct Decoded {
 Decoded decode_jpeg(std::span<const uint8_t> file);
 Decoded decode_png(std::span<const uint8_t> file, bool is_on_white);
 
-/// By an EXIF block, or if that names none by an XMP packet, as in Pillow; 1 if neither has a valid
-/// one. Either may be empty.
+/// The orientation (1 to 8) in an EXIF block or, if that has none, in an XMP packet, as in Pillow.
+/// Returns 1 if neither has a valid one. Either may be empty.
 int orientation_by_metadata(std::string_view exif, std::string_view xmp);
-/// By the chunks before the pixels, which are not decoded.
+/// Reads the orientation from the chunks before the pixels, without decoding the pixels.
 int png_orientation(std::span<const uint8_t> file);
 
 /// Turns RGBA pixels into RGB, which may start at the same address.

@@ -23,7 +23,7 @@ std::optional<uint64_t> exif_orientation(std::string_view exif) {
   return std::nullopt;
 }
 
-/// It is an attribute or an element.
+/// XMP gives the orientation as an XML attribute or element.
 uint64_t xmp_orientation(std::string_view xmp) {
   for (const std::string_view name :
        {"tiff:Orientation=\"", "tiff:Orientation='", "tiff:Orientation>"}) {

@@ -19,13 +19,13 @@ bool is_picture(std::span<const uint8_t> file);
 /// dropped; orientation tags and colour profiles are not applied. Throws for a damaged file.
 Tensor decode(std::span<const uint8_t> file);
 
-/// The same as a viewer shows it: with its orientation, and on white where it is transparent.
+/// Decodes the file as a viewer shows it: with its orientation, and on white where transparent.
 Picture decode_as_shown(std::span<const uint8_t> file);
 
 /// A picture that shares a tensor of height x width x RGB.
 Picture picture_of(const Tensor& rgb);
 
-/// The files of such a tensor.
+/// Each encodes a tensor of height x width x RGB, and returns the file's bytes.
 std::string encode_jpeg(const Tensor& rgb, std::string_view comment = {});
 std::string encode_png(const Tensor& rgb, std::string_view comment = {});
 

@@ -21,8 +21,9 @@
 namespace ferrule::image {
 namespace {
 
-/// The bytes in runs of one value before the marker at `last`, and before the restart markers since
-/// `first`. The library passes over short padding there, and adds it to its next warning's count.
+/// Counts padding: the runs of one byte value before the marker at `last`, and before each restart
+/// marker since `first`. libjpeg skips short padding silently, but adds it to the byte count of its
+/// next warning.
 int64_t filler_before_markers(const uint8_t* first, const uint8_t* last) {
   int64_t total = 0;
   for (const uint8_t* marker = first + 1; marker <= last; ++marker) {
@@ -36,7 +37,7 @@ int64_t filler_before_markers(const uint8_t* first, const uint8_t* last) {
   return total;
 }
 
-/// The library's state for reading or for writing, with its errors turned into ours.
+/// libjpeg's state for reading or writing, with its errors turned into exceptions.
 template <class Info>
 class JpegCodec {
  public:
@@ -44,7 +45,7 @@ class JpegCodec {
     info.err = jpeg_std_error(&errors_);
     info.client_data = this;
     errors_.error_exit = give_up;
-    // The library only warns of a file that is cut off or corrupt, and makes up the missing pixels.
+    // libjpeg only warns about a truncated or corrupt file, and invents the missing pixels.
     errors_.emit_message = [](j_common_ptr common, int level) {
       if (level < 0 && !own(common).is_harmless(common->err->msg_code)) give_up(common);
     };
@@ -53,8 +54,8 @@ class JpegCodec {
   JpegCodec& operator=(const JpegCodec&) = delete;
   ~JpegCodec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(&info)); }
 
-  /// An exception cannot portably cross the library's frames, so an error jumps out of `calls`,
-  /// which must hold nothing that has a destructor.
+  /// An exception cannot portably unwind through libjpeg, so an error leaves `calls` by longjmp.
+  /// `calls` must therefore hold no object with a destructor.
   void guarded(FunctionRef<void()> calls) {
     if (setjmp(escape_) == 0) {
       calls();
@@ -67,7 +68,7 @@ class JpegCodec {
 
   Info info{};
   bool is_in_header = true;
-  /// The part of the file that is read in which no padding has been reported yet.
+  /// The range of the input in which no padding has been reported yet.
   const uint8_t* start = nullptr;
   const uint8_t* end = nullptr;
 
@@ -83,10 +84,10 @@ class JpegCodec {
            (warning == JWRN_EXTRANEOUS_DATA && (is_in_header || is_padding()));
   }
 
-  /// Whether the bytes that were skipped before a marker are padding. When damage makes decoding go
-  /// astray, what is left over is compressed data, which has no runs.
+  /// Whether the bytes that libjpeg skipped before a marker are padding. After real damage, the
+  /// skipped bytes are compressed data, which has no runs of one value.
   bool is_padding() {
-    // Webcams fill up to a whole word with any bytes.
+    // Webcams pad to a word boundary with arbitrary bytes.
     constexpr int64_t kLongestAlignment = 7;
     if constexpr (std::is_same_v<Info, jpeg_decompress_struct>) {
       const uint8_t* marker = info.src->next_input_byte;

@@ -90,7 +90,7 @@ Decoded decode_png(std::span<const uint8_t> file, bool is_on_white) {
   check_png(spng_decode_image(context.get(), pixels.raw_data(), pixels.byte_size(),
                               blends ? SPNG_FMT_RGBA8 : SPNG_FMT_RGB8,
                               blends ? SPNG_DECODE_TRNS : 0));
-  // This reaches the last checksum.
+  // Read the remaining chunks, so that every checksum is verified.
   check_png(spng_decode_chunks(context.get()));
   return {blends ? on_white(pixels) : pixels, orientation_in_chunks(context.get())};
 }

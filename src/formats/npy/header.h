@@ -18,10 +18,10 @@ struct Header {
   Shape shape;
 };
 
-/// Takes the header off the front of a file that starts with kMagic.
+/// Parses the header of a file that starts with kMagic, and removes it from the front of `file`.
 Header take_header(std::string_view& file);
 
-/// All that comes before the elements.
+/// Returns the bytes that come before the elements.
 std::string write_header(const Header& header);
 
 }  // namespace ferrule::npy

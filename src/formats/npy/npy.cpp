@@ -17,7 +17,7 @@
 namespace ferrule::npy {
 namespace {
 
-/// The numeric types that NumPy has, by their descriptions less the byte order.
+/// NumPy's numeric types, by their dtype strings without the byte order.
 constexpr auto kNumericTypes = std::to_array<std::pair<std::string_view, DataType>>({
     {"b1", DataType::Bool},
     {"i1", DataType::Int8},
@@ -83,14 +83,14 @@ std::string to_utf8(std::string_view utf32) {
 
 /// Nothing if the text is not UTF-8.
 std::optional<std::string> to_utf32(std::string_view text) {
-  std::string wide;
+  std::string utf32;
   while (!text.empty()) {
     const auto [code, bytes] = decode_utf8(text);
     if (code < 0) return std::nullopt;
-    wide.append(reinterpret_cast<const char*>(&code), sizeof code);
+    utf32.append(reinterpret_cast<const char*>(&code), sizeof code);
     text.remove_prefix(bytes);
   }
-  return wide;
+  return utf32;
 }
 
 void swap_bytes(char* bytes, size_t size, const Layout& layout) {
@@ -130,12 +130,12 @@ Tensor from_fortran_order(const Tensor& stored) {
   return tensor;
 }
 
-/// As Unicode or, if any is not UTF-8, as bytes.
+/// Writes the strings as Unicode or, if any is not valid UTF-8, as bytes.
 void write_strings(const Tensor& tensor, ByteSink sink) {
   const std::span texts(tensor.data<std::string>(), tensor.size());
   std::vector<std::string> elements;
   for (const std::string& text : texts) {
-    if (std::optional<std::string> wide = to_utf32(text)) elements.push_back(std::move(*wide));
+    if (std::optional<std::string> utf32 = to_utf32(text)) elements.push_back(std::move(*utf32));
   }
   const bool is_unicode = elements.size() == texts.size();
   if (!is_unicode) elements.assign(texts.begin(), texts.end());

@@ -14,7 +14,7 @@ namespace ferrule::npy {
 
 /// Whether the bytes begin as an .npy file does.
 bool is_npy(std::span<const std::byte> bytes);
-/// Whether the bytes begin as a zip archive, which an .npz file is, does.
+/// Whether the bytes begin as a zip archive does. An .npz file is one.
 bool is_npz(std::span<const std::byte> bytes);
 
 /// A copy of the array, in row-major order and this machine's byte order; text becomes UTF-8.
@@ -31,12 +31,12 @@ Arrays read_npz(std::span<const std::byte> bytes);
 /// Errors name the file.
 Arrays load_npz(const std::string& path);
 
-/// Streams a tensor as an .npy file. The types that NumPy lacks are widened without loss: small
+/// Streams a tensor as an .npy file. Types that NumPy lacks are converted without loss: small
 /// floats to float32, and small integers to 8 bits.
 void write_npy(const Tensor& tensor, ByteSink sink);
 /// Writes the file atomically.
 void save_npy(const Tensor& tensor, const std::string& path);
-/// The same for what numpy.savez writes, up to 4 GB.
+/// Writes an uncompressed .npz file of up to 4 GB atomically, as numpy.savez would.
 void save_npz(const Arrays& arrays, const std::string& path);
 
 }  // namespace ferrule::npy

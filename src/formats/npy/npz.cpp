@@ -1,4 +1,5 @@
-// As much of the zip format as .npz files use.
+// The part of the zip format that .npz files use. libzip is not used because distributions link it
+// to OpenSSL: every process would load the 4.7 MB libcrypto, and the wheel would have to carry it.
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -58,7 +59,7 @@ struct ZipEntry {
   uint64_t offset = 0;
 };
 
-/// The bytes of the archive's list of entries.
+/// Returns the bytes of the archive's central directory.
 std::string_view find_directory(std::string_view archive) {
   constexpr size_t kEndSize = 22;
   constexpr size_t kLocatorSize = 20;
@@ -102,7 +103,7 @@ ZipEntry take_entry(ZipCursor& directory) {
 }
 
 Bytes inflated(std::string_view deflated, uint64_t size) {
-  // No deflated stream grows more, so a damaged size never gets its memory.
+  // Deflate cannot compress better than this, so a damaged size is refused before allocating.
   constexpr uint64_t kBestRatio = 1032;
   check_archive(size / kBestRatio <= deflated.size());
   const std::shared_ptr<void> memory = allocate(size);
@@ -153,7 +154,7 @@ Arrays read_npz(std::span<const std::byte> bytes) {
   uint64_t stored = 0;
   for (ZipCursor directory(find_directory(archive)); !directory.done();) {
     const ZipEntry entry = take_entry(directory);
-    // Entries that share their bytes could fill any memory.
+    // Overlapping entries, as in a zip bomb, could exhaust memory.
     check_archive(entry.stored_size <= archive.size() - stored);
     stored += entry.stored_size;
     std::string_view name = entry.name;
@@ -190,7 +191,8 @@ void save_npz(const Arrays& arrays, const std::string& path) {
     std::string content;
     write_npy(array, [&](std::span<const std::byte> piece) { content += as_text(piece); });
     const std::string member = name + ".npy";
-    // From the version that is needed to the length of the extra field, both records say the same.
+    // The local header and the central directory share these fields, from the version needed to the
+    // length of the extra field.
     std::string shared = number(kVersion, 2) + number(kNamesAreUtf8, 2) + number(0, 4);
     shared += number(kFirstDate, 2);
     shared += number(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()), 4);

@@ -1,15 +1,16 @@
 // save_model() of writer.h.
 //
-// Two files cannot be replaced at once. So the weights first go to a name that no model uses, and
-// the rename of the model that names them commits the save. Only then is the old data file free:
-// the new one takes its name by a hard link, and the model is written again to say so.
-#include <unistd.h>
+// Two files cannot be replaced atomically. So the weights are first written under a name that no
+// model uses, and renaming the model that refers to them commits the save. Only then is the old
+// data file unused: the new one takes over its name by a hard link, and the model is rewritten to
+// refer to that name.
 
 #include <filesystem>
 #include <unordered_map>
 
 #include "base/check.h"
-#include "base/locked_folder.h"
+#include "base/os/locked_folder.h"
+#include "base/os/paths.h"
 #include "base/shapes.h"
 #include "formats/onnx/data_files.h"
 #include "formats/onnx/writer.h"
@@ -18,6 +19,12 @@ namespace ferrule::onnx {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Leaves a folder alone, even an empty one.
+void remove_quietly(const std::string& path) {
+  std::error_code ignored;
+  if (!fs::is_directory(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
+}
 
 void write_and_commit(AtomicFile& file, const ir::Model& model, const WriteOptions& options = {}) {
   write_model(model, [&](std::span<const std::byte> piece) { file.write(piece); }, options);
@@ -53,7 +60,7 @@ class TwoFileSave {
       write_weights(data_path);
       write_and_commit(file, model_, naming(data_path));
     } catch (...) {
-      unlink(data_path.c_str());
+      remove_quietly(data_path);
       throw;
     }
     folder_.sync();
@@ -99,28 +106,31 @@ class TwoFileSave {
 
   bool may_take(const std::string& usual) const {
     std::error_code ignored;
-    // A link's target may have a data file of that name in its own folder, and would load it.
+    // If the model is a symbolic link, its target's folder may hold a data file of the usual name,
+    // which would then be loaded instead.
     return fs::is_regular_file(fs::symlink_status(path_, ignored)) &&
-           (!exists(usual) || access(usual.c_str(), W_OK) == 0) && !is_named_by_a_model(usual);
+           (!exists(usual) || !os::write_access_error(usual)) && !is_named_by_a_model(usual);
   }
 
-  /// The save is complete before this, and stays so if any step fails.
+  /// The save is already complete when this is called, and stays valid if any step here fails.
   void move_weights(const std::string& from, const std::string& to) const {
-    unlink(to.c_str());
-    if (link(from.c_str(), to.c_str()) != 0) return;
+    remove_quietly(to);
+    std::error_code error;
+    fs::create_hard_link(from, to, error);
+    if (error) return;
     folder_.sync();
     try {
       AtomicFile file(path_);
       write_and_commit(file, model_, naming(to));
     } catch (const Error&) {
-      unlink(to.c_str());
+      remove_quietly(to);
     }
     folder_.sync();
   }
 
   const ir::Model& model_;
   const std::string& path_;
-  LockedFolder folder_;
+  os::LockedFolder folder_;
   std::unordered_map<const ir::Constant*, Location> locations_;
 };
 
@@ -136,7 +146,7 @@ void save_model(const ir::Model& model, const std::string& path, bool external_d
   AtomicFile file(path);
   write_and_commit(file, model);
   if (!replaces || !has_unique_data_files(path)) return;
-  const LockedFolder folder(folder_of(path));
+  const os::LockedFolder folder(folder_of(path));
   folder.sync();
   remove_unused_data_files(path);
 }

@@ -130,8 +130,8 @@ class TfIdfVectorizer final : public Operator {
   int64_t shortest_;
   int64_t longest_;
   int64_t most_skips_;
-  /// By position in the pool, as the specification and ONNX Runtime have it. ONNX's reference
-  /// reads the weights by column.
+  /// Indexed by position in the pool, as in the specification and ONNX Runtime. ONNX's reference
+  /// implementation indexes the weights by output column.
   std::vector<float> weights_;
   std::vector<int64_t> columns_;
   int64_t width_ = 0;

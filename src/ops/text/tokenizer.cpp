@@ -29,7 +29,7 @@ class Tokenizer final : public Operator {
             "it needs either separators or tokenexp");
     require(shortest_ > 0, "its mincharnum must be positive, but is {}", shortest_);
     splits_ = !patterns.empty() && patterns != std::vector<std::string>{""};
-    // Each character is a token where the one separator is empty, or the pattern a dot.
+    // If the only separator is empty, or the pattern is a dot, each character is a token.
     if (!splits_) patterns = {node.attributes.text("tokenexp", ".")};
     if (!splits_ && patterns[0] == ".") patterns = {"(?s)."};
     RE2::Options options(RE2::Quiet);
@@ -78,7 +78,7 @@ class Tokenizer final : public Operator {
     return tokens;
   }
 
-  /// Adds the pattern's matches to `tokens`, or what lies between them.
+  /// Appends to `tokens` the pattern's matches or, when splitting, the text between them.
   void cut(std::string_view text, const RE2& pattern, Tokens& tokens) const {
     const auto keep = [&](size_t first, size_t last) {
       const std::string_view token = text.substr(first, last - first);

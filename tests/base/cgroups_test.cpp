@@ -1,4 +1,4 @@
-#include "base/resources.h"
+#include "base/os/posix/cgroups.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@ namespace {
 
 /// On a machine with 1,000 bytes of memory and 500 of swap.
 uint64_t allowed_below(const ScratchFolder& root) {
-  return memory_within_cgroups(1000, 500, root.path());
+  return os::memory_within_cgroups(1000, 500, root.path());
 }
 
 TEST(AvailableMemory, CountsOnlyTheSwapThatUnifiedCgroupsAllow) {
