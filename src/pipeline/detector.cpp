@@ -4,13 +4,14 @@
 #include "base/check.h"
 #include "engine/access.h"
 #include "ferrule/stream.h"
-#include "pipeline/listing.h"
-#include "pipeline/overwriting.h"
+#include "pipeline/outputs/overwriting.h"
+#include "pipeline/sources/listing.h"
 
 namespace ferrule::stream {
 namespace {
 
-/// What each source stage reads. A camera needs one to itself, but a thousand files do not.
+/// Distributes the sources among source stages. Each camera needs its own stage, but files share a
+/// limited number.
 std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& sources) {
   constexpr size_t kMostOpenFiles = 16;
   std::vector<std::vector<std::string>> shares;
@@ -60,7 +61,7 @@ void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<st
   FilesRead model;
   const std::string& model_path = EngineAccess::core(engine).source().name();
   model.add(model_path);
-  // A few weights may pass for text.
+  // A small file of weights may look like text, which records would be allowed to replace.
   if (kind_of_file(options.jsonl) == FileKind::Text) {
     for (const std::string& weights : parts_of(model_path).weights) model.add(weights);
   }

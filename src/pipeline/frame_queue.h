@@ -13,8 +13,8 @@ inline bool may_be_dropped(const Frame& frame) {
   return frame.source->is_live && !frame.source->is_buffered;
 }
 
-/// The frames that wait at one input port, in the order of their coming. Each sender has a lane
-/// with a capacity of its own, so that a fast one cannot crowd out the others.
+/// The FIFO queue of frames at one input port. Each sender has a lane with its own capacity, so
+/// that a fast sender cannot crowd out the others.
 class FrameQueue {
  public:
   struct Depth {
@@ -23,19 +23,20 @@ class FrameQueue {
     int64_t most = 0;
   };
 
-  /// Before any thread uses the queue.
+  /// Call before any thread uses the queue.
   size_t add_lane(size_t capacity);
   bool has_lanes() const { return !lanes_.empty(); }
 
-  /// If the lane is full, waits or, if `may_drop`, drops its oldest live frame and returns false.
+  /// If the lane is full, this waits. With `may_drop`, it instead drops the lane's oldest live
+  /// frame and returns false.
   bool push(size_t lane, Frame frame, bool may_drop);
   bool is_full(size_t lane) const;
-  /// One of the senders has ended.
+  /// Call when one of the senders has ended.
   void close_lane();
 
   /// Empty at the deadline, and once is_over().
   std::optional<Frame> pop(Clock::time_point deadline);
-  /// Its receiver has ended, or must: frames are discarded from now on, and nobody waits.
+  /// Call when the receiver has ended or must end. Frames are then discarded, and nobody blocks.
   void abandon();
 
   bool is_abandoned() const;

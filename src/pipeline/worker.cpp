@@ -1,9 +1,9 @@
-// What a stage's threads do, and the ports that they do it through.
+// A stage's worker threads, and the Ports through which they receive and send frames.
 #include <algorithm>
 
 #include "base/check.h"
 #include "base/names.h"
-#include "pipeline/network.h"
+#include "pipeline/scheduler.h"
 
 namespace ferrule::stream {
 namespace {
@@ -19,12 +19,12 @@ size_t port_number(const std::vector<std::string>& ports, std::string_view name)
 void Worker::run() noexcept {
   try {
     const auto must_end = [&] {
-      return node_.inputs.empty() ? network_.is_stopping() : network_.has_failed();
+      return node_.inputs.empty() ? scheduler_.is_stopping() : scheduler_.has_failed();
     };
     while (!must_end() && !node_.is_unheard() && process()) {
     }
   } catch (...) {
-    network_.fail_in(node_);
+    scheduler_.fail_in(node_);
   }
 }
 
@@ -49,7 +49,7 @@ bool Worker::process() {
 
 bool Worker::take_turn(std::unique_lock<std::mutex>& lock, FunctionRef<bool()> may_go_on) {
   node_.turn_changed.wait(
-      lock, [&] { return node_.turn == ticket_ || may_go_on() || network_.has_failed(); });
+      lock, [&] { return node_.turn == ticket_ || may_go_on() || scheduler_.has_failed(); });
   return node_.turn == ticket_;
 }
 
@@ -88,7 +88,7 @@ void Worker::push_held() {
 void Worker::push(size_t port, Frame frame) {
   const bool is_droppable = may_be_dropped(frame);
   const auto push_to = [&](const Node::Link& link, Frame own) {
-    // A slow caller gets fresh frames, and not those that have waited in every queue.
+    // Drop at the last queue too, so that a slow caller gets fresh frames and not stale ones.
     const bool may_drop = is_droppable && (node_.inputs.empty() || link.receiver == nullptr);
     if (link.queue->push(link.lane, std::move(own), may_drop)) return;
     const std::scoped_lock lock(node_.mutex);
@@ -104,13 +104,13 @@ void Worker::send_or_drop(Frame frame) {
   if (std::ranges::none_of(node_.outputs[port_number(node_.output_names, "out")], is_full)) {
     return ports_.send(std::move(frame));
   }
-  // It counts among the source's frames, as do those that a queue drops.
+  // The frame counts among the source's frames, as do those that a queue drops.
   ++sent_;
   const std::scoped_lock lock(node_.mutex);
   ++node_.drops;
 }
 
-Roster& roster_of(Ports& ports) { return Worker::of(ports).network().roster(); }
+Roster& roster_of(Ports& ports) { return Worker::of(ports).scheduler().roster(); }
 
 std::optional<Frame> Ports::receive(std::string_view port) {
   std::vector<Frame> frames = receive_batch(1, 0, port);
@@ -144,16 +144,16 @@ void Ports::send(Frame frame, std::string_view port) {
   worker_.waited_seconds_ += seconds_since(start);
 }
 
-bool Ports::is_stopping() const { return worker_.network_.is_stopping(); }
+bool Ports::is_stopping() const { return worker_.scheduler_.is_stopping(); }
 
 void Ports::sleep(double seconds) {
   const Clock::time_point start = Clock::now();
-  worker_.network_.sleep_until(after(seconds));
+  worker_.scheduler_.sleep_until(after(seconds));
   worker_.waited_seconds_ += seconds_since(start);
 }
 
-void Ports::notice(const std::string& text) { worker_.network_.notice(text, false); }
-void Ports::report_failure(const std::string& text) { worker_.network_.notice(text, true); }
+void Ports::notice(const std::string& text) { worker_.scheduler_.notice(text, false); }
+void Ports::report_failure(const std::string& text) { worker_.scheduler_.notice(text, true); }
 int Ports::worker() const { return worker_.number_; }
 
 }  // namespace ferrule::stream

@@ -3,7 +3,7 @@
 
 #include "ferrule/stream.h"
 #include "formats/images/files.h"
-#include "pipeline/timeline.h"
+#include "pipeline/video/timeline.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"
 

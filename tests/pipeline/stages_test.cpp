@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "ferrule/stream.h"
-#include "pipeline/video.h"
+#include "pipeline/video/video.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"
 

@@ -20,13 +20,13 @@ bool ContinuityCheck::is_after_break(const AVPacket& packet) const {
 
 bool ContinuityCheck::starts_anew(const AVPacket& packet, int pid, FilePeek& input) const {
   constexpr int64_t kFurthestTable = 1 << 16;
-  // No loss sets the time back.
+  // A loss never moves the time backwards, so this must be a new stream.
   if (step_ <= 0) return true;
   const int64_t from = std::max<int64_t>(packet.pos - kFurthestTable, 0);
   // Blu-ray's packets have four bytes before their header.
   const std::string bytes = packet.pos < 0 ? "" : input.text(from, packet.pos - from + 8);
   if (bytes.empty()) return step_ < 1.5 * static_cast<double>(packet.duration);
-  // A muxer counts from 0, both for the video and for the table of programs before it.
+  // A new stream's continuity counters start at 0, for the video and for the program table (PAT).
   return std::ranges::all_of(std::array{pid, 0}, [&](int id) {
     const std::string header{0x47, static_cast<char>(0x40 | id >> 8), static_cast<char>(id)};
     const size_t at = bytes.rfind(header);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/file_peek.h"
+#include "pipeline/sources/file_peek.h"
 
 namespace ferrule::stream {
 
@@ -16,7 +16,7 @@ class ContinuityCheck {
   bool starts_anew(const AVPacket& packet, int pid, FilePeek& input) const;
   /// Whether the latest packet is a key frame whose time does not follow that of the one before.
   bool is_after_break(const AVPacket& packet) const;
-  /// The jump before the latest packet was a join.
+  /// Records that the jump before the latest packet was a join, and not a loss.
   void excuse() { marks_ &= ~kAtJoin; }
   bool has_loss(bool is_at_end) const { return marks_ >= (is_at_end ? 1 : 2 * kEarliest); }
 
@@ -28,7 +28,7 @@ class ContinuityCheck {
 
   /// Bit i is set if the packet i before the latest was marked, and has not been excused.
   unsigned marks_ = 0;
-  /// In decoding time: from the packet before to the latest, and that of the latest.
+  /// The step in DTS from the previous packet to the latest, and the latest packet's DTS.
   double step_ = 0;
   double time_ = 0;
 };

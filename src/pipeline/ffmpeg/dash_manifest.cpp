@@ -23,7 +23,7 @@ Number leading_number(std::string_view text) {
   return number;
 }
 
-/// Of a duration such as P0DT1H2M3.4S.
+/// Parses an ISO 8601 duration, such as P0DT1H2M3.4S.
 double seconds_of_duration(std::string_view text) {
   double seconds = 0;
   for (const auto& [letter, unit] : {std::pair('D', 86400), {'H', 3600}, {'M', 60}, {'S', 1}}) {
@@ -35,10 +35,12 @@ double seconds_of_duration(std::string_view text) {
   return seconds;
 }
 
+/// Resolves a relative URL. Manifests name files with raw spaces and non-ASCII letters, which a
+/// strict RFC 3986 parser such as uriparser rejects.
 std::string resolve_reference(const std::string& base, const std::string& reference) {
   if (reference.empty()) return base;
   const bool is_local = base.starts_with("file:");
-  // A manifest from a server must not name files, nor one in a folder cause requests.
+  // A remote manifest must not name local files, and a local one must not cause requests.
   if (const size_t end = reference.find_first_of(":/?");
       end != std::string::npos && reference.substr(end).starts_with("://")) {
     if (is_local || !reference.starts_with("http")) {
@@ -94,7 +96,8 @@ bool is_video(pugi::xml_node representation) {
       [](pugi::xml_attribute type) { return std::string_view(type.value()).starts_with("video"); });
 }
 
-/// The largest pictures, and of those the most bits. One for fast-forwarding has few of the frames.
+/// Picks the highest resolution, and then the highest bit rate. Trick-mode representations come
+/// last, because they hold only a few of the frames.
 pugi::xml_node best_video(pugi::xml_node period) {
   const auto rank = [](pugi::xml_node own) {
     const auto stated = [&](const char* name) {

@@ -11,13 +11,13 @@
 
 namespace ferrule::stream {
 
-/// Whether this text is a manifest, and that of a recording. A file that calls itself live is one
-/// too, since nothing adds to it.
+/// Whether the text is the manifest of a finished recording. A local file that calls itself live
+/// counts too, since nothing adds to it.
 bool is_recorded_dash(std::string_view text, bool is_file);
 
 class DashManifest {
  public:
-  /// Its times are in seconds from the start of the first.
+  /// Times are in seconds from the start of the first segment.
   struct Segment {
     Resource resource;
     double start;
@@ -28,18 +28,18 @@ class DashManifest {
   /// without video, or with several periods.
   DashManifest(std::string_view text, const std::string& location);
 
-  /// What each segment follows, if that is not in the segment itself.
+  /// The initialization segment, unless each segment carries its own header.
   const std::optional<Resource>& header() const { return header_; }
   size_t size() const { return size_; }
   Segment segment(size_t index) const;
-  /// Where the header and all segments are one file, that, from its start to the least end that it
-  /// must have.
+  /// If the header and all segments are ranges of one file: that file, with the least size that it
+  /// must have as the range's end.
   std::optional<Resource> single_file() const;
 
-  /// Whether it states each segment's times. Otherwise they are nominal.
+  /// Whether the manifest states each segment's times. Otherwise they are nominal.
   bool has_timeline() const { return has_timeline_; }
-  /// Whether it names or counts each segment. Otherwise their number follows from the length, which
-  /// is rounded and may be the sound's, and so the last ones need not exist.
+  /// Whether the manifest lists or counts every segment. Otherwise their number follows from the
+  /// duration, which is rounded and may be the audio's, so the last segments need not exist.
   bool is_exact() const { return has_timeline_ || !listed_.empty(); }
   /// In seconds; 0 if it is not stated.
   double length() const { return length_; }
@@ -58,7 +58,7 @@ class DashManifest {
 
   std::string id_;
   int64_t bandwidth_ = 0;
-  /// The address that those of the segments are relative to.
+  /// The base URL for the segments' addresses.
   std::string base_;
   std::optional<Resource> header_;
   /// A template for the segments' addresses, or a list of them.

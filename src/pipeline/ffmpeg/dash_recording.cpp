@@ -5,7 +5,7 @@
 
 #include "base/check.h"
 #include "pipeline/ffmpeg/segment_demuxer.h"
-#include "pipeline/truncation.h"
+#include "pipeline/video/truncation.h"
 
 namespace ferrule::stream {
 namespace {
@@ -22,7 +22,7 @@ bool is_cut(std::string_view segment) {
   return ending_of(bytes).is_cut;
 }
 
-/// Whether it has just one fragment of MP4, or one cluster of WebM.
+/// Whether the segment has just one MP4 fragment, or one WebM cluster.
 bool is_one_piece(std::string_view segment) {
   return std::ranges::any_of(std::array{"moof", "\x1F\x43\xB6\x75"}, [&](const char* mark) {
     const size_t first = segment.find(mark);
@@ -63,7 +63,7 @@ bool DashRecording::open(size_t segment) {
   const Fetched fetched = fetcher_.fetch(manifest_.segment(segment).resource, attempts);
   const bool is_short =
       fetched.status < 0 ? !fetched.bytes.empty() : fetched.bytes.empty() || is_cut(fetched.bytes);
-  // A server's page of error starts with a tag.
+  // An HTML error page starts with a tag.
   const bool is_page = fetched.bytes.starts_with('<');
   demuxer_ = fetched.bytes.empty() || is_page ? nullptr : open_segment(header_ + fetched.bytes);
   if (unread_ && (demuxer_ || is_short)) note_damage(unread_->first, unread_->second);
@@ -80,7 +80,7 @@ bool DashRecording::open(size_t segment) {
 }
 
 bool DashRecording::open_next() {
-  // A manifest may promise millions that no one has written.
+  // Give up after this many failures, since a manifest may list millions of unwritten segments.
   const size_t patience = manifest_.is_exact() ? 1000 : 100;
   has_packet_ = false;
   for (const size_t end = std::min(manifest_.size(), next_ + patience);

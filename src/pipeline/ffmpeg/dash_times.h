@@ -9,7 +9,7 @@
 namespace ferrule::stream {
 
 /// Compares the times of a DASH recording's frames with its manifest. A segment that is cut between
-/// two of its fragments is a valid file, so only they show that.
+/// two fragments is still a valid file, so only the times reveal the loss.
 class DashTimes {
  public:
   /// The times of a packet, in seconds.
@@ -23,9 +23,9 @@ class DashTimes {
   void see(size_t segment, const Packet& packet);
   /// Whether the manifest's length leaves room for another segment after the last frame.
   bool leaves_room(const DashManifest& manifest) const;
-  /// When the frames first stop though they should go on, in seconds from the first.
-  /// Unless the segments are known to have several fragments, only the manifest's word counts: a
-  /// gap between two may then be the recording's own pause.
+  /// The time of the first gap in the frames, in seconds from the first frame. Unless the segments
+  /// are known to have several fragments, only times that the manifest states are checked, because
+  /// a gap between two segments may be a real pause in the recording.
   std::optional<double> first_gap(const DashManifest& manifest, bool has_fragments) const;
 
  private:
@@ -37,14 +37,14 @@ class DashTimes {
   };
 
   bool is_steady() const { return longest_step_ < 1.5 * shortest_step_; }
-  /// The time of a frame, or the longest where they differ.
+  /// The duration of a frame; the longest, if the frame rate varies.
   double step() const;
   /// In seconds from the first frame. Where the rate varies, the end is the latest that it may be.
   double start_of(const Span& span) const;
   double end_of(const Span& span) const;
 
   std::vector<Span> spans_;
-  /// Between the decoding times of two frames of one segment.
+  /// The range of the steps in DTS between successive frames of one segment.
   double shortest_step_ = HUGE_VAL;
   double longest_step_ = 0;
 };

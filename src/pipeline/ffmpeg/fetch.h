@@ -16,19 +16,19 @@ struct Resource {
 };
 
 struct Fetched {
-  /// As many as came.
+  /// The bytes that arrived, even after an error.
   std::string bytes;
-  /// FFmpeg's; negative if they are not all.
+  /// FFmpeg's status, which is negative if the bytes are incomplete.
   int status = 0;
 };
 
 class Fetcher {
  public:
-  /// `cookies` are in FFmpeg's form, and follow what servers set.
+  /// `cookies` are in FFmpeg's format, and are updated with what servers set.
   Fetcher(std::string cookies, std::function<bool()> is_interrupted)
       : cookies_(std::move(cookies)), is_interrupted_(std::move(is_interrupted)) {}
 
-  /// A request that fails for a reason that may pass is made up to `attempts` times.
+  /// A request that fails with a possibly transient error is tried up to `attempts` times.
   Fetched fetch(const Resource& resource, int attempts);
   bool is_interrupted() const { return is_interrupted_(); }
 

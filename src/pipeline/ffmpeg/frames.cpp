@@ -36,7 +36,7 @@ int orientation_by(const int32_t* m) {
 }
 
 std::optional<Picture::Format> own_format(const AVFrame& frame) {
-  // These have matrices that only FFmpeg knows.
+  // Only FFmpeg has the conversion matrices for these colour spaces.
   if (frame.colorspace == AVCOL_SPC_FCC || frame.colorspace == AVCOL_SPC_SMPTE240M) return {};
   switch (frame.format) {
     case AV_PIX_FMT_YUV420P:
@@ -86,8 +86,9 @@ int Orientations::of(const AVFrame& frame, const AVStream& video) {
       data != nullptr && static_cast<size_t>(data->size) >= 9 * sizeof(int32_t);
   if (has_message) told_ = orientation_by(reinterpret_cast<const int32_t*>(data->data));
   if (is_key_frame(frame)) {
-    // By the standard a message ends at a key frame. But those of FFmpeg's own filter come too late
-    // for all key frames but the first, so only a stream that has kept the rule is held to it.
+    // By the standard, a message expires at a key frame. But FFmpeg's own bitstream filter places
+    // its messages too late for every key frame but the first. So apply the rule only to a stream
+    // that has followed it so far.
     if (!has_message && told_key_frames_ > 1) told_.reset();
     told_key_frames_ = has_message ? told_key_frames_ + 1 : 0;
   }

@@ -6,7 +6,7 @@
 #include "base/block_pool.h"
 #include "ferrule/picture.h"
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/video.h"
+#include "pipeline/video/video.h"
 
 namespace ferrule::stream {
 
@@ -18,7 +18,7 @@ class Orientations {
 
  private:
   std::optional<int> told_;
-  /// How many key frames in a row have had a message.
+  /// How many consecutive key frames have carried a message.
   int64_t told_key_frames_ = 0;
 };
 

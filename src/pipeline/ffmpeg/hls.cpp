@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kPlaylistStart = "#EXTM3U";
 
-/// The numbers after each such tag.
+/// The number that follows each occurrence of the tag.
 std::vector<double> values_of_tag(std::string_view playlist, std::string_view tag) {
   std::vector<double> values;
   for (size_t at = 0; (at = playlist.find(tag, at)) != std::string_view::npos;) {
@@ -23,7 +23,8 @@ std::vector<double> values_of_tag(std::string_view playlist, std::string_view ta
   return values;
 }
 
-/// Of a date such as 2024-05-06T07:08:09.123+02:00, since 1970. Its zone may lack the colon.
+/// Parses a date such as 2024-05-06T07:08:09.123+02:00 into seconds since 1970. The time zone may
+/// lack its colon.
 std::optional<double> seconds_of_date(std::string_view text) {
   constexpr size_t kSecondsAt = 17;
   if (text.size() < kSecondsAt + 2) return std::nullopt;
@@ -102,7 +103,7 @@ void DateWatch::see_playlist(const std::string& address, std::string_view text) 
     for (const double length : values_of_tag(line, "#EXTINF:")) next.length = length;
     next.starts_run |= line == "#EXT-X-DISCONTINUITY";
     if (line.empty() || line.starts_with('#')) continue;
-    // FFmpeg opens it by a whole address, which ends as this does.
+    // FFmpeg opens the segment by its absolute URL, which ends with this name.
     next.name = line.substr(std::min(line.find_first_not_of("./"), line.size() - 1));
     segments.push_back(next);
     next = {.start = next.end()};
@@ -116,7 +117,7 @@ void DateWatch::see_playlist(const std::string& address, std::string_view text) 
   playlists_[address] = std::move(segments);
 }
 
-void DateWatch::see_part(std::string_view address, VideoReader::Dates& dates) const {
+void DateWatch::see_part(std::string_view address, VideoState::Dates& dates) const {
   const Segment* opened = nullptr;
   for (const auto& [playlist, segments] : playlists_) {
     for (const Segment& segment : segments) {

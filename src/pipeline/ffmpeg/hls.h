@@ -1,4 +1,5 @@
-// What FFmpeg does not tell of an HLS stream, and so is read from its parts as they are opened.
+// Facts about an HLS stream that FFmpeg does not report, read from its playlists and segments as
+// they are opened.
 #pragma once
 
 #include <map>
@@ -7,18 +8,18 @@
 #include <vector>
 
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/video.h"
+#include "pipeline/video/video.h"
 
 namespace ferrule::stream {
 
-/// Where the range of bytes ends that FFmpeg asks for with these options; 0 for a whole file.
+/// The end of the byte range that FFmpeg requests with these options; 0 for a whole file.
 int64_t end_of_range(AVDictionary** options);
 
-/// Whether such text stands where a segment should, as a server's page of error does.
+/// Whether this text came in place of a segment, as a server's error page does.
 bool is_false_segment(std::string_view text, std::string_view address);
 
-/// Counts the segments that are transport streams of their own, whose continuity counters do not go
-/// on from the one before.
+/// Counts the segments that are independent transport streams, whose continuity counters do not
+/// continue from the previous segment.
 class JoinWatch {
  public:
   void see_playlist(std::string_view text) {
@@ -26,7 +27,7 @@ class JoinWatch {
   }
   /// Takes each part that has been peeked into, and is not text.
   void see_part(const AVIOContext& part);
-  /// Whether such a segment is left to account for a jump of the counter.
+  /// Uses up one such segment to explain a jump of the counter. Returns false if none is left.
   bool take_join();
 
  private:
@@ -34,17 +35,18 @@ class JoinWatch {
   int64_t starts_ = 0;
 };
 
-/// Sees an encoder start its playlist anew. FFmpeg would wait for the old numbers to come again.
+/// Detects an encoder that restarts its playlist. FFmpeg would wait for the sequence numbers to
+/// reach their old values again.
 class RestartWatch {
  public:
   /// Takes each version of each playlist, and passes over other text.
   void see(const std::string& address, std::string_view text);
-  const std::optional<VideoReader::Restart>& restart() const { return restart_; }
+  const std::optional<VideoState::Restart>& restart() const { return restart_; }
 
  private:
   /// The number after the last segment that each playlist has listed.
   std::map<std::string, double> ends_;
-  std::optional<VideoReader::Restart> restart_;
+  std::optional<VideoState::Restart> restart_;
 };
 
 /// Follows the dates that playlists give their segments.
@@ -52,8 +54,8 @@ class DateWatch {
  public:
   /// Takes each version of each playlist, and passes over other text.
   void see_playlist(const std::string& address, std::string_view text);
-  /// Brings `dates` up to a part that has been opened, if that is a segment.
-  void see_part(std::string_view address, VideoReader::Dates& dates) const;
+  /// Updates `dates` for a part that has been opened, if that part is a segment.
+  void see_part(std::string_view address, VideoState::Dates& dates) const;
 
  private:
   struct Segment {

@@ -41,12 +41,12 @@ size_t checksum_of(const AVFrame& frame) {
   return sum;
 }
 
-/// The frames that a decoder has asked for, by way of its `opaque`.
+/// Records the frame buffers that a decoder allocates. The decoder's `opaque` points here.
 struct TrialBuffers {
   /// H.265 refers to at most 16.
   std::array<Ffmpeg<AVFrame>, 17> latest;
   size_t count = 0;
-  /// What a new one holds.
+  /// The byte that each new buffer is filled with.
   char filler = 0;
 
   static int get(AVCodecContext* codec, AVFrame* frame, int flags) {
@@ -60,7 +60,8 @@ struct TrialBuffers {
     return status;
   }
 
-  /// A frame that was left out is replaced by a grey one, on which no motion would show.
+  /// The decoder replaces a skipped reference frame by a grey one, on which a wrong motion vector
+  /// would have no effect. Noise makes it show.
   void cover_with_noise() const {
     std::minstd_rand random;
     for (const Ffmpeg<AVFrame>& frame : latest) {
@@ -73,7 +74,7 @@ struct TrialBuffers {
 };
 
 struct Trial {
-  /// Of all frames.
+  /// A checksum of all the decoded frames.
   size_t checksum = 0;
   /// Whether the last packet gave a frame of its own.
   bool has_last = false;
@@ -97,7 +98,7 @@ Trial decode_trial(const AVCodecParameters& video, std::span<const AVPacket* con
 
   Trial trial;
   const Ffmpeg<AVFrame> frame = owned(FFMPEG(av_frame_alloc)());
-  // Errors show in the frames, and may also come of the packets that are left out.
+  // Statuses are ignored: damage shows in the pixels, and skipped packets cause errors too.
   const auto decode = [&](const AVPacket* packet) {
     FFMPEG(avcodec_send_packet)(codec.get(), packet);
     while (FFMPEG(avcodec_receive_frame)(codec.get(), frame.get()) >= 0) {
@@ -118,8 +119,8 @@ Trial decode_trial(const AVCodecParameters& video, std::span<const AVPacket* con
   return trial;
 }
 
-/// Nothing if the frames depend on what follows the last packet, or on what its buffer held. The
-/// fillers are valid samples of any depth.
+/// Returns nothing if the frames depend on what follows the last packet, or on what its buffer
+/// held. The filler bytes are valid samples at any bit depth.
 std::optional<Trial> decode_steadily(const AVCodecParameters& video,
                                      std::span<const AVPacket* const> packets) {
   constexpr size_t kTailSize = 64;
@@ -144,7 +145,7 @@ bool closes_frame(uint8_t header, AVCodecID codec) {
   return header == 0xB7;
 }
 
-/// Nothing if the frame has to be decoded to tell.
+/// Returns nothing if only decoding the frame can tell.
 std::optional<bool> is_cut_by_last_unit(std::string_view frame, AVCodecID codec) {
   // Its start codes are not on the borders of bytes.
   if (codec == AV_CODEC_ID_H261) return std::nullopt;
@@ -186,8 +187,8 @@ bool LastFrameCheck::is_cut(const AVCodecParameters& video) const {
     return *is_cut;
   }
 
-  // Earlier frames do not change how many bytes the last one needs. A few lend it their motion, and
-  // the others are decoded only to confirm a suspicion.
+  // Earlier frames do not change how many bytes the last one needs. So decode only a few, which
+  // supply its motion prediction, and decode them all only to confirm a suspected cut.
   constexpr ptrdiff_t kFew = 4;
   std::vector<const AVPacket*> all;
   for (const Ffmpeg<AVPacket>& packet : packets_) all.push_back(packet.get());

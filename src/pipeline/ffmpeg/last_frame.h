@@ -7,7 +7,9 @@
 namespace ferrule::stream {
 
 /// Tells whether H.261, H.264, H.265 or MPEG-2 ends in the middle of a frame, where no container
-/// gives the frame's size. FFmpeg makes up the rest of such a frame, and often reports nothing.
+/// gives the frame's size. FFmpeg conceals the missing part, and often reports nothing. A whole
+/// frame decodes the same whatever follows its bytes, and whatever its output buffer held before.
+/// So this decodes the last frame again with other bytes in both places, and compares.
 ///
 /// A whole frame decodes the same whatever follows its bytes, and whatever its buffer held before.
 /// So the last one is decoded again, with other bytes in both places.
@@ -20,7 +22,8 @@ class LastFrameCheck {
   bool is_cut(const AVCodecParameters& video) const;
 
  private:
-  /// From the key frame before the latest, which frames just after the latest may still refer to.
+  /// The packets since the second-latest key frame, because frames just after the latest key frame
+  /// may still refer to earlier ones.
   std::deque<Ffmpeg<AVPacket>> packets_;
   const AVPacket* latest_key_ = nullptr;
 };

@@ -3,43 +3,36 @@
 extern "C" {
 #include <libavdevice/version.h>
 }
-#include <dlfcn.h>
 
 #include <array>
 
+#include <stdexcept>
 #include "base/check.h"
-#include "pipeline/video.h"
+#include "base/os/shared_library.h"
+#include "pipeline/video/video.h"
 
 namespace ferrule::stream {
 namespace {
 
-std::string library_file(std::string_view name, int release) {
-  return fmt::format("lib{}.so.{}", name, release);
+os::SharedLibrary open_library(std::string_view name, int release) try {
+  return os::SharedLibrary(os::library_file_name(name, release));
+} catch (const std::runtime_error& error) {
+  fail(ErrorKind::Unsupported,
+       "video, and pictures other than JPEG and PNG, need FFmpeg, which cannot be loaded ({}). "
+       "Install the release that has this library, or build Ferrule again for the one that you "
+       "have",
+       error.what());
 }
 
-/// Never closed: frames that callers keep are freed by its code.
-void* open_library(std::string_view name, int release) {
-  void* library = dlopen(library_file(name, release).c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail(ErrorKind::Unsupported,
-         "video, and pictures other than JPEG and PNG, need FFmpeg, which cannot be loaded ({}). "
-         "Install the release that has this library, or build Ferrule again for the one that you "
-         "have",
-         dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
-  }
-  return library;
-}
-
-/// A search in one also covers those that it needs, which are avcodec and avutil.
-const std::array<void*, 2>& libraries() {
-  static const std::array<void*, 2> loaded = [] {
+/// Looking a symbol up in these also searches their dependencies, avcodec and avutil.
+const std::array<os::SharedLibrary, 2>& libraries() {
+  static const std::array<os::SharedLibrary, 2> loaded = [] {
     const bool is_shared_with_program =
-        dlopen(library_file("avutil", LIBAVUTIL_VERSION_MAJOR).c_str(), RTLD_LAZY | RTLD_NOLOAD) !=
-        nullptr;
-    const std::array<void*, 2> both{open_library("avformat", LIBAVFORMAT_VERSION_MAJOR),
-                                    open_library("swscale", LIBSWSCALE_VERSION_MAJOR)};
+        os::is_library_loaded(os::library_file_name("avutil", LIBAVUTIL_VERSION_MAJOR));
+    const std::array<os::SharedLibrary, 2> both{open_library("avformat", LIBAVFORMAT_VERSION_MAJOR),
+                                                open_library("swscale", LIBSWSCALE_VERSION_MAJOR)};
     if (!is_shared_with_program) {
-      reinterpret_cast<decltype(av_log_set_level)*>(dlsym(both[0], "av_log_set_level"))(
+      reinterpret_cast<decltype(av_log_set_level)*>(both[0].symbol("av_log_set_level"))(
           AV_LOG_QUIET);
     }
     return both;
@@ -54,8 +47,8 @@ thread_local bool is_log_muted = false;
 void load_ffmpeg() { libraries(); }
 
 void* ffmpeg_symbol(const char* name) {
-  for (void* library : libraries()) {
-    if (void* symbol = dlsym(library, name)) return symbol;
+  for (const os::SharedLibrary& library : libraries()) {
+    if (void* symbol = library.symbol(name)) return symbol;
   }
   fail(ErrorKind::Unsupported, "the installed FFmpeg lacks {}", name);
 }
@@ -63,8 +56,8 @@ void* ffmpeg_symbol(const char* name) {
 void load_ffmpeg_devices() {
   load_ffmpeg();
   [[maybe_unused]] static const bool is_loaded = [] {
-    void* library = open_library("avdevice", LIBAVDEVICE_VERSION_MAJOR);
-    reinterpret_cast<void (*)()>(dlsym(library, "avdevice_register_all"))();
+    const os::SharedLibrary library = open_library("avdevice", LIBAVDEVICE_VERSION_MAJOR);
+    reinterpret_cast<void (*)()>(library.symbol("avdevice_register_all"))();
     return true;
   }();
 }

@@ -1,4 +1,4 @@
-// FFmpeg's functions, from the releases of its libraries whose headers the build saw.
+// FFmpeg's functions, loaded at run time from the major versions whose headers the build used.
 #pragma once
 
 extern "C" {
@@ -28,11 +28,11 @@ Function* ffmpeg_function(Name name) {
 /// Stands for the function of this name: FFMPEG(av_frame_alloc)().
 #define FFMPEG(function) ffmpeg_function<decltype(function)>([] { return #function; })
 
-/// Makes cameras known to FFmpeg. Their library brings many others, so only they load it.
+/// Registers FFmpeg's camera inputs. libavdevice has many dependencies, so only cameras load it.
 void load_ffmpeg_devices();
 
-/// While one lives, FFmpeg logs nothing for this thread. Its lines quote addresses whole, and a
-/// program that uses FFmpeg itself may have them switched on.
+/// Silences FFmpeg's log on this thread while it lives. Log lines quote URLs with their passwords,
+/// and a program that uses FFmpeg itself may have logging switched on.
 class LogMute {
  public:
   explicit LogMute(bool is_needed);
@@ -54,14 +54,14 @@ struct FfmpegFree {
   void operator()(AVCodecContext* codec) const { FFMPEG(avcodec_free_context)(&codec); }
   void operator()(AVIOContext* file) const { FFMPEG(avio_closep)(&file); }
   void operator()(SwsContext* scaler) const { FFMPEG(sws_freeContext)(scaler); }
-  /// One that is read or one that is written, with its file.
+  /// Frees an input or output container, and closes its file.
   void operator()(AVFormatContext* container) const;
 };
 
 template <class T>
 using Ffmpeg = std::unique_ptr<T, FfmpegFree>;
 
-/// Throws if it is null.
+/// Takes ownership. Throws std::bad_alloc if the pointer is null.
 template <class T>
 Ffmpeg<T> owned(T* allocated) {
   if (allocated == nullptr) throw std::bad_alloc();
@@ -93,11 +93,11 @@ class FfmpegOptions {
 /// How long a request may go unanswered, as FFmpeg's option rw_timeout takes it.
 constexpr const char* kRequestMicroseconds = "15000000";
 
-/// Of a connection, such as its "cookies", or its "location" after any redirection. Empty if it has
-/// no such option.
+/// An option of a connection, such as "cookies", or "location" after any redirection. Empty if
+/// there is no such option.
 std::string option_of(AVIOContext& input, const char* name);
 
-/// Keeps `scaler` if it does this already.
+/// Reuses `scaler` if it is already set up for this conversion.
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,
                    int new_height, int new_format);
 

@@ -28,7 +28,7 @@ bool LossCheck::follow_continuity(const AVPacket& packet) {
                                           : continuity_->starts_anew(packet, input_.video.id, file);
     if (is_join && !is_last_frame_cut()) continuity_->excuse();
   } else if (continuity_->is_after_break(packet) && is_last_frame_cut()) {
-    // The counter of a stream that is joined to a cut one fits by chance, one time in sixteen.
+    // If a stream is appended to a truncated one, its counter fits by chance one time in sixteen.
     return true;
   }
   return continuity_->has_loss(false);
@@ -42,7 +42,7 @@ void LossCheck::see_video(const AVPacket& packet) {
 
 std::string LossCheck::see(const AVPacket& packet) {
   const AVStream& stream = *input_.container.streams[packet.stream_index];
-  // Joins mark only packets of video, which do not state their length.
+  // A join makes FFmpeg flag only video packets as corrupt, since they do not state their length.
   const bool may_be_join = continuity_ && stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO;
   bool has_loss = (packet.flags & AV_PKT_FLAG_CORRUPT) != 0 && !may_be_join;
   if (&stream == &input_.video) {
@@ -78,7 +78,7 @@ std::string LossCheck::why_unreadable(int status) const {
 
 std::string LossCheck::shortfall() const {
   const AVStream& video = input_.video;
-  // The whole may be longer than its video, such as by its chapters.
+  // The container may last longer than its video, for example because of chapters.
   const double promised = video.duration > 0
                               ? video.duration * av_q2d(video.time_base)
                               : static_cast<double>(input_.container.duration) / AV_TIME_BASE;
@@ -100,7 +100,7 @@ std::string LossCheck::shortfall() const {
 std::string LossCheck::at_end(int status) const {
   if (status != AVERROR_EOF) return ffmpeg_error(status);
   if (std::string cause = shortfall(); !cause.empty()) return cause;
-  // Most demuxers take a body that is shorter than its server has said for the end.
+  // Most demuxers treat a body that is shorter than its Content-Length as a normal end.
   if (input_.container.pb != nullptr && input_.container.pb->error == AVERROR(EIO)) {
     return "it cannot be read to its end";
   }

@@ -8,7 +8,7 @@
 #include "pipeline/ffmpeg/last_frame.h"
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/ffmpeg/tap.h"
-#include "pipeline/truncation.h"
+#include "pipeline/video/truncation.h"
 
 namespace ferrule::stream {
 
@@ -19,11 +19,11 @@ constexpr std::string_view kMp4Format = "mov,mp4,m4a,3gp,3g2,mj2";
 /// cause of one, or nothing.
 class LossCheck {
  public:
-  /// All that this refers to outlives the check.
+  /// Everything that this refers to must outlive the check.
   struct Input {
     const AVFormatContext& container;
     const AVStream& video;
-    /// Empty unless it is a file or a pipe.
+    /// Empty unless the source is a file or a pipe.
     std::string path;
     /// Null for a file, which can be read again.
     InputTap* tap;
@@ -31,7 +31,7 @@ class LossCheck {
     double frame_rate;
     bool is_live;
     bool is_still;
-    /// Whether its duration is its header's, where FFmpeg has not been asked to find it.
+    /// Whether the duration comes from the header, because FFmpeg's probing was skipped.
     bool is_described_by_header;
   };
 
@@ -39,7 +39,7 @@ class LossCheck {
 
   /// Takes each packet of any stream.
   std::string see(const AVPacket& packet);
-  /// For a source that may be whole, though its packets have ended early with this status.
+  /// Explains why FFmpeg stopped early with this status, in a source that may well be undamaged.
   std::string why_unreadable(int status) const;
   /// For a source that is not live, once its packets have ended with this status.
   std::string at_end(int status) const;
@@ -53,10 +53,10 @@ class LossCheck {
   bool is_last_frame_cut() const {
     return last_frame_ && last_frame_->is_cut(*input_.video.codecpar);
   }
-  /// Returns whether a transport stream has lost something before it.
+  /// Returns whether a transport stream has lost data before this packet.
   bool follow_continuity(const AVPacket& packet);
   void see_video(const AVPacket& packet);
-  /// Some formats just end when they are cut off, but have said how long they are.
+  /// Compares the time reached with the stated duration, for formats that end silently when cut.
   std::string shortfall() const;
 
   Input input_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pipeline/transport_stream.h"
+#include "pipeline/video/transport_stream.h"
 
 namespace ferrule::stream {
 namespace {

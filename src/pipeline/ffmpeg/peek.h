@@ -9,13 +9,13 @@
 
 namespace ferrule::stream {
 
-/// All of it, if it is text or empty.
+/// Returns the whole input if it is text or empty.
 std::optional<std::string> peek_text(AVIOContext& input);
 
 /// FFmpeg reads a GIF twice, so this keeps one in memory if its input cannot seek.
 void hold_gif(AVIOContext& input);
 
-/// Whether it is a transport stream that has lost packets of its first frame.
+/// Whether the input is a transport stream that has lost packets of its first frame.
 bool has_broken_first_frame(AVIOContext& input);
 
 }  // namespace ferrule::stream

@@ -2,17 +2,17 @@
 
 #include <functional>
 
+#include "base/os/file.h"
 #include "pipeline/ffmpeg/library.h"
 
 namespace ferrule::stream {
 
-/// Gives FFmpeg what comes through a pipe. Its own reading of one cannot be interrupted.
+/// Reads a pipe for FFmpeg, whose own reading of a pipe cannot be interrupted.
 class PipeInput {
  public:
   PipeInput(const std::string& path, std::function<bool()> is_interrupted);
   PipeInput(const PipeInput&) = delete;
   PipeInput& operator=(const PipeInput&) = delete;
-  ~PipeInput();
 
   AVIOContext* context() const { return context_.get(); }
 
@@ -21,7 +21,7 @@ class PipeInput {
 
   std::function<bool()> is_interrupted_;
   CustomInput context_;
-  int descriptor_;
+  os::File file_;
 };
 
 }  // namespace ferrule::stream

@@ -26,9 +26,10 @@ std::shared_ptr<AVFormatContext> open_segment(std::string bytes) {
   FfmpegOptions options;
   options.set("format_whitelist", kSegmentFormats);
   AVFormatContext* opening = owned(FFMPEG(avformat_alloc_context)()).release();
-  // It cannot seek, so that the fragments before a cut are read before the cut is met.
+  // The input is not seekable, so that FFmpeg delivers the fragments before a cut and only then
+  // fails.
   opening->pb = demuxer->input.get();
-  // It frees the context if it fails.
+  // avformat_open_input frees the context if it fails.
   if (FFMPEG(avformat_open_input)(&opening, "", nullptr, options.get()) < 0) return nullptr;
   demuxer->container.reset(opening);
   return {demuxer, opening};

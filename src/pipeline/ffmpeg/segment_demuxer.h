@@ -10,7 +10,7 @@ namespace ferrule::stream {
 /// The formats that a segment may have. Any other could name further files.
 constexpr const char* kSegmentFormats = "mov,matroska,mpegts";
 
-/// A demuxer that holds its bytes. Null if they cannot be opened.
+/// Opens a demuxer that owns the bytes. Null if they cannot be opened.
 std::shared_ptr<AVFormatContext> open_segment(std::string bytes);
 
 }  // namespace ferrule::stream

@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "base/limits.h"
 #include "pipeline/ffmpeg/frames.h"
-#include "pipeline/video.h"
+#include "pipeline/video/video.h"
 
 namespace ferrule::stream {
 
@@ -22,7 +22,7 @@ Picture decode_picture(std::string_view padded_file, const char* decoder_name, A
   };
   const Ffmpeg<AVCodecContext> codec = owned(FFMPEG(avcodec_alloc_context3)(decoder));
   codec->max_pixels = limits::kPixels;
-  // Decoders would else make up what is missing.
+  // Fail on damage, which decoders would otherwise conceal.
   codec->err_recognition |= AV_EF_EXPLODE;
   check(FFMPEG(avcodec_open2)(codec.get(), decoder, nullptr));
 

@@ -40,7 +40,7 @@ Ending InputTap::ending() {
   return ending;
 }
 
-/// An exception must not cross FFmpeg's frames.
+/// An exception must not unwind through FFmpeg.
 int InputTap::read(void* opaque, uint8_t* buffer, int size) try {
   std::unique_lock lock(taps().mutex);
   InputTap& self = *taps().by_opaque.at(opaque);

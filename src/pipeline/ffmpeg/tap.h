@@ -3,20 +3,20 @@
 #include <optional>
 
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/truncation.h"
+#include "pipeline/video/truncation.h"
 
 namespace ferrule::stream {
 
 /// Sees the bytes that FFmpeg reads from a pipe or an address, to tell whether they were cut off.
 class InputTap {
  public:
-  /// Nothing has been read from `input` yet, and nothing is once the tap is gone.
+  /// Nothing must have been read from `input` yet, and nothing may be after the tap is destroyed.
   explicit InputTap(AVIOContext& input);
   InputTap(const InputTap&) = delete;
   InputTap& operator=(const InputTap&) = delete;
   ~InputTap();
 
-  /// For a source that has no end to judge.
+  /// Stops watching, for a live or segmented source, which has no end to check.
   void stop() { watch_.reset(); }
   Ending ending();
   /// As TruncationWatch::kept(), and empty once it has stopped.

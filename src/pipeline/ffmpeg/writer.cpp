@@ -4,15 +4,15 @@
 
 #include "base/check.h"
 #include "formats/images/files.h"
-#include "pipeline/drawn_mark.h"
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/video.h"
+#include "pipeline/outputs/drawn_mark.h"
+#include "pipeline/video/video.h"
 #include "vision/preprocess/pictures.h"
 
 namespace ferrule::stream {
 namespace {
 
-/// H.264 where the container takes it, as most players then can.
+/// Prefers H.264 if the container allows it, because most players can play it.
 const AVCodec* encoder_for(const AVOutputFormat& format) {
   const AVCodec* h264 = FFMPEG(avcodec_find_encoder_by_name)("libx264");
   if (h264 != nullptr &&
@@ -117,7 +117,7 @@ class FfmpegWriter final : public VideoWriter {
                           std::string_view(container_->oformat->name) != "avi";
     ticks_per_frame_ = may_vary ? 8 : 1;
     codec_ = owned(FFMPEG(avcodec_alloc_context3)(encoder_));
-    // Colour is kept for pairs of pixels.
+    // 4:2:0 chroma subsampling needs even sizes.
     frame_->width = codec_->width = width + width % 2;
     frame_->height = codec_->height = height + height % 2;
     const bool is_jpeg = encoder_->id == AV_CODEC_ID_MJPEG;
@@ -165,7 +165,7 @@ class FfmpegWriter final : public VideoWriter {
     std::ranges::copy(marked, packet_->data);
   }
 
-  /// Null brings out what the encoder holds back.
+  /// A null frame flushes the encoder.
   void encode(const AVFrame* frame) {
     check(FFMPEG(avcodec_send_frame)(codec_.get(), frame));
     while (true) {

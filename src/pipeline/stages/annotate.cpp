@@ -3,20 +3,20 @@
 #include "base/check.h"
 #include "base/files.h"
 #include "formats/images/files.h"
-#include "pipeline/annotation_paths.h"
-#include "pipeline/drawn_mark.h"
-#include "pipeline/video.h"
+#include "pipeline/outputs/annotation_paths.h"
+#include "pipeline/outputs/drawn_mark.h"
+#include "pipeline/video/video.h"
 #include "vision/draw/draw.h"
 
 namespace ferrule::stream {
 namespace {
 
-/// Of a video that is made of pictures.
+/// The frame rate of a video that is made of still pictures.
 constexpr double kSlideRate = 25;
 
 Tensor annotated(const Frame& frame) {
   Tensor rgb = to_rgb(frame.picture);
-  // The best go on top.
+  // Draw the best detections last, so that they are on top.
   for (auto found = frame.detections.rbegin(); found != frame.detections.rend(); ++found) {
     const auto [left, top, right, bottom] = found->box;
     const std::string name =
@@ -41,7 +41,7 @@ class AnnotateStage final : public PlanningSink {
   bool process(Ports& ports) override {
     const std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
-    // It was not planned if a user's stage wraps it.
+    // If a user's stage wraps this one, the pipeline has not called plan().
     if (!is_planned_) plan({}, roster_of(ports).files());
     close_ended_sources();
     auto found = outputs_.find(frame->source);

@@ -17,8 +17,8 @@ class BatchRunner {
   explicit BatchRunner(const Engine& engine)
       : engine_(engine), context_(engine), memory_(engine), pools_(engine.outputs().size()) {}
 
-  /// Runs a batch of `size`, which is the frames and copies of the last. Returns false, and leaves
-  /// the frames as they were, if an output does not have that many parts.
+  /// Runs a batch of `size`, padded with copies of the last frame. Returns false, and leaves the
+  /// frames unchanged, if an output cannot be split into that many parts.
   bool run(std::span<Frame> frames, int64_t size) {
     const std::vector<Tensor> outputs =
         outputs_for(size == 1 ? frames[0].input : joined(frames, size));
@@ -139,7 +139,7 @@ class InferenceStage final : public Stage {
   }
 
  private:
-  /// Many a model calls its batch free, and yet works only for one.
+  /// Many models declare a dynamic batch size, and yet work only for a batch of one.
   bool run_together(BatchRunner& runner, std::span<Frame> frames, Ports& ports) {
     std::string cause = "its outputs do not start with the batch";
     try {

@@ -1,14 +1,11 @@
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "base/check.h"
 #include "base/files.h"
-#include "pipeline/listing.h"
-#include "pipeline/overwriting.h"
+#include "base/os/file.h"
+#include "pipeline/outputs/overwriting.h"
+#include "pipeline/sources/listing.h"
 
 namespace ferrule::stream {
 namespace {
@@ -48,41 +45,40 @@ class JsonlStage final : public PlanningSink {
   bool process(Ports& ports) override {
     const std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
-    if (descriptor_ < 0) {
-      // The first frame may come much later than the plan, and a stage inside a user's has had
-      // none.
+    if (!file_.is_open()) {
+      // Check again: the first frame may come long after plan(), and plan() is never called for a
+      // stage that a user's stage wraps.
       plan({}, roster_of(ports).files());
-      descriptor_ = path_ == "-"
-                        ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                        : open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-      if (descriptor_ < 0) cannot_write(errno);
     }
     const std::string line = record_of(*frame);
-    for (std::string_view rest = line; !rest.empty();) {
-      const ssize_t count = write(descriptor_, rest.data(), rest.size());
-      if (count < 0 && errno != EINTR) {
-        const int cause = errno;
-        if (path_ != "-") std::ignore = ftruncate(descriptor_, whole_bytes_);
-        cannot_write(cause);
+    try {
+      if (!file_.is_open()) {
+        file_ = path_ == "-" ? os::File::standard_output() : os::File::create(path_);
       }
-      if (count > 0) rest.remove_prefix(count);
+      file_.write(bytes_of(line));
+    } catch (const std::system_error& error) {
+      // Leave no half-written record.
+      if (file_.is_open() && path_ != "-") file_.try_truncate(whole_bytes_);
+      cannot_write(error);
     }
     whole_bytes_ += std::ssize(line);
     return true;
   }
 
-  void shut_down() override {
-    if (descriptor_ >= 0 && close(std::exchange(descriptor_, -1)) != 0) cannot_write(errno);
+  void shut_down() override try {
+    if (file_.is_open()) file_.close();
+  } catch (const std::system_error& error) {
+    cannot_write(error);
   }
 
  private:
-  [[noreturn]] void cannot_write(int cause) const {
+  [[noreturn]] void cannot_write(const std::system_error& error) const {
     fail(ErrorKind::File, "cannot write {}: {}", path_ == "-" ? "to standard output" : path_,
-         std::generic_category().message(cause));
+         error.code().message());
   }
 
   std::string path_;
-  int descriptor_ = -1;
+  os::File file_;
   int64_t whole_bytes_ = 0;
 };
 

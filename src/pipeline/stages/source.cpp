@@ -4,11 +4,11 @@
 #include "base/check.h"
 #include "base/names.h"
 #include "pipeline/clock.h"
-#include "pipeline/listing.h"
-#include "pipeline/network.h"
-#include "pipeline/picture_file.h"
-#include "pipeline/timeline.h"
-#include "pipeline/video.h"
+#include "pipeline/pictures/picture_file.h"
+#include "pipeline/scheduler.h"
+#include "pipeline/sources/listing.h"
+#include "pipeline/video/timeline.h"
+#include "pipeline/video/video.h"
 
 namespace ferrule::stream {
 namespace {
@@ -29,11 +29,8 @@ struct Reading : Listed {
     std::exchange(has_failed, true) ? ports.notice(text) : ports.report_failure(text);
   }
 
-  /// Whether it is worth trying again when it fails.
-  bool may_return() const {
-    return kind != SourceKind::VideoFile && kind != SourceKind::Picture &&
-           (!source || source->is_live);
-  }
+  /// Whether the source is worth reconnecting to when it fails.
+  bool may_return() const { return !is_file(kind) && (!source || source->is_live); }
 };
 
 class SourceStage final : public ListingSource {
@@ -71,7 +68,7 @@ class SourceStage final : public ListingSource {
   }
 
   bool process(Ports& ports) override {
-    // It was not listed if a user's stage wraps it.
+    // If a user's stage wraps this one, the pipeline has not called list().
     if (!is_listed_) roster_of(ports).enter(list());
     for (const std::string& failure : std::exchange(unlisted_, {})) ports.report_failure(failure);
     for (const std::string& text : std::exchange(notices_, {})) ports.notice(text);
@@ -109,7 +106,7 @@ class SourceStage final : public ListingSource {
     backlog_ = {};
     const bool was_live = reading.source && reading.source->is_live;
     reading.is_over = has_failed || was_live || pass_ + 1 == options_.loop;
-    // Its going tells sinks that the source has ended.
+    // Sinks hold weak references, and learn from their expiry that the source has ended.
     if (reading.is_over) reading.source.reset();
     ++at_;
   }
@@ -150,7 +147,7 @@ class SourceStage final : public ListingSource {
     }
     const Clock::time_point start = Clock::now();
     std::optional<VideoReader::Timed> timed = reader_->read();
-    // What is cut short by stopping is not damaged.
+    // A read that was interrupted by stopping is not damage.
     if (ports.is_stopping()) return std::nullopt;
     if (!reader_->damage.empty() && !std::exchange(reading.is_known_damaged, true)) {
       const std::string text =
@@ -235,7 +232,7 @@ class SourceStage final : public ListingSource {
   bool has_news_ = false;
   /// Whether the last reader of a live playlist ended without an error.
   bool may_have_ended_ = false;
-  /// Whether it ended because the playlist started anew.
+  /// Whether that reader ended because the playlist restarted.
   bool has_restarted_ = false;
   Backlog backlog_;
   std::optional<PictureFile> picture_;

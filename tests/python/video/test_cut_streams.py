@@ -291,7 +291,7 @@ def test_a_cut_before_a_join_whose_counter_fits(meter):
 
 
 @pytest.mark.parametrize("codec", ["-c:v libx264", X265, "-c:v mpeg4", "-c:v mpeg2video"])
-def test_a_stream_that_starts_between_key_frames_gives_no_made_up_frame(codec, meter):
+def test_a_stream_that_starts_between_key_frames_gives_no_grey_frame(codec, meter):
     packets, starts = transport_packets(codec)
     pixels, _ = read_bytes(meter, "a.ts", b"".join(packets))
     some, _ = read_bytes(meter, "a.ts", b"".join(packets[: starts[0]] + packets[starts[1] :]))
