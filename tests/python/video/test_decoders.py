@@ -222,10 +222,10 @@ def test_the_graph_shows_key_points_without_metadata(point):
 def test_the_graph_of_a_large_engine_is_read_without_its_file():
     model = head_of(
         [30, 30, 0.9],
-        "ballast = MatMul(nothing, large) flat_sum = ReduceMax(ballast) extras = Add(raw, flat_sum)",
+        "ballast = MatMul(nothing, big) flat_sum = ReduceMax(ballast) extras = Add(raw, flat_sum)",
     )
-    large = np.arange(3 << 20, dtype=np.float32)[None]
-    model.graph.initializer.append(numpy_helper.from_array(large, "large"))
+    big = np.arange(3 << 20, dtype=np.float32)[None]
+    model.graph.initializer.append(numpy_helper.from_array(big, "big"))
     ferrule.build(model).save("a.engine")
     engine = ferrule.load("a.engine")
     Path("a.engine").write_bytes(b"other content")
