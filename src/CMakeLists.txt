@@ -1,4 +1,4 @@
-ferrule_layer(base LIBRARIES fmt::fmt Threads::Threads)
+ferrule_layer(base LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # At -O2, GCC would leave the loops that convert between types scalar.
   target_compile_options(ferrule_base PRIVATE -fvect-cost-model=cheap)
@@ -29,7 +29,7 @@ else()
 endif()
 
 ferrule_layer(gpu FOLDER backends/gpu USES cpu)
-ferrule_layer(cuda FOLDER backends/cuda USES gpu LIBRARIES ${CMAKE_DL_LIBS})
+ferrule_layer(cuda FOLDER backends/cuda USES gpu)
 if(ferrule_has_cuda AND NOT FERRULE_SANITIZE)
   add_subdirectory(backends/cuda/plugin)
 endif()

@@ -53,6 +53,9 @@ foreach(name avx2 avx512)
   endif()
 endforeach()
 
+add_test(NAME os_layer COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
+                               ${CMAKE_CURRENT_SOURCE_DIR}/base/check_os_layer.cmake)
+
 # Runs folders in the layout of ONNX's backend tests on the plain interpreter.
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(ferrule_conformance ${conformance_sources})

@@ -14,7 +14,7 @@
 
 namespace ferrule::stream {
 
-class Network;
+class Scheduler;
 class Worker;
 
 struct Source {
@@ -155,7 +155,7 @@ class FERRULE_API Pipeline {
   Statistics statistics() const;
 
  private:
-  std::unique_ptr<Network> network_;
+  std::unique_ptr<Scheduler> scheduler_;
 };
 
 /// A stage that calls a function on each frame, and sends the frame on.

@@ -10,7 +10,7 @@
 #include "cli/vision/settings.h"
 #include "ferrule/engine.h"
 #include "formats/csv/text_stream.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 
 namespace ferrule::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "engine/file/engine_file.h"
 #include "engine/file/source.h"
 #include "formats/onnx/writer.h"
-#include "pipeline/addresses.h"
-#include "pipeline/overwriting.h"
+#include "pipeline/outputs/overwriting.h"
+#include "pipeline/sources/addresses.h"
 #include "tools/models.h"
 
 namespace ferrule::cli {

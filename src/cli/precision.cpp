@@ -11,7 +11,7 @@
 #include "engine/calibration/stacks.h"
 #include "engine/text.h"
 #include "ferrule/stream.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 
 namespace ferrule::cli {
 namespace {

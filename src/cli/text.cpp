@@ -9,7 +9,7 @@
 #include "base/data_type.h"
 #include "base/names.h"
 #include "engine/text.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 
 namespace ferrule::cli {
 namespace {

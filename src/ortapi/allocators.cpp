@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/memory.h"
+#include "base/os/pages.h"
 #include "engine/run/brief_lock.h"
 #include "ortapi/card.h"
 #include "ortapi/key_values.h"
@@ -49,8 +50,7 @@ class OwnAllocator : public OrtAllocator {
     if (bytes == 0) return nullptr;
     if (is_plain()) {
       // From the C heap, because many programs pass names to free().
-      void* memory = nullptr;
-      return posix_memalign(&memory, kAlignment, bytes) == 0 ? memory : nullptr;
+      return os::allocate_on_c_heap(bytes, kAlignment);
     }
     cuda::Device& device = Card::numbered(place_.id).device();
     const auto block = place_.card() ? device.allocate(bytes) : device.allocate_pinned(bytes);

@@ -4,7 +4,7 @@
 
 #include "base/resources.h"
 #include "base/thread_pool.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 #include "vision/preprocess/device_memory.h"
 
 namespace ferrule::cli {

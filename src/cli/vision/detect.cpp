@@ -5,7 +5,7 @@
 #include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 
 namespace ferrule::cli {
 

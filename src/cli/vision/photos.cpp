@@ -9,7 +9,7 @@
 #include "cli/text.h"
 #include "engine/access.h"
 #include "ferrule/stream.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 #include "vision/decode/labels.h"
 #include "vision/preprocess/device_memory.h"
 

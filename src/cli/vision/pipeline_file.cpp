@@ -16,8 +16,8 @@
 #include "cli/vision/yaml_entry.h"
 #include "engine/file/source.h"
 #include "formats/csv/text_stream.h"
-#include "pipeline/listing.h"
-#include "pipeline/overwriting.h"
+#include "pipeline/outputs/overwriting.h"
+#include "pipeline/sources/listing.h"
 
 namespace ferrule::cli {
 namespace {

@@ -1,11 +1,8 @@
 #include "formats/onnx/external_data.h"
 
-#include <array>
-#include <cerrno>
-#include <climits>
-#include <cstdlib>
-
+#include <system_error>
 #include "base/check.h"
+#include "base/os/paths.h"
 #include "base/read_only_file.h"
 #include "formats/identify.h"
 #include "formats/onnx/hugging_face_cache.h"
@@ -15,8 +12,8 @@ namespace {
 
 /// Empty if there is no such file.
 std::string real_path(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  return realpath(path.c_str(), resolved.data()) == nullptr ? "" : resolved.data();
+  std::error_code ignored;
+  return os::real_path(path, ignored);
 }
 
 bool lies_in(const std::string& path, const std::string& folder) {
@@ -47,8 +44,10 @@ bool leads_out(const std::string& real, const std::string& model_path) {
 std::optional<Bytes> ExternalFiles::try_open(const std::string& name) const {
   if (is_unreachable()) return std::nullopt;
   const std::string path = find_file_ ? name : folder_of(model_path_) + "/" + name;
-  const std::string real = find_file_ ? "" : real_path(path);
-  const bool is_missing = !find_file_ && real.empty() && (errno == ENOENT || errno == ENOTDIR);
+  std::error_code error;
+  const std::string real = find_file_ ? "" : os::real_path(path, error);
+  const bool is_missing =
+      error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
   if (climbs_out(name) || (!real.empty() && leads_out(real, model_path_) &&
                            !is_in_same_cached_repository(path, model_path_))) {
     fail(ErrorKind::InvalidModel,
