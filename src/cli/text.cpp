@@ -7,7 +7,7 @@
 
 #include "base/names.h"
 #include "engine/text.h"
-#include "pipeline/addresses.h"
+#include "pipeline/sources/addresses.h"
 
 namespace ferrule::cli {
 namespace {
