@@ -1,9 +1,5 @@
 #include "formats/csv/text_stream.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -22,16 +18,12 @@ constexpr std::pair<std::string_view, const char*> kByteOrderMarks[] = {
     {"\xFF\xFE", "UTF-16LE"},
     {"\xFE\xFF", "UTF-16BE"}};
 
-[[noreturn]] void fail_with_errno() {
-  fail(ErrorKind::File, "cannot read it: {}", std::generic_category().message(errno));
+[[noreturn]] void cannot_read_text(const std::system_error& error) {
+  fail(ErrorKind::File, "cannot read it: {}", error.code().message());
 }
 
-iconv_t open_decoder(const std::string& encoding) {
-  // After a slash, iconv takes options such as IGNORE, which would drop text.
-  if (encoding.find('/') == std::string::npos) {
-    iconv_t decoder = iconv_open("UTF-8", encoding.c_str());
-    if (reinterpret_cast<intptr_t>(decoder) != -1) return decoder;
-  }
+os::TextDecoder open_decoder(const std::string& encoding) {
+  if (auto decoder = os::TextDecoder::open(encoding)) return *std::move(decoder);
   fail(
       "there is no encoding \"{}\". Give one that `iconv -l` lists, such as windows-1252, latin1, "
       "shift_jis or utf-16le",
@@ -42,14 +34,15 @@ iconv_t open_decoder(const std::string& encoding) {
 
 TextStream::TextStream(const std::string& path, const std::string& encoding) {
   use_encoding(encoding.empty() ? "UTF-8" : encoding);
-  descriptor_ = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor_ < 0) fail_with_errno();
+  try {
+    file_ = path == "-" ? os::File::standard_input() : os::File::open_and_wait(path);
+  } catch (const std::system_error& error) {
+    cannot_read_text(error);
+  }
 }
 
-TextStream::~TextStream() { close(descriptor_); }
-
 void TextStream::use_encoding(const std::string& encoding) {
-  decoder_.reset(open_decoder(encoding));
+  decoder_ = open_decoder(encoding);
   encoding_ = encoding;
 }
 
@@ -57,11 +50,12 @@ bool TextStream::read_bytes() {
   constexpr size_t kPiece = size_t{1} << 18;
   const size_t before = bytes_.size();
   bytes_.resize(before + kPiece);
-  ssize_t count = 0;
-  do {
-    count = ::read(descriptor_, bytes_.data() + before, kPiece);
-  } while (count < 0 && errno == EINTR);
-  if (count < 0) fail_with_errno();
+  size_t count = 0;
+  try {
+    count = file_.read(std::as_writable_bytes(std::span(bytes_)).subspan(before));
+  } catch (const std::system_error& error) {
+    cannot_read_text(error);
+  }
   bytes_.resize(before + count);
   return count > 0;
 }
@@ -77,29 +71,6 @@ void TextStream::read_start() {
     has_mark_ = true;
     return;
   }
-}
-
-bool TextStream::decode(std::string& text, bool is_last) {
-  char* from = bytes_.data();
-  size_t left = bytes_.size();
-  const auto convert = [&](char** source) {
-    int cause = 0;
-    do {
-      constexpr size_t kLongestCharacter = 64;
-      size_t room = left + kLongestCharacter;
-      text.resize(text.size() + room);
-      char* to = text.data() + text.size() - room;
-      cause = iconv(decoder_.get(), source, &left, &to, &room) == SIZE_MAX ? errno : 0;
-      text.resize(text.size() - room);
-    } while (cause == E2BIG);
-    return cause;
-  };
-  const int cause = convert(&from);
-  bytes_.erase(0, bytes_.size() - left);
-  // The rest of a character may come with the next piece.
-  if (!is_last) return cause == 0 || cause == EINVAL;
-  // Some decoders hold a letter back in case an accent follows it.
-  return cause == 0 && convert(nullptr) == 0;
 }
 
 void TextStream::count_lines(std::string_view text) {
@@ -118,7 +89,7 @@ bool TextStream::read(std::string& text) {
   const bool has_more = read_bytes();
   if (!std::exchange(has_begun_, true)) read_start();
   const size_t before = text.size();
-  const bool is_valid = decode(text, /*is_last=*/!has_more);
+  const bool is_valid = decoder_.decode(bytes_, text, /*is_last=*/!has_more);
   const std::string_view added = std::string_view(text).substr(before);
   const size_t zero = added.find('\0');
   count_lines(added.substr(0, zero));
@@ -134,7 +105,7 @@ bool TextStream::read(std::string& text) {
        line_, encoding_, cause, has_zero ? "utf-16le" : "windows-1252");
 }
 
-void check_encoding(const std::string& encoding) { iconv_close(open_decoder(encoding)); }
+void check_encoding(const std::string& encoding) { open_decoder(encoding); }
 
 std::string read_text(const std::string& path, const std::string& encoding, uint64_t limit,
                       std::string_view what) {

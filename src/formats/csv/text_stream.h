@@ -1,13 +1,11 @@
 // Decoding the text files that people write: tables, labels and pipeline files.
 #pragma once
 
-#include <iconv.h>
-
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
-#include <type_traits>
+#include "base/os/file.h"
+#include "base/os/text_decoder.h"
 
 namespace ferrule::csv {
 
@@ -19,7 +17,6 @@ class TextStream {
   TextStream(const std::string& path, const std::string& encoding);
   TextStream(const TextStream&) = delete;
   TextStream& operator=(const TextStream&) = delete;
-  ~TextStream();
 
   /// Appends the next block. False at the end. Throws, naming the line, on bytes that do not
   /// decode.
@@ -29,13 +26,11 @@ class TextStream {
   void use_encoding(const std::string& encoding);
   bool read_bytes();
   void read_start();
-  /// Moves the whole characters of `bytes_` to `text`. False if one is not valid.
-  bool decode(std::string& text, bool is_last);
   void count_lines(std::string_view text);
 
   std::string encoding_;
-  std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> decoder_{nullptr, iconv_close};
-  int descriptor_ = -1;
+  os::TextDecoder decoder_;
+  os::File file_;
   bool has_begun_ = false;
   bool has_mark_ = false;
   /// The bytes that are read but not yet decoded.
