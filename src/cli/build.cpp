@@ -22,7 +22,7 @@ void build_command(const Arguments& arguments) {
   engine.save(arguments.output);
 
   const Report report = engine.report();
-  const engine::Decisions& decisions = EngineAccess::core(engine).decisions();
+  const quantization::Decisions& decisions = EngineAccess::core(engine).decisions();
   const bool is_int8 = find_precision(report.precision) == Precision::Int8;
   if (arguments.json) {
     Json json = json_of(report);

@@ -1,5 +1,5 @@
-// A tensor that is in both the model and the lowered graph is a landmark. On either side, a node's
-// work ends in the first landmarks downstream of it, so nodes and steps that end in the same ones
+// A tensor that is in both the model and the lowered graph is called a landmark. A node's end is
+// the set of the first landmarks downstream of it. Model nodes and engine steps with the same end
 // do the same work.
 #include "cli/fusions.h"
 
@@ -45,7 +45,7 @@ std::unordered_map<std::string, std::string> first_equals(const ir::Graph& origi
   std::vector<std::string> names;
   names.reserve(variables.size());
   for (const ir::Variable* variable : variables) names.push_back(variable->name());
-  // A reader of everything shows what takes each tensor's place.
+  // A node that reads every tensor shows, after rewriting, what has replaced each.
   const ir::Node* reader =
       graph->add_node({.domain = "reader"}, variables, {graph->add_variable("all")});
   graph->set_outputs({reader->output()});
@@ -84,7 +84,7 @@ class FusionFinder {
   using StepsByEnds = std::map<Ends, std::vector<size_t>>;
   struct Trail {
     Ends ends;
-    /// What holds if no step does the node's work.
+    /// The outcome if no step does the node's work.
     Fate otherwise = Fate::Unused;
   };
 
@@ -193,7 +193,7 @@ class FusionFinder {
     }
   }
 
-  /// A call of a function has become several nodes, of which any that runs speaks for it.
+  /// A call of a function has become several nodes. The call counts as running if any of them runs.
   const Trail* trail_of(const ir::Node& node, const ir::Graph& sized) {
     const Trail* best = nullptr;
     for (const ir::Variable* output : present(node.outputs())) {

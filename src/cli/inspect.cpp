@@ -116,7 +116,8 @@ void inspect_model(const ir::Model& model, const Arguments& arguments) {
   const size_t weight_bytes = engine::weight_bytes(*model.graph);
   OperatorCounts unsupported;
   Work work{choose_shapes(signature, arguments.shapes, {})};
-  // A model that cannot be built is the one that its user most needs described.
+  // Failures are tolerated, because a model that cannot be built is the one that most needs
+  // describing.
   try {
     const ir::GraphPtr graph = engine::working_graph(model);
     unsupported = engine::count_operators(*graph, true);

@@ -20,7 +20,7 @@ Json json_of(const std::vector<WideLayer>& layers);
 Json json_of(const Report& report);
 Json json_of(const runtime::StepReport& step);
 
-/// On one line. Text that is not UTF-8 is mended rather than refused.
+/// Serializes on one line. Invalid UTF-8 is replaced, not refused.
 std::string json_text(const Json& json);
 void print_json(const Json& json);
 

@@ -8,7 +8,7 @@
 #include "cli/vision/photos.h"
 #include "cli/vision/settings.h"
 #include "engine/access.h"
-#include "engine/calibration/stacks.h"
+#include "engine/build/batched_samples.h"
 #include "engine/text.h"
 #include "ferrule/stream.h"
 #include "pipeline/addresses.h"
@@ -43,15 +43,16 @@ std::vector<Values> read_samples(const engine::Source& source, const Arguments& 
     std::ranges::move(sample_files(path), std::back_inserter(files));
   }
   const Recipe recipe = recipe_of(arguments);
-  BuildOptions plain = options;
-  plain.precision.clear();
-  plain.device.clear();
-  plain.tune = 0;
-  plain.max_error.reset();
-  plain.workspace.reset();
-  plain.callbacks.notice = [](const std::string&) {};  // The build itself will give them.
+  BuildOptions defaults = options;
+  defaults.precision.clear();
+  defaults.device.clear();
+  defaults.tune = 0;
+  defaults.max_error.reset();
+  defaults.workspace.reset();
+  defaults.callbacks.notice = [](const std::string&) {
+  };  // The build itself will give the same notices.
   ThreadPool alone(1);
-  const Engine engine = EngineAccess::build({source.model(alone), source.name()}, plain);
+  const Engine engine = EngineAccess::build({source.model(alone), source.name()}, defaults);
   const engine::Signature& signature = EngineAccess::core(engine).signature();
 
   std::vector<Values> entries;
@@ -93,16 +94,16 @@ BuildOptions options_with_samples(const engine::Source& source, const Arguments&
   return options;
 }
 
-std::string quantization_lines(const engine::Decisions& decisions) {
-  // Many layers gain by a little rescaling; only a factor of 32 or more is worth naming.
+std::string quantization_lines(const quantization::Decisions& decisions) {
+  // Many layers gain by a little smoothing; only a scale of 32 or more is worth naming.
   const auto is_outlier = [](int exponent) { return exponent >= 20; };
   size_t fixed = 0;
   size_t dynamic = 0;
   std::string rescaled;
-  for (const engine::LayerDecision& layer : decisions.layers) {
-    if (layer.is_wide()) continue;
-    ++(layer.grid ? fixed : dynamic);
-    if (std::ranges::any_of(layer.exponents, is_outlier)) {
+  for (const quantization::LayerDecision& layer : decisions.layers) {
+    if (layer.is_fp32()) continue;
+    ++(layer.input_params ? fixed : dynamic);
+    if (std::ranges::any_of(layer.smoothing, is_outlier)) {
       rescaled += (rescaled.empty() ? "" : ", ") + layer.name;
     }
   }
@@ -110,15 +111,15 @@ std::string quantization_lines(const engine::Decisions& decisions) {
          (rescaled.empty() ? "" : engine::report_line("rescaled", "(outliers) " + rescaled));
 }
 
-Json quantization_json(const engine::Decisions& decisions) {
+Json quantization_json(const quantization::Decisions& decisions) {
   Json list = Json::array();
-  for (const engine::LayerDecision& layer : decisions.layers) {
-    if (layer.is_wide()) continue;
+  for (const quantization::LayerDecision& layer : decisions.layers) {
+    if (layer.is_fp32()) continue;
     Json& entry = list.emplace_back();
     entry["name"] = layer.name;
-    entry["scale"] = layer.grid ? Json(layer.grid->scale) : Json();
-    entry["zero_point"] = layer.grid ? Json(layer.grid->zero_point) : Json();
-    entry["rescaled"] = !layer.exponents.empty();
+    entry["scale"] = layer.input_params ? Json(layer.input_params->scale) : Json();
+    entry["zero_point"] = layer.input_params ? Json(layer.input_params->zero_point) : Json();
+    entry["rescaled"] = !layer.smoothing.empty();
   }
   return list;
 }

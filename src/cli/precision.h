@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/json.h"
 #include "engine/file/source.h"
-#include "engine/precision/decisions.h"
+#include "quantization/policy/decisions.h"
 
 namespace ferrule::cli {
 
@@ -12,9 +12,9 @@ namespace ferrule::cli {
 BuildOptions options_with_samples(const engine::Source& source, const Arguments& arguments,
                                   const Callbacks& callbacks);
 
-/// Report lines on how the narrow layers of an int8 engine are quantised.
-std::string quantization_lines(const engine::Decisions& decisions);
-/// The same for programs, with the scales.
-Json quantization_json(const engine::Decisions& decisions);
+/// Report lines on how the int8 layers of an engine are quantized.
+std::string quantization_lines(const quantization::Decisions& decisions);
+/// The same as JSON, with the scales.
+Json quantization_json(const quantization::Decisions& decisions);
 
 }  // namespace ferrule::cli

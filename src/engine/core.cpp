@@ -6,16 +6,19 @@
 #include <utility>
 
 #include "base/byte_size.h"
-#include "base/names.h"
+#include "engine/build/batched_samples.h"
 #include "engine/build/compile.h"
 #include "engine/build/custom_operators.h"
 #include "engine/build/devices.h"
-#include "engine/calibration/calibrate.h"
 #include "engine/run/brief_lock.h"
 #include "engine/text.h"
+#include "passes/simplify/simplify.h"
+#include "quantization/policy/reduce.h"
 
 namespace ferrule::engine {
 namespace {
+
+using quantization::ModelPrecision;
 
 template <class Options>
 std::shared_ptr<ThreadPool> pool_for(const Options& options) {
@@ -30,7 +33,8 @@ bool sets_a_saved_option(const BuildOptions& options) {
   return options_to_json(with_defaults(options)) != options_to_json(with_defaults({}));
 }
 
-/// "fp32" and "cpu" replace an engine's options only where it has others.
+/// Whether the given options replace the engine file's. An explicit "fp32" or "cpu" does so only if
+/// the file has something else.
 bool replaces_saved_options(const BuildOptions& given, const SectionReader& file) {
   if (sets_a_saved_option(given)) return true;
   const BuildOptions saved = read_options(file);
@@ -148,8 +152,9 @@ void Core::load(const std::string& device, const Callbacks& callbacks) {
     return;
   }
   cache_ = std::get<Cache>(std::move(found));
-  // A run that feeds an input with a default builds from the model, and no run may depend on the
-  // file. Otherwise only a save needs the model, which is not worth doubling a large engine for.
+  // A run that feeds an input with a default builds from the model, and a run must never read the
+  // file, so such a model is kept. Otherwise only saving needs the model, and keeping a large one
+  // would double the engine's memory.
   constexpr uint64_t kSmallModel = uint64_t{8} << 20;
   if (!signature().inputs_with_defaults.empty() || file->bytes_left_to_keep() <= kSmallModel) {
     keep_model();
@@ -190,14 +195,17 @@ void Core::build(const BuildOptions& request) {
     apply_limits(options_, summary.signature);
     std::optional<ModelPrecision> own;
     if (target_->leaves_precision_to_model || decisions_.follows_model) {
-      own = ModelPrecision::of(*working_graph(model), summary.signature);
+      const ir::GraphPtr graph = working_graph(model);
+      check_graph(*graph, summary.signature);
+      own = ModelPrecision::of(*graph);
     }
     const Precision fallback = target_->precision;
     if (own && target_->leaves_precision_to_model) set_precision(own->precision());
     try {
       build_program(model, request, own);
     } catch (const Error& error) {
-      // A 16-bit model may overflow on random input, and nobody has asked for 16 bits.
+      // A 16-bit model may overflow on random input. The user did not ask for 16 bits, so fall
+      // back.
       if (error.kind() != ErrorKind::Device || target_->precision == fallback) throw;
       notify(callbacks, fmt::format("{} runs in {}, because the check of its own {} failed: {}",
                                     source_.name(), fallback, options_.precision, error.what()));
@@ -223,21 +231,20 @@ void Core::build_program(const ir::Model& model, const BuildOptions& request,
                                   "are not tuned. Give their usual shapes.",
                                   source_.name()));
   }
-  const runtime::LowerOptions lowering{usual, request.tune, callbacks.progress};
+  if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
+  check_graph(*graph, summary.signature);
   if (target_->precision == Precision::Fp32) {
-    compile(*graph, summary.signature, backend(), pool(), lowering);
+    passes::simplify(*graph);
   } else {
-    if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
-    if (own) own->protect_float32_steps(*graph);
-    simplify_for_narrowing(*graph, summary.signature);
-    decide(*graph, request, own);
-    if (const auto misfits = lower_narrow(*graph, lowering); !misfits.empty()) {
-      notify(callbacks,
-             fmt::format("{} holds a precision for {}, which fits no layer as this build reads the "
-                         "model. Its error may differ: calibrate it again.",
-                         source_.name(), some_names(misfits)));
+    quantization::CalibrationTask task{*graph, request, policy(), {}, {}, usual, pool()};
+    if (!request.calibrate.empty()) {
+      if (precision() == target_->precision) task.backend = target_->backend;
+      task.fp32_backend = target_->in(Precision::Fp32).backend;
+      task.samples = unbatched_samples(request.calibrate, signature(), request);
     }
+    quantization::reduce_precision(task, own, source_.name(), backend().target(), decisions_);
   }
+  lower(*graph, {usual, request.tune, callbacks.progress});
   adopt_output_facts(*graph, summary.signature);
   program_ = make_program(graph, model);
   cache_.graph = graph;
@@ -248,52 +255,9 @@ void Core::build_program(const ir::Model& model, const BuildOptions& request,
   }
 }
 
-void Core::decide(ir::Graph& graph, const BuildOptions& request,
-                  const std::optional<ModelPrecision>& own) {
-  const Callbacks& callbacks = request.callbacks;
-  if (const std::optional<Measurement>& measured = decisions_.measurement;
-      measured && measured->target != backend().target()) {
-    notify(callbacks, fmt::format("{} keeps its layers' precisions, but its error and speed were "
-                                  "measured on \"{}\", and may differ here.",
-                                  source_.name(), measured->target));
-  }
-  if (!decisions_.is_empty()) return;
-
-  const Narrowing wanted = narrowing();
-  const std::vector<Layer> layers = wanted.layers_of(graph);
-  if (layers.empty() && !wanted.is_on_gpu) {
-    notify(callbacks, fmt::format("{} has no float layer with weights, so {} changes nothing.",
-                                  source_.name(), wanted.precision));
-  }
-  decisions_ = plain_decisions(graph, wanted);
-  std::vector<std::string> wide;
-  for (const WideLayer& layer : decisions_.wide_layers()) wide.push_back(layer.name);
-  if (!wide.empty()) {
-    notify(callbacks, fmt::format("{} has weights beyond the range of {}, so it keeps {} in fp32.",
-                                  source_.name(), wanted.precision, some_names(wide)));
-  }
-  if (own) {
-    own->keep_other_layers_wide(decisions_);
-  } else if (!request.calibrate.empty()) {
-    decisions_ = calibrate({graph, signature(), request, wanted,
-                            precision() == wanted.precision ? target_->backend : nullptr,
-                            target_->in(Precision::Fp32).backend, usual_shapes(), pool()},
-                           decisions_);
-  } else if (wanted.is_int8()) {
-    require(
-        std::ranges::count(layers, Layer::Kind::Convolution, &Layer::kind) == 0,
-        "int8 needs typical inputs for a model with convolutions. Give a few dozen to calibrate");
-  } else {
-    std::erase_if(decisions_.layers, std::not_fn(&LayerDecision::is_wide));
-  }
-}
-
-std::vector<std::string> Core::lower_narrow(ir::Graph& graph,
-                                            const runtime::LowerOptions& options) const {
-  std::vector<std::string> misfits = narrow(graph, narrowing(), decisions_);
+void Core::lower(ir::Graph& graph, const runtime::LowerOptions& options) const {
   Team team(pool());
   backend().lower(graph, team, options);
-  return misfits;
 }
 
 Core::ProgramPtr Core::make_program(const ir::GraphPtr& graph, const ir::Model& model) const {
@@ -303,7 +267,7 @@ Core::ProgramPtr Core::make_program(const ir::GraphPtr& graph, const ir::Model& 
 }
 
 Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) const {
-  // Each has its own packed weights.
+  // Each program has its own packed weights, so only a few are kept.
   constexpr size_t kMostKept = 4;
   auto& kept = feeding_programs_;
   {
@@ -317,23 +281,19 @@ Core::ProgramPtr Core::program_feeding(const std::vector<std::string>& fed) cons
   }
   const ir::Model model = source_.model(pool());
   const ir::GraphPtr graph = working_graph(model, fed);
+  check_graph(*graph, signature());
   if (target_->precision == Precision::Fp32) {
-    compile(*graph, signature(), backend(), pool(), {usual_shapes()});
+    passes::simplify(*graph);
   } else {
-    if (const auto own =
-            decisions_.follows_model ? ModelPrecision::of(*graph, signature()) : std::nullopt) {
-      own->protect_float32_steps(*graph);
-    }
-    // A layer whose weights are fed is no longer one that a decision fits.
-    simplify_for_narrowing(*graph, signature());
-    lower_narrow(*graph, {usual_shapes()});
+    quantization::reduce_precision_again(*graph, policy(), decisions_);
   }
+  lower(*graph, {usual_shapes()});
   ProgramPtr program = make_program(graph, model);
 
   decltype(feeding_programs_) moving{{fed, program}};
   const auto lock = brief_lock();
   kept.splice(kept.begin(), moving);
-  // What is dropped is freed after the lock is given up.
+  // An evicted program is freed after the lock is released.
   if (kept.size() > kMostKept) moving.splice(moving.end(), kept, std::prev(kept.end()));
   return program;
 }
@@ -402,7 +362,7 @@ Report Core::report() const {
                 .weight_bytes = weight_bytes(*cache_.graph),
                 .build_seconds = summary().build_seconds,
                 .measurement = decisions_.measurement,
-                .wide_layers = decisions_.wide_layers()};
+                .wide_layers = decisions_.fp32_layers()};
   const std::optional<Shapes> shapes = largest_shapes();
   if (!shapes) return report;
   try {

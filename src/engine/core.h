@@ -8,8 +8,8 @@
 #include "engine/build/devices.h"
 #include "engine/file/engine_file.h"
 #include "engine/file/source.h"
-#include "engine/precision/model_precision.h"
-#include "engine/precision/narrowing.h"
+#include "quantization/policy/model_precision.h"
+#include "quantization/policy/policy.h"
 #include "runtime/executor.h"
 
 namespace ferrule::engine {
@@ -28,7 +28,7 @@ class Core {
   /// The options that are saved.
   const BuildOptions& options() const { return options_; }
   const Decisions& decisions() const { return decisions_; }
-  /// The one in effect.
+  /// The precision in effect.
   Precision precision() const { return target_->in_effect(); }
   const Summary& summary() const { return cache_.summary; }
   const Signature& signature() const { return cache_.summary.signature; }
@@ -51,26 +51,21 @@ class Core {
   void configure(BuildOptions options, const Callbacks& callbacks);
   /// Reads the model of an engine file into memory, so that nothing needs the file any more.
   void keep_model();
-  /// Of `request`, only what is not saved counts.
+  /// Only the options of `request` that are not saved are used.
   void build(const BuildOptions& request);
   /// Makes `program_` and the cache's graph, in the model's precision if `own` is set.
   void build_program(const ir::Model& model, const BuildOptions& request,
-                     const std::optional<ModelPrecision>& own);
+                     const std::optional<quantization::ModelPrecision>& own);
   void set_precision(Precision precision);
   const runtime::Backend& backend() const { return *target_->backend; }
-  Narrowing narrowing() const { return {target_->precision, target_->definition->is_gpu}; }
-  /// Sets `decisions_`, unless the engine file has.
-  void decide(ir::Graph& graph, const BuildOptions& request,
-              const std::optional<ModelPrecision>& own);
-  /// Carries those out, and lowers the graph. Returns the decisions that fit no layer.
-  std::vector<std::string> lower_narrow(ir::Graph& graph,
-                                        const runtime::LowerOptions& options) const;
+  quantization::Policy policy() const { return {target_->precision, target_->definition->is_gpu}; }
+  void lower(ir::Graph& graph, const runtime::LowerOptions& options) const;
   /// For each input that has them: its usual sizes, or else its largest.
   Shapes usual_shapes() const;
   void load(const std::string& device, const Callbacks& callbacks);
   ProgramPtr make_program(const ir::GraphPtr& graph, const ir::Model& model) const;
   void check_largest_shapes(const Callbacks& callbacks) const;
-  /// Empty if a size is open.
+  /// Empty if a size has no limit.
   std::optional<Shapes> largest_shapes() const;
 
   Source source_;

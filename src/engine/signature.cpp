@@ -19,15 +19,15 @@ constexpr std::pair<FactKind, Value::Kind> kKindPairs[] = {
     {FactKind::Map, Value::Kind::Map},
 };
 
-/// Files spell a free size as a name, "?", a negative number or nothing.
+/// Files write a free size as a name, "?", a negative number or nothing.
 Axis axis_of(const ir::Dim& dim) {
   if (dim.is_constant()) return dim.value() < 0 ? Axis() : Axis{.size = dim.value()};
   const std::string name = dim.is_unknown() ? "" : to_string(dim);
   return name == "?" || name == "-1" ? Axis() : Axis{.name = name};
 }
 
-/// A symbol that reads like `label` in messages but is no other size's. It is a plain identifier,
-/// so that it cannot be taken for a number or for a symbol that is named after a formula.
+/// A symbol that looks like `label` in messages but differs from every other size's. It is an
+/// identifier, so it cannot be mistaken for a number or for a symbol that is named after a formula.
 ir::Dim distinct_symbol(std::string label, std::set<std::string>& taken) {
   std::replace_if(
       label.begin(), label.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');

@@ -25,7 +25,7 @@ Signature declared_signature(const ir::Graph& graph);
 
 Metadata metadata_of(const ir::Model& model);
 
-/// Narrows the inputs to the options' shapes, limits and maximum batch. Throws for names that are
+/// Restricts the inputs to the options' shapes, limits and maximum batch. Throws for names that are
 /// not inputs, and for options that contradict the model or each other.
 void apply_limits(const BuildOptions& options, Signature& signature);
 

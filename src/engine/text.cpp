@@ -45,8 +45,8 @@ std::string precision_lines(const std::optional<Measurement>& measurement,
         report_line("speed", fmt::format("{:.3f} ms, {:.2f}x as fast as fp32 ({:.3f} ms), on {}",
                                          m.seconds * 1e3, m.float32_seconds / m.seconds,
                                          m.float32_seconds * 1e3, m.target));
-    text +=
-        report_line("narrow", fmt::format("{:.1f}% of the multiply-adds", m.narrow_share * 100));
+    text += report_line("low precision",
+                        fmt::format("{:.1f}% of the multiply-adds", m.narrow_share * 100));
   }
   std::map<std::string, std::string> by_reason;
   for (const WideLayer& layer : wide_layers) {
@@ -54,7 +54,7 @@ std::string precision_lines(const std::optional<Measurement>& measurement,
     names += (names.empty() ? "" : ", ") + layer.name;
   }
   for (const auto& [reason, names] : by_reason) {
-    text += report_line("kept wide", fmt::format("({}) {}", reason, names));
+    text += report_line("kept in fp32", fmt::format("({}) {}", reason, names));
   }
   return text;
 }

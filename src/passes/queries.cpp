@@ -35,8 +35,8 @@ std::optional<std::vector<int64_t>> integers_of(const Variable* variable) {
   if (variable == nullptr || !variable->fact.constant || !is_integer(variable->fact.type)) {
     return std::nullopt;
   }
-  const Tensor wide = converted(variable->fact.constant->tensor(), DataType::Int64);
-  return std::vector(wide.data<int64_t>(), wide.data<int64_t>() + wide.size());
+  const Tensor int64s = converted(variable->fact.constant->tensor(), DataType::Int64);
+  return std::vector(int64s.data<int64_t>(), int64s.data<int64_t>() + int64s.size());
 }
 
 Node* sole_reader(const Variable* variable) {
@@ -96,7 +96,7 @@ std::optional<std::vector<int64_t>> constant_target(const Dims& from, const Dims
       target.push_back(axis < from.size() && same(to[axis], from[axis]) ? 0 : -1);
     }
   }
-  // Beside a copied size, which may be zero, -1 could not be worked out.
+  // A copied size may be zero, and -1 could then not be worked out.
   const auto free = std::count(target.begin(), target.end(), -1);
   if (free > 1 || (free == 1 && std::count(target.begin(), target.end(), 0) > 0)) return {};
   // The new target must not accept an input that the old one refuses.

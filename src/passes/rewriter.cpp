@@ -52,15 +52,16 @@ bool Rewriter::rewrite(ir::Graph& graph, Node& node) const {
     try {
       results = patch(node, add);
     } catch (const Error& error) {
-      // The node is invalid in some way. Left as it is, it says so under its own name if it runs.
+      // The node is invalid. It is left as it is, so that it reports the error under its own name
+      // if it runs.
       if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::File) throw;
     }
     if (gate_ && !results.empty() && !gate_(add.added())) return false;
     for (size_t i = 0; i < results.size(); ++i) {
       if (node.output(i) != nullptr && results[i] != nullptr) {
         graph.replace(node.output(i), results[i]);
-        name_channels_last_twin(graph, *results[i]);
-        name_wide_twin(graph, *results[i]);
+        name_nhwc_source(graph, *results[i]);
+        name_fp32_source(graph, *results[i]);
       }
     }
     return !results.empty();
@@ -103,10 +104,10 @@ void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action) {
   }
 }
 
-void name_after(ir::Graph& graph, Variable* twin, const Variable& x, std::string_view suffix) {
+void name_after(ir::Graph& graph, Variable* copy, const Variable& x, std::string_view suffix) {
   const std::string name = x.name() + std::string(suffix);
-  if (!x.has_made_up_name() && twin->has_made_up_name() && graph.find(name) == nullptr) {
-    graph.rename(twin, name);
+  if (!x.has_made_up_name() && copy->has_made_up_name() && graph.find(name) == nullptr) {
+    graph.rename(copy, name);
   }
 }
 

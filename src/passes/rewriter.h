@@ -52,8 +52,9 @@ class Rewriter {
 /// Calls `action` on a graph, and then on each of the subgraphs that it has by then.
 void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action);
 
-/// Gives `twin` the name of `x` and a suffix, if `x` has a lasting name and `twin` has none.
-void name_after(ir::Graph& graph, Variable* twin, const Variable& x, std::string_view suffix);
+/// Names `copy` after `x`, with a suffix, if `x` has a name from the model and `copy` has a
+/// generated one.
+void name_after(ir::Graph& graph, Variable* copy, const Variable& x, std::string_view suffix);
 
 /// A copy of `node` that reads `inputs`; returns its outputs.
 Variables copy_with(Builder& add, const Node& node, const Variables& inputs,

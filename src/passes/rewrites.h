@@ -5,52 +5,54 @@
 
 namespace ferrule::passes {
 
-/// Constants folded, composites spelled out, and an If with a known condition made its branch.
+/// Folds constants, decomposes composite operators, and replaces an If with a known condition by
+/// its branch.
 void add_folding(Rewriter& rewriter);
 /// The same, but a node that `is_kept` is not folded.
 void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&));
-/// Constants and known branches alone. A result that has to be computed is stored only if
-/// `is_worth_storing` its node.
-void add_plain_folding(Rewriter& rewriter,
-                       const std::function<bool(const Node&)>& is_worth_storing);
-/// Nodes that do nothing dropped, and chains of reshapes or transposes merged.
+/// Folds constants and known branches only. A result that has to be computed is stored only if
+/// `is_worth_storing` accepts its node.
+void add_constant_folding(Rewriter& rewriter,
+                          const std::function<bool(const Node&)>& is_worth_storing);
+/// Drops nodes that do nothing, and merges chains of reshapes or transposes.
 void add_cleanups(Rewriter& rewriter);
-/// Batch norm, constant scales and shifts, and zero padding folded into convolutions.
+/// Folds batch norm, constant scales and biases, and zero padding into convolutions.
 void add_weight_folding(Rewriter& rewriter);
-/// Slices that stack the phases of a picture folded into the convolution that reads them.
+/// Folds a space-to-depth that is written as slices into the convolution that reads it.
 void add_phase_folding(Rewriter& rewriter);
-/// Any other batch norm spelled out.
-void add_spelled_out_batch_norm(Rewriter& rewriter);
-/// Neighbours that one standard operator can stand for merged. It saves nodes, rather than time.
+/// Decomposes any other batch norm.
+void add_batch_norm_decomposition(Rewriter& rewriter);
+/// Merges neighbours that one standard operator can replace. This saves nodes, not time.
 void add_merges(Rewriter& rewriter);
-/// Spelled-out norms and activations recognised.
+/// Recognises normalizations and activations that an exporter has decomposed.
 void add_recognizers(Rewriter& rewriter);
-/// Biases, scales, residuals and activations drawn into the fused products before them.
+/// Fuses biases, scales, residuals and activations into the Conv or Linear before them.
 void add_epilogues(Rewriter& rewriter);
-/// The core of attention, with the scales around it, made one fused operator.
+/// Fuses scaled dot-product attention, with the scales around it, into one operator.
 void add_attention_fusion(Rewriter& rewriter);
-/// The transposes, splits and slices that feed fused attention drawn into it.
+/// Fuses the transposes, splits and slices that feed fused attention into it.
 void add_attention_operands(Rewriter& rewriter);
-/// The three projections that feed fused attention merged. Needs add_folding().
+/// Merges the Q, K and V projections that feed fused attention. Needs add_folding().
 void add_projection_merging(Rewriter& rewriter);
-/// Connected elementwise operators of one shape made one fused operator.
+/// Fuses connected elementwise operators of one shape into one operator.
 void add_elementwise_fusion(Rewriter& rewriter);
-/// ConvTranspose made a convolution whose channels are then interleaved.
+/// Rewrites ConvTranspose as a convolution whose channels are then interleaved.
 void add_transposed_convolutions(Rewriter& rewriter);
-/// ReduceL2 and ReduceSumSquare spelled out.
+/// Decomposes ReduceL2 and ReduceSumSquare.
 void add_square_sums(Rewriter& rewriter);
-/// Transposes that move only axes of size 1 made reshapes.
+/// Rewrites transposes that move only axes of size 1 as reshapes.
 void add_transposes_as_views(Rewriter& rewriter);
-/// Transposes from channels-last (see to_channels_first) moved past the nodes that can work in
-/// either layout, until they meet their inverses.
+/// Moves transposes from NHWC (see to_channels_first) past the nodes that can work in either
+/// layout, until they cancel with their inverses.
 void add_layout_propagation(Rewriter& rewriter);
 
-/// Transposes between batch x channels x spatial axes and batch x spatial axes x channels.
+/// Transposes between NCHW and NHWC (channels-last), for any number of spatial axes.
 Variable* to_channels_last(Builder& add, Variable* x);
 Variable* to_channels_first(Builder& add, Variable* x);
-/// If `x` is transposed from a channels-last tensor, names that after it, since it may outlive `x`.
-void name_channels_last_twin(ir::Graph& graph, const Variable& x);
-/// The same if it is rounded from a float32 one that widening made.
-void name_wide_twin(ir::Graph& graph, const Variable& x);
+/// If `x` is transposed from an NHWC tensor, gives that tensor the name of `x` plus "~nhwc". It may
+/// outlive `x`, and a profile can then be traced back to the model.
+void name_nhwc_source(ir::Graph& graph, const Variable& x);
+/// The same with "~fp32", if `x` is cast from a float32 tensor that upcasting made.
+void name_fp32_source(ir::Graph& graph, const Variable& x);
 
 }  // namespace ferrule::passes

@@ -31,7 +31,7 @@ class Twins {
  public:
   explicit Twins(ir::Graph& graph) : graph_(graph) {}
 
-  /// False if `inner` has a twin already.
+  /// False if `inner` is mapped already.
   bool bind(const ir::Variable* inner, ir::Variable* outer) {
     return twins_.emplace(inner, outer).second;
   }
@@ -41,7 +41,7 @@ class Twins {
     const auto [found, is_new] = twins_.try_emplace(inner);
     if (is_new) {
       found->second = graph_.add_variable(inner->name());
-      // The body's tensors are the model's own, so their names last.
+      // The body's tensors are the model's own, so they keep their names.
       graph_.rename(found->second, found->second->name());
       found->second->initializer = inner->initializer;
       found->second->fact = inner->initializer ? ir::Fact::of(inner->initializer) : inner->fact;
@@ -93,7 +93,7 @@ std::vector<ir::Node*> splice(ir::Graph& graph, ir::Node* node, const ir::Graph&
     passed_on.push_back(i);
   }
 
-  // A stand-in keeps the node's place, and the body alive, while its outputs find new producers.
+  // A placeholder keeps the node's place, and the body alive, while its outputs get new producers.
   ir::Node* place = graph.add_node(*node, {}, {}, node);
   graph.remove(node);
   std::vector<ir::Node*> added;

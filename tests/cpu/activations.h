@@ -36,7 +36,7 @@ inline std::vector<ActivationCase> every_activation() {
   return cases;
 }
 
-/// A range for biases in which the activation does not magnify the rounding of a small product.
+/// A range for biases in which the activation does not magnify the rounding of a small sum.
 inline std::pair<float, float> bias_range(const ActivationCase& activation) {
   const bool is_steep_at_zero = activation.op_type == "Sqrt" ||
                                 activation.op_type == "Reciprocal" || activation.op_type == "Log";

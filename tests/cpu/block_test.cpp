@@ -20,15 +20,15 @@ Variable* free_image(TestGraph& g, int64_t channels) {
 
 struct BlockCase {
   int parts;
-  int64_t narrow = 5;
-  int64_t wide = 19;
+  int64_t outer = 5;
+  int64_t expanded = 19;
   int64_t size = 3;
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t extra_padding = 0;
 
   bool has(BlockPart part) const { return (parts & part) != 0; }
-  int64_t input_channels() const { return has(kExpands) ? narrow : wide; }
+  int64_t input_channels() const { return has(kExpands) ? outer : expanded; }
 
   Variable* layer(TestGraph& g, Variable* x, const Shape& weights,
                   ir::Attributes attributes = {}) const {
@@ -40,9 +40,9 @@ struct BlockCase {
   Variable* build(TestGraph& g, std::vector<Variable*>& inner) const {
     Variable* x = free_image(g, input_channels());
     Variable* y = x;
-    if (has(kExpands)) inner.push_back(y = g("HardSwish", {layer(g, y, {wide, narrow, 1, 1})}));
-    y = layer(g, y, {wide, 1, size, size},
-              {{"group", wide},
+    if (has(kExpands)) inner.push_back(y = g("HardSwish", {layer(g, y, {expanded, outer, 1, 1})}));
+    y = layer(g, y, {expanded, 1, size, size},
+              {{"group", expanded},
                {"strides", Integers(2, stride)},
                {"dilations", Integers(2, dilation)},
                {"pads", Integers(4, size / 2 * dilation + extra_padding)}});
@@ -50,16 +50,16 @@ struct BlockCase {
     if (has(kExcites)) {
       inner.push_back(g("GlobalAveragePool", {y}));
       inner.push_back(
-          y = g("Mul", {y, g("Sigmoid", {layer(g, inner.back(), {wide, wide, 1, 1})})}));
+          y = g("Mul", {y, g("Sigmoid", {layer(g, inner.back(), {expanded, expanded, 1, 1})})}));
     }
-    if (has(kProjects)) y = layer(g, y, {input_channels(), wide, 1, 1});
+    if (has(kProjects)) y = layer(g, y, {input_channels(), expanded, 1, 1});
     return has(kAddsInput) ? g("Relu", {g("Add", {y, x})}) : y;
   }
 
   /// An empty kernel asks only for the right answer.
   void expect(std::string_view kernel, Shape image, int64_t non_finite_period = INT32_MAX) const {
     SCOPED_TRACE(fmt::format("parts {}, {} to {} channels, size {}, stride {}, dilation {}, on {}",
-                             parts, narrow, wide, size, stride, dilation, image));
+                             parts, outer, expanded, size, stride, dilation, image));
     TestGraph g;
     std::vector<Variable*> inner;
     g.outputs({g.transpose(build(g, inner), {0, 2, 3, 1})});
@@ -100,8 +100,8 @@ TEST(Block, SharesRowsBetweenThreads) {
 
 TEST(Block, TakesLayersOfOneChannel) {
   for (const int parts : {kInverted, kInverted | kExcites}) {
-    for (const auto& [narrow, wide] : {std::pair(1, 1), std::pair(1, 6), std::pair(6, 1)}) {
-      BlockCase{parts, narrow, wide}.expect("", {2, 4, 5});
+    for (const auto& [outer, expanded] : {std::pair(1, 1), std::pair(1, 6), std::pair(6, 1)}) {
+      BlockCase{parts, outer, expanded}.expect("", {2, 4, 5});
     }
   }
 }
@@ -179,7 +179,7 @@ TEST(GatedConv, CoversTheRemaindersOfItsPanels) {
   }
 }
 
-TEST(GatedConv, LeavesOtherProducts) {
+TEST(GatedConv, LeavesOtherMatMuls) {
   // The gate's axes, and the kernel's size.
   for (const auto& [axes, size] : {std::pair(Integers{1}, 1), std::pair(Integers{2}, 1),
                                    std::pair(Integers{0, 2, 3}, 1), std::pair(Integers{2, 3}, 2)}) {

@@ -3,7 +3,7 @@
 namespace ferrule::testing {
 namespace {
 
-/// A product with constant weights, and a bias and a residual by the low two bits of `extras`.
+/// A MatMul with constant weights, and a bias and a residual by the low two bits of `extras`.
 void expect_linear(int64_t rows, int64_t depth, int64_t columns, int extras) {
   SCOPED_TRACE(fmt::format("{}x{}x{}, extras {}", rows, depth, columns, extras % 4));
   TestGraph g;
@@ -32,7 +32,7 @@ TEST(Linear, CoversEveryRemainderOfDepth) {
   }
 }
 
-TEST(Linear, CutsLargeProductsIntoBlocks) {
+TEST(Linear, CutsLargeGemmsIntoBlocks) {
   expect_linear(601, 33, 37, 3);
   expect_linear(5, 520, 1100, 3);
   expect_linear(1, 300, 1001, 1);

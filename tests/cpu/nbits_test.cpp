@@ -87,7 +87,7 @@ TEST(NBitsLinear, TakesEveryTypeOfScaleAndZeroPoint) {
   }
 }
 
-TEST(NBitsLinear, CutsLargeProductsIntoTasks) {
+TEST(NBitsLinear, CutsLargeGemmsIntoTasks) {
   NBitsCase{601, 33, 37, 32}.expect(0);
   NBitsCase{13, 530, 1601, 32}.expect(8);
   NBitsCase{2, 530, 1601, 32}.expect(28);

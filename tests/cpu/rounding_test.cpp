@@ -76,7 +76,7 @@ TEST(RoundRows, GivesARowTheSameBitsInAnyBatch) {
   }
 }
 
-/// Two products of the same rows, in standard operators.
+/// Two MatMuls of the same rows, in standard operators.
 void build_decomposed(TestGraph& g) {
   Variable* x = g("ferrule::RoundRows", {g.input({9, 20})});
   g.outputs({g("MatMul", {x, int8_weights(g, {20, 8}, 1)}),
@@ -120,7 +120,8 @@ TEST(RoundRows, IsNotRecognizedWithAnyConstantOrOperatorChanged) {
       continue;
     }
     SCOPED_TRACE(node.describe());
-    EXPECT_NE(op_types(CompiledGraph(g).graph()), (Names{"QuantizeRows", "Narrow", "Narrow"}));
+    EXPECT_NE(op_types(CompiledGraph(g).graph()),
+              (Names{"QuantizeRows", "LowPrecisionGemm", "LowPrecisionGemm"}));
     ++misses;
   }
   EXPECT_EQ(misses, 13);

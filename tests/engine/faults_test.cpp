@@ -104,8 +104,8 @@ TEST(FailedAllocation, EndsABuildOrALoadAndKeepsNothing) {
 TEST(FailedAllocation, EndsTheWritingOrReadingOfEachRecord) {
   const Shapes shapes{{"x", {1, 3}}};
   const engine::Summary summary = EngineAccess::core(build(conv_net().bytes())).summary();
-  const engine::Decisions decisions{
-      .layers = {{.name = "a", .exponents = {1, 2}}, {.name = "b", .wide_reason = "slower"}},
+  const quantization::Decisions decisions{
+      .layers = {{.name = "a", .smoothing = {1, 2}}, {.name = "b", .fp32_reason = "slower"}},
       .measurement = Measurement()};
   const auto write_and_read = [&] {
     engine::options_from_json(engine::options_to_json({.shapes = shapes, .max_batch = 2}));

@@ -3,9 +3,10 @@
 #include <thread>
 
 #include "backends/cpu/backend.h"
-#include "engine/calibration/calibrate.h"
-#include "engine/calibration/relative_error.h"
-#include "engine/precision/narrowing.h"
+#include "engine/file/decisions_json.h"
+#include "quantization/calibration/calibrate.h"
+#include "quantization/calibration/relative_error.h"
+#include "quantization/policy/policy.h"
 #include "support/models.h"
 
 namespace ferrule::testing {
@@ -29,7 +30,7 @@ TEST(Precision, IsCalibratedOnSamplesInMemory) {
 
 TEST(Precision, HasAnErrorForEveryKindOfOutput) {
   const auto floats = [](float a, float b) { return Value(Tensor::from<float>({2}, {a, b})); };
-  using engine::relative_error;
+  using quantization::relative_error;
   EXPECT_DOUBLE_EQ(relative_error(floats(3, 4), floats(3, 5)), 0.2);
   EXPECT_DOUBLE_EQ(relative_error(floats(NAN, 4), floats(NAN, 5)), 0.25);
   EXPECT_EQ(relative_error(floats(-INFINITY, 0), floats(-INFINITY, 0)), 0);
@@ -82,39 +83,38 @@ TEST(Precision, LeavesInFloat32WhatIsFasterSo) {
     x->producer()->name = name;
   }
   g.outputs({x});
-  const engine::Signature signature{{{input, engine::value_type_of(g.shared()->inputs[0]->fact)}}};
   const BuildOptions options{
       .calibrate = {{{input, Tensor::from({1, 16}, std::vector<float>(16, 1))}}},
       .max_error = 0.1,
       .callbacks = {[](const std::string&) {}}};
-  const engine::Narrowing half{Precision::Fp16};
+  const quantization::Policy half{Precision::Fp16};
   ThreadPool pool(1);
-  const engine::Decisions decisions = engine::calibrate(
+  const quantization::Decisions decisions = quantization::calibrate(
       {*g.shared(),
-       signature,
        options,
        half,
        std::make_shared<HamperedBackend>(cpu::make_backend({}, DataType::Float16)),
        std::make_shared<HamperedBackend>(cpu::make_backend()),
        {},
-       pool},
-      engine::plain_decisions(*g.shared(), half));
-  EXPECT_EQ(decisions.layers.at(1).wide_reason, "speed");
-  EXPECT_EQ(decisions.wide_layers().size(), 1);
+       pool,
+       options.calibrate},
+      quantization::default_decisions(*g.shared(), half));
+  EXPECT_EQ(decisions.layers.at(1).fp32_reason, "speed");
+  EXPECT_EQ(decisions.fp32_layers().size(), 1);
 }
 
-/// Decisions as the format's first version spells them, which every release must read.
+/// Decisions as the format's first version writes them, which every release must read.
 std::string decisions_with(const std::string& layer) {
   return R"({"others_are_wide": true, "later": 1, "layers": [{"name": "fc", )" + layer + "}]}";
 }
 
 TEST(Decisions, AreReadOrRefusedWithAReason) {
-  const engine::Decisions decisions = engine::decisions_from_json(decisions_with(
+  const quantization::Decisions decisions = engine::decisions_from_json(decisions_with(
       R"("form": "static", "scale": 0.5, "zero_point": 3, "exponents": [0, 4], "shifts": [0.25])"));
-  EXPECT_TRUE(decisions.others_are_wide);
-  EXPECT_EQ(decisions.layers.at(0).grid, (engine::Grid{0.5F, 3}));
-  EXPECT_THAT(decisions.layers.at(0).exponents, ElementsAre(0, 4));
-  EXPECT_THAT(decisions.layers.at(0).shifts, ElementsAre(0.25));
+  EXPECT_TRUE(decisions.others_are_fp32);
+  EXPECT_EQ(decisions.layers.at(0).input_params, (QuantParams{0.5F, 3}));
+  EXPECT_THAT(decisions.layers.at(0).smoothing, ElementsAre(0, 4));
+  EXPECT_THAT(decisions.layers.at(0).bias_correction, ElementsAre(0.25));
 
   EXPECT_THAT([] { engine::decisions_from_json(decisions_with(R"("form": "int4")")); },
               fails_with(Error::Kind::Unsupported, "\"fc\"", "later release"));
@@ -131,8 +131,9 @@ TEST(Decisions, ThatFitNoLayerAreNamedAndChangeNothing) {
   Variable* y = g("MatMul", {g.input({2, 4}), g.weights({4, 8})});
   y->producer()->name = "fc";
   g.outputs({y});
-  const engine::Decisions decisions{{{.name = "fc", .shifts = {1, 2}}, {.name = "gone"}}};
-  EXPECT_THAT(engine::apply_decisions(*g.shared(), {Precision::Int8}, decisions),
+  const quantization::Decisions decisions{
+      {{.name = "fc", .bias_correction = {1, 2}}, {.name = "gone"}}};
+  EXPECT_THAT(quantization::apply_decisions(*g.shared(), {Precision::Int8}, decisions),
               ElementsAre("fc", "gone"));
   EXPECT_EQ(g.shared()->nodes().size(), 1);
 }

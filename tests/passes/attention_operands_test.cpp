@@ -101,7 +101,7 @@ TEST(AttentionOperands, LeavesPartsThatStridesCannotReach) {
 }
 
 TEST(AttentionOperands, MergesOnlyPlainProjectionsOfOneInput) {
-  const auto products = [](const OperandMaker& make) {
+  const auto linears = [](const OperandMaker& make) {
     const std::string types = attention_over({Dim::symbol("n"), Dim::symbol("t"), 8}, make);
     int count = 0;
     for (size_t at = 0; (at = types.find("Linear", at)) != std::string::npos; ++at) ++count;
@@ -110,23 +110,23 @@ TEST(AttentionOperands, MergesOnlyPlainProjectionsOfOneInput) {
   const auto project = [](const Term& x, int64_t columns = 8) {
     return x.then("MatMul", {x.g.weights({8, columns})});
   };
-  EXPECT_EQ(products([&](const Term& x, int64_t i) {
+  EXPECT_EQ(linears([&](const Term& x, int64_t i) {
               return in_two_heads(i == 1 ? project(x) : project(x) + x.g.weights({8}));
             }),
             1);
-  EXPECT_EQ(products([&](const Term& x, int64_t i) {
+  EXPECT_EQ(linears([&](const Term& x, int64_t i) {
               return in_two_heads(project(i == 1 ? x.then("Tanh") : x));
             }),
             3);
-  EXPECT_EQ(products([&](const Term& x, int64_t i) {
+  EXPECT_EQ(linears([&](const Term& x, int64_t i) {
               return in_two_heads(i == 2 ? project(x).then("Relu") : project(x));
             }),
             3);
-  EXPECT_EQ(products([&](const Term& x, int64_t i) {
+  EXPECT_EQ(linears([&](const Term& x, int64_t i) {
               return in_two_heads(i == 0 ? project(x) + x : project(x));
             }),
             3);
-  EXPECT_EQ(products([&](const Term& x, int64_t i) {
+  EXPECT_EQ(linears([&](const Term& x, int64_t i) {
               return i == 2 ? project(x, 6).reshaped({0, 0, 2, 3}) : in_two_heads(project(x));
             }),
             3);

@@ -145,7 +145,7 @@ TEST(Folding, LeavesANodeThatFailsToFailWhenItRuns) {
   EXPECT_THAT(error_of([&] { compiled.run({}); }), HasSubstr("GatherElements"));
 }
 
-TEST(Folding, SpellsOutComposites) {
+TEST(Folding, DecomposesComposites) {
   EXPECT_EQ((Subject{{2, 3}}([](const Term& x) {
               return x.then("Dropout").then("CastLike", {x.g.integers({1})});
             })),

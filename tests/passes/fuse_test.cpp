@@ -1,8 +1,8 @@
-// Fused products and attention, and the widening that comes before them.
+// Fused layers and attention, and the upcasting that comes before them.
 #include "passes/fuse/fuse.h"
 
 #include "base/convert.h"
-#include "passes/simplify/widen.h"
+#include "passes/simplify/upcast.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {
@@ -12,7 +12,7 @@ Term dense(const Term& x, int64_t columns = 4) {
   return x.then("MatMul", {x.g.weights({4, columns})});
 }
 
-TEST(Fuse, TakesBiasResidualAndActivationIntoAProduct) {
+TEST(Fuse, TakesBiasResidualAndActivationIntoALinear) {
   const Subject after{{Dim::symbol("n"), 4, 4}, passes::fuse};
   EXPECT_EQ(after([](const Term& x) { return (dense(x) + x.g.weights({4}) + x).then("Gelu"); }),
             "Linear");
@@ -73,7 +73,7 @@ TEST(Fuse, FoldsScalesAndShiftsIntoTheWeights) {
             "Linear Sub");
 }
 
-TEST(Fuse, MovesAReshapeOfRowsBeforeTheProduct) {
+TEST(Fuse, MovesAReshapeOfRowsBeforeTheMatMul) {
   const Subject after{{6, 4}, passes::fuse};
   EXPECT_EQ(after([](const Term& x) { return dense(x, 5).reshaped({2, 3, 5}).then("Relu"); }),
             "Reshape Linear");
@@ -93,7 +93,7 @@ TEST(Fuse, TakesAnActivationFromBeyondAReshape) {
             "Linear Reshape Exp");
 }
 
-TEST(Fuse, TakesOnlyPlainProductsWithAConstantMatrix) {
+TEST(Fuse, TakesOnlyPlainMatMulsWithAConstantMatrix) {
   const Subject after{{4, 4}, passes::fuse};
   const auto gemm = [&](const ir::Attributes& attributes) {
     return after([&](const Term& x) {
@@ -153,10 +153,10 @@ TEST(AttentionFusion, FindsAMaskThatReplacesScores) {
   const auto after = [](const Shape& shape, double filler, bool keeps) {
     return queries()([&](const Term& q) {
       const Term is_set = Term{q.g, q.g.input(ir::to_dims(shape))}.then("Less", {q.number(0.5)});
-      const Term wide = is_set.then("Expand", {q.g.integers({2, 4, 4, 4})});
+      const Term expanded = is_set.then("Expand", {q.g.integers({2, 4, 4, 4})});
       const Term scores = times_input(q) / 2.0;
-      const Term filled = keeps ? wide.then("Where", {scores, q.number(filler)})
-                                : wide.then("Where", {q.number(filler), scores});
+      const Term filled = keeps ? expanded.then("Where", {scores, q.number(filler)})
+                                : expanded.then("Where", {q.number(filler), scores});
       return times_input((filled + q.g.input({4})).then("Softmax"));
     });
   };
@@ -204,28 +204,29 @@ TEST(AttentionFusion, LeavesWhatIsNearlyAttention) {
   expect_unfused([](const Term& s) { return (s + s.g.input({3, 1, 1, 1, 4})).then("Softmax"); });
 }
 
-Term narrow_dense(const Term& x) {
+Term low_precision_dense(const Term& x) {
   return x.then("MatMul",
                 {x.g.constant(converted(random_tensor({4, 4}, 9), x.variable->fact.type))});
 }
 
-TEST(Widen, CastsOnlyAtTheEndsOfAChainOfLayers) {
+TEST(Upcast, CastsOnlyAtTheEndsOfAChainOfLayers) {
   // The two differ by the roundings that are left out: a few times the type's precision.
-  for (const Subject& after : {Subject{{3, 4}, passes::widen_halves, DataType::Float16, 0x1p-9},
-                               Subject{{3, 4}, passes::widen_halves, DataType::BFloat16, 0x1p-6}}) {
+  for (const Subject& after :
+       {Subject{{3, 4}, passes::upcast_halves, DataType::Float16, 0x1p-9},
+        Subject{{3, 4}, passes::upcast_halves, DataType::BFloat16, 0x1p-6}}) {
     const auto layers = [](const Term& x) {
-      return narrow_dense((narrow_dense(x) + 1.0).then("Relu"));
+      return low_precision_dense((low_precision_dense(x) + 1.0).then("Relu"));
     };
     EXPECT_EQ(after(layers), "Cast MatMul Add Relu MatMul Cast");
     EXPECT_EQ(after([](const Term& x) { return (x + 1.0).then("Relu"); }), "Cast Add Relu Cast");
     EXPECT_EQ(after([](const Term& x) { return x.transposed({1, 0}); }), "Transpose");
-    EXPECT_EQ(after([](const Term& x) { return narrow_dense(x).then("Floor"); }),
+    EXPECT_EQ(after([](const Term& x) { return low_precision_dense(x).then("Floor"); }),
               "Cast MatMul Floor Cast");
   }
 }
 
-TEST(Widen, FoldsABatchNormIntoTheWidenedWeights) {
-  const Subject after{{2, 4, 5}, passes::widen_halves, DataType::Float16, 0x1p-9};
+TEST(Upcast, FoldsABatchNormIntoTheUpcastWeights) {
+  const Subject after{{2, 4, 5}, passes::upcast_halves, DataType::Float16, 0x1p-9};
   const auto layer = [](const Term& x) {
     Variable* c = x.g.cast(x.g.weights({3}, 1, 2), DataType::Float16);
     return x.then("Conv", {x.g.cast(x.g.weights({3, 4, 2}), DataType::Float16)})
@@ -234,9 +235,9 @@ TEST(Widen, FoldsABatchNormIntoTheWidenedWeights) {
   EXPECT_EQ(after(layer), "Cast Conv Cast");
 }
 
-TEST(Widen, KeepsTheRoundingOfTheModelsOwnCasts) {
-  EXPECT_EQ((Subject{{3, 4}, passes::widen_halves, DataType::Float32, 0x1p-10}([](const Term& x) {
-              return x.g.cast(narrow_dense({x.g, x.g.cast(x, DataType::Float16)}),
+TEST(Upcast, KeepsTheRoundingOfTheModelsOwnCasts) {
+  EXPECT_EQ((Subject{{3, 4}, passes::upcast_halves, DataType::Float32, 0x1p-10}([](const Term& x) {
+              return x.g.cast(low_precision_dense({x.g, x.g.cast(x, DataType::Float16)}),
                               DataType::Float32);
             })),
             "Cast Cast MatMul");

@@ -1,4 +1,4 @@
-// The moves of channels-last transposes, seen through the CPU's lowering.
+// The moves of NHWC (channels-last) transposes, seen through the CPU's lowering.
 #include <algorithm>
 
 #include "rewrite_check.h"

@@ -93,22 +93,23 @@ Term mean_over(const Term& x, const Integers& axes, int keeps_axes = 1) {
   return x.then("ReduceMean", {x.g.integers(axes)}, {{"keepdims", keeps_axes}});
 }
 
-Term spelled_norm(const Term& x, const Integers& mean_axes = {-1},
-                  const Integers& variance_axes = {-1}) {
+Term decomposed_norm(const Term& x, const Integers& mean_axes = {-1},
+                     const Integers& variance_axes = {-1}) {
   const Term centred = x - mean_over(x, mean_axes);
   return centred / (mean_over(centred.pow(2), variance_axes) + 0.01).then("Sqrt");
 }
 
 TEST(Recognizers, FindLayerNormWithItsScaleAndShift) {
   const Subject after = tokens();
-  after.expect_sealed([](const Term& x) { return spelled_norm(x); }, "ReduceMean");
+  after.expect_sealed([](const Term& x) { return decomposed_norm(x); }, "ReduceMean");
   EXPECT_EQ(after([](const Term& x) {
-              return spelled_norm(x, {2}) * x.g.weights({1, 1, 4}) + x.g.weights({4});
+              return decomposed_norm(x, {2}) * x.g.weights({1, 1, 4}) + x.g.weights({4});
             }),
             "LayerNormalization");
-  EXPECT_EQ(
-      after([](const Term& x) { return spelled_norm(x, {2, 1}, {-2, -1}) * x.g.weights({4, 4}); }),
-      "LayerNormalization");
+  EXPECT_EQ(after([](const Term& x) {
+              return decomposed_norm(x, {2, 1}, {-2, -1}) * x.g.weights({4, 4});
+            }),
+            "LayerNormalization");
   EXPECT_EQ(after([](const Term& x) {
               const Term mean = x.then_at(13, "ReduceMean", {}, {{"axes", Integers{-1}}});
               const Term centred = x - mean;
@@ -132,8 +133,8 @@ TEST(Recognizers, FindRmsNorm) {
 TEST(Recognizers, LeaveWhatIsNearlyANorm) {
   const Subject after = tokens();
   const auto no_norm = Not(HasSubstr("Normalization"));
-  EXPECT_THAT(after([](const Term& x) { return spelled_norm(x, {1}, {1}); }), no_norm);
-  EXPECT_THAT(after([](const Term& x) { return spelled_norm(x, {1, 2}, {2}); }),
+  EXPECT_THAT(after([](const Term& x) { return decomposed_norm(x, {1}, {1}); }), no_norm);
+  EXPECT_THAT(after([](const Term& x) { return decomposed_norm(x, {1, 2}, {2}); }),
               Not(HasSubstr("LayerNormalization")));
   EXPECT_THAT(
       after([](const Term& x) { return x / (mean_over(x.pow(4), {-1}) + 0.01).then("Sqrt"); }),
@@ -142,7 +143,7 @@ TEST(Recognizers, LeaveWhatIsNearlyANorm) {
                 return x / (mean_over(x * x, {-1}, 0) + 0.01).then("Sqrt");
               })),
               no_norm);
-  const auto plain = [](const Term& x) { return spelled_norm(x); };
+  const auto plain = [](const Term& x) { return decomposed_norm(x); };
   EXPECT_THAT((Subject{{2, Dim::symbol("n")}}(plain)), no_norm);
   EXPECT_THAT((Subject{{2, 4}, nullptr, DataType::Float64, 1e-14}(plain)), no_norm);
 }
@@ -150,16 +151,17 @@ TEST(Recognizers, LeaveWhatIsNearlyANorm) {
 TEST(Recognizers, AbsorbOnlyAScaleAndThenAShiftOfTheNormsOwnShape) {
   const Subject after = tokens();
   for (const Shape& shape : {Shape{4, 1}, Shape{4, 4}, Shape{1, 1, 1, 4}}) {
-    EXPECT_EQ(after([&](const Term& x) { return spelled_norm(x) * x.g.weights(shape); }),
+    EXPECT_EQ(after([&](const Term& x) { return decomposed_norm(x) * x.g.weights(shape); }),
               "LayerNormalization Mul");
-    EXPECT_EQ(after([&](const Term& x) { return spelled_norm(x) + x.g.weights(shape); }),
+    EXPECT_EQ(after([&](const Term& x) { return decomposed_norm(x) + x.g.weights(shape); }),
               "LayerNormalization Add");
   }
+  EXPECT_EQ(after([](const Term& x) {
+              return (decomposed_norm(x) + x.g.weights({4})) * x.g.weights({4});
+            }),
+            "LayerNormalization Mul");
   EXPECT_EQ(
-      after([](const Term& x) { return (spelled_norm(x) + x.g.weights({4})) * x.g.weights({4}); }),
-      "LayerNormalization Mul");
-  EXPECT_EQ(
-      after([](const Term& x) { return spelled_norm(x) * x.g.weights({4}) * x.g.weights({4}); }),
+      after([](const Term& x) { return decomposed_norm(x) * x.g.weights({4}) * x.g.weights({4}); }),
       "LayerNormalization Mul");
 }
 
@@ -181,8 +183,8 @@ TEST(Recognizers, FindGroupNormOnlyWhereGroupsAreOfChannels) {
 
 TEST(Recognizers, FindSoftmaxOnlyAlongOneKeptAxis) {
   const Subject after{{4, 4, 4}};
-  const auto spelled = [&](const Integers& largest, const Integers& total, bool is_log,
-                           int keeps = 1) {
+  const auto decomposed = [&](const Integers& largest, const Integers& total, bool is_log,
+                              int keeps = 1) {
     return after([&](const Term& x) {
       const Term shifted = x - x.then("ReduceMax", {x.g.integers(largest)}, {{"keepdims", keeps}});
       const Term weight = shifted.then("Exp");
@@ -191,10 +193,10 @@ TEST(Recognizers, FindSoftmaxOnlyAlongOneKeptAxis) {
     });
   };
   for (const bool is_log : {false, true}) {
-    EXPECT_EQ(spelled({1}, {-2}, is_log), is_log ? "LogSoftmax" : "Softmax");
-    EXPECT_THAT(spelled({1}, {2}, is_log), HasSubstr("Exp"));
-    EXPECT_THAT(spelled({1, 2}, {1, 2}, is_log), HasSubstr("Exp"));
-    EXPECT_THAT(spelled({1}, {1}, is_log, 0), HasSubstr("Exp"));
+    EXPECT_EQ(decomposed({1}, {-2}, is_log), is_log ? "LogSoftmax" : "Softmax");
+    EXPECT_THAT(decomposed({1}, {2}, is_log), HasSubstr("Exp"));
+    EXPECT_THAT(decomposed({1, 2}, {1, 2}, is_log), HasSubstr("Exp"));
+    EXPECT_THAT(decomposed({1}, {1}, is_log, 0), HasSubstr("Exp"));
   }
 }
 

@@ -63,7 +63,7 @@ TEST(WeightFolding, CopiesSharedWeights) {
             "Conv Conv Conv");
 }
 
-TEST(WeightFolding, SpellsOutALoneBatchNormUnlessItTrains) {
+TEST(WeightFolding, DecomposesALoneBatchNormUnlessItTrains) {
   const auto alone = [](const Term& x) { return batch_norm(x); };
   EXPECT_EQ(cube()(alone), "Sub Mul Add");
   EXPECT_EQ((Subject{{3, 4}}(alone)), "Sub Mul Add");

@@ -22,9 +22,9 @@ ThreadPool& pool_of(int threads) {
 }
 
 runtime::Program compile_copy(const ir::Graph& source, std::string_view instruction_set,
-                              int threads, DataType narrow) {
+                              int threads, DataType half_type) {
   const ir::GraphPtr graph = source.clone();
-  const auto backend = cpu::make_backend(instruction_set, narrow);
+  const auto backend = cpu::make_backend(instruction_set, half_type);
   passes::simplify(*graph);
   Team team(pool_of(threads));
   backend->lower(*graph, team, {});
@@ -67,9 +67,9 @@ Tensor guarded(const Tensor& tensor, Guard guard) {
 }
 
 CompiledGraph::CompiledGraph(const TestGraph& source, std::string_view instruction_set, int threads,
-                             size_t workspace_limit, DataType narrow)
+                             size_t workspace_limit, DataType half_type)
     : source_(source.shared()),
-      program_(compile_copy(*source_, instruction_set, threads, narrow)),
+      program_(compile_copy(*source_, instruction_set, threads, half_type)),
       executor_(program_, pool_of(threads), workspace_limit) {}
 
 std::vector<Value> CompiledGraph::run(std::span<const Value> inputs) {
@@ -116,8 +116,8 @@ std::map<std::string, Names> expect_same_answer(const TestGraph& graph, const Tr
   for (const std::string& set : cpu::available_instruction_sets()) {
     const ::testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), set);
     try {
-      CompiledGraph alone(graph, set, 1, SIZE_MAX, trial.narrow);
-      CompiledGraph shared(graph, set, 3, SIZE_MAX, trial.narrow);
+      CompiledGraph alone(graph, set, 1, SIZE_MAX, trial.half_type);
+      CompiledGraph shared(graph, set, 3, SIZE_MAX, trial.half_type);
       const auto first = alone.check(inputs, expected, trial.tolerance, Guard::After);
       const auto second = shared.check(inputs, expected, trial.tolerance, Guard::Before);
       for (size_t i = 0; i < first.size(); ++i) {

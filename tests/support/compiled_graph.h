@@ -33,7 +33,7 @@ class CompiledGraph {
   /// An empty instruction set is the best there is.
   explicit CompiledGraph(const TestGraph& source, std::string_view instruction_set = {},
                          int threads = 1, size_t workspace_limit = SIZE_MAX,
-                         DataType narrow = DataType::Float32);
+                         DataType half_type = DataType::Float32);
 
   /// The graph as lowered.
   const ir::Graph& graph() const { return program_.graph(); }
@@ -64,7 +64,7 @@ struct Trial {
   std::vector<Value> inputs;
   double tolerance = 1e-5;
   /// As for cpu::make_backend().
-  DataType narrow = DataType::Float32;
+  DataType half_type = DataType::Float32;
 };
 
 /// Checks the graph against the interpreter on every instruction set of this machine, with one

@@ -27,10 +27,10 @@ Tensor random_tensor(const Shape& shape, uint32_t seed, float low, float high) {
   }
   if (identical(actual, expected)) return ::testing::AssertionSuccess();
   if (!is_floating(expected.type())) return ::testing::AssertionFailure() << "elements differ";
-  const Tensor wide_actual = converted(actual, DataType::Float64);
-  const Tensor wide_expected = converted(expected, DataType::Float64);
-  const auto* a = wide_actual.data<double>();
-  const auto* e = wide_expected.data<double>();
+  const Tensor actual_doubles = converted(actual, DataType::Float64);
+  const Tensor expected_doubles = converted(expected, DataType::Float64);
+  const auto* a = actual_doubles.data<double>();
+  const auto* e = expected_doubles.data<double>();
   double largest = 0;
   for (int64_t i = 0; i < expected.size(); ++i) {
     if (std::isfinite(e[i])) largest = std::max(largest, std::abs(e[i]));

@@ -1,7 +1,17 @@
 // Answers for the parts of the library that the module leaves out.
 #include "backends/cuda/backend.h"
 #include "base/check.h"
-#include "engine/calibration/calibrate.h"
+#include "engine/build/batched_samples.h"
+#include "quantization/calibration/calibrate.h"
+
+namespace {
+
+[[noreturn]] void cannot_calibrate() {
+  ferrule::fail(ferrule::ErrorKind::Unsupported,
+                "WebAssembly cannot calibrate. Build the engine with the command");
+}
+
+}  // namespace
 
 namespace ferrule::cuda {
 
@@ -11,8 +21,18 @@ std::shared_ptr<Device> device_of(const runtime::Backend& /*backend*/) { return 
 
 namespace ferrule::engine {
 
-Decisions calibrate(const CalibrationTask& /*task*/, const Decisions& /*plain*/) {
-  fail(ErrorKind::Unsupported, "WebAssembly cannot calibrate. Build the engine with the command");
+std::vector<Values> unbatched_samples(std::span<const Values> /*entries*/,
+                                      const Signature& /*signature*/,
+                                      const BuildOptions& /*options*/) {
+  cannot_calibrate();
 }
 
 }  // namespace ferrule::engine
+
+namespace ferrule::quantization {
+
+Decisions calibrate(const CalibrationTask& /*task*/, const Decisions& /*defaults*/) {
+  cannot_calibrate();
+}
+
+}  // namespace ferrule::quantization

@@ -44,16 +44,17 @@ const std::unordered_map<std::string, Binder>& binders() {
 
 class CpuBackend final : public runtime::Backend {
  public:
-  CpuBackend(const Kernels& kernels, DataType narrow) : kernels_(kernels), narrow_(narrow) {}
+  CpuBackend(const Kernels& kernels, DataType half_type)
+      : kernels_(kernels), half_type_(half_type) {}
 
   std::string target() const override {
-    const bool adds_vnni = kernels_.lanes == 16 && kernels_.narrow.has(Operands::Quads);
+    const bool adds_vnni = kernels_.lanes == 16 && kernels_.low_precision.has(Operands::U8S8);
     return fmt::format("cpu {}{}{}", kernels_.name, adds_vnni ? " vnni" : "",
-                       kernels_.narrow.has(Operands::BFloat16) ? " bf16" : "");
+                       kernels_.low_precision.has(Operands::BFloat16) ? " bf16" : "");
   }
 
   void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override {
-    lower_graph(graph, kernels_, narrow_, team, options);
+    lower_graph(graph, kernels_, half_type_, team, options);
   }
 
   StepPtr bind(const Binding& binding) const override {
@@ -73,20 +74,20 @@ class CpuBackend final : public runtime::Backend {
     if (node.is("CDist", ops::kMicrosoftDomain)) return bind_distances(binding, kernels_);
     const auto found = binders().find(node.op_type);
     if (!node.domain.empty() || found == binders().end()) return nullptr;
-    // A norm of nothing can still have statistics to give.
+    // A normalization of an empty tensor may still have statistics to output.
     if (!node.is("Split") && element_count(binding.output_shape()) == 0) return nullptr;
     return found->second(binding, kernels_);
   }
 
  private:
   const Kernels& kernels_;
-  DataType narrow_;
+  DataType half_type_;
 };
 
 const backends::Registration kCpuBackend{{
     .name = "cpu",
     .precisions = {Precision::Fp32, Precision::Fp16, Precision::Bf16, Precision::Int8},
-    // int8 is in the graph that it is given, and needs nothing more of the back end.
+    // An int8 graph arrives already quantized, so the back end needs no setting for it.
     .open =
         [](const backends::Request& request) {
           return make_backend({}, float_type(request.precision));
@@ -104,11 +105,13 @@ std::vector<std::string> available_instruction_sets() {
   return names;
 }
 
-std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap, DataType narrow) {
-  if (narrow == DataType::BFloat16 && !has_bf16(cap)) narrow = DataType::Float32;
-  return std::make_shared<CpuBackend>(choose_kernels(cap), narrow);
+std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap, DataType half_type) {
+  if (half_type == DataType::BFloat16 && !has_bf16(cap)) half_type = DataType::Float32;
+  return std::make_shared<CpuBackend>(choose_kernels(cap), half_type);
 }
 
-bool has_bf16(std::string_view cap) { return choose_kernels(cap).narrow.has(Operands::BFloat16); }
+bool has_bf16(std::string_view cap) {
+  return choose_kernels(cap).low_precision.has(Operands::BFloat16);
+}
 
 }  // namespace ferrule::cpu

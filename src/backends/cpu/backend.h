@@ -16,15 +16,16 @@ std::vector<std::string> available_instruction_sets();
 /// The back end for the best instruction set that the machine has, up to `cap`. An empty cap is
 /// read from the environment's FERRULE_ISA, at each call. Throws for a name that is not known.
 ///
-/// If `narrow` is Float16, products that gain by it keep their weights in that type; if BFloat16,
-/// and has_bf16(), they round both operands to it. The attribute "wide" exempts a layer.
+/// If `half_type` is Float16, the GEMMs and convolutions that gain by it store their weights in
+/// fp16. If it is BFloat16 and has_bf16(), they round both operands to bf16. passes::kFp32Mark
+/// exempts a layer.
 std::shared_ptr<const runtime::Backend> make_backend(std::string_view cap = {},
-                                                     DataType narrow = DataType::Float32);
+                                                     DataType half_type = DataType::Float32);
 
 bool has_bf16(std::string_view cap = {});
 
-/// The float32 operations a second that so many threads reach, on the instruction set that
-/// make_backend() picks, when all they do is multiply and add. It takes about a fifth of a second.
+/// The peak float32 FLOP/s of `threads` threads that only multiply and add, on the instruction set
+/// that make_backend() picks. Measuring takes about a fifth of a second.
 double measure_peak_flops(int threads);
 
 }  // namespace ferrule::cpu

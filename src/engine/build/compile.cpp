@@ -9,10 +9,8 @@
 #include "base/files.h"
 #include "graph/constant.h"
 #include "ops/forms.h"
-#include "passes/rewriter.h"
+#include "ops/operator.h"
 #include "passes/simplify/inline_functions.h"
-#include "passes/simplify/simplify.h"
-#include "passes/simplify/widen.h"
 
 namespace ferrule::engine {
 namespace {
@@ -31,7 +29,8 @@ void for_each_constant(G& graph, const Visit& visit) {
   }
 }
 
-/// Where a constant's elements lie, if it may be in a file; those of other types are always copies.
+/// The address of a constant's elements, if they may lie in a file. Sub-byte types and strings are
+/// always copies.
 const void* address_in_place(const ir::Constant& constant) {
   return bit_width(constant.type()) >= 8 && constant.size() > 0 ? constant.bytes().data() : nullptr;
 }
@@ -45,13 +44,6 @@ void refresh_constant_facts(ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes()) {
     for (ir::Graph* subgraph : node.subgraphs()) refresh_constant_facts(*subgraph);
   }
-}
-
-void simplify_for(ir::Graph& graph, const Signature& signature) {
-  require_supported(graph);
-  ops::check_forms(graph);
-  set_input_facts(graph, signature);
-  passes::simplify(graph);
 }
 
 }  // namespace
@@ -103,26 +95,10 @@ void require_supported(const ir::Graph& graph) {
        kOtherRemedy);
 }
 
-void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
-             ThreadPool& pool, const runtime::LowerOptions& options) {
-  if (options.progress) options.progress("simplifying", 0, 0);
-  simplify_for(graph, signature);
-  Team team(pool);
-  backend.lower(graph, team, options);
-}
-
-void simplify_for_narrowing(ir::Graph& graph, const Signature& signature) {
-  name_nodes(graph);
-  simplify_for(graph, signature);
-  passes::for_each_graph(graph, [](ir::Graph& each) { passes::widen_halves(each); });
-}
-
-std::vector<std::string> narrow(ir::Graph& graph, const Narrowing& narrowing,
-                                const Decisions& decisions) {
-  std::vector<std::string> misfits = apply_decisions(graph, narrowing, decisions);
-  // Back ends expect a quantised graph as any model's would be.
-  if (narrowing.is_int8()) passes::simplify(graph);
-  return misfits;
+void check_graph(ir::Graph& graph, const Signature& signature) {
+  require_supported(graph);
+  ops::check_forms(graph);
+  set_input_facts(graph, signature);
 }
 
 size_t weight_bytes(const ir::Graph& graph) {

@@ -5,10 +5,7 @@
 #include <span>
 #include <string>
 
-#include "base/function_ref.h"
-#include "engine/precision/narrowing.h"
 #include "engine/signature.h"
-#include "runtime/backend.h"
 
 namespace ferrule::engine {
 
@@ -24,16 +21,8 @@ std::map<std::string, size_t> count_operators(const ir::Graph& graph,
 /// Throws an Unsupported error that lists every operator of the graph that does not exist.
 void require_supported(const ir::Graph& graph);
 
-/// Simplifies a working graph for the signature's inputs, and lowers it.
-void compile(ir::Graph& graph, const Signature& signature, const runtime::Backend& backend,
-             ThreadPool& pool, const runtime::LowerOptions& options = {});
-
-/// For a lower precision, what comes before the back end's lowering is in two parts. The first
-/// simplifies, so that the layers keep the model's names.
-void simplify_for_narrowing(ir::Graph& graph, const Signature& signature);
-/// The second is apply_decisions(), and returns what that does.
-std::vector<std::string> narrow(ir::Graph& graph, const Narrowing& narrowing,
-                                const Decisions& decisions);
+/// Checks a working graph's operators against their schemas, and sets its inputs' facts.
+void check_graph(ir::Graph& graph, const Signature& signature);
 
 /// The size of a graph's distinct constants: initializers and attributes, subgraphs included.
 size_t weight_bytes(const ir::Graph& graph);

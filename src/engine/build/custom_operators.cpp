@@ -102,7 +102,7 @@ class CustomAdapter final : public ops::Operator {
       if (call.wants(i)) outputs[i] = call.output(i);
     }
     call_user_code("kernel", [&] { definition_->kernel(inputs, outputs, attributes_); });
-    // A kernel may have assigned a tensor to an output rather than written into it.
+    // A kernel may have assigned a new tensor to an output instead of writing into it.
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (call.wants(i) && outputs[i].raw_data() != call.output(i).raw_data()) {
         call.set(i, outputs[i]);
@@ -164,7 +164,8 @@ void register_operator(CustomOperator definition) {
       key.second);
   auto& [name, entry] = *by_name.try_emplace(std::move(key)).first;
   entry.swap(shared);
-  // kRandom keeps the kernel's results out of engines, which must not outlive a change to it.
+  // kRandom stops constant folding, which would store results that go stale when the kernel
+  // changes.
   const ops::Registration registration{
       {name.second, ops::make<CustomAdapter>, ops::kRandom, name.first}};
 }

@@ -62,7 +62,7 @@ std::string check_on_device(const runtime::Program& program, const Signature& si
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Device || error.kind() == ErrorKind::Limit) throw;
     return fmt::format(
-        "could not be checked to its end on the GPU, as it does not run on made-up inputs of {}: "
+        "could not be checked to its end on the GPU, as it does not run on random inputs of {}: "
         "{}. Give its usual shapes",
         format_shapes(shapes), error.what());
   }

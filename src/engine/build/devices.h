@@ -9,8 +9,8 @@
 
 namespace ferrule::engine {
 
-/// What the stand-ins for ONNX Runtime ask of a GPU for its use_tf32: a 16-bit model's own
-/// precision, as when none is given, and "tf32" for any other model.
+/// The precision that the ONNX Runtime API asks of a GPU for use_tf32: a 16-bit model's own
+/// precision, and "tf32" for any other model.
 constexpr const char* kModelOrTf32 = "model-or-tf32";
 
 /// With "fp32" and "cpu" for a precision and a device that are not given.

@@ -68,7 +68,8 @@ void apply_limits(const BuildOptions& options, Signature& signature) {
                         });
   for_each_limited_axis(options.shapes, "shape", signature,
                         [](Axis& axis, int64_t size) { axis = {.size = size}; });
-  // A hint is checked against the limits, but must not even fix a rank.
+  // A usual shape is only a hint. It is checked against the limits, but fixes nothing, not even a
+  // rank.
   Signature hinted = signature;
   for_each_limited_axis(options.opt_shapes, "usual (opt) shape", hinted, [](Axis&, int64_t) {});
 }

@@ -1,4 +1,4 @@
-// Made-up inputs.
+// Random inputs.
 #pragma once
 
 #include "engine/signature.h"

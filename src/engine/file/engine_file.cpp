@@ -80,7 +80,8 @@ void add_model_sections(SectionWriter& writer, const ir::Model& model, bool is_c
     return onnx::Location{std::to_string(number), 0, bytes.span.size()};
   };
   onnx::WriteOptions options{.store = store, .node_opsets = is_cached};
-  // A section is aligned, so a cached constant in one is used in place, as kernels need it.
+  // Sections are aligned, so a cached constant is used in place, with the alignment that kernels
+  // need.
   if (is_cached) options.large = 64;
   writer.add(is_cached ? SectionKind::CacheGraph : SectionKind::Model,
              Bytes::from(onnx::serialize_model(model, options)), team);

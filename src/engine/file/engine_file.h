@@ -4,9 +4,9 @@
 #include <string>
 #include <variant>
 
+#include "engine/file/decisions_json.h"
 #include "engine/file/records.h"
 #include "engine/file/sections.h"
-#include "engine/precision/decisions.h"
 #include "graph/model.h"
 
 namespace ferrule::engine {
@@ -17,7 +17,7 @@ struct Cache {
   std::shared_ptr<const ir::Graph> graph;
 };
 
-/// Why a cache cannot be used: words that follow the file's name.
+/// Why a cache cannot be used, worded to follow the file's name in a notice.
 struct CacheMiss {
   std::string reason;
 };

@@ -1,4 +1,4 @@
-// JSON that can be thrown away when no memory is left.
+// A JSON tree that can be destroyed when memory has run out.
 #pragma once
 
 #include <nlohmann/json.hpp>

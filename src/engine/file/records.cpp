@@ -23,7 +23,8 @@ constexpr std::pair<const char*, std::vector<ValueInfo> Signature::*> kSignature
 constexpr std::pair<const char*, std::optional<int64_t> Axis::*> kAxisSizes[] = {
     {"size", &Axis::size}, {"min", &Axis::min}, {"max", &Axis::max}};
 
-/// Refuses fractions and negative numbers, which a plain conversion would bend into range.
+/// Refuses fractions and negative numbers, which an ordinary conversion would silently force into
+/// range.
 int64_t count_from(const Json& number) {
   if (!number.is_number_unsigned() || number.get<uint64_t>() > INT64_MAX) {
     fail(ErrorKind::InvalidModel, "a size is not a whole number of zero or more");

@@ -1,4 +1,4 @@
-// Images whose channels come after their other axes.
+// NHWC (channels-last) images.
 #pragma once
 
 #include <algorithm>

@@ -12,9 +12,9 @@
 namespace ferrule::ops {
 namespace {
 
-class FusedProduct final : public Composite {
+class FusedLayer final : public Composite {
  public:
-  FusedProduct(const Node& node, bool is_convolution)
+  FusedLayer(const Node& node, bool is_convolution)
       : is_convolution_(is_convolution),
         attributes_(node.attributes),
         activation_(read_activation(node.attributes)) {}
@@ -120,8 +120,8 @@ class FusedAttention final : public Composite {
 };
 
 const Registration kFusedOperators{
-    {"Conv", make<FusedProduct, true>, kNoTraits, kFusedDomain},
-    {"Linear", make<FusedProduct, false>, kNoTraits, kFusedDomain},
+    {"Conv", make<FusedLayer, true>, kNoTraits, kFusedDomain},
+    {"Linear", make<FusedLayer, false>, kNoTraits, kFusedDomain},
     {"Attention", make<FusedAttention>, kNoTraits, kFusedDomain},
 };
 

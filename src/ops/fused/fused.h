@@ -1,9 +1,9 @@
 // The fused operators of the domain "ferrule", which passes::fuse() makes.
 //
 // Conv(x, weights, bias?, residual?) and Linear(x, weights, bias?, residual?) are
-// activation(product + bias + residual), where the residual has the result's shape. Conv has the
-// attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set. With
-// "channels_last", Conv's x, residual and result have their channels last.
+// activation(convolution or MatMul + bias + residual), where the residual has the result's shape.
+// Conv has the attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set.
+// With "channels_last", Conv's x, residual and result are NHWC.
 //
 // Attention(q, k, v, mask?, fill?) is Softmax(q * k * scale + mask) * v over the last two axes.
 // Before the mask is added, `fill` replaces each score, but where it is plus infinity. Each of q,

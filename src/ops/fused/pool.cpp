@@ -1,4 +1,4 @@
-// ferrule::MaxPool and ferrule::AveragePool: ONNX's, on a channels-last image.
+// ferrule::MaxPool and ferrule::AveragePool: ONNX's, on an NHWC image.
 #include "ops/composite.h"
 #include "ops/fused/channels_last.h"
 

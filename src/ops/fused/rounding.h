@@ -1,4 +1,4 @@
-// How an int8 engine rounds its activations, where ONNX's operators would lose something.
+// Activation quantization that ONNX's operators cannot express: per-row, and preserving NaN.
 //
 // ferrule::RoundRows(x) quantizes each row, along the last axis, to uint8 on that row's own range,
 // and dequantizes it again. So no row depends on another. A row that holds a NaN or an infinity
@@ -9,8 +9,8 @@
 
 namespace ferrule::ops {
 
-/// An integer attribute of QuantizeLinear. With 1, the CPU's back end gives NaN for whatever is
-/// computed from an element that was not finite, where ONNX would make a number of it.
+/// An integer attribute of QuantizeLinear. With 1, the CPU's back end gives NaN for every result
+/// that depends on a NaN or an infinity, which ONNX would quantize to an ordinary value.
 constexpr const char* kKeepsNaN = "keeps_nan";
 
 /// All are float32. A row stands for (values - zero_point) * scale.

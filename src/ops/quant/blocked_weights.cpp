@@ -12,12 +12,12 @@
 namespace ferrule::ops {
 namespace {
 
-/// Code `index` of bytes that hold codes of 2, 4 or 8 bits, the first in the lowest bits.
-int packed_code(const uint8_t* bytes, int64_t index, int bits) {
+/// Value `index` of bytes that hold values of 2, 4 or 8 bits, the first in the lowest bits.
+int packed_value(const uint8_t* bytes, int64_t index, int bits) {
   return bytes[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
 }
 
-int code_bits(const Node& node) {
+int weight_bits(const Node& node) {
   const int64_t bits = node.attributes.integer("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) {
     fail(ErrorKind::Unsupported, "weights of {} bits are not supported, only of 2, 4 and 8", bits);
@@ -25,7 +25,7 @@ int code_bits(const Node& node) {
   return static_cast<int>(bits);
 }
 
-/// A size that is small enough for products of two not to overflow.
+/// A size that is small enough for two such sizes to be multiplied without overflow.
 int64_t bounded_size(int64_t size, int64_t least, std::string_view name) {
   require(size >= least && size <= (1 << 30), "{} must be between {} and 2^30, not {}", name, least,
           size);
@@ -39,7 +39,7 @@ class MatMulNBits final : public Operator {
         columns_(bounded_size(node.attributes.integer("N"), 0, "N")),
         block_(bounded_size(node.attributes.integer("block_size"), 1, "block_size")),
         blocks_(ceil_div(depth_, block_)),
-        bits_(code_bits(node)) {
+        bits_(weight_bits(node)) {
     require(block_ * bits_ % 8 == 0, "a block of {} weights is not whole bytes", block_);
     if (node.attributes.flag("weight_prepacked")) {
       fail(ErrorKind::Unsupported,
@@ -49,12 +49,12 @@ class MatMulNBits final : public Operator {
 
   void infer(Inference& rule) const override {
     rule.set_type(0, require_family(rule.type(0), kFloats));
-    require(rule.has(kCodes) && rule.has(kScales), "it needs weights and their scales");
-    require(rule.type(kCodes) == DataType::UInt8 || rule.type(kCodes) == DataType::Undefined,
-            "its weights must be uint8, not {}", rule.type(kCodes));
+    require(rule.has(kWeights) && rule.has(kScales), "it needs weights and their scales");
+    require(rule.type(kWeights) == DataType::UInt8 || rule.type(kWeights) == DataType::Undefined,
+            "its weights must be uint8, not {}", rule.type(kWeights));
     rule.set_shape(0, matmul_shape(rule.shape(0), {depth_, columns_}));
     require_count(rule, kBias, columns_, "biases");
-    require_count(rule, kCodes, columns_ * column_bytes(), "bytes of weights");
+    require_count(rule, kWeights, columns_ * column_bytes(), "bytes of weights");
     require_family(rule.type(kScales), kFloats);
     require_count(rule, kScales, columns_ * blocks_, "scales");
     if (rule.has(kZeros) && rule.type(kZeros) == DataType::UInt8) {
@@ -91,7 +91,7 @@ class MatMulNBits final : public Operator {
   double flops(Inference& rule) const override { return product_flops(rule, depth_); }
 
  private:
-  enum Input : uint8_t { kCodes = 1, kScales, kZeros, kGroups, kBias };
+  enum Input : uint8_t { kWeights = 1, kScales, kZeros, kGroups, kBias };
 
   struct Column {
     float* weights;
@@ -133,17 +133,17 @@ class MatMulNBits final : public Operator {
     } else if (call.input(kZeros).type() == DataType::UInt8) {
       const uint8_t* bytes = call.input(kZeros).data<uint8_t>() + j * zero_bytes();
       for (int64_t i = 0; i < blocks_; ++i) {
-        column.zeros[i] = static_cast<float>(packed_code(bytes, i, bits_));
+        column.zeros[i] = static_cast<float>(packed_value(bytes, i, bits_));
       }
     } else {
       read_per_block(call.input(kZeros), j, column.zeros);
     }
-    const uint8_t* codes = call.input(kCodes).data<uint8_t>() + j * column_bytes();
+    const uint8_t* quantized = call.input(kWeights).data<uint8_t>() + j * column_bytes();
     for (int64_t block = 0, k = 0; block < blocks_; ++block) {
       for (const int64_t end = std::min(k + block_, depth_); k < end; ++k) {
         const int64_t group = groups == nullptr ? block : groups[k];
-        const auto code = static_cast<float>(packed_code(codes, k, bits_));
-        column.weights[k] = (code - column.zeros[group]) * column.scales[group];
+        const auto q = static_cast<float>(packed_value(quantized, k, bits_));
+        column.weights[k] = (q - column.zeros[group]) * column.scales[group];
       }
     }
   }
@@ -155,14 +155,14 @@ class MatMulNBits final : public Operator {
   int bits_;
 };
 
-/// Uint8 data and zero points pack several codes in each byte, along their last axis.
+/// Uint8 data and zero points pack several values in each byte, along their last axis.
 class GatherBlockQuantized final : public Operator {
  public:
   explicit GatherBlockQuantized(const Node& node)
       : gather_axis_(node.attributes.integer("gather_axis", 0)),
         block_axis_(node.attributes.integer("quantize_axis", 1)),
         block_(bounded_size(node.attributes.integer("block_size", 128), 0, "block_size")),
-        bits_(code_bits(node)) {
+        bits_(weight_bits(node)) {
     if (block_ == 0) block_ = INT64_MAX;  // The whole axis.
   }
 
@@ -204,10 +204,10 @@ class GatherBlockQuantized final : public Operator {
     const Ints scale_strides = broadcast_strides(scale_shape, scale_shape);
     const Ints strides = strides_of(shape);
 
-    std::array<uint8_t, 256> codes{};
+    std::array<uint8_t, 256> quantized{};
     std::array<float, 256> values{};
-    std::iota(codes.begin(), codes.end(), 0);
-    convert(codes.data(), data.type(), values.data(), DataType::Float32, std::ssize(codes));
+    std::iota(quantized.begin(), quantized.end(), 0);
+    convert(quantized.data(), data.type(), values.data(), DataType::Float32, std::ssize(quantized));
 
     const auto* bytes = static_cast<const uint8_t*>(data.raw_data());
     const auto* indices = call.read<int64_t>(kIndices);
@@ -221,7 +221,7 @@ class GatherBlockQuantized final : public Operator {
     do {
       const int64_t index = indices[position[gather_axis]];
       if (index < -lines.count || index >= lines.count) {
-        *y++ = 0;  // Unlike Gather, this operator defines the result.
+        *y++ = 0;  // Unlike Gather, this operator defines the result for an index out of range.
         continue;
       }
       int64_t element = 0;
@@ -237,14 +237,14 @@ class GatherBlockQuantized final : public Operator {
         scale = element_as<float>(call.input(kScales), block);
         zero = zero_point(call, block);
       }
-      *y++ = (values[packed_code(bytes, element, bits)] - zero) * scale;
+      *y++ = (values[packed_value(bytes, element, bits)] - zero) * scale;
     } while (next_index(position, shape));
   }
 
  private:
   enum Input : uint8_t { kIndices = 1, kScales, kZeros };
 
-  /// The bits that one code takes in memory.
+  /// The bits that one value takes in memory.
   int bits_of(DataType type) const { return type == DataType::UInt8 ? bits_ : 8; }
 
   float zero_point(const Call& call, int64_t block) const {
@@ -255,7 +255,7 @@ class GatherBlockQuantized final : public Operator {
     const Tensor& zeros = call.input(kZeros);
     const int64_t per_row = call.input(kScales).shape().back();
     const uint8_t* row = zeros.data<uint8_t>() + block / per_row * zeros.shape().back();
-    return static_cast<float>(packed_code(row, block % per_row, bits_));
+    return static_cast<float>(packed_value(row, block % per_row, bits_));
   }
 
   int64_t gather_axis_;

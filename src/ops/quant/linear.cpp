@@ -155,10 +155,10 @@ class QuantizeLinear final : public Operator {
   template <class T>
   static const T* rounded(Call& call, const T* values, int64_t count, DataType precision) {
     if (precision == data_type_of<T>()) return values;
-    void* narrow = call.scratch<T>(count);
+    void* rounded_values = call.scratch<T>(count);
     T* result = call.scratch<T>(count);
-    convert(values, data_type_of<T>(), narrow, precision, count);
-    convert(narrow, precision, result, data_type_of<T>(), count);
+    convert(values, data_type_of<T>(), rounded_values, precision, count);
+    convert(rounded_values, precision, result, data_type_of<T>(), count);
     return result;
   }
 
@@ -186,8 +186,8 @@ class DequantizeLinear final : public Operator {
 
   void run(Call& call) const override {
     // Taking the zero point from a 32-bit integer is not exact in a float.
-    const bool is_wide = bit_width(call.input(0).type()) > 16;
-    dispatch_real(is_wide ? DataType::Float64 : call.output(0).type(), [&]<class T>() {
+    const bool is_32_bit = bit_width(call.input(0).type()) > 16;
+    dispatch_real(is_32_bit ? DataType::Float64 : call.output(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);
       const T* scales = call.read<T>(1);
       const T* zeros = zero_points<T>(call);

@@ -55,7 +55,7 @@ class Packing : public Operator {
   /// The words that hold `count` digits.
   Dim word_count(const Dim& count, DataType storage) const {
     const Dim words = ceil_div(ceil_div(count, Dim(group_)) * width_, Dim(bit_width(storage)));
-    require(!count.is_constant() || words.is_constant(), "{} codes are too many", count);
+    require(!count.is_constant() || words.is_constant(), "{} values are too many", count);
     return words;
   }
 
@@ -75,7 +75,7 @@ class Pack final : public Packing {
 
   void infer(Inference& rule) const override {
     require(rule.type(0) == DataType::UInt8 || rule.type(0) == DataType::Undefined,
-            "its codes must be uint8, not {}", rule.type(0));
+            "its values must be uint8, not {}", rule.type(0));
     rule.set_type(0, storage_);
     Dims shape = rule.shape(0);
     Dim& size = shape[normalize_axis(axis_, shape.size())];
@@ -84,19 +84,19 @@ class Pack final : public Packing {
   }
 
   void run(Call& call) const override {
-    const AxisLines codes(call.input(0).shape(), axis_);
+    const AxisLines quantized(call.input(0).shape(), axis_);
     const AxisLines words(call.output(0).shape(), axis_);
     auto* bytes = static_cast<uint8_t*>(call.output(0).raw_data());
     std::memset(bytes, 0, call.output(0).byte_size());
-    for (int64_t line = 0; line < codes.lines(); ++line) {
-      const uint8_t* x = call.input(0).data<uint8_t>() + codes.start(line);
+    for (int64_t line = 0; line < quantized.lines(); ++line) {
+      const uint8_t* x = call.input(0).data<uint8_t>() + quantized.start(line);
       const Stream stream{words.start(line), words.inner, bit_width(storage_) / 8};
-      for (int64_t first = 0, bit = 0; first < codes.count; first += group_) {
+      for (int64_t first = 0, bit = 0; first < quantized.count; first += group_) {
         int64_t number = 0;
-        for (int64_t i = std::min(first + group_, codes.count); i-- > first;) {
-          const int code = x[i * codes.inner];
-          require(code < radix_, "the code {} is not below the radix {}", code, radix_);
-          number = number * radix_ + code;
+        for (int64_t i = std::min(first + group_, quantized.count); i-- > first;) {
+          const int q = x[i * quantized.inner];
+          require(q < radix_, "the value {} is not below the radix {}", q, radix_);
+          number = number * radix_ + q;
         }
         for (int i = 0; i < width_; ++i, ++bit) {
           bytes[stream.byte_of(bit)] |= (number >> i & 1) << (bit % 8);
@@ -125,26 +125,27 @@ class Unpack final : public Packing {
     size = count[0];
     rule.set_shape(0, std::move(shape));
     if (storage == DataType::Undefined) return;
-    require(!differs(words, word_count(count[0], storage)), "{} codes take {} words, not {}",
+    require(!differs(words, word_count(count[0], storage)), "{} values take {} words, not {}",
             count[0], word_count(count[0], storage), words);
   }
 
   void run(Call& call) const override {
     const AxisLines words(call.input(0).shape(), axis_);
-    const AxisLines codes(call.output(0).shape(), axis_);
+    const AxisLines quantized(call.output(0).shape(), axis_);
     const auto* bytes = static_cast<const uint8_t*>(call.input(0).raw_data());
-    for (int64_t line = 0; line < codes.lines(); ++line) {
-      uint8_t* y = call.output(0).data<uint8_t>() + codes.start(line);
+    for (int64_t line = 0; line < quantized.lines(); ++line) {
+      uint8_t* y = call.output(0).data<uint8_t>() + quantized.start(line);
       const Stream stream{words.start(line), words.inner, bit_width(call.input(0).type()) / 8};
-      for (int64_t first = 0, bit = 0; first < codes.count; first += group_) {
+      for (int64_t first = 0, bit = 0; first < quantized.count; first += group_) {
         int64_t number = 0;
         for (int i = 0; i < width_; ++i, ++bit) {
           number |= int64_t{bytes[stream.byte_of(bit)] >> (bit % 8) & 1} << i;
         }
         require(number < limit_, "{} is not a group of {} digits of radix {}", number, group_,
                 radix_);
-        for (int64_t i = first; i < std::min(first + group_, codes.count); ++i, number /= radix_) {
-          y[i * codes.inner] = static_cast<uint8_t>(number % radix_);
+        for (int64_t i = first; i < std::min(first + group_, quantized.count);
+             ++i, number /= radix_) {
+          y[i * quantized.inner] = static_cast<uint8_t>(number % radix_);
         }
       }
     }

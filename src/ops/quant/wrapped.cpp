@@ -52,7 +52,8 @@ class QLinearUnary final : public Wrapper {
   }
 
  private:
-  int opset_;  ///< One in which ReduceMean's axes are an attribute, and Softmax is as asked for.
+  int opset_;  ///< An opset in which ReduceMean's axes are an attribute, and Softmax has the
+               ///< semantics that the node asks for.
   bool is_channels_last_;
 };
 
@@ -91,7 +92,7 @@ class QLinearConcat final : public Wrapper {
   size_t input_count_;
 };
 
-/// Only the weights are quantised here: the products with them are made in float32.
+/// Only the weights are quantized here. The MatMuls with them run in float32.
 class DynamicQuantizeLSTM final : public Wrapper {
  public:
   using Wrapper::Wrapper;
@@ -103,7 +104,7 @@ class DynamicQuantizeLSTM final : public Wrapper {
   }
 
  private:
-  /// They are stored transposed, with a scale for each direction or for each of its columns.
+  /// The weights are stored transposed, with a scale for each direction or for each of its columns.
   static Variable* weights(Builder& add, const Variables& in, size_t index, size_t scale_index) {
     const auto parameter = [&](size_t at) {
       return add.reshape(add.cast(required(in, at), DataType::Float32), {0, 1, -1});

@@ -1,5 +1,5 @@
-// Recognises the core of attention, then draws in the scales before it and the transposes after it,
-// one by one, which covers the many orders in which exporters write them.
+// Recognises scaled dot-product attention, and then fuses the scales before it and the transposes
+// after it one by one, which covers the many orders in which exporters write them.
 #include <cmath>
 
 #include "ops/attention/core.h"
@@ -20,7 +20,7 @@ bool is_last_axis_softmax(const Variable& weights) {
 }
 
 /// The factor that a Mul or Div by a constant scalar applies, if it is one that can safely be moved
-/// across a product.
+/// across a MatMul.
 std::optional<double> movable_factor(const Node& node, double number) {
   const double factor = node.is("Div") ? 1 / number : number;
   if (!(std::abs(factor) >= 1e-4 && std::abs(factor) <= 1e4)) return std::nullopt;
@@ -39,9 +39,9 @@ void add_core(Rewriter& rewriter) {
   const Pattern v;
   const Pattern mask;
   const Pattern number = Pattern::scalar();
-  const Pattern product = Pattern::op("MatMul", {q, k});
-  const Pattern scaled = product * number | product / number;
-  const Pattern scores = scaled | product;
+  const Pattern matmul = Pattern::op("MatMul", {q, k});
+  const Pattern scaled = matmul * number | matmul / number;
+  const Pattern scores = scaled | matmul;
   const Pattern condition;
   const Pattern filler = Pattern::scalar();
   const Pattern kept = Pattern::op("Where", {condition, scores, filler});
@@ -70,10 +70,10 @@ void add_core(Rewriter& rewriter) {
                    fill = m[kept] != nullptr ? add("Where", {m[condition], keep, m[filler]})
                                              : add("Where", {m[condition], m[filler], keep});
                  }
-                 // The last product speaks for both.
-                 const bool is_wide = is_marked_wide(*m.root()->producer());
+                 // The second MatMul's precision applies to both.
+                 const bool is_fp32 = is_marked_fp32(*m.root()->producer());
                  return add("ferrule::Attention", {m[q], m[k], m[v], addend, fill},
-                            marked_wide_if(is_wide, {{"scale", static_cast<float>(*scale)},
+                            marked_fp32_if(is_fp32, {{"scale", static_cast<float>(*scale)},
                                                      {"zero_nan", m[guarded] == nullptr ? 0 : 1}}));
                });
 }
@@ -85,9 +85,9 @@ void add_hiding_core(Rewriter& rewriter) {
   const Pattern v;
   const Pattern mask;
   const Pattern number = Pattern::scalar();
-  const Pattern product = Pattern::op("MatMul", {q, k});
-  const Pattern scaled = product * number;
-  const Pattern masked = Pattern::op("Where", {Pattern(), Pattern(), (scaled | product) + mask});
+  const Pattern matmul = Pattern::op("MatMul", {q, k});
+  const Pattern scaled = matmul * number;
+  const Pattern masked = Pattern::op("Where", {Pattern(), Pattern(), (scaled | matmul) + mask});
   const Pattern weights = Pattern::op("Softmax", {masked}).where(is_last_axis_softmax);
   const Pattern weighted = Pattern::op("MatMul", {weights, Pattern()});
   rewriter.add(Pattern::op("ferrule::AddOutliers", {weighted, weights, v, mask}),
@@ -100,7 +100,7 @@ void add_hiding_core(Rewriter& rewriter) {
                  }
                  return add("ferrule::Attention",
                             {m[q], m[k], ops::repeat_heads(add, m[v], m[q]), m[mask]},
-                            marked_wide_if(is_marked_wide(m.node(weighted)),
+                            marked_fp32_if(is_marked_fp32(m.node(weighted)),
                                            {{"scale", static_cast<float>(*scale)}, {"hides", 1}}));
                });
 }

@@ -32,7 +32,7 @@ struct Reading {
                 std::vector{part->axis, part->start, part->length});
   }
 
-  /// Whether the elements that lie side by side end up along one of the last `axes` axes.
+  /// Whether the source's contiguous axis ends up among the last `axes` axes.
   bool is_dense_within(int64_t axes) const {
     const bool drops = part && part->drops_axis();
     if (drops && part->axis == rank_of(source) - 1) return false;
@@ -157,7 +157,7 @@ Variables absorb_movement(Node& node, Builder& add) {
   return {};
 }
 
-/// Three projections of one input become one product.
+/// Merges the Q, K and V projections of one input into one Linear.
 Variables merge_projections(Node& node, Builder& add) {
   if (node.domain != ops::kFusedDomain) return {};
   Variables weights;
@@ -176,7 +176,7 @@ Variables merge_projections(Node& node, Builder& add) {
     if (linear == nullptr || !linear->is("Linear", ops::kFusedDomain) ||
         sole_reader(flat) == nullptr || !splits_last_axis(shape_of(flat), shape_of(heads)) ||
         linear->input(0) != first->input(0) || linear->input(ops::kResidualInput) != nullptr ||
-        linear->attributes.has("activation") || is_marked_wide(*linear) != is_marked_wide(*first) ||
+        linear->attributes.has("activation") || is_marked_fp32(*linear) != is_marked_fp32(*first) ||
         linear->attributes.is_nonzero("transB") != first->attributes.is_nonzero("transB")) {
       return {};
     }

@@ -1,4 +1,4 @@
-// Operators put in forms that every back end has fast steps for.
+// Rewrites operators into equivalents that every back end has fast steps for.
 #include <algorithm>
 
 #include "passes/rewrites.h"
@@ -18,7 +18,7 @@ Variables transpose_as_view(Node& node, Builder& add) {
 }
 
 /// Sums of squares, from parts that have fast steps.
-Variables spell_out_square_sum(Node& node, Builder& add) {
+Variables decompose_square_sum(Node& node, Builder& add) {
   const auto axes = reduced_axes(node);
   Variable* x = node.input(0);
   if (!node.domain.empty() || !axes || axes->empty() || x->fact.type != DataType::Float32)
@@ -31,7 +31,7 @@ Variables spell_out_square_sum(Node& node, Builder& add) {
 }  // namespace
 
 void add_square_sums(Rewriter& rewriter) {
-  rewriter.add_for({"ReduceL2", "ReduceSumSquare"}, spell_out_square_sum);
+  rewriter.add_for({"ReduceL2", "ReduceSumSquare"}, decompose_square_sum);
 }
 
 void add_transposes_as_views(Rewriter& rewriter) {

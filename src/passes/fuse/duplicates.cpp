@@ -14,7 +14,7 @@ namespace {
 using ir::Node;
 using ir::Variable;
 
-/// For nodes of one type and the same inputs.
+/// Whether `earlier` can replace `node`, given that they have one type and the same inputs.
 bool can_stand_for(const Node& earlier, const Node& node) {
   for (size_t i = 0; i < std::max(earlier.outputs().size(), node.outputs().size()); ++i) {
     if ((earlier.output(i) == nullptr) != (node.output(i) == nullptr)) return false;
@@ -82,9 +82,10 @@ void merge_equal_initializers(ir::Graph& graph) {
         constant->type() == DataType::String) {
       continue;
     }
-    const std::string form = fmt::format("{} {}", constant->type(), constant->shape());
-    graph.replace(variable,
-                  seen.try_emplace({form, as_text(constant->bytes())}, variable).first->second);
+    const std::string description = fmt::format("{} {}", constant->type(), constant->shape());
+    graph.replace(
+        variable,
+        seen.try_emplace({description, as_text(constant->bytes())}, variable).first->second);
   }
   graph.prune();
 }

@@ -20,8 +20,8 @@ std::optional<ops::Formula> float_formula(const Node& node) {
       node, [&](size_t input) -> std::optional<float> { return ir::scalar_of(node.input(input)); });
 }
 
-/// Draws in the producer of an input that has the result's shape and no other reader. A value that
-/// has several is drawn in once they have all become one node.
+/// Fuses the producer of an input that has the result's shape and no other reader. An input with
+/// several readers is fused once those have all become one node.
 Variables absorb_producer(Node& node, Builder& add) {
   const std::optional<ops::Formula> own = float_formula(node);
   if (!own) return {};

@@ -19,14 +19,14 @@ Variable* linear_from_gemm(const Node& gemm, Builder& add) {
   }
   Variable* y =
       add("ferrule::Linear", {gemm.input(0), gemm.input(1)},
-          marked_wide_if(is_marked_wide(gemm), {{"transB", attributes.integer("transB", 0)}}));
+          marked_fp32_if(is_marked_fp32(gemm), {{"transB", attributes.integer("transB", 0)}}));
   if (gemm.input(2) == nullptr) return y;
-  // Add would let the addend grow the result, which Gemm does not.
+  // Add would let the addend broadcast the result to a larger shape, which Gemm does not allow.
   Variable* sum = add("Add", {y, gemm.input(2)});
   return same_shape(sum, y) ? sum : nullptr;
 }
 
-void add_products(Rewriter& rewriter) {
+void add_fused_layers(Rewriter& rewriter) {
   const Pattern x =
       Pattern().where([](const Variable& v) { return v.fact.type == DataType::Float32; });
   const Pattern weights = Pattern().where(is_float_weights);
@@ -37,7 +37,7 @@ void add_products(Rewriter& rewriter) {
   const Pattern matrix = weights.where([](const Variable& v) { return rank_of(&v) == 2; });
   rewriter.add(Pattern::op("MatMul", {x, matrix}), [=](const Match& m, Builder& add) {
     return add("ferrule::Linear", {m[x], m[matrix]},
-               marked_wide_if(is_marked_wide(*m.root()->producer())));
+               marked_fp32_if(is_marked_fp32(*m.root()->producer())));
   });
   rewriter.add(Pattern::op_starting("Gemm", {x, matrix}), [](const Match& m, Builder& add) {
     return linear_from_gemm(*m.root()->producer(), add);
@@ -47,17 +47,17 @@ void add_products(Rewriter& rewriter) {
 }  // namespace
 
 void fuse(ir::Graph& graph) {
-  static const std::array<Rewriter, 3> stages = [] {
+  static const std::array<Rewriter, 3> sweeps = [] {
     std::array<Rewriter, 3> rewriters;
     add_attention_fusion(rewriters[0]);
     add_attention_operands(rewriters[0]);
-    add_products(rewriters[1]);
+    add_fused_layers(rewriters[1]);
     add_epilogues(rewriters[1]);
     add_folding(rewriters[2]);
     add_projection_merging(rewriters[2]);
     return rewriters;
   }();
-  for (const Rewriter& stage : stages) stage.sweep(graph);
+  for (const Rewriter& rewriter : sweeps) rewriter.sweep(graph);
 }
 
 }  // namespace ferrule::passes

@@ -4,20 +4,20 @@
 
 namespace ferrule::passes {
 
-/// An integer attribute. With 1, a back end of a lower precision keeps the node in float32.
-/// Whatever a rewrite makes of a product takes it over.
-constexpr const char* kWideMark = "wide";
+/// An integer attribute. With 1, a back end of a lower precision keeps the node in float32. A
+/// rewrite must copy it to whatever replaces a MatMul or a convolution.
+constexpr const char* kFp32Mark = "keep_fp32";
 
-inline bool is_marked_wide(const ir::Node& node) { return node.attributes.is_nonzero(kWideMark); }
+inline bool is_marked_fp32(const ir::Node& node) { return node.attributes.is_nonzero(kFp32Mark); }
 
-/// `attributes`, with that mark if `is_wide`.
-inline ir::Attributes marked_wide_if(bool is_wide, ir::Attributes attributes = {}) {
-  if (is_wide) attributes.set(kWideMark, 1);
+/// `attributes`, with that mark if `is_fp32`.
+inline ir::Attributes marked_fp32_if(bool is_fp32, ir::Attributes attributes = {}) {
+  if (is_fp32) attributes.set(kFp32Mark, 1);
   return attributes;
 }
 
 /// Makes the fused operators of ops/fused/fused.h in a simplified graph, for float32: every
-/// convolution and matrix product with constant weights becomes one, with whatever bias, residual
+/// convolution and MatMul with constant weights becomes one, with whatever bias, residual
 /// and activation follow it. Does not enter subgraphs.
 void fuse(ir::Graph& graph);
 

@@ -8,7 +8,7 @@
 namespace ferrule::passes {
 namespace {
 
-/// Where an axis of a channels-first tensor lies in its channels-last twin.
+/// Where an axis of an NCHW tensor lies in NHWC (channels-last).
 int64_t moved_axis(int64_t axis, int64_t rank) {
   axis = static_cast<int64_t>(normalize_axis(axis, rank));
   return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
@@ -25,11 +25,11 @@ std::vector<int64_t> every_axis(int64_t rank) {
   return axes;
 }
 
-/// Marks the transposes that lowering makes. They are moved even where that takes new ones.
+/// Marks the transposes that lowering makes. These are moved even where that adds other transposes.
 constexpr std::string_view kLayoutMark = "from_channels_last";
 
-/// The channels-last tensor that `x` was transposed from, if it was.
-Variable* twin_of(const Variable* x) {
+/// The NHWC tensor that `x` was transposed from, if it was.
+Variable* nhwc_source(const Variable* x) {
   const Node* producer = x == nullptr ? nullptr : x->producer();
   if (producer == nullptr || !producer->is("Transpose") || rank_of(x) < 3) return nullptr;
   return permutation_of(*producer) == moved_axes(every_axis(rank_of(x)), rank_of(x))
@@ -37,8 +37,8 @@ Variable* twin_of(const Variable* x) {
              : nullptr;
 }
 
-bool has_marked_twin(const Variable* x) {
-  return twin_of(x) != nullptr && x->producer()->attributes.has(kLayoutMark);
+bool has_marked_source(const Variable* x) {
+  return nhwc_source(x) != nullptr && x->producer()->attributes.has(kLayoutMark);
 }
 
 Variables back_to_channels_first(Builder& add, Variables outputs) {
@@ -52,7 +52,9 @@ Variables back_to_channels_first(Builder& add, Variables outputs) {
 Variables move_past_all_inputs(Node& node, Builder& add) {
   const int64_t rank = rank_of(node.output());
   const bool is_concat = node.is("Concat");
-  const auto leads = [&](const Variable* x) { return twin_of(x) != nullptr && rank_of(x) == rank; };
+  const auto leads = [&](const Variable* x) {
+    return nhwc_source(x) != nullptr && rank_of(x) == rank;
+  };
   const auto is_ranked = [](const Variable* x) { return x == nullptr || rank_of(x) >= 0; };
   const bool broadcasts =
       node.opset >= 7 || node.inputs().size() == 1 || node.domain.starts_with(ops::kFusedDomain);
@@ -65,7 +67,7 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
   const auto is_free = [&](const Variable* x) {
     return x == nullptr || x->fact.constant || leads(x);
   };
-  if (!std::any_of(inputs.begin(), inputs.end(), has_marked_twin) &&
+  if (!std::any_of(inputs.begin(), inputs.end(), has_marked_source) &&
       (rank < 4 || !std::all_of(inputs.begin(), inputs.end(), is_free))) {
     return {};
   }
@@ -82,17 +84,17 @@ Variables move_past_all_inputs(Node& node, Builder& add) {
   return back_to_channels_first(add, copy_with(add, node, inputs, changes));
 }
 
-/// The inputs of a node, with the twin of the first; nothing if it has none.
-Variables inputs_with_twin(const Node& node) {
-  if (!node.domain.empty() || !has_marked_twin(node.input(0))) return {};
+/// A node's inputs, with the first replaced by its NHWC source. Empty if it has none.
+Variables nhwc_inputs(const Node& node) {
+  if (!node.domain.empty() || !has_marked_source(node.input(0))) return {};
   Variables inputs = inputs_of(node);
-  inputs[0] = twin_of(inputs[0]);
+  inputs[0] = nhwc_source(inputs[0]);
   return inputs;
 }
 
 /// For nodes whose only reference to an axis is the attribute "axis".
 Variables move_past_one_axis(Node& node, Builder& add) {
-  const Variables inputs = inputs_with_twin(node);
+  const Variables inputs = nhwc_inputs(node);
   if (inputs.empty() || (!node.is("Split") && node.opset < 13)) return {};
   const int64_t axis = node.attributes.integer("axis", node.is("Split") ? 0 : -1);
   return back_to_channels_first(
@@ -101,7 +103,7 @@ Variables move_past_one_axis(Node& node, Builder& add) {
 
 Variables move_past_slice(Node& node, Builder& add) {
   constexpr size_t kAxes = 3;
-  Variables inputs = inputs_with_twin(node);
+  Variables inputs = nhwc_inputs(node);
   if (inputs.empty() || node.opset < 10 || rank_of(node.input(1)) != 1) return {};
   inputs.resize(std::max(inputs.size(), kAxes + 1));
   const Dim count = shape_of(inputs[1])[0];
@@ -116,7 +118,7 @@ Variables move_past_slice(Node& node, Builder& add) {
 
 Variables move_past_pad(Node& node, Builder& add) {
   constexpr size_t kAxes = 3;
-  Variables inputs = inputs_with_twin(node);
+  Variables inputs = nhwc_inputs(node);
   if (inputs.empty() || node.opset < 11) return {};
   inputs.resize(kAxes + 1);
   const int64_t rank = rank_of(inputs[0]);
@@ -127,7 +129,7 @@ Variables move_past_pad(Node& node, Builder& add) {
 }
 
 Variables move_past_resize(Node& node, Builder& add) {
-  const Variables inputs = inputs_with_twin(node);
+  const Variables inputs = nhwc_inputs(node);
   if (inputs.empty()) return {};
   const int64_t rank = rank_of(inputs[0]);
   const std::vector<int64_t>& axes = node.attributes.integers("axes");
@@ -137,7 +139,7 @@ Variables move_past_resize(Node& node, Builder& add) {
 }
 
 Variables move_past_reduction(Node& node, Builder& add) {
-  const Variables inputs = inputs_with_twin(node);
+  const Variables inputs = nhwc_inputs(node);
   if (inputs.empty()) return {};
   const int64_t rank = rank_of(inputs[0]);
   std::string op_type = node.op_type;
@@ -156,18 +158,19 @@ Variables move_past_reduction(Node& node, Builder& add) {
 
 /// For a reshape of the spatial axes alone, as between an image and its tokens.
 Variables move_past_reshape(Node& node, Builder& add) {
-  Variable* twin = node.domain.empty() ? twin_of(node.input(0)) : nullptr;
+  Variable* source = node.domain.empty() ? nhwc_source(node.input(0)) : nullptr;
   const Dims& from = shape_of(node.input(0));
   Dims to = shape_of(node.output());
-  if (twin == nullptr || to.size() < 3 || !same(from[0], to[0]) || !same(from[1], to[1])) return {};
+  if (source == nullptr || to.size() < 3 || !same(from[0], to[0]) || !same(from[1], to[1]))
+    return {};
   std::rotate(to.begin() + 1, to.begin() + 2, to.end());
-  const auto target = constant_target(shape_of(twin), to);
+  const auto target = constant_target(shape_of(source), to);
   if (!target) return {};
-  return {to_channels_first(add, add.reshape(twin, *target))};
+  return {to_channels_first(add, add.reshape(source, *target))};
 }
 
 Variables move_past_dynamic_quantize(Node& node, Builder& add) {
-  const Variables inputs = inputs_with_twin(node);
+  const Variables inputs = nhwc_inputs(node);
   if (inputs.empty() || node.output() == nullptr) return {};
   Variables outputs = copy_with(add, node, inputs);
   outputs[0] = to_channels_first(add, outputs[0]);
@@ -175,7 +178,7 @@ Variables move_past_dynamic_quantize(Node& node, Builder& add) {
 }
 
 Variables move_past_shape(Node& node, Builder& add) {
-  const Variables inputs = inputs_with_twin(node);
+  const Variables inputs = nhwc_inputs(node);
   if (inputs.empty()) return {};
   const int64_t rank = rank_of(inputs[0]);
   const auto bound = [&](const char* name, int64_t fallback) {
@@ -190,11 +193,11 @@ Variables move_past_shape(Node& node, Builder& add) {
 }  // namespace
 
 Variable* to_channels_last(Builder& add, Variable* x) {
-  if (Variable* twin = twin_of(x)) return twin;
+  if (Variable* source = nhwc_source(x)) return source;
   std::vector<int64_t> permutation = every_axis(rank_of(x));
   std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
-  // Several readers share one transpose. A sweep goes forwards, so any that it has made lies
-  // before.
+  // Several readers share one transpose. Sweeps go forwards, so an existing one comes before this
+  // reader.
   for (const ir::Use& use : x->uses()) {
     const Node& reader = *use.node;
     if (reader.is("Transpose") && reader.attributes.has("to_channels_last") &&
@@ -211,8 +214,8 @@ Variable* to_channels_first(Builder& add, Variable* x) {
       {{"perm", moved_axes(every_axis(rank_of(x)), rank_of(x))}, {std::string(kLayoutMark), 1}});
 }
 
-void name_channels_last_twin(ir::Graph& graph, const Variable& x) {
-  if (has_marked_twin(&x)) name_after(graph, twin_of(&x), x, ir::kChannelsLastSuffix);
+void name_nhwc_source(ir::Graph& graph, const Variable& x) {
+  if (has_marked_source(&x)) name_after(graph, nhwc_source(&x), x, ir::kChannelsLastSuffix);
 }
 
 void add_layout_propagation(Rewriter& rewriter) {

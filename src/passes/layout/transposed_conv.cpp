@@ -1,7 +1,7 @@
-// ConvTranspose as convolutions. With a stride of s, each of the s phases of the output is an
-// ordinary convolution with every s-th tap. One convolution makes all the phases that have equally
-// many taps, as channels, and they are then interleaved. Filling shorter phases up with zero taps
-// would let a NaN reach outputs that do not read it.
+// ConvTranspose as sub-pixel convolutions. With a stride of s, each of the s phases of the output
+// is an ordinary convolution with every s-th tap. One convolution computes, as channels, all the
+// phases that have equally many taps, and they are then interleaved. Padding shorter phases with
+// zero taps would let a NaN reach outputs that do not read it.
 #include <algorithm>
 #include <numeric>
 
@@ -9,12 +9,13 @@
 #include "graph/constant.h"
 #include "ops/nn/window.h"
 #include "passes/fuse/fuse.h"
+#include "passes/quantized_weights.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-/// For each axis: some neighbouring phases, which have so many taps, and their convolution's pads.
+/// For each axis: a range of phases, their number of taps, and their convolution's pads.
 struct Phases {
   Ints first;
   Ints count;
@@ -64,7 +65,7 @@ Tensor phase_filters(const Tensor& weights, int64_t groups, const Ints& strides,
 /// they are known to have equally many taps.
 Variable* convolve_phases(const Node& node, Builder& add, const Ints& strides, Phases phases,
                           size_t axis = 0) {
-  const Tensor& weights = node.input(1)->fact.constant->tensor();
+  const ir::Constant& weights = *node.input(1)->fact.constant;
   const size_t rank = strides.size();
   for (; axis < rank; ++axis) {
     const int64_t longer = weights.shape()[axis + 2] % strides[axis];
@@ -87,10 +88,13 @@ Variable* convolve_phases(const Node& node, Builder& add, const Ints& strides, P
                         add.integers({1, element_count(phases.count)})});
     bias = add.reshape(bias, {-1});
   }
-  Variable* filters = add.constant(phase_filters(weights, groups, strides, phases));
+  Variable* filters = add.graph().add_constant(
+      node.input(1)->name(), rearranged_weights(weights, [&](const Tensor& from) {
+        return phase_filters(from, groups, strides, phases);
+      }));
   Variable* y =
       add("Conv", {node.input(0), filters, bias},
-          marked_wide_if(is_marked_wide(node), {{"pads", phases.pads}, {"group", groups}}));
+          marked_fp32_if(is_marked_fp32(node), {{"pads", phases.pads}, {"group", groups}}));
   std::vector<int64_t> apart(rank + 1, 0);
   apart.push_back(groups);
   apart.insert(apart.end(), phases.count.begin(), phases.count.end());
@@ -138,7 +142,8 @@ Variables transposed_as_conv(Node& node, Builder& add) {
     const int64_t kernel = weights->shape()[axis + 2];
     const int64_t stride = window.stride(axis);
     if (window.dilation(axis) != 1 || stride > kernel) return {};
-    // A crop that can be longer than the result must be refused then, and Slice would clamp it.
+    // A crop that is longer than the result must be an error, but Slice would clamp it. So decline
+    // where that can happen.
     if (window.pad_begin(axis) + window.pad_end(axis) > kernel + extra[axis] &&
         !shape_of(node.input(0))[axis + 2].is_constant()) {
       return {};

@@ -6,6 +6,7 @@
 
 #include "base/tensors.h"
 #include "graph/constant.h"
+#include "passes/quantized_weights.h"
 
 namespace ferrule::passes {
 namespace {
@@ -84,15 +85,16 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int6
   const int64_t channels = std::ssize(affine.scale);
   auto bias = node.input(2) == nullptr ? std::vector<float>(channels)
                                        : channel_values(node.input(2), channels);
-  // A sum of infinite products would be NaN where the infinite multiple of the sum is not.
+  // With an infinite factor in the weights, the sum could be NaN where the scaled sum is only
+  // infinite.
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!weights || weights->type() != DataType::Float32 || weights->size() == 0 || !bias ||
       !std::all_of(affine.scale.begin(), affine.scale.end(), is_finite)) {
     return {};
   }
-  // A count is exact, and so is 49 / 49, where the sum of 49 rounded fractions is not.
+  // A count is exact, and so is 49 / 49, but the sum of 49 rounded fractions is not.
   if (shape_of(node.input(1)).size() > 1 && !std::ranges::all_of(affine.scale, scales_exactly) &&
-      are_counting_weights(*weights)) {
+      are_counting_weights(*dequantized_copy(weights))) {
     return {};
   }
   for (int64_t c = 0; c < channels; ++c)
@@ -100,17 +102,9 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int6
   Variable* new_bias = add.constant(Tensor::from({channels}, *bias));
   if (!affine.scales()) return {node.input(1), new_bias};
 
-  Tensor scaled = uninitialized(DataType::Float32, weights->shape());
-  std::memcpy(scaled.raw_data(), weights->bytes().data(), scaled.byte_size());
-  const int64_t run =
-      product(scaled.shape(), normalize_axis(axis, scaled.rank()) + 1, scaled.rank());
-  auto* element = scaled.data<float>();
-  for (const float* end = element + scaled.size(); element != end;) {
-    for (const float factor : affine.scale) {
-      for (int64_t i = 0; i < run; ++i) *element++ *= factor;
-    }
-  }
-  return {add.constant(scaled), new_bias};
+  const ir::ConstantPtr scaled =
+      scaled_weights(*weights, affine.scale, normalize_axis(axis, weights->shape().size()));
+  return {add.graph().add_constant(node.input(1)->name(), scaled), new_bias};
 }
 
 }  // namespace ferrule::passes

@@ -11,8 +11,8 @@
 namespace ferrule::passes {
 namespace {
 
-/// A node's first input in place of its output. Not where a graph output would need an Identity to
-/// keep its name, since that is no simpler.
+/// Replaces a node's output by its first input. Declines where a graph output would need an
+/// Identity to keep its name, since that is no simpler.
 Variables bypass(const Node& node) {
   Variable* input = node.input(0);
   if (node.output()->is_output() && (input->producer() == nullptr || input->is_output())) return {};
@@ -72,8 +72,8 @@ Variables simplify_reshape(Node& node, Builder& add) {
   return {};
 }
 
-/// PyTorch's exporter swaps attention's last two axes by merging the others first, and parting them
-/// again afterwards. That is one transpose, which attention can then absorb.
+/// PyTorch's exporter swaps attention's last two axes by merging the others first, and splitting
+/// them again afterwards. That is one transpose, which attention can then absorb.
 Variables transpose_without_merging(Node& node, Builder& add) {
   if (!node.domain.empty() || node.input(0) == nullptr) return {};
   const Node* transpose = node.input(0)->producer();
@@ -109,8 +109,8 @@ Variables simplify_transpose(Node& node, Builder& add) {
   return {add.transpose(before->input(0), composed(first, permutation))};
 }
 
-/// Where broadcasts its condition by itself. This also frees the other inputs from the Shape nodes
-/// that give an Expand its size.
+/// The Where operator broadcasts its condition itself, so the Expand can go. That also frees the
+/// other inputs from the Shape nodes that give the Expand its size.
 Variables drop_expanded_condition(Node& node, Builder& add) {
   if (!node.is("Where") || node.input(0) == nullptr) return {};
   const Node* expand = node.input(0)->producer();
@@ -119,7 +119,7 @@ Variables drop_expanded_condition(Node& node, Builder& add) {
   return same_shape(results[0], node.output()) ? results : Variables();
 }
 
-/// Gives rank 0 to a one-element constant operand, so that patterns have one form to match.
+/// Gives rank 0 to a one-element constant operand, so that patterns have one case to match.
 Variables make_scalar_operand(Node& node, Builder& add) {
   if (!node.domain.empty() || node.opset < 7) return {};
   Variables inputs = inputs_of(node);

@@ -5,6 +5,7 @@
 #include "graph/constant.h"
 #include "ops/composite.h"
 #include "ops/interpreter.h"
+#include "passes/quantized_weights.h"
 #include "passes/rewrites.h"
 #include "passes/simplify/half_casts.h"
 #include "passes/splice.h"
@@ -16,7 +17,7 @@ int64_t bytes_in(const ir::Fact& fact) {
   return element_count(fact.sizes()) * static_cast<int64_t>(element_size(fact.type));
 }
 
-/// Whether a node's results are small enough to keep. Weights may be widened, but a large tensor
+/// Whether a node's results are small enough to keep. Weights may be upcast, but a large tensor
 /// that is made from next to nothing (ConstantOfShape, Expand) is cheaper to make than to store.
 bool is_cheap_to_store(const Node& node) {
   constexpr int64_t kAlwaysFine = int64_t{4} << 20;
@@ -39,8 +40,8 @@ bool is_cheap_to_store(const Node& node) {
 /// Whether arithmetic has made an infinite 16-bit float, which may be finite in float32.
 bool may_have_overflowed(const Node& node, size_t output, const Tensor& result) {
   const auto has_infinity = [](const Tensor& tensor) {
-    const Tensor wide = converted(tensor, DataType::Float32);
-    return std::any_of(wide.data<float>(), wide.data<float>() + wide.size(),
+    const Tensor fp32 = converted(tensor, DataType::Float32);
+    return std::any_of(fp32.data<float>(), fp32.data<float>() + fp32.size(),
                        [](float x) { return std::isinf(x); });
   };
   const auto is_infinite = [&](const Variable* x) {
@@ -48,6 +49,24 @@ bool may_have_overflowed(const Node& node, size_t output, const Tensor& result) 
   };
   return is_half(node.output(output)) && std::ranges::any_of(node.inputs(), is_half) &&
          has_infinity(result) && std::ranges::none_of(node.inputs(), is_infinite);
+}
+
+/// The outputs of a node whose operands are all constants. Empty if one may have overflowed.
+std::vector<ir::ConstantPtr> evaluated(const Node& node) {
+  std::vector<Value> values(node.operands().size());
+  std::vector<const Value*> operands(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Variable* operand = node.operands()[i];
+    if (operand != nullptr) operands[i] = &(values[i] = operand->fact.constant->tensor());
+  }
+  const std::vector<Value> outputs = ops::evaluate(node, operands);
+  std::vector<ir::ConstantPtr> results(node.outputs().size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.output(i) == nullptr) continue;
+    if (may_have_overflowed(node, i, outputs[i].tensor())) return {};
+    results[i] = ir::make_constant(outputs[i].tensor());
+  }
+  return results;
 }
 
 Variables fold_constants(Node& node, Builder& add,
@@ -67,19 +86,10 @@ Variables fold_constants(Node& node, Builder& add,
         !is_worth_storing(node)) {
       return {};
     }
-    std::vector<Value> values(node.operands().size());
-    std::vector<const Value*> operands(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Variable* operand = node.operands()[i];
-      if (operand != nullptr) operands[i] = &(values[i] = operand->fact.constant->tensor());
-    }
-    const std::vector<Value> outputs = ops::evaluate(node, operands);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (node.output(i) == nullptr) continue;
-      if (may_have_overflowed(node, i, outputs[i].tensor())) return {};
-      results[i] = ir::make_constant(outputs[i].tensor());
-    }
+    results = fold_quantized(node);
+    if (results.empty()) results = evaluated(node);
   }
+
   Variables constants(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i]) constants[i] = add.graph().add_constant(node.output(i)->name(), results[i]);
@@ -87,7 +97,7 @@ Variables fold_constants(Node& node, Builder& add,
   return constants;
 }
 
-Variables spell_out_composite(Node& node, Builder& add) {
+Variables decompose_composite(Node& node, Builder& add) {
   if (node.domain == ops::kFusedDomain) return {};
   const std::unique_ptr<ops::Operator> op = ops::make_operator(node);
   const auto* composite = dynamic_cast<const ops::Composite*>(op.get());
@@ -103,7 +113,7 @@ Variables take_known_branch(Node& node, Builder& add) {
       node.attributes.graph(element_as<bool>(condition->tensor()) ? "then_branch" : "else_branch");
   if (!branch.inputs.empty() || branch.outputs().size() != node.outputs().size()) return {};
 
-  // Splicing removes a node, which a rewrite may not do, so a stand-in is spliced.
+  // Splicing removes a node, which a rewrite may not do, so a placeholder node is spliced.
   ir::Graph& graph = add.graph();
   Variables results(node.outputs().size());
   for (Variable*& result : results) result = graph.add_variable("branch");
@@ -115,17 +125,17 @@ Variables take_known_branch(Node& node, Builder& add) {
 
 }  // namespace
 
-void add_plain_folding(Rewriter& rewriter,
-                       const std::function<bool(const Node&)>& is_worth_storing) {
+void add_constant_folding(Rewriter& rewriter,
+                          const std::function<bool(const Node&)>& is_worth_storing) {
   rewriter.add_for(
       {}, [=](Node& node, Builder& add) { return fold_constants(node, add, is_worth_storing); });
   rewriter.add_for({"If"}, take_known_branch);
 }
 
 void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&)) {
-  add_plain_folding(rewriter,
-                    [=](const Node& node) { return !is_kept(node) && is_cheap_to_store(node); });
-  rewriter.add_for({}, spell_out_composite);
+  add_constant_folding(rewriter,
+                       [=](const Node& node) { return !is_kept(node) && is_cheap_to_store(node); });
+  rewriter.add_for({}, decompose_composite);
 }
 
 void add_folding(Rewriter& rewriter) {

@@ -49,7 +49,7 @@ bool is_half(const Variable* x) {
   return type == DataType::Float16 || type == DataType::BFloat16;
 }
 
-Variable* wide_twin(const Variable* x) {
+Variable* fp32_source(const Variable* x) {
   const Node* cast = x == nullptr ? nullptr : x->producer();
   return cast != nullptr && is_marked_cast(*cast, kRestoreMark) ? cast->input(0) : nullptr;
 }

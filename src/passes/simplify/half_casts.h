@@ -1,7 +1,8 @@
-// The casts between float32 and the 16-bit floats ("halves") that widening adds.
+// The casts between float32 and the 16-bit floats ("halves") that upcasting adds.
 //
-// A widened node's float32 result is followed by a restoring cast, so that the graph stays valid.
-// Readers that are widened in turn take the float32 twin behind that cast, which then goes unused.
+// An upcast node's float32 result is followed by a cast that restores the model's type, so that the
+// graph stays valid. Readers that are upcast in turn read the float32 value directly, and the
+// restoring cast then goes unused.
 #pragma once
 
 #include "passes/queries.h"
@@ -18,7 +19,7 @@ bool is_half(const Variable* x);
 bool holds_exactly(DataType type, const Tensor& tensor);
 
 /// The float32 value that `x` is restored from; null if there is none.
-Variable* wide_twin(const Variable* x);
+Variable* fp32_source(const Variable* x);
 
 /// A node that casts a value like `from`, which may be a sequence or an optional.
 ir::NodeInfo cast_node(const ir::Fact& from, DataType to);

@@ -31,7 +31,8 @@ Variables merge_concats(Node& node, Builder& add) {
   const auto axis_of = [&](const Node& concat) {
     return normalize_axis(concat.attributes.integer("axis", 1), rank);
   };
-  // Only the last of a chain merges: link by link, the list of inputs would be copied for each.
+  // Only the last Concat of a chain merges. Merging one link at a time would copy the list of
+  // inputs for each.
   const Node* reader = sole_reader(node.output());
   if (reader != nullptr && reader->is("Concat") && axis_of(*reader) == axis_of(node)) return {};
 
@@ -150,7 +151,7 @@ bool is_all_zeros(const Variable* x) {
          std::ranges::all_of(values->bytes(), [](std::byte b) { return b == std::byte(); });
 }
 
-/// Exporters spell out the zeros that a recurrent layer starts from anyway.
+/// Exporters write out the zeros that a recurrent layer starts from by default.
 Variables drop_zero_states(Node& node, Builder& add) {
   constexpr size_t kFirstState = 5;
   Variables inputs = inputs_of(node);
@@ -180,9 +181,9 @@ void add_merges(Rewriter& rewriter) {
   const Pattern a = Pattern().where(is_matrix);
   const Pattern b = Pattern::constant().where(is_matrix);
   const Pattern c = Pattern::constant();
-  const Pattern product = Pattern::op("MatMul", {a, b});
-  rewriter.add(product + c, [=](const Match& m, Builder& add) -> Variable* {
-    return same_shape(m[product], m.root()) ? add("Gemm", {m[a], m[b], m[c]}) : nullptr;
+  const Pattern matmul = Pattern::op("MatMul", {a, b});
+  rewriter.add(matmul + c, [=](const Match& m, Builder& add) -> Variable* {
+    return same_shape(m[matmul], m.root()) ? add("Gemm", {m[a], m[b], m[c]}) : nullptr;
   });
 }
 

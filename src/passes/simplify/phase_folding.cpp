@@ -1,18 +1,19 @@
-// Some networks start by slicing a picture into its phases, such as its even and odd rows and
-// columns, and stack those as channels. A convolution of that is one of the picture itself, with a
-// larger kernel and stride.
+// Some networks start with a space-to-depth, as YOLO's Focus layer does: they slice a picture into
+// its phases, such as its even and odd rows and columns, and concatenate those as channels. A
+// convolution of the result equals one of the picture itself, with a larger kernel and stride.
 #include <algorithm>
 
 #include "base/tensors.h"
 #include "graph/constant.h"
 #include "ops/nn/window.h"
 #include "ops/tensor/slice.h"
+#include "passes/quantized_weights.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
 namespace {
 
-/// With more, the smaller kernel is faster, as by Winograd's algorithm.
+/// With more channels, the smaller kernel is faster, for example by Winograd's algorithm.
 constexpr int64_t kMostPictureChannels = 4;
 
 /// Every `step`-th row and column of `image`, from `start`.
@@ -104,7 +105,10 @@ Variable* fold_phases(const Node& concat, const Node& conv, Builder& add) {
     pads[i] = window.pad_begin(i) * phases[0].step[i];
     pads[2 + i] = window.pad_end(i) * phases[0].step[i];
   }
-  Variable* filters = add.constant(interleaved_filters(weights.tensor(), phases));
+  Variable* filters = add.graph().add_constant(conv.input(1)->name(),
+                                               rearranged_weights(weights, [&](const Tensor& from) {
+                                                 return interleaved_filters(from, phases);
+                                               }));
   return add("Conv", {phases[0].image, filters, conv.input(2)},
              {{"strides", strides}, {"pads", pads}});
 }

@@ -83,7 +83,7 @@ std::optional<int64_t> trailing_mean_axis(const Node& mean) {
 Variable* unscaled_norm(Builder& add, std::string_view op_type, Variable* x, int64_t axis,
                         double epsilon) {
   const auto shape = ir::to_shape(Dims(shape_of(x).begin() + axis, shape_of(x).end()));
-  // The operators compute in float32 unless told otherwise, and keep epsilon in one.
+  // The operators compute in float32 by default, and store epsilon as a float32.
   if (!shape || x->fact.type == DataType::Float64) return nullptr;
   const Tensor ones = Tensor::from(*shape, std::vector<float>(element_count(*shape), 1));
   return add(op_type, {x, add.constant(converted(ones, x->fact.type))},

@@ -48,7 +48,7 @@ bool reads_only_constants(const Node& node) {
 
 /// Whether a node's results take no more room than it and the weights that go with it.
 bool pays_for_itself(const Node& node, double slack) {
-  // Other runtimes find their integer kernels by these.
+  // Other runtimes find their integer kernels by these nodes, so they are not folded.
   if (!node.domain.empty() || node.is("QuantizeLinear") || node.is("DequantizeLinear"))
     return false;
   double room = slack;
@@ -98,7 +98,7 @@ class Shrinker {
  public:
   explicit Shrinker(const ShrinkOptions& options) {
     const double slack = options.may_grow ? 2048 : 0;
-    add_plain_folding(basic_, [=](const Node& node) {
+    add_constant_folding(basic_, [=](const Node& node) {
       return pays_for_itself(node, slack) && !would_be_rounded(node);
     });
     add_cleanups(basic_);
@@ -121,7 +121,7 @@ class Shrinker {
     for (int round = 0; round < kMostRounds; ++round) {
       const size_t count = graph.nodes().size();
       if (full_.sweep(graph, /*infer=*/true, /*lenient=*/true)) continue;
-      // Only now, since a second reader prevents a fusion.
+      // This comes last, since a second reader prevents a fusion.
       merge_equal_sizes(graph);
       merge_duplicates(graph);
       if (graph.nodes().size() == count) break;

@@ -1,39 +1,40 @@
 #include "passes/simplify/simplify.h"
 
 #include "ops/operator.h"
-#include "passes/fuse/blocked_products.h"
+#include "passes/fuse/blocked_matmul.h"
 #include "passes/rewrites.h"
-#include "passes/simplify/widen.h"
+#include "passes/simplify/upcast.h"
 
 namespace ferrule::passes {
 namespace {
 
-struct Stages {
-  explicit Stages(bool only_folds) {
-    add_early_widening(basic);
+struct SimplifyPasses {
+  explicit SimplifyPasses(bool only_folds) {
+    add_early_upcasts(basic);
     add_folding_but_for(basic, dequantizes_blocked_weights);
     if (only_folds) return;
     add_cleanups(basic);
     full = basic;
     add_weight_folding(full);
     add_phase_folding(full);
-    add_spelled_out_batch_norm(full);
+    add_batch_norm_decomposition(full);
     add_recognizers(full);
   }
 
-  /// Runs first, so that the patterns meet a graph without constants' arithmetic or idle readers.
+  /// Runs first, so that patterns see a graph without constant arithmetic or unused readers.
   Rewriter basic;
   Rewriter full;
 };
 
-// A subgraph may be invalid for the shapes at hand and yet never run, so its faults wait.
-void simplify_graph(ir::Graph& graph, const Stages& stages, bool lenient) {
+// A subgraph may be invalid for the shapes at hand and yet never run, so its errors wait until it
+// does.
+void simplify_graph(ir::Graph& graph, const SimplifyPasses& rewriters, bool lenient) {
   constexpr int kMostSweeps = 8;
 
   graph.prune();
   ops::set_initializer_facts(graph);
-  stages.basic.sweep(graph, /*infer=*/true, lenient);
-  for (int sweeps = 0; sweeps < kMostSweeps && stages.full.sweep(graph);) ++sweeps;
+  rewriters.basic.sweep(graph, /*infer=*/true, lenient);
+  for (int sweeps = 0; sweeps < kMostSweeps && rewriters.full.sweep(graph);) ++sweeps;
 
   for (const Node& node : graph.nodes()) {
     for (ir::Graph* body : node.subgraphs()) {
@@ -43,7 +44,7 @@ void simplify_graph(ir::Graph& graph, const Stages& stages, bool lenient) {
         if (!capture->fact.constant) continue;
         body->replace(capture, body->add_constant(capture->name(), capture->fact.constant));
       }
-      simplify_graph(*body, stages, /*lenient=*/true);
+      simplify_graph(*body, rewriters, /*lenient=*/true);
     }
   }
   graph.prune();
@@ -66,13 +67,13 @@ void pass_facts_in(const Node& node, ir::Graph& body) {
 }
 
 void simplify(ir::Graph& graph) {
-  static const Stages stages(/*only_folds=*/false);
-  simplify_graph(graph, stages, /*lenient=*/false);
+  static const SimplifyPasses rewriters(/*only_folds=*/false);
+  simplify_graph(graph, rewriters, /*lenient=*/false);
 }
 
 void fold(ir::Graph& graph) {
-  static const Stages stages(/*only_folds=*/true);
-  simplify_graph(graph, stages, /*lenient=*/false);
+  static const SimplifyPasses rewriters(/*only_folds=*/true);
+  simplify_graph(graph, rewriters, /*lenient=*/false);
 }
 
 }  // namespace ferrule::passes

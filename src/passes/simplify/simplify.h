@@ -5,7 +5,7 @@
 namespace ferrule::passes {
 
 /// Rewrites that hold on every device and make only standard operators: constant folding, removal
-/// of what does nothing, composites spelled out, batch norm folded, and LayerNorm, GELU and the
+/// of what does nothing, composites decomposed, batch norm folded, and LayerNorm, GELU and the
 /// like recognised. Reaches into subgraphs, and leaves every fact set.
 ///
 /// The graph must be sorted, with model functions inlined and the facts of its inputs set. Those
@@ -13,7 +13,7 @@ namespace ferrule::passes {
 /// share a symbol only if they are checked to be equal. Inputs and outputs keep their order.
 void simplify(ir::Graph& graph);
 
-/// The least of that which a back end needs: constants folded and composites spelled out.
+/// The part of simplify() that a back end needs: it folds constants and decomposes composites.
 void fold(ir::Graph& graph);
 
 /// Tells a subgraph of `node` what is known of its inputs and captures.

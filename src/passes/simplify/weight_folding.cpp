@@ -22,7 +22,7 @@ Variable* fold_into(const Node& node, const Node& reader, Builder& add) {
 
 /// A batch norm that follows no convolution, as (x - mean) * factor + shift. The mean is taken
 /// away first, as a large one would otherwise cancel against the shift.
-Variables spell_out_batch_norm(Node& node, Builder& add) {
+Variables decompose_batch_norm(Node& node, Builder& add) {
   Variable* x = node.input(0);
   if (rank_of(x) < 2 || x->fact.type != DataType::Float32 || !shape_of(x)[1].is_constant()) {
     return {};
@@ -85,8 +85,8 @@ void add_weight_folding(Rewriter& rewriter) {
   });
 }
 
-void add_spelled_out_batch_norm(Rewriter& rewriter) {
-  rewriter.add_for({"BatchNormalization"}, spell_out_batch_norm);
+void add_batch_norm_decomposition(Rewriter& rewriter) {
+  rewriter.add_for({"BatchNormalization"}, decompose_batch_norm);
 }
 
 }  // namespace ferrule::passes

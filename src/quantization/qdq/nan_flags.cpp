@@ -12,9 +12,9 @@
 #include "base/tensors.h"
 #include "graph/constant.h"
 #include "ops/fused/rounding.h"
-#include "passes/rewriter.h"
+#include "quantization/qdq/rewriting.h"
 
-namespace ferrule::passes {
+namespace ferrule::quantization {
 namespace {
 
 /// Float32 tensors that are positive where an image should be NaN, and otherwise zero. Both are
@@ -77,7 +77,7 @@ class NanFlagPass {
       leave_nameless(add);
     }
     if (flags_.empty()) return;
-    // Whatever carries the flags on, or makes them, reads the numbers as they are.
+    // Nodes that make or propagate flags read the tensor without its NaNs restored.
     std::unordered_set<const Node*> needs_nan;
     for (const Node* node : nodes) {
       if (!flags_.contains(node->output())) needs_nan.insert(node);
@@ -90,7 +90,7 @@ class NanFlagPass {
   }
 
  private:
-  /// A layer goes by its node's name, so no other node may take that.
+  /// A layer is identified by its node's name, so the added nodes must not share it.
   static void leave_nameless(const Builder& add) {
     for (Node* added : add.added()) added->name.clear();
   }
@@ -124,8 +124,8 @@ class NanFlagPass {
     return found == flags_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Flags pass only through what makes finite numbers of finite ones, so a flagged tensor need not
-  /// be searched again.
+  /// Flags pass only through operators that map finite inputs to finite outputs, so a flagged
+  /// tensor need not be searched for NaN again.
   std::optional<NanFlags> flags_of_output(const Node& node, Builder& add) {
     if (!node.domain.empty() || node.output(1) != nullptr) return std::nullopt;
     Variable* x = node.input(0);
@@ -225,7 +225,7 @@ class NanFlagPass {
         std::erase_if(others, [&](const ir::Use& use) { return needs_nan.contains(use.node); });
     if (x->fact.type != DataType::Float32 || (count == 0 && !x->is_output())) return;
     Builder add(graph_);
-    // The root of a negative number is NaN, and that of zero adds nothing.
+    // sqrt(-flag) is NaN where the flag is positive, and zero elsewhere.
     Variable* nans = add("Sqrt", {add("Neg", {flags_.at(x).exact})});
     Variable* restored = add("Add", {x, nans});
     graph_.replace(x, restored);
@@ -242,4 +242,4 @@ class NanFlagPass {
 
 void add_nan_flags(ir::Graph& graph) { NanFlagPass(graph).run(); }
 
-}  // namespace ferrule::passes
+}  // namespace ferrule::quantization

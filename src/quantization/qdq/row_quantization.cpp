@@ -9,9 +9,10 @@
 #include "graph/constant.h"
 #include "ops/fused/rounding.h"
 #include "ops/operator.h"
-#include "passes/rewriter.h"
+#include "passes/quantized_weights.h"
+#include "quantization/qdq/rewriting.h"
 
-namespace ferrule::passes {
+namespace ferrule::quantization {
 namespace {
 
 struct ColumnSum {
@@ -21,8 +22,8 @@ struct ColumnSum {
 
 /// For each output of a MatMul or Gemm with these weights.
 template <class T>
-std::vector<ColumnSum> column_sums(const Node& product, const Tensor& weights) {
-  const bool is_transposed = product.attributes.is_nonzero("transB");
+std::vector<ColumnSum> column_sums(const Node& matmul, const Tensor& weights) {
+  const bool is_transposed = matmul.attributes.is_nonzero("transB");
   const Shape& shape = weights.shape();
   std::vector<ColumnSum> sums(shape[is_transposed ? 0 : 1]);
   const T* weight = weights.data<T>();
@@ -36,7 +37,7 @@ std::vector<ColumnSum> column_sums(const Node& product, const Tensor& weights) {
   return sums;
 }
 
-Variable* decomposed_product(const Node& node, const ops::QuantizedRows& rows, Builder& add) {
+Variable* decomposed_matmul(const Node& node, const ops::QuantizedRows& rows, Builder& add) {
   const Node& weights = *node.input(1)->producer();
   const auto sums = column_sums<int8_t>(node, weights.input(0)->fact.constant->tensor());
   const float* scales = weights.input(1)->fact.constant->tensor().data<float>();
@@ -44,20 +45,20 @@ Variable* decomposed_product(const Node& node, const ops::QuantizedRows& rows, B
   for (const ColumnSum& column : sums)
     offsets.push_back(static_cast<float>(column.sum * *scales++));
 
-  Variable* product = copy_with(add, node, {rows.values, node.input(1)})[0];
+  Variable* matmul = copy_with(add, node, {rows.values, node.input(1)})[0];
   Variable* offset =
       add("Mul", {rows.zero_point, add.constant(Tensor::from({std::ssize(offsets)}, offsets))});
-  Variable* y = add("Mul", {add("Sub", {product, offset}), rows.scale});
+  Variable* y = add("Mul", {add("Sub", {matmul, offset}), rows.scale});
   if (node.input(2) != nullptr) y = add("Add", {y, node.input(2)});
-  // The layer's name stays with its product alone, as a file's nodes need names of their own.
+  // Only the MatMul keeps the layer's name, because node names in a file must be unique.
   for (Node* added : add.added()) {
-    if (added != product->producer()) added->name.clear();
+    if (added != matmul->producer()) added->name.clear();
   }
   return y;
 }
 
-/// The inputs of the node that makes `x`, if it is of this type. Where not, or if `x` is null, they
-/// are null. Patterns do not serve here, since several products may share the quantized rows.
+/// The inputs of the node that makes `x`, if that node has this type, and otherwise nulls. `x` may
+/// be null. Patterns cannot be used here, since several MatMuls may share the quantized rows.
 std::array<Variable*, 3> operands_behind(const Variable* x, std::string_view op_type) {
   const Node* node = x == nullptr ? nullptr : x->producer();
   if (node == nullptr || !node->is(op_type) || node->inputs().size() > 3) return {};
@@ -102,23 +103,24 @@ Variable* source_of_rows(const ops::QuantizedRows& rows) {
   const auto ends = operands_behind(operand_beside(terms[0], "Max", kLeastRowScale), "Sub");
   const Variable* high = operand_beside(ends[0], "Mul", kRowRangeToScale);
   const Variable* low = operand_beside(ends[1], "Mul", kRowRangeToScale);
-  const auto shift = operands_behind(operands_behind(rows.zero_point, "Round")[0], "Div");
-  const bool matches = ratio[1] == terms[0] && sums[0] == sums[1] &&
-                       reduces_rows(sums[0], "ReduceSum", steps[0]) &&
-                       reduces_rows(operand_beside(high, "Max", 0), "ReduceMax", x) &&
-                       reduces_rows(operand_beside(low, "Min", 0), "ReduceMin", x) &&
-                       shift[1] == rows.scale && operands_behind(shift[0], "Neg")[0] == low;
+  const auto zero_ratio = operands_behind(operands_behind(rows.zero_point, "Round")[0], "Div");
+  const bool matches =
+      ratio[1] == terms[0] && sums[0] == sums[1] && reduces_rows(sums[0], "ReduceSum", steps[0]) &&
+      reduces_rows(operand_beside(high, "Max", 0), "ReduceMax", x) &&
+      reduces_rows(operand_beside(low, "Min", 0), "ReduceMin", x) && zero_ratio[1] == rows.scale &&
+      operands_behind(zero_ratio[0], "Neg")[0] == low;
   return matches ? x : nullptr;
 }
 
-bool are_column_sums(const Variable& offsets, const Node& product) {
-  const ir::Attributes& attributes = product.attributes;
-  if (!is_float_constant(&offsets) || !is_float_constant(product.input(1)) ||
-      rank_of(product.input(1)) != 2 || attributes.real("alpha", 1) != 1 ||
+bool are_column_sums(const Variable& offsets, const Node& matmul) {
+  const ir::Attributes& attributes = matmul.attributes;
+  if (!is_float_constant(&offsets) || !is_float_constant(matmul.input(1)) ||
+      rank_of(matmul.input(1)) != 2 || attributes.real("alpha", 1) != 1 ||
       attributes.is_nonzero("transA")) {
     return false;
   }
-  const auto sums = column_sums<float>(product, product.input(1)->fact.constant->tensor());
+  const auto sums = column_sums<float>(
+      matmul, passes::dequantized_copy(matmul.input(1)->fact.constant)->tensor());
   if (offsets.fact.constant->shape() != Shape{std::ssize(sums)}) return false;
   const float* offset = offsets.fact.constant->tensor().data<float>();
   return std::ranges::all_of(sums, [&](const ColumnSum& column) {
@@ -137,7 +139,7 @@ void decompose_row_quantization(ir::Graph& graph, int opset) {
     if (rounding == nullptr || !rounding->is("RoundRows", ops::kFusedDomain)) return {};
     const auto [entry, is_new] = decomposed.try_emplace(rounding);
     if (is_new) entry->second = ops::quantize_rows(add, rounding->input(0), opset);
-    return {decomposed_product(node, entry->second, add)};
+    return {decomposed_matmul(node, entry->second, add)};
   });
   rewriter.sweep(graph);
 }
@@ -148,19 +150,19 @@ void recognize_row_quantization(ir::Graph& graph) {
   const Pattern zero_point;
   const Pattern weights = Pattern::constant();
   const Pattern offsets = Pattern::constant();
-  const Pattern product =
+  const Pattern matmul =
       Pattern::op("MatMul", {values, weights}) | Pattern::op("Gemm", {values, weights});
   std::map<const Variable*, Variable*> rounded;
   Rewriter rewriter;
-  rewriter.add((product - zero_point * offsets) * scale,
+  rewriter.add((matmul - zero_point * offsets) * scale,
                [&](const Match& m, Builder& add) -> Variable* {
                  Variable* x = source_of_rows({m[values], m[scale], m[zero_point]});
-                 if (x == nullptr || !are_column_sums(*m[offsets], m.node(product))) return nullptr;
+                 if (x == nullptr || !are_column_sums(*m[offsets], m.node(matmul))) return nullptr;
                  Variable*& rows = rounded[m[values]];
                  if (rows == nullptr) rows = add("ferrule::RoundRows", {x});
-                 return copy_with(add, m.node(product), {rows, m[weights]})[0];
+                 return copy_with(add, m.node(matmul), {rows, m[weights]})[0];
                });
   rewriter.sweep(graph);
 }
 
-}  // namespace ferrule::passes
+}  // namespace ferrule::quantization

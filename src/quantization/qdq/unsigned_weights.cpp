@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "graph/constant.h"
-#include "passes/rewriter.h"
+#include "quantization/qdq/rewriting.h"
 
-namespace ferrule::passes {
+namespace ferrule::quantization {
 namespace {
 
 bool is_int8_constant(const Variable* x) {
@@ -50,4 +50,4 @@ void make_weights_unsigned(ir::Graph& graph) {
   graph.prune();
 }
 
-}  // namespace ferrule::passes
+}  // namespace ferrule::quantization

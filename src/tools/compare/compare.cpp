@@ -89,7 +89,7 @@ void Comparison::compare(const CompareOptions& options, double rounding) {
   const ir::Graph& graph = actual_.graph();
   actual_.run(inputs_, [&](const std::string& name, const Value& value) {
     const ir::Variable* tensor = graph.find(name);
-    // A weight is its reader's business.
+    // A difference in a weight is reported at the node that reads it.
     if (!tensor->is_output() && (options.only_outputs || weight_of(tensor))) return;
     const Value expected = expected_(name);
     if (expected.kind() == Value::Kind::None) return;
@@ -104,7 +104,7 @@ void Comparison::compare(const CompareOptions& options, double rounding) {
                            [&](const Row& row) { return places[row.tensor->producer()]; });
 }
 
-const Comparison::Row* Comparison::first_to_part() const {
+const Comparison::Row* Comparison::first_to_diverge() const {
   const auto first = std::ranges::find_if(rows_, &Row::parts);
   return first == rows_.end() ? nullptr : &*first;
 }
@@ -117,7 +117,7 @@ std::pair<std::vector<const ir::Node*>, std::vector<std::string>> Comparison::fr
   std::unordered_set<const ir::Variable*> seen;
   std::unordered_set<const ir::Node*> inside;
   std::vector<std::string> starts;
-  for (std::vector stack{first_to_part()->tensor}; !stack.empty();) {
+  for (std::vector stack{first_to_diverge()->tensor}; !stack.empty();) {
     const ir::Variable* at = stack.back();
     stack.pop_back();
     if (at == nullptr || !seen.insert(at).second) continue;
@@ -167,7 +167,7 @@ std::vector<std::string> Comparison::clues() const {
 
 void Comparison::save_suspects(const std::string& model_path,
                                const std::string& tensors_path) const {
-  const std::string& result = first_to_part()->tensor->name();
+  const std::string& result = first_to_diverge()->tensor->name();
   const std::vector<std::string> starts = frontier().second;
   npy::Arrays arrays;
   std::map<std::string, ir::Fact> types;

@@ -1,4 +1,4 @@
-// Finding where two runs part.
+// Finding where two runs diverge.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@
 namespace ferrule::tools {
 
 struct CompareOptions {
-  /// As a fraction of each tensor's largest value. Empty for what rounding explains.
+  /// As a fraction of each tensor's largest value. If empty, the usual rounding error is allowed.
   std::optional<double> tolerance;
   /// For models in which one name may mean different tensors.
   bool only_outputs = false;
@@ -38,12 +38,12 @@ class Comparison {
   /// The outputs of the run under test that nothing was expected for, and those of the expected run
   /// that it has no tensor for.
   const std::vector<std::string>& unmatched() const { return unmatched_; }
-  /// Null if none parts.
-  const Row* first_to_part() const;
+  /// Null if no tensor diverges.
+  const Row* first_to_diverge() const;
 
-  // These need a tensor that parts.
+  // These need a tensor that diverges.
 
-  /// The nodes between it and the nearest tensors that agree, in their order.
+  /// The nodes between that tensor and the nearest tensors that agree, in their order.
   std::vector<const ir::Node*> suspects() const;
   /// Sentences on where the two models differ in those nodes.
   std::vector<std::string> clues() const;

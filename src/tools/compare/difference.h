@@ -13,9 +13,9 @@ struct Difference {
   double absolute = 0;
   /// That, over the largest finite magnitude that was expected. Infinite if there is a `reason`.
   double relative = 0;
-  /// What differs, where that is no number: shapes, texts, or the places of NaNs.
+  /// What differs, if that is not a number: shapes, texts, or the places of NaNs.
   std::string reason;
-  /// Whether the elements have no rounding to allow for.
+  /// Whether the elements are exact, so that no rounding error is allowed.
   bool is_exact = false;
   /// The rounding that is usual in a whole model for elements of this type.
   double usual = 0;

@@ -1,8 +1,9 @@
-// The nodes that round to a grid, where two models that agree to the last bits can still diverge.
+// The nodes that quantize or round, where two models that agree but for the last bits can still
+// diverge.
 //
-// One value that falls on the other side of a tie becomes a whole step, which later layers spread.
-// So a comparison checks what each rounding is given, and then lets both sides go on from one
-// result.
+// A value that falls on the other side of a tie changes by a whole quantization step, which later
+// layers spread. So a comparison checks each rounding's inputs, and then lets both sides continue
+// from the same result.
 #pragma once
 
 #include <map>

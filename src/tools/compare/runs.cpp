@@ -38,7 +38,7 @@ class Translator {
     } else if (takes(held)) {
       sink_(held, with_channels_first(value.tensor()));
     }
-    // A view is no step, so nothing else shows it.
+    // A view has no step, so this is the only place that shows it.
     for (const ir::Use& use : variable.uses()) {
       const ir::Node& view = *use.node;
       if (use.operand != 0 || !value.is_tensor() || !ops::has_trait(view, ops::kView)) continue;
@@ -93,7 +93,7 @@ Run::Run(ir::Model model, std::string name)
   }
 }
 
-void PlainRun::run(const Values& inputs, const TensorSink& sink) const {
+void ReferenceRun::run(const Values& inputs, const TensorSink& sink) const {
   std::vector<Value> given(signature().inputs.size() + signature().inputs_with_defaults.size());
   std::vector<std::string> fed;
   for (const auto& [input, value] : inputs) {

@@ -28,7 +28,7 @@ class Run {
   /// Shows the tensors that the outermost graph makes, as far as they come to exist, and each
   /// output.
   virtual void run(const Values& inputs, const TensorSink& sink) const = 0;
-  /// The relative error that its way of computing explains, beyond that of the tensors' types.
+  /// The relative error to expect from its algorithms, beyond the rounding of the tensors' types.
   virtual double rounding() const { return 0; }
 
  protected:
@@ -42,9 +42,9 @@ class Run {
 };
 
 /// Each node as the model has it, on its reference kernel. Every tensor exists.
-class PlainRun final : public Run {
+class ReferenceRun final : public Run {
  public:
-  PlainRun(ir::Model model, std::string name) : Run(std::move(model), std::move(name)) {}
+  ReferenceRun(ir::Model model, std::string name) : Run(std::move(model), std::move(name)) {}
   void run(const Values& inputs, const TensorSink& sink) const override;
 };
 

@@ -40,7 +40,7 @@ class Trial {
     roundings_ = expose_roundings(*graph);
     output_count_ = graph->outputs().size();
     if (original == nullptr) {
-      expose_products(*graph);
+      expose_matmuls(*graph);
     } else {
       fed_roundings_ = feed_roundings(*graph, roundings_, *original);
     }
@@ -86,8 +86,9 @@ class Trial {
   }
 
  private:
-  /// Lowering folds what follows a product into its weights, unless its result is an output.
-  static void expose_products(ir::Graph& graph) {
+  /// Lowering folds what follows a MatMul or a convolution into its weights, unless its result is
+  /// an output.
+  static void expose_matmuls(ir::Graph& graph) {
     std::vector<ir::Variable*> outputs = graph.outputs();
     for (const ir::Node& node : graph.nodes()) {
       if (node.is("Conv") || node.is("ConvTranspose") || node.is("MatMul") || node.is("Gemm")) {
@@ -112,7 +113,8 @@ std::vector<Shapes> likely_shapes(const engine::Signature& signature,
   given.insert(options.shapes.begin(), options.shapes.end());
   const Shapes usual = engine::choose_shapes(signature, given, {});
   std::vector<Shapes> all{usual};
-  // For a batch, and for any other axis. A model that is particular wants a multiple of 32, mostly.
+  // Sizes for a batch axis, and for any other axis. Models that restrict a size mostly want a
+  // multiple of 32.
   constexpr std::array<std::pair<int64_t, int64_t>, 6> kSizes{
       {{2, 96}, {1, 256}, {1, 512}, {64, 64}, {2, 32}, {3, 3}}};
   for (const auto& [batch, other] : kSizes) {
@@ -130,13 +132,13 @@ std::vector<Shapes> likely_shapes(const engine::Signature& signature,
   return all;
 }
 
-/// For a model that divides by them. What is `given` stays.
+/// Avoids zeros, for a model that divides by its inputs. Those that are `given` stay.
 Values without_zero_integers(Values values, const Values& given) {
   for (auto& [name, value] : values) {
     if (given.contains(name) || !value.is_tensor() || !is_integer(value.tensor().type())) continue;
-    Tensor wide = converted(value.tensor(), DataType::Int64).clone();
-    for (int64_t& number : std::span(wide.data<int64_t>(), wide.size())) ++number;
-    value = converted(wide, value.tensor().type());
+    Tensor int64s = converted(value.tensor(), DataType::Int64).clone();
+    for (int64_t& number : std::span(int64s.data<int64_t>(), int64s.size())) ++number;
+    value = converted(int64s, value.tensor().type());
   }
   return values;
 }
@@ -181,7 +183,7 @@ std::vector<Sample> accepted_samples(const Trial& trial, const engine::Signature
     }
     if (!samples.empty()) return samples;
   }
-  fail("no made-up input suits it ({}). Give one with --input, or its sizes with --shapes",
+  fail("no random input suits it ({}). Give one with --input, or its sizes with --shapes",
        first_fault.empty() ? "all are too large" : first_fault);
 }
 

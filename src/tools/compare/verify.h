@@ -10,7 +10,7 @@
 namespace ferrule::tools {
 
 struct VerifyOptions {
-  /// Those that are not given are made up, in `shapes` if that has them.
+  /// Those that are not given are random, in `shapes` if that has them.
   Values inputs;
   Shapes shapes;
   /// As a fraction of each output's largest value. Empty for what is usual for its type.

@@ -59,7 +59,7 @@ def test_dynamic_quantisation_of_zeros_and_of_nothing():
 
 
 @pytest.mark.parametrize(("of_a", "of_b"), [((), ()), ((3,), (5,)), ((2, 3, 1), (2, 1, 5))])
-def test_integer_products_take_zero_points_by_row_and_by_column(of_a, of_b):
+def test_integer_matmuls_take_zero_points_by_row_and_by_column(of_a, of_b):
     a, b = integers(2, 3, 700), integers(2, 700, 5, dtype=np.int8)
     a_zero, b_zero = integers(*of_a), integers(*of_b, dtype=np.int8)
     rows = a_zero[:, None] if len(of_a) == 1 else a_zero
@@ -115,7 +115,7 @@ def test_qlinear_family(dtype):
 
 
 @pytest.mark.parametrize("columns", [(), (5,)])
-def test_microsoft_matrix_products(columns):
+def test_microsoft_matmuls(columns):
     a, a_scale, a_zero = operand(7, 9)
     b, b_scale = weights(9, 5), scales(*columns)
     b_zero = integers(*columns, dtype=np.int8, low=-3, high=3)
@@ -137,7 +137,7 @@ def test_microsoft_matrix_products(columns):
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_matmul_n_bits(bits, zeros):
     depth, columns, blocks = 70, 5, 3
-    codes = integers(columns, blocks, 32, high=2**bits - 1)
+    quantized = integers(columns, blocks, 32, high=2**bits - 1)
     points = np.full((columns, blocks), 2 ** (bits - 1), np.uint8)
     if zeros:
         points = integers(columns, blocks, high=2**bits - 1)
@@ -151,8 +151,8 @@ def test_matmul_n_bits(bits, zeros):
     shuffled = integers(depth, dtype=np.int32, low=0, high=blocks - 1)
     for groups in [None, shuffled]:
         of = np.arange(depth) // 32 if groups is None else groups
-        b = (codes.reshape(columns, -1)[:, :depth].astype(f32) - points[:, of]) * scale[:, of]
-        case = Case(MS + "MatMulNBits", a, packed(codes), scale, given, groups, bias, **sizes)
+        b = (quantized.reshape(columns, -1)[:, :depth].astype(f32) - points[:, of]) * scale[:, of]
+        case = Case(MS + "MatMulNBits", a, packed(quantized), scale, given, groups, bias, **sizes)
         case.gives(a @ b.T + bias)
         if groups is None and zeros != "float":
             case.expect_ort()

@@ -1,6 +1,6 @@
 """Models and measures for the tests of lower precisions.
 
-The models are so small that no timing of theirs can make a build keep a layer wide for speed.
+The models are so small that no timing of theirs can make a build keep a layer in fp32 for speed.
 """
 
 import numpy as np

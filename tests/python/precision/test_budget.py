@@ -27,7 +27,7 @@ def with_outliers():
     return n.finish(x)
 
 
-def test_the_layer_that_reads_outliers_is_kept_wide():
+def test_the_layer_that_reads_outliers_is_kept_in_fp32():
     model, feeds = with_outliers()
     samples, fresh = like(feeds, 16), like(feeds, 8, seed=2)
     assert worst_error(build(model, precision="int8", calibrate=samples)[0], model, fresh) > 0.3
@@ -37,7 +37,7 @@ def test_the_layer_that_reads_outliers_is_kept_wide():
     assert report.measurement.error <= report.measurement.max_error == 0.06
     assert report.measurement.narrow_share > 0.8
     assert worst_error(engine, model, fresh) <= 0.06
-    assert re.search(r"kept wide +\(error\) victim\n", str(report))
+    assert re.search(r"kept in fp32 +\(error\) victim\n", str(report))
 
 
 def uneven(large, small):
@@ -45,7 +45,7 @@ def uneven(large, small):
     return np.resize([large, small], WIDTH)
 
 
-def test_layers_beyond_the_range_of_fp16_are_kept_wide():
+def test_layers_beyond_the_range_of_fp16_are_kept_in_fp32():
     gains = uneven(1e8, 1e-4)
     model = chain({"fc3": gains, "fc4": 1 / gains[:, None]})
     engine, notices = build(model, precision="fp16")
@@ -84,7 +84,7 @@ def test_the_culprit_is_found_among_more_layers_than_are_tried_alone():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_tighter_budget_is_met_with_some_layers_narrow(family):
+def test_a_tighter_budget_is_met_with_some_layers_reduced(family):
     model, feeds = FAMILIES[family]()
     samples = like(feeds, 12)
     loose = build(model, precision="int8", calibrate=samples)[0].report.measurement
@@ -94,7 +94,7 @@ def test_a_tighter_budget_is_met_with_some_layers_narrow(family):
     assert worst_error(engine, model, samples) <= loose.error / 2
 
 
-def test_a_budget_that_holds_anyway_widens_nothing():
+def test_a_budget_that_holds_anyway_keeps_nothing_in_fp32():
     assert not build(chain(), precision="int8", calibrate=rows(8), max_error=1)[
         0
     ].report.wide_layers
@@ -115,7 +115,7 @@ def test_without_the_instructions_bf16_is_float32_and_says_so(monkeypatch):
     assert "AVX-512 BF16" in notices[0]
     report = engine.report
     assert (report.precision, report.measurement.error) == ("fp32", 0)
-    # Another machine must not narrow what was never measured.
+    # Another machine must not reduce the precision of what was never measured.
     assert list(report.wide_layers.values()) == ["speed"] * 10
 
 

@@ -9,7 +9,7 @@ from standin import IS_ON_STANDIN, _on_the_standin  # noqa: F401
 import ferrule
 
 
-def test_the_layers_around_an_overflow_of_fp16_are_kept_wide():
+def test_the_layers_around_an_overflow_of_fp16_are_kept_in_fp32():
     # The weights fit, as do the results for small inputs.
     model, samples = chain({"fc3": 1e3, "fc4": 1e-3}), rows(4, scale=300)
     engine, notices = build(model, device="cuda", precision="fp16", calibrate=samples)
@@ -26,11 +26,11 @@ def test_the_layers_around_an_overflow_of_fp16_are_kept_wide():
         assert worst_error(loaded, model, rows(4, seed=2, scale=300)) <= 0.005
 
 
-def test_attention_whose_operands_overflow_is_kept_wide():
+def test_attention_whose_operands_overflow_is_kept_in_fp32():
     model, feeds = FAMILIES["bert"]()
-    products = [node for node in model.graph.node if node.op_type == "MatMul"]
+    matmuls = [node for node in model.graph.node if node.op_type == "MatMul"]
     weights = {each.name: each for each in model.graph.initializer}
-    values, mixing, output = products[3:6]
+    values, mixing, output = matmuls[3:6]
     for node, factor in ((values, 6e4), (output, 1 / 6e4)):
         old = weights[node.input[1]]
         old.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(old) * factor, old.name))
@@ -41,7 +41,7 @@ def test_attention_whose_operands_overflow_is_kept_wide():
 
 
 @pytest.mark.parametrize("precision", ["tf32", "bf16"])
-def test_a_tighter_budget_is_met_with_some_convolutions_wide(precision):
+def test_a_tighter_budget_is_met_with_some_convolutions_in_fp32(precision):
     model, feeds = FAMILIES["resnet"]()
     options = {"device": "cuda", "precision": precision, "calibrate": [feeds]}
     budget = build(model, **options)[0].report.measurement.error * 0.7
@@ -50,7 +50,7 @@ def test_a_tighter_budget_is_met_with_some_convolutions_wide(precision):
     assert worst_error(engine, model, [feeds]) <= budget * 1.01
 
 
-def test_wide_and_narrow_layers_may_share_weights():
+def test_fp32_and_fp16_layers_may_share_weights():
     model = chain({"fc1": 1e3, "fc3": 1e-3}, count=5)
     model.graph.node[4].input[1] = "fc0.w"
     samples = rows(2, scale=300)

@@ -71,7 +71,7 @@ def test_a_model_of_halves_is_quantised_too():
     )
 
 
-def test_in_a_branch_products_are_dynamic_and_convolutions_wide():
+def test_in_a_branch_matmuls_are_dynamic_and_convolutions_in_fp32():
     model = parse("""g (float[1, 1, 2] x, bool c) => (y)
         <float[2, 2] m = {1, 0.3, 0.77, 2}, float[1, 1, 1] w = {3}> {
       y = If(c) <then_branch = a () => (p) { p = MatMul(x, m) },
@@ -83,7 +83,7 @@ def test_in_a_branch_products_are_dynamic_and_convolutions_wide():
     assert 0 < report.measurement.error < 0.02
 
 
-def test_an_input_that_the_model_makes_infinite_keeps_its_layer_wide():
+def test_an_input_that_the_model_makes_infinite_keeps_its_layer_in_fp32():
     model = parse("""g (float[1, 2] x) => (y) <float[2, 2] m = {1, 0.3, 0.77, 2}> {
       e = Exp(x)
       y = MatMul(e, m)

@@ -104,8 +104,8 @@ def test_what_a_mixed_model_has_in_float32_stays_in_that(tail):
     nodes, expected = FLOAT32_TAILS[tail]
     head = [
         node("Cast", "x", "down", to=HALF),
-        node("MatMul", "down half", "product"),
-        node("Cast", "product", "up", to=FLOAT),
+        node("MatMul", "down half", "matmul"),
+        node("Cast", "matmul", "up", to=FLOAT),
     ]
     weights = {
         "half": np.float16(EYE),

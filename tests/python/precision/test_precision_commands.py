@@ -18,7 +18,7 @@ import ferrule
 INT8 = "-o e --threads 1 --precision int8"
 
 
-def save_stack(path, samples):
+def save_batch(path, samples):
     np.savez(path, **{name: np.stack([each[name] for each in samples]) for name in samples[0]})
 
 
@@ -26,13 +26,13 @@ def save_stack(path, samples):
 def command(ferrule_command):
     gains = np.where(np.arange(WIDTH) == 0, 1000, 1)
     onnx.save(chain({"fc1": gains, "fc2": 1 / gains[:, None]}), "chain.onnx")
-    save_stack("stack.npz", rows(12))
+    save_batch("batch.npz", rows(12))
     return ferrule_command
 
 
 def test_build_and_inspect_show_the_record(command):
-    built = command.text(f"build chain.onnx {INT8} --calibrate stack.npz --max-error 0.02")
-    lines = re.findall(r"^(?:error|speed|narrow|kept wide|int8 layers) .*", built, re.M)
+    built = command.text(f"build chain.onnx {INT8} --calibrate batch.npz --max-error 0.02")
+    lines = re.findall(r"^(?:error|speed|low precision|kept in fp32|int8 layers) .*", built, re.M)
     assert len(lines) == 5
     assert "(budget 0.02), the worst of 12 samples, 3 of them held out" in lines[0]
     assert "x as fast as fp32" in lines[1]
@@ -49,7 +49,7 @@ def test_samples_come_from_files_and_folders(command):
     for i, sample in enumerate(rows(3)):
         np.savez(f"folder/{i}.npz", sample["x"])
     np.save("folder/more.npy", rows(1)[0]["x"])
-    found = command.json(f"build chain.onnx {INT8} --calibrate folder stack.npz")
+    found = command.json(f"build chain.onnx {INT8} --calibrate folder batch.npz")
     assert found["measurement"]["samples"] == 16
     assert re.search(r"^rescaled .* fc2$", command.text("inspect e"), re.M)
 
@@ -71,9 +71,9 @@ def test_pictures_are_preprocessed(command):
     ("flags", "status", "text"),
     [
         ("--max-error 0.1", 2, "--max-error requires --calibrate"),
-        ("--calibrate stack.npz --max-error 0", 2, "above 0"),
-        ("--calibrate stack.npz --max-error nan", 2, "above 0"),
-        ("--calibrate stack.npz --mean 1", 2, "need a JPEG or PNG picture"),
+        ("--calibrate batch.npz --max-error 0", 2, "above 0"),
+        ("--calibrate batch.npz --max-error nan", 2, "above 0"),
+        ("--calibrate batch.npz --mean 1", 2, "need a JPEG or PNG picture"),
         ("--preset imagenet", 2, "need pictures"),
         ("--calibrate absent.npz", 1, "absent.npz"),
         ("--calibrate nothing", 1, "the folder nothing has no"),
@@ -81,9 +81,9 @@ def test_pictures_are_preprocessed(command):
         ("--calibrate bare.npz", 1, "bare.npz"),
         ("--calibrate broken.png", 1, "broken.png"),
         ("--calibrate none.npz", 1, 'none.npz: input "x" is empty'),
-        ("--calibrate stack.npz thin.npz", 1, 'thin.npz: input "x" is 4x3'),
+        ("--calibrate batch.npz thin.npz", 1, 'thin.npz: input "x" is 4x3'),
         ("--calibrate nan.npz", 1, 'nan.npz: sample 0 of its 2: input "x" is not finite'),
-        ("--calibrate stack.npz --max-error 1e-7", 1, "the best is"),
+        ("--calibrate batch.npz --max-error 1e-7", 1, "the best is"),
     ],
 )
 @pytest.mark.parametrize("verb", ["build", "convert"])
@@ -104,8 +104,8 @@ def test_bad_input_is_named_and_leaves_no_file(command, verb, flags, status, tex
 
 
 def test_samples_need_a_precision_and_are_not_written_over(command):
-    assert "--precision" in command.error("build chain.onnx -o e --calibrate stack.npz", 2)
-    line = "build chain.onnx -o stack.npz --precision int8 --calibrate stack.npz"
+    assert "--precision" in command.error("build chain.onnx -o e --calibrate batch.npz", 2)
+    line = "build chain.onnx -o batch.npz --precision int8 --calibrate batch.npz"
     assert "would replace the samples" in command.error(line, 2)
 
 
@@ -113,7 +113,7 @@ def converted(command, model, samples, flags=""):
     for output, result in zip(model.graph.output, run_ort(model, samples[0]), strict=True):
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, 1, result.shape))
     onnx.save(model, "float.onnx")
-    save_stack("samples.npz", samples)
+    save_batch("samples.npz", samples)
     found = command.json(f"convert float.onnx {INT8} --calibrate samples.npz {flags}")
     result = onnx.load("e")
     onnx.checker.check_model(result, full_check=True)
@@ -152,7 +152,7 @@ def test_a_converted_model_keeps_its_rows_apart(command, opset):
     spoilt = feeds["x"].copy()
     spoilt[1:3, 5] = -9999, np.nan
     engine = ferrule.build(result)
-    # With its optimiser, which makes integer products of them.
+    # With its optimiser, which makes integer MatMuls of them.
     session = onnxruntime.InferenceSession(result.SerializeToString())
     for run in (lambda x: run_engine(engine, x), lambda x: session.run(None, x)):
         (clean,), (y,) = run(feeds), run({"x": spoilt})
@@ -194,12 +194,12 @@ def test_a_converted_model_makes_no_nan_of_the_lowest_float(command, op_type):
         assert np.isfinite(outputs[0]).all()
 
 
-def test_a_converted_model_keeps_its_wide_layers_in_float(command):
+def test_a_converted_model_keeps_its_fp32_layers_in_float(command):
     result, found = converted(command, chain(), rows(12), "--max-error 0.02")
     assert found["measurement"]["error"] <= 0.02
     kinds = Counter(each.data_type for each in result.graph.initializer if len(each.dims) == 2)
-    wide = len(found["wide_layers"])
-    assert kinds == {onnx.TensorProto.FLOAT: wide, onnx.TensorProto.UINT8: 10 - wide}
+    fp32 = len(found["wide_layers"])
+    assert kinds == {onnx.TensorProto.FLOAT: fp32, onnx.TensorProto.UINT8: 10 - fp32}
 
 
 def test_an_int8_engine_is_converted_with_its_own_calibration(command):

@@ -46,7 +46,7 @@ def spoilt(value):
         ("time", [sample(6, 2), sample(2, 2)], 2),
     ],
 )
-def test_stacks_are_taken_apart(batch, calibrate, count):
+def test_batches_are_split(batch, calibrate, count):
     engine, _ = build(model(batch), precision="int8", calibrate=calibrate)
     assert engine.report.measurement.samples == count
 

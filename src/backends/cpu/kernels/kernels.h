@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/kernels/narrow.h"
+#include "backends/cpu/kernels/low_precision.h"
 #include "base/activation.h"
 #include "base/sampling.h"
 
@@ -257,7 +257,7 @@ struct Kernels {
   float (*multiply_and_add)(float factor, int64_t count);
 
   /// As compiled, this has extensions that the CPU may lack; available_kernels() takes those out.
-  NarrowKernels narrow;
+  LowPrecisionKernels low_precision;
 };
 
 namespace baseline {

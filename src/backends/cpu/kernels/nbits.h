@@ -1,4 +1,4 @@
-// The packed form of weights of 4 or 8 bits, which have a scale for each block of a column.
+// The packed layout of 4-bit and 8-bit weights that have a scale for each block of a column.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +7,15 @@
 
 namespace ferrule::cpu {
 
-/// How scales or zero points are stored. Only zero points can be Codes, or None, which stands for
-/// the middle code.
-enum class NBitsNumbers : uint8_t { None, Codes, Float32, Float16, BFloat16 };
+/// How scales or zero points are stored. Only zero points can be Quantized, or None, which stands
+/// for the middle of the range.
+enum class NBitsNumbers : uint8_t { None, Quantized, Float32, Float16, BFloat16 };
 
-/// Weights (code - zero point) * scale, in panels of kPanelVectors vectors of columns, the last
+/// Weights (q - zero point) * scale, in panels of kPanelVectors vectors of columns, the last
 /// only as many vectors wide as it needs. A panel is one stream, in which each block has
-///  - a row of zero points; codes of 4 bits share a byte with the next block, which has no row;
+///  - a row of zero points; 4-bit ones share a byte with the next block, which has no row;
 ///  - a row of scales;
-///  - rows of 32-bit words, each with consecutive codes of one column, the first in the lowest
+///  - rows of 32-bit words, each with consecutive weights of one column, the first in the lowest
 ///  bits.
 struct NBitsLayout {
   static constexpr int kPanelVectors = 4;
@@ -28,8 +28,8 @@ struct NBitsLayout {
 
   // The bytes that one column has of each.
   int64_t scale_bytes;
-  int64_t zero_bytes;  ///< 0 for Codes.
-  int64_t code_bytes;  ///< In a block.
+  int64_t zero_bytes;    ///< 0 for Quantized.
+  int64_t weight_bytes;  ///< In a block.
   int64_t column_bytes;
 };
 

@@ -27,7 +27,7 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
   if (conv.allows(Depthwise, kernels)) return {Depthwise};
   if (!conv.allows(Winograd4, kernels)) return {Direct};
 
-  // A size that is left free is taken to be what is usual for so many channels.
+  // A free spatial size is guessed from the number of channels.
   const int64_t usual = std::clamp<int64_t>(4096 / conv.output_channels, 7, 64);
   const auto size = [&](size_t axis, int64_t fallback) {
     return axis < output.size() && output[axis].is_constant() ? output[axis].value() : fallback;
@@ -42,11 +42,11 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
     const double tiles =
         static_cast<double>(size(0, 1)) *
         static_cast<double>(ceil_div(size(1, usual), tile) * ceil_div(size(2, usual), tile));
-    const double products = std::max(tiles, fetch) * inputs * outputs;
+    const double multiply_adds = std::max(tiles, fetch) * inputs * outputs;
     // Winograd costs memory and some accuracy, so it has to win clearly.
-    if (algorithm == Direct) return 0.85 * 9 * products;
+    if (algorithm == Direct) return 0.85 * 9 * multiply_adds;
     return static_cast<double>((tile + 2) * (tile + 2)) *
-           (products + kTransform * tiles * (inputs + outputs));
+           (multiply_adds + kTransform * tiles * (inputs + outputs));
   };
   std::vector<ConvAlgorithm> ranked{Direct, Winograd4, Winograd2};
   std::stable_sort(ranked.begin(), ranked.end(),
@@ -99,7 +99,8 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
   for (int round = 0;
        round < kMostRounds && (round < kFewestRounds || Clock::now() - begin < share); ++round) {
     for (Finalist& finalist : finalists) {
-      // As in a model: the weights come from afar, and the input has just been written.
+      // Imitates a run of the model, in which the weights are not in the cache but the input has
+      // just been written.
       evict();
       std::fill_n(x.data<float>(), x.size(), 1.0F);
       const std::array<const void*, 2> inputs{x.raw_data(), finalist.weights.raw_data()};

@@ -12,7 +12,7 @@
 namespace ferrule::cpu {
 
 /// The algorithms that are safe for these weights and worth considering, with the least estimated
-/// time first. `output` is channels-last, and may have unknown sizes.
+/// time first. `output` is NHWC, and may have unknown sizes.
 std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Constant& weights,
                                            const ir::Dims& output, const Kernels& kernels);
 
@@ -22,8 +22,9 @@ class Tuner {
   /// `model_bytes` of other weights pass through the caches between two runs of a layer.
   Tuner(const Kernels& kernels, Team& team, double seconds, size_t model_bytes);
 
-  /// The fastest of `ranked` on a channels-last input of this shape; the first unless another is
-  /// clearly faster, or if the time is up. The time left is shared with `layers_left` - 1 more.
+  /// The fastest of `ranked` on an NHWC input of this shape. It is the first unless another is
+  /// clearly faster, and also if the time is up. The time left is shared with `layers_left` - 1
+  /// more layers.
   ConvAlgorithm fastest(const std::vector<ConvAlgorithm>& ranked, const ConvShape& conv,
                         const ir::Constant& weights, const Shape& input, size_t layers_left);
 

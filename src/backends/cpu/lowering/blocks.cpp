@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/lowering/stages.h"
+#include "backends/cpu/lowering/rewrites.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/block.h"
 #include "backends/cpu/steps/conv.h"
@@ -10,7 +10,8 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Marks a block that was started only to go by slices, which a projection would prevent.
+/// Marks a block that was formed only to run in slices of channels. Adding a projection would
+/// prevent that.
 constexpr const char* kForSlices = "for_slices";
 
 /// A packed convolution or a block, on a two-dimensional image.
@@ -37,15 +38,17 @@ struct ImageLayer {
            node.input(ops::kResidualInput) == nullptr && node.input(kProjection.weights) == nullptr;
   }
 
-  /// Whether a pointwise layer gains by going a row at a time: its weights must stay in cache, its
-  /// rows must be long and many, and `wide`, its side of the block, must overflow the cache.
-  bool gains_by_rows(const std::optional<Shape>& wide) const {
+  /// Whether a pointwise layer gains by running a row at a time. Its weights must stay in the
+  /// cache, its rows must be long and many, and `expanded`, the tensor inside the block, must
+  /// overflow the cache.
+  bool gains_by_rows(const std::optional<Shape>& expanded) const {
     const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
     if (conv.input_channels * conv.output_channels > cache / 8) return false;
-    return !wide || ((*wide)[1] >= 12 && (*wide)[2] >= 12 && element_count(*wide) > cache);
+    return !expanded ||
+           ((*expanded)[1] >= 12 && (*expanded)[2] >= 12 && element_count(*expanded) > cache);
   }
 
-  /// Of a block that has just been started.
+  /// For a block that start_block() has just made.
   bool goes_by_rows() const { return node.op_type == "Block" && !node.attributes.has(kForSlices); }
 
   bool gains_by_slices() const { return input && suits_slices(*input, conv.output_channels); }
@@ -98,7 +101,7 @@ Variables start_block(Node& node, Builder& add) {
       passes::sole_reader(node.input(0)) != nullptr &&
       (expansion->gains_by_rows(expansion->output) || expansion->gains_by_slices());
   const Node* mean = mean_of_pixels(node.output());
-  // A block shares its work out by rows alone.
+  // A block divides its work among threads by rows only.
   if (depthwise->output && (*depthwise->output)[1] * 16 < (*depthwise->output)[2]) mean = nullptr;
   if (!expands && mean == nullptr) return {};
 
@@ -131,21 +134,21 @@ Variables finish_block(Node& node, Builder& add) {
 
 Variables absorb_gate(Node& node, Builder& add) {
   const auto layer = ImageLayer::of(&node);
-  const Node* product = layer ? node.input(0)->producer() : nullptr;
-  if (product == nullptr || !product->is("Mul") || product->opset < 7 ||
-      !layer->is_plain_pointwise() || passes::sole_reader(node.input(0)) == nullptr ||
+  const Node* mul = layer ? node.input(0)->producer() : nullptr;
+  if (mul == nullptr || !mul->is("Mul") || mul->opset < 7 || !layer->is_plain_pointwise() ||
+      passes::sole_reader(node.input(0)) == nullptr ||
       (layer->input && (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
     return {};
   }
   const ir::Dims& image = shape_of(node.input(0));
   for (size_t side = 0; side < 2; ++side) {
-    Variable* gate = product->input(side);
-    if (!passes::same_shape(product->input(1 - side), node.input(0)) ||
+    Variable* gate = mul->input(side);
+    if (!passes::same_shape(mul->input(1 - side), node.input(0)) ||
         !same(shape_of(gate), ir::Dims{image[0], 1, 1, image[3]})) {
       continue;
     }
     return passes::copy_with(add, node,
-                             {product->input(1 - side), node.input(1), node.input(ops::kBiasInput),
+                             {mul->input(1 - side), node.input(1), node.input(ops::kBiasInput),
                               node.input(ops::kResidualInput), gate});
   }
   return {};

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "backends/cpu/gemm.h"
-#include "backends/cpu/lowering/stages.h"
+#include "backends/cpu/lowering/rewrites.h"
 #include "backends/cpu/steps/conv.h"
 #include "ops/composite.h"
 #include "ops/fused/fused.h"
@@ -13,7 +13,7 @@ namespace {
 using passes::to_channels_first;
 using passes::to_channels_last;
 
-/// Each channel of a channels-last image `times` times over.
+/// Repeats each channel of an NHWC image `times` times.
 Variable* repeat_channels(Builder& add, Variable* x, int64_t channels, int64_t times) {
   std::vector<int64_t> indices(channels * times);
   for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i / times;
@@ -25,8 +25,8 @@ Variables conv_channels_last(Node& node, Builder& add) {
   Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput),
                    node.input(ops::kResidualInput)};
   if (rank_of(inputs[0]) < 0) {
-    // The weights tell the rank, which this transpose checks. With it known, adding the node
-    // again checks the rest.
+    // The weights give the input's rank, and this identity transpose checks it at run time. Adding
+    // the node again with that rank checks its other shapes.
     std::vector<int64_t> axes(rank_of(inputs[1]));
     std::iota(axes.begin(), axes.end(), 0);
     inputs[0] = add.transpose(inputs[0], axes);
@@ -42,7 +42,7 @@ Variables conv_channels_last(Node& node, Builder& add) {
   ir::Attributes changes{{ir::kChannelsLastMark, 1}};
   inputs[0] = to_channels_last(add, inputs[0]);
   if (Variable*& residual = inputs[ops::kResidualInput]) residual = to_channels_last(add, residual);
-  // A few filters for each channel are a depthwise convolution of repeated channels.
+  // A small channel multiplier becomes a depthwise convolution of repeated channels.
   const int64_t filters = conv.output_channels / conv.groups;
   if (conv.groups > 1 && conv.groups == conv.input_channels && filters > 1 && filters < 8 &&
       shape_of(inputs[0]).back().is(conv.groups)) {
@@ -58,16 +58,17 @@ bool is_float_image(const Node& node) {
 }
 
 Variables pool_channels_last(Node& node, Builder& add) {
-  const bool is_of_codes = node.is("MaxPool") && rank_of(node.input(0)) >= 3 &&
-                           node.input(0)->fact.type == DataType::UInt8;
-  if (!(is_float_image(node) || is_of_codes) || node.output(1) != nullptr ||
+  const bool is_uint8 = node.is("MaxPool") && rank_of(node.input(0)) >= 3 &&
+                        node.input(0)->fact.type == DataType::UInt8;
+  if (!(is_float_image(node) || is_uint8) || node.output(1) != nullptr ||
       rank_of(node.input(0)) > 4)
     return {};
   return {to_channels_first(add, add("ferrule.cpu::" + node.op_type,
                                      {to_channels_last(add, node.input(0))}, node.attributes))};
 }
 
-/// The statistics, and then elementwise operators, which fuse with those that follow.
+/// Decomposes a normalization into its mean and variance and elementwise operators, which can fuse
+/// with the operators that follow.
 Variables norm_channels_last(Node& node, Builder& add) {
   if (!is_float_image(node) || !shape_of(node.input(0))[1].is_constant()) return {};
   const int64_t channels = shape_of(node.input(0))[1].value();
@@ -92,7 +93,7 @@ Variables norm_channels_last(Node& node, Builder& add) {
 
 }  // namespace
 
-void add_channels_last_forms(Rewriter& rewriter) {
+void add_nhwc_operators(Rewriter& rewriter) {
   rewriter.add_for({"Conv"}, conv_channels_last);
   rewriter.add_for({"MaxPool", "AveragePool"}, pool_channels_last);
   rewriter.add_for({"InstanceNormalization", "GroupNormalization"}, norm_channels_last);

@@ -6,7 +6,7 @@
 namespace ferrule::cpu {
 
 /// runtime::Backend::lower for one instruction set.
-void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType narrow, Team& team,
+void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, Team& team,
                  const runtime::LowerOptions& options);
 
 }  // namespace ferrule::cpu

@@ -6,8 +6,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "backends/cpu/lowering/codes.h"
-#include "backends/cpu/steps/narrow.h"
+#include "backends/cpu/lowering/quantize.h"
+#include "backends/cpu/steps/low_precision.h"
 #include "ops/fused/fused.h"
 #include "ops/fused/rounding.h"
 
@@ -17,7 +17,7 @@ namespace {
 struct Mask {
   Variable* any;
   Variable* cells;
-  /// Whether the cells are known to have one channel for all.
+  /// Whether the mask is known to have one channel that stands for all.
   bool is_by_pixel;
 };
 
@@ -56,7 +56,7 @@ class MaskPass {
   }
 
   std::optional<Mask> mask_of_output(const Node& node, Builder& add) const {
-    if (node.is("Narrow", kCpuDomain)) return mask_of_product(node, add);
+    if (node.is("LowPrecisionGemm", kCpuDomain)) return mask_of_layer(node, add);
     const std::optional<Mask> mask = mask_of(node.input(0));
     if (!mask || node.is("Dequantize", kCpuDomain)) return mask;
     if (node.is("MaxPool", kCpuDomain)) {
@@ -66,16 +66,17 @@ class MaskPass {
                       attributes);
     }
     if (!only_moves(&node)) return std::nullopt;
-    // This is rare, so the cells are made whole and valid, and then moved as the values are.
+    // This case is rare, so the mask is expanded to the full shape and then rearranged as the
+    // values are.
     Variables inputs = passes::inputs_of(node);
     Variable* cells = add("Where", {mask->any, mask->cells, add.scalar(0, DataType::UInt8)});
     inputs[0] = add("Expand", {cells, add("Shape", {inputs[0]})});
     return Mask{mask->any, passes::copy_with(add, node, inputs)[0], false};
   }
 
-  std::optional<Mask> mask_of_product(const Node& node, Builder& add) const {
+  std::optional<Mask> mask_of_layer(const Node& node, Builder& add) const {
     const bool gives_bytes = node.output()->fact.type == DataType::UInt8;
-    // A model's own quantizer does with NaN what ONNX says.
+    // A QuantizeLinear from the model itself treats NaN as ONNX specifies.
     if (gives_bytes && !node.attributes.flag(ops::kKeepsNaN)) return std::nullopt;
     std::optional<Mask> mask = mask_of(node.input(0));
     if (mask) mask = spread(node, *mask, add);
@@ -91,11 +92,11 @@ class MaskPass {
                     mask->is_by_pixel && other->is_by_pixel);
   }
 
-  static Mask spread(const Node& product, const Mask& mask, Builder& add) {
-    const ConvShape conv = ConvShape::of_packed(product.attributes);
+  static Mask spread(const Node& layer, const Mask& mask, Builder& add) {
+    const ConvShape conv = ConvShape::of_packed(layer.attributes);
     if (mask.is_by_pixel && conv.is_pointwise()) return mask;
     const int64_t groups = mask.is_by_pixel ? 1 : conv.groups;
-    ir::Attributes attributes = product.attributes;
+    ir::Attributes attributes = layer.attributes;
     attributes.set("group", groups);
     if (attributes.flag("linear")) attributes.erase("kernel_shape");
     return add_mask(add, "ferrule.cpu::SpreadNaN", {mask.any, mask.cells}, groups == 1, attributes);

@@ -14,7 +14,13 @@
 namespace ferrule::cpu {
 namespace {
 
-enum NBitsInput : uint8_t { kNBitsCodes = 1, kNBitsScales, kNBitsZeros, kNBitsGroups, kNBitsBias };
+enum NBitsInput : uint8_t {
+  kNBitsWeights = 1,
+  kNBitsScales,
+  kNBitsZeros,
+  kNBitsGroups,
+  kNBitsBias
+};
 
 bool is_packable_nbits(const Node& node) {
   if (!node.is("MatMulNBits", ops::kMicrosoftDomain)) return false;
@@ -23,7 +29,7 @@ bool is_packable_nbits(const Node& node) {
            node.input(input)->fact.constant->size() > 0;
   };
   const int64_t bits = node.attributes.integer("bits", 4);
-  return (bits == 4 || bits == 8) && is_constant(kNBitsCodes) && is_constant(kNBitsScales) &&
+  return (bits == 4 || bits == 8) && is_constant(kNBitsWeights) && is_constant(kNBitsScales) &&
          (node.input(kNBitsZeros) == nullptr || is_constant(kNBitsZeros)) &&
          node.input(kNBitsGroups) == nullptr;
 }
@@ -33,7 +39,7 @@ struct BlockNumbers {
   explicit BlockNumbers(const ir::Constant* constant) {
     if (constant == nullptr) return;
     const DataType given = constant->type();
-    type = given == DataType::UInt8      ? NBitsNumbers::Codes
+    type = given == DataType::UInt8      ? NBitsNumbers::Quantized
            : given == DataType::Float16  ? NBitsNumbers::Float16
            : given == DataType::BFloat16 ? NBitsNumbers::BFloat16
                                          : NBitsNumbers::Float32;
@@ -41,11 +47,12 @@ struct BlockNumbers {
         converted(constant->tensor(), type == NBitsNumbers::Float32 ? DataType::Float32 : given);
   }
 
-  /// A scale is applied to a block's sum, which is the same only if it is finite.
+  /// The kernel scales a block's sum and not each weight, which is equivalent only for a finite
+  /// scale.
   bool is_finite() const {
-    if (type == NBitsNumbers::None || type == NBitsNumbers::Codes) return true;
-    const Tensor wide = converted(tensor, DataType::Float32);
-    return std::all_of(wide.data<float>(), wide.data<float>() + wide.size(),
+    if (type == NBitsNumbers::None || type == NBitsNumbers::Quantized) return true;
+    const Tensor fp32 = converted(tensor, DataType::Float32);
+    return std::all_of(fp32.data<float>(), fp32.data<float>() + fp32.size(),
                        [](float value) { return std::isfinite(value); });
   }
 
@@ -55,7 +62,7 @@ struct BlockNumbers {
 
 /// A MatMulNBits' weights, which lie column after column.
 struct NBitsSource {
-  const std::byte* codes;
+  const std::byte* quantized;
   int64_t block_bytes;
   BlockNumbers scales;
   BlockNumbers zeros;
@@ -82,15 +89,15 @@ void pack_nbits_panel(const NBitsSource& source, const NBitsLayout& layout, int6
     append(numbers.tensor.raw_data(), blocks * size, block * size, size);
   };
   for (int64_t block = 0; block < blocks; ++block) {
-    if (layout.zeros == NBitsNumbers::Codes && block * layout.bits % 8 == 0) {
+    if (layout.zeros == NBitsNumbers::Quantized && block * layout.bits % 8 == 0) {
       append(source.zeros.tensor.raw_data(), ceil_div(blocks * layout.bits, 8),
              block * layout.bits / 8, 1);
     }
     if (layout.zero_bytes > 0) append_numbers(source.zeros, block, layout.zero_bytes);
     append_numbers(source.scales, block, layout.scale_bytes);
-    // What a block's last word has beyond the block is never decoded.
-    for (int64_t at = 0; at < layout.code_bytes; at += 4) {
-      append(source.codes, blocks * source.block_bytes, block * source.block_bytes + at, 4);
+    // The bits of a block's last word that lie beyond the block are never decoded.
+    for (int64_t at = 0; at < layout.weight_bytes; at += 4) {
+      append(source.quantized, blocks * source.block_bytes, block * source.block_bytes + at, 4);
     }
   }
 }
@@ -98,7 +105,7 @@ void pack_nbits_panel(const NBitsSource& source, const NBitsLayout& layout, int6
 void add_nbits_epilogues(Rewriter& rewriter) {
   using passes::Match;
   using passes::Pattern;
-  const Pattern product =
+  const Pattern linear =
       Pattern::op_starting("ferrule.cpu::NBitsLinear", {}).where([](const Variable& v) {
         return !v.producer()->attributes.has("activation");
       });
@@ -107,21 +114,21 @@ void add_nbits_epilogues(Rewriter& rewriter) {
                      node.input(ops::kResidualInput)};
   };
   const Pattern addend;
-  rewriter.add(product + addend, [=](const Match& m, Builder& add) -> Variable* {
-    const Node& node = m.node(product);
+  rewriter.add(linear + addend, [=](const Match& m, Builder& add) -> Variable* {
+    const Node& node = m.node(linear);
     Variables inputs = inputs_of(node);
-    const bool is_bias = rank_of(m[product]) > 0 && rank_of(m[addend]) == 1 &&
+    const bool is_bias = rank_of(m[linear]) > 0 && rank_of(m[addend]) == 1 &&
                          shape_of(m[addend])[0].is(node.attributes.integer("columns")) &&
                          inputs[ops::kBiasInput] == nullptr;
     if (inputs[ops::kResidualInput] != nullptr ||
-        !(is_bias || passes::same_shape(m[addend], m[product]))) {
+        !(is_bias || passes::same_shape(m[addend], m[linear]))) {
       return nullptr;
     }
     inputs[is_bias ? ops::kBiasInput : ops::kResidualInput] = m[addend];
     return passes::copy_with(add, node, inputs)[0];
   });
   for (const std::string& type : ops::activation_types()) {
-    rewriter.add(Pattern::op_starting(type, {product}),
+    rewriter.add(Pattern::op_starting(type, {linear}),
                  [=](const Match& m, Builder& add) -> Variable* {
                    const Node& reader = *m.root()->producer();
                    const auto activation =
@@ -129,7 +136,7 @@ void add_nbits_epilogues(Rewriter& rewriter) {
                          return ir::scalar_of(reader.input(input));
                        });
                    if (!activation) return nullptr;
-                   return passes::copy_with(add, m.node(product), inputs_of(m.node(product)),
+                   return passes::copy_with(add, m.node(linear), inputs_of(m.node(linear)),
                                             ops::activation_attributes(*activation))[0];
                  });
   }
@@ -159,7 +166,7 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
   const int64_t columns = node.attributes.integer("N");
   const int64_t block = node.attributes.integer("block_size");
   const int64_t bits = node.attributes.integer("bits", 4);
-  const ir::ConstantPtr& codes = node.input(kNBitsCodes)->fact.constant;
+  const ir::ConstantPtr& quantized = node.input(kNBitsWeights)->fact.constant;
   const ir::ConstantPtr& scales = node.input(kNBitsScales)->fact.constant;
   const ir::ConstantPtr zeros =
       node.input(kNBitsZeros) == nullptr ? nullptr : node.input(kNBitsZeros)->fact.constant;
@@ -167,14 +174,14 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
   // The node's own shape rule may not have run, in a subgraph or on an input of unknown rank.
   const ir::Fact row = ir::Fact::tensor(DataType::Float32, ir::Dims{depth});
   ir::Graph checked;
-  Variables stand_ins{checked.add_variable("x"), checked.add_constant("codes", codes),
+  Variables stand_ins{checked.add_variable("x"), checked.add_constant("weights", quantized),
                       checked.add_constant("scales", scales),
                       zeros ? checked.add_constant("zeros", zeros) : nullptr};
   stand_ins[0]->fact = row;
   Builder check(checked);
   passes::copy_with(check, node, stand_ins);
 
-  const NBitsSource source{codes->bytes().data(), block * bits / 8, BlockNumbers(scales.get()),
+  const NBitsSource source{quantized->bytes().data(), block * bits / 8, BlockNumbers(scales.get()),
                            BlockNumbers(zeros.get())};
   if (!source.scales.is_finite() || !source.zeros.is_finite()) return {};
   const ir::Attributes attributes{{"depth", depth},
@@ -185,12 +192,12 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
                                   {"zeros", static_cast<int64_t>(source.zeros.type)}};
   const NBitsLayout layout = read_nbits_layout(attributes);
 
-  Packed& entry = packed_[codes.get()];
+  Packed& entry = packed_[quantized.get()];
   const std::array sizes{depth, columns, block, bits};
   const auto is_source = [&](size_t i, const ir::ConstantPtr& constant) {
     return !entry.sources[i].owner_before(constant) && !constant.owner_before(entry.sources[i]);
   };
-  if (!is_source(0, codes) || !is_source(1, scales) || !is_source(2, zeros) ||
+  if (!is_source(0, quantized) || !is_source(1, scales) || !is_source(2, zeros) ||
       entry.sizes != sizes) {
     const int64_t bytes = round_up(columns, kernels_.lanes) * layout.column_bytes;
     const std::shared_ptr<void> memory = slabs_.take(bytes, expected_bytes_);
@@ -201,11 +208,11 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
       pack_nbits_panel(source, layout, first, count, round_up(count, kernels_.lanes),
                        static_cast<std::byte*>(memory.get()) + first * layout.column_bytes);
     });
-    entry = {{codes, scales, zeros},
+    entry = {{quantized, scales, zeros},
              sizes,
              ir::make_constant(Tensor::view(DataType::UInt8, {bytes}, memory.get(), memory))};
   }
-  Variable* weights = add.graph().add_constant(node.input(kNBitsCodes)->name(), entry.result);
+  Variable* weights = add.graph().add_constant(node.input(kNBitsWeights)->name(), entry.result);
   return {add("ferrule.cpu::NBitsLinear", {node.input(0), weights, node.input(kNBitsBias)},
               attributes)};
 }

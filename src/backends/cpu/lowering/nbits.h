@@ -4,14 +4,15 @@
 #include <map>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/lowering/stages.h"
+#include "backends/cpu/lowering/rewrites.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 
 namespace ferrule::cpu {
 
-/// Rewrites MatMulNBits into ferrule.cpu::NBitsLinear, and draws in its bias, residual and
-/// activation. Weights of 2 bits, group indices, and weights that vary stay with the reference.
+/// Rewrites MatMulNBits into ferrule.cpu::NBitsLinear, and fuses its bias, residual and activation.
+/// Nodes with 2-bit weights, group indices or weights that are not constant stay on the reference
+/// kernel.
 class NBitsPacker {
  public:
   NBitsPacker(const Kernels& kernels, Team& team) : kernels_(kernels), team_(team) {}
@@ -22,7 +23,7 @@ class NBitsPacker {
  private:
   Variables pack_node(const Node& node, Builder& add);
 
-  /// The codes, scales and zero points. They are weak, so that the unpacked weights can go.
+  /// The quantized values, scales and zero points. Weak, so that the unpacked weights can be freed.
   using Sources = std::array<std::weak_ptr<const ir::Constant>, 3>;
   struct Packed {
     Sources sources;

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/gemm.h"
 #include "ops/fused/fused.h"
+#include "passes/quantized_weights.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -14,9 +15,9 @@ bool is_packable_conv(const Node& node) {
 
 }  // namespace
 
-Packer::Packer(const Kernels& kernels, DataType narrow, Team& team,
+Packer::Packer(const Kernels& kernels, DataType half_type, Team& team,
                const runtime::LowerOptions& options)
-    : kernels_(kernels), team_(team), narrower_(kernels, team, narrow), options_(options) {}
+    : kernels_(kernels), team_(team), low_precision_(kernels, team, half_type), options_(options) {}
 
 void Packer::survey(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
@@ -35,9 +36,9 @@ void Packer::pack(ir::Graph& graph, const ir::Graph& usual) {
   }
   Rewriter packing;
   packing.add_for({"Conv", "Linear"},
-                  [&](Node& node, Builder& add) { return pack_narrow(node, add, usual); });
+                  [&](Node& node, Builder& add) { return pack_low_precision(node, add, usual); });
   packing.add_for({"Gather"},
-                  [&](Node& node, Builder& add) { return narrower_.narrow_table(node, add); });
+                  [&](Node& node, Builder& add) { return low_precision_.pack_table(node, add); });
   packing.add_for({"Conv"}, [&](Node& node, Builder& add) { return pack_conv(node, add, usual); });
   packing.add_for({"Linear"}, [&](Node& node, Builder& add) { return pack_linear(node, add); });
   packing.add_for({"LSTM", "GRU"}, [&](Node& node, Builder& add) {
@@ -65,9 +66,9 @@ void Packer::count_layer() {
   if (options_.progress) options_.progress(tuner_ ? "tuning" : "packing weights", done_, layers_);
 }
 
-Variables Packer::pack_narrow(Node& node, Builder& add, const ir::Graph& usual) {
+Variables Packer::pack_low_precision(Node& node, Builder& add, const ir::Graph& usual) {
   if (!is_packable_conv(node) && !node.is("Linear", ops::kFusedDomain)) return {};
-  Variables result = narrower_.narrow_product(
+  Variables result = low_precision_.pack_layer(
       node, add, shape_of(usual.find(node.output()->name())), weight_bytes_);
   if (!result.empty()) count_layer();
   return result;
@@ -76,8 +77,10 @@ Variables Packer::pack_narrow(Node& node, Builder& add, const ir::Graph& usual) 
 Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   if (!is_packable_conv(node)) return {};
   const ConvShape conv = ConvShape::of(node);
-  const ir::Constant& weights = *node.input(1)->fact.constant;
-  // The input is found through the node, as it may have been made again since the copy.
+  const ir::ConstantPtr floats = passes::dequantized_copy(node.input(1)->fact.constant);
+  const ir::Constant& weights = *floats;
+  // The input is found through the node, because a rewrite may have replaced it since the copy was
+  // made.
   const Variable* usual_output = usual.find(node.output()->name());
   const ir::Fact& output = usual_output->fact;
   const ir::Fact& input = usual_output->producer()->input(0)->fact;
@@ -107,7 +110,8 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
 
 Variables Packer::pack_linear(Node& node, Builder& add) {
   if (node.domain != ops::kFusedDomain) return {};
-  const ir::Constant& weights = *node.input(1)->fact.constant;
+  const ir::ConstantPtr floats = passes::dequantized_copy(node.input(1)->fact.constant);
+  const ir::Constant& weights = *floats;
   const bool transposed = node.attributes.is_nonzero("transB");
   const int64_t depth = weights.shape()[transposed ? 1 : 0];
   const int64_t columns = weights.shape()[transposed ? 0 : 1];

@@ -4,17 +4,19 @@
 #include <optional>
 
 #include "backends/cpu/lowering/algorithms.h"
-#include "backends/cpu/lowering/narrower.h"
-#include "backends/cpu/lowering/stages.h"
+#include "backends/cpu/lowering/low_precision_packer.h"
+#include "backends/cpu/lowering/rewrites.h"
 #include "base/memory.h"
 
 namespace ferrule::cpu {
 
-/// Rewrites the fused products, and recurrent layers, into the CPU's own, with packed weights.
+/// Rewrites ferrule::Conv, ferrule::Linear and recurrent layers into the CPU's own operators, with
+/// packed weights.
 class Packer {
  public:
-  /// `narrow` is as for make_backend().
-  Packer(const Kernels& kernels, DataType narrow, Team& team, const runtime::LowerOptions& options);
+  /// `half_type` is as for make_backend().
+  Packer(const Kernels& kernels, DataType half_type, Team& team,
+         const runtime::LowerOptions& options);
 
   /// Counts a graph's layers. It must see each graph before it packs any.
   void survey(const ir::Graph& graph);
@@ -25,19 +27,20 @@ class Packer {
   Variable* packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
                    FunctionRef<void(float*)> pack);
   void count_layer();
-  Variables pack_narrow(Node& node, Builder& add, const ir::Graph& usual);
+  Variables pack_low_precision(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_conv(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_linear(Node& node, Builder& add);
 
   struct Packed {
-    /// Weak, so that the unpacked weights can go; it tells a reused address from the original.
+    /// Weak, so that the unpacked weights can be freed. It tells a reused address from the
+    /// original.
     std::weak_ptr<const ir::Constant> source;
     ir::ConstantPtr result;
   };
 
   const Kernels& kernels_;
   Team& team_;
-  Narrower narrower_;
+  LowPrecisionPacker low_precision_;
   Slabs slabs_;
   const runtime::LowerOptions& options_;
   std::optional<Tuner> tuner_;

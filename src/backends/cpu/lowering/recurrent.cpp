@@ -6,6 +6,7 @@
 #include "backends/cpu/lowering/packer.h"
 #include "base/tensors.h"
 #include "passes/fuse/fuse.h"
+#include "passes/quantized_weights.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -19,7 +20,7 @@ bool has_usual_activations(const Node& node) {
   return true;
 }
 
-/// A node that the shape rule has wholly checked, of the kind that the step can run.
+/// Whether the shape rule has checked all of the node, and the fast step can run it.
 bool is_plain_recurrence(const Node& node) {
   constexpr size_t kPeepholes = 7;
   const ir::Attributes& attributes = node.attributes;
@@ -58,30 +59,32 @@ Tensor pack_recurrence(const ir::Constant& weights, int64_t gates, const Kernels
 
 Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team& team) {
   if (!is_plain_recurrence(node)) return {};
-  const Tensor& w = node.input(1)->fact.constant->tensor();
+  const ir::Constant& w = *node.input(1)->fact.constant;
   const ir::Constant& r = *node.input(2)->fact.constant;
   const int64_t gates = node.is("LSTM") ? 4 : 3;
   const int64_t directions = r.shape()[0];
   const int64_t width = r.shape()[1];
   const int64_t size = r.shape()[2];
-  const bool resets_late = gates == 3 && node.attributes.is_nonzero("linear_before_reset");
+  const bool resets_after_matmul = gates == 3 && node.attributes.is_nonzero("linear_before_reset");
 
   std::vector<float> bias(directions * width);
-  std::vector<float> late_bias(directions * size);
+  std::vector<float> hidden_bias(directions * size);
   for (int64_t d = 0; d < directions && node.input(3) != nullptr; ++d) {
     const float* given = node.input(3)->fact.constant->tensor().data<float>() + 2 * d * width;
     for (int64_t i = 0; i < width; ++i) {
       bias[d * width + i] = given[i];
-      const bool is_late = resets_late && i >= 2 * size;
-      (is_late ? late_bias[d * size + i - 2 * size] : bias[d * width + i]) += given[width + i];
+      const bool is_hidden = resets_after_matmul && i >= 2 * size;
+      (is_hidden ? hidden_bias[d * size + i - 2 * size] : bias[d * width + i]) += given[width + i];
     }
   }
-  // It is no layer of the model, so an error budget could not widen it.
-  Variable* projected =
-      add("ferrule::Linear",
-          {node.input(0), add.constant(w.reshaped({directions * width, w.shape()[2]})),
-           add.constant(Tensor::from({directions * width}, bias))},
-          {{"transB", 1}, {passes::kWideMark, 1}});
+  const ir::ConstantPtr matrix = passes::rearranged_weights(
+      w, [&](const Tensor& from) { return from.reshaped({directions * width, w.shape()[2]}); });
+  // This Linear is not one of the model's layers, so an error budget could not keep it in fp32. It
+  // is therefore always marked.
+  Variable* projected = add("ferrule::Linear",
+                            {node.input(0), add.graph().add_constant(node.input(1)->name(), matrix),
+                             add.constant(Tensor::from({directions * width}, bias))},
+                            {{"transB", 1}, {passes::kFp32Mark, 1}});
 
   ir::NodeInfo info = node;
   info.domain = kCpuDomain;
@@ -93,7 +96,7 @@ Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team
   const Node* walk = add.add(
       std::move(info),
       {projected, add.constant(pack_recurrence(r, gates, kernels, team)), nullptr,
-       resets_late ? add.constant(Tensor::from({directions, size}, late_bias)) : nullptr,
+       resets_after_matmul ? add.constant(Tensor::from({directions, size}, hidden_bias)) : nullptr,
        node.input(kLengthsInput), node.input(kFirstStateInput), node.input(kFirstStateInput + 1)},
       wanted);
   return {walk->outputs().begin(), walk->outputs().end()};

@@ -55,7 +55,7 @@ const ops::Registration kLinearOperator{
     {"Linear", ops::make<PackedLinear>, ops::kNoTraits, kCpuDomain}};
 
 /// A batch of products, after broadcasting.
-struct BatchedProduct {
+struct BatchedMatMul {
   int64_t rows;
   MatrixView b;
   Shape batch;
@@ -63,7 +63,7 @@ struct BatchedProduct {
   Ints b_strides;
 };
 
-BatchedProduct describe_product(const Binding& binding) {
+BatchedMatMul describe_product(const Binding& binding) {
   const Shape a = binding.input_shape(0);
   const Shape b = binding.input_shape(1);
   const int64_t depth = a.back();
@@ -78,7 +78,7 @@ BatchedProduct describe_product(const Binding& binding) {
 }
 
 /// Products of one row each. A matrix of one column is read as that column.
-StepPtr bind_single_rows(const BatchedProduct& product, const Kernels& kernels) {
+StepPtr bind_single_rows(const BatchedMatMul& product, const Kernels& kernels) {
   constexpr int64_t kChunk = 256;
   const int64_t depth = product.b.depth;
   const int64_t columns = product.b.columns;
@@ -111,7 +111,7 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
                                   attributes.real("alpha", 1) != 1)) {
     return nullptr;
   }
-  const BatchedProduct product = describe_product(binding);
+  const BatchedMatMul product = describe_product(binding);
   const int64_t depth = product.b.depth;
   const int64_t columns = product.b.columns;
   if (depth == 0) return nullptr;

@@ -23,7 +23,7 @@ void set_mask_types(ops::Inference& rule) {
 /// The mask that starts at one of a step's inputs, as read for a tensor of some shape.
 class MaskInput {
  public:
-  /// A node may come from an engine file, so the shapes are not taken on trust.
+  /// A node may come from an engine file, so the shapes are checked.
   MaskInput(const Binding& binding, size_t input, Shape shape) : input_(input) {
     const Shape cells = binding.input_shape(input + 1);
     if (!shape.empty() && !cells.empty() && cells.back() == 1) {
@@ -69,10 +69,10 @@ class FindNaN final : public CpuOperator {
         for (int64_t at = first; at < last; at += kInCache) {
           const int64_t size = std::min(kInCache, last - at);
           if (quantizes) {
-            kernels.narrow.quantize(x + at, {*launch.input(1), *launch.input<uint8_t>(2)},
-                                    launch.output<uint8_t>(2) + at, size);
+            kernels.low_precision.quantize(x + at, {*launch.input(1), *launch.input<uint8_t>(2)},
+                                           launch.output<uint8_t>(2) + at, size);
           }
-          // A sum that merely overflows leads to cells that are all clear.
+          // If the sum only overflowed, no cell ends up set.
           if (!std::isfinite(kernels.sum(x + at, size))) any = true;
         }
       });

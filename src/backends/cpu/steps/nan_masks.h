@@ -5,8 +5,8 @@
 //
 //   ferrule.cpu::FindNaN(x, scale?, zero?) gives the mask of the elements that are not finite. With
 //       a scale it also quantizes x, in the same pass, for a third output.
-//   ferrule.cpu::SpreadNaN(any, cells) gives that of a channels-last convolution or pool with the
-//       node's window, or without a "kernel_shape" that of a matrix product. "group" and
+//   ferrule.cpu::SpreadNaN(any, cells) gives that of an NHWC convolution or pool with the
+//       node's window, or without a "kernel_shape" that of a MatMul. "group" and
 //       "output_channels" are a convolution's; a "group" of 0 keeps each channel to itself.
 //   ferrule.cpu::MergeNaN(any, cells, any, cells) gives that of a sum.
 //   ferrule.cpu::RestoreNaN(x, any, cells) is float32 x, with NaN where the mask says.

@@ -11,7 +11,7 @@ namespace ferrule::cpu {
 namespace {
 
 int64_t real_number_bytes(NBitsNumbers type) {
-  if (type == NBitsNumbers::None || type == NBitsNumbers::Codes) return 0;
+  if (type == NBitsNumbers::None || type == NBitsNumbers::Quantized) return 0;
   return type == NBitsNumbers::Float32 ? 4 : 2;
 }
 
@@ -55,7 +55,7 @@ class NBitsLinear final : public CpuOperator {
   }
 
  private:
-  /// For so few rows, decoding the weights again for each is cheaper than storing them.
+  /// With this few rows, dequantizing the weights again for each row is cheaper than storing them.
   static constexpr int64_t kMostSingleRows = 3;
   /// The rows of one task. Each task expands its weights anew, at the cost of several rows.
   static constexpr int64_t kMostTileRows = 576;
@@ -185,10 +185,11 @@ NBitsLayout read_nbits_layout(const ir::Attributes& attributes) {
   require(layout.bits % 4 == 0, "its bits cannot be {}", layout.bits);
   layout.scale_bytes = real_number_bytes(layout.scales);
   layout.zero_bytes = real_number_bytes(layout.zeros);
-  layout.code_bytes = ceil_div(layout.block * layout.bits, 32) * 4;
+  layout.weight_bytes = ceil_div(layout.block * layout.bits, 32) * 4;
   const int64_t blocks = ceil_div(layout.depth, layout.block);
-  layout.column_bytes = blocks * (layout.zero_bytes + layout.scale_bytes + layout.code_bytes);
-  if (layout.zeros == NBitsNumbers::Codes) layout.column_bytes += ceil_div(blocks * layout.bits, 8);
+  layout.column_bytes = blocks * (layout.zero_bytes + layout.scale_bytes + layout.weight_bytes);
+  if (layout.zeros == NBitsNumbers::Quantized)
+    layout.column_bytes += ceil_div(blocks * layout.bits, 8);
   return layout;
 }
 

@@ -1,5 +1,5 @@
 // ferrule.cpu::NBitsLinear(x, weights, bias?, residual?) is ferrule::Linear with the weights of a
-// MatMulNBits, as bytes in the form that kernels/nbits.h describes.
+// MatMulNBits, as bytes in the layout that kernels/nbits.h describes.
 #pragma once
 
 #include "backends/cpu/kernels/nbits.h"

@@ -29,10 +29,10 @@ class ChannelsLastPool final : public CpuOperator {
     const ops::Window window = as_plane(window_.place(middle_axes(x), window_.kernel_shape));
     const int64_t pixels = x[0] * element_count(window.output);
     const int64_t grain = kElementsPerTask / 2 / x.back();
-    const bool is_of_codes = binding.rule.type(0) == DataType::UInt8;
+    const bool is_uint8 = binding.rule.type(0) == DataType::UInt8;
     return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
       launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
-        run_pixels(kernels, launch, window, channels, is_of_codes, first, last);
+        run_pixels(kernels, launch, window, channels, is_uint8, first, last);
       });
     });
   }
@@ -45,7 +45,7 @@ class ChannelsLastPool final : public CpuOperator {
   }
 
   void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,
-                  int64_t channels, bool is_of_codes, int64_t pixel, int64_t last) const {
+                  int64_t channels, bool is_uint8, int64_t pixel, int64_t last) const {
     const int64_t width = window.output[1];
     GridReduction grid{.row_step = window.dilations[0] * window.input[1] * channels,
                        .column_step = window.dilations[1] * channels,
@@ -63,17 +63,17 @@ class ChannelsLastPool final : public CpuOperator {
         // Whole windows that lie side by side make one long run, which fills the vectors even where
         // the channels are few.
         const bool is_run =
-            window.strides[1] == 1 && columns.count == window.kernel[1] && !is_of_codes;
+            window.strides[1] == 1 && columns.count == window.kernel[1] && !is_uint8;
         const int64_t room = window.input[1] - window.position(1, x, columns.count - 1);
         count = is_run ? std::min(room, end - x) : 1;
         grid.length = count * channels;
         const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
         grid.columns = columns.count;
         const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
-        if (is_of_codes) {
-          kernels.narrow.byte_max({launch.input<uint8_t>(0) + offset, grid.rows, grid.row_step,
-                                   grid.columns, grid.column_step, channels,
-                                   launch.output<uint8_t>() + pixel * channels});
+        if (is_uint8) {
+          kernels.low_precision.byte_max({launch.input<uint8_t>(0) + offset, grid.rows,
+                                          grid.row_step, grid.columns, grid.column_step, channels,
+                                          launch.output<uint8_t>() + pixel * channels});
           continue;
         }
         grid.input = launch.input(0) + offset;

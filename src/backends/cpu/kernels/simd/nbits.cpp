@@ -1,4 +1,5 @@
-// Products with weights of 4 or 8 bits. Each lane has a column, so nothing is summed across lanes.
+// MatMul with 4-bit or 8-bit weights. Each SIMD lane has its own column, so nothing is summed
+// across lanes.
 #include "backends/cpu/kernels/nbits.h"
 
 #include "backends/cpu/kernels/simd/maths.h"
@@ -6,12 +7,12 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-using CodeTag = hn::RebindToUnsigned<Tag>;
-using CodeWords = hn::Vec<CodeTag>;
-constexpr CodeTag kCodeTag;
+using BitsTag = hn::RebindToUnsigned<Tag>;
+using PackedWords = hn::Vec<BitsTag>;
+constexpr BitsTag kBitsTag;
 
-/// Fetches what a panel's stream will come to, which may lie beyond it, where that is harmless.
-FERRULE_INLINE void prefetch_codes(const uint8_t* at, int64_t bytes) {
+/// Prefetches further along a panel. Going past its end is harmless.
+FERRULE_INLINE void prefetch_weights(const uint8_t* at, int64_t bytes) {
   constexpr uintptr_t kAhead = 4096;
   for (int64_t line = 0; !HWY_ARCH_WASM && line < bytes; line += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -31,34 +32,35 @@ FERRULE_INLINE Vector load_block_numbers(NBitsNumbers type, const uint8_t* row, 
   return load_promoted<hwy::bfloat16_t>(row, column);
 }
 
-/// One block of kVectors vectors of columns, from `column` on, of a panel that is `width` wide.
+/// One block of kVectors vectors of columns, from `column` on, of a panel of `width` columns.
 ///
-/// A code that is put into the mantissa of a power of two, where its lowest bit counts 1, gives
-/// their sum. Taking off that power and a whole zero point is then one exact subtraction.
+/// To convert a quantized value q, it is put into the mantissa of a power of two whose lowest bit
+/// counts 1, which gives the float power + q. One exact subtraction then removes both the power and
+/// an integer zero point.
 template <int kBits, bool kRealZeros, int kVectors>
-class CodeBlock {
+class QuantizedBlock {
  public:
-  FERRULE_INLINE CodeBlock(const NBitsLayout& layout, const uint8_t* panel, int64_t width,
-                           int64_t column, int64_t index)
+  FERRULE_INLINE QuantizedBlock(const NBitsLayout& layout, const uint8_t* panel, int64_t width,
+                                int64_t column, int64_t index)
       : layout_(layout), width_(width), column_(column) {
-    const bool has_codes = layout.zeros == NBitsNumbers::Codes;
-    const int64_t size = layout.zero_bytes + layout.scale_bytes + layout.code_bytes;
+    const bool has_quantized_zeros = layout.zeros == NBitsNumbers::Quantized;
+    const int64_t size = layout.zero_bytes + layout.scale_bytes + layout.weight_bytes;
     const int64_t pair = index / kPerByte;
-    const uint8_t* start = panel + (index * size + (has_codes ? pair : 0)) * width;
-    scales_ = start + (has_codes ? 1 : layout.zero_bytes) * width;
-    prefetch_codes(start, scales_ - start + layout.scale_bytes * width);
+    const uint8_t* start = panel + (index * size + (has_quantized_zeros ? pair : 0)) * width;
+    scales_ = start + (has_quantized_zeros ? 1 : layout.zero_bytes) * width;
+    prefetch_weights(start, scales_ - start + layout.scale_bytes * width);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Vector point = splat(1 << (kBits - 1));
       if constexpr (kRealZeros) {
         real_zeros_[v] = load_block_numbers(layout.zeros, start, column + v * kLanes);
         point = zero();
-      } else if (has_codes) {
+      } else if (has_quantized_zeros) {
         const hn::RebindToSigned<Tag> whole;
         const uint8_t* row = start - index % kPerByte * size * width + column + v * kLanes;
-        auto codes = hn::PromoteTo(whole, hn::LoadU(hn::Rebind<uint8_t, Tag>(), row));
-        if (index % kPerByte == 1) codes = hn::ShiftRight<4>(codes);
-        point = hn::ConvertTo(kTag, hn::And(codes, hn::Set(whole, kMask)));
+        auto quantized = hn::PromoteTo(whole, hn::LoadU(hn::Rebind<uint8_t, Tag>(), row));
+        if (index % kPerByte == 1) quantized = hn::ShiftRight<4>(quantized);
+        point = hn::ConvertTo(kTag, hn::And(quantized, hn::Set(whole, kMask)));
       }
       FERRULE_UNROLL
       for (int place = 0; place < kPerByte; ++place) offsets_[v][place] = point + power(place);
@@ -69,7 +71,7 @@ class CodeBlock {
     return load_block_numbers(layout_.scales, scales_, column_ + v * kLanes);
   }
 
-  /// Calls visit(k, v, code - zero point) for rows [first, last) of the block. `first` starts a
+  /// Calls visit(k, v, q - zero point) for rows [first, last) of the block. `first` starts a
   /// word.
   template <class Visit>
   FERRULE_INLINE void for_each(int64_t first, int64_t last, const Visit& visit) const {
@@ -92,20 +94,20 @@ class CodeBlock {
   template <class Visit>
   FERRULE_INLINE void visit_words(const uint8_t* row, int64_t k, int64_t count,
                                   const Visit& visit) const {
-    prefetch_codes(row, kVectors * kLanes * 4);
-    CodeWords words[kVectors];
+    prefetch_weights(row, kVectors * kLanes * 4);
+    PackedWords words[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      words[v] = hn::LoadU(kCodeTag, reinterpret_cast<const uint32_t*>(row) + v * kLanes);
+      words[v] = hn::LoadU(kBitsTag, reinterpret_cast<const uint32_t*>(row) + v * kLanes);
     }
     FERRULE_UNROLL
     for (int i = 0; i < kPerWord; ++i) {
       if (i == count) return;
       const int place = i % kPerByte;
-      const CodeWords mask = hn::Set(kCodeTag, kMask << (place * kBits));
+      const PackedWords mask = hn::Set(kBitsTag, kMask << (place * kBits));
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const CodeWords sum = hn::OrAnd(hn::BitCast(kCodeTag, power(place)), words[v], mask);
+        const PackedWords sum = hn::OrAnd(hn::BitCast(kBitsTag, power(place)), words[v], mask);
         Vector value = hn::BitCast(kTag, sum) - offsets_[v][place];
         if constexpr (kRealZeros) value -= real_zeros_[v];
         visit(k + i, v, value);
@@ -123,13 +125,14 @@ class CodeBlock {
 };
 
 template <int kBits, bool kRealZeros, int kVectors>
-__attribute__((flatten)) void multiply_codes(const NBitsLayout& layout, const NBitsRow& row,
-                                             int64_t width, int64_t column) {
+__attribute__((flatten)) void multiply_quantized(const NBitsLayout& layout, const NBitsRow& row,
+                                                 int64_t width, int64_t column) {
   Vector totals[kVectors];
   FERRULE_UNROLL
   for (Vector& total : totals) total = zero();
   for (int64_t index = 0, start = 0; start < layout.depth; ++index, start += layout.block) {
-    const CodeBlock<kBits, kRealZeros, kVectors> block(layout, row.panel, width, column, index);
+    const QuantizedBlock<kBits, kRealZeros, kVectors> block(layout, row.panel, width, column,
+                                                            index);
     const float* x = row.x + start;
     Vector sums[kVectors];
     FERRULE_UNROLL
@@ -155,7 +158,7 @@ __attribute__((flatten)) void multiply_codes(const NBitsLayout& layout, const NB
 }
 
 /// Rows [first, last) of some columns of a panel, which go `stride` apart.
-struct CodeExpansion {
+struct Dequantization {
   const uint8_t* panel;
   int64_t width;
   int64_t column;
@@ -166,10 +169,10 @@ struct CodeExpansion {
 };
 
 template <int kBits, bool kRealZeros, int kVectors>
-__attribute__((flatten)) void expand_codes(const NBitsLayout layout, const CodeExpansion job) {
+__attribute__((flatten)) void dequantize_panel(const NBitsLayout layout, const Dequantization job) {
   for (int64_t index = job.first / layout.block; index * layout.block < job.last; ++index) {
-    const CodeBlock<kBits, kRealZeros, kVectors> block(layout, job.panel, job.width, job.column,
-                                                       index);
+    const QuantizedBlock<kBits, kRealZeros, kVectors> block(layout, job.panel, job.width,
+                                                            job.column, index);
     Vector scales[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) scales[v] = block.scale(v);
@@ -185,7 +188,7 @@ __attribute__((flatten)) void expand_codes(const NBitsLayout layout, const CodeE
 
 /// Calls body<bits, whether the zero points are floats>().
 template <class Body>
-FERRULE_INLINE void dispatch_codes(const NBitsLayout& layout, const Body& body) {
+FERRULE_INLINE void dispatch_bits(const NBitsLayout& layout, const Body& body) {
   const bool is_real = layout.zero_bytes > 0;
   if (layout.bits == 4) {
     is_real ? body.template operator()<4, true>() : body.template operator()<4, false>();
@@ -199,12 +202,12 @@ FERRULE_INLINE void dispatch_codes(const NBitsLayout& layout, const Body& body) 
 void nbits_row(const NBitsLayout& layout, const NBitsRow& row) {
   constexpr int kVectors = NBitsLayout::kPanelVectors;
   const int64_t width = (row.columns + kLanes - 1) / kLanes * kLanes;
-  dispatch_codes(layout, [&]<int kBits, bool kRealZeros>() {
+  dispatch_bits(layout, [&]<int kBits, bool kRealZeros>() {
     if (width == kVectors * kLanes) {
-      return multiply_codes<kBits, kRealZeros, kVectors>(layout, row, width, 0);
+      return multiply_quantized<kBits, kRealZeros, kVectors>(layout, row, width, 0);
     }
     for (int64_t column = 0; column < width; column += kLanes) {
-      multiply_codes<kBits, kRealZeros, 1>(layout, row, width, column);
+      multiply_quantized<kBits, kRealZeros, 1>(layout, row, width, column);
     }
   });
 }
@@ -212,16 +215,16 @@ void nbits_row(const NBitsLayout& layout, const NBitsRow& row) {
 void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t columns, int64_t first,
                   int64_t last, float* to) {
   const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  dispatch_codes(layout, [&]<int kBits, bool kRealZeros>() {
+  dispatch_bits(layout, [&]<int kBits, bool kRealZeros>() {
     for (int64_t column = 0; column < width; column += kPanelWidth) {
       const int64_t stride = smaller(kPanelWidth, width - column);
-      CodeExpansion job{panel, width, column, first, last, to + column * (last - first), stride};
+      Dequantization job{panel, width, column, first, last, to + column * (last - first), stride};
       if (stride == kPanelWidth) {
-        expand_codes<kBits, kRealZeros, kPanelVectors>(layout, job);
+        dequantize_panel<kBits, kRealZeros, kPanelVectors>(layout, job);
         continue;
       }
       for (; job.column < width; job.column += kLanes, job.to += kLanes) {
-        expand_codes<kBits, kRealZeros, 1>(layout, job);
+        dequantize_panel<kBits, kRealZeros, 1>(layout, job);
       }
     }
   });

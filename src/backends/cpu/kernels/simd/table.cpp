@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/simd/narrow_vectors.h"
+#include "backends/cpu/kernels/simd/low_precision_vectors.h"
 
 #define FERRULE_QUOTE(name) #name
 #define FERRULE_NAME(name) FERRULE_QUOTE(name)
@@ -41,20 +41,20 @@ constinit const Kernels kKernels{
     .transpose = transpose,
     .sample_picture = sample_picture,
     .multiply_and_add = multiply_and_add,
-    .narrow =
+    .low_precision =
         {
 #if FERRULE_AVX512
-            .products = {multiply_quads, multiply_pairs, multiply_bfloat16, multiply_float16},
+            .gemms = {multiply_u8s8, multiply_s16s16, multiply_bfloat16, multiply_float16},
 #elif FERRULE_AVX2
-            .products = {multiply_quads, multiply_pairs, nullptr, multiply_float16},
-            .avx_vnni_product = multiply_avx_vnni_quads,
+            .gemms = {multiply_u8s8, multiply_s16s16, nullptr, multiply_float16},
+            .avx_vnni_gemm = multiply_avx_vnni_u8s8,
 #else
-            .products = {nullptr, multiply_pairs, nullptr, multiply_float16},
+            .gemms = {nullptr, multiply_s16s16, nullptr, multiply_float16},
 #endif
             .quantize = quantize,
             .dequantize = dequantize,
             .quantize_row = quantize_row,
-            .widen_range = widen_range,
+            .extend_range = extend_range,
             .byte_max = byte_max,
             .to_int16 = to_int16,
 #if FERRULE_AVX512

@@ -59,13 +59,14 @@ FERRULE_INLINE void look_up_tokens(const TreeSweep& tree, const int8_t* leaves) 
 }
 
 void write_plane(const int32_t* ranks, int32_t first, int8_t* plane) {
-  const hn::Rebind<int8_t, Tag> narrow;
+  const hn::Rebind<int8_t, Tag> int8_tag;
   for (int at = 0; at < kSweepVectors * kByteLanes; at += kByteLanes) {
     FERRULE_UNROLL
     for (int v = 0; v < 4; ++v) {
-      const auto wide = hn::LoadU(kWords, ranks + at + v * kLanes);
+      const auto words = hn::LoadU(kWords, ranks + at + v * kLanes);
       int8_t bytes[kLanes];
-      hn::StoreU(hn::DemoteTo(narrow, hn::Sub(wide, hn::Set(kWords, first + 128))), narrow, bytes);
+      hn::StoreU(hn::DemoteTo(int8_tag, hn::Sub(words, hn::Set(kWords, first + 128))), int8_tag,
+                 bytes);
       FERRULE_UNROLL
       for (int block = 0; block < kLanes / 4; ++block) {
         std::memcpy(plane + at + 16 * block + 4 * v, bytes + 4 * block, 4);

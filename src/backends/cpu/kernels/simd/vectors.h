@@ -1,4 +1,4 @@
-// What every vector kernel starts from.
+// What every SIMD kernel starts from.
 //
 // This folder is compiled once for each instruction set, with FERRULE_TARGET naming the namespace.
 // It must call no inline function that other code also uses (nothing from the standard library),

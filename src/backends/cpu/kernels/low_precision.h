@@ -1,0 +1,118 @@
+// The arguments of the int8, bf16 and fp16 SIMD kernels. Their offsets are in bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/activation.h"
+#include "base/quant_params.h"
+
+namespace ferrule::cpu {
+
+/// The operand types of a low-precision GEMM. Each reads A in words of four bytes, as the fp32
+/// kernel does.
+enum class Operands : uint8_t {
+  U8S8,      ///< A word is four uint8 of A, or four int8 of B.
+  S16S16,    ///< Two int16 of each. Unlike a u8s8 multiply without VNNI, it cannot saturate.
+  BFloat16,  ///< Two of each.
+  Float16,   ///< One float32 of A, and one float16 of B.
+};
+
+/// The epilogue of a low-precision GEMM. Its fields are applied to the sums in this order. Arrays
+/// start at the block's first column, and matrices at its top left corner.
+struct LowPrecisionEpilogue {
+  /// An integer sum becomes (sum - input.zero_point * weight_sums) * input.scale. Sums of any type
+  /// are then multiplied by weight_scales, if that is set.
+  QuantParams input;
+  /// If set, each row has its own scale and zero point, which multiply those of `input`. C must
+  /// then be float32.
+  const float* row_scales = nullptr;
+  const uint8_t* row_zeros = nullptr;
+  const int32_t* weight_sums = nullptr;
+  const float* weight_scales = nullptr;
+
+  const float* bias = nullptr;
+  /// Requantization before the residual is added: the result is quantized with `rounding`, clamped
+  /// to [lowest, highest], and dequantized with the scale `rounding_step`.
+  QuantParams rounding;
+  float rounding_step = 0;
+  int32_t lowest = 0;
+  int32_t highest = 255;
+  /// Float32 or uint8, with the layout of C. It may be C itself.
+  const std::byte* residual = nullptr;
+  QuantParams residual_params;
+  Activation activation;
+
+  /// Float32, uint8 or bfloat16.
+  std::byte* c = nullptr;
+  QuantParams c_params;
+  bool c_is_bfloat16 = false;
+  int64_t c_stride = 0;  ///< In elements.
+};
+
+/// Like GemmBlock, but the depth is not split into blocks, and `depth` counts words.
+struct LowPrecisionBlock {
+  const std::byte* a;
+  const int64_t* row_offsets;
+  int64_t rows;
+  const int64_t* segment_offsets;
+  int64_t segment_count;
+  int64_t depth;
+  /// If set, a segment has a word for each column and `depth` is 1. The kernel may read up to one
+  /// vector beyond a segment.
+  bool is_depthwise;
+  /// For words of two elements: whether a segment's last word has only one valid element. The other
+  /// is replaced by zero, since a zero weight would not cancel a neighbour's NaN.
+  bool ends_in_half_word;
+
+  const std::byte* b;
+  int64_t columns;
+  int64_t prefetch_offset;
+  int64_t prefetch_step;
+
+  LowPrecisionEpilogue epilogue;
+};
+
+/// A uint8 max pool over a window of rows x columns pixels, each of `length` channels. An empty
+/// window gives 0.
+struct ByteGrid {
+  const uint8_t* input;
+  int64_t rows;
+  int64_t row_step;
+  int64_t columns;
+  int64_t column_step;
+  int64_t length;
+  uint8_t* output;
+};
+
+struct LowPrecisionKernels {
+  using GemmKernel = void (*)(const LowPrecisionBlock& block);
+
+  /// By Operands; null where the CPU lacks the instructions.
+  GemmKernel gemms[4];
+  /// The u8s8 kernel for CPUs that have AVX-VNNI without AVX-512.
+  GemmKernel avx_vnni_gemm;
+
+  /// Bit for bit the same as QuantizeLinear and DequantizeLinear.
+  void (*quantize)(const float* x, QuantParams params, uint8_t* y, int64_t count);
+  void (*dequantize)(const uint8_t* x, QuantParams params, float* y, int64_t count);
+  /// Quantises a row on its own range, as ferrule::RoundRows does. The scale is NaN if an
+  /// element is not finite.
+  QuantParams (*quantize_row)(const float* x, uint8_t* y, int64_t count);
+  /// Extends [low, high] to hold every element that is not NaN.
+  void (*extend_range)(const float* x, int64_t count, float& low, float& high);
+  void (*byte_max)(const ByteGrid& grid);
+
+  void (*to_int16)(const uint8_t* x, void* y, int64_t count);
+  /// Set only if there is a bf16 GEMM kernel.
+  void (*to_bfloat16)(const float* x, void* y, int64_t count);
+  /// Packs element i of one to four rows into word i, `bits` apart, with the first row in the
+  /// lowest bits.
+  void (*interleave)(const uint8_t* const* rows, int row_count, int bits, int32_t* words,
+                     int64_t count);
+  void (*fill_words)(int32_t word, int32_t* words, int64_t count);
+
+  bool has(Operands operands) const { return gemms[static_cast<int>(operands)] != nullptr; }
+};
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,257 @@
+// The micro-kernel of the u8s8, s16s16, bf16 and fp16 GEMMs, as one template. It leaves its sums in
+// a small buffer, so that the epilogue is compiled once and not for every tile shape.
+#include "backends/cpu/kernels/simd/low_precision_vectors.h"
+
+namespace ferrule::cpu::FERRULE_TARGET {
+namespace {
+
+// Operands and sums are passed as float vectors, whatever type they hold.
+struct WordWeights {
+  static constexpr int kBytes = 4;
+  FERRULE_INLINE static Vector weights(const std::byte* at) {
+    return load(reinterpret_cast<const float*>(at));
+  }
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define FERRULE_DOT_PRODUCT(Name, instruction)                             \
+  struct Name : WordWeights {                                              \
+    FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) {      \
+      auto raw = sum.raw;                                                  \
+      asm(instruction " %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw)); \
+      sum.raw = raw;                                                       \
+    }                                                                      \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+#if FERRULE_AVX2
+FERRULE_DOT_PRODUCT(DotU8S8, "vpdpbusd");
+#endif
+#if FERRULE_AVX512
+FERRULE_DOT_PRODUCT(DotBFloat16, "vdpbf16ps");
+#elif FERRULE_AVX2
+FERRULE_DOT_PRODUCT(AvxVnniDotU8S8, "%{vex%} vpdpbusd");
+#endif
+
+struct DotS16S16 : WordWeights {
+  FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) {
+#if FERRULE_AVX2
+    auto raw = sum.raw;
+    decltype(raw) product;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(raw), "=&v"(product)
+        : "v"(a.raw), "v"(b.raw));
+    sum.raw = raw;
+#else
+    constexpr hn::Repartition<int16_t, Tag> kHalves;
+    Words second = hn::Zero(kWordTag);
+    const Words first = hn::ReorderWidenMulAccumulate(
+        kWordTag, hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), hn::Zero(kWordTag), second);
+    sum = as_floats(as_words(sum) + hn::RearrangeToOddPlusEven(first, second));
+#endif
+  }
+};
+
+struct Float16Weights {
+  static constexpr int kBytes = 2;
+  FERRULE_INLINE static Vector weights(const std::byte* at) {
+#if FERRULE_AVX2
+    const hn::Rebind<uint16_t, Tag> halves;
+    Vector fp32;
+    asm("vcvtph2ps %1, %0"
+        : "=v"(fp32.raw)
+        : "v"(hn::LoadU(halves, reinterpret_cast<const uint16_t*>(at)).raw));
+    return fp32;
+#else
+    const hn::Rebind<hwy::float16_t, Tag> halves;
+    return hn::PromoteTo(kTag, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(at)));
+#endif
+  }
+  FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) { accumulate(sum, a, b); }
+};
+
+/// An operand type with two elements in a word, for a block that ends_in_half_word. It has its own
+/// micro-kernels, since a run-time test would cost the usual ones registers.
+template <class Kind>
+struct HalfEnded : Kind {};
+template <class Kind>
+constexpr bool kEndsInHalfWord = false;
+template <class Kind>
+constexpr bool kEndsInHalfWord<HalfEnded<Kind>> = true;
+
+/// See kTileRows in gemm.cpp.
+constexpr int kLowPrecisionRows = HWY_ARCH_WASM ? 3 : kStripRows;
+
+struct LowPrecisionTile {
+  const std::byte* a;
+  const int64_t* row_offsets;
+  const std::byte* b;
+  uintptr_t ahead;
+  float* sums;
+};
+
+template <class Kind, bool kDepthwise, int kRows, int kVectors>
+__attribute__((flatten)) void multiply_low_precision_tile(const LowPrecisionBlock& block,
+                                                          const LowPrecisionTile& tile) {
+  constexpr int kRowBytes = kVectors * kLanes * Kind::kBytes;
+  constexpr int kSteps = HWY_ARCH_WASM ? 1 : 4;
+  Vector sums[kRows][kVectors];
+  const std::byte* a[kRows];
+  const int64_t* segment = block.segment_offsets;
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    a[r] = tile.a + *segment + tile.row_offsets[r];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = zero();
+  }
+  const std::byte* b = tile.b;
+  uintptr_t ahead = tile.ahead;
+  const int64_t prefetch_step = block.prefetch_step;
+  const int64_t whole_words = block.depth - (kEndsInHalfWord<Kind> ? 1 : 0);
+
+  const auto multiply_add = [&](int step, size_t word_bytes = 4) __attribute__((always_inline)) {
+    Vector weights[kVectors];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      weights[v] = Kind::weights(b + step * kRowBytes + v * kLanes * Kind::kBytes);
+    }
+    FERRULE_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      float word = 0;
+      if constexpr (!kDepthwise) std::memcpy(&word, a[r] + 4 * step, word_bytes);
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const auto* words = reinterpret_cast<const float*>(a[r]) + v * kLanes;
+        Kind::add(sums[r][v], kDepthwise ? load(words) : splat(word), weights[v]);
+      }
+    }
+  };
+  const auto advance = [&](int64_t bytes) __attribute__((always_inline)) {
+    FERRULE_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] = opaque(a[r] + bytes);
+  };
+  for (int64_t segments = block.segment_count;; ++segment) {
+    if constexpr (kDepthwise) {
+      multiply_add(0);
+      b += kRowBytes;
+    } else {
+      auto left = opaque(static_cast<intptr_t>(whole_words));
+      for (; left >= kSteps; left = opaque(left - kSteps), advance(4 * kSteps)) {
+        FERRULE_UNROLL
+        for (int line = 0; line < kRowBytes && !HWY_ARCH_WASM; line += 64) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          __builtin_prefetch(reinterpret_cast<const char*>(ahead + line), 0, 2);
+        }
+        ahead += prefetch_step;
+        FERRULE_UNROLL
+        for (int step = 0; step < kSteps; ++step) multiply_add(step);
+        b = opaque(b + kSteps * kRowBytes);
+      }
+      for (; left > 0; --left, advance(4), b += kRowBytes) multiply_add(0);
+      if constexpr (kEndsInHalfWord<Kind>) {
+        multiply_add(0, 2);
+        b += kRowBytes;
+      }
+    }
+    if (--segments == 0) break;
+    advance(segment[1] - segment[0] - (kDepthwise ? 0 : 4 * whole_words));
+  }
+  float* to = tile.sums;
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) store(sums[r][v], to + r * kPanelWidth + v * kLanes);
+  }
+}
+
+using LowPrecisionTileKernel = void (*)(const LowPrecisionBlock&, const LowPrecisionTile&);
+using LowPrecisionTileChoice = LowPrecisionTileKernel (*)(int64_t rows, int64_t vectors);
+
+template <class Kind, bool kDepthwise, int kRows = kLowPrecisionRows, int kVectors = kPanelVectors>
+LowPrecisionTileKernel low_precision_tile(int64_t rows, int64_t vectors) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows)
+      return low_precision_tile<Kind, kDepthwise, kRows - 1, kVectors>(rows, vectors);
+  }
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors)
+      return low_precision_tile<Kind, kDepthwise, kRows, kVectors - 1>(rows, vectors);
+  }
+  return multiply_low_precision_tile<Kind, kDepthwise, kRows, kVectors>;
+}
+
+/// Takes a chunk of a few strips across all the panels, and then the next.
+void multiply_low_precision(const LowPrecisionBlock& block, LowPrecisionTileChoice choose,
+                            int64_t weight_bytes) {
+  constexpr int64_t kChunkStrips = kChunkRows / kLowPrecisionRows;
+  alignas(64) float sums[kChunkRows * kPanelWidth];
+  const LowPrecisionEpilogue& e = block.epilogue;
+  const int64_t words = block.segment_count * block.depth;
+  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
+  const int64_t strips = (block.rows + kLowPrecisionRows - 1) / kLowPrecisionRows;
+  const int64_t height = block.rows / strips;
+  const int64_t taller = block.rows % strips;
+  const int64_t last_vectors = ((block.columns - 1) % kPanelWidth) / kLanes + 1;
+  const LowPrecisionTileKernel kernels[2][2] = {
+      {choose(height, kPanelVectors), choose(height + 1, kPanelVectors)},
+      {choose(height, last_vectors), choose(height + 1, last_vectors)}};
+
+  for (int64_t first = 0; first < strips; first += kChunkStrips) {
+    const int64_t top = first * height + smaller(first, taller);
+    for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
+      const int64_t columns = smaller(kPanelWidth, block.columns - column);
+      LowPrecisionTile tile{.a = block.a + (block.is_depthwise ? 4 * column : 0),
+                            .b = block.b + column * words * weight_bytes};
+      int64_t row = top;
+      for (int64_t strip = first; strip < smaller(first + kChunkStrips, strips); ++strip) {
+        const int is_taller = strip < taller ? 1 : 0;
+        tile.row_offsets = block.row_offsets + row;
+        tile.ahead = reinterpret_cast<uintptr_t>(tile.b) + block.prefetch_offset +
+                     strip * (block.prefetch_step * words / 4);
+        tile.sums = sums + (row - top) * kPanelWidth;
+        kernels[columns < kPanelWidth ? 1 : 0][is_taller](block, tile);
+        row += height + is_taller;
+      }
+      finish_sums(e, sums, top, row - top, column, columns);
+    }
+  }
+}
+
+template <class Kind>
+void multiply_integers(const LowPrecisionBlock& block) {
+  multiply_low_precision(
+      block, block.is_depthwise ? low_precision_tile<Kind, true> : low_precision_tile<Kind, false>,
+      4);
+}
+
+}  // namespace
+
+void multiply_s16s16(const LowPrecisionBlock& block) {
+  if (!block.ends_in_half_word) return multiply_integers<DotS16S16>(block);
+  // Integers have no NaN and do not need this, but it lets every CPU run and test the micro-kernel
+  // that bf16 needs.
+  multiply_low_precision(block, low_precision_tile<HalfEnded<DotS16S16>, false>, 4);
+}
+
+void multiply_float16(const LowPrecisionBlock& block) {
+  multiply_low_precision(block, low_precision_tile<Float16Weights, false>, Float16Weights::kBytes);
+}
+
+#if FERRULE_AVX2
+void multiply_u8s8(const LowPrecisionBlock& block) { multiply_integers<DotU8S8>(block); }
+#endif
+
+#if FERRULE_AVX512
+void multiply_bfloat16(const LowPrecisionBlock& block) {
+  multiply_low_precision(block,
+                         block.ends_in_half_word ? low_precision_tile<HalfEnded<DotBFloat16>, false>
+                                                 : low_precision_tile<DotBFloat16, false>,
+                         4);
+}
+#elif FERRULE_AVX2
+void multiply_avx_vnni_u8s8(const LowPrecisionBlock& block) {
+  multiply_integers<AvxVnniDotU8S8>(block);
+}
+#endif
+
+}  // namespace ferrule::cpu::FERRULE_TARGET

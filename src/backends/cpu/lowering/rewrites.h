@@ -1,0 +1,37 @@
+// The CPU's own families of rewrites, in the order in which lowering runs them.
+#pragma once
+
+#include "passes/rewrites.h"
+
+namespace ferrule::cpu {
+
+using passes::Builder;
+using passes::Node;
+using passes::rank_of;
+using passes::Rewriter;
+using passes::shape_of;
+using passes::Variable;
+using passes::Variables;
+
+/// Makes convolutions, pools and normalizations of images NHWC (channels-last), between transposes.
+void add_nhwc_operators(Rewriter& rewriter);
+
+/// Rewrites QuantizeLinear and DequantizeLinear into ferrule.cpu::Quantize and Dequantize.
+void add_uint8_operators(Rewriter& rewriter);
+
+/// Fuses Quantize, Dequantize, residuals and activations into low-precision GEMMs.
+void add_low_precision_fusion(Rewriter& rewriter);
+
+/// Carries NaN past the uint8 tensors of quantizers that are marked to keep it; see nan_masks.h. It
+/// is a pass of its own, after those fusions.
+void add_nan_masks(ir::Graph& graph);
+
+/// Fuses packed convolutions with the gate of squeeze-and-excitation, and into inverted residual
+/// blocks.
+void add_block_fusion(Rewriter& rewriter);
+
+/// A packed convolution's attribute with the usual shapes of its input and output, one after the
+/// other. It is missing where they are not known.
+constexpr std::string_view kUsualShapes = "usual_shapes";
+
+}  // namespace ferrule::cpu

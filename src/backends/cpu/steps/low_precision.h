@@ -1,0 +1,79 @@
+// ferrule.cpu::LowPrecisionGemm(x, weights, bias?, residual?, x_scale?, x_zero?, weight_scales?,
+// weight_sums?): a convolution or, with the attribute "linear", a Linear, in int8, bf16 or fp16.
+//
+// For integer operands x is uint8, and the last four inputs are given. Otherwise it is float32 or
+// bfloat16, and there may be weight_scales. The attributes "rounding", "residual" and "output",
+// each with "_scale" and "_zero", are the QuantParams of LowPrecisionEpilogue; "output_bfloat16" is
+// its flag. With "by_row", a Linear has an x_scale and an x_zero for each row of x, and gives
+// float32.
+#pragma once
+
+#include "backends/cpu/steps/conv.h"
+
+namespace ferrule::cpu {
+
+constexpr size_t kInputScale = 4;
+constexpr size_t kInputZero = 5;
+constexpr size_t kWeightScales = 6;
+constexpr size_t kWeightSums = 7;
+constexpr const char* kByRow = "by_row";
+
+/// Indexed by Operands.
+constexpr std::array<std::string_view, 4> kOperandNames{"u8s8", "s16s16", "bf16", "fp16"};
+
+QuantParams read_quant_params(const ir::Attributes& attributes, const std::string& name);
+ir::Attributes quant_attributes(const std::string& name, QuantParams params);
+
+/// The packed layout of a layer's weights. Each group has a matrix with a row for each word of each
+/// run. A run is a stretch of contiguous input elements, padded to whole words with zero weights. A
+/// depthwise layer has one matrix, whose words hold vertically adjacent taps.
+struct LowPrecisionLayout {
+  /// A Linear is treated as a 1-D pointwise convolution.
+  static ConvShape linear(int64_t depth, int64_t columns);
+  LowPrecisionLayout(ConvShape conv, Operands operands, const Kernels& kernels);
+
+  bool is_integer() const { return operands <= Operands::S16S16; }
+  int64_t per_word() const {
+    return operands == Operands::U8S8 ? 4 : operands == Operands::Float16 ? 1 : 2;
+  }
+  int64_t word_bytes() const { return operands == Operands::Float16 ? 2 : 4; }
+  int64_t run_words() const { return ceil_div(run_length, per_word()); }
+  int64_t words() const { return runs * run_words(); }
+  int64_t matrix_bytes() const { return words() * round_up(columns, lanes) * word_bytes(); }
+
+  ConvShape conv;
+  Operands operands;
+  int64_t lanes;
+  bool is_depthwise;
+  /// Whether the taps along the last axis are one run.
+  bool merges_taps;
+  int64_t matrices;
+  int64_t columns;  ///< Of each matrix.
+  int64_t runs;
+  int64_t run_length;
+};
+
+struct LowPrecisionProblem {
+  const Kernels& kernels;
+  const LowPrecisionLayout& layout;
+  ops::Window window;
+  int64_t batch;
+  DataType input_type;
+  /// Its pointers and the input's parameters are not set yet.
+  LowPrecisionEpilogue epilogue;
+  int threads;
+  bool is_by_row;
+
+  LowPrecisionKernels::GemmKernel gemm_kernel() const {
+    return kernels.low_precision.gemms[static_cast<size_t>(layout.operands)];
+  }
+};
+
+/// `epilogue` for a launch, from this pixel and channel of the result on.
+LowPrecisionEpilogue placed(LowPrecisionEpilogue epilogue, const Launch& launch, int64_t pixel,
+                            int64_t channel, bool is_by_row = false);
+
+StepPtr bind_low_precision_dense(const LowPrecisionProblem& problem);
+StepPtr bind_low_precision_depthwise(const LowPrecisionProblem& problem);
+
+}  // namespace ferrule::cpu
