@@ -83,7 +83,7 @@ void build_decomposed(TestGraph& g) {
              g("Gemm", {x, int8_weights(g, {5, 20}, 0), g.weights({5})}, {{"transB", 1}})});
   const std::vector<Value> inputs = g.random_inputs();
   const std::vector<Value> before = ops::interpret(g.graph(), inputs);
-  passes::decompose_row_quantization(g.graph(), ops::kNewestOpset);
+  quantization::decompose_row_quantization(g.graph(), ops::kNewestOpset);
   ASSERT_THAT(op_types(g.graph()), Not(Contains("RoundRows")));
   const std::vector<Value> after = ops::interpret(g.graph(), inputs);
   for (size_t i = 0; i < 2; ++i) EXPECT_TRUE(close(after[i].tensor(), before[i].tensor()));
