@@ -46,8 +46,8 @@ std::vector<RecurrentCase> every_recurrence() {
   std::vector<RecurrentCase> cases;
   for (const std::string direction : {"forward", "reverse", "bidirectional"}) {
     cases.push_back({"LSTM", 5, {{"direction", direction}}});
-    for (const int late : {0, 1}) {
-      cases.push_back({"GRU", 5, {{"direction", direction}, {"linear_before_reset", late}}});
+    for (const int order : {0, 1}) {
+      cases.push_back({"GRU", 5, {{"direction", direction}, {"linear_before_reset", order}}});
     }
   }
   return cases;
