@@ -76,14 +76,14 @@ TEST(RoundRows, GivesARowTheSameBitsInAnyBatch) {
   }
 }
 
-/// Two products of the same rows, in standard operators.
+/// Two MatMuls of the same rows, in standard operators.
 void build_decomposed(TestGraph& g) {
   Variable* x = g("ferrule::RoundRows", {g.input({9, 20})});
   g.outputs({g("MatMul", {x, int8_weights(g, {20, 8}, 1)}),
              g("Gemm", {x, int8_weights(g, {5, 20}, 0), g.weights({5})}, {{"transB", 1}})});
   const std::vector<Value> inputs = g.random_inputs();
   const std::vector<Value> before = ops::interpret(g.graph(), inputs);
-  passes::decompose_row_quantization(g.graph(), ops::kNewestOpset);
+  quantization::decompose_row_quantization(g.graph(), ops::kNewestOpset);
   ASSERT_THAT(op_types(g.graph()), Not(Contains("RoundRows")));
   const std::vector<Value> after = ops::interpret(g.graph(), inputs);
   for (size_t i = 0; i < 2; ++i) EXPECT_TRUE(close(after[i].tensor(), before[i].tensor()));
@@ -120,7 +120,8 @@ TEST(RoundRows, IsNotRecognizedWithAnyConstantOrOperatorChanged) {
       continue;
     }
     SCOPED_TRACE(node.describe());
-    EXPECT_NE(op_types(CompiledGraph(g).graph()), (Names{"QuantizeRows", "Narrow", "Narrow"}));
+    EXPECT_NE(op_types(CompiledGraph(g).graph()),
+              (Names{"QuantizeRows", "LowPrecisionGemm", "LowPrecisionGemm"}));
     ++misses;
   }
   EXPECT_EQ(misses, 13);
