@@ -43,25 +43,28 @@ function(ferrule_fetched_library target folder)
   add_library(${target} ALIAS ${name})
 endfunction()
 
-# ferrule_fetched_jpeg(TARGET FOLDER)
+# ferrule_fetched_project(TARGET LIBRARY FOLDER [OPTIONS option...] [USES target...])
 #
-# libjpeg-turbo makes its headers when it is configured, and refuses to be a subdirectory.
-function(ferrule_fetched_jpeg target folder)
+# Makes TARGET of the static library libLIBRARY.a, which is built by its own CMake project. That is
+# for a library that generates its headers when it is configured.
+function(ferrule_fetched_project target library folder)
+  cmake_parse_arguments(FETCHED "" "" "OPTIONS;USES" ${ARGN})
   include(ExternalProject)
-  set(prefix ${PROJECT_BINARY_DIR}/_deps/jpeg)
+  set(prefix ${PROJECT_BINARY_DIR}/_deps/${library})
+  set(archive ${prefix}/lib/lib${library}.a)
   ExternalProject_Add(
-    fetched_jpeg_build
+    fetched_${library}_build
     SOURCE_DIR ${folder}
     PREFIX ${prefix}
     CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=${prefix}
                -DCMAKE_INSTALL_LIBDIR:PATH=${prefix}/lib -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}
                -DCMAKE_C_VISIBILITY_PRESET=hidden -DCMAKE_POLICY_DEFAULT_CMP0063=NEW
                -DCMAKE_POLICY_VERSION_MINIMUM=3.5 -DCMAKE_POSITION_INDEPENDENT_CODE=ON
-               -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF
-    BUILD_BYPRODUCTS ${prefix}/lib/libjpeg.a)
+               ${FETCHED_OPTIONS}
+    BUILD_BYPRODUCTS ${archive})
   file(MAKE_DIRECTORY ${prefix}/include)
   ferrule_fetched_library(${target} ${prefix} INCLUDE include)
   get_target_property(name ${target} ALIASED_TARGET)
-  target_link_libraries(${name} INTERFACE ${prefix}/lib/libjpeg.a)
-  add_dependencies(${name} fetched_jpeg_build)
+  target_link_libraries(${name} INTERFACE ${archive} ${FETCHED_USES})
+  add_dependencies(${name} fetched_${library}_build)
 endfunction()

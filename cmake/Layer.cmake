@@ -1,30 +1,28 @@
-# ferrule_layer(NAME [FOLDER path] [FLAT] [USES layer...] [LIBRARIES target...] [WITHOUT regex])
+# ferrule_layer(NAME [FOLDER path] [WITHOUT subfolder...] [USES layer...] [LIBRARIES target...])
 #
-# Makes the object library ferrule_NAME of every source under src/NAME, or under src/FOLDER. With
-# FLAT, its subfolders are not part of it. Its include path holds only its own files and those of
-# the layers that it uses, so an include that goes against the layering does not compile. Layers are
-# object libraries because operators and back ends register themselves, and a linker would drop them
-# from an archive.
+# Makes the object library ferrule_NAME of every source under src/NAME, or under src/FOLDER. Its
+# include path holds only its own files and those of the layers that it uses, so an include that
+# goes against the layering does not compile. Layers are object libraries because operators and
+# back ends register themselves, and a linker would drop them from an archive.
 function(ferrule_layer name)
-  cmake_parse_arguments(LAYER "FLAT" "FOLDER;WITHOUT" "USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "FOLDER" "WITHOUT;USES;LIBRARIES" ${ARGN})
   if(NOT LAYER_FOLDER)
     set(LAYER_FOLDER ${name})
   endif()
   set(folder ${PROJECT_SOURCE_DIR}/src/${LAYER_FOLDER})
-  if(LAYER_FLAT)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    file(GLOB visible CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${folder}/*.h)
-  else()
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    set(visible ${LAYER_FOLDER})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set(visible ${LAYER_FOLDER})
+  if(LAYER_WITHOUT)
+    file(GLOB visible CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${folder}/*)
   endif()
+  foreach(subfolder ${LAYER_WITHOUT})
+    list(FILTER sources EXCLUDE REGEX "/src/${LAYER_FOLDER}/${subfolder}/")
+    list(REMOVE_ITEM visible ${LAYER_FOLDER}/${subfolder})
+  endforeach()
   list(FILTER sources EXCLUDE REGEX "/kernels/simd/") # See SimdKernels.cmake.
   list(FILTER sources EXCLUDE REGEX "/cuda/plugin/") # A library of its own.
   if(ferrule_left_out)
     list(FILTER sources EXCLUDE REGEX "${ferrule_left_out}")
-  endif()
-  if(LAYER_WITHOUT)
-    list(FILTER sources EXCLUDE REGEX "/src/${LAYER_FOLDER}${LAYER_WITHOUT}")
   endif()
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)

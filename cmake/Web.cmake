@@ -7,15 +7,19 @@ set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 # The same objects link with threads and without.
 add_compile_options(-msimd128 -mnontrapping-fptoint -fwasm-exceptions -pthread)
 add_library(ferrule_no_library INTERFACE)
-foreach(library Threads::Threads ZLIB::ZLIB FastFloat::fast_float ferrule::csv ferrule::jpeg
-                ferrule::re2 ferrule::spng)
+foreach(library Threads::Threads FastFloat::fast_float ferrule::csv ferrule::jpeg
+                ferrule::re2 ferrule::spng ferrule::zip)
   add_library(${library} ALIAS ferrule_no_library)
 endforeach()
 
 # The sources that need those libraries, a GPU, files or samples. web/core/absent.cpp answers for
 # them.
-set(ferrule_left_out
-    "/src/(base/os/posix/(shared_library|text_decoder)|backends/(cuda|gpu)/|engine/calibration/|formats/(csv/|npy/|images/(jpeg|png))|ops/text/(regex|tokenizer)|ops/vision/image_decoder)")
+set(left_out
+    base/os/posix/shared_library base/os/posix/text_decoder formats/csv/ formats/npy/
+    formats/images/jpeg formats/images/png ops/text/regex ops/text/tokenizer ops/vision/image_decoder
+    quantization/calibration/ backends/gpu/ backends/cuda/ engine/build/batched_samples)
+list(JOIN left_out "|" left_out)
+set(ferrule_left_out "/src/(${left_out})")
 
 # ferrule_web_headers(TARGET ENTRY NAME REPOSITORY TAG FOLDER)
 #

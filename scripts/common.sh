@@ -10,10 +10,9 @@ emscripten_release=3.1.58
 emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/emscripten-$emscripten_release
 # The build fetches any of these that a release of the system does not have.
 # shellcheck disable=SC2034
-libraries=(libcli11-dev libcsv-dev libfast-float-dev
-  libfmt-dev libgmock-dev libgtest-dev libhwy-dev libjpeg-dev
-  libprotozero-dev libpugixml-dev libre2-dev libspng-dev libxxhash-dev libyaml-cpp-dev
-  nlohmann-json3-dev zlib1g-dev)
+libraries=(libcli11-dev libcsv-dev libfast-float-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev
+  libjpeg-dev libprotozero-dev libpugixml-dev libre2-dev libspng-dev libxxhash-dev libyaml-cpp-dev
+  libzip-dev nlohmann-json3-dev zlib1g-dev)
 export PATH=$venv/bin:$PATH:$cuda/bin
 
 step() {

@@ -66,7 +66,7 @@ std::optional<DeviceTensor> from_dlpack(nb::handle object) {
       array->device_id()};
 }
 
-nb::object to_dlpack(const Tensor& tensor, int card) {
+nb::object to_dlpack(const Tensor& tensor, int gpu_id) {
   const auto* entry =
       std::ranges::find(kDlpackCodes, tensor.type(), &std::pair<DataType, Code>::first);
   if (entry == kDlpackCodes.end()) {
@@ -77,7 +77,7 @@ nb::object to_dlpack(const Tensor& tensor, int card) {
   const nb::capsule owner = keeper_of(tensor);
   return nb::cast(nb::ndarray<nb::array_api>(const_cast<void*>(tensor.raw_data()), shape.size(),
                                              shape.data(), owner, nullptr, dlpack_type(*entry),
-                                             nb::device::cuda::value, card));
+                                             nb::device::cuda::value, gpu_id));
 }
 
 }  // namespace ferrule::python

@@ -10,13 +10,13 @@ namespace ferrule::python {
 struct DeviceTensor {
   /// It keeps the object's memory alive, and must be dropped under the lock.
   Tensor tensor;
-  int card;
+  int gpu_id;
 };
 
 /// Nothing unless the object offers DLPack, and says that it is on a CUDA device.
 std::optional<DeviceTensor> from_dlpack(nb::handle object);
 
 /// An object that offers DLPack, and keeps the tensor alive.
-nb::object to_dlpack(const Tensor& tensor, int card);
+nb::object to_dlpack(const Tensor& tensor, int gpu_id);
 
 }  // namespace ferrule::python

@@ -59,9 +59,9 @@ nb::object describe(const Metadata& metadata) {
                                 to_text(metadata.graph_description));
 }
 
-/// `card` is the GPU that the value is on, if it is on one.
-nb::object output_to_python(Value value, int card) {
-  return value.is_tensor() && value.tensor().is_on_device() ? to_dlpack(value.tensor(), card)
+/// `gpu_id` is the GPU that the value is on, if it is on one.
+nb::object output_to_python(Value value, int gpu_id) {
+  return value.is_tensor() && value.tensor().is_on_device() ? to_dlpack(value.tensor(), gpu_id)
                                                             : to_python(std::move(value));
 }
 
@@ -76,8 +76,8 @@ class BoundEngine {
 
   nb::dict run(const nb::dict& feeds, nb::handle cancel) const {
     Lenders lenders;
-    int card = 0;
-    const Values inputs = convert_inputs(feeds, lenders, card);
+    int gpu_id = 0;
+    const Values inputs = convert_inputs(feeds, lenders, gpu_id);
     Values outputs;
     Interrupts interrupts(cancel);
     without_gil([&] { outputs = engine_.run(inputs, interrupts.options()); });
@@ -85,20 +85,20 @@ class BoundEngine {
     for (size_t i = 0; i < output_names_.size(); ++i) {
       // A model may list an output twice; the first takes the value.
       if (auto entry = outputs.extract(engine_.outputs()[i].name)) {
-        results[output_names_[i]] = output_to_python(std::move(entry.mapped()), card);
+        results[output_names_[i]] = output_to_python(std::move(entry.mapped()), gpu_id);
       }
     }
     return results;
   }
 
-  /// Sets `card` if an input is on a GPU.
-  Values convert_inputs(const nb::dict& feeds, Lenders& lenders, int& card) const {
+  /// Sets `gpu_id` if an input is on a GPU.
+  Values convert_inputs(const nb::dict& feeds, Lenders& lenders, int& gpu_id) const {
     lenders.reserve(feeds.size());
     Values inputs;
     for (const auto [key, object] : feeds) {
       if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
       std::string name = from_text(key);
-      Value value = convert_input(name, nb::borrow(object), lenders, card);
+      Value value = convert_input(name, nb::borrow(object), lenders, gpu_id);
       inputs.emplace(std::move(name), std::move(value));
     }
     return inputs;
@@ -116,11 +116,11 @@ class BoundEngine {
   }
 
   Value convert_input(const std::string& name, const nb::object& object, Lenders& lenders,
-                      int& card) const {
+                      int& gpu_id) const {
     try {
       if (is_array(object)) return from_array(object, lenders);
       if (const std::optional<DeviceTensor> found = from_dlpack(object)) {
-        card = found->card;
+        gpu_id = found->gpu_id;
         return found->tensor;
       }
       const ValueType* type = input_type(name);
@@ -143,8 +143,8 @@ class BoundContext {
   nb::dict run(const nb::dict& feeds, const nb::dict& buffers, nb::handle cancel) {
     forget_last_run();
     Lenders lenders;
-    int card = 0;
-    for (auto& [name, value] : engine_.convert_inputs(feeds, lenders, card)) {
+    int gpu_id = 0;
+    for (auto& [name, value] : engine_.convert_inputs(feeds, lenders, gpu_id)) {
       context_.set_input(name, std::move(value));
       inputs_.push_back(name);
     }
@@ -159,7 +159,7 @@ class BoundContext {
     for (const ValueInfo& output : engine_.engine().outputs()) {
       const nb::object name = to_text(output.name);
       if (buffers.contains(name)) continue;
-      results[name] = output_to_python(context_.output(output.name), card);
+      results[name] = output_to_python(context_.output(output.name), gpu_id);
     }
     return results;
   }

@@ -20,7 +20,7 @@ nb::object gpu_memory_from_dlpack(nb::handle object) {
   const nb::capsule owner = keeper_of(tensor);
   const auto address = reinterpret_cast<uintptr_t>(tensor.raw_data());
   return nb::make_tuple(
-      nb::make_tuple(address, to_dtype(tensor.type()), to_tuple(tensor.shape()), found->card),
+      nb::make_tuple(address, to_dtype(tensor.type()), to_tuple(tensor.shape()), found->gpu_id),
       owner);
 }
 

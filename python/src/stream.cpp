@@ -49,7 +49,7 @@ class BoundPreprocessor {
                           : Preprocessor(engine_in(engine), recipe.preprocessing, input)) {
     constexpr std::string_view kNumbered = "cuda:";
     const std::string device = engine.is_none() ? "" : engine_in(engine).device();
-    if (device.starts_with(kNumbered)) card_ = std::stoi(device.substr(kNumbered.size()));
+    if (device.starts_with(kNumbered)) gpu_id_ = std::stoi(device.substr(kNumbered.size()));
   }
 
   nb::object run(int format, int width, int height, const std::vector<Plane>& planes, int matrix,
@@ -60,7 +60,7 @@ class BoundPreprocessor {
       const std::scoped_lock lock(mutex_);
       input = preprocessor_.run(picture);
     });
-    return input.is_on_device() ? to_dlpack(input, card_) : to_array(std::move(input));
+    return input.is_on_device() ? to_dlpack(input, gpu_id_) : to_array(std::move(input));
   }
 
   nb::tuple placement(int width, int height) const {
@@ -73,7 +73,7 @@ class BoundPreprocessor {
  private:
   std::mutex mutex_;
   Preprocessor preprocessor_;
-  int card_ = 0;
+  int gpu_id_ = 0;
 };
 
 class BoundDetector {

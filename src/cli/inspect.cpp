@@ -158,11 +158,11 @@ void inspect_engine(const Engine& engine, const Arguments& arguments) {
   try {
     plan = core.plan(work.shapes);
     work.flops = total_flops(plan.steps);
-    work.is_partial = plan.has_late_steps;
+    work.is_partial = plan.has_dynamic_steps;
     if (!report.workspace_bytes || !arguments.shapes.empty()) {
       report.workspace_bytes = plan.workspace_bytes;
       report.workspace_shapes = work.shapes;
-      report.workspace_grows = plan.has_late_steps;
+      report.workspace_grows = plan.has_dynamic_steps;
     }
   } catch (const Error& error) {
     work.obstacle = error.what();

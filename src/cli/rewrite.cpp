@@ -136,10 +136,10 @@ void convert_command(const Arguments& arguments) {
         options_with_samples({model, arguments.model}, arguments, progress.callbacks());
     if (options.precision != "int8") return model;
     const auto [result, decisions] = tools::quantized(engine::Source(arguments.model), options);
-    findings.lines = engine::precision_lines(decisions.measurement, decisions.wide_layers()) +
+    findings.lines = engine::precision_lines(decisions.measurement, decisions.fp32_layers()) +
                      quantization_lines(decisions);
     findings.json["measurement"] = json_of(decisions.measurement);
-    findings.json["wide_layers"] = json_of(decisions.wide_layers());
+    findings.json["wide_layers"] = json_of(decisions.fp32_layers());
     findings.json["int8_layers"] = quantization_json(decisions);
     return result;
   });

@@ -30,7 +30,7 @@ struct Subject {
 Subject open_subject(const std::string& path, const Arguments& arguments, bool builds) {
   engine::Source source(path);
   if (source.engine_file() == nullptr && !builds) {
-    auto run = std::make_unique<tools::PlainRun>(tools::model_in(source), path);
+    auto run = std::make_unique<tools::ReferenceRun>(tools::model_in(source), path);
     const engine::Signature signature = run->signature();
     return {std::move(run), signature};
   }
@@ -98,7 +98,7 @@ void print_comparison_json(const Comparison& comparison) {
   Json json{
       {"first", Json()}, {"tensors", Json::array()}, {"unmatched_outputs", comparison.unmatched()}};
   for (const Comparison::Row& row : comparison.rows()) json["tensors"].push_back(row_json(row));
-  if (const Comparison::Row* first = comparison.first_to_part()) {
+  if (const Comparison::Row* first = comparison.first_to_diverge()) {
     json["first"] = row_json(*first);
     for (const ir::Node* node : comparison.suspects())
       json["first"]["suspects"].push_back(node_json(node));
@@ -112,7 +112,7 @@ void print_rows(const Comparison& comparison, bool all) {
   constexpr ptrdiff_t kLong = 40;
   constexpr ptrdiff_t kNear = 5;
   const auto& rows = comparison.rows();
-  const Comparison::Row* first = comparison.first_to_part();
+  const Comparison::Row* first = comparison.first_to_diverge();
   fmt::print("  {:>9} {:>9}  tensor\n", "relative", "absolute");
   size_t skipped = 0;
   const auto end_gap = [&] {
@@ -137,7 +137,7 @@ void print_rows(const Comparison& comparison, bool all) {
 void print_comparison(const Comparison& comparison, bool all) {
   constexpr size_t kMostNamed = 12;
   print_rows(comparison, all);
-  const Comparison::Row* first = comparison.first_to_part();
+  const Comparison::Row* first = comparison.first_to_diverge();
   if (first == nullptr) {
     const auto worst = std::ranges::max(comparison.rows(), {},
                                         [](const auto& row) { return row.difference.relative; });
@@ -164,7 +164,7 @@ void report_comparison(const Comparison& comparison, const Arguments& arguments)
     print_notice(fmt::format("the output \"{}\" is on one side only, and is not compared.", name));
   }
   arguments.json ? print_comparison_json(comparison) : print_comparison(comparison, arguments.all);
-  const Comparison::Row* first = comparison.first_to_part();
+  const Comparison::Row* first = comparison.first_to_diverge();
   if (first == nullptr) return;
   std::string saved;
   if (!arguments.output.empty()) {
@@ -224,7 +224,7 @@ void compare_command(const Arguments& arguments) {
   Arguments for_first = arguments;
   for_first.device.clear();
   const std::unique_ptr<tools::Run> expected =
-      second.empty() ? std::make_unique<tools::PlainRun>(actual.run->model(), first)
+      second.empty() ? std::make_unique<tools::ReferenceRun>(actual.run->model(), first)
                      : open_subject(first, for_first, /*builds=*/false).run;
   take_fixed_sizes(expected->signature(), actual.signature);
   const Values inputs = inputs_for(actual, arguments);

@@ -368,7 +368,7 @@ Report Core::report() const {
   try {
     const runtime::PlanReport largest = plan(*shapes);
     report.workspace_bytes = largest.workspace_bytes;
-    report.workspace_grows = largest.has_late_steps;
+    report.workspace_grows = largest.has_dynamic_steps;
     report.workspace_shapes = *shapes;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // Shapes that cannot run have no peak memory; running them gives the reason.

@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
+#include "graph/quantized_tensor.h"
 
 namespace ferrule::ir {
 namespace {
@@ -42,6 +43,12 @@ Constant::Constant(DataType type, Shape shape, Stored stored)
   }
 }
 
+Constant::Constant(QuantizedTensor quantized)
+    : type_(DataType::Float32),
+      shape_(quantized.values.shape()),
+      size_(quantized.values.size()),
+      quantized_(std::make_shared<const QuantizedTensor>(std::move(quantized))) {}
+
 const Tensor& Constant::tensor() const {
   if (loaded_.load(std::memory_order_acquire)) return tensor_;
   const std::lock_guard lock(mutex_);
@@ -49,7 +56,10 @@ const Tensor& Constant::tensor() const {
   if (stored_.verify) stored_.verify();
   const std::byte* data = stored_.bytes.data();
   const bool aligned = reinterpret_cast<uintptr_t>(data) % element_size(type_) == 0;
-  if (bit_width(type_) >= 8 && type_ != DataType::Bool && aligned && stored_.owner && size_ > 0) {
+  if (quantized_) {
+    tensor_ = quantized_->dequantized();
+  } else if (bit_width(type_) >= 8 && type_ != DataType::Bool && aligned && stored_.owner &&
+             size_ > 0) {
     tensor_ = Tensor::view(type_, shape_, const_cast<std::byte*>(data), stored_.owner);
   } else {
     tensor_ = uninitialized(type_, shape_);
@@ -69,7 +79,7 @@ const Tensor& Constant::tensor() const {
 std::span<const std::byte> Constant::bytes() const {
   require(type_ != DataType::String, "strings have no fixed layout in bytes");
   if (!loaded_.load(std::memory_order_acquire) && bit_width(type_) >= 8 &&
-      type_ != DataType::Bool) {
+      type_ != DataType::Bool && !quantized_) {
     if (stored_.verify) stored_.verify();
     return stored_.bytes;
   }

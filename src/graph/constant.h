@@ -12,6 +12,8 @@
 
 namespace ferrule::ir {
 
+struct QuantizedTensor;
+
 /// An immutable tensor whose elements may still lie, untouched, in a mapped file. Safe to share
 /// between graphs and threads.
 class Constant {
@@ -30,11 +32,15 @@ class Constant {
   explicit Constant(const Tensor& tensor);
   /// Throws if the number of bytes does not fit the type and shape.
   Constant(DataType type, Shape shape, Stored stored);
+  /// A float32 constant that stays quantized until tensor() or bytes() is called.
+  explicit Constant(QuantizedTensor quantized);
 
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
   const Bytes& original_message() const { return stored_.original_message; }
+  /// Null unless the constant was made from quantized values.
+  const QuantizedTensor* quantized() const { return quantized_.get(); }
 
   /// The elements: in place where they are aligned whole bytes, else a copy made on first use.
   const Tensor& tensor() const;
@@ -48,6 +54,7 @@ class Constant {
   Shape shape_;
   int64_t size_;
   Stored stored_;
+  std::shared_ptr<const QuantizedTensor> quantized_;
   mutable std::atomic<bool> loaded_{false};
   mutable std::mutex mutex_;
   mutable Tensor tensor_;

@@ -6,7 +6,7 @@
 namespace ferrule::ir {
 
 std::string_view tensor_held_by(std::string_view name) {
-  for (const std::string_view suffix : {kChannelsLastSuffix, kWideSuffix}) {
+  for (const std::string_view suffix : {kChannelsLastSuffix, kFp32Suffix}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
   }
   return name;
@@ -58,7 +58,7 @@ GraphPtr Graph::clone() const {
   copy->written_outputs = written_outputs;
   for (const auto& original : variables_) {
     Variable* twin = copy->variable(original->name());
-    twin->has_made_up_name_ = original->has_made_up_name_;
+    twin->has_generated_name_ = original->has_generated_name_;
     twin->declared = original->declared;
     twin->initializer = original->initializer;
     twin->fact = original->fact;
@@ -108,7 +108,7 @@ std::string Graph::unique_name(std::string_view hint) {
 
 Variable* Graph::add_variable(std::string_view hint) {
   Variable* added = variable(unique_name(hint));
-  added->has_made_up_name_ = true;
+  added->has_generated_name_ = true;
   return added;
 }
 
@@ -129,7 +129,7 @@ std::vector<Variable*> Graph::variables() const {
 void Graph::rename(Variable* variable, std::string name) {
   require(variable->name_ == name || find(name) == nullptr,
           "the graph already has a tensor named \"{}\"", name);
-  variable->has_made_up_name_ = false;
+  variable->has_generated_name_ = false;
   by_name_.erase(variable->name_);
   variable->name_ = std::move(name);
   by_name_.emplace(variable->name_, variable);
@@ -138,7 +138,7 @@ void Graph::rename(Variable* variable, std::string name) {
 void Graph::hand_name_over(Variable* from, Variable* to) {
   std::string name = from->name();
   rename(from, unique_name(name));
-  from->has_made_up_name_ = true;
+  from->has_generated_name_ = true;
   rename(to, std::move(name));
   to->declared = std::exchange(from->declared, std::nullopt);
   to->extra = std::exchange(from->extra, {});
@@ -239,7 +239,7 @@ void Graph::replace(Variable* from, Variable* to) {
     set_operand(use.node, use.operand, to);
   }
   if (!from->is_output()) {
-    if (to->has_made_up_name_ && !from->has_made_up_name_ && from->producer_ != nullptr) {
+    if (to->has_generated_name_ && !from->has_generated_name_ && from->producer_ != nullptr) {
       hand_name_over(from, to);
     }
     return;

@@ -26,7 +26,7 @@ constexpr const char* kChannelsLastMark = "channels_last";
 constexpr std::string_view kChannelsLastSuffix = "~nhwc";
 
 /// The name suffix of an fp32 copy of one of the model's 16-bit tensors.
-constexpr std::string_view kWideSuffix = "~fp32";
+constexpr std::string_view kFp32Suffix = "~fp32";
 
 /// `name` without those suffixes, which is the name of the model's tensor that the variable copies.
 std::string_view tensor_held_by(std::string_view name);
@@ -55,7 +55,7 @@ class Variable {
   bool is_read() const { return is_output() || !uses_.empty(); }
   /// Whether add_variable() generated the name. Any other name stays with its value through
   /// rewrites.
-  bool has_made_up_name() const { return has_made_up_name_; }
+  bool has_generated_name() const { return has_generated_name_; }
 
   /// The type and shape that the file states, if it does. Files are often stale, so this is
   /// believed only for inputs.
@@ -74,7 +74,7 @@ class Variable {
   Node* producer_ = nullptr;
   std::vector<Use> uses_;
   std::vector<size_t> output_positions_;  ///< Its positions among the graph's outputs.
-  bool has_made_up_name_ = false;
+  bool has_generated_name_ = false;
 };
 
 /// A node without its inputs and outputs.

@@ -106,7 +106,7 @@ void for_each_graph(ir::Graph& graph, FunctionRef<void(ir::Graph&)> action) {
 
 void name_after(ir::Graph& graph, Variable* copy, const Variable& x, std::string_view suffix) {
   const std::string name = x.name() + std::string(suffix);
-  if (!x.has_made_up_name() && copy->has_made_up_name() && graph.find(name) == nullptr) {
+  if (!x.has_generated_name() && copy->has_generated_name() && graph.find(name) == nullptr) {
     graph.rename(copy, name);
   }
 }

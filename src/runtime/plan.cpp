@@ -373,7 +373,7 @@ class Binder {
     }
     if (report_ != nullptr) {
       report_->workspace_bytes = plan_.arena_bytes;
-      report_->has_late_steps = !plan_.dynamic_slots.empty();
+      report_->has_dynamic_steps = !plan_.dynamic_slots.empty();
     }
   }
 

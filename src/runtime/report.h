@@ -34,7 +34,7 @@ struct PlanReport {
   /// The arena: intermediate tensors and the fast kernels' scratch.
   size_t workspace_bytes = 0;
   /// Whether some sizes depend on data, so that a run takes more than the arena.
-  bool has_late_steps = false;
+  bool has_dynamic_steps = false;
   /// The outputs' types and shapes, which are concrete unless they depend on data.
   std::vector<ir::Fact> outputs;
   /// Views, and shape arithmetic that is done once for each plan, are not steps.

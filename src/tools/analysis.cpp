@@ -5,9 +5,9 @@
 #include "base/data_type.h"
 #include "engine/signature.h"
 #include "graph/constant.h"
-#include "ops/forms.h"
 #include "ops/interpreter.h"
 #include "ops/operator.h"
+#include "ops/schemas.h"
 #include "passes/simplify/inline_functions.h"
 #include "tools/models.h"
 
@@ -60,7 +60,7 @@ Analysis::Analysis(const ir::Model& model, Faults faults,
   graph_ = copy.graph;
   passes::inline_functions(model, *graph_);
   graph_->sort();
-  if (faults == Faults::Throw) ops::check_forms(*graph_);
+  if (faults == Faults::Throw) ops::check_schemas(*graph_);
 
   for (ir::Variable* variable : graph_->variables()) variable->fact = {};
   engine::set_input_facts(*graph_, engine::declared_signature(*graph_));

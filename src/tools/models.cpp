@@ -130,7 +130,7 @@ void tidy_names(ir::Graph& graph) {
   for (ir::Variable* variable : graph.variables()) {
     const std::string& name = variable->name();
     const std::string_view stem = ir::stem_of(name);
-    if (!variable->has_made_up_name() || stem.size() == name.size()) continue;
+    if (!variable->has_generated_name() || stem.size() == name.size()) continue;
     const std::string tidy = fmt::format("{}__{}", stem, name.substr(stem.size() + 1));
     if (graph.find(tidy) == nullptr) graph.rename(variable, tidy);
   }

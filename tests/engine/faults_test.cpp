@@ -38,7 +38,7 @@ void fail_each_allocation(size_t tries, FunctionRef<void()> action, FunctionRef<
 }
 
 /// Selects the positive elements, so that its later steps are bound during the run.
-TestModel late_model() {
+TestModel dynamic_model() {
   TestGraph g;
   Variable* x = g.input({Dim::symbol("N")});
   Variable* kept = g("Compress", {x, g("Greater", {x, g("Neg", {x})})});
@@ -49,7 +49,7 @@ TestModel late_model() {
 std::vector<std::pair<TestModel, Values>> models_and_inputs() {
   return {{conv_net(), conv_net_inputs()},
           {transformer(), transformer_inputs()},
-          {late_model(), {{"x0", random_tensor({40}, 1)}}}};
+          {dynamic_model(), {{"x0", random_tensor({40}, 1)}}}};
 }
 
 TEST(FailedAllocation, LeavesTheEngineAndTheContextUsable) {

@@ -20,7 +20,7 @@ rounded to 16 bits only:
 - for `BitCast`, `QuantizeLinear`, `Unique`, a cast to strings and custom operators;
 - where weights are dequantised to that type, or a node such as `RandomNormal` is asked for it.
 
-The weights of convolutions and matrix products are held in float32, unless you ask for
+The weights of convolutions and MatMuls are held in float32, unless you ask for
 [`--precision fp16`](precision.md). Large embedding tables, rotary tables and recurrent weights stay
 in 16 bits. A GPU takes [the model's own precision](cuda.md#precision) unless you give one."""
 MASKS = """\
@@ -34,7 +34,7 @@ of a cache need not be cleared. A key is hidden by:
   As in ONNX Runtime, a query that sees nothing but such padding attends to it.
 
 Any other query that sees no key gives zeros. `GroupQueryAttention` with keys and values of length 0
-attends over its past alone, as layers that share a cache do. Attention that a model spells out with
+attends over its past alone, as layers that share a cache do. Attention that a model builds from
 `MatMul` and `Softmax` means what those operators do, and so reads every value."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts the taps that hang over

@@ -24,7 +24,7 @@ TEST(Plan, HasNoStepsForViewsOrShapeArithmetic) {
   const runtime::PlanReport report = plan_for(g, {4, 5});
   EXPECT_EQ(report.steps.size(), 1);
   EXPECT_EQ(report.workspace_bytes, 0);
-  EXPECT_FALSE(report.has_late_steps);
+  EXPECT_FALSE(report.has_dynamic_steps);
   EXPECT_EQ(report.outputs[0].sizes(), (Shape{1, 20}));
   expect_same_answer(g, {{random_tensor({4, 5}, 1)}});
 }
@@ -110,7 +110,7 @@ TEST(DynamicSteps, FollowTheDataWithFastKernels) {
   Variable* y = g("MatMul", {positive_rows(g, g.input({900, 8})), g.weights({8, 20})});
   g.outputs({g("Softmax", {g.reshape(y, {-1, 10})}), g("Shape", {y})});
   const runtime::PlanReport report = plan_for(g, {900, 8});
-  EXPECT_TRUE(report.has_late_steps);
+  EXPECT_TRUE(report.has_dynamic_steps);
   EXPECT_FALSE(report.outputs[0].is_concrete());
 
   CompiledGraph compiled(g, {}, 3);

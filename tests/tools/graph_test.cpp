@@ -91,9 +91,9 @@ TEST(EngineRun, ShowsOnlyTheModelsOwnValues) {
   const auto text = std::pair(testing::transformer(), testing::transformer_inputs(2));
   for (const auto& [model, inputs] : {image, text}) {
     const tools::EngineRun fused(build(model.bytes()));
-    const tools::PlainRun plain(fused.model(), "plain");
+    const tools::ReferenceRun plain(fused.model(), "plain");
     const tools::Comparison comparison(plain, fused, inputs, {.tolerance = 1e-4});
-    EXPECT_EQ(comparison.first_to_part(), nullptr);
+    EXPECT_EQ(comparison.first_to_diverge(), nullptr);
     EXPECT_GT(comparison.rows().size(), 3);
     EXPECT_LT(comparison.rows().size(), plain.graph().nodes().size());
   }

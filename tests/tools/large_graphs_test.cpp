@@ -1,6 +1,6 @@
 // Graphs so large that work which is quadratic in their size would not end in time.
-#include "engine/precision/layers.h"
 #include "graph/constant.h"
+#include "quantization/policy/layers.h"
 #include "support/test_graph.h"
 #include "tools/models.h"
 #include "tools/rewrite/declarations.h"
@@ -32,7 +32,7 @@ TEST(LargeGraphs, GetTidyNames) {
 
 TEST(LargeGraphs, GetNamesForTheirLayers) {
   const ir::GraphPtr graph = chain_of_namesakes();
-  engine::name_nodes(*graph);
+  quantization::name_nodes(*graph);
   EXPECT_EQ(graph->nodes().front().name, "node");
   EXPECT_EQ(graph->nodes().back().name, "node#100000");
 }

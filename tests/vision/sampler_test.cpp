@@ -99,7 +99,7 @@ struct Window {
 };
 
 /// Checks the sampler on each instruction set.
-void expect_sampled(const Picture& picture, const vision::InputForm& spec,
+void expect_sampled(const Picture& picture, const vision::InputSpec& spec,
                     const Preprocessing& options, const Window& at) {
   for (const cpu::Kernels* kernels : cpu::available_kernels()) {
     Tensor result(spec.type, spec.shape());
@@ -160,7 +160,7 @@ TEST(Sampler, TakesANeighbourWhoseWeightRoundsToAll) {
 
 TEST(Sampler, FitsThePictureAsAsked) {
   const Picture wide = random_picture(Format::RGB, 90, 41);
-  const vision::InputForm spec{.height = 32, .width = 32};
+  const vision::InputSpec spec{.height = 32, .width = 32};
   expect_sampled(wide, spec, {.fit = "letterbox"}, {0, 8, 32, 15});
   expect_sampled(wide, spec, {.fit = "letterbox-top-left", .pad = 0}, {0, 0, 32, 14});
   expect_sampled(wide, spec, {.fit = "crop"}, {-19, 0, 70, 32});

@@ -24,20 +24,20 @@ std::vector<Kernels> avx_kernels() {
   const bool has_avx512_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
   const bool has_avx_vnni = os::has_avx_vnni();
   const bool has_bf16 = __builtin_cpu_supports("avx512bf16");
-  constexpr auto kQuads = static_cast<size_t>(Operands::Quads);
+  constexpr auto kU8S8 = static_cast<size_t>(Operands::U8S8);
 
   std::vector<Kernels> tables;
   if (has_avx512) {
-    NarrowKernels& narrow = tables.emplace_back(avx512::kKernels).narrow;
-    if (!has_avx512_vnni) narrow.products[kQuads] = nullptr;
-    if (!has_bf16) narrow.products[static_cast<size_t>(Operands::BFloat16)] = nullptr;
+    LowPrecisionKernels& low_precision = tables.emplace_back(avx512::kKernels).low_precision;
+    if (!has_avx512_vnni) low_precision.gemms[kU8S8] = nullptr;
+    if (!has_bf16) low_precision.gemms[static_cast<size_t>(Operands::BFloat16)] = nullptr;
   }
   if (has_avx_vnni || has_avx512_vnni) {
     Kernels& kernels = tables.emplace_back(avx2::kKernels);
     kernels.name = "avxvnni";
-    if (has_avx_vnni) kernels.narrow.products[kQuads] = kernels.narrow.avx_vnni_product;
+    if (has_avx_vnni) kernels.low_precision.gemms[kU8S8] = kernels.low_precision.avx_vnni_gemm;
   }
-  tables.emplace_back(avx2::kKernels).narrow.products[kQuads] = nullptr;
+  tables.emplace_back(avx2::kKernels).low_precision.gemms[kU8S8] = nullptr;
   return tables;
 }
 #endif

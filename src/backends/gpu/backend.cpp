@@ -37,7 +37,7 @@ std::shared_ptr<runtime::Offload> Backend::make_offload(ThreadPool& pool) const 
 }
 
 Precision Backend::precision_of(const ir::Node& node) const {
-  return passes::is_marked_wide(node) ? Precision::Fp32 : precision_;
+  return passes::is_marked_fp32(node) ? Precision::Fp32 : precision_;
 }
 
 }  // namespace ferrule::gpu

@@ -10,7 +10,7 @@
 #include "passes/fuse/duplicates.h"
 #include "passes/fuse/fuse.h"
 #include "passes/rewrites.h"
-#include "passes/simplify/widen.h"
+#include "passes/simplify/upcast.h"
 
 namespace ferrule::gpu {
 namespace {
@@ -55,12 +55,12 @@ Variables addend_in_float32(Node& node, Builder& add) {
   const auto takes_residual = [](const ir::Use& use) {
     return is_gemm(*use.node) || use.node->op_type.ends_with("Normalization");
   };
-  if (node.domain != ops::kFusedDomain || addend == nullptr || passes::is_marked_wide(node))
+  if (node.domain != ops::kFusedDomain || addend == nullptr || passes::is_marked_fp32(node))
     return {};
   const Node* maker = addend->producer();
   const bool is_from_gemm = maker != nullptr && is_gemm(*maker);
   // The result of an fp32 layer may not fit in 16 bits.
-  if (is_from_gemm ? !passes::is_marked_wide(*maker)
+  if (is_from_gemm ? !passes::is_marked_fp32(*maker)
                    : std::ranges::any_of(node.output()->uses(), takes_residual)) {
     return {};
   }
@@ -115,7 +115,7 @@ struct DevicePasses {
 /// does.
 bool rounds(const ir::Use& use) {
   const Node& reader = *use.node;
-  if (passes::is_marked_wide(reader)) return false;
+  if (passes::is_marked_fp32(reader)) return false;
   if (reader.is("Attention", ops::kFusedDomain)) return use.operand < ops::kMaskInput;
   if (is_gemm(reader)) return true;
   const bool passes_on = only_moves(reader) || ops::has_trait(reader, ops::kView);
@@ -135,7 +135,7 @@ void mark_half_storage(ir::Graph& graph) {
   };
   for (Node& node : std::views::reverse(graph.nodes())) {
     if ((has_device_step(node) || ops::has_trait(node, ops::kView)) &&
-        !passes::is_marked_wide(node) && std::ranges::all_of(node.outputs(), is_rounded)) {
+        !passes::is_marked_fp32(node) && std::ranges::all_of(node.outputs(), is_rounded)) {
       node.attributes.set(kHalfStorageMark, 1);
     }
   }
@@ -147,7 +147,7 @@ void lower_graph(ir::Graph& graph, Precision precision) {
   static const DevicePasses rewriters;
   const bool is_16_bit = float_type(precision) != DataType::Float32;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
-    passes::widen_halves(each);
+    passes::upcast_halves(each);
     rewriters.decompose.sweep(each);
     passes::fuse(each);
     for (const Rewriter* pass : {&rewriters.layout, &rewriters.epilogues}) pass->sweep(each);

@@ -81,7 +81,7 @@ class Details {
     }
     facts.push(["reads", step.inputs.join("\n")], ["makes", step.outputs.join("\n")]);
     const notes = [];
-    if (step.kernel === "reference") notes.push("It has no fast kernel, and uses the plain one.");
+    if (step.kernel === "reference") notes.push("It runs on the reference kernel.");
     if (step.kernel === "dynamic") notes.push("Its kernel is chosen when it runs.");
     if (step.reorders !== undefined) {
       const { name } = this.model.graphs[0].tensors[step.reorders];

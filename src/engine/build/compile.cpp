@@ -8,8 +8,8 @@
 #include "base/data_type.h"
 #include "base/files.h"
 #include "graph/constant.h"
-#include "ops/forms.h"
 #include "ops/operator.h"
+#include "ops/schemas.h"
 #include "passes/simplify/inline_functions.h"
 
 namespace ferrule::engine {
@@ -97,7 +97,7 @@ void require_supported(const ir::Graph& graph) {
 
 void check_graph(ir::Graph& graph, const Signature& signature) {
   require_supported(graph);
-  ops::check_forms(graph);
+  ops::check_schemas(graph);
   set_input_facts(graph, signature);
 }
 

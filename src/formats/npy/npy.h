@@ -36,7 +36,7 @@ Arrays load_npz(const std::string& path);
 void write_npy(const Tensor& tensor, ByteSink sink);
 /// Writes the file atomically.
 void save_npy(const Tensor& tensor, const std::string& path);
-/// Writes an uncompressed .npz file of up to 4 GB atomically, as numpy.savez would.
+/// Writes an uncompressed .npz file atomically, as numpy.savez would.
 void save_npz(const Arrays& arrays, const std::string& path);
 
 }  // namespace ferrule::npy

@@ -176,7 +176,7 @@ class Network {
   /// Names a value after its Paddle variable, unless an input already has that name.
   Variable* name_value(Variable* value, const std::string& name) {
     if (graph_->find(name) != nullptr) return value;
-    if (!value->has_made_up_name()) value = add_("Identity", {value});
+    if (!value->has_generated_name()) value = add_("Identity", {value});
     graph_->rename(value, name);
     return value;
   }

@@ -7,7 +7,7 @@
 #include "ops/composite.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/channels_last.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 
 namespace ferrule::ops {
 namespace {

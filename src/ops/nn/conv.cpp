@@ -13,7 +13,7 @@ class Conv final : public Convolution {
     const Window placed = window(call);
     const Shape& shape = call.input(0).shape();
     const int64_t plane = plane_size(shape);
-    const int64_t count = plane_size(call.input(1).shape()) * kPanelWidth;
+    const int64_t count = plane_size(call.input(1).shape()) * kTileWidth;
     auto* offsets = call.scratch<int64_t>(count);
     dispatch_real(call.input(0).type(), [&]<class T>() {
       const T* x = call.read<T>(0);

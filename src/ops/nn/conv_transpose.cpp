@@ -71,22 +71,22 @@ class ConvTranspose final : public Operator {
     if (depth == 0) return;
 
     const T* weights = transposed_weights<T>(call);
-    auto* offsets = call.scratch<int64_t>(taps * kPanelWidth);
-    T* tile = call.scratch<T>(depth * kPanelWidth);
-    std::fill_n(tile, depth * kPanelWidth, 0);
-    for (int64_t first = 0; first < in_plane; first += kPanelWidth) {
-      const int64_t count = std::min(kPanelWidth, in_plane - first);
+    auto* offsets = call.scratch<int64_t>(taps * kTileWidth);
+    T* tile = call.scratch<T>(depth * kTileWidth);
+    std::fill_n(tile, depth * kTileWidth, 0);
+    for (int64_t first = 0; first < in_plane; first += kTileWidth) {
+      const int64_t count = std::min(kTileWidth, in_plane - first);
       locate_taps(window, first, offsets);
       for (int64_t group = 0; group < in[0] * groups_; ++group) {
         for (int64_t c = 0; c < depth; ++c) {
-          std::copy_n(x + (group * depth + c) * in_plane + first, count, tile + c * kPanelWidth);
+          std::copy_n(x + (group * depth + c) * in_plane + first, count, tile + c * kTileWidth);
         }
         const T* row = weights + group % groups_ * filters[1] * taps * depth;
         for (int64_t channel = 0; channel < filters[1]; ++channel) {
           T* to = y + (group * filters[1] + channel) * out_plane;
           for (int64_t tap = 0; tap < taps; ++tap, row += depth) {
             const auto sums = multiply_tile(row, tile, depth);
-            const int64_t* at = offsets + tap * kPanelWidth;
+            const int64_t* at = offsets + tap * kTileWidth;
             for (int64_t i = 0; i < count; ++i) {
               if (at[i] >= 0) to[at[i]] += static_cast<T>(sums[i]);
             }

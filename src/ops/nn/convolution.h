@@ -72,10 +72,10 @@ class Convolution : public Operator {
     const T* weights = call.read<T>(1);
     const T* bias = call.has(bias_input_) ? call.read<T>(bias_input_) : nullptr;
     T* y = call.write<T>(0);
-    T* tile = call.scratch<T>(depth * kPanelWidth);
+    T* tile = call.scratch<T>(depth * kTileWidth);
     for (int64_t image = 0; image < shape[0]; ++image) {
-      for (int64_t first = 0; first < plane; first += kPanelWidth) {
-        const int64_t count = std::min(kPanelWidth, plane - first);
+      for (int64_t first = 0; first < plane; first += kTileWidth) {
+        const int64_t count = std::min(kTileWidth, plane - first);
         for (int64_t group = 0; group < groups_; ++group) {
           sample({image, first, group * filters[1], filters[1]}, tile);
           for (int64_t filter = group * per_group; filter < (group + 1) * per_group; ++filter) {

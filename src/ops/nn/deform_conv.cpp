@@ -69,13 +69,13 @@ class DeformConv final : public Convolution {
     };
     convolve<T>(call, [&](const Place& place, T* tile) {
       if (place.channels == 0) return;
-      std::fill_n(tile, place.channels * taps * kPanelWidth, 0);
-      for (int64_t i = 0; i < std::min(kPanelWidth, out_plane - place.first); ++i) {
+      std::fill_n(tile, place.channels * taps * kTileWidth, 0);
+      for (int64_t i = 0; i < std::min(kTileWidth, out_plane - place.first); ++i) {
         for (int64_t tap = 0; tap < taps; ++tap) {
           for (int64_t c = 0; c < place.channels; ++c) {
             const int64_t plane = place.image * shape[1] + place.first_channel + c;
             if (c == 0 || plane % per_group == 0) locate(plane / per_group, tap, place.first + i);
-            tile[(c * taps + tap) * kPanelWidth + i] = stencil.apply(x + plane * in_plane);
+            tile[(c * taps + tap) * kTileWidth + i] = stencil.apply(x + plane * in_plane);
           }
         }
       }

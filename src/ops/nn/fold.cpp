@@ -39,17 +39,17 @@ class Col2Im final : public Operator {
     const int64_t taps = element_count(window.kernel);
     const int64_t blocks = call.input(0).shape()[2];
     const int64_t plane = plane_size(shape);
-    auto* offsets = call.scratch<int64_t>(taps * kPanelWidth);
+    auto* offsets = call.scratch<int64_t>(taps * kTileWidth);
     const auto fold = [&]<class T>() {
       const T* x = call.read<T>(0);
       T* y = call.write<T>(0);
       std::fill_n(y, call.output(0).size(), 0);
-      for (int64_t first = 0; first < blocks; first += kPanelWidth) {
+      for (int64_t first = 0; first < blocks; first += kTileWidth) {
         locate_taps(window, first, offsets);
         for (int64_t row = 0; row < shape[0] * shape[1] * taps; ++row) {
-          const int64_t* at = offsets + row % taps * kPanelWidth;
+          const int64_t* at = offsets + row % taps * kTileWidth;
           T* to = y + row / taps * plane;
-          for (int64_t i = 0; i < kPanelWidth; ++i) {
+          for (int64_t i = 0; i < kTileWidth; ++i) {
             if (at[i] >= 0) to[at[i]] += x[row * blocks + first + i];
           }
         }

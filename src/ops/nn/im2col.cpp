@@ -8,7 +8,7 @@ namespace ferrule::ops {
 void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
   const size_t rank = window.rank();
   const int64_t positions = product(window.output, 0, rank);
-  for (int64_t i = 0; i < kPanelWidth; ++i) {
+  for (int64_t i = 0; i < kTileWidth; ++i) {
     // Builds the offsets one axis at a time, starting from the last axis.
     int64_t* column = offsets + i;
     column[0] = first + i < positions ? 0 : -1;
@@ -22,8 +22,8 @@ void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
       for (int64_t tap = window.kernel[axis]; tap-- > 0;) {
         const int64_t at = start + tap * dilation;
         for (int64_t later = 0; later < taps; ++later) {
-          const int64_t offset = column[later * kPanelWidth];
-          column[(tap * taps + later) * kPanelWidth] =
+          const int64_t offset = column[later * kTileWidth];
+          column[(tap * taps + later) * kTileWidth] =
               at < 0 || at >= size || offset < 0 ? -1 : offset + at * stride;
         }
       }
@@ -35,15 +35,15 @@ void locate_taps(const Window& window, int64_t first, int64_t* offsets) {
 }
 
 template <class T>
-std::array<double, kPanelWidth> multiply_tile(const T* weights, const T* tile, int64_t depth) {
+std::array<double, kTileWidth> multiply_tile(const T* weights, const T* tile, int64_t depth) {
   // Every processor has SIMD vectors of this size, but compilers do not reliably auto-vectorize at
   // -O2.
   using Vector [[gnu::vector_size(16)]] = T;
   constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
-  constexpr int64_t kVectors = kPanelWidth / kLanes;
+  constexpr int64_t kVectors = kTileWidth / kLanes;
   // Blocked summation: short runs are summed in T, and their totals in double.
   constexpr int64_t kRun = 64;
-  std::array<double, kPanelWidth> sums{};
+  std::array<double, kTileWidth> sums{};
   for (int64_t start = 0; start < depth; start += kRun) {
     Vector partial[kVectors] = {};
     const int64_t end = std::min(depth, start + kRun);
@@ -51,17 +51,17 @@ std::array<double, kPanelWidth> multiply_tile(const T* weights, const T* tile, i
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kVectors; ++i) {
         Vector operands;
-        std::memcpy(&operands, tile + row * kPanelWidth + i * kLanes, sizeof(operands));
+        std::memcpy(&operands, tile + row * kTileWidth + i * kLanes, sizeof(operands));
         partial[i] += operands * weights[row];
       }
     }
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < kPanelWidth; ++i) sums[i] += partial[i / kLanes][i % kLanes];
+    for (int64_t i = 0; i < kTileWidth; ++i) sums[i] += partial[i / kLanes][i % kLanes];
   }
   return sums;
 }
 
-template std::array<double, kPanelWidth> multiply_tile(const float*, const float*, int64_t);
-template std::array<double, kPanelWidth> multiply_tile(const double*, const double*, int64_t);
+template std::array<double, kTileWidth> multiply_tile(const float*, const float*, int64_t);
+template std::array<double, kTileWidth> multiply_tile(const double*, const double*, int64_t);
 
 }  // namespace ferrule::ops

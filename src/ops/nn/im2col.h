@@ -11,15 +11,15 @@
 namespace ferrule::ops {
 
 /// The number of output positions in a tile.
-constexpr int64_t kPanelWidth = 16;
+constexpr int64_t kTileWidth = 16;
 
 /// For the output positions from `first` on, in row-major order, sets
-/// `offsets[tap * kPanelWidth + i]` to where each tap lies in the input plane, or to -1 if it lies
+/// `offsets[tap * kTileWidth + i]` to where each tap lies in the input plane, or to -1 if it lies
 /// in the padding or the position is past the last.
 void locate_taps(const Window& window, int64_t first, int64_t* offsets);
 
 /// Multiplies a row of `depth` weights by a tile of `depth` rows.
 template <class T>
-std::array<double, kPanelWidth> multiply_tile(const T* weights, const T* tile, int64_t depth);
+std::array<double, kTileWidth> multiply_tile(const T* weights, const T* tile, int64_t depth);
 
 }  // namespace ferrule::ops

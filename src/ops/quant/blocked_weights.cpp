@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/convert.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 #include "ops/math/rows.h"
 #include "ops/math/types.h"
 #include "ops/operator.h"
@@ -88,7 +88,7 @@ class MatMulNBits final : public Operator {
     }
   }
 
-  double flops(Inference& rule) const override { return product_flops(rule, depth_); }
+  double flops(Inference& rule) const override { return matmul_flops(rule, depth_); }
 
  private:
   enum Input : uint8_t { kWeights = 1, kScales, kZeros, kGroups, kBias };

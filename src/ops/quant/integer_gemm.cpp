@@ -4,7 +4,7 @@
 #include <array>
 
 #include "ops/math/elementwise.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 #include "ops/nn/convolution.h"
 
 namespace ferrule::ops {
@@ -53,7 +53,7 @@ class MatMulInteger final : public Operator {
            call.write<int32_t>(0));
   }
 
-  double flops(Inference& rule) const override { return product_flops(rule, rule.shape(0).back()); }
+  double flops(Inference& rule) const override { return matmul_flops(rule, rule.shape(0).back()); }
 };
 
 class ConvInteger final : public Convolution {
@@ -82,11 +82,11 @@ class ConvInteger final : public Convolution {
     const Shape& shape = call.input(0).shape();
     const int64_t plane = plane_size(call.output(0).shape());
     const int64_t depth = product(filters, 1, filters.size());
-    const int64_t per_channel = plane_size(filters) * kPanelWidth;
+    const int64_t per_channel = plane_size(filters) * kTileWidth;
     const int64_t per_group = filters[0] / groups();
     auto* offsets = call.scratch<int64_t>(per_channel);
-    auto* panel = call.scratch<uint32_t>(depth * kPanelWidth);
-    for (int64_t first = 0; first < plane; first += kPanelWidth) {
+    auto* panel = call.scratch<uint32_t>(depth * kTileWidth);
+    for (int64_t first = 0; first < plane; first += kTileWidth) {
       locate_taps(placed, first, offsets);
       for (int64_t part = 0; part < shape[0] * groups(); ++part) {  // A group of one image.
         for (int64_t c = 0; c < filters[1]; ++c) {
@@ -97,20 +97,20 @@ class ConvInteger final : public Convolution {
         }
         for (int64_t line = part * per_group; line < (part + 1) * per_group; ++line) {
           const auto sums = weigh(weights + line % filters[0] * depth, panel, depth);
-          std::copy_n(sums.begin(), std::min(kPanelWidth, plane - first), y + line * plane + first);
+          std::copy_n(sums.begin(), std::min(kTileWidth, plane - first), y + line * plane + first);
         }
       }
     }
   }
 
  private:
-  static std::array<uint32_t, kPanelWidth> weigh(const int32_t* weights, const uint32_t* panel,
-                                                 int64_t depth) {
-    std::array<uint32_t, kPanelWidth> sums{};
+  static std::array<uint32_t, kTileWidth> weigh(const int32_t* weights, const uint32_t* panel,
+                                                int64_t depth) {
+    std::array<uint32_t, kTileWidth> sums{};
     uint32_t* to = sums.data();
-    for (int64_t k = 0; k < depth; ++k, panel += kPanelWidth) {
+    for (int64_t k = 0; k < depth; ++k, panel += kTileWidth) {
       const auto weight = static_cast<uint32_t>(weights[k]);
-      for (int64_t i = 0; i < kPanelWidth; ++i) to[i] += weight * panel[i];
+      for (int64_t i = 0; i < kTileWidth; ++i) to[i] += weight * panel[i];
     }
     return sums;
   }

@@ -5,7 +5,7 @@
 
 #include "graph/constant.h"
 #include "ops/composite.h"
-#include "ops/forms.h"
+#include "ops/schemas.h"
 #include "passes/rewrites.h"
 #include "passes/simplify/half_casts.h"
 
@@ -235,7 +235,7 @@ class Upcaster {
 }  // namespace
 
 void name_fp32_source(ir::Graph& graph, const Variable& x) {
-  if (Variable* source = fp32_source(&x)) name_after(graph, source, x, ir::kWideSuffix);
+  if (Variable* source = fp32_source(&x)) name_after(graph, source, x, ir::kFp32Suffix);
 }
 
 void add_early_upcasts(Rewriter& rewriter) {

@@ -6,7 +6,7 @@
 #include "base/thread_pool.h"
 #include "ferrule/stream.h"
 #include "vision/preprocess/device_memory.h"
-#include "vision/preprocess/input_form.h"
+#include "vision/preprocess/input_spec.h"
 
 namespace ferrule::stream {
 namespace {

@@ -7,8 +7,8 @@
 #include "engine/access.h"
 #include "engine/build/compile.h"
 #include "engine/run/checks.h"
-#include "ops/forms.h"
 #include "ops/interpreter.h"
+#include "ops/schemas.h"
 #include "passes/rewriter.h"
 #include "tools/models.h"
 
@@ -87,7 +87,7 @@ Run::Run(ir::Model model, std::string name)
   try {
     graph_ = engine::working_graph(model_);
     engine::require_supported(*graph_);
-    ops::check_forms(*graph_);
+    ops::check_schemas(*graph_);
   } catch (const Error& error) {
     rethrow_with_context(error, name_);
   }

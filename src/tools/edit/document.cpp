@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/access.h"
-#include "ops/forms.h"
+#include "ops/schemas.h"
 #include "tools/models.h"
 #include "tools/rewrite/declarations.h"
 

@@ -122,7 +122,7 @@ void Graph::simplify(const Callbacks& callbacks) {
 Values Graph::run(const Values& inputs) const { return document_->engine().run(inputs); }
 
 void Graph::dump(const Values& inputs, const std::string& folder) const {
-  tools::dump(tools::PlainRun(document_->finished(), document_->name()), inputs, folder);
+  tools::dump(tools::ReferenceRun(document_->finished(), document_->name()), inputs, folder);
 }
 
 void Graph::save(const std::string& path) const { onnx::save_model(document_->finished(), path); }

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "engine/signature.h"
-#include "ops/forms.h"
 #include "ops/inference.h"
+#include "ops/schemas.h"
 #include "passes/rewriter.h"
 #include "passes/simplify/inline_functions.h"
 #include "tools/models.h"
@@ -101,7 +101,7 @@ ir::Model with_opset_13(const ir::Model& model) try {
   passes::inline_functions(model, graph);
   result.functions.clear();
   graph.sort();
-  ops::check_forms(graph);
+  ops::check_schemas(graph);
   engine::set_input_facts(graph, engine::declared_signature(graph));
   ops::infer_graph(graph, /*lenient=*/true);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
@@ -112,7 +112,7 @@ ir::Model with_opset_13(const ir::Model& model) try {
       if (node.domain.empty()) node.opset = kTargetOpset;
     }
   });
-  ops::check_forms(graph);
+  ops::check_schemas(graph);
   for (auto& [domain, version] : result.opsets) version = domain.empty() ? kTargetOpset : version;
   result.written_opsets.clear();
   result.ir_version = std::max(result.ir_version, kIrVersion);

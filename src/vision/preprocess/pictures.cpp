@@ -21,7 +21,7 @@ Picture read_picture(const std::string& path) {
 
 Tensor vision::letterboxed(const Picture& picture, int width, int height) {
   check(picture);
-  const InputForm spec{.type = DataType::UInt8,
+  const InputSpec spec{.type = DataType::UInt8,
                        .height = height,
                        .width = width,
                        .is_channels_last = true,

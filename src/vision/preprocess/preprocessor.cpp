@@ -23,7 +23,7 @@ struct Preprocessor::State {
 
 void Preprocessor::State::run_on_gpu(const Picture& picture, Tensor& result) {
   vision::check(picture);
-  const vision::InputForm& spec = sampler.spec();
+  const vision::InputSpec& spec = sampler.spec();
   Picture dense = picture;
   size_t size = (spec.width + spec.height) * sizeof(Taps);
   std::array<size_t, 3> starts{};
@@ -77,7 +77,7 @@ Preprocessor& Preprocessor::operator=(Preprocessor&& other) noexcept = default;
 Preprocessor::~Preprocessor() = default;
 
 Tensor Preprocessor::run(const Picture& picture) {
-  const vision::InputForm& spec = state_->sampler.spec();
+  const vision::InputSpec& spec = state_->sampler.spec();
   Tensor result = state_->memory.take(spec.type, spec.shape());
   if (result.is_on_device()) {
     state_->run_on_gpu(picture, result);

@@ -118,7 +118,7 @@ void check(const Picture& picture) {
           "the picture's planes of U and V must have one stride");
 }
 
-Sampler::Sampler(const InputForm& spec, Preprocessing options)
+Sampler::Sampler(const InputSpec& spec, Preprocessing options)
     : spec_(spec), options_(std::move(options)) {
   check(options_);
   require(spec.width > 0 && spec.height > 0 && int64_t{spec.width} * spec.height <= limits::kPixels,

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/sampling.h"
-#include "vision/preprocess/input_form.h"
+#include "vision/preprocess/input_spec.h"
 
 namespace ferrule::vision {
 
@@ -24,9 +24,9 @@ PlaneSize plane_size(const Picture& picture, int plane);
 /// Turns pictures into inputs of one type, size and layout. One thread uses it at a time.
 class Sampler {
  public:
-  Sampler(const InputForm& spec, Preprocessing options);
+  Sampler(const InputSpec& spec, Preprocessing options);
 
-  const InputForm& spec() const { return spec_; }
+  const InputSpec& spec() const { return spec_; }
   Placement placement(const Picture& picture) const { return place(picture).placement; }
 
   /// The kernel's arguments for a picture. They are valid until the next call.
@@ -44,7 +44,7 @@ class Sampler {
   void set_colors(const Picture& picture, Sampling& sampling) const;
   void store_line(int row, void* result);
 
-  InputForm spec_;
+  InputSpec spec_;
   Preprocessing options_;
   std::vector<Taps> columns_;
   std::vector<Taps> rows_;

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "base/tensors.h"
+#include "support/scratch_folder.h"
 #include "support/test_graph.h"
 
 namespace ferrule::testing {
@@ -113,6 +114,21 @@ TEST(Npz, ReadsStoredAndDeflatedArchives) {
     EXPECT_EQ(arrays[0].first, "x");
     EXPECT_TRUE(identical(arrays[0].second, Tensor::from<int16_t>({2}, {1, 2})));
   }
+}
+
+TEST(Npz, ReadsBackWhatItSaves) {
+  const ScratchFolder folder;
+  const npy::Arrays arrays{{"/block/é:0", random_tensor({300, 1000}, 1)},
+                           {"none", Tensor(DataType::Int64, {0})}};
+  npy::save_npz(arrays, folder.path("saved.npz"));
+  const npy::Arrays read = npy::load_npz(folder.path("saved.npz"));
+  ASSERT_EQ(read.size(), 2);
+  for (size_t i = 0; i < 2; ++i) {
+    EXPECT_EQ(read[i].first, arrays[i].first);
+    EXPECT_TRUE(identical(read[i].second, arrays[i].second));
+  }
+  npy::save_npz({}, folder.path("saved.npz"));
+  EXPECT_TRUE(npy::load_npz(folder.path("saved.npz")).empty());
 }
 
 TEST(Npz, DamageNeverChangesAnArray) {

@@ -242,7 +242,7 @@ def test_weights_may_come_after_their_model(playground, shared):
     expect(playground.locator("#error")).to_contain_text("chunk_1.dat")
     drop(playground, folder / "chunk_1.dat")
     expect(playground.locator("#error")).to_be_hidden()
-    expect(playground.locator("#notices")).to_contain_text("made-up values")
+    expect(playground.locator("#notices")).to_contain_text("random values")
 
 
 def test_a_folder_offers_each_of_its_models(playground, save, tmp_path):
@@ -255,7 +255,7 @@ def test_a_folder_offers_each_of_its_models(playground, save, tmp_path):
     pick(playground, "Choose a folder", tmp_path / "models")
     change(playground, value_0="2")
     assert cells(playground, "#port-rows tr") == [
-        ["input, made up", MARKUP, "float32 2", "2 to 2", "2, 2"],
+        ["input, random", MARKUP, "float32 2", "2 to 2", "2, 2"],
         ["output", "y", "float32 2", "7 to 7", "7, 7"],
     ]
     change(playground, models="models/b.engine")

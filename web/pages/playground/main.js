@@ -50,7 +50,7 @@ function showNoRun() {
 function showRun(model, report) {
   const takesPicture = pictureInput(model.inputs) !== null;
   const notices = [...model.notices];
-  if (takesPicture && !picture) notices.push("This ran on made-up values. Drop in a picture.");
+  if (takesPicture && !picture) notices.push("This ran on random values. Drop in a picture.");
   if (picture && !takesPicture) notices.push("No input of this model looks like a picture.");
   say("notices", notices.join("\n"));
   if (report.problem) showError(report.problem);

@@ -141,7 +141,7 @@ export const jobs = {
     const pictureIndex = placement && pictureInput(engine.inputs)?.index;
     const ports = [
       ...engine.inputs.map(({ name, optional }, index) => ({
-        role: index === pictureIndex ? "input, picture" : optional ? "input" : "input, made up",
+        role: index === pictureIndex ? "input, picture" : optional ? "input" : "input, random",
         name,
         ...describeValue(Object.hasOwn(inputs, name) ? inputs[name] : null),
       })),

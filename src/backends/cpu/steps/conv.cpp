@@ -7,7 +7,7 @@
 #include "backends/cpu/steps/packed.h"
 #include "backends/cpu/steps/winograd_guard.h"
 #include "ops/fused/activation.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -36,7 +36,7 @@ class PackedConv final : public CpuOperator {
   }
 
   double flops(ops::Inference& rule) const override {
-    return ops::product_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
+    return ops::matmul_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {

@@ -3,7 +3,7 @@
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/packed.h"
 #include "ops/fused/activation.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -45,7 +45,7 @@ class LowPrecisionGemm final : public CpuOperator {
   }
 
   double flops(ops::Inference& rule) const override {
-    return ops::product_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
+    return ops::matmul_flops(rule, conv_.taps() * conv_.input_channels / conv_.groups);
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {

@@ -1,11 +1,11 @@
 // Matrix products: Linear on packed weights, and MatMul and Gemm on operands that vary.
+#include "ops/math/matmul.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/batches.h"
 #include "backends/cpu/steps/packed.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
-#include "ops/math/matrix_product.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -24,7 +24,7 @@ class PackedLinear final : public CpuOperator {
     check_epilogue(rule, columns_);
   }
 
-  double flops(ops::Inference& rule) const override { return ops::product_flops(rule, depth_); }
+  double flops(ops::Inference& rule) const override { return ops::matmul_flops(rule, depth_); }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
     check_packed_size(binding, packed_size(kernels, depth_, columns_));

@@ -5,7 +5,7 @@
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/packed.h"
 #include "ops/fused/activation.h"
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -43,7 +43,7 @@ class NBitsLinear final : public CpuOperator {
   }
 
   double flops(ops::Inference& rule) const override {
-    return ops::product_flops(rule, layout_.depth);
+    return ops::matmul_flops(rule, layout_.depth);
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {

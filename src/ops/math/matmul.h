@@ -24,7 +24,7 @@ Dims swapped(Dims shape, bool swap);
 Dims matmul_shape(const Dims& a, const Dims& b);
 
 /// The FLOPs to compute output 0, if each of its elements is a dot product of length `depth`.
-double product_flops(const Inference& rule, const Dim& depth);
+double matmul_flops(const Inference& rule, const Dim& depth);
 
 /// NumPy's matmul of shapes that fit. Floats are summed in double, and integers wrap. T is float or
 /// int32_t.

@@ -7,7 +7,7 @@
 
 namespace ferrule::vision {
 
-struct InputForm {
+struct InputSpec {
   DataType type = DataType::Float32;
   int channels = 3;
   int height = 0;
@@ -24,6 +24,6 @@ const ValueInfo& picture_input(const Engine& engine, std::string_view name = {})
 
 /// Throws if the input cannot take a picture, or if its size is unknown or conflicts with the
 /// options.
-InputForm spec_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options);
+InputSpec spec_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options);
 
 }  // namespace ferrule::vision

@@ -1,5 +1,5 @@
 // MatMul, Gemm and GroupedMatMul.
-#include "ops/math/matrix_product.h"
+#include "ops/math/matmul.h"
 
 #include <algorithm>
 #include <cmath>
@@ -58,7 +58,7 @@ class MatMul final : public Operator {
     });
   }
 
-  double flops(Inference& rule) const override { return product_flops(rule, rule.shape(0).back()); }
+  double flops(Inference& rule) const override { return matmul_flops(rule, rule.shape(0).back()); }
 };
 
 class Gemm final : public Operator {
@@ -110,7 +110,7 @@ class Gemm final : public Operator {
   }
 
   double flops(Inference& rule) const override {
-    return product_flops(rule, rule.shape(1)[transposed_b_ ? 1 : 0]);
+    return matmul_flops(rule, rule.shape(1)[transposed_b_ ? 1 : 0]);
   }
 
  private:
@@ -170,7 +170,7 @@ class GroupedMatMul final : public Operator {
     });
   }
 
-  double flops(Inference& rule) const override { return product_flops(rule, rule.shape(0)[1]); }
+  double flops(Inference& rule) const override { return matmul_flops(rule, rule.shape(0)[1]); }
 
  private:
   bool transposed_;
@@ -201,7 +201,7 @@ Dims swapped(Dims shape, bool swap) {
   return shape;
 }
 
-double product_flops(const Inference& rule, const Dim& depth) {
+double matmul_flops(const Inference& rule, const Dim& depth) {
   if (!rule.wants(0)) return 0;
   return 2 * static_cast<double>(element_count(rule.output(0).sizes())) *
          static_cast<double>(depth.value());

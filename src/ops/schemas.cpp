@@ -1,4 +1,4 @@
-#include "ops/forms.h"
+#include "ops/schemas.h"
 
 #include <algorithm>
 
@@ -71,13 +71,13 @@ int first_opset_of(std::string_view op_type) {
   return schemas.empty() ? 0 : schemas.front().opset;
 }
 
-void check_forms(const ir::Graph& graph) {
+void check_schemas(const ir::Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if ((node.domain.empty() && node.opset <= kNewestOpset) ||
         (node.domain == kMlDomain && node.opset <= kNewestMlOpset)) {
       check_schema(node);
     }
-    for (const ir::Graph* body : node.subgraphs()) check_forms(*body);
+    for (const ir::Graph* body : node.subgraphs()) check_schemas(*body);
   }
 }
 

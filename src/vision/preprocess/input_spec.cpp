@@ -1,4 +1,4 @@
-#include "vision/preprocess/input_form.h"
+#include "vision/preprocess/input_spec.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 
 namespace ferrule::vision {
 
-Shape InputForm::shape() const {
+Shape InputSpec::shape() const {
   const Shape batched =
       is_channels_last ? Shape{1, height, width, channels} : Shape{1, channels, height, width};
   return std::span(batched).subspan(has_batch ? 0 : 1);
@@ -27,13 +27,13 @@ const ValueInfo& picture_input(const Engine& engine, std::string_view name) {
   return engine.inputs()[0];
 }
 
-InputForm spec_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options) {
+InputSpec spec_of(const Engine& engine, const ValueInfo& input, const Preprocessing& options) {
   const engine::Core& core = EngineAccess::core(engine);
   const std::string described = fmt::format("input \"{}\" of {} is {}", input.name,
                                             core.source().name(), to_string(input.type));
   // With no shape declared, the commonest is assumed.
   const std::vector<Axis> axes = input.type.shape.value_or(std::vector<Axis>{{}, {3}, {}, {}});
-  InputForm spec{.type = input.type.element_type, .has_batch = axes.size() == 4};
+  InputSpec spec{.type = input.type.element_type, .has_batch = axes.size() == 4};
   require(input.type.kind == Value::Kind::Tensor && (axes.size() == 3 || axes.size() == 4) &&
               (spec.type == DataType::Float32 || spec.type == DataType::Float16 ||
                spec.type == DataType::UInt8),

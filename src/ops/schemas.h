@@ -8,7 +8,7 @@ namespace ferrule::ops {
 /// Throws, naming the node, if an ONNX operator has an attribute, input or output that is not in
 /// its schema. A kernel would ignore it, and so compute something other than what was meant. Opsets
 /// after kNewestOpset are not checked.
-void check_forms(const ir::Graph& graph);
+void check_schemas(const ir::Graph& graph);
 
 /// The first opset that has this operator of ONNX's default domain; 0 if none has.
 int first_opset_of(std::string_view op_type);
