@@ -41,7 +41,7 @@ get_property(engine_layers GLOBAL PROPERTY FERRULE_LAYERS)
 # These are apart from the other formats so that the stand-in for ONNX Runtime, which holds the
 # layers above, does not load their libraries.
 ferrule_layer(csv FOLDER formats/csv USES base LIBRARIES ferrule::csv FastFloat::fast_float)
-ferrule_layer(npy FOLDER formats/npy USES base LIBRARIES ferrule::zip)
+ferrule_layer(npy FOLDER formats/npy USES formats LIBRARIES ferrule::zip)
 ferrule_layer(vision USES engine gpu csv)
 if(EMSCRIPTEN)
   return()

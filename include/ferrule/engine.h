@@ -169,6 +169,10 @@ class FERRULE_API Context {
   /// unless the last run succeeded.
   const Value& output(std::string_view name) const;
 
+  /// Unsets every input and output and lets go of the last results, but keeps the working memory.
+  void clear();
+  /// The bytes of working memory that it holds between runs.
+  size_t workspace_bytes() const;
   /// Frees the working memory, unless a captured graph uses it. The next run takes what it needs.
   void release_memory();
 

@@ -24,7 +24,7 @@ using Values = std::map<std::string, Value>;
 struct Callbacks {
   /// One line about something unexpected that is not an error. If unset, it goes to standard error.
   std::function<void(const std::string& text)> notice;
-  /// The stage of a build, such as "packing weights", and how much of it is done. `total` is 0
+  /// The phase of a build, such as "packing weights", and how much of it is done. `total` is 0
   /// where it is not known.
   std::function<void(const std::string& stage, size_t done, size_t total)> progress;
 };
@@ -42,7 +42,7 @@ struct BuildOptions {
   /// The threads of one run, counting the caller's. 0 is one for each core the process may use.
   int threads = 0;
   /// "fp32" rounds nothing. "fp16" and "bf16", on the CPU "int8", and on a GPU "tf32" round the
-  /// operands of products and convolutions. Empty is "fp32", but an engine file keeps its own
+  /// operands of MatMuls and convolutions. Empty is "fp32", but an engine file keeps its own
   /// options, and on a GPU the layers that a model has in float16 or bfloat16 run in that.
   std::string precision;
   /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N. Empty is "cpu" for a model.
@@ -65,7 +65,7 @@ struct BuildOptions {
   double tune = 0;
 
   /// Typical inputs, in the host's memory, on which a precision below "fp32" is calibrated and
-  /// measured. An entry may be a stack of samples along axis 0. They are not kept after the build.
+  /// measured. An entry may be a batch of samples along axis 0. They are not kept after the build.
   std::vector<Values> calibrate;
   /// The relative L2 error against float32 to allow, for the worst output of the worst sample. The
   /// layers that would break it, or that are faster in float32, stay in that. Needs `calibrate`.

@@ -7,6 +7,7 @@
 #include "cli/precision.h"
 #include "cli/progress.h"
 #include "engine/access.h"
+#include "engine/open.h"
 #include "engine/text.h"
 
 namespace ferrule::cli {
@@ -17,7 +18,7 @@ void build_command(const Arguments& arguments) {
     refuse_to_overwrite(arguments.output, arguments, source.engine_file() != nullptr);
     Progress progress;
     const BuildOptions options = options_with_samples(source, arguments, progress.callbacks());
-    return EngineAccess::build(std::move(source), options);
+    return engine::build_from(std::move(source), options);
   }();
   engine.save(arguments.output);
 

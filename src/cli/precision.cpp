@@ -9,6 +9,7 @@
 #include "cli/vision/settings.h"
 #include "engine/access.h"
 #include "engine/build/batched_samples.h"
+#include "engine/open.h"
 #include "engine/text.h"
 #include "ferrule/stream.h"
 #include "pipeline/sources/addresses.h"
@@ -52,7 +53,7 @@ std::vector<Values> read_samples(const engine::Source& source, const Arguments& 
   defaults.callbacks.notice = [](const std::string&) {
   };  // The build itself will give the same notices.
   ThreadPool alone(1);
-  const Engine engine = EngineAccess::build({source.model(alone), source.name()}, defaults);
+  const Engine engine = engine::build_from({source.model(alone), source.name()}, defaults);
   const engine::Signature& signature = EngineAccess::core(engine).signature();
 
   std::vector<Values> entries;

@@ -4,7 +4,7 @@
 
 #include "base/os/process.h"
 #include "cli/text.h"
-#include "engine/access.h"
+#include "engine/open.h"
 
 namespace ferrule::cli {
 
@@ -39,9 +39,9 @@ void Progress::erase_line() {
 
 Engine open_engine(engine::Source source, const Arguments& arguments) {
   Progress progress;
-  return EngineAccess::load(std::move(source), {.threads = arguments.threads,
-                                                .device = arguments.device,
-                                                .callbacks = progress.callbacks()});
+  return engine::load_from(std::move(source), {.threads = arguments.threads,
+                                               .device = arguments.device,
+                                               .callbacks = progress.callbacks()});
 }
 
 }  // namespace ferrule::cli

@@ -1,4 +1,5 @@
-// The inside of the public classes, for the project's own front ends.
+// The inside of the public classes, for the library's own layers above the engine. Front ends use
+// the public API instead.
 #pragma once
 
 #include "engine/run/borrowed_runner.h"
@@ -7,8 +8,7 @@
 namespace ferrule {
 
 struct EngineAccess {
-  static Engine build(engine::Source source, const BuildOptions& options);
-  static Engine load(engine::Source source, const LoadOptions& options);
+  static Engine make(engine::Core core);
   static const engine::Core& core(const Engine& engine);
   /// One of the runners that Engine::run uses. The engine must outlive it.
   static engine::BorrowedRunner borrow(const Engine& engine);

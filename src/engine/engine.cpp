@@ -5,13 +5,13 @@
 #include "base/resources.h"
 #include "engine/access.h"
 #include "engine/file/build_identity.h"
+#include "engine/open.h"
 #include "engine/run/brief_lock.h"
 
 namespace ferrule {
 
 struct __attribute__((visibility("hidden"))) Engine::State {
-  template <class Options>
-  State(engine::Source source, const Options& options) : core(std::move(source), options) {}
+  explicit State(engine::Core core) : core(std::move(core)) {}
 
   engine::Core core;
   /// Guarded by brief_lock().
@@ -25,12 +25,16 @@ struct __attribute__((visibility("hidden"))) Context::State {
   engine::Runner runner;
 };
 
-Engine EngineAccess::build(engine::Source source, const BuildOptions& options) {
-  return Engine(std::make_shared<const Engine::State>(std::move(source), options));
+Engine EngineAccess::make(engine::Core core) {
+  return Engine(std::make_shared<const Engine::State>(std::move(core)));
 }
 
-Engine EngineAccess::load(engine::Source source, const LoadOptions& options) {
-  return Engine(std::make_shared<const Engine::State>(std::move(source), options));
+Engine engine::build_from(Source source, const BuildOptions& options) {
+  return EngineAccess::make(Core(std::move(source), options));
+}
+
+Engine engine::load_from(Source source, const LoadOptions& options) {
+  return EngineAccess::make(Core(std::move(source), options));
 }
 
 const engine::Core& EngineAccess::core(const Engine& engine) { return engine.state_->core; }
@@ -45,21 +49,21 @@ engine::Runner& EngineAccess::runner(const Context& context) {
 }
 
 Engine build(const std::string& path, const BuildOptions& options) {
-  return EngineAccess::build(engine::Source(path, {}, options.memory_map), options);
+  return engine::build_from(engine::Source(path, {}, options.memory_map), options);
 }
 
 Engine build(std::span<const std::byte> bytes, const BuildOptions& options,
              std::shared_ptr<const void> owner) {
-  return EngineAccess::build(engine::Source(Bytes{bytes, std::move(owner)}), options);
+  return engine::build_from(engine::Source(Bytes{bytes, std::move(owner)}), options);
 }
 
 Engine load(const std::string& path, const LoadOptions& options) {
-  return EngineAccess::load(engine::Source(path, {}, options.memory_map), options);
+  return engine::load_from(engine::Source(path, {}, options.memory_map), options);
 }
 
 Engine load(std::span<const std::byte> bytes, const LoadOptions& options,
             std::shared_ptr<const void> owner) {
-  return EngineAccess::load(engine::Source(Bytes{bytes, std::move(owner)}), options);
+  return engine::load_from(engine::Source(Bytes{bytes, std::move(owner)}), options);
 }
 
 std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
@@ -145,6 +149,10 @@ void Context::wait() { EngineAccess::runner(*this).wait(); }
 const Value& Context::output(std::string_view name) const {
   return EngineAccess::runner(*this).output(name);
 }
+
+void Context::clear() { EngineAccess::runner(*this).clear(); }
+
+size_t Context::workspace_bytes() const { return EngineAccess::runner(*this).held_bytes(); }
 
 void Context::release_memory() { EngineAccess::runner(*this).release_memory(); }
 

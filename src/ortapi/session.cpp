@@ -3,6 +3,7 @@
 
 #include "engine/access.h"
 #include "engine/build/devices.h"
+#include "engine/open.h"
 #include "formats/onnx/notes.h"
 #include "formats/onnx/writer.h"
 #include "ortapi/allocators.h"
@@ -89,12 +90,12 @@ Engine build_engine(const engine::Source& source, const LoadOptions& options,
                     const Provider& provider) try {
   // An engine file has its own precision and limits, which a build would drop.
   if (source.engine_file() != nullptr || !provider.gpu_id || !provider.uses_tf32) {
-    return EngineAccess::load(source, options);
+    return engine::load_from(source, options);
   }
-  return EngineAccess::build(source, BuildOptions{.threads = options.threads,
-                                                  .precision = engine::kModelOrTf32,
-                                                  .device = options.device,
-                                                  .callbacks = options.callbacks});
+  return engine::build_from(source, BuildOptions{.threads = options.threads,
+                                                 .precision = engine::kModelOrTf32,
+                                                 .device = options.device,
+                                                 .callbacks = options.callbacks});
 } catch (const Error& error) {
   // The options have been checked by now, so the model is at fault.
   if (error.kind() != ErrorKind::InvalidArgument) throw;

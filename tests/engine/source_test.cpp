@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "engine/access.h"
+#include "engine/open.h"
 #include "formats/onnx/writer.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"
@@ -87,7 +87,7 @@ TEST(FindFile, SuppliesExternalDataWhichIsCopiedIfOnlyLent) {
   std::string& data = shelf.files["model.onnx.data"] = as_text(read_file(path + ".data").span);
   engine::Source source = shelf.open(content);
   std::ranges::fill(data, '\0');
-  EXPECT_TRUE(model.runs_on(EngineAccess::build(std::move(source), {}), conv_net_inputs()));
+  EXPECT_TRUE(model.runs_on(engine::build_from(std::move(source), {}), conv_net_inputs()));
 }
 
 }  // namespace

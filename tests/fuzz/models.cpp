@@ -1,5 +1,6 @@
 #include "engine/access.h"
 #include "engine/build/samples.h"
+#include "engine/open.h"
 #include "formats/onnx/writer.h"
 #include "fuzz/targets.h"
 #include "graph/constant.h"
@@ -7,7 +8,7 @@
 namespace ferrule::fuzz {
 
 void try_to_run(engine::Source source, const Values& given) {
-  const Engine engine = EngineAccess::build(
+  const Engine engine = engine::build_from(
       std::move(source), {.threads = 1, .callbacks = {.notice = [](const std::string&) {}}});
   to_string(engine.report());
   const Shapes shapes = engine::choose_shapes(EngineAccess::core(engine).signature(), {}, {});

@@ -8,6 +8,7 @@
 #include "core/pictures.h"
 #include "engine/access.h"
 #include "engine/build/devices.h"
+#include "engine/open.h"
 
 namespace ferrule::web {
 namespace {
@@ -93,14 +94,14 @@ class Instance {
       options.shapes[name] = shape_from(sizes);
     }
     if (options.shapes.empty()) {
-      return EngineAccess::load(std::move(source), {options.threads, "cpu", options.callbacks});
+      return engine::load_from(std::move(source), {options.threads, "cpu", options.callbacks});
     }
     if (const engine::SectionReader* file = source.engine_file()) {
       const std::string saved = engine::read_options(*file).precision;
       const std::optional<Precision> known = find_precision(saved);
       if (known && backends::find_device("cpu").backend.supports(*known)) options.precision = saved;
     }
-    return EngineAccess::build(std::move(source), options);
+    return engine::build_from(std::move(source), options);
   }
 
   Json run(const Engine& engine, const Json& request) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/access.h"
+#include "engine/open.h"
 #include "ops/schemas.h"
 #include "tools/models.h"
 #include "tools/rewrite/declarations.h"
@@ -274,7 +274,7 @@ const Analysis& Document::analysis() {
 }
 
 const Engine& Document::engine() {
-  if (!engine_) engine_ = EngineAccess::build(engine::Source(finished(), name_), {});
+  if (!engine_) engine_ = engine::build_from(engine::Source(finished(), name_), {});
   return *engine_;
 }
 

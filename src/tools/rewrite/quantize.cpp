@@ -6,6 +6,7 @@
 #include "base/notices.h"
 #include "engine/access.h"
 #include "engine/build/batched_samples.h"
+#include "engine/open.h"
 #include "passes/rewriter.h"
 #include "passes/simplify/simplify.h"
 #include "quantization/calibration/relative_error.h"
@@ -33,8 +34,8 @@ void infer_all_facts(ir::Graph& graph) {
 double error_between(const ir::Model& exact, const ir::Model& rounded, const std::string& name,
                      const BuildOptions& options) {
   const BuildOptions defaults{.threads = options.threads, .callbacks = options.callbacks};
-  const Engine expected = EngineAccess::build({exact, name}, defaults);
-  const Engine actual = EngineAccess::build({rounded, name}, defaults);
+  const Engine expected = engine::build_from({exact, name}, defaults);
+  const Engine actual = engine::build_from({rounded, name}, defaults);
   double worst = 0;
   for (const Values& sample : engine::unbatched_samples(
            options.calibrate, EngineAccess::core(expected).signature(), options)) {
@@ -81,7 +82,7 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   quantization::Decisions decisions =
       is_decided
           ? engine::read_decisions(*file)
-          : EngineAccess::core(EngineAccess::build({copy_of(result), name}, options)).decisions();
+          : EngineAccess::core(engine::build_from({copy_of(result), name}, options)).decisions();
 
   const std::vector<std::string> misfits =
       quantization::export_qdq(*result.graph, opset_of(result), decisions);
