@@ -11,11 +11,11 @@
 namespace ferrule {
 
 struct __attribute__((visibility("hidden"))) Engine::State {
-  explicit State(engine::Core core) : core(std::move(core)) {}
+  explicit State(engine::Built built) : core(std::move(built)) {}
 
   engine::Core core;
   /// Guarded by brief_lock().
-  mutable engine::Runners idle;
+  mutable std::list<engine::Runner> idle;
 };
 
 struct __attribute__((visibility("hidden"))) Context::State {
@@ -25,16 +25,8 @@ struct __attribute__((visibility("hidden"))) Context::State {
   engine::Runner runner;
 };
 
-Engine EngineAccess::make(engine::Core core) {
-  return Engine(std::make_shared<const Engine::State>(std::move(core)));
-}
-
-Engine engine::build_from(Source source, const BuildOptions& options) {
-  return EngineAccess::make(Core(std::move(source), options));
-}
-
-Engine engine::load_from(Source source, const LoadOptions& options) {
-  return EngineAccess::make(Core(std::move(source), options));
+Engine EngineAccess::make(engine::Built built) {
+  return Engine(std::make_shared<const Engine::State>(std::move(built)));
 }
 
 const engine::Core& EngineAccess::core(const Engine& engine) { return engine.state_->core; }
@@ -118,7 +110,7 @@ std::vector<std::byte> Engine::to_bytes() const {
 }
 
 void Engine::release_memory() const {
-  engine::Runners freed_after_unlocking;
+  std::list<engine::Runner> freed_after_unlocking;
   const auto lock = engine::brief_lock();
   freed_after_unlocking.swap(state_->idle);
 }

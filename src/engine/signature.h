@@ -39,4 +39,10 @@ void adopt_output_facts(const ir::Graph& graph, Signature& signature);
 /// Empty if that leaves a size open.
 std::optional<Shape> largest_shape(const ValueInfo& input, const Shapes& opt_shapes);
 
+/// The largest shape of every input, as above. Empty if a size or a type is left open.
+std::optional<Shapes> largest_shapes(const Signature& signature, const BuildOptions& options);
+
+/// The usual shape of each input that has one, or else its largest shape if it has that.
+Shapes usual_shapes(const Signature& signature, const BuildOptions& options);
+
 }  // namespace ferrule::engine

@@ -1,5 +1,4 @@
 // Inputs and outputs that stay set from run to run.
-#include "engine/access.h"
 #include "engine/run/checks.h"
 #include "ortapi/allocators.h"
 #include "ortapi/model_run.h"
@@ -33,7 +32,7 @@ void set_bound(std::vector<Bound>& list, Bound bound) {
 
 void bind_input(OrtIoBinding& binding, std::string_view name, const OrtValue& value) {
   try {
-    engine::find_input(EngineAccess::core(binding.model->engine).signature(), name);
+    engine::find_input(binding.model->signature, name);
   } catch (const Error& error) {
     throw Refusal(OrtErrorCode::Fail, error.what());
   }

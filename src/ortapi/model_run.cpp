@@ -1,6 +1,6 @@
 #include "ortapi/model_run.h"
 
-#include "engine/access.h"
+#include "engine/run/borrowed.h"
 #include "engine/run/checks.h"
 #include "ortapi/allocators.h"
 #include "ortapi/gpu.h"
@@ -51,16 +51,16 @@ bool is_left_out(const Port& input, std::span<const Feed> feeds) {
   return !input.type.optional && std::ranges::find(feeds, input.name, &Feed::name) == feeds.end();
 }
 
-void set_inputs(engine::BorrowedRunner& runner, const LoadedModel& model,
+void set_inputs(engine::Borrowed<Context>& context, const LoadedModel& model,
                 std::span<const Feed> feeds) {
-  const engine::Signature& signature = EngineAccess::core(model.engine).signature();
+  const engine::Signature& signature = model.signature;
   for (const Feed& feed : feeds) {
     const ValueInfo& input = engine::input_at(signature, engine::find_input(signature, feed.name));
-    runner->set_input(feed.name, usable_input(feed.value, input.type));
+    context->set_input(feed.name, usable_input(feed.value, input.type));
   }
   for (const Port& input : model.ports.inputs) {
     if (input.is_unused && is_left_out(input, feeds)) {
-      runner->set_input(input.name, placeholder(input.type));
+      context->set_input(input.name, placeholder(input.type));
     }
   }
 }
@@ -113,20 +113,20 @@ void deliver(const Value& result, OrtValue& target, std::optional<int> gpu_id) {
 void run_model(const LoadedModel& model, std::span<const Feed> feeds,
                std::span<const Fetch> fetches, const std::atomic<bool>* cancel) {
   require(!fetches.empty(), "no output is asked for. Name at least one");
-  const engine::Signature& signature = EngineAccess::core(model.engine).signature();
-  engine::BorrowedRunner runner = EngineAccess::borrow(model.engine);
-  set_inputs(runner, model, feeds);
+  const engine::Signature& signature = model.signature;
+  engine::Borrowed<Context> context(model.engine, model.idle_contexts);
+  set_inputs(context, model, feeds);
   for (const Fetch& fetch : fetches) {
     const ValueInfo& output = signature.outputs[engine::find_output(signature, fetch.name)];
     if (is_usable_buffer(fetch, output.type, feeds, fetches)) {
-      runner->set_output(fetch.name, fetch.value->tensor());
+      context->set_output(fetch.name, fetch.value->tensor());
     }
   }
   const std::optional<int>& gpu_id = model.provider.gpu_id;
   const std::optional<void*>& stream = model.provider.stream;
   if (stream) Gpu::numbered(*gpu_id).wait_for(*stream);
   try {
-    runner->run({[cancel] { return cancel != nullptr && cancel->load(); }});
+    context->run({[cancel] { return cancel != nullptr && cancel->load(); }});
   } catch (const Error& error) {
     if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
     if (error.kind() != ErrorKind::Cancelled) throw;
@@ -136,7 +136,7 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
 
   for (const Fetch& fetch : fetches) {
     try {
-      deliver(runner->output(fetch.name), *fetch.value, gpu_id);
+      deliver(context->output(fetch.name), *fetch.value, gpu_id);
     } catch (const Error& error) {
       rethrow_with_context(error, fmt::format("output \"{}\"", fetch.name));
     }

@@ -1,7 +1,6 @@
 // Making sessions, and what they say of their inputs and outputs.
 #include "ortapi/session.h"
 
-#include "engine/access.h"
 #include "engine/build/devices.h"
 #include "engine/open.h"
 #include "formats/onnx/notes.h"
@@ -129,7 +128,8 @@ OrtSession* open_session(const OrtEnv& environment, const Origin& origin,
   const Engine engine = build_engine(source, loading, provider);
   if (!options.saved_path.empty()) {
     // The original model is saved, because no other runtime could open Ferrule's fused operators.
-    onnx::save_model(source.model(EngineAccess::core(engine).pool()), options.saved_path);
+    ThreadPool alone(1);
+    onnx::save_model(source.model(alone), options.saved_path);
   }
   const ir::Model* model = source.onnx_model();
   const int64_t version = model == nullptr ? engine.metadata().version

@@ -1,20 +1,26 @@
 #pragma once
 
+#include <list>
 #include <memory>
 
+#include "engine/signature.h"
 #include "ortapi/job_queue.h"
 #include "ortapi/ports.h"
 #include "ortapi/session_options.h"
 
 namespace ferrule::ortapi {
 
-/// All that a run needs of a session. Immutable.
+/// All that a run needs of a session. Thread-safe.
 struct LoadedModel {
   Engine engine;
   Ports ports;
   Provider provider;
   /// The model's version, or ONNX Runtime's mark for none.
   int64_t version;
+  ferrule::engine::Signature signature{engine.inputs(), engine.inputs_with_defaults(),
+                                       engine.outputs()};
+  /// Guarded by brief_lock().
+  mutable std::list<Context> idle_contexts;
 };
 
 }  // namespace ferrule::ortapi

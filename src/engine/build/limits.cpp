@@ -91,4 +91,26 @@ std::optional<Shape> largest_shape(const ValueInfo& input, const Shapes& opt_sha
   return shape;
 }
 
+Shapes usual_shapes(const Signature& signature, const BuildOptions& options) {
+  Shapes shapes;
+  for (const ValueInfo& input : signature.inputs) {
+    if (const auto given = options.opt_shapes.find(input.name); given != options.opt_shapes.end()) {
+      shapes.insert(*given);
+    } else if (const std::optional<Shape> largest = largest_shape(input, {})) {
+      shapes[input.name] = *largest;
+    }
+  }
+  return shapes;
+}
+
+std::optional<Shapes> largest_shapes(const Signature& signature, const BuildOptions& options) {
+  Shapes shapes;
+  for (const ValueInfo& input : signature.inputs) {
+    const std::optional<Shape> shape = largest_shape(input, options.opt_shapes);
+    if (!shape || input.type.element_type == DataType::Undefined) return std::nullopt;
+    shapes[input.name] = *shape;
+  }
+  return shapes;
+}
+
 }  // namespace ferrule::engine

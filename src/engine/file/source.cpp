@@ -84,4 +84,9 @@ void Source::check_mapping() const {
   if (now && now->id == mapped_->id && now->version != mapped_->version) written_over(name_);
 }
 
+void Source::keep_model(ThreadPool& pool) {
+  Team team(pool);
+  if (sections_) sections_->keep_all_but_cache(team);
+}
+
 }  // namespace ferrule::engine

@@ -39,6 +39,8 @@ class Source {
   ir::Model model(ThreadPool& pool) const;
   /// The model for callers that need only its nodes and shapes: large weights may be zeros.
   ir::Model outline() const;
+  /// Reads the model of an engine file into memory, so that nothing needs the file any more.
+  void keep_model(ThreadPool& pool);
 
  private:
   void check_mapping() const;
