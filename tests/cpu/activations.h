@@ -1,4 +1,4 @@
-// Every activation that has a vector kernel.
+// Every activation that has a SIMD kernel.
 #pragma once
 
 #include "support/compiled_graph.h"

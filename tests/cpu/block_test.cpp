@@ -1,5 +1,5 @@
-// Blocks and gated convolutions. The images' sizes are free, as small ones are otherwise left
-// alone.
+// Inverted residual blocks and gated convolutions. The images' sizes are symbolic, because layers
+// on small images of known size are not fused.
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -56,7 +56,7 @@ struct BlockCase {
     return has(kAddsInput) ? g("Relu", {g("Add", {y, x})}) : y;
   }
 
-  /// An empty kernel asks only for the right answer.
+  /// If `kernel` is empty, only the result is checked.
   void expect(std::string_view kernel, Shape image, int64_t non_finite_period = INT32_MAX) const {
     SCOPED_TRACE(fmt::format("parts {}, {} to {} channels, size {}, stride {}, dilation {}, on {}",
                              parts, outer, expanded, size, stride, dilation, image));
@@ -79,8 +79,8 @@ TEST(Block, CoversEverySetOfParts) {
   for (int parts = 0; parts < 32; ++parts) {
     const BlockCase block{parts, 3 + parts % 7, 2 + parts * 11 % 67};
     if (block.has(kAddsInput) && block.has(kExpands) && !block.has(kProjects)) continue;
-    const bool forms = (parts & (kExpands | kProjects | kExcites)) != 0;
-    block.expect(forms ? "block" : "depthwise", {1 + parts % 3, 1 + parts % 5, 1 + parts % 14});
+    const bool is_fused = (parts & (kExpands | kProjects | kExcites)) != 0;
+    block.expect(is_fused ? "block" : "depthwise", {1 + parts % 3, 1 + parts % 5, 1 + parts % 14});
   }
 }
 

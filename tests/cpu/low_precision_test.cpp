@@ -66,7 +66,7 @@ struct QuantizedGraph : TestGraph {
   Trial trial{.tolerance = 0};
 };
 
-/// One of the endings that a quantiser may give a layer.
+/// One of the epilogues that a quantizer may put after a layer.
 Variable* finished(QuantizedGraph& g, Variable* y, int variant) {
   const Shape shape = y->fact.sizes();
   const DataType type = variant % 11 < 3 ? Int8 : UInt8;

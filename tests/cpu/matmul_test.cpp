@@ -92,14 +92,14 @@ TEST(Linear, PacksSharedWeightsForEachUse) {
   expect_kernel("gemm", g);
 }
 
-TEST(Gemm, CoversEveryForm) {
-  for (int form = 0; form < 16; ++form) {
+TEST(Gemm, CoversEveryVariant) {
+  for (int variant = 0; variant < 16; ++variant) {
     for (const Shape& addend : {Shape{}, Shape{18}, Shape{1, 18}, Shape{7, 1}, Shape{7, 18}}) {
-      SCOPED_TRACE(fmt::format("form {}, addend {}", form, addend));
-      const int trans_b = form & 1;
-      const bool is_constant = (form & 2) != 0;
-      const int trans_a = form >> 2 & 1;
-      const bool is_scaled = (form & 8) != 0;
+      SCOPED_TRACE(fmt::format("variant {}, addend {}", variant, addend));
+      const int trans_b = variant & 1;
+      const bool is_constant = (variant & 2) != 0;
+      const int trans_a = variant >> 2 & 1;
+      const bool is_scaled = (variant & 8) != 0;
       TestGraph g;
       const Shape b = trans_b != 0 ? Shape{18, 11} : Shape{11, 18};
       g.outputs({g("Gemm",

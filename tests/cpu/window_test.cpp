@@ -1,4 +1,4 @@
-// Convolutions and pools. Most graphs here are channels-last at both ends, so that their
+// Convolutions and pools. Most graphs here are NHWC (channels-last) at both ends, so that their
 // transposes cancel and the kernel itself works against the guard pages.
 #include <algorithm>
 #include <cmath>
@@ -12,7 +12,7 @@
 namespace ferrule::testing {
 namespace {
 
-/// An input that is stored channels-last, seen with the channels-first `shape`.
+/// An input that is stored as NHWC, seen with the NCHW `shape`.
 Variable* image_input(TestGraph& g, ir::Dims shape) {
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   Integers axes(shape.size());

@@ -40,7 +40,8 @@ bool has_kernel(const Names& kernels, std::string_view prefix) {
                      [&](const std::string& kernel) { return kernel.starts_with(prefix); });
 }
 
-/// A buffer for a result like `value`. Its floats are huge, so that one left unwritten shows.
+/// A buffer for a result like `value`. It is filled with huge floats, so that an unwritten element
+/// fails the comparison.
 Value poisoned_like(const Value& value, Guard guard) {
   if (!is_numeric(value)) return {};
   Tensor buffer = guarded(value.tensor(), guard);

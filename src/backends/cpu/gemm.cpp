@@ -34,40 +34,15 @@ void list_row_offsets(const RowLayout& layout, int64_t row, int64_t count, int64
 
 }  // namespace
 
-int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
-  return element_count(Shape{depth, round_up(columns, kernels.lanes)});
+int64_t packed_size(const GemmKernel& kernel, int64_t depth, int64_t columns) {
+  return element_count(Shape{round_up(depth, kernel.tile.kr), kernel.tile.padded(columns)});
 }
 
-void pack_columns(const Kernels& kernels, const MatrixView& b, int64_t first, int64_t last,
-                  float* packed) {
-  const auto from = [&](int64_t row, int64_t column) {
-    return static_cast<const std::byte*>(b.data) +
-           (row * b.depth_step + column * b.column_step) * kFloat;
-  };
-  // A band of rows at a time, so that a wide matrix is read a few pages at a time.
-  const int64_t band = b.column_step == 1 ? 32 : std::max<int64_t>(b.depth, 1);
-  for (int64_t row = 0; row < b.depth; row += band) {
-    const int64_t rows = std::min(band, b.depth - row);
-    for (int64_t column = first; column < last; column += kernels.panel_width) {
-      const int64_t columns = std::min<int64_t>(kernels.panel_width, last - column);
-      const int64_t width = round_up(columns, kernels.lanes);
-      float* to = packed + column * b.depth + row * width;
-      if (width != columns) std::fill_n(to, rows * width, 0.0F);
-      if (b.column_step == 1) {
-        kernels.copy(from(row, column), b.depth_step, to, width, rows, columns);
-      } else {
-        kernels.transpose(from(row, column), b.column_step, to, width, columns, rows);
-      }
-    }
-  }
-}
-
-void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Team& team) {
-  const int64_t width = kernels.panel_width;
-  team.for_ranges(ceil_div(b.columns, width), ceil_div(kElementsPerTask, width * b.depth + 1),
+void pack_matrix(const GemmKernel& kernel, const MatrixView& b, float* packed, Team& team) {
+  const int64_t nr = kernel.tile.nr;
+  team.for_ranges(ceil_div(b.columns, nr), ceil_div(kElementsPerTask, nr * b.depth + 1),
                   [&](int64_t first, int64_t last, int) {
-                    pack_columns(kernels, b, first * width, std::min(last * width, b.columns),
-                                 packed);
+                    kernel.pack(b, first * nr, std::min(last * nr, b.columns), packed);
                   });
 }
 
@@ -81,21 +56,23 @@ void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b,
   }
 }
 
-Gemm::Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments,
-           int64_t depth, int64_t columns, int threads, int64_t longest_sum)
-    : kernels_(kernels),
+GemmPartition::GemmPartition(const GemmTile& tile, const RowLayout& rows,
+                             std::vector<int64_t> segments, int64_t depth, int64_t columns,
+                             int threads, int64_t longest_sum)
+    : tile_(tile),
       layout_(rows),
       segments_(std::move(segments)),
       rows_(rows.rows()),
+      row_tiles_(ceil_div(rows_, tile.mr)),
       total_depth_(depth * std::ssize(segments_)),
       columns_(columns),
-      unit_(kernels.panel_width * (rows_ <= kFewRows ? kPanelGroup : 1)),
+      unit_(int64_t{tile.nr} * (rows_ <= tile.few_rows ? tile.panel_group : 1)),
       units_(ceil_div(columns, unit_)) {
   cut_depth(depth, longest_sum);
   cut_tasks(threads);
 }
 
-void Gemm::cut_depth(int64_t depth, int64_t longest_sum) {
+void GemmPartition::cut_depth(int64_t depth, int64_t longest_sum) {
   const int64_t segments = std::ssize(segments_);
   if (depth > longest_sum) {
     const int64_t part = round_up(ceil_div(depth, ceil_div(depth, longest_sum)), 16);
@@ -114,17 +91,18 @@ void Gemm::cut_depth(int64_t depth, int64_t longest_sum) {
   }
 }
 
-void Gemm::cut_tasks(int threads) {
+void GemmPartition::cut_tasks(int threads) {
   constexpr double kLeastWorkToShare = 60e3;  // Multiply-adds; about two microseconds.
   const DepthBlock& block = depth_blocks_.front();
   const int64_t unit_bytes = unit_ * block.segment_count * block.depth * kFloat;
-  // The block of B in use, the next one on its way in, and A and C all share the cache.
-  // Few rows are cheap to read again, and then smaller blocks arrive faster.
-  const int64_t block_bytes = level2_cache_bytes() / (rows_ > kFewRows && rows_ <= 64 ? 8 : 4);
+  // The current block of B, the one being prefetched, A and C all share the cache. With few rows, A
+  // is cheap to read again, and smaller blocks of B arrive sooner.
+  const int64_t block_bytes =
+      level2_cache_bytes() / (rows_ > tile_.few_rows && rows_ <= 64 ? 8 : 4);
   const int64_t most_units = block_bytes / std::max<int64_t>(unit_bytes, 1);
   column_blocks_ = ceil_div(units_, std::max<int64_t>(most_units, 1));
   row_blocks_ = ceil_div(rows_, kMostRows);
-  // Reading one row of A, the time goes on reading B, whatever its width.
+  // With very few rows, the time goes on reading B, so the work counts as at least four rows.
   const double work = static_cast<double>(std::max<int64_t>(rows_, 4)) *
                       static_cast<double>(total_depth_) * static_cast<double>(columns_);
   if (threads == 1 || work < kLeastWorkToShare) return;
@@ -132,17 +110,17 @@ void Gemm::cut_tasks(int threads) {
   // Threads share the smaller operand and split the larger. Several tasks each even out the load.
   const int64_t wanted = std::clamp(static_cast<int64_t>(work / (8 * kLeastWorkToShare)),
                                     int64_t{threads}, int64_t{4} * threads);
-  const int64_t strips = ceil_div(rows_, kStripRows);
   const bool columns_split_badly =
-      10 * ceil_div(units_, threads) * unit_ * threads > 11 * columns_ && strips >= 2 * threads;
-  // By rows, A and C also stay with the thread that has those rows in the layers around this one.
+      10 * ceil_div(units_, threads) * unit_ * threads > 11 * columns_ && row_tiles_ >= 2 * threads;
+  // Splitting by rows also keeps A and C with the thread that has the same rows in the neighbouring
+  // layers.
   const bool keeps_rows =
-      2 * rows_ * (columns_ + total_depth_) > total_depth_ * columns_ && strips >= 4 * threads;
+      2 * rows_ * (columns_ + total_depth_) > total_depth_ * columns_ && row_tiles_ >= 4 * threads;
   if (rows_ > columns_ || keeps_rows || units_ < threads || columns_split_badly) {
     row_blocks_ = std::max(row_blocks_, ceil_div(wanted, column_blocks_));
-    // Blocks of a strip or two would each read all of B for little.
-    row_blocks_ = std::min(row_blocks_, std::max<int64_t>(strips / 4, 1));
-    row_blocks_ = std::min(round_up(row_blocks_, threads), strips);
+    // A block of only one or two row tiles would read all of B for too little work.
+    row_blocks_ = std::min(row_blocks_, std::max<int64_t>(row_tiles_ / 4, 1));
+    row_blocks_ = std::min(round_up(row_blocks_, threads), row_tiles_);
     column_blocks_ = std::max(column_blocks_, std::min(ceil_div(threads, row_blocks_), units_));
   } else {
     column_blocks_ = std::max(column_blocks_, ceil_div(wanted, row_blocks_));
@@ -150,22 +128,21 @@ void Gemm::cut_tasks(int threads) {
   }
 }
 
-int64_t Gemm::first_column(int64_t block) const {
+int64_t GemmPartition::first_column(int64_t block) const {
   return std::min(units_ * block / column_blocks_ * unit_, columns_);
 }
 
-int64_t Gemm::first_row(int64_t block) const {
-  // Tall blocks are whole strips; for low ones, equal shares matter more.
-  const int64_t strips = ceil_div(rows_, kStripRows);
-  if (strips < 16 * row_blocks_) return rows_ * block / row_blocks_;
-  return std::min(strips * block / row_blocks_ * kStripRows, rows_);
+int64_t GemmPartition::first_row(int64_t block) const {
+  // Tall blocks are multiples of MR rows. For short blocks, equal shares matter more.
+  if (row_tiles_ < 16 * row_blocks_) return rows_ * block / row_blocks_;
+  return std::min(row_tiles_ * block / row_blocks_ * tile_.mr, rows_);
 }
 
 void Gemm::run(const GemmOperands& operands) const {
   for (int64_t task = 0; task < task_count(); ++task) run_task(operands, task);
 }
 
-Gemm::Part Gemm::part(int64_t task, RowOffsets& row_offsets) const {
+GemmPartition::Part GemmPartition::part(int64_t task, RowOffsets& row_offsets) const {
   const int64_t column = first_column(task % column_blocks_);
   const int64_t end = first_column(task % column_blocks_ + 1);
   const int64_t row = first_row(task / column_blocks_);
@@ -177,18 +154,20 @@ Gemm::Part Gemm::part(int64_t task, RowOffsets& row_offsets) const {
 void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
   RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
   const auto [first_row, rows, column, columns, next_column] = this->part(task, row_offsets);
-  const int64_t row_bytes = kernels_.panel_width * kFloat;
+  const int64_t row_bytes = tile_.nr * kFloat;
+  const int64_t b_rows = round_up(total_depth_, tile_.kr);
   const int64_t corner = first_row * operands.c_stride + column;
   GemmBlock part{
       .row_offsets = row_offsets.data(),
       .rows = rows,
-      .b = operands.packed_b + column * total_depth_,
-      .b_rows = total_depth_,
+      .b = operands.packed_b + column * b_rows,
+      .b_rows = b_rows,
       .columns = columns,
       .c = operands.c + corner,
       .c_stride = operands.c_stride,
-      .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, kStripRows), 2 * row_bytes)};
-  // A B of one block is in the cache after the first rows, and has no next block to fetch.
+      .prefetch_step = std::min(4 * row_bytes / ceil_div(rows, tile_.mr), 2 * row_bytes)};
+  // If B is a single block, it is in the cache after the first rows, and there is nothing to
+  // prefetch.
   if (row_blocks_ > 1 && column_blocks_ == 1 && depth_blocks_.size() == 1) part.prefetch_step = 0;
   for (const DepthBlock& block : depth_blocks_) {
     const bool is_first = &block == &depth_blocks_.front();
@@ -202,11 +181,11 @@ void Gemm::run_task(const GemmOperands& operands, int64_t task) const {
     const float* addend = is_first ? operands.residual : operands.c;
     part.addend = addend == nullptr ? nullptr : addend + corner;
     part.activation = is_last ? operands.activation : Activation();
-    // Weights come from memory, so each strip fetches a slice of the block that comes next.
+    // Weights come from memory, so each row tile prefetches a slice of the next block.
     part.prefetch_offset =
-        is_last ? (next_column - column) * total_depth_ * kFloat - block.b_first * row_bytes
+        is_last ? (next_column - column) * b_rows * kFloat - block.b_first * row_bytes
                 : block.segment_count * block.depth * row_bytes;
-    kernels_.gemm(part);
+    kernel_.run(part);
   }
 }
 

@@ -1,9 +1,11 @@
-// Matrix products on the CPU: the packing of B, and the blocking around the vector kernel.
+// GEMM on the CPU: the packing of B, and the cache blocking and threading around a micro-kernel.
+// The blocking follows Goto and van de Geijn (2008), except that A is not packed.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -11,25 +13,12 @@
 
 namespace ferrule::cpu {
 
-/// The floats that a packed `depth` x `columns` matrix takes.
-int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns);
+/// The number of floats in a packed `depth` x `columns` matrix.
+int64_t packed_size(const GemmKernel& kernel, int64_t depth, int64_t columns);
+void pack_matrix(const GemmKernel& kernel, const MatrixView& b, float* packed, Team& team);
 
-/// A matrix of floats at any alignment, one of whose steps is 1.
-struct MatrixView {
-  const void* data;
-  int64_t depth;
-  int64_t columns;
-  int64_t depth_step;
-  int64_t column_step;
-};
-
-/// Packs the panels of `b` that hold columns [first, last), where `first` starts a panel.
-void pack_columns(const Kernels& kernels, const MatrixView& b, int64_t first, int64_t last,
-                  float* packed);
-void pack_matrix(const Kernels& kernels, const MatrixView& b, float* packed, Team& team);
-
-/// Columns [first, last) of one row times `b`, which for so little work is not worth packing. It
-/// must be aligned.
+/// GEMV: columns [first, last) of one row times `b`. One row is too little work to pay for packing,
+/// so `b` is read in place, and must be aligned for floats.
 void multiply_row(const Kernels& kernels, const float* row, const MatrixView& b, int64_t first,
                   int64_t last, float* result);
 
@@ -49,46 +38,45 @@ struct GemmOperands {
   float* c;
   int64_t c_stride;
   const float* bias = nullptr;
-  /// Laid out as C, which it may be.
+  /// Has the layout of C, and may be C itself.
   const float* residual = nullptr;
   Activation activation;
 };
 
-/// A product of one shape, cut into tasks whose part of B stays in the second-level cache. The
-/// order of each sum depends on the depth alone, so results do not depend on the threads.
-class Gemm {
+/// Splits a GEMM of one shape into tasks whose block of B stays in the L2 cache. The order of each
+/// sum depends only on the depth, so results do not depend on the number of threads.
+class GemmPartition {
  public:
-  /// Six rows of A this long leave most of the first-level cache to B's stream.
+  /// The default depth of a block (KC). Six rows of A this long leave most of the L1 cache to B.
   static constexpr int64_t kLongestSum = 768;
 
-  /// Each row of A is a run of `depth` floats at each of the `segments` offsets. The work is cut so
-  /// that `threads` can share it. Products are added up `longest_sum` at a time.
-  Gemm(const Kernels& kernels, const RowLayout& rows, std::vector<int64_t> segments, int64_t depth,
-       int64_t columns, int threads, int64_t longest_sum = kLongestSum);
+  /// Each row of A has `depth` contiguous words of four bytes at each of the `segments` offsets.
+  /// The work is split so that `threads` can share it. A partial sum covers at most `longest_sum`
+  /// words.
+  GemmPartition(const GemmTile& tile, const RowLayout& rows, std::vector<int64_t> segments,
+                int64_t depth, int64_t columns, int threads, int64_t longest_sum);
 
   /// The most rows of one task.
   static constexpr int64_t kMostRows = 288;
   using RowOffsets = std::array<int64_t, kMostRows>;
 
-  /// The block of C that a task makes.
+  /// The block of C that a task computes.
   struct Part {
     int64_t row;
     int64_t rows;
     int64_t column;
     int64_t columns;
-    /// Where the block of B that is needed next starts.
+    /// The first column of the block of B that is needed next, for prefetching.
     int64_t next_column;
   };
-  /// For those who have a kernel of their own. Also lists where the part's rows of A start.
+  /// Also writes the offset of each of the part's rows of A.
   Part part(int64_t task, RowOffsets& row_offsets) const;
   const std::vector<int64_t>& segments() const { return segments_; }
-
   int64_t task_count() const { return row_blocks_ * column_blocks_; }
-  void run_task(const GemmOperands& operands, int64_t task) const;
-  /// Every task, on the calling thread.
-  void run(const GemmOperands& operands) const;
 
  private:
+  friend class Gemm;
+
   /// A range of the depth.
   struct DepthBlock {
     int64_t first_segment;
@@ -103,17 +91,34 @@ class Gemm {
   int64_t first_row(int64_t block) const;
   int64_t first_column(int64_t block) const;
 
-  const Kernels& kernels_;
+  GemmTile tile_;
   RowLayout layout_;
   std::vector<int64_t> segments_;
   std::vector<DepthBlock> depth_blocks_;
   int64_t rows_;
+  int64_t row_tiles_;  ///< The number of tiles of MR rows.
   int64_t total_depth_;
   int64_t columns_;
-  int64_t unit_;  ///< The columns that are never split between tasks.
+  int64_t unit_;  ///< Tasks start at multiples of this many columns.
   int64_t units_;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
+};
+
+/// An fp32 GEMM of one shape, on a B that `kernel` has packed.
+class Gemm : public GemmPartition {
+ public:
+  Gemm(const GemmKernel& kernel, const RowLayout& rows, std::vector<int64_t> segments,
+       int64_t depth, int64_t columns, int threads, int64_t longest_sum = kLongestSum)
+      : GemmPartition(kernel.tile, rows, std::move(segments), depth, columns, threads, longest_sum),
+        kernel_(kernel) {}
+
+  void run_task(const GemmOperands& operands, int64_t task) const;
+  /// Runs every task on the calling thread.
+  void run(const GemmOperands& operands) const;
+
+ private:
+  const GemmKernel& kernel_;
 };
 
 }  // namespace ferrule::cpu

@@ -1,4 +1,4 @@
-// What this CPU has.
+// The instruction sets and the cache size of this CPU.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ std::vector<const Kernels*> available_kernels();
 /// The best available kernels whose instruction set is at most `cap`, as for make_backend().
 const Kernels& choose_kernels(std::string_view cap);
 
-/// The size of one core's second-level cache.
+/// The size of one core's L2 cache.
 int64_t level2_cache_bytes();
 
 }  // namespace ferrule::cpu

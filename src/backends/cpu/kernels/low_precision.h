@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/cpu/kernels/gemm_kernel.h"
 #include "base/activation.h"
 #include "base/quant_params.h"
 
@@ -85,13 +86,18 @@ struct ByteGrid {
   uint8_t* output;
 };
 
-struct LowPrecisionKernels {
-  using GemmKernel = void (*)(const LowPrecisionBlock& block);
+/// A low-precision GEMM micro-kernel. Its KR is the number of elements in a word of A.
+struct LowPrecisionGemmKernel {
+  GemmTile tile;
+  int element_bytes;  ///< The size of one element of B.
+  void (*run)(const LowPrecisionBlock& block);
+};
 
-  /// By Operands; null where the CPU lacks the instructions.
-  GemmKernel gemms[4];
+struct LowPrecisionKernels {
+  /// Indexed by Operands; null where the CPU lacks the instructions.
+  const LowPrecisionGemmKernel* gemms[4];
   /// The u8s8 kernel for CPUs that have AVX-VNNI without AVX-512.
-  GemmKernel avx_vnni_gemm;
+  const LowPrecisionGemmKernel* avx_vnni_gemm;
 
   /// Bit for bit the same as QuantizeLinear and DequantizeLinear.
   void (*quantize)(const float* x, QuantParams params, uint8_t* y, int64_t count);
@@ -112,7 +118,10 @@ struct LowPrecisionKernels {
                      int64_t count);
   void (*fill_words)(int32_t word, int32_t* words, int64_t count);
 
-  bool has(Operands operands) const { return gemms[static_cast<int>(operands)] != nullptr; }
+  const LowPrecisionGemmKernel* gemm(Operands operands) const {
+    return gemms[static_cast<int>(operands)];
+  }
+  bool has(Operands operands) const { return gemm(operands) != nullptr; }
 };
 
 }  // namespace ferrule::cpu

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/kernels/gemm_kernel.h"
 #include "base/activation.h"
 
 namespace ferrule::cpu {
@@ -11,15 +12,13 @@ namespace ferrule::cpu {
 /// for the middle of the range.
 enum class NBitsNumbers : uint8_t { None, Quantized, Float32, Float16, BFloat16 };
 
-/// Weights (q - zero point) * scale, in panels of kPanelVectors vectors of columns, the last
-/// only as many vectors wide as it needs. A panel is one stream, in which each block has
+/// Weights (q - zero point) * scale, in panels as wide as NBitsKernel::tile says. A panel is one
+/// stream, in which each block has
 ///  - a row of zero points; 4-bit ones share a byte with the next block, which has no row;
 ///  - a row of scales;
 ///  - rows of 32-bit words, each with consecutive weights of one column, the first in the lowest
 ///  bits.
 struct NBitsLayout {
-  static constexpr int kPanelVectors = 4;
-
   int64_t depth;
   int64_t block;
   int bits;
@@ -42,6 +41,19 @@ struct NBitsRow {
   const float* addend;  ///< May be y, or null.
   float* y;
   Activation activation;
+};
+
+/// The kernels that read an NBitsLayout.
+struct NBitsKernel {
+  /// KR is a depth that fills whole words with 4-bit weights and with 8-bit ones.
+  GemmTile tile;
+  void (*gemv)(const NBitsLayout& layout, const NBitsRow& row);
+  /// Writes rows [first, last) of a panel as a packed B for `gemm`. Within its block, `first` is a
+  /// multiple of KR.
+  void (*dequantize)(const NBitsLayout& layout, const uint8_t* panel, int64_t columns,
+                     int64_t first, int64_t last, float* to);
+  /// Its NR divides that of `tile`.
+  const GemmKernel* gemm;
 };
 
 }  // namespace ferrule::cpu

@@ -30,7 +30,7 @@ struct ImageLayer {
     return layer;
   }
 
-  bool is_plain_pointwise() const {
+  bool is_ungated_pointwise() const {
     return node.op_type == "Conv" && conv.is_pointwise() && node.input(kGateInput) == nullptr;
   }
   bool is_open_depthwise() const {
@@ -67,12 +67,12 @@ struct BlockParts {
     inputs.resize(kProjection.bias + 1);
   }
 
-  void take(const BlockStage& stage, const Node& pointwise, int64_t channels) {
-    inputs[stage.weights] = pointwise.input(1);
-    inputs[stage.bias] = pointwise.input(ops::kBiasInput);
-    attributes.set(stage.prefix + std::string("channels"), channels);
+  void take(const PointwiseSlots& slots, const Node& pointwise, int64_t channels) {
+    inputs[slots.weights] = pointwise.input(1);
+    inputs[slots.bias] = pointwise.input(ops::kBiasInput);
+    attributes.set(slots.prefix + std::string("channels"), channels);
     const ir::Attributes activation =
-        ops::activation_attributes(ops::read_activation(pointwise.attributes), stage.prefix);
+        ops::activation_attributes(ops::read_activation(pointwise.attributes), slots.prefix);
     for (const ir::Attribute& each : activation.all()) attributes.set(each.name, each.content);
   }
 
@@ -96,7 +96,7 @@ Variables start_block(Node& node, Builder& add) {
   if (!depthwise || !depthwise->is_open_depthwise()) return {};
   const auto expansion = ImageLayer::of(node.input(0)->producer());
   const bool expands =
-      expansion && expansion->is_plain_pointwise() &&
+      expansion && expansion->is_ungated_pointwise() &&
       expansion->node.input(ops::kResidualInput) == nullptr &&
       passes::sole_reader(node.input(0)) != nullptr &&
       (expansion->gains_by_rows(expansion->output) || expansion->gains_by_slices());
@@ -119,7 +119,7 @@ Variables start_block(Node& node, Builder& add) {
 
 Variables finish_block(Node& node, Builder& add) {
   const auto projection = ImageLayer::of(&node);
-  if (!projection || !projection->is_plain_pointwise()) return {};
+  if (!projection || !projection->is_ungated_pointwise()) return {};
   const auto start = ImageLayer::of(node.input(0)->producer());
   if (!start || !start->is_open_depthwise() || start->node.output(1) != nullptr ||
       passes::sole_reader(node.input(0)) == nullptr ||
@@ -135,7 +135,7 @@ Variables finish_block(Node& node, Builder& add) {
 Variables absorb_gate(Node& node, Builder& add) {
   const auto layer = ImageLayer::of(&node);
   const Node* mul = layer ? node.input(0)->producer() : nullptr;
-  if (mul == nullptr || !mul->is("Mul") || mul->opset < 7 || !layer->is_plain_pointwise() ||
+  if (mul == nullptr || !mul->is("Mul") || mul->opset < 7 || !layer->is_ungated_pointwise() ||
       passes::sole_reader(node.input(0)) == nullptr ||
       (layer->input && (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
     return {};

@@ -35,7 +35,7 @@ Variable* quantized_source(Builder& add, const Variable* x) {
 }
 
 /// The uint8 rows, scales and zero points behind a RoundRows. Its readers share one QuantizeRows
-/// node. Sweeps go forwards, so an existing one comes before this reader.
+/// node. Nodes are rewritten in order, so an existing one comes before this reader.
 Variables quantized_rows(Builder& add, const Node& rounding) {
   for (const ir::Use& use : rounding.input(0)->uses()) {
     if (use.node->is("QuantizeRows", kCpuDomain)) {
@@ -83,10 +83,10 @@ bool LowPrecisionPacker::gains_by_halves(const Node& node, const ConvShape& conv
   if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_, 400)) {
     return false;
   }
-  // A run of odd length wastes half a word. Only a network's first, padded convolution is known to
-  // gain even so.
+  // A segment of odd length wastes half a word. Only a network's first, padded convolution is known
+  // to gain even so.
   const size_t last_axis = conv.window.kernel_shape.size() - 1;
-  return type_ == DataType::Float16 || layout.run_length % 2 == 0 ||
+  return type_ == DataType::Float16 || layout.segment_length % 2 == 0 ||
          (layout.merges_taps && conv.window.pad_begin(last_axis) > 0);
 }
 
@@ -126,7 +126,7 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
   const LowPrecisionLayout layout(conv, entry.operands, kernels_);
   const int64_t bytes = layout.matrices * layout.matrix_bytes();
   const std::shared_ptr<void> memory = slabs_.take(bytes, expected_bytes);
-  pack_low_precision(*weights, layout, kernels_, static_cast<std::byte*>(memory.get()), team_);
+  pack_low_precision(*weights, layout, static_cast<std::byte*>(memory.get()), team_);
   entry.weights = ir::make_constant(Tensor::view(DataType::UInt8, {bytes}, memory.get(), memory));
   return entry;
 }

@@ -130,28 +130,30 @@ LowPrecisionWeights as_halves(const MatrixView& weights, DataType type, const Ke
 }
 
 void pack_low_precision(const LowPrecisionWeights& weights, const LowPrecisionLayout& layout,
-                        const Kernels& kernels, std::byte* packed, Team& team) {
+                        std::byte* packed, Team& team) {
   const ConvShape& conv = layout.conv;
   const int64_t taps = conv.taps();
   const int64_t channels = conv.input_channels / conv.groups;
   const int64_t depth = taps * channels;
   const int64_t per_word = layout.per_word();
-  // Which of a filter's weights each place in its column holds; -1 for none.
+  // For each position in a packed column, the index of the filter's weight that goes there, or -1
+  // for padding.
   std::vector<int64_t> sources(layout.words() * per_word, -1);
-  for (int64_t run = 0; run < layout.runs; ++run) {
-    for (int64_t i = 0; i < layout.run_length; ++i) {
-      const int64_t position = run * layout.run_length + i;
-      sources[run * layout.run_words() * per_word + i] =
-          layout.is_depthwise ? i * layout.runs + run
+  for (int64_t segment = 0; segment < layout.segments; ++segment) {
+    for (int64_t i = 0; i < layout.segment_length; ++i) {
+      const int64_t position = segment * layout.segment_length + i;
+      sources[segment * layout.segment_words() * per_word + i] =
+          layout.is_depthwise ? i * layout.segments + segment
                               : position % channels * taps + position / channels;
     }
   }
 
-  const int64_t panels = ceil_div(layout.columns, kernels.panel_width);
+  const GemmTile& tile = layout.gemm->tile;
+  const int64_t panels = ceil_div(layout.columns, tile.nr);
   const auto pack_panel = [&]<class T>(int64_t task, T* /*element*/) {
-    const int64_t first = task % panels * kernels.panel_width;
-    const int64_t count = std::min<int64_t>(kernels.panel_width, layout.columns - first);
-    const int64_t width = round_up(count, kernels.lanes);
+    const int64_t first = task % panels * tile.nr;
+    const int64_t count = std::min<int64_t>(tile.nr, layout.columns - first);
+    const int64_t width = tile.padded(count);
     auto* to = reinterpret_cast<T*>(packed + task / panels * layout.matrix_bytes() +
                                     first * layout.words() * layout.word_bytes());
     std::fill_n(to, width * std::ssize(sources), 0);
@@ -165,7 +167,7 @@ void pack_low_precision(const LowPrecisionWeights& weights, const LowPrecisionLa
   };
   team.for_ranges(layout.matrices * panels, 1, [&](int64_t first, int64_t last, int) {
     for (int64_t task = first; task < last; ++task) {
-      if (layout.operands == Operands::U8S8) {
+      if (layout.gemm->element_bytes == 1) {
         pack_panel(task, static_cast<int8_t*>(nullptr));
       } else {
         pack_panel(task, static_cast<int16_t*>(nullptr));

@@ -32,6 +32,6 @@ LowPrecisionWeights as_halves(const MatrixView& weights, DataType type, const Ke
                               Team& team);
 
 void pack_low_precision(const LowPrecisionWeights& weights, const LowPrecisionLayout& layout,
-                        const Kernels& kernels, std::byte* packed, Team& team);
+                        std::byte* packed, Team& team);
 
 }  // namespace ferrule::cpu

@@ -32,7 +32,7 @@ struct LoweringPasses {
   // Before packing.
   Rewriter decompose;
   Rewriter layout;
-  Rewriter epilogues;  ///< Again, for what the transposes kept apart.
+  Rewriter epilogues;  ///< Repeated for nodes that transposes had separated.
   // After packing.
   Rewriter blocks;
   Rewriter views;

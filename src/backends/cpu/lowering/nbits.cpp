@@ -199,13 +199,14 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
   };
   if (!is_source(0, quantized) || !is_source(1, scales) || !is_source(2, zeros) ||
       entry.sizes != sizes) {
-    const int64_t bytes = round_up(columns, kernels_.lanes) * layout.column_bytes;
+    const GemmTile& tile = kernels_.nbits->tile;
+    const int64_t bytes = tile.padded(columns) * layout.column_bytes;
     const std::shared_ptr<void> memory = slabs_.take(bytes, expected_bytes_);
-    const int64_t width = int64_t{NBitsLayout::kPanelVectors} * kernels_.lanes;
+    const int64_t width = tile.nr;
     team_.for_each(ceil_div(columns, width), [&](int64_t panel, int) {
       const int64_t first = panel * width;
       const int64_t count = std::min(width, columns - first);
-      pack_nbits_panel(source, layout, first, count, round_up(count, kernels_.lanes),
+      pack_nbits_panel(source, layout, first, count, tile.padded(count),
                        static_cast<std::byte*>(memory.get()) + first * layout.column_bytes);
     });
     entry = {{quantized, scales, zeros},

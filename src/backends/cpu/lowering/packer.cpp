@@ -116,11 +116,11 @@ Variables Packer::pack_linear(Node& node, Builder& add) {
   const int64_t depth = weights.shape()[transposed ? 1 : 0];
   const int64_t columns = weights.shape()[transposed ? 0 : 1];
   Variables inputs(node.inputs().begin(), node.inputs().end());
-  inputs[1] = packed(add, inputs[1], transposed ? 1 : 0, packed_size(kernels_, depth, columns),
-                     [&](float* to) {
+  inputs[1] = packed(add, inputs[1], transposed ? 1 : 0,
+                     packed_size(*kernels_.gemm, depth, columns), [&](float* to) {
                        const MatrixView view{weights.bytes().data(), depth, columns,
                                              transposed ? 1 : columns, transposed ? depth : 1};
-                       pack_matrix(kernels_, view, to, team_);
+                       pack_matrix(*kernels_.gemm, view, to, team_);
                      });
   ir::Attributes attributes = node.attributes;
   attributes.set("depth", depth);

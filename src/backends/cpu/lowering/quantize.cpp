@@ -32,8 +32,8 @@ bool are_equal(const Variable* a, const Variable* b) {
                     identical(a->fact.constant->tensor(), b->fact.constant->tensor()));
 }
 
-/// Readers share one Dequantize, so that their MatMuls can be merged. Sweeps go forwards, so an
-/// existing one comes before this reader.
+/// Readers share one Dequantize, so that their MatMuls can be merged. Nodes are rewritten in order,
+/// so an existing one comes before this reader.
 Variable* dequantized(Builder& add, Variable* quantized, Variable* scale, Variable* zero) {
   zero = unsigned_zero(add, zero, quantized->fact.type);
   scale = as_scalar(add, scale);

@@ -1,4 +1,4 @@
-// What the rewrites of quantised graphs ask of their nodes.
+// Queries on nodes, for the rewrites of quantized graphs.
 #pragma once
 
 #include <optional>

@@ -21,7 +21,7 @@ bool has_usual_activations(const Node& node) {
 }
 
 /// Whether the shape rule has checked all of the node, and the fast step can run it.
-bool is_plain_recurrence(const Node& node) {
+bool is_supported_recurrence(const Node& node) {
   constexpr size_t kPeepholes = 7;
   const ir::Attributes& attributes = node.attributes;
   const Variable* lengths = node.input(kLengthsInput);
@@ -40,16 +40,16 @@ Tensor pack_recurrence(const ir::Constant& weights, int64_t gates, const Kernels
   const int64_t size = weights.shape()[2];
   int64_t total = 0;
   for (const int64_t columns : recurrence_widths(gates, size)) {
-    total += directions * packed_size(kernels, size, columns);
+    total += directions * packed_size(*kernels.gemm, size, columns);
   }
   Tensor packed = uninitialized(DataType::Float32, {total});
   const std::byte* from = weights.bytes().data();
   auto* to = packed.data<float>();
   for (int64_t direction = 0; direction < directions; ++direction) {
     for (const int64_t columns : recurrence_widths(gates, size)) {
-      pack_matrix(kernels, {from, size, columns, 1, size}, to, team);
+      pack_matrix(*kernels.gemm, {from, size, columns, 1, size}, to, team);
       from += columns * size * sizeof(float);
-      to += packed_size(kernels, size, columns);
+      to += packed_size(*kernels.gemm, size, columns);
     }
   }
   return packed;
@@ -58,7 +58,7 @@ Tensor pack_recurrence(const ir::Constant& weights, int64_t gates, const Kernels
 }  // namespace
 
 Variables lower_recurrent(Node& node, Builder& add, const Kernels& kernels, Team& team) {
-  if (!is_plain_recurrence(node)) return {};
+  if (!is_supported_recurrence(node)) return {};
   const ir::Constant& w = *node.input(1)->fact.constant;
   const ir::Constant& r = *node.input(2)->fact.constant;
   const int64_t gates = node.is("LSTM") ? 4 : 3;

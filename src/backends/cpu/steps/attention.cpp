@@ -1,5 +1,6 @@
-// Fused attention. Heads are read and written by stride, and the scores of a block of queries stay
-// in cache from one product to the next.
+// Fused attention. Heads are read and written by stride. Queries are tiled, so that a block's
+// scores stay in cache between the two GEMMs. Keys are not tiled, so there is no online softmax as
+// in FlashAttention.
 #include <algorithm>
 #include <cmath>
 
@@ -34,30 +35,32 @@ class AttentionStep final : public runtime::Step {
         zero_nan_(binding.node.attributes.flag("zero_nan")),
         hides_(binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput)),
         keys_(k().columns()),
-        score_step_(round_up(keys_, 16)) {
+        score_step_(round_up(kernels.gemm->tile.padded(keys_), 16)) {
     for (const Matrices& operand : operands_)
       batch_strides_.push_back(operand.batch_strides(batch_.size()));
-    // Each part of a head packs its keys and values again, so heads are cut only to feed threads.
+    // Each part of a head packs the keys and values again, so heads are split only if threads would
+    // otherwise be idle.
     const int64_t heads = element_count(batch_);
     const int64_t queries = q().rows();
     const bool heads_suffice = heads >= 4 * binding.threads || heads % binding.threads == 0;
     parts_ = heads_suffice ? 1 : std::min<int64_t>(binding.threads, ceil_div(queries, 24));
-    // Scores should stay in the first-level cache. But keys and values that overflow the second
-    // are read again for each block, and then blocks must be tall.
+    // Scores should stay in the L1 cache. But if the keys and values overflow the L2 cache, each
+    // block reads them from memory again, so blocks must be tall.
     const bool overflows = keys_ * (k().rows() + v().columns()) * 8 > level2_cache_bytes();
-    block_rows_ = std::min(
-        queries, overflows ? kMostBlockRows
-                           : std::clamp<int64_t>(4096 / keys_ / kStripRows, 2, 8) * kStripRows);
+    const int64_t fitting =
+        overflows ? kMostBlockRows : std::clamp<int64_t>(4096 / keys_, 12, kMostBlockRows);
+    const GemmTile& tile = kernels.gemm->tile;
+    block_rows_ = std::min(queries, std::max<int64_t>(fitting / tile.mr, 1) * tile.mr);
     blocks_ = ceil_div(queries, block_rows_);
     for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
-      products_.push_back(
-          {Gemm(kernels, RowLayout::matrix(rows, q().row_step()), {0}, q().columns(),
-                round_up(keys_, kernels.lanes), 1),
-           Gemm(kernels, RowLayout::matrix(rows, score_step_), {0}, keys_, v().columns(), 1),
+      gemms_.push_back(
+          {Gemm(*kernels.gemm, RowLayout::matrix(rows, q().row_step()), {0}, q().columns(),
+                tile.padded(keys_), 1),
+           Gemm(*kernels.gemm, RowLayout::matrix(rows, score_step_), {0}, keys_, v().columns(), 1),
            rows});
     }
-    key_bytes_ = float_bytes(packed_size(kernels, k().rows(), keys_));
-    value_bytes_ = float_bytes(packed_size(kernels, keys_, v().columns()));
+    key_bytes_ = float_bytes(packed_size(*kernels.gemm, k().rows(), keys_));
+    value_bytes_ = float_bytes(packed_size(*kernels.gemm, keys_, v().columns()));
     score_bytes_ = float_bytes(block_rows_ * score_step_);
     const uint64_t flag_bytes = hides_ ? float_bytes(ceil_div(keys_, 4)) : 0;
     thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + flag_bytes;
@@ -72,12 +75,12 @@ class AttentionStep final : public runtime::Step {
   }
 
  private:
-  static constexpr int64_t kMostBlockRows = 8 * kStripRows;
+  static constexpr int64_t kMostBlockRows = 48;
   static constexpr size_t kResult = 3;
   static constexpr size_t kMask = 4;
   static constexpr size_t kFill = 5;
 
-  struct Products {
+  struct BlockGemms {
     Gemm scores;
     Gemm values;
     int64_t rows;
@@ -100,17 +103,17 @@ class AttentionStep final : public runtime::Step {
     float* packed_values;
     float* scores;
     /// Once the values have been searched: for each key, whether its value is not all finite.
-    bool* is_odd;
+    bool* is_non_finite;
     bool is_searched = false;
-    /// Whether some are not, so that `packed_values` has zeros in their place.
+    /// Whether any value is not finite, and has been replaced by zero in `packed_values`.
     bool has_dropped = false;
   };
 
   /// Some queries of a head.
   struct Block {
-    const Products& products;
+    const BlockGemms& gemms;
     int64_t first;
-    /// Dividing by the sum waits for the results, which are usually fewer than the weights.
+    /// Softmax's normalization is applied to the results, which are usually fewer than the weights.
     std::array<float, kMostBlockRows> factors{};
   };
 
@@ -138,20 +141,20 @@ class AttentionStep final : public runtime::Step {
               scratch_floats(launch, scores_start),
               reinterpret_cast<bool*>(scratch_floats(launch, scores_start + score_bytes_))};
     if (packs()) {
-      pack_columns(kernels_, head.keys, 0, keys_, head.packed_keys);
-      pack_columns(kernels_, head.values, 0, v().columns(), head.packed_values);
+      kernels_.gemm->pack(head.keys, 0, keys_, head.packed_keys);
+      kernels_.gemm->pack(head.values, 0, v().columns(), head.packed_values);
     }
     for (int64_t i = blocks_ * part / parts_; i < blocks_ * (part + 1) / parts_; ++i) {
-      Block block{products_[i + 1 == blocks_ ? 1 : 0], i * block_rows_};
+      Block block{gemms_[i + 1 == blocks_ ? 1 : 0], i * block_rows_};
       score(head, block);
       weigh(head, block);
       if (hides_) ignore_hidden_keys(head, block);
-      for (int64_t r = 0; r < block.products.rows && zero_nan_; ++r) {
+      for (int64_t r = 0; r < block.gemms.rows && zero_nan_; ++r) {
         if (std::isnan(block.factors[r])) clear_weights(head, block, r);
       }
       sum_values(head, block);
       if (hides_) ignore_hidden_values(head, block);
-      for (int64_t r = 0; r < block.products.rows; ++r) {
+      for (int64_t r = 0; r < block.gemms.rows; ++r) {
         float* result = result_row(head, block.first + r);
         kernels_.binary(BinaryOp::Mul, {result, 0, false}, {&block.factors[r], 0, true}, result, 1,
                         v().columns());
@@ -162,7 +165,7 @@ class AttentionStep final : public runtime::Step {
   void score(const Head& head, const Block& block) const {
     const float* queries = head.queries + block.first * q().row_step();
     if (packs()) {
-      block.products.scores.run({queries, head.packed_keys, head.scores, score_step_});
+      block.gemms.scores.run({queries, head.packed_keys, head.scores, score_step_});
     } else {
       multiply_row(kernels_, queries, head.keys, 0, keys_, head.scores);
     }
@@ -171,7 +174,7 @@ class AttentionStep final : public runtime::Step {
   /// Turns the scores into weights, in place.
   void weigh(const Head& head, Block& block) const {
     const int64_t fill_step = operands_[kFill].row_step();
-    kernels_.softmax({head.scores, head.scores, block.products.rows, keys_, score_step_, scale_,
+    kernels_.softmax({head.scores, head.scores, block.gemms.rows, keys_, score_step_, scale_,
                       mask_row(head, block.first), operands_[kMask].row_step(),
                       block.factors.data(), shifted(head.fill, block.first * fill_step),
                       fill_step});
@@ -185,25 +188,26 @@ class AttentionStep final : public runtime::Step {
   void sum_values(const Head& head, const Block& block) const {
     float* results = result_row(head, block.first);
     if (packs()) {
-      block.products.values.run({head.scores, head.packed_values, results, y().row_step()});
+      block.gemms.values.run({head.scores, head.packed_values, results, y().row_step()});
     } else {
       multiply_row(kernels_, head.scores, head.has_dropped ? value_copy(head) : head.values, 0,
                    v().columns(), results);
     }
   }
 
-  /// Adding minus infinity hides any score but NaN and plus infinity, and those make the row's sum
-  /// NaN. Only then are the scores taken again, with the hidden ones cleared.
+  /// Adding minus infinity hides any score but NaN and plus infinity, which make the row's sum NaN.
+  /// Only in that case are the scores computed again, with the hidden ones set to zero.
   void ignore_hidden_keys(const Head& head, Block& block) const {
-    const int64_t rows = block.products.rows;
+    const int64_t rows = block.gemms.rows;
     const auto is_hidden = [](float mask) { return mask == -INFINITY; };
-    const auto is_blind = [&](int64_t r) {
+    const auto is_fully_masked = [&](int64_t r) {
       const float* mask = mask_row(head, block.first + r);
       return std::all_of(mask, mask + keys_, is_hidden);
     };
-    bool is_spoilt = false;
-    for (int64_t r = 0; r < rows; ++r) is_spoilt |= std::isnan(block.factors[r]) && !is_blind(r);
-    if (is_spoilt) {
+    bool has_nan = false;
+    for (int64_t r = 0; r < rows; ++r)
+      has_nan |= std::isnan(block.factors[r]) && !is_fully_masked(r);
+    if (has_nan) {
       score(head, block);
       for (int64_t r = 0; r < rows; ++r) {
         const float* mask = mask_row(head, block.first + r);
@@ -215,24 +219,24 @@ class AttentionStep final : public runtime::Step {
       weigh(head, block);
     }
     for (int64_t r = 0; r < rows; ++r) {
-      if (std::isnan(block.factors[r]) && is_blind(r)) clear_weights(head, block, r);
+      if (std::isnan(block.factors[r]) && is_fully_masked(r)) clear_weights(head, block, r);
     }
   }
 
-  /// A weight of 0 hides any finite value. If a result shows that there may be others, the sums are
-  /// taken again without them, and those that a query sees are added one by one.
+  /// A weight of 0 hides any finite value. If a result is not finite, the sums are computed again
+  /// without the non-finite values, and those that a query does see are then added one by one.
   void ignore_hidden_values(Head& head, const Block& block) const {
-    const int64_t rows = block.products.rows;
+    const int64_t rows = block.gemms.rows;
     for (int64_t r = 0; r < rows && !head.is_searched; ++r) {
       if (std::isfinite(kernels_.sum(result_row(head, block.first + r), v().columns()))) continue;
-      drop_odd_values(head);
+      drop_non_finite_values(head);
       if (head.has_dropped) sum_values(head, block);
     }
     for (int64_t r = 0; r < rows && head.has_dropped; ++r) {
       const float* mask = mask_row(head, block.first + r);
       float* result = result_row(head, block.first + r);
       for (int64_t key = 0; key < keys_; ++key) {
-        if (!head.is_odd[key] || mask[key] == -INFINITY) continue;
+        if (!head.is_non_finite[key] || mask[key] == -INFINITY) continue;
         for (int64_t column = 0; column < v().columns(); ++column) {
           const float value = element_of(head.values, key, column);
           if (!std::isfinite(value)) result[column] += head.scores[r * score_step_ + key] * value;
@@ -241,27 +245,27 @@ class AttentionStep final : public runtime::Step {
     }
   }
 
-  void drop_odd_values(Head& head) const {
+  void drop_non_finite_values(Head& head) const {
     const MatrixView copy = value_copy(head);
     for (int64_t key = 0; key < keys_; ++key) {
-      head.is_odd[key] = false;
+      head.is_non_finite[key] = false;
       for (int64_t column = 0; column < v().columns(); ++column) {
         const float value = element_of(head.values, key, column);
-        head.is_odd[key] |= !std::isfinite(value);
+        head.is_non_finite[key] |= !std::isfinite(value);
         if (!packs()) head.packed_values[key * copy.depth_step + column * copy.column_step] = value;
       }
-      head.has_dropped |= head.is_odd[key];
+      head.has_dropped |= head.is_non_finite[key];
     }
     head.is_searched = true;
     const int64_t count =
-        packs() ? packed_size(kernels_, keys_, v().columns()) : keys_ * v().columns();
+        packs() ? packed_size(*kernels_.gemm, keys_, v().columns()) : keys_ * v().columns();
     std::replace_if(
         head.packed_values, head.packed_values + count,
         [](float value) { return !std::isfinite(value); }, 0.0F);
   }
 
-  /// Where a single query's values go once some are dropped. They keep their orientation, and with
-  /// it the order of the sums.
+  /// The copy of the values that a single query uses once some are dropped. It keeps their
+  /// orientation, and so the order of the sums.
   MatrixView value_copy(const Head& head) const {
     const int64_t columns = v().columns();
     return head.values.column_step == 1 ? MatrixView{head.packed_values, keys_, columns, columns, 1}
@@ -280,7 +284,7 @@ class AttentionStep final : public runtime::Step {
   int64_t parts_;
   int64_t block_rows_;
   int64_t blocks_;
-  std::vector<Products> products_;  ///< For a whole block, and for the last.
+  std::vector<BlockGemms> gemms_;  ///< For a whole block, and for the last.
   uint64_t key_bytes_;
   uint64_t value_bytes_;
   uint64_t score_bytes_;

@@ -32,8 +32,8 @@ class Block final : public CpuOperator {
   }
 
   double flops(ops::Inference& rule) const override {
-    const auto work = [&](const BlockPointwise& stage, const ir::Fact& image) {
-      return stage.exists ? static_cast<double>(element_count(image.sizes())) : 0;
+    const auto work = [&](const BlockPointwise& layer, const ir::Fact& image) {
+      return layer.exists ? static_cast<double>(element_count(image.sizes())) : 0;
     };
     const auto pixels = static_cast<double>(product(rule.output(0).sizes(), 0, 3));
     return 2 * static_cast<double>(layers_.conv.groups) *
@@ -46,11 +46,13 @@ class Block final : public CpuOperator {
     require(conv.allows(ConvAlgorithm::Depthwise, kernels), "it is not depthwise");
     check_packed_size(binding, conv.packed_size(ConvAlgorithm::Depthwise, kernels));
     if (layers_.expansion.exists) {
-      check_packed_size(binding, packed_size(kernels, layers_.expansion.channels, conv.groups),
+      check_packed_size(binding,
+                        packed_size(*kernels.gemm, layers_.expansion.channels, conv.groups),
                         kExpansion.weights);
     }
     if (layers_.projection.exists) {
-      check_packed_size(binding, packed_size(kernels, conv.groups, layers_.projection.channels),
+      check_packed_size(binding,
+                        packed_size(*kernels.gemm, conv.groups, layers_.projection.channels),
                         kProjection.weights);
     }
     if (element_count(binding.output_shape()) > 0) {
@@ -73,10 +75,10 @@ const ops::Registration kBlockOperator{{"Block", ops::make<Block>, ops::kNoTrait
 
 }  // namespace
 
-BlockPointwise::BlockPointwise(const ir::Node& node, const BlockStage& stage, int64_t middle)
-    : exists(node.input(stage.weights) != nullptr),
-      channels(exists ? node.attributes.integer(stage.prefix + std::string("channels")) : middle),
-      activation(ops::read_activation(node.attributes, stage.prefix)) {}
+BlockPointwise::BlockPointwise(const ir::Node& node, const PointwiseSlots& layer, int64_t middle)
+    : exists(node.input(layer.weights) != nullptr),
+      channels(exists ? node.attributes.integer(layer.prefix + std::string("channels")) : middle),
+      activation(ops::read_activation(node.attributes, layer.prefix)) {}
 
 BlockLayers::BlockLayers(const ir::Node& node)
     : conv(ConvShape::of_packed(node.attributes)),

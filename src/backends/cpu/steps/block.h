@@ -1,10 +1,11 @@
-// ferrule.cpu::Block: a depthwise convolution on a two-dimensional image, with the pointwise ones
-// before and after it, as in an inverted residual. It runs a row or a few channels at a time, so
-// the wide tensors in the middle never leave the cache.
+// ferrule.cpu::Block: a 2-D depthwise convolution fused with the pointwise convolutions before and
+// after it, as in MobileNetV2's inverted residual (Sandler et al., 2018). It runs a row or a few
+// channels at a time, so the expanded tensors never leave the cache.
 //
-// Its first inputs and its attributes are those of the depthwise ferrule.cpu::Conv, but x is the
-// expansion's and the residual is the projection's. Either pointwise convolution may be missing.
-// Without the projection, a second output may ask for the mean of each channel of the first.
+// Its first inputs and its attributes are those of the depthwise ferrule.cpu::Conv, except that x
+// goes to the expansion and the residual is added after the projection. Either pointwise
+// convolution may be missing. Without a projection, an optional second output is the mean of each
+// channel of the first.
 #pragma once
 
 #include "backends/cpu/steps/conv.h"
@@ -12,18 +13,19 @@
 namespace ferrule::cpu {
 
 /// Where a pointwise convolution is found among a block's inputs and attributes.
-struct BlockStage {
+struct PointwiseSlots {
   size_t weights;
   size_t bias;
-  /// Of "channels", those on the far side from the depthwise one, and of the activation's.
+  /// The prefix of its activation's attributes, and of "channels", which counts the channels on the
+  /// side away from the depthwise convolution.
   const char* prefix;
 };
 
-constexpr BlockStage kExpansion{4, 5, "expand_"};
-constexpr BlockStage kProjection{6, 7, "project_"};
+constexpr PointwiseSlots kExpansion{4, 5, "expand_"};
+constexpr PointwiseSlots kProjection{6, 7, "project_"};
 
 struct BlockPointwise {
-  BlockPointwise(const ir::Node& node, const BlockStage& stage, int64_t middle);
+  BlockPointwise(const ir::Node& node, const PointwiseSlots& layer, int64_t middle);
 
   bool exists;
   int64_t channels;
@@ -43,7 +45,7 @@ struct BlockLayers {
 StepPtr bind_block_by_rows(const BlockLayers& layers, const Binding& binding,
                            const Kernels& kernels);
 
-/// Whether expanding this input to so many channels is best done a slice of them at a time.
+/// Whether expanding this input to `channels` channels is fastest a slice of channels at a time.
 bool suits_slices(const Shape& input, int64_t channels);
 StepPtr bind_block_by_slices(const BlockLayers& layers, const Binding& binding,
                              const Kernels& kernels);

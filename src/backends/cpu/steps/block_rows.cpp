@@ -1,4 +1,5 @@
-// A block, a row of the image at a time.
+// An inverted residual block, computed one row of the image at a time. Each thread keeps the
+// expanded rows that the depthwise window needs in a ring buffer.
 #include <algorithm>
 
 #include "backends/cpu/gemm.h"
@@ -28,14 +29,14 @@ class RowBlockStep final : public runtime::Step {
         tag_bytes_(float_bytes(2 * slots_)),
         thread_bytes_(tag_bytes_ + slots_ * slot_bytes_ +
                       (layers.projection.exists ? float_bytes(width() * rows_.channels) : 0)) {
-    const auto product = [&](int64_t rows, int64_t depth, int64_t columns) {
-      return Gemm(kernels, RowLayout::matrix(rows, depth), {0}, depth, columns, 1);
+    const auto gemm = [&](int64_t rows, int64_t depth, int64_t columns) {
+      return Gemm(*kernels.gemm, RowLayout::matrix(rows, depth), {0}, depth, columns, 1);
     };
     if (layers.expansion.exists && window().input[1] > 0) {
-      expand_.emplace(product(window().input[1], layers.expansion.channels, rows_.channels));
+      expand_.emplace(gemm(window().input[1], layers.expansion.channels, rows_.channels));
     }
     if (layers.projection.exists) {
-      project_.emplace(product(width(), rows_.channels, layers.projection.channels));
+      project_.emplace(gemm(width(), rows_.channels, layers.projection.channels));
     }
     kernel = "block";
     scratch_bytes = thread_bytes_ * threads_ +
@@ -60,7 +61,8 @@ class RowBlockStep final : public runtime::Step {
   int64_t height() const { return window().output[0]; }
   int64_t width() const { return window().output[1]; }
 
-  // A thread's scratch is the input row that each slot holds, the slots, and one depthwise row.
+  // A thread's scratch memory holds a tag for each slot (the input row that is in it), the slots,
+  // and one row of the depthwise result.
   int64_t* tags(const Launch& launch, int thread) const {
     return reinterpret_cast<int64_t*>(launch.scratch + thread * thread_bytes_);
   }
@@ -75,7 +77,7 @@ class RowBlockStep final : public runtime::Step {
     rows_.kernels.grid_sum({pixels, 1, 0, count, rows_.channels, rows_.channels, divisor, sums});
   }
 
-  /// A row of the depthwise convolution's input, counted through all images.
+  /// Returns a row of the depthwise convolution's input. `line` counts rows through all images.
   const float* middle_row(const Launch& launch, int64_t line, int thread) const {
     const float* input = launch.input(0) + line * window().input[1] * layers_.expansion.channels;
     if (!expand_) return input;

@@ -1,5 +1,6 @@
-// A block without a projection, a slice of the channels at a time. The rows of a small image are
-// too short to share out, and its weights too large to read for each.
+// An inverted residual block without a projection, computed a slice of channels at a time. This
+// suits a small image, whose rows are too short to share between threads and whose weights are too
+// large to read again for each row.
 #include <algorithm>
 
 #include "backends/cpu/gemm.h"
@@ -17,14 +18,15 @@ class SlicedBlockStep final : public runtime::Step {
       : layers_(layers),
         images_(binding.input_shape(0)[0]),
         pixels_(element_count(middle_axes(binding.input_shape(0)))),
-        width_(std::max(kernels.panel_width, pixels_ > 100 ? 32 : 64)),
+        width_(round_up(pixels_ > 100 ? 32 : 64, kernels.gemm->tile.nr)),
         slices_(ceil_div(layers.conv.groups, width_)),
+        slice_weights_(packed_size(*kernels.gemm, layers.expansion.channels, width_)),
         slice_bytes_(float_bytes(pixels_ * width_)) {
     const ConvShape& conv = layers.conv;
     const int64_t depth = layers.expansion.channels;
     for (const int64_t width : {width_, conv.groups - (slices_ - 1) * width_}) {
       kinds_.push_back(
-          {Gemm(kernels, RowLayout::matrix(pixels_, depth), {0}, depth, width, 1),
+          {Gemm(*kernels.gemm, RowLayout::matrix(pixels_, depth), {0}, depth, width, 1),
            {kernels,
             conv.window.place(middle_axes(binding.input_shape(0)), conv.window.kernel_shape), width,
             conv.groups}});
@@ -51,7 +53,7 @@ class SlicedBlockStep final : public runtime::Step {
     const int64_t channel = slice * width_;
     const int64_t depth = layers_.expansion.channels;
     expand.run({launch.input(0) + image * pixels_ * depth,
-                launch.input(kExpansion.weights) + channel * depth, expanded, rows.channels,
+                launch.input(kExpansion.weights) + slice * slice_weights_, expanded, rows.channels,
                 shifted(launch.input(kExpansion.bias), channel), nullptr,
                 layers_.expansion.activation});
 
@@ -75,8 +77,9 @@ class SlicedBlockStep final : public runtime::Step {
   const BlockLayers& layers_;
   int64_t images_;
   int64_t pixels_;
-  int64_t width_;  ///< The channels of a slice: whole panels.
+  int64_t width_;  ///< The channels of a slice, a multiple of NR.
   int64_t slices_;
+  int64_t slice_weights_;  ///< The floats of packed weights for one slice.
   uint64_t slice_bytes_;
   std::vector<Slice> kinds_;  ///< A whole slice, and the last.
 };

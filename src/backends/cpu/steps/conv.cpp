@@ -19,7 +19,7 @@ int64_t planes_of(ConvAlgorithm algorithm) {
   return side * side;
 }
 
-/// ferrule::Conv on a channels-last image, with packed weights.
+/// ferrule::Conv on an NHWC image, with packed weights.
 class PackedConv final : public CpuOperator {
  public:
   explicit PackedConv(const ir::Node& node)
@@ -125,20 +125,21 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
       return window.kernel_shape == std::vector<int64_t>{3, 3} && groups == 1 &&
              window.stride(0) * window.stride(1) == 1 &&
              window.dilation(0) * window.dilation(1) == 1 && input_channels % kernels.lanes == 0 &&
-             output_channels % kernels.lanes == 0;
+             output_channels % kernels.lanes == 0 &&
+             kernels.gemm->tile.padded(output_channels) == output_channels;
   }
 }
 
 int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const {
   switch (algorithm) {
     case ConvAlgorithm::Direct:
-      return groups *
-             cpu::packed_size(kernels, taps() * input_channels / groups, output_channels / groups);
+      return groups * cpu::packed_size(*kernels.gemm, taps() * input_channels / groups,
+                                       output_channels / groups);
     case ConvAlgorithm::Depthwise:
       return taps() * groups;
     default:
       return (planes_of(algorithm) + taps()) *
-                 cpu::packed_size(kernels, input_channels, output_channels) +
+                 cpu::packed_size(*kernels.gemm, input_channels, output_channels) +
              input_channels;
   }
 }
@@ -159,12 +160,14 @@ void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir:
     return;
   }
 
-  // A panel is first packed with its rows in ONNX's order, channel by channel. The direct
-  // algorithm wants them tap by tap; Winograd's wants a matrix for each plane.
+  // A panel is first packed with its rows in ONNX's order, channel by channel. Its rows are then
+  // reordered tap by tap for direct convolution, and transformed into a matrix for each Winograd
+  // plane. Both need a kernel whose KR is 1.
   const int64_t channels = conv.input_channels / conv.groups;
   const int64_t filters = conv.output_channels / conv.groups;
   const int64_t depth = taps * channels;
-  const int64_t panels = ceil_div(filters, kernels.panel_width);
+  const GemmTile& tile = kernels.gemm->tile;
+  const int64_t panels = ceil_div(filters, tile.nr);
   const int64_t group_size = conv.packed_size(algorithm, kernels) / conv.groups;
   const bool is_winograd = algorithm != ConvAlgorithm::Direct;
   float* all_direct = packed + (is_winograd ? planes_of(algorithm) * channels * filters : 0);
@@ -172,15 +175,15 @@ void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir:
     std::ranges::copy(winograd_channel_gains(weights, kernels), all_direct + depth * filters);
   }
   team.for_ranges(conv.groups * panels, 1, [&](int64_t first, int64_t last, int) {
-    std::vector<float> panel(taps == 1 ? 0 : depth * kernels.panel_width);
+    std::vector<float> panel(taps == 1 ? 0 : depth * tile.nr);
     for (int64_t task = first; task < last; ++task) {
-      const int64_t filter = task % panels * kernels.panel_width;
-      const int64_t count = std::min<int64_t>(kernels.panel_width, filters - filter);
-      const int64_t width = round_up(count, kernels.lanes);
+      const int64_t filter = task % panels * tile.nr;
+      const int64_t count = std::min<int64_t>(tile.nr, filters - filter);
+      const int64_t width = tile.padded(count);
       const MatrixView view{source + (task / panels * filters + filter) * depth * sizeof(float),
                             depth, count, 1, depth};
       float* direct = all_direct + task / panels * group_size + filter * depth;
-      pack_columns(kernels, view, 0, count, taps == 1 ? direct : panel.data());
+      kernels.gemm->pack(view, 0, count, taps == 1 ? direct : panel.data());
       for (int64_t c = 0; c < channels && taps > 1; ++c) {
         const float* filter_taps = panel.data() + c * taps * width;
         kernels.copy(filter_taps, width, direct + c * width, channels * width, taps, width);

@@ -1,4 +1,4 @@
-// Convolution on channels-last images: the algorithms, and the layout of each one's weights.
+// Convolution on NHWC (channels-last) images: the algorithms, and the layout of each one's weights.
 #pragma once
 
 #include <array>
@@ -12,13 +12,13 @@
 namespace ferrule::cpu {
 
 enum class ConvAlgorithm : uint8_t {
-  /// A matrix product whose rows are the windows, read in place. It serves every case.
+  /// An implicit GEMM whose rows are the windows, read in place. It handles every case.
   Direct,
   /// One filter for each channel, in one or two dimensions.
   Depthwise,
-  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors. The weights are
-  /// a matrix for each plane, then the direct algorithm's for the tiles that need it, and then the
-  /// input channels' gains; see winograd_guard.h.
+  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors. The packed
+  /// weights are a matrix for each plane, then direct convolution's weights for unsafe tiles, and
+  /// then the input channels' gains; see winograd_guard.h.
   Winograd2,
   Winograd4,
 };
@@ -26,8 +26,8 @@ enum class ConvAlgorithm : uint8_t {
 constexpr std::array<std::string_view, 4> kConvAlgorithmNames{"direct", "depthwise", "winograd2",
                                                               "winograd4"};
 
-/// A pointwise ferrule.cpu::Conv's input by which x is first multiplied: one factor for each image
-/// and channel.
+/// The optional input of a pointwise ferrule.cpu::Conv that scales x first, with one factor for
+/// each image and channel.
 constexpr size_t kGateInput = 4;
 
 /// The tallest kernel of a depthwise convolution.
@@ -39,7 +39,7 @@ struct ConvShape {
   static ConvShape of(const ir::Node& node);
   /// From the attributes of a ferrule.cpu::Conv node.
   static ConvShape of_packed(const ir::Attributes& attributes);
-  /// Adds to a fused node's attributes what of_packed() needs, which packed weights do not tell.
+  /// Adds the sizes that of_packed() reads, since the shape of packed weights does not give them.
   void add_sizes_to(ir::Attributes& attributes) const;
 
   ops::WindowAttributes window;  ///< With kernel_shape set.
@@ -48,7 +48,7 @@ struct ConvShape {
   int64_t output_channels;
 
   int64_t taps() const { return element_count(window.kernel_shape); }
-  /// Whether it is a plain matrix product of each pixel.
+  /// Whether the convolution is just a GEMM with a row for each pixel.
   bool is_pointwise() const;
   bool allows(ConvAlgorithm algorithm, const Kernels& kernels) const;
   int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
@@ -63,7 +63,7 @@ ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algori
 
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes);
 
-/// A convolution placed on an input.
+/// A convolution together with the size of its input.
 struct ConvProblem {
   const Kernels& kernels;
   const ConvShape& conv;
@@ -73,12 +73,12 @@ struct ConvProblem {
   int threads;
 };
 
-/// The windows of a padded image, as the rows of a matrix product and their runs.
+/// The windows of a padded image as a GEMM's A: where each row starts, and its segments.
 struct Windows {
   RowLayout rows;
   std::vector<int64_t> segments;
 };
-/// With `merges_taps`, the taps along the last axis are one run: nothing may lie between them.
+/// With `merges_taps`, the taps along the last axis form one segment, so they must be contiguous.
 Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides, bool merges_taps);
 
 StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm);

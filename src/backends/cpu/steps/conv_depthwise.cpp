@@ -9,7 +9,7 @@ StepPtr bind_depthwise_conv(const ConvProblem& problem) {
   const int64_t height = rows.window.output[0];
   const int64_t width = rows.window.output[1];
   const int64_t row_size = rows.window.input[1] * rows.channels;
-  // Long rows, as a signal's are, are cut up so that threads can share them.
+  // Long rows, such as those of a 1-D signal, are split so that threads can share them.
   const int64_t pieces = ceil_div(width, 512);
   const int64_t tasks = problem.batch * height * pieces;
   const int64_t grain = kElementsPerTask / 2 / (width / pieces * rows.channels);

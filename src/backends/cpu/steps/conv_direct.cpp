@@ -1,6 +1,8 @@
-// Convolution as a matrix product whose rows are the windows, read in place. Padding is made real
-// first, in a copy, so that every window is the same offsets from its corner. That copy also gives
-// each group an image of its own, where its windows are dense and do not crowd a few cache sets.
+// Direct convolution as an implicit GEMM whose rows are the windows, read in place with no im2col
+// buffer. It resembles Dukhan's indirect convolution (2019), but adds a row's offset to a segment's
+// offset instead of keeping a table of pointers. So a padded input is first copied with its padding
+// written out, which gives every window the same offsets from its corner. The copy also gives each
+// group its own image, where windows are dense and do not crowd a few cache sets.
 #include <algorithm>
 
 #include "backends/cpu/gemm.h"
@@ -70,23 +72,23 @@ class PaddedImage {
   const Kernels& kernels_;
   PaddedPixels padded_;
   int64_t images_;
-  int64_t channels_;  ///< Of each of them.
+  int64_t channels_;  ///< Of each image.
   bool is_copy_;
   int64_t pixels_;
   int64_t group_step_;
 };
 
-Gemm windows_product(const ConvProblem& problem, const Ints& strides) {
+Gemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
   const ops::Window& window = problem.window;
   const ConvShape& conv = problem.conv;
   int64_t depth = conv.input_channels / conv.groups;
   const bool merges_taps = window.dilations.back() * strides[window.rank()] == depth;
   if (merges_taps) depth *= window.kernel.back();
   Windows windows = windows_of(window, problem.batch, strides, merges_taps);
-  // Networks that make sound amplify rounding a hundredfold. Sums this short halve it, for about
-  // a hundredth of their time.
+  // Audio synthesis networks amplify rounding errors a hundredfold. Partial sums this short halve
+  // the error, and cost about 1% of the time.
   constexpr int64_t kSignalSum = 64;
-  return {problem.kernels,
+  return {*problem.kernels.gemm,
           windows.rows,
           std::move(windows.segments),
           depth,
@@ -110,12 +112,12 @@ Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides
     rows.steps[first_level + axis] = window.strides[axis] * strides[axis + 1];
     tap_steps.push_back(window.dilations[axis] * strides[axis + 1]);
   }
-  Ints runs = window.kernel;
-  if (merges_taps) runs.back() = 1;
-  Ints tap = filled(runs.size(), 0);
+  Ints segments = window.kernel;
+  if (merges_taps) segments.back() = 1;
+  Ints tap = filled(segments.size(), 0);
   do {
     windows.segments.push_back(offset_of(tap, tap_steps));
-  } while (next_index(tap, runs));
+  } while (next_index(tap, segments));
   return windows;
 }
 
@@ -125,7 +127,7 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
   const int64_t group_size = conv.packed_size(ConvAlgorithm::Direct, problem.kernels) / conv.groups;
   return make_step({"conv", image.scratch_bytes(), 1U << ops::kResidualInput},
                    [&conv, image, group_size, activation = problem.activation,
-                    gemm = windows_product(problem, image.strides())](const Launch& launch) {
+                    gemm = implicit_gemm(problem, image.strides())](const Launch& launch) {
                      const float* padded = image.make(launch);
                      launch.team.for_each(gemm.task_count() * conv.groups, [&](int64_t task, int) {
                        const int64_t group = task % conv.groups;

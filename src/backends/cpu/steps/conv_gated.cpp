@@ -1,5 +1,6 @@
-// A pointwise convolution whose input is scaled channel by channel, as squeeze-and-excite does. The
-// scale goes into a copy of the weights, which are fewer than the pixels' elements.
+// A pointwise convolution whose input is scaled channel by channel, as in squeeze-and-excitation
+// (Hu et al., 2018). The scale is applied to a copy of the weights, which are smaller than the
+// input.
 #include <algorithm>
 
 #include "backends/cpu/gemm.h"
@@ -14,9 +15,11 @@ StepPtr bind_gated_conv(const ConvProblem& problem) {
   const int64_t pixels = element_count(problem.window.output);
   const int64_t depth = problem.conv.input_channels;
   const int64_t columns = problem.conv.output_channels;
-  const Gemm gemm(kernels, RowLayout::matrix(pixels, depth), {0}, depth, columns, problem.threads);
+  const GemmTile tile = kernels.gemm->tile;
+  const Gemm gemm(*kernels.gemm, RowLayout::matrix(pixels, depth), {0}, depth, columns,
+                  problem.threads);
   // Each thread scales a copy of its own, which is then in its cache.
-  const uint64_t copy_bytes = float_bytes(packed_size(kernels, depth, columns)) + kAlignment;
+  const uint64_t copy_bytes = float_bytes(packed_size(*kernels.gemm, depth, columns)) + kAlignment;
   return make_step(
       {"gated_conv", copy_bytes * problem.threads, 1U << ops::kResidualInput},
       [=, &kernels, images = problem.batch, threads = problem.threads,
@@ -29,9 +32,9 @@ StepPtr bind_gated_conv(const ConvProblem& problem) {
           const int64_t image = task / gemm.task_count();
           float* weights = scratch_floats(launch, thread * copy_bytes + kAlignment);
           if (std::exchange(scaled_for(thread), image) != image) {
-            for (int64_t column = 0; column < columns; column += kernels.panel_width) {
-              const int64_t width =
-                  std::min<int64_t>(kernels.panel_width, round_up(columns - column, kernels.lanes));
+            // Scales each row of each panel, which needs a kernel whose KR is 1.
+            for (int64_t column = 0; column < columns; column += tile.nr) {
+              const int64_t width = std::min<int64_t>(tile.nr, tile.padded(columns - column));
               kernels.binary(BinaryOp::Mul, {launch.input(1) + column * depth, width, false},
                              {launch.input(kGateInput) + image * depth, 1, true},
                              weights + column * depth, depth, width);

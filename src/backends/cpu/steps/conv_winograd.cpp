@@ -1,7 +1,8 @@
-// Winograd convolution: transform a batch of tiles, multiply each plane by its weights, transform
-// back. Where weights are small, each thread takes batches of its own through all three; where
-// they are large, threads share each batch, so that each reads only its part of them.
-// A tile that winograd_guard.h finds unsafe is computed again, by direct convolution.
+// Winograd convolution F(2x2, 3x3) and F(4x4, 3x3), after Lavin and Gray (2016): transform a batch
+// of tiles, run a GEMM for each plane, and transform back. If there are enough tiles, each thread
+// takes its own batches through all three phases. Otherwise threads share each batch, so that each
+// reads only its part of the weights. A tile that winograd_guard.h finds unsafe is computed again
+// by direct convolution.
 #include <algorithm>
 #include <optional>
 
@@ -40,14 +41,14 @@ class WinogradStep final : public runtime::Step {
         tiles_, std::max<int64_t>((tiles_ + wanted * takers / 2) / (wanted * takers), 1) * takers);
     const int64_t most = ceil_div(tiles_, batches_);
     for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
-      products_.emplace_back(kernels_, RowLayout::matrix(rows, channels_), std::vector<int64_t>{0},
-                             channels_, filters_, 1);
+      gemms_.emplace_back(*kernels_.gemm, RowLayout::matrix(rows, channels_),
+                          std::vector<int64_t>{0}, channels_, filters_, 1);
     }
     // An odd number of cache lines between planes spreads a tile over the cache's sets.
     input_step_ = round_up(most * channels_, 32) + 16;
     output_step_ = round_up(most * filters_, 32) + 16;
     batch_bytes_ = float_bytes(planes_ * (input_step_ + output_step_));
-    direct_.emplace(direct_product());
+    direct_.emplace(direct_gemm());
     kernel = size == 2 ? "winograd2" : "winograd4";
     energies_offset_ = batch_bytes_ * takers;
     scratch_bytes = energies_offset_ + float_bytes(pixels_);
@@ -78,10 +79,10 @@ class WinogradStep final : public runtime::Step {
   struct Place {
     WinogradTile input;
     WinogradTile output;
-    /// Of its outputs that lie in the image.
+    /// The size of the part of the output tile that lies inside the image.
     int64_t rows;
     int64_t columns;
-    /// Of its image: the number of a pixel of the input, and of an element of the output.
+    /// Where the tile's image starts: in pixels of the input, and in elements of the output.
     int64_t first_pixel;
     int64_t first_result;
   };
@@ -105,14 +106,14 @@ class WinogradStep final : public runtime::Step {
     return launch.input(1) + planes_ * channels_ * filters_;
   }
 
-  /// The windows of one tile whose pixels lie one in each plane.
-  Gemm direct_product() const {
+  /// Direct convolution of one tile, whose pixels are stored one in each plane.
+  Gemm direct_gemm() const {
     const int64_t row_step = (size_ + 2) * input_step_;
     std::vector<int64_t> taps(kTaps);
     for (int64_t tap = 0; tap < kTaps; ++tap)
       taps[tap] = tap / 3 * row_step + tap % 3 * input_step_;
     const RowLayout rows{{1, 1, size_, size_}, {0, 0, row_step, input_step_}};
-    return {kernels_, rows, std::move(taps), channels_, filters_, 1};
+    return {*kernels_.gemm, rows, std::move(taps), channels_, filters_, 1};
   }
 
   void run_batch(const Launch& launch, int64_t batch, uint64_t scratch, Team& team) const {
@@ -125,10 +126,10 @@ class WinogradStep final : public runtime::Step {
       kernels_.winograd_input(place.input, launch.input(0) + place.first_pixel * channels_,
                               inputs + i * channels_);
     });
-    const Gemm& product = products_[count == ceil_div(tiles_, batches_) ? 0 : 1];
+    const Gemm& gemm = gemms_[count == ceil_div(tiles_, batches_) ? 0 : 1];
     team.for_each(planes_, [&](int64_t plane, int) {
-      product.run({inputs + plane * input_step_, launch.input(1) + plane * channels_ * filters_,
-                   outputs + plane * output_step_, filters_});
+      gemm.run({inputs + plane * input_step_, launch.input(1) + plane * channels_ * filters_,
+                outputs + plane * output_step_, filters_});
     });
     team.for_each(count, [&](int64_t i, int) {
       const Place place = place_of(first + i);
@@ -143,7 +144,7 @@ class WinogradStep final : public runtime::Step {
     });
   }
 
-  /// The tile's places in the planes are free by now, and serve for its pixels and its results.
+  /// The tile's slots in the planes are no longer needed, so they hold its pixels and its results.
   void run_directly(const Launch& launch, const Place& place, float* pixels, float* results) const {
     const WinogradTile& in = place.input;
     for (int64_t plane = 0; plane < planes_; ++plane) {
@@ -188,7 +189,7 @@ class WinogradStep final : public runtime::Step {
   int64_t pixels_;  ///< Of the input.
   bool shares_batches_;
   int64_t batches_;
-  std::vector<Gemm> products_;  ///< For the larger batches, and for those of one tile less.
+  std::vector<Gemm> gemms_;  ///< For the larger batches, and for those of one tile less.
   int64_t input_step_;
   int64_t output_step_;
   uint64_t batch_bytes_;

@@ -11,7 +11,8 @@ StepPtr bind_distances(const Binding& binding, const Kernels& kernels) {
   const int64_t depth = binding.input_shape(0)[1];
   if (depth == 0 || rows * columns == 0) return nullptr;
   const bool takes_root = binding.node.attributes.text("metric", "") == "euclidean";
-  // So many of the other rows stay in the nearest cache while all of a task's own pass by.
+  // This many rows of the second input stay in the L1 cache while a task goes through all its rows
+  // of the first.
   const int64_t band = std::max<int64_t>(4096 / depth, 8);
   return make_step({"distances"}, [=, &kernels](const Launch& launch) {
     const int64_t grain = 8 * kElementsPerTask / (columns * depth);

@@ -1,5 +1,5 @@
-// Elementwise operators, and formulas of them. A formula is worked out term by term over blocks
-// that stay in the first-level cache.
+// Elementwise operators, and fused formulas of them. A formula is evaluated term by term, over
+// blocks that stay in the L1 cache.
 #include "ops/fused/elementwise.h"
 
 #include <algorithm>
@@ -63,7 +63,8 @@ class FormulaStep final : public runtime::Step {
     if (shape_.size() == 1) push(1);
   }
 
-  /// Gives each term but the last a block of scratch, which may be one that it reads last.
+  /// Gives each term but the last a block of scratch memory. A term may reuse the block of an
+  /// operand that no later term reads.
   void assign_slots() {
     std::vector<size_t> last_reader(formula_.size());
     for (size_t i = 0; i < formula_.size(); ++i) {

@@ -1,4 +1,4 @@
-// Windows on channels-last images.
+// Sliding windows on NHWC images.
 #pragma once
 
 #include <span>
@@ -21,14 +21,14 @@ inline ir::Dims channels_last(const ir::Dim& batch, ir::Dims sizes, const ir::Di
   return sizes;
 }
 
-/// The shape of what a window that slides over `x` makes, with so many channels.
+/// The output shape of a window that slides over `x`, with the given number of channels.
 inline ir::Dims windowed_shape(const ops::WindowAttributes& window, const ir::Dims& x,
                                const ir::Dim& channels) {
   const ir::Dims sizes = window.output_sizes(middle_axes(x), ir::to_dims(window.kernel_shape));
   return channels_last(x[0], sizes, channels);
 }
 
-/// A window of one or two axes as one of two.
+/// Returns a 1-D or 2-D window as a 2-D one.
 inline ops::Window as_plane(const ops::Window& w) {
   if (w.rank() == 2) return w;
   return {{1, w.input[0]},     {1, w.output[0]},     {1, w.kernel[0]},  {1, w.strides[0]},

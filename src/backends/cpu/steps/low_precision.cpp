@@ -136,18 +136,18 @@ ConvShape LowPrecisionLayout::linear(int64_t depth, int64_t columns) {
 LowPrecisionLayout::LowPrecisionLayout(ConvShape shape, Operands operands, const Kernels& kernels)
     : conv(std::move(shape)),
       operands(operands),
-      lanes(kernels.lanes),
+      gemm(kernels.low_precision.gemm(operands)),
       is_depthwise(conv.allows(ConvAlgorithm::Depthwise, kernels)),
       merges_taps(conv.groups == 1 && !conv.window.kernel_shape.empty() &&
                   conv.window.dilation(conv.window.kernel_shape.size() - 1) == 1),
       matrices(is_depthwise ? 1 : conv.groups),
       columns(conv.output_channels / matrices),
-      runs(conv.taps()),
-      run_length(conv.input_channels / conv.groups) {
+      segments(conv.taps()),
+      segment_length(conv.input_channels / conv.groups) {
   if (!is_depthwise && !merges_taps) return;
   const int64_t width = conv.window.kernel_shape.back();
-  runs = is_depthwise ? width : conv.taps() / width;
-  run_length *= conv.taps() / runs;
+  segments = is_depthwise ? width : conv.taps() / width;
+  segment_length *= conv.taps() / segments;
 }
 
 LowPrecisionEpilogue placed(LowPrecisionEpilogue epilogue, const Launch& launch, int64_t pixel,

@@ -25,32 +25,32 @@ QuantParams read_quant_params(const ir::Attributes& attributes, const std::strin
 ir::Attributes quant_attributes(const std::string& name, QuantParams params);
 
 /// The packed layout of a layer's weights. Each group has a matrix with a row for each word of each
-/// run. A run is a stretch of contiguous input elements, padded to whole words with zero weights. A
-/// depthwise layer has one matrix, whose words hold vertically adjacent taps.
+/// segment. A segment is a stretch of contiguous input elements, padded to whole words with zero
+/// weights. A depthwise layer has one matrix, whose words hold vertically adjacent taps.
 struct LowPrecisionLayout {
   /// A Linear is treated as a 1-D pointwise convolution.
   static ConvShape linear(int64_t depth, int64_t columns);
   LowPrecisionLayout(ConvShape conv, Operands operands, const Kernels& kernels);
 
   bool is_integer() const { return operands <= Operands::S16S16; }
-  int64_t per_word() const {
-    return operands == Operands::U8S8 ? 4 : operands == Operands::Float16 ? 1 : 2;
-  }
-  int64_t word_bytes() const { return operands == Operands::Float16 ? 2 : 4; }
-  int64_t run_words() const { return ceil_div(run_length, per_word()); }
-  int64_t words() const { return runs * run_words(); }
-  int64_t matrix_bytes() const { return words() * round_up(columns, lanes) * word_bytes(); }
+  int64_t per_word() const { return gemm->tile.kr; }
+  /// The bytes of B that multiply one word of A.
+  int64_t word_bytes() const { return per_word() * gemm->element_bytes; }
+  int64_t segment_words() const { return ceil_div(segment_length, per_word()); }
+  int64_t words() const { return segments * segment_words(); }
+  int64_t matrix_bytes() const { return words() * gemm->tile.padded(columns) * word_bytes(); }
 
   ConvShape conv;
   Operands operands;
-  int64_t lanes;
+  /// Null if the CPU has no kernel for the operands. The sizes above then have no meaning.
+  const LowPrecisionGemmKernel* gemm;
   bool is_depthwise;
-  /// Whether the taps along the last axis are one run.
+  /// Whether the taps along the last axis are one segment.
   bool merges_taps;
   int64_t matrices;
   int64_t columns;  ///< Of each matrix.
-  int64_t runs;
-  int64_t run_length;
+  int64_t segments;
+  int64_t segment_length;
 };
 
 struct LowPrecisionProblem {
@@ -63,13 +63,10 @@ struct LowPrecisionProblem {
   LowPrecisionEpilogue epilogue;
   int threads;
   bool is_by_row;
-
-  LowPrecisionKernels::GemmKernel gemm_kernel() const {
-    return kernels.low_precision.gemms[static_cast<size_t>(layout.operands)];
-  }
 };
 
-/// `epilogue` for a launch, from this pixel and channel of the result on.
+/// Returns `epilogue` with its pointers set for a launch, starting at this pixel and channel of the
+/// result.
 LowPrecisionEpilogue placed(LowPrecisionEpilogue epilogue, const Launch& launch, int64_t pixel,
                             int64_t channel, bool is_by_row = false);
 

@@ -17,17 +17,16 @@ class LowPrecisionDenseStep final : public runtime::Step {
   explicit LowPrecisionDenseStep(const LowPrecisionProblem& problem)
       : kernels_(problem.kernels),
         layout_(problem.layout),
-        gemm_kernel_(problem.gemm_kernel()),
         epilogue_(problem.epilogue),
         is_by_row_(problem.is_by_row),
         pixels_(problem.window, problem.batch),
         size_(4 / layout_.per_word()),
         input_size_(static_cast<int64_t>(element_size(problem.input_type))),
-        // A run that ends inside a word is read to the end of the word, though the extra elements
-        // are ignored.
+        // A segment that ends inside a word is read to the end of the word, though the extra
+        // elements are ignored.
         is_copy_(pixels_.has_padding() || size_ != input_size_ ||
-                 layout_.run_length % layout_.per_word() != 0),
-        gemm_(plan(problem)) {
+                 layout_.segment_length % layout_.per_word() != 0),
+        partition_(plan(problem)) {
     kernel = layout_.is_integer()                     ? "int8"
              : layout_.operands == Operands::BFloat16 ? "bf16"
                                                       : "fp16";
@@ -38,7 +37,7 @@ class LowPrecisionDenseStep final : public runtime::Step {
   void run(const Launch& launch) const override {
     const std::byte* image = is_copy_ ? make_copy(launch) : launch.input<std::byte>(0);
     const int64_t groups = layout_.matrices;
-    launch.team.for_each(gemm_.task_count() * groups, [&](int64_t task, int) {
+    launch.team.for_each(partition_.task_count() * groups, [&](int64_t task, int) {
       run_task(launch, image, task % groups, task / groups);
     });
   }
@@ -46,15 +45,15 @@ class LowPrecisionDenseStep final : public runtime::Step {
  private:
   int64_t pixel_bytes() const { return layout_.conv.input_channels * size_; }
 
-  Gemm plan(const LowPrecisionProblem& problem) const {
+  GemmPartition plan(const LowPrecisionProblem& problem) const {
     Shape shape = pixels_.shape();
     shape.push_back(pixel_bytes());
     Windows windows =
         windows_of(problem.window, problem.batch, strides_of(shape), layout_.merges_taps);
-    return {kernels_,
+    return {layout_.gemm->tile,
             windows.rows,
             std::move(windows.segments),
-            layout_.run_words(),
+            layout_.segment_words(),
             layout_.columns,
             layout_.matrices >= problem.threads ? 1 : problem.threads,
             layout_.words()};
@@ -94,40 +93,40 @@ class LowPrecisionDenseStep final : public runtime::Step {
   }
 
   void run_task(const Launch& launch, const std::byte* image, int64_t group, int64_t task) const {
-    Gemm::RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
-    const Gemm::Part part = gemm_.part(task, row_offsets);
+    GemmPartition::RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
+    const GemmPartition::Part part = partition_.part(task, row_offsets);
     const int64_t column_bytes = layout_.words() * layout_.word_bytes();
-    const int64_t row_bytes = kernels_.panel_width * layout_.word_bytes();
-    gemm_kernel_({.a = image + group * pixel_bytes() / layout_.matrices,
-                  .row_offsets = row_offsets.data(),
-                  .rows = part.rows,
-                  .segment_offsets = gemm_.segments().data(),
-                  .segment_count = layout_.runs,
-                  .depth = layout_.run_words(),
-                  .is_depthwise = false,
-                  .ends_in_half_word = layout_.per_word() == 2 && layout_.run_length % 2 != 0,
-                  .b = launch.input<std::byte>(1) + group * layout_.matrix_bytes() +
-                       part.column * column_bytes,
-                  .columns = part.columns,
-                  .prefetch_offset = (part.next_column - part.column) * column_bytes,
-                  .prefetch_step =
-                      part.next_column == part.column
-                          ? 0
-                          : std::min(4 * row_bytes / ceil_div(part.rows, kStripRows), row_bytes),
-                  .epilogue = placed(epilogue_, launch, part.row,
-                                     group * layout_.columns + part.column, is_by_row_)});
+    const GemmTile& tile = layout_.gemm->tile;
+    const int64_t row_bytes = tile.nr * layout_.word_bytes();
+    layout_.gemm->run(
+        {.a = image + group * pixel_bytes() / layout_.matrices,
+         .row_offsets = row_offsets.data(),
+         .rows = part.rows,
+         .segment_offsets = partition_.segments().data(),
+         .segment_count = layout_.segments,
+         .depth = layout_.segment_words(),
+         .is_depthwise = false,
+         .ends_in_half_word = layout_.per_word() == 2 && layout_.segment_length % 2 != 0,
+         .b = launch.input<std::byte>(1) + group * layout_.matrix_bytes() +
+              part.column * column_bytes,
+         .columns = part.columns,
+         .prefetch_offset = (part.next_column - part.column) * column_bytes,
+         .prefetch_step = part.next_column == part.column
+                              ? 0
+                              : std::min(4 * row_bytes / ceil_div(part.rows, tile.mr), row_bytes),
+         .epilogue = placed(epilogue_, launch, part.row, group * layout_.columns + part.column,
+                            is_by_row_)});
   }
 
   const Kernels& kernels_;
   LowPrecisionLayout layout_;
-  LowPrecisionKernels::GemmKernel gemm_kernel_;
   LowPrecisionEpilogue epilogue_;
   bool is_by_row_;
   PaddedPixels pixels_;
   int64_t size_;  ///< Of an element of A.
   int64_t input_size_;
   bool is_copy_;
-  Gemm gemm_;
+  GemmPartition partition_;
 };
 
 }  // namespace

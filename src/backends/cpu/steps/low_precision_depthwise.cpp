@@ -13,14 +13,14 @@ class LowPrecisionDepthwiseStep final : public runtime::Step {
  public:
   explicit LowPrecisionDepthwiseStep(const LowPrecisionProblem& problem)
       : kernels_(problem.kernels),
-        gemm_kernel_(problem.gemm_kernel()),
+        gemm_kernel_(*problem.layout.gemm),
         epilogue_(problem.epilogue),
         window_(as_plane(problem.window)),
         lines_(problem.batch * window_.output[0]),
         channels_(problem.layout.columns),
         per_word_(problem.layout.per_word()),
-        bands_(problem.layout.run_words()) {
-    // A piece's words should stay in the first-level cache.
+        bands_(problem.layout.segment_words()) {
+    // A piece's words should stay in the L1 cache.
     constexpr int64_t kMostWords = 5 << 10;
     const int64_t longest =
         std::max<int64_t>(kMostWords / (channels_ * bands_ * window_.strides[1]), 14);
@@ -87,21 +87,21 @@ class LowPrecisionDepthwiseStep final : public runtime::Step {
                                         per_word_ == 4 ? 8 : 16, words + begin * channels_, count);
       kernels_.low_precision.fill_words(zeros, words + end * channels_, (span - end) * channels_);
     }
-    gemm_kernel_({.a = scratch,
-                  .row_offsets = row_offsets_.data(),
-                  .rows = pixels,
-                  .segment_offsets = segments_.data(),
-                  .segment_count = std::ssize(segments_),
-                  .depth = 1,
-                  .is_depthwise = true,
-                  .ends_in_half_word = false,
-                  .b = launch.input<std::byte>(1),
-                  .columns = channels_,
-                  .epilogue = placed(epilogue_, launch, line * width + x, 0)});
+    gemm_kernel_.run({.a = scratch,
+                      .row_offsets = row_offsets_.data(),
+                      .rows = pixels,
+                      .segment_offsets = segments_.data(),
+                      .segment_count = std::ssize(segments_),
+                      .depth = 1,
+                      .is_depthwise = true,
+                      .ends_in_half_word = false,
+                      .b = launch.input<std::byte>(1),
+                      .columns = channels_,
+                      .epilogue = placed(epilogue_, launch, line * width + x, 0)});
   }
 
   const Kernels& kernels_;
-  LowPrecisionKernels::GemmKernel gemm_kernel_;
+  const LowPrecisionGemmKernel& gemm_kernel_;
   LowPrecisionEpilogue epilogue_;
   ops::Window window_;
   int64_t lines_;

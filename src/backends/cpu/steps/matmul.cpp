@@ -1,4 +1,4 @@
-// Matrix products: Linear on packed weights, and MatMul and Gemm on operands that vary.
+// Linear on packed weights, and MatMul and Gemm on operands that are not constant.
 #include "ops/math/matmul.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
@@ -27,9 +27,10 @@ class PackedLinear final : public CpuOperator {
   double flops(ops::Inference& rule) const override { return ops::matmul_flops(rule, depth_); }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
-    check_packed_size(binding, packed_size(kernels, depth_, columns_));
+    check_packed_size(binding, packed_size(*kernels.gemm, depth_, columns_));
     const int64_t rows = element_count(binding.output_shape()) / columns_;
-    Gemm gemm(kernels, RowLayout::matrix(rows, depth_), {0}, depth_, columns_, binding.threads);
+    Gemm gemm(*kernels.gemm, RowLayout::matrix(rows, depth_), {0}, depth_, columns_,
+              binding.threads);
     return make_step({"gemm", 0, 1U << ops::kResidualInput},
                      [this, gemm = std::move(gemm)](const Launch& launch) {
                        const GemmOperands operands{launch.input(0),
@@ -54,7 +55,7 @@ class PackedLinear final : public CpuOperator {
 const ops::Registration kLinearOperator{
     {"Linear", ops::make<PackedLinear>, ops::kNoTraits, kCpuDomain}};
 
-/// A batch of products, after broadcasting.
+/// A batch of MatMuls, after broadcasting.
 struct BatchedMatMul {
   int64_t rows;
   MatrixView b;
@@ -63,7 +64,7 @@ struct BatchedMatMul {
   Ints b_strides;
 };
 
-BatchedMatMul describe_product(const Binding& binding) {
+BatchedMatMul describe_matmul(const Binding& binding) {
   const Shape a = binding.input_shape(0);
   const Shape b = binding.input_shape(1);
   const int64_t depth = a.back();
@@ -77,27 +78,26 @@ BatchedMatMul describe_product(const Binding& binding) {
           broadcast_strides(leading(b, 2), batch)};
 }
 
-/// Products of one row each. A matrix of one column is read as that column.
-StepPtr bind_single_rows(const BatchedMatMul& product, const Kernels& kernels) {
+/// GEMV: MatMuls of one row each. A B of one column is read as a contiguous column.
+StepPtr bind_single_rows(const BatchedMatMul& matmul, const Kernels& kernels) {
   constexpr int64_t kChunk = 256;
-  const int64_t depth = product.b.depth;
-  const int64_t columns = product.b.columns;
+  const int64_t depth = matmul.b.depth;
+  const int64_t columns = matmul.b.columns;
   const int64_t chunks = ceil_div(columns, kChunk);
-  const int64_t tasks = element_count(product.batch) * chunks;
+  const int64_t tasks = element_count(matmul.batch) * chunks;
   const int64_t grain = 2 * kElementsPerTask / (depth * std::min(columns, kChunk));
   return make_step({"gemm_row"}, [=, &kernels](const Launch& launch) {
     launch.team.for_ranges(tasks, grain, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t index = task / chunks;
         const int64_t column = task % chunks * kChunk;
-        MatrixView b = product.b;
+        MatrixView b = matmul.b;
         if (columns == 1) b.column_step = 0;
-        b.data = launch.input(1) +
-                 batch_offset(index, product.batch, product.b_strides) * depth * columns;
+        b.data =
+            launch.input(1) + batch_offset(index, matmul.batch, matmul.b_strides) * depth * columns;
         multiply_row(
-            kernels,
-            launch.input(0) + batch_offset(index, product.batch, product.a_strides) * depth, b,
-            column, std::min(column + kChunk, columns), launch.output() + index * columns);
+            kernels, launch.input(0) + batch_offset(index, matmul.batch, matmul.a_strides) * depth,
+            b, column, std::min(column + kChunk, columns), launch.output() + index * columns);
       }
     });
   });
@@ -111,29 +111,29 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
                                   attributes.real("alpha", 1) != 1)) {
     return nullptr;
   }
-  const BatchedMatMul product = describe_product(binding);
-  const int64_t depth = product.b.depth;
-  const int64_t columns = product.b.columns;
+  const BatchedMatMul matmul = describe_matmul(binding);
+  const int64_t depth = matmul.b.depth;
+  const int64_t columns = matmul.b.columns;
   if (depth == 0) return nullptr;
-  if (product.rows == 1) return bind_single_rows(product, kernels);
+  if (matmul.rows == 1) return bind_single_rows(matmul, kernels);
 
-  // Threads take whole products where there are enough; otherwise they share each in turn.
-  const int64_t count = element_count(product.batch);
+  // Each thread takes whole matrices if there are enough. Otherwise all threads share each matrix.
+  const int64_t count = element_count(matmul.batch);
   const bool whole = count >= 4 * binding.threads || count % binding.threads == 0;
-  const uint64_t packed_bytes = float_bytes(packed_size(kernels, depth, columns));
-  const Gemm gemm(kernels, RowLayout::matrix(product.rows, depth), {0}, depth, columns,
+  const uint64_t packed_bytes = float_bytes(packed_size(*kernels.gemm, depth, columns));
+  const Gemm gemm(*kernels.gemm, RowLayout::matrix(matmul.rows, depth), {0}, depth, columns,
                   whole ? 1 : binding.threads);
   const uint64_t scratch = packed_bytes * (whole ? binding.threads : 1);
   return make_step({"gemm", scratch}, [=, &kernels](const Launch& launch) {
     const auto multiply = [&](int64_t index, float* packed, Team& team) {
-      MatrixView b = product.b;
+      MatrixView b = matmul.b;
       b.data =
-          launch.input(1) + batch_offset(index, product.batch, product.b_strides) * depth * columns;
-      pack_matrix(kernels, b, packed, team);
+          launch.input(1) + batch_offset(index, matmul.batch, matmul.b_strides) * depth * columns;
+      pack_matrix(*kernels.gemm, b, packed, team);
       const GemmOperands operands{
           launch.input(0) +
-              batch_offset(index, product.batch, product.a_strides) * product.rows * depth,
-          packed, launch.output() + index * product.rows * columns, columns};
+              batch_offset(index, matmul.batch, matmul.a_strides) * matmul.rows * depth,
+          packed, launch.output() + index * matmul.rows * columns, columns};
       team.for_each(gemm.task_count(), [&](int64_t task, int) { gemm.run_task(operands, task); });
     };
     if (whole) {

@@ -1,5 +1,5 @@
-// ferrule.cpu::Moments: for a channels-last image whose channels are in "groups", the mean of each
-// channel's group and the inverse of its deviation, shaped to broadcast against the image.
+// ferrule.cpu::Moments: for an NHWC image whose channels are in "groups", the mean of each
+// channel's group and the inverse of its standard deviation, shaped to broadcast against the image.
 #include <algorithm>
 #include <cmath>
 
@@ -10,8 +10,9 @@
 namespace ferrule::cpu {
 namespace {
 
-/// A chunk of pixels is read once, and summed about its first, which is near enough to its mean
-/// for float32. The chunks are combined in float64.
+/// Uses the shifted-data algorithm for variance. Each chunk of pixels is read once and summed
+/// relative to its first pixel, which is near enough to the mean for float32. The chunks are
+/// combined in float64.
 class MomentsStep final : public runtime::Step {
  public:
   MomentsStep(const Kernels& kernels, const Shape& shape, int64_t groups, double epsilon)

@@ -16,7 +16,8 @@ struct Axis {
   int64_t to_step = 0;
 };
 
-/// The axes of a result, less those of size 1, with those that stay together merged.
+/// A result's axes, without those of size 1, and with neighbours merged where they are contiguous
+/// in the input too.
 std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides) {
   const Ints to_strides = strides_of(to);
   std::vector<Axis> axes;
@@ -32,7 +33,7 @@ std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides) {
   return axes;
 }
 
-/// Copies between one tensor and the parts that lie side by side in it along an axis.
+/// Concat and Split: copies between one tensor and its parts along an axis.
 StepPtr bind_parts(const Binding& binding, const Kernels& kernels, bool joins) {
   const Shape whole = joins ? binding.output_shape() : binding.input_shape(0);
   const size_t axis =

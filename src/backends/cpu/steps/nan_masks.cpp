@@ -20,7 +20,7 @@ void set_mask_types(ops::Inference& rule) {
   rule.set_type(1, DataType::UInt8);
 }
 
-/// The mask that starts at one of a step's inputs, as read for a tensor of some shape.
+/// A mask among a step's inputs, broadcast to the shape of a tensor.
 class MaskInput {
  public:
   /// A node may come from an engine file, so the shapes are checked.

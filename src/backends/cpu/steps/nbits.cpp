@@ -48,7 +48,7 @@ class NBitsLinear final : public CpuOperator {
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
     check_packed_size(
-        binding, element_count(Shape{layout_.column_bytes, round_up(columns_, kernels.lanes)}));
+        binding, element_count(Shape{layout_.column_bytes, kernels.nbits->tile.padded(columns_)}));
     const int64_t rows = element_count(binding.output_shape()) / columns_;
     return rows <= kMostSingleRows ? bind_rows(rows, kernels)
                                    : bind_tiles(rows, binding.threads, kernels);
@@ -57,38 +57,34 @@ class NBitsLinear final : public CpuOperator {
  private:
   /// With this few rows, dequantizing the weights again for each row is cheaper than storing them.
   static constexpr int64_t kMostSingleRows = 3;
-  /// The rows of one task. Each task expands its weights anew, at the cost of several rows.
+  /// The rows of one task. Each task dequantizes its weights anew, at the cost of several rows.
   static constexpr int64_t kMostTileRows = 576;
   static constexpr uint32_t kInPlace = 1U << ops::kResidualInput;
 
-  /// A task's part of the result, and how many rows of weights it expands at a time.
+  /// A task's part of the result, and how many rows of weights it dequantizes at a time.
   struct Tile {
     int64_t rows;
     int64_t columns;
     int64_t depth;
   };
 
-  static int64_t panel_width(const Kernels& kernels) {
-    return int64_t{NBitsLayout::kPanelVectors} * kernels.lanes;
-  }
-
   const uint8_t* panel(const Launch& launch, int64_t column) const {
     return launch.input<uint8_t>(1) + column * layout_.column_bytes;
   }
 
   StepPtr bind_rows(int64_t rows, const Kernels& kernels) const {
-    const int64_t width = panel_width(kernels);
-    const int64_t grain = ceil_div(8 * kElementsPerTask, width * layout_.depth);
+    const int64_t nr = kernels.nbits->tile.nr;
+    const int64_t grain = ceil_div(8 * kElementsPerTask, nr * layout_.depth);
     return make_step({"nbits_row", 0, kInPlace}, [=, this, &kernels](const Launch& launch) {
-      launch.team.for_ranges(ceil_div(columns_, width), grain, [&](int64_t from, int64_t to, int) {
-        for (int64_t column = from * width; column < to * width; column += width) {
+      launch.team.for_ranges(ceil_div(columns_, nr), grain, [&](int64_t from, int64_t to, int) {
+        for (int64_t column = from * nr; column < to * nr; column += nr) {
           for (int64_t row = 0; row < rows; ++row) {
             const int64_t corner = row * columns_ + column;
-            kernels.nbits_row(layout_, {launch.input(0) + row * layout_.depth,
-                                        panel(launch, column), std::min(width, columns_ - column),
-                                        shifted(launch.input(ops::kBiasInput), column),
-                                        shifted(launch.input(ops::kResidualInput), corner),
-                                        launch.output() + corner, activation_});
+            kernels.nbits->gemv(layout_, {launch.input(0) + row * layout_.depth,
+                                          panel(launch, column), std::min(nr, columns_ - column),
+                                          shifted(launch.input(ops::kBiasInput), column),
+                                          shifted(launch.input(ops::kResidualInput), corner),
+                                          launch.output() + corner, activation_});
           }
         }
       });
@@ -98,13 +94,13 @@ class NBitsLinear final : public CpuOperator {
   /// The depth, and so the order of each sum, does not depend on the threads.
   Tile choose_tile(int64_t rows, int threads, const Kernels& kernels) const {
     constexpr int64_t kDepth = 512;
-    const int64_t width = panel_width(kernels);
-    const int64_t panels = ceil_div(columns_, width);
-    const int64_t fitting = level2_cache_bytes() / 4 / (kDepth * width * int64_t{sizeof(float)});
+    const int64_t nr = kernels.nbits->tile.nr;
+    const int64_t panels = ceil_div(columns_, nr);
+    const int64_t fitting = level2_cache_bytes() / 4 / (kDepth * nr * int64_t{sizeof(float)});
     const int64_t group = std::max<int64_t>(std::min(fitting, panels / (8 * threads)), 1);
     int64_t row_blocks = ceil_div(rows, kMostTileRows);
     if (panels < 4 * threads && panels % threads != 0) row_blocks = round_up(row_blocks, threads);
-    return {round_up(ceil_div(rows, row_blocks), kStripRows), group * width, kDepth};
+    return {round_up(ceil_div(rows, row_blocks), kernels.nbits->gemm->tile.mr), group * nr, kDepth};
   }
 
   StepPtr bind_tiles(int64_t rows, int threads, const Kernels& kernels) const {
@@ -128,15 +124,15 @@ class NBitsLinear final : public CpuOperator {
   }
 
   void multiply_tile(const Launch& launch, const Kernels& kernels, int64_t row, int64_t column,
-                     const Tile& tile, const int64_t* row_offsets, float* expanded) const {
+                     const Tile& tile, const int64_t* row_offsets, float* dequantized) const {
     constexpr int64_t kOneSegment = 0;
-    const int64_t width = panel_width(kernels);
+    const int64_t nr = kernels.nbits->tile.nr;
     const int64_t corner = row * columns_ + column;
     GemmBlock block{.row_offsets = row_offsets,
                     .rows = tile.rows,
                     .segment_offsets = &kOneSegment,
                     .segment_count = 1,
-                    .b = expanded,
+                    .b = dequantized,
                     .columns = tile.columns,
                     .c = launch.output() + corner,
                     .c_stride = columns_,
@@ -144,17 +140,17 @@ class NBitsLinear final : public CpuOperator {
                     .addend = shifted(launch.input(ops::kResidualInput), corner)};
     for (int64_t first = 0; first < layout_.depth; first += block.depth) {
       int64_t last = first + tile.depth;
-      last -= last % layout_.block % 8;  // The next part starts a word.
+      last -= last % layout_.block % kernels.nbits->tile.kr;  // The next part starts a word.
       last = std::min(last, layout_.depth);
       block.a = launch.input(0) + row * layout_.depth + first;
       block.depth = block.b_rows = last - first;
-      for (int64_t at = 0; at < tile.columns; at += width) {
-        kernels.nbits_expand(layout_, panel(launch, column + at),
-                             std::min(width, tile.columns - at), first, last,
-                             expanded + at * block.depth);
+      for (int64_t at = 0; at < tile.columns; at += nr) {
+        kernels.nbits->dequantize(layout_, panel(launch, column + at),
+                                  std::min(nr, tile.columns - at), first, last,
+                                  dequantized + at * block.depth);
       }
       if (last == layout_.depth) block.activation = activation_;
-      kernels.gemm(block);
+      kernels.nbits->gemm->run(block);
       block.bias = nullptr;
       block.addend = block.c;
     }

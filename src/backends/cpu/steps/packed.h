@@ -11,7 +11,7 @@ inline void check_input_channels(const ir::Dims& x, int64_t channels) {
           x.back(), channels);
 }
 
-/// After the output's shape is set: checks those of the bias and the residual.
+/// Checks the shapes of the bias and the residual. The output's shape must be set first.
 inline void check_epilogue_shapes(const ops::Inference& rule, int64_t channels) {
   if (rule.has(ops::kBiasInput))
     unify(rule.shape(ops::kBiasInput, 1)[0], channels, "the bias and the channels");

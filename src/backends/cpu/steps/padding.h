@@ -1,4 +1,4 @@
-// The pixels of a channels-last image with its padding made real.
+// The pixels of an NHWC image with its padding written out.
 #pragma once
 
 #include <algorithm>

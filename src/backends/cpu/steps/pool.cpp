@@ -1,4 +1,4 @@
-// MaxPool and AveragePool on channels-last images of one or two dimensions.
+// MaxPool and AveragePool on NHWC images of one or two dimensions.
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/steps.h"
@@ -60,8 +60,8 @@ class ChannelsLastPool final : public CpuOperator {
       const int64_t end = std::min(width, last - line * width);
       for (int64_t x = pixel - line * width, count = 1; x < end; x += count, pixel += count) {
         const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
-        // Whole windows that lie side by side make one long run, which fills the vectors even where
-        // the channels are few.
+        // Adjacent whole windows are treated as one long array, which fills the SIMD vectors even
+        // if the channels are few.
         const bool is_run =
             window.strides[1] == 1 && columns.count == window.kernel[1] && !is_uint8;
         const int64_t room = window.input[1] - window.position(1, x, columns.count - 1);

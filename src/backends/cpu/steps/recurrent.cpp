@@ -25,7 +25,8 @@ struct RecurrentLayer {
   bool resets_late;
 };
 
-/// Two directions run side by side; one shares each step's product between the threads.
+/// With two directions, each runs on its own thread. With one, the threads share each time step's
+/// GEMM.
 class RecurrentStep final : public runtime::Step {
  public:
   RecurrentStep(const RecurrentLayer& layer, const Binding& binding, const Kernels& kernels)
@@ -39,10 +40,10 @@ class RecurrentStep final : public runtime::Step {
         walk_bytes_((2 + layer.gates) * state_bytes_),
         splits_directions_(layer.directions == 2 && binding.threads < 4) {
     for (const int64_t columns : recurrence_widths(layer.gates, size_)) {
-      products_.push_back({Gemm(kernels, RowLayout::matrix(batch_, size_), {0}, size_, columns,
-                                splits_directions_ ? 1 : binding.threads),
-                           weights_per_direction_});
-      weights_per_direction_ += packed_size(kernels, size_, columns);
+      gemms_.push_back({Gemm(*kernels.gemm, RowLayout::matrix(batch_, size_), {0}, size_, columns,
+                             splits_directions_ ? 1 : binding.threads),
+                        weights_per_direction_});
+      weights_per_direction_ += packed_size(*kernels.gemm, size_, columns);
     }
     check_packed_size(binding, weights_per_direction_ * layer.directions);
     kernel = layer.gates == 4 ? "lstm" : "gru";
@@ -57,7 +58,7 @@ class RecurrentStep final : public runtime::Step {
               "the sequence length {} is out of range for {} steps", length, steps_);
       longest = std::max(longest, length);
     }
-    // Past its length a sequence's outputs are zeros, as is the last state of one without steps.
+    // A sequence's outputs are zero past its length. So is the last state of an empty sequence.
     for (size_t i = 0; i < launch.outputs.size(); ++i) {
       if (launch.output(i) == nullptr || (i == 0 && launch.input(kLengthsInput) == nullptr))
         continue;
@@ -75,7 +76,7 @@ class RecurrentStep final : public runtime::Step {
   }
 
  private:
-  struct Product {
+  struct StateGemm {
     Gemm gemm;
     int64_t weights_offset;
   };
@@ -133,10 +134,10 @@ class RecurrentStep final : public runtime::Step {
   }
 
   void multiply(const Cell& cell, size_t which, GemmOperands operands) const {
-    const Product& product = products_[which];
-    operands.packed_b = cell.weights + product.weights_offset;
-    cell.team.for_each(product.gemm.task_count(),
-                       [&](int64_t task, int) { product.gemm.run_task(operands, task); });
+    const StateGemm& each = gemms_[which];
+    operands.packed_b = cell.weights + each.weights_offset;
+    cell.team.for_each(each.gemm.task_count(),
+                       [&](int64_t task, int) { each.gemm.run_task(operands, task); });
   }
 
   void apply(Activation::Kind kind, const float* x, float* y, int64_t count) const {
@@ -207,7 +208,7 @@ class RecurrentStep final : public runtime::Step {
   uint64_t state_bytes_;
   uint64_t walk_bytes_;
   bool splits_directions_;
-  std::vector<Product> products_;
+  std::vector<StateGemm> gemms_;
   int64_t weights_per_direction_ = 0;
 };
 

@@ -1,7 +1,8 @@
-// ferrule.cpu::Recurrent: the walk of an LSTM or a GRU with the usual activations along a sequence.
+// ferrule.cpu::Recurrent: the time loop of an LSTM or a GRU with the default activations.
 //
-// It has the outputs, the attributes "hidden_size", "direction" and "linear_before_reset", and the
-// inputs from the fifth on of ONNX's operator, with time first. "gates" is 4 or 3. Its own inputs:
+// Time is the first axis. Its outputs, its inputs from the fifth on, and the attributes
+// "hidden_size", "direction" and "linear_before_reset" are those of ONNX's operator. "gates" is 4
+// or 3. Its first four inputs are:
 //   0  each step's input times W, plus the biases: time x batch x (directions * gates * size)
 //   1  R, packed, for each direction: one matrix, or a GRU's two (see recurrence_widths())
 //   2  unused

@@ -20,7 +20,8 @@ StepPtr reduce_rows(const Kernels& kernels, const ops::AxisSpan& span, bool is_m
   });
 }
 
-/// Chunks of rows are reduced, and then the chunks, which keeps sums short and gives threads work.
+/// Reduces chunks of rows, and then their results. That keeps sums short and lets threads share the
+/// work.
 StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool is_max,
                        float divisor) {
   const auto reduce = is_max ? kernels.grid_max : kernels.grid_sum;

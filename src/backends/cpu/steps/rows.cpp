@@ -11,8 +11,8 @@ namespace {
 
 constexpr int64_t kShortRow = 12;
 
-/// A step that calls `body(launch, offset, rows)` for runs of rows of `width` floats, and may work
-/// in place.
+/// A step that calls `body(launch, offset, rows)` for ranges of rows of `width` floats, and may
+/// work in place.
 template <class Body>
 StepPtr make_row_step(std::string_view kernel, const Shape& shape, int64_t width, Body body) {
   const int64_t rows = element_count(shape) / width;
@@ -23,7 +23,7 @@ StepPtr make_row_step(std::string_view kernel, const Shape& shape, int64_t width
   });
 }
 
-/// Rows too short to fill vectors are turned into columns, a few at a time.
+/// Rows too short to fill SIMD vectors are transposed into columns, a few at a time.
 StepPtr softmax_of_short_rows(const Kernels& kernels, const Shape& shape, int64_t width) {
   return make_row_step(
       "softmax", shape, width, [=, &kernels](const Launch& launch, int64_t at, int64_t rows) {

@@ -1,4 +1,4 @@
-// Steps: the vector kernels bound to nodes, with the work cut up for threads and caches.
+// Steps: the SIMD kernels bound to nodes, with the work split for threads and caches.
 #pragma once
 
 #include <memory>
@@ -13,13 +13,13 @@ using runtime::Binding;
 using runtime::Launch;
 using StepPtr = std::unique_ptr<runtime::Step>;
 
-/// Operators that lowering makes: channels-last, with packed weights.
+/// The domain of the operators that lowering makes: NHWC (channels-last), with packed weights.
 constexpr std::string_view kCpuDomain = "ferrule.cpu";
 
 /// An operator of that domain. It has no reference kernel: its oracle is the node it was made from.
 class CpuOperator : public ops::Operator {
  public:
-  /// Never declines.
+  /// Never returns null.
   virtual StepPtr bind(const Binding& binding, const Kernels& kernels) const = 0;
   void run(ops::Call& /*call*/) const final {
     fail(ErrorKind::Unsupported, "it runs only in a CPU engine");
@@ -62,7 +62,8 @@ inline const float* shifted(const float* pointer, int64_t offset) {
   return pointer == nullptr ? nullptr : pointer + offset;
 }
 
-// Steps for standard and fused operators on float32. Each may decline.
+// Steps for standard and fused operators on float32. Each returns null for a case that it leaves to
+// the reference kernel.
 StepPtr bind_elementwise(const Binding& binding, const Kernels& kernels);
 StepPtr bind_softmax(const Binding& binding, const Kernels& kernels);
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels);

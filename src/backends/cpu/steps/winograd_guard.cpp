@@ -35,7 +35,8 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
   // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
   constexpr float kLargestFilter = 1e24F;
   constexpr float kLeastGain = 1e-6F;
-  // Training leaves filters that have all but died, and rounding leaves those with few bits.
+  // Training leaves some filters near zero, and rounding gives those so few bits that they look
+  // like fixed-point filters. Filters below this share of the largest energy are ignored.
   constexpr float kDeadFilter = 1e-8F;
   constexpr float kMaskedTap = 1e-4F;
 
@@ -43,7 +44,7 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
   std::vector<float> filter(kTaps * channels);
   std::vector<float> squares(filter.size());
   std::vector<float> of_channels(channels);
-  // The largest share that each has in any filter's energy.
+  // The largest share that each channel, and each tap, has in any filter's energy.
   std::vector<float> channel_shares(channels);
   std::array<float, kTaps> tap_shares{};
   float largest = 0;
@@ -71,7 +72,8 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
       unread += of_channels[channel] == 0 ? 1 : 0;
     }
     largest = std::max(largest, energy);
-    // A tile is judged on all its channels together, which says little about a few of them.
+    // A tile is checked on all its channels together, which says little about a filter that reads
+    // only a few.
     if (2 * unread >= channels || masks_a_tap || is_fixed_point(filter, energy)) {
       largest_special = std::max(largest_special, energy);
     }
@@ -85,8 +87,8 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
 
 bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const float* image,
                   const float* energies) {
-  // An even tile has four times the energy of a window. At this ratio the error is eight times
-  // that of an even one.
+  // A tile of uniform magnitude has four times the energy of a window. At this ratio, the error is
+  // eight times that of a uniform tile.
   constexpr float kLargestRatio = 256;
   constexpr float kLargestEnergy = 1e30F;
   // Below this, an energy is too near kLeastPixelEnergy to tell a window of zeros.

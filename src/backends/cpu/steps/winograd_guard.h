@@ -1,6 +1,6 @@
-// When Winograd's algorithm is safe. F(4, 3) mixes the pixels of a tile and cancels the unwanted
-// ones again, so an output's rounding error is in proportion to the tile, and not to its own
-// window. Either size turns infinity into NaN, and rounds sums that would have been exact. These
+// Checks for when Winograd's algorithm is safe. F(4, 3) mixes the pixels of a tile and then cancels
+// the unwanted ones, so an output's rounding error scales with the whole tile and not with its own
+// window. Both tile sizes turn infinity into NaN, and round sums that would have been exact. These
 // checks find the weights and the tiles for which that matters.
 #pragma once
 
@@ -17,8 +17,8 @@ namespace ferrule::cpu {
 /// counts or selects, a tap is masked, or a weight is huge or not finite.
 std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Kernels& kernels);
 
-/// Whether every output of a tile would be accurate beside its own window. `energies` are those of
-/// the image's pixels, from Kernels::pixel_energies with those gains. The outputs are the first
+/// Whether the error of every output of a tile would be small relative to that output's window.
+/// `energies` come from Kernels::pixel_energies, with the gains above. The outputs are the first
 /// `rows` x `columns` of the tile.
 bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const float* image,
                   const float* energies);

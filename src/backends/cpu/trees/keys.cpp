@@ -9,7 +9,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// An unsigned number in the order of x, and the same for 0 and -0.
+/// Maps x to an unsigned number that sorts as x does. 0 and -0 map to the same number.
 template <class T>
 auto order_of(T x) {
   using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -19,7 +19,7 @@ auto order_of(T x) {
   return kSign + (((bits & ~kSign) ^ flip) - flip);
 }
 
-/// The largest order of a float that fails the branch's test.
+/// The largest key of a float that fails the branch's test.
 uint32_t float_threshold(const ops::Branch& branch) {
   const double exact = branch.threshold;
   const auto near =
@@ -32,7 +32,8 @@ uint64_t double_threshold(const ops::Branch& branch) {
   return order_of(branch.threshold) - (branch.test == ops::Branch::AtLeast ? 1 : 0);
 }
 
-/// How many of the sorted `thresholds`, of which there is one at least, are below `key`.
+/// The number of the sorted `thresholds` that are below `key`. There must be at least one
+/// threshold.
 uint32_t rank_among(const std::vector<uint64_t>& thresholds, uint64_t key) {
   size_t first = 0;
   for (size_t count = thresholds.size(); count > 1; count -= count / 2) {
@@ -97,7 +98,7 @@ void KeyColumns::make_as(const T* x, int64_t rows, int64_t width, int64_t group,
 void KeyColumns::make(const void* x, int64_t rows, int64_t width, int64_t group,
                       uint32_t* keys) const {
   std::fill_n(keys, rows < group ? count() * group : group, 0);
-  // So few rows stay in the nearest cache while one column after another is read from them.
+  // This many rows stay in the L1 cache while their columns are read one after another.
   constexpr int64_t kBand = 32;
   ops::dispatch_real(type_, [&]<class T>() {
     for (int64_t row = 0; row < rows; row += kBand) {

@@ -12,8 +12,8 @@ struct Cut {
   uint32_t threshold;
 };
 
-/// A feature has a column of keys for each way that NaN goes, and one for each set that it is
-/// looked up in. Column 0 is always 0, so it passes no test.
+/// A feature has a column of keys for each direction in which branches send NaN, and one for each
+/// set of categories that it is tested against. Column 0 is always 0, so it passes no test.
 class KeyColumns {
  public:
   /// For inputs of `type`, float32 or float64. The forest must outlive it.
@@ -24,7 +24,7 @@ class KeyColumns {
   const std::vector<Cut>& cuts() const { return cuts_; }
 
   /// Writes the keys of at most `group` rows of `width` features, column after column. Each column
-  /// is filled up to `group` with 0.
+  /// is padded to `group` with 0.
   void make(const void* x, int64_t rows, int64_t width, int64_t group, uint32_t* keys) const;
 
  private:
@@ -32,7 +32,7 @@ class KeyColumns {
     int32_t feature;
     uint32_t nan_key;
     std::optional<std::span<const double>> members;
-    /// A double has too many bits, so its key is the number of these that it is above.
+    /// A double does not fit a key, so its key is the number of these thresholds below it.
     std::vector<uint64_t> thresholds;
   };
 

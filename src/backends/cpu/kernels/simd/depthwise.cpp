@@ -1,10 +1,11 @@
+// Direct depthwise convolution on NHWC images, with a channel in each SIMD lane.
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-/// kPixels outputs from `first` on, of whose inputs at most kTaps / 2 at each end are padding. Each
-/// input is loaded once and goes to every sum that needs it.
+/// Computes kPixels outputs from `first` on. At most kTaps / 2 inputs at each end may be padding.
+/// Each input is loaded once and added to every sum that needs it.
 template <int kPixels, int kTaps, int kStride>
 __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t first) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
@@ -28,7 +29,7 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       Vector taps[kTaps];
       FERRULE_UNROLL
       for (int t = 0; t < kTaps; ++t, weight = opaque(weight + step)) taps[t] = load(weight);
-      // An integer, because it may start in the padding.
+      // The address is an integer, because it may start in the padding.
       uintptr_t at =
           reinterpret_cast<uintptr_t>(row.inputs[y]) + (left * channels + channel) * sizeof(float);
       FERRULE_UNROLL
@@ -115,7 +116,8 @@ PixelKernel pixel_kernel(const DepthwiseRow& row) {
 }  // namespace
 
 void depthwise(const DepthwiseRow& row) {
-  // The last group overlaps the one before, so the group size that repeats less work is taken.
+  // The last group of outputs overlaps the one before it. The group size that repeats less work is
+  // chosen.
   const int64_t width = row.output_width;
   const int64_t pixels = (width + 7) / 8 * 8 <= (width + 6) / 7 * 7 ? 8 : 7;
   const PixelKernel kernel = pixels == 8 ? pixel_kernel<8>(row) : pixel_kernel<7>(row);

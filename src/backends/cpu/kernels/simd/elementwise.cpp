@@ -1,3 +1,4 @@
+// Activations and binary operators.
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -6,7 +7,8 @@ namespace {
 template <class Function>
 __attribute__((flatten)) void map_row(const float* x, float* y, int64_t count,
                                       const Function function) {
-  // Several vectors at once give the long chains of a polynomial something to overlap with.
+  // Several vectors are processed at once, so that the long dependency chains of their polynomials
+  // overlap.
   constexpr int kAtOnce = 4;
   int64_t at = 0;
   for (; at + kAtOnce * kLanes <= count; at += kAtOnce * kLanes) {

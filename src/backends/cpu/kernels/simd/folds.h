@@ -1,4 +1,4 @@
-// Folding a row into one value.
+// Reducing a row to one value.
 #pragma once
 
 #include "backends/cpu/kernels/simd/vectors.h"
@@ -39,8 +39,8 @@ FERRULE_INLINE float sum_terms(int64_t count, const Term& term) {
 
 constexpr int64_t kRowsAtOnce = 8;
 
-/// Calls `body(first, rows)` for groups of rows. A fold ends in a long chain of dependent steps, so
-/// short rows take each pass together, and their chains overlap.
+/// Calls `body(first, rows)` for groups of rows. A reduction ends in a long dependency chain.
+/// Taking several short rows through each pass together lets their chains overlap.
 template <class Body>
 FERRULE_INLINE void for_row_groups(int64_t rows, int64_t count, const Body& body) {
   const int64_t group = count <= 512 ? kRowsAtOnce : 2;

@@ -1,16 +1,20 @@
+// The fp32 GEMM micro-kernel and its packing. It keeps an MR x NR tile of C in registers and
+// streams a packed panel of B, as in Goto and van de Geijn, "Anatomy of High-Performance Matrix
+// Multiplication" (2008). Unlike theirs, it reads A in place.
+#include "backends/cpu/kernels/simd/gemm.h"
+
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-/// Browsers schedule all of a loop's loads and products first, and spill unless it is this small
-/// and is not unrolled.
-constexpr int kTileRows = HWY_ARCH_WASM ? 3 : kStripRows;
+/// A single row of A is multiplied by this many panels at once.
+constexpr int kPanelGroup = 4;
 
-/// Some strips of one height, by some panels of one width.
+/// A rectangle of tiles that all have the same number of rows and of columns.
 struct Tiles {
   const int64_t* row_offsets;
-  int64_t strips;
+  int64_t row_tiles;
   const float* panel;
   int64_t panels;
   float* c;
@@ -18,12 +22,12 @@ struct Tiles {
   const float* bias;
   const float* addend;
   int64_t prefetch_offset;
-  /// The columns by which a single panel falls short of whole vectors.
+  /// For a last, partial panel: the columns that it lacks to fill whole vectors.
   int64_t missing = 0;
 };
 
-/// Adds the product of some rows of A and kPanels panels to `sums`. It prefetches the length of a
-/// row of B once in kPeriod rows.
+/// Multiplies kRows rows of A by kPanels panels and adds the result to `sums`. Once in every
+/// kPeriod rows of B, it prefetches as many bytes as a row has.
 template <int kRows, int kVectors, int kPanels, int kPeriod>
 FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* rows, const float* b,
                                   int64_t prefetch_offset,
@@ -101,16 +105,16 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
   const int64_t stride = tiles.stride;
   const Epilogue epilogue(block.activation);
   const bool has_ceiling = block.activation.beta != kInfinity;
-  for (int64_t strip = 0; strip < tiles.strips; ++strip, tiles.row_offsets += kRows) {
+  for (int64_t row_tile = 0; row_tile < tiles.row_tiles; ++row_tile, tiles.row_offsets += kRows) {
     const float* rows[kRows];
     FERRULE_UNROLL
     for (int r = 0; r < kRows; ++r)
       rows[r] = block.a + *block.segment_offsets + tiles.row_offsets[r];
     const float* b = tiles.panel + block.b_first * kWidth;
     for (int64_t column = 0; column < tiles.panels * kWidth; column += kPanels * kWidth) {
-      const int64_t corner = strip * kRows * stride + column;
+      const int64_t corner = row_tile * kRows * stride + column;
       Vector sums[kRows][kVectors];
-      // Visits each sum, with its place in a matrix that is laid out as C.
+      // Visits each sum, with its address in a matrix that has the layout of C.
       const auto each = [&](auto* matrix, const auto& visit) __attribute__((always_inline)) {
         auto* row = matrix + corner;
         FERRULE_UNROLL
@@ -131,12 +135,13 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
       multiply_tile<kRows, kVectorsEach, kPanels, kPeriod>(block, rows, b, tiles.prefetch_offset,
                                                            sums);
       b += kPanels * block.b_rows * kWidth;
-      // `last` reaches the last vector of each row.
+      // `last` reads and writes the last vector of each row, which may be partial.
       const auto finish = [&](auto last) __attribute__((always_inline)) {
         const auto read = [&](const float* at, int v) __attribute__((always_inline)) {
           return v + 1 < kVectors ? load(at) : last.read(at);
         };
-        // A bias comes last: a large one would make every product's rounding as coarse as its own.
+        // The bias is added last. If the sum began with a large bias, every addition would round at
+        // that magnitude.
         if (tiles.bias != nullptr) {
           const float* bias = tiles.bias + column;
           each(tiles.c, [&](Vector& sum, float*, int v) { sum += read(bias + v * kLanes, v); });
@@ -162,15 +167,15 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
         finish(Partial{0, kLanes - tiles.missing});
       }
     }
-    epilogue.finish(tiles.c + strip * kRows * stride, tiles.panels * kWidth - tiles.missing, kRows,
-                    stride);
+    epilogue.finish(tiles.c + row_tile * kRows * stride, tiles.panels * kWidth - tiles.missing,
+                    kRows, stride);
     tiles.prefetch_offset += block.prefetch_step * block.segment_count * block.depth / 4;
   }
 }
 
 using TilesKernel = void (*)(const GemmBlock&, Tiles);
 
-template <int kRows = kTileRows, int kVectors = kPanelVectors>
+template <int kRows = kFp32Mr, int kVectors = kFp32Vectors>
 FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return tiles_kernel<kRows - 1, kVectors>(rows, vectors);
@@ -181,12 +186,12 @@ FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
   return multiply_tiles<kRows, kVectors>;
 }
 
-void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_row, int64_t strips,
-                     int64_t height) {
+void multiply_row_tiles(const GemmBlock& block, int64_t first_tile, int64_t first_row,
+                        int64_t row_tiles, int64_t height) {
   const auto tiles_from = [&](int64_t column, int64_t panels) {
     const int64_t corner = first_row * block.c_stride + column;
     return Tiles{block.row_offsets + first_row,
-                 strips,
+                 row_tiles,
                  block.b + column * block.b_rows,
                  panels,
                  block.c + corner,
@@ -194,45 +199,77 @@ void multiply_strips(const GemmBlock& block, int64_t first_strip, int64_t first_
                  block.bias == nullptr ? nullptr : block.bias + column,
                  block.addend == nullptr ? nullptr : block.addend + corner,
                  block.prefetch_offset +
-                     first_strip * (block.prefetch_step * block.segment_count * block.depth / 4)};
+                     first_tile * (block.prefetch_step * block.segment_count * block.depth / 4)};
   };
-  const int64_t panels = block.columns / kPanelWidth;
-  const int64_t rest = block.columns % kPanelWidth;
-  // Few rows take several panels at once, for sums enough to hide latency, and more streams.
+  const int64_t panels = block.columns / kFp32Nr;
+  const int64_t rest = block.columns % kFp32Nr;
+  // A tile of few rows spans several panels. That gives enough independent sums to hide the FMA
+  // latency, and more memory streams.
   int64_t done = 0;
   const auto take_groups = [&]<int kRows, int kPanels>() {
     if (height != kRows || panels < kPanels) return;
     done = panels / kPanels * kPanels;
-    multiply_tiles<kRows, kPanelVectors, kPanels>(block, tiles_from(0, done));
+    multiply_tiles<kRows, kFp32Vectors, kPanels>(block, tiles_from(0, done));
   };
   take_groups.operator()<1, kPanelGroup>();
   take_groups.operator()<2, 2>();
-  take_groups.operator()<3, HWY_ARCH_X86 && kPanelVectors == 2 ? 2 : 1>();
+  take_groups.operator()<3, HWY_ARCH_X86 && kFp32Vectors == 2 ? 2 : 1>();
   if (done < panels) {
-    TilesKernel kernel = tiles_kernel(height, kPanelVectors);
-    // Two or three strips must each prefetch more to cover the next block between them.
-    if (kTileRows > 3 && block.prefetch_step > kPanelWidth * int64_t{sizeof(float)}) {
-      if (height == 4) kernel = multiply_tiles<4, kPanelVectors, 1, 2>;
-      if (height == 5) kernel = multiply_tiles<5, kPanelVectors, 1, 2>;
-      if (height == 6) kernel = multiply_tiles<6, kPanelVectors, 1, 2>;
+    TilesKernel kernel = tiles_kernel(height, kFp32Vectors);
+    // With only two or three row tiles, each must prefetch more often to cover the next block of B.
+    if (kFp32Mr > 3 && block.prefetch_step > kFp32Nr * int64_t{sizeof(float)}) {
+      if (height == 4) kernel = multiply_tiles<4, kFp32Vectors, 1, 2>;
+      if (height == 5) kernel = multiply_tiles<5, kFp32Vectors, 1, 2>;
+      if (height == 6) kernel = multiply_tiles<6, kFp32Vectors, 1, 2>;
     }
-    kernel(block, tiles_from(done * kPanelWidth, panels - done));
+    kernel(block, tiles_from(done * kFp32Nr, panels - done));
   }
   if (rest == 0) return;
-  Tiles last = tiles_from(panels * kPanelWidth, 1);
+  Tiles last = tiles_from(panels * kFp32Nr, 1);
   last.missing = -rest & (kLanes - 1);
   tiles_kernel(height, (rest + last.missing) / kLanes)(block, last);
 }
 
+void multiply_fp32(const GemmBlock& block) {
+  // Tiles get nearly equal numbers of rows, because a last tile of one or two rows would be bound
+  // by latency.
+  const int64_t row_tiles = (block.rows + kFp32Mr - 1) / kFp32Mr;
+  const int64_t height = block.rows / row_tiles;
+  const int64_t taller = block.rows % row_tiles;
+  if (taller > 0) multiply_row_tiles(block, 0, 0, taller, height + 1);
+  multiply_row_tiles(block, taller, taller * (height + 1), row_tiles - taller, height);
+}
+
+void pack_fp32(const MatrixView& b, int64_t first, int64_t last, float* packed) {
+  // A row-major B is packed in bands of rows, so that only a few pages are being read at a time.
+  const int64_t band = b.column_step == 1 ? 32 : b.depth;
+  for (int64_t row = 0; row < b.depth; row += band) {
+    const int64_t rows = smaller(band, b.depth - row);
+    for (int64_t column = first; column < last; column += kFp32Nr) {
+      const int64_t columns = smaller(kFp32Nr, last - column);
+      const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+      const void* from = static_cast<const std::byte*>(b.data) +
+                         (row * b.depth_step + column * b.column_step) * sizeof(float);
+      float* to = packed + column * b.depth + row * width;
+      if (width != columns) std::memset(to, 0, rows * width * sizeof(float));
+      if (b.column_step == 1) {
+        copy(from, b.depth_step, to, width, rows, columns);
+      } else {
+        transpose(from, b.column_step, to, width, columns, rows);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-void gemm(const GemmBlock& block) {
-  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
-  const int64_t strips = (block.rows + kTileRows - 1) / kTileRows;
-  const int64_t height = block.rows / strips;
-  const int64_t taller = block.rows % strips;
-  if (taller > 0) multiply_strips(block, 0, 0, taller, height + 1);
-  multiply_strips(block, taller, taller * (height + 1), strips - taller, height);
-}
+constinit const GemmKernel kFp32Gemm{.tile = {.mr = kFp32Mr,
+                                              .nr = kFp32Nr,
+                                              .kr = 1,
+                                              .column_multiple = kLanes,
+                                              .few_rows = 3,
+                                              .panel_group = kPanelGroup},
+                                     .pack = pack_fp32,
+                                     .run = multiply_fp32};
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

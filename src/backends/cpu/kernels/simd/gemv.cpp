@@ -1,3 +1,4 @@
+// GEMV and squared distances, on matrices that are not packed.
 #include "backends/cpu/kernels/simd/folds.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {

@@ -99,7 +99,7 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
     const Words row_zero = hn::Set(kWordTag, kByRow ? row_zeros[r] : 0);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      Vector y = load(sums + r * kPanelWidth + v * kLanes);
+      Vector y = load(sums + r * kChunkColumns + v * kLanes);
       if constexpr (kByRow) {
         y = hn::ConvertTo(kTag, as_words(y) - shifts[v] * row_zero);
         y = hn::MulAdd(y, factors[v] * row_scale, biases[v]);
@@ -148,8 +148,8 @@ void finish_patch(const LowPrecisionEpilogue& e, Patch patch) {
       patch.residual += columns * (kResidual == Held::AsUInt8 ? 1 : 4);
     patch.c += columns * (kResult == Held::AsUInt8 ? 1 : kResult == Held::AsFloats ? 4 : 2);
   };
-  if (patch.columns == kPanelWidth) {
-    return finish_vectors<kResidual, kResult, kByRow, kPanelVectors>(e, patch, Whole{0});
+  if (patch.columns == kChunkColumns) {
+    return finish_vectors<kResidual, kResult, kByRow, kChunkVectors>(e, patch, Whole{0});
   }
   for (; patch.columns >= kLanes; advance(kLanes)) {
     finish_vectors<kResidual, kResult, kByRow, 1>(e, patch, Whole{0});
@@ -197,11 +197,11 @@ void finish_sums(const LowPrecisionEpilogue& epilogue, float* sums, int64_t row,
   // Other activations take a separate pass, over floats that overwrite the sums.
   std::byte* c = patch.c;
   patch.c = reinterpret_cast<std::byte*>(sums);
-  patch.c_stride = kPanelWidth;
+  patch.c_stride = kChunkColumns;
   finish_as<Held::AsFloats>(e, patch);
-  const bool is_dense = columns == kPanelWidth;
+  const bool is_dense = columns == kChunkColumns;
   activate_rows(e.activation, sums, sums, is_dense ? rows * columns : columns, is_dense ? 1 : rows,
-                kPanelWidth);
+                kChunkColumns);
   const LowPrecisionEpilogue storing{
       .c = c, .c_params = e.c_params, .c_is_bfloat16 = e.c_is_bfloat16, .c_stride = e.c_stride};
   finish_sums(storing, sums, 0, rows, 0, columns);

@@ -5,8 +5,19 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-// Operands and sums are passed as float vectors, whatever type they hold.
-struct WordWeights {
+// Each kind of kernel below states its MR, its NR in vectors, its KR, the bytes of KR elements of
+// B, how to load them, and how to multiply and add. Operands and sums are passed as float vectors,
+// whatever type they hold.
+
+/// The tile of a kind that does not state another. For WebAssembly's MR, see gemm.h.
+struct DefaultTile {
+  static constexpr int kMr = HWY_ARCH_WASM ? 3 : 6;
+  static constexpr int kNrVectors = kRegisters / 8;
+};
+
+template <int kPerWord>
+struct WordWeights : DefaultTile {
+  static constexpr int kKr = kPerWord;
   static constexpr int kBytes = 4;
   FERRULE_INLINE static Vector weights(const std::byte* at) {
     return load(reinterpret_cast<const float*>(at));
@@ -14,8 +25,8 @@ struct WordWeights {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FERRULE_DOT_PRODUCT(Name, instruction)                             \
-  struct Name : WordWeights {                                              \
+#define FERRULE_DOT_PRODUCT(Name, kr, instruction)                         \
+  struct Name : WordWeights<kr> {                                          \
     FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) {      \
       auto raw = sum.raw;                                                  \
       asm(instruction " %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw)); \
@@ -25,15 +36,15 @@ struct WordWeights {
 // NOLINTEND(bugprone-macro-parentheses)
 
 #if FERRULE_AVX2
-FERRULE_DOT_PRODUCT(DotU8S8, "vpdpbusd");
+FERRULE_DOT_PRODUCT(DotU8S8, 4, "vpdpbusd");
 #endif
 #if FERRULE_AVX512
-FERRULE_DOT_PRODUCT(DotBFloat16, "vdpbf16ps");
+FERRULE_DOT_PRODUCT(DotBFloat16, 2, "vdpbf16ps");
 #elif FERRULE_AVX2
-FERRULE_DOT_PRODUCT(AvxVnniDotU8S8, "%{vex%} vpdpbusd");
+FERRULE_DOT_PRODUCT(AvxVnniDotU8S8, 4, "%{vex%} vpdpbusd");
 #endif
 
-struct DotS16S16 : WordWeights {
+struct DotS16S16 : WordWeights<2> {
   FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) {
 #if FERRULE_AVX2
     auto raw = sum.raw;
@@ -52,7 +63,8 @@ struct DotS16S16 : WordWeights {
   }
 };
 
-struct Float16Weights {
+struct Float16Weights : DefaultTile {
+  static constexpr int kKr = 1;
   static constexpr int kBytes = 2;
   FERRULE_INLINE static Vector weights(const std::byte* at) {
 #if FERRULE_AVX2
@@ -78,9 +90,6 @@ template <class Kind>
 constexpr bool kEndsInHalfWord = false;
 template <class Kind>
 constexpr bool kEndsInHalfWord<HalfEnded<Kind>> = true;
-
-/// See kTileRows in gemm.cpp.
-constexpr int kLowPrecisionRows = HWY_ARCH_WASM ? 3 : kStripRows;
 
 struct LowPrecisionTile {
   const std::byte* a;
@@ -160,14 +169,14 @@ __attribute__((flatten)) void multiply_low_precision_tile(const LowPrecisionBloc
   FERRULE_UNROLL
   for (int r = 0; r < kRows; ++r) {
     FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(sums[r][v], to + r * kPanelWidth + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) store(sums[r][v], to + r * kChunkColumns + v * kLanes);
   }
 }
 
 using LowPrecisionTileKernel = void (*)(const LowPrecisionBlock&, const LowPrecisionTile&);
 using LowPrecisionTileChoice = LowPrecisionTileKernel (*)(int64_t rows, int64_t vectors);
 
-template <class Kind, bool kDepthwise, int kRows = kLowPrecisionRows, int kVectors = kPanelVectors>
+template <class Kind, bool kDepthwise, int kRows = Kind::kMr, int kVectors = Kind::kNrVectors>
 LowPrecisionTileKernel low_precision_tile(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
     if (rows < kRows)
@@ -180,36 +189,41 @@ LowPrecisionTileKernel low_precision_tile(int64_t rows, int64_t vectors) {
   return multiply_low_precision_tile<Kind, kDepthwise, kRows, kVectors>;
 }
 
-/// Takes a chunk of a few strips across all the panels, and then the next.
+/// Multiplies up to kChunkRows rows by every panel, and then the next rows. Kinds that have the
+/// same tile share one copy of this function.
+template <int kMr, int kNrVectors>
 void multiply_low_precision(const LowPrecisionBlock& block, LowPrecisionTileChoice choose,
                             int64_t weight_bytes) {
-  constexpr int64_t kChunkStrips = kChunkRows / kLowPrecisionRows;
-  alignas(64) float sums[kChunkRows * kPanelWidth];
+  static_assert(kMr <= kChunkRows && kNrVectors <= kChunkVectors);
+  constexpr int kNr = kNrVectors * kLanes;
+  constexpr int64_t kChunkTiles = kChunkRows / kMr;
+  alignas(64) float sums[kChunkRows * kChunkColumns];
   const LowPrecisionEpilogue& e = block.epilogue;
   const int64_t words = block.segment_count * block.depth;
-  // Strips are of nearly equal height: a last one of one or two rows would be bound by latency.
-  const int64_t strips = (block.rows + kLowPrecisionRows - 1) / kLowPrecisionRows;
-  const int64_t height = block.rows / strips;
-  const int64_t taller = block.rows % strips;
-  const int64_t last_vectors = ((block.columns - 1) % kPanelWidth) / kLanes + 1;
+  // Tiles get nearly equal numbers of rows, as in gemm.cpp.
+  const int64_t row_tiles = (block.rows + kMr - 1) / kMr;
+  const int64_t height = block.rows / row_tiles;
+  const int64_t taller = block.rows % row_tiles;
+  const int64_t last_vectors = ((block.columns - 1) % kNr) / kLanes + 1;
   const LowPrecisionTileKernel kernels[2][2] = {
-      {choose(height, kPanelVectors), choose(height + 1, kPanelVectors)},
+      {choose(height, kNrVectors), choose(height + 1, kNrVectors)},
       {choose(height, last_vectors), choose(height + 1, last_vectors)}};
 
-  for (int64_t first = 0; first < strips; first += kChunkStrips) {
+  for (int64_t first = 0; first < row_tiles; first += kChunkTiles) {
     const int64_t top = first * height + smaller(first, taller);
-    for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
-      const int64_t columns = smaller(kPanelWidth, block.columns - column);
+    for (int64_t column = 0; column < block.columns; column += kNr) {
+      const int64_t columns = smaller(kNr, block.columns - column);
       LowPrecisionTile tile{.a = block.a + (block.is_depthwise ? 4 * column : 0),
                             .b = block.b + column * words * weight_bytes};
       int64_t row = top;
-      for (int64_t strip = first; strip < smaller(first + kChunkStrips, strips); ++strip) {
-        const int is_taller = strip < taller ? 1 : 0;
+      for (int64_t row_tile = first; row_tile < smaller(first + kChunkTiles, row_tiles);
+           ++row_tile) {
+        const int is_taller = row_tile < taller ? 1 : 0;
         tile.row_offsets = block.row_offsets + row;
         tile.ahead = reinterpret_cast<uintptr_t>(tile.b) + block.prefetch_offset +
-                     strip * (block.prefetch_step * words / 4);
-        tile.sums = sums + (row - top) * kPanelWidth;
-        kernels[columns < kPanelWidth ? 1 : 0][is_taller](block, tile);
+                     row_tile * (block.prefetch_step * words / 4);
+        tile.sums = sums + (row - top) * kChunkColumns;
+        kernels[columns < kNr ? 1 : 0][is_taller](block, tile);
         row += height + is_taller;
       }
       finish_sums(e, sums, top, row - top, column, columns);
@@ -217,41 +231,41 @@ void multiply_low_precision(const LowPrecisionBlock& block, LowPrecisionTileChoi
   }
 }
 
-template <class Kind>
-void multiply_integers(const LowPrecisionBlock& block) {
-  multiply_low_precision(
-      block, block.is_depthwise ? low_precision_tile<Kind, true> : low_precision_tile<Kind, false>,
-      4);
+template <class Kind, bool kHasDepthwise>
+void multiply_block(const LowPrecisionBlock& block) {
+  LowPrecisionTileChoice choose = low_precision_tile<Kind, false>;
+  if constexpr (kHasDepthwise) {
+    if (block.is_depthwise) choose = low_precision_tile<Kind, true>;
+  }
+  // Integers have no NaN, so s16s16 does not need HalfEnded. It uses it so that every CPU can run
+  // and test the micro-kernel that bf16 needs.
+  if constexpr (Kind::kKr == 2) {
+    if (block.ends_in_half_word) choose = low_precision_tile<HalfEnded<Kind>, false>;
+  }
+  multiply_low_precision<Kind::kMr, Kind::kNrVectors>(block, choose, Kind::kBytes);
 }
+
+template <class Kind, bool kHasDepthwise>
+constexpr LowPrecisionGemmKernel kDescriptor{.tile = {.mr = Kind::kMr,
+                                                      .nr = Kind::kNrVectors * kLanes,
+                                                      .kr = Kind::kKr,
+                                                      .column_multiple = kLanes,
+                                                      .few_rows = 3,
+                                                      .panel_group = 4},
+                                             .element_bytes = Kind::kBytes / Kind::kKr,
+                                             .run = multiply_block<Kind, kHasDepthwise>};
 
 }  // namespace
 
-void multiply_s16s16(const LowPrecisionBlock& block) {
-  if (!block.ends_in_half_word) return multiply_integers<DotS16S16>(block);
-  // Integers have no NaN and do not need this, but it lets every CPU run and test the micro-kernel
-  // that bf16 needs.
-  multiply_low_precision(block, low_precision_tile<HalfEnded<DotS16S16>, false>, 4);
-}
-
-void multiply_float16(const LowPrecisionBlock& block) {
-  multiply_low_precision(block, low_precision_tile<Float16Weights, false>, Float16Weights::kBytes);
-}
-
+constinit const LowPrecisionGemmKernel kS16S16Gemm = kDescriptor<DotS16S16, true>;
+constinit const LowPrecisionGemmKernel kFloat16Gemm = kDescriptor<Float16Weights, false>;
 #if FERRULE_AVX2
-void multiply_u8s8(const LowPrecisionBlock& block) { multiply_integers<DotU8S8>(block); }
+constinit const LowPrecisionGemmKernel kU8S8Gemm = kDescriptor<DotU8S8, true>;
 #endif
-
 #if FERRULE_AVX512
-void multiply_bfloat16(const LowPrecisionBlock& block) {
-  multiply_low_precision(block,
-                         block.ends_in_half_word ? low_precision_tile<HalfEnded<DotBFloat16>, false>
-                                                 : low_precision_tile<DotBFloat16, false>,
-                         4);
-}
+constinit const LowPrecisionGemmKernel kBFloat16Gemm = kDescriptor<DotBFloat16, false>;
 #elif FERRULE_AVX2
-void multiply_avx_vnni_u8s8(const LowPrecisionBlock& block) {
-  multiply_integers<AvxVnniDotU8S8>(block);
-}
+constinit const LowPrecisionGemmKernel kAvxVnniU8S8Gemm = kDescriptor<AvxVnniDotU8S8, true>;
 #endif
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

@@ -85,18 +85,23 @@ FERRULE_INLINE Words rounding_offset(int32_t zero) {
   return as_words(splat(kToWhole)) - hn::Set(kWordTag, zero);
 }
 
-/// Applies the epilogue to at most kChunkRows rows of sums, which are kPanelWidth apart and may be
-/// overwritten. They start at this row and column of the block, and span at most one panel.
+/// The size of the buffer through which a micro-kernel passes its sums to the epilogue. Its width
+/// is an upper bound for NR, and the epilogue is fastest on rows that fill it.
 constexpr int kChunkRows = 48;
+constexpr int kChunkVectors = kRegisters / 8;
+constexpr int kChunkColumns = kChunkVectors * kLanes;
+
+/// Applies the epilogue to such a buffer, which it may overwrite. The sums start at this row and
+/// column of the block.
 void finish_sums(const LowPrecisionEpilogue& epilogue, float* sums, int64_t row, int64_t rows,
                  int64_t column, int64_t columns);
 
 // The entries of LowPrecisionKernels, whose contracts are in low_precision.h.
-void multiply_u8s8(const LowPrecisionBlock& block);
-void multiply_avx_vnni_u8s8(const LowPrecisionBlock& block);
-void multiply_s16s16(const LowPrecisionBlock& block);
-void multiply_bfloat16(const LowPrecisionBlock& block);
-void multiply_float16(const LowPrecisionBlock& block);
+extern const LowPrecisionGemmKernel kU8S8Gemm;
+extern const LowPrecisionGemmKernel kAvxVnniU8S8Gemm;
+extern const LowPrecisionGemmKernel kS16S16Gemm;
+extern const LowPrecisionGemmKernel kBFloat16Gemm;
+extern const LowPrecisionGemmKernel kFloat16Gemm;
 void quantize(const float* x, QuantParams params, uint8_t* y, int64_t count);
 void dequantize(const uint8_t* x, QuantParams params, float* y, int64_t count);
 QuantParams quantize_row(const float* x, uint8_t* y, int64_t count);

@@ -1,5 +1,6 @@
-// Functions of whole vectors. Each passes NaN on. The polynomials are minimax fits, and the bounds
-// include float32's own rounding.
+// Elementary functions of SIMD vectors. Each propagates NaN. The polynomials are minimax fits,
+// evaluated by Horner's rule, and exp, sin and cos use Cody-Waite range reduction. The stated error
+// bounds include float32 rounding.
 #pragma once
 
 #include "backends/cpu/kernels/simd/vectors.h"
@@ -7,7 +8,8 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 
 #if HWY_ARCH_WASM
-// These are one instruction on x86, where WebAssembly's usual minimum and maximum are eight.
+// On an x86 host these are one instruction each, while WebAssembly's usual minimum and maximum take
+// eight.
 FERRULE_INLINE Vector at_least(Vector x, Vector bound) {
   return {wasm_f32x4_pmax(x.raw, bound.raw)};
 }
@@ -58,7 +60,7 @@ FERRULE_INLINE Vector power_from_rounded(Vector rounded) {
   return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(integers, rounded)));
 }
 
-/// The precise form takes one more step, and has no error but its rounding.
+/// With kPrecise, the polynomial has one more term, and its only error is rounding.
 template <bool kPrecise = false>
 FERRULE_INLINE Vector exp2_of_fraction(Vector x, Vector rounded) {
   if constexpr (kPrecise)
@@ -175,7 +177,7 @@ FERRULE_INLINE Vector logarithm(Vector x) {
   const Vector rest = hn::BitCast(kTag, bits - hn::ShiftLeft<23>(power));
   const Vector exponent = hn::ConvertTo(kTag, power) - hn::IfThenElseZero(is_tiny, splat(23));
   const Vector result = hn::MulAdd(exponent, splat(0.693147182F), log_of_one_plus(rest - splat(1)));
-  // The root makes NaN of a negative number, and passes NaN and infinity on.
+  // The square root turns a negative number into NaN, and propagates NaN and infinity.
   const Vector special = hn::IfThenElse(hn::Eq(x, zero()), splat(-kInfinity), hn::Sqrt(x));
   return hn::IfThenElse(hn::And(x > zero(), x < splat(kInfinity)), result, special);
 }
@@ -199,7 +201,7 @@ FERRULE_INLINE Vector sinusoid(Vector x) {
   const Vector shift = splat(kCosine ? 0.5F : 0);
   const Vector rounded = hn::MulAdd(x, splat(0.318309886F), shift) + splat(kWhole);
   const Vector half_turns = rounded - splat(kWhole) - shift;
-  // Pi in parts so short that their products are exact, up to the limit below.
+  // Pi is split into parts with so few bits that their products are exact, up to the limit below.
   Vector rest = hn::NegMulAdd(half_turns, splat(0x1.92p1F), x);
   rest = hn::NegMulAdd(half_turns, splat(0x1.fb8p-11F), rest);
   rest = hn::NegMulAdd(half_turns, splat(-0x1.5ep-22F), rest);

@@ -1,3 +1,4 @@
+// Strided copies and transposes.
 #include "backends/cpu/kernels/simd/vectors.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {

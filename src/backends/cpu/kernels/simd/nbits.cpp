@@ -2,10 +2,15 @@
 // across lanes.
 #include "backends/cpu/kernels/nbits.h"
 
+#include "backends/cpu/kernels/simd/gemm.h"
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
+
+/// NR in vectors.
+constexpr int kNBitsVectors = 4;
+static_assert(kNBitsVectors % kFp32Vectors == 0);
 
 using BitsTag = hn::RebindToUnsigned<Tag>;
 using PackedWords = hn::Vec<BitsTag>;
@@ -157,7 +162,7 @@ __attribute__((flatten)) void multiply_quantized(const NBitsLayout& layout, cons
   epilogue.finish(row.y + column, count);
 }
 
-/// Rows [first, last) of some columns of a panel, which go `stride` apart.
+/// Rows [first, last) of some columns of a panel. The dequantized rows are written `stride` apart.
 struct Dequantization {
   const uint8_t* panel;
   int64_t width;
@@ -177,7 +182,7 @@ __attribute__((flatten)) void dequantize_panel(const NBitsLayout layout, const D
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) scales[v] = block.scale(v);
     const int64_t start = index * layout.block;
-    const int64_t stride = kVectors == kPanelVectors ? kPanelWidth : job.stride;
+    const int64_t stride = kVectors == kFp32Vectors ? kFp32Nr : job.stride;
     block.for_each(job.first > start ? job.first - start : 0,
                    smaller(layout.block, job.last - start), [&](int64_t k, int v, Vector value) {
                      store(value * scales[v],
@@ -197,10 +202,8 @@ FERRULE_INLINE void dispatch_bits(const NBitsLayout& layout, const Body& body) {
   }
 }
 
-}  // namespace
-
-void nbits_row(const NBitsLayout& layout, const NBitsRow& row) {
-  constexpr int kVectors = NBitsLayout::kPanelVectors;
+void nbits_gemv(const NBitsLayout& layout, const NBitsRow& row) {
+  constexpr int kVectors = kNBitsVectors;
   const int64_t width = (row.columns + kLanes - 1) / kLanes * kLanes;
   dispatch_bits(layout, [&]<int kBits, bool kRealZeros>() {
     if (width == kVectors * kLanes) {
@@ -212,15 +215,15 @@ void nbits_row(const NBitsLayout& layout, const NBitsRow& row) {
   });
 }
 
-void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t columns, int64_t first,
-                  int64_t last, float* to) {
+void nbits_dequantize(const NBitsLayout& layout, const uint8_t* panel, int64_t columns,
+                      int64_t first, int64_t last, float* to) {
   const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
   dispatch_bits(layout, [&]<int kBits, bool kRealZeros>() {
-    for (int64_t column = 0; column < width; column += kPanelWidth) {
-      const int64_t stride = smaller(kPanelWidth, width - column);
+    for (int64_t column = 0; column < width; column += kFp32Nr) {
+      const int64_t stride = smaller(kFp32Nr, width - column);
       Dequantization job{panel, width, column, first, last, to + column * (last - first), stride};
-      if (stride == kPanelWidth) {
-        dequantize_panel<kBits, kRealZeros, kPanelVectors>(layout, job);
+      if (stride == kFp32Nr) {
+        dequantize_panel<kBits, kRealZeros, kFp32Vectors>(layout, job);
         continue;
       }
       for (; job.column < width; job.column += kLanes, job.to += kLanes) {
@@ -229,5 +232,13 @@ void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t colum
     }
   });
 }
+
+}  // namespace
+
+constinit const NBitsKernel kNBits{
+    .tile = {.mr = 1, .nr = kNBitsVectors * kLanes, .kr = 8, .column_multiple = kLanes},
+    .gemv = nbits_gemv,
+    .dequantize = nbits_dequantize,
+    .gemm = &kFp32Gemm};
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

@@ -1,3 +1,4 @@
+// LayerNormalization and RMSNormalization.
 #include "backends/cpu/kernels/simd/folds.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -12,7 +13,8 @@ __attribute__((flatten)) void normalize(const NormRows& given) {
     const auto each_row = [&](const auto& visit) {
       for (int64_t r = 0; r < rows; ++r) visit(r, task.x + (first + r) * count);
     };
-    // The mean is kept as a rough part and a correction, so that a large one does not cancel.
+    // The mean is kept as a first estimate plus a correction, which avoids cancellation when it is
+    // large.
     float rough[kRowsAtOnce] = {};
     float correction[kRowsAtOnce] = {};
     float factors[kRowsAtOnce];

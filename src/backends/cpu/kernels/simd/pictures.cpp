@@ -11,14 +11,15 @@ constexpr int kGroup = 2 * kLanes;
 constexpr int kStretch = 128;
 static_assert(SampledRow::kPadding % kGroup == 0);
 
-/// For a stretch of the result and each of two rows of the picture: the three samples of each
-/// pixel's left and right neighbours. Plain loads collect them, as gathers are slower on many CPUs.
+/// The three samples of each output pixel's left and right neighbours, for a stretch of the output
+/// and each of two input rows. Scalar loads collect them, because gathers are slower on many CPUs.
 struct Neighbours {
   alignas(64) uint64_t pairs[2][kStretch];
-  /// Takes two pairs to the left and right of the first sample for both, then the second, the
-  /// third.
+  /// A byte shuffle that reorders two pixels' pairs of neighbours by sample: the left and right
+  /// values of the first sample for both pixels, then those of the second and the third.
   const uint8_t* shuffle;
-  /// Whether the right one's chroma is that of the next place, even if both have the same.
+  /// Whether the right neighbour's chroma is read from the next position, even if both neighbours
+  /// share one chroma sample.
   bool may_overshoot;
 };
 
@@ -33,7 +34,8 @@ FERRULE_INLINE uint64_t bytes_at(const uint8_t* address) {
   return bytes;
 }
 
-/// In the order that samples_of() undoes, which shuffles only within blocks of 16 bytes.
+/// Collects neighbours in the order that samples_of() undoes, since that shuffles only within
+/// blocks of 16 bytes.
 template <class Read>
 FERRULE_INLINE void collect(const Taps* columns, int64_t count, uint64_t* pairs, const Read& read) {
   for (int64_t at = 0; at < count; at += kGroup) {
@@ -98,7 +100,8 @@ void collect_stretch(const Sampling& sampling, const Taps& row, const Taps* colu
   }
 }
 
-/// What a group will read of this row. The hardware finds each row's start too late.
+/// Prefetches what a group will read of this row. The hardware prefetcher notices a new row too
+/// late.
 template <int kRows>
 FERRULE_INLINE void prefetch_group(const Sampling& sampling, const Taps& row, const Taps* columns) {
   constexpr int kLine = 64;
@@ -114,7 +117,7 @@ FERRULE_INLINE void prefetch_group(const Sampling& sampling, const Taps& row, co
 
 FERRULE_INLINE Shorts shorts(int value) { return hn::Set(kShorts, static_cast<int16_t>(value)); }
 
-/// A group's left and right neighbours, with each sample or level shifted left by 7.
+/// A group's left and right neighbours, with each sample or channel value shifted left by 7.
 struct Sides {
   Shorts of[2][3];
 };
@@ -148,7 +151,7 @@ FERRULE_INLINE Sides samples_of(const uint64_t* pairs, const uint8_t* shuffle) {
   return sides;
 }
 
-/// Turns samples into levels. Each product is in sixteenths of one.
+/// Converts samples to channel values. Each product is in units of 1/16.
 template <int kChannels>
 class Colors {
  public:
@@ -164,7 +167,7 @@ class Colors {
   FERRULE_INLINE void convert(Shorts (&pixel)[3]) const {
     const Shorts samples[3] = {pixel[0] - zeros_[0], pixel[1] - zeros_[1], pixel[2] - zeros_[2]};
     const auto term = [&](int c, int i) { return hn::MulHigh(samples[i], factors_[c][i]) & mask_; };
-    // Three channels come only from YUV, where Y counts alike in all.
+    // Three channels come only from YUV, where Y has the same coefficient in each.
     const Shorts first = term(0, 0) + shorts(Sampling::kRounding >> 9);
     FERRULE_UNROLL
     for (int c = 0; c < kChannels; ++c) {
@@ -224,18 +227,19 @@ void sample_row(const Sampling& sampling, const SampledRow& job) {
       }
       FERRULE_UNROLL
       for (int c = 0; c < kChannels; ++c) {
-        const Shorts levels = hn::ShiftRight<2>(sums[c]);
+        const Shorts intensities = hn::ShiftRight<2>(sums[c]);
         const auto write = [&](auto half, int64_t first) {
-          const Vector level = hn::ConvertTo(kTag, hn::PromoteTo(hn::RebindToSigned<Tag>(), half));
-          const Vector element = hn::MulAdd(level, gains[c], biases[c]);
+          const Vector intensity =
+              hn::ConvertTo(kTag, hn::PromoteTo(hn::RebindToSigned<Tag>(), half));
+          const Vector element = hn::MulAdd(intensity, gains[c], biases[c]);
           if (first + kLanes <= count) [[likely]] {
             store(element, results[c] + start + first);
           } else if (first < count) {
             store_some(element, results[c] + start + first, count - first);
           }
         };
-        write(hn::LowerHalf(hn::Half<ShortTag>(), levels), at);
-        write(hn::UpperHalf(hn::Half<ShortTag>(), levels), at + kLanes);
+        write(hn::LowerHalf(hn::Half<ShortTag>(), intensities), at);
+        write(hn::UpperHalf(hn::Half<ShortTag>(), intensities), at + kLanes);
       }
     }
   }

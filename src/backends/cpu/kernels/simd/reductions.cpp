@@ -1,3 +1,4 @@
+// Sums, maxima, moments and weighted sums.
 #include "backends/cpu/kernels/simd/folds.h"
 #include "backends/cpu/kernels/simd/maths.h"
 

@@ -1,3 +1,4 @@
+// Softmax, with the maximum subtracted before the exponential so that it cannot overflow.
 #include "backends/cpu/kernels/simd/folds.h"
 #include "backends/cpu/kernels/simd/maths.h"
 
@@ -6,9 +7,10 @@ namespace ferrule::cpu::FERRULE_TARGET {
 // A NaN that the maximum misses still reaches every result, through the sum.
 __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
   const SoftmaxRows task = given;
-  // A positive scale keeps the order, so without a bias it can wait for the exponential.
-  const bool is_plain = task.bias == nullptr && task.fill == nullptr && task.scale > 0;
-  const Vector to_exponent = splat(is_plain ? task.scale * kLog2E : kLog2E);
+  // A positive scale does not change which score is largest. So without a bias, scaling can be
+  // folded into the exponential.
+  const bool defers_scale = task.bias == nullptr && task.fill == nullptr && task.scale > 0;
+  const Vector to_exponent = splat(defers_scale ? task.scale * kLog2E : kLog2E);
   const auto larger = [](Vector a, Vector b) { return hn::Max(a, b); };
 
   for_row_groups(task.rows, task.count, [&](int64_t first, int64_t rows) {
@@ -29,14 +31,14 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
         part.write(score, y);
         return score;
       };
-      most[r] =
-          hn::MaxOfLanes(kTag, is_plain ? fold_terms(0, task.count, -kInfinity, larger,
-                                                     [&](auto part) { return part.read(x); })
-                                        : fold_terms(0, task.count, -kInfinity, larger, biased));
+      most[r] = hn::MaxOfLanes(kTag, defers_scale
+                                         ? fold_terms(0, task.count, -kInfinity, larger,
+                                                      [&](auto part) { return part.read(x); })
+                                         : fold_terms(0, task.count, -kInfinity, larger, biased));
     }
     for (int64_t r = 0; r < rows; ++r) {
       float* y = task.y + (first + r) * task.step;
-      const float* scores = is_plain ? task.x + (first + r) * task.step : y;
+      const float* scores = defers_scale ? task.x + (first + r) * task.step : y;
       const Vector shift = most[r];
       factors[r] = 1 / sum_terms(task.count, [&](auto part) {
                      const Vector weight =

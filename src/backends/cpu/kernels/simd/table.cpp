@@ -6,19 +6,17 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 
 constinit const Kernels kKernels{
-    // Another architecture packs weights in its own way.
+    // Each architecture has its own name, because packed weights are not portable between them.
     .name = HWY_ARCH_X86    ? FERRULE_NAME(FERRULE_TARGET)
             : HWY_ARCH_ARM  ? "neon"
             : HWY_ARCH_WASM ? "wasm"
                             : "portable",
     .lanes = kLanes,
-    .panel_width = kPanelWidth,
-    .gemm = gemm,
+    .gemm = &kFp32Gemm,
     .row_times_rows = row_times_rows,
     .row_times_columns = row_times_columns,
     .depthwise = depthwise,
-    .nbits_row = nbits_row,
-    .nbits_expand = nbits_expand,
+    .nbits = &kNBits,
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
@@ -36,7 +34,7 @@ constinit const Kernels kKernels{
     .blend = blend,
     .squared_distances = squared_distances,
     .tree_planes = tree_planes,
-    .tree_sweep = tree_sweep,
+    .evaluate_tree = evaluate_tree,
     .copy = copy,
     .transpose = transpose,
     .sample_picture = sample_picture,
@@ -44,12 +42,12 @@ constinit const Kernels kKernels{
     .low_precision =
         {
 #if FERRULE_AVX512
-            .gemms = {multiply_u8s8, multiply_s16s16, multiply_bfloat16, multiply_float16},
+            .gemms = {&kU8S8Gemm, &kS16S16Gemm, &kBFloat16Gemm, &kFloat16Gemm},
 #elif FERRULE_AVX2
-            .gemms = {multiply_u8s8, multiply_s16s16, nullptr, multiply_float16},
-            .avx_vnni_gemm = multiply_avx_vnni_u8s8,
+            .gemms = {&kU8S8Gemm, &kS16S16Gemm, nullptr, &kFloat16Gemm},
+            .avx_vnni_gemm = &kAvxVnniU8S8Gemm,
 #else
-            .gemms = {nullptr, multiply_s16s16, nullptr, multiply_float16},
+            .gemms = {nullptr, &kS16S16Gemm, nullptr, &kFloat16Gemm},
 #endif
             .quantize = quantize,
             .dequantize = dequantize,

@@ -1,3 +1,4 @@
+// Branch-free evaluation of small decision trees, with a row in each byte lane. See SimdTree.
 #include "backends/cpu/kernels/simd/vectors.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -8,15 +9,16 @@ constexpr hn::Repartition<int16_t, Tag> kPairs;
 constexpr hn::Repartition<int32_t, Tag> kWords;
 using Bytes = hn::Vec<decltype(kBytes)>;
 constexpr int kByteLanes = 4 * kLanes;
-constexpr int kSweepVectors = TreeSweep::kVectors;
+constexpr int kTreeVectors = SimdTree::kVectors;
 
-/// A load of four bytes needs no shuffle to spread it, where that of one does.
+/// Broadcasts a byte that is stored four times. A four-byte broadcast needs no shuffle, unlike a
+/// one-byte one.
 FERRULE_INLINE Bytes spread(uint32_t four_alike) {
   return hn::BitCast(kBytes, hn::Set(kWords, static_cast<int32_t>(four_alike)));
 }
 
-/// Joins the bytes of each row's token, and writes or adds them. Interleaving works within blocks
-/// of 16 bytes, so write_plane() has put the rows where this leaves them in order.
+/// Joins the bytes of each row's token, and writes or adds the tokens. Interleaving works within
+/// blocks of 16 bytes, so write_plane() has permuted the rows such that they come out in order.
 template <bool kAdds>
 FERRULE_INLINE void give_tokens(const Bytes (&bytes)[4], float* to) {
   const auto give = [&](auto low, auto high, float* place) {
@@ -33,14 +35,14 @@ FERRULE_INLINE void give_tokens(const Bytes (&bytes)[4], float* to) {
        hn::InterleaveUpper(kBytes, bytes[2], bytes[3]), to + 2 * kLanes);
 }
 
-/// With kTables 0, there may be any number of them.
+/// If kTables is 0, the number of tables is known only at run time.
 template <int kTables>
-FERRULE_INLINE void look_up_tokens(const TreeSweep& tree, const int8_t* leaves) {
-  const TreeSweep::Table* tables = tree.tables;
+FERRULE_INLINE void look_up_tokens(const SimdTree& tree, const int8_t* leaves) {
+  const SimdTree::Table* tables = tree.tables;
   const int64_t count = kTables > 0 ? kTables : (tree.leaves + 15) / 16;
   float* const sums = tree.sums;
   auto* const tokens = reinterpret_cast<float*>(tree.tokens);
-  for (int at = 0; at < kSweepVectors * kByteLanes; at += kByteLanes) {
+  for (int at = 0; at < kTreeVectors * kByteLanes; at += kByteLanes) {
     Bytes leaf = hn::LoadU(kBytes, leaves + at);
     Bytes bytes[4] = {hn::Zero(kBytes), hn::Zero(kBytes), hn::Zero(kBytes), hn::Zero(kBytes)};
     for (int64_t t = 0; t < count; ++t, leaf = hn::Sub(leaf, hn::Set(kBytes, 16))) {
@@ -60,7 +62,7 @@ FERRULE_INLINE void look_up_tokens(const TreeSweep& tree, const int8_t* leaves) 
 
 void write_plane(const int32_t* ranks, int32_t first, int8_t* plane) {
   const hn::Rebind<int8_t, Tag> int8_tag;
-  for (int at = 0; at < kSweepVectors * kByteLanes; at += kByteLanes) {
+  for (int at = 0; at < kTreeVectors * kByteLanes; at += kByteLanes) {
     FERRULE_UNROLL
     for (int v = 0; v < 4; ++v) {
       const auto words = hn::LoadU(kWords, ranks + at + v * kLanes);
@@ -84,11 +86,11 @@ FERRULE_INLINE auto signed_keys(auto keys) {
 __attribute__((flatten)) void tree_planes(const ThresholdSearch& search, const uint32_t* keys,
                                           int64_t count, int8_t* planes) {
   constexpr int kFan = ThresholdSearch::kFan;
-  constexpr int kRows = kSweepVectors * kByteLanes;
+  constexpr int kRows = kTreeVectors * kByteLanes;
   if (count == 0) return;
   int32_t flipped[kRows];
   int32_t ranks[kRows];
-  // The first level is the same for all, so there the lanes are rows.
+  // All rows search the same first level, so at that level each lane takes a row.
   for (int row = 0; row < kRows; row += kLanes) {
     const auto key = signed_keys(hn::LoadU(kWords, reinterpret_cast<const int32_t*>(keys) + row));
     auto rank = hn::Zero(kWords);
@@ -114,28 +116,28 @@ __attribute__((flatten)) void tree_planes(const ThresholdSearch& search, const u
     }
   }
   for (int32_t plane = 0; plane < count; ++plane) {
-    write_plane(ranks, plane * TreeSweep::kPlaneThresholds, planes + int64_t{plane} * kRows);
+    write_plane(ranks, plane * SimdTree::kPlaneThresholds, planes + int64_t{plane} * kRows);
   }
 }
 
-__attribute__((flatten)) void tree_sweep(const TreeSweep& tree) {
-  Bytes leaf[kSweepVectors];
+__attribute__((flatten)) void evaluate_tree(const SimdTree& tree) {
+  Bytes leaf[kTreeVectors];
   FERRULE_UNROLL
   for (Bytes& each : leaf) each = hn::Zero(kBytes);
   for (const auto* node = tree.nodes; node != tree.nodes + tree.leaves - 1; ++node) {
-    const int8_t* plane = tree.planes + size_t{node->plane} * kSweepVectors * kByteLanes;
+    const int8_t* plane = tree.planes + size_t{node->plane} * kTreeVectors * kByteLanes;
     const Bytes threshold = spread(node->threshold);
     const Bytes first = spread(node->first);
     const Bytes middle = spread(node->middle);
     FERRULE_UNROLL
-    for (int v = 0; v < kSweepVectors; ++v) {
+    for (int v = 0; v < kTreeVectors; ++v) {
       const auto passes = hn::Gt(hn::LoadU(kBytes, plane + v * kByteLanes), threshold);
       leaf[v] = hn::IfThenElse(hn::And(passes, hn::Eq(leaf[v], first)), middle, leaf[v]);
     }
   }
-  int8_t leaves[kSweepVectors * kByteLanes];
+  int8_t leaves[kTreeVectors * kByteLanes];
   FERRULE_UNROLL
-  for (int v = 0; v < kSweepVectors; ++v) hn::StoreU(leaf[v], kBytes, leaves + v * kByteLanes);
+  for (int v = 0; v < kTreeVectors; ++v) hn::StoreU(leaf[v], kBytes, leaves + v * kByteLanes);
   if (tree.leaves <= 16) return look_up_tokens<1>(tree, leaves);
   tree.leaves <= 32 ? look_up_tokens<2>(tree, leaves) : look_up_tokens<0>(tree, leaves);
 }

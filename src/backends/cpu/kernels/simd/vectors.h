@@ -1,4 +1,4 @@
-// What every SIMD kernel starts from.
+// The vector types and helpers that all SIMD kernels use.
 //
 // This folder is compiled once for each instruction set, with FERRULE_TARGET naming the namespace.
 // It must call no inline function that other code also uses (nothing from the standard library),
@@ -23,9 +23,7 @@ using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int kLanes = hn::MaxLanes(kTag);
-/// Six rows of these, and one of B, must fit in the registers.
-constexpr int kPanelVectors = HWY_ARCH_ARM || kLanes == 16 ? 4 : 2;
-constexpr int kPanelWidth = kPanelVectors * kLanes;
+constexpr int kRegisters = HWY_ARCH_ARM || kLanes == 16 ? 32 : 16;
 constexpr float kInfinity = __builtin_inff();
 
 FERRULE_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -36,7 +34,7 @@ FERRULE_INLINE void store(Vector value, float* to) { hn::StoreU(value, kTag, to)
 FERRULE_INLINE float sum_of(Vector value) { return hn::GetLane(hn::SumOfLanes(kTag, value)); }
 
 /// sum += a * b. Left to itself, GCC writes the result over a factor, and then copies and spills
-/// sums, which costs a matrix product a tenth of its speed.
+/// sums, which costs a GEMM a tenth of its speed.
 FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   auto raw = sum.raw;
@@ -47,7 +45,7 @@ FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
-/// The same address, of which the compiler then knows nothing, and so keeps in a register.
+/// Returns its argument, but hides the value from the optimizer, which then keeps it in a register.
 template <class T>
 FERRULE_INLINE T opaque(T address) {
   asm("" : "+r"(address));
@@ -115,15 +113,13 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 }
 
 // The entries of the table; kernels.h has their contracts.
-void gemm(const GemmBlock& block);
+extern const GemmKernel kFp32Gemm;
+extern const NBitsKernel kNBits;
 void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                     float* y);
 void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                        float* y);
 void depthwise(const DepthwiseRow& row);
-void nbits_row(const NBitsLayout& layout, const NBitsRow& row);
-void nbits_expand(const NBitsLayout& layout, const uint8_t* panel, int64_t columns, int64_t first,
-                  int64_t last, float* to);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);
@@ -150,7 +146,7 @@ void blend(const float* x, const int64_t* offsets, const float* weights, int64_t
 void squared_distances(const float* x, const float* b, int64_t depth, int64_t count, float* y);
 void tree_planes(const ThresholdSearch& search, const uint32_t* keys, int64_t count,
                  int8_t* planes);
-void tree_sweep(const TreeSweep& tree);
+void evaluate_tree(const SimdTree& tree);
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
           int64_t columns);
 void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,

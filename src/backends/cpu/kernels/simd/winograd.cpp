@@ -1,5 +1,6 @@
-// The transforms of Winograd's F(2, 3) and F(4, 3), at the points 0, 1, -1, (2, -2) and infinity.
-// Each is applied down the columns of a tile and then along its rows.
+// The transforms of Winograd's F(2, 3) and F(4, 3), as in Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks" (2016). The points are 0, 1, -1 and infinity, and for F(4, 3) also
+// 2 and -2. Each transform is applied down the columns of a tile and then along its rows.
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -44,7 +45,7 @@ FERRULE_INLINE void transform_data(const Vector* d, Vector* v) {
 }
 
 template <int kSize>
-FERRULE_INLINE void transform_products(const Vector* m, Vector* y) {
+FERRULE_INLINE void transform_outputs(const Vector* m, Vector* y) {
   const Vector even_1 = m[1] + m[2];
   const Vector odd_1 = m[1] - m[2];
   if constexpr (kSize == 2) {
@@ -141,7 +142,7 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
   for (int64_t at = 0; at < tile.channels; at += kLanes) {
     const Vector shift = bias == nullptr ? zero() : load(bias + at);
     transform_tile<kSize + 2, kSize>(
-        [](const Vector* m, Vector* y) { transform_products<kSize>(m, y); },
+        [](const Vector* m, Vector* y) { transform_outputs<kSize>(m, y); },
         [&](int row, int column) {
           return load(planes + (row * (kSize + 2) + column) * tile.plane_step + at);
         },

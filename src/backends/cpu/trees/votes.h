@@ -7,12 +7,12 @@
 
 namespace ferrule::cpu {
 
-/// A leaf is known by a token of 32 bits. Votes are taken in the trees' order, as the reference
-/// kernel takes them, so a row's result does not depend on the rows beside it.
-class Tally {
+/// A tree's result for a row is a 32-bit token that stands for the leaf reached. Votes are added in
+/// the trees' order, as in the reference kernel, so a row's result does not depend on other rows.
+class VoteAccumulator {
  public:
   /// The forest must outlive it.
-  explicit Tally(const ops::Forest& forest);
+  explicit VoteAccumulator(const ops::Forest& forest);
 
   uint32_t token_of(int32_t leaf) const;
 
@@ -25,7 +25,8 @@ class Tally {
   size_t bytes_for(int64_t room) const;
   void start(const Sums& sums) const;
 
-  /// If tokens are the floats to add, where a tree's go: one for each row. Otherwise null.
+  /// If tokens are the floats to add, returns the sums that this tree adds to, one for each row.
+  /// Otherwise returns null.
   float* place_for(int64_t tree, const Sums& sums) const;
   /// Takes one tree's token for each of the first `rows` rows.
   void take_rows(int64_t tree, const uint32_t* tokens, int64_t rows, const Sums& sums) const;
@@ -36,7 +37,7 @@ class Tally {
   void finish(const Sums& sums, int64_t rows, void* y) const;
 
  private:
-  enum class Form : uint8_t {
+  enum class TokenKind : uint8_t {
     /// Each tree votes once, for one target, and a token is the weight. Sums lie target by target.
     Weights,
     /// A token is the number of a row of weights, which is added to the row's sums.
@@ -49,8 +50,8 @@ class Tally {
   void take(uint32_t token, int64_t row, const Sums& sums) const;
 
   const ops::Forest& forest_;
-  Form form_ = Form::Leaves;
-  /// The sums that a row has.
+  TokenKind token_kind_ = TokenKind::Leaves;
+  /// The number of sums for each row.
   int64_t width_;
   std::vector<int32_t> tree_targets_;
   std::vector<float> leaf_rows_;

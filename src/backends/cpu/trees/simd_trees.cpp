@@ -1,4 +1,4 @@
-#include "backends/cpu/trees/sweeper.h"
+#include "backends/cpu/trees/simd_trees.h"
 
 #include <algorithm>
 
@@ -6,14 +6,15 @@ namespace ferrule::cpu {
 namespace {
 
 constexpr size_t kMostLeaves = 256;
-constexpr uint32_t kPlaneThresholds = TreeSweep::kPlaneThresholds;
+constexpr uint32_t kPlaneThresholds = SimdTree::kPlaneThresholds;
 
 uint32_t four_times(uint32_t byte) { return (byte & 0xFFU) * 0x01010101U; }
 
-/// Adds the nodes under `link`, each before its own, and their leaves from left to right. For now a
-/// node's plane is its branch's number. False if there are too many leaves.
+/// Appends the nodes under `link` in preorder, and their leaves from left to right. A node's
+/// `plane` holds its branch's number until the caller replaces it. Returns false if there are too
+/// many leaves.
 bool unfold(const ops::Forest& forest, ops::TreeLink link, size_t depth,
-            std::vector<TreeSweep::Node>& nodes, std::vector<int32_t>& leaves) {
+            std::vector<SimdTree::Node>& nodes, std::vector<int32_t>& leaves) {
   if (link < 0) {
     leaves.push_back(~link);
     return leaves.size() <= kMostLeaves;
@@ -42,18 +43,19 @@ std::vector<std::vector<int32_t>> search_levels(const std::vector<uint32_t>& sor
 
 }  // namespace
 
-std::optional<Sweeper> Sweeper::of(const ops::Forest& forest, const KeyColumns& columns,
-                                   const Tally& tally) {
-  Sweeper sweeper;
+std::optional<SimdTrees> SimdTrees::of(const ops::Forest& forest, const KeyColumns& columns,
+                                       const VoteAccumulator& accumulator) {
+  SimdTrees simd_trees;
   for (const ops::TreeLink root : forest.roots) {
-    const size_t first_node = sweeper.nodes_.size();
+    const size_t first_node = simd_trees.nodes_.size();
     std::vector<int32_t> leaves;
-    if (!unfold(forest, root, 0, sweeper.nodes_, leaves)) return std::nullopt;
-    sweeper.trees_.push_back({first_node, sweeper.tables_.size(), std::ssize(leaves)});
+    if (!unfold(forest, root, 0, simd_trees.nodes_, leaves)) return std::nullopt;
+    simd_trees.trees_.push_back({first_node, simd_trees.tables_.size(), std::ssize(leaves)});
     for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
-      if (leaf % 16 == 0) sweeper.tables_.emplace_back();
+      if (leaf % 16 == 0) simd_trees.tables_.emplace_back();
       for (int byte = 0; byte < 4; ++byte) {
-        sweeper.tables_.back().bytes[byte][leaf % 16] = tally.token_of(leaves[leaf]) >> (8 * byte);
+        simd_trees.tables_.back().bytes[byte][leaf % 16] =
+            accumulator.token_of(leaves[leaf]) >> (8 * byte);
       }
     }
   }
@@ -65,28 +67,28 @@ std::optional<Sweeper> Sweeper::of(const ops::Forest& forest, const KeyColumns& 
     std::ranges::sort(sorted);
     sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
     const int64_t planes = ceil_div(std::ssize(sorted), kPlaneThresholds);
-    sweeper.columns_.push_back({search_levels(sorted), planes});
-    first_planes.push_back(std::exchange(sweeper.planes_, sweeper.planes_ + planes));
+    simd_trees.columns_.push_back({search_levels(sorted), planes});
+    first_planes.push_back(std::exchange(simd_trees.planes_, simd_trees.planes_ + planes));
   }
-  for (TreeSweep::Node& node : sweeper.nodes_) {
+  for (SimdTree::Node& node : simd_trees.nodes_) {
     const Cut cut = columns.cuts()[node.plane];
     const std::vector<uint32_t>& sorted = thresholds[cut.column];
     const uint32_t rank = std::ranges::lower_bound(sorted, cut.threshold) - sorted.begin();
     node.plane = first_planes[cut.column] + rank / kPlaneThresholds;
     node.threshold = four_times(rank % kPlaneThresholds - 128);
   }
-  return sweeper;
+  return simd_trees;
 }
 
-int64_t Sweeper::cycles(const Kernels& kernels) const {
+int64_t SimdTrees::cycles(const Kernels& kernels) const {
   int64_t for_a_row = planes_ / 2;
   for (const Column& column : columns_) for_a_row += 2 * std::ssize(column.levels);
   return 10 * std::ssize(nodes_) + 30 * std::ssize(tables_) + 60 * std::ssize(trees_) +
-         for_a_row * TreeSweep::rows(kernels.lanes);
+         for_a_row * SimdTree::rows(kernels.lanes);
 }
 
-void Sweeper::make_planes(const Kernels& kernels, const uint32_t* keys, int8_t* planes) const {
-  const int64_t rows = TreeSweep::rows(kernels.lanes);
+void SimdTrees::make_planes(const Kernels& kernels, const uint32_t* keys, int8_t* planes) const {
+  const int64_t rows = SimdTree::rows(kernels.lanes);
   for (const Column& column : columns_) {
     ThresholdSearch search{.level_count = std::ssize(column.levels)};
     std::ranges::transform(column.levels, search.levels,
@@ -97,10 +99,10 @@ void Sweeper::make_planes(const Kernels& kernels, const uint32_t* keys, int8_t* 
   }
 }
 
-void Sweeper::sweep(const Kernels& kernels, int64_t tree, const int8_t* planes, float* sums,
-                    uint32_t* tokens) const {
+void SimdTrees::evaluate(const Kernels& kernels, int64_t tree, const int8_t* planes, float* sums,
+                         uint32_t* tokens) const {
   const Tree& t = trees_[tree];
-  kernels.tree_sweep(
+  kernels.evaluate_tree(
       {nodes_.data() + t.first_node, &tables_[t.first_table], t.leaves, planes, sums, tokens});
 }
 

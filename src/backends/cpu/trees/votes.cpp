@@ -1,4 +1,4 @@
-#include "backends/cpu/trees/tally.h"
+#include "backends/cpu/trees/votes.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// So many floats at a time become one vector's addition.
+/// The compiler turns this many float additions into one SIMD addition.
 constexpr int64_t kQuad = 4;
 
 void add_quads(float* __restrict sums, const void* __restrict weights, int64_t count) {
@@ -19,16 +19,17 @@ void add_quads(float* __restrict sums, const void* __restrict weights, int64_t c
 
 }  // namespace
 
-Tally::Tally(const ops::Forest& forest) : forest_(forest), width_(forest.targets) {
+VoteAccumulator::VoteAccumulator(const ops::Forest& forest)
+    : forest_(forest), width_(forest.targets) {
   if (forest.type != DataType::Float32 || forest.aggregate > ops::Aggregate::Sum) return;
   if (find_tree_targets()) {
-    form_ = Form::Weights;
+    token_kind_ = TokenKind::Weights;
     return;
   }
   const int64_t leaves = std::ssize(forest.leaf_starts) - 1;
   const int64_t padded = round_up(forest.targets, kQuad);
   if (leaves * padded > 8 * std::ssize(forest.vote_targets)) return;
-  form_ = Form::Rows;
+  token_kind_ = TokenKind::Rows;
   width_ = padded;
   leaf_rows_.resize(leaves * width_);
   for (int32_t leaf = 0; leaf < leaves; ++leaf) {
@@ -36,7 +37,7 @@ Tally::Tally(const ops::Forest& forest) : forest_(forest), width_(forest.targets
   }
 }
 
-bool Tally::find_tree_targets() {
+bool VoteAccumulator::find_tree_targets() {
   constexpr int32_t kMixed = -1;
   std::vector<int32_t> below(forest_.branches.size());
   const auto target_of = [&](ops::TreeLink link) {
@@ -52,30 +53,30 @@ bool Tally::find_tree_targets() {
   return std::ranges::count(tree_targets_, kMixed) == 0;
 }
 
-uint32_t Tally::token_of(int32_t leaf) const {
-  if (form_ != Form::Weights) return leaf;
+uint32_t VoteAccumulator::token_of(int32_t leaf) const {
+  if (token_kind_ != TokenKind::Weights) return leaf;
   return std::bit_cast<uint32_t>(
       static_cast<float>(forest_.vote_weights[forest_.leaf_starts[leaf]]));
 }
 
-size_t Tally::bytes_for(int64_t room) const {
+size_t VoteAccumulator::bytes_for(int64_t room) const {
   return element_count(Shape{round_up(room, kQuad), width_}) * element_size(forest_.type);
 }
 
-void Tally::start(const Sums& sums) const {
+void VoteAccumulator::start(const Sums& sums) const {
   ops::dispatch_real(forest_.type, [&]<class T>() {
     std::fill_n(static_cast<T*>(sums.data), sums.room * width_, ops::start_of<T>(forest_));
   });
 }
 
-float* Tally::place_for(int64_t tree, const Sums& sums) const {
-  if (form_ != Form::Weights) return nullptr;
+float* VoteAccumulator::place_for(int64_t tree, const Sums& sums) const {
+  if (token_kind_ != TokenKind::Weights) return nullptr;
   return static_cast<float*>(sums.data) + tree_targets_[tree] * sums.room;
 }
 
-inline void Tally::take(uint32_t token, int64_t row, const Sums& sums) const {
+inline void VoteAccumulator::take(uint32_t token, int64_t row, const Sums& sums) const {
   const auto leaf = static_cast<int32_t>(token);
-  if (form_ == Form::Rows) {
+  if (token_kind_ == TokenKind::Rows) {
     add_quads(static_cast<float*>(sums.data) + row * width_, &leaf_rows_[leaf * width_], width_);
   } else if (forest_.type == DataType::Float32) {
     ops::count_votes(forest_, leaf, static_cast<float*>(sums.data) + row * width_);
@@ -84,7 +85,8 @@ inline void Tally::take(uint32_t token, int64_t row, const Sums& sums) const {
   }
 }
 
-void Tally::take_rows(int64_t tree, const uint32_t* tokens, int64_t rows, const Sums& sums) const {
+void VoteAccumulator::take_rows(int64_t tree, const uint32_t* tokens, int64_t rows,
+                                const Sums& sums) const {
   if (float* place = place_for(tree, sums)) {
     const int64_t whole = rows / kQuad * kQuad;
     add_quads(place, tokens, whole);
@@ -94,9 +96,9 @@ void Tally::take_rows(int64_t tree, const uint32_t* tokens, int64_t rows, const 
   for (int64_t row = 0; row < rows; ++row) take(tokens[row], row, sums);
 }
 
-void Tally::take_trees(int64_t row, const uint32_t* tokens, const Sums& sums) const {
+void VoteAccumulator::take_trees(int64_t row, const uint32_t* tokens, const Sums& sums) const {
   const int64_t trees = std::ssize(forest_.roots);
-  if (form_ != Form::Weights) {
+  if (token_kind_ != TokenKind::Weights) {
     for (int64_t tree = 0; tree < trees; ++tree) take(tokens[tree], row, sums);
   } else if (forest_.targets > 1) {
     for (int64_t tree = 0; tree < trees; ++tree) {
@@ -109,9 +111,9 @@ void Tally::take_trees(int64_t row, const uint32_t* tokens, const Sums& sums) co
   }
 }
 
-void Tally::finish(const Sums& sums, int64_t rows, void* y) const {
-  const int64_t row_step = form_ == Form::Weights ? 1 : width_;
-  const int64_t target_step = form_ == Form::Weights ? sums.room : 1;
+void VoteAccumulator::finish(const Sums& sums, int64_t rows, void* y) const {
+  const int64_t row_step = token_kind_ == TokenKind::Weights ? 1 : width_;
+  const int64_t target_step = token_kind_ == TokenKind::Weights ? sums.room : 1;
   ops::dispatch_real(forest_.type, [&]<class T>() {
     for (int64_t target = 0; target < forest_.targets; ++target) {
       const T* from = static_cast<const T*>(sums.data) + target * target_step;

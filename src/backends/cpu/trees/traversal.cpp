@@ -1,4 +1,4 @@
-#include "backends/cpu/trees/walker.h"
+#include "backends/cpu/trees/traversal.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,15 +6,17 @@
 namespace ferrule::cpu {
 namespace {
 
-#define FERRULE_FOR_EACH_WALK _Pragma("GCC unroll 12") for (int i = 0; i < Walker::kGroup; ++i)
+#define FERRULE_FOR_EACH_WALK \
+  _Pragma("GCC unroll 12") for (int i = 0; i < TreeTraversal::kGroup; ++i)
 
 /// Walk i starts at start(i), and has its keys at `keys` + i * kKeyStep.
 template <int kKeyStep, class Start>
 [[gnu::always_inline]] inline void walk_group(const Start& start, int32_t depth,
                                               const uint32_t* keys, uint32_t* tokens) {
-  // Beyond this, trees are so uneven that it pays to look whether all the walks have ended.
+  // Deeper trees are unbalanced, so after this many steps it pays to check whether all walks have
+  // ended.
   constexpr int32_t kBlindSteps = 12;
-  decltype(start(0)) at[Walker::kGroup];
+  decltype(start(0)) at[TreeTraversal::kGroup];
   FERRULE_FOR_EACH_WALK at[i] = start(i);
   for (int32_t steps = std::min(depth, kBlindSteps); steps > 0; steps = std::min(depth, 2)) {
     depth -= steps;
@@ -49,12 +51,12 @@ std::vector<ops::TreeLink> branches_under(const ops::Forest& forest, ops::TreeLi
 
 }  // namespace
 
-std::optional<Walker> Walker::of(const ops::Forest& forest, const KeyColumns& columns,
-                                 const Tally& tally) {
-  Walker walker;
-  walker.trees_ = std::ssize(forest.roots);
-  walker.group_keys_ = columns.count() * kGroup;
-  if (walker.trees_ == 0 || walker.group_keys_ > UINT32_MAX) return std::nullopt;
+std::optional<TreeTraversal> TreeTraversal::of(const ops::Forest& forest, const KeyColumns& columns,
+                                               const VoteAccumulator& accumulator) {
+  TreeTraversal traversal;
+  traversal.trees_ = std::ssize(forest.roots);
+  traversal.group_keys_ = columns.count() * kGroup;
+  if (traversal.trees_ == 0 || traversal.group_keys_ > UINT32_MAX) return std::nullopt;
   std::vector<int32_t> depths(forest.branches.size());
   const auto depth_of = [&](ops::TreeLink link) { return link < 0 ? 0 : depths[link]; };
   for (size_t i = depths.size(); i-- > 0;) {
@@ -65,9 +67,9 @@ std::optional<Walker> Walker::of(const ops::Forest& forest, const KeyColumns& co
   std::vector<Node<uint32_t>> nodes;
   std::vector<int64_t> marks(forest.branches.size(), -1);
   std::vector<size_t> children(forest.branches.size());
-  uint32_t largest = walker.group_keys_;
+  uint32_t largest = traversal.group_keys_;
   const auto add = [&](ops::TreeLink link) {
-    if (link < 0) return nodes.push_back({tally.token_of(~link), 0, 0});
+    if (link < 0) return nodes.push_back({accumulator.token_of(~link), 0, 0});
     const Cut cut = columns.cuts()[link];
     const auto next = static_cast<uint32_t>(children[link] - nodes.size());
     nodes.push_back({cut.threshold, static_cast<uint32_t>(cut.column * kGroup), next});
@@ -75,34 +77,35 @@ std::optional<Walker> Walker::of(const ops::Forest& forest, const KeyColumns& co
   };
   for (const ops::TreeLink root : forest.roots) {
     if (nodes.size() > 8 * (forest.branches.size() + forest.roots.size())) return std::nullopt;
-    const auto branches = branches_under(forest, root, marks, std::ssize(walker.roots_));
+    const auto branches = branches_under(forest, root, marks, std::ssize(traversal.roots_));
     for (size_t i = 0; i < branches.size(); ++i) children[branches[i]] = nodes.size() + 1 + 2 * i;
-    walker.roots_.push_back(nodes.size());
-    walker.depths_.push_back(depth_of(root));
+    traversal.roots_.push_back(nodes.size());
+    traversal.depths_.push_back(depth_of(root));
     add(root);
     for (const ops::TreeLink link : branches)
       std::ranges::for_each(forest.branches[link].next, add);
   }
-  walker.roots_.resize(round_up(walker.trees_, kGroup), size_t{walker.roots_.back()});
-  walker.depths_.resize(walker.roots_.size(), 0);
+  traversal.roots_.resize(round_up(traversal.trees_, kGroup), size_t{traversal.roots_.back()});
+  traversal.depths_.resize(traversal.roots_.size(), 0);
 
   if (largest > UINT16_MAX) {
-    walker.nodes_ = std::move(nodes);
-    return walker;
+    traversal.nodes_ = std::move(nodes);
+    return traversal;
   }
-  auto& small = std::get<0>(walker.nodes_);
+  auto& small = std::get<0>(traversal.nodes_);
   small.reserve(nodes.size());
   for (const auto& [threshold, key, next] : nodes) {
     small.push_back({threshold, static_cast<uint16_t>(key), static_cast<uint16_t>(next)});
   }
-  return walker;
+  return traversal;
 }
 
-int64_t Walker::steps() const {
+int64_t TreeTraversal::steps() const {
   return std::accumulate(depths_.begin(), depths_.end(), int64_t{0});
 }
 
-void Walker::walk_rows(int64_t tree, const uint32_t* keys, int64_t groups, uint32_t* tokens) const {
+void TreeTraversal::walk_rows(int64_t tree, const uint32_t* keys, int64_t groups,
+                              uint32_t* tokens) const {
   std::visit(
       [&](const auto& nodes) {
         for (int64_t group = 0; group < groups; ++group) {
@@ -113,7 +116,7 @@ void Walker::walk_rows(int64_t tree, const uint32_t* keys, int64_t groups, uint3
       nodes_);
 }
 
-void Walker::walk_trees(const uint32_t* keys, uint32_t* tokens) const {
+void TreeTraversal::walk_trees(const uint32_t* keys, uint32_t* tokens) const {
   std::visit(
       [&](const auto& nodes) {
         for (int64_t first = 0; first < trees_; first += kGroup) {
