@@ -25,8 +25,8 @@ struct RecurrentLayer {
   bool resets_late;
 };
 
-/// With two directions, each runs on its own thread. With one, the threads share each time step's
-/// GEMM.
+/// With two directions and few threads, the directions run side by side. Otherwise the threads
+/// share each time step's GEMM.
 class RecurrentStep final : public runtime::Step {
  public:
   RecurrentStep(const RecurrentLayer& layer, const Binding& binding, const Kernels& kernels)
