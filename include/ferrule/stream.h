@@ -21,19 +21,19 @@ struct Source {
   /// The name that it was given; else its path, or the scheme, host and port of its address. Where
   /// built-in sources would share one, the later ones have "#2", "#3" and so on after it.
   std::string name;
-  /// Whether it goes on regardless. Its oldest waiting frame is then dropped when a queue is full.
+  /// Whether it cannot be paused, as a camera. When a queue is full, its oldest frame is dropped.
   bool is_live = false;
-  /// Frames a second; 0 for a picture.
+  /// Frames per second (FPS); 0 for a picture.
   double frame_rate = 0;
   /// Whether a live source can wait for a while, as HLS can. Queues then drop none of its frames;
   /// the source does that itself, once it has fallen behind.
   bool is_buffered = false;
-  /// The width of an upright pixel over its height, as it is to be shown.
+  /// The pixel aspect ratio: an upright pixel's displayed width over its height.
   double pixel_aspect = 1;
 };
 
 /// A picture, and what the stages so far have made of it. Copies share the pixels and the tensors,
-/// whose memory goes back to a pool after the last; so replace those rather than write to them.
+/// so replace those rather than write to them. Their memory returns to a pool with the last copy.
 struct Frame {
   std::shared_ptr<const Source> source;
   /// Both count from the source's first frame. The timestamp is in seconds.
@@ -41,15 +41,15 @@ struct Frame {
   double timestamp = 0;
   Picture picture;
 
-  /// Preprocessing sets these, and inference lets go of the tensor.
+  /// Preprocessing sets these, and inference releases the tensor.
   Tensor input;
   Placement placement;
-  /// In the model's order, each as for a batch of one, and in the host's memory.
+  /// In the model's order, each with a batch size of one, in host memory.
   std::vector<Tensor> outputs;
   std::vector<Detection> detections;
 };
 
-/// A stage's ends of its queues, for one call of process().
+/// A stage's access to its input and output queues, during one call of process().
 class FERRULE_API Ports {
  public:
   /// Waits for a frame. Empty once all the stages before have ended, or the pipeline has failed.
@@ -61,7 +61,7 @@ class FERRULE_API Ports {
 
   /// Whether sources should end.
   bool is_stopping() const;
-  /// Waits, but no longer than until is_stopping().
+  /// Sleeps, but wakes as soon as is_stopping().
   void sleep(double seconds);
   void notice(const std::string& text);
   /// A notice that the statistics keep as a failure. The pipeline goes on.
@@ -76,7 +76,7 @@ class FERRULE_API Ports {
   Worker& worker_;
 };
 
-/// What one of these functions throws stops the pipeline, and comes out of start() or wait().
+/// An exception from any of these functions stops the pipeline, and start() or wait() throws it.
 class FERRULE_API Stage {
  public:
   virtual ~Stage() = default;
@@ -84,7 +84,7 @@ class FERRULE_API Stage {
   /// The names of its ports. A stage with no inputs is a source.
   virtual std::vector<std::string> inputs() const { return {"in"}; }
   virtual std::vector<std::string> outputs() const { return {"out"}; }
-  /// How many threads call process() at once. What they send keeps the order of what they received.
+  /// How many threads call process() at once. Frames leave in the order of their arrival.
   virtual int workers() const { return 1; }
 
   /// Called on the stage's thread, before any stage processes.
@@ -101,18 +101,18 @@ struct StageStatistics {
   /// The seconds of a call of process() that handled frames, less its waits on queues.
   double mean_latency = 0;
   double max_latency = 0;
-  /// The frames that such a call received.
+  /// The mean batch size: the frames that those calls received.
   double mean_batch = 0;
   /// The frames that wait for the stage, counted whenever one joins them.
   double mean_queue_depth = 0;
   int64_t max_queue_depth = 0;
-  /// A live source's frames for which there was no room.
+  /// The live frames that were dropped because a queue was full.
   int64_t drops = 0;
 };
 
 struct Statistics {
   double seconds = 0;
-  /// Those that have come to the end of the pipeline.
+  /// The frames that have reached the end of the pipeline.
   int64_t frames = 0;
   std::vector<StageStatistics> stages;
   /// Such as sources that were damaged or lost.
@@ -134,15 +134,15 @@ class FERRULE_API Pipeline {
 
   void add(const std::string& name, std::unique_ptr<Stage> stage);
   /// Each end is "STAGE.PORT", or "STAGE" for its first port. Any number of queues may leave or
-  /// enter a port, but they may form no circle.
+  /// enter a port, but they must not form a cycle.
   void connect(std::string_view from, std::string_view to, size_t capacity = kUsualCapacity);
-  /// Leads a port to receive(). Live frames are dropped here too, so that the caller's are fresh.
+  /// Connects a port to receive(). Live frames are dropped here too, so the caller gets fresh ones.
   void connect_to_caller(std::string_view from, size_t capacity = kUsualCapacity);
 
   /// Returns once every stage's init() has. Throws if two sources were given one name, or if a
   /// built-in sink would write over a source, or over a model, video or picture of another kind.
   void start();
-  /// Ends the sources. The frames that are on their way still go through.
+  /// Ends the sources. Frames that are already in the pipeline are still processed.
   void stop();
   /// Whether every stage has ended within `seconds`. Throws the error that ended them, if any.
   bool wait(std::optional<double> seconds = {});
@@ -155,6 +155,7 @@ class FERRULE_API Pipeline {
   Statistics statistics() const;
 
  private:
+  friend class Scheduler;
   std::unique_ptr<Scheduler> scheduler_;
 };
 
@@ -162,12 +163,12 @@ class FERRULE_API Pipeline {
 FERRULE_API std::unique_ptr<Stage> function_stage(std::function<void(Frame&)> function);
 
 struct SourceOptions {
-  /// How many times to read the files; 0 for without end.
+  /// How many times to read the files; 0 for endlessly.
   int64_t loop = 1;
   /// For how many seconds to try again when a camera is lost. If empty: without end, or for ten
   /// seconds if it has never given a frame.
   std::optional<double> reconnect;
-  /// For decoding video.
+  /// The threads that decode video.
   int threads = 1;
 };
 
@@ -175,12 +176,19 @@ struct SourceOptions {
 /// none, only the scheme, host and port are left, as any other part may be secret.
 FERRULE_API std::string public_name(const std::string& source);
 
+/// The message with `value` reduced to its public_name(), if `value` is an address that it quotes.
+FERRULE_API std::string without_secrets(std::string message, const std::string& value);
+/// Whether the source is a URL, such as rtsp://host/path, and not a path.
+FERRULE_API bool is_address(const std::string& source);
+/// Whether a sink's path means standard output, as "-" does.
+FERRULE_API bool is_standard_output(const std::string& path);
+
 /// As read_picture(), and through FFmpeg also BMP, WebP, TIFF (its first page) and other formats.
 FERRULE_API Picture read_any_picture(const std::string& path);
 
 /// Reads each in turn: a video file, a picture, a folder of pictures, an address such as
 /// rtsp://..., or a camera such as /dev/video0. NAME= before one names it. One that fails is
-/// reported and passed over.
+/// reported and skipped.
 FERRULE_API std::unique_ptr<Stage> source_stage(std::vector<std::string> sources,
                                                 const SourceOptions& options = {});
 
@@ -188,11 +196,11 @@ FERRULE_API std::unique_ptr<Stage> preprocess_stage(const Engine& engine,
                                                     const Preprocessing& options);
 
 struct InferenceOptions {
-  /// The most frames in a run, where the model's batch is free.
+  /// Dynamic batching: the most frames in a run, if the model's batch size is dynamic.
   int batch = 4;
   /// The seconds for which a frame may wait for others to join it.
   double wait = 0.005;
-  /// How many runs go on at once. 0 is enough to fill the cores, given the engine's threads.
+  /// How many runs are concurrent. 0 is enough to fill the cores, given the engine's threads.
   int workers = 0;
 };
 
@@ -207,14 +215,14 @@ FERRULE_API std::unique_ptr<Stage> jsonl_stage(const std::string& path);
 /// Writes the frames with their boxes drawn, as the path's extension says: pictures (.jpg, .png),
 /// video (.mp4, .mkv and others), or with none a folder with a file for each source. In the path,
 /// {source} and {frame} stand for the source's name and the frame's number; they are added where
-/// files would else share a name.
+/// files would otherwise share a name.
 FERRULE_API std::unique_ptr<Stage> annotate_stage(const std::string& path);
 
 struct DetectOptions {
   Recipe recipe;
   SourceOptions sources;
   InferenceOptions inference;
-  /// Paths for the stages of these names; empty for none.
+  /// The paths for jsonl_stage() and annotate_stage(); empty to leave that stage out.
   std::string jsonl;
   std::string annotate;
 };
@@ -223,5 +231,39 @@ struct DetectOptions {
 FERRULE_API void add_detector(Pipeline& pipeline, const Engine& engine,
                               const std::vector<std::string>& sources,
                               const DetectOptions& options);
+/// The same from a model or engine file, with the cores divided as `ferrule detect` does it.
+/// `loading.threads` is the cores for the whole detector, which sets `options.sources.threads`.
+FERRULE_API void add_detector(Pipeline& pipeline, const std::string& model,
+                              const std::vector<std::string>& sources, DetectOptions options,
+                              LoadOptions loading = {});
+
+/// Sets an option by its name in pipeline files, such as "score" to "0.4" or "mean" to "1,2,3".
+/// `encoding` is that of the file that "labels" names. Errors do not repeat the option's name.
+FERRULE_API void set_option(Recipe& recipe, std::string_view name, const std::string& value,
+                            const std::string& encoding = {});
+/// Throws unless text in this encoding, such as "windows-1252", can be read.
+FERRULE_API void check_encoding(const std::string& encoding);
+
+struct PipelineFileOptions {
+  /// The cores for the whole pipeline; 0 for all that the process may use.
+  int threads = 0;
+  /// That of the file, and of the labels of models that name none. Empty for UTF-8.
+  std::string encoding;
+  /// For loading the models. Notices of the running stages go to the Pipeline's function.
+  Callbacks callbacks;
+};
+
+struct LoadedPipeline {
+  /// The stages whose frames have all their boxes, for connect_to_caller(): each source or decode
+  /// stage that no decode stage comes after.
+  std::vector<std::string> result_stages;
+  bool writes_standard_output = false;
+};
+
+/// Reads a pipeline file (YAML), loads its models, and adds and connects its stages under their
+/// names in the file. Errors from here and from start() give the line of the mistake; discard the
+/// pipeline after one. No sink may overwrite the file, its models, its labels or its sources.
+FERRULE_API LoadedPipeline load_pipeline(Pipeline& pipeline, const std::string& path,
+                                         const PipelineFileOptions& options = {});
 
 }  // namespace ferrule::stream

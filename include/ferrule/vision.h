@@ -1,4 +1,4 @@
-// Pictures, their way into a model, and the boxes that come out of a detector.
+// Reading and preprocessing pictures, and postprocessing a detector's outputs into boxes.
 #pragma once
 
 #include <array>
@@ -23,8 +23,8 @@ FERRULE_API Picture read_picture(const std::string& path);
 FERRULE_API Tensor to_rgb(const Picture& picture);
 
 /// How a picture becomes a model's input. It is resized bilinearly, as by OpenCV's INTER_LINEAR,
-/// and rounded to levels of 0 to 255. Each element is then (level * scale - mean) / deviation; a
-/// uint8 input takes the levels as they are.
+/// and rounded to pixel values of 0 to 255. Each is then normalized to (value * scale - mean) /
+/// deviation, except for a uint8 input.
 struct Preprocessing {
   /// "stretch", "letterbox" (centred), "letterbox-top-left", or "crop" (to the centre).
   std::string fit = "stretch";
@@ -34,11 +34,11 @@ struct Preprocessing {
   /// In the order of the input's channels.
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> deviation{1, 1, 1};
-  /// The level of a letterbox's bars.
+  /// The pixel value of letterbox padding.
   float pad = 114;
   /// The share of the picture's width or height that a crop keeps, such as 224 / 256.
   float crop_fraction = 1;
-  /// For a model that leaves its size free. 0 is the usual size that the engine was built with.
+  /// For a model whose input size is dynamic. 0 takes the size from the engine's `opt_shapes`.
   int width = 0;
   int height = 0;
 };
@@ -55,11 +55,11 @@ struct Placement {
   int top = 0;
 };
 
-/// Makes inputs of pictures in one pass. One thread uses it at a time.
+/// Turns pictures into input tensors in one pass. One thread uses it at a time.
 class FERRULE_API Preprocessor {
  public:
   /// For the input of an engine that has this name, or else for its only one. That is float32,
-  /// float16 or uint8, with 1 or 3 channels first or last. For an engine on a GPU, the work is done
+  /// float16 or uint8, NCHW or NHWC, with 1 or 3 channels. For an engine on a GPU, the work is done
   /// there and the results stay there.
   Preprocessor(const Engine& engine, const Preprocessing& options, std::string_view input = {});
   /// For float32 of 1 x 3 x height x width, at the options' size.
@@ -68,7 +68,7 @@ class FERRULE_API Preprocessor {
   Preprocessor& operator=(Preprocessor&& other) noexcept;
   ~Preprocessor();
 
-  /// A batch of one. Its memory is used again once the tensor and its copies are gone.
+  /// A batch of one. Its memory is reused once the tensor and its copies are gone.
   Tensor run(const Picture& picture);
   Placement placement(const Picture& picture) const;
 
@@ -83,7 +83,7 @@ struct Detection {
   std::string label;
   float score = 0;
   /// x1, y1, x2, y2, in pixels of the upright picture and within it. For a rotated box, these
-  /// are its upright bounds.
+  /// are its axis-aligned bounds.
   std::array<float, 4> box{};
 };
 
@@ -91,14 +91,15 @@ struct Detection {
 struct Decoding {
   /// "yolox", "yolov5", "yolov8" (also for YOLO11), or "boxes" for corners that the model decodes.
   std::string decoder;
-  /// A box must score more than this.
+  /// The confidence threshold, which a box's score must exceed.
   float score = 0.25F;
-  /// A box goes if its intersection over union with a better one of its class is more than this.
+  /// Non-maximum suppression (NMS) drops a box whose IoU with a better one of its class exceeds
+  /// this.
   float iou = 0.45F;
-  /// Whether boxes of other classes count too.
+  /// Whether NMS is class-agnostic.
   bool across_classes = false;
   int max_detections = 300;
-  /// Whether boxes are in fractions of the input's size. "yolox" has its own units.
+  /// Whether boxes are normalized to the input's size. "yolox" has its own units.
   bool fractions = false;
   /// For "boxes": whether the first score is the background's.
   bool background = false;
@@ -112,7 +113,7 @@ struct Decoding {
 /// Turns a detector's outputs into boxes. Any number of threads may use one at once.
 class FERRULE_API BoxDecoder {
  public:
-  /// Reads what an Ultralytics export says of itself: whether it has NMS inside, masks, key points
+  /// Reads an Ultralytics export's metadata: whether it has NMS inside, masks, key points
   /// or angles, and the names of its classes, unless the options have some. Without that
   /// metadata, "yolov8" looks for key points and angles in the model's graph.
   BoxDecoder(const Engine& engine, Decoding options);

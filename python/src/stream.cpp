@@ -88,6 +88,20 @@ class BoundDetector {
     without_gil([&] { pipeline_.start(); });
   }
 
+  /// From a pipeline file. Without `stages`, the caller gets the frames of its result stages.
+  BoundDetector(nb::handle path, const nb::list& stages, int threads, const std::string& encoding) {
+    const std::string file = from_text(path);
+    const std::vector<std::string> chosen = from_texts(stages);
+    without_gil([&] {
+      const stream::LoadedPipeline loaded =
+          stream::load_pipeline(pipeline_, file, {threads, encoding, {.notice = keep_notice()}});
+      for (const std::string& stage : chosen.empty() ? loaded.result_stages : chosen) {
+        pipeline_.connect_to_caller(stage);
+      }
+      pipeline_.start();
+    });
+  }
+
   /// The parts of a ferrule.stream.Frame, or None if none comes in time.
   nb::object receive(double seconds) {
     std::optional<stream::Frame> frame;
@@ -111,9 +125,9 @@ class BoundDetector {
     const stream::Statistics all = pipeline_.statistics();
     nb::list stages;
     for (const stream::StageStatistics& stage : all.stages) {
-      stages.append(nb::make_tuple(stage.name, stage.frames, stage.mean_latency, stage.max_latency,
-                                   stage.mean_batch, stage.mean_queue_depth, stage.max_queue_depth,
-                                   stage.drops));
+      stages.append(nb::make_tuple(to_text(stage.name), stage.frames, stage.mean_latency,
+                                   stage.max_latency, stage.mean_batch, stage.mean_queue_depth,
+                                   stage.max_queue_depth, stage.drops));
     }
     return nb::make_tuple(all.seconds, all.frames, stages, to_texts(all.failures));
   }
@@ -121,12 +135,16 @@ class BoundDetector {
   stream::Pipeline& pipeline() { return pipeline_; }
 
  private:
+  std::function<void(const std::string&)> keep_notice() {
+    return [this](const std::string& text) {
+      const std::scoped_lock lock(mutex_);
+      notices_.push_back(text);
+    };
+  }
+
   std::mutex mutex_;
   std::vector<std::string> notices_;
-  stream::Pipeline pipeline_{[this](const std::string& text) {
-    const std::scoped_lock lock(mutex_);
-    notices_.push_back(text);
-  }};
+  stream::Pipeline pipeline_{keep_notice()};
 };
 
 }  // namespace
@@ -185,6 +203,8 @@ void bind_stream(nb::module_& module) {
                     double, nb::handle, nb::handle>(),
            arg("engine"), arg("sources"), arg("recipe"), arg("loop"), arg("reconnect").none(),
            arg("batch"), arg("wait"), arg("jsonl"), arg("annotate"))
+      .def(nb::init<nb::handle, const nb::list&, int, const std::string&>(), arg("path"),
+           arg("stages"), arg("threads"), arg("encoding"))
       .def("receive", &BoundDetector::receive)
       .def("take_notices", &BoundDetector::take_notices)
       .def("statistics", &BoundDetector::statistics)

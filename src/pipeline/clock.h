@@ -1,4 +1,4 @@
-// Deadlines and spans of time, from and to seconds.
+// Conversions between seconds and deadlines or durations.
 #pragma once
 
 #include <chrono>

@@ -4,6 +4,7 @@
 #include "base/check.h"
 #include "engine/access.h"
 #include "ferrule/stream.h"
+#include "pipeline/core_plan.h"
 #include "pipeline/outputs/overwriting.h"
 #include "pipeline/sources/listing.h"
 
@@ -75,6 +76,17 @@ void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<st
     pipeline.add("annotate", annotate_stage(options.annotate));
     pipeline.connect("decode", "annotate");
   }
+}
+
+void add_detector(Pipeline& pipeline, const std::string& model,
+                  const std::vector<std::string>& sources, DetectOptions options,
+                  LoadOptions loading) {
+  const CorePlan plan(sources, loading.threads);
+  loading.threads = loading.thread_pool ? 0 : plan.engine_threads;
+  const Engine engine = load(model, loading);
+  if (options.inference.workers == 0) options.inference.workers = plan.workers(engine);
+  options.sources.threads = plan.decoding_threads;
+  add_detector(pipeline, engine, sources, options);
 }
 
 }  // namespace ferrule::stream

@@ -152,7 +152,7 @@ void Scheduler::plan_sinks() {
   }
 }
 
-void Scheduler::start() {
+void Scheduler::start() try {
   require(!has_started_, "the pipeline has started already; make another to run again");
   for (const Node& node : nodes_) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -180,6 +180,9 @@ void Scheduler::start() {
   const bool could_not_start = has_begun_with_error_ || threads_.size() < nodes_.size();
   lock.unlock();
   if (could_not_start) wait(after({}));
+} catch (const Error& error) {
+  for (const auto& handler : start_error_handlers_) handler(error);
+  throw;
 }
 
 void Scheduler::run(Node& node) noexcept {

@@ -70,6 +70,12 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
+  static Scheduler& of(Pipeline& pipeline) { return *pipeline.scheduler_; }
+  /// Adds a function that sees the error of a failed start(), and may throw a better one instead.
+  void on_start_error(std::function<void(const Error&)> handler) {
+    start_error_handlers_.push_back(std::move(handler));
+  }
+
   void add(const std::string& name, std::unique_ptr<Stage> stage);
   /// Without `to`, the frames go to the caller.
   void connect(std::string_view from, std::optional<std::string_view> to, size_t capacity);
@@ -95,6 +101,7 @@ class Scheduler {
   void run(Node& node) noexcept;
 
   std::list<Node> nodes_;
+  std::vector<std::function<void(const Error&)>> start_error_handlers_;
   std::optional<Roster> roster_;
   FrameQueue for_caller_;
   std::vector<std::thread> threads_;

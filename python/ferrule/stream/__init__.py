@@ -4,7 +4,15 @@ for frame in ferrule.stream.detect("yolox_nano.onnx", "clip.mp4", preset="yolox"
     print(frame.number, frame.detections)
 """
 
-from ferrule.stream._detector import Detection, Detector, Frame, StageStatistics, Statistics, detect
+from ferrule.stream._detector import (
+    Detection,
+    Detector,
+    Frame,
+    StageStatistics,
+    Statistics,
+    detect,
+    load_pipeline,
+)
 from ferrule.stream._preprocessor import Placement, Preprocessor, read_picture
 
 __all__ = [
@@ -16,5 +24,6 @@ __all__ = [
     "StageStatistics",
     "Statistics",
     "detect",
+    "load_pipeline",
     "read_picture",
 ]

@@ -12,6 +12,7 @@ from typing import Any
 from ferrule import _core
 from ferrule._engine import Engine, load
 from ferrule._errors import Error, Notice
+from ferrule._nvidia import opening_with_wheels
 from ferrule._sources import PathLike, Source, path_text
 from ferrule.stream._preprocessor import Pixels
 from ferrule.stream._recipe import DECODING, PREPROCESSING, make_recipe
@@ -79,7 +80,10 @@ def _drain(native: _core.Detector, warnings_due: list[str]) -> None:
 
 
 class Detector:
-    """A running pipeline, from `detect`. Iterate over it; `with` or `close` ends it early."""
+    """A running pipeline, from `detect` or `load_pipeline`.
+
+    Iterate over it; `with` or `close` ends it early.
+    """
 
     __module__ = "ferrule.stream"
 
@@ -182,4 +186,29 @@ def detect(
     names = [path_text(source) for source in listed]
     files = path_text(jsonl or ""), path_text(annotate or "")
     native = _core.Detector(engine._native, names, recipe, loop, reconnect, batch, wait, *files)
+    return Detector(native, on_notice)
+
+
+def load_pipeline(
+    path: PathLike,
+    *,
+    stages: str | Iterable[str] = (),
+    threads: int = 0,
+    encoding: str | None = None,
+    on_notice: Callable[[str], object] | None = None,
+) -> Detector:
+    """Starts the pipeline that a YAML file describes, as `ferrule stream` does.
+
+    Args:
+        path: The pipeline file. An `Error` gives the line of a mistake in it.
+        stages: The stages whose frames to iterate over. By default, each source or decode stage
+            that no decode stage comes after, so a frame comes once from each branch.
+        threads: The cores for the whole pipeline; 0 is all that the process may use.
+        encoding: That of the file and of its labels, if it is not UTF-8.
+        on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
+    """
+    names = [stages] if isinstance(stages, str) else list(stages)
+    native = opening_with_wheels(
+        lambda: _core.Detector(path_text(path), names, threads, encoding or "")
+    )
     return Detector(native, on_notice)

@@ -1,11 +1,11 @@
+// `ferrule detect` and `ferrule stream`.
 #include "base/check.h"
 #include "cli/commands.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
-#include "cli/vision/cores.h"
 #include "cli/vision/settings.h"
 #include "cli/vision/watch.h"
-#include "pipeline/sources/addresses.h"
+#include "ferrule/stream.h"
 
 namespace ferrule::cli {
 
@@ -25,17 +25,23 @@ void detect_command(const Arguments& arguments) {
   refuse_to_overwrite(options.jsonl, arguments);
   if (options.jsonl.empty()) options.jsonl = "-";
 
-  const CorePlan plan(arguments.sources, arguments.threads);
-  Arguments for_engine = arguments;
-  for_engine.threads = plan.engine_threads;
-  const Engine engine = open_engine(engine::Source(arguments.model), for_engine);
-  options.inference.workers = plan.workers(engine);
-  options.sources.threads = plan.decoding_threads;
-
   WatchedPipeline watched;
-  stream::add_detector(watched.pipeline(), engine, arguments.sources, options);
-  watched.start();
-  watched.finish(arguments.json, stream::is_standard_output(options.jsonl));
+  stream::add_detector(watched.pipeline(), arguments.model, arguments.sources, options,
+                       {.threads = arguments.threads,
+                        .device = arguments.device,
+                        .callbacks = Progress().callbacks()});
+  watched.run(arguments.json, stream::is_standard_output(options.jsonl));
+}
+
+void stream_command(const Arguments& arguments) {
+  WatchedPipeline watched;
+  // The temporary Progress lasts for the call, and then erases its line.
+  const stream::LoadedPipeline loaded =
+      stream::load_pipeline(watched.pipeline(), arguments.model,
+                            {.threads = arguments.threads,
+                             .encoding = arguments.encoding,
+                             .callbacks = Progress().callbacks()});
+  watched.run(arguments.json, loaded.writes_standard_output);
 }
 
 }  // namespace ferrule::cli

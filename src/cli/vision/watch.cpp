@@ -66,13 +66,10 @@ void WatchedPipeline::show(const std::string& text) {
   has_line_ = !text.empty() && !text.ends_with('\n');
 }
 
-void WatchedPipeline::start() {
+void WatchedPipeline::run(bool as_json, bool writes_records_out) {
   // After Ctrl-C, or when the reader of the records goes away, videos must still be finished.
   os::catch_interruptions();
   pipeline_.start();
-}
-
-void WatchedPipeline::finish(bool as_json, bool writes_records_out) {
   constexpr double kTick = 0.1;
   constexpr int kTicksBetweenLines = 50;
   const bool has_own_line = os::is_terminal(os::Stream::Error) &&

@@ -6,20 +6,20 @@
 
 namespace ferrule::cli {
 
-/// A pipeline at the command line: its notices and progress, Ctrl-C, and its figures at the end.
+/// Runs a pipeline for a command: prints notices, progress and statistics, and handles Ctrl-C.
 class WatchedPipeline {
  public:
   WatchedPipeline();
 
   stream::Pipeline& pipeline() { return pipeline_; }
 
-  void start();
-  /// Waits for its end. The figures go to standard error if records take standard output. Throws if
-  /// a stage or a source has failed. If a signal has stopped it, the process ends by that signal.
-  void finish(bool as_json, bool writes_records_out);
+  /// Starts the pipeline and waits for its end. The statistics go to standard error if the records
+  /// take standard output. Throws if a stage or a source has failed. If a signal has stopped the
+  /// pipeline, the process ends by that signal.
+  void run(bool as_json, bool writes_records_out);
 
  private:
-  /// Erases the line of progress, and prints the text in its place.
+  /// Erases the progress line, and prints the text in its place.
   void show(const std::string& text);
 
   std::mutex mutex_;

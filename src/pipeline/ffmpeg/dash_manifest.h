@@ -1,4 +1,4 @@
-// What a DASH manifest says of the segments of its best video.
+// The segments of the best video representation in a DASH manifest (MPD).
 #pragma once
 
 #include <cstdint>

@@ -57,7 +57,7 @@ std::optional<double> DashTimes::first_gap(const DashManifest& manifest, bool ha
       const double length = manifest.length();
       due = length - (length == std::floor(length) ? 1 : 0);
     }
-    // Decoding times lag behind at a pause.
+    // At a pause, decoding timestamps (DTS) lag behind presentation times.
     const double shown_end = span->last_end - spans_.front().first.shown + step();
     const double end = has_fragments ? end_of(*span) : std::max(end_of(*span), shown_end);
     if (end + slack < due) return end_of(*span);

@@ -15,7 +15,7 @@ namespace {
 
 /// Opening takes longer than a frame, as it waits for a key frame.
 constexpr double kOpeningSeconds = 15;
-/// FFmpeg tells neither how long DASH's segments are, nor when they have stopped coming.
+/// FFmpeg reports neither the duration of DASH segments, nor that they have stopped coming.
 constexpr double kDashSilentSeconds = 60;
 constexpr double kUsualFrameRate = 25;
 constexpr const char* kNoMoreFrames = "it gives no more frames";

@@ -121,7 +121,7 @@ void DateWatch::see_part(std::string_view address, VideoState::Dates& dates) con
   const Segment* opened = nullptr;
   for (const auto& [playlist, segments] : playlists_) {
     for (const Segment& segment : segments) {
-      // "11.ts" also ends as "1.ts" does.
+      // A suffix alone is ambiguous: "11.ts" also ends with "1.ts".
       const bool is_better = opened == nullptr || segment.name.size() > opened->name.size();
       if (is_better && address.ends_with(segment.name)) opened = &segment;
     }

@@ -147,7 +147,7 @@ bool closes_frame(uint8_t header, AVCodecID codec) {
 
 /// Returns nothing if only decoding the frame can tell.
 std::optional<bool> is_cut_by_last_unit(std::string_view frame, AVCodecID codec) {
-  // Its start codes are not on the borders of bytes.
+  // This codec's start codes are not byte-aligned.
   if (codec == AV_CODEC_ID_H261) return std::nullopt;
   const size_t start = frame.rfind(kStartCode);
   if (start == std::string_view::npos) return false;

@@ -10,9 +10,6 @@ namespace ferrule::stream {
 /// gives the frame's size. FFmpeg conceals the missing part, and often reports nothing. A whole
 /// frame decodes the same whatever follows its bytes, and whatever its output buffer held before.
 /// So this decodes the last frame again with other bytes in both places, and compares.
-///
-/// A whole frame decodes the same whatever follows its bytes, and whatever its buffer held before.
-/// So the last one is decoded again, with other bytes in both places.
 class LastFrameCheck {
  public:
   static bool suits(const AVCodecParameters& video);

@@ -112,7 +112,7 @@ class FfmpegWriter final : public VideoWriter {
 
   void begin(int width, int height) {
     size_ = {width, height};
-    // Finer ticks keep the time of a video whose rate varies, where the format can.
+    // A finer time base keeps a variable frame rate, if the container supports that.
     const bool may_vary = (encoder_->id == AV_CODEC_ID_H264 || encoder_->id == AV_CODEC_ID_VP9) &&
                           std::string_view(container_->oformat->name) != "avi";
     ticks_per_frame_ = may_vary ? 8 : 1;
@@ -173,7 +173,7 @@ class FfmpegWriter final : public VideoWriter {
       if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) return;
       check(status);
       if (!std::exchange(has_packet_, true)) mark_packet();
-      // Without a length, players leave out the last frame.
+      // Without a packet duration, players leave out the last frame.
       packet_->duration = ticks_per_frame_;
       FFMPEG(av_packet_rescale_ts)(packet_.get(), codec_->time_base,
                                    container_->streams[0]->time_base);

@@ -170,9 +170,11 @@ void refuse_other_kind(const std::string& path, OutputKind output) {
   const bool is_original =
       output == OutputKind::Drawing && (kind == FileKind::Picture || kind == FileKind::Video);
   fail(
-      "{} is {}{}, and would be written over. Choose another path for the results, or remove that "
+      "{} is {}{}, and would be written over{}. Choose another path for the results, or remove "
+      "that "
       "file first",
-      path, describe(kind), is_original ? " without Ferrule's mark" : "");
+      path, describe(kind), is_original ? " without Ferrule's mark" : "",
+      output == OutputKind::Records ? " by a file of another kind" : "");
 }
 
 ModelParts parts_of(const std::string& model) {

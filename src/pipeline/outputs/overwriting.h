@@ -1,4 +1,4 @@
-// Telling what a file holds, so that no result is written over an original.
+// Detects a file's type by its content, so that no result overwrites an original.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Telling the formats of pictures apart, and pictures from videos.
+// Detects a picture's file format, and distinguishes pictures from videos.
 #pragma once
 
 #include <string>

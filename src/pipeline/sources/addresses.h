@@ -28,9 +28,6 @@ GivenSource split_source(const std::string& source);
 /// Resolves a source's relative path against `folder`, and keeps any NAME= before it.
 std::string source_from(const std::string& folder, const std::string& source);
 
-/// Whether the source is a URL, such as rtsp://host/path, and not a path.
-bool is_address(const std::string& source);
-
 /// A file is classified by its content. One that cannot be read counts as video.
 SourceKind kind_of(const std::string& source);
 
@@ -49,7 +46,5 @@ bool is_jpeg_or_png_name(const std::string& path);
 
 /// The temporary name of a video that is still being written.
 std::string partial_name(std::string video);
-
-bool is_standard_output(const std::string& path);
 
 }  // namespace ferrule::stream

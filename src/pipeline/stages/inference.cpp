@@ -24,7 +24,8 @@ class BatchRunner {
         outputs_for(size == 1 ? frames[0].input : joined(frames, size));
     for (size_t i = 0; i < outputs.size() && size > 1; ++i) {
       const Tensor& output = outputs[i];
-      // A list of all the batch's boxes may by chance be as long as the batch.
+      // An output that lists the whole batch's boxes may by chance have the batch size as its
+      // length.
       const bool may_be_list =
           output.rank() <= 2 && !context_.output_shape(engine_.outputs()[i].name);
       if (may_be_list || output.rank() == 0 || output.shape()[0] != size ||
@@ -109,7 +110,7 @@ class InferenceStage final : public Stage {
       most_ = std::max(least_, batch.size.value_or(std::min<int64_t>(
                                    options.batch, batch.max.value_or(INT64_MAX))));
     }
-    // On a GPU, one run's copies then overlap the other's work.
+    // On a GPU, two workers let one run's transfers overlap the other's kernels.
     const int enough = vision::DeviceMemory(engine).gpu() != nullptr
                            ? 2
                            : std::max(default_thread_count() / engine.threads(), 1);

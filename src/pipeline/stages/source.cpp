@@ -13,7 +13,7 @@
 namespace ferrule::stream {
 namespace {
 
-/// One file or camera, and how far it has come.
+/// One file or camera, and the state of reading it.
 struct Reading : Listed {
   /// Null before its first frame, and after its last.
   std::shared_ptr<const Source> source;
@@ -24,7 +24,7 @@ struct Reading : Listed {
   bool is_known_damaged = false;
   bool has_failed = false;
 
-  /// A source counts as one failure, however many it has.
+  /// A source is reported as failed only once, however many errors it has.
   void report_failure(const std::string& text, Ports& ports) {
     std::exchange(has_failed, true) ? ports.notice(text) : ports.report_failure(text);
   }

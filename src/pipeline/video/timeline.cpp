@@ -37,7 +37,7 @@ void Timeline::reopen() {
 
 void Timeline::restart(const VideoReader::Restart& restart) {
   recent_.clear();
-  // The new segments took their own time to make.
+  // Part of the wait was spent on recording the new segments, and so was not a pause.
   pause_ = seconds_since_frame() - restart.listed;
 }
 

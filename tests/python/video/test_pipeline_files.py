@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from media import count_frames, fade, records, save_meter
 
+import ferrule
+
 PIPELINE = """\
 version: 1
 models:
@@ -100,3 +102,69 @@ def test_a_mistake_is_named_with_its_line(right, wrong, line, text, folder, ferr
     assert message.startswith(f"error: site/p.yaml, line {line}: ")
     assert text in message
     assert sorted(folder.iterdir()) == before
+
+
+@pytest.fixture
+def pipeline(folder):
+    """The file of PIPELINE, with nothing written to standard output."""
+    (folder / "p.yaml").write_text(PIPELINE.replace('"-"', "dim.jsonl"))
+    return folder / "p.yaml"
+
+
+def test_python_gets_the_frames_of_each_branch_and_writes_the_commands_records(
+    pipeline, folder, ferrule_command
+):
+    ferrule_command.call("stream site/p.yaml")
+    expected = (folder / "dim.jsonl").read_text()
+    (folder / "dim.jsonl").unlink()
+    with ferrule.stream.load_pipeline(pipeline) as frames:
+        assert [len(frame.detections) for frame in frames] == [1] * (40 + 10)
+    assert (folder / "dim.jsonl").read_text() == expected
+    assert {stage.name: stage.frames for stage in frames.statistics.stages}["infer-dim"] == 10
+    chosen = ferrule.stream.load_pipeline(pipeline, stages="boxes-dim", threads=1)
+    assert [frame.number for frame in chosen] == list(range(10))
+
+
+def test_python_gets_the_frames_of_two_models_in_a_row_once(pipeline):
+    pipeline.write_text(pipeline.read_text().replace("from: first,", "from: boxes,"))
+    assert [len(frame.detections) for frame in ferrule.stream.load_pipeline(pipeline)] == [2] * 40
+
+
+def test_ctrl_c_in_python_stops_an_endless_pipeline_and_finishes_its_video(pipeline, folder):
+    pipeline.write_text(pipeline.read_text().replace("loop: 2", "loop: 0"))
+    frames = ferrule.stream.load_pipeline(pipeline, stages="boxes-dim")
+    with pytest.raises(KeyboardInterrupt), frames:
+        for _ in frames:
+            raise KeyboardInterrupt
+    assert count_frames(folder / "dim.mp4") == len(records((folder / "dim.jsonl").read_text()))
+
+
+def test_python_gets_the_notices_and_failures_of_a_pipeline_file(pipeline, folder):
+    (folder / "b.mp4").write_bytes(b"not a video")
+    notices = []
+    frames = ferrule.stream.load_pipeline(pipeline, on_notice=notices.append)
+    assert list(frames)
+    (failure,) = frames.statistics.failures
+    assert "b.mp4" in failure
+    assert failure in notices
+
+
+@pytest.mark.parametrize("original", ["p.yaml", "meter.onnx", "other.onnx", "a.mp4"])
+@pytest.mark.parametrize(("result", "line"), [("plain.jsonl", 17), ("dim.mp4", 22)])
+def test_python_overwrites_no_original(original, result, line, pipeline, folder):
+    save_meter(folder / "other.onnx")
+    pipeline.write_text(pipeline.read_text().replace(result, original))
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(ferrule.Error, match=f"p.yaml, line {line}: .*written over"):
+        ferrule.stream.load_pipeline(pipeline)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_python_names_wrong_arguments(pipeline):
+    with pytest.raises(ferrule.Error, match='mean "boxes"'):
+        ferrule.stream.load_pipeline(pipeline, stages=["boxs"])
+    with pytest.raises(ferrule.Error, match="threads is -1"):
+        ferrule.stream.load_pipeline(pipeline, threads=-1)
+    with pytest.raises(ferrule.Error) as caught:
+        ferrule.stream.load_pipeline("rtsp://user:secret@127.0.0.1/p.yaml")
+    assert "secret" not in str(caught.value)

@@ -1,4 +1,4 @@
-// Reading YAML so that every mistake is named with its line.
+// A YAML reader whose errors give the line of the mistake.
 #pragma once
 
 #include <yaml-cpp/yaml.h>
@@ -11,7 +11,7 @@
 
 #include "base/function_ref.h"
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 
 /// A key and its value. Errors start with the file, the line and the key.
 class YamlEntry {
@@ -23,7 +23,7 @@ class YamlEntry {
 
   /// The entries of a map, in the file's order. Throws if a key comes twice.
   std::vector<YamlEntry> entries() const;
-  /// Throws if the map has any other key. In these an underscore may stand for a hyphen.
+  /// Throws if the map has any other key. An underscore in a key counts as a hyphen.
   void expect_keys(std::span<const std::string_view> known) const;
   std::optional<YamlEntry> find(std::string_view key) const;
   YamlEntry at(std::string_view key) const;
@@ -32,7 +32,7 @@ class YamlEntry {
   /// The items of a list, or else the one value.
   std::vector<YamlEntry> items() const;
 
-  /// Calls `action`, and says of its error that this entry is the cause.
+  /// Calls `action`, and prefixes any Error from it with this entry's file, line and key.
   void blame(FunctionRef<void()> action) const;
   [[noreturn]] void refuse(const std::string& reason) const;
 
@@ -43,15 +43,15 @@ class YamlEntry {
         key_(std::move(key)),
         value_(std::make_shared<YAML::Node>(value)) {}
 
-  /// The place and the reason, without the secrets of an address that stands here.
+  /// The location and the reason. If the key or the value is a URL, its secrets are left out.
   std::string message(std::string_view reason) const;
 
   std::string path_;
-  /// From 0.
+  /// Counts from 0.
   int line_ = 0;
   std::string key_;
   /// A pointer, because assigning to a node would change the document.
   std::shared_ptr<const YAML::Node> value_;
 };
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::stream

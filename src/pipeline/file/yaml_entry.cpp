@@ -1,4 +1,4 @@
-#include "cli/vision/yaml_entry.h"
+#include "pipeline/file/yaml_entry.h"
 
 #include <algorithm>
 #include <set>
@@ -6,10 +6,10 @@
 #include "base/check.h"
 #include "base/limits.h"
 #include "base/names.h"
-#include "cli/text.h"
+#include "ferrule/stream.h"
 #include "formats/csv/text_stream.h"
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 namespace {
 
 std::string with_hyphens(std::string key) {
@@ -25,7 +25,9 @@ YamlEntry::YamlEntry(const std::string& path, const std::string& encoding) : pat
     text = csv::read_text(path, encoding, limits::kPipelineBytes, "a pipeline file");
   } catch (const Error& error) {
     const std::string_view reason = error.what();
-    fail(error.kind(), "{}{} {}", path, reason.starts_with("line ") ? ',' : ':', reason);
+    fail(error.kind(), "{}",
+         without_secrets(
+             fmt::format("{}{} {}", path, reason.starts_with("line ") ? ',' : ':', reason), path));
   }
   try {
     value_ = std::make_shared<YAML::Node>(YAML::Load(text));
@@ -107,4 +109,4 @@ std::vector<YamlEntry> YamlEntry::items() const {
   return items;
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::stream

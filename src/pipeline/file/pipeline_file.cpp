@@ -1,25 +1,21 @@
-// `ferrule stream`: a pipeline from its file, whose format docs/video.md describes.
-#include "cli/vision/pipeline_file.h"
-
+// load_pipeline(): builds a pipeline from a YAML file, whose format docs/video.md describes.
 #include <algorithm>
 #include <filesystem>
 #include <map>
 #include <set>
 
 #include "base/check.h"
-#include "cli/commands.h"
-#include "cli/outputs.h"
-#include "cli/progress.h"
-#include "cli/vision/cores.h"
-#include "cli/vision/settings.h"
-#include "cli/vision/watch.h"
-#include "cli/vision/yaml_entry.h"
-#include "engine/file/source.h"
-#include "formats/csv/text_stream.h"
+#include "base/names.h"
+#include "engine/open.h"
+#include "ferrule/stream.h"
+#include "pipeline/core_plan.h"
+#include "pipeline/file/settings.h"
+#include "pipeline/file/yaml_entry.h"
 #include "pipeline/outputs/overwriting.h"
+#include "pipeline/scheduler.h"
 #include "pipeline/sources/listing.h"
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 namespace {
 
 using Keys = std::vector<std::string_view>;
@@ -65,8 +61,8 @@ size_t position_of(const YamlEntry& reference, const char* what,
 
 class PipelineFile {
  public:
-  explicit PipelineFile(const Arguments& arguments)
-      : arguments_(arguments), file_(arguments.model, arguments.encoding) {
+  PipelineFile(const std::string& path, const PipelineFileOptions& options)
+      : path_(path), options_(options), file_(path, options.encoding) {
     const YamlEntry version = file_.at("version");
     if (version.text() != std::to_string(kPipelineVersion)) {
       version.refuse(fmt::format("this release of Ferrule reads version {}, not {}",
@@ -78,24 +74,16 @@ class PipelineFile {
     stages_ = file_.at("stages").entries();
     if (stages_.empty()) file_.at("stages").refuse("there are none");
     for (const YamlEntry& stage : stages_) check_keys(stage);
-    for (size_t i = 0; i < stages_.size(); ++i) check_what_reaches(i);
+    for (size_t i = 0; i < stages_.size(); ++i) check_senders(i);
   }
 
-  void run() {
-    WatchedPipeline watched;
-    const bool writes_records_out = assemble(watched.pipeline());
-    start(watched);
-    watched.finish(arguments_.json, writes_records_out);
-  }
-
-  /// Returns whether a stage writes to standard output.
-  bool assemble(stream::Pipeline& pipeline) {
+  LoadedPipeline assemble(Pipeline& pipeline) {
     std::vector<std::string> sources;
     for (const YamlEntry& stage : stages_) {
       std::ranges::move(sources_of(stage), std::back_inserter(sources));
     }
-    const CorePlan plan(sources, arguments_.threads);
-    const bool writes_records_out = check_outputs();
+    const CorePlan plan(sources, options_.threads);
+    LoadedPipeline loaded{.writes_standard_output = check_outputs()};
     for (const YamlEntry& model : models_) engines_.push_back(open_model(model, plan));
 
     for (const YamlEntry& stage : stages_) {
@@ -103,27 +91,25 @@ class PipelineFile {
     }
     for (const YamlEntry& stage : stages_) {
       if (type_of(stage) == "source") continue;
-      const int capacity = count_in(stage, "queue", stream::Pipeline::kUsualCapacity, 1);
+      const int capacity = count_in(stage, "queue", Pipeline::kUsualCapacity, 1);
       for (const YamlEntry& from : stage.at("from").items()) {
         from.blame([&] { pipeline.connect(from.text(), stage.key(), capacity); });
       }
     }
-    for (const YamlEntry& stage : stages_) check_paths_to(stage);
-    return writes_records_out;
+    loaded.result_stages = result_stages();
+    Scheduler::of(pipeline).on_start_error(
+        [stages = stages_](const Error& error) { rethrow_with_line(error, stages); });
+    return loaded;
   }
 
  private:
-  /// Gives the line of a stage that cannot start.
-  void start(WatchedPipeline& watched) const {
-    try {
-      watched.start();
-    } catch (const Error& error) {
-      const std::string_view text = error.what();
-      for (const YamlEntry& stage : stages_) {
-        const std::string prefix = fmt::format("stage \"{}\": ", stage.key());
-        if (text.starts_with(prefix)) stage.refuse(std::string(text.substr(prefix.size())));
-      }
-      throw;
+  /// If the error is that of one of these stages, throws it again with that stage's line.
+  static void rethrow_with_line(const Error& error, const std::vector<YamlEntry>& stages) {
+    const std::string_view text = error.what();
+    for (const YamlEntry& stage : stages) {
+      const std::string prefix = fmt::format("stage \"{}\": ", stage.key());
+      if (!text.starts_with(prefix)) continue;
+      stage.blame([&] { fail(error.kind(), "{}", text.substr(prefix.size())); });
     }
   }
 
@@ -132,31 +118,31 @@ class PipelineFile {
     return type_of(stage) == "jsonl" || type_of(stage) == "annotate";
   }
 
-  /// Paths start from the file's folder.
+  /// Relative paths start from the pipeline file's folder.
   std::string path_in(const YamlEntry& entry) const {
     std::string path = entry.text();
-    if (path == "-" || stream::is_address(path)) return path;
-    return std::filesystem::path(arguments_.model).parent_path() / path;
+    if (path == "-" || is_address(path)) return path;
+    return std::filesystem::path(path_).parent_path() / path;
   }
 
   Recipe recipe_in(const YamlEntry& model) const {
     Keys keys{"path", "preset", "device", "threads", "encoding"};
-    for (const Setting& setting : recipe_settings()) keys.emplace_back(setting.name);
+    std::ranges::copy(option_names(), std::back_inserter(keys));
     model.expect_keys(keys);
-    std::string encoding = arguments_.encoding;
+    std::string encoding = options_.encoding;
     if (const auto name = model.find("encoding")) {
       encoding = name->text();
-      name->blame([&] { csv::check_encoding(encoding); });
+      name->blame([&] { check_encoding(encoding); });
     }
     Recipe recipe;
     if (const auto name = model.find("preset")) name->blame([&] { recipe = preset(name->text()); });
-    for (const Setting& setting : recipe_settings()) {
-      const auto entry = model.find(setting.name);
+    for (const std::string_view name : option_names()) {
+      const auto entry = model.find(name);
       if (!entry) continue;
       std::string text;
       for (const YamlEntry& item : entry->items()) text += (text.empty() ? "" : ",") + item.text();
       if (entry->key() == "labels") text = path_in(*entry);
-      entry->blame([&] { apply_setting(setting, text, encoding, recipe); });
+      entry->blame([&] { set_option(recipe, name, text, encoding); });
     }
     return recipe;
   }
@@ -185,8 +171,8 @@ class PipelineFile {
     return senders;
   }
 
-  /// Inference needs frames that are preprocessed for its model, and decoding those that it ran on.
-  void check_what_reaches(size_t index) const {
+  /// Checks the order of stages: preprocess, infer and decode with one model, and only then a sink.
+  void check_senders(size_t index) const {
     const YamlEntry& stage = stages_[index];
     const std::string type = type_of(stage);
     const std::string needed = type == "infer" ? "preprocess" : "infer";
@@ -205,8 +191,8 @@ class PipelineFile {
     }
   }
 
-  /// Each frame may come to a stage only once. There must be no circle.
-  void check_paths_to(const YamlEntry& stage) const {
+  /// The stages whose frames reach this one. Throws if any can do so by more than one path.
+  std::set<size_t> upstream_of(const YamlEntry& stage) const {
     std::set<size_t> seen;
     for (std::vector<size_t> open = senders_to(stage); !open.empty();) {
       const size_t sender = open.back();
@@ -219,88 +205,104 @@ class PipelineFile {
       }
       std::ranges::copy(senders_to(stages_[sender]), std::back_inserter(open));
     }
+    return seen;
+  }
+
+  /// As in LoadedPipeline. Also checks the paths to every stage.
+  std::vector<std::string> result_stages() const {
+    std::set<size_t> before_decoding;
+    for (const YamlEntry& stage : stages_) {
+      std::set<size_t> upstream = upstream_of(stage);
+      if (type_of(stage) == "decode") before_decoding.merge(upstream);
+    }
+    std::vector<std::string> names;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      const std::string type = type_of(stages_[i]);
+      if ((type == "source" || type == "decode") && !before_decoding.contains(i)) {
+        names.push_back(stages_[i].key());
+      }
+    }
+    return names;
   }
 
   std::vector<std::string> sources_of(const YamlEntry& stage) const {
     std::vector<std::string> sources;
     if (type_of(stage) != "source") return sources;
-    const std::string folder = std::filesystem::path(arguments_.model).parent_path();
+    const std::string folder = std::filesystem::path(path_).parent_path();
     for (const YamlEntry& entry : stage.at("path").items()) {
-      sources.push_back(stream::source_from(folder, entry.text()));
-      const std::string path = stream::split_source(sources.back()).address;
+      sources.push_back(source_from(folder, entry.text()));
+      const std::string path = split_source(sources.back()).address;
       std::error_code ignored;
-      if (stream::kind_of(path) == stream::SourceKind::VideoFile &&
-          !std::filesystem::exists(path, ignored)) {
-        entry.refuse(fmt::format("there is no file {}", stream::public_name(path)));
+      if (kind_of(path) == SourceKind::VideoFile && !std::filesystem::exists(path, ignored)) {
+        entry.refuse(fmt::format("there is no file {}", public_name(path)));
       }
     }
     return sources;
   }
 
-  /// Returns whether one is standard output. The pipeline itself guards its sources.
+  /// Throws if a sink would overwrite this file, a model, labels, another sink's file or a file of
+  /// another kind. Pipeline::start() protects the sources. Returns whether a sink writes to
+  /// standard output.
   bool check_outputs() const {
-    stream::FilesRead read;
-    read.add(arguments_.model);
+    FilesRead read;
+    read.add(path_);
     for (const YamlEntry& model : models_) {
       const std::string path = path_in(model.at("path"));
       read.add(path);
-      for (const std::string& file : stream::parts_of(engine::model_file(path)).weights)
-        read.add(file);
+      for (const std::string& file : parts_of(engine::model_file(path)).weights) read.add(file);
       if (const auto labels = model.find("labels")) read.add(path_in(*labels));
     }
     std::set<std::string> written;
     for (const YamlEntry& stage : stages_) {
       if (!is_sink(stage)) continue;
       const YamlEntry entry = stage.at("path");
-      const std::string path = stream::is_standard_output(path_in(entry)) ? "-" : path_in(entry);
+      const std::string path = is_standard_output(path_in(entry)) ? "-" : path_in(entry);
       entry.blame([&] {
         read.refuse(path);
         require(written.insert(std::filesystem::path(path).lexically_normal()).second,
                 "another stage writes to {} too", path);
+        if (path == "-") return;
+        refuse_other_kind(path,
+                          type_of(stage) == "jsonl" ? OutputKind::Records : OutputKind::Drawing);
       });
-      if (path == "-") continue;
-      try {
-        refuse_other_kind(path, type_of(stage) == "jsonl" ? Output::Text : Output::Annotation);
-      } catch (const UsageError& error) {
-        entry.refuse(error.what());
-      }
     }
     return written.contains("-");
   }
 
   Engine open_model(const YamlEntry& model, const CorePlan& plan) const {
-    Arguments options;
-    options.threads = count_in(model, "threads", plan.engine_threads, 1);
+    LoadOptions options{.threads = count_in(model, "threads", plan.engine_threads, 1),
+                        .callbacks = options_.callbacks};
     if (const auto device = model.find("device")) options.device = device->text();
     std::optional<engine::Source> source;
     std::optional<Engine> engine;
     model.at("path").blame([&] { source.emplace(path_in(model.at("path"))); });
-    model.blame([&] { engine = open_engine(*source, options); });
+    model.blame([&] { engine = engine::load_from(std::move(*source), options); });
     return *engine;
   }
 
-  std::unique_ptr<stream::Stage> make_stage(const YamlEntry& stage, const CorePlan& plan) const {
+  std::unique_ptr<Stage> make_stage(const YamlEntry& stage, const CorePlan& plan) const {
     const std::string type = type_of(stage);
     if (type == "source") {
-      return stream::source_stage(
-          sources_of(stage), {.loop = count_in(stage, "loop", 1, 0, INT32_MAX),
-                              .reconnect = seconds_in(stage, "reconnect"),
-                              .threads = count_in(stage, "threads", plan.decoding_threads, 1)});
+      return source_stage(sources_of(stage),
+                          {.loop = count_in(stage, "loop", 1, 0, INT32_MAX),
+                           .reconnect = seconds_in(stage, "reconnect"),
+                           .threads = count_in(stage, "threads", plan.decoding_threads, 1)});
     }
-    if (type == "jsonl") return stream::jsonl_stage(path_in(stage.at("path")));
-    if (type == "annotate") return stream::annotate_stage(path_in(stage.at("path")));
+    if (type == "jsonl") return jsonl_stage(path_in(stage.at("path")));
+    if (type == "annotate") return annotate_stage(path_in(stage.at("path")));
     const Engine& engine = engines_[model_of(stage)];
     const Recipe& recipe = recipes_[model_of(stage)];
-    if (type == "preprocess") return stream::preprocess_stage(engine, recipe.preprocessing);
-    if (type == "decode") return stream::decode_stage(engine, recipe.decoding);
-    const stream::InferenceOptions usual;
-    return stream::inference_stage(
-        engine, {.batch = count_in(stage, "batch", usual.batch, 1),
-                 .wait = seconds_in(stage, "wait").value_or(usual.wait),
-                 .workers = count_in(stage, "workers", plan.workers(engine), 1)});
+    if (type == "preprocess") return preprocess_stage(engine, recipe.preprocessing);
+    if (type == "decode") return decode_stage(engine, recipe.decoding);
+    const InferenceOptions usual;
+    return inference_stage(engine,
+                           {.batch = count_in(stage, "batch", usual.batch, 1),
+                            .wait = seconds_in(stage, "wait").value_or(usual.wait),
+                            .workers = count_in(stage, "workers", plan.workers(engine), 1)});
   }
 
-  const Arguments& arguments_;
+  std::string path_;
+  const PipelineFileOptions& options_;
   YamlEntry file_;
   std::vector<YamlEntry> models_;
   std::vector<YamlEntry> stages_;
@@ -310,10 +312,9 @@ class PipelineFile {
 
 }  // namespace
 
-void assemble_pipeline(const Arguments& arguments, stream::Pipeline& pipeline) {
-  PipelineFile(arguments).assemble(pipeline);
+LoadedPipeline load_pipeline(Pipeline& pipeline, const std::string& path,
+                             const PipelineFileOptions& options) {
+  return PipelineFile(path, options).assemble(pipeline);
 }
 
-void stream_command(const Arguments& arguments) { PipelineFile(arguments).run(); }
-
-}  // namespace ferrule::cli
+}  // namespace ferrule::stream

@@ -1,4 +1,4 @@
-// How a detector shares out the cores.
+// How a pipeline divides the cores among inference and video decoding.
 #pragma once
 
 #include <string>
@@ -6,13 +6,13 @@
 
 #include "ferrule/stream.h"
 
-namespace ferrule::cli {
+namespace ferrule::stream {
 
 struct CorePlan {
   /// `cores` may be 0, for all.
   CorePlan(const std::vector<std::string>& sources, int cores);
 
-  /// How many runs of this engine should go on at once.
+  /// How many runs of this engine should be concurrent. 0, for a GPU, leaves that to the stage.
   int workers(const Engine& engine) const;
 
   int cores;
@@ -20,4 +20,4 @@ struct CorePlan {
   int decoding_threads;
 };
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::stream
