@@ -9,26 +9,36 @@
 #include "cli/outputs.h"
 #include "cli/vision/settings.h"
 #include "ferrule/engine.h"
-#include "formats/csv/text_stream.h"
-#include "pipeline/sources/addresses.h"
+#include "ferrule/stream.h"
 
 namespace ferrule::cli {
 namespace {
 
 using Command = void (*)(const Arguments&);
 
-CLI::App& add_command(CLI::App& app, const char* name, const char* job, Command command,
-                      Arguments& arguments, const char* file = "MODEL",
-                      const char* file_help = "An ONNX file, a Paddle.js model or an engine") {
-  CLI::App& sub = *app.add_subcommand(name, job);
-  sub.add_option(file, arguments.model, file_help)->required()->type_name("");
+/// What --help says of a command.
+struct About {
+  const char* name;
+  const char* job;
+  /// The arguments of an example.
+  const char* example;
+  const char* file = "MODEL";
+  const char* file_help = "An ONNX file, a Paddle.js model or an engine";
+};
+
+CLI::App& add_command(CLI::App& app, const About& about, Command command, Arguments& arguments) {
+  CLI::App& sub = *app.add_subcommand(about.name, about.job);
+  sub.footer(fmt::format("Example:\n  ferrule {} {}", about.name, about.example));
+  sub.add_option(about.file, arguments.model, about.file_help)->required()->type_name("");
   sub.add_flag("--json", arguments.json, "Print the results as JSON");
   sub.add_option("--threads", arguments.threads, "Threads to use (default: one for each core)")
       ->check(CLI::Range(1, limits::kThreads).description(""))
       ->type_name("N");
   sub.callback([command, &arguments] {
-    // It would be made as a folder, with its password in the name.
-    stream::refuse_address(arguments.output_dir);
+    // Otherwise a folder would be created with the URL's password in its name.
+    require(!stream::is_address(arguments.output_dir),
+            "results cannot be sent to the address {}. Give a file's path",
+            stream::public_name(arguments.output_dir));
     check_outputs(arguments, command == build_command ? Output::Engine : Output::Onnx);
     command(arguments);
   });
@@ -45,7 +55,9 @@ void add_shapes(CLI::App& command, const char* flag, Shapes& shapes, const char*
 }
 
 void add_device(CLI::App& command, Arguments& arguments) {
-  command.add_option("--device", arguments.device, "cpu, cuda or cuda:N, if not the engine's own")
+  command
+      .add_option("--device", arguments.device,
+                  "cpu, or a GPU such as cuda or cuda:N (default: the engine's)")
       ->type_name("NAME");
 }
 
@@ -55,13 +67,13 @@ void add_samples(CLI::App& command, Arguments& arguments) {
                   "An input from a .npy, .npz or .pb file; for run, also .csv, .jpg or .png")
       ->allow_extra_args(false)
       ->type_name("[NAME=]FILE");
-  add_shapes(command, "--shapes", arguments.shapes, "The shapes of inputs that are made up");
+  add_shapes(command, "--shapes", arguments.shapes, "The shapes of random inputs");
 }
 
 void add_inputs(CLI::App& command, Arguments& arguments) {
   add_device(command, arguments);
   add_samples(command, arguments);
-  command.add_flag("--random", arguments.random, "Make up the inputs that are not given");
+  command.add_flag("--random", arguments.random, "Use random values for inputs that are not given");
 }
 
 void add_tolerance(CLI::App& command, Arguments& arguments) {
@@ -76,7 +88,7 @@ void add_tolerance(CLI::App& command, Arguments& arguments) {
 void add_encoding(CLI::App& command, Arguments& arguments, const char* help) {
   const auto take = [&](const std::string& name) {
     try {
-      csv::check_encoding(name);
+      stream::check_encoding(name);
     } catch (const Error& error) {
       throw UsageError(fmt::format("--encoding: {}", error.what()));
     }
@@ -110,7 +122,7 @@ void add_calibration(CLI::App& command, Arguments& arguments) {
   CLI::Option* samples =
       command
           .add_option("--calibrate", arguments.calibration,
-                      "Typical inputs: .npz or .npy files, pictures, or folders of them")
+                      "Calibration data: .npz or .npy files, pictures, or folders of them")
           ->type_name("DATA");
   command
       .add_option_function<double>(
@@ -128,7 +140,8 @@ void add_calibration(CLI::App& command, Arguments& arguments) {
 
 void add_inspect(CLI::App& app, Arguments& arguments) {
   CLI::App& command =
-      add_command(app, "inspect", "Describe a model or an engine", inspect_command, arguments);
+      add_command(app, {"inspect", "Describe a model or an engine", "model.onnx --html model.html"},
+                  inspect_command, arguments);
   add_shapes(command, "--shapes", arguments.shapes, "The shapes to count FLOPs and list steps for");
   add_device(command, arguments);
   CLI::Option* html =
@@ -144,30 +157,33 @@ void add_inspect(CLI::App& app, Arguments& arguments) {
 }
 
 void add_build(CLI::App& app, Arguments& arguments) {
-  CLI::App& command =
-      add_command(app, "build", "Build a model into an engine file", build_command, arguments);
+  CLI::App& command = add_command(
+      app,
+      {"build", "Build a model into an engine file", "model.onnx -o model.engine --max-batch 8"},
+      build_command, arguments);
   BuildOptions& options = arguments.build;
   command.add_option("-o,--output", arguments.output, "The engine file to write")
       ->required()
       ->type_name("FILE");
   add_shapes(command, "--shapes", options.shapes, "The only shapes to allow");
   add_shapes(command, "--min-shapes", options.min_shapes, "The smallest shapes to allow");
-  add_shapes(command, "--opt-shapes", options.opt_shapes, "The usual shapes");
+  add_shapes(command, "--opt-shapes", options.opt_shapes, "The shapes to optimise for");
   add_shapes(command, "--max-shapes", options.max_shapes, "The largest shapes to allow");
   command
       .add_option_function<int>(
           "--max-batch", [&](int size) { options.max_batch = size; },
-          "The largest size to allow on each input's first axis")
+          "The largest batch size (first axis) to allow")
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("N");
-  command.add_option("--tune", options.tune, "Time algorithms for about this long")
+  command.add_option("--tune", options.tune, "Autotune kernels for about this long")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
   command
       .add_option("--precision", options.precision,
-                  "fp32, fp16, bf16, on the CPU int8, on a GPU tf32")
+                  "fp32, or int8, bf16, fp16 or tf32 where the device supports it")
       ->type_name("NAME");
-  command.add_option("--device", options.device, "cpu, cuda or cuda:N")->type_name("NAME");
+  command.add_option("--device", options.device, "cpu, or a GPU such as cuda or cuda:N")
+      ->type_name("NAME");
   command
       .add_option_function<std::string>(
           "--workspace",
@@ -180,7 +196,9 @@ void add_build(CLI::App& app, Arguments& arguments) {
 }
 
 void add_run(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, "run", "Run a model once, or on each row of a table",
+  CLI::App& command = add_command(app,
+                                  {"run", "Run a model once, or on each row of a table",
+                                   "model.onnx --input image=cat.npy --output-dir results"},
                                   run_command, arguments);
   add_inputs(command, arguments);
   command
@@ -192,9 +210,8 @@ void add_run(CLI::App& app, Arguments& arguments) {
   command.add_option("--keep", arguments.keep, "A table's columns to copy to the predictions")
       ->allow_extra_args(false)
       ->type_name("COLUMN,...");
-  add_encoding(command, arguments, "That of a table or of labels (default: utf-8)");
-  command
-      .add_option("--decimal", arguments.decimal, "A table's decimal mark, where it cannot be told")
+  add_encoding(command, arguments, "The text encoding of a table or labels (default: utf-8)");
+  command.add_option("--decimal", arguments.decimal, "A table's decimal mark, if it is ambiguous")
       ->check(CLI::IsMember({".", ","}).description(""))
       ->type_name("MARK");
   const auto take_separator = [&](const std::string& text) {
@@ -211,23 +228,27 @@ void add_run(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("N");
   command.add_flag_callback(
-      "--header", [&] { arguments.has_header = true; }, "A table has a header, even of numbers");
+      "--header", [&] { arguments.has_header = true; },
+      "A table's first line is a header, even if numeric");
   command
       .add_flag_callback(
-          "--no-header", [&] { arguments.has_header = false; }, "A table's first line is a row")
+          "--no-header", [&] { arguments.has_header = false; }, "A table's first line is data")
       ->excludes("--header", "--columns", "--keep");
   add_recipe(command, arguments, RecipeFor::Classes);
   command
       .add_option_function<int>(
           "--top", [&](int count) { arguments.top = count; },
-          "List the best classes (for a picture: 5)")
+          "List the top K classes (default for a picture: 5)")
       ->check(CLI::Range(0, INT32_MAX).description(""))
       ->type_name("K");
 }
 
 void add_bench(CLI::App& app, Arguments& arguments) {
-  CLI::App& command = add_command(app, "bench", "Time a model, on made-up inputs unless given",
-                                  bench_command, arguments);
+  CLI::App& command =
+      add_command(app,
+                  {"bench", "Measure latency and throughput, on random inputs by default",
+                   "model.onnx --shapes image:1x3x224x224 --iterations 10 --profile"},
+                  bench_command, arguments);
   add_inputs(command, arguments);
   CLI::Option* duration =
       command.add_option("--duration", arguments.duration_seconds, "How long to time (default: 3)")
@@ -238,34 +259,45 @@ void add_bench(CLI::App& app, Arguments& arguments) {
       ->excludes(duration)
       ->type_name("N");
   command.add_flag("--profile", arguments.profile, "Also time each step");
-  command.add_option("--trace", arguments.trace, "Write one run's steps for ui.perfetto.dev")
+  command.add_option("--trace", arguments.trace, "Write a Chrome trace of one run, for Perfetto")
       ->type_name("FILE");
 }
 
 void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
-  const auto add = [&](const char* name, const char* job, Command run) -> CLI::App& {
-    CLI::App& command = add_command(app, name, job, run, arguments);
+  const auto add = [&](const About& about, Command run) -> CLI::App& {
+    CLI::App& command = add_command(app, about, run, arguments);
     command.add_option("-o,--output", arguments.output, "The ONNX file to write")
         ->required()
         ->type_name("FILE");
     return command;
   };
-  CLI::App& convert = add("convert", "Write a model as ONNX", convert_command);
-  convert.add_option("--precision", arguments.build.precision, "fp32, or int8 for the QDQ form")
+  CLI::App& convert = add({"convert", "Write a model as ONNX, or quantize it",
+                           "model.onnx -o int8.onnx --precision int8 --calibrate samples.npz"},
+                          convert_command);
+  convert
+      .add_option("--precision", arguments.build.precision,
+                  "fp32, or int8 for a quantized model in QDQ format")
       ->check(CLI::IsMember({"fp32", "int8"}).description(""))
       ->type_name("NAME");
   add_calibration(convert, arguments);
-  CLI::App& simplify = add("simplify", "Write a model with fewer nodes", simplify_command);
-  CLI::App& extract = add("extract", "Write a part of a model", extract_command);
-  CLI::App& pad = add("pad", "Pad a transformer's tokens to a multiple", pad_command);
+  CLI::App& simplify = add({"simplify", "Fold constants and remove needless nodes",
+                            "model.onnx -o simple.onnx --fix-shapes image:1x3x224x224"},
+                           simplify_command);
+  CLI::App& extract = add({"extract", "Write a subgraph of a model",
+                           "model.onnx -o head.onnx --inputs features --outputs boxes,scores"},
+                          extract_command);
+  CLI::App& pad = add({"pad", "Pad a transformer's sequence length to a multiple",
+                       "vit.onnx -o padded.onnx --multiple 16"},
+                      pad_command);
   for (CLI::App* command : {&simplify, &pad}) {
-    add_shapes(*command, "--fix-shapes", arguments.fixed_shapes, "Shapes to fix inputs at");
+    add_shapes(*command, "--fix-shapes", arguments.fixed_shapes,
+               "Static shapes for dynamic inputs");
     command->add_flag("--fix-defaults", arguments.fixes_defaults,
                       "Make constants of the inputs that have a default");
     add_samples(*command, arguments);
     add_tolerance(*command, arguments);
   }
-  pad.add_option("--multiple", arguments.multiple, "What to round the tokens up to (default: 16)")
+  pad.add_option("--multiple", arguments.multiple, "The multiple to round up to (default: 16)")
       ->check(CLI::Range(1, 4096).description(""))
       ->type_name("N");
   extract.add_option("--inputs", arguments.first_tensors, "The tensors to start from")
@@ -277,27 +309,34 @@ void add_rewriting_commands(CLI::App& app, Arguments& arguments) {
 }
 
 void add_tensor_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App& dump = add_command(app, "dump", "Write every tensor of a run", dump_command, arguments);
+  CLI::App& dump = add_command(app,
+                               {"dump", "Write every intermediate tensor of a run",
+                                "model.onnx --input image=cat.npy -o tensors"},
+                               dump_command, arguments);
   add_inputs(dump, arguments);
   dump.add_option("-o,--output-dir", arguments.output_dir, "The folder to write")
       ->required()
       ->type_name("FOLDER");
 
-  CLI::App& compare = add_command(app, "compare", "Find the first tensor in which two runs part",
+  CLI::App& compare = add_command(app,
+                                  {"compare", "Find the first tensor at which two runs diverge",
+                                   "model.onnx other.onnx --input image=cat.npy"},
                                   compare_command, arguments);
   compare
       .add_option("OTHER", arguments.other, "A model, an engine or a dump (default: MODEL built)")
       ->type_name("");
   add_inputs(compare, arguments);
   add_tolerance(compare, arguments);
-  compare.add_flag("--outputs-only", arguments.only_outputs, "Pass over the inner tensors");
+  compare.add_flag("--outputs-only", arguments.only_outputs, "Skip the intermediate tensors");
   compare.add_flag("--all", arguments.all, "List every tensor");
   compare.add_option("-o,--output", arguments.output, "Write the smallest subgraph that differs")
       ->type_name("FILE");
 }
 
 void add_video_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App& detect = add_command(app, "detect", "Find objects in pictures, video and cameras",
+  CLI::App& detect = add_command(app,
+                                 {"detect", "Detect objects in pictures, video and cameras",
+                                  "yolox.onnx photo.jpg --preset yolox --annotate boxes.jpg"},
                                  detect_command, arguments);
   stream::DetectOptions& options = arguments.detect;
   detect
@@ -307,24 +346,26 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("");
   add_device(detect, arguments);
   add_recipe(detect, arguments, RecipeFor::Boxes);
-  add_encoding(detect, arguments, "That of the labels (default: utf-8)");
-  detect.add_option("--jsonl", options.jsonl, "Write the records here, not to standard output")
+  add_encoding(detect, arguments, "The text encoding of the labels (default: utf-8)");
+  detect
+      .add_option("--jsonl", options.jsonl,
+                  "Write the detections here as JSON Lines, not to standard output")
       ->type_name("FILE");
   detect
       .add_option("--annotate", options.annotate,
                   "Draw the boxes into a video, pictures or a folder")
       ->type_name("FILE");
   detect
-      .add_option("--loop", options.sources.loop, "How many times to read files; 0 for without end")
+      .add_option("--loop", options.sources.loop, "How many times to read files; 0 for endlessly")
       ->check(CLI::Range(0, INT32_MAX).description(""))
       ->type_name("N");
   detect
       .add_option_function<double>(
           "--reconnect", [&](double seconds) { options.sources.reconnect = seconds; },
-          "How long to try again when a camera is lost")
+          "How long to retry a lost camera")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
-  detect.add_option("--batch", options.inference.batch, "The most frames in a run (default: 4)")
+  detect.add_option("--batch", options.inference.batch, "The largest batch of frames (default: 4)")
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
   detect
@@ -332,9 +373,12 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
 
-  CLI::App& pipeline = add_command(app, "stream", "Run the pipeline that a file describes",
-                                   stream_command, arguments, "FILE", "A pipeline in YAML");
-  add_encoding(pipeline, arguments, "That of the file and of its labels (default: utf-8)");
+  CLI::App& pipeline = add_command(app,
+                                   {"stream", "Run a video pipeline from a YAML file",
+                                    "pipeline.yaml --threads 4", "FILE", "The pipeline file"},
+                                   stream_command, arguments);
+  add_encoding(pipeline, arguments,
+               "The text encoding of the file and its labels (default: utf-8)");
 }
 
 }  // namespace
