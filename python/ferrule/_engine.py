@@ -16,20 +16,57 @@ Shapes = Mapping[str, Sequence[int]]
 Samples = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
 
-class Engine:
-    """A model made ready to run, by `build` or `load`. Many threads may use one at once.
+class ThreadPool:
+    """Threads for several engines to share: pass it to `build` or `load` as `thread_pool`.
 
-    A pickle holds its engine file, and the `threads` that were asked for. Unpickling takes no more
-    threads than there are cores.
+    `threads` counts the caller's, and 0 is one for each core that the process may use. One run has
+    the pool at a time. A run that finds it busy uses only its caller's thread, for equal results.
+
+    The child of a fork starts its own threads. Unpickling makes a new pool, with no more threads
+    than there are cores; engines that are pickled together share it.
     """
 
     __module__ = "ferrule"
 
-    def __init__(self, native: _core.Engine, asked_threads: int = 0) -> None:
+    def __init__(self, threads: int = 0) -> None:
+        self._native = _core.ThreadPool(threads)
+        self._asked_threads = threads
+
+    @property
+    def threads(self) -> int:
+        return self._native.threads()
+
+    def __reduce__(self) -> tuple[Callable[[int], "ThreadPool"], tuple[int]]:
+        return _unpickle_pool, (self._asked_threads,)
+
+    # A copy must share the threads, as the copy of an engine does.
+    def __copy__(self) -> "ThreadPool":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "ThreadPool":
+        return self
+
+    def __repr__(self) -> str:
+        return f"ferrule.ThreadPool({self.threads})"
+
+
+class Engine:
+    """A model made ready to run, by `build` or `load`. Many threads may use one at once.
+
+    A pickle holds its engine file, and the `threads` or `thread_pool` that it was given.
+    Unpickling takes no more threads than there are cores.
+    """
+
+    __module__ = "ferrule"
+
+    def __init__(
+        self, native: _core.Engine, asked_threads: int = 0, pool: ThreadPool | None = None
+    ) -> None:
         if not isinstance(native, _core.Engine):
             raise TypeError("engines are made by ferrule.build and ferrule.load")
         self._native = native
         self._asked_threads = asked_threads
+        self._pool = pool
 
     def run(self, inputs: Mapping[str, Any], *, cancel: Event | None = None) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name in the model's order.
@@ -62,7 +99,7 @@ class Engine:
 
     @cached_property
     def outputs(self) -> tuple[ValueInfo, ...]:
-        """In the model's order. Their types and shapes are worked out, not taken from the file."""
+        """In the model's order. Their types and shapes are inferred, not taken from the file."""
         return self._native.outputs()
 
     @property
@@ -79,7 +116,7 @@ class Engine:
 
     @property
     def device(self) -> str:
-        """It is "cpu", "cuda" or "cuda:N"."""
+        """Such as "cpu", "cuda" or "cuda:N"."""
         return self._native.device()
 
     def save(self, path: PathLike) -> None:
@@ -94,10 +131,12 @@ class Engine:
         """Frees the memory that is kept between runs. The next run takes what it needs."""
         self._native.release_memory()
 
-    def __reduce__(self) -> tuple[Callable[..., "Engine"], tuple[bytes, int]]:
+    def __reduce__(self) -> tuple[Callable[..., "Engine"], tuple[object, ...]]:
+        if self._pool is not None:
+            return _unpickle, (self.to_bytes(), 0, self._pool)
         return _unpickle, (self.to_bytes(), self._asked_threads)
 
-    # It never changes, so it serves as its own copy.
+    # An engine is immutable, so it serves as its own copy.
     def __copy__(self) -> "Engine":
         return self
 
@@ -129,6 +168,7 @@ def build(
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
     memory_map: bool = False,
+    thread_pool: ThreadPool | None = None,
 ) -> Engine:
     """Builds an engine. With no shapes given, any shapes that the model allows will run.
 
@@ -139,23 +179,24 @@ def build(
         threads: The threads of one run; 0 is one for each core that the process may use.
         precision: "fp32" computes in float32. The lower ones are "fp16" and "bf16", on the CPU
             "int8", and on a GPU "tf32". The default is "fp32", but on a GPU the layers that a model
-            has in float16 or bfloat16 run in that.
+            has in float16 or bfloat16 keep that type.
         device: "cpu", the default, "cuda", or "cuda:N" for the GPU that CUDA numbers N.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.
-        opt_shapes: The usual shapes, as a hint.
+        opt_shapes: The shapes to optimise for.
         max_shapes: Upper limits on each axis.
-        max_batch: A limit on axis 0 of each input where the model leaves that free.
+        max_batch: A limit on the batch size: axis 0 of each input, where that is dynamic.
         workspace: The most bytes that one run may take for intermediate tensors.
-        tune: About how many seconds to spend on timing algorithms in place of estimating them.
+        tune: About how many seconds to spend on autotuning: timing kernels, not estimating them.
         calibrate: Typical inputs, to calibrate and measure a lower precision on: several dicts
-            as for `run`, or one. Their arrays may be stacks of samples along axis 0.
-        max_error: The relative L2 error against float32 to allow on those. The layers that would
-            break it, or that are faster in float32, stay in that.
+            as for `run`, or one. Their arrays may be batches of samples along axis 0.
+        max_error: The relative L2 error against float32 to allow on those. Layers that would
+            exceed it, or that are faster in float32, stay in float32.
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
-        on_progress: Takes the stage, how much of it is done, and its total (0 if not known).
+        on_progress: Takes the phase of the build, how much is done, and the total (0 if unknown).
         memory_map: Maps the model's files in place of reading them, so that processes share the
             pages. They must then not be written over while the engine lasts.
+        thread_pool: A `ThreadPool` to share with other engines, in place of `threads`.
     """
     if workspace is not None and workspace < 0:
         raise Error(f"workspace is {workspace}, but must be a number of bytes, or None for any")
@@ -178,9 +219,10 @@ def build(
             notice=notice,
             progress=on_progress,
             memory_map=memory_map,
+            thread_pool=_native_pool(thread_pool),
         )
         native = opening_with_wheels(open_engine)
-    return Engine(native, threads)
+    return Engine(native, threads, thread_pool)
 
 
 def load(
@@ -191,28 +233,35 @@ def load(
     on_notice: Callable[[str], object] | None = None,
     on_progress: Callable[[str, int, int], object] | None = None,
     memory_map: bool = False,
+    thread_pool: ThreadPool | None = None,
 ) -> Engine:
     """Opens an engine file, from its path or content. The keywords are those of `build`.
 
     One from another machine or release is built again from the model inside it, with a notice.
     """
     with notices(on_notice) as notice:
-        source = path_or_content(engine)
+        source, pool = path_or_content(engine), _native_pool(thread_pool)
         native = opening_with_wheels(
-            lambda: _core.load(source, threads, device or "", notice, on_progress, memory_map)
+            lambda: _core.load(source, threads, device or "", notice, on_progress, memory_map, pool)
         )
-    return Engine(native, threads)
+    return Engine(native, threads, thread_pool)
 
 
 def set_memory_limit(limit: int | None) -> None:
     """Caps the bytes that models, tensors, packed weights and workspaces take in this process.
 
-    What would pass it raises an `Error` of the kind "limit", and engines stay usable. None gives
-    the usual cap: FERRULE_MEMORY_LIMIT if that is set, else all that the machine allows.
+    An allocation beyond it raises an `Error` of the kind "limit", and engines stay usable. None
+    restores the default: FERRULE_MEMORY_LIMIT if that is set, else all that the machine allows.
     """
     if limit is not None and limit < 0:
         raise Error(f"the memory limit is {limit}, but must be a number of bytes, or None")
     _core.set_memory_limit(limit)
+
+
+def _native_pool(pool: ThreadPool | None) -> _core.ThreadPool | None:
+    if not isinstance(pool, ThreadPool | None):
+        raise TypeError(f"thread_pool must be a ferrule.ThreadPool, not {type(pool).__name__}")
+    return None if pool is None else pool._native
 
 
 def _sample_list(samples: Samples) -> list[dict[str, Any]]:
@@ -227,6 +276,15 @@ def _sample_list(samples: Samples) -> list[dict[str, Any]]:
     return [dict(entry) for entry in entries]
 
 
-def _unpickle(content: bytes, threads: int) -> Engine:
+def _at_most_the_cores(threads: int) -> int:
+    return min(threads, len(os.sched_getaffinity(0)))
+
+
+def _unpickle_pool(threads: int) -> ThreadPool:
     """Pickles name this function, so its name and parameters must stay."""
-    return load(content, threads=min(threads, len(os.sched_getaffinity(0))))
+    return ThreadPool(_at_most_the_cores(threads))
+
+
+def _unpickle(content: bytes, threads: int, pool: ThreadPool | None = None) -> Engine:
+    """Pickles name this function, so its name and parameters must stay."""
+    return load(content, threads=_at_most_the_cores(threads), thread_pool=pool)

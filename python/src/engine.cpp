@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "base/thread_pool.h"
 #include "bindings.h"
 #include "descriptions.h"
 #include "dlpack.h"
@@ -65,7 +66,7 @@ nb::object output_to_python(Value value, int gpu_id) {
                                                             : to_python(std::move(value));
 }
 
-/// An engine, and what spares each run from making the same Python objects again.
+/// An engine, with its output names cached as Python strings so that no run has to create them.
 class BoundEngine {
  public:
   explicit BoundEngine(const Engine& engine) : engine_(engine) {
@@ -134,7 +135,7 @@ class BoundEngine {
   std::vector<nb::object> output_names_;
 };
 
-/// Runs that write outputs into the caller's memory, for one thread at a time.
+/// IO binding: runs that write outputs into the caller's memory. One thread uses it at a time.
 class BoundContext {
  public:
   explicit BoundContext(const BoundEngine& engine) : engine_(engine), context_(engine.engine()) {}
@@ -165,7 +166,7 @@ class BoundContext {
   }
 
  private:
-  /// The memory that it was given may be gone.
+  /// Unbinds the last run's inputs and buffers, whose memory may have been freed since.
   void forget_last_run() {
     for (const std::string& name : std::exchange(inputs_, {})) context_.set_input(name, Value());
     for (const std::string& name : std::exchange(outputs_, {})) context_.set_output(name, Tensor());
@@ -175,6 +176,12 @@ class BoundContext {
   Context context_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
+};
+
+struct BoundThreadPool {
+  explicit BoundThreadPool(int threads) : pool(make_thread_pool(threads)) {}
+
+  std::shared_ptr<ThreadPool> pool;
 };
 
 Shapes to_shapes(const nb::dict& shapes) {
@@ -196,7 +203,7 @@ Callbacks to_callbacks(nb::handle notice, nb::handle progress) {
   return callbacks;
 }
 
-/// They are valid for as long as `lenders` is.
+/// The samples are valid for as long as `lenders` is.
 std::vector<Values> to_samples(const nb::list& entries, Lenders& lenders) {
   std::vector<Values> samples;
   for (const nb::handle entry : entries) {
@@ -235,7 +242,8 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                          const nb::dict& opt_shapes, const nb::dict& max_shapes,
                          std::optional<int64_t> max_batch, std::optional<size_t> workspace,
                          double tune, const nb::list& calibrate, std::optional<double> max_error,
-                         nb::handle notice, nb::handle progress, bool memory_map) {
+                         nb::handle notice, nb::handle progress, bool memory_map,
+                         const BoundThreadPool* shared) {
   Lenders lenders;
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
@@ -250,16 +258,18 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .calibrate = to_samples(calibrate, lenders),
                              .max_error = max_error,
                              .callbacks = to_callbacks(notice, progress),
-                             .memory_map = memory_map};
+                             .memory_map = memory_map,
+                             .thread_pool = shared == nullptr ? nullptr : shared->pool};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }
 
 BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::handle notice,
-                        nb::handle progress, bool memory_map) {
+                        nb::handle progress, bool memory_map, const BoundThreadPool* shared) {
   const LoadOptions options{.threads = threads,
                             .device = std::move(device),
                             .callbacks = to_callbacks(notice, progress),
-                            .memory_map = memory_map};
+                            .memory_map = memory_map,
+                            .thread_pool = shared == nullptr ? nullptr : shared->pool};
   return open_engine(source, options, [](const auto&... given) { return load(given...); });
 }
 
@@ -308,12 +318,17 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<Self>())
       .def("run", &BoundContext::run, arg("feeds"), arg("buffers"), arg("cancel").none());
 
+  nb::class_<BoundThreadPool>(module, "ThreadPool")
+      .def(nb::init<int>(), arg("threads"))
+      .def("threads", [](const BoundThreadPool& self) { return self.pool->size(); });
+
   module.def("build", build_engine, arg("source"), arg("threads"), arg("precision"), arg("device"),
              arg("shapes"), arg("min_shapes"), arg("opt_shapes"), arg("max_shapes"),
              arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("calibrate"),
-             arg("max_error").none(), arg("notice"), arg("progress").none(), arg("memory_map"));
+             arg("max_error").none(), arg("notice"), arg("progress").none(), arg("memory_map"),
+             arg("thread_pool").none());
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
-             arg("progress").none(), arg("memory_map"));
+             arg("progress").none(), arg("memory_map"), arg("thread_pool").none());
   module.def("set_memory_limit", set_memory_limit, arg("limit").none());
   module.def("version", version);
 }

@@ -69,6 +69,48 @@ def test_an_engine_works_on_both_sides_of_a_fork(path):
     assert run_python(code, path) == "True 0\n"
 
 
+def test_engines_share_a_pools_threads_on_both_sides_of_a_fork(path):
+    code = """
+        import os, sys, numpy as np, ferrule
+        def count_threads():
+            return len(os.listdir("/proc/self/task"))
+        at_first = count_threads()
+        pool = ferrule.ThreadPool(3)
+        first = ferrule.build(sys.argv[1], thread_pool=pool)
+        engines = [first, ferrule.load(first.to_bytes(), thread_pool=pool)]
+        del pool
+        feeds = {"x": np.ones((256, 256), np.float32)}
+        before = [engine.run(feeds)["y"] for engine in engines]
+        started = count_threads() - at_first
+        child = os.fork()
+        is_same = np.array_equal([engine.run(feeds)["y"] for engine in engines], before)
+        if child == 0:
+            sys.exit(0 if is_same and count_threads() == 3 else 1)
+        print(started, is_same, os.waitpid(child, 0)[1])
+    """
+    assert run_python(code, path) == "2 True 0\n"
+
+
+def test_engines_with_one_pool_run_at_once(path):
+    pool = ferrule.ThreadPool(2)
+    engines = [ferrule.build(path, thread_pool=pool) for _ in range(2)]
+    assert [each.threads for each in (pool, *engines)] == [2, 2, 2]
+    feeds = {"x": WEIGHTS[:32]}
+    expected = engines[0].run(feeds)["y"]
+    with ThreadPoolExecutor(4) as callers:
+        for y in callers.map(lambda engine: engine.run(feeds)["y"], engines * 4):
+            assert np.array_equal(y, expected)
+
+
+def test_a_wrong_thread_pool_is_refused(path):
+    with pytest.raises(ferrule.Error, match="number of threads"):
+        ferrule.ThreadPool(-1)
+    with pytest.raises(ferrule.Error, match="Give only the pool"):
+        ferrule.build(path, threads=3, thread_pool=ferrule.ThreadPool(2))
+    with pytest.raises(TypeError, match="ThreadPool, not int"):
+        ferrule.load(path, thread_pool=2)
+
+
 @pytest.mark.parametrize("node", ["MatMul(x, x)", "test.Slow(x)"])
 def test_python_may_exit_while_daemon_threads_run(node, tmp_path):
     model = parse(f"g (float[64, 64] x) => (y) {{ y = {node} }}", domains=["test"])

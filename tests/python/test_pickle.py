@@ -45,6 +45,19 @@ def test_threads_follow_what_was_asked_for_and_the_cores_that_there_are(tmp_path
     assert pickle.loads(path.read_bytes()).threads == ferrule.build(SUM).threads
 
 
+def test_engines_that_are_pickled_together_share_a_new_pool():
+    cores = len(os.sched_getaffinity(0))
+    pool = ferrule.ThreadPool(cores + 1)
+    assert copy.copy(pool) is copy.deepcopy(pool) is pool
+    engines = [ferrule.build(SUM, threads=pool.threads, thread_pool=pool) for _ in range(2)]
+    new_pool, *engines = pickle.loads(pickle.dumps([pool, *engines]))
+    assert new_pool is not pool
+    for engine in engines:
+        assert engine._pool is new_pool
+        assert engine.threads == new_pool.threads == cores
+        assert_close(engine.run({"x": X})["y"], X + 1, 0)
+
+
 def test_an_engine_and_its_errors_cross_to_a_worker_and_back():
     engine = ferrule.build(SUM, threads=1)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
