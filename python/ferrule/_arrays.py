@@ -14,11 +14,11 @@ def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     Whatever has an element type already, such as a PyTorch tensor or a list of arrays, keeps it.
     """
     first = value
-    for _ in range(64):  # NumPy's largest rank; a list may hold itself.
+    for _ in range(64):  # NumPy's largest rank; a list may contain itself.
         if isinstance(first, list | tuple) and first:
             first = first[0]
     if isinstance(first, str | bytes):
-        return np.array(value, dtype=object)  # NumPy's own strings would drop trailing zeros.
+        return np.array(value, dtype=object)  # NumPy's own strings would drop trailing NULs.
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     natural = np.asarray(value)
@@ -35,19 +35,20 @@ def as_array(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
 
 
 def export_from_gpu(tensor: Any, gpu_id: int) -> object:
-    """A DLPack capsule. The tensor's work then comes before that GPU's default stream."""
+    """A DLPack capsule. The GPU's default stream is made to wait for the tensor's pending work."""
     with _as_current_device(tensor, gpu_id):
         return tensor.__dlpack__(stream=1)
 
 
 def _as_current_device(tensor: Any, gpu_id: int) -> AbstractContextManager[Any]:
-    """A framework orders the streams of its current device, and PyTorch refuses any other tensor.
+    """Makes the tensor's GPU current, since frameworks synchronise streams only on that device.
 
-    Only the framework can switch: PyTorch keeps a current device of its own, beside CUDA's.
+    PyTorch refuses to export a tensor from another device. The switch must go through the
+    framework, because PyTorch tracks its current device separately from CUDA.
     """
     torch = sys.modules.get("torch")
     if isinstance(tensor, getattr(torch, "Tensor", ())):
         scope = sys.modules["torch"].cuda.device(gpu_id)
     else:
-        scope = getattr(tensor, "device", None)  # CuPy's is such a scope.
+        scope = getattr(tensor, "device", None)  # A CuPy device is a context manager.
     return scope if isinstance(scope, AbstractContextManager) else nullcontext()

@@ -1,4 +1,4 @@
-"""What Ferrule raises and warns of."""
+"""Ferrule's exception and warning types."""
 
 import traceback
 import warnings

@@ -1,4 +1,4 @@
-"""Users' own operators."""
+"""Custom operators written in Python."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from ferrule import _core
 
 
 class TensorType(NamedTuple):
-    """A tensor without its elements."""
+    """A tensor's element type and shape."""
 
     dtype: DTypeLike
     shape: tuple[int, ...]
@@ -25,7 +25,7 @@ def register_operator(
 ) -> None:
     """Makes an operator known to every later `build` and `load` in this process.
 
-    It takes the place of any that was registered under the same domain and name; a built-in one
+    It replaces any custom operator registered under the same domain and name; a built-in one
     cannot be replaced. An engine stores only the name and attributes, so register before loading.
 
     Both functions get the node's inputs by position (None where omitted) and its attributes by
@@ -34,8 +34,8 @@ def register_operator(
     Args:
         domain: The domain of the model's nodes, such as "com.example".
         name: Their `op_type`.
-        shape_rule: Takes a `TensorType` for each input and returns one, or a list with one for
-            each output. It must always give the same answer for the same arguments.
+        shape_rule: Shape inference. Takes a `TensorType` for each input and returns one, or a list
+            with one for each output. It must be deterministic.
         kernel: Takes an array for each input and returns one, or a list or tuple with one for each
             output, of exactly the types and shapes that the rule gave. It never runs at build.
     """

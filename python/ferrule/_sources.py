@@ -1,4 +1,4 @@
-"""The ways to name a file or to give a model."""
+"""The accepted types of paths and models, and their conversion for the native module."""
 
 import os
 from typing import Protocol

@@ -13,7 +13,7 @@ namespace {
 /// Up to this many bytes, a copy is quicker than an object that keeps the tensor alive.
 constexpr size_t kSmallBytes = 1024;
 
-/// NumPy's own types, indexed by DataType. Those that follow come from ml_dtypes.
+/// NumPy's own types, indexed by DataType. The remaining types come from ml_dtypes.
 constexpr std::array<int, 16> kNumpyTypes{NPY_NOTYPE, NPY_FLOAT32, NPY_UINT8,     NPY_INT8,
                                           NPY_UINT16, NPY_INT16,   NPY_INT32,     NPY_INT64,
                                           NPY_OBJECT, NPY_BOOL,    NPY_FLOAT16,   NPY_FLOAT64,
@@ -27,7 +27,7 @@ nb::object checked(T* object) {
 
 PyArrayObject* as_numpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-/// A new reference, for the NumPy functions that take one over.
+/// A new reference, for the NumPy functions that steal one.
 PyArray_Descr* new_descriptor(DataType type) {
   return reinterpret_cast<PyArray_Descr*>(to_dtype(type).release().ptr());
 }

@@ -1,4 +1,4 @@
-// NumPy arrays as tensors, and back. Everything here needs Python's global lock.
+// NumPy arrays as tensors, and back. Everything here needs the GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -12,10 +12,10 @@ namespace ferrule::python {
 
 namespace nb = nanobind;
 
-/// The arrays whose memory some tensors borrow.
+/// Keeps alive the arrays whose memory zero-copy tensors borrow.
 using Lenders = std::vector<nb::object>;
 
-/// Call it once, before the rest.
+/// Call once, before any other function here.
 void import_numpy();
 
 bool is_array(nb::handle object);

@@ -1,4 +1,4 @@
-// Tensors in a GPU's memory, through DLPack. Everything here needs Python's global lock.
+// Tensors in a GPU's memory, through DLPack. Everything here needs the GIL.
 #pragma once
 
 #include <optional>
@@ -8,12 +8,12 @@
 namespace ferrule::python {
 
 struct DeviceTensor {
-  /// It keeps the object's memory alive, and must be dropped under the lock.
+  /// It keeps the object's memory alive, and must be dropped under the GIL.
   Tensor tensor;
   int gpu_id;
 };
 
-/// Nothing unless the object offers DLPack, and says that it is on a CUDA device.
+/// Empty unless the object supports DLPack and reports a CUDA device.
 std::optional<DeviceTensor> from_dlpack(nb::handle object);
 
 /// An object that offers DLPack, and keeps the tensor alive.

@@ -58,7 +58,7 @@ std::shared_ptr<PyObject> share(nb::handle object) {
             try {
               with_gil([&] { Py_DECREF(shared); });
             } catch (const std::runtime_error&) {
-              return;  // Python is exiting, and takes the object with it.
+              return;  // Python is exiting, so the object need not be released.
             }
           }};
 }

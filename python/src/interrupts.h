@@ -12,7 +12,7 @@ namespace ferrule::python {
 /// once the run has gone on for a while.
 class Interrupts {
  public:
-  /// The caller holds the lock. `event` is None, or has `is_set` as a threading.Event does.
+  /// The caller holds the GIL. `event` is None, or has `is_set` as a threading.Event does.
   explicit Interrupts(nanobind::handle event);
 
   /// The options refer to this object, which must outlive the run.

@@ -15,7 +15,7 @@ struct Interruption {
   std::exception_ptr python_error;
 };
 
-/// Runs `action` under the lock, and turns what Python raises into an Error, except for the likes
+/// Runs `action` under the GIL, and turns what Python raises into an Error, except for the likes
 /// of KeyboardInterrupt.
 void run_python(FunctionRef<void()> action) {
   with_gil([&] {

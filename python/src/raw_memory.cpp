@@ -12,7 +12,7 @@ nb::object gpu_memory_to_dlpack(nb::handle memory, nb::handle owner) {
   return to_dlpack(view_memory(memory, share(owner)), nb::cast<int>(memory[3]));
 }
 
-/// The tuple for view_memory and what keeps that memory alive, or None if it is not on a GPU.
+/// Returns the tuple for view_memory() and the memory's owner, or None for a tensor not on a GPU.
 nb::object gpu_memory_from_dlpack(nb::handle object) {
   const std::optional<DeviceTensor> found = from_dlpack(object);
   if (!found) return nb::none();

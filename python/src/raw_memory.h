@@ -1,4 +1,4 @@
-// Tensors that Python names by address. Everything here needs Python's global lock.
+// Tensors that Python passes as raw pointers. Everything here needs the GIL.
 #pragma once
 
 #include "arrays.h"

@@ -50,7 +50,7 @@ const ValueType& item_type(const ValueType& type) {
 }
 
 Value sequence_from_python(nb::handle items, const ValueType& expected, Lenders& lenders) {
-  // The type of items bounds the nesting, except where it is not known.
+  // A known item type already limits the depth of nesting; an unknown one does not.
   const ValueType tensor{.kind = Value::Kind::Tensor};
   std::vector<Value> values;
   for (const nb::handle item : nb::tuple(items)) {

@@ -1,4 +1,4 @@
-// Python objects as a model's inputs and outputs. Everything here needs Python's global lock.
+// Python objects as a model's inputs and outputs. Everything here needs the GIL.
 #pragma once
 
 #include "arrays.h"

@@ -26,7 +26,7 @@ struct BoxDecoder::State {
 
 namespace {
 
-/// The candidates that survive suppression, best first.
+/// Greedy non-maximum suppression (NMS). Returns the surviving candidates, best first.
 std::vector<int64_t> survivors(const vision::Candidates& found, const Decoding& options) {
   std::vector<int64_t> order(found.boxes.size());
   std::iota(order.begin(), order.end(), 0);

@@ -12,17 +12,17 @@
 
 namespace ferrule::vision {
 
-/// What Ultralytics' exporters say in a model's metadata, and what its graph and names say.
+/// Facts about a detector, from Ultralytics' metadata and from the model's graph and names.
 struct ExportFacts {
   ExportFacts() = default;
   ExportFacts(const Engine& engine, std::string_view decoder);
 
   std::vector<std::string> labels;
-  /// Such as "detect", "segment", "pose" or "obb"; empty if it is not said.
+  /// Such as "detect", "segment", "pose" or "obb"; empty if the metadata has none.
   std::string task;
   /// Whether the model picks its boxes itself, by NMS or with an end-to-end head.
   bool is_end_to_end = false;
-  /// Looked for only where the decoder is "yolov8" and no task is said.
+  /// Looked for only where the decoder is "yolov8" and the task is unknown.
   DetectorHead head;
 
   enum class Role : uint8_t { Unknown, Classes, Count };

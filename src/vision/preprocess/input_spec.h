@@ -19,7 +19,7 @@ struct InputSpec {
   Shape shape() const;
 };
 
-/// The input of that name, or else the only one. Throws if there is none such.
+/// The input of that name, or else the only one. Throws if there is no such input.
 const ValueInfo& picture_input(const Engine& engine, std::string_view name = {});
 
 /// Throws if the input cannot take a picture, or if its size is unknown or conflicts with the

@@ -18,7 +18,7 @@ bool is_packed(const Picture& picture) {
   return picture.format == Format::RGB || picture.format == Format::BGR;
 }
 
-/// How an axis of the upright picture runs through the stored one.
+/// Maps an axis of the upright picture to an axis and a direction of the stored picture.
 struct Walk {
   int size;
   bool is_reversed;

@@ -126,7 +126,7 @@ def test_ogg_without_its_last_page(meter):
 
 
 def test_a_body_that_is_shorter_than_announced(meter):
-    """Each ends between two frames, so only the server's word shows the loss."""
+    """Each video is cut between two frames, so only the HTTP response shows the loss."""
     make_segments(1, 2)
     encode(FRAMES, "-pix_fmt yuvj420p a.mjpeg -pix_fmt yuv420p -c:v libx264 a.ts")
     Path("a.mjpeg.lost").write_text(str(Path("a.mjpeg").read_bytes().rindex(b"\xff\xd8")))
@@ -253,14 +253,14 @@ def test_a_last_frame_that_ffmpeg_passes_over(options, meter):
 
 
 def transport_packets(codec):
-    """All of them, and the places of those that start a frame."""
+    """All the packets, and the positions of the packets that start a frame."""
     whole = encode(FRAMES, f"-pix_fmt yuv420p {codec} -g 5 -bf 0 -f mpegts -")
     packets = [whole[at : at + 188] for at in range(0, len(whole), 188)]
     return packets, [i for i, packet in enumerate(packets) if packet[1] & 0x5F == 0x41]
 
 
 def test_a_transport_stream_that_lacks_packets_of_its_first_frame(meter):
-    """H.265's decoder does not notice."""
+    """FFmpeg's H.265 decoder reports no error for this damage."""
     packets, starts = transport_packets(X265)
     Path("a.m3u8").write_text(
         "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n#EXT-X-ENDLIST\n"

@@ -21,7 +21,7 @@ CELLS = 12 * 12 + 6 * 6 + 3 * 3
 NAMES = {"names": "{0: 'cat', 1: 'dog'}"}
 NMS = {"args": "{'batch': 1, 'nms': True}"}
 CORNERS, CENTRED = [8, 24, 40, 40], [24, 32, 32, 16]
-# Turned by a quarter, it covers the same pixels.
+# Rotated by 90 degrees, the box covers the same pixels.
 TURNED, ANGLE = [24, 32, 16, 32], math.pi / 2
 POINTS, MASK = [30, 30, 0.9] * 17, [0.95, -1.5] * 16
 PROTOTYPES = np.zeros((1, 32, SIDE // 4, SIDE // 4))

@@ -1,4 +1,4 @@
-"""Pictures of many formats, padded JPEGs, videos that are cut off, and turned H.264."""
+"""Pictures of many formats, padded JPEGs, videos that are truncated, and rotated H.264."""
 
 import io
 import re
@@ -201,7 +201,7 @@ def test_h264s_orientation_message(message, turn):
     insert = f"{options} -bsf:v h264_metadata=display_orientation=insert:{message}"
     outputs = f"{insert} a.mp4 {insert} a.h264 {insert} -frames:v 3 one.h264 {options} plain.h264"
     encode([RAMPS] * 6, outputs)
-    # A stream whose key frames have each had a message is upright from one that has none.
+    # If every key frame so far had an orientation SEI, a key frame without one resets it.
     Path("b.h264").write_bytes(Path("one.h264").read_bytes() * 2 + Path("plain.h264").read_bytes())
     frames = [frame for path in ("a.mp4", "a.h264", "b.h264") for frame in read_all(path)[0]]
     for frame, expected in zip(frames, [turn(RAMPS)] * 18 + [RAMPS] * 6, strict=True):

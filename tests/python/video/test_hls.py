@@ -18,7 +18,7 @@ def _meter(ferrule_command):
 
 
 def watch(*playlists, pause=0):
-    """The number, timestamp and level of each frame until the stream ends, and the notices."""
+    """The number, timestamp and grey level of each frame until the stream ends, and the notices."""
     seen, notices = [], []
     with (
         Broadcast(*playlists) as stream,
@@ -33,7 +33,7 @@ def watch(*playlists, pause=0):
 
 
 def assert_frames(seen, positions):
-    """These frames of the fade came, each once and at its own time."""
+    """Checks that these frames of the fade arrived, each once and with its timestamp."""
     positions = np.array(positions)
     np.testing.assert_array_equal(seen[:, 0], np.arange(len(positions)))
     np.testing.assert_allclose(seen[:, 1], (positions - positions[0]) / 25, atol=1e-6)

@@ -1,4 +1,4 @@
-"""Annotations replace only what Ferrule drew, and records no model or labels."""
+"""Annotations replace only what Ferrule drew, and records never replace a model or labels."""
 
 import os
 import shutil

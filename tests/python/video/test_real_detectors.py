@@ -1,4 +1,4 @@
-"""Real detectors against loops over OpenCV and ONNX Runtime."""
+"""Compares real detectors with a reference that uses OpenCV and ONNX Runtime."""
 
 import subprocess
 import sys
@@ -27,7 +27,7 @@ def iou(a, b):
 
 
 def assert_same_boxes(record, expected, threshold):
-    """Each box that is clear of the threshold, on either side, has a partner on the other."""
+    """Each box well above the threshold, in either result, has a match in the other result."""
     found = [(each["class"], each["score"], each["box"]) for each in record["detections"]]
     for these, those in ((found, expected), (expected, found)):
         for kind, score, box in these:
