@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ferrule import _core
-from ferrule._engine import Engine, build, load, set_memory_limit
+from ferrule._engine import Engine, ThreadPool, build, load, set_memory_limit
 from ferrule._errors import Error, Notice
 from ferrule._info import Measurement, Metadata, Report, ValueInfo
 from ferrule._operators import TensorType, register_operator
@@ -23,6 +23,7 @@ __all__ = [
     "Notice",
     "Report",
     "TensorType",
+    "ThreadPool",
     "ValueInfo",
     "build",
     "load",

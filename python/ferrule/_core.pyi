@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from threading import Event
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,10 @@ class Context:
         self, feeds: dict[str, Any], buffers: dict[str, _Memory], cancel: Event | None
     ) -> dict[str, Any]: ...
 
+class ThreadPool:
+    def __init__(self, threads: int) -> None: ...
+    def threads(self) -> int: ...
+
 def build(
     source: str | bytes,
     threads: int,
@@ -46,6 +50,7 @@ def build(
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
     memory_map: bool,
+    thread_pool: ThreadPool | None,
 ) -> Engine: ...
 def load(
     source: str | bytes,
@@ -54,6 +59,7 @@ def load(
     notice: Callable[[str], object],
     progress: Callable[[str, int, int], object] | None,
     memory_map: bool,
+    thread_pool: ThreadPool | None,
 ) -> Engine: ...
 def register_operator(
     domain: str,
@@ -156,6 +162,7 @@ class Preprocessor:
     def placement(self, width: int, height: int) -> tuple[float, float, int, int]: ...
 
 class Detector:
+    @overload
     def __init__(
         self,
         engine: Engine,
@@ -168,6 +175,8 @@ class Detector:
         jsonl: str,
         annotate: str,
     ) -> None: ...
+    @overload
+    def __init__(self, path: str, stages: list[str], threads: int, encoding: str) -> None: ...
     def receive(self, seconds: float) -> tuple[str, int, float, list[Any], Picture] | None: ...
     def take_notices(self) -> list[str]: ...
     def statistics(self) -> tuple[float, int, list[Any], list[str]]: ...

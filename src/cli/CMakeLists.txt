@@ -7,7 +7,7 @@ include(page/embed.cmake)
 ferrule_embed_page(${CMAKE_CURRENT_BINARY_DIR}/page_template.inc)
 target_include_directories(ferrule_commands PUBLIC ${PROJECT_SOURCE_DIR}/src
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(ferrule_commands PUBLIC ${layers} CLI11::CLI11 ferrule::yaml)
+target_link_libraries(ferrule_commands PUBLIC ${layers} CLI11::CLI11)
 ferrule_unity(ferrule_commands)
 
 add_executable(ferrule_cli main.cpp)

@@ -5,7 +5,7 @@
 #include "base/check.h"
 #include "cli/arguments.h"
 #include "cli/command_line.h"
-#include "cli/text.h"
+#include "ferrule/stream.h"
 
 int main(int argc, char** argv) {
   using namespace ferrule;
@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
   // An address in the wrong place, such as the model's, is quoted by code that expects a path.
   const auto message_of = [&](const std::exception& error) {
     std::string message = error.what();
-    for (int i = 1; i < argc; ++i) message = cli::without_secrets(message, argv[i]);
+    for (int i = 1; i < argc; ++i) message = stream::without_secrets(message, argv[i]);
     return message;
   };
   try {

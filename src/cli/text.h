@@ -14,9 +14,6 @@ void print_line(std::string_view label, std::string_view text);
 /// Prints a line on standard error.
 void print_notice(std::string_view text);
 
-/// The message with only the public part of `value`, if that is an address and is quoted there.
-std::string without_secrets(std::string message, const std::string& value);
-
 /// Such as "1 thread" or "2 threads".
 std::string counted(int64_t count, std::string_view noun);
 

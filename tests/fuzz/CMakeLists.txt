@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ferrule_fuzz ${sources})
 target_include_directories(ferrule_fuzz PRIVATE ..)
-target_link_libraries(ferrule_fuzz PRIVATE ferrule_commands ${layers})
+target_link_libraries(ferrule_fuzz PRIVATE ${layers})
 ferrule_unity(ferrule_fuzz)
 if(FERRULE_SANITIZE MATCHES "fuzzer")
   target_compile_definitions(ferrule_fuzz PRIVATE FERRULE_LIBFUZZER)

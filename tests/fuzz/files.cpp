@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "cli/vision/pipeline_file.h"
+#include "ferrule/stream.h"
 #include "formats/csv/table.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/values.h"
@@ -69,11 +69,9 @@ void try_table(std::string_view input) {
 }
 
 void try_pipeline(std::string_view input) {
-  cli::Arguments arguments;
-  arguments.model = saved(input);
   // It is never started, so nothing that the file names is connected to or written.
   stream::Pipeline pipeline;
-  cli::assemble_pipeline(arguments, pipeline);
+  stream::load_pipeline(pipeline, saved(input));
 }
 
 }  // namespace ferrule::fuzz

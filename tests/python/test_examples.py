@@ -108,6 +108,8 @@ def test_a_pages_python_and_commands_run(release, page):
     texts = [*scripts, *examples(release, page, "python", "yaml")]
     assert not any("://" in text for text in texts), "a test must not call an invented address"
     save_model_of(page, ".")
+    if pipelines := examples(release, page, "yaml"):
+        Path("pipeline.yaml").write_text(pipelines[0])
     code = [t for t in examples(release, page, "python") if t.splitlines()[0] not in CANNOT_RUN]
     if code:
         before, after = AROUND_PYTHON[page]
