@@ -11,47 +11,50 @@ from onnx_cases import REASONS, failing_tests
 
 PAGE = ROOT / "docs/operators.md"
 HALVES = """\
-A model in float16 or bfloat16 computes in float32, in subgraphs, functions, sequences and folded
-constants too. So a square or a sum may pass 65504 on the way to a result that does not. A value is
-rounded to 16 bits only:
+On the CPU, a float16 or bfloat16 model computes in float32, including its subgraphs, functions,
+sequences and constant folding. So an intermediate value, such as a square or a sum, may exceed
+65504 without overflow. A value is rounded to 16 bits only:
 
-- as an output of the model; nodes that also read it get it unrounded;
+- as a model output (other nodes that read it get the unrounded value);
 - by the model's own `Cast` or `CastLike` from another type;
 - for `BitCast`, `QuantizeLinear`, `Unique`, a cast to strings and custom operators;
-- where weights are dequantised to that type, or a node such as `RandomNormal` is asked for it.
+- where weights are dequantized to a 16-bit type, or a node such as `RandomNormal` generates one.
 
 The weights of convolutions and MatMuls are held in float32, unless you ask for
 [`--precision fp16`](precision.md). Large embedding tables, rotary tables and recurrent weights stay
 in 16 bits. A GPU takes [the model's own precision](cuda.md#precision) unless you give one."""
 MASKS = """\
 In `Attention`, `MultiHeadAttention` and `GroupQueryAttention`, a query's result does not depend on
-the keys and values that are hidden from it, even if they hold NaN or infinity. So the unused part
-of a cache need not be cleared. A key is hidden by:
+masked keys and values, even if they hold NaN or infinity. So the unused part of a KV cache need not
+be cleared. A key is masked by:
 
-- its sequence's length (`nonpad_kv_seqlen`, `seqlens_k`), causality or a window;
-- `false` in a boolean mask, or minus infinity in a mask or bias that is added;
-- com.microsoft's padding mask, with a `mask_filter_value` of -1000 or less, as the default is.
-  As in ONNX Runtime, a query that sees nothing but such padding attends to it.
+- its sequence's length (`nonpad_kv_seqlen`, `seqlens_k`), a causal mask or a sliding window;
+- `false` in a boolean mask, or minus infinity in an additive mask or bias;
+- com.microsoft's padding mask, if `mask_filter_value` is -1000 or less, as it is by default. As in
+  ONNX Runtime, a query whose keys are all such padding still attends to them.
 
-Any other query that sees no key gives zeros. `GroupQueryAttention` with keys and values of length 0
-attends over its past alone, as layers that share a cache do. Attention that a model builds from
-`MatMul` and `Softmax` means what those operators do, and so reads every value."""
+Any other fully masked query gives zeros. `GroupQueryAttention` with new keys and values of length 0
+attends only to its past, which suits layers that share a KV cache. Attention that a model builds
+from `MatMul` and `Softmax` follows those operators' definitions, and so reads every value."""
 DIFFERENCES = """\
-- A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts the taps that hang over
-  the padding's end, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX Runtime.
-- `DynamicQuantizeLSTM` has quantised weights but float32 activations, which ONNX Runtime rounds to
-  eight bits. Its results are nearer to the float model's, and can be far from ONNX Runtime's.
-- `QLinearSoftmax` divides by its output's scale, where ONNX Runtime multiplies by the inverse
-  rounded down (254 for a float32 1/255). `QLinearAdd` may round an exact tie the other way. Both
-  are one step at most, but the steps add up in a deep model. Ferrule's results are those of the
-  same model with `QuantizeLinear` and `DequantizeLinear`.
-- Trees send NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` too.
-- `post_transform` is always applied, where ONNX Runtime leaves it out for a model with one score.
-  `PROBIT` is exact, where that has three digits.
-- A two-class model with one score s gives `[1 - s, s]` if it is a forest with no negative weight
-  and no transform, and otherwise the transform of `[-s, s]`. ONNX does not say which. With a score
-  for each, the label is that of the larger, which ONNX Runtime's need not be.
-- A flag other than 0 or 1 is an error, unless ONNX says what it means."""
+- A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts window positions beyond
+  the end of the padding, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX
+  Runtime.
+- `DynamicQuantizeLSTM` has quantized weights but keeps its activations in float32, where ONNX
+  Runtime quantizes them to 8 bits. Ferrule's results are nearer to the float model's, and can be
+  far from ONNX Runtime's.
+- `QLinearSoftmax` divides by its output scale, where ONNX Runtime multiplies by the reciprocal
+  rounded down (254 for a float32 1/255). `QLinearAdd` may round an exact tie the other way. Each
+  differs by at most one quantization step, but the differences add up in a deep model. Ferrule's
+  results equal those of the same model in QDQ form.
+- Tree ensembles route NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` nodes too.
+- `post_transform` is always applied; ONNX Runtime skips it for a model with one score. `PROBIT` is
+  exact; ONNX Runtime's is accurate to three digits.
+- ONNX does not define the output of a binary classifier with one score s. Ferrule gives
+  `[1 - s, s]` for a tree ensemble with no negative weight and no transform, and otherwise the
+  transform of `[-s, s]`. With two scores, the label is that of the larger, which is not always so
+  in ONNX Runtime.
+- A boolean attribute other than 0 or 1 is an error, unless ONNX defines its meaning."""
 
 
 def _listed(names):
@@ -71,7 +74,7 @@ def render():
         "<!-- Written by tests/python/operators_page.py. -->",
         f"Ferrule follows ONNX up to opset {_ferrule_interpreter.NEWEST_OPSET}; a newer model runs "
         "with a warning. A build lists all the\noperators that a model needs and Ferrule lacks, "
-        "and you can [add your own](custom-operators.md).",
+        "and you can [add custom ones](custom-operators.md).",
     ]
     for domain, names in domains.items():
         parts += [f"## {domain or 'The default domain'} ({len(names)})", _listed(names)]
@@ -83,7 +86,7 @@ def render():
     parts += [
         "## Failing tests",
         f"The node tests and simple models of onnx {onnx.__version__} pass through "
-        f"`ferrule.backend` at the suite's own\ntolerances, but for these {len(failing)}.",
+        f"`ferrule.backend` at the suite's own\ntolerances, except for these {len(failing)}.",
     ]
     for reason, text in REASONS.items():
         if names := [name for name in failing if failing[name] == reason]:
