@@ -56,7 +56,7 @@ endforeach()
 add_test(NAME os_layer COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
                                ${CMAKE_CURRENT_SOURCE_DIR}/base/check_os_layer.cmake)
 
-# Runs folders in the layout of ONNX's backend tests on the plain interpreter.
+# Runs folders in the layout of ONNX's backend tests on the reference kernels.
 file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_executable(ferrule_conformance ${conformance_sources})
 target_include_directories(ferrule_conformance PRIVATE .)

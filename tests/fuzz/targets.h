@@ -26,7 +26,7 @@ void try_table(std::string_view input);
 /// A pipeline file in the working folder, up to where it would start.
 void try_pipeline(std::string_view input);
 
-/// Builds or loads, and runs on made-up inputs and on `given`.
+/// Builds or loads, and runs on random inputs and on `given`.
 void try_to_run(engine::Source source, const Values& given = {});
 
 }  // namespace ferrule::fuzz

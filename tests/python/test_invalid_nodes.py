@@ -98,7 +98,7 @@ def test_running_out_of_memory_names_the_node_and_the_engine_survives(result):
     assert_close(run_engine(engine, feeds(2)), run_ort(model, feeds(2)))
 
 
-def test_the_table_of_forms_is_current():
+def test_the_table_of_schemas_is_current():
     made = runpy.run_path(str(ROOT / "scripts/make_schema_table.py"))["render"]()
     is_current = (ROOT / "src/ops/schema_table.h").read_text() == made + "\n"
     assert is_current, f"run scripts/make_schema_table.py for onnx {onnx.__version__}"

@@ -51,7 +51,7 @@ TEST(Packing, RejectsWhatItCannotRepresent) {
   EXPECT_THAT(quant_error("Pack", {Tensor::from<uint8_t>({1}, {8})}, {{"bits", 3}}),
               HasSubstr("not below the radix 8"));
   EXPECT_THAT(quant_error("Unpack", {zero_bytes({1}), scalar_tensor<int64_t>(3)}, {{"bits", 3}}),
-              HasSubstr("3 codes take 2 words, not 1"));
+              HasSubstr("3 values take 2 words, not 1"));
   EXPECT_THAT(
       quant_error("DequantizePacked", {zero_bytes({17})},
                   {{"format", std::string("gguf:q4_0")}, {"shape", std::vector<int64_t>{32}}}),

@@ -116,7 +116,7 @@ def test_what_a_mixed_model_has_in_float32_stays_in_that(tail):
     }
     model = make_model(head + nodes, {"x": X}, ["y"], weights)
     engine = ferrule.build(model, device="cuda")
-    # On another card it is built again from the file.
+    # On another GPU it is built again from the file.
     for each in (engine, ferrule.load(engine.to_bytes(), device="cuda:1", on_notice=len)):
         assert each.report.precision == "fp16"
         assert each.report.wide_layers == ({"y": "model"} if nodes[-1].op_type == "MatMul" else {})

@@ -35,7 +35,7 @@ struct DepthwiseRow {
 };
 
 /// The sum divided by `divisor`, or the maximum, over rows x columns arrays of `length` floats.
-struct GridReduction {
+struct WindowReduction {
   const float* input;
   int64_t rows;
   int64_t row_step;
@@ -187,9 +187,9 @@ struct Kernels {
   /// column's first element.
   void (*column_moments)(const float* x, int64_t rows, int64_t columns, float* sums,
                          float* squares);
-  void (*grid_sum)(const GridReduction& grid);
+  void (*window_sum)(const WindowReduction& window);
   /// NaN counts as larger than any number. The maximum of no elements is the lowest float.
-  void (*grid_max)(const GridReduction& grid);
+  void (*window_max)(const WindowReduction& window);
   float (*sum)(const float* x, int64_t count);
   float (*largest)(const float* x, int64_t count);
   /// The weighted sum of `taps` arrays that start at `offsets` from `x`. An array of weight zero is

@@ -76,7 +76,7 @@ struct LowPrecisionBlock {
 
 /// A uint8 max pool over a window of rows x columns pixels, each of `length` channels. An empty
 /// window gives 0.
-struct ByteGrid {
+struct ByteWindow {
   const uint8_t* input;
   int64_t rows;
   int64_t row_step;
@@ -107,7 +107,7 @@ struct LowPrecisionKernels {
   QuantParams (*quantize_row)(const float* x, uint8_t* y, int64_t count);
   /// Extends [low, high] to hold every element that is not NaN.
   void (*extend_range)(const float* x, int64_t count, float& low, float& high);
-  void (*byte_max)(const ByteGrid& grid);
+  void (*byte_max)(const ByteWindow& window);
 
   void (*to_int16)(const uint8_t* x, void* y, int64_t count);
   /// Set only if there is a bf16 GEMM kernel.

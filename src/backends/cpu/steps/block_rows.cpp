@@ -74,7 +74,7 @@ class RowBlockStep final : public runtime::Step {
   }
 
   void sum_pixels(const float* pixels, int64_t count, float divisor, float* sums) const {
-    rows_.kernels.grid_sum({pixels, 1, 0, count, rows_.channels, rows_.channels, divisor, sums});
+    rows_.kernels.window_sum({pixels, 1, 0, count, rows_.channels, rows_.channels, divisor, sums});
   }
 
   /// Returns a row of the depthwise convolution's input. `line` counts rows through all images.

@@ -69,9 +69,9 @@ class SlicedBlockStep final : public runtime::Step {
           layers_.activation, output + y * row_step);
     }
     if (!layers_.pools) return;
-    rows.kernels.grid_sum({output, height, row_step, width, rows.all_channels, rows.channels,
-                           static_cast<float>(height * width),
-                           launch.output(1) + image * rows.all_channels + channel});
+    rows.kernels.window_sum({output, height, row_step, width, rows.all_channels, rows.channels,
+                             static_cast<float>(height * width),
+                             launch.output(1) + image * rows.all_channels + channel});
   }
 
   const BlockLayers& layers_;

@@ -47,16 +47,16 @@ class ChannelsLastPool final : public CpuOperator {
   void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,
                   int64_t channels, bool is_uint8, int64_t pixel, int64_t last) const {
     const int64_t width = window.output[1];
-    GridReduction grid{.row_step = window.dilations[0] * window.input[1] * channels,
-                       .column_step = window.dilations[1] * channels,
-                       .length = channels,
-                       .divisor = 1};
+    WindowReduction reduction{.row_step = window.dilations[0] * window.input[1] * channels,
+                              .column_step = window.dilations[1] * channels,
+                              .length = channels,
+                              .divisor = 1};
     for (int64_t line = pixel / width; pixel < last; ++line) {
       const int64_t y = line % window.output[0];
       const TapRange rows = taps_between(window, 0, y, 0, window.input[0]);
       const int64_t top =
           line / window.output[0] * window.input[0] + window.position(0, y, rows.first);
-      grid.rows = rows.count;
+      reduction.rows = rows.count;
       const int64_t end = std::min(width, last - line * width);
       for (int64_t x = pixel - line * width, count = 1; x < end; x += count, pixel += count) {
         const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
@@ -66,24 +66,25 @@ class ChannelsLastPool final : public CpuOperator {
             window.strides[1] == 1 && columns.count == window.kernel[1] && !is_uint8;
         const int64_t room = window.input[1] - window.position(1, x, columns.count - 1);
         count = is_run ? std::min(room, end - x) : 1;
-        grid.length = count * channels;
+        reduction.length = count * channels;
         const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
-        grid.columns = columns.count;
+        reduction.columns = columns.count;
         const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
         if (is_uint8) {
-          kernels.low_precision.byte_max({launch.input<uint8_t>(0) + offset, grid.rows,
-                                          grid.row_step, grid.columns, grid.column_step, channels,
+          kernels.low_precision.byte_max({launch.input<uint8_t>(0) + offset, reduction.rows,
+                                          reduction.row_step, reduction.columns,
+                                          reduction.column_step, channels,
                                           launch.output<uint8_t>() + pixel * channels});
           continue;
         }
-        grid.input = launch.input(0) + offset;
-        grid.output = launch.output() + pixel * channels;
+        reduction.input = launch.input(0) + offset;
+        reduction.output = launch.output() + pixel * channels;
         if (is_max_) {
-          kernels.grid_max(grid);
+          kernels.window_max(reduction);
         } else {
-          grid.divisor =
+          reduction.divisor =
               static_cast<float>(divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
-          kernels.grid_sum(grid);
+          kernels.window_sum(reduction);
         }
       }
     }

@@ -14,7 +14,7 @@ struct RecurrentLayer {
         size(attributes.integer("hidden_size")),
         is_reversed(attributes.text("direction", "") == "reverse"),
         directions(attributes.text("direction", "") == "bidirectional" ? 2 : 1),
-        resets_late(attributes.is_nonzero("linear_before_reset")) {
+        linear_before_reset(attributes.is_nonzero("linear_before_reset")) {
     require((gates == 3 || gates == 4) && size > 0, "it has no valid number of gates and units");
   }
 
@@ -22,7 +22,7 @@ struct RecurrentLayer {
   int64_t size;
   bool is_reversed;
   int64_t directions;
-  bool resets_late;
+  bool linear_before_reset;
 };
 
 /// With two directions and few threads, the directions run side by side. Otherwise the threads
@@ -83,7 +83,7 @@ class RecurrentStep final : public runtime::Step {
 
   struct Cell {
     const float* weights;
-    const float* late_bias;
+    const float* recurrence_bias;
     float* hidden;
     float* memory;  ///< An LSTM's cell state; a GRU's work space.
     float* gates;
@@ -98,7 +98,7 @@ class RecurrentStep final : public runtime::Step {
   void walk(const Launch& launch, int64_t direction, int64_t longest, Team& team) const {
     const uint64_t scratch = direction * walk_bytes_;
     const Cell cell{launch.input(1) + direction * weights_per_direction_,
-                    shifted(launch.input(kLateBiasInput), direction * size_),
+                    shifted(launch.input(kRecurrenceBiasInput), direction * size_),
                     scratch_floats(launch, scratch),
                     scratch_floats(launch, scratch + state_bytes_),
                     scratch_floats(launch, scratch + 2 * state_bytes_),
@@ -174,18 +174,19 @@ class RecurrentStep final : public runtime::Step {
               .c_stride = width_,
               .residual = cell.gates,
               .activation = {Activation::Kind::Sigmoid}});
-    if (layer_.resets_late) {
-      multiply(cell, 1,
-               {.a = cell.hidden, .c = cell.memory, .c_stride = size_, .bias = cell.late_bias});
+    if (layer_.linear_before_reset) {
+      multiply(
+          cell, 1,
+          {.a = cell.hidden, .c = cell.memory, .c_stride = size_, .bias = cell.recurrence_bias});
     }
     for (int64_t b = 0; b < batch_; ++b) {
       float* work = cell.memory + b * size_;
       float* candidate = candidates + b * width_;
-      combine(candidate - size_, BinaryOp::Mul, layer_.resets_late ? work : cell.hidden + b * size_,
-              work);
-      if (layer_.resets_late) combine(candidate, BinaryOp::Add, work, candidate);
+      combine(candidate - size_, BinaryOp::Mul,
+              layer_.linear_before_reset ? work : cell.hidden + b * size_, work);
+      if (layer_.linear_before_reset) combine(candidate, BinaryOp::Add, work, candidate);
     }
-    if (!layer_.resets_late) {
+    if (!layer_.linear_before_reset) {
       multiply(cell, 1,
                {.a = cell.memory, .c = candidates, .c_stride = width_, .residual = candidates});
     }
@@ -229,7 +230,7 @@ class PackedRecurrent final : public CpuOperator {
     };
     constexpr DataType kFloat = DataType::Float32;
     expect(0, "X", kFloat, {x[0], x[1], layer_.directions * layer_.gates * layer_.size});
-    expect(kLateBiasInput, "B", kFloat, {layer_.directions, layer_.size});
+    expect(kRecurrenceBiasInput, "B", kFloat, {layer_.directions, layer_.size});
     expect(kLengthsInput, "sequence_lens", DataType::Int32, {x[1]});
     expect(kFirstStateInput, "initial_h", kFloat, state);
     expect(kFirstStateInput + 1, "initial_c", kFloat, state);

@@ -15,7 +15,7 @@
 
 namespace ferrule::cpu {
 
-constexpr size_t kLateBiasInput = 3;
+constexpr size_t kRecurrenceBiasInput = 3;
 constexpr size_t kLengthsInput = 4;
 constexpr size_t kFirstStateInput = 5;
 

@@ -24,7 +24,7 @@ StepPtr reduce_rows(const Kernels& kernels, const ops::AxisSpan& span, bool is_m
 /// work.
 StepPtr reduce_columns(const Kernels& kernels, const ops::AxisSpan& span, bool is_max,
                        float divisor) {
-  const auto reduce = is_max ? kernels.grid_max : kernels.grid_sum;
+  const auto reduce = is_max ? kernels.window_max : kernels.window_sum;
   int64_t chunk = 64;
   while (chunk * chunk < span.count) chunk *= 2;
   const int64_t chunks = ceil_div(span.count, chunk);

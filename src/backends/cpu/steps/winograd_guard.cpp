@@ -54,7 +54,7 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
                       filter.data(), channels, channels, kTaps);
     const BinaryOperand operand{filter.data(), 0, false};
     kernels.binary(BinaryOp::Mul, operand, operand, squares.data(), 1, std::ssize(filter));
-    kernels.grid_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels.data()});
+    kernels.window_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels.data()});
     const float energy = kernels.sum(of_channels.data(), channels);
     if (!(energy < kLargestFilter)) return {};
     if (!std::isnormal(energy)) continue;

@@ -93,21 +93,21 @@ __attribute__((flatten)) void extend_range(const float* x, int64_t count, float&
   high = hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(highs[0], highs[1])));
 }
 
-__attribute__((flatten)) void byte_max(const ByteGrid& grid) {
+__attribute__((flatten)) void byte_max(const ByteWindow& window) {
   const auto take = [&](auto tag, int64_t at) {
     auto most = hn::Zero(tag);
-    for (int64_t row = 0; row < grid.rows; ++row) {
-      const uint8_t* cell = grid.input + row * grid.row_step + at;
-      for (int64_t column = 0; column < grid.columns; ++column, cell += grid.column_step) {
+    for (int64_t row = 0; row < window.rows; ++row) {
+      const uint8_t* cell = window.input + row * window.row_step + at;
+      for (int64_t column = 0; column < window.columns; ++column, cell += window.column_step) {
         most = hn::Max(most, hn::LoadU(tag, cell));
       }
     }
-    hn::StoreU(most, tag, grid.output + at);
+    hn::StoreU(most, tag, window.output + at);
   };
   int64_t at = 0;
-  for (; at + 4 * kLanes <= grid.length; at += 4 * kLanes) take(hn::ScalableTag<uint8_t>(), at);
-  for (; at + 8 <= grid.length; at += 8) take(hn::FixedTag<uint8_t, 8>(), at);
-  for (; at < grid.length; ++at) take(hn::FixedTag<uint8_t, 1>(), at);
+  for (; at + 4 * kLanes <= window.length; at += 4 * kLanes) take(hn::ScalableTag<uint8_t>(), at);
+  for (; at + 8 <= window.length; at += 8) take(hn::FixedTag<uint8_t, 8>(), at);
+  for (; at < window.length; ++at) take(hn::FixedTag<uint8_t, 1>(), at);
 }
 
 void to_int16(const uint8_t* x, void* y, int64_t count) {

@@ -106,7 +106,7 @@ void quantize(const float* x, QuantParams params, uint8_t* y, int64_t count);
 void dequantize(const uint8_t* x, QuantParams params, float* y, int64_t count);
 QuantParams quantize_row(const float* x, uint8_t* y, int64_t count);
 void extend_range(const float* x, int64_t count, float& low, float& high);
-void byte_max(const ByteGrid& grid);
+void byte_max(const ByteWindow& window);
 void to_int16(const uint8_t* x, void* y, int64_t count);
 void to_bfloat16(const float* x, void* y, int64_t count);
 void interleave(const uint8_t* const* rows, int row_count, int bits, int32_t* words, int64_t count);

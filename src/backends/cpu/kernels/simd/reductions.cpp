@@ -6,21 +6,22 @@ namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
 template <class Combine>
-FERRULE_INLINE void reduce_grid(const GridReduction& grid, float initial, const Combine& combine) {
+FERRULE_INLINE void reduce_window(const WindowReduction& window, float initial,
+                                  const Combine& combine) {
   const auto each_cell = [&](const auto& visit) {
-    for (int64_t row = 0; row < grid.rows; ++row) {
-      const float* cell = grid.input + row * grid.row_step;
-      for (int64_t column = 0; column < grid.columns; ++column) {
-        visit(cell + column * grid.column_step);
+    for (int64_t row = 0; row < window.rows; ++row) {
+      const float* cell = window.input + row * window.row_step;
+      for (int64_t column = 0; column < window.columns; ++column) {
+        visit(cell + column * window.column_step);
       }
     }
   };
-  const auto finish = [divisor = grid.divisor](Vector total) {
+  const auto finish = [divisor = window.divisor](Vector total) {
     return divisor == 1 ? total : total / splat(divisor);
   };
   constexpr int kAtOnce = 4;
   int64_t at = 0;
-  for (; at + kAtOnce * kLanes <= grid.length; at += kAtOnce * kLanes) {
+  for (; at + kAtOnce * kLanes <= window.length; at += kAtOnce * kLanes) {
     Vector totals[kAtOnce] = {splat(initial), splat(initial), splat(initial), splat(initial)};
     each_cell([&](const float* cell) {
       FERRULE_UNROLL
@@ -29,14 +30,14 @@ FERRULE_INLINE void reduce_grid(const GridReduction& grid, float initial, const 
       }
     });
     FERRULE_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) store(finish(totals[i]), grid.output + at + i * kLanes);
+    for (int i = 0; i < kAtOnce; ++i) store(finish(totals[i]), window.output + at + i * kLanes);
   }
   for_each_vector(
-      grid.length,
+      window.length,
       [&](auto part) {
         Vector total = splat(initial);
         each_cell([&](const float* cell) { total = combine(total, part.read(cell)); });
-        part.write(finish(total), grid.output);
+        part.write(finish(total), window.output);
       },
       at);
 }
@@ -47,13 +48,13 @@ __attribute__((flatten)) float sum(const float* x, int64_t count) {
   return sum_terms(count, [&](auto part) { return part.read(x); });
 }
 
-__attribute__((flatten)) void grid_sum(const GridReduction& grid) {
-  reduce_grid(grid, 0, [](Vector total, Vector x) { return total + x; });
+__attribute__((flatten)) void window_sum(const WindowReduction& window) {
+  reduce_window(window, 0, [](Vector total, Vector x) { return total + x; });
 }
 
-__attribute__((flatten)) void grid_max(const GridReduction& grid) {
-  const float initial = grid.rows > 0 && grid.columns > 0 ? -kInfinity : -__FLT_MAX__;
-  reduce_grid(grid, initial, [](Vector most, Vector x) { return nan_max(x, most); });
+__attribute__((flatten)) void window_max(const WindowReduction& window) {
+  const float initial = window.rows > 0 && window.columns > 0 ? -kInfinity : -__FLT_MAX__;
+  reduce_window(window, initial, [](Vector most, Vector x) { return nan_max(x, most); });
 }
 
 __attribute__((flatten)) float largest(const float* x, int64_t count) {

@@ -137,8 +137,8 @@ void softmax(const SoftmaxRows& given);
 void softmax_columns(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
 void normalize(const NormRows& given);
 void column_moments(const float* x, int64_t rows, int64_t columns, float* sums, float* squares);
-void grid_sum(const GridReduction& grid);
-void grid_max(const GridReduction& grid);
+void window_sum(const WindowReduction& window);
+void window_max(const WindowReduction& window);
 float sum(const float* x, int64_t count);
 float largest(const float* x, int64_t count);
 void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, float* y,

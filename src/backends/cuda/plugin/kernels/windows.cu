@@ -192,7 +192,7 @@ __global__ void __launch_bounds__(kRowTileBlock)
 }
 
 template <class T, int kSide>
-cudaError_t start_strips(const Depthwise& work, cudaStream_t stream) {
+cudaError_t start_depthwise(const Depthwise& work, cudaStream_t stream) {
   constexpr int kPixels = 4;
   // With fewer results, several pixels for each thread would leave most of a GPU idle. Both
   // variants add in the same order.
@@ -229,7 +229,7 @@ cudaError_t launch(const Depthwise& work, cudaStream_t stream) {
     return start(convolve_channels<kPack>, work, output_count(w) / kPack, stream);
   }
   return with_float_type(work.x.type, [&]<class T>(T) {
-    return side == 3 ? start_strips<T, 3>(work, stream) : start_strips<T, 5>(work, stream);
+    return side == 3 ? start_depthwise<T, 3>(work, stream) : start_strips<T, 5>(work, stream);
   });
 }
 
