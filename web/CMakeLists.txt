@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
 add_library(ferrule_web OBJECT EXCLUDE_FROM_ALL ${sources})
 target_include_directories(ferrule_web PRIVATE .)
-target_link_libraries(ferrule_web PUBLIC ferrule_vision)
+target_link_libraries(ferrule_web PUBLIC ferrule_vision ferrule_steps)
 ferrule_unity(ferrule_web)
 if(NOT EMSCRIPTEN)
   return()

@@ -38,6 +38,9 @@ struct TableOptions {
   std::function<bool()> cancel;
 };
 
+/// The column names in a JSON list or in a line of CSV, as --columns takes them.
+FERRULE_API std::vector<std::string> parse_column_names(const std::string& list);
+
 /// Takes the next whole lines of CSV, in UTF-8. What it throws ends the scoring.
 using TableSink = std::function<void(std::string_view lines)>;
 

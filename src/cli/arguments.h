@@ -44,7 +44,7 @@ struct Arguments {
   // inspect, run and bench
   /// Empty for the one that an engine was built for.
   std::string device;
-  /// Sizes for inputs that are made up. They put no limit on the engine.
+  /// The shapes of random inputs. They put no limit on the engine.
   Shapes shapes;
   std::vector<std::string> inputs;
   bool random = false;

@@ -1,37 +1,26 @@
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/json.h"
-#include "cli/outputs.h"
-#include "cli/precision.h"
 #include "cli/progress.h"
-#include "engine/access.h"
-#include "engine/open.h"
-#include "engine/text.h"
+#include "cli/text.h"
+#include "cli/vision/photos.h"
 
 namespace ferrule::cli {
 
 void build_command(const Arguments& arguments) {
-  const Engine engine = [&] {
-    engine::Source source(arguments.model);
-    refuse_to_overwrite(arguments.output, arguments, source.engine_file() != nullptr);
-    Progress progress;
-    const BuildOptions options = options_with_samples(source, arguments, progress.callbacks());
-    return engine::build_from(std::move(source), options);
-  }();
-  engine.save(arguments.output);
-
+  const Engine engine =
+      build_to_file(arguments.model, arguments.output, build_options(arguments, Progress()),
+                    sample_files(arguments));
   const Report report = engine.report();
-  const quantization::Decisions& decisions = EngineAccess::core(engine).decisions();
-  const bool is_int8 = find_precision(report.precision) == Precision::Int8;
+  const bool is_int8 = report.precision == "int8";
   if (arguments.json) {
     Json json = json_of(report);
-    if (is_int8) json["int8_layers"] = quantization_json(decisions);
+    if (is_int8) json["int8_layers"] = json_of(int8_layers(engine));
     print_json(json);
   } else {
-    fmt::print("{}{}{}", to_string(report), is_int8 ? quantization_lines(decisions) : "",
-               engine::report_line("saved", arguments.output));
+    fmt::print("{}{}", to_string(report), is_int8 ? to_string(int8_layers(engine)) : "");
+    print_line("saved", arguments.output);
   }
 }
 

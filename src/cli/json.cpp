@@ -75,18 +75,23 @@ Json json_of(const Report& report) {
   return json;
 }
 
-Json json_of(const runtime::StepReport& step) {
-  Json json;
-  json["name"] = step.node->name;
-  json["operator"] = step.node->op_type;
-  json["kernel"] = step.kernel;
-  json["device"] = step.device.empty() ? Json() : Json(step.device);
-  for (const auto& [key, facts] : {std::pair("inputs", &step.inputs), {"outputs", &step.outputs}}) {
-    Json& list = json[key] = Json::array();
-    for (const ir::Fact& fact : *facts) list.emplace_back(to_string(fact));
+Json json_of(const Step& step) {
+  return {{"name", step.name},     {"operator", step.op_type},
+          {"kernel", step.kernel}, {"device", step.device.empty() ? Json() : Json(step.device)},
+          {"inputs", step.inputs}, {"outputs", step.outputs},
+          {"flops", step.flops}};
+}
+
+Json json_of(const std::vector<Int8Layer>& layers) {
+  Json list = Json::array();
+  for (const Int8Layer& layer : layers) {
+    Json& entry = list.emplace_back();
+    entry["name"] = layer.name;
+    entry["scale"] = layer.scale ? Json(*layer.scale) : Json();
+    entry["zero_point"] = layer.scale ? Json(layer.zero_point) : Json();
+    entry["rescaled"] = layer.is_smoothed;
   }
-  json["flops"] = step.flops;
-  return json;
+  return list;
 }
 
 std::string json_text(const Json& json) {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ferrule/engine.h"
-#include "runtime/executor.h"
+#include "base/check.h"
+#include "ferrule/inspect.h"
 
 namespace ferrule::cli {
 
@@ -18,7 +18,8 @@ Json json_of(const std::vector<ValueInfo>& values);
 Json json_of(const std::optional<Measurement>& measurement);
 Json json_of(const std::vector<WideLayer>& layers);
 Json json_of(const Report& report);
-Json json_of(const runtime::StepReport& step);
+Json json_of(const Step& step);
+Json json_of(const std::vector<Int8Layer>& layers);
 
 /// Serializes on one line. Invalid UTF-8 is replaced, not refused.
 std::string json_text(const Json& json);

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "cli/arguments.h"
 #include "cli/command_line.h"
+#include "ferrule/rewrite.h"
 #include "ferrule/stream.h"
 
 int main(int argc, char** argv) {
@@ -18,6 +19,10 @@ int main(int argc, char** argv) {
     for (int i = 1; i < argc; ++i) message = stream::without_secrets(message, argv[i]);
     return message;
   };
+  const auto usage_error = [&](const std::exception& error) {
+    std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", message_of(error).c_str());
+    return kExitUsage;
+  };
   try {
     cli::run_command_line(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
@@ -25,8 +30,12 @@ int main(int argc, char** argv) {
     }
     return 0;
   } catch (const cli::UsageError& error) {
-    std::fprintf(stderr, "error: %s\nRun with --help for usage.\n", message_of(error).c_str());
-    return kExitUsage;
+    return usage_error(error);
+  } catch (const PathError& error) {
+    return usage_error(error);
+  } catch (const MismatchError& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return kExitDifference;
   } catch (const cli::FoundDifference& found) {
     std::fflush(stdout);
     std::fprintf(stderr, "%s\n", found.what());

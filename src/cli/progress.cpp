@@ -2,9 +2,9 @@
 
 #include <cstdio>
 
+#include "base/check.h"
 #include "base/os/process.h"
 #include "cli/text.h"
-#include "engine/open.h"
 
 namespace ferrule::cli {
 
@@ -37,11 +37,27 @@ void Progress::erase_line() {
   has_line_ = false;
 }
 
-Engine open_engine(engine::Source source, const Arguments& arguments) {
+Engine open_engine(const Arguments& arguments) {
   Progress progress;
-  return engine::load_from(std::move(source), {.threads = arguments.threads,
-                                               .device = arguments.device,
-                                               .callbacks = progress.callbacks()});
+  return load(arguments.model, {.threads = arguments.threads,
+                                .device = arguments.device,
+                                .callbacks = progress.callbacks()});
+}
+
+BuildOptions build_options(const Arguments& arguments, Progress&& progress) {
+  BuildOptions options = arguments.build;
+  options.threads = arguments.threads;
+  options.callbacks = progress.callbacks();
+  return options;
+}
+
+ToolOptions tool_options(const Arguments& arguments, Progress&& progress) {
+  return {.input_files = arguments.inputs,
+          .shapes = arguments.shapes,
+          .tolerance = arguments.tolerance,
+          .threads = arguments.threads,
+          .device = arguments.device,
+          .callbacks = progress.callbacks()};
 }
 
 }  // namespace ferrule::cli

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "cli/arguments.h"
-#include "engine/file/source.h"
-#include "ferrule/engine.h"
+#include "ferrule/tools.h"
 
 namespace ferrule::cli {
 
@@ -32,6 +31,11 @@ class Progress {
 };
 
 /// ferrule::load, showing progress.
-Engine open_engine(engine::Source source, const Arguments& arguments);
+Engine open_engine(const Arguments& arguments);
+
+/// The flags of a build. The callbacks refer to `progress`.
+BuildOptions build_options(const Arguments& arguments, Progress&& progress);
+/// The flags that all tools share. The callbacks refer to `progress`.
+ToolOptions tool_options(const Arguments& arguments, Progress&& progress);
 
 }  // namespace ferrule::cli

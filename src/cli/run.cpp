@@ -1,54 +1,20 @@
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
 #include "cli/predict.h"
 #include "cli/progress.h"
+#include "cli/text.h"
 #include "cli/vision/photos.h"
 #include "cli/vision/settings.h"
-#include "engine/access.h"
-#include "engine/text.h"
-#include "formats/npy/npy.h"
-#include "formats/onnx/values.h"
-#include "tools/compare/dump.h"
 
 namespace ferrule::cli {
 namespace {
-
-/// Writes the outputs and returns their paths.
-std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
-                                                const std::string& folder) {
-  std::map<std::string, std::string> paths;
-  std::set<std::string> taken;
-  for (const ValueInfo& output : engine.outputs()) {
-    if (paths.contains(output.name)) continue;
-    const bool is_tensor = outputs.at(output.name).is_tensor();
-    const std::string& path = paths[output.name] =
-        std::filesystem::path(folder) /
-        (tools::safe_file_stem(output.name, taken) + (is_tensor ? ".npy" : ".pb"));
-    refuse_other_kind(path, is_tensor ? Output::Arrays : Output::Protobuf);
-  }
-  make_folder(folder);
-  for (const auto& [name, path] : paths) {
-    const Value& value = outputs.at(name);
-    if (value.is_tensor()) {
-      npy::save_npy(value.tensor(), path);
-    } else {
-      const auto& type = std::ranges::find(engine.outputs(), name, &ValueInfo::name)->type;
-      write_file(path,
-                 bytes_of(onnx::serialize_value({name, value}, engine::shapeless_fact_of(type))));
-    }
-  }
-  return paths;
-}
 
 /// The first `most` elements. A complex number is two of them.
 Json elements_json(Tensor tensor, int64_t most = INT64_MAX) {
@@ -95,8 +61,8 @@ Json value_json(const Value& value, bool with_elements) {
 }
 
 std::string statistics_text(const Tensor& tensor) {
-  const Tensor wide = converted(tensor, DataType::Float64);
-  const std::span numbers(wide.data<double>(), wide.size());
+  const Tensor doubles = converted(tensor, DataType::Float64);
+  const std::span numbers(doubles.data<double>(), doubles.size());
   const auto nans = std::count_if(numbers.begin(), numbers.end(), [](double x) { return x != x; });
   if (nans > 0) return fmt::format("{} of the {} are NaN", nans, numbers.size());
   double sum = 0;
@@ -143,22 +109,21 @@ void print_value(const std::string& label, const Value& value, const std::string
 
 void run_command(const Arguments& arguments) {
   if (!arguments.random && !arguments.shapes.empty()) {
-    throw UsageError("--shapes sizes the inputs that --random makes up, so it needs --random");
+    throw UsageError("--shapes sizes random inputs, so it needs --random");
   }
   const Recipe recipe = recipe_of(arguments);
-  const Engine engine = open_engine(engine::Source(arguments.model), arguments);
+  const Engine engine = open_engine(arguments);
   Arguments others = arguments;
   Values inputs = take_pictures(engine, recipe, others);
   const bool has_pictures = !inputs.empty();
-  if (const auto table = take_table(EngineAccess::core(engine).signature(), others)) {
+  if (const auto table = take_table(engine, others)) {
     if (arguments.json || arguments.random) {
       throw UsageError("a table gives CSV, and goes with neither --json nor --random");
     }
     if (has_pictures || arguments.top || !arguments.settings.empty()) {
       throw UsageError("a table goes with neither a picture, --top nor --labels");
     }
-    return predict_table(engine, *table,
-                         read_inputs(EngineAccess::core(engine).signature(), others), others);
+    return predict_table(engine, *table, read_inputs(engine, others.inputs), others);
   }
   if (!arguments.columns.empty() || !arguments.decimal.empty() || arguments.has_header ||
       !arguments.keep.empty() || arguments.separator != 0 || arguments.skip_lines != 0) {
@@ -171,16 +136,16 @@ void run_command(const Arguments& arguments) {
                   [](const ValueInfo& input) { return !input.type.optional; })) {
     throw UsageError("give the model's inputs with --input [NAME=]FILE, or use --random");
   }
-  const engine::Core& core = EngineAccess::core(engine);
-  for (const auto& [name, value] : read_inputs(core.signature(), others)) {
+  for (const auto& [name, value] : read_inputs(engine, others.inputs)) {
     require(inputs.emplace(name, value).second, "input \"{}\" is given twice", name);
   }
-  const bool some_are_made_up = arguments.random && fill_inputs(core, others, inputs);
   constexpr int kUsualTop = 5;
   const int top =
       arguments.top.value_or(has_pictures || arguments.settings.contains("labels") ? kUsualTop : 0);
-  Values outputs;
-  run_with_advice(inputs, some_are_made_up, [&] { outputs = engine.run(inputs); });
+  const Values outputs =
+      arguments.random
+          ? run_with_random_inputs(engine, {.inputs = inputs, .shapes = arguments.shapes})
+          : engine.run(inputs);
   std::map<std::string, std::string> paths;
   if (!arguments.output_dir.empty()) paths = save_outputs(engine, outputs, arguments.output_dir);
 
@@ -188,7 +153,7 @@ void run_command(const Arguments& arguments) {
   Json& list = json["outputs"] = Json::array();
   for (const ValueInfo& output : engine.outputs()) {
     const Value& value = outputs.at(output.name);
-    const std::vector<RankedClass> best = best_classes(engine, value, recipe, top);
+    const std::vector<RankedClass> best = top_classes(engine, value, top, recipe.decoding.labels);
     if (arguments.json) {
       Json& entry = list.emplace_back(value_json(value, paths.empty()));
       entry["name"] = output.name;

@@ -17,7 +17,4 @@ void print_notice(std::string_view text);
 /// Such as "1 thread" or "2 threads".
 std::string counted(int64_t count, std::string_view noun);
 
-/// Such as "21" or "ai.onnx.ml 3".
-std::string opset_text(const std::string& domain, int version);
-
 }  // namespace ferrule::cli

@@ -86,7 +86,7 @@ def test_wrong_usage_exits_with_2(command, line, text):
         ("run dense.onnx --input x.npy --output-dir x.npy/out", "cannot make the folder"),
         ("run pair.onnx --input x.npy", "--input a=x.npy"),
         ("run pair.onnx --input a=x.npy", '"b" (float32[n x 3]) is missing'),
-        ("run pair.onnx --random --shapes a:2x3,b:5x3", "made up, as a:2x3,b:5x3"),
+        ("run pair.onnx --random --shapes a:2x3,b:5x3", "random, as a:2x3,b:5x3"),
         ("bench dense.onnx --iterations 1 --trace absent/t.json", "absent/t.json"),
     ],
 )
@@ -99,7 +99,7 @@ def test_a_failure_exits_with_1_and_leaves_no_file(command, line, text):
 @pytest.mark.parametrize("line", ["bench pair.onnx", "run pair.onnx --random"])
 def test_inputs_from_one_file_are_not_called_random(command, line):
     np.savez("odd.npz", a=X, b=np.ones((5, 3), np.float32))
-    assert "made up" not in command.error(f"{line} --input odd.npz", 1)
+    assert "were random" not in command.error(f"{line} --input odd.npz", 1)
 
 
 def test_inspects_a_model(command):

@@ -36,19 +36,13 @@ Json describe_engine(const Engine& engine) {
   return json;
 }
 
-Json describe_step(const runtime::StepReport& step) {
+Json describe_step(const Step& step) {
   Json json;
-  const ir::Node& node = *step.node;
-  json["name"] = node.name;
-  if (node.name.empty() && node.output() != nullptr) {
-    // What follows a tilde tells lowering's copies of a tensor apart.
-    const std::string& result = node.output()->name();
-    json["name"] = result.substr(0, result.find('~'));
-  }
-  json["operator"] = node.op_type;
+  json["name"] = step.name.empty() ? step.tensor : step.name;
+  json["operator"] = step.op_type;
   json["kernel"] = step.kernel;
   json["flops"] = step.flops;
-  json["milliseconds"] = std::chrono::duration<double, std::milli>(step.duration).count();
+  json["milliseconds"] = step.milliseconds;
   return json;
 }
 

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "core/values.h"
-#include "ferrule/engine.h"
-#include "runtime/executor.h"
+#include "ferrule/profile.h"
 
 namespace ferrule::web {
 
 Json describe_engine(const Engine& engine);
-Json describe_step(const runtime::StepReport& step);
+Json describe_step(const Step& step);
 
 }  // namespace ferrule::web

@@ -1,4 +1,5 @@
 // The module's one entry, which takes requests as JSON. An instance of the module holds one engine.
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -6,7 +7,6 @@
 #include "core/descriptions.h"
 #include "core/host.h"
 #include "core/pictures.h"
-#include "engine/access.h"
 #include "engine/build/devices.h"
 #include "engine/open.h"
 
@@ -76,6 +76,7 @@ class Instance {
     }
     files_.clear();
     engine_ = make_engine(std::move(*source), request);
+    context_.emplace(*engine_);
     answer["engine"] = describe_engine(*engine_);
     return answer;
   }
@@ -106,25 +107,27 @@ class Instance {
 
   Json run(const Engine& engine, const Json& request) {
     results_.clear();
-    engine::BorrowedRunner runner = EngineAccess::borrow(engine);
+    // The inputs are the caller's memory, so the context lets go of them however the run ends.
+    const auto clear = [](Context* used) { used->clear(); };
+    const std::unique_ptr<Context, decltype(clear)> context(&context_.value(), clear);
     for (const auto& [name, value] : request.at("inputs").get_ref<const Json::object_t&>()) {
-      runner->set_input(name, value_from(value));
+      context->set_input(name, value_from(value));
     }
     Json answer = Json::array();
     if (request.at("job") == "profile") {
-      for (const runtime::StepReport& step : runner->profile())
-        answer.push_back(web::describe_step(step));
+      for (const Step& step : profile(*context)) answer.push_back(web::describe_step(step));
       return answer;
     }
-    runner->run();
+    context->run();
     for (const ValueInfo& output : engine.outputs()) {
-      answer.push_back(value_to_json(results_.emplace_back(runner->output(output.name))));
+      answer.push_back(value_to_json(results_.emplace_back(context->output(output.name))));
     }
     return answer;
   }
 
   std::map<std::string, std::optional<Bytes>> files_;
   std::optional<Engine> engine_;
+  std::optional<Context> context_;
   Pictures pictures_;
   /// What the last answer points into.
   std::vector<Value> results_;

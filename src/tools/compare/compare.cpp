@@ -105,14 +105,14 @@ void Comparison::compare(const CompareOptions& options, double rounding) {
 }
 
 const Comparison::Row* Comparison::first_to_diverge() const {
-  const auto first = std::ranges::find_if(rows_, &Row::parts);
+  const auto first = std::ranges::find_if(rows_, &Row::diverges);
   return first == rows_.end() ? nullptr : &*first;
 }
 
 std::pair<std::vector<const ir::Node*>, std::vector<std::string>> Comparison::frontier() const {
   std::unordered_set<const ir::Variable*> agreed;
   for (const Row& row : rows_) {
-    if (!row.parts && expected_(row.tensor->name()).is_tensor()) agreed.insert(row.tensor);
+    if (!row.diverges && expected_(row.tensor->name()).is_tensor()) agreed.insert(row.tensor);
   }
   std::unordered_set<const ir::Variable*> seen;
   std::unordered_set<const ir::Node*> inside;

@@ -25,7 +25,7 @@ class Comparison {
     const ir::Variable* tensor;
     std::string type;
     Difference difference;
-    bool parts;
+    bool diverges;
   };
 
   Comparison(const Run& expected, const Run& actual, const Values& inputs,

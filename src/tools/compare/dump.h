@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/inspect.h"
 #include "tools/compare/runs.h"
 
 namespace ferrule::tools {
@@ -12,11 +13,6 @@ namespace ferrule::tools {
 /// A file name for a tensor. The model's author chose `name`, so it may lead anywhere as a path.
 /// `taken` is in lower case, since some file systems ignore case.
 std::string safe_file_stem(const std::string& name, std::set<std::string>& taken);
-
-struct DumpSize {
-  size_t tensors = 0;
-  size_t bytes = 0;
-};
 
 /// Writes the inputs and each tensor that the run shows as .npy, and then index.json. Sequences and
 /// maps are left out. If the run fails, the index has what came before, and the error is thrown.

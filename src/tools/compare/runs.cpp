@@ -11,6 +11,7 @@
 #include "ops/schemas.h"
 #include "passes/rewriter.h"
 #include "tools/models.h"
+#include "tools/steps/steps.h"
 
 namespace ferrule::tools {
 namespace {
@@ -109,9 +110,11 @@ void ReferenceRun::run(const Values& inputs, const TensorSink& sink) const {
   for (const ir::Variable* input : graph->inputs) {
     arguments.push_back(given[engine::find_input(signature(), input->name())]);
   }
-  const std::vector<Value> outputs = ops::interpret(
-      *graph, arguments, {},
-      [&](const ir::Variable& made, const Value& value) { sink(made.name(), retained(value)); });
+  const std::vector<Value> outputs =
+      ops::interpret(*graph, arguments, {}, [&](const ir::Variable& made, const Value& value) {
+        check_cancelled(cancel);
+        sink(made.name(), retained(value));
+      });
   std::unordered_set<const ir::Variable*> shown;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ir::Variable* output = graph->outputs()[i];
@@ -129,8 +132,10 @@ void EngineRun::run(const Values& inputs, const TensorSink& sink) const {
   engine::BorrowedRunner runner = EngineAccess::borrow(engine_);
   for (const auto& [input, value] : inputs) runner->set_input(input, value);
   Translator translator(graph(), sink);
-  runner->watch(
-      [&](const ir::Variable& made, const Value& value) { translator.show(made, value); });
+  runner->watch([&](const ir::Variable& made, const Value& value) {
+    check_cancelled(cancel);
+    translator.show(made, value);
+  });
   for (const ValueInfo& output : engine_.outputs()) {
     translator.show(output.name, runner->output(output.name));
   }
@@ -138,7 +143,7 @@ void EngineRun::run(const Values& inputs, const TensorSink& sink) const {
 
 double EngineRun::rounding() const {
   const Precision precision = EngineAccess::core(engine_).precision();
-  // Sums in another order, and Winograd's algorithm, add up over a deep model.
+  // The rounding errors of reordered sums and of Winograd convolution accumulate in a deep model.
   if (precision == Precision::Fp32) return 1e-3;
   return precision == Precision::Bf16 || precision == Precision::Int8 ? 1e-1 : 2e-2;
 }

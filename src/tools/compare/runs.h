@@ -31,6 +31,9 @@ class Run {
   /// The relative error to expect from its algorithms, beyond the rounding of the tensors' types.
   virtual double rounding() const { return 0; }
 
+  /// As RunOptions::cancel. It is asked after each node or step.
+  std::function<bool()> cancel;
+
  protected:
   Run(ir::Model model, std::string name);
 

@@ -30,7 +30,7 @@ struct Verdict {
 
 /// Runs both on sample input, and on a second sample of other sizes where some are free. Neither is
 /// simplified first, as an engine's graph is, or a faulty rewrite would spoil both alike. Where
-/// both quantise a tensor, it is compared before that, and both go on from the original's result.
+/// both quantize a tensor, it is compared before that, and both go on from the original's result.
 Verdict verify(const ir::Model& original, const ir::Model& rewritten, const VerifyOptions& options);
 
 }  // namespace ferrule::tools

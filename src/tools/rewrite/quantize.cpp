@@ -71,8 +71,8 @@ Quantized quantized(const engine::Source& source, const BuildOptions& options) {
   try {
     result = ready_to_quantize(model);
     require(!int8.layers_of(*result.graph).empty(),
-            "it has no Conv, MatMul or Gemm with constant float32 weights to quantise. One that is "
-            "quantised already runs as it is; for one in float16, build an engine");
+            "it has no Conv, MatMul or Gemm with constant float32 weights to quantize. One that is "
+            "quantized already runs as it is; for one in float16, build an engine");
   } catch (const Error& error) {
     rethrow_with_context(error, name);
   }

@@ -8,6 +8,7 @@
 #include "engine/access.h"
 #include "engine/run/checks.h"
 #include "ferrule/table.h"
+#include "tools/files/outputs.h"
 #include "tools/tabular/predictions.h"
 
 namespace ferrule {
@@ -56,6 +57,10 @@ void blame_row(const Engine& engine, const tools::TableBatches& batches, Values 
 
 }  // namespace
 
+std::vector<std::string> parse_column_names(const std::string& list) {
+  return tools::parse_names(list);
+}
+
 void score_table(const Engine& engine, const std::string& path, const TableOptions& options,
                  const TableSink& sink) {
   check_table_options(options);
@@ -95,6 +100,8 @@ void score_table_to_file(const Engine& engine, const std::string& path, const st
   std::error_code is_missing;
   require(!std::filesystem::equivalent(path, output, is_missing),
           "{} is the table itself. Choose another path for the predictions", output);
+  tools::guard_output(output, OutputType::Text,
+                      {.models = {EngineAccess::core(engine).source().name()}});
   AtomicFile file(output);
   score_table(engine, path, options, [&](std::string_view lines) { file.write(bytes_of(lines)); });
   file.commit();

@@ -44,7 +44,7 @@ def index_of(folder):
 
 def test_a_planted_weight_is_found(models, ferrule_command):
     text = ferrule_command.call("compare good.onnx bad.onnx", 3).stdout
-    assert 'The first to part is "c2", from node "conv2" (Conv)' in text
+    assert 'The first to diverge is "c2", from node "conv2" (Conv)' in text
     assert 'the weight "w2" of node "conv2" (Conv) differs by 0.2' in text
     report = comparison(ferrule_command, "good.onnx bad.onnx", 3)
     assert [row["differs"] for row in report["tensors"]] == [False] * 4 + [True] * 4

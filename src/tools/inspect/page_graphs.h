@@ -1,11 +1,11 @@
 // A model's graphs as the page reads them; page/data.d.ts describes the JSON.
 #pragma once
 
-#include "cli/fusions.h"
-#include "cli/json.h"
 #include "graph/model.h"
+#include "tools/inspect/fusions.h"
+#include "tools/inspect/json.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 
 /// The outermost graph, and then subgraphs and functions. `general` and `sized` are as for
 /// find_fusions(). `fusions` is empty for a model without steps.
@@ -15,4 +15,4 @@ Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Gra
 /// Each tensor's place among those that graphs_json() lists for the graph.
 std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& graph);
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

@@ -1,7 +1,7 @@
-// A tensor that is in both the model and the lowered graph is called a landmark. A node's end is
-// the set of the first landmarks downstream of it. Model nodes and engine steps with the same end
-// do the same work.
-#include "cli/fusions.h"
+// Matches nodes to steps through landmarks: the tensors that are in both the model and the lowered
+// graph. A node's "ends" are the first landmarks downstream of it. A model node and an engine step
+// with the same ends do the same work.
+#include "tools/inspect/fusions.h"
 
 #include <algorithm>
 #include <map>
@@ -12,7 +12,7 @@
 #include "ops/operator.h"
 #include "passes/fuse/duplicates.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
 /// The model's nodes that make some landmarks.
@@ -266,4 +266,4 @@ Fusions find_fusions(const ir::Graph& model, const ir::Graph& general, const ir:
   return FusionFinder(model, general, steps).find(sized, lowered);
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

@@ -6,7 +6,7 @@
 
 #include "engine/signature.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 
 /// A copy of the model's graph, with its functions inlined, in which each variable of each subgraph
 /// has the fact that follows from `signature`. What an invalid or unknown node makes is unknown.
@@ -14,4 +14,4 @@ namespace ferrule::cli {
 ir::GraphPtr graph_with_facts(const ir::Model& model, const engine::Signature& signature,
                               std::span<const std::string> fed);
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

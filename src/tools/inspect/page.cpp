@@ -1,22 +1,22 @@
-#include "cli/page.h"
-
+// The HTML page of a model.
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
-#include "cli/facts.h"
-#include "cli/inputs.h"
-#include "cli/outputs.h"
-#include "cli/page_graphs.h"
-#include "cli/progress.h"
-#include "cli/text.h"
 #include "engine/access.h"
 #include "engine/build/compile.h"
 #include "engine/build/devices.h"
 #include "engine/text.h"
+#include "ferrule/inspect.h"
+#include "tools/files/inputs.h"
+#include "tools/files/outputs.h"
+#include "tools/inspect/facts.h"
+#include "tools/inspect/inspect.h"
+#include "tools/inspect/page_graphs.h"
+#include "tools/steps/steps.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
 /// The files of page/, which CMake puts together.
@@ -39,9 +39,8 @@ struct PageRun {
   std::string obstacle;
 };
 
-void plan_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
-  const Shapes shapes =
-      choose_shapes(core.signature(), arguments.shapes, core.options().opt_shapes);
+void plan_steps(const engine::Core& core, const ToolOptions& options, PageRun& run) {
+  const Shapes shapes = choose_shapes(core.signature(), options.shapes, core.options().opt_shapes);
   try {
     run.steps = core.plan(shapes).steps;
     run.program = core.program();
@@ -52,20 +51,20 @@ void plan_steps(const engine::Core& core, const Arguments& arguments, PageRun& r
   }
 }
 
-void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& run) {
-  Values inputs = read_inputs(core.signature(), arguments);
-  const bool some_are_made_up = fill_inputs(core, arguments, inputs);
-  engine::Runner runner(core);
-  for (const auto& [name, value] : inputs) runner.set_input(name, value);
-  run_with_advice(inputs, some_are_made_up, [&] { runner.run(); });
+void time_steps(const engine::Core& core, const ToolOptions& options, PageRun& run) {
+  Values inputs = given_inputs(core.signature(), options);
+  const bool some_are_random = fill_inputs(core, options.shapes, inputs);
+  Context context(*run.engine);
+  for (const auto& [name, value] : inputs) context.set_input(name, value);
+  run_with_advice(inputs, some_are_random, [&] { context.run({options.cancel}); });
 
   // The first run bound a plan, so the second is the one that tells how many fit in the time.
   constexpr double kMilliseconds = 2000;
   const auto start = std::chrono::steady_clock::now();
-  runner.run();
+  context.run({options.cancel});
   const double each = milliseconds(std::chrono::steady_clock::now() - start);
   run.timed_runs = static_cast<size_t>(std::clamp(kMilliseconds / std::max(each, 1.0), 3.0, 51.0));
-  run.steps = median_profile(runner, run.timed_runs);
+  run.steps = median_profile(context, run.timed_runs, {options.cancel});
 
   run.shapes = shapes_of(inputs);
   for (const ValueInfo& input : core.signature().inputs_with_defaults) {
@@ -74,20 +73,22 @@ void time_steps(const engine::Core& core, const Arguments& arguments, PageRun& r
   run.program = run.fed.empty() ? core.program() : core.program_feeding(run.fed);
 }
 
-PageRun find_steps(engine::Source source, const ir::Model& model, const Arguments& arguments) {
+PageRun find_steps(engine::Source source, const ir::Model& model, bool with_profile,
+                   const ToolOptions& options) {
   // A device that is not there is no fault of the model's.
-  if (!arguments.device.empty()) engine::Target({.device = arguments.device});
+  if (!options.device.empty()) engine::Target({.device = options.device});
   PageRun run;
   try {
-    run.engine = open_engine(std::move(source), arguments);
+    run.engine = open_engine(std::move(source), options);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
     run.obstacle = fmt::format("The model cannot be built: {}", error.what());
   }
   if (run.engine) {
-    (arguments.profile ? time_steps : plan_steps)(EngineAccess::core(*run.engine), arguments, run);
+    (with_profile ? time_steps : plan_steps)(EngineAccess::core(*run.engine), options, run);
   }
-  if (!run.program && !arguments.shapes.empty()) {
-    run.shapes = choose_shapes(engine::declared_signature(*model.graph), arguments.shapes, {});
+  if (!run.program && !options.shapes.empty()) {
+    run.shapes = choose_shapes(engine::declared_signature(*model.graph), options.shapes, {});
   }
   return run;
 }
@@ -116,8 +117,9 @@ Json about_json(const ir::Model& model, const PageRun& run) {
   add("weights", format_bytes(engine::weight_bytes(*model.graph)));
   if (run.engine) {
     const engine::Core& core = EngineAccess::core(*run.engine);
-    add("target", fmt::format("{}, {}, {}", core.program()->backend().target(), core.precision(),
-                              counted(run.engine->threads(), "thread")));
+    add("target",
+        fmt::format("{}, {}, {} thread{}", core.program()->backend().target(), core.precision(),
+                    run.engine->threads(), run.engine->threads() == 1 ? "" : "s"));
   }
   if (run.timed_runs > 0) add("times", fmt::format("medians of {} runs", run.timed_runs));
   const Metadata metadata = engine::metadata_of(model);
@@ -125,14 +127,14 @@ Json about_json(const ir::Model& model, const PageRun& run) {
     add("producer", metadata.producer_name + " " + metadata.producer_version);
   }
   for (const auto& [domain, version] : metadata.opsets) {
-    add("opset", opset_text(domain, version));
+    add("opset", fmt::format("{}{}{}", domain, domain.empty() ? "" : " ", version));
   }
   add("description", metadata.description);
   add("written by", "ferrule " + version());
   return about;
 }
 
-Json page_json(const ir::Model& model, const PageRun& run, const Arguments& arguments) {
+Json page_json(const ir::Model& model, const PageRun& run, const std::string& path) {
   const engine::Signature signature = run.engine ? EngineAccess::core(*run.engine).signature()
                                                  : engine::declared_signature(*model.graph);
   const ir::GraphPtr general = graph_with_facts(model, signature, run.fed);
@@ -142,7 +144,7 @@ Json page_json(const ir::Model& model, const PageRun& run, const Arguments& argu
                   : Fusions();
   Json steps = Json::array();
   for (const runtime::StepReport& step : run.steps) {
-    Json& entry = steps.emplace_back(json_of(step));
+    Json& entry = steps.emplace_back(json_of(step_of(step)));
     if (run.timed_runs > 0) entry["ms"] = milliseconds(step.duration);
   }
   const auto numbers = tensor_numbers(*model.graph);
@@ -153,7 +155,7 @@ Json page_json(const ir::Model& model, const PageRun& run, const Arguments& argu
   for (const auto& [key, value] : model.metadata) properties.push_back(Json::array({key, value}));
 
   Json json;
-  json["name"] = std::filesystem::path(arguments.model).filename().string();
+  json["name"] = std::filesystem::path(path).filename().string();
   json["about"] = about_json(model, run);
   json["properties"] = std::move(properties);
   json["obstacle"] = run.obstacle;
@@ -177,20 +179,20 @@ std::string page_text(const Json& json) {
 
 }  // namespace
 
-void write_page(const Arguments& arguments) {
-  refuse_to_overwrite(arguments.html, arguments);
-  engine::Source source(arguments.model);
+void write_page(const ToolOptions& options) {
+  refuse_to_overwrite(options.html, options);
+  engine::Source source(options.model);
   ThreadPool alone(1);
   const ir::Model model = source.model(alone);
-  const PageRun run = find_steps(std::move(source), model, arguments);
-  write_file(arguments.html, bytes_of(page_text(page_json(model, run, arguments))));
+  const PageRun run = find_steps(std::move(source), model, options);
+  write_file(options.html, bytes_of(page_text(page_json(model, run, options))));
 
   if (!run.obstacle.empty()) print_notice("no steps are shown. " + run.obstacle);
-  if (arguments.json) {
-    print_json({{"saved", arguments.html}});
+  if (options.json) {
+    print_json({{"saved", options.html}});
   } else {
-    print_line("saved", arguments.html);
+    print_line("saved", options.html);
   }
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

@@ -1,4 +1,4 @@
-#include "cli/facts.h"
+#include "tools/inspect/facts.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "ops/operator.h"
 #include "passes/simplify/inline_functions.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
 /// Shape rules follow only some arithmetic on sizes, and later shapes may depend on the rest.
@@ -88,4 +88,4 @@ ir::GraphPtr graph_with_facts(const ir::Model& model, const engine::Signature& s
   return graph;
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

@@ -5,9 +5,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "cli/steps.h"
+#include "runtime/report.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
+
+using Steps = std::vector<runtime::StepReport>;
 
 /// What became of a node.
 enum class Fate : uint8_t {
@@ -38,4 +40,4 @@ struct Fusions {
 Fusions find_fusions(const ir::Graph& model, const ir::Graph& general, const ir::Graph& sized,
                      const ir::Graph& lowered, const Steps& steps);
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

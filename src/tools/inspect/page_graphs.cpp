@@ -1,4 +1,4 @@
-#include "cli/page_graphs.h"
+#include "tools/inspect/page_graphs.h"
 
 #include <fmt/ranges.h>
 
@@ -8,13 +8,12 @@
 
 #include "base/byte_size.h"
 #include "base/data_type.h"
-#include "cli/text.h"
 #include "engine/text.h"
 #include "graph/constant.h"
 #include "ops/operator.h"
 #include "tools/tabular/predictions.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
 constexpr size_t kMostListed = 64;
@@ -231,4 +230,4 @@ std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& 
   return numbers;
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule::tools

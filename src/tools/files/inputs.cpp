@@ -1,15 +1,20 @@
-#include "cli/inputs.h"
+#include "tools/files/inputs.h"
 
 #include <algorithm>
 
 #include "base/os/file.h"
 #include "base/read_only_file.h"
+#include "engine/access.h"
+#include "engine/open.h"
 #include "engine/run/checks.h"
 #include "engine/text.h"
+#include "ferrule/stream.h"
 #include "formats/npy/npy.h"
 #include "formats/onnx/values.h"
+#include "pipeline/sources/addresses.h"
+#include "vision/preprocess/device_memory.h"
 
-namespace ferrule::cli {
+namespace ferrule::tools {
 namespace {
 
 using engine::Signature;
@@ -23,18 +28,13 @@ const ValueInfo* input_named(const Signature& signature, std::string_view name) 
   return nullptr;
 }
 
-bool is_table(const std::string& path) {
-  const std::string name = lower_case(path);
-  return name == "-" || name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".txt");
-}
-
 std::string_view stem_of(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
   return path.substr(0, path.rfind('.'));
 }
 
 /// The named values in a file; a name is empty where the format has none.
-std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signature& signature) {
+std::vector<onnx::NamedValue> read_input_file(const InputSource& file, const Signature& signature) {
   const Bytes bytes = read_file(file.path);
   const ValueInfo* input =
       file.input == nullptr && signature.inputs.size() == 1 ? signature.inputs.data() : file.input;
@@ -56,7 +56,7 @@ std::vector<onnx::NamedValue> read_input_file(const InputFile& file, const Signa
   }
 }
 
-void add_input_file(const InputFile& file, const Signature& signature, Values& values) {
+void add_input_file(const InputSource& file, const Signature& signature, Values& values) {
   std::vector<onnx::NamedValue> found = read_input_file(file, signature);
   if (found.size() == 1) {
     found[0].name = name_for_lone_value(file, found[0].name, signature);
@@ -72,7 +72,7 @@ void add_input_file(const InputFile& file, const Signature& signature, Values& v
 
 }  // namespace
 
-InputFile split_input_argument(const Signature& signature, const std::string& argument) {
+InputSource split_input_argument(const Signature& signature, const std::string& argument) {
   const size_t first = argument.find('=');
   for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
     if (const ValueInfo* input = input_named(signature, argument.substr(0, at))) {
@@ -86,7 +86,7 @@ InputFile split_input_argument(const Signature& signature, const std::string& ar
   return {nullptr, argument};
 }
 
-const std::string& name_for_lone_value(const InputFile& file, const std::string& own_name,
+const std::string& name_for_lone_value(const InputSource& file, const std::string& own_name,
                                        const Signature& signature) {
   for (const ValueInfo* input :
        {file.input, input_named(signature, own_name), input_named(signature, stem_of(file.path))}) {
@@ -112,46 +112,34 @@ Values read_arrays(const Signature& signature, const std::string& path) {
   return values;
 }
 
-std::optional<InputFile> take_table(const Signature& signature, Arguments& arguments) {
-  std::optional<InputFile> table;
-  std::erase_if(arguments.inputs, [&](const std::string& argument) {
-    InputFile file = split_input_argument(signature, argument);
-    if (!is_table(file.path)) return false;
-    if (table) throw UsageError("only one input may be a table: put their columns side by side");
-    table = std::move(file);
-    return true;
-  });
-  return table;
-}
-
-void run_with_advice(const Values& inputs, bool some_are_made_up, FunctionRef<void()> run) {
+void run_with_advice(const Values& inputs, bool some_are_random, FunctionRef<void()> run) {
   try {
     run();
   } catch (const Error& error) {
-    if (!some_are_made_up) throw;
-    fail(error.kind(),
-         "{}\nThe inputs were made up, as {}. Choose others with --shapes or --input.",
+    if (!some_are_random || error.kind() == ErrorKind::Cancelled) throw;
+    fail(error.kind(), "{}\nThe inputs were random, as {}. Choose others with --shapes or --input.",
          error.what(), engine::format_shapes(shapes_of(inputs)));
   }
 }
 
-Values read_inputs(const Signature& signature, const Arguments& arguments) {
-  Values values;
-  for (const std::string& argument : arguments.inputs) {
+Values given_inputs(const Signature& signature, const ToolOptions& options) {
+  Values values = options.inputs;
+  for (const auto& [name, value] : values) engine::find_input(signature, name);
+  for (const std::string& argument : options.input_files) {
     add_input_file(split_input_argument(signature, argument), signature, values);
   }
   return values;
 }
 
 bool fill_inputs(const Signature& signature, const BuildOptions& options, const std::string& name,
-                 const Arguments& arguments, Values& values) {
+                 const Shapes& shapes, Values& values) {
   Shapes given = shapes_of(values);
   for (const auto& [input, shape] : given) {
     engine::check_input(*input_named(signature, input), values[input], options, name);
-    require(!arguments.shapes.contains(input), "input \"{}\" has both a file and --shapes", input);
+    require(!shapes.contains(input), "input \"{}\" has both a file and --shapes", input);
   }
   const size_t given_count = values.size();
-  given.insert(arguments.shapes.begin(), arguments.shapes.end());
+  given.insert(shapes.begin(), shapes.end());
   for (const auto& [input, shape] : choose_shapes(signature, given, options.opt_shapes)) {
     if (!values.contains(input))
       values[input] = random_value(*input_named(signature, input), shape);
@@ -159,8 +147,70 @@ bool fill_inputs(const Signature& signature, const BuildOptions& options, const 
   return values.size() > given_count;
 }
 
-bool fill_inputs(const engine::Core& core, const Arguments& arguments, Values& values) {
-  return fill_inputs(core.signature(), core.options(), core.source().name(), arguments, values);
+bool fill_inputs(const engine::Core& core, const Shapes& shapes, Values& values) {
+  return fill_inputs(core.signature(), core.options(), core.source().name(), shapes, values);
 }
 
-}  // namespace ferrule::cli
+Engine open_engine(engine::Source source, const ToolOptions& options) {
+  return engine::load_from(
+      std::move(source),
+      {.threads = options.threads, .device = options.device, .callbacks = options.callbacks});
+}
+
+}  // namespace ferrule::tools
+
+namespace ferrule {
+
+std::string to_string(const Shapes& shapes) { return engine::format_shapes(shapes); }
+
+InputFile parse_input_file(const Engine& engine, const std::string& argument) {
+  const auto [input, path] =
+      tools::split_input_argument(EngineAccess::core(engine).signature(), argument);
+  return {input == nullptr ? "" : input->name, path};
+}
+
+Values read_inputs(const Engine& engine, const std::vector<std::string>& files) {
+  return tools::given_inputs(EngineAccess::core(engine).signature(), {.input_files = files});
+}
+
+bool is_picture(const std::string& path) {
+  return stream::kind_of(path) == stream::SourceKind::Picture || stream::is_picture_name(path);
+}
+
+Values read_picture_inputs(const Engine& engine, const std::vector<std::string>& files,
+                           const Preprocessing& preprocessing) {
+  const engine::Signature& signature = EngineAccess::core(engine).signature();
+  Values values;
+  for (const std::string& argument : files) {
+    const tools::InputSource file = tools::split_input_argument(signature, argument);
+    const std::string name = tools::name_for_lone_value(file, "", signature);
+    const Tensor input =
+        Preprocessor(engine, preprocessing, name).run(stream::read_any_picture(file.path));
+    require(values.emplace(name, vision::DeviceMemory(engine).on_host(input)).second,
+            "input \"{}\" is given twice", name);
+  }
+  return values;
+}
+
+std::string source_address(const std::string& source) {
+  return stream::split_source(source).address;
+}
+
+Values make_inputs(const Engine& engine, const ToolOptions& options) {
+  const engine::Core& core = EngineAccess::core(engine);
+  Values inputs = tools::given_inputs(core.signature(), options);
+  tools::fill_inputs(core, options.shapes, inputs);
+  return inputs;
+}
+
+Values run_with_random_inputs(const Engine& engine, const ToolOptions& options) {
+  const engine::Core& core = EngineAccess::core(engine);
+  Values inputs = tools::given_inputs(core.signature(), options);
+  const bool some_are_random = tools::fill_inputs(core, options.shapes, inputs);
+  Values outputs;
+  tools::run_with_advice(inputs, some_are_random,
+                         [&] { outputs = engine.run(inputs, {options.cancel}); });
+  return outputs;
+}
+
+}  // namespace ferrule

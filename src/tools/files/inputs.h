@@ -1,0 +1,50 @@
+// Inputs from files, and random ones.
+#pragma once
+
+#include "engine/build/samples.h"
+#include "engine/core.h"
+#include "ferrule/tools.h"
+
+namespace ferrule::tools {
+
+using engine::choose_shapes;
+using engine::random_value;
+using engine::shapes_of;
+
+struct InputSource {
+  /// Null if the argument does not say.
+  const ValueInfo* input;
+  std::string path;
+};
+
+/// Names and paths may both hold "=", so the model's names decide where to split.
+InputSource split_input_argument(const engine::Signature& signature, const std::string& argument);
+
+/// The input that a file's only value is for. `own_name` is what the file calls it, if anything.
+const std::string& name_for_lone_value(const InputSource& file, const std::string& own_name,
+                                       const engine::Signature& signature);
+
+/// The arrays of one file by name. The only array of a model's only input may have any name.
+Values read_arrays(const engine::Signature& signature, const std::string& path);
+
+/// The options' inputs and input files.
+Values given_inputs(const engine::Signature& signature, const ToolOptions& options);
+
+/// Adds random values for the inputs that `values` lacks, for a model that has these options and
+/// this name. Returns whether there were any.
+bool fill_inputs(const engine::Signature& signature, const BuildOptions& options,
+                 const std::string& name, const Shapes& shapes, Values& values);
+/// The same for an engine.
+bool fill_inputs(const engine::Core& core, const Shapes& shapes, Values& values);
+
+/// Calls `run`. If it fails on inputs of which some are random, the error says how to choose
+/// others.
+void run_with_advice(const Values& inputs, bool some_are_random, FunctionRef<void()> run);
+
+Engine open_engine(engine::Source source, const ToolOptions& options);
+
+/// The options, with the samples of these files added. Errors name the file.
+BuildOptions with_samples(const engine::Source& source, BuildOptions options,
+                          const SampleFiles& samples);
+
+}  // namespace ferrule::tools

@@ -1,0 +1,26 @@
+// Public descriptions of a plan's steps. The browser module builds this folder too.
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "ferrule/profile.h"
+#include "runtime/report.h"
+
+namespace ferrule::tools {
+
+inline double milliseconds(std::chrono::steady_clock::duration duration) {
+  return std::chrono::duration<double, std::milli>(duration).count();
+}
+
+Step step_of(const runtime::StepReport& report);
+std::vector<Step> steps_of(const std::vector<runtime::StepReport>& reports);
+
+/// The steps of at least one run, each with its median time.
+std::vector<runtime::StepReport> median_profile(Context& context, size_t runs,
+                                                const RunOptions& options);
+
+/// Throws a Cancelled error if `cancel` is set and says so.
+void check_cancelled(const std::function<bool()>& cancel);
+
+}  // namespace ferrule::tools
