@@ -229,7 +229,7 @@ cudaError_t launch(const Depthwise& work, cudaStream_t stream) {
     return start(convolve_channels<kPack>, work, output_count(w) / kPack, stream);
   }
   return with_float_type(work.x.type, [&]<class T>(T) {
-    return side == 3 ? start_depthwise<T, 3>(work, stream) : start_strips<T, 5>(work, stream);
+    return side == 3 ? start_depthwise<T, 3>(work, stream) : start_depthwise<T, 5>(work, stream);
   });
 }
 
