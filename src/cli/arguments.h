@@ -1,4 +1,4 @@
-// What the command line says, and the syntax of its values.
+// The parsed command line, and parsers for its values.
 #pragma once
 
 #include <cstdint>
@@ -15,19 +15,19 @@
 
 namespace ferrule::cli {
 
-/// A command line that is wrong whatever the files hold.
+/// An error in the command line itself, whatever its files contain. The exit status is 2.
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Two things that should agree do not.
+/// A comparison found a difference. The exit status is 3.
 class FoundDifference : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The arguments of every command; each reads those that it has.
+/// The arguments of all commands. Each command reads only its own.
 struct Arguments {
   std::string model;
   bool json = false;
@@ -42,7 +42,7 @@ struct Arguments {
   std::string html;
 
   // inspect, run and bench
-  /// Empty for the one that an engine was built for.
+  /// If empty, the device that the engine was built for.
   std::string device;
   /// The shapes of random inputs. They put no limit on the engine.
   Shapes shapes;
@@ -60,7 +60,7 @@ struct Arguments {
 
   // bench
   double duration_seconds = 3;
-  /// 0 to go by the duration.
+  /// If 0, `duration_seconds` decides the number of runs.
   int64_t iterations = 0;
   bool profile = false;
   std::string trace;
@@ -79,10 +79,10 @@ struct Arguments {
   std::vector<std::string> last_tensors;
 
   // run and detect
-  /// Of a table, of labels and of a pipeline file; empty for UTF-8.
+  /// The text encoding of a table, a labels file or a pipeline file. Empty for UTF-8.
   std::string encoding;
   std::string preset;
-  /// The parts of a recipe, by the names of their flags.
+  /// The preprocessing and postprocessing options, keyed by flag name.
   std::map<std::string, std::string> settings;
   std::optional<int> top;
   std::vector<std::string> sources;

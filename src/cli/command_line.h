@@ -3,7 +3,7 @@
 
 namespace ferrule::cli {
 
-/// Runs the command that the line names, or prints help. Throws a UsageError for a wrong line.
+/// Runs the command that the arguments name, or prints help. Throws a UsageError if they are wrong.
 void run_command_line(int argc, char** argv);
 
 }  // namespace ferrule::cli

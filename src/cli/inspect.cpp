@@ -13,7 +13,7 @@ namespace {
 
 using OperatorCounts = std::map<std::string, size_t>;
 
-/// The commonest first.
+/// Lists the operators with their counts, the most frequent first.
 std::string counts_text(const OperatorCounts& counts) {
   std::multimap<size_t, std::string, std::greater<>> sorted;
   for (const auto& [name, count] : counts) sorted.emplace(count, name);

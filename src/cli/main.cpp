@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   constexpr int kExitFailure = 1;
   constexpr int kExitUsage = 2;
   constexpr int kExitDifference = 3;
-  // An address in the wrong place, such as the model's, is quoted by code that expects a path.
+  // A URL given in place of a path ends up quoted in the error, so its credentials are removed.
   const auto message_of = [&](const std::exception& error) {
     std::string message = error.what();
     for (int i = 1; i < argc; ++i) message = stream::without_secrets(message, argv[i]);

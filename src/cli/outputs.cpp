@@ -29,7 +29,8 @@ void check_outputs(const Arguments& arguments, Output type) {
   if (!stream::is_standard_output(arguments.detect.jsonl)) {
     check(arguments.detect.jsonl, Output::Text);
   }
-  // The pipeline itself guards its sources, and does not advise removing one.
+  // If --annotate names a source, leave the error to the pipeline. This check would advise the user
+  // to remove the file.
   const auto is_annotation = [&](const std::string& source) {
     std::error_code ignored;
     return std::filesystem::equivalent(source_address(source), arguments.detect.annotate, ignored);

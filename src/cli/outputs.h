@@ -10,10 +10,10 @@ using Output = OutputType;
 
 /// The files that the flags name for reading.
 FilesRead files_read(const Arguments& arguments);
-/// Throws if `output` is one of those.
+/// Throws if `output` is one of files_read().
 void refuse_to_overwrite(const std::string& output, const Arguments& arguments);
 
-/// Calls refuse_other_type() for each file that the flags name for writing. `type` is that of -o.
+/// Calls refuse_other_type() for each output file in the flags. `type` is the type of the -o file.
 void check_outputs(const Arguments& arguments, Output type);
 
 }  // namespace ferrule::cli

@@ -17,7 +17,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { erase_line(); }
 
-  /// They refer to this object.
+  /// The callbacks refer to this object, which must outlive their use.
   Callbacks callbacks();
 
  private:

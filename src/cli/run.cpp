@@ -16,7 +16,7 @@
 namespace ferrule::cli {
 namespace {
 
-/// The first `most` elements. A complex number is two of them.
+/// The first `most` elements. A complex number counts as two elements.
 Json elements_json(Tensor tensor, int64_t most = INT64_MAX) {
   if (tensor.type() == DataType::Complex64 || tensor.type() == DataType::Complex128) {
     const DataType part =

@@ -10,7 +10,7 @@
 namespace ferrule::cli {
 namespace {
 
-/// The first two inputs, which are the ones that set the work, and the first output.
+/// The shapes of the first two inputs, which determine the cost, and of the first output.
 std::string step_shapes(const Step& step) {
   std::string text;
   for (size_t i = 0; i < std::min<size_t>(step.inputs.size(), 2); ++i) {
@@ -28,7 +28,7 @@ std::string marked_kernel(const Step& step) {
          (is_on_reference_kernel(step) ? "*" : "");
 }
 
-/// What a step's time is set against.
+/// The whole run's time and the peak FLOP/s, of which a step's percentages are taken.
 struct Timing {
   static constexpr std::string_view kHeads = "       ms % time  GFLOP/s % peak";
 

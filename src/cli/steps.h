@@ -11,7 +11,7 @@ namespace ferrule::cli {
 
 using Steps = std::vector<Step>;
 
-/// The fraction of `peak`, in FLOP/s, that some work reached. Empty if it has no FLOPs counted.
+/// The achieved FLOP/s as a fraction of `peak`. Empty if no FLOPs were counted.
 std::optional<double> share_of_peak(double flops, double milliseconds, double peak);
 
 /// A line for each step, with its FLOPs.

@@ -106,8 +106,9 @@ void report_comparison(const Comparison& comparison, const Arguments& arguments)
   std::string saved;
   if (!arguments.output.empty()) {
     const std::string tensors = std::filesystem::path(arguments.output).replace_extension(".npz");
-    saved = fmt::format(" That part is saved as {}, with its inputs and the expected result in {}.",
-                        arguments.output, tensors);
+    saved =
+        fmt::format(" That subgraph is saved as {}, with its inputs and the expected result in {}.",
+                    arguments.output, tensors);
   }
   throw FoundDifference(
       fmt::format("The two differ from {} on.{}", first->producer.description, saved));

@@ -21,7 +21,7 @@ class Analysis {
   /// A sorted copy of the model's graph, with its functions inlined and every fact set.
   const ir::Graph& graph() const { return *graph_; }
 
-  /// The type of a tensor as a file can state it, with the model's names for the inputs' sizes.
+  /// A tensor's type as a file can declare it, with the model's own names for dynamic dimensions.
   ir::Fact type_of(const std::string& tensor) const;
 
  private:

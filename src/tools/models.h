@@ -29,8 +29,7 @@ bool is_defined(const ir::Graph& graph, const ir::Variable* variable);
 /// The variable of a defined tensor. Throws for any other name, suggesting what was probably meant.
 ir::Variable* find_tensor(const ir::Graph& graph, const std::string& name);
 
-/// Makes all that reads `from` read `to`. Unlike Graph::replace(), it leaves names and outputs
-/// alone.
+/// Redirects the readers of `from` to `to`. Unlike Graph::replace(), it keeps names and outputs.
 void move_all_readers(ir::Graph& graph, const ir::Variable* from, ir::Variable* to);
 
 /// The value of an initializer or of a Constant node's output; null for any other tensor.

@@ -21,7 +21,7 @@ std::vector<RankedClass> top_classes(const Engine& engine, const Value& output, 
     return {};
   }
   if (labels.empty()) labels = vision::labels_in(engine.metadata());
-  // Of several outputs, only those that the labels fit are classes.
+  // If there are several outputs, only those with one score for each label count as class scores.
   if (!labels.empty() && labels.size() != scores.size() && engine.outputs().size() > 1) return {};
   vision::check_label_count(labels, doubles.size());
 

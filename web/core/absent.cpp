@@ -1,4 +1,4 @@
-// Answers for the parts of the library that the module leaves out.
+// Stubs for the parts of the library that the WebAssembly module leaves out.
 #include "base/check.h"
 #include "engine/build/batched_samples.h"
 #include "quantization/calibration/calibrate.h"

@@ -3,5 +3,5 @@
 
 #include <cstddef>
 
-/// Hands over a JSON text: a notice, progress, or the answer to the request in hand.
+/// Sends JavaScript a JSON message: a notice, progress, or the answer to the current request.
 extern "C" void ferrule_tell(const char* text, size_t size);

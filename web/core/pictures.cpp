@@ -78,19 +78,19 @@ Decoding decoding_from(Options given) {
   return options;
 }
 
-/// Makes RGB of RGBA in place. What is transparent becomes white, as when a file is read.
+/// Converts RGBA to RGB in place, blending onto white as the file readers do.
 void put_on_white(uint8_t* pixels, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const int alpha = pixels[4 * i + 3];
     for (int channel = 0; channel < 3; ++channel) {
-      const int level = pixels[4 * i + channel];
+      const int value = pixels[4 * i + channel];
       pixels[3 * i + channel] =
-          alpha == 255 ? level : (level * alpha + 255 * (255 - alpha) + 127) / 255;
+          alpha == 255 ? value : (value * alpha + 255 * (255 - alpha) + 127) / 255;
     }
   }
 }
 
-/// JavaScript has checked that the dense planes fill the memory at the address.
+/// JavaScript has already checked that the buffer has the right size for tightly packed planes.
 Picture picture_from(const Json& json) {
   auto* pixels = static_cast<uint8_t*>(address_from(json.at("address")));
   const auto format = json.at("format").get<std::string>();
@@ -133,7 +133,8 @@ void for_each_field(Placement& placement, const Visit& visit) {
   visit("top", placement.top);
 }
 
-/// A module serves one engine, but has a new decoder whenever the options change.
+/// Sends each notice only once. A module serves one engine, but makes a new decoder whenever the
+/// options change, and that would repeat its notices.
 void tell_once(const std::string& notice) {
   static std::set<std::string> told;
   if (!told.insert(notice).second) return;

@@ -1,4 +1,4 @@
-// The module's one entry, which takes requests as JSON. An instance of the module holds one engine.
+// The module's only entry point, which takes requests as JSON. Each instance holds one engine.
 #include <memory>
 #include <optional>
 #include <set>
@@ -42,7 +42,7 @@ class Instance {
   }
 
  private:
-  /// Answers with the address for the content. A file without a size does not exist.
+  /// Allocates a file's buffer and returns its address. No size means that the file is missing.
   Json add_file(const Json& request) {
     std::optional<Bytes>& file = files_[request.at("name").get<std::string>()];
     if (!request.contains("size")) return {};
@@ -52,8 +52,8 @@ class Instance {
     return address_to_json(memory.get());
   }
 
-  /// Opens the file whose name is empty. Answers with the names of the files that are still to be
-  /// fetched, or else with a description of the engine.
+  /// Opens the model, which is the file with an empty name. Returns the names of the files that
+  /// must still be fetched, or else a description of the engine.
   Json open(const Json& request) {
     Json answer;
     std::set<std::string> wanted;
@@ -107,7 +107,7 @@ class Instance {
 
   Json run(const Engine& engine, const Json& request) {
     results_.clear();
-    // The inputs are the caller's memory, so the context lets go of them however the run ends.
+    // The inputs are the caller's memory, so the context must release them even if the run fails.
     const auto clear = [](Context* used) { used->clear(); };
     const std::unique_ptr<Context, decltype(clear)> context(&context_.value(), clear);
     for (const auto& [name, value] : request.at("inputs").get_ref<const Json::object_t&>()) {
@@ -129,13 +129,13 @@ class Instance {
   std::optional<Engine> engine_;
   std::optional<Context> context_;
   Pictures pictures_;
-  /// What the last answer points into.
+  /// Keeps alive the outputs whose addresses are in the last answer.
   std::vector<Value> results_;
 };
 
 }  // namespace
 
-/// Tells the answer, or an error, before it returns.
+/// Handles a request, and sends the answer or an error through ferrule_tell() before it returns.
 extern "C" void ferrule_call(const char* request, size_t size) {
   static Instance instance;
   try {

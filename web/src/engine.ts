@@ -63,7 +63,7 @@ export class Engine {
     forgotten.register(this, instance, this);
   }
 
-  /** Gives every output, in memory of its own. Use `run<Value>` if some are not tensors. */
+  /** Returns a copy of every output. Use `run<Value>` if some are not tensors. */
   async run<Kind extends Value = Tensor>(inputs: Inputs = {}): Promise<Outputs<Kind>> {
     return this.#instance.scope(() => {
       const results = this.#instance.call<Described[]>({ job: "run", inputs: this.#sent(inputs) });
@@ -85,12 +85,12 @@ export class Engine {
     picture: Picture,
     options: Preprocessing = {}
   ): Promise<{ tensor: Tensor; placement: Placement }> {
-    const { data, ...form } = await pixelsOf(picture);
+    const { data, ...layout } = await pixelsOf(picture);
     return this.#instance.scope(() => {
       type Answer = { tensor: Described; placement: Placement };
       const { tensor, placement } = this.#instance.call<Answer>({
         job: "preprocess",
-        picture: { ...form, address: this.#instance.lend(data) },
+        picture: { ...layout, address: this.#instance.lend(data) },
         options,
       });
       return { tensor: receive(this.#instance, tensor) as Tensor, placement };
@@ -110,7 +110,7 @@ export class Engine {
     });
   }
 
-  /** Gives back the engine's memory and stops its threads. Tensors that it returned stay valid. */
+  /** Frees the engine's memory and stops its threads. Tensors that it returned stay valid. */
   dispose(): void {
     forgotten.unregister(this);
     this.#instance.end("the engine has been disposed of. Load the model again");

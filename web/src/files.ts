@@ -86,7 +86,7 @@ async function download(url: URL, { request, signal, onBytes }: Reading): Promis
   }
   const response = await fetch(url, { ...request, signal });
   const { headers, status } = response;
-  // Servers of single-page applications answer with their page for a file that they lack.
+  // Servers of single-page applications return their HTML page for a missing file.
   const isPage = /^text\/html/.test(headers.get("content-type") ?? "");
   const reader = response.body?.getReader();
   const pieces: Uint8Array[] = [];

@@ -1,5 +1,5 @@
 // One instance of the WebAssembly module. Each engine has its own, because a module's memory never
-// shrinks: dropping the instance gives all of it back, and one model's failure touches no other.
+// shrinks. Dropping the instance frees all of it, and one model's failure cannot affect another.
 import { type ErrorKind, FerruleError, reasonOf } from "./errors.js";
 import { nameOf, read, urlOf } from "./files.js";
 import type { default as startGlue, Glue } from "./glue.js";
@@ -110,7 +110,9 @@ export class Instance {
     return new Uint8Array(this.#live.wasmMemory.buffer, address, size);
   }
 
-  /** The address of a copy that lasts until the enclosing `scope` ends. */
+  /**
+   * Copies data into the module and returns its address, valid until the enclosing `scope` ends.
+   */
   lend(data: ArrayBufferView): number {
     const size = data.byteLength;
     const address = size < 2 ** 31 ? this.#live._malloc(size + 1) >>> 0 : 0;
@@ -160,7 +162,7 @@ export class Instance {
     return outcome.answer as Answer;
   }
 
-  /** Stops the workers and lets go of the memory. Later calls throw `reason`. */
+  /** Stops the workers and releases the memory. Later calls throw `reason`. */
   end(reason: string): void {
     this.#glue?.PThread?.terminateAllThreads();
     this.#glue = null;

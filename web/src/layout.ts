@@ -26,12 +26,12 @@ function moved<Data extends TensorData>(given: Images<Data>, toLast: boolean): T
   return { type, shape: [...shape.slice(0, -3), ...sizes], data: result as Data };
 }
 
-/** A copy of an NCHW or CHW tensor, with its channels last. */
+/** Converts an NCHW or CHW tensor to NHWC or HWC (channels-last), as a copy. */
 export function toNHWC<Data extends TensorData>(tensor: Images<Data>): Tensor<Data> {
   return moved(tensor, true);
 }
 
-/** A copy of an NHWC or HWC tensor, with its channels first. */
+/** Converts an NHWC or HWC tensor to NCHW or CHW (channels-first), as a copy. */
 export function toNCHW<Data extends TensorData>(tensor: Images<Data>): Tensor<Data> {
   return moved(tensor, false);
 }

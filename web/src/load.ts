@@ -157,7 +157,8 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<E
     return instance;
   });
   starting.catch(() => {});
-  // A failure stops the other fetches, and a signal does not wait for the module to arrive.
+  // A failure aborts the other fetches. An abort signal takes effect at once, even while the module
+  // is still loading.
   const fetches = new AbortController();
   const { signal } = fetches;
   const stop = () => fetches.abort();

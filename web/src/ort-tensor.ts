@@ -98,7 +98,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
     return new Tensor(this.type, this.data, dims);
   }
 
-  /** The memory is JavaScript's, so there is nothing to give back. */
+  /** Does nothing, because the memory is garbage-collected. */
   dispose(): void {}
 
   /** @internal */

@@ -59,7 +59,7 @@ export declare namespace InferenceSession {
     extra?: Record<string, unknown>;
   }
   type FeedsType = Readonly<Record<string, Tensor>>;
-  /** The outputs to give. One that has a tensor is written into it. */
+  /** The outputs to return. If a tensor is given for one, the result is written into it. */
   type FetchesType = readonly string[] | Readonly<Record<string, Tensor | null>>;
   type ReturnType = Record<string, Tensor>;
   type ValueMetadata =

@@ -1,5 +1,5 @@
 // Paddle.js gets a picture's pixels in one of two ways: by drawing it on a canvas or, with
-// `webglFeedProcess`, by sampling it in a shader. These do what each does before normalisation.
+// `webglFeedProcess`, by sampling it in a shader. This file reproduces both, before normalization.
 import type { Pixels } from "./pictures.js";
 
 type Picture = Required<Pixels>;
@@ -9,7 +9,7 @@ function bytesPerPixel({ format }: Picture): number {
   return { RGBA: 4, RGB: 3, NV12: 0, I420: 0 }[format];
 }
 
-/** The picture on a canvas of this grey, which shows wherever the picture is transparent. */
+/** Blends a picture onto a grey background, as drawing it on a filled canvas does. */
 export function drawnOn(picture: Picture, grey: number): Picture {
   if (picture.format !== "RGBA") return picture;
   const from = picture.data;
@@ -24,7 +24,7 @@ export function drawnOn(picture: Picture, grey: number): Picture {
   return { ...picture, data, format: "RGB" };
 }
 
-/** For an input of one channel, Paddle.js takes that channel of the picture and not its grey. */
+/** For a one-channel input, Paddle.js takes one channel and does not convert to greyscale. */
 export function onlyChannel(picture: Picture, channel: number): Picture {
   const step = bytesPerPixel(picture);
   if (step === 0) return picture;
@@ -48,7 +48,7 @@ function nearest(size: number, covered: number, length: number): number[] {
   });
 }
 
-/** The picture at an input's size: the nearest pixels, without their alpha, between white bars. */
+/** Resizes a picture by nearest-neighbour sampling, dropping alpha and padding with white. */
 export function sampled(picture: Picture, width: number, height: number, keepRatio: boolean) {
   const step = bytesPerPixel(picture);
   if (step === 0) return picture;

@@ -14,7 +14,7 @@ export interface RunnerConfig {
   modelObj?: { model: object; params?: Float32Array };
   /** Channels, height and width, for a model that does not fix them. */
   feedShape?: { fc?: number; fh: number; fw: number };
-  /** `predict` feeds (level / 255 - mean) / std. Both are in the order of the input's channels. */
+  /** `predict` feeds (pixel / 255 - mean) / std. Both are in the order of the input's channels. */
   mean?: readonly number[];
   std?: readonly number[];
   bgr?: boolean;
@@ -26,7 +26,7 @@ export interface RunnerConfig {
   scale?: number;
   /**
    * Prepares pictures as Paddle.js's shader does: the nearest pixels, in RGB, between white bars.
-   * `bgr`, `fill` and `scale` then have no effect, and `predictWithFeed` takes RGBA levels.
+   * `bgr`, `fill` and `scale` then have no effect, and `predictWithFeed` takes RGBA values.
    */
   webglFeedProcess?: boolean;
   /** With "multipleInput", `preheat` feeds zeros. */
@@ -47,7 +47,7 @@ export interface InputFeed {
 }
 
 /**
- * Numbers in NCHW order, or RGBA levels under `webglFeedProcess`: alone, as feeds, or with the
+ * Numbers in NCHW order, or RGBA values under `webglFeedProcess`: alone, as feeds, or with the
  * picture's size.
  */
 export type Feed =
@@ -63,7 +63,7 @@ const OPTIONS = [
   ...["needPreheat", "modelName", "type", "fileCount", "webglFeedProcess", "wasmMemoryType"],
 ];
 
-function levelOf(fill: string): number {
+function greyOf(fill: string): number {
   const colour = { white: "#fff", black: "#000" }[fill] ?? fill;
   const grey = /^#([\da-f]{1,2})\1\1$/i.exec(colour)?.[1];
   if (grey) return parseInt(grey.padEnd(2, grey), 16);
@@ -82,14 +82,14 @@ function withRank(shape: readonly number[], rank = shape.length): number[] {
 }
 
 /** A feed as the picture that Paddle.js's shader would read. */
-function pictureOf(levels: ArrayLike<number> | undefined, shape: readonly number[]): Pixels {
+function pictureOf(values: ArrayLike<number> | undefined, shape: readonly number[]): Pixels {
   const [height, width] = shape.slice(-2);
   demand(
-    levels?.length === 4 * width * height,
-    `with webglFeedProcess, a feed of ${width}x${height} is ${4 * width * height} RGBA levels, ` +
-      `but this has ${levels?.length ?? "none"}. Leave that option out to feed numbers as they are`
+    values?.length === 4 * width * height,
+    `with webglFeedProcess, a feed of ${width}x${height} is ${4 * width * height} RGBA values, ` +
+      `but this has ${values?.length ?? "none"}. Leave that option out to feed numbers as they are`
   );
-  return { width, height, data: new Uint8Array(levels), format: "RGBA" };
+  return { width, height, data: new Uint8Array(values), format: "RGBA" };
 }
 
 function numbersOf({ data }: Tensor): number[] {
@@ -116,10 +116,10 @@ export class Runner {
     // Paddle.js's shader never sees these three, whatever a program sets them to.
     const bypassed = config.webglFeedProcess ? { bgr: false, fill: "#fff", scale: 0 } : {};
     this.#config = { ...config, ...bypassed };
-    this.#pad = levelOf(this.#config.fill || "#fff");
+    this.#pad = greyOf(this.#config.fill || "#fff");
   }
 
-  /** Loads the model. Gives the result of `preheat`, unless `needPreheat` is false. */
+  /** Loads the model. Returns the result of `preheat`, unless `needPreheat` is false. */
   async init(): Promise<Prediction | undefined> {
     const engine = await this.#load();
     this.#engine?.dispose();
@@ -147,7 +147,7 @@ export class Runner {
     );
   }
 
-  /** Runs the model on a picture. Gives what the callback returns, if there is one. */
+  /** Runs the model on a picture. Returns what the callback returns, if there is one. */
   async predict<Result = Prediction>(
     media: Picture,
     callback?: ((result: Prediction) => Result) | null
@@ -156,8 +156,8 @@ export class Runner {
   }
 
   /**
-   * Runs the model on numbers as they are or, under `webglFeedProcess`, on a picture's RGBA levels.
-   * Gives what the callback returns, if there is one.
+   * Runs the model on numbers as they are or, under `webglFeedProcess`, on a picture's RGBA values.
+   * Returns what the callback returns, if there is one.
    */
   async predictWithFeed<Result = Prediction>(
     data: Feed,
@@ -192,7 +192,7 @@ export class Runner {
     return this.#run(Object.fromEntries(entries), callback);
   }
 
-  /** Later calls of `predict` give undefined. */
+  /** Later calls of `predict` return undefined. */
   stopPredict(): void {
     this.#isStopped = true;
   }

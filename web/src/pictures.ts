@@ -1,12 +1,12 @@
 // Getting the pixels of whatever a page can draw.
 import { demand, describe, FerruleError, reasonOf } from "./errors.js";
 
-/** Dense rows of 8 bits a sample. An ImageData is one. */
+/** Tightly packed rows of 8-bit samples. An ImageData qualifies. */
 export interface Pixels {
   width: number;
   height: number;
   data: Uint8Array | Uint8ClampedArray;
-  /** By default RGBA or RGB, going by the data's length. NV12 and I420 have plane after plane. */
+  /** By default RGBA or RGB, from the data's length. The planes of NV12 and I420 are contiguous. */
   format?: "RGBA" | "RGB" | "NV12" | "I420";
   /** The YUV colour matrix and range; by default BT.601, with black at 16 and white at 235. */
   matrix?: "bt601" | "bt709" | "bt2020";

@@ -76,7 +76,7 @@ export function lengthOf(type: DataType, shape: readonly number[]): number {
   return shape.reduce((count, size) => count * size, type.startsWith("complex") ? 2 : 1);
 }
 
-/** Goes by name, since `instanceof` fails for Node's Buffer and for another frame's arrays. */
+/** Compares type names, since `instanceof` fails for Node's Buffer and another frame's arrays. */
 function holds(data: ArrayBufferView, type: DataType): boolean {
   const tag = (data as Uint8Array)[Symbol.toStringTag].replace("Clamped", "");
   if (tag === "Float16Array") return type === "float16";

@@ -1,6 +1,6 @@
 // The options and results of preprocessing and of decoding boxes, as in ferrule/vision.h.
 
-/** What a family of models expects. Options given beside it replace its own. */
+/** The usual options for a family of models. Any other option overrides the preset's. */
 export type Preset =
   | "imagenet"
   | "yolox"
@@ -11,8 +11,8 @@ export type Preset =
   | "ultraface";
 
 /**
- * A picture is resized bilinearly and rounded to levels of 0 to 255. Each element is then
- * (level * scale - mean) / deviation; a uint8 input takes the levels as they are.
+ * A picture is resized bilinearly and rounded to pixel values of 0 to 255. Each is then normalized
+ * to (pixel * scale - mean) / deviation, except for a uint8 input.
  */
 export interface Preprocessing {
   preset?: Preset;
@@ -26,11 +26,11 @@ export interface Preprocessing {
   /** Three of each, in the order of the input's channels. */
   mean?: readonly number[];
   deviation?: readonly number[];
-  /** The level of a letterbox's bars; by default 114. */
+  /** The pixel value of letterbox padding; by default 114. */
   pad?: number;
   /** The share of the picture's width or height that a crop keeps, such as 224 / 256. */
   cropFraction?: number;
-  /** For a model that leaves its size free. */
+  /** The input's size, if the model's is dynamic. */
   width?: number;
   height?: number;
 }
@@ -52,11 +52,11 @@ export interface Decoding {
   preset?: Preset;
   /** "boxes" is for corners that the model decodes itself. */
   decoder?: "yolox" | "yolov5" | "yolov8" | "boxes";
-  /** A box must score more than this. */
+  /** The confidence threshold, which a box's score must exceed. */
   score?: number;
   /** NMS drops a box whose IoU with a better box of its class is more than this. */
   iou?: number;
-  /** Whether boxes of other classes suppress a box too. */
+  /** Class-agnostic NMS: boxes of other classes suppress a box too. */
   acrossClasses?: boolean;
   maxDetections?: number;
   /** Whether boxes are in fractions of the input's size. */

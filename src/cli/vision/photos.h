@@ -6,8 +6,8 @@
 
 namespace ferrule::cli {
 
-/// Refuses options for preprocessing without pictures, and gives a notice for pictures without
-/// them. `first_file` is for the message, and may be empty.
+/// Throws if there are preprocessing options but no pictures, and prints a notice in the opposite
+/// case. `first_file` is for the message, and may be empty.
 void check_preprocessing(const Arguments& arguments, bool has_pictures,
                          const std::string& first_file);
 

@@ -18,7 +18,7 @@ struct Setting {
   bool is_for_boxes;
 };
 
-/// Every flag but --preset, whose values they override.
+/// Every flag except --preset. They override the preset's values.
 std::span<const Setting> recipe_settings();
 
 /// The recipe that the flags describe.

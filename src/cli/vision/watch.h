@@ -13,9 +13,9 @@ class WatchedPipeline {
 
   stream::Pipeline& pipeline() { return pipeline_; }
 
-  /// Starts the pipeline and waits for its end. The statistics go to standard error if the records
-  /// take standard output. Throws if a stage or a source has failed. If a signal has stopped the
-  /// pipeline, the process ends by that signal.
+  /// Starts the pipeline and waits for it to finish. The statistics go to standard error if the
+  /// records go to standard output. Throws if a stage or a source has failed. If a signal has
+  /// stopped the pipeline, the process ends by that signal.
   void run(bool as_json, bool writes_records_out);
 
  private:

@@ -13,7 +13,8 @@
 namespace ferrule::tools {
 namespace {
 
-/// For each of `actual`'s inputs or outputs that `expected` lacks, the one in its place there.
+/// Matches inputs or outputs by position, mapping each name in `actual` to one in `expected`. Empty
+/// if the lists differ in length or have a name in common.
 std::map<std::string, std::string> counterparts(const std::vector<ValueInfo>& expected,
                                                 const std::vector<ValueInfo>& actual) {
   std::map<std::string, std::string> names;
@@ -24,7 +25,8 @@ std::map<std::string, std::string> counterparts(const std::vector<ValueInfo>& ex
   return names;
 }
 
-/// Through the Identity nodes by which exporters share weights.
+/// A variable's constant value, or null. It looks through Identity nodes, which exporters use to
+/// share weights.
 ir::ConstantPtr weight_of(const ir::Variable* variable) {
   while (variable != nullptr && variable->producer() != nullptr &&
          variable->producer()->is("Identity")) {

@@ -17,7 +17,7 @@ struct CompareOptions {
   bool only_outputs = false;
 };
 
-/// A run's tensors beside those that were expected, by name. The runs must outlive it.
+/// Compares a run's tensors with the expected ones, matched by name. The runs must outlive it.
 class Comparison {
  public:
   struct Row {
@@ -35,19 +35,18 @@ class Comparison {
 
   /// In the order of the nodes.
   const std::vector<Row>& rows() const { return rows_; }
-  /// The outputs of the run under test that nothing was expected for, and those of the expected run
-  /// that it has no tensor for.
+  /// The outputs of either side that the other side has no tensor for.
   const std::vector<std::string>& unmatched() const { return unmatched_; }
   /// Null if no tensor diverges.
   const Row* first_to_diverge() const;
 
-  // These need a tensor that diverges.
+  // The following require first_to_diverge() to be non-null.
 
-  /// The nodes between that tensor and the nearest tensors that agree, in their order.
+  /// The nodes between the first tensor to diverge and the nearest tensors that agree, in order.
   std::vector<const ir::Node*> suspects() const;
-  /// Sentences on where the two models differ in those nodes.
+  /// Describes how the two models differ in the suspects: in operators, attributes or weights.
   std::vector<std::string> clues() const;
-  /// Writes those nodes as a model, and to `tensors_path` their inputs and the expected result.
+  /// Writes the suspects as a model, and their inputs and expected result to `tensors_path`.
   void save_suspects(const std::string& model_path, const std::string& tensors_path) const;
 
  private:

@@ -11,19 +11,20 @@ namespace ferrule::tools {
 struct Difference {
   /// The largest difference of two elements.
   double absolute = 0;
-  /// That, over the largest finite magnitude that was expected. Infinite if there is a `reason`.
+  /// `absolute` divided by the largest finite expected magnitude. Infinite if there is a `reason`.
   double relative = 0;
-  /// What differs, if that is not a number: shapes, texts, or the places of NaNs.
+  /// Describes a difference that has no magnitude: in shapes, strings, or the positions of NaNs.
   std::string reason;
   /// Whether the elements are exact, so that no rounding error is allowed.
   bool is_exact = false;
-  /// The rounding that is usual in a whole model for elements of this type.
+  /// The relative rounding error that a whole model typically accumulates in this element type.
   double usual = 0;
 
-  /// With no tolerance, the usual rounding is allowed, or `at_least` that much.
+  /// Whether `relative` exceeds the tolerance. That defaults to 0 for exact elements, and otherwise
+  /// to the larger of `usual` and `at_least`.
   bool exceeds(std::optional<double> tolerance, double at_least = 0) const;
-  /// What follows "differs", such as " by 0.02 (0.0013 of its largest value)" or ": it is 2x3, not
-  /// 6".
+  /// The text to put after the word "differs", such as ": it is 2x3, not 6" or " by 0.02 (0.0013 of
+  /// its largest value)".
   std::string text() const;
 };
 

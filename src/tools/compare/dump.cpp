@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr const char* kIndexName = "/index.json";
 
-/// As an index has it, which is in UTF-8.
+/// A tensor's name as index.json stores it, with invalid UTF-8 replaced.
 std::string indexed_name(const std::string& name) {
   return Json::parse(Json(name).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
@@ -26,7 +26,7 @@ void refuse_foreign_index(const std::string& path) {
   std::error_code not_there;
   if (!std::filesystem::is_regular_file(path, not_there)) return;
   const Json old = Json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
-  // What does not parse may be a damaged index, for which the remedy is to dump again.
+  // A file that does not parse may be a damaged index, which dumping again must be able to replace.
   if (old.is_discarded() || (old.contains("version") && old.contains("tensors"))) return;
   fail(ErrorKind::File,
        "{} is not the index of a dump, and would be replaced. Choose another folder", path);

@@ -10,12 +10,13 @@
 
 namespace ferrule::tools {
 
-/// A file name for a tensor. The model's author chose `name`, so it may lead anywhere as a path.
-/// `taken` is in lower case, since some file systems ignore case.
+/// A safe and unique file name for a tensor. `name` comes from the model, so it cannot be trusted
+/// as a path. `taken` holds the names in use, in lower case because some file systems ignore case.
 std::string safe_file_stem(const std::string& name, std::set<std::string>& taken);
 
-/// Writes the inputs and each tensor that the run shows as .npy, and then index.json. Sequences and
-/// maps are left out. If the run fails, the index has what came before, and the error is thrown.
+/// Writes the inputs and each tensor that the run reports as .npy, and then index.json. Sequences
+/// and maps are left out. If the run fails, the index lists the tensors so far, and the error is
+/// rethrown.
 DumpSize dump(const Run& run, const Values& inputs, const std::string& folder);
 
 /// Tensors by name: a folder that dump() wrote, or an .npz file.
@@ -25,7 +26,7 @@ class Dump {
   static bool is_at(const std::string& path);
   explicit Dump(const std::string& path);
 
-  /// Nothing if it has no such tensor.
+  /// Returns an empty Value if there is no such tensor.
   Value find(const std::string& name) const;
 
  private:

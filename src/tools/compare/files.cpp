@@ -49,7 +49,7 @@ Values inputs_for(const Subject& subject, const ToolOptions& options,
                 "the dump lacks the input \"{}\". Give it with --input", name);
         continue;
       }
-      // An .npy file holds the types that NumPy lacks in larger types.
+      // NumPy lacks types such as bfloat16, so an .npy file stores them in a larger type.
       const bool was_converted = type.element_type >= DataType::BFloat16;
       values[name] = was_converted ? converted(value.tensor(), type.element_type) : value.tensor();
     }

@@ -12,7 +12,7 @@ bool rounds(const ir::Node& node) {
          node.output() != nullptr && node.input(0) != nullptr && !node.input(0)->initializer;
 }
 
-/// A rewrite that pads a tensor keeps its name, so the shapes must be looked at too.
+/// Whether two roundings correspond. Padding keeps a tensor's name, so shapes are compared too.
 bool are_counterparts(const Rounding& a, const Rounding& b) {
   return a.op_type == b.op_type && a.operands.size() == b.operands.size() &&
          a.results.size() == b.results.size() &&

@@ -1,5 +1,5 @@
-// The nodes that quantize or round, where two models that agree but for the last bits can still
-// diverge.
+// A "rounding" is a node that quantizes or rounds. Two models that differ only in the last bits of
+// a value can diverge there.
 //
 // A value that falls on the other side of a tie changes by a whole quantization step, which later
 // layers spread. So a comparison checks each rounding's inputs, and then lets both sides continue
@@ -18,20 +18,20 @@ struct Rounding {
   std::string op_type;
   /// What is known of its first result.
   ir::Fact fact;
-  /// The places of its operands and results among the graph's outputs. Those omitted have none.
+  /// The indices of its operands and results among the graph's outputs. Omitted ones are skipped.
   std::vector<size_t> operands;
   std::vector<size_t> results;
 };
 
-/// By the name of the first result.
+/// Keyed by the name of the node's first result.
 using Roundings = std::map<std::string, Rounding>;
 
-/// Adds the operands and results of each rounding to the graph's outputs. Its facts must be set.
+/// Adds each rounding's operands and results to the graph's outputs. Shapes must be inferred first.
 Roundings expose_roundings(ir::Graph& graph);
 
-/// For each rounding that the original has too, makes the readers of its results read new inputs
-/// instead. Returns, for each new input in order, the place among the original's outputs to feed
-/// it from. The other roundings are taken out of `own`.
+/// Replaces the results of each rounding that is also in `original` by new graph inputs. Returns,
+/// for each new input in order, the index of the original model's output that should feed it. The
+/// other roundings are erased from `own`.
 std::vector<size_t> feed_roundings(ir::Graph& graph, Roundings& own, const Roundings& original);
 
 }  // namespace ferrule::tools

@@ -26,7 +26,7 @@ Tensor with_channels_first(const Tensor& tensor) {
   return moved;
 }
 
-/// Passes an engine's variables on as the model's tensors, each once.
+/// Reports an engine's variables under the model's tensor names and in its layout, each once.
 class Translator {
  public:
   Translator(const ir::Graph& model, const TensorSink& sink) : model_(model), sink_(sink) {}
@@ -39,7 +39,7 @@ class Translator {
     } else if (takes(held)) {
       sink_(held, with_channels_first(value.tensor()));
     }
-    // A view has no step, so this is the only place that shows it.
+    // A view has no step of its own, so its result is computed and reported here.
     for (const ir::Use& use : variable.uses()) {
       const ir::Node& view = *use.node;
       if (use.operand != 0 || !value.is_tensor() || !ops::has_trait(view, ops::kView)) continue;

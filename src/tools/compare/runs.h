@@ -1,4 +1,4 @@
-// Runs that show their intermediate tensors.
+// Runs that report their intermediate tensors.
 #pragma once
 
 #include <functional>
@@ -9,10 +9,10 @@
 
 namespace ferrule::tools {
 
-/// Takes a value by the model's name for it. It may keep the value.
+/// Receives a value under its name in the model. It may keep the value.
 using TensorSink = std::function<void(const std::string& name, const Value& value)>;
 
-/// Gives each random node that has no seed the same one, so that two runs can be compared.
+/// Gives a fixed seed to each random node that has none, so that two runs can be compared.
 void seed_random_nodes(ir::Graph& graph);
 
 class Run {
@@ -25,13 +25,12 @@ class Run {
   /// The model's nodes that a run needs, in their order and with its functions inlined.
   const ir::Graph& graph() const { return *graph_; }
 
-  /// Shows the tensors that the outermost graph makes, as far as they come to exist, and each
-  /// output.
+  /// Passes each output to `sink`, and each tensor of the main graph that the run materializes.
   virtual void run(const Values& inputs, const TensorSink& sink) const = 0;
   /// The relative error to expect from its algorithms, beyond the rounding of the tensors' types.
   virtual double rounding() const { return 0; }
 
-  /// As RunOptions::cancel. It is asked after each node or step.
+  /// As RunOptions::cancel. It is polled after each node or step.
   std::function<bool()> cancel;
 
  protected:
@@ -44,14 +43,14 @@ class Run {
   ir::GraphPtr graph_;
 };
 
-/// Each node as the model has it, on its reference kernel. Every tensor exists.
+/// Runs each node of the model unfused, on its reference kernel. Every tensor is reported.
 class ReferenceRun final : public Run {
  public:
   ReferenceRun(ir::Model model, std::string name) : Run(std::move(model), std::move(name)) {}
   void run(const Values& inputs, const TensorSink& sink) const override;
 };
 
-/// An engine's own steps, fused as always. The tensors inside a step do not exist.
+/// Runs an engine's fused steps. Tensors inside a step are not materialized, and so not reported.
 class EngineRun final : public Run {
  public:
   explicit EngineRun(const Engine& engine);

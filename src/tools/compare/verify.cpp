@@ -21,10 +21,10 @@
 namespace ferrule::tools {
 namespace {
 
-/// A model on the CPU's fast kernels.
+/// Runs a model on the CPU's optimized kernels, without simplifying it.
 class Trial {
  public:
-  /// `original` is null for the original itself, and else its roundings.
+  /// `original` is the original model's roundings, or null if `model` is the original.
   Trial(const ir::Model& model, const engine::Signature& signature, const Values& given,
         ThreadPool& pool, const Roundings* original)
       : pool_(pool) {
@@ -86,8 +86,8 @@ class Trial {
   }
 
  private:
-  /// Lowering folds what follows a MatMul or a convolution into its weights, unless its result is
-  /// an output.
+  /// Makes each MatMul's and convolution's result an output. Otherwise lowering would fold the
+  /// nodes that follow into its weights.
   static void expose_matmuls(ir::Graph& graph) {
     std::vector<ir::Variable*> outputs = graph.outputs();
     for (const ir::Node& node : graph.nodes()) {
@@ -106,7 +106,8 @@ class Trial {
   std::optional<runtime::Program> program_;
 };
 
-/// Shapes to try, the likeliest first. Only one, if the options say anything of them.
+/// Input shapes to try, the likeliest first. There is only one set if the options give any shape or
+/// input.
 std::vector<Shapes> likely_shapes(const engine::Signature& signature,
                                   const VerifyOptions& options) {
   Shapes given = engine::shapes_of(options.inputs);
@@ -132,7 +133,7 @@ std::vector<Shapes> likely_shapes(const engine::Signature& signature,
   return all;
 }
 
-/// Avoids zeros, for a model that divides by its inputs. Those that are `given` stay.
+/// Adds 1 to the integer inputs, for a model that divides by them. Inputs in `given` are unchanged.
 Values without_zero_integers(Values values, const Values& given) {
   for (auto& [name, value] : values) {
     if (given.contains(name) || !value.is_tensor() || !is_integer(value.tensor().type())) continue;
@@ -195,7 +196,7 @@ Verdict verify(const ir::Model& original, const ir::Model& rewritten,
   for (const auto& [name, value] : options.inputs) {
     engine::check_input(input_at(signature, find_input(signature, name)), value, {}, "the model");
   }
-  engine::choose_shapes(signature, options.shapes, {});  // For its errors.
+  engine::choose_shapes(signature, options.shapes, {});  // Only to validate the shapes.
   ThreadPool pool(options.threads == 0 ? default_thread_count() : options.threads);
   Verdict verdict;
   std::vector<Sample> samples;

@@ -207,7 +207,7 @@ void Document::adopt(ir::Model model) {
   retyped_.clear();
   vouched_.clear();
   index_nodes();
-  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each is settled alone.
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): items are independent.
   for (const auto& [address, item] : old_items) {
     const ir::Variable* made = item->node != nullptr ? item->node->output() : item->variable;
     const ItemPtr heir = source_of(made == nullptr ? nullptr : graph().find(made->name()));
@@ -242,8 +242,8 @@ void Document::check_edits() const {
     const int first = ops::first_opset_of(node.op_type);
     if (retyped_.contains(&node) && node.domain.empty() && first > node.opset) {
       fail(ErrorKind::InvalidModel,
-           "{}: ONNX has this operator from opset {}, but the model's is {}. Spell it out, or "
-           "convert the model with onnx.version_converter",
+           "{}: ONNX has this operator from opset {}, but the model's is {}. Decompose it into "
+           "older operators, or convert the model with onnx.version_converter",
            node.describe(), first, node.opset);
     }
   }

@@ -8,7 +8,8 @@
 
 namespace ferrule::tools {
 
-/// A name, a number, or an operator on formulas, whose result may have a name too.
+/// An expression tree: a name, a number, or an operator applied to formulas. An operator's result
+/// may be named too.
 struct Formula {
   std::string name;
   std::optional<double> number;
@@ -18,7 +19,7 @@ struct Formula {
   bool has_more_inputs = false;
 };
 
-/// Throws, with the place, if the text is no formula.
+/// Throws, with the position of the error, if the text is not a valid formula.
 Formula parse_formula(std::string_view text);
 
 }  // namespace ferrule::tools

@@ -45,7 +45,7 @@ std::vector<onnx::NamedValue> read_input_file(const InputSource& file, const Sig
       for (auto& [name, array] : npy::read_npz(bytes.span)) values.push_back({name, array});
       return values;
     }
-    // Any bytes might pass for a protobuf message, so only the name can say that they are one.
+    // Protobuf has no magic number, so only the file's extension can identify it.
     require(file.path.ends_with(".pb"),
             "it is not a NumPy .npy or .npz file, nor named as a .pb. Only `ferrule run` takes a "
             "JPEG or PNG picture, or a table saved as .csv");
@@ -79,7 +79,8 @@ InputSource split_input_argument(const Signature& signature, const std::string& 
       return {input, argument.substr(at + 1)};
     }
   }
-  // An "=" after the start of an address is its own, and what comes before it may be secret.
+  // An "=" after a URL's scheme belongs to the URL. The text before it may hold credentials, so it
+  // must not be quoted as an input's name.
   if (first < argument.find(":/") && !os::status_of(argument)) {
     engine::find_input(signature, argument.substr(0, first));  // Throws, with a suggestion.
   }

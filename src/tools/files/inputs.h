@@ -12,7 +12,7 @@ using engine::random_value;
 using engine::shapes_of;
 
 struct InputSource {
-  /// Null if the argument does not say.
+  /// Null if the argument does not name an input.
   const ValueInfo* input;
   std::string path;
 };
@@ -20,18 +20,18 @@ struct InputSource {
 /// Names and paths may both hold "=", so the model's names decide where to split.
 InputSource split_input_argument(const engine::Signature& signature, const std::string& argument);
 
-/// The input that a file's only value is for. `own_name` is what the file calls it, if anything.
+/// Chooses the input for a file that holds one value. `own_name` is the name in the file, if any.
 const std::string& name_for_lone_value(const InputSource& file, const std::string& own_name,
                                        const engine::Signature& signature);
 
-/// The arrays of one file by name. The only array of a model's only input may have any name.
+/// Reads a file's arrays by name. With one array and one model input, the array's name is ignored.
 Values read_arrays(const engine::Signature& signature, const std::string& path);
 
 /// The options' inputs and input files.
 Values given_inputs(const engine::Signature& signature, const ToolOptions& options);
 
-/// Adds random values for the inputs that `values` lacks, for a model that has these options and
-/// this name. Returns whether there were any.
+/// Adds random values for the inputs that `values` lacks, and returns whether it added any.
+/// `options` and `name` are the model's build options and name.
 bool fill_inputs(const engine::Signature& signature, const BuildOptions& options,
                  const std::string& name, const Shapes& shapes, Values& values);
 /// The same for an engine.

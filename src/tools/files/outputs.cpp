@@ -34,14 +34,14 @@ bool may_replace(const std::string& path, OutputType kind) {
     case OutputType::Arrays:
       return found == FileKind::Arrays;
     case OutputType::Protobuf:
-      return found == FileKind::Unknown;  // A value's message has no signature.
+      return found == FileKind::Unknown;  // Protobuf has no magic number.
     default:
       return false;
   }
 }
 
-/// Whether the file is an uncalibrated engine of this model, which a build would give again.
-bool is_plain_build_of(const std::string& path, const std::string& model) try {
+/// Whether the file is an uncalibrated engine of this model, and so can simply be built again.
+bool is_uncalibrated_build_of(const std::string& path, const std::string& model) try {
   // Reading a model from a pipe here would consume it.
   if (kind_of_file(path) != FileKind::Engine ||
       !std::filesystem::is_regular_file(engine::model_file(model))) {
@@ -82,13 +82,13 @@ void refuse_to_overwrite(const std::string& output, const FilesRead& files) {
 
 void refuse_other_type(const std::string& output, OutputType type, const FilesRead& read) {
   if (may_replace(output, type)) return;
-  // This has the better message for a file that is being read.
+  // If the file is also being read, refuse_to_overwrite() gives the clearer message.
   FilesRead kept = read;
   kept.may_replace_model = false;
   refuse_to_overwrite(output, kept);
-  // Such an engine can be built again, and a name without an extension promises neither type.
+  // Such an engine can be built again, and a name without an extension implies neither type.
   if (type == OutputType::Onnx && stream::extension_of(output).empty() && !read.models.empty() &&
-      is_plain_build_of(output, read.models[0]))
+      is_uncalibrated_build_of(output, read.models[0]))
     return;
   try {
     if (type == OutputType::Annotation)

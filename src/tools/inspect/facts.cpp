@@ -40,7 +40,7 @@ void evaluate_if_small(const ir::Node& node) {
   }
 }
 
-/// Whatever goes wrong in `action` is the build's to report.
+/// Calls `action` and ignores its errors, because the build reports them.
 void overlooking_errors(FunctionRef<void()> action) {
   try {
     action();

@@ -1,4 +1,4 @@
-// What can be worked out about a model's own tensors, without rewriting it.
+// Shape inference on a model's own tensors, without rewriting the model.
 #pragma once
 
 #include <span>
@@ -8,9 +8,9 @@
 
 namespace ferrule::tools {
 
-/// A copy of the model's graph, with its functions inlined, in which each variable of each subgraph
-/// has the fact that follows from `signature`. What an invalid or unknown node makes is unknown.
-/// Inputs with defaults are constants, but for those that `fed` names.
+/// A copy of the model's graph, with its functions inlined and with types and shapes inferred from
+/// `signature`, in subgraphs too. The outputs of an invalid or unsupported node stay unknown.
+/// Inputs with defaults count as constants, except those listed in `fed`.
 ir::GraphPtr graph_with_facts(const ir::Model& model, const engine::Signature& signature,
                               std::span<const std::string> fed);
 

@@ -15,7 +15,7 @@
 namespace ferrule::tools {
 namespace {
 
-/// The model's nodes that make some landmarks.
+/// A set of landmarks, each identified by the model's node that produces it.
 using Ends = std::set<const ir::Node*>;
 
 auto present(std::span<ir::Variable* const> variables) {
@@ -27,7 +27,7 @@ bool makes_constants(const ir::Node& node) {
                              [](const ir::Variable* v) { return v->fact.constant != nullptr; });
 }
 
-/// Whether a build would drop the node, as one that passes its input on.
+/// Whether a build would drop the node because its output equals its input.
 bool looks_idle(const ir::Node& node) {
   if (node.input(0) == nullptr || node.output() == nullptr) return false;
   if (node.is("Identity") || node.is("Dropout")) return true;
@@ -38,7 +38,7 @@ bool looks_idle(const ir::Node& node) {
          from.type == to.type && from.shape && to.shape && same(*from.shape, *to.shape);
 }
 
-/// For the name of each tensor, that of the first one with the same content.
+/// Maps each tensor's name to the name of the first tensor with the same content.
 std::unordered_map<std::string, std::string> first_equals(const ir::Graph& original) {
   const ir::GraphPtr graph = original.clone();
   const std::vector<ir::Variable*> variables = graph->variables();
@@ -98,7 +98,7 @@ class FusionFinder {
     return is_moved ? held_by(maker->input(0)) : nullptr;
   }
 
-  /// The model's tensor that a lowered node both reads and makes, or null.
+  /// The model's tensor that a lowered node only converts (to NHWC, for example), or null.
   const ir::Variable* reordered_by(const ir::Node& node) const {
     if (node.input(0) == nullptr || node.output() == nullptr) return nullptr;
     const ir::Variable* tensor = held_by(node.input(0));
@@ -134,7 +134,7 @@ class FusionFinder {
     }
   }
 
-  /// The model's nodes for those of this node's outputs that are landmarks.
+  /// The landmarks among this node's outputs.
   Ends landmarks_of(const ir::Node& node) const {
     Ends ends;
     for (const ir::Variable* output : present(node.outputs())) {
@@ -172,7 +172,8 @@ class FusionFinder {
           const Trail& reader = trails_[use.node];
           is_needed |= reader.otherwise != Fate::Unused;
           is_repeated |= reader.otherwise == Fate::Repeats;
-          // Sizes are only handed to a step, and a step that reads only a shape needs no content.
+          // Ends do not propagate between shape arithmetic and data. A step only receives computed
+          // sizes, and a step that reads only a shape does not need the content.
           if (is_landmark || is_sizes != makes_constants(*use.node)) continue;
           for (const ir::Node* end : reader.ends) {
             const bool reads_an_equal = reads_[end].contains(firsts_.at(output->name()));
@@ -246,11 +247,11 @@ class FusionFinder {
   // Tensors, by name.
   std::unordered_set<std::string_view> landmarks_;
   std::unordered_set<std::string_view> constants_;
-  /// What the lowered nodes with each end read, as in `firsts_`.
+  /// For each end, the tensors that its lowered nodes read, named as in `firsts_`.
   std::unordered_map<const ir::Node*, std::unordered_set<std::string_view>> reads_;
 
   StepsByEnds steps_by_ends_;
-  /// Those of its entries that have each end.
+  /// For each end, the entries of `steps_by_ends_` that contain it.
   std::unordered_map<const ir::Node*, std::vector<const StepsByEnds::value_type*>> entries_by_end_;
   std::unordered_map<const ir::Node*, Trail> trails_;
   /// The ends that some node of the model has.

@@ -31,12 +31,12 @@ struct Fusions {
   std::unordered_map<const ir::Node*, Outcome> outcomes;
   /// The steps that do each group's work, in order. A step may serve several groups.
   std::vector<std::vector<size_t>> groups;
-  /// The steps that only give one of the model's tensors another layout, and that tensor.
+  /// Maps each step that only changes a tensor's layout to that tensor of the model.
   std::unordered_map<size_t, const ir::Variable*> reorders;
 };
 
-/// `general` and `sized` are the model's graph_with_facts(), for all that the engine takes and for
-/// the shapes of `steps`, which are nodes of `lowered`.
+/// `general` and `sized` come from graph_with_facts(): `general` for any shapes that the engine
+/// accepts, and `sized` for the shapes of `steps`. The steps are nodes of `lowered`.
 Fusions find_fusions(const ir::Graph& model, const ir::Graph& general, const ir::Graph& sized,
                      const ir::Graph& lowered, const Steps& steps);
 

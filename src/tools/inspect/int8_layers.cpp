@@ -8,8 +8,9 @@
 namespace ferrule {
 
 std::vector<Int8Layer> tools::int8_layers_of(const quantization::Decisions& decisions) {
-  // Many layers gain by a little smoothing; only a scale of 32 or more is worth naming.
-  const auto is_outlier = [](int exponent) { return exponent >= 20; };
+  // Many layers gain from a little smoothing, so only a scale of 32 or more counts as an outlier. A
+  // smoothing scale is stored as an integer e, and is 2^(e/4).
+  const auto is_outlier = [](int e) { return e >= 20; };
   std::vector<Int8Layer> layers;
   for (const quantization::LayerDecision& layer : decisions.layers) {
     if (layer.is_fp32()) continue;

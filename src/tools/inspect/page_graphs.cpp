@@ -80,7 +80,7 @@ const char* fate_name(Fate fate) {
   return kNames[static_cast<size_t>(fate)];
 }
 
-/// The copies of a graph that have facts. Either may be null.
+/// The copies of a graph whose shapes are inferred. Either may be null.
 struct Copies {
   const ir::Graph* general = nullptr;
   const ir::Graph* sized = nullptr;
@@ -136,7 +136,7 @@ class GraphLister {
   GraphLister(const ir::Model& model, const Fusions& fusions) : model_(model), fusions_(fusions) {}
 
   Json list(Copies copies) {
-    // Functions have the places after the outermost graph, so that calls can name them.
+    // Functions come right after the main graph, so their indices are known when a call is listed.
     graphs_.resize(1 + model_.functions.size());
     fill(0, model_.graph->name, *model_.graph, copies);
     for (size_t i = 0; i < model_.functions.size(); ++i) {

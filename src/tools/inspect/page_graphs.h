@@ -12,7 +12,7 @@ namespace ferrule::tools {
 Json graphs_json(const ir::Model& model, const ir::Graph& general, const ir::Graph& sized,
                  const Fusions& fusions);
 
-/// Each tensor's place among those that graphs_json() lists for the graph.
+/// Each tensor's index in the list that graphs_json() writes for the graph.
 std::unordered_map<const ir::Variable*, size_t> tensor_numbers(const ir::Graph& graph);
 
 }  // namespace ferrule::tools

@@ -31,14 +31,14 @@ std::vector<double> time_runs(Context& context, size_t count, double seconds,
   while (count != 0 ? times.size() < count
                     : times.size() < kMostInADuration &&
                           milliseconds(Clock::now() - start) < 1000 * seconds) {
-    tools::check_cancelled(run.cancel);  // A model without steps never asks.
+    tools::check_cancelled(run.cancel);  // A model with no steps never polls for it.
     times.push_back(time_run(context, run));
   }
   std::sort(times.begin(), times.end());
   return times;
 }
 
-/// Makes the last results the buffers of later runs, as a caller who cares for speed would.
+/// Reuses the last run's outputs as the buffers of later runs, as a caller who wants speed would.
 void reuse_outputs(const Engine& engine, Context& context) {
   for (const ValueInfo& output : engine.outputs()) {
     const Value result = context.output(output.name);

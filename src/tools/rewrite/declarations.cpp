@@ -58,7 +58,8 @@ class ValueNumbering {
       if (const auto* tensor = std::get_if<ir::ConstantPtr>(&attribute.content)) {
         kind += fmt::format(" {}", fmt::ptr(tensor->get()));
       }
-      // No edit reaches into a subgraph, but each copy of the model has its own.
+      // Subgraphs are never edited, but each copy of the model has its own, so their addresses
+      // differ. Compare them by name and node count.
       if (const auto* body = std::get_if<ir::GraphPtr>(&attribute.content)) {
         attribute.content = fmt::format("{} {}", (*body)->name, (*body)->deep_node_count());
       }

@@ -8,7 +8,7 @@
 namespace ferrule::tools {
 namespace {
 
-/// Leaves the variable without a value, and its node's other outputs as they are.
+/// Detaches a variable from its initializer or producer. The producer keeps its other outputs.
 void cut_off(ir::Graph& graph, ir::Variable* variable) {
   variable->initializer = nullptr;
   ir::Node* producer = variable->producer();

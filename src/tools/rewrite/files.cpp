@@ -96,7 +96,8 @@ ir::Model as_fixed(const ir::Model& model, const FixOptions& fix, const Callback
   return fixed;
 }
 
-/// Names may hold commas, so the model's own decide where to split.
+/// Splits lists of tensor names at commas. A name may hold commas, so text that names one of the
+/// model's tensors is not split.
 std::vector<std::string> tensor_names(const ir::Graph& graph,
                                       const std::vector<std::string>& lists) {
   std::vector<std::string> names;

@@ -4,8 +4,8 @@
 
 namespace ferrule::tools {
 
-/// A model of an opset from 7 to 12 rewritten for opset 13; a later one as it is. Throws, naming
-/// the node, for an operator whose meaning it cannot carry over.
+/// Converts a model of opset 7 to 12 to opset 13, and returns a later one unchanged. Throws, naming
+/// the node, for an operator that it cannot convert.
 ir::Model with_opset_13(const ir::Model& model);
 
 }  // namespace ferrule::tools

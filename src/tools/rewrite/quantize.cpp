@@ -47,7 +47,8 @@ double error_between(const ir::Model& exact, const ir::Model& rounded, const std
   return worst;
 }
 
-/// Simplified, for opset 13 or later, with every fact set and each layer named as an engine would.
+/// Simplifies the model, brings it to opset 13 or later, infers its shapes, and names its layers as
+/// an engine would.
 ir::Model ready_to_quantize(const ir::Model& model) {
   ir::Model named = copy_of(with_opset_13(model));
   // As in an engine, inputs with defaults are weights.

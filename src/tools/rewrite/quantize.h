@@ -7,12 +7,12 @@ namespace ferrule::tools {
 
 struct Quantized {
   ir::Model model;
-  /// If there were samples, the error that they record is that of `model`.
+  /// If there were samples, the recorded error was measured on `model`.
   quantization::Decisions decisions;
 };
 
-/// The model in standard QDQ form, quantized as an int8 build with these options decides. An int8
-/// engine without samples keeps its own decisions.
+/// Quantizes the model as an int8 build with these options would, and returns it in QDQ format.
+/// Given an int8 engine and no samples, it uses that engine's decisions.
 Quantized quantized(const engine::Source& source, const BuildOptions& options);
 
 }  // namespace ferrule::tools

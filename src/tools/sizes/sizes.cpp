@@ -17,7 +17,7 @@ ir::Dim& input_size(const ir::Graph& graph, const std::string& input, size_t axi
 
 ir::Model with_shapes(const ir::Model& model, const Shapes& shapes) {
   engine::Signature signature = engine::declared_signature(*model.graph);
-  engine::apply_limits({.shapes = shapes}, signature);  // For its errors.
+  engine::apply_limits({.shapes = shapes}, signature);  // Only to validate the shapes.
   ir::Model fixed = copy_of(model);
   for (const auto& [name, shape] : shapes) {
     std::optional<ir::Fact>& declared = fixed.graph->find(name)->declared;

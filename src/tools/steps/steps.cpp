@@ -15,7 +15,7 @@ Step step_of(const runtime::StepReport& report) {
             .flops = report.flops,
             .milliseconds = milliseconds(report.duration)};
   if (node.output() != nullptr) {
-    // Lowering tells its copies of a tensor apart by a suffix after a tilde.
+    // Drop the suffix after "~", which lowering adds to its copies of a tensor.
     step.tensor = node.output()->name().substr(0, node.output()->name().find('~'));
   }
   const auto describe = [](const std::vector<ir::Fact>& facts, std::vector<std::string>& types,

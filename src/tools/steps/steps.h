@@ -16,11 +16,11 @@ inline double milliseconds(std::chrono::steady_clock::duration duration) {
 Step step_of(const runtime::StepReport& report);
 std::vector<Step> steps_of(const std::vector<runtime::StepReport>& reports);
 
-/// The steps of at least one run, each with its median time.
+/// Profiles `runs` runs (at least one), and returns the steps with their median times.
 std::vector<runtime::StepReport> median_profile(Context& context, size_t runs,
                                                 const RunOptions& options);
 
-/// Throws a Cancelled error if `cancel` is set and says so.
+/// Throws a Cancelled error if `cancel` is set and returns true.
 void check_cancelled(const std::function<bool()>& cancel);
 
 }  // namespace ferrule::tools

@@ -32,7 +32,7 @@ class PredictionWriter {
   /// The names of the outputs' columns; empty before the first batch.
   std::vector<std::string> names_;
   std::string empty_line_;
-  /// The lines that the sink has not had yet.
+  /// The lines that have not been passed to the sink yet.
   std::string text_;
   int64_t nan_rows_ = 0;
   int64_t first_nan_line_ = 0;

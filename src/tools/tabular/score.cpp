@@ -77,7 +77,7 @@ void score_table(const Engine& engine, const std::string& path, const TableOptio
         path, fed, engine.metadata(), options,
         [&](const std::string& text) { notice(fmt::format("{}: {}.", path, text)); });
     while (batches.next()) {
-      // A model that has no steps never asks.
+      // A model with no steps never polls for cancellation itself.
       if (run.cancel && run.cancel()) fail(ErrorKind::Cancelled, "the scoring was cancelled");
       const int64_t rows = batches.fill(0, std::ssize(batches.rows()), inputs);
       Values results;

@@ -315,7 +315,7 @@ def test_webgl_feed_process_takes_feeds_for_rgba_pictures(script, shifter):
         return [preheated, results, await failure(() => runner.predictWithFeed(data.slice(2)))];""")
     np.testing.assert_allclose(preheated, [265, 265, 275, 275, 30, 30], atol=1e-3)
     np.testing.assert_allclose(results, [[11, 14, 22, 25, -222, -219]] * 4, atol=1e-3)
-    assert "webglFeedProcess, a feed of 2x1 is 8 RGBA levels, but this has 6" in refusal
+    assert "webglFeedProcess, a feed of 2x1 is 8 RGBA values, but this has 6" in refusal
 
 
 def test_a_models_own_size_wins_over_feed_shape(script, shifter):

@@ -37,7 +37,7 @@ export interface Comparison {
   problem: string;
 }
 
-/** An error is "failed" in a file that a manifest has values for, and else "unusable". */
+/** An error gives "failed" if a manifest has expected values for the file, and else "unusable". */
 export type Verdict = "passed" | "differs" | "failed" | "unusable" | "unchecked";
 
 export interface Outcome {

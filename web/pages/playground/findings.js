@@ -2,7 +2,7 @@
 import { counted } from "../common/format.js";
 import { numbersOf } from "../common/numbers.js";
 import { isScores, maskLayout } from "./guesses.js";
-import { levelsOf } from "./palette.js";
+import { rgbOf } from "./palette.js";
 
 /**
  * @typedef {import("/ferrule/ferrule.js").Tensor} Tensor
@@ -66,7 +66,7 @@ export function findLabels(outputs, labels) {
  * @param {NonNullable<ReturnType<maskLayout>>} layout
  * @returns {[(pixel: number) => number, string]}
  */
-function ruleFor(output, { channels, height, width, isChannelsLast }) {
+function ruleFor(output, { channels, height, width, isNHWC }) {
   const numbers = numbersOf(output);
   if (!numbers) throw new Error(`the page cannot draw a mask of ${output.type}`);
   if (channels === 1 && !output.type.includes("float")) {
@@ -76,7 +76,7 @@ function ruleFor(output, { channels, height, width, isChannelsLast }) {
     const least = areShares(numbers) ? 0.5 : 0;
     return [(pixel) => Number(numbers[pixel] > least), `Class 1 is where values exceed ${least}.`];
   }
-  const [pixelStep, channelStep] = isChannelsLast ? [channels, 1] : [1, height * width];
+  const [pixelStep, channelStep] = isNHWC ? [channels, 1] : [1, height * width];
   const bestAt = (/** @type {number} */ pixel) => {
     const start = pixel * pixelStep;
     let best = 0;
@@ -119,7 +119,7 @@ export function findMask(outputs, placement, labels) {
       ++total;
       if (classId === 0) continue;
       counts.set(classId, (counts.get(classId) ?? 0) + 1);
-      pixels.data.set(levelsOf(classId), 4 * pixel);
+      pixels.data.set(rgbOf(classId), 4 * pixel);
       pixels.data[4 * pixel + 3] = MASK_OPACITY;
     }
   }

@@ -1,4 +1,4 @@
-// What a model is for, going by the shapes of its inputs and outputs.
+// Guessing a model's task from the shapes of its inputs and outputs.
 import { countOf } from "../common/numbers.js";
 
 /**
@@ -64,8 +64,8 @@ export function maskLayout({ type, shape }, { inputWidth, inputHeight }) {
   if (type === "string" || sizes.length < 2 || sizes.length > 3) return null;
   const [a, b, c] = sizes.length === 2 ? [1, ...sizes] : sizes;
   const layouts = [
-    { channels: a, height: b, width: c, isChannelsLast: false },
-    { channels: c, height: a, width: b, isChannelsLast: true },
+    { channels: a, height: b, width: c, isNHWC: false },
+    { channels: c, height: a, width: b, isNHWC: true },
   ];
   const fits = (/** @type {typeof layouts[0]} */ { channels, height, width }) =>
     channels > 0 &&

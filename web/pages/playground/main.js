@@ -25,7 +25,7 @@ let picture = null;
 /** @type {string[]} */
 let labels = [];
 
-/** Counts the changes. Only the run for the latest is shown. */
+/** Counts the changes. Only the run for the latest change is shown. */
 let version = 0;
 /** Work is done in the order in which it was asked for. */
 let queue = Promise.resolve();

@@ -15,11 +15,11 @@ const COLOURS = [
 ];
 
 /** @param {number} classId */
-export function levelsOf(classId) {
+export function rgbOf(classId) {
   return COLOURS[Math.abs(classId) % COLOURS.length];
 }
 
 /** @param {number} classId */
 export function colourOf(classId) {
-  return `rgb(${levelsOf(classId).join(" ")})`;
+  return `rgb(${rgbOf(classId).join(" ")})`;
 }

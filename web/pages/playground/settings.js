@@ -1,4 +1,4 @@
-// The form of settings.
+// The settings form.
 import { byId, fieldById, html } from "../common/dom.js";
 import { pictureInput, usualShapes } from "./guesses.js";
 
