@@ -1,7 +1,7 @@
 """Times int8 and bf16 beside the peers and Ferrule's own float32, each with its error.
 
 The error is the relative L2 distance from ONNX Runtime's outputs for the float32 model. The int8
-files are made by ONNX Runtime's quantiser, and are the same for every runtime.
+files are made by ONNX Runtime's quantizer, and are the same for every runtime.
 """
 
 import argparse

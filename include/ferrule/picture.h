@@ -24,8 +24,9 @@ struct Picture {
   /// What Y, U and V mean. Unless the range is full, black is 16 and white 235.
   Matrix matrix = Matrix::BT601;
   bool is_full_range = false;
-  /// Whether each product on the way to RGB is rounded down, which darkens by about a level. FFmpeg
-  /// does so on x86; video sources set this, so that a model sees what it would through OpenCV.
+  /// Whether each product on the way to RGB is rounded down, which darkens by about 1 in 255.
+  /// FFmpeg does so on x86; video sources set this, so that a model sees what it would through
+  /// OpenCV.
   bool rounds_down = false;
   /// As in EXIF: 1 is upright, and 6, 3 and 8 are shown turned clockwise by 90, 180 and 270
   /// degrees. 2, 4, 5 and 7 are mirrored.

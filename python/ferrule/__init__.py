@@ -39,10 +39,11 @@ if TYPE_CHECKING:
     from ferrule import ort as ort
     from ferrule import ray as ray
     from ferrule import stream as stream
+    from ferrule import tools as tools
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # These load on first use, so that `import ferrule` stays cheap and needs no extra.
-        if name in ("backend", "graph", "ort", "ray", "stream"):
+        if name in ("backend", "graph", "ort", "ray", "stream", "tools"):
             return importlib.import_module(f"ferrule.{name}")
         raise AttributeError(f"module 'ferrule' has no attribute {name!r}")

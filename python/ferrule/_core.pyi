@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrule._info import Metadata, Report, ValueInfo
+from ferrule.tools import Benchmark, Comparison, Inspection, Rewritten, Step
 
 # A dense tensor's address, element type, shape, and GPU (None for the host's memory).
 _Memory = tuple[int, np.dtype[Any], tuple[int, ...], int | None]
@@ -199,3 +200,39 @@ def score_table(
     notice: Callable[[str], object],
     cancel: Event | None,
 ) -> str | None: ...
+
+_Shapes = dict[str, Sequence[int]]
+
+class ToolCall:
+    def __init__(
+        self,
+        inputs: dict[str, Any],
+        shapes: _Shapes,
+        tolerance: float | None,
+        threads: int,
+        device: str,
+        notice: Callable[[str], object] | None,
+        cancel: Event | None,
+        /,
+    ) -> None: ...
+    def inspect(self, model: str, /) -> Inspection: ...
+    def write_page(self, model: str, output: str, profile: bool, /) -> None: ...
+    def profile(self, engine: Engine, runs: int, /) -> tuple[Step, ...]: ...
+    def benchmark(
+        self, engine: Engine, seconds: float, iterations: int, profile: bool, trace: str, /
+    ) -> Benchmark: ...
+    def dump(self, model: str, folder: str, /) -> int: ...
+    def compare(self, model: str, other: str, outputs_only: bool, output: str, /) -> Comparison: ...
+    def convert(self, model: str, output: str, /) -> Rewritten: ...
+    def simplify(
+        self, model: str, output: str, shapes: _Shapes, defaults: bool, /
+    ) -> Rewritten: ...
+    def extract(
+        self, model: str, output: str, inputs: list[str], outputs: list[str], /
+    ) -> Rewritten: ...
+    def pad(
+        self, model: str, output: str, multiple: int, shapes: _Shapes, defaults: bool, /
+    ) -> Rewritten: ...
+    def export_qdq(
+        self, model: str, output: str, calibrate: list[dict[str, Any]], max_error: float | None, /
+    ) -> Rewritten: ...

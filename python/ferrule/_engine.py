@@ -214,7 +214,7 @@ def build(
             max_batch=max_batch,
             workspace=workspace,
             tune=tune,
-            calibrate=[] if calibrate is None else _sample_list(calibrate),
+            calibrate=[] if calibrate is None else sample_list(calibrate),
             max_error=max_error,
             notice=notice,
             progress=on_progress,
@@ -258,13 +258,19 @@ def set_memory_limit(limit: int | None) -> None:
     _core.set_memory_limit(limit)
 
 
+def native_engine(engine: Engine) -> _core.Engine:
+    if not isinstance(engine, Engine):
+        raise TypeError(f"an engine from ferrule.build is needed, not {type(engine).__name__}")
+    return engine._native
+
+
 def _native_pool(pool: ThreadPool | None) -> _core.ThreadPool | None:
     if not isinstance(pool, ThreadPool | None):
         raise TypeError(f"thread_pool must be a ferrule.ThreadPool, not {type(pool).__name__}")
     return None if pool is None else pool._native
 
 
-def _sample_list(samples: Samples) -> list[dict[str, Any]]:
+def sample_list(samples: Samples) -> list[dict[str, Any]]:
     is_one = isinstance(samples, Mapping | str | os.PathLike) or hasattr(samples, "shape")
     entries: list[Any] = [samples] if is_one else list(samples)
     for entry in entries:

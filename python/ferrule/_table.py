@@ -5,7 +5,7 @@ from threading import Event
 from typing import Any
 
 from ferrule import _core
-from ferrule._engine import Engine
+from ferrule._engine import Engine, native_engine
 from ferrule._errors import Error, notices
 from ferrule._sources import PathLike, path_text
 
@@ -47,14 +47,12 @@ def score_table(
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
         cancel: As for `Engine.run`. Ctrl-C also ends the call.
     """
-    if not isinstance(engine, Engine):
-        raise TypeError(f"an engine from ferrule.build is needed, not {type(engine).__name__}")
     for name, value in (("decimal", decimal), ("separator", separator)):
         if value is not None and len(value) != 1:
             raise Error(f"{name} is {value!r}, but must be one character")
     with notices(on_notice) as notice:
         return _core.score_table(
-            engine._native,
+            native_engine(engine),
             path_text(path),
             None if output is None else path_text(output),
             columns=[columns] if isinstance(columns, str) else list(columns),

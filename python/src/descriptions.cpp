@@ -1,6 +1,9 @@
 #include "descriptions.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "values.h"
 
 namespace ferrule::python {
 namespace {
@@ -35,6 +38,42 @@ nb::object describe(const std::string& name, const ValueType& type) {
   return info_class("ValueInfo")(to_text(name), to_dtype(type.element_type), shape,
                                  kKinds.at(static_cast<size_t>(type.kind)), type.optional,
                                  type.item ? describe(name, *type.item) : nb::none());
+}
+
+nb::tuple describe(const std::vector<ValueInfo>& values) {
+  nb::list described;
+  for (const ValueInfo& value : values) described.append(describe(value.name, value.type));
+  return nb::tuple(described);
+}
+
+nb::object describe(const std::optional<Measurement>& m) {
+  if (!m) return nb::none();
+  return info_class("Measurement")(m->error, m->max_error, m->samples, m->held_out_samples,
+                                   m->seconds, m->float32_seconds, m->narrow_share,
+                                   to_text(m->target));
+}
+
+nb::dict describe(const std::vector<WideLayer>& layers) {
+  nb::dict reasons;
+  for (const WideLayer& layer : layers) reasons[to_text(layer.name)] = to_text(layer.reason);
+  return reasons;
+}
+
+nb::object describe(const Report& report) {
+  return info_class("Report")(
+      describe(report.inputs), describe(report.outputs), report.target, report.precision,
+      report.layers_before, report.layers_after, report.weight_bytes, report.workspace_bytes,
+      to_dict(report.workspace_shapes, to_tuple), report.workspace_grows, report.build_seconds,
+      describe(report.measurement), describe(report.wide_layers), to_text(to_string(report)));
+}
+
+nb::object describe(const Metadata& metadata) {
+  return info_class("Metadata")(to_text(metadata.graph_name), to_text(metadata.producer_name),
+                                to_text(metadata.producer_version),
+                                to_dict(metadata.opsets, [](int version) { return version; }),
+                                to_dict(metadata.properties, to_text), to_text(metadata.domain),
+                                metadata.version, to_text(metadata.description),
+                                to_text(metadata.graph_description));
 }
 
 nb::dict attributes_to_python(const NodeAttributes& attributes) {

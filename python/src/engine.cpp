@@ -12,53 +12,12 @@
 #include "dlpack.h"
 #include "gil.h"
 #include "interrupts.h"
+#include "options.h"
 #include "raw_memory.h"
 #include "values.h"
 
 namespace ferrule::python {
 namespace {
-
-using python::describe;
-
-nb::tuple describe(const std::vector<ValueInfo>& values) {
-  nb::list described;
-  for (const ValueInfo& value : values) described.append(describe(value.name, value.type));
-  return nb::tuple(described);
-}
-
-template <class Map, class Convert>
-nb::dict to_dict(const Map& map, Convert convert) {
-  nb::dict dict;
-  for (const auto& [name, value] : map) dict[to_text(name)] = convert(value);
-  return dict;
-}
-
-nb::object describe(const std::optional<Measurement>& m) {
-  if (!m) return nb::none();
-  return info_class("Measurement")(m->error, m->max_error, m->samples, m->held_out_samples,
-                                   m->seconds, m->float32_seconds, m->narrow_share,
-                                   to_text(m->target));
-}
-
-nb::object describe(const Report& report) {
-  nb::dict wide_layers;
-  for (const WideLayer& layer : report.wide_layers)
-    wide_layers[to_text(layer.name)] = to_text(layer.reason);
-  return info_class("Report")(
-      describe(report.inputs), describe(report.outputs), report.target, report.precision,
-      report.layers_before, report.layers_after, report.weight_bytes, report.workspace_bytes,
-      to_dict(report.workspace_shapes, to_tuple), report.workspace_grows, report.build_seconds,
-      describe(report.measurement), wide_layers, to_text(to_string(report)));
-}
-
-nb::object describe(const Metadata& metadata) {
-  return info_class("Metadata")(to_text(metadata.graph_name), to_text(metadata.producer_name),
-                                to_text(metadata.producer_version),
-                                to_dict(metadata.opsets, [](int version) { return version; }),
-                                to_dict(metadata.properties, to_text), to_text(metadata.domain),
-                                metadata.version, to_text(metadata.description),
-                                to_text(metadata.graph_description));
-}
 
 /// `gpu_id` is the GPU that the value is on, if it is on one.
 nb::object output_to_python(Value value, int gpu_id) {
@@ -183,43 +142,6 @@ struct BoundThreadPool {
 
   std::shared_ptr<ThreadPool> pool;
 };
-
-Shapes to_shapes(const nb::dict& shapes) {
-  Shapes converted;
-  for (const auto [name, sizes] : shapes) converted[from_text(name)] = to_shape(sizes);
-  return converted;
-}
-
-Callbacks to_callbacks(nb::handle notice, nb::handle progress) {
-  Callbacks callbacks;
-  callbacks.notice = [notice](const std::string& text) {
-    with_gil([&] { call(notice, nb::make_tuple(to_text(text))); });
-  };
-  if (!progress.is_none()) {
-    callbacks.progress = [progress](const std::string& stage, size_t done, size_t total) {
-      with_gil([&] { call(progress, nb::make_tuple(to_text(stage), done, total)); });
-    };
-  }
-  return callbacks;
-}
-
-/// The samples are valid for as long as `lenders` is.
-std::vector<Values> to_samples(const nb::list& entries, Lenders& lenders) {
-  std::vector<Values> samples;
-  for (const nb::handle entry : entries) {
-    const std::string place = "calibrate[" + std::to_string(samples.size()) + "]";
-    Values& sample = samples.emplace_back();
-    for (const auto [key, object] : nb::borrow<nb::dict>(entry)) {
-      if (!nb::isinstance<nb::str>(key)) throw nb::type_error("the names of inputs must be str");
-      try {
-        sample[from_text(key)] = from_python(object, {}, lenders);
-      } catch (const Error& error) {
-        throw Error(error.kind(), place + ": input \"" + from_text(key) + "\": " + error.what());
-      }
-    }
-  }
-  return samples;
-}
 
 /// Calls `open` with the path that a str holds, or with the content of bytes and its owner.
 template <class Options, class Open>

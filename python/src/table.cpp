@@ -10,6 +10,7 @@
 #include "bindings.h"
 #include "gil.h"
 #include "interrupts.h"
+#include "options.h"
 #include "values.h"
 
 namespace ferrule::python {
@@ -33,10 +34,7 @@ nb::object score_table_file(nb::handle bound, nb::handle path, nb::handle output
                              .encoding = std::move(encoding),
                              .input = std::move(input),
                              .inputs = inputs_for(bound, inputs, lenders),
-                             .notice =
-                                 [notice](const std::string& text) {
-                                   with_gil([&] { call(notice, nb::make_tuple(to_text(text))); });
-                                 },
+                             .notice = to_callbacks(notice, nb::none()).notice,
                              .cancel = interrupts.options().cancel};
   const Engine& engine = engine_in(bound);
   const std::string table = from_text(path);

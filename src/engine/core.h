@@ -13,8 +13,6 @@ namespace ferrule::engine {
 /// All of an engine that its callers share. Thread-safe.
 class Core {
  public:
-  using ProgramPtr = engine::ProgramPtr;
-
   explicit Core(Built built) : built_(std::move(built)) {}
 
   const Source& source() const { return built_.source; }

@@ -32,8 +32,7 @@ std::string Node::describe() const {
   // Avoid flag(), which may throw.
   const Attribute* mark = attributes.find(kChannelsLastMark);
   const int64_t* is_last = mark == nullptr ? nullptr : std::get_if<int64_t>(&mark->content);
-  const char* layout =
-      is_last != nullptr && *is_last != 0 ? ", which runs with the channels last" : "";
+  const char* layout = is_last != nullptr && *is_last != 0 ? ", which runs in NHWC" : "";
   if (!name.empty()) return fmt::format("node \"{}\" ({}){}", name, op_type, layout);
   for (const Variable* output : outputs_) {
     if (output == nullptr) continue;

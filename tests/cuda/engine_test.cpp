@@ -286,7 +286,7 @@ TEST(GpuBuild, SaysWhatIsMissingOrWrong) {
       {"no_device", Kind::Device, "finds no GPU"},
       {"old_device", Kind::Device, "compute capability 7.0"},
       {"little_memory", Kind::Limit, "out of GPU memory"},
-      {"wrong_gemms", Kind::Device, "runs with the channels last: on sample input its element"},
+      {"wrong_gemms", Kind::Device, "runs in NHWC: on sample input its element"},
   };
   for (const auto& [fault, kind, text] : cases) {
     const Setting setting("FERRULE_STANDIN_FAULT", fault);

@@ -170,7 +170,7 @@ TEST(Graph, SaysThatANodeRunsChannelsLastOnlyIfItDoes) {
     return graph->nodes().front().describe();
   };
   EXPECT_EQ(description(0), "the A node that makes \"y\"");
-  EXPECT_THAT(description(1), HasSubstr("runs with the channels last"));
+  EXPECT_THAT(description(1), HasSubstr("runs in NHWC"));
 }
 
 TEST(Graph, BindsAndReplacesVeryManyCapturesAndOutputs) {

@@ -1,4 +1,4 @@
-"""How well int8 agrees with float32 on trained models, beside ONNX Runtime's quantiser.
+"""How well int8 agrees with float32 on trained models, beside ONNX Runtime's quantizer.
 
 Both calibrate on the same samples, and are judged on others. `pytest -s` shows the figures.
 """

@@ -66,8 +66,8 @@ def references(name):
     return [(each, run_ort(SHARED / "models" / MODELS[name]["file"], each)) for each in feeds]
 
 
-def quantisation_step(graph):
-    """The scale by which the first output is dequantised; None if it is not."""
+def quantization_step(graph):
+    """The scale by which the first output is dequantized; None if it is not."""
     producers = {name: node for node in graph.node for name in node.output}
     node = producers[graph.output[0].name]
     while node.op_type in ("Squeeze", "Transpose"):
@@ -79,7 +79,7 @@ def quantisation_step(graph):
 
 
 def check_model(name, engine):
-    step = quantisation_step(onnx.load(SHARED / "models" / MODELS[name]["file"]).graph)
+    step = quantization_step(onnx.load(SHARED / "models" / MODELS[name]["file"]).graph)
     for feeds, expected in references(name):
         tolerance = 1e-2 if expected[0].dtype == np.float16 else 1e-4
         if step:  # The margin allows for rounding when each side multiplies by the scale.

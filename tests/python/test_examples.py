@@ -46,15 +46,16 @@ AROUND_PYTHON = {
     "editing.md": ("", "assert y.shape == (4, 3) and graph.get_nodes('Abs')"),
     "onnxruntime.md": ("", "assert (y == x).all()"),
     "precision.md": (
-        "import ferrule, numpy; stack = numpy.load('samples.npz')['image']",
+        "import ferrule, numpy; images = stack = numpy.load('samples.npz')['image']",
         "assert engine.report.measurement.error <= 0.05",
     ),
     "python.md": ("", "assert (y == x).all()"),
     "tables.md": ("", "assert open('predictions.csv').read() == text != ''"),
+    "tools.md": ("", "assert comparison.tensors and comparison.first is None"),
     "video.md": ("", "assert frames.statistics.frames == 6 and outputs"),
 }
 # The pages whose C++ fragments make one program, in this order.
-CPP_PAGES = ("cpp.md", "custom-operators.md", "tables.md")
+CPP_PAGES = ("cpp.md", "custom-operators.md", "tables.md", "tools.md")
 
 
 @pytest.fixture

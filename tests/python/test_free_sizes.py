@@ -49,5 +49,5 @@ def test_an_error_names_the_models_value_and_says_if_the_channels_are_last():
         "g (float[1, 4, h, w] x, float[1, 4, 5, 5] r) => (y) { c = Conv(x, k) y = Add(c, r) }"
     )
     model.graph.initializer.append(numpy_helper.from_array(normal(4, 4, 1, 1), "k"))
-    with pytest.raises(ferrule.Error, match=r'makes "[sy]", which runs with the channels last'):
+    with pytest.raises(ferrule.Error, match=r'makes "[sy]", which runs in NHWC'):
         ferrule.build(model).run({"x": normal(1, 4, 6, 6), "r": normal(1, 4, 5, 5)})

@@ -321,7 +321,7 @@ def test_broadcasts(check_op, shape, axis, lined_up):
     )
 
 
-def test_products(check_op):
+def test_matmuls(check_op):
     x = X.astype(np.float64)
     w = sample(7, 9, 2, 3) / 8
     operator = op("mul", {"X": "x", "Y": "w"}, x_num_col_dims=2, y_num_col_dims=2)

@@ -116,7 +116,7 @@ TEST(Executor, KeepsToItsWorkspaceLimit) {
   compiled.check(floats_of({1024}));
 }
 
-TEST(Executor, CountsLateTensorsAgainstTheLimitBeforeAllocating) {
+TEST(Executor, CountsDynamicTensorsAgainstTheLimitBeforeAllocating) {
   TestGraph g;
   add_dynamic_steps(g);
   CompiledGraph compiled(g, {}, 1, 100'000);

@@ -91,11 +91,11 @@ TEST(EngineRun, ShowsOnlyTheModelsOwnValues) {
   const auto text = std::pair(testing::transformer(), testing::transformer_inputs(2));
   for (const auto& [model, inputs] : {image, text}) {
     const tools::EngineRun fused(build(model.bytes()));
-    const tools::ReferenceRun plain(fused.model(), "plain");
-    const tools::Comparison comparison(plain, fused, inputs, {.tolerance = 1e-4});
+    const tools::ReferenceRun reference(fused.model(), "reference");
+    const tools::Comparison comparison(reference, fused, inputs, {.tolerance = 1e-4});
     EXPECT_EQ(comparison.first_to_diverge(), nullptr);
     EXPECT_GT(comparison.rows().size(), 3);
-    EXPECT_LT(comparison.rows().size(), plain.graph().nodes().size());
+    EXPECT_LT(comparison.rows().size(), reference.graph().nodes().size());
   }
 }
 

@@ -54,13 +54,13 @@ class Runner {
   /// The inputs that `program_` takes, by number, and their values during a run.
   std::vector<size_t> taken_;
   std::vector<Value> arguments_;
-  Core::ProgramPtr program_;
+  ProgramPtr program_;
   std::unique_ptr<runtime::Executor> executor_;
 
   /// Whether a run of `executor_` has been captured in a caller's CUDA graph.
   bool is_captured_ = false;
   struct Retired {
-    Core::ProgramPtr program;
+    ProgramPtr program;
     std::unique_ptr<runtime::Executor> executor;
   };
   /// Earlier executors, kept alive because a caller's CUDA graph uses their memory.

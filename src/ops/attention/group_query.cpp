@@ -98,7 +98,7 @@ class GroupQueryAttention final : public Composite {
     refuse(attributes.flag("sliding_window_cache"), "the attribute \"sliding_window_cache\"");
     refuse(attributes.text("k_quant_type", "NONE") != "NONE" ||
                attributes.text("v_quant_type", "NONE") != "NONE",
-           "a quantised cache");
+           "a quantized cache");
     for (size_t i = kKeyNorm + 1; i < node.inputs().size(); ++i) {
       refuse(node.input(i) != nullptr, fmt::format("input {}", i));
     }

@@ -111,7 +111,7 @@ class QuantizeLinear final : public Operator {
     } else if (!rule.has(2) && type == DataType::Undefined) {
       type = DataType::UInt8;
     }
-    require(bit_width(require_family(type, kNumbers)) <= 32, "it cannot quantise to {}", type);
+    require(bit_width(require_family(type, kNumbers)) <= 32, "it cannot quantize to {}", type);
     rule.set_like(0, 0);
     rule.set_type(0, type);
     granularity_.check(rule);

@@ -1,4 +1,4 @@
-// Pieces that the decompositions of quantised operators share.
+// Pieces that the decompositions of quantized operators share.
 #pragma once
 
 #include <vector>
@@ -13,7 +13,7 @@ Variable* required(const Variables& inputs, size_t index);
 /// The float32 value of the input at `first`, whose scale and optional zero point follow it.
 Variable* dequantized(Builder& add, const Variables& inputs, size_t first);
 
-/// `value` quantised by the scale at `first` and the optional zero point after it, to the type of
+/// `value` quantized by the scale at `first` and the optional zero point after it, to the type of
 /// that zero point or else to `type`.
 Variable* quantized(Builder& add, Variable* value, const Variables& inputs, size_t first,
                     DataType type);

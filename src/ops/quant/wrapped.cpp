@@ -1,5 +1,5 @@
-// The com.microsoft operators that are a float operator between dequantised inputs and, for the
-// QLinear family, a quantised output.
+// The com.microsoft operators that are a float operator between dequantized inputs and, for the
+// QLinear family, a quantized output.
 #include "ops/quant/parts.h"
 
 namespace ferrule::ops::quant {

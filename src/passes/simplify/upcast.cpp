@@ -62,7 +62,7 @@ bool loses_nothing_in_halves(const Node& node) {
                          "DepthToSpace", "SpaceToDepth", "TensorScatter"});
 }
 
-/// Whether the kernel converts this input as it reads it: quantised weights, and caches.
+/// Whether the kernel converts this input as it reads it: quantized weights, and caches.
 bool is_read_as_stored(const Node& node, size_t input) {
   if (node.is("MatMulNBits", ops::kMicrosoftDomain)) return input >= 1 && input <= 4;
   if (node.is("GroupQueryAttention", ops::kMicrosoftDomain)) return input == 3 || input == 4;

@@ -17,7 +17,7 @@ struct DecidedLayer {
   const LayerDecision* decision;
 };
 
-/// Quantises the layers, which are all those of `graph` that int8 reaches. Each decision must fit
+/// Quantizes the layers, which are all those of `graph` that int8 reaches. Each decision must fit
 /// its layer's channels. Besides operators of opset 13, it adds what ops/fused/rounding.h has.
 void quantize_layers(ir::Graph& graph, std::span<const DecidedLayer> layers);
 

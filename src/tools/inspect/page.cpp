@@ -28,7 +28,7 @@ constexpr std::string_view kPageTemplate =
 struct PageRun {
   std::optional<Engine> engine;
   /// Holds the nodes of `steps`. Null if there is an obstacle.
-  engine::Core::ProgramPtr program;
+  engine::ProgramPtr program;
   Steps steps;
   Shapes shapes;
   /// The inputs with defaults that are given other values.
@@ -178,21 +178,19 @@ std::string page_text(const Json& json) {
 }
 
 }  // namespace
+}  // namespace ferrule::tools
 
-void write_page(const ToolOptions& options) {
-  refuse_to_overwrite(options.html, options);
-  engine::Source source(options.model);
+namespace ferrule {
+
+void write_page(const std::string& model, const std::string& output, bool with_profile,
+                const ToolOptions& options) {
+  tools::guard_output(output, OutputType::Text, {.models = {model}, .inputs = options.input_files});
+  engine::Source source = tools::open_and_check(model);
   ThreadPool alone(1);
-  const ir::Model model = source.model(alone);
-  const PageRun run = find_steps(std::move(source), model, options);
-  write_file(options.html, bytes_of(page_text(page_json(model, run, options))));
-
-  if (!run.obstacle.empty()) print_notice("no steps are shown. " + run.obstacle);
-  if (options.json) {
-    print_json({{"saved", options.html}});
-  } else {
-    print_line("saved", options.html);
-  }
+  const ir::Model read = source.model(alone);
+  const tools::PageRun run = tools::find_steps(std::move(source), read, with_profile, options);
+  write_file(output, bytes_of(tools::page_text(tools::page_json(read, run, model))));
+  if (!run.obstacle.empty()) notify(options.callbacks, "no steps are shown. " + run.obstacle);
 }
 
-}  // namespace ferrule::tools
+}  // namespace ferrule

@@ -24,7 +24,7 @@ TEST(LinearQuantization, RejectsParametersThatDoNotCoverTheInput) {
       HasSubstr("must have one shape"));
 }
 
-TEST(IntegerProducts, RejectZeroPointsThatDoNotFit) {
+TEST(IntegerMatMuls, RejectZeroPointsThatDoNotFit) {
   EXPECT_THAT(
       quant_error("MatMulInteger", {zero_bytes({2, 3}), zero_bytes({3, 4}), zero_bytes({3})}),
       HasSubstr("A's zero point"));

@@ -77,7 +77,7 @@ class Case:
         self.expect([np.asarray(x) for x in expected], tolerance)
 
     def is_within_a_step_of_ort(self):
-        """For a quantised output, where ONNX Runtime may round a near tie the other way."""
+        """For a quantized output, where ONNX Runtime may round a near tie the other way."""
         [expected] = run_ort(self.model, self.feeds)
         assert len(np.unique(expected)) > 2, "the case is saturated"
         for [actual] in self.results():

@@ -17,7 +17,7 @@ def scales(*shape, size=0.01):
 
 
 def operand(*shape, dtype=np.uint8, seed=0):
-    """Quantised values of about unit size, their scale and their zero point."""
+    """Quantized values of about unit size, their scale and their zero point."""
     zero = dtype(121 if dtype == np.uint8 else -3)
     return integers(*shape, dtype=dtype, seed=seed), f32(0.011 + 0.002 * seed), zero
 
@@ -38,13 +38,13 @@ def weights(*shape):
         ((2, 5, 2), {"axis": 2, "block_size": 3}),
     ],
 )
-def test_linear_quantisation_at_every_granularity(shape, attributes, dtype):
+def test_linear_quantization_at_every_granularity(shape, attributes, dtype):
     scale, zero = scales(*shape), integers(*shape, dtype=dtype)
     Case("QuantizeLinear", normal(2, 5, 4), scale, zero, **attributes).expect_ort()
     Case("DequantizeLinear", integers(2, 5, 4, dtype=dtype), scale, zero, **attributes).expect_ort()
 
 
-def test_quantisation_rounds_ties_to_even_and_saturates():
+def test_quantization_rounds_ties_to_even_and_saturates():
     x = f32([0.5, 1.5, 2.5, -0.5, 1e30, -np.inf])
     Case("QuantizeLinear", x, f32(1), np.int8(1)).gives(np.int8([1, 3, 3, 1, 127, -128]))
     Case("QuantizeLinear", f32([2051.4]), f32(1), np.int16(0), precision=10, version=23).gives(
@@ -52,7 +52,7 @@ def test_quantisation_rounds_ties_to_even_and_saturates():
     )
 
 
-def test_dynamic_quantisation_of_zeros_and_of_nothing():
+def test_dynamic_quantization_of_zeros_and_of_nothing():
     for size in [0, 3]:
         case = Case("DynamicQuantizeLinear", np.zeros(size, f32), outputs=3)
         case.gives(np.zeros(size, np.uint8), f32(1), np.uint8(0))
@@ -179,7 +179,7 @@ def test_gather_of_four_bit_integers(gather_axis):
 
 
 @pytest.mark.parametrize("columns", [(), (12,)])
-def test_dynamically_quantised_lstm(columns):
+def test_dynamically_quantized_lstm(columns):
     zeros = np.zeros((2, *columns), np.int8)
     parameters = [scales(2, *columns, size=0.004), zeros, scales(2, *columns, size=0.003), zeros]
     inputs = normal(4, 2, 5), weights(2, 5, 12), weights(2, 3, 12), normal(2, 24), *[None] * 4
@@ -189,13 +189,13 @@ def test_dynamically_quantised_lstm(columns):
 
 
 @pytest.mark.parametrize("columns", [(), (24,)])
-def test_quantised_attention(columns):
+def test_quantized_attention(columns):
     x, scale, zero = operand(2, 3, 8)
     inputs = x, weights(8, 24), normal(24), scale, scales(*columns), np.int32([3, 2]), zero
     Case(MS + "QAttention", *inputs, np.zeros(columns, np.int8), num_heads=2).expect_ort()
 
 
-def test_quantised_embeddings():
+def test_quantized_embeddings():
     tables = [
         operand(*shape, seed=i) for i, shape in enumerate([(9, 8), (5, 8), (2, 8), (8,), (8,)])
     ]
@@ -260,8 +260,8 @@ class Calibration(quantization.CalibrationDataReader):
 
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("mode", ["QOperator", "QDQ", "dynamic"])
-def test_models_from_onnx_runtimes_quantiser(mode, per_channel, tmp_path):
-    source, path = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
+def test_models_from_onnx_runtimes_quantizer(mode, per_channel, tmp_path):
+    source, path = tmp_path / "float.onnx", tmp_path / "quantized.onnx"
     onnx.save(onnx.shape_inference.infer_shapes(float_network()), source)
     options = {"per_channel": per_channel, "reduce_range": True}
     tolerance = 1e-5

@@ -61,7 +61,7 @@ def test_the_bias_makes_up_for_weights_that_round_one_way():
     assert build(model, precision="int8", calibrate=samples)[0].report.measurement.error < 0.02
 
 
-def test_a_model_of_halves_is_quantised_too():
+def test_a_model_of_halves_is_quantized_too():
     weights = numpy_helper.to_array(chain().graph.initializer[0]).astype(np.float16)
     samples = [{"x": sample["x"].astype(np.float16)} for sample in rows(8)]
     node = helper.make_node("MatMul", ["x", "w"], ["y"])

@@ -102,7 +102,7 @@ struct LowPrecisionKernels {
   /// Bit for bit the same as QuantizeLinear and DequantizeLinear.
   void (*quantize)(const float* x, QuantParams params, uint8_t* y, int64_t count);
   void (*dequantize)(const uint8_t* x, QuantParams params, float* y, int64_t count);
-  /// Quantises a row on its own range, as ferrule::RoundRows does. The scale is NaN if an
+  /// Quantizes a row on its own range, as ferrule::RoundRows does. The scale is NaN if an
   /// element is not finite.
   QuantParams (*quantize_row)(const float* x, uint8_t* y, int64_t count);
   /// Extends [low, high] to hold every element that is not NaN.

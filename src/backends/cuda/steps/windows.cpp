@@ -96,7 +96,7 @@ StepPtr bind_conv(const Binding& binding, const CudaBackend& backend) {
   const Shape ordered{filters, taps, conv.window.channels / groups};
   if (element_count(ordered) > INT32_MAX) return nullptr;
   call.rearrange(
-      1, "channels last, " + to_string(ordered),
+      1, "NHWC, " + to_string(ordered),
       gpu::padding_copy({filters, taps, depth}, {depth * taps, 1, taps}, {0, 0, 0}, ordered, 0));
   return call.bind(conv);
 }

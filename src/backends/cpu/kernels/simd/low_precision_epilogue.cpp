@@ -56,7 +56,7 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
     high = within(high, lowest, lowest + 255);
   }
 
-  Words shifts[kVectors];
+  Words zero_point_terms[kVectors];
   Vector factors[kVectors];
   Vector biases[kVectors];
   FERRULE_UNROLL
@@ -64,13 +64,13 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
     const int64_t at = patch.column + v * kLanes;
     biases[v] = e.bias == nullptr ? zero() : part.read(e.bias + at) * splat(first_unit);
     factors[v] = splat(first_unit);
-    shifts[v] = hn::Zero(kWordTag);
+    zero_point_terms[v] = hn::Zero(kWordTag);
     if (e.weight_scales == nullptr) continue;
     factors[v] =
         part.read(e.weight_scales + at) * splat((is_integer ? e.input.scale : 1) * first_unit);
     if (!is_integer) continue;
-    shifts[v] = as_words(part.read(reinterpret_cast<const float*>(e.weight_sums) + at)) *
-                hn::Set(kWordTag, e.input.zero_point);
+    zero_point_terms[v] = as_words(part.read(reinterpret_cast<const float*>(e.weight_sums) + at)) *
+                          hn::Set(kWordTag, e.input.zero_point);
   }
   const Vector rounding_low = splat(static_cast<float>(e.lowest - e.rounding.zero_point));
   const Vector rounding_high = splat(static_cast<float>(e.highest - e.rounding.zero_point));
@@ -101,10 +101,10 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
     for (int v = 0; v < kVectors; ++v) {
       Vector y = load(sums + r * kChunkColumns + v * kLanes);
       if constexpr (kByRow) {
-        y = hn::ConvertTo(kTag, as_words(y) - shifts[v] * row_zero);
+        y = hn::ConvertTo(kTag, as_words(y) - zero_point_terms[v] * row_zero);
         y = hn::MulAdd(y, factors[v] * row_scale, biases[v]);
       } else {
-        if (is_integer) y = hn::ConvertTo(kTag, as_words(y) - shifts[v]);
+        if (is_integer) y = hn::ConvertTo(kTag, as_words(y) - zero_point_terms[v]);
         y = hn::MulAdd(y, factors[v], biases[v]);
       }
       if (rounds) y = hn::Round(saturate(y, rounding_low, rounding_high)) * rounding_step;
