@@ -105,6 +105,8 @@ struct Comparison {
   std::vector<ComparedNode> suspects;
   /// Sentences on how the two models differ in those nodes.
   std::vector<std::string> clues;
+  /// Why CompareOptions::output could not be written.
+  std::optional<Error> save_error;
 };
 
 struct CompareOptions {

@@ -27,6 +27,7 @@ struct ToolOptions {
   /// As in LoadOptions, for a tool that opens the model itself.
   int threads = 0;
   std::string device;
+  /// `progress` gets an empty stage when a build has ended.
   Callbacks callbacks;
   /// As RunOptions::cancel.
   std::function<bool()> cancel;

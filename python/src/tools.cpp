@@ -75,9 +75,11 @@ class ToolCall {
   nb::object compare(nb::handle model, nb::handle other, bool outputs_only, nb::handle output) {
     const Paths paths = read_paths(model, output);
     const std::string second = from_text(other);
-    return describe(released([&] {
+    const Comparison comparison = released([&] {
       return ferrule::compare(paths.model, second, {outputs_only, paths.output}, options_);
-    }));
+    });
+    if (comparison.save_error) throw Error(*comparison.save_error);
+    return describe(comparison);
   }
 
   nb::object convert(nb::handle model, nb::handle output) {

@@ -21,6 +21,7 @@ Callbacks Progress::callbacks() {
 }
 
 void Progress::show(const std::string& stage, size_t done, size_t total) {
+  if (stage.empty()) return erase_line();
   const auto now = std::chrono::steady_clock::now();
   const auto interval = std::chrono::milliseconds(is_terminal_ ? 100 : 1000);
   if (now - last_shown_ < interval && (!is_terminal_ || stage == stage_)) return;

@@ -45,10 +45,11 @@ void print_rewritten(const Rewritten& found, const Arguments& arguments) {
 
 void convert_command(const Arguments& arguments) {
   const SampleFiles samples = sample_files(arguments);
-  const Rewritten found = arguments.build.precision == "int8"
-                              ? export_qdq(arguments.model, arguments.output,
-                                           build_options(arguments, Progress()), samples)
-                              : convert(arguments.model, arguments.output);
+  const Rewritten found =
+      arguments.build.precision == "int8"
+          ? export_qdq(arguments.model, arguments.output, build_options(arguments, Progress()),
+                       samples)
+          : convert(arguments.model, arguments.output, tool_options(arguments, Progress()));
   print_rewritten(found, arguments);
 }
 
@@ -63,9 +64,9 @@ void extract_command(const Arguments& arguments) {
   if (arguments.first_tensors.empty() && arguments.last_tensors.empty()) {
     throw UsageError("name the tensors to cut at, with --inputs, --outputs or both");
   }
-  print_rewritten(
-      extract(arguments.model, arguments.output, arguments.first_tensors, arguments.last_tensors),
-      arguments);
+  print_rewritten(extract(arguments.model, arguments.output, arguments.first_tensors,
+                          arguments.last_tensors, tool_options(arguments, Progress())),
+                  arguments);
 }
 
 void pad_command(const Arguments& arguments) {

@@ -103,6 +103,7 @@ void report_comparison(const Comparison& comparison, const Arguments& arguments)
   arguments.json ? print_comparison_json(comparison) : print_comparison(comparison, arguments.all);
   const ComparedTensor* first = first_to_diverge(comparison);
   if (first == nullptr) return;
+  if (comparison.save_error) throw Error(*comparison.save_error);
   std::string saved;
   if (!arguments.output.empty()) {
     const std::string tensors = std::filesystem::path(arguments.output).replace_extension(".npz");

@@ -93,6 +93,15 @@ def test_compare_and_dump():
     assert tools.compare("b.onnx", "tensors").first.name == "m"
 
 
+def test_a_comparison_is_printed_even_if_it_cannot_be_saved(ferrule_command):
+    np.save("x.npy", X)
+    done = ferrule_command.call("compare a.onnx b.onnx --input x.npy -o absent/part.onnx", 1)
+    assert 'The first to diverge is "m"' in done.stdout
+    assert "absent/part" in done.stderr
+    with pytest.raises(ferrule.Error, match="absent/part"):
+        tools.compare("a.onnx", "b.onnx", inputs={"x": X}, output="absent/part.onnx")
+
+
 def test_rewrites_write_the_commands_files(ferrule_command):
     onnx.save(vit()[0], "vit.onnx")
     image = np.random.default_rng(0).random((4, 3, 224, 224), np.float32)
@@ -147,6 +156,7 @@ def test_no_file_is_lost(call):
     [
         (lambda: tools.inspect("absent.onnx"), "absent.onnx"),
         (lambda: tools.dump("a.onnx", "out", inputs={"z": X}), '"z"'),
+        (lambda: tools.dump("a.onnx", "http://me:secret@127.0.0.1/out"), "http://127.0.0.1. Give"),
         (lambda: tools.compare("a.onnx", tolerance=-1), "tolerance"),
         (lambda: tools.profile(ferrule.build("a.onnx"), runs=0), "runs"),
         (lambda: tools.benchmark(ferrule.build("a.onnx"), iterations=0), "iterations"),

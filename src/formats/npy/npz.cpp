@@ -1,6 +1,7 @@
 // An .npz file is a zip archive of .npy files.
 #include <zip.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -56,7 +57,9 @@ Tensor read_entry(const Archive& archive, const zip_stat_t& entry) {
   // byte.
   uint64_t size = 0;
   for (int64_t count = 1; count > 0 && size <= entry.size; size += count) {
-    count = zip_fread(file.get(), content + size, entry.size + 1 - size);
+    // Before 1.10, libzip cannot inflate 4 GiB in one call.
+    count =
+        zip_fread(file.get(), content + size, std::min<uint64_t>(entry.size + 1 - size, 1 << 30));
     require(count >= 0, "it is damaged: {}", zip_file_strerror(file.get()));
   }
   check_archive(size == entry.size);

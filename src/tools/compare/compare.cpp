@@ -180,7 +180,8 @@ void Comparison::save_suspects(const std::string& model_path,
     types[name] = ir::Fact::of(value);
   }
   const Value expected = expected_(result);
-  if (expected.is_tensor()) arrays.emplace_back(result, expected.tensor());
+  if (expected.is_tensor() && !types.contains(result))
+    arrays.emplace_back(result, expected.tensor());
 
   ir::Model model = copy_of(actual_.model());
   passes::inline_functions(actual_.model(), *model.graph);

@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "engine/access.h"
 #include "ferrule/inspect.h"
+#include "pipeline/sources/addresses.h"
 #include "tools/compare/compare.h"
 #include "tools/files/inputs.h"
 #include "tools/files/outputs.h"
@@ -100,13 +101,18 @@ Comparison conclude(const tools::Comparison& found, const std::string& output) {
   result.difference = first->difference.text();
   for (const ir::Node* node : found.suspects()) result.suspects.push_back(compared_node(node));
   result.clues = found.clues();
-  if (!output.empty()) found.save_suspects(output, arrays_beside(output));
+  try {
+    if (!output.empty()) found.save_suspects(output, arrays_beside(output));
+  } catch (const Error& error) {
+    result.save_error = error;  // The comparison may have taken long, and is still of use.
+  }
   return result;
 }
 
 }  // namespace
 
 DumpSize dump(const std::string& model, const std::string& folder, const ToolOptions& options) {
+  stream::refuse_address(folder);
   refuse_other_type(folder + "/index.json", OutputType::Text);
   const Subject subject = open_subject(model, options, !options.device.empty());
   const Values inputs = inputs_for(subject, options);

@@ -153,9 +153,11 @@ bool fill_inputs(const engine::Core& core, const Shapes& shapes, Values& values)
 }
 
 Engine open_engine(engine::Source source, const ToolOptions& options) {
-  return engine::load_from(
+  Engine opened = engine::load_from(
       std::move(source),
       {.threads = options.threads, .device = options.device, .callbacks = options.callbacks});
+  if (options.callbacks.progress) options.callbacks.progress("", 0, 0);
+  return opened;
 }
 
 }  // namespace ferrule::tools

@@ -103,12 +103,14 @@ void refuse_other_type(const std::string& output, OutputType type, const FilesRe
 }
 
 void tools::guard_output(const std::string& output, OutputType type, const FilesRead& read) {
+  stream::refuse_address(output);
   refuse_other_type(output, type, read);
   refuse_to_overwrite(output, read);
 }
 
 std::map<std::string, std::string> save_outputs(const Engine& engine, const Values& outputs,
                                                 const std::string& folder) {
+  stream::refuse_address(folder);
   std::map<std::string, std::string> paths;
   std::set<std::string> taken;
   for (const ValueInfo& output : engine.outputs()) {

@@ -4,7 +4,8 @@
 
 namespace ferrule::tools {
 
-/// Both checks that come before writing: refuse_other_type() and refuse_to_overwrite().
+/// The checks that come before writing: refuse_other_type(), refuse_to_overwrite(), and that the
+/// output is not a URL.
 void guard_output(const std::string& output, OutputType type, const FilesRead& read);
 
 }  // namespace ferrule::tools

@@ -94,17 +94,17 @@ Inspection inspect_engine(const Engine& engine, const Shapes& shapes) {
 
 }  // namespace
 
-engine::Source tools::open_and_check(const std::string& path) {
-  engine::Source source(path, {}, /*memory_map=*/true);
+void tools::check_engine_file(const engine::Source& source) {
   Team alone;
   if (const engine::SectionReader* file = source.engine_file()) {
     engine::check_every_section(*file, alone);
   }
-  return source;
 }
 
 Inspection inspect(const std::string& model, const ToolOptions& options) {
-  engine::Source source = tools::open_and_check(model);
+  // Mapped, so that a model larger than the memory can be described too.
+  engine::Source source(model, {}, /*memory_map=*/true);
+  tools::check_engine_file(source);
   if (source.engine_file() != nullptr)
     return inspect_engine(tools::open_engine(std::move(source), options), options.shapes);
   ThreadPool alone(1);

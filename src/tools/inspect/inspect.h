@@ -4,8 +4,7 @@
 
 namespace ferrule::tools {
 
-/// Opens a model, and verifies an engine file's checksums. The files are mapped, so that a model
-/// larger than the memory can be described too.
-engine::Source open_and_check(const std::string& path);
+/// Verifies every checksum, if the source is an engine file.
+void check_engine_file(const engine::Source& source);
 
 }  // namespace ferrule::tools

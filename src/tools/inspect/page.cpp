@@ -185,8 +185,9 @@ namespace ferrule {
 void write_page(const std::string& model, const std::string& output, bool with_profile,
                 const ToolOptions& options) {
   tools::guard_output(output, OutputType::Text, {.models = {model}, .inputs = options.input_files});
-  engine::Source source = tools::open_and_check(model);
+  engine::Source source(model);
   ThreadPool alone(1);
+  tools::check_engine_file(source);
   const ir::Model read = source.model(alone);
   const tools::PageRun run = tools::find_steps(std::move(source), read, with_profile, options);
   write_file(output, bytes_of(tools::page_text(tools::page_json(read, run, model))));
