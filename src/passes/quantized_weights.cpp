@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <optional>
 
 #include "base/convert.h"
@@ -57,15 +58,15 @@ ir::ConstantPtr with_zero_points(const ir::Constant& weights, std::span<const fl
   return as_constant(*std::move(result));
 }
 
-/// A Mul or Sub of quantized weights and a scalar or per-channel constant.
+/// A Mul, Add or Sub of quantized weights and a scalar or per-channel constant.
 ir::ConstantPtr fold_per_channel_arithmetic(const Node& node) {
-  const bool is_swapped = node.is("Mul") && node.input(0)->fact.constant->quantized() == nullptr;
+  const bool is_swapped = !node.is("Sub") && node.input(0)->fact.constant->quantized() == nullptr;
   const ir::Constant& weights = *node.input(is_swapped ? 1 : 0)->fact.constant;
   const Shape& shape = weights.shape();
   for (size_t axis = 0; weights.quantized() != nullptr && axis < shape.size(); ++axis) {
-    const auto operand =
-        along_axis(node.input(is_swapped ? 0 : 1), shape.size(), axis, shape[axis]);
+    auto operand = along_axis(node.input(is_swapped ? 0 : 1), shape.size(), axis, shape[axis]);
     if (!operand) continue;
+    if (node.is("Add")) std::ranges::transform(*operand, operand->begin(), std::negate());
     const auto fold = node.is("Mul") ? with_scaled_params : with_zero_points;
     if (ir::ConstantPtr result = fold(weights, *operand, axis)) return result;
   }
@@ -105,19 +106,39 @@ ir::ConstantPtr from_labels(const Tensor& values, const Tensor& labels,
   return nullptr;
 }
 
+/// The same weights stored as int8, so that they can be joined to others of that type.
+QuantizedTensor as_signed(const QuantizedTensor& tensor) {
+  if (tensor.values.type() == DataType::Int8) return tensor;
+  QuantizedTensor result{uninitialized(DataType::Int8, tensor.values.shape()), tensor.params,
+                         tensor.axis};
+  std::transform(tensor.values.data<uint8_t>(),
+                 tensor.values.data<uint8_t>() + tensor.values.size(), result.values.data<int8_t>(),
+                 [](int value) { return static_cast<int8_t>(value - 128); });
+  for (QuantParams& params : result.params) params.zero_point -= 128;
+  return result;
+}
+
 /// Runs a node that only moves the elements of its first `count` inputs on their integer values.
 std::vector<ir::ConstantPtr> fold_movement(const Node& node, size_t count) {
   const size_t total = node.inputs().size();
   std::vector<Value> values(total);
   std::vector<Value> labels(total);
-  std::vector<QuantParams> table;
+  std::vector<QuantizedTensor> tensors;
   for (size_t i = 0; i < count; ++i) {
     const QuantizedTensor* tensor = node.input(i)->fact.constant->quantized();
-    if (tensor == nullptr || (i > 0 && tensor->values.type() != values[0].tensor().type())) {
-      return {};
-    }
-    values[i] = tensor->values;
-    labels[i] = param_labels(*tensor, table);
+    if (tensor == nullptr) return {};
+    tensors.push_back(*tensor);
+  }
+  const bool types_differ = std::ranges::any_of(tensors, [&](const QuantizedTensor& tensor) {
+    return tensor.values.type() != tensors[0].values.type();
+  });
+  // Labels take four bytes for each element, and one set of parameters needs none.
+  const bool is_per_tensor = count == 1 && tensors[0].params.size() == 1;
+  std::vector<QuantParams> table;
+  for (size_t i = 0; i < count; ++i) {
+    if (types_differ) tensors[i] = as_signed(tensors[i]);
+    values[i] = tensors[i].values;
+    if (!is_per_tensor) labels[i] = param_labels(tensors[i], table);
   }
   const auto evaluate = [&](std::vector<Value>& inputs) {
     std::vector<const Value*> operands(total);
@@ -129,11 +150,14 @@ std::vector<ir::ConstantPtr> fold_movement(const Node& node, size_t count) {
     return ops::evaluate(node, operands);
   };
   const std::vector<Value> moved_values = evaluate(values);
-  const std::vector<Value> moved_labels = evaluate(labels);
+  const std::vector<Value> moved_labels = is_per_tensor ? labels : evaluate(labels);
   std::vector<ir::ConstantPtr> results(node.outputs().size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.output(i) == nullptr) continue;
-    results[i] = from_labels(moved_values[i].tensor(), moved_labels[i].tensor(), table);
+    const Tensor& moved = moved_values[i].tensor();
+    if (moved.rank() == 0) return {};
+    results[i] = is_per_tensor ? as_constant({moved, tensors[0].params})
+                               : from_labels(moved, moved_labels[i].tensor(), table);
     if (!results[i]) return {};
   }
   return results;
@@ -187,8 +211,9 @@ std::vector<ir::ConstantPtr> fold_quantized(const Node& node) {
                            node.input(2) == nullptr ? nullptr : node.input(2)->fact.constant.get(),
                            node.attributes.integer("axis", 1));
   } else if (node.is("Cast")) {
-    result = quantized_constant(x, scalar_tensor(1.0F), nullptr, 0);
-  } else if (node.is("Mul") || node.is("Sub")) {
+    result = x.quantized() != nullptr ? node.input(0)->fact.constant
+                                      : quantized_constant(x, scalar_tensor(1.0F), nullptr, 0);
+  } else if (node.is("Mul") || node.is("Sub") || node.is("Add")) {
     if (node.opset >= 7 && node.input(1) != nullptr) result = fold_per_channel_arithmetic(node);
   } else if (node.is("Concat") && has_no_gap) {
     return fold_movement(node, node.inputs().size());

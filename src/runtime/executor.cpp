@@ -526,14 +526,22 @@ PlanReport Executor::plan(std::span<const ir::Fact> inputs) const {
 }
 
 std::optional<Shape> Executor::output_shape(std::span<const Value> inputs, size_t output) {
-  if (std::ranges::all_of(inputs, is_numbers)) {
-    return frame_->plan_for(inputs, {}).output_shapes[output];
-  }
+  const auto infer = [&] {
+    std::vector<ir::Fact> facts;
+    for (const Value& input : inputs) facts.push_back(ir::Fact::of(input));
+    std::vector<std::optional<Shape>> shapes;
+    for (const ir::Fact& fact : plan(facts).outputs)
+      shapes.push_back(fact.is_concrete() ? std::optional(fact.sizes()) : std::nullopt);
+    return shapes;
+  };
   // One cached plan serves strings and sequences of every shape, so it cannot answer for these.
-  std::vector<ir::Fact> facts;
-  for (const Value& input : inputs) facts.push_back(ir::Fact::of(input));
-  const ir::Fact fact = plan(facts).outputs[output];
-  return fact.is_concrete() ? std::optional(fact.sizes()) : std::nullopt;
+  if (!std::ranges::all_of(inputs, is_numbers)) return infer()[output];
+  Plan& cached = frame_->plan_for(inputs, {});
+  if (!cached.output_shapes[output] && !cached.has_all_output_shapes) {
+    cached.output_shapes = infer();
+    cached.has_all_output_shapes = true;
+  }
+  return cached.output_shapes[output];
 }
 
 size_t Executor::held_bytes() const {

@@ -56,6 +56,9 @@ struct Plan {
   std::vector<Entry> entries;
   /// For each graph output; empty where it is not a tensor or its shape depends on data.
   std::vector<std::optional<Shape>> output_shapes;
+  /// Binding does not run the shape rules of dynamic steps, so at first the outputs that follow one
+  /// have no shape. Executor::output_shape() completes them when one is asked for.
+  bool has_all_output_shapes = false;
   uint64_t arena_bytes = 0;
   /// Set if a tensor exceeds the memory limit. The plan can still be described, but will fail to
   /// run.

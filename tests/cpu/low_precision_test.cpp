@@ -285,7 +285,7 @@ TEST(Int8, NearMissesKeepTheirMeaning) {
 }
 
 TEST(Int8, WeightsStayQuantizedThroughRewrites) {
-  for (int variant = 0; variant < 7; ++variant) {
+  for (int variant = 0; variant < 11; ++variant) {
     SCOPED_TRACE(variant);
     QuantizedGraph g;
     Variable* x = g.decode(g.quantized({3, 12}, UInt8), 1.0 / 16, 101);
@@ -299,6 +299,16 @@ TEST(Int8, WeightsStayQuantizedThroughRewrites) {
     if (variant == 5) {
       w = g.cast(g.constant(whole_numbers({12, 10}, 1, 0, 255, UInt8)), Float32);
       w = g("Mul", {g("Sub", {w, g.scalar(127, Float32)}), factors});
+    }
+    if (variant == 7) w = g.cast(w, Float32);
+    if (variant == 8) w = g("Concat", {w, g.filters({12, 5}, 1, Int8)}, {{"axis", 1}});
+    if (variant == 9) {
+      w = g.cast(g.constant(whole_numbers({12, 10}, 1, 0, 255, UInt8)), Float32);
+      w = g("Add", {g.scalar(-128, Float32), w});
+    }
+    if (variant == 10) {
+      w = g.transpose(g.decode(g.constant(whole_numbers({10, 12}, 2, -99, 99, Int8)), 0.25, 3),
+                      {1, 0});
     }
     Variable* y = g("MatMul", {x, w});
     expect_integers_alone(g.check(variant == 6 ? g("Mul", {y, factors}) : y));

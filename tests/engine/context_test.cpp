@@ -81,6 +81,20 @@ TEST(Context, AnswersOutputShapesFromItsCachedPlans) {
   EXPECT_LE(allocations_to_ask(2), 1);
 }
 
+TEST(Context, KnowsAFixedShapeThatFollowsADataDependentOne) {
+  TestGraph g;
+  Variable* positions = g("NonZero", {g.input({3, 4})});
+  g.outputs({g("ReduceSum", {positions, g.integers({1})}), positions});
+  const TestModel model(g.shared());
+  const Engine engine = build(model.bytes());
+  Context context(engine);
+  context.set_input("x0", random_tensor({3, 4}, 1));
+  context.run();
+  EXPECT_EQ(context.output_shape(engine.outputs()[0].name), Shape({2, 1}));
+  EXPECT_EQ(
+      count_allocations([&] { EXPECT_FALSE(context.output_shape(engine.outputs()[1].name)); }), 0);
+}
+
 TEST(Context, FollowsTheShapeOfStringsThatShareAPlan) {
   TestGraph g;
   g.outputs({g("Identity", {g.input({Dim::symbol("N")}, DataType::String)})});
