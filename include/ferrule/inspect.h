@@ -101,7 +101,7 @@ struct Comparison {
   std::optional<size_t> first;
   /// Words that follow "it differs", such as " by 0.02 (0.0013 of its largest value)".
   std::string difference;
-  /// The nodes between that tensor and the nearest tensors that agree.
+  /// The second model's nodes between that tensor and the nearest tensors that agree.
   std::vector<ComparedNode> suspects;
   /// Sentences on how the two models differ in those nodes.
   std::vector<std::string> clues;

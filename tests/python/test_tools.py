@@ -85,8 +85,8 @@ def test_compare_and_dump():
     assert tools.compare("a.onnx").first is None
     found = tools.compare("a.onnx", "b.onnx", inputs={"x": X}, output="part.onnx")
     assert (found.first.name, found.first.absolute_error) == ("m", 1)
-    assert [node.op_type for node in found.suspects] == ["Relu"]
-    assert [node.op_type for node in onnx.load("part.onnx").graph.node] == ["Relu"]
+    assert [node.op_type for node in found.suspects] == ["Abs"]
+    assert [node.op_type for node in onnx.load("part.onnx").graph.node] == ["Abs"]
     assert tools.compare("a.onnx", "b.onnx", inputs={"x": X}, tolerance=0.5).first is None
 
     assert tools.dump("a.onnx", "tensors", inputs={"x": X}) == 4
@@ -102,6 +102,7 @@ def test_a_comparison_is_printed_even_if_it_cannot_be_saved(ferrule_command):
         tools.compare("a.onnx", "b.onnx", inputs={"x": X}, output="absent/part.onnx")
 
 
+@pytest.mark.filterwarnings("ignore:the type of output")
 def test_rewrites_write_the_commands_files(ferrule_command):
     onnx.save(vit()[0], "vit.onnx")
     image = np.random.default_rng(0).random((4, 3, 224, 224), np.float32)

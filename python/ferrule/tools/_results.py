@@ -100,7 +100,7 @@ class Comparison:
     first: ComparedTensor | None
     """The first tensor that diverges; None if all agree."""
     suspects: tuple[ComparedNode, ...]
-    """The nodes between that tensor and the nearest tensors that agree."""
+    """The second model's nodes between that tensor and the nearest tensors that agree."""
     clues: tuple[str, ...]
     """How the two models differ in those nodes."""
 
