@@ -8,6 +8,7 @@
 #include "core/host.h"
 #include "core/pictures.h"
 #include "engine/build/devices.h"
+#include "engine/file/engine_file.h"
 #include "engine/open.h"
 
 namespace ferrule::web {
