@@ -47,6 +47,8 @@ def score_table(
         on_notice: Takes each notice, which is otherwise a `ferrule.Notice` warning.
         cancel: As for `Engine.run`. Ctrl-C also ends the call.
     """
+    if not isinstance(header, bool | None):
+        raise TypeError(f"header is {header!r}, but must be True, False or None")
     for name, value in (("decimal", decimal), ("separator", separator)):
         if value is not None and len(value) != 1:
             raise Error(f"{name} is {value!r}, but must be one character")

@@ -167,6 +167,7 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                          nb::handle notice, nb::handle progress, bool memory_map,
                          const BoundThreadPool* shared) {
   Lenders lenders;
+  Interrupts interrupts{nb::none()};
   const BuildOptions options{.threads = threads,
                              .precision = std::move(precision),
                              .device = std::move(device),
@@ -179,7 +180,7 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
                              .tune = tune,
                              .calibrate = to_samples(calibrate, lenders),
                              .max_error = max_error,
-                             .callbacks = to_callbacks(notice, progress),
+                             .callbacks = to_callbacks(notice, progress, interrupts),
                              .memory_map = memory_map,
                              .thread_pool = shared == nullptr ? nullptr : shared->pool};
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
@@ -187,9 +188,10 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
 
 BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::handle notice,
                         nb::handle progress, bool memory_map, const BoundThreadPool* shared) {
+  Interrupts interrupts{nb::none()};
   const LoadOptions options{.threads = threads,
                             .device = std::move(device),
-                            .callbacks = to_callbacks(notice, progress),
+                            .callbacks = to_callbacks(notice, progress, interrupts),
                             .memory_map = memory_map,
                             .thread_pool = shared == nullptr ? nullptr : shared->pool};
   return open_engine(source, options, [](const auto&... given) { return load(given...); });

@@ -11,16 +11,19 @@ Shapes to_shapes(const nb::dict& shapes) {
   return converted;
 }
 
-Callbacks to_callbacks(nb::handle notice, nb::handle progress) {
+Callbacks to_callbacks(nb::handle notice, nb::handle progress, Interrupts& interrupts) {
   Callbacks callbacks;
-  callbacks.notice = [notice](const std::string& text) {
-    with_gil([&] { call(notice, nb::make_tuple(to_text(text))); });
-  };
-  if (!progress.is_none()) {
-    callbacks.progress = [progress](const std::string& stage, size_t done, size_t total) {
-      with_gil([&] { call(progress, nb::make_tuple(to_text(stage), done, total)); });
+  if (!notice.is_none()) {
+    callbacks.notice = [notice](const std::string& text) {
+      with_gil([&] { call(notice, nb::make_tuple(to_text(text))); });
     };
   }
+  callbacks.progress = [progress, should_end = interrupts.options().cancel](
+                           const std::string& stage, size_t done, size_t total) {
+    if (should_end()) throw Error(Error::Kind::Cancelled, "the build was cancelled");
+    if (progress.is_none()) return;
+    with_gil([&] { call(progress, nb::make_tuple(to_text(stage), done, total)); });
+  };
   return callbacks;
 }
 

@@ -34,7 +34,7 @@ nb::object score_table_file(nb::handle bound, nb::handle path, nb::handle output
                              .encoding = std::move(encoding),
                              .input = std::move(input),
                              .inputs = inputs_for(bound, inputs, lenders),
-                             .notice = to_callbacks(notice, nb::none()).notice,
+                             .notice = to_callbacks(notice, nb::none(), interrupts).notice,
                              .cancel = interrupts.options().cancel};
   const Engine& engine = engine_in(bound);
   const std::string table = from_text(path);

@@ -36,7 +36,7 @@ class ToolCall {
                  .tolerance = tolerance,
                  .threads = threads,
                  .device = std::move(device),
-                 .callbacks = notice_.is_none() ? Callbacks() : to_callbacks(notice_, nb::none()),
+                 .callbacks = to_callbacks(notice_, nb::none(), interrupts_),
                  .cancel = interrupts_.options().cancel} {}
 
   nb::object inspect(nb::handle model) {

@@ -1,5 +1,7 @@
 #include "ortapi/model_run.h"
 
+#include <algorithm>
+
 #include "engine/run/borrowed.h"
 #include "engine/run/checks.h"
 #include "ortapi/allocators.h"

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from manual import picture_model, rows_model
 from small_networks import vit
-from support import assert_close, parse, run_ort
+from support import assert_close, parse, run_ort, run_python
 
 import ferrule
 from ferrule import tools
@@ -79,6 +79,28 @@ def test_an_event_ends_a_benchmark():
     with pytest.raises(ferrule.Error) as caught:
         tools.benchmark(ferrule.build("model.onnx"), seconds=3600, cancel=cancel)
     assert caught.value.kind == "cancelled"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tools.export_qdq('model.onnx', 'model.onnx', calibrate=samples)",
+        "ferrule.build('model.onnx', precision='int8', calibrate=samples).save('model.onnx')",
+    ],
+)
+def test_ctrl_c_ends_a_calibration_and_nothing_is_written(call):
+    before = Path("model.onnx").read_bytes()
+    run_python(f"""
+        import os, signal, threading, ferrule, numpy
+        from ferrule import tools
+        samples = [{{"image": numpy.ones((1, 3, 224, 224), numpy.float32)}}] * 100_000
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            pass
+    """)
+    assert Path("model.onnx").read_bytes() == before
 
 
 def test_compare_and_dump():
@@ -161,9 +183,16 @@ def test_no_file_is_lost(call):
         (lambda: tools.compare("a.onnx", tolerance=-1), "tolerance"),
         (lambda: tools.profile(ferrule.build("a.onnx"), runs=0), "runs"),
         (lambda: tools.benchmark(ferrule.build("a.onnx"), iterations=0), "iterations"),
+        (lambda: tools.dump("a.onnx", "out", threads=-5), "threads"),
         (lambda: tools.pad("a.onnx", "out.onnx", multiple=0), "multiple"),
     ],
 )
 def test_bad_arguments_are_named(call, words):
     with pytest.raises(ferrule.Error, match=words):
         call()
+
+
+def test_a_model_in_memory_is_refused_with_the_remedy():
+    for model in (Path("a.onnx").read_bytes(), onnx.load("a.onnx"), ferrule.build("a.onnx")):
+        with pytest.raises(TypeError, match="Save the model first"):
+            tools.inspect(model)

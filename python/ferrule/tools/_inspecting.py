@@ -6,7 +6,7 @@ from ferrule._engine import Shapes
 from ferrule._errors import notices
 from ferrule._nvidia import opening_with_wheels
 from ferrule._sources import PathLike, path_text
-from ferrule.tools._call import Inputs, OnNotice, tool_call
+from ferrule.tools._call import Inputs, OnNotice, model_path, tool_call
 from ferrule.tools._results import Comparison, Inspection
 
 
@@ -21,7 +21,7 @@ def inspect(
     """Describes a model, even one that cannot be built, or an engine file."""
     with notices(on_notice) as notice:
         call = tool_call(notice, None, shapes, threads=threads, device=device)
-        return opening_with_wheels(lambda: call.inspect(path_text(model)))
+        return opening_with_wheels(lambda: call.inspect(model_path(model)))
 
 
 def write_page(
@@ -39,7 +39,7 @@ def write_page(
     """Writes one HTML page of the graph, its shapes and fusions, and with `profile` its times."""
     with notices(on_notice) as notice:
         call = tool_call(notice, inputs, shapes, threads=threads, device=device, cancel=cancel)
-        opening_with_wheels(lambda: call.write_page(path_text(model), path_text(output), profile))
+        opening_with_wheels(lambda: call.write_page(model_path(model), path_text(output), profile))
 
 
 def dump(
@@ -56,7 +56,7 @@ def dump(
     """Writes every tensor of a run as .npy, and an index.json. Returns the number of tensors."""
     with notices(on_notice) as notice:
         call = tool_call(notice, inputs, shapes, threads=threads, device=device, cancel=cancel)
-        return opening_with_wheels(lambda: call.dump(path_text(model), path_text(folder)))
+        return opening_with_wheels(lambda: call.dump(model_path(model), path_text(folder)))
 
 
 def compare(
@@ -79,7 +79,8 @@ def compare(
     no error: the result's `first` is the first tensor that diverges by more than `tolerance`.
     `output` is then written: the smallest subgraph that shows it, with its inputs beside it.
     """
-    second, file = ("" if path is None else path_text(path) for path in (other, output))
+    second = "" if other is None else model_path(other)
+    file = "" if output is None else path_text(output)
     with notices(on_notice) as notice:
         call = tool_call(
             notice,
@@ -91,5 +92,5 @@ def compare(
             cancel=cancel,
         )
         return opening_with_wheels(
-            lambda: call.compare(path_text(model), second, outputs_only, file)
+            lambda: call.compare(model_path(model), second, outputs_only, file)
         )

@@ -6,14 +6,14 @@ from threading import Event
 from ferrule._engine import Samples, Shapes, sample_list
 from ferrule._errors import notices
 from ferrule._sources import PathLike, path_text
-from ferrule.tools._call import Inputs, OnNotice, tool_call
+from ferrule.tools._call import Inputs, OnNotice, model_path, tool_call
 from ferrule.tools._results import Rewritten
 
 
 def convert(model: PathLike, output: PathLike, *, on_notice: OnNotice | None = None) -> Rewritten:
     """Writes a Paddle.js model, or the model inside an engine file, as ONNX."""
     with notices(on_notice) as notice:
-        return tool_call(notice).convert(path_text(model), path_text(output))
+        return tool_call(notice).convert(model_path(model), path_text(output))
 
 
 def simplify(
@@ -39,7 +39,7 @@ def simplify(
             notice, inputs, shapes, tolerance=tolerance, threads=threads, cancel=cancel
         )
         return call.simplify(
-            path_text(model), path_text(output), dict(fix_shapes or {}), fix_defaults
+            model_path(model), path_text(output), dict(fix_shapes or {}), fix_defaults
         )
 
 
@@ -56,7 +56,7 @@ def extract(
         [names] if isinstance(names, str) else list(names) for names in (inputs, outputs)
     )
     with notices(on_notice) as notice:
-        return tool_call(notice).extract(path_text(model), path_text(output), first, last)
+        return tool_call(notice).extract(model_path(model), path_text(output), first, last)
 
 
 def pad(
@@ -79,7 +79,7 @@ def pad(
             notice, inputs, shapes, tolerance=tolerance, threads=threads, cancel=cancel
         )
         return call.pad(
-            path_text(model), path_text(output), multiple, dict(fix_shapes or {}), fix_defaults
+            model_path(model), path_text(output), multiple, dict(fix_shapes or {}), fix_defaults
         )
 
 
@@ -91,6 +91,7 @@ def export_qdq(
     max_error: float | None = None,
     threads: int = 0,
     on_notice: OnNotice | None = None,
+    cancel: Event | None = None,
 ) -> Rewritten:
     """Writes the model in QDQ form, quantized as `ferrule.build(precision="int8")` would.
 
@@ -98,5 +99,5 @@ def export_qdq(
     """
     samples = [] if calibrate is None else sample_list(calibrate)
     with notices(on_notice) as notice:
-        call = tool_call(notice, threads=threads)
-        return call.export_qdq(path_text(model), path_text(output), samples, max_error)
+        call = tool_call(notice, threads=threads, cancel=cancel)
+        return call.export_qdq(model_path(model), path_text(output), samples, max_error)

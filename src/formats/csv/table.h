@@ -1,6 +1,7 @@
 // Reading a CSV file row by row.
 #pragma once
 
+#include "ferrule/error.h"
 #include "formats/csv/layout.h"
 #include "formats/csv/text_stream.h"
 

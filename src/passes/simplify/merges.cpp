@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/convert.h"
+#include "base/shapes.h"
 #include "graph/constant.h"
 #include "passes/rewrites.h"
 

@@ -3,6 +3,7 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
+#include "base/shapes.h"
 #include "graph/constant.h"
 #include "passes/rewrites.h"
 

@@ -1,4 +1,5 @@
 #include "base/convert.h"
+#include "base/shapes.h"
 #include "graph/constant.h"
 #include "passes/rewrites.h"
 #include "passes/simplify/affine.h"

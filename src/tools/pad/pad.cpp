@@ -7,9 +7,12 @@
 #include <unordered_map>
 
 #include "base/convert.h"
+#include "base/shapes.h"
 #include "engine/signature.h"
 #include "graph/constant.h"
+#include "ops/inference.h"
 #include "ops/interpreter.h"
+#include "ops/operator.h"
 #include "passes/rewrites.h"
 #include "tools/models.h"
 #include "tools/pad/links.h"

@@ -5,6 +5,7 @@
 #include "backends/cpu/steps/steps.h"
 #include "base/convert.h"
 #include "base/tensors.h"
+#include "graph/constant.h"
 #include "ops/fused/rounding.h"
 #include "quantization/qdq/import.h"
 
