@@ -93,7 +93,7 @@ def test_ctrl_c_ends_a_calibration_and_nothing_is_written(call):
     run_python(f"""
         import os, signal, threading, ferrule, numpy
         from ferrule import tools
-        samples = [{{"image": numpy.ones((1, 3, 224, 224), numpy.float32)}}] * 100_000
+        samples = [{{"image": numpy.ones((1, 3, 224, 224), numpy.float32)}}] * 10_000
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {call}
