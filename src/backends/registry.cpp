@@ -16,9 +16,9 @@ std::map<std::string_view, Definition>& definitions() {
 
 std::optional<int> parse_index(std::string_view text) {
   int index = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, index);
-  return error == std::errc() && stop == end && index >= 0 ? std::optional(index) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), index);
+  const bool is_whole = error == std::errc() && stop == text.data() + text.size();
+  return is_whole && index >= 0 ? std::optional(index) : std::nullopt;
 }
 
 }  // namespace

@@ -107,9 +107,10 @@ const std::string& NumberReader::normalized(std::string_view cell) {
 double NumberReader::real(std::string_view cell) {
   double number = 0;
   const auto parse = [&](std::string_view text, char mark) {
-    const char* end = text.data() + text.size();
+    const char* const first = text.data();
+    const char* const end = first + text.size();
     const fast_float::parse_options options(fast_float::chars_format::general, mark);
-    return fast_float::from_chars_advanced(text.data(), end, number, options).ptr == end;
+    return fast_float::from_chars_advanced(first, end, number, options).ptr == end;
   };
   // Most cells need no normalizing. While the mark is unknown, only those without one parse here.
   const bool ends_with_digit = !cell.empty() && is_digit(cell.back());

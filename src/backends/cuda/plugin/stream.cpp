@@ -134,7 +134,8 @@ Fault* CudaStream::fault() {
           "allocating pinned memory");
     std::memset(fault_, 0, sizeof(Fault));
   }
-  return static_cast<Fault*>(static_cast<void*>(fault_));
+  void* const memory = fault_;
+  return static_cast<Fault*>(memory);
 }
 
 bool CudaStream::has_fault() const {
