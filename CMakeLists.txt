@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ferrule VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "An inference engine for ONNX models")
 
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
-option(FERRULE_UNITY "Compile the sources of each folder together" ON)
+option(FERRULE_UNITY "Compile the sources of each layer together" ON)
 option(FERRULE_WERROR "Treat compiler warnings as errors" OFF)
 set(FERRULE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

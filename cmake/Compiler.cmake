@@ -42,4 +42,10 @@ if(FERRULE_SANITIZE)
   add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FERRULE_SANITIZE})
+  # Each test program links every layer, which is slow with the default linker on such large code.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -fuse-ld=gold ferrule_has_gold)
+  if(ferrule_has_gold AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    add_link_options(-fuse-ld=gold)
+  endif()
 endif()

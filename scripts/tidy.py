@@ -1,6 +1,6 @@
 """Runs clang-tidy on C++ files, through the unity units that the build compiles them in.
 
-Most of a file's time goes on parsing headers, so a folder costs little more than one file. Results
+Most of a file's time goes on parsing headers, so a unit costs little more than one file. Results
 are cached by a hash of all their inputs' content, so they do not depend on the checkout's path.
 """
 

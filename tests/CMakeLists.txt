@@ -25,6 +25,9 @@ foreach(folder base graph formats ops passes runtime cpu gpu engine tools vision
   ferrule_test_program(${folder} ${sources})
 endforeach()
 
+# The slowest starts first, so that no core is idle at the end.
+set_tests_properties(cpu PROPERTIES COST 100)
+
 if(ferrule_has_cuda)
   add_subdirectory(cuda/standin)
   # On the stand-in, unless FERRULE_CUDA_LIBRARY names the real plug-in.

@@ -20,7 +20,7 @@ endif()
 set_target_properties(ferrule_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_options(ferrule_cuda_standin PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
-ferrule_unity(ferrule_cuda_standin)
+ferrule_unity(ferrule_cuda_standin BY_FOLDER)
 
 # The programs that call CUDA themselves, with the stand-in in its place.
 foreach(source examples/enqueue.cpp bench/gpu_time.cpp)

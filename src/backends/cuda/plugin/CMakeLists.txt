@@ -13,4 +13,4 @@ set_target_properties(
              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
              CUDA_RUNTIME_LIBRARY Static
              INSTALL_RPATH_USE_LINK_PATH ON)
-ferrule_unity(ferrule_cuda_plugin)
+ferrule_unity(ferrule_cuda_plugin BY_FOLDER)
