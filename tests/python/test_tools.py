@@ -89,18 +89,20 @@ def test_an_event_ends_a_benchmark():
     ],
 )
 def test_ctrl_c_ends_a_calibration_and_nothing_is_written(call):
-    before = Path("model.onnx").read_bytes()
+    before = Path("model.onnx").stat()
     run_python(f"""
         import os, signal, threading, ferrule, numpy
         from ferrule import tools
         samples = [{{"image": numpy.ones((1, 3, 224, 224), numpy.float32)}}] * 10_000
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {call}
         except KeyboardInterrupt:
             pass
     """)
-    assert Path("model.onnx").read_bytes() == before
+    after = Path("model.onnx").stat()
+    assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
 def test_compare_and_dump():
