@@ -11,7 +11,7 @@ namespace ferrule::tools {
 namespace {
 
 /// Shape rules follow only some arithmetic on sizes, and later shapes may depend on the rest.
-void evaluate_if_small(const ir::Node& node) {
+void evaluate_size_arithmetic(const ir::Node& node) {
   const auto is_small = [](const ir::Variable* variable) {
     constexpr int64_t kMostElements = 4096;
     if (variable == nullptr) return true;
@@ -52,7 +52,7 @@ void work_out_facts(ir::Graph& graph) {
   ops::set_initializer_facts(graph);
   for (ir::Node& node : graph.nodes()) {
     if (ops::try_infer_node(node, /*lenient=*/true)) {
-      overlooking_errors([&] { evaluate_if_small(node); });
+      overlooking_errors([&] { evaluate_size_arithmetic(node); });
     }
     for (ir::Graph* body : node.subgraphs()) {
       std::vector<ir::Fact> inputs;

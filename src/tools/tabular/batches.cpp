@@ -21,7 +21,7 @@ std::vector<std::string> feature_names(const Metadata& metadata) {
 
 /// Whether `type` can hold the number. A floating-point type may round it.
 template <class T>
-bool fits(T number, DataType type) {
+bool type_holds(T number, DataType type) {
   if (type == data_type_of<T>() || (type == DataType::Float32 && std::abs(number) < 1e38))
     return true;
   int64_t stored = 0;
@@ -118,7 +118,7 @@ csv::Request TableBatches::request_for(const Metadata& metadata,
 
 void TableBatches::read_cell(Feed& feed, int64_t element, size_t column) {
   const auto keep = [&]<class T>(T number) {
-    if (!fits(number, feed.type)) {
+    if (!type_holds(number, feed.type)) {
       fail("{}: {} is beyond the range of {}", table_->describe(column), number, feed.type);
     }
     feed.cells.data<T>()[element] = number;
