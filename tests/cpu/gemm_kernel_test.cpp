@@ -151,6 +151,7 @@ TEST(GemmDescriptor, DescribesEachLowPrecisionKernelAndItsPacker) {
     for (const OperandTypes& types :
          {OperandTypes{Operands::U8S8, DataType::UInt8, DataType::Int8},
           OperandTypes{Operands::S16S16, DataType::Int16, DataType::Int16},
+          OperandTypes{Operands::S16S8, DataType::Int16, DataType::Int8},
           OperandTypes{Operands::BFloat16, DataType::BFloat16, DataType::BFloat16},
           OperandTypes{Operands::Float16, DataType::Float32, DataType::Float16}}) {
       const LowPrecisionGemmKernel* kernel = kernels->low_precision.gemm(types.operands);

@@ -1,9 +1,11 @@
 // Low-precision GEMMs and convolutions. Scales are powers of two and values are small, so that no
 // arithmetic rounds and every answer, ties included, must be the reference kernels' to the bit.
+#include <array>
 #include <cmath>
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/machine.h"
 #include "base/convert.h"
 #include "support/compiled_graph.h"
 
@@ -112,6 +114,113 @@ TEST(Int8, LinearCoversEveryRemainder) {
   for (int rows = 1; rows <= 55; ++rows) expect_int8_linear(rows, 8, 67, variant++);
   for (int depth = 1; depth <= 37; ++depth) expect_int8_linear(5, depth, 20, variant++);
   expect_int8_linear(300, 200, 150, 1);
+}
+
+// With many rows, s16s8 widens its weights into a buffer, and sooner if they are asymmetric.
+TEST(Int8, TallLayersWithSymmetricAndAsymmetricWeights) {
+  for (const int64_t rows : {39, 40, 48, 49, 99, 100, 310}) {
+    for (const int variant : {1, 2, 4}) expect_int8_linear(rows, 21 + variant, 70, variant);
+  }
+  for (const DataType type : {Int8, UInt8}) {
+    QuantizedGraph g;
+    Variable* x = g.decode(g.quantized({1, 15, 21, 20}, UInt8), 1.0 / 16, 90);
+    expect_integers_alone(
+        g.check(g("Conv", {x, g.filters({63, 5, 2, 3}, 0, type)}, {{"group", 3}})));
+  }
+}
+
+TEST(Int8, PackedWeightsTakeOneByteEach) {
+  for (const DataType type : {Int8, UInt8}) {
+    QuantizedGraph g;
+    Variable* x = g.decode(g.quantized({1, 64, 16, 16}, UInt8), 1.0 / 16, 90);
+    g.outputs({g("Conv", {x, g.filters({64, 64, 3, 3}, 0, type)})});
+    const CompiledGraph compiled(g);
+    Integers sizes;
+    for (const ir::Node& node : compiled.graph().nodes()) {
+      if (node.op_type != "LowPrecisionGemm") continue;
+      sizes.push_back(std::ssize(node.input(1)->fact.constant->bytes()));
+    }
+    EXPECT_THAT(sizes, ElementsAre(64 * 64 * 9));
+  }
+}
+
+/// Weights that do not fit int8 use Winograd's algorithm on every CPU, and others without VNNI.
+void expect_integer_winograd(const std::map<std::string, Names>& kernels, DataType weights) {
+  for (const auto& [set, names] : kernels) {
+    const bool is_u8s8 =
+        weights == Int8 && cpu::choose_kernels(set).low_precision.has(cpu::Operands::U8S8);
+    EXPECT_THAT(names, Contains(is_u8s8 ? "int8" : "int8_winograd")) << set;
+  }
+}
+
+TEST(Int8, WinogradCoversEveryRemainder) {
+  for (int variant = 0; variant < 42; ++variant) {
+    // The larger images give each thread its own batches of tiles.
+    const Shape image{1 + variant % 2, 32 + 2 * (variant % 19), 9 + variant % 4,
+                      variant % 7 == 0 ? 44 + variant : 9 + variant % 5};
+    const Shape filters{variant % 6 == 1 ? 57 + variant : 2 + variant, image[1], 3, 3};
+    const Integers pads{variant % 3, variant / 3 % 4, variant / 2 % 2, 1};
+    const DataType type = variant % 13 < 6 ? UInt8 : Int8;
+    SCOPED_TRACE(fmt::format("{} by {}, variant {}", image, filters, variant));
+    QuantizedGraph g;
+    Variable* x = g.decode(g.quantized(image, variant % 9 == 0 ? Int8 : UInt8), 1.0 / 16, 90);
+    Variable* bias = variant % 2 == 0 ? g.constant(whole_numbers({filters[0]}, 5, -9, 9)) : nullptr;
+    Variable* y = g("Conv", {x, g.filters(filters, 0, type), bias}, {{"pads", pads}});
+    expect_integer_winograd(g.check(finished(g, y, variant)), type);
+  }
+}
+
+// Constant data gives the largest sums, and stripes and checks give the largest transforms.
+TEST(Int8, WinogradIsExactAtTheExtremes) {
+  const auto two_valued = [](const Shape& shape, DataType type, uint32_t seed) {
+    Tensor tensor = whole_numbers(shape, seed, 0, 1);
+    const int64_t plane = shape[2] * shape[3];
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      const int64_t y = i % plane / shape[3];
+      const int64_t x = i % shape[3];
+      float& value = tensor.data<float>()[i];
+      const std::array<bool, 5> patterns{false, true, (x + y) % 2 == 0, (x / 2 + y / 2) % 2 == 0,
+                                         value != 0};
+      value = (patterns.at(i / plane / shape[1]) ? 255.0F : 0.0F) - (type == Int8 ? 128.0F : 0.0F);
+    }
+    return converted(tensor, type);
+  };
+  for (const int64_t channels : {112, 114, 224, 226, 450}) {
+    for (const DataType type : {Int8, UInt8}) {
+      SCOPED_TRACE(fmt::format("{} channels of {}", channels, type));
+      QuantizedGraph g;
+      const Shape image{5, channels, 6, 6};
+      g.trial.inputs = {two_valued(image, UInt8, 1)};
+      const Tensor zeros = converted(Tensor::from<float>({5}, {255, 0, 255, 0, 255}), UInt8);
+      Variable* sums =
+          g("ConvInteger", {g.input(ir::to_dims(image), UInt8),
+                            g.constant(two_valued({5, channels, 3, 3}, type, 2)),
+                            g.scalar(0, UInt8), type == UInt8 ? g.constant(zeros) : nullptr});
+      expect_integer_winograd(g.check(g.cast(sums, Float32)), type);
+    }
+  }
+}
+
+TEST(Int8, WinogradLeavesOtherConvolutionsAlone) {
+  struct Miss {
+    Shape image;
+    Shape filters;
+    ir::Attributes attributes;
+  };
+  for (const Miss& miss :
+       {Miss{{1, 33, 12, 12}, {4, 33, 3, 3}}, Miss{{1, 6, 12, 12}, {4, 6, 3, 3}},
+        Miss{{1, 32, 4, 4}, {4, 32, 3, 3}}, Miss{{1, 32, 12, 12}, {4, 32, 3, 2}},
+        Miss{{1, 32, 50}, {4, 32, 9}}, Miss{{1, 64, 12, 12}, {4, 32, 3, 3}, {{"group", 2}}},
+        Miss{{1, 32, 20, 20}, {4, 32, 3, 3}, {{"strides", Integers{1, 2}}}},
+        Miss{{1, 32, 20, 20}, {4, 32, 3, 3}, {{"strides", Integers{2, 1}}}},
+        Miss{{1, 32, 14, 14}, {4, 32, 3, 3}, {{"dilations", Integers{1, 2}}}},
+        Miss{{1, 32, 14, 14}, {4, 32, 3, 3}, {{"dilations", Integers{2, 1}}}}}) {
+    SCOPED_TRACE(fmt::format("{} by {}", miss.image, miss.filters));
+    QuantizedGraph g;
+    Variable* x = g.decode(g.quantized(miss.image, UInt8), 1.0 / 16, 90);
+    Variable* y = g("Conv", {x, g.filters(miss.filters, 0, UInt8)}, miss.attributes);
+    for (const auto& [set, names] : g.check(y)) EXPECT_THAT(names, Contains("int8")) << set;
+  }
 }
 
 TEST(Int8, ExtremesDoNotSaturate) {

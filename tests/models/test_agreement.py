@@ -4,7 +4,6 @@ Both calibrate on the same samples, and are judged on others. `pytest -s` shows 
 """
 
 import itertools
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -38,9 +37,7 @@ def run_by_ort(path):
 def run_by_ferrule(path, samples):
     engine = ferrule.build(path, precision="int8", calibrate=samples)
     assert not engine.report.wide_layers
-    # Without VNNI, the 3x3 layers (37% of ResNet-50's work) may run in float32, by Winograd.
-    has_vnni = "vnni" in Path("/proc/cpuinfo").read_text()
-    assert engine.report.measurement.narrow_share > (0.9 if has_vnni else 0.6)
+    assert engine.report.measurement.narrow_share > 0.9
     return lambda sample: next(iter(engine.run(sample).values()))
 
 

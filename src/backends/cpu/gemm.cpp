@@ -128,6 +128,11 @@ void GemmPartition::cut_tasks(int threads) {
   }
 }
 
+int64_t GemmPartition::most_columns() const {
+  const int64_t units = ceil_div(units_, std::max<int64_t>(column_blocks_, 1));
+  return std::min(units * unit_, tile_.padded(columns_));
+}
+
 int64_t GemmPartition::first_column(int64_t block) const {
   return std::min(units_ * block / column_blocks_ * unit_, columns_);
 }

@@ -72,6 +72,9 @@ class GemmPartition {
   /// Also writes the offset of each of the part's rows of A.
   Part part(int64_t task, RowOffsets& row_offsets) const;
   const std::vector<int64_t>& segments() const { return segments_; }
+  int64_t mean_rows() const { return rows_ / std::max<int64_t>(row_blocks_, 1); }
+  /// An upper bound for the columns of a part, with B's padding.
+  int64_t most_columns() const;
   int64_t task_count() const { return row_blocks_ * column_blocks_; }
 
  private:

@@ -15,6 +15,7 @@ namespace ferrule::cpu {
 enum class Operands : uint8_t {
   U8S8,      ///< A word is four uint8 of A, or four int8 of B.
   S16S16,    ///< Two int16 of each. Unlike a u8s8 multiply without VNNI, it cannot saturate.
+  S16S8,     ///< The same, but B is stored as int8 and widened as it is read, which halves it.
   BFloat16,  ///< Two of each.
   Float16,   ///< One float32 of A, and one float16 of B.
 };
@@ -70,8 +71,58 @@ struct LowPrecisionBlock {
   int64_t columns;
   int64_t prefetch_offset;
   int64_t prefetch_step;
+  /// For s16s8. If set, a word for each column, padding included, whose two int16 are added to the
+  /// column's weights. This undoes the shift that made asymmetric weights fit int8.
+  const int32_t* weight_offsets;
+  /// For s16s8. If set, room for these columns of B as int16, so that each weight is widened only
+  /// once. Otherwise each tile widens the weights in its registers.
+  std::byte* widened;
 
   LowPrecisionEpilogue epilogue;
+};
+
+/// A slice of the channels of a 6x6 tile of a uint8 NHWC image, for integer Winograd convolution.
+struct IntegerWinogradTile {
+  /// The transform subtracts this from every element, so the sums are of these centred values.
+  static constexpr int kCentre = 128;
+
+  const uint8_t* image;  ///< The slice's first channel.
+  int64_t pixel_step;
+  int64_t channels;  ///< Even, and at least twice Kernels::lanes.
+  /// The tile's corner, which may lie in the padding, and the image's size.
+  int64_t top;
+  int64_t left;
+  int64_t height;
+  int64_t width;
+  uint8_t padding;
+};
+
+/// A slice of the channels of some transformed tiles, times one s16s8 panel of 3x3 filters.
+struct IntegerWinogradBlock {
+  static constexpr int64_t kPlanes = 36;
+  /// The transformed weights have this many bytes after each plane, so that the planes fall in
+  /// different sets of the cache.
+  static constexpr int64_t kPlaneGap = 64;
+  /// The result is exact if each of the slice's sums is smaller in magnitude than this.
+  static constexpr int64_t kSumLimit = 1 << 25;
+
+  const std::byte* tiles;
+  int64_t tile_step;
+  int64_t tile_count;
+  int64_t words;  ///< Half of the slice's channels.
+
+  const std::byte* b;  ///< The slice's first word of the first tap.
+  int64_t tap_step;
+  int64_t columns;
+  const int32_t* weight_offsets;  ///< As in LowPrecisionBlock.
+  std::byte* transformed_b;       ///< Room for the planes, each of `words` rows of NR words.
+  /// The kernel prefetches as many bytes from here as the slice has in a whole panel.
+  uintptr_t ahead;
+
+  /// The int32 sums, as four rows of pixels in which the tiles stand side by side. Pixels are NR
+  /// apart.
+  float* sums;
+  bool adds_to_sums;
 };
 
 /// A uint8 max pool over a window of rows x columns pixels, each of `length` channels. An empty
@@ -95,9 +146,17 @@ struct LowPrecisionGemmKernel {
 
 struct LowPrecisionKernels {
   /// Indexed by Operands; null where the CPU lacks the instructions.
-  const LowPrecisionGemmKernel* gemms[4];
+  const LowPrecisionGemmKernel* gemms[5];
   /// The u8s8 kernel for CPUs that have AVX-VNNI without AVX-512.
   const LowPrecisionGemmKernel* avx_vnni_gemm;
+
+  /// Writes a tile's planes, one after another.
+  void (*winograd_input)(const IntegerWinogradTile& tile, int16_t* planes);
+  void (*winograd_multiply)(const IntegerWinogradBlock& block);
+  /// Applies the epilogue to rows of the sums that winograd_multiply leaves, and may overwrite
+  /// them.
+  void (*finish_sums)(const LowPrecisionEpilogue& epilogue, float* sums, int64_t row, int64_t rows,
+                      int64_t column, int64_t columns);
 
   /// Bit for bit the same as QuantizeLinear and DequantizeLinear.
   void (*quantize)(const float* x, QuantParams params, uint8_t* y, int64_t count);

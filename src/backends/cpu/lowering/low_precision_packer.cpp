@@ -56,17 +56,25 @@ ConvShape shape_of_layer(const Node& node) {
   return LowPrecisionLayout::linear(weights[1 - columns], weights[columns]);
 }
 
-/// Whether Winograd's algorithm in fp32 beats low precision. It does where its larger weights are
+/// Whether Winograd's algorithm in fp32 beats bf16 and fp16. It does where its larger weights are
 /// reused often enough.
 bool suits_winograd(const Node& node, const ConvShape& conv, const ir::Dims& output,
-                    const Kernels& kernels, int64_t least_pixels) {
+                    const Kernels& kernels) {
+  constexpr int64_t kLeastPixels = 400;
   if (!conv.allows(ConvAlgorithm::Winograd4, kernels)) return false;
   const ir::ConstantPtr weights = passes::dequantized_copy(node.input(1)->fact.constant);
   if (rank_algorithms(conv, *weights, output, kernels)[0] != ConvAlgorithm::Winograd4) return false;
   const ir::Dim pixels = ir::product(output);
   return output.empty() || !pixels.is_constant()
              ? conv.output_channels <= 128
-             : pixels.value() / conv.output_channels >= least_pixels;
+             : pixels.value() / conv.output_channels >= kLeastPixels;
+}
+
+/// Depthwise layers have so few weights that storing them as int16 costs nothing.
+Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise,
+                          const Kernels& kernels) {
+  if (weights.fit_bytes() && kernels.low_precision.has(Operands::U8S8)) return Operands::U8S8;
+  return is_depthwise ? Operands::S16S16 : Operands::S16S8;
 }
 
 }  // namespace
@@ -80,7 +88,7 @@ bool LowPrecisionPacker::gains_by_halves(const Node& node, const ConvShape& conv
   // neighbours.
   const bool is_thin =
       is_conv && conv.is_pointwise() && std::min(conv.input_channels, conv.output_channels) < 48;
-  if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_, 400)) {
+  if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_)) {
     return false;
   }
   // A segment of odd length wastes half a word. Only a network's first, padded convolution is known
@@ -94,8 +102,8 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
                                                            bool as_integers,
                                                            size_t expected_bytes) {
   const ir::ConstantPtr& source = node.input(1)->fact.constant;
-  const bool merges_taps = LowPrecisionLayout(conv, Operands::S16S16, kernels_).merges_taps;
-  const int64_t variant = (as_integers ? 1 : 0) + (merges_taps ? 2 : 0);
+  const LowPrecisionLayout geometry(conv, Operands::S16S16, kernels_);
+  const int64_t variant = (as_integers ? 1 : 0) + (geometry.merges_taps ? 2 : 0);
   Packed& entry = packed_[{source.get(), {variant, conv.groups, is_transposed(node) ? 1 : 0}}];
   if (entry.source.lock() == source) return entry;
   entry = {source};
@@ -116,9 +124,7 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
     entry.scales = ir::make_constant(Tensor::from({columns}, weights->scales));
   }
   if (as_integers) {
-    entry.operands = weights->fit_bytes && kernels_.low_precision.has(Operands::U8S8)
-                         ? Operands::U8S8
-                         : Operands::S16S16;
+    entry.operands = integer_operands(*weights, geometry.is_depthwise, kernels_);
     entry.sums = ir::make_constant(Tensor::from({columns}, weights->sums));
   } else if (type_ == DataType::BFloat16) {
     entry.operands = Operands::BFloat16;
@@ -128,6 +134,9 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
   const std::shared_ptr<void> memory = slabs_.take(bytes, expected_bytes);
   pack_low_precision(*weights, layout, static_cast<std::byte*>(memory.get()), team_);
   entry.weights = ir::make_constant(Tensor::view(DataType::UInt8, {bytes}, memory.get(), memory));
+  if (entry.operands == Operands::S16S8 && !weights->fit_bytes()) {
+    entry.offsets = ir::make_constant(packed_offsets(*weights, layout));
+  }
   return entry;
 }
 
@@ -139,10 +148,8 @@ Variables LowPrecisionPacker::pack_layer(const Node& node, Builder& add, const i
   const Node* dequantizer = is_by_row ? source : dequantize_behind(node.input(0));
   if (dequantizer == nullptr && type_ == DataType::Float32) return {};
   const ConvShape conv = shape_of_layer(node);
-  const bool has_u8s8 = kernels_.low_precision.has(Operands::U8S8);
   const Packed* packed = nullptr;
-  if (dequantizer != nullptr && node.input(1)->fact.constant->quantized() != nullptr &&
-      (has_u8s8 || !suits_winograd(node, conv, output, kernels_, 0))) {
+  if (dequantizer != nullptr && node.input(1)->fact.constant->quantized() != nullptr) {
     packed = &pack(node, conv, true, expected_bytes / 4);
   }
   if (packed == nullptr || !packed->weights) {
@@ -162,6 +169,7 @@ Variables LowPrecisionPacker::pack_layer(const Node& node, Builder& add, const i
                                               dequantizer->input(1), dequantizer->input(2)};
     inputs[0] = x[0];
     inputs.insert(inputs.end(), {x[1], x[2], constant(packed->scales), constant(packed->sums)});
+    if (packed->offsets) inputs.push_back(constant(packed->offsets));
     if (is_by_row) attributes.set(kByRow, int64_t{1});
   } else if (packed->scales) {
     inputs.insert(inputs.end(), {nullptr, nullptr, constant(packed->scales)});

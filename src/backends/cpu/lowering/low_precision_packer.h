@@ -33,6 +33,7 @@ class LowPrecisionPacker {
     ir::ConstantPtr weights;
     ir::ConstantPtr scales;
     ir::ConstantPtr sums;
+    ir::ConstantPtr offsets;
   };
 
   bool gains_by_halves(const Node& node, const ConvShape& conv, const ir::Dims& output) const;

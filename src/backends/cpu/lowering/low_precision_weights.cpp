@@ -33,28 +33,71 @@ void for_each_filter(const MatrixView& weights, const Kernels& kernels, Team& te
   });
 }
 
-/// Copies filters [first, last) to `to`, which starts at filter 0, and subtracts their zero points.
-template <class T>
-void centre_filters(const ir::QuantizedTensor& weights, size_t axis, int64_t first, int64_t last,
-                    int16_t* to) {
+/// Visits pieces of filters [first, last). A piece is the depths [begin, end) of a filter, and a
+/// function that gives the weight at a depth, minus its zero point.
+template <class T, class Visit>
+void for_each_piece(const ir::QuantizedTensor& weights, size_t axis, int64_t first, int64_t last,
+                    const Visit& visit) {
   const int64_t filters = weights.values.shape()[axis];
   const int64_t depth = weights.values.size() / filters;
   const int64_t step = axis == 0 ? 1 : filters;
   // In a matrix with a filter in each column, a band of rows stays in the cache for all columns.
   constexpr int64_t kBand = 256;
   for (int64_t band = 0; band < depth; band += kBand) {
-    const int64_t end = std::min(band + kBand, depth);
     for (int64_t filter = first; filter < last; ++filter) {
       const T* from = weights.values.data<T>() + filter * (axis == 0 ? depth : 1);
       const int32_t zero_point = weights.params_of(filter).zero_point;
-      for (int64_t k = band; k < end; ++k) {
-        to[filter * depth + k] = static_cast<int16_t>(from[k * step] - zero_point);
-      }
+      visit(filter, band, std::min(band + kBand, depth),
+            [=](int64_t k) { return from[k * step] - zero_point; });
     }
   }
 }
 
+/// Of a filter's weights minus their zero point. The range includes zero.
+struct FilterSummary {
+  int64_t sum = 0;
+  int64_t magnitude = 0;
+  int lowest = 0;
+  int highest = 0;
+};
+
+template <class T>
+std::vector<FilterSummary> measure_filters(const ir::QuantizedTensor& weights, size_t axis,
+                                           int64_t first, int64_t last) {
+  std::vector<FilterSummary> summaries(last - first);
+  for_each_piece<T>(weights, axis, first, last,
+                    [&](int64_t filter, int64_t begin, int64_t end, const auto& weight) {
+                      FilterSummary summary = summaries[filter - first];
+                      for (int64_t k = begin; k < end; ++k) {
+                        const int value = weight(k);
+                        summary.sum += value;
+                        summary.magnitude += std::abs(value);
+                        summary.lowest = std::min(summary.lowest, value);
+                        summary.highest = std::max(summary.highest, value);
+                      }
+                      summaries[filter - first] = summary;
+                    });
+  return summaries;
+}
+
+/// Copies filters [first, last) to `to`, and subtracts their zero points.
+template <class T>
+void centre_filters(const ir::QuantizedTensor& weights, size_t axis, int64_t first, int64_t last,
+                    int16_t* to) {
+  const int64_t depth = weights.values.size() / weights.values.shape()[axis];
+  for_each_piece<T>(weights, axis, first, last,
+                    [&](int64_t filter, int64_t begin, int64_t end, const auto& weight) {
+                      int16_t* row = to + (filter - first) * depth;
+                      for (int64_t k = begin; k < end; ++k)
+                        row[k] = static_cast<int16_t>(weight(k));
+                    });
+}
+
 }  // namespace
+
+bool LowPrecisionWeights::fit_bytes() const {
+  return std::ranges::all_of(offsets, [](int16_t offset) { return offset == 0; });
+}
 
 std::optional<LowPrecisionWeights> as_integer_filters(const ir::QuantizedTensor& weights,
                                                       size_t axis, Team& team) {
@@ -66,35 +109,25 @@ std::optional<LowPrecisionWeights> as_integer_filters(const ir::QuantizedTensor&
   }
   const int64_t filters = weights.values.shape()[axis];
   const int64_t depth = weights.values.size() / filters;
-  LowPrecisionWeights result{std::vector<int16_t>(depth * filters), std::vector<float>(filters),
-                             std::vector<int32_t>(filters)};
-  const auto centre =
-      weights.values.type() == DataType::Int8 ? centre_filters<int8_t> : centre_filters<uint8_t>;
-  std::atomic<bool> fit_bytes = true;
+  LowPrecisionWeights result{.scales = std::vector<float>(filters),
+                             .sums = std::vector<int32_t>(filters),
+                             .offsets = std::vector<int16_t>(filters)};
+  std::vector<uint8_t> is_negated(filters);
+  const bool is_signed = weights.values.type() == DataType::Int8;
+  const auto measure = is_signed ? measure_filters<int8_t> : measure_filters<uint8_t>;
   std::atomic<bool> may_overflow = false;
-  constexpr int64_t kFiltersPerTask = 64;
-  team.for_ranges(filters, kFiltersPerTask, [&](int64_t first, int64_t last, int) {
-    centre(weights, axis, first, last, result.elements.data());
+  team.for_ranges(filters, 64, [&](int64_t first, int64_t last, int) {
+    const std::vector<FilterSummary> summaries = measure(weights, axis, first, last);
     for (int64_t index = first; index < last; ++index) {
-      const std::span filter(result.elements.data() + index * depth, depth);
+      auto [sum, magnitude, lowest, highest] = summaries[index - first];
       float scale = weights.params_of(index).scale;
-      int64_t sum = 0;
-      int64_t magnitude = 0;
-      int lowest = 0;
-      int highest = 0;
-      for (const int value : filter) {
-        sum += value;
-        magnitude += std::abs(value);
-        lowest = std::min(lowest, value);
-        highest = std::max(highest, value);
-      }
       // Values from -127 to 128 fit int8 once they and their scale are negated.
       if (highest == 128 && lowest > -128) {
-        for (int16_t& value : filter) value = static_cast<int16_t>(-value);
+        is_negated[index] = 1;
         scale = -scale;
         sum = -sum;
       } else if (highest > 127 || lowest < -128) {
-        fit_bytes = false;
+        result.offsets[index] = static_cast<int16_t>(lowest + 128);
       }
       result.scales[index] = scale;
       result.sums[index] = static_cast<int32_t>(sum);
@@ -102,7 +135,14 @@ std::optional<LowPrecisionWeights> as_integer_filters(const ir::QuantizedTensor&
     }
   });
   if (may_overflow) return std::nullopt;
-  result.fit_bytes = fit_bytes;
+  const auto centre = is_signed ? centre_filters<int8_t> : centre_filters<uint8_t>;
+  result.write_elements = [=, &weights](int64_t first, int64_t last, int16_t* to) {
+    centre(weights, axis, first, last, to);
+    for (int64_t index = first; index < last; ++index, to += depth) {
+      if (is_negated[index] == 0) continue;
+      for (int16_t& value : std::span(to, depth)) value = static_cast<int16_t>(-value);
+    }
+  };
   return result;
 }
 
@@ -150,30 +190,54 @@ void pack_low_precision(const LowPrecisionWeights& weights, const LowPrecisionLa
 
   const GemmTile& tile = layout.gemm->tile;
   const int64_t panels = ceil_div(layout.columns, tile.nr);
-  const auto pack_panel = [&]<class T>(int64_t task, T* /*element*/) {
+  const bool has_offsets = layout.operands == Operands::S16S8 && !weights.fit_bytes();
+  const auto pack_panel = [&]<class T>(int64_t task, int16_t* buffer, T* /*element*/) {
     const int64_t first = task % panels * tile.nr;
     const int64_t count = std::min<int64_t>(tile.nr, layout.columns - first);
     const int64_t width = tile.padded(count);
     auto* to = reinterpret_cast<T*>(packed + task / panels * layout.matrix_bytes() +
                                     first * layout.words() * layout.word_bytes());
     std::fill_n(to, width * std::ssize(sources), 0);
-    const int16_t* filters = &weights.elements[(task / panels * layout.columns + first) * depth];
+    const int64_t filter = task / panels * layout.columns + first;
+    if (weights.write_elements) weights.write_elements(filter, filter + count, buffer);
+    const int16_t* filters = weights.write_elements ? buffer : &weights.elements[filter * depth];
     for (int64_t place = 0; place < std::ssize(sources); ++place) {
       if (sources[place] < 0) continue;
       const int16_t* from = filters + sources[place];
       T* row = to + place / per_word * per_word * width + place % per_word;
       for (int64_t j = 0; j < count; ++j) row[j * per_word] = static_cast<T>(from[j * depth]);
     }
+    if (!has_offsets) return;
+    // Padding is shifted too, so that it is zero again once it is widened.
+    for (int64_t word = 0; word < layout.words(); ++word, to += per_word * width) {
+      for (int64_t j = 0; j < count; ++j) {
+        for (int64_t i = j * per_word; i < (j + 1) * per_word; ++i) {
+          to[i] = static_cast<T>(to[i] - weights.offsets[filter + j]);
+        }
+      }
+    }
   };
   team.for_ranges(layout.matrices * panels, 1, [&](int64_t first, int64_t last, int) {
+    std::vector<int16_t> buffer(
+        weights.write_elements ? std::min<int64_t>(tile.nr, layout.columns) * depth : 0);
     for (int64_t task = first; task < last; ++task) {
       if (layout.gemm->element_bytes == 1) {
-        pack_panel(task, static_cast<int8_t*>(nullptr));
+        pack_panel(task, buffer.data(), static_cast<int8_t*>(nullptr));
       } else {
-        pack_panel(task, static_cast<int16_t*>(nullptr));
+        pack_panel(task, buffer.data(), static_cast<int16_t*>(nullptr));
       }
     }
   });
+}
+
+Tensor packed_offsets(const LowPrecisionWeights& weights, const LowPrecisionLayout& layout) {
+  const int64_t width = layout.gemm->tile.padded(layout.columns);
+  std::vector<int32_t> words(layout.matrices * width);
+  for (int64_t filter = 0; filter < std::ssize(weights.offsets); ++filter) {
+    words[filter / layout.columns * width + filter % layout.columns] =
+        static_cast<int32_t>(static_cast<uint16_t>(weights.offsets[filter]) * 0x00010001U);
+  }
+  return Tensor::from({std::ssize(words)}, words);
 }
 
 }  // namespace ferrule::cpu

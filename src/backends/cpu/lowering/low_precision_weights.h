@@ -1,6 +1,7 @@
 // A layer's weights as integers, bf16 or fp16, and their packing.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -10,19 +11,26 @@
 
 namespace ferrule::cpu {
 
-/// Sixteen bits for each weight, filter after filter, each in the order of ONNX's Conv.
 struct LowPrecisionWeights {
+  /// Sixteen bits for each weight, filter after filter, each in the order of ONNX's Conv.
   std::vector<int16_t> elements;
   /// One for each filter; none for bfloat16.
   std::vector<float> scales;
   // For integers.
   std::vector<int32_t> sums;
-  bool fit_bytes = true;
+  /// What to subtract from a filter so that it fits int8.
+  std::vector<int16_t> offsets;
+
+  /// If set, this writes the elements of filters [first, last), which are then not stored. So a
+  /// large quantized layer is never copied whole.
+  std::function<void(int64_t first, int64_t last, int16_t* to)> write_elements;
+
+  bool fit_bytes() const;
 };
 
 /// The quantized values minus their zero points, for a filter at each index along `axis`, which is
 /// 0 or the last. Nothing if a filter has several scales or a denormal one, or if its int32 sums
-/// could overflow.
+/// could overflow. The result refers to `weights`.
 std::optional<LowPrecisionWeights> as_integer_filters(const ir::QuantizedTensor& weights,
                                                       size_t axis, Team& team);
 
@@ -33,5 +41,8 @@ LowPrecisionWeights as_halves(const MatrixView& weights, DataType type, const Ke
 
 void pack_low_precision(const LowPrecisionWeights& weights, const LowPrecisionLayout& layout,
                         std::byte* packed, Team& team);
+
+/// The weight_offsets that go with weights that are packed for s16s8.
+Tensor packed_offsets(const LowPrecisionWeights& weights, const LowPrecisionLayout& layout);
 
 }  // namespace ferrule::cpu

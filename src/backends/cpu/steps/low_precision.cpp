@@ -27,7 +27,8 @@ class LowPrecisionGemm final : public CpuOperator {
         is_linear_(node.attributes.flag("linear")),
         is_by_row_(node.attributes.flag(kByRow)),
         operands_(static_cast<Operands>(node.attributes.choice(
-            "operands", {kOperandNames[0], kOperandNames[1], kOperandNames[2], kOperandNames[3]}))),
+            "operands", {kOperandNames[0], kOperandNames[1], kOperandNames[2], kOperandNames[3],
+                         kOperandNames[4]}))),
         epilogue_(read_epilogue(node.attributes)) {}
 
   void infer(ops::Inference& rule) const override {
@@ -60,7 +61,9 @@ class LowPrecisionGemm final : public CpuOperator {
                                       binding.rule.type(0),
                                       epilogue_,
                                       binding.threads,
-                                      is_by_row_};
+                                      is_by_row_,
+                                      binding.rule.has(kWeightOffsets)};
+    if (StepPtr step = bind_integer_winograd(problem)) return step;
     return layout.is_depthwise ? bind_low_precision_depthwise(problem)
                                : bind_low_precision_dense(problem);
   }
@@ -76,10 +79,11 @@ class LowPrecisionGemm final : public CpuOperator {
     };
     const bool is_bfloat16 = operands_ == Operands::BFloat16;
     const int64_t channels = conv_.output_channels;
-    require(kernels.low_precision.has(operands_) && (is_bfloat16 || !epilogue_.c_is_bfloat16) &&
-                conv_.allows(ConvAlgorithm::Direct, kernels) &&
-                (layout.is_integer() || !layout.is_depthwise),
-            "this CPU has no kernel for it");
+    require(
+        kernels.low_precision.has(operands_) && (is_bfloat16 || !epilogue_.c_is_bfloat16) &&
+            conv_.allows(ConvAlgorithm::Direct, kernels) &&
+            (!layout.is_depthwise || operands_ == Operands::U8S8 || operands_ == Operands::S16S16),
+        "this CPU has no kernel for it");
     check_packed_size(binding, layout.matrices * layout.matrix_bytes());
     require(!is_by_row_ ||
                 (is_linear_ && !layout.is_depthwise && rule.output(0).type == DataType::Float32),
@@ -97,10 +101,14 @@ class LowPrecisionGemm final : public CpuOperator {
                   (is(0, DataType::Float32) || (is_bfloat16 && is(0, DataType::BFloat16)));
     const DataType residual =
         epilogue_.residual_params.scale != 0 ? DataType::UInt8 : DataType::Float32;
-    require(has_input && is(1, DataType::UInt8) &&
-                (!rule.has(ops::kBiasInput) || is(ops::kBiasInput, DataType::Float32)) &&
-                (!rule.has(ops::kResidualInput) || is(ops::kResidualInput, residual)),
-            "its inputs are not of the types and sizes that it needs");
+    const int64_t padded_columns = layout.matrices * layout.gemm->tile.padded(layout.columns);
+    require(
+        has_input && is(1, DataType::UInt8) &&
+            (!rule.has(kWeightOffsets) || (operands_ == Operands::S16S8 &&
+                                           is(kWeightOffsets, DataType::Int32, padded_columns))) &&
+            (!rule.has(ops::kBiasInput) || is(ops::kBiasInput, DataType::Float32)) &&
+            (!rule.has(ops::kResidualInput) || is(ops::kResidualInput, residual)),
+        "its inputs are not of the types and sizes that it needs");
   }
 
   ConvShape conv_;

@@ -1,11 +1,12 @@
 // ferrule.cpu::LowPrecisionGemm(x, weights, bias?, residual?, x_scale?, x_zero?, weight_scales?,
-// weight_sums?): a convolution or, with the attribute "linear", a Linear, in int8, bf16 or fp16.
+// weight_sums?, weight_offsets?): a convolution or, with the attribute "linear", a Linear, in int8,
+// bf16 or fp16.
 //
-// For integer operands x is uint8, and the last four inputs are given. Otherwise it is float32 or
-// bfloat16, and there may be weight_scales. The attributes "rounding", "residual" and "output",
-// each with "_scale" and "_zero", are the QuantParams of LowPrecisionEpilogue; "output_bfloat16" is
-// its flag. With "by_row", a Linear has an x_scale and an x_zero for each row of x, and gives
-// float32.
+// For integer operands x is uint8, and x_scale to weight_sums are given. Only s16s8 may have
+// weight_offsets, as in LowPrecisionBlock. Otherwise it is float32 or bfloat16, and there may be
+// weight_scales. The attributes "rounding", "residual" and "output", each with "_scale" and
+// "_zero", are the QuantParams of LowPrecisionEpilogue; "output_bfloat16" is its flag. With
+// "by_row", a Linear has an x_scale and an x_zero for each row of x, and gives float32.
 #pragma once
 
 #include "backends/cpu/steps/conv.h"
@@ -16,10 +17,11 @@ constexpr size_t kInputScale = 4;
 constexpr size_t kInputZero = 5;
 constexpr size_t kWeightScales = 6;
 constexpr size_t kWeightSums = 7;
+constexpr size_t kWeightOffsets = 8;
 constexpr const char* kByRow = "by_row";
 
 /// Indexed by Operands.
-constexpr std::array<std::string_view, 4> kOperandNames{"u8s8", "s16s16", "bf16", "fp16"};
+constexpr std::array<std::string_view, 5> kOperandNames{"u8s8", "s16s16", "s16s8", "bf16", "fp16"};
 
 QuantParams read_quant_params(const ir::Attributes& attributes, const std::string& name);
 ir::Attributes quant_attributes(const std::string& name, QuantParams params);
@@ -32,7 +34,7 @@ struct LowPrecisionLayout {
   static ConvShape linear(int64_t depth, int64_t columns);
   LowPrecisionLayout(ConvShape conv, Operands operands, const Kernels& kernels);
 
-  bool is_integer() const { return operands <= Operands::S16S16; }
+  bool is_integer() const { return operands <= Operands::S16S8; }
   int64_t per_word() const { return gemm->tile.kr; }
   /// The bytes of B that multiply one word of A.
   int64_t word_bytes() const { return per_word() * gemm->element_bytes; }
@@ -63,6 +65,7 @@ struct LowPrecisionProblem {
   LowPrecisionEpilogue epilogue;
   int threads;
   bool is_by_row;
+  bool has_weight_offsets;
 };
 
 /// Returns `epilogue` with its pointers set for a launch, starting at this pixel and channel of the
@@ -72,5 +75,7 @@ LowPrecisionEpilogue placed(LowPrecisionEpilogue epilogue, const Launch& launch,
 
 StepPtr bind_low_precision_dense(const LowPrecisionProblem& problem);
 StepPtr bind_low_precision_depthwise(const LowPrecisionProblem& problem);
+/// Null unless the layer is a 3x3 s16s8 convolution that is faster by Winograd's algorithm.
+StepPtr bind_integer_winograd(const LowPrecisionProblem& problem);
 
 }  // namespace ferrule::cpu

@@ -30,15 +30,22 @@ class LowPrecisionDenseStep final : public runtime::Step {
     kernel = layout_.is_integer()                     ? "int8"
              : layout_.operands == Operands::BFloat16 ? "bf16"
                                                       : "fp16";
-    scratch_bytes = is_copy_ ? pixels_.count() * pixel_bytes() + kAlignment : 0;
+    if (is_copy_) copy_bytes_ = round_up(pixels_.count() * pixel_bytes(), kAlignment) + kAlignment;
+    // Widening weights into a buffer costs as much as multiplying a few rows by them. Widening in
+    // registers adds a little to every row, and more with offsets.
+    const int64_t rows_to_widen = problem.has_weight_offsets ? 40 : 100;
+    if (layout_.operands == Operands::S16S8 && partition_.mean_rows() >= rows_to_widen) {
+      widened_bytes_ = float_bytes(partition_.most_columns() * layout_.words());
+    }
+    scratch_bytes = copy_bytes_ + widened_bytes_ * problem.threads;
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
   void run(const Launch& launch) const override {
     const std::byte* image = is_copy_ ? make_copy(launch) : launch.input<std::byte>(0);
     const int64_t groups = layout_.matrices;
-    launch.team.for_each(partition_.task_count() * groups, [&](int64_t task, int) {
-      run_task(launch, image, task % groups, task / groups);
+    launch.team.for_each(partition_.task_count() * groups, [&](int64_t task, int thread) {
+      run_task(launch, image, task % groups, task / groups, thread);
     });
   }
 
@@ -64,7 +71,7 @@ class LowPrecisionDenseStep final : public runtime::Step {
     const uint8_t zero = layout_.is_integer() ? *launch.input<uint8_t>(kInputZero) : 0;
     const auto pad = [&](int64_t first, int64_t last) {
       std::byte* to = launch.scratch + first * pixel_bytes();
-      if (layout_.operands == Operands::S16S16) {
+      if (layout_.is_integer() && size_ == 2) {
         std::fill_n(reinterpret_cast<int16_t*>(to), (last - first) * channels, zero);
       } else {
         std::memset(to, zero, (last - first) * pixel_bytes());
@@ -92,7 +99,8 @@ class LowPrecisionDenseStep final : public runtime::Step {
     return launch.scratch;
   }
 
-  void run_task(const Launch& launch, const std::byte* image, int64_t group, int64_t task) const {
+  void run_task(const Launch& launch, const std::byte* image, int64_t group, int64_t task,
+                int thread) const {
     GemmPartition::RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
     const GemmPartition::Part part = partition_.part(task, row_offsets);
     const int64_t column_bytes = layout_.words() * layout_.word_bytes();
@@ -114,6 +122,10 @@ class LowPrecisionDenseStep final : public runtime::Step {
          .prefetch_step = part.next_column == part.column
                               ? 0
                               : std::min(4 * row_bytes / ceil_div(part.rows, tile.mr), row_bytes),
+         .weight_offsets = shifted(launch.input<int32_t>(kWeightOffsets),
+                                   group * tile.padded(layout_.columns) + part.column),
+         .widened =
+             widened_bytes_ == 0 ? nullptr : launch.scratch + copy_bytes_ + thread * widened_bytes_,
          .epilogue = placed(epilogue_, launch, part.row, group * layout_.columns + part.column,
                             is_by_row_)});
   }
@@ -127,6 +139,8 @@ class LowPrecisionDenseStep final : public runtime::Step {
   int64_t input_size_;
   bool is_copy_;
   GemmPartition partition_;
+  uint64_t copy_bytes_ = 0;
+  uint64_t widened_bytes_ = 0;  ///< For each thread.
 };
 
 }  // namespace

@@ -58,7 +58,8 @@ inline float* scratch_floats(const Launch& launch, uint64_t byte_offset = 0) {
 }
 
 /// `pointer` + `offset`, or null for null.
-inline const float* shifted(const float* pointer, int64_t offset) {
+template <class T>
+const T* shifted(const T* pointer, int64_t offset) {
   return pointer == nullptr ? nullptr : pointer + offset;
 }
 

@@ -1,5 +1,5 @@
-// The micro-kernel of the u8s8, s16s16, bf16 and fp16 GEMMs, as one template. It leaves its sums in
-// a small buffer, so that the epilogue is compiled once and not for every tile shape.
+// The micro-kernel of the u8s8, s16s16, s16s8, bf16 and fp16 GEMMs, as one template. It leaves its
+// sums in a small buffer, so that the epilogue is compiled once and not for every tile shape.
 #include "backends/cpu/kernels/simd/low_precision_vectors.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -8,12 +8,6 @@ namespace {
 // Each kind of kernel below states its MR, its NR in vectors, its KR, the bytes of KR elements of
 // B, how to load them, and how to multiply and add. Operands and sums are passed as float vectors,
 // whatever type they hold.
-
-/// The tile of a kind that does not state another. For WebAssembly's MR, see gemm.h.
-struct DefaultTile {
-  static constexpr int kMr = HWY_ARCH_WASM ? 3 : 6;
-  static constexpr int kNrVectors = kRegisters / 8;
-};
 
 template <int kPerWord>
 struct WordWeights : DefaultTile {
@@ -45,21 +39,20 @@ FERRULE_DOT_PRODUCT(AvxVnniDotU8S8, 4, "%{vex%} vpdpbusd");
 #endif
 
 struct DotS16S16 : WordWeights<2> {
-  FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) {
-#if FERRULE_AVX2
-    auto raw = sum.raw;
-    decltype(raw) product;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-        : "+v"(raw), "=&v"(product)
-        : "v"(a.raw), "v"(b.raw));
-    sum.raw = raw;
-#else
-    constexpr hn::Repartition<int16_t, Tag> kHalves;
-    Words second = hn::Zero(kWordTag);
-    const Words first = hn::ReorderWidenMulAccumulate(
-        kWordTag, hn::BitCast(kHalves, a), hn::BitCast(kHalves, b), hn::Zero(kWordTag), second);
-    sum = as_floats(as_words(sum) + hn::RearrangeToOddPlusEven(first, second));
-#endif
+  FERRULE_INLINE static void add(Vector& sum, Vector a, Vector b) { accumulate_pairs(sum, a, b); }
+};
+
+struct DotS16S8 : DotS16S16 {
+  static constexpr int kBytes = 2;
+  FERRULE_INLINE static Vector weights(const std::byte* at) {
+    return hn::BitCast(kTag, load_int8_pairs(at));
+  }
+};
+
+/// For a block that has weight_offsets.
+struct OffsetDotS16S8 : DotS16S8 {
+  FERRULE_INLINE static Vector weights(const std::byte* at, Int16s offsets) {
+    return hn::BitCast(kTag, load_int8_pairs(at) + offsets);
   }
 };
 
@@ -95,6 +88,7 @@ struct LowPrecisionTile {
   const std::byte* a;
   const int64_t* row_offsets;
   const std::byte* b;
+  const int32_t* weight_offsets;
   uintptr_t ahead;
   float* sums;
 };
@@ -122,7 +116,12 @@ __attribute__((flatten)) void multiply_low_precision_tile(const LowPrecisionBloc
     Vector weights[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      weights[v] = Kind::weights(b + step * kRowBytes + v * kLanes * Kind::kBytes);
+      const std::byte* at = b + step * kRowBytes + v * kLanes * Kind::kBytes;
+      if constexpr (std::is_same_v<Kind, OffsetDotS16S8>) {
+        weights[v] = Kind::weights(at, load_int16(tile.weight_offsets + v * kLanes));
+      } else {
+        weights[v] = Kind::weights(at);
+      }
     }
     FERRULE_UNROLL
     for (int r = 0; r < kRows; ++r) {
@@ -189,6 +188,31 @@ LowPrecisionTileKernel low_precision_tile(int64_t rows, int64_t vectors) {
   return multiply_low_precision_tile<Kind, kDepthwise, kRows, kVectors>;
 }
 
+/// Writes an s16s8 panel that is `vectors` wide as an s16s16 panel. It is kept out of line,
+/// as the other kinds share its caller.
+template <int kVectors = DotS16S8::kNrVectors>
+__attribute__((noinline)) void widen_panel(const std::byte* panel, const int32_t* offsets,
+                                           int64_t words, int64_t vectors, std::byte* widened) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) {
+      return widen_panel<kVectors - 1>(panel, offsets, words, vectors, widened);
+    }
+  }
+  Int16s shifts[kVectors];
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    shifts[v] = offsets == nullptr ? hn::Zero(kInt16Tag) : load_int16(offsets + v * kLanes);
+  }
+  auto* to = reinterpret_cast<float*>(widened);
+#pragma GCC unroll 4
+  for (int64_t word = 0; word < words; ++word) {
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v, panel += kLanes * DotS16S8::kBytes, to += kLanes) {
+      store(OffsetDotS16S8::weights(panel, shifts[v]), to);
+    }
+  }
+}
+
 /// Multiplies up to kChunkRows rows by every panel, and then the next rows. Kinds that have the
 /// same tile share one copy of this function.
 template <int kMr, int kNrVectors>
@@ -213,14 +237,22 @@ void multiply_low_precision(const LowPrecisionBlock& block, LowPrecisionTileChoi
     const int64_t top = first * height + smaller(first, taller);
     for (int64_t column = 0; column < block.columns; column += kNr) {
       const int64_t columns = smaller(kNr, block.columns - column);
-      LowPrecisionTile tile{.a = block.a + (block.is_depthwise ? 4 * column : 0),
-                            .b = block.b + column * words * weight_bytes};
+      const std::byte* panel = block.b + column * words * weight_bytes;
+      LowPrecisionTile tile{.a = block.a + (block.is_depthwise ? 4 * column : 0), .b = panel};
+      if (block.weight_offsets != nullptr) tile.weight_offsets = block.weight_offsets + column;
+      if (block.widened != nullptr) {
+        // A single chunk needs each panel only once, so the panels can share their cache lines.
+        std::byte* widened = block.widened + (row_tiles > kChunkTiles ? 4 * column * words : 0);
+        const int64_t vectors = columns < kNr ? last_vectors : kNrVectors;
+        if (first == 0) widen_panel(panel, tile.weight_offsets, words, vectors, widened);
+        tile.b = widened;
+      }
       int64_t row = top;
       for (int64_t row_tile = first; row_tile < smaller(first + kChunkTiles, row_tiles);
            ++row_tile) {
         const int is_taller = row_tile < taller ? 1 : 0;
         tile.row_offsets = block.row_offsets + row;
-        tile.ahead = reinterpret_cast<uintptr_t>(tile.b) + block.prefetch_offset +
+        tile.ahead = reinterpret_cast<uintptr_t>(panel) + block.prefetch_offset +
                      row_tile * (block.prefetch_step * words / 4);
         tile.sums = sums + (row - top) * kChunkColumns;
         kernels[columns < kNr ? 1 : 0][is_taller](block, tile);
@@ -237,10 +269,14 @@ void multiply_block(const LowPrecisionBlock& block) {
   if constexpr (kHasDepthwise) {
     if (block.is_depthwise) choose = low_precision_tile<Kind, true>;
   }
-  // Integers have no NaN, so s16s16 does not need HalfEnded. It uses it so that every CPU can run
+  // Integers have no NaN, so s16s8 does not need HalfEnded. It uses it so that every CPU can run
   // and test the micro-kernel that bf16 needs.
-  if constexpr (Kind::kKr == 2) {
+  if constexpr (Kind::kKr == 2 && !kHasDepthwise) {
     if (block.ends_in_half_word) choose = low_precision_tile<HalfEnded<Kind>, false>;
+  }
+  if constexpr (std::is_same_v<Kind, DotS16S8>) {
+    if (block.weight_offsets != nullptr) choose = low_precision_tile<OffsetDotS16S8, false>;
+    if (block.widened != nullptr) choose = low_precision_tile<DotS16S16, false>;
   }
   multiply_low_precision<Kind::kMr, Kind::kNrVectors>(block, choose, Kind::kBytes);
 }
@@ -258,6 +294,7 @@ constexpr LowPrecisionGemmKernel kDescriptor{.tile = {.mr = Kind::kMr,
 }  // namespace
 
 constinit const LowPrecisionGemmKernel kS16S16Gemm = kDescriptor<DotS16S16, true>;
+constinit const LowPrecisionGemmKernel kS16S8Gemm = kDescriptor<DotS16S8, false>;
 constinit const LowPrecisionGemmKernel kFloat16Gemm = kDescriptor<Float16Weights, false>;
 #if FERRULE_AVX2
 constinit const LowPrecisionGemmKernel kU8S8Gemm = kDescriptor<DotU8S8, true>;

@@ -11,9 +11,39 @@ namespace ferrule::cpu::FERRULE_TARGET {
 using Words = hn::Vec<hn::RebindToSigned<Tag>>;
 constexpr hn::RebindToSigned<Tag> kWordTag;
 constexpr hn::Rebind<uint8_t, Tag> kByteTag;
+using Int16Tag = hn::Repartition<int16_t, Tag>;
+using Int16s = hn::Vec<Int16Tag>;
+constexpr Int16Tag kInt16Tag;
 
 FERRULE_INLINE Words as_words(Vector bits) { return hn::BitCast(kWordTag, bits); }
 FERRULE_INLINE Vector as_floats(Words bits) { return hn::BitCast(kTag, bits); }
+
+FERRULE_INLINE Int16s load_int16(const int32_t* pairs) {
+  return hn::BitCast(kInt16Tag, hn::LoadU(kWordTag, pairs));
+}
+
+FERRULE_INLINE Int16s load_int8_pairs(const std::byte* at) {
+  const hn::Rebind<int8_t, Int16Tag> bytes;
+  return hn::PromoteTo(kInt16Tag, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(at)));
+}
+
+/// Adds to each int32 of `sum` the dot product of the int16 pairs in that lane of `a` and `b`. The
+/// sum wraps around.
+FERRULE_INLINE void accumulate_pairs(Vector& sum, Vector a, Vector b) {
+#if FERRULE_AVX2
+  auto raw = sum.raw;
+  decltype(raw) product;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(raw), "=&v"(product)
+      : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+#else
+  Words second = hn::Zero(kWordTag);
+  const Words first = hn::ReorderWidenMulAccumulate(
+      kWordTag, hn::BitCast(kInt16Tag, a), hn::BitCast(kInt16Tag, b), hn::Zero(kWordTag), second);
+  sum = as_floats(as_words(sum) + hn::RearrangeToOddPlusEven(first, second));
+#endif
+}
 
 FERRULE_INLINE Words load_uint8(Whole part, const uint8_t* row) {
   return hn::PromoteTo(kWordTag, hn::LoadU(kByteTag, row + part.at));
@@ -85,6 +115,12 @@ FERRULE_INLINE Words rounding_offset(int32_t zero) {
   return as_words(splat(kToWhole)) - hn::Set(kWordTag, zero);
 }
 
+/// The tile of a micro-kernel that does not state another. For WebAssembly's MR, see gemm.h.
+struct DefaultTile {
+  static constexpr int kMr = HWY_ARCH_WASM ? 3 : 6;
+  static constexpr int kNrVectors = kRegisters / 8;
+};
+
 /// The size of the buffer through which a micro-kernel passes its sums to the epilogue. Its width
 /// is an upper bound for NR, and the epilogue is fastest on rows that fill it.
 constexpr int kChunkRows = 48;
@@ -100,8 +136,11 @@ void finish_sums(const LowPrecisionEpilogue& epilogue, float* sums, int64_t row,
 extern const LowPrecisionGemmKernel kU8S8Gemm;
 extern const LowPrecisionGemmKernel kAvxVnniU8S8Gemm;
 extern const LowPrecisionGemmKernel kS16S16Gemm;
+extern const LowPrecisionGemmKernel kS16S8Gemm;
 extern const LowPrecisionGemmKernel kBFloat16Gemm;
 extern const LowPrecisionGemmKernel kFloat16Gemm;
+void integer_winograd_input(const IntegerWinogradTile& tile, int16_t* planes);
+void integer_winograd_multiply(const IntegerWinogradBlock& block);
 void quantize(const float* x, QuantParams params, uint8_t* y, int64_t count);
 void dequantize(const uint8_t* x, QuantParams params, float* y, int64_t count);
 QuantParams quantize_row(const float* x, uint8_t* y, int64_t count);

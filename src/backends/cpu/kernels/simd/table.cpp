@@ -42,13 +42,16 @@ constinit const Kernels kKernels{
     .low_precision =
         {
 #if FERRULE_AVX512
-            .gemms = {&kU8S8Gemm, &kS16S16Gemm, &kBFloat16Gemm, &kFloat16Gemm},
+            .gemms = {&kU8S8Gemm, &kS16S16Gemm, &kS16S8Gemm, &kBFloat16Gemm, &kFloat16Gemm},
 #elif FERRULE_AVX2
-            .gemms = {&kU8S8Gemm, &kS16S16Gemm, nullptr, &kFloat16Gemm},
+            .gemms = {&kU8S8Gemm, &kS16S16Gemm, &kS16S8Gemm, nullptr, &kFloat16Gemm},
             .avx_vnni_gemm = &kAvxVnniU8S8Gemm,
 #else
-            .gemms = {nullptr, &kS16S16Gemm, nullptr, &kFloat16Gemm},
+            .gemms = {nullptr, &kS16S16Gemm, &kS16S8Gemm, nullptr, &kFloat16Gemm},
 #endif
+            .winograd_input = integer_winograd_input,
+            .winograd_multiply = integer_winograd_multiply,
+            .finish_sums = finish_sums,
             .quantize = quantize,
             .dequantize = dequantize,
             .quantize_row = quantize_row,
