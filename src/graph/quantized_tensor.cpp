@@ -20,4 +20,11 @@ Tensor QuantizedTensor::dequantized() const {
   return result;
 }
 
+float QuantizedTensor::dequantized_at(int64_t index) const {
+  const Shape& shape = values.shape();
+  const auto [scale, zero_point] =
+      params_of(index / ferrule::product(shape, axis + 1, shape.size()) % shape[axis]);
+  return (element_as<float>(values, index) - static_cast<float>(zero_point)) * scale;
+}
+
 }  // namespace ferrule::ir

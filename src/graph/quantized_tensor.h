@@ -26,6 +26,8 @@ struct QuantizedTensor {
   }
   /// The same bits as DequantizeLinear gives.
   Tensor dequantized() const;
+  /// One element of that, by its flat index.
+  float dequantized_at(int64_t index) const;
 };
 
 }  // namespace ferrule::ir

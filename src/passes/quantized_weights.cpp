@@ -118,6 +118,18 @@ QuantizedTensor as_signed(const QuantizedTensor& tensor) {
   return result;
 }
 
+/// The axis of the node's result that has the tensor's parameters, where that is plain to see.
+std::optional<size_t> moved_axis(const Node& node, const QuantizedTensor& tensor) {
+  if (tensor.params.size() == 1) return 0;
+  if (!node.is("Transpose")) return std::nullopt;
+  const size_t rank = tensor.values.rank();
+  const std::vector<int64_t> order = node.attributes.integers("perm");
+  if (order.empty()) return rank - 1 - tensor.axis;
+  const auto found = std::ranges::find(order, static_cast<int64_t>(tensor.axis));
+  if (found == order.end()) return std::nullopt;
+  return found - order.begin();
+}
+
 /// Runs a node that only moves the elements of its first `count` inputs on their integer values.
 std::vector<ir::ConstantPtr> fold_movement(const Node& node, size_t count) {
   const size_t total = node.inputs().size();
@@ -132,13 +144,13 @@ std::vector<ir::ConstantPtr> fold_movement(const Node& node, size_t count) {
   const bool types_differ = std::ranges::any_of(tensors, [&](const QuantizedTensor& tensor) {
     return tensor.values.type() != tensors[0].values.type();
   });
-  // Labels take four bytes for each element, and one set of parameters needs none.
-  const bool is_per_tensor = count == 1 && tensors[0].params.size() == 1;
+  // Labels take four bytes for each element, so they are used only if the axis is not known.
+  const std::optional<size_t> axis = count == 1 ? moved_axis(node, tensors[0]) : std::nullopt;
   std::vector<QuantParams> table;
   for (size_t i = 0; i < count; ++i) {
     if (types_differ) tensors[i] = as_signed(tensors[i]);
     values[i] = tensors[i].values;
-    if (!is_per_tensor) labels[i] = param_labels(tensors[i], table);
+    if (!axis) labels[i] = param_labels(tensors[i], table);
   }
   const auto evaluate = [&](std::vector<Value>& inputs) {
     std::vector<const Value*> operands(total);
@@ -150,14 +162,14 @@ std::vector<ir::ConstantPtr> fold_movement(const Node& node, size_t count) {
     return ops::evaluate(node, operands);
   };
   const std::vector<Value> moved_values = evaluate(values);
-  const std::vector<Value> moved_labels = is_per_tensor ? labels : evaluate(labels);
+  const std::vector<Value> moved_labels = axis ? labels : evaluate(labels);
   std::vector<ir::ConstantPtr> results(node.outputs().size());
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.output(i) == nullptr) continue;
     const Tensor& moved = moved_values[i].tensor();
     if (moved.rank() == 0) return {};
-    results[i] = is_per_tensor ? as_constant({moved, tensors[0].params})
-                               : from_labels(moved, moved_labels[i].tensor(), table);
+    results[i] = axis ? as_constant({moved, tensors[0].params, *axis})
+                      : from_labels(moved, moved_labels[i].tensor(), table);
     if (!results[i]) return {};
   }
   return results;

@@ -23,6 +23,8 @@ struct Launch {
   /// Step::scratch_bytes of scratch memory, aligned to kAlignment.
   std::byte* scratch;
   Team& team;
+  /// Step::cache_block_bytes of more scratch memory, aligned in the same way.
+  std::byte* cache_blocks = nullptr;
 
   template <class T = float>
   const T* input(size_t index) const {
@@ -46,6 +48,10 @@ class Step {
   /// For profiles, such as "gemm".
   std::string_view kernel;
   uint64_t scratch_bytes = 0;
+  /// Scratch memory whose size follows the number of threads and their caches, and may be larger
+  /// for a smaller input. It lies outside the arena, so that a workspace limit that a build has
+  /// checked still holds for other shapes and on other machines.
+  uint64_t cache_block_bytes = 0;
   /// Bit i is set if output 0 may overwrite input i, provided that their sizes are equal.
   uint32_t in_place_inputs = 0;
   /// Whether the back end's Offload runs the step, instead of run().

@@ -48,6 +48,9 @@ struct Executor::Shared {
   /// The bytes of the arenas and of the live data-dependent tensors.
   size_t in_use = 0;
   DynamicMemory dynamic_memory;
+  /// As large as any step so far has needed.
+  std::shared_ptr<void> cache_blocks;
+  uint64_t cache_block_bytes = 0;
   // For the length of a run.
   Team* team = nullptr;
   RunMode mode;
@@ -58,6 +61,16 @@ struct Executor::Shared {
     if (mode.cancel != nullptr && (*mode.cancel)()) {
       fail(ErrorKind::Cancelled, "the run was cancelled");
     }
+  }
+
+  std::byte* cache_blocks_for(const Step& step) {
+    if (step.cache_block_bytes > cache_block_bytes) {
+      cache_block_bytes = 0;
+      cache_blocks.reset();
+      cache_blocks = allocate_lasting(step.cache_block_bytes);
+      cache_block_bytes = step.cache_block_bytes;
+    }
+    return static_cast<std::byte*>(cache_blocks.get());
   }
 
   void check_room(size_t more) const {
@@ -365,7 +378,7 @@ class Executor::Frame final : public ops::BodyRunner {
     for (Value* value : entry.outputs) {
       outputs_.push_back(value == nullptr ? nullptr : value->tensor().raw_data());
     }
-    step->run({inputs_, outputs_, scratch, *shared_.team});
+    step->run({inputs_, outputs_, scratch, *shared_.team, shared_.cache_blocks_for(*step)});
   }
 
   void run_dynamic(Plan& plan, const Plan::Entry& entry, StepReport* report,
@@ -545,13 +558,15 @@ std::optional<Shape> Executor::output_shape(std::span<const Value> inputs, size_
 }
 
 size_t Executor::held_bytes() const {
-  return shared_->in_use + shared_->dynamic_memory.held_bytes();
+  return shared_->in_use + shared_->dynamic_memory.held_bytes() + shared_->cache_block_bytes;
 }
 
 void Executor::release_memory() {
   frame_ = std::make_unique<Frame>(frame_->program(), *shared_);
   shared_->in_use = 0;
   shared_->dynamic_memory.clear();
+  shared_->cache_blocks.reset();
+  shared_->cache_block_bytes = 0;
 }
 
 }  // namespace ferrule::runtime

@@ -394,7 +394,7 @@ TEST(Int8, NearMissesKeepTheirMeaning) {
 }
 
 TEST(Int8, WeightsStayQuantizedThroughRewrites) {
-  for (int variant = 0; variant < 11; ++variant) {
+  for (int variant = 0; variant < 13; ++variant) {
     SCOPED_TRACE(variant);
     QuantizedGraph g;
     Variable* x = g.decode(g.quantized({3, 12}, UInt8), 1.0 / 16, 101);
@@ -419,6 +419,8 @@ TEST(Int8, WeightsStayQuantizedThroughRewrites) {
       w = g.transpose(g.decode(g.constant(whole_numbers({10, 12}, 2, -99, 99, Int8)), 0.25, 3),
                       {1, 0});
     }
+    if (variant == 11) w = g("Transpose", {g.filters({10, 12}, 0)});
+    if (variant == 12) w = g.reshape(g.transpose(g.filters({4, 10, 3}, 1), {2, 0, 1}), {12, 10});
     Variable* y = g("MatMul", {x, w});
     expect_integers_alone(g.check(variant == 6 ? g("Mul", {y, factors}) : y));
   }

@@ -6,6 +6,7 @@
 
 #include "base/tensors.h"
 #include "graph/constant.h"
+#include "graph/quantized_tensor.h"
 #include "passes/quantized_weights.h"
 
 namespace ferrule::passes {
@@ -42,10 +43,15 @@ std::optional<Affine> affine_of_batch_norm(const Node& node, int64_t channels) {
 /// Whether the weights are small whole numbers, as those that count the pixels of a mask are.
 bool are_counting_weights(const ir::Constant& weights) {
   constexpr float kLargest = 16;
-  const std::span<const std::byte> bytes = weights.bytes();
-  for (size_t at = 0; at < bytes.size(); at += sizeof(float)) {
+  const ir::QuantizedTensor* quantized = weights.quantized();
+  const std::byte* floats = quantized == nullptr ? weights.bytes().data() : nullptr;
+  for (int64_t i = 0, count = weights.size(); i < count; ++i) {
     float weight = 0;
-    std::memcpy(&weight, bytes.data() + at, sizeof(float));
+    if (quantized != nullptr) {
+      weight = quantized->dequantized_at(i);
+    } else {
+      std::memcpy(&weight, floats + i * sizeof(float), sizeof(float));
+    }
     if (std::abs(weight) > kLargest || weight != std::trunc(weight)) return false;
   }
   return true;
@@ -94,7 +100,7 @@ Variables fold_affine(Builder& add, const Node& node, const Affine& affine, int6
   }
   // A count is exact, and so is 49 / 49, but the sum of 49 rounded fractions is not.
   if (shape_of(node.input(1)).size() > 1 && !std::ranges::all_of(affine.scale, scales_exactly) &&
-      are_counting_weights(*dequantized_copy(weights))) {
+      are_counting_weights(*weights)) {
     return {};
   }
   for (int64_t c = 0; c < channels; ++c)

@@ -38,7 +38,7 @@ class IntegerWinogradStep final : public runtime::Step {
     thread_bytes_ = tiles_offset_ + (shares_tiles_ ? 0 : most * tile_step_);
     shared_bytes_ = shares_tiles_ ? tiles_ * tile_step_ : 0;
     kernel = "int8_winograd";
-    scratch_bytes = shared_bytes_ + thread_bytes_ * problem.threads;
+    cache_block_bytes = shared_bytes_ + thread_bytes_ * problem.threads;
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
@@ -46,12 +46,12 @@ class IntegerWinogradStep final : public runtime::Step {
     const int64_t panels = ceil_div(layout_.columns, nr_);
     if (shares_tiles_) {
       launch.team.for_ranges(tiles_, 1, [&](int64_t first, int64_t last, int) {
-        transform_input(launch, first, last, launch.scratch + first * tile_step_);
+        transform_input(launch, first, last, launch.cache_blocks + first * tile_step_);
       });
       launch.team.for_each(batches_ * panels, [&](int64_t task, int thread) {
         const int64_t batch = task / panels;
         run_panel(launch, batch, task % panels * nr_,
-                  launch.scratch + first_tile(batch) * tile_step_, room_of(launch, thread));
+                  launch.cache_blocks + first_tile(batch) * tile_step_, room_of(launch, thread));
       });
       return;
     }
@@ -88,7 +88,7 @@ class IntegerWinogradStep final : public runtime::Step {
   int64_t first_tile(int64_t batch) const { return tiles_ * batch / batches_; }
 
   std::byte* room_of(const Launch& launch, int thread) const {
-    return launch.scratch + shared_bytes_ + thread * thread_bytes_;
+    return launch.cache_blocks + shared_bytes_ + thread * thread_bytes_;
   }
 
   void transform_input(const Launch& launch, int64_t first, int64_t last, std::byte* to) const {
@@ -172,7 +172,7 @@ class IntegerWinogradStep final : public runtime::Step {
   int64_t widest_ = 0;  ///< No slice has more channels.
   int64_t batches_;
   bool shares_tiles_;
-  // The scratch memory holds the shared tiles, and then each thread's transformed weights, sums
+  // The cache blocks hold the shared tiles, and then each thread's transformed weights, sums
   // and own tiles.
   uint64_t shared_bytes_;
   uint64_t sums_offset_;

@@ -30,14 +30,14 @@ class LowPrecisionDenseStep final : public runtime::Step {
     kernel = layout_.is_integer()                     ? "int8"
              : layout_.operands == Operands::BFloat16 ? "bf16"
                                                       : "fp16";
-    if (is_copy_) copy_bytes_ = round_up(pixels_.count() * pixel_bytes(), kAlignment) + kAlignment;
+    scratch_bytes = is_copy_ ? pixels_.count() * pixel_bytes() + kAlignment : 0;
     // Widening weights into a buffer costs as much as multiplying a few rows by them. Widening in
     // registers adds a little to every row, and more with offsets.
     const int64_t rows_to_widen = problem.has_weight_offsets ? 40 : 100;
     if (layout_.operands == Operands::S16S8 && partition_.mean_rows() >= rows_to_widen) {
       widened_bytes_ = float_bytes(partition_.most_columns() * layout_.words());
     }
-    scratch_bytes = copy_bytes_ + widened_bytes_ * problem.threads;
+    cache_block_bytes = widened_bytes_ * problem.threads;
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
@@ -124,8 +124,7 @@ class LowPrecisionDenseStep final : public runtime::Step {
                               : std::min(4 * row_bytes / ceil_div(part.rows, tile.mr), row_bytes),
          .weight_offsets = shifted(launch.input<int32_t>(kWeightOffsets),
                                    group * tile.padded(layout_.columns) + part.column),
-         .widened =
-             widened_bytes_ == 0 ? nullptr : launch.scratch + copy_bytes_ + thread * widened_bytes_,
+         .widened = widened_bytes_ == 0 ? nullptr : launch.cache_blocks + thread * widened_bytes_,
          .epilogue = placed(epilogue_, launch, part.row, group * layout_.columns + part.column,
                             is_by_row_)});
   }
@@ -139,7 +138,6 @@ class LowPrecisionDenseStep final : public runtime::Step {
   int64_t input_size_;
   bool is_copy_;
   GemmPartition partition_;
-  uint64_t copy_bytes_ = 0;
   uint64_t widened_bytes_ = 0;  ///< For each thread.
 };
 
