@@ -131,7 +131,8 @@ class IntegerWinogradStep final : public runtime::Step {
            .columns = columns,
            .weight_offsets = shifted(launch.input<int32_t>(kWeightOffsets), column),
            .transformed_b = room,
-           .ahead = reinterpret_cast<uintptr_t>(panel) + (channels_ + channel) * 9 * nr_,
+           .ahead = reinterpret_cast<uintptr_t>(panel) +
+                    static_cast<uintptr_t>((channels_ + channel) * 9 * nr_),
            .sums = sums,
            .adds_to_sums = i > 0});
     }
