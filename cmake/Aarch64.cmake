@@ -17,4 +17,5 @@ set(ENV{PKG_CONFIG_SYSROOT_DIR} ${FERRULE_ARM_ROOT})
 set(ENV{PKG_CONFIG_LIBDIR} ${arm_libraries}/pkgconfig:${FERRULE_ARM_ROOT}/usr/share/pkgconfig)
 
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu
-                                  -E LD_LIBRARY_PATH=${arm_libraries})
+                                  -E LD_LIBRARY_PATH=${arm_libraries}
+                                  -E GCONV_PATH=${arm_libraries}/gconv)
