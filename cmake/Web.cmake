@@ -12,12 +12,13 @@ foreach(library Threads::Threads FastFloat::fast_float ferrule::csv ferrule::jpe
   add_library(${library} ALIAS ferrule_no_library)
 endforeach()
 
-# The sources that need those libraries, a GPU, files or samples. web/core/absent.cpp answers for
+# The sources that need those libraries, a GPU library, files or samples. web/core/absent.cpp answers for
 # them.
 set(left_out
     base/os/posix/shared_library base/os/posix/text_decoder formats/csv/ formats/npy/
     formats/images/jpeg formats/images/png ops/text/regex ops/text/tokenizer ops/vision/image_decoder
-    quantization/calibration/ backends/gpu/ backends/cuda/ engine/build/batched_samples)
+    quantization/calibration/ backends/gpu/libraries backends/cuda/ backends/webgpu/native/
+    engine/build/batched_samples)
 list(JOIN left_out "|" left_out)
 set(ferrule_left_out "/src/(${left_out})")
 

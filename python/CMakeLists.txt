@@ -57,6 +57,17 @@ endforeach()
 add_dependencies(ferrule_python ferrule_cli ferrule_ortapi)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/ferrule ${package}/ferrule SYMBOLIC)
 
+# An installed package finds wgpu-native beside itself. A build's programs find it through this link.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util; print(importlib.util.find_spec('wgpu').origin)"
+  OUTPUT_VARIABLE wgpu_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(wgpu_package AND NOT SKBUILD)
+  get_filename_component(wgpu_package ${wgpu_package} DIRECTORY)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  file(CREATE_LINK ${wgpu_package}/resources/libwgpu_native-release.so
+       ${PROJECT_BINARY_DIR}/lib/libwgpu_native.so SYMBOLIC)
+endif()
+
 if(FERRULE_BUILD_TESTS)
   # The tests' oracle. It has its own copy of the operators, which the library does not export.
   ferrule_python_module(_ferrule_interpreter ${CMAKE_CURRENT_BINARY_DIR}

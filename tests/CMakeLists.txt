@@ -28,11 +28,23 @@ endforeach()
 # The slowest starts first, so that no core is idle at the end.
 set_tests_properties(cpu PROPERTIES COST 100)
 
+# The same cases check the kernels of each GPU back end.
+file(GLOB gpu_kernel_tests CONFIGURE_DEPENDS gpu_kernels/*.cpp)
+
+# A Vulkan driver is not built with the sanitizers, and does not free all of its memory.
+if(NOT FERRULE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  file(GLOB sources CONFIGURE_DEPENDS webgpu/*.cpp)
+  ferrule_test_program(webgpu ${sources} ${gpu_kernel_tests})
+  target_include_directories(webgpu_test PRIVATE webgpu)
+  set_tests_properties(webgpu PROPERTIES COST 90 SKIP_RETURN_CODE 77)
+endif()
+
 if(ferrule_has_cuda)
   add_subdirectory(cuda/standin)
   # On the stand-in, unless FERRULE_CUDA_LIBRARY names the real plug-in.
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cpp)
-  ferrule_test_program(cuda ${sources})
+  ferrule_test_program(cuda ${sources} ${gpu_kernel_tests})
+  target_include_directories(cuda_test PRIVATE cuda)
   target_compile_definitions(cuda_test PRIVATE STANDIN_PATH="$<TARGET_FILE:ferrule_cuda_standin>")
   target_link_libraries(cuda_test PRIVATE CUDA::cudart_static)
   add_dependencies(cuda_test ferrule_cuda_standin)

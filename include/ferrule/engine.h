@@ -63,7 +63,7 @@ struct WideLayer {
 struct Report {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  /// Such as "cpu avx2"; for a GPU, "cuda", its name and the libraries' versions.
+  /// Such as "cpu avx2"; for a GPU, "cuda" or "webgpu", its name and its software's versions.
   std::string target;
   /// The one in effect: "fp32" where the device lacks the one that was asked for.
   std::string precision;
@@ -98,7 +98,7 @@ class FERRULE_API Engine {
   ~Engine() = default;
 
   /// Runs the model and returns every output, in memory that belongs to the caller. The inputs are
-  /// read in place and not kept. If any is in a GPU's memory, so are the outputs. For a run that
+  /// read in place and not kept. If any is in CUDA's memory, so are the outputs. For a run that
   /// allocates nothing, use a Context.
   Values run(const Values& inputs, const RunOptions& options = {}) const;
 
@@ -112,7 +112,7 @@ class FERRULE_API Engine {
   const Metadata& metadata() const;
   Report report() const;
   int threads() const;
-  /// "cpu", "cuda" or "cuda:N".
+  /// As it was asked for, such as "cpu", "cuda:1" or "webgpu".
   const std::string& device() const;
 
   /// Writes an engine file. The path holds either its old content or all of the new, and may be
@@ -156,7 +156,7 @@ class FERRULE_API Context {
   std::optional<Shape> output_shape(std::string_view name);
 
   void run(const RunOptions& options = {});
-  /// For an engine on a GPU: queues a run on a cudaStream_t, and returns without waiting for it,
+  /// For an engine on CUDA: queues a run on a cudaStream_t, and returns without waiting for it,
   /// unless some steps run on the CPU. Every output needs a buffer. Inputs and buffers may be in
   /// the host's memory or the GPU's, and must last until the stream has done the run. An input in
   /// pageable memory is read before the call returns. The stream may be under graph capture.

@@ -45,7 +45,8 @@ struct BuildOptions {
   /// operands of MatMuls and convolutions. Empty is "fp32", but an engine file keeps its own
   /// options, and on a GPU the layers that a model has in float16 or bfloat16 run in that.
   std::string precision;
-  /// "cpu", "cuda", or "cuda:N" for the GPU that CUDA numbers N. Empty is "cpu" for a model.
+  /// "cpu", "cuda" or "webgpu". "cuda:N" and "webgpu:N" choose among several GPUs. Empty is "cpu"
+  /// for a model.
   std::string device;
 
   /// The one shape that each of these inputs may have.

@@ -8,6 +8,11 @@
 
 namespace ferrule::python {
 
+/// A tensor on a GPU that DLPack cannot describe, and only an engine can read.
+struct OpaqueTensor {
+  Tensor tensor;
+};
+
 void bind_engine(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
 void bind_operators(nanobind::module_& module);

@@ -79,6 +79,7 @@ class BoundEngine {
                       int& gpu_id) const {
     try {
       if (is_array(object)) return from_array(object, lenders);
+      if (nb::isinstance<OpaqueTensor>(object)) return nb::cast<OpaqueTensor&>(object).tensor;
       if (const std::optional<DeviceTensor> found = from_dlpack(object)) {
         gpu_id = found->gpu_id;
         return found->tensor;

@@ -49,6 +49,7 @@ class BoundPreprocessor {
                           : Preprocessor(engine_in(engine), recipe.preprocessing, input)) {
     constexpr std::string_view kNumbered = "cuda:";
     const std::string device = engine.is_none() ? "" : engine_in(engine).device();
+    has_dlpack_ = device.starts_with("cuda");
     if (device.starts_with(kNumbered)) gpu_id_ = std::stoi(device.substr(kNumbered.size()));
   }
 
@@ -60,7 +61,8 @@ class BoundPreprocessor {
       const std::scoped_lock lock(mutex_);
       input = preprocessor_.run(picture);
     });
-    return input.is_on_device() ? to_dlpack(input, gpu_id_) : to_array(std::move(input));
+    if (!input.is_on_device()) return to_array(std::move(input));
+    return has_dlpack_ ? to_dlpack(input, gpu_id_) : nb::cast(OpaqueTensor{std::move(input)});
   }
 
   nb::tuple placement(int width, int height) const {
@@ -73,6 +75,7 @@ class BoundPreprocessor {
  private:
   std::mutex mutex_;
   Preprocessor preprocessor_;
+  bool has_dlpack_ = false;
   int gpu_id_ = 0;
 };
 
@@ -192,6 +195,11 @@ void bind_stream(nb::module_& module) {
     return picture;
   });
 
+  nb::class_<OpaqueTensor>(module, "GpuTensor", "An input for an engine on the same WebGPU device.")
+      .def_prop_ro("shape", [](const OpaqueTensor& self) {
+        const Shape& shape = self.tensor.shape();
+        return nb::tuple(nb::cast(std::vector<int64_t>(shape.begin(), shape.end())));
+      });
   nb::class_<BoundPreprocessor>(module, "Preprocessor")
       .def(nb::init<nb::handle, const Recipe&, const std::string&>(), arg("engine").none(),
            arg("recipe"), arg("input"))

@@ -57,7 +57,7 @@ void add_shapes(CLI::App& command, const char* flag, Shapes& shapes, const char*
 void add_device(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--device", arguments.device,
-                  "cpu, or a GPU such as cuda or cuda:N (default: the engine's)")
+                  "cpu, or a GPU: cuda, webgpu, cuda:N or webgpu:N (default: the engine's)")
       ->type_name("NAME");
 }
 
@@ -182,7 +182,7 @@ void add_build(CLI::App& app, Arguments& arguments) {
       .add_option("--precision", options.precision,
                   "fp32, or int8, bf16, fp16 or tf32 where the device supports it")
       ->type_name("NAME");
-  command.add_option("--device", options.device, "cpu, or a GPU such as cuda or cuda:N")
+  command.add_option("--device", options.device, "cpu, or a GPU: cuda, webgpu, cuda:N or webgpu:N")
       ->type_name("NAME");
   command
       .add_option_function<std::string>(

@@ -54,6 +54,9 @@ Built configure(Source source, std::shared_ptr<ThreadPool> pool, const BuildOpti
   built.options.calibrate = {};
   built.options.callbacks = {};
   built.options.thread_pool = {};
+  if (const std::string caveat = built.target.backend->caveat(); !caveat.empty()) {
+    notify(callbacks, caveat);
+  }
   if (!built.target.missing_instructions.empty()) {
     notify(callbacks,
            fmt::format(R"({} runs in fp32, as {} is faster only with {}, which "{}" lacks.)",

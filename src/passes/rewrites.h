@@ -34,8 +34,9 @@ void add_attention_fusion(Rewriter& rewriter);
 void add_attention_operands(Rewriter& rewriter);
 /// Merges the Q, K and V projections that feed fused attention. Needs add_folding().
 void add_projection_merging(Rewriter& rewriter);
-/// Fuses connected elementwise operators of one shape into one operator.
-void add_elementwise_fusion(Rewriter& rewriter);
+/// Fuses connected elementwise operators of one shape into one operator, which has at most
+/// `most_inputs` besides constant scalars.
+void add_elementwise_fusion(Rewriter& rewriter, size_t most_inputs = SIZE_MAX);
 /// Rewrites ConvTranspose as a convolution whose channels are then interleaved.
 void add_transposed_convolutions(Rewriter& rewriter);
 /// Decomposes ReduceL2 and ReduceSumSquare.

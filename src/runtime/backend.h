@@ -127,6 +127,11 @@ class Backend {
   /// If a plan needs a larger arena than this, its steps are asked to economize().
   virtual size_t workspace_limit() const { return SIZE_MAX; }
   virtual bool has_device() const { return false; }
+  /// Whether the data of a device tensor is a handle that only Ferrule can use, and not an address.
+  /// A run's results then come to the host, unless the caller gives buffers for them.
+  virtual bool has_opaque_memory() const { return false; }
+  /// A notice for the user of each engine on this device; empty if there is none.
+  virtual std::string caveat() const { return {}; }
   virtual std::shared_ptr<Offload> make_offload(ThreadPool& /*pool*/) const { return nullptr; }
   /// Whether a caller's stream is being captured into a graph, which then keeps using the memory
   /// of each run that is queued on the stream.
@@ -135,7 +140,7 @@ class Backend {
   /// if it can be used.
   virtual std::string_view fault_in_device_memory(const Tensor& /*tensor*/) const {
     return "is in a GPU's memory, but the engine is for the CPU. Copy it to the host, or build for "
-           "the device \"cuda\"";
+           "that GPU";
   }
 };
 

@@ -223,6 +223,7 @@ class Executor::Frame final : public ops::BodyRunner {
       gives_on_device_ |= is_on_device(*parameters_[i]);
       plan.values[i] = on_host(*parameters_[i]);
     }
+    gives_on_device_ = gives_on_device_ && !program_.backend().has_opaque_memory();
     for (const Plan::Place& place : plan.in_parameter) {
       point(place, plan.values[place.where].tensor().raw_data());
     }

@@ -43,7 +43,8 @@ class Executor {
   /// must not overlap an input, and must have the result's type and shape, or the error names it.
   /// Any other is set to a result that shares memory with nothing else. With buffers for all, a
   /// run on shapes seen lately allocates nothing, unless a size depends on data.
-  /// If any input is on a device, so are the results that are tensors of numbers.
+  /// If any input is on a device, so are the results that are tensors of numbers, unless the back
+  /// end has opaque memory.
   void run(std::span<const Value> inputs, std::span<Value> outputs, const RunMode& mode = {});
   /// Waits for the runs that were left on a stream.
   void wait();

@@ -8,6 +8,9 @@
 
 namespace ferrule::testing {
 
+constexpr const char* kGemmKernel = "cublas";
+constexpr const char* kConvKernel = "cudnn";
+
 /// Null if the plug-in does not export it.
 void* plugin_symbol(const char* name);
 bool is_on_standin();

@@ -135,5 +135,7 @@ def reloaded(engine, folder):
     engine.save(path)
     notices = []
     loaded = ferrule.load(path, on_notice=notices.append)
+    # Only a software adapter for WebGPU gives a notice at every load.
+    notices = [text for text in notices if "is software" not in text]
     assert not notices, notices
     return loaded

@@ -41,6 +41,7 @@ Json describe_step(const Step& step) {
   json["name"] = step.name.empty() ? step.tensor : step.name;
   json["operator"] = step.op_type;
   json["kernel"] = step.kernel;
+  json["device"] = step.device;
   json["flops"] = step.flops;
   json["milliseconds"] = step.milliseconds;
   return json;

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "core/descriptions.h"
+#include "core/gpu.h"
 #include "core/host.h"
 #include "core/pictures.h"
 #include "engine/build/devices.h"
@@ -83,7 +84,9 @@ class Instance {
   }
 
   static Engine make_engine(engine::Source source, const Json& request) {
-    BuildOptions options{.threads = request.at("threads")};
+    BuildOptions options{.threads = request.at("threads"),
+                         .precision = request.at("precision").get<std::string>(),
+                         .device = request.at("device").get<std::string>()};
     options.callbacks.notice = [](const std::string& text) { tell("notice", text); };
     options.callbacks.progress = [](const std::string& stage, size_t done, size_t total) {
       Json progress;
@@ -95,13 +98,17 @@ class Instance {
     for (const auto& [name, sizes] : request.at("shapes").get_ref<const Json::object_t&>()) {
       options.shapes[name] = shape_from(sizes);
     }
-    if (options.shapes.empty()) {
-      return engine::load_from(std::move(source), {options.threads, "cpu", options.callbacks});
+    if (options.shapes.empty() && options.precision.empty()) {
+      return engine::load_from(std::move(source),
+                               {options.threads, options.device, options.callbacks});
     }
-    if (const engine::SectionReader* file = source.engine_file()) {
+    if (const engine::SectionReader* file = source.engine_file();
+        file != nullptr && options.precision.empty()) {
       const std::string saved = engine::read_options(*file).precision;
       const std::optional<Precision> known = find_precision(saved);
-      if (known && backends::find_device("cpu").backend.supports(*known)) options.precision = saved;
+      if (known && backends::find_device(options.device).backend.supports(*known)) {
+        options.precision = saved;
+      }
     }
     return engine::build_from(std::move(source), options);
   }
@@ -119,9 +126,16 @@ class Instance {
       for (const Step& step : profile(*context)) answer.push_back(web::describe_step(step));
       return answer;
     }
-    context->run();
+    Json on_gpu;
+    if (request.contains("buffers")) {
+      on_gpu = run_into_buffers(engine, *context, request.at("buffers"));
+    } else {
+      context->run();
+    }
     for (const ValueInfo& output : engine.outputs()) {
-      answer.push_back(value_to_json(results_.emplace_back(context->output(output.name))));
+      answer.push_back(on_gpu.contains(output.name)
+                           ? on_gpu.at(output.name)
+                           : value_to_json(results_.emplace_back(context->output(output.name))));
     }
     return answer;
   }

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/data_type.h"
+#include "core/gpu.h"
 
 namespace ferrule::web {
 
@@ -24,6 +25,7 @@ Value value_from(const Json& json) {
   const auto name = json.at("type").get<std::string>();
   const std::optional<DataType> type = data_type_from_name(name);
   if (!type) fail("there is no element type \"{}\"", name);
+  if (json.contains("buffer")) return tensor_in_buffer(*type, shape, json);
   return Tensor::view(*type, shape, address_from(json.at("address")));
 }
 
@@ -42,6 +44,7 @@ Json value_to_json(const Value& value) {
       break;
     case Value::Kind::Tensor: {
       const Tensor& tensor = value.tensor();
+      if (tensor.is_on_device()) return copy_to_buffer(tensor);
       json["type"] = to_string(tensor.type());
       json["shape"] = std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end());
       if (tensor.type() == DataType::String) {

@@ -1,4 +1,6 @@
 import { demand, FerruleError } from "./errors.js";
+import type { GpuDriver } from "./gpu-driver.js";
+import type { GpuBuffer, GpuDevice, GpuTensor } from "./gpu-types.js";
 import type { Instance } from "./instance.js";
 import { type Picture, pixelsOf } from "./pictures.js";
 import type { DataType, Input, Tensor, Value } from "./tensors.js";
@@ -24,12 +26,19 @@ export interface Step {
   operator: string;
   /** The optimised kernel's name, or "reference". */
   kernel: string;
+  /** "cpu" or "webgpu". */
+  device: string;
   flops: number;
   milliseconds: number;
 }
 
-export type Inputs = Record<string, Input>;
-export type Outputs<Kind extends Value = Tensor> = Record<string, Kind>;
+export type Inputs = Record<string, Input | (Partial<GpuTensor> & { buffer: GpuBuffer })>;
+export type Outputs<Kind extends Value | GpuTensor = Tensor> = Record<string, Kind>;
+
+export interface RunOptions {
+  /** On WebGPU, the outputs that stay there: each in this buffer, or with null in a new one. */
+  buffers?: Record<string, GpuBuffer | null>;
+}
 
 /** @internal */
 export type Description = Pick<
@@ -52,49 +61,67 @@ export class Engine {
   /** The model's own keys and values. */
   declare readonly metadata: Readonly<Record<string, string>>;
   declare readonly threads: number;
+  readonly device: "cpu" | "webgpu";
+  /** The device to which the GPUBuffers of inputs and outputs belong; null on the CPU. */
+  readonly gpuDevice: GpuDevice | null;
   readonly #instance: Instance;
   readonly #notice: (text: string) => void;
 
   /** @internal */
   constructor(instance: Instance, description: Description, notice: (text: string) => void) {
     Object.assign(this, description);
+    this.device = instance.gpu ? "webgpu" : "cpu";
+    this.gpuDevice = instance.gpu?.device ?? null;
     this.#instance = instance;
     this.#notice = notice;
     forgotten.register(this, instance, this);
   }
 
   /** Returns a copy of every output. Use `run<Value>` if some are not tensors. */
-  async run<Kind extends Value = Tensor>(inputs: Inputs = {}): Promise<Outputs<Kind>> {
-    return this.#instance.scope(() => {
-      const results = this.#instance.call<Described[]>({ job: "run", inputs: this.#sent(inputs) });
-      return Object.fromEntries(
-        this.outputs.map(({ name }, i) => [name, receive(this.#instance, results[i]) as Kind])
-      );
-    });
+  async run<Kind extends Value | GpuTensor = Tensor>(
+    inputs: Inputs = {},
+    { buffers }: RunOptions = {}
+  ): Promise<Outputs<Kind>> {
+    const instance = this.#instance;
+    return instance.perform(
+      () => ({
+        job: "run",
+        inputs: this.#sent(inputs),
+        buffers: buffers && this.#gpu.lendOutputs(buffers, inputs),
+      }),
+      (results: Described[]) =>
+        Object.fromEntries(
+          this.outputs.map(({ name }, i) => [name, receive(instance, results[i]) as Kind])
+        ),
+      { notice: this.#notice }
+    );
   }
 
   /** Runs once and times each step. Browsers' clocks tick every 0.005 to 1 ms. */
   async profile(inputs: Inputs = {}): Promise<Step[]> {
-    return this.#instance.scope(() =>
-      this.#instance.call({ job: "profile", inputs: this.#sent(inputs) })
+    return this.#instance.perform(
+      () => ({ job: "profile", inputs: this.#sent(inputs) }),
+      (steps: Step[]) => steps
     );
   }
 
-  /** Turns a picture into an input, in the type and layout that the model declares. */
-  async preprocess(
+  /**
+   * Turns a picture into an input, in the type and layout that the model declares. On WebGPU that
+   * is a GpuTensor, so use `preprocess<GpuTensor>`.
+   */
+  async preprocess<Kind extends Tensor | GpuTensor = Tensor>(
     picture: Picture,
     options: Preprocessing = {}
-  ): Promise<{ tensor: Tensor; placement: Placement }> {
+  ): Promise<{ tensor: Kind; placement: Placement }> {
     const { data, ...layout } = await pixelsOf(picture);
-    return this.#instance.scope(() => {
-      type Answer = { tensor: Described; placement: Placement };
-      const { tensor, placement } = this.#instance.call<Answer>({
-        job: "preprocess",
-        picture: { ...layout, address: this.#instance.lend(data) },
-        options,
-      });
-      return { tensor: receive(this.#instance, tensor) as Tensor, placement };
-    });
+    const instance = this.#instance;
+    return instance.perform(
+      () => ({ job: "preprocess", picture: { ...layout, address: instance.lend(data) }, options }),
+      ({ tensor, placement }: { tensor: Described; placement: Placement }) => ({
+        tensor: receive(instance, tensor) as Kind,
+        placement,
+      })
+    );
   }
 
   /** The boxes in a detector's outputs for one picture, the best first. */
@@ -116,6 +143,11 @@ export class Engine {
     this.#instance.end("the engine has been disposed of. Load the model again");
   }
 
+  get #gpu(): GpuDriver {
+    demand(this.#instance.gpu, 'a GPUBuffer needs an engine on the device "webgpu"');
+    return this.#instance.gpu;
+  }
+
   #sent(inputs: Inputs): Record<string, Described> {
     demand(
       inputs && typeof inputs === "object" && !(Symbol.iterator in inputs),
@@ -126,7 +158,12 @@ export class Engine {
       const declared = known.find((each) => each.name === name);
       try {
         // An unknown name is passed on, so that the module reports it.
-        return [name, declared ? send(this.#instance, input, declared) : null];
+        if (!declared) return [name, null];
+        // A typed array has a buffer too, but inherits it.
+        if (!input || !Object.hasOwn(input, "buffer")) {
+          return [name, send(this.#instance, input as Input, declared)];
+        }
+        return [name, this.#gpu.lendInput(name, input as GpuTensor, declared)];
       } catch (error) {
         if (!(error instanceof FerruleError)) throw error;
         throw new FerruleError(error.kind, `input "${name}": ${error.message}`);

@@ -2,6 +2,8 @@
 export interface Settings {
   /** How many workers to start. */
   workers: number;
+  /** The functions of gpu/imports.h, for the module with WebGPU. */
+  gpu?: object;
   instantiateWasm(
     this: Glue,
     imports: WebAssembly.Imports,

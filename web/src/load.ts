@@ -1,6 +1,7 @@
 import { type Description, Engine } from "./engine.js";
 import { demand, describe, FerruleError } from "./errors.js";
 import { beside, ForbiddenFile, MissingFile, nameOf, read, type Source, urlOf } from "./files.js";
+import type { GpuDevice } from "./gpu-types.js";
 import { Instance } from "./instance.js";
 import { IS_NODE, importFromNode } from "./node.js";
 
@@ -15,6 +16,10 @@ export interface Progress {
 }
 
 export interface LoadOptions {
+  /** By default "cpu". "auto" is "webgpu" where that has a hardware adapter, and else "cpu". */
+  device?: "cpu" | "webgpu" | "auto" | GpuDevice;
+  /** For WebGPU; the CPU ignores it. By default the model's own. */
+  precision?: "fp32" | "fp16" | "bf16";
   /** The model's weight files by name. Those not here are looked for beside the model's URL. */
   files?: Record<string, Source>;
   /** The one shape that each of these inputs may have. */
@@ -32,7 +37,8 @@ export interface LoadOptions {
   wasmFolder?: string | URL;
 }
 
-const OPTIONS = "files shapes threads onProgress onNotice signal request wasmFolder".split(" ");
+const OPTIONS =
+  "device precision files shapes threads onProgress onNotice signal request wasmFolder".split(" ");
 const MOST_THREADS = 64;
 
 function check(options: LoadOptions): void {
@@ -41,7 +47,8 @@ function check(options: LoadOptions): void {
     const names = OPTIONS.join(", ");
     demand(OPTIONS.includes(name), `load has no option "${name}". There are: ${names}`);
   }
-  const { signal } = options;
+  const { signal, precision = "fp32" } = options;
+  demand(/^(fp32|fp16|bf16)$/.test(precision), 'the precision must be "fp32", "fp16" or "bf16"');
   demand(!signal || "aborted" in signal, "the signal must be an AbortSignal, not its controller");
   for (const [name, shape] of Object.entries(options.shapes ?? {})) {
     demand(
@@ -107,10 +114,13 @@ async function open(
       throw error;
     }
   };
-  const tryOpening = (instance: Instance) => {
+  const tryOpening = async (instance: Instance) => {
+    const { gpu, threads } = instance;
+    const [device, precision = ""] = gpu ? ["webgpu", options.precision] : ["cpu"];
     try {
-      return instance.call<{ engine?: Description; wanted?: string[] }>(
-        { job: "open", name, shapes, threads: instance.threads },
+      return await instance.perform(
+        () => ({ job: "open", name, shapes, threads, device, precision }),
+        (answer: { engine?: Description; wanted?: string[] }) => answer,
         { notice, progress: onProgress }
       );
     } catch (error) {
@@ -131,7 +141,7 @@ async function open(
   ]);
   for (;;) {
     signal?.throwIfAborted();
-    const { engine, wanted = [] } = tryOpening(instance);
+    const { engine, wanted = [] } = await tryOpening(instance);
     if (engine) return new Engine(instance, engine, notice);
     const work = async () => {
       for (let file; (file = wanted.shift()) !== undefined; ) {
@@ -146,8 +156,10 @@ async function open(
 export async function load(source: Source, options: LoadOptions = {}): Promise<Engine> {
   check(options);
   const notice = options.onNotice ?? ((text: string) => console.warn(`ferrule: ${text}`));
-  const threads = await chooseThreads(options.threads ?? 0, notice);
-  const starting = Instance.start(threads, options.wasmFolder).catch(async (error) => {
+  const { device = "cpu" } = options;
+  const gpu = device === "cpu" ? null : await (await import("./gpu-device.js")).openGpu(device);
+  const threads = gpu ? 1 : await chooseThreads(options.threads ?? 0, notice);
+  const starting = Instance.start(threads, options.wasmFolder, gpu).catch(async (error) => {
     if (threads === 1) throw error;
     const instance = await Instance.start(1, options.wasmFolder);
     notice(

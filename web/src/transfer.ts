@@ -1,4 +1,5 @@
 // Values on their way into and out of the module, in the form that core/values.h reads and writes.
+import type { GpuTensor } from "./gpu-types.js";
 import type { Instance } from "./instance.js";
 import {
   arrayOf,
@@ -9,15 +10,17 @@ import {
   type Value,
 } from "./tensors.js";
 
+/** @internal */
 export type Described =
   | (Omit<Tensor, "data"> & ({ strings: string[] } | { address: number; size: number }))
+  | (Omit<Tensor, "data"> & { buffer: number })
   | Described[]
   | { keys: Described; values: Described }
   | null;
 
 const UNDECLARED: Declared = { type: null, shape: null };
 
-/** Call this inside Instance.scope. */
+/** @internal Call this inside Instance.scope. */
 export function send(
   instance: Instance,
   input: Input,
@@ -42,14 +45,15 @@ export function send(
   return { type, shape, address, size: data.byteLength };
 }
 
-/** A copy that belongs to the caller. */
-export function receive(instance: Instance, value: Described): Value {
+/** @internal A copy that belongs to the caller. */
+export function receive(instance: Instance, value: Described): Value | GpuTensor {
   if (value === null) return null;
-  if (Array.isArray(value)) return value.map((item) => receive(instance, item));
+  if (Array.isArray(value)) return value.map((item) => receive(instance, item) as Value);
   if ("keys" in value) {
     const keys = receive(instance, value.keys) as Tensor;
     return { keys, values: receive(instance, value.values) as Tensor };
   }
+  if ("buffer" in value) return instance.gpu!.take(value);
   const { type, shape } = value;
   if ("strings" in value) return { type, shape, data: value.strings };
   const { buffer } = instance.bytes(value.address, value.size).slice();

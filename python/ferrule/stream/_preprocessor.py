@@ -66,7 +66,9 @@ class Preprocessor:
         matrix: str = "bt601",
         full_range: bool = False,
     ) -> Any:
-        """A batch of one: an array or, for an engine on a GPU, a DLPack tensor there.
+        """A batch of one: an array or, for an engine on a GPU, a tensor there for its `run`.
+
+        With CUDA that tensor offers DLPack.
 
         "rgb" and "bgr" pixels are height x width x 3. Those of "nv12" and "i420" are as in OpenCV:
         the rows of Y, and half as many again for U and V.

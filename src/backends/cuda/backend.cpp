@@ -60,6 +60,9 @@ StepPtr CudaBackend::bind_step(gpu::Family family, const Binding& binding) const
       return bind_non_zero(binding);
     case gpu::Family::Unravel:
       return bind_unravel(binding);
+    case gpu::Family::ConvTranspose:
+    case gpu::Family::MatMulNBits:
+      break;
   }
   return nullptr;
 }

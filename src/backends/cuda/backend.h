@@ -15,6 +15,7 @@ class CudaBackend final : public gpu::Backend {
 
   std::string_view name() const override { return "cuda"; }
   gpu::StepPtr bind_step(gpu::Family family, const runtime::Binding& binding) const override;
+  gpu::Abilities abilities() const override { return {.finds_positions = true}; }
   void lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const override;
   bool is_captured(void* stream) const override { return cuda_device().is_captured(stream); }
   std::string_view fault_in_device_memory(const Tensor& tensor) const override;

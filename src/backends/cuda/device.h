@@ -50,6 +50,6 @@ class Device : public gpu::Device {
 using OpenDevice = Device*(int ordinal, int version);
 constexpr const char* kOpenDeviceName = "ferrule_open_cuda_device";
 /// Goes up with every change to this file or to those that it includes.
-constexpr int kPluginVersion = 5;
+constexpr int kPluginVersion = 6;
 
 }  // namespace ferrule::cuda

@@ -1,35 +1,14 @@
 // Finding and loading the plug-in.
 
-#include <cstdlib>
 #include <filesystem>
-
 #include <stdexcept>
 
 #include "backends/cuda/backend.h"
+#include "backends/gpu/libraries.h"
 #include "base/os/shared_library.h"
 
 namespace ferrule::cuda {
 namespace {
-
-constexpr const char* kPluginFile = "libferrule_cuda.so";
-
-/// The plug-in's path, or else its bare file name for the system to look up.
-std::string plugin_path() {
-  namespace fs = std::filesystem;
-  const char* given = std::getenv("FERRULE_CUDA_LIBRARY");  // NOLINT(concurrency-mt-unsafe)
-  if (given != nullptr && *given != '\0') return given;
-  const fs::path own = os::file_containing(kPluginFile);
-  const bool is_library = own.filename().string().starts_with("lib");
-  std::error_code ignored;
-  const fs::path folder =
-      (is_library ? fs::canonical(own, ignored) : fs::path(os::program_path())).parent_path();
-  // The library that stands in for ONNX Runtime's is one folder further down.
-  for (const char* place : {".", is_library ? ".." : ".", "../lib", "../lib64"}) {
-    const fs::path path = folder / place / kPluginFile;
-    if (!folder.empty() && fs::exists(path, ignored)) return path.lexically_normal();
-  }
-  return kPluginFile;
-}
 
 /// cuDNN compiles some fused kernels with NVRTC. It opens NVRTC by name, and NVRTC opens its
 /// builtins by name. In NVIDIA's wheels both lie beside cuBLASLt, where the system does not look,
@@ -70,7 +49,7 @@ os::SharedLibrary load_plugin(const std::string& path) try {
 }  // namespace
 
 std::shared_ptr<Device> open_device(int ordinal) {
-  const std::string path = plugin_path();
+  const std::string path = gpu::find_library("FERRULE_CUDA_LIBRARY", {"libferrule_cuda.so"});
   // The plug-in is never closed, because its code frees the memory that callers keep.
   const os::SharedLibrary plugin = load_plugin(path);
   auto* open = reinterpret_cast<OpenDevice*>(plugin.symbol(kOpenDeviceName));

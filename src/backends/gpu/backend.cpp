@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.h"
-#include "backends/gpu/lowering.h"
 #include "backends/gpu/session.h"
 #include "passes/fuse/fuse.h"
 
@@ -19,7 +18,7 @@ std::string Backend::target() const { return fmt::format("{} {}", name(), device
 
 void Backend::lower(ir::Graph& graph, Team& /*team*/,
                     const runtime::LowerOptions& /*options*/) const {
-  lower_graph(graph, precision_);
+  lower_graph(graph, precision_, abilities());
 }
 
 std::unique_ptr<runtime::Step> Backend::bind(const Binding& binding) const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "backends/gpu/device.h"
+#include "backends/gpu/lowering.h"
 #include "backends/gpu/memory.h"
 #include "backends/gpu/notices.h"
 #include "backends/gpu/placement.h"
@@ -23,6 +24,7 @@ class Backend : public runtime::Backend {
   /// exceptions are Concat's operands, and the optional ones of Resize and NonMaxSuppression, which
   /// may be empty.
   virtual StepPtr bind_step(Family family, const Binding& binding) const = 0;
+  virtual Abilities abilities() const { return {}; }
 
   std::string target() const final;
   /// A back end that tunes its steps overrides this, and calls tune_steps() after it.

@@ -71,6 +71,8 @@ class Stream {
   virtual void end() noexcept = 0;
   /// Returns when all queued work is done. It may also be called after end().
   virtual void wait() = 0;
+  /// Makes the results of the queued work visible to all that other streams queue afterwards.
+  virtual void publish() { wait(); }
 
   /// Unless `from` is pinned memory, it may be reused as soon as this returns.
   virtual void upload(Address to, const void* from, size_t bytes) = 0;
@@ -124,8 +126,11 @@ class Device {
   virtual std::shared_ptr<Buffer> allocate(size_t bytes) = 0;
   virtual size_t free_bytes() const = 0;
 
-  /// Whether a caller's buffer is aligned well enough for kernels to use it in place.
-  virtual bool is_aligned(const Buffer* /*buffer*/) const { return true; }
+  /// Whether one launch may not both read and write a buffer, even at different offsets. Tensors
+  /// that are needed at the same time then get separate buffers.
+  virtual bool needs_separate_buffers() const { return false; }
+  /// Whether kernels can use a caller's buffer without a copy, which may depend on its alignment.
+  virtual bool can_use_in_place(const Buffer* /*buffer*/) const { return true; }
   /// Whether a transfer to or from this host memory would wait for the device, unless it were
   /// staged through pinned memory.
   virtual bool needs_staging(const void* /*host*/) const { return false; }

@@ -7,6 +7,7 @@
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
 #include "ops/fused/positions.h"
+#include "passes/fuse/blocked_matmul.h"
 #include "passes/fuse/duplicates.h"
 #include "passes/fuse/fuse.h"
 #include "passes/rewrites.h"
@@ -87,12 +88,13 @@ Variables as_positions(Node& node, Builder& add) {
 }
 
 struct DevicePasses {
-  DevicePasses() {
+  explicit DevicePasses(const Abilities& abilities) {
     for (Rewriter* pass : {&decompose, &layout}) passes::add_folding(*pass);
     for (Rewriter* pass : {&decompose, &layout, &epilogues, &views}) passes::add_cleanups(*pass);
     passes::add_transposed_convolutions(decompose);
     passes::add_square_sums(decompose);
-    decompose.add_for({"NonMaxSuppression", "NonZero"}, as_positions);
+    if (abilities.finds_positions)
+      decompose.add_for({"NonMaxSuppression", "NonZero"}, as_positions);
     passes::add_layout_propagation(layout);
     layout.add_for({"Conv"}, conv_with_channels_last);
     layout.add_for({"MaxPool", "AveragePool"}, pool_with_channels_last);
@@ -100,7 +102,7 @@ struct DevicePasses {
     passes::add_attention_operands(epilogues);
     addends.add_for({"Conv", "Linear"}, addend_in_float32);
     passes::add_transposes_as_views(views);
-    passes::add_elementwise_fusion(elementwise);
+    passes::add_elementwise_fusion(elementwise, abilities.most_elementwise_inputs);
   }
 
   Rewriter decompose;
@@ -143,10 +145,11 @@ void mark_half_storage(ir::Graph& graph) {
 
 }  // namespace
 
-void lower_graph(ir::Graph& graph, Precision precision) {
-  static const DevicePasses rewriters;
+void lower_graph(ir::Graph& graph, Precision precision, const Abilities& abilities) {
+  const DevicePasses rewriters(abilities);
   const bool is_16_bit = float_type(precision) != DataType::Float32;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
+    if (abilities.reads_blocked_weights) passes::keep_blocked_weights(each);
     passes::upcast_halves(each);
     rewriters.decompose.sweep(each);
     passes::fuse(each);

@@ -26,7 +26,7 @@ Ref Weights::get(const ir::ConstantPtr& constant, const OperandLayout* layout, D
   if (layout != nullptr) {
     stream.rearrange(layout->copy, {{original.get()}, constant->type()}, {{memory.get()}, type});
   }
-  stream.wait();  // Other streams will read it.
+  stream.publish();
   entries_[key] = {constant, memory};
   return {{memory.get()}, type};
 }

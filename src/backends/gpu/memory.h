@@ -14,7 +14,7 @@ namespace ferrule::gpu {
 class Weights {
  public:
   /// The constant's copy in this layout, or unchanged if the layout is null. The first call uploads
-  /// it through `stream` and waits.
+  /// it through `stream`.
   Ref get(const ir::ConstantPtr& constant, const OperandLayout* layout, Device& device,
           Stream& stream);
 

@@ -15,7 +15,12 @@ namespace ferrule::gpu {
 namespace {
 
 struct DeviceOperator {
-  enum Kind : uint8_t { Computes, Moves, Multiplies };
+  enum Kind : uint8_t {
+    Computes,
+    Moves,
+    Multiplies,  ///< A GEMM or a convolution, whose operands and result a lower precision rounds.
+    Heavy,       ///< Any other that is worth an upload of its operands.
+  };
 
   /// The family for which the back end is asked, or a function of this layer.
   std::variant<Family, StepPtr (*)(const Binding&)> bind;
@@ -28,7 +33,7 @@ const DeviceOperator* device_operator(const ir::Node& node) {
   static const Table fused{
       {"Conv", {Family::Conv, Multiplies}},
       {"Linear", {Family::MatMul, Multiplies}},
-      {"Attention", {Family::Attention}},
+      {"Attention", {Family::Attention, Heavy}},
       {"Elementwise", {Family::Elementwise}},
       {"MaxPool", {Family::Pool, Moves}},
       {"AveragePool", {Family::Pool}},
@@ -39,6 +44,7 @@ const DeviceOperator* device_operator(const ir::Node& node) {
     Table table{
         {"MatMul", {Family::MatMul, Multiplies}},
         {"Gemm", {Family::MatMul, Multiplies}},
+        {"ConvTranspose", {Family::ConvTranspose, Heavy}},
         {"Transpose", {bind_transpose, Moves}},
         {"Slice", {bind_slice, Moves}},
         {"Expand", {bind_expand, Moves}},
@@ -70,7 +76,9 @@ const DeviceOperator* device_operator(const ir::Node& node) {
     return table;
   }();
   static constexpr DeviceOperator kUnravel{Family::Unravel};
+  static constexpr DeviceOperator kMatMulNBits{Family::MatMulNBits, Heavy};
   if (node.domain == ops::kUnravelDomain) return &kUnravel;
+  if (node.is("MatMulNBits", ops::kMicrosoftDomain)) return &kMatMulNBits;
   if (!node.domain.empty() && node.domain != ops::kFusedDomain) return nullptr;
   const Table& table = node.domain.empty() ? standard : fused;
   const auto found = table.find(node.op_type);
@@ -134,8 +142,7 @@ StepPtr bind_on_device(const Binding& binding, const Backend& backend) {
   }
   // Light work on the CPU's results stays on the CPU. At worst, its result is uploaded instead of
   // its operands.
-  const bool is_heavy =
-      op->kind == DeviceOperator::Multiplies || binding.node.is("Attention", ops::kFusedDomain);
+  const bool is_heavy = op->kind == DeviceOperator::Multiplies || op->kind == DeviceOperator::Heavy;
   if (!is_heavy && all_variable_operands(binding, std::mem_fn(&runtime::Residence::is_from_host))) {
     return nullptr;
   }

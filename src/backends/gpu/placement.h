@@ -13,7 +13,9 @@ class Backend;
 /// and Pad are not among them, because this layer runs those through Stream::rearrange().
 enum class Family : uint8_t {
   Conv,
-  MatMul,  ///< Also Gemm and ferrule::Linear.
+  ConvTranspose,  ///< One that lowering could not turn into convolutions. It is in NCHW.
+  MatMul,         ///< Also Gemm and ferrule::Linear.
+  MatMulNBits,
   Attention,
   Elementwise,
   Division,  ///< Div and Mod, of floats or integers.

@@ -2,27 +2,14 @@
 
 #include <algorithm>
 
-#include "base/tensors.h"
-
 namespace ferrule::gpu {
 
-PlanOnDevice::PlanOnDevice(const runtime::Plan& plan, std::span<const Value* const> parameters)
-    : offsets(plan.values.size(), kNowhere),
-      bytes(plan.arena_bytes),
+PlanOnDevice::PlanOnDevice(const runtime::Plan& plan, std::span<const Value* const> parameters,
+                           const Device& device)
+    : layout(device.needs_separate_buffers() ? in_separate_buffers(plan, parameters)
+                                             : in_one_buffer(plan, parameters)),
       is_from_segment(plan.values.size()) {
   using runtime::Plan;
-  const auto append = [&](Slot slot) {
-    offsets[slot] = static_cast<size_t>(round_up(static_cast<int64_t>(bytes), kAlignment));
-    bytes = offsets[slot] + plan.values[slot].tensor().byte_size();
-  };
-  for (const Plan::Place& place : plan.in_arena) offsets[place.slot] = place.where;
-  for (const Plan::Place& place : plan.in_output) {
-    if (plan.sources[place.slot].origin == place.slot) append(place.slot);
-  }
-  for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
-    if (parameters[slot]->is_tensor()) append(slot);
-  }
-
   Segment* segment = nullptr;
   for (size_t i = 0; i < plan.entries.size(); ++i) {
     const Plan::Entry& entry = plan.entries[i];

@@ -3,15 +3,14 @@
 
 #include <map>
 
+#include "backends/gpu/arena.h"
 #include "backends/gpu/replay.h"
 #include "runtime/plan.h"
 
 namespace ferrule::gpu {
 
-/// The device's arena has the layout of the plan's, followed by room for the inputs and outputs.
 struct PlanOnDevice {
   using Slot = runtime::Plan::Slot;
-  static constexpr size_t kNowhere = SIZE_MAX;
 
   /// Where the content of a value is. A view of a placed value uses the state of its origin.
   struct State {
@@ -32,7 +31,8 @@ struct PlanOnDevice {
     Replay replay;
   };
 
-  PlanOnDevice(const runtime::Plan& plan, std::span<const Value* const> parameters);
+  PlanOnDevice(const runtime::Plan& plan, std::span<const Value* const> parameters,
+               const Device& device);
 
   /// The state at the start of a run. No step reads a value before it is computed, so the result of
   /// a segment can count as being on the device from the start.
@@ -40,9 +40,7 @@ struct PlanOnDevice {
   /// Captured graphs refer to the arena, so they must be dropped when it is replaced.
   void drop_graphs();
 
-  /// The arena offset of each placed value that is not a view.
-  std::vector<size_t> offsets;
-  size_t bytes;
+  ArenaLayout layout;
   std::vector<bool> is_from_segment;
   /// Keyed by the index of their first entry.
   std::map<size_t, Segment> segments;
@@ -53,7 +51,7 @@ struct PlanOnDevice {
   /// For a plan that is one segment.
   ReplaysByAddress in_place_replays;
   /// The arena that the captured graphs refer to.
-  std::weak_ptr<Buffer> arena;
+  std::weak_ptr<Arena> arena;
   /// The first run uploads weights and loads kernels, which a capture may not do.
   bool has_run = false;
 };

@@ -38,7 +38,8 @@ class Session final : public runtime::Offload {
     mode_ = mode;
     is_finished_ = false;
     stream_->begin(mode.stream);
-    if (!plan.offloaded) plan.offloaded = std::make_shared<PlanOnDevice>(plan, parameters);
+    if (!plan.offloaded)
+      plan.offloaded = std::make_shared<PlanOnDevice>(plan, parameters, *backend_.device());
     kept_ = static_cast<PlanOnDevice*>(plan.offloaded.get());
     if (stream_->is_captured()) {
       require_capturable();
@@ -47,7 +48,7 @@ class Session final : public runtime::Offload {
     }
     transfers_->begin(/*waits=*/!mode.stream);
 
-    grow_arena(kept_->bytes);
+    Arena::grow(arena_, kept_->layout, *backend_.device());
     if (std::exchange(kept_->arena, arena_).lock() != arena_) kept_->drop_graphs();
     if (stream_->is_captured()) captured_.insert({arena_, plan.offloaded});
     for (Slot slot = 0; slot < std::ssize(parameters); ++slot) {
@@ -198,13 +199,6 @@ class Session final : public runtime::Offload {
             "same shapes. Call enqueue once before the capture begins");
   }
 
-  void grow_arena(size_t bytes) {
-    if (arena_ && bytes <= arena_bytes_) return;
-    arena_.reset();
-    arena_ = backend_.device()->allocate(std::max(bytes, kAlignment));
-    arena_bytes_ = bytes;
-  }
-
   const State& state_of(Slot slot) const { return kept_->states[slot]; }
   State& change(Slot slot) {
     changed_.push_back(slot);
@@ -213,16 +207,16 @@ class Session final : public runtime::Offload {
 
   Slot origin(Slot slot) const { return plan_->sources[slot].origin; }
   Address scratch_of(const Plan::Entry& entry) const {
-    return {arena_.get(), entry.scratch_offset};
+    return arena_->at(kept_->layout.scratches[&entry - plan_->entries.data()]);
   }
-  bool is_placed(Slot slot) const { return kept_->offsets[origin(slot)] != PlanOnDevice::kNowhere; }
+  bool is_placed(Slot slot) const { return kept_->layout.values[origin(slot)].exists(); }
 
   Ref ref_of(Slot slot) const {
     if (!is_placed(slot)) return {{state_of(slot).block.get()}, state_of(slot).type};
     Buffer* borrowed = state_of(origin(slot)).borrowed;
-    return {borrowed != nullptr ? Address{borrowed}
-                                : Address{arena_.get(), kept_->offsets[origin(slot)]},
-            plan_->sources[slot].type};
+    return {
+        borrowed != nullptr ? Address{borrowed} : arena_->at(kept_->layout.values[origin(slot)]),
+        plan_->sources[slot].type};
   }
 
   void take_block(Slot slot, DataType type) {
@@ -294,7 +288,7 @@ class Session final : public runtime::Offload {
       if (tensor.size() == 0) return true;
       if (!tensor.is_on_device()) return false;
       Buffer* buffer = addresses_.emplace_back(address_of(tensor)).buffer;
-      if (!backend_.device()->is_aligned(buffer) || state_of(slot).borrowed != nullptr)
+      if (!backend_.device()->can_use_in_place(buffer) || state_of(slot).borrowed != nullptr)
         return false;
       // A result that is stored in 16 bits stays in the arena, and a kernel converts it.
       if (plan_->sources[slot].type == tensor.type()) change(slot).borrowed = buffer;
@@ -385,8 +379,7 @@ class Session final : public runtime::Offload {
   ThreadPool& pool_;
   std::unique_ptr<Stream> stream_;
   std::optional<Transfers> transfers_;
-  std::shared_ptr<Buffer> arena_;
-  size_t arena_bytes_ = 0;
+  std::shared_ptr<Arena> arena_;
   /// The arenas and plans that callers' captured graphs use. An executor does not drop a plan while
   /// it is referenced here.
   std::set<std::shared_ptr<void>> captured_;

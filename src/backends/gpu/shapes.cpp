@@ -5,7 +5,7 @@
 
 #include "backends/gpu/placement.h"
 #include "ops/geometry.h"
-#include "ops/nn/window.h"
+#include "ops/nn/transposed_window.h"
 
 namespace ferrule::gpu {
 namespace {
@@ -57,6 +57,30 @@ NormShape norm_of(const Binding& binding, int64_t width, int64_t groups, int64_t
           .spread = static_cast<uint32_t>(spread),
           .epsilon = binding.node.attributes.real("epsilon", 1e-5F),
           .centres = !binding.node.is("RMSNormalization")};
+}
+
+std::optional<Window> device_window(const ops::Window& placed, int64_t images, int64_t channels) {
+  Window window{static_cast<int32_t>(images),
+                static_cast<int32_t>(channels),
+                {1, 1},
+                {1, 1},
+                {1, 1},
+                {1, 1},
+                {1, 1}};
+  for (size_t from = 0; from < placed.rank(); ++from) {
+    const int64_t reach = placed.input[from] + placed.pads_begin[from] + placed.pads_end[from] +
+                          placed.strides[from] + placed.kernel[from] * placed.dilations[from];
+    if (reach > INT32_MAX) return std::nullopt;
+    const size_t to = from + 2 - placed.rank();
+    window.input[to] = placed.input[from];
+    window.output[to] = placed.output[from];
+    window.kernel[to] = placed.kernel[from];
+    window.strides[to] = placed.strides[from];
+    window.dilations[to] = placed.dilations[from];
+    window.pads_begin[to] = placed.pads_begin[from];
+    window.pads_end[to] = placed.pads_end[from];
+  }
+  return window;
 }
 
 }  // namespace
@@ -211,27 +235,16 @@ std::optional<Window> window_of(const Binding& binding, std::span<const int64_t>
   const Shape x = binding.input_shape(0);
   const ops::Window placed = ops::WindowAttributes(binding.node.attributes)
                                  .place(std::span(x).subspan(1, x.size() - 2), kernel);
-  Window window{static_cast<int32_t>(x[0]),
-                static_cast<int32_t>(x.back()),
-                {1, 1},
-                {1, 1},
-                {1, 1},
-                {1, 1},
-                {1, 1}};
-  for (size_t from = 0; from < placed.rank(); ++from) {
-    const int64_t reach = placed.input[from] + placed.pads_begin[from] + placed.pads_end[from] +
-                          placed.strides[from] + placed.kernel[from] * placed.dilations[from];
-    if (reach > INT32_MAX) return std::nullopt;
-    const size_t to = from + 2 - placed.rank();
-    window.input[to] = placed.input[from];
-    window.output[to] = placed.output[from];
-    window.kernel[to] = placed.kernel[from];
-    window.strides[to] = placed.strides[from];
-    window.dilations[to] = placed.dilations[from];
-    window.pads_begin[to] = placed.pads_begin[from];
-    window.pads_end[to] = placed.pads_end[from];
-  }
-  return window;
+  return device_window(placed, x[0], x.back());
+}
+
+std::optional<Window> transposed_window_of(const Binding& binding) {
+  const Shape x = binding.input_shape(0);
+  const Shape weights = binding.input_shape(1);
+  if (x.size() > 4) return std::nullopt;
+  return device_window(ops::TransposedWindowAttributes(binding.node.attributes)
+                           .place(std::span(x).subspan(2), std::span(weights).subspan(2)),
+                       x[0], binding.output_shape()[1]);
 }
 
 bool is_pointwise(const Window& w) {

@@ -70,6 +70,8 @@ std::optional<GatherShape> gather_shape(const Binding& binding);
 /// The window of a convolution or a pool in one or two dimensions. Nothing if a position in the
 /// padded image would not fit in 32 bits.
 std::optional<Window> window_of(const Binding& binding, std::span<const int64_t> kernel);
+/// The same for a ConvTranspose in NCHW: the window of the convolution that it is the transpose of.
+std::optional<Window> transposed_window_of(const Binding& binding);
 /// Whether the window is 1x1, with strides of 1 and no padding.
 bool is_pointwise(const Window& w);
 

@@ -169,30 +169,34 @@ void check_memory(const Tensor& tensor, std::string_view role, const std::string
           role, name, tensor.type(), alignment);
 }
 
-bool overlaps(const Tensor& buffer, const Value& value) {
+bool overlaps(const Tensor& buffer, const Value& value, bool has_handles) {
   switch (value.kind()) {
     case Value::Kind::Tensor: {
       const Tensor& other = value.tensor();
+      if (has_handles && (buffer.is_on_device() || other.is_on_device())) {
+        return buffer.size() > 0 && buffer.raw_data() == other.raw_data();
+      }
       const auto a = reinterpret_cast<uintptr_t>(buffer.raw_data());
       const auto b = reinterpret_cast<uintptr_t>(other.raw_data());
       return std::max(a, b) < std::min(a + buffer.byte_size(), b + other.byte_size());
     }
     case Value::Kind::Sequence:
       return std::any_of(value.items().begin(), value.items().end(),
-                         [&](const Value& item) { return overlaps(buffer, item); });
+                         [&](const Value& item) { return overlaps(buffer, item, has_handles); });
     case Value::Kind::Map:
-      return overlaps(buffer, value.keys()) || overlaps(buffer, value.values());
+      return overlaps(buffer, value.keys(), has_handles) ||
+             overlaps(buffer, value.values(), has_handles);
     default:
       return false;
   }
 }
 
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
-                      std::span<const Value> buffers) {
+                      std::span<const Value> buffers, bool has_handles) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (!buffers[i].is_tensor()) continue;
     const auto check_apart = [&](const Value& other, std::string_view role, const ValueInfo& info) {
-      require(!overlaps(buffers[i].tensor(), other),
+      require(!overlaps(buffers[i].tensor(), other, has_handles),
               "the buffer for output \"{}\" overlaps {} \"{}\". Give each its own memory.",
               signature.outputs[i].name, role, info.name);
     };

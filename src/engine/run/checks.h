@@ -32,11 +32,12 @@ void check_all_fed(const Signature& signature, std::span<const Value> inputs);
 void check_memory(const Tensor& tensor, std::string_view role, const std::string& name);
 
 /// Whether the tensor shares memory with any part of the value.
-bool overlaps(const Tensor& buffer, const Value& value);
+bool overlaps(const Tensor& buffer, const Value& value, bool has_handles = false);
 
 /// Throws if an output's buffer shares memory with an input or with another buffer.
+/// With `has_handles`, the data of a device tensor is not an address.
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
-                      std::span<const Value> buffers);
+                      std::span<const Value> buffers, bool has_handles);
 
 /// Returns a sentence about two input sizes that differ although the model gives them the same
 /// name, or an empty string. This is a common cause of failed runs.

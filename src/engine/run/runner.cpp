@@ -101,7 +101,8 @@ std::optional<Shape> Runner::output_shape(std::string_view name) {
 
 void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
   has_results_ = false;
-  check_no_overlap(core_.signature(), inputs_, buffers_);
+  check_no_overlap(core_.signature(), inputs_, buffers_,
+                   core_.program()->backend().has_opaque_memory());
   std::copy(buffers_.begin(), buffers_.end(), results_.begin());
   with_executor(action);
   has_results_ = true;
@@ -115,8 +116,9 @@ void Runner::run(const RunOptions& options) {
 
 void Runner::enqueue(void* stream) {
   const runtime::Backend& backend = core_.program()->backend();
-  require(backend.has_device(),
-          "enqueue needs an engine for a GPU. Use run, or build for the device \"cuda\"");
+  require(backend.has_device() && !backend.has_opaque_memory(),
+          "enqueue needs an engine for a GPU that has CUDA's streams. Use run, or build for the "
+          "device \"cuda\"");
   for (const ValueInfo& output : core_.signature().outputs) {
     require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
             "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);

@@ -22,7 +22,7 @@ std::optional<ops::Formula> float_formula(const Node& node) {
 
 /// Fuses the producer of an input that has the result's shape and no other reader. An input with
 /// several readers is fused once those have all become one node.
-Variables absorb_producer(Node& node, Builder& add) {
+Variables absorb_producer(Node& node, Builder& add, size_t most_inputs) {
   const std::optional<ops::Formula> own = float_formula(node);
   if (!own) return {};
   for (Variable* inner : node.inputs()) {
@@ -55,6 +55,8 @@ Variables absorb_producer(Node& node, Builder& add) {
     };
     append(*earlier, *inner->producer());
     append(*own, node);
+    const auto is_tensor = [](const Variable* input) { return !ir::scalar_of(input); };
+    if (static_cast<size_t>(std::ranges::count_if(inputs, is_tensor)) > most_inputs) continue;
     Variable* fused = add("ferrule::Elementwise", inputs, ops::formula_attributes(formula));
     fused->fact = node.output()->fact;
     return {fused};
@@ -64,10 +66,11 @@ Variables absorb_producer(Node& node, Builder& add) {
 
 }  // namespace
 
-void add_elementwise_fusion(Rewriter& rewriter) {
+void add_elementwise_fusion(Rewriter& rewriter, size_t most_inputs) {
   std::vector<std::string> types = ops::elementwise_types();
   types.emplace_back("Elementwise");
-  rewriter.add_for(types, absorb_producer);
+  rewriter.add_for(
+      types, [=](Node& node, Builder& add) { return absorb_producer(node, add, most_inputs); });
 }
 
 }  // namespace ferrule::passes

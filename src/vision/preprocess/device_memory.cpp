@@ -31,7 +31,7 @@ void DeviceMemory::on_stream(FunctionRef<void(gpu::Stream&)> work) {
     throw;
   }
   stream_->end();
-  stream_->wait();
+  stream_->publish();
 }
 
 void DeviceMemory::join(std::span<const Tensor* const> parts, Tensor& batch) {
@@ -60,6 +60,7 @@ Tensor DeviceMemory::on_host(const Tensor& tensor) {
   Tensor copy = uninitialized(tensor.type(), tensor.shape());
   if (copy.size() == 0) return copy;
   on_stream([&](gpu::Stream& stream) { gpu::copy_tensor(stream, tensor, copy); });
+  stream_->wait();
   return copy;
 }
 

@@ -19,7 +19,7 @@ class DeviceMemory {
 
   /// A tensor whose elements are not initialised.
   Tensor take(DataType type, const Shape& shape);
-  /// Queues work on the GPU's stream, and waits for it.
+  /// Queues work on the GPU's stream, and makes its results visible to other streams.
   void on_stream(FunctionRef<void(gpu::Stream&)> work);
 
   /// Fills `batch` with `parts`, which all have the same size. Any room that is left repeats the

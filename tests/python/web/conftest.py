@@ -75,6 +75,16 @@ def isolated_site(package):
     site.server.shutdown()
 
 
+@pytest.fixture(scope="module")
+def gpu_browser(browser):
+    """A second Chromium, which has WebGPU: in software, on a machine without a GPU."""
+    launched = browser.browser_type.launch(
+        executable_path=shutil.which("chromium"), args=["--enable-unsafe-webgpu"]
+    )
+    yield launched
+    launched.close()
+
+
 @pytest.fixture
 def page(browser, site):
     page = browser.new_page()

@@ -114,7 +114,7 @@ class CudaDevice final : public Device {
     return free;
   }
 
-  bool is_aligned(const gpu::Buffer* buffer) const override {
+  bool can_use_in_place(const gpu::Buffer* buffer) const override {
     return reinterpret_cast<uintptr_t>(buffer) % kAlignment == 0;
   }
 

@@ -1,5 +1,5 @@
 // The unrolled kernels for pools and depthwise convolution.
-#include "kernel_tests.h"
+#include "gpu_kernels/inputs.h"
 
 namespace ferrule::testing {
 namespace {

@@ -60,41 +60,5 @@ TEST(GpuAttention, TreatsRowsThatAreMaskedWhollyOrInPartAsTheReferenceDoes) {
   }
 }
 
-TEST(GpuAttention, IsTheSameInCudnnsFusedKernel) {
-  using cuda::Attention;
-  constexpr int32_t kTokens = 19;
-  constexpr int32_t kWidth = 3 * 16;
-  // Three heads of 16, with queries, keys and values side by side in one tensor.
-  const auto heads = [](int32_t start, int32_t row) {
-    return Attention::Matrices{{{nullptr, DataType::Float16}, start, {kTokens * row, 16}}, row, 1};
-  };
-  Attention attention{.batch = {2, 6, {2, 3}},
-                      .q = heads(0, 3 * kWidth),
-                      .k = heads(kWidth, 3 * kWidth),
-                      .v = heads(2 * kWidth, 3 * kWidth),
-                      .y = heads(0, kWidth),
-                      .queries = kTokens,
-                      .keys = kTokens,
-                      .depth = 16,
-                      .value_depth = 16,
-                      .scale = 0.7F,
-                      .gemm_type = DataType::Float16};
-  Tensor x = to_device(converted(random_tensor({2, kTokens, 3 * kWidth}, 1), DataType::Float16));
-  const std::shared_ptr<cuda::Device> device = cuda::open_device(0);
-  std::vector<Tensor> results;
-  for (const cuda::Provider provider : {cuda::Provider::Own, cuda::Provider::Cudnn}) {
-    const cuda::Algorithms algorithms = device->algorithms(attention, provider, 1 << 20);
-    ASSERT_FALSE(algorithms.empty());
-    Tensor y = to_device(Tensor(DataType::Float16, {2, kTokens, kWidth}));
-    ASSERT_TRUE(run_and_wait(*device, *algorithms[0],
-                             {{x.raw_data(), x.raw_data(), x.raw_data()}, y.raw_data()}));
-    results.push_back(converted(to_host(y), DataType::Float32));
-  }
-  EXPECT_TRUE(close(results[1], results[0], 5e-3));
-
-  attention.mask.batch.ref.type = DataType::Float32;
-  EXPECT_TRUE(device->algorithms(attention, cuda::Provider::Cudnn, 1 << 20).empty());
-}
-
 }  // namespace
 }  // namespace ferrule::testing

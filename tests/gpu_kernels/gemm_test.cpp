@@ -22,7 +22,7 @@ TEST(GpuGemm, HasEveryEpilogue) {
                         ? g("Gemm", {g.input({10, 19}), g.weights({columns, 19})}, {{"transB", 1}})
                         : g("MatMul", {g.input({2, 5, 19}), g.weights({19, columns})});
       g.outputs({with_epilogue(g, y, {columns}, extras)});
-      expect_on_gpu("cublas", g);
+      expect_on_gpu(kGemmKernel, g);
     }
   }
 }
@@ -41,7 +41,7 @@ TEST(GpuGemm, BroadcastsBatchesAndTakesVectors) {
     Variable* x = g.input(a);
     g.outputs({g("MatMul", {x, g.input(b)}), g("MatMul", {x, g.weights(*ir::to_shape(b), 0, 1)})});
     expect_on_gpu(
-        "cublas", g,
+        kGemmKernel, g,
         {random_tensor(*ir::to_shape(a), 1, 0, 1), random_tensor(*ir::to_shape(b), 2, 0, 1)});
   }
 }
@@ -51,21 +51,7 @@ TEST(GpuGemm, UsesOneConstantInTwoLayouts) {
   Variable* table = g.weights({6, 4});
   Variable* rows = g("Gather", {table, g.input({3}, DataType::Int64)});
   g.outputs({g("MatMul", {g("Gemm", {rows, table}, {{"transB", 1}}), table})});
-  expect_on_gpu("cublas", g, {Tensor::from<int64_t>({3}, {5, 0, 2})});
-}
-
-TEST(GpuGemm, RoundsToTf32OnlyWhenAsked) {
-  NEEDS_STANDIN();  // A library may decline to round.
-  TestGraph g;
-  Variable* x = g.input({1, 8, 6, 6});
-  g.outputs({g("MatMul", {x, g.weights({6, 8})}), g("Conv", {x, g.weights({8, 8, 3, 3})})});
-  const std::vector<Value> inputs = g.random_inputs();
-  const std::vector<Value> exact = GraphOnGpu(g).run(inputs);
-  const std::vector<Value> rounded = GraphOnGpu(g, "tf32").run(inputs);
-  for (size_t i = 0; i < 2; ++i) {
-    EXPECT_FALSE(close(rounded[i].tensor(), exact[i].tensor(), 1e-5));
-    EXPECT_TRUE(close(rounded[i].tensor(), exact[i].tensor(), 5e-3));
-  }
+  expect_on_gpu(kGemmKernel, g, {Tensor::from<int64_t>({3}, {5, 0, 2})});
 }
 
 /// A window of one or two axes, whose sizes it adds to `input` and `kernel`.
@@ -101,7 +87,7 @@ TEST(GpuConv, CoversWindowsGroupsAndEpilogues) {
     TestGraph g;
     g.outputs(
         {with_epilogue(g, g("Conv", {g.input(input), g.weights(weights)}, attributes), bias, i)});
-    expect_on_gpu(is_depthwise ? "depthwise" : "cudnn", g);
+    expect_on_gpu(is_depthwise ? "depthwise" : kConvKernel, g);
   }
 }
 
@@ -111,7 +97,7 @@ TEST(GpuConv, IsAGemmWhereItIsPointwise) {
     Variable* y = g("Conv", {g.input({2, 6, 5, 4}), g.weights({9, 6, 1, 1})},
                     {{"strides", Integers{1, stride}}});
     g.outputs({with_epilogue(g, y, {9, 1, 1}, 7)});
-    expect_on_gpu(stride == 1 ? "cublas" : "cudnn", g);
+    expect_on_gpu(stride == 1 ? kGemmKernel : kConvKernel, g);
   }
 }
 
@@ -119,7 +105,7 @@ TEST(GpuConv, TakesTransposedOnes) {
   TestGraph g;
   g.outputs({g("ConvTranspose", {g.input({1, 4, 5, 6}), g.weights({4, 3, 4, 4}), g.weights({3})},
                {{"strides", Integers{2, 2}}, {"pads", Integers(4, 1)}})});
-  expect_on_gpu("cudnn", g);
+  expect_on_gpu(kConvKernel, g);
 }
 
 TEST(GpuPool, CoversWindowsAndChannels) {

@@ -1,7 +1,7 @@
 // Softmax, norms and reductions.
 #include <cmath>
 
-#include "kernel_tests.h"
+#include "gpu_kernels/inputs.h"
 
 namespace ferrule::testing {
 namespace {
@@ -51,20 +51,6 @@ TEST(GpuNorm, ReadsRowsOfEachType) {
                g("LayerNormalization", {x, scale}), g("Softmax", {x}),
                g("ReduceMax", {x, g.integers({1})})});
     expect_on_gpu("normalize", g);
-  }
-}
-
-TEST(GpuNorm, SharesALongGroupAmongBlocks) {
-  TestGraph g;
-  Variable* x = g.input({1, 4, 70, 62});
-  g.outputs({g("GroupNormalization", {x, g.weights({4}), g.weights({4})}, {{"num_groups", 2}})});
-  // The parts of a group have different means.
-  Tensor ramp = random_tensor(x->fact.sizes(), 1, 100, 101);
-  for (int64_t i = 0; i < ramp.size(); ++i) ramp.data<float>()[i] += 1e-3F * static_cast<float>(i);
-  expect_on_gpu("normalize", g, {ramp});
-  // Two groups of three parts, in each of two launches.
-  if (is_on_standin()) {
-    EXPECT_EQ(started_in_a_run(g, "blocks"), 12);
   }
 }
 

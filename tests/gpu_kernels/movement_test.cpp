@@ -3,7 +3,7 @@
 #include "backends/gpu/shapes.h"
 #include "base/convert.h"
 #include "base/tensors.h"
-#include "kernel_tests.h"
+#include "gpu_kernels/inputs.h"
 
 namespace ferrule::testing {
 namespace {
@@ -24,29 +24,6 @@ TEST(GpuCopy, TransposesWholeAndPartialTilesOfEachType) {
     Variable* y = g.input({2, 1, 130, 65});
     g.outputs({g.transpose(x, axes), g.transpose(from_gemm(g, y), axes)});
     expect_on_gpu("copy", g);
-  }
-}
-
-TEST(GpuCopy, PadsThePlanesOfAPictureIntoPixels) {
-  const Tensor picture = random_tensor({2, 3, 5, 7}, 1);
-  const Tensor pixels =
-      run_operator("Transpose", {picture}, {{"perm", Integers{0, 2, 3, 1}}})[0].tensor();
-  const Tensor planes = to_device(picture);
-  const std::shared_ptr<cuda::Device> device = cuda::open_device(0);
-  const std::unique_ptr<gpu::Stream> stream = device->make_stream();
-  for (const int64_t channels : {3, 4, 8}) {
-    const Tensor pads = Tensor::from<int64_t>({8}, {0, 1, 0, 0, 0, 0, 2, channels - 3});
-    const Tensor wanted =
-        converted(run_operator("Pad", {pixels, pads})[0].tensor(), DataType::Float16);
-    const Tensor padded = to_device(converted(random_tensor(wanted.shape(), 2), wanted.type()));
-    const gpu::Copy copy =
-        gpu::padding_copy(pixels.shape(), {105, 7, 1, 35}, {0, 1, 0, 0}, wanted.shape(), 0);
-    stream->begin({});
-    stream->rearrange(copy, {gpu::address_of(planes), planes.type()},
-                      {gpu::address_of(padded), padded.type()});
-    stream->wait();
-    stream->end();
-    EXPECT_TRUE(identical(to_host(padded), wanted));
   }
 }
 
@@ -94,21 +71,6 @@ TEST(GpuCopy, JoinsManyPartsOfMixedTypes) {
     g.outputs(g.multi("Split", {whole, g.integers(widths)}, widths.size(), {{"axis", 1}}));
     expect_on_gpu("copy", g);
   }
-}
-
-TEST(GpuCopy, JoinsAndSplitsInOneLaunchEach) {
-  NEEDS_STANDIN();
-  TestGraph g;
-  Variable* whole = g("Concat", {g.input({2, 3}), g.input({2, 4}), g.input({2, 5})}, {{"axis", 1}});
-  g.outputs(g.multi("Split", {whole, g.integers({6, 1, 5})}, 3, {{"axis", 1}}));
-  EXPECT_EQ(started_in_a_run(g, "kernels"), 2);
-}
-
-TEST(GpuCopy, TransposesWithABlockForEachTile) {
-  NEEDS_STANDIN();
-  TestGraph g;
-  g.outputs({g.transpose(g.input({128, 192}), {1, 0})});
-  EXPECT_EQ(started_in_a_run(g, "blocks"), 2 * 3);
 }
 
 TEST(GpuCopy, PadsAndCrops) {

@@ -1,0 +1,30 @@
+#include "backends/gpu/libraries.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/os/shared_library.h"
+
+namespace ferrule::gpu {
+
+std::string find_library(const char* variable, std::initializer_list<const char*> files) {
+  namespace fs = std::filesystem;
+  const char* given = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  if (given != nullptr && *given != '\0') return given;
+  static const char kInFerrule = 0;
+  const fs::path own = os::file_containing(&kInFerrule);
+  const bool is_library = own.filename().string().starts_with("lib");
+  std::error_code ignored;
+  const fs::path folder =
+      (is_library ? fs::canonical(own, ignored) : fs::path(os::program_path())).parent_path();
+  for (const char* file : files) {
+    // The library that stands in for ONNX Runtime's is one folder further down.
+    for (const char* place : {".", is_library ? ".." : ".", "../lib", "../lib64"}) {
+      const fs::path path = folder / place / file;
+      if (!folder.empty() && fs::exists(path, ignored)) return path.lexically_normal();
+    }
+  }
+  return *files.begin();
+}
+
+}  // namespace ferrule::gpu

@@ -1,0 +1,260 @@
+"""WebGPU in Chromium: right answers, GPUBuffers, and what goes wrong."""
+
+import gzip
+
+import numpy as np
+import pytest
+from playwright.sync_api import Error as PageError
+from remote import RemoteEngine, open_page
+from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
+from small_networks import FAMILIES
+from standin import TOLERANCES
+from support import assert_close, parse, run_engine, run_ort
+
+import ferrule
+
+# SwiftShader takes a while over each of the others, which --all-models includes.
+QUICK_MODELS = ["mnist_cntk", "silero_vad", "iris_mlp_pytorch", "xgboost_classifier"]
+TWO_OUTPUTS = parse(
+    "g (float[N, 4] x) => (y, z) { y = Add(x, x) k = Greater(x, y) z = NonZero(k) }"
+)
+HELPERS = """() => {
+  window.read = async ({ buffer }, Type = Float32Array) => {
+    const device = engine.gpuDevice;
+    const staging = device.createBuffer({ size: buffer.size, usage: 9 });
+    const encoder = device.createCommandEncoder();
+    encoder.copyBufferToBuffer(buffer, staging);
+    device.queue.submit([encoder.finish()]);
+    await staging.mapAsync(1);
+    return [...new Type(staging.getMappedRange())].map(Number);
+  };
+  window.onGpu = (numbers, usage = 128 | 12) => {
+    const buffer = engine.gpuDevice.createBuffer({ size: 4 * numbers.length, usage });
+    engine.gpuDevice.queue.writeBuffer(buffer, 0, new Float32Array(numbers));
+    return { shape: [numbers.length / 4, 4], buffer };
+  };
+  window.failure = (promise) => promise.then(() => "", (error) => `${error.kind}: ${error.message}`);
+}"""
+
+
+@pytest.fixture(scope="module")
+def module_tab(gpu_browser, site):
+    page = open_page(gpu_browser, site)
+    page.evaluate(HELPERS)
+    return page
+
+
+@pytest.fixture
+def tab(module_tab):
+    """Chromium logs each validation error and each warning about a shader that nothing catches."""
+    logged = []
+
+    def log(message):
+        logged.append(message.text)
+
+    module_tab.on("console", log)
+    yield module_tab
+    module_tab.remove_listener("console", log)
+    assert not logged
+
+
+@pytest.fixture(scope="module")
+def data(site, shared):
+    return site.mount("shared", shared)
+
+
+def on_webgpu(tab, model, **options):
+    source = model if isinstance(model, str | bytes) else model.SerializeToString()
+    return RemoteEngine(tab, source, **{"device": "webgpu", **options})
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_corner(name, tab, data):
+    check_corner(name, on_webgpu(tab, f"{data}/corners/{name}/model.onnx"))
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_report(name, tab, data):
+    check_report(name, on_webgpu(tab, f"{data}/reports/{name}/model.onnx"))
+
+
+def test_models(tab, data, request):
+    for name in MODELS if request.config.getoption("all_models") else QUICK_MODELS:
+        check_model(name, on_webgpu(tab, f"{data}/models/{MODELS[name]['file']}"))
+
+
+@pytest.mark.parametrize(
+    ("family", "precision"), [("mobilenet", "fp32"), ("bert", "fp32"), ("vit", "fp16")]
+)
+def test_a_small_network_runs_wholly_on_the_gpu(family, precision, tab):
+    model, feeds = FAMILIES[family]()
+    engine = on_webgpu(tab, model, precision=precision)
+    for _ in range(3):
+        assert_close(run_engine(engine, feeds), run_ort(model, feeds), TOLERANCES[precision])
+
+
+def test_a_software_adapter_gets_a_notice_and_auto_passes_it_over(tab):
+    is_software = tab.evaluate(
+        "async () => (await navigator.gpu.requestAdapter()).info.isFallbackAdapter"
+    )
+    assert ["is software" in text for text in on_webgpu(tab, TWO_OUTPUTS).notices] == (
+        [True] if is_software else []
+    )
+    assert not on_webgpu(tab, TWO_OUTPUTS, device="auto").notices
+    assert tab.evaluate("engine.device") == ("cpu" if is_software else "webgpu")
+
+
+def test_without_an_adapter_only_auto_goes_on(browser, site):
+    page = open_page(browser, site)
+    page.evaluate("() => { navigator.gpu.requestAdapter = async () => null; }")
+    with pytest.raises(PageError, match="WebGPU finds no adapter"):
+        on_webgpu(page, TWO_OUTPUTS)
+    with pytest.raises(PageError, match='the device must be "cpu", "webgpu"'):
+        on_webgpu(page, TWO_OUTPUTS, device="cuda")
+    on_webgpu(page, TWO_OUTPUTS, device="auto")
+    assert page.evaluate("[engine.device, engine.gpuDevice]") == ["cpu", None]
+
+
+def test_each_device_fetches_only_its_own_files(gpu_browser, site, package):
+    def fetched(device):
+        page = gpu_browser.new_page()
+        page.goto(site.url)
+        names = []
+        page.on("request", lambda request: names.append(request.url.rpartition("/")[2]))
+        page.evaluate(
+            """async ([bytes, device]) => {
+              const { load } = await import("/ferrule/ferrule.js");
+              await load(new Uint8Array(bytes), { device, onNotice() {} });
+            }""",
+            [list(TWO_OUTPUTS.SerializeToString()), device],
+        )
+        page.close()
+        return names
+
+    assert not [name for name in fetched("cpu") if "gpu" in name]
+    names = fetched("webgpu")
+    assert [name for name in names if name.endswith(".wasm")] == ["ferrule-webgpu.wasm"]
+    assert sum(len(gzip.compress((package / name).read_bytes(), 6)) for name in names) <= 1_000_000
+
+
+def test_inputs_and_outputs_may_be_gpu_buffers(tab):
+    on_webgpu(tab, TWO_OUTPUTS)
+    found = tab.evaluate(
+        """async () => {
+          const x = onGpu([1, -2, 3, -4]);
+          const host = await engine.run({ x });
+          const kept = await engine.run({ x }, { buffers: { y: null, z: null } });
+          const { buffer } = onGpu([0, 0, 0, 0, 9, 9, 9, 9]);
+          const again = await engine.run({ x: kept.y }, { buffers: { y: buffer } });
+          engine.dispose();
+          return [[...host.y.data], await read(kept.y), kept.z.shape,
+                  await read(kept.z, BigInt64Array), again.y.buffer === buffer, await read(again.y),
+                  again.z.data.length];
+        }"""
+    )
+    doubled = [2, -4, 6, -8]
+    assert found == [doubled, doubled, [2, 2], [0, 0, 1, 3], True, [4, -8, 12, -16, 9, 9, 9, 9], 4]
+
+
+def test_a_buffer_that_cannot_be_used_is_named_and_the_engine_goes_on(tab):
+    on_webgpu(tab, parse("g (float[N, 4] x) => (y) { y = Add(x, x) }"))
+    *messages, result = tab.evaluate(
+        """async () => {
+          const x = onGpu([1, 2, 3, 4]);
+          const destroyed = onGpu([1, 2, 3, 4]);
+          destroyed.buffer.destroy();
+          return [
+            await failure(engine.run({ x: onGpu([1, 2, 3, 4], 128 | 8) })),
+            await failure(engine.run({ x: { ...x, shape: [2, 4] } })),
+            await failure(engine.run({ x }, { buffers: { y: x.buffer } })),
+            await failure(engine.run({ x }, { buffers: { w: null } })),
+            await failure(engine.run({ x: destroyed })),
+            [...(await engine.run({ x })).y.data],
+          ];
+        }"""
+    )
+    causes = [
+        "needs the usage COPY_SRC",
+        "has 16 bytes, but",
+        "Give each its own",
+        '"w"',
+        "destroy",
+    ]
+    for message, cause in zip(messages, causes, strict=True):
+        assert cause in message
+    assert result == [2, 4, 6, 8]
+
+
+def test_runs_that_overlap_take_turns(tab):
+    on_webgpu(tab, TWO_OUTPUTS)
+    results = tab.evaluate(
+        """async () => {
+          const x = new Float32Array(4);
+          const runs = [1, 2, 3].map((each) => engine.run({ x: x.fill(each) }));
+          const firsts = (await Promise.all(runs)).map(({ y }) => y.data[0]);
+          const cut = [1, 2].map(() => failure(engine.run({ x })));
+          await null;
+          engine.dispose();
+          return [firsts, await Promise.all(cut)];
+        }"""
+    )
+    assert results[0] == [2, 4, 6]
+    assert all("disposed" in message for message in results[1])
+
+
+def test_a_picture_is_preprocessed_on_the_gpu_and_stays_there(tab):
+    model = parse("g (float[1, 3, 8, 12] x) => (y) { y = Neg(x) }")
+    pixels = np.random.default_rng(0).integers(0, 256, (21, 30, 3), np.uint8)
+    on_webgpu(tab, model)
+    keys, found, devices = tab.evaluate(
+        """async (bytes) => {
+          const picture = { width: 30, height: 21, data: new Uint8Array(bytes) };
+          const { tensor } = await engine.preprocess(picture, { fit: "letterbox" });
+          await engine.preprocess(picture, { fit: "stretch" });
+          const steps = await engine.profile({ x: tensor });
+          return [Object.keys(tensor), [...(await engine.run({ x: tensor })).y.data],
+                  steps.map(({ device }) => device)];
+        }""",
+        pixels.ravel().tolist(),
+    )
+    assert (keys, devices) == (["type", "shape", "buffer"], ["webgpu"])
+    expected = ferrule.stream.Preprocessor(ferrule.build(model), fit="letterbox")(pixels)
+    np.testing.assert_allclose(found, -expected.ravel(), rtol=1e-6)
+
+
+def test_a_lost_device_is_an_error_and_the_next_load_opens_another(tab):
+    engine = on_webgpu(tab, TWO_OUTPUTS)
+    feeds = {"x": np.ones((1, 4), np.float32)}
+    for message in tab.evaluate(
+        """async () => {
+          engine.gpuDevice.destroy();
+          const run = () => failure(engine.run({ x: [1, 2, 3, 4] }));
+          return [await run(), await run()];
+        }"""
+    ):
+        assert message.startswith("device: ")
+        assert "the WebGPU device has been lost" in message
+    engine = on_webgpu(tab, TWO_OUTPUTS)
+    assert_close(run_engine(engine, feeds)[0], 2 * feeds["x"])
+
+
+def test_a_tensor_beyond_the_default_binding_size_is_split(tab):
+    """The page's own device has the specification's default limits: bindings of 128 MiB."""
+    model = parse(
+        """g (float[1, 4] x, int64[3] at) => (y) {
+          shape = Constant<value_ints = [9000000, 4]>()
+          large = Expand(x, shape)
+          y = Gather(large, at)
+        }"""
+    )
+    found = tab.evaluate(
+        """async (bytes) => {
+          const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+          const engine = await ferrule.load(new Uint8Array(bytes), { device, onNotice() {} });
+          const { y } = await engine.run({ x: [1, 2, 3, 4], at: [0, 8388608, -1] });
+          device.destroy();
+          return [engine.gpuDevice === device, device.limits.maxStorageBufferBindingSize, ...y.data];
+        }""",
+        list(model.SerializeToString()),
+    )
+    assert found == [True, 128 << 20, *[1, 2, 3, 4] * 3]

@@ -1,0 +1,2 @@
+// The JavaScript that Emscripten writes for the module with WebGPU.
+export { default } from "./glue.js";

@@ -1,0 +1,62 @@
+// Choosing a GPU. Only a page that asks for WebGPU fetches this file and those that it imports.
+import { demand, FerruleError, reasonOf } from "./errors.js";
+import { GpuDriver, isSoftware } from "./gpu-driver.js";
+import type { GpuDevice } from "./gpu-types.js";
+
+/** Engines share one device, so that a tensor can pass from one to another. */
+let shared: Promise<GpuDevice> | null = null;
+
+function lacking(cause: string): FerruleError {
+  return new FerruleError("device", `${cause}. Use the device "cpu" or "auto"`);
+}
+
+async function requestAdapter(): Promise<any> {
+  const gpu = (globalThis.navigator as any)?.gpu;
+  if (!gpu) throw lacking("there is no WebGPU here. It needs a browser that has it, and HTTPS or localhost");
+  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) throw lacking("WebGPU finds no adapter. The browser may have turned this GPU off");
+  return adapter;
+}
+
+async function requestDevice(adapter: any): Promise<GpuDevice> {
+  // The kernels need only the default limits, but larger ones let larger tensors stay whole.
+  const limits = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"];
+  try {
+    return await adapter.requestDevice({
+      requiredFeatures: ["shader-f16", "timestamp-query"].filter((each) => adapter.features.has(each)),
+      requiredLimits: Object.fromEntries(limits.map((name) => [name, adapter.limits[name]])),
+    });
+  } catch (error) {
+    throw lacking(`the WebGPU adapter cannot be opened (${reasonOf(error)})`);
+  }
+}
+
+async function sharedDevice(allowsSoftware: boolean): Promise<GpuDevice | null> {
+  const adapter = await requestAdapter();
+  if (!allowsSoftware && isSoftware(adapter.info)) return null;
+  if (!shared) {
+    const opening = (shared = requestDevice(adapter));
+    const forget = () => void (shared === opening && (shared = null));
+    opening.then((device) => device.lost).then(forget, forget);
+  }
+  return shared;
+}
+
+/** @internal Null if the choice is "auto", and there is no hardware that can be used. */
+export async function openGpu(choice: string | GpuDevice): Promise<GpuDriver | null> {
+  const isOwn = typeof choice === "object" && choice?.queue;
+  demand(
+    isOwn || /^(auto|webgpu(:0)?)$/.test(choice as string),
+    'the device must be "cpu", "webgpu", "auto" or a GPUDevice'
+  );
+  try {
+    const device = isOwn ? choice : await sharedDevice(choice !== "auto");
+    if (!("Suspending" in WebAssembly)) {
+      throw lacking("WebGPU needs JavaScript Promise Integration (JSPI), which this browser lacks");
+    }
+    return device && new GpuDriver(device as GpuDevice);
+  } catch (error) {
+    if (choice === "auto") return null;
+    throw error;
+  }
+}
