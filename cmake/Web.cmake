@@ -15,7 +15,7 @@ endforeach()
 # The sources that need those libraries, a GPU library, files or samples. web/core/absent.cpp answers for
 # them.
 set(left_out
-    base/os/posix/shared_library base/os/posix/text_decoder formats/csv/ formats/npy/
+    base/os/posix/abort base/os/posix/shared_library base/os/posix/text_decoder formats/csv/ formats/npy/
     formats/images/jpeg formats/images/png ops/text/regex ops/text/tokenizer ops/vision/image_decoder
     quantization/calibration/ backends/gpu/libraries backends/cuda/ backends/webgpu/native/
     engine/build/batched_samples)

@@ -1,10 +1,12 @@
-"""Checks the CUDA back end on a real GPU, from the pack that `scripts/gpu-check --pack` builds.
+"""Checks the GPU back ends on a real GPU, from the pack that `scripts/gpu-check --pack` builds.
 
 The parts that are not timed run side by side, and then each timed one has the machine to itself.
 The exit status is 1 if a part failed or timed out.
 """
 
 import argparse
+import atexit
+import functools
 import importlib.metadata
 import importlib.util
 import math
@@ -14,9 +16,11 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 from pathlib import Path
 
+from gpu_pack import WEBGPU_ARCHIVE
 from gpu_parts import FAILED, TIMED_OUT, Command, Part, run_together, write_report
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -32,10 +36,12 @@ PARTS = {
     "pictures": "preprocessing of pictures and video frames",
     "memcheck": "the C++ tests under compute-sanitizer",
     "racecheck": "likewise, for races in shared memory",
+    "webgpu": "the WebGPU back end through Vulkan: its C++ tests, and the same operators",
     "benchmark": "timed: Ferrule beside PyTorch, with profiles",
+    "webgpu_speed": "timed: WebGPU beside the CPU back end, tuned and not, with profiles",
     "cpu": "timed: the CPU back end on 1 to 16 cores, beside ONNX Runtime",
 }
-TIMED = ("benchmark", "cpu")
+TIMED = ("benchmark", "webgpu_speed", "cpu")
 CORES = len(os.sched_getaffinity(0))
 TESTS = ROOT / "tests/python"
 NO_GPU = "needs a real GPU"
@@ -95,10 +101,52 @@ def operators(options: argparse.Namespace) -> Part:
     return Part("operators", [pytest(*files, options=(*flags, "-k", chosen))], 90)
 
 
+@functools.cache
+def unpack_webgpu(pack: Path) -> Path:
+    """The folder of wgpu-native and the C++ tests, which lasts until this program ends."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["tar", "--extract", "--file", pack / WEBGPU_ARCHIVE], cwd=folder, check=True)
+    os.environ["FERRULE_WGPU_LIBRARY"] = str(folder / "libwgpu_native.so")
+    return folder
+
+
+def lacking_adapter(options: argparse.Namespace) -> str:
+    """Why WebGPU cannot be checked on hardware here. With --standin, software will do."""
+    unpack_webgpu(options.pack)
+    probe = (
+        "import onnx, ferrule; ferrule.build(onnx.parser.parse_model('<ir_version: 8, opset_import:"
+        """ ["": 18]> g (float[1] x) => (y) { y = Neg(x) }'), device='webgpu')"""
+    )
+    variables = os.environ | {"PYTHONPATH": str(options.pack / "python")}
+    done = subprocess.run(
+        [sys.executable, "-c", probe], env=variables, capture_output=True, text=True, check=False
+    )
+    if "finds no adapter" in done.stderr:
+        return "needs the Vulkan loader and the GPU's Vulkan driver"
+    is_software = "is software" in done.stderr and not options.standin
+    return "Vulkan has only a software adapter: check the GPU's driver" if is_software else ""
+
+
+def webgpu_part(name: str, options: argparse.Namespace) -> Part:
+    if reason := lacking_adapter(options):
+        return Part(name, [], 0, reason)
+    if name in TIMED:
+        return timed_part(name, options)
+    workers = min(6, CORES // 2) if CORES > 2 else 0
+    # The tests take a tenth of --graphs to the GPU.
+    flags = (f"--graphs={10 * options.graphs}", f"--numprocesses={workers}", "--dist=worksteal")
+    chosen = f"webgpu and ({options.only})" if options.only else "webgpu"
+    in_python = pytest("test_webgpu.py", "test_unused_cache.py", options=(*flags, "-k", chosen))
+    return Part(name, [*shards(4, unpack_webgpu(options.pack) / "webgpu_test"), in_python], 180)
+
+
 def timed_part(name: str, options: argparse.Namespace) -> Part:
     if reason := unexported(options) and lacking("torch", "timm", "transformers"):
         return Part(name, [], 0, f"exporting the networks {reason}")
-    script = ROOT / "bench" / ("cores.py" if name == "cpu" else "gpu.py")
+    script = (
+        ROOT / "bench" / {"cpu": "cores.py", "benchmark": "gpu.py"}.get(name, "webgpu_speed.py")
+    )
     command: list[str | Path] = [
         sys.executable,
         script,
@@ -108,7 +156,14 @@ def timed_part(name: str, options: argparse.Namespace) -> Part:
     if name == "cpu":
         return Part(name, [Command(command)], 45 * len(options.models), prints_markdown=True)
 
-    command += ["--batches", *options.batches, "--precisions", *options.precisions]
+    command += ["--batches", *options.batches, *["--no-profile"] * (not options.profile)]
+    if name == "webgpu_speed":
+        precisions = [each for each in options.precisions if each != "tf32"] or ["fp32"]
+        command += ["--precisions", *precisions, *["--tune=0.5", "--seconds=0"] * options.standin]
+        limit = 30 + 40 * len(options.models) * len(options.batches) * len(precisions)
+        return Part(name, [Command(command)], limit, prints_markdown=True)
+
+    command += ["--precisions", *options.precisions]
     if options.standin:
         command += ["--timer", options.pack / "tests/gpu_time_on_standin", "--seconds=0"]
         reason = NO_GPU
@@ -118,7 +173,7 @@ def timed_part(name: str, options: argparse.Namespace) -> Part:
         reason = "cannot run an ONNX file"
     else:
         reason = lacking("torch", "timm", "transformers")
-    command += ["--no-pytorch"] * bool(reason) + ["--no-profile"] * (not options.profile)
+    command += ["--no-pytorch"] * bool(reason)
     limit = 30 + 25 * len(options.models) * len(options.batches) * len(options.precisions)
     lacks = f"Ferrule's outputs are right, but PyTorch's side {reason}"
     return Part(name, [Command(command)], limit, lacks, prints_markdown=True)
@@ -135,6 +190,8 @@ def make_part(name: str, options: argparse.Namespace) -> Part:
     module = f"python/ferrule/_core{sysconfig.get_config_var('EXT_SUFFIX')}"
     if name != "benchmark" and not (options.pack / module).exists():
         return Part(name, [], 0, f"the pack has no {module}: give --pack a Python of this version")
+    if name.startswith("webgpu"):
+        return webgpu_part(name, options)
     if name in TIMED:
         return timed_part(name, options)
     if name == "operators":
@@ -199,7 +256,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/gpu-check",
         description=__doc__,
-        epilog="parts:\n" + "".join(f"  {name:13}{job}\n" for name, job in PARTS.items()),
+        epilog="parts:\n" + "".join(f"  {name:14}{job}\n" for name, job in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -214,10 +271,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-pytorch", dest="pytorch", action="store_false", help="time Ferrule alone")
     add("--no-profile", dest="profile", action="store_false", help="do not time each step")
     add("--graphs", type=int, default=400, help="how many random graphs to run")
-    add("--only", metavar="WORDS", help="chooses among the tests of `operators`, as pytest -k does")
+    add("--only", metavar="WORDS", help="chooses among the operator tests, as pytest -k does")
     add("--folder", type=Path, default=DEFAULT_FOLDER, help="keeps the exported networks")
     add("--from", dest="pack", type=Path, default=ROOT / "build/gpu-check", help="the pack")
-    add("--standin", action="store_true", help="use the stand-in for a GPU")
+    add("--standin", action="store_true", help="use the stand-in for a GPU, and any WebGPU adapter")
     options = parser.parse_args()
 
     for name in set(options.parts) - set(PARTS):

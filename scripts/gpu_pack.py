@@ -8,6 +8,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 from pathlib import Path
 
 MOST_MIB = 55
@@ -23,6 +25,9 @@ BINARIES = (
     "tests/libferrule_cuda_standin.so",
     "tests/ortapi_client",
 )
+# These would not fit otherwise, so they are compressed into WEBGPU_ARCHIVE.
+WEBGPU_BINARIES = ("lib/libwgpu_native.so", "tests/webgpu_test")
+WEBGPU_ARCHIVE = "webgpu.tar.xz"
 # The other machine has the C and C++ libraries and NVIDIA's, and the last two are listed above.
 NOT_PACKED = re.compile(
     r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cu\w+|nv\w+|onnxruntime|ferrule_cuda_standin)\.so"
@@ -37,7 +42,7 @@ def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
 
 def pack(build: Path, modules: Path, folder: Path) -> None:
     binaries = {name: build / name for name in BINARIES}
-    for path in binaries.values():
+    for path in [*binaries.values(), *(build / name for name in WEBGPU_BINARIES)]:
         if not path.exists():
             sys.exit(f"error: there is no {path}; scripts/gpu-check --pack builds it")
     binaries |= needed_libraries(list(binaries.values()))
@@ -54,6 +59,13 @@ def pack(build: Path, modules: Path, folder: Path) -> None:
         subprocess.run(["strip", "-o", folder / name, path], check=True)
     (folder / "python/ferrule/ferrule").symlink_to("../../bin/ferrule")
     (folder / "python/ferrule/libferrule_cuda.so").symlink_to("../../lib/libferrule_cuda.so")
+    with (
+        tarfile.open(folder / WEBGPU_ARCHIVE, "w:xz", preset=2) as archive,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        for path in (build / name for name in WEBGPU_BINARIES):
+            subprocess.run(["strip", "-o", Path(scratch, path.name), path], check=True)
+            archive.add(Path(scratch, path.name), path.name)
 
 
 def main() -> None:

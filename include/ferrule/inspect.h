@@ -49,8 +49,9 @@ struct Inspection {
 
   /// Only for an engine file.
   std::optional<Report> report;
-  std::vector<Step> steps;
   std::vector<Int8Layer> int8_layers;
+  /// For an engine file, and for a model if the device is a GPU.
+  std::vector<Step> steps;
 };
 
 /// Describes a model, even one that cannot be built, or an engine file.

@@ -24,7 +24,7 @@ from gpu_parts import Command, Part, run_together
 @pytest.fixture(scope="module")
 def pack(tmp_path_factory):
     """Packing fails if the result is too large."""
-    for name in ("lib/libferrule_cuda.so", "tests/ortapi_client"):
+    for name in ("lib/libferrule_cuda.so", "tests/ortapi_client", "lib/libwgpu_native.so"):
         if not (BUILD / name).exists():
             lacking(f"the build has no {name}")
     folder = tmp_path_factory.mktemp("pack")
@@ -53,23 +53,25 @@ def test_every_part_runs_from_the_pack_or_says_why_not(pack, tmp_path):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     onnx.save(model, tmp_path / "tiny.onnx")
     options = ["--models=tiny.onnx", "--batches=7", "--precisions", "fp16", "fp32"]
-    few = ["--only=example", "--part-seconds=600"]
+    few = ["--only=example or inspect", "--part-seconds=600"]
     chosen = "GpuResize.*:Enqueue.*"
     status, parts, report = check(pack, tmp_path, *options, *few, GTEST_FILTER=chosen)
 
-    passed = ["tests", "operators", "onnxruntime", "pictures", "cpu"]
+    passed = ["tests", "operators", "onnxruntime", "pictures", "webgpu", "webgpu_speed", "cpu"]
     skipped = ["pytorch", "memcheck", "racecheck", "benchmark"]
     results = {name: result for name, (result, _) in parts.items()}
     assert results == dict.fromkeys(passed, "passed") | dict.fromkeys(skipped, "skipped"), report
     assert status == 0
     assert "skipped" not in parts["tests"][1]
     assert all("needs a real GPU" in parts[name][1] for name in skipped)
-    assert all(re.match(r"[1-9]\d* passed", parts[name][1]) for name in passed[:-1])
+    assert all(re.match(r"[1-9]\d* passed", parts[name][1]) for name in passed[:-2])
     errors = re.findall(r"^\| tiny, batch 7, (\w+) \| [\d.]+ \|[ |]+(\S+e-\d+) ", report, re.M)
     (fp16, larger), (fp32, smaller) = errors
     assert (fp16, fp32) == ("fp16", "fp32")
     assert float(smaller) < 1e-5 < float(larger) < 1e-2
     assert re.search(r"^\| \w+ \| cuda \w+ \| .*\[7x16\]", report, re.M)
+    assert re.search(r"^\| \w+ \| webgpu \w+ \| .*\[7x16\]", report, re.M)
+    assert re.search(r"^\| tiny, batch 7, fp32( \| [\d.]+){4} \| \S+ \|  \|$", report, re.M)
     assert re.search(r"^\| tiny \| 1 \| [\d.]+ \| [\d.]+ \|", report, re.M)
 
 

@@ -11,6 +11,7 @@ from attention_cases import KINDS, POISONS, Draw, beyond, filled
 from onnx import helper
 from standin import GPU_PLUGIN, TOLERANCES
 from support import assert_close, instruction_sets, interpret, make_model, run_engine
+from webgpu import require_an_adapter
 
 import ferrule
 
@@ -21,12 +22,13 @@ PATHS = [
     ("reference", "fp32"),
     *((isa, precision) for isa in instruction_sets() for precision in CPU_PRECISIONS),
     *(("cuda", precision) for precision in TOLERANCES),
+    ("webgpu", "fp32"),
 ]
 TYPES = (np.float32, np.float32, np.float32, np.float16, ml_dtypes.bfloat16, np.float64)
 
 
 class Path(NamedTuple):
-    """`prepare` turns a model into a function. The GPU stand-in is slow, so it gets fewer cases."""
+    """`prepare` turns a model into a function. Emulated GPUs are slow, so they get fewer cases."""
 
     prepare: Callable
     tolerance: float
@@ -37,22 +39,25 @@ class Path(NamedTuple):
 @pytest.fixture(params=PATHS, ids="-".join)
 def path(request, monkeypatch):
     place, precision = request.param
+    is_gpu = place in ("cuda", "webgpu")
     if place == "cuda":
         if not GPU_PLUGIN.exists():
             pytest.skip("the build found no CUDA toolkit")
         monkeypatch.setenv("FERRULE_CUDA_LIBRARY", str(GPU_PLUGIN))
+    elif place == "webgpu":
+        require_an_adapter()
     elif place != "reference":
         monkeypatch.setenv("FERRULE_ISA", place)
 
     def prepare(model):
         if place == "reference":
             return functools.partial(interpret, model)
-        device = "cuda" if place == "cuda" else "cpu"
+        device = place if is_gpu else "cpu"
         engine = ferrule.build(model, device=device, precision=precision, threads=2)
         return functools.partial(run_engine, engine)
 
-    tolerance = TOLERANCES[precision] if place == "cuda" else 1e-4
-    return Path(prepare, tolerance, 100 * PATHS.index(request.param), place == "cuda")
+    tolerance = TOLERANCES[precision] if is_gpu else 1e-4
+    return Path(prepare, tolerance, 100 * PATHS.index(request.param), is_gpu)
 
 
 def assert_same(actual, expected, what):

@@ -1,26 +1,24 @@
 """The WebGPU back end through wgpu-native, on whichever adapter the machine has."""
 
-import json
-import os
-import subprocess
-import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
+import test_isolation
 import test_onnx_suite
 from differential import checker
 from differential.generator import generate
-from locations import BUILD
 from onnx_cases import run_case
 from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
-from small_networks import FAMILIES
+from small_networks import FAMILIES, Network
 from standin import TOLERANCES
 from support import assert_close, interpret, parse, reloaded, run_engine, run_ort
-from webgpu import _needs_an_adapter, steps_of  # noqa: F401
+from webgpu import _needs_an_adapter, assert_detects_as_the_cpu_does, steps_of  # noqa: F401
 
 import ferrule
+from ferrule.stream import Preprocessor
 
 # Long tests are cut into so many, for processes to share.
 SHARDS = 16
@@ -77,3 +75,72 @@ def test_random_graphs(shard, request):
             expected = interpret(case.model, feeds)
             actual = run_engine(engine, case.served(feeds))
             checker.compare_engine(case, feeds, actual, expected, who, Counter())
+
+
+@pytest.mark.parametrize("case", test_isolation.CASES)
+def test_a_planted_value_changes_only_what_reads_it(case):
+    shape, channels, _, _ = test_isolation.CASES[case]
+    numbers = np.random.default_rng(0)
+    x = numbers.uniform(-2, 2, shape).astype(np.float32)
+    model = test_isolation.model_of(case, x)
+    engine = ferrule.build(model, device="webgpu")
+    (clean,) = run_engine(engine, {"x": x})
+    for value in test_isolation.PLANTED:
+        place = [int(numbers.integers(size)) for size in shape]
+        place[channels] = slice(None)
+        planted = x.copy()
+        planted[tuple(place)] = np.nan
+        reads = np.isnan(interpret(model, {"x": planted})[0])
+        planted[tuple(place)] = value
+        (y,) = run_engine(engine, {"x": planted})
+        np.testing.assert_array_equal(y[~reads], clean[~reads], f"{value} at {place}")
+        assert not np.isnan(value) or np.isnan(y[reads]).all()
+
+
+def test_tuning_is_saved_and_changes_no_more_than_rounding(tmp_path):
+    n = Network(x=np.random.default_rng(0).uniform(-1, 1, (3, 40)).astype(np.float32))
+    model, feeds = n.finish(n.dense("x", 40, 24))
+    engine = ferrule.build(model, device="webgpu", tune=60)
+    assert b"tuned_tile" in engine.to_bytes()
+    assert b"tuned_tile" not in ferrule.build(model, device="webgpu").to_bytes()
+    assert_close(run_engine(engine, feeds), run_ort(model, feeds))
+    assert_close(run_engine(reloaded(engine, tmp_path), feeds), run_engine(engine, feeds), 0)
+
+
+def test_threads_share_an_engine():
+    model, feeds = FAMILIES["bert"]()
+    engine = ferrule.build(model, device="webgpu")
+    variants = [{**feeds, "tokens": feeds["tokens"] // (1 + i % 4)} for i in range(24)]
+    expected = [run_engine(engine, each) for each in variants[:4]]
+    with ThreadPoolExecutor(4) as pool:
+        for i, actual in enumerate(pool.map(lambda each: run_engine(engine, each), variants)):
+            assert_close(actual, expected[i % 4], 0)
+
+
+def test_frames_stay_on_the_gpu_and_each_keep_their_pixels():
+    model = parse("g (float[1, 3, 40, 56] x) => (y) { y = Neg(x) }")
+    gpu, cpu = ferrule.build(model, device="webgpu"), ferrule.build(model)
+    on_gpu, on_cpu = (Preprocessor(engine, preset="imagenet") for engine in (gpu, cpu))
+    frames = np.random.default_rng(0).integers(0, 256, (3, 540, 640), np.uint8)
+    inputs = [on_gpu(frame, "nv12") for frame in frames]
+    for frame, x in zip(frames, inputs, strict=True):
+        assert x.shape == (1, 3, 40, 56)
+        assert_close(gpu.run({"x": x})["y"], -on_cpu(frame, "nv12"), 1e-6)
+    with pytest.raises(ferrule.Error, match=r'"x".*the engine is for the CPU'):
+        cpu.run({"x": inputs[0]})
+
+
+def test_detect_gives_the_cpus_boxes(shared, cli):
+    assert assert_detects_as_the_cpu_does(cli, shared, "highway.jpg") > 0
+
+
+def test_inspect_and_profiles_show_where_each_step_runs(ferrule_command):
+    onnx.save(parse("g (float[2, 4] x) => (y) { t = Tanh(x) y = Atan(t) }"), "model.onnx")
+    steps = ferrule_command.text("inspect model.onnx --device webgpu")
+    assert "webgpu elementwise" in steps
+    assert "on the GPU (webgpu): 1; on the CPU: 1" in steps
+    profile = ferrule_command.json("bench model.onnx --device webgpu:0 --iterations 3 --profile")
+    assert [(step["device"], step["ms"] > 0) for step in profile["steps"]] == [
+        ("webgpu", True),
+        ("cpu", True),
+    ]

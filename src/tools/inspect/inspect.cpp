@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/registry.h"
 #include "engine/access.h"
 #include "engine/build/compile.h"
 #include "ferrule/inspect.h"
@@ -108,7 +109,14 @@ Inspection inspect(const std::string& model, const ToolOptions& options) {
   if (source.engine_file() != nullptr)
     return inspect_engine(tools::open_engine(std::move(source), options), options.shapes);
   ThreadPool alone(1);
-  return inspect_model(source.model(alone), options.shapes);
+  Inspection found = inspect_model(source.model(alone), options.shapes);
+  // Whoever names a GPU wants to know which steps run on it.
+  if (!options.device.empty() && backends::find_device(options.device).backend.is_gpu &&
+      found.unsupported_operators.empty()) {
+    found.steps =
+        inspect_engine(tools::open_engine(std::move(source), options), options.shapes).steps;
+  }
+  return found;
 }
 
 }  // namespace ferrule

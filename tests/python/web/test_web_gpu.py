@@ -33,7 +33,7 @@ HELPERS = """() => {
     engine.gpuDevice.queue.writeBuffer(buffer, 0, new Float32Array(numbers));
     return { shape: [numbers.length / 4, 4], buffer };
   };
-  window.failure = (promise) => promise.then(() => "", (error) => `${error.kind}: ${error.message}`);
+  window.failure = (promise) => promise.then(() => "", (e) => `${e.kind}: ${e.message}`);
 }"""
 
 
@@ -253,7 +253,8 @@ def test_a_tensor_beyond_the_default_binding_size_is_split(tab):
           const engine = await ferrule.load(new Uint8Array(bytes), { device, onNotice() {} });
           const { y } = await engine.run({ x: [1, 2, 3, 4], at: [0, 8388608, -1] });
           device.destroy();
-          return [engine.gpuDevice === device, device.limits.maxStorageBufferBindingSize, ...y.data];
+          const limit = device.limits.maxStorageBufferBindingSize;
+          return [engine.gpuDevice === device, limit, ...y.data];
         }""",
         list(model.SerializeToString()),
     )

@@ -1,5 +1,6 @@
 // The driver on wgpu-native, which reaches a GPU through Vulkan, Metal or Direct3D 12.
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include "backends/webgpu/driver.h"
 #include "backends/webgpu/native/wgpu_api.h"
 #include "base/check.h"
+#include "base/os/abort.h"
 #include "base/shapes.h"
 
 namespace ferrule::webgpu {
@@ -82,6 +84,13 @@ class WgpuDriver final : public Driver {
     queue_ = Object(api_.DeviceGetQueue(device_.get()), api_.QueueRelease);
   }
 
+  WgpuDriver(const WgpuDriver&) = delete;
+  WgpuDriver& operator=(const WgpuDriver&) = delete;
+  ~WgpuDriver() override {
+    // Releasing a device waits for it, which could hang or abort if it is lost.
+    if (is_lost_) static_cast<void>(new std::array<Object, 3>{instance_, device_, queue_});
+  }
+
   const Adapter& adapter() const override { return adapter_; }
   bool is_lost() const override { return is_lost_; }
 
@@ -151,7 +160,7 @@ class WgpuDriver final : public Driver {
     }
     do {
       check();
-      api_.DevicePoll(device_.get(), /*wait=*/1, nullptr);
+      on_queue([&] { api_.DevicePoll(device_.get(), /*wait=*/1, nullptr); });
     } while (std::ranges::any_of(statuses, [](const Status& status) { return *status == 0; }));
     for (size_t i = 0; i < readbacks.size(); ++i) {
       const Readback& each = readbacks[i];
@@ -303,13 +312,18 @@ class WgpuDriver final : public Driver {
     return encoder;
   }
 
-  void submit_encoded(const Object& encoder) const {
-    // The library ends the process if a submission is invalid, so none is made after an error.
+  /// The library has no way to return an error from a submission or a wait, and aborts instead.
+  /// That is where a driver reports that it has reset the GPU.
+  void on_queue(FunctionRef<void()> call) {
+    if (!os::survives_abort(call)) lose("its driver failed in a submission or a wait");
+    check();
+  }
+
+  void submit_encoded(const Object& encoder) {
     const Object commands =
         checked(api_.CommandEncoderFinish(encoder.get(), nullptr), api_.CommandBufferRelease);
     Handle handle = commands.get();
-    api_.QueueSubmit(queue_.get(), 1, &handle);
-    check();
+    on_queue([&] { api_.QueueSubmit(queue_.get(), 1, &handle); });
   }
 
   wgpu::Api api_;
