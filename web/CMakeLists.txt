@@ -30,12 +30,13 @@ configure_file(package.json package.json @ONLY)
 get_property(layers GLOBAL PROPERTY FERRULE_LAYERS)
 list(REMOVE_ITEM layers ferrule_gpu ferrule_webgpu)
 set(imports ${CMAKE_CURRENT_SOURCE_DIR}/core/imports.js)
+# The functions keep their names until scripts/build-web has sorted them.
 foreach(target glue glue-threads glue-webgpu)
   add_executable(${target})
   target_link_libraries(${target} PRIVATE ferrule_web ${layers})
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${imports})
   target_link_options(
-    ${target} PRIVATE -fwasm-exceptions --no-entry --js-library=${imports} -sEXPORT_ES6 -sMODULARIZE
+    ${target} PRIVATE -fwasm-exceptions --no-entry --profiling-funcs --js-library=${imports} -sEXPORT_ES6 -sMODULARIZE
     -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sWASM_BIGINT -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB
     -sINITIAL_MEMORY=16MB -sSTACK_SIZE=4MB -Wl,--stack-first
     -sEXPORTED_FUNCTIONS=_malloc,_free,_ferrule_call -sINCOMING_MODULE_JS_API=instantiateWasm,wasmMemory,print,printErr)
