@@ -11,7 +11,7 @@ def pytest_addoption(parser):
     parser.addoption("--graphs", type=int, default=1000, help="how many random graphs to check")
     parser.addoption("--seed", type=int, default=0, help="the seed of the first random graph")
     parser.addoption(
-        "--all-models", action="store_true", help="run the slow models on WebGPU in Chromium too"
+        "--all-models", action="store_true", help="run the slow cases on WebGPU in Chromium too"
     )
 
 

@@ -82,6 +82,27 @@ TEST(WebGpuTiles, AllExpandPackedWeights) {
   EXPECT_EQ(expect_right_with_each_tile(g), 8);
 }
 
+TEST(WebGpuGemm, RoundsOnlyLargeWeights) {
+  for (const int64_t depth : {255, 257}) {
+    TestGraph g;
+    // Each weight is midway between two float16 numbers, and the input takes their differences.
+    Tensor weights(DataType::Float32, {depth, 255});
+    std::fill_n(weights.data<float>(), weights.size(), 1.0F);
+    std::fill_n(weights.data<float>(), 255, 1 + 0x1p-11F);
+    g.outputs({g("MatMul", {g.input({1, depth}), g.constant(weights)})});
+    Tensor x(DataType::Float32, {1, depth});
+    x.data<float>()[0] = 1;
+    x.data<float>()[1] = -1;
+    const Tensor y = GraphOnGpu(g, "fp16").run(std::vector<Value>{x})[0].tensor();
+    EXPECT_EQ(y.data<float>()[254], depth == 255 ? 0x1p-11F : 0);
+  }
+  for (const int64_t columns : {255, 256}) {
+    TestGraph g;
+    g.outputs({g("Gemm", {g.input({5, 300}), g.weights({columns, 300})}, {{"transB", 1}})});
+    for (int variant = 0; variant < 4; ++variant) expect_on_gpu("gem", g);
+  }
+}
+
 TEST(WebGpuNBits, HasEachWidthAndKindOfZeroPoint) {
   int64_t turn = 0;
   for (const int64_t bits : {2, 4, 8}) {
@@ -94,6 +115,45 @@ TEST(WebGpuNBits, HasEachWidthAndKindOfZeroPoint) {
       }
     }
   }
+}
+
+TEST(WebGpuConv, FusesAResidualThatFollowsTheActivation) {
+  for (const int64_t groups : {1, 8}) {
+    TestGraph g;
+    const auto layer = [&](Variable* x) {
+      return g("Swish", {g("Conv", {x, g.weights({8, 8 / groups, 1, 1}), g.weights({8})},
+                           {{"group", groups}})});
+    };
+    Variable* x = layer(g.input({1, 8, 1, 1}));
+    for (int i = 0; i < 2; ++i) x = g("Add", {x, layer(x)});
+    g.outputs({x});
+    expect_on_gpu(groups == 1 ? "gem" : "depthwise", g);
+    for (const char* precision : {"fp32", "fp16"}) {
+      EXPECT_EQ(GraphOnGpu(g, precision).steps(g.random_inputs()).size(), 3);
+    }
+  }
+}
+
+TEST(WebGpuConv, LeavesOtherSumsAfterAnActivationApart) {
+  const auto steps = [](const char* precision, const auto& sum_of) {
+    TestGraph g;
+    g.outputs(sum_of(g, g("Relu", {g("MatMul", {g.input({5, 8}), g.weights({8, 8})})})));
+    expect_on_gpu("gem", g);
+    return GraphOnGpu(g, precision).steps(g.random_inputs()).size();
+  };
+  using Outputs = std::vector<Variable*>;
+  const auto offset = [](TestGraph& g, Variable* y) {
+    return Outputs{g("Add", {y, g.input({5, 8})})};
+  };
+  EXPECT_EQ(steps("fp32", offset), 1);
+  EXPECT_EQ(steps("fp16", offset), 2);
+  EXPECT_EQ(steps("fp32", [](TestGraph& g, Variable* y) { return Outputs{g("Add", {y, y})}; }), 2);
+  EXPECT_EQ(
+      steps("fp32", [](TestGraph& g, Variable* y) { return Outputs{g("Add", {y, g.input({8})})}; }),
+      2);
+  EXPECT_EQ(steps("fp32", [](TestGraph& g,
+                             Variable* y) { return Outputs{y, g("Add", {y, g.input({5, 8})})}; }),
+            2);
 }
 
 TEST(WebGpuConv, TransposesWithDilationsGroupsAndAutomaticPads) {

@@ -12,7 +12,7 @@ function lacking(cause: string): FerruleError {
 
 async function requestAdapter(): Promise<any> {
   const gpu = (globalThis.navigator as any)?.gpu;
-  if (!gpu) throw lacking("there is no WebGPU here. It needs a browser that has it, and HTTPS or localhost");
+  if (!gpu) throw lacking("there is no WebGPU here: it needs a recent browser, and HTTPS");
   const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) throw lacking("WebGPU finds no adapter. The browser may have turned this GPU off");
   return adapter;
@@ -20,10 +20,15 @@ async function requestAdapter(): Promise<any> {
 
 async function requestDevice(adapter: any): Promise<GpuDevice> {
   // The kernels need only the default limits, but larger ones let larger tensors stay whole.
-  const limits = ["maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage"];
+  const limits = [
+    "maxBufferSize",
+    "maxStorageBufferBindingSize",
+    "maxStorageBuffersPerShaderStage",
+  ];
+  const features = ["shader-f16", "timestamp-query"];
   try {
     return await adapter.requestDevice({
-      requiredFeatures: ["shader-f16", "timestamp-query"].filter((each) => adapter.features.has(each)),
+      requiredFeatures: features.filter((each) => adapter.features.has(each)),
       requiredLimits: Object.fromEntries(limits.map((name) => [name, adapter.limits[name]])),
     });
   } catch (error) {

@@ -1,6 +1,7 @@
 // The browser's side of src/backends/webgpu/driver.h, for one instance of the module.
-import { demand, FerruleError, reasonOf } from "./errors.js";
+import { demand, type FerruleError } from "./errors.js";
 import type { default as startGlue } from "./glue.js";
+import { Failures } from "./gpu-failures.js";
 import type { GpuBuffer, GpuDevice, GpuTensor } from "./gpu-types.js";
 import type { Instance } from "./instance.js";
 import type { Declared } from "./tensors.js";
@@ -19,22 +20,10 @@ export function isSoftware(info: any): boolean {
   return Boolean(info?.isFallbackAdapter) || /swiftshader|llvmpipe|warp/i.test(info?.architecture);
 }
 
-const losses = new WeakMap<GpuDevice, { cause?: string }>();
-
-/** One listener serves every engine, since a promise would keep each of them alive. */
-function lossOf(device: GpuDevice): { cause?: string } {
-  if (!losses.has(device)) {
-    const loss: { cause?: string } = {};
-    device.lost.then(({ message, reason }) => (loss.cause = message || reason || "unknown"));
-    losses.set(device, loss);
-  }
-  return losses.get(device)!;
-}
-
 /** @internal */
 export class GpuDriver {
   readonly device: any;
-  readonly #loss: { cause?: string };
+  readonly #failures: Failures;
   #instance!: Instance;
   #enter!: (address: number, size: number) => Promise<void>;
   /** What the module knows by number. */
@@ -44,18 +33,12 @@ export class GpuDriver {
   /** Buffers that were ours, and have been handed to the caller. */
   readonly #taken = new WeakSet<GpuBuffer>();
   #lastNumber = 0;
-  /** WebGPU reports errors late, and the objects that they spoil stay in use, so one is final. */
-  #failure: FerruleError | null = null;
-  /** Set instead if only a submission with the caller's buffers was refused. */
-  #refusal: FerruleError | null = null;
-  #submissions = 0;
-  #scopes: Promise<void>[] = [];
   /** Settles when the latest request has been answered. */
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(device: GpuDevice) {
     this.device = device;
-    this.#loss = lossOf(device);
+    this.#failures = new Failures(device);
   }
 
   /** The URL is a literal, so that bundlers find the file. */
@@ -75,7 +58,7 @@ export class GpuDriver {
       (...numbers: number[]) =>
         action.apply(this, numbers.map((each) => each >>> 0));
     const guarded = (action: (...numbers: number[]) => unknown) =>
-      unsigned((...numbers) => this.#guard(() => action.apply(this, numbers)));
+      unsigned((...numbers) => this.#failures.guard(() => action.apply(this, numbers)));
     const { Suspending } = WebAssembly as any;
     return {
       describe: unsigned(this.#describe),
@@ -87,8 +70,7 @@ export class GpuDriver {
       write: guarded(this.#write),
       submit: unsigned((commands, count) => {
         const submit = () => this.device.queue.submit([this.#encode(commands, count).finish()]);
-        ++this.#submissions;
-        this.#guard(submit, this.#lent.size > 0);
+        this.#failures.guardSubmission(submit, this.#lent.size > 0);
       }),
       finish: new Suspending(unsigned(this.#finish)),
       time: new Suspending(unsigned(this.#time)),
@@ -108,14 +90,8 @@ export class GpuDriver {
 
   /** Calls the module, and returns once WebGPU has accepted all that it did. */
   async call(address: number, size: number): Promise<FerruleError | null> {
-    this.#submissions = 0;
     await this.#enter(address, size);
-    await this.#settle();
-    // Among several submissions, the refused one may have been converting weights for later runs.
-    if (this.#refusal && this.#submissions > 1) this.#fail("device", this.#refusal.message);
-    const failure = this.#currentFailure();
-    this.#refusal = null;
-    return failure;
+    return this.#failures.endRequest();
   }
 
   /** Describes a caller's buffer to the module, for the request that is being prepared. */
@@ -163,7 +139,7 @@ export class GpuDriver {
 
   end(): void {
     for (const number of [...this.#objects.keys()]) this.#release(number);
-    this.#fail("device", "the engine has ended");
+    this.#failures.fail("device", "the engine has ended");
   }
 
   #keep(object: unknown): number {
@@ -175,47 +151,6 @@ export class GpuDriver {
     const object = this.#objects.get(number);
     this.#objects.delete(number);
     if (!this.#lent.delete(number) && !this.#taken.has(object)) object?.destroy?.();
-  }
-
-  #fail(kind: "device" | "limit", cause: string): void {
-    this.#failure ??= new FerruleError(kind, `${cause}. Load the model again`);
-  }
-
-  #currentFailure(): FerruleError | null {
-    const { cause } = this.#loss;
-    if (cause === undefined) return this.#failure ?? this.#refusal;
-    return new FerruleError("device", `the WebGPU device has been lost (${cause}). Load the model again`);
-  }
-
-  /** Catches what `action` throws and what WebGPU reports of it. The device may be the page's too. */
-  #guard<Result>(action: () => Result, usesCallersBuffers = false): Result | 0 {
-    if (this.#failure) return 0;
-    const failed = (cause: string) => {
-      if (!usesCallersBuffers) return this.#fail("device", `WebGPU failed: ${cause}`);
-      const rule = "A GPUBuffer must be of the engine's gpuDevice, and neither mapped nor destroyed";
-      this.#refusal ??= new FerruleError("device", `WebGPU refused the run: ${cause}. ${rule}`);
-    };
-    const filters = ["validation", "internal", "out-of-memory"];
-    for (const filter of filters) this.device.pushErrorScope(filter);
-    try {
-      return action();
-    } catch (error) {
-      failed(reasonOf(error));
-      return 0;
-    } finally {
-      for (const filter of filters.reverse()) {
-        const report = (error: { message: string } | null) => {
-          if (!error) return;
-          if (filter !== "out-of-memory") return failed(error.message.trim());
-          this.#fail("limit", "the WebGPU adapter is out of memory, so use smaller inputs or fp16");
-        };
-        this.#scopes.push(this.device.popErrorScope().then(report, () => {}));
-      }
-    }
-  }
-
-  async #settle(): Promise<void> {
-    await Promise.all(this.#scopes.splice(0));
   }
 
   #words(address: number, count: number): Uint32Array {
@@ -244,7 +179,7 @@ export class GpuDriver {
   }
 
   #tellFailure(text: number, room: number): number {
-    const failure = this.#currentFailure();
+    const failure = this.#failures.current;
     if (!failure) return 0;
     this.#putText(failure.message, text, room);
     return failure.kind === "limit" ? 1 : 2;
@@ -260,7 +195,8 @@ export class GpuDriver {
     const bindGroupLayouts = [device.createBindGroupLayout({ entries })];
     const module = device.createShaderModule({ code: this.#text(wgsl, size) });
     const layout = device.createPipelineLayout({ bindGroupLayouts });
-    return this.#keep(device.createComputePipeline({ layout, compute: { module, entryPoint: "main" } }));
+    const compute = { module, entryPoint: "main" };
+    return this.#keep(device.createComputePipeline({ layout, compute }));
   }
 
   #makeBindGroup(pipeline: number, ranges: number, count: number): number {
@@ -275,7 +211,8 @@ export class GpuDriver {
 
   #write(range: number, from: number): void {
     const [buffer, offset, size] = this.#words(range, RANGE);
-    this.device.queue.writeBuffer(this.#objects.get(buffer), offset, this.#instance.bytes(from, size));
+    const bytes = this.#instance.bytes(from, size);
+    this.device.queue.writeBuffer(this.#objects.get(buffer), offset, bytes);
   }
 
   /** Neighbouring dispatches share a pass. */
@@ -288,7 +225,8 @@ export class GpuDriver {
       if (words[at] === 0) {
         pass = pass?.end();
         const [from, to] = [at + 4, at + 4 + RANGE];
-        encoder.copyBufferToBuffer(object(from), words[from + 1], object(to), words[to + 1], words[to + 2]);
+        const bytes = words[to + 2];
+        encoder.copyBufferToBuffer(object(from), words[from + 1], object(to), words[to + 1], bytes);
       } else {
         pass ??= encoder.beginComputePass({ timestampWrites });
         pass.setPipeline(object(at));
@@ -298,19 +236,6 @@ export class GpuDriver {
     }
     pass?.end();
     return encoder;
-  }
-
-  /** Waits for work on the GPU. If that fails, the cause is recorded and nothing is thrown. */
-  async #await(work: () => Promise<unknown>): Promise<void> {
-    try {
-      await work();
-      await this.#settle();
-    } catch (error) {
-      // A loss or an earlier error explains more, and may be reported a little later.
-      await this.#settle();
-      await new Promise((resolve) => setTimeout(resolve));
-      this.#fail("device", `a result could not be read from WebGPU (${reasonOf(error)})`);
-    }
   }
 
   #finish(readbacks: number, count: number): Promise<void> {
@@ -323,7 +248,7 @@ export class GpuDriver {
       this.#instance.bytes(to, size).set(new Uint8Array(buffer.getMappedRange(0, whole), 0, size));
       buffer.unmap();
     };
-    return this.#await(async () => {
+    return this.#failures.waitFor(async () => {
       if (count === 0) return this.device.queue.onSubmittedWorkDone();
       // No read may still be writing into the module's memory when that resumes.
       const reads = await Promise.allSettled(Array.from({ length: count }, read));
@@ -334,19 +259,21 @@ export class GpuDriver {
   async #time(commands: number, count: number): Promise<number> {
     const { device } = this;
     let seconds = 0;
-    await this.#await(async () => {
+    await this.#failures.waitFor(async () => {
       if (!device.features.has("timestamp-query")) {
         await device.queue.onSubmittedWorkDone();
         const start = performance.now();
-        this.#guard(() => device.queue.submit([this.#encode(commands, count).finish()]));
+        this.#failures.guard(() => device.queue.submit([this.#encode(commands, count).finish()]));
         await device.queue.onSubmittedWorkDone();
         seconds = (performance.now() - start) / 1e3;
         return;
       }
       const querySet = device.createQuerySet({ type: "timestamp", count: 2 });
-      const resolved = device.createBuffer({ size: 16, usage: USAGES.QUERY_RESOLVE | USAGES.COPY_SRC });
-      const staging = device.createBuffer({ size: 16, usage: USAGES.MAP_READ | USAGES.COPY_DST });
-      this.#guard(() => {
+      const [resolved, staging] = [
+        USAGES.QUERY_RESOLVE | USAGES.COPY_SRC,
+        USAGES.MAP_READ | USAGES.COPY_DST,
+      ].map((usage) => device.createBuffer({ size: 16, usage }));
+      this.#failures.guard(() => {
         const writes = { querySet, beginningOfPassWriteIndex: 0, endOfPassWriteIndex: 1 };
         const encoder = this.#encode(commands, count, writes);
         encoder.resolveQuerySet(querySet, 0, 2, resolved, 0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "base/convert.h"
 #include "base/data_type.h"
@@ -32,9 +33,16 @@ std::vector<Value> results_on_cpu(const ir::Node& node, std::span<const Value> o
   }
   std::vector<bool> wanted;
   for (const ir::Variable* output : node.outputs()) wanted.push_back(output != nullptr);
-  const auto made = ops::Builder(*graph).add(ir::NodeInfo(node), inputs, wanted)->outputs();
+  ops::Builder add(*graph);
+  // The CPU's kernels add a residual only before the activation.
+  ir::Variable* last_addend =
+      node.domain == ops::kFusedDomain && node.attributes.flag(ops::kAddsLastMark)
+          ? std::exchange(inputs.at(ops::kResidualInput), nullptr)
+          : nullptr;
+  const auto made = add.add(ir::NodeInfo(node), inputs, wanted)->outputs();
   std::vector<ir::Variable*> outputs(made.begin(), made.end());
   std::erase(outputs, nullptr);
+  if (last_addend != nullptr) outputs[0] = add("Add", {outputs[0], last_addend});
   graph->set_outputs(outputs);
   {
     Team team(pool);

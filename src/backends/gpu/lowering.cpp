@@ -48,27 +48,51 @@ Variables pool_with_channels_last(Node& node, Builder& add) {
                                      {to_channels_last(add, node.input(0))}, node.attributes))};
 }
 
-/// Takes the addend out of a fused GEMM where it must stay in float32. A GEMM in 16 bits rounds its
-/// addend. That is fine for a residual, which comes from a GEMM or feeds a GEMM or a norm, but not
-/// for a mask or a box's offset.
-Variables addend_in_float32(Node& node, Builder& add) {
-  Variable* addend = node.input(ops::kResidualInput);
+/// Whether a GEMM in 16 bits may round the sum of its result and `addend`. That is fine for a
+/// residual, which comes from a GEMM or feeds a GEMM or a norm, but not for a mask or a box's
+/// offset.
+bool may_round_sum(const Node& gemm, const Variable& addend, const Variable& sum) {
   const auto takes_residual = [](const ir::Use& use) {
     return is_gemm(*use.node) || use.node->op_type.ends_with("Normalization");
   };
-  if (node.domain != ops::kFusedDomain || addend == nullptr || passes::is_marked_fp32(node))
-    return {};
-  const Node* maker = addend->producer();
-  const bool is_from_gemm = maker != nullptr && is_gemm(*maker);
+  if (passes::is_marked_fp32(gemm)) return true;
+  const Node* maker = addend.producer();
   // The result of an fp32 layer may not fit in 16 bits.
-  if (is_from_gemm ? !passes::is_marked_fp32(*maker)
-                   : std::ranges::any_of(node.output()->uses(), takes_residual)) {
+  if (maker != nullptr && is_gemm(*maker)) return !passes::is_marked_fp32(*maker);
+  return std::ranges::any_of(sum.uses(), takes_residual);
+}
+
+/// Takes the addend out of a fused GEMM where it must stay in float32.
+Variables addend_in_float32(Node& node, Builder& add) {
+  Variable* addend = node.input(ops::kResidualInput);
+  if (node.domain != ops::kFusedDomain || addend == nullptr ||
+      may_round_sum(node, *addend, *node.output())) {
     return {};
   }
   const Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput)};
   Variable* gemm = passes::copy_with(add, node, inputs, ops::activation_attributes({}))[0];
   return {ops::apply_activation(add, ops::read_activation(node.attributes),
                                 add("Add", {gemm, addend}))};
+}
+
+/// Fuses a residual that follows a layer's activation, as in the bottlenecks of YOLO's networks.
+void add_last_residuals(Rewriter& rewriter, bool is_16_bit) {
+  using passes::Pattern;
+  const Pattern layer =
+      (Pattern::op_starting("ferrule::Conv", {}) | Pattern::op_starting("ferrule::Linear", {}))
+          .where([](const Variable& v) {
+            return v.producer()->input(ops::kResidualInput) == nullptr;
+          });
+  const Pattern addend;
+  rewriter.add(layer + addend, [=](const passes::Match& m, Builder& add) -> Variable* {
+    const Node& node = m.node(layer);
+    if (m[addend] == m[layer] || !passes::same_shape(m[addend], m[layer]) ||
+        (is_16_bit && !may_round_sum(node, *m[addend], *m.root()))) {
+      return nullptr;
+    }
+    const Variables inputs{node.input(0), node.input(1), node.input(ops::kBiasInput), m[addend]};
+    return passes::copy_with(add, node, inputs, {{ops::kAddsLastMark, 1}})[0];
+  });
 }
 
 /// Splits NonMaxSuppression or NonZero into two nodes. The size of the first one's result is known
@@ -88,7 +112,7 @@ Variables as_positions(Node& node, Builder& add) {
 }
 
 struct DevicePasses {
-  explicit DevicePasses(const Abilities& abilities) {
+  DevicePasses(const Abilities& abilities, bool is_16_bit) {
     for (Rewriter* pass : {&decompose, &layout}) passes::add_folding(*pass);
     for (Rewriter* pass : {&decompose, &layout, &epilogues, &views}) passes::add_cleanups(*pass);
     passes::add_transposed_convolutions(decompose);
@@ -101,6 +125,7 @@ struct DevicePasses {
     passes::add_epilogues(epilogues);
     passes::add_attention_operands(epilogues);
     addends.add_for({"Conv", "Linear"}, addend_in_float32);
+    if (abilities.adds_after_activation) add_last_residuals(residuals, is_16_bit);
     passes::add_transposes_as_views(views);
     passes::add_elementwise_fusion(elementwise, abilities.most_elementwise_inputs);
   }
@@ -109,6 +134,7 @@ struct DevicePasses {
   Rewriter layout;
   Rewriter epilogues;
   Rewriter addends;
+  Rewriter residuals;
   Rewriter views;
   Rewriter elementwise;
 };
@@ -146,8 +172,8 @@ void mark_half_storage(ir::Graph& graph) {
 }  // namespace
 
 void lower_graph(ir::Graph& graph, Precision precision, const Abilities& abilities) {
-  const DevicePasses rewriters(abilities);
   const bool is_16_bit = float_type(precision) != DataType::Float32;
+  const DevicePasses rewriters(abilities, is_16_bit);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     if (abilities.reads_blocked_weights) passes::keep_blocked_weights(each);
     passes::upcast_halves(each);
@@ -155,7 +181,8 @@ void lower_graph(ir::Graph& graph, Precision precision, const Abilities& abiliti
     passes::fuse(each);
     for (const Rewriter* pass : {&rewriters.layout, &rewriters.epilogues}) pass->sweep(each);
     if (is_16_bit) rewriters.addends.sweep(each);
-    for (const Rewriter* pass : {&rewriters.views, &rewriters.elementwise}) pass->sweep(each);
+    for (const Rewriter* pass : {&rewriters.residuals, &rewriters.views, &rewriters.elementwise})
+      pass->sweep(each);
     passes::merge_duplicates(each);
     if (is_16_bit) mark_half_storage(each);
   });

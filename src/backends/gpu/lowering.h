@@ -11,6 +11,8 @@ struct Abilities {
   bool finds_positions = false;
   /// Family::MatMulNBits.
   bool reads_blocked_weights = false;
+  /// ops::kAddsLastMark.
+  bool adds_after_activation = false;
   /// The most inputs of a fused elementwise operator, besides constant scalars.
   size_t most_elementwise_inputs = SIZE_MAX;
 };

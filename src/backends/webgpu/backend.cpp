@@ -60,7 +60,9 @@ StepPtr Backend::bind_step(gpu::Family family, const Binding& binding) const {
 
 gpu::Abilities Backend::abilities() const {
   // The limit is the default one, so that a lowered graph suits every adapter.
-  return {.reads_blocked_weights = true, .most_elementwise_inputs = Limits().bindings - 1};
+  return {.reads_blocked_weights = true,
+          .adds_after_activation = true,
+          .most_elementwise_inputs = Limits().bindings - 1};
 }
 
 void Backend::lower(ir::Graph& graph, Team& team, const runtime::LowerOptions& options) const {

@@ -97,14 +97,16 @@ constexpr std::string_view kFunctions[] = {
   return keep_nan(x, select(select(exp(x), 0.0, x < -104.0), infinity(), x > 88.72284));
 })",
     R"(fn exp_minus_one(x: f32) -> f32 {
-  let series = 1.0 + x * (0.5 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040)))));
+  let tail = 1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040));
+  let series = 1.0 + x * (0.5 + x * (1.0 / 6 + x * tail));
   return keep_nan(x, select(exponential(x) - 1.0, x * series, abs(x) < 0.4));
 })",
     // log(1 + x) = 2 atanh(x / (2 + x)), for x from -0.3 to 1.
     R"(fn log_one_plus(x: f32) -> f32 {
   let s = x / (2.0 + x);
   let t = s * s;
-  return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (0.2 + t * (1.0 / 7 + t * (1.0 / 9 + t * (1.0 / 11 + t / 13))))));
+  let tail = 1.0 / 7 + t * (1.0 / 9 + t * (1.0 / 11 + t / 13));
+  return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (0.2 + t * tail)));
 })",
     R"(fn logarithm(x: f32) -> f32 {
   if (magnitude(x) == 0u) { return -infinity(); }
@@ -153,8 +155,9 @@ constexpr std::string_view kFunctions[] = {
 })",
     R"(fn error_function(x: f32) -> f32 {
   let t = x * x;
-  let series = 1.0 - t * (1.0 / 3 - t * (0.1 - t * (1.0 / 42 - t * (1.0 / 216 - t * (1.0 / 1320 - t / 9360)))));
-  return keep_nan(x, select(with_sign(1.0 - erfc(abs(x)), sign_bit(x)), 1.12837917 * x * series, t < 0.36));
+  let tail = 1.0 / 42 - t * (1.0 / 216 - t * (1.0 / 1320 - t / 9360));
+  let series = 1.12837917 * x * (1.0 - t * (1.0 / 3 - t * (0.1 - t * tail)));
+  return keep_nan(x, select(with_sign(1.0 - erfc(abs(x)), sign_bit(x)), series, t < 0.36));
 })",
     // The bound keeps minus infinity from being multiplied by 0.
     R"(fn gelu(x: f32) -> f32 {
@@ -168,12 +171,14 @@ constexpr std::string_view kFunctions[] = {
   var quadrant = quarters;
   var r = x;
   if (x > 0.785) {
-    var inverse_of_two_pi = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    var inverse_of_two_pi = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u,
+                                  0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
     let first = (magnitude(x) >> 23u) - 118u;
     let at = first >> 5u;
     let upper = vec2u(inverse_of_two_pi[at + 1u], inverse_of_two_pi[at]);
     let lower = vec2u(inverse_of_two_pi[at + 2u], upper.x);
-    let window = (upper << vec2u(first & 31u)) | ((lower >> vec2u(1u)) >> vec2u(31u - (first & 31u)));
+    let shift = vec2u(first & 31u);
+    let window = (upper << shift) | ((lower >> vec2u(1u)) >> (31u - shift));
     var turns = multiply_64(window, vec2u((magnitude(x) & 0x7fffffu) | 0x800000u, 0u));
     let nearest = (turns.y + 0x20000000u) >> 30u;
     turns.y -= nearest << 30u;

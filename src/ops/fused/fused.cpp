@@ -36,6 +36,9 @@ class FusedLayer final : public Composite {
                                                                      : inputs[1]});
       if (bias != nullptr) y = add("Add", {y, bias});
     }
+    if (inputs[kResidualInput] != nullptr && attributes_.flag(kAddsLastMark)) {
+      return {add("Add", {apply_activation(add, activation_, y), inputs[kResidualInput]})};
+    }
     if (inputs[kResidualInput] != nullptr) y = add("Add", {y, inputs[kResidualInput]});
     return {apply_activation(add, activation_, y)};
   }

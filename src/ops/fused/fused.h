@@ -3,7 +3,9 @@
 // Conv(x, weights, bias?, residual?) and Linear(x, weights, bias?, residual?) are
 // activation(convolution or MatMul + bias + residual), where the residual has the result's shape.
 // Conv has the attributes of ONNX's; Linear's weights are a matrix, transposed if "transB" is set.
-// With "channels_last", Conv's x, residual and result are NHWC.
+// With "channels_last", Conv's x, residual and result are NHWC. With kAddsLastMark, the residual is
+// added after the activation; only the last passes for a GPU set that, and other passes and the
+// CPU's kernels do not look for it.
 //
 // Attention(q, k, v, mask?, fill?) is Softmax(q * k * scale + mask) * v over the last two axes.
 // Before the mask is added, `fill` replaces each score, but where it is plus infinity. Each of q,
@@ -25,6 +27,7 @@ namespace ferrule::ops {
 
 constexpr size_t kBiasInput = 2;
 constexpr size_t kResidualInput = 3;
+constexpr const char* kAddsLastMark = "adds_last";
 constexpr size_t kMaskInput = 3;
 constexpr size_t kFillInput = 4;
 

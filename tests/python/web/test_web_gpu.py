@@ -4,17 +4,37 @@ import gzip
 
 import numpy as np
 import pytest
+import test_isolation
+from onnx_cases import _plain, assert_as_the_suite_does
 from playwright.sync_api import Error as PageError
 from remote import RemoteEngine, open_page
 from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
 from small_networks import FAMILIES
 from standin import TOLERANCES
-from support import assert_close, parse, run_engine, run_ort
+from support import assert_close, interpret, parse, run_engine, run_ort
+from test_onnx_suite import CASES, FAILING
+from test_web_models import LEFT_OUT
 
 import ferrule
 
 # SwiftShader takes a while over each of the others, which --all-models includes.
 QUICK_MODELS = ["mnist_cntk", "silero_vad", "iris_mlp_pytorch", "xgboost_classifier"]
+QUICK_NODE_TESTS = [
+    "test_argmin_keepdims_random_select_last_index",
+    "test_averagepool_2d_pads_count_include_pad",
+    "test_cast_FLOAT_to_BFLOAT16",
+    "test_constant_pad",
+    "test_convtranspose_dilations",
+    "test_cos",
+    "test_erf",
+    "test_gather_elements_1",
+    "test_less_equal_bcast",
+    "test_logsoftmax_axis_1",
+    "test_mish",
+    "test_pow_types_float32_int64",
+    "test_resize_upsample_sizes_cubic",
+    "test_split_variable_parts_2d_opset18",
+]
 TWO_OUTPUTS = parse(
     "g (float[N, 4] x) => (y, z) { y = Add(x, x) k = Greater(x, y) z = NonZero(k) }"
 )
@@ -91,6 +111,27 @@ def test_a_small_network_runs_wholly_on_the_gpu(family, precision, tab):
     engine = on_webgpu(tab, model, precision=precision)
     for _ in range(3):
         assert_close(run_engine(engine, feeds), run_ort(model, feeds), TOLERANCES[precision])
+
+
+def test_onnx_suite(tab, request):
+    """Chromium's compiler is stricter than wgpu's, so each kernel must pass both."""
+    is_all = request.config.getoption("all_models")
+    for name in sorted(CASES.keys() - FAILING.keys()) if is_all else QUICK_NODE_TESTS:
+        case = CASES[name]
+        if case.model is None or LEFT_OUT & {node.op_type for node in case.model.graph.node}:
+            continue
+        engine = on_webgpu(tab, case.model, precision="fp32")
+        for inputs, expected in case.data_sets:
+            feeds = {each.name: _plain(x) for each, x in zip(engine.inputs, inputs, strict=True)}
+            assert_as_the_suite_does(run_engine(engine, feeds), expected, case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_packed_weights(rows, tab):
+    x = np.random.default_rng(0).uniform(-1, 1, (rows, test_isolation.CASES["four bits"][0][-1]))
+    feeds = {"x": x.astype(np.float32)}
+    model = test_isolation.model_of("four bits", feeds["x"])
+    assert_close(run_engine(on_webgpu(tab, model), feeds), interpret(model, feeds))
 
 
 def test_a_software_adapter_gets_a_notice_and_auto_passes_it_over(tab):

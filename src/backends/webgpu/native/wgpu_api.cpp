@@ -9,8 +9,8 @@
 namespace ferrule::webgpu::wgpu {
 namespace {
 
-constexpr const char* kRemedy =
-    R"(Install Ferrule with `pip install ".[webgpu]"`, or set FERRULE_WGPU_LIBRARY to the library's path)";
+constexpr const char* kRemedy = R"(Install Ferrule with `pip install ".[webgpu]"`, )"
+                                "or set FERRULE_WGPU_LIBRARY to the library's path";
 
 os::SharedLibrary load_library(const std::string& path) try {
   return os::SharedLibrary(path);

@@ -55,7 +55,8 @@ constexpr std::string_view kAttentionMask = R"(
       scores#[j] = select(score, -infinity(), hidden);
       is_hidden#[j] = hidden;
     }
-    maxima[(ty + #u * 16u) * 9u + tx] = highest(highest(highest(highest(top#, scores#.x), scores#.y), scores#.z), scores#.w);
+    let half_top# = highest(highest(top#, scores#.x), scores#.y);
+    maxima[(ty + #u * 16u) * 9u + tx] = highest(highest(half_top#, scores#.z), scores#.w);
 )";
 
 constexpr std::string_view kAttentionSoftmax = R"(
@@ -63,7 +64,8 @@ constexpr std::string_view kAttentionSoftmax = R"(
     for (var t = 0u; t < 8u; t++) { top# = max(top#, maxima[(ty + #u * 16u) * 9u + t]); }
     let decay# = exponential(earlier# - top#);
     let shifted# = scores# - top#;
-    let own# = vec4f(exponential(shifted#.x), exponential(shifted#.y), exponential(shifted#.z), exponential(shifted#.w));
+    let own# = vec4f(exponential(shifted#.x), exponential(shifted#.y),
+                     exponential(shifted#.z), exponential(shifted#.w));
     weights[(ty + #u * 16u) * 9u + tx] = select(bitcast<vec4u>(own#), vec4u(HIDDEN), is_hidden#);
     total# *= decay#;
 )";
@@ -71,9 +73,11 @@ constexpr std::string_view kAttentionSoftmax = R"(
 constexpr std::string_view kAttentionValues = R"(
     for (var row = ty; row < 32u; row += 16u) {
       let key = first_key + row;
-      let values = v4(v_start + key * p.v_row, first_column + ?u * 32u + 4u * tx, select(0u, p.value_depth, key < p.keys), p.v_column);
+      let values = v4(v_start + key * p.v_row, first_column + ?u * 32u + 4u * tx,
+                      select(0u, p.value_depth, key < p.keys), p.v_column);
       keys[row * 9u + tx] = values;
-      if (HIDES == 1u && any((bitcast<vec4u>(values) & vec4u(0x7f800000u)) == vec4u(0x7f800000u))) { atomicStore(&has_outliers, 1u); }
+      let exponents = (bitcast<vec4u>(values) >> vec4u(23u)) & vec4u(255u);
+      if (HIDES == 1u && any(exponents == vec4u(255u))) { atomicStore(&has_outliers, 1u); }
     }
     workgroupBarrier();
     let is_careful? = HIDES == 1u && atomicLoad(&has_outliers) != 0u;
@@ -211,7 +215,7 @@ StepPtr bind_attention(const Binding& binding) {
   kernel.add(
       fill(R"(
 fn store_four(at: u32, column: u32, values: vec4f) { $0 }
-fn highest(top: f32, score: f32) -> f32 { return select(top, score, score > top && !is_nan(score)); }
+fn highest(top: f32, x: f32) -> f32 { return select(top, x, x > top && !is_nan(x)); }
 fn four_keys(row: u32, column: u32) -> mat4x4f { return mat4x4f($1); }
 fn run(group: u32, thread: u32) {
   let tx = thread % 8u;

@@ -43,7 +43,8 @@ StepPtr bind_conv_transpose(const Binding& binding) {
     }
   }
   for (var f = first; f < min(first + 4u, p.filters); f++) {
-    emit((image_group * p.filters + f) * plane + i % plane, own_group * p.filters + f, sum[f - first]);
+    let at = (image_group * p.filters + f) * plane + i % plane;
+    emit(at, own_group * p.filters + f, sum[f - first]);
   })");
   return step_of("conv transpose", std::move(kernel));
 }

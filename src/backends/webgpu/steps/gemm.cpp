@@ -185,6 +185,9 @@ void load_packed_weights(Gemm& gemm, const Shape& shape, const Ints& strides, Da
   if (count > INT32_MAX) {
     fail(ErrorKind::Limit, R"(its weights have over 2^31 elements. Use the device "cpu")");
   }
+  // Small weights stay in a GPU's cache, so rounding them would cost accuracy and save no time.
+  constexpr int64_t kMostCached = 1 << 16;
+  if (count <= kMostCached) type = DataType::Float32;
   if (padded != shape || strides != strides_of(shape) || type != DataType::Float32) {
     // Without padding, the copy can be a tiled transpose.
     const gpu::Copy copy =

@@ -32,6 +32,7 @@ struct Gemm {
 
 /// Defines B's functions for constant weights, as `matrices` x depth x columns with the rows padded
 /// to whole vectors. `shape` ends with the columns, and `strides` find it in the constant.
+/// Large weights are stored as `type`.
 void load_packed_weights(Gemm& gemm, const Shape& shape, const Ints& strides, DataType type);
 
 class GemmStep final : public KernelStep {

@@ -43,7 +43,9 @@ fn across_team(thread: u32, own: Total) -> Total {
   totals[thread] = own;
   workgroupBarrier();
   for (var half = p.lanes / 2u; half > 0u; half /= 2u) {
-    if (lane < half) { totals[thread] = combine(totals[thread], totals[thread + half * p.spacing]); }
+    if (lane < half) {
+      totals[thread] = combine(totals[thread], totals[thread + half * p.spacing]);
+    }
     workgroupBarrier();
   }
   let total = totals[thread - lane * p.spacing];
@@ -52,7 +54,8 @@ fn across_team(thread: u32, own: Total) -> Total {
 }
 fn run(group: u32, thread: u32) {
   let lane = thread / p.spacing % p.lanes;
-  let line = group * (THREADS / p.lanes) + select(thread % p.spacing, thread / p.lanes, p.inner == 1u);
+  let team = select(thread % p.spacing, thread / p.lanes, p.inner == 1u);
+  let line = group * (THREADS / p.lanes) + team;
   let first = min(line / p.inner % p.parts * p.part, p.count);
   let count = select(0u, min(p.part, p.count - first), line < p.lines);
   let start = (line / p.inner / p.parts * p.count + first) * p.inner + line % p.inner;
@@ -117,7 +120,10 @@ fn combine(a: vec2f, b: vec2f) -> vec2f {
   var best = count;
   for (var j = lane; j < count; j += p.lanes) {
     let v = x(start + j * p.inner);
-    if (v > own.x && !is_nan(v)) { own = vec2f(v, select(not_a_number(), 0.0, is_finite(v))); best = j; }
+    if (v > own.x && !is_nan(v)) {
+      own = vec2f(v, select(not_a_number(), 0.0, is_finite(v)));
+      best = j;
+    }
   }
   for (var j = lane; j < count; j += p.lanes) {
     if (j != best) { own.y += exponential(x(start + j * p.inner) - own.x); }

@@ -83,26 +83,27 @@ void add_epilogue(Kernel& kernel, const Binding& binding, bool is_wide) {
   // MatMulNBits has no residual, and its bias comes last.
   const size_t bias = node.is("MatMulNBits", ops::kMicrosoftDomain) ? 5 : ops::kBiasInput;
   std::string value = "sum";
+  std::string last;
   if (binding.rule.has(bias)) {
     read_input(kernel, "bias", binding, bias, is_wide);
     value += " + bias(column)";
   }
   if (is_fused && binding.rule.has(ops::kResidualInput)) {
     read_input(kernel, "residual", binding, ops::kResidualInput, is_wide);
-    value += " + residual(at)";
+    (node.attributes.flag(ops::kAddsLastMark) ? last : value) += " + residual(at)";
   }
   write_output(kernel, "y", binding, 0, is_wide);
   alias_value(kernel, is_wide);
   const Activation activation = is_fused ? ops::read_activation(node.attributes) : Activation();
-  kernel.add(
-      fill(R"(
+  kernel.add(fill(
+      R"(
 fn activate(v: f32) -> f32 { return $0; }
 fn emit(at: u32, column: u32, sum: Value) {
   let v = $1;
-  store_y(at, $2);
+  store_y(at, $2$3);
 }
 )",
-           {activated(kernel, activation, "v"), value, componentwise("activate(v?)", is_wide)}));
+      {activated(kernel, activation, "v"), value, componentwise("activate(v?)", is_wide), last}));
 }
 
 void set_window(Kernel& kernel, const gpu::Window& window) {

@@ -45,7 +45,8 @@ void read_quads(Kernel& kernel, const std::string& name, const Binding& binding,
                 bool is_wide);
 
 /// Writes the result, and defines `fn emit(at: u32, column: u32, sum)`, which adds the bias of that
-/// column and the residual at that position, applies the node's activation, and stores the value.
+/// column and the residual at that position, applies the node's activation where it belongs, and
+/// stores the value.
 void add_epilogue(Kernel& kernel, const Binding& binding, bool is_wide);
 
 /// Defines the type `Value`, which is vec4f or f32.
