@@ -19,6 +19,7 @@ from onnx import numpy_helper
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
 
 from locations import ROOT, SHARED
+from paddlejs_detectors import detector
 from support import parse
 
 import ferrule
@@ -150,6 +151,7 @@ def paddlejs_seeds():
         ],
     }
     yield json.dumps(chunked).encode() + b"\0" + np.float32([1, 2]).tobytes()
+    yield json.dumps(detector(), separators=(",", ":")).encode()
     for path in SHARED.glob("paddlejs/unit-*/**/*.json"):
         with contextlib.suppress(ValueError):
             yield json.dumps(json.loads(path.read_bytes()), separators=(",", ":")).encode()

@@ -16,10 +16,11 @@ from ferrule.graph import OnnxGraph
 
 CASES = {case.name: case for case in read_cases(SHARED)}
 USABLE = [name for name, case in CASES.items() if case.is_usable]
+# The manifest gives no values for this one.
+PACKED = "unit-v2/pack_out.json"
 REFUSALS = {
     "unit-v1/model.test.conv2d_transpose.json": "invalid JSON at line 68",
     "unit-v1/model.test.softmax.json": '"softmax_0.tmp_1", which "vars" does not declare',
-    "unit-v2/pack_out.json": 'operator "pack_out" is not supported',
 }
 
 
@@ -30,7 +31,7 @@ def cases(shared):
 
 def test_every_entry_is_run_or_refused(cases):
     assert USABLE
-    assert set(cases) == set(USABLE) | set(REFUSALS)
+    assert set(cases) == {*USABLE, *REFUSALS, PACKED}
 
 
 @pytest.mark.parametrize("name", USABLE)
@@ -58,6 +59,11 @@ def test_an_unusable_file_is_refused_with_the_cause(cases, name):
     with pytest.raises(ferrule.Error, match=REFUSALS[name]) as caught:
         ferrule.build(cases[name].path)
     assert name in str(caught.value)
+
+
+def test_a_packed_output_is_its_input(cases):
+    (y,) = ferrule.build(cases[PACKED].path).run({}).values()
+    np.testing.assert_array_equal(y, np.arange(1, 13).reshape(1, 1, 6, 2))
 
 
 def test_inline_data_is_a_default_but_never_on_an_output(cases):
@@ -335,9 +341,9 @@ def test_a_damaged_model_is_refused_by_name(content, tmp_path, place, value, cau
 @pytest.mark.parametrize(
     ("place", "value", "name"),
     [
-        ("ops/2/type", "prior_box", "prior_box"),
+        ("ops/2/type", "yolo_box", "yolo_box"),
         ("ops/1/type", "conv2d-batchnorm", "conv2d-batchnorm"),
-        ("postOps", [{"type": "multiclass_nms"}], "multiclass_nms"),
+        ("postOps", [{"type": "matrix_nms"}], "matrix_nms"),
         ("dataLayout", "chwn", "chwn"),
         ("ops/1/inputs/ResidualData", ["x"], "ResidualData"),
         ("ops/1/attrs/data_format", "NHWC", "data_format"),

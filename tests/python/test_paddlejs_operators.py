@@ -1,16 +1,15 @@
 """Paddle.js's operators against NumPy, natively and converted for ONNX Runtime."""
 
+import functools
 import itertools
 import math
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
+from paddlejs_checks import check_model, refusal_of
 from paddlejs_writer import model, op, sample, write
 
 import ferrule
-from ferrule.graph import OnnxGraph
 
 X = sample(1, 4, 7, 9)
 W = sample(6, 4, 3, 2) / 8
@@ -20,18 +19,7 @@ CONV = {"Input": "x", "Filter": "w"}
 
 @pytest.fixture
 def check(tmp_path):
-    def check_model(content, x, **expected):
-        path = write(content, tmp_path)
-        converted = OnnxGraph(path).to_bytes()
-        onnx.checker.check_model(converted, full_check=True)
-        native = ferrule.build(path).run({"x": x})
-        assert list(native) == list(expected)
-        foreign = onnxruntime.InferenceSession(converted).run(list(expected), {"x": x})
-        for (name, values), other in zip(expected.items(), foreign, strict=True):
-            for actual in (native[name], other):
-                np.testing.assert_allclose(actual, np.float32(values), 1e-4, 1e-5, strict=True)
-
-    return check_model
+    return functools.partial(check_model, tmp_path)
 
 
 @pytest.fixture
@@ -348,11 +336,171 @@ def test_joining_and_splitting(check):
     check(model(ops, shapes, fetch=None), X, y=y, z=z)
 
 
+@pytest.mark.parametrize("turns", list(itertools.product([False, True], repeat=2)), ids=str)
+def test_matmul_v2(check_op, turns):
+    x, w = sample(1, 2, 5, 3), sample(3, 4)
+    operator = op("matmul_v2", {"X": "x", "Y": "w"}, trans_x=turns[0], trans_y=turns[1])
+    stored = [a.swapaxes(-1, -2) if turn else a for a, turn in zip((x, w), turns, strict=True)]
+    check_op(operator, np.ascontiguousarray(stored[0]), np.float64(x) @ w, w=stored[1])
+
+
+@pytest.mark.parametrize(("axis", "rows"), [(0, 1), (1, 1), (2, 4), (3, 28), (4, 252)])
+def test_flatten2(check_op, axis, rows):
+    check_op(op("flatten2", "x", axis=axis), X, X.reshape(rows, -1))
+
+
+@pytest.mark.parametrize(
+    ("mode", "stored", "shape"),
+    [("all", (1,), ()), ("channel", (4,), (4, 1, 1)), ("channel", (1, 4, 1, 1), (4, 1, 1))]
+    + [("element", X.shape, X.shape)],
+)
+def test_prelu(check_op, mode, stored, shape):
+    slopes = sample(*stored)[..., ::-1]
+    y = np.where(X < 0, X * slopes.reshape(shape), X)
+    check_op(op("prelu", {"X": "x", "Alpha": "a"}, mode=mode, data_format="NCHW"), X, y, a=slopes)
+
+
+@pytest.mark.parametrize("group", [1, 2, 3, 6])
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_shuffle_channel(check, group, is_declared):
+    y = conv(X, W)
+    order = [channel % group * (6 // group) + channel // group for channel in range(6)]
+    ops = [op("conv2d", CONV, "a"), op("shuffle_channel", "a", group=group)]
+    shapes = dict.fromkeys("ay", y.shape) | ({"x": X.shape} if is_declared else {})
+    check(model(ops, shapes, {"w": W}), X, y=y[:, order])
+
+
+def test_a_shuffle_whose_five_sizes_the_converter_cut_to_four(check):
+    x = sample(1, 6, 4, 5)
+    ops = [
+        op("reshape2", "x", "a", shape=[1, 2, 3, 4, 5]),
+        op("transpose2", "a", "b", axis=[0, 2, 1, 3, 4]),
+        op("reshape2", "b", shape=x.shape),
+    ]
+    shapes = {"x": x.shape, "a": (2, 3, 4, 5), "b": (3, 2, 4, 5), "y": x.shape}
+    check(model(ops, shapes, dataLayout="nchw"), x, y=x[:, [0, 3, 1, 4, 2, 5]])
+
+
+@pytest.mark.parametrize(
+    ("attrs", "axes"),
+    [
+        ({"dim": [1]}, 1),
+        ({"dim": [-1, 2], "keep_dim": True}, (2, 3)),
+        ({"axis": 2}, 2),
+        ({"dim": [0], "reduce_all": True, "keep_dim": True, "in_dtype": -1}, None),
+    ],
+)
+def test_reduce_sum(check_op, attrs, axes):
+    y = np.float64(X).sum(axes, keepdims=attrs.get("keep_dim", False))
+    check_op(op("reduce_sum", "x", **attrs), X, y)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [(X.shape, -1), ((1,), -1), ((4,), 1)])
+def test_greater_than_is_false_for_equals(check_op, shape, axis):
+    x, w = X.round(), sample(*shape)[..., ::-1].round()
+    lined_up = w.reshape(4, 1, 1) if axis == 1 else w
+    assert (x == lined_up).any()
+    operator = op("greater_than", {"X": "x", "Y": "w"}, axis=axis, force_cpu=True)
+    check_op(operator, x, x > lined_up, w=w)
+
+
+def test_where_selects_whatever_the_other_side_holds(check):
+    ops = [
+        op("relu", "x", "c"),
+        op("sqrt", "x", "root"),
+        op("where", {"Condition": "c", "X": "root", "Y": "x"}),
+    ]
+    content = model(ops, dict.fromkeys(["x", "c", "root", "y"], X.shape))
+    check(content, X, y=np.where(X > 0, np.sqrt(abs(X)), X))
+
+
+@pytest.mark.parametrize(
+    ("attrs", "shape", "value"),
+    [
+        ({"shape": [-1, 3], "value": 2.5}, (1, 3), 2.5),
+        ({"shape": [2, -1], "input_dim_idx": 2, "output_dim_idx": 1, "str_value": "-3"}, (2, 7), -3),
+        ({"value": 4}, (2, 3), 4),
+    ],
+)
+def test_fill_constant_batch_size_like(check_op, attrs, shape, value):
+    operator = op("fill_constant_batch_size_like", {"Input": "x"}, dtype=5, **attrs)
+    check_op(operator, X, np.full(shape, value))
+
+
+def test_a_filled_size_follows_a_free_size(check):
+    attrs = {"shape": [2, -1], "input_dim_idx": 3, "output_dim_idx": 1, "value": 1}
+    ops = [op("fill_constant_batch_size_like", {"Input": "x"}, **attrs)]
+    check(model(ops, {"y": (2, 20)}), sample(1, 3, 2, 5), y=np.ones((2, 5)))
+
+
+POOL = {"ksize": [3, 3], "strides": [2, 2], "paddings": [1, 1]}
+POOLED = ((4, 5), (3, 3), (2, 2), (1, 1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "attrs", "y"),
+    [
+        ("pool2d_max", POOL, pool(X, np.nanmax, *POOLED)),
+        ("pool2d_avg", POOL, pool(X, np.mean, *POOLED, counts_padding=True)),
+        ("pool2d_winograd", {**POOL, "pooling_type": "avg"}, pool(X, np.nanmean, *POOLED)),
+        ("pool2d_avg_adaptive", {"ksize": [2, 4]}, adaptive_pool(X, np.mean, (2, 4))),
+        ("leakyRelu", {"alpha": 0.3}, np.maximum(X, 0.3 * X)),
+        ("unpacked_2_packed", {}, X),
+        ("packed_2_unpacked", {}, X),
+    ],
+)
+def test_the_names_of_shaders(check_op, kind, attrs, y):
+    check_op(op(kind, "x", **attrs), X, y)
+
+
+def test_the_names_of_convolution_shaders(check_op):
+    check_op(op("conv2d_packing", CONV), X, conv(X, W), w=W)
+    check_op(op("conv2d_depthwise", CONV), X, conv(X, W[:4, :1]), w=W[:4, :1])
+    merged = {**op("conv2d_elementwise_add", {**CONV, "Y": "b"}), "sub-attrs": [{}, {"axis": 1}]}
+    check_op(merged, X, conv(X, W) + B[:, None, None], w=W, b=B)
+
+
+def test_a_packed_output_keeps_its_values_and_shape(check):
+    check(model([op("pack_out", "x")], {"x": X.shape, "y": (1, 1, 2, 36)}), X, y=X)
+
+
+def test_nhwc_2_nchw_puts_the_inputs_order_into_a_texture(check_op):
+    y = np.zeros_like(X)
+    for value, (row, column, channel) in zip(X.ravel(), np.ndindex(7, 9, 4), strict=True):
+        y[0, channel, row, column] = value
+    check_op(op("nhwc_2_nchw", "x"), X, y)
+
+
+@pytest.mark.parametrize(
+    ("operator", "cause"),
+    [
+        (op("prelu", "x"), 'its input "Alpha" must name one variable'),
+        (op("prelu", {"X": "x", "Alpha": "b"}), '"Alpha" has 6 values for an input of shape'),
+        (op("prelu", {"X": "x", "Alpha": "b"}, mode="channel"), '"Alpha" has 6 values'),
+        (op("prelu", {"X": "x", "Alpha": "b"}, mode="row"), '"mode" of "row" is not supported'),
+        (op("shuffle_channel", "x", group=3), '"group" must be a divisor of the channels of its'),
+        (op("shuffle_channel", "x", group=0), "whose shape is 1x4x7x9"),
+        (op("flatten2", "x", axis=5), "axis"),
+        (op("reduce_sum", "x", dim=[4]), "axis 4"),
+        (op("matmul_v2", {"X": "x", "Y": "b"}), "1x4x7x9"),
+        (op("greater_than", {"X": "x", "Y": "b"}), "cannot be broadcast"),
+        (op("where", {"X": "x", "Y": "x"}), 'its input "Condition" must name one variable'),
+    ],
+    ids=lambda value: value["type"] if isinstance(value, dict) else "",
+)
+def test_a_misused_operator_is_refused_by_name(tmp_path, operator, cause):
+    message = refusal_of(tmp_path, model([operator], dict.fromkeys("xy", X.shape), {"b": B}))
+    assert f'the {operator["type"]} operator that makes "y"' in message
+    assert cause in message
+
+
 def test_connected_outputs(check):
     ops = [op("relu", "x", "a"), op("tanh", "x", "b"), op("connect", ["a", "b"], "connect_result")]
     content = model(ops, dict.fromkeys("xab", X.shape), fetch="connect_result")
     a, b = np.maximum(X, 0), np.tanh(X)
     check(content, X, connect_result=np.concatenate([a.ravel(), b.ravel()]))
+    content["vars"].append({"name": "connect_result", "shape": [21, 24]})
+    check(content, X, connect_result=np.concatenate([a, b]).reshape(21, 24))
     content["multiOutputs"] = [{"name": name, "shape": X.shape} for name in "ba"]
     check(content, X, b=b, a=a)
 

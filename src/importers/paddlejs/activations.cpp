@@ -84,6 +84,7 @@ constexpr Activation kActivations[] = {
     {.type = "exp", .op_type = "Exp"},
     {"hard_sigmoid", hard_sigmoid},
     {"hard_swish", stated_hard_swish},
+    {"leakyRelu", leaky_relu},
     {"leaky_relu", leaky_relu},
     {"pow", power},
     {.type = "relu", .op_type = "Relu"},

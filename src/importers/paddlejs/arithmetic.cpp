@@ -52,7 +52,7 @@ Variable* flattened_matmul(Builder& add, Variable* x, int64_t x_rows, Variable* 
   y = add.fix_shape(y);
   const Shape columns = y->fact.sizes();
   sizes.insert(sizes.end(), columns.begin() + y_rows, columns.end());
-  return add.reshape_if_needed(add("MatMul", {x, add("Flatten", {y}, {{"axis", y_rows}})}), sizes);
+  return add.reshape_if_needed(add("MatMul", {x, add("Flatten", {y}, "axis", y_rows)}), sizes);
 }
 
 Variable* transposed_if(bool is_wanted, Builder& add, Variable* x) {
@@ -75,7 +75,33 @@ Variable* combine(Builder& add, std::string_view type, Variable* x, Variable* y,
 
 Variables elementwise(Step& step) {
   Variable* x = step.sample();
-  return {combine(step.add, step.variant, x, step.weight("Y"), step.settings.integer("axis", -1))};
+  const int64_t axis = step.settings.integer("axis", -1);
+  // A comparison gives 1 or 0, because every variable is float32.
+  return {
+      step.add.cast(combine(step.add, step.variant, x, step.weight("Y"), axis), DataType::Float32)};
+}
+
+Variables where(Step& step) {
+  Variable* condition = step.add.cast(step.sample("Condition"), DataType::Bool);
+  return {step.add("Where", {condition, step.sample(), step.weight("Y")})};
+}
+
+Variables prelu(Step& step) {
+  Variable* x = step.sample();
+  Variable* slopes = as_vector(step.add, step.weight("Alpha"));
+  const size_t mode = step.settings.choice("mode", {"all", "channel", "element"});
+  // The slopes vary along no axis, along the channels, or along every axis but the batch.
+  if (mode == 2) x = step.add.fix_shape(x);
+  const ir::Dims& sides = shape_of(x);
+  ir::Dim count = 1;
+  Sizes sizes(sides.size(), 1);
+  for (size_t axis = 1; axis < sides.size() && (mode == 2 || axis == mode); ++axis) {
+    count = count * sides[axis];
+    sizes[axis] = mode == 2 ? sides[axis].value() : -1;
+  }
+  require(!differs(shape_of(slopes)[0], count), "\"{}\" has {} values for an input of shape {}",
+          "Alpha", shape_of(slopes)[0], sides);
+  return {step.add("PRelu", {x, step.add.reshape(slopes, sizes)})};
 }
 
 Variables batch_norm(Step& step) {
@@ -113,8 +139,10 @@ Variables matmul(Step& step) {
   if (settings.integer("head_number", 1) != 1) {
     fail(ErrorKind::Unsupported, "its attribute \"head_number\" is not supported");
   }
-  Variable* x = transposed_if(settings.flag("transpose_X"), step.add, step.sample());
-  Variable* y = transposed_if(settings.flag("transpose_Y"), step.add, step.weight("Y"));
+  const bool turns_x = settings.flag("transpose_X", settings.flag("trans_x"));
+  const bool turns_y = settings.flag("transpose_Y", settings.flag("trans_y"));
+  Variable* x = transposed_if(turns_x, step.add, step.sample());
+  Variable* y = transposed_if(turns_y, step.add, step.weight("Y"));
   Variable* result = step.add("MatMul", {x, y});
   const float alpha = settings.real("alpha", 1);
   return {alpha == 1 ? result : step.add("Mul", {result, step.add.real(alpha)})};
@@ -122,10 +150,10 @@ Variables matmul(Step& step) {
 
 Variables softmax(Step& step) {
   Variable* x = step.sample();
-  return {step.add("Softmax", {x}, {{"axis", axis_of(x, step.settings.integer("axis", -1))}})};
+  return {step.add("Softmax", {x}, "axis", axis_of(x, step.settings.integer("axis", -1)))};
 }
 
-Variables reduce_mean(Step& step) {
+Variables reduce(Step& step) {
   Settings& settings = step.settings;
   Variable* x = step.sample();
   settings.ignore({"in_dtype", "out_dtype"});
@@ -133,8 +161,15 @@ Variables reduce_mean(Step& step) {
   Sizes axes = stated.is_null() ? Sizes{0} : stated.integers();
   if (settings.flag("reduce_all") || axes.empty()) axes = axes_from(0, rank_of(x));
   for (int64_t& axis : axes) axis = axis_of(x, axis);
-  return {step.add("ReduceMean", {x},
-                   {{"axes", axes}, {"keepdims", int64_t{settings.flag("keep_dim")}}})};
+  ir::Attributes attributes{{"keepdims", int64_t{settings.flag("keep_dim")}}};
+  Variables inputs{x};
+  // In this opset, only ReduceSum takes its axes as an input.
+  if (step.variant == "ReduceSum") {
+    inputs.push_back(step.add.integers(axes));
+  } else {
+    attributes.set("axes", axes);
+  }
+  return {step.add(step.variant, inputs, std::move(attributes))};
 }
 
 Variables arg_extreme(Step& step) {
@@ -164,6 +199,29 @@ Variables cast(Step& step) {
   }
   Variable* rounded = step.add.cast(x, type == kBool ? DataType::Bool : DataType::Int64);
   return {step.add.cast(rounded, DataType::Float32)};
+}
+
+/// A constant of the stated shape, one of whose sizes is taken from the input.
+Variables fill_like(Step& step) {
+  Builder& add = step.add;
+  Settings& settings = step.settings;
+  settings.ignore({"dtype"});
+  Variable* x = step.sample(step.has("Input") ? "Input" : "X");
+  const Json& text = settings["str_value"];
+  const float number = settings.real("value", 0);
+  Variable* value = add.real(text.is_off() ? number : static_cast<float>(text.real()));
+  const int64_t from = axis_of(x, settings.integer("input_dim_idx", 0));
+  const int64_t to = settings.integer("output_dim_idx", 0);
+  const Sizes sizes = settings["shape"].integers();
+  // Paddle.js reads only the declared shape.
+  if (sizes.empty() && !step.declared.empty()) {
+    return {add("Expand", {value, add.integers(step.declared)})};
+  }
+  check_attribute(to >= 0 && to < std::ssize(sizes), "output_dim_idx", "an index into \"shape\"");
+  Variables parts;
+  for (const int64_t size : sizes) parts.push_back(add.integers({size}));
+  parts[static_cast<size_t>(to)] = add.slice(add("Shape", {x}), 0, from, from + 1);
+  return {add("Expand", {value, add.concat(parts, 0)})};
 }
 
 }  // namespace ferrule::paddlejs

@@ -1,10 +1,20 @@
 #include "importers/paddlejs/builder.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/shapes.h"
 
 namespace ferrule::paddlejs {
+namespace {
+
+[[noreturn]] void refuse_free_sizes() {
+  fail(
+      "it needs the sizes of its input, which are not stated: declare the model's input in "
+      "\"vars\", or give it a \"feedShape\"");
+}
+
+}  // namespace
 
 const ir::Dims& shape_of(Variable* x) {
   require(x->fact.shape.has_value(), "the shape of \"{}\" cannot be inferred", x->name());
@@ -34,6 +44,33 @@ std::optional<Sizes> stated_sizes(Variable* x) {
   return Sizes(shape->begin(), shape->end());
 }
 
+Shape fixed_sizes(Variable* x) {
+  if (!x->fact.is_concrete()) refuse_free_sizes();
+  return x->fact.sizes();
+}
+
+Variable* Builder::operator()(const char* op_type, Inputs inputs) {
+  return (*this)(op_type, Variables(inputs));
+}
+
+Variable* Builder::operator()(const char* op_type, Inputs inputs, const char* name, int64_t value) {
+  return (*this)(op_type, Variables(inputs), {{name, value}});
+}
+
+Variable* Builder::integers(Integers values) { return integers(Sizes(values)); }
+Variable* Builder::reshape(Variable* x, Integers sizes) { return reshape(x, Sizes(sizes)); }
+Variable* Builder::transpose(Variable* x, Integers order) { return transpose(x, Sizes(order)); }
+
+Variable* Builder::concat(const Variables& parts, int64_t axis) {
+  return (*this)("Concat", parts, {{"axis", axis}});
+}
+
+Variable* Builder::reals(const std::vector<float>& values) {
+  Tensor tensor(DataType::Float32, {std::ssize(values)});
+  std::ranges::copy(values, tensor.data<float>());
+  return constant(tensor);
+}
+
 Variable* Builder::reshape_if_needed(Variable* x, const Sizes& sizes) {
   return same(shape_of(x), ir::to_dims(sizes)) ? x : reshape(x, sizes);
 }
@@ -50,9 +87,7 @@ Variable* Builder::unsqueeze_to(Variable* x, int64_t rank) {
 Variable* Builder::fix_shape(Variable* x) {
   if (x->fact.is_concrete()) return x;
   const std::optional<Sizes> sizes = stated_sizes(x);
-  require(sizes.has_value(),
-          "it needs the sizes of its input, which are not stated: declare the model's input in "
-          "\"vars\", or give it a \"feedShape\"");
+  if (!sizes) refuse_free_sizes();
   // Reshape alone would accept a picture with its sides swapped, and broadcasting alone would
   // accept a side of 1. Together they accept only the declared shape.
   return reshape((*this)("Max", {reshape(x, *sizes), x}), *sizes);

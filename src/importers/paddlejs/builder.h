@@ -1,6 +1,7 @@
 // The operators' builder, with the few helpers that Paddle.js's operators share.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <vector>
 
@@ -26,13 +27,31 @@ Sizes axes_from(int64_t first, int64_t last);
 ir::Dims stated_dims(const Sizes& sizes);
 /// The inferred sizes of `x` or, if any is free, its declared sizes.
 std::optional<Sizes> stated_sizes(Variable* x);
+/// The sizes of `x`, for an operator that cannot notice others in a run. Throws if any is free.
+Shape fixed_sizes(Variable* x);
 
 class Builder : public ops::Builder {
  public:
   Builder(ir::Graph& graph, Namer namer) : ops::Builder(graph, kOpset, std::move(namer)) {}
 
+  // These overloads take braced lists as they are. Making and destroying a vector at each of the
+  // many calls would add kilobytes to the browser module.
+  using Inputs = std::initializer_list<Variable*>;
+  using Integers = std::initializer_list<int64_t>;
+  using ops::Builder::operator(), ops::Builder::integers, ops::Builder::reshape,
+      ops::Builder::transpose;
+  Variable* operator()(const char* op_type, Inputs inputs);
+  /// Adds a node that has one integer attribute.
+  Variable* operator()(const char* op_type, Inputs inputs, const char* name, int64_t value);
+  Variable* integers(Integers values);
+  Variable* reshape(Variable* x, Integers sizes);
+  Variable* transpose(Variable* x, Integers order);
+  Variable* concat(const Variables& parts, int64_t axis);
+
   /// A float32 constant of rank 0.
   Variable* real(float value) { return scalar(value, DataType::Float32); }
+  /// A float32 constant of rank 1.
+  Variable* reals(const std::vector<float>& values);
 
   /// Like reshape(), but adds no node if `x` already has these sizes.
   Variable* reshape_if_needed(Variable* x, const Sizes& sizes);

@@ -10,6 +10,8 @@ namespace {
 using Positions = std::unordered_map<std::string, size_t>;
 
 Names names_in(const Json& slot) {
+  // An input of "postOps" is a name with a shape.
+  if (!slot["name"].text.empty()) return {slot["name"].text};
   require(slot.is_null() || slot.kind == Json::Kind::List,
           "the slot \"{}\" must be a list of names", slot.key);
   Names names;
@@ -27,9 +29,10 @@ Operation read_operation(const Json& json) {
     if (!slot.is_off()) operation.inputs.push_back({slot.key, names_in(slot)});
   }
   const Json& outputs = json["outputs"];
-  for (const char* slot : {"Out", "Output", "Y"}) {
+  for (const char* slot : {"Out", "Output", "Y", "OutputBox", "Boxes"}) {
     if (operation.results.empty()) operation.results = names_in(outputs[slot]);
   }
+  for (const std::string& name : names_in(outputs["Variances"])) operation.results.push_back(name);
   require(!operation.results.empty() || operation.type == "fetch",
           "{} has no output named \"Out\", \"Output\" or \"Y\"", operation.type);
   if (operation.type == "max_pool2d_with_index" && !outputs["Mask"].is_off()) {
@@ -64,21 +67,38 @@ std::string Operation::describe() const {
 
 Description::Description(const Json& root) : json(root) {
   read_variables();
+  // The converter moves an operator to "postOps", but leaves those that read its results in "ops",
+  // where Paddle.js never reaches them.
+  Names unreached;
+  for (const Json& entry : json["postOps"].items) {
+    for (const Json& slot : entry["outputs"].items) {
+      for (const Json& name : slot.items) unreached.push_back(name.text);
+    }
+  }
   Names fetched;
-  size_t number = 0;
-  for (const Json& entry : json["ops"].items) {
-    ++number;
-    try {
-      Operation operation = read_operation(entry);
-      if (operation.type == "feed") {
-        if (!is_fed(operation.results[0])) feeds.push_back(operation.results[0]);
-      } else if (operation.type == "fetch") {
-        for (const std::string& name : operands_of(operation)) fetched.push_back(name);
-      } else {
-        operations.push_back(std::move(operation));
+  for (const std::string_view list : {"ops", "postOps"}) {
+    size_t number = 0;
+    for (const Json& entry : json[list].items) {
+      ++number;
+      try {
+        Operation operation = read_operation(entry);
+        const Names operands = operands_of(operation);
+        if (operation.type == "feed") {
+          if (!is_fed(operation.results[0])) feeds.push_back(operation.results[0]);
+        } else if (operation.type == "fetch") {
+          for (const std::string& name : operands) fetched.push_back(name);
+        } else if (list == "ops" && std::ranges::any_of(operands, [&](const std::string& name) {
+                     return lists(unreached, name);
+                   })) {
+          for (const std::string& name : operation.results) unreached.push_back(name);
+        } else {
+          if (list != "ops") fetched = operation.results;
+          forget_false_shape(operation);
+          operations.push_back(std::move(operation));
+        }
+      } catch (const Error& error) {
+        rethrow_with_context(error, fmt::format("operator {} of \"{}\"", number, list));
       }
-    } catch (const Error& error) {
-      rethrow_with_context(error, fmt::format("operator {} of \"ops\"", number));
     }
   }
   require(!operations.empty(), "it has no operators that compute anything");
@@ -112,6 +132,16 @@ void Description::read_variables() {
     const auto [first, is_new] = positions_.emplace(variable.name, variables.size());
     require(is_new, "variable \"{}\" is declared twice", first->first);
     variables.push_back(std::move(variable));
+  }
+}
+
+/// The declared shape of detections is what the converter's trial run happened to find, and that of
+/// a packed output is a texture's.
+void Description::forget_false_shape(const Operation& operation) {
+  if (operation.type != "multiclass_nms" && operation.type != "pack_out") return;
+  const auto found = positions_.find(operation.results[0]);
+  if (found != positions_.end() && !variables[found->second].is_persistable) {
+    variables[found->second].shape.clear();
   }
 }
 
@@ -150,7 +180,7 @@ void Description::sort_operations() {
 void Description::find_outputs(const Names& fetched) {
   Names chosen;
   for (const Json& entry : json["multiOutputs"].items) chosen.push_back(entry["name"].string());
-  if (chosen.empty()) chosen = fetched;
+  if (chosen.empty() || !json["postOps"].is_off()) chosen = fetched;
   const bool is_stated = !chosen.empty();
 
   Positions last_readers;

@@ -63,6 +63,7 @@ struct Description {
 
  private:
   void read_variables();
+  void forget_false_shape(const Operation& operation);
   void sort_operations();
   void find_outputs(const Names& fetched);
   void find_sources();

@@ -10,11 +10,7 @@ constexpr int64_t kLongestSide = 1 << 20;
 
 /// The vertical and horizontal factors, or nothing.
 std::vector<float> scales_in(const Json& stated) {
-  std::vector<float> scales;
-  if (stated.kind != Json::Kind::List && !stated.is_null()) {
-    scales.push_back(static_cast<float>(stated.real()));
-  }
-  for (const Json& item : stated.items) scales.push_back(static_cast<float>(item.real()));
+  const std::vector<float> scales = stated.reals();
   require(scales.size() <= 2, "\"scale\" must be one or two numbers");
   if (scales.empty() || scales[0] <= 0) return {};
   require(scales.back() > 0 && std::max(scales[0], scales.back()) <= kLongestSide,
@@ -39,7 +35,7 @@ Variable* gather_nearest(Builder& add, Variable* x, const Sizes& sides, bool ali
       cells.push_back(aligns_corners ? (2 * i * (from - 1) + to - 1) / (2 * (to - 1))
                                      : i * from / to);
     }
-    x = add("Gather", {x, add.integers(cells)}, {{"axis", static_cast<int64_t>(axis)}});
+    x = add("Gather", {x, add.integers(cells)}, "axis", static_cast<int64_t>(axis));
   }
   return x;
 }
@@ -52,8 +48,8 @@ Variables interpolate(Step& step) {
   Variable* x = add.unsqueeze_to(step.sample(), 4);
   require(rank_of(x) == 4, "its input must have four axes, but its shape is {}", shape_of(x));
   settings.ignore({"out_d"});
-  settings.choice("interp_method", {step.variant});
   const bool is_nearest = step.variant == "nearest";
+  settings.choice("interp_method", {is_nearest ? "nearest" : "bilinear"});
   const bool aligns_corners = settings.flag("align_corners", true);
   const bool is_centred = settings.integer("align_mode", 1) == 0 && !is_nearest;
   std::vector<float> scales = scales_in(settings["scale"]);
@@ -89,8 +85,8 @@ Variables interpolate(Step& step) {
     }
     target = add.integers({from[0], from[1], sides[0], sides[1]});
   } else if (scales.empty()) {
-    Variable* leading = add("Shape", {x}, {{"end", int64_t{2}}});
-    target = add("Concat", {leading, add.integers(sides)}, {{"axis", int64_t{0}}});
+    Variable* leading = add("Shape", {x}, "end", 2);
+    target = add.concat({leading, add.integers(sides)}, 0);
   } else {
     Variable* factors = add.constant(Tensor::from<float>({4}, {1, 1, scales[0], scales[1]}));
     if (scales[0] == std::floor(scales[0]) && scales[1] == std::floor(scales[1])) {
@@ -99,9 +95,9 @@ Variables interpolate(Step& step) {
     // Paddle samples by the ratio of the rounded sizes. ONNX does that only when given sizes, not
     // scales.
     Variable* exact = add("Mul", {add.cast(add("Shape", {x}), DataType::Float32), factors});
-    Variable* leading = add("Shape", {x}, {{"end", int64_t{2}}});
+    Variable* leading = add("Shape", {x}, "end", 2);
     Variable* trailing = add.slice(add.cast(exact, DataType::Int64), 0, 2, 4);
-    target = add("Concat", {leading, trailing}, {{"axis", int64_t{0}}});
+    target = add.concat({leading, trailing}, 0);
   }
   return {add("Resize", {x, nullptr, nullptr, target}, std::move(attributes))};
 }

@@ -108,6 +108,8 @@ bool Json::is_off() const {
   return number == 0 && text.empty() && items.empty() && (!floats || floats->empty());
 }
 
+const Json& Json::operator[](const char* name) const { return (*this)[std::string_view(name)]; }
+
 double Json::real() const {
   if (kind == Kind::Number) return number;
   try {
@@ -132,6 +134,13 @@ std::vector<int64_t> Json::integers() const {
   std::vector<int64_t> numbers;
   for (const Json& item : items) numbers.push_back(item.integer());
   return numbers;
+}
+
+std::vector<float> Json::reals() const {
+  std::vector<float> values;
+  if (kind != Kind::List && !is_null()) values.push_back(static_cast<float>(real()));
+  for (const Json& item : items) values.push_back(static_cast<float>(item.real()));
+  return values;
 }
 
 const std::string& Json::string() const {

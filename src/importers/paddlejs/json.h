@@ -26,6 +26,8 @@ struct Json {
 
   /// A member of an object; a null value if there is none.
   const Json& operator[](std::string_view name) const;
+  /// A call with a pointer takes less code than one with a view.
+  const Json& operator[](const char* name) const;
 
   bool is_null() const { return kind == Kind::Null; }
   /// Whether it is null, false, zero or empty.
@@ -39,6 +41,7 @@ struct Json {
   int64_t integer() const;
   /// Null is an empty list, and a number a list of one.
   std::vector<int64_t> integers() const;
+  std::vector<float> reals() const;
   const std::string& string() const;
 };
 

@@ -50,6 +50,8 @@ Variables reshape(Step& step) {
 Variables transpose(Step& step) {
   Variable* x = step.sample();
   Sizes order = step.settings.either("axis", "perm").integers();
+  // The converter keeps only the last four sizes of a shape, as in a channel shuffle.
+  if (rank_of(x) == 4 && order.size() == 5 && order[0] == 0) x = step.add.unsqueeze_to(x, 5);
   require(std::ssize(order) == rank_of(x), "\"axis\" must list each axis of {}", shape_of(x));
   for (int64_t& axis : order) axis = axis_of(x, axis);
   return {step.add.transpose(x, order)};
@@ -57,14 +59,15 @@ Variables transpose(Step& step) {
 
 Variables concat(Step& step) {
   const Variables parts = parts_of(step);
-  return {
-      step.add("Concat", parts, {{"axis", axis_of(parts[0], step.settings.integer("axis", 0))}})};
+  return {step.add.concat(parts, axis_of(parts[0], step.settings.integer("axis", 0)))};
 }
 
 Variables connect(Step& step) {
   Variables parts = parts_of(step);
   for (Variable*& part : parts) part = as_vector(step.add, part);
-  return {step.add("Concat", parts, {{"axis", int64_t{0}}})};
+  Variable* joined = step.add.concat(parts, 0);
+  // The converter folds the result into a matrix, to fit a texture.
+  return {step.declared.size() == 2 ? step.add.reshape(joined, step.declared) : joined};
 }
 
 Variables split(Step& step) {
@@ -127,6 +130,32 @@ Variables flatten(Step& step) {
   return {step.add.reshape_if_needed(x, target)};
 }
 
+Variables flatten_to_matrix(Step& step) {
+  return {step.add("Flatten", {step.sample()}, "axis", step.settings.integer("axis", 1))};
+}
+
+Variables shuffle_channel(Step& step) {
+  Builder& add = step.add;
+  Variable* x = image_in(step, "X");
+  if (!shape_of(x)[1].is_constant()) x = add.fix_shape(x);
+  const int64_t channels = shape_of(x)[1].value();
+  const int64_t groups = step.settings.integer("group", 2);
+  check_attribute(groups > 0 && channels % groups == 0, "group", "a divisor of the channels", x);
+  Variable* y = add.transpose(add.reshape(x, {0, groups, channels / groups, -1}), {0, 2, 1, 3});
+  return {add("Reshape", {y, add("Shape", {x})})};
+}
+
+/// For the operators that change only how WebGL stores a tensor in a texture.
+Variables same_values(Step& step) { return {step.sample(step.has("Input") ? "Input" : "X")}; }
+
+/// Keeps the shape, and moves the values so that reading them as NHWC gives the input's NCHW order.
+Variables interleave_channels(Step& step) {
+  Builder& add = step.add;
+  Variable* x = add.fix_shape(image_in(step, "X"));
+  const Shape sizes = x->fact.sizes();
+  return {add.transpose(add.reshape(x, {sizes[0], sizes[2], sizes[3], sizes[1]}), {0, 3, 1, 2})};
+}
+
 Variables slice(Step& step) {
   Builder& add = step.add;
   Settings& settings = step.settings;
@@ -145,7 +174,7 @@ Variables stack(Step& step) {
   Variables parts = parts_of(step);
   const int64_t axis = step.settings.integer("axis", 0);
   for (Variable*& part : parts) part = step.add("Unsqueeze", {part, step.add.integers({axis})});
-  return {step.add("Concat", parts, {{"axis", axis}})};
+  return {step.add.concat(parts, axis)};
 }
 
 Variables pad(Step& step) {

@@ -6,9 +6,9 @@ namespace ferrule::paddlejs {
 namespace {
 
 struct Translator {
-  std::string_view type;
+  const char* type;
   Variables (*function)(Step&);
-  std::string_view variant = {};
+  const char* variant = "";
 };
 
 /// A convolution, its bias and perhaps an activation, with an object of attributes each.
@@ -43,6 +43,7 @@ constexpr Translator kTranslators[] = {
     {"batchnorm", batch_norm},
     {"bilinear_interp", interpolate, "bilinear"},
     {"bilinear_interp_v2", interpolate, "bilinear"},
+    {"box_coder", box_coder},
     {"cast", cast},
     {"concat", concat},
     {"concat_mul", concat},
@@ -50,7 +51,11 @@ constexpr Translator kTranslators[] = {
     {"conv2d", convolution},
     {"conv2d-elementwise_add", merged_convolution},
     {"conv2d-elementwise_add-leaky_relu", merged_convolution, "leaky_relu"},
+    {"conv2d_depthwise", convolution, "depthwise"},
+    {"conv2d_elementwise_add", merged_convolution},
+    {"conv2d_packing", convolution},
     {"conv2d_transpose", convolution, "transposed"},
+    {"density_prior_box", prior_boxes, "density"},
     {"depthwise_conv2d", convolution, "depthwise"},
     {"elementwise_add", elementwise, "Add"},
     {"elementwise_div", elementwise, "Div"},
@@ -58,17 +63,37 @@ constexpr Translator kTranslators[] = {
     {"elementwise_pow", elementwise, "Pow"},
     {"elementwise_sub", elementwise, "Sub"},
     {"fc", fully_connected},
+    {"fill_constant_batch_size_like", fill_like},
+    {"flatten2", flatten_to_matrix},
     {"flatten_contiguous_range", flatten},
+    {"greater_than", elementwise, "Greater"},
     {"matmul", matmul},
+    {"matmul_v2", matmul},
     {"max_pool2d_with_index", pool, "max"},
     {"mul", mul},
+    {"multiclass_nms", multiclass_nms},
     {"nearest_interp", interpolate, "nearest"},
     {"nearest_interp_v2", interpolate, "nearest"},
+    {"nhwc_2_nchw", interleave_channels},
+    {"pack_out", same_values},
+    {"packed_2_unpacked", same_values},
     {"pad3d", pad},
     {"pool2d", pool},
-    {"reduce_mean", reduce_mean},
+    {"pool2d_avg", pool, "avg"},
+    {"pool2d_avg_adaptive", pool, "avg_adaptive"},
+    {"pool2d_max", pool, "max"},
+    {"pool2d_winograd", pool},
+    {"prelu", prelu},
+    {"prior_box", prior_boxes},
+    {"reduce_mean", reduce, "ReduceMean"},
+    {"reduce_sum", reduce, "ReduceSum"},
     {"reshape", reshape},
     {"reshape2", reshape},
+    {"rnn_cell", rnn_state},
+    {"rnn_hidden", rnn_state, "hidden"},
+    {"rnn_matmul", rnn_matmul},
+    {"rnn_origin", rnn_origin},
+    {"shuffle_channel", shuffle_channel},
     {"slice", slice},
     {"softmax", softmax},
     {"split", split},
@@ -76,7 +101,9 @@ constexpr Translator kTranslators[] = {
     {"stack", stack},
     {"transpose", transpose},
     {"transpose2", transpose},
+    {"unpacked_2_packed", same_values},
     {"unsqueeze2", unsqueeze},
+    {"where", where},
 };
 
 const Translator& translator_of(const std::string& type) {
@@ -89,11 +116,11 @@ const Translator& translator_of(const std::string& type) {
 
 }  // namespace
 
-bool Step::has(std::string_view slot) const {
+bool Step::has(const char* slot) const {
   return std::ranges::find(operation.inputs, slot, &Slot::name) != operation.inputs.end();
 }
 
-Variables Step::read(std::string_view slot, bool is_batch, bool is_single) {
+Variables Step::read(const char* slot, bool is_batch, bool is_single) {
   Variables variables;
   for (const Slot& input : operation.inputs) {
     if (input.name != slot) continue;
@@ -105,9 +132,10 @@ Variables Step::read(std::string_view slot, bool is_batch, bool is_single) {
   return variables;
 }
 
-Variables Step::samples(std::string_view slot) { return read(slot, true, false); }
-Variable* Step::sample(std::string_view slot) { return read(slot, true, true)[0]; }
-Variable* Step::weight(std::string_view slot) { return read(slot, false, true)[0]; }
+Variables Step::samples(const char* slot) { return read(slot, true, false); }
+Variable* Step::sample(const char* slot) { return read(slot, true, true)[0]; }
+Variable* Step::weight(const char* slot) { return read(slot, false, true)[0]; }
+Variables Step::weights(const char* slot) { return read(slot, false, false); }
 
 void Step::refuse_other_slots() const {
   for (const Slot& input : operation.inputs) {
@@ -117,6 +145,13 @@ void Step::refuse_other_slots() const {
 }
 
 void check_supported(const std::string& type) { translator_of(type); }
+
+void check_attribute(bool is_valid, const char* name, const char* wanted, Variable* of) {
+  if (is_valid) return;
+  require(of == nullptr, "\"{}\" must be {} of its input, whose shape is {}", name, wanted,
+          of ? shape_of(of) : ir::Dims());
+  fail("\"{}\" must be {}", name, wanted);
+}
 
 Variables translate(Step& step) {
   const Translator& translator = translator_of(step.operation.type);

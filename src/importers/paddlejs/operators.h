@@ -34,19 +34,20 @@ class Step {
   /// The activation that has been applied already, if any.
   std::string_view applied;
 
-  bool has(std::string_view slot) const;
+  bool has(const char* slot) const;
   /// The variables in an input slot, which may be empty.
-  Variables samples(std::string_view slot);
+  Variables samples(const char* slot);
   /// The one variable of a slot.
-  Variable* sample(std::string_view slot = "X");
+  Variable* sample(const char* slot = "X");
   /// Like sample(), but for weights, whose shapes never had a batch axis.
-  Variable* weight(std::string_view slot);
+  Variable* weight(const char* slot);
+  Variables weights(const char* slot);
 
   /// Throws for a slot that was never asked for.
   void refuse_other_slots() const;
 
  private:
-  Variables read(std::string_view slot, bool is_batch, bool is_single);
+  Variables read(const char* slot, bool is_batch, bool is_single);
 
   Reader read_;
   std::vector<const Slot*> used_;
@@ -58,6 +59,10 @@ void check_supported(const std::string& type);
 /// Returns the results, followed by the mask if there is one. Throws rather than ignore an input or
 /// an attribute.
 Variables translate(Step& step);
+
+/// Throws unless `is_valid`, saying what the attribute must be. `of` is the input that it refers
+/// to.
+void check_attribute(bool is_valid, const char* name, const char* wanted, Variable* of = nullptr);
 
 // activations.cpp
 
@@ -75,17 +80,22 @@ Variable* as_vector(Builder& add, Variable* x);
 /// Applies ONNX's operator `type`, with Paddle's broadcast.
 Variable* combine(Builder& add, std::string_view type, Variable* x, Variable* y, int64_t axis);
 Variables elementwise(Step& step);
+Variables where(Step& step);
+Variables prelu(Step& step);
 Variables batch_norm(Step& step);
 Variables mul(Step& step);
 Variables fully_connected(Step& step);
 Variables matmul(Step& step);
 Variables softmax(Step& step);
-Variables reduce_mean(Step& step);
+Variables reduce(Step& step);
 Variables arg_extreme(Step& step);
 Variables cast(Step& step);
+Variables fill_like(Step& step);
 
 // windows.cpp
 
+/// The one variable of a slot, which must have four axes.
+Variable* image_in(Step& step, const char* slot);
 Variables convolution(Step& step);
 Variables pool(Step& step);
 
@@ -103,8 +113,27 @@ Variables split(Step& step);
 Variables squeeze(Step& step);
 Variables unsqueeze(Step& step);
 Variables flatten(Step& step);
+Variables flatten_to_matrix(Step& step);
+Variables shuffle_channel(Step& step);
+Variables same_values(Step& step);
+Variables interleave_channels(Step& step);
 Variables slice(Step& step);
 Variables stack(Step& step);
 Variables pad(Step& step);
+
+// recurrent.cpp
+
+Variables rnn_origin(Step& step);
+Variables rnn_matmul(Step& step);
+Variables rnn_state(Step& step);
+
+// priors.cpp
+
+Variables prior_boxes(Step& step);
+
+// detection.cpp
+
+Variables box_coder(Step& step);
+Variables multiclass_nms(Step& step);
 
 }  // namespace ferrule::paddlejs

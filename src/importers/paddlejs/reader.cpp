@@ -34,6 +34,7 @@ void check_operators(const Json& json) {
     if (!type.empty() && type != "feed" && type != "fetch") check_supported(type);
   }
   for (const Json& operation : json["postOps"].items) {
+    if (operation["type"].text == "multiclass_nms") continue;
     fail(ErrorKind::Unsupported, "the Paddle.js operator \"{}\" in \"postOps\" is not supported",
          operation["type"].text);
   }
@@ -83,6 +84,8 @@ ir::Model translate_model(const Description& description) {
   const auto text = [](bool flag) { return flag ? "true" : "false"; };
   model.metadata = {{"paddlejs.batchDropped", text(drops_batch)},
                     {"paddlejs.multiOutputs", text(!description.json["multiOutputs"].is_off())}};
+  if (!description.json["postOps"].is_off())
+    model.metadata.emplace_back("paddlejs.postOps", "true");
   return model;
 }
 

@@ -9,9 +9,9 @@ namespace {
 
 /// Whether an attribute only steers training, a choice of kernel or Paddle's int8 kernels.
 bool is_hint(std::string_view name) {
-  for (const std::string_view start :
+  for (const char* start :
        {"use_", "op_", "Scale_", "__@", "mkldnn_", "workspace_size", "is_test", "momentum",
-        "exhaustive_search", "force_fp32_output", "trainable_statistics", "inplace",
+        "exhaustive_search", "force_fp32_output", "force_cpu", "trainable_statistics", "inplace",
         "out_threshold", "with_quant_attr"}) {
     if (name.starts_with(start)) return true;
   }
@@ -30,31 +30,31 @@ bool says_channels_first(const Json& attribute) {
 
 }  // namespace
 
-const Json& Settings::operator[](std::string_view name) {
+const Json& Settings::operator[](const char* name) {
   return *used_.emplace_back(&(*attributes_)[name]);
 }
 
-const Json& Settings::either(std::string_view name, std::string_view other) {
+const Json& Settings::either(const char* name, const char* other) {
   const Json& first = (*this)[name];
   const Json& second = (*this)[other];
   return first.is_off() && !second.is_null() ? second : first;
 }
 
-int64_t Settings::integer(std::string_view name, int64_t fallback) {
+int64_t Settings::integer(const char* name, int64_t fallback) {
   const Json& value = (*this)[name];
   return value.is_null() ? fallback : value.integer();
 }
 
-float Settings::real(std::string_view name, float fallback) {
+float Settings::real(const char* name, float fallback) {
   const Json& value = (*this)[name];
   return value.is_null() ? fallback : static_cast<float>(value.real());
 }
 
-bool Settings::flag(std::string_view name, bool fallback) {
+bool Settings::flag(const char* name, bool fallback) {
   return integer(name, fallback ? 1 : 0) != 0;
 }
 
-size_t Settings::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+size_t Settings::choice(const char* name, std::initializer_list<const char*> choices) {
   const Json& value = (*this)[name];
   if (value.is_off()) return 0;
   const auto* found = std::ranges::find(choices, value.string());
@@ -62,8 +62,8 @@ size_t Settings::choice(std::string_view name, std::initializer_list<std::string
   return found - choices.begin();
 }
 
-void Settings::ignore(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) (*this)[name];
+void Settings::ignore(std::initializer_list<const char*> names) {
+  for (const char* name : names) (*this)[name];
 }
 
 void Settings::refuse_the_rest() const {

@@ -14,18 +14,18 @@ class Settings {
   explicit Settings(const Json& attributes) : attributes_(&attributes) {}
 
   /// Null if there is no such attribute.
-  const Json& operator[](std::string_view name);
+  const Json& operator[](const char* name);
   /// The first of two alternative attribute names that is set.
-  const Json& either(std::string_view name, std::string_view other);
+  const Json& either(const char* name, const char* other);
 
-  int64_t integer(std::string_view name, int64_t fallback);
-  float real(std::string_view name, float fallback);
-  bool flag(std::string_view name, bool fallback = false);
+  int64_t integer(const char* name, int64_t fallback);
+  float real(const char* name, float fallback);
+  bool flag(const char* name, bool fallback = false);
   /// The position of a text among `choices`, of which the first is the fallback. Any other is
   /// refused.
-  size_t choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  size_t choice(const char* name, std::initializer_list<const char*> choices);
   /// Marks attributes that do not affect the result as read.
-  void ignore(std::initializer_list<std::string_view> names);
+  void ignore(std::initializer_list<const char*> names);
 
   /// Throws for an attribute that was never asked for, unless it is off or only a hint.
   void refuse_the_rest() const;

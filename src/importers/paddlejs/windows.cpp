@@ -34,12 +34,6 @@ Sizes pair_of(Settings& settings, const char* name, int64_t fallback, int64_t le
   return pair;
 }
 
-Variable* image_in(Step& step, const char* slot) {
-  Variable* x = step.sample(slot);
-  require(rank_of(x) == 4, "its input must have four axes, but its shape is {}", shape_of(x));
-  return x;
-}
-
 Window read_window(Settings& settings, Sizes kernel) {
   Window window{std::move(kernel), pair_of(settings, "strides", 1, 1),
                 pair_of(settings, "dilations", 1, 1)};
@@ -166,16 +160,22 @@ Variable* pool_unevenly(Builder& add, Variable* x, const char* reduction, int64_
     Variable* part = add.slice(x, axis, i * size / count, ceil_div((i + 1) * size, count));
     cells.push_back(add(reduction, {part}, {{"axes", Sizes{axis}}}));
   }
-  return add("Concat", cells, {{"axis", axis}});
+  return add.concat(cells, axis);
 }
 
 /// ONNX's MaxPool indices count through the whole tensor, and Paddle's within one plane.
 Variable* places_in_plane(Builder& add, Variable* places, Variable* x) {
-  Variable* plane = add("ReduceProd", {add("Shape", {x}, {{"start", int64_t{2}}})});
+  Variable* plane = add("ReduceProd", {add("Shape", {x}, "start", 2)});
   return add.cast(add("Mod", {places, plane}), DataType::Float32);
 }
 
 }  // namespace
+
+Variable* image_in(Step& step, const char* slot) {
+  Variable* x = step.sample(slot);
+  require(rank_of(x) == 4, "its input must have four axes, but its shape is {}", shape_of(x));
+  return x;
+}
 
 Variables convolution(Step& step) {
   Builder& add = step.add;
@@ -209,11 +209,13 @@ Variables pool(Step& step) {
   Builder& add = step.add;
   Settings& settings = step.settings;
   Variable* x = image_in(step, "X");
-  const bool is_max = step.variant == "max" || settings.choice("pooling_type", {"max", "avg"}) == 0;
+  // A type that names one of Paddle.js's shaders overrides the attributes.
+  const bool says_max = settings.choice("pooling_type", {"max", "avg"}) == 0;
+  const bool is_max = step.variant.empty() ? says_max : step.variant == "max";
   const bool has_mask = !step.operation.mask.empty();
   const bool is_global = settings.flag("global_pooling");
-  const bool is_adaptive = settings.flag("adaptive") || is_global;
-  bool counts_padding = !settings.flag("exclusive", true) && !is_max;
+  const bool is_adaptive = settings.flag("adaptive") || is_global || step.variant == "avg_adaptive";
+  bool counts_padding = !settings.flag("exclusive", step.variant != "avg") && !is_max;
   const bool rounds_up = settings.flag("ceil_mode");
   settings.ignore({"ksize", "strides", "paddings", "padding_algorithm"});
   const Sizes stated = is_global ? Sizes{1, 1} : pair_of(settings, "ksize", 0, 1);
