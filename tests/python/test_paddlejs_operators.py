@@ -351,8 +351,12 @@ def test_flatten2(check_op, axis, rows):
 
 @pytest.mark.parametrize(
     ("mode", "stored", "shape"),
-    [("all", (1,), ()), ("channel", (4,), (4, 1, 1)), ("channel", (1, 4, 1, 1), (4, 1, 1))]
-    + [("element", X.shape, X.shape)],
+    [
+        ("all", (1,), ()),
+        ("channel", (4,), (4, 1, 1)),
+        ("channel", (1, 4, 1, 1), (4, 1, 1)),
+        ("element", X.shape, X.shape),
+    ],
 )
 def test_prelu(check_op, mode, stored, shape):
     slopes = sample(*stored)[..., ::-1]
@@ -418,7 +422,11 @@ def test_where_selects_whatever_the_other_side_holds(check):
     ("attrs", "shape", "value"),
     [
         ({"shape": [-1, 3], "value": 2.5}, (1, 3), 2.5),
-        ({"shape": [2, -1], "input_dim_idx": 2, "output_dim_idx": 1, "str_value": "-3"}, (2, 7), -3),
+        (
+            {"shape": [2, -1], "input_dim_idx": 2, "output_dim_idx": 1, "str_value": "-3"},
+            (2, 7),
+            -3,
+        ),
         ({"value": 4}, (2, 3), 4),
     ],
 )

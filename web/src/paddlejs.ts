@@ -1,11 +1,17 @@
 // Stands in for Paddle.js and its back ends: import { Runner } from "ferrule/paddlejs".
 import type { Engine, Inputs, ValueInfo } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
-import { load } from "./load.js";
+import { type FeedShape, MediaProcessor } from "./paddlejs-media.js";
+import { inputsOf, loadModel, numbersOf, withRank } from "./paddlejs-model.js";
 import { drawnOn, onlyChannel, sampled } from "./paddlejs-pictures.js";
 import { type Picture, type Pixels, pixelsOf } from "./pictures.js";
-import type { Tensor } from "./tensors.js";
 import type { Preprocessing } from "./vision.js";
+
+export { env } from "./paddlejs-env.js";
+export { IO } from "./paddlejs-first-io.js";
+export { Paddle, Paddle as default, type PaddleConfig } from "./paddlejs-first.js";
+export { Utils } from "./paddlejs-first-utils.js";
+export type { FeedShape, MediaProcessor };
 
 export interface RunnerConfig {
   /** The model's .json file, or the folder of its model.json. */
@@ -13,7 +19,7 @@ export interface RunnerConfig {
   /** The parsed model.json, and all its chunks joined. */
   modelObj?: { model: object; params?: Float32Array };
   /** Channels, height and width, for a model that does not fix them. */
-  feedShape?: { fc?: number; fh: number; fw: number };
+  feedShape?: FeedShape;
   /** `predict` feeds (pixel / 255 - mean) / std. Both are in the order of the input's channels. */
   mean?: readonly number[];
   std?: readonly number[];
@@ -55,8 +61,11 @@ export type Feed =
   | readonly InputFeed[]
   | { data: ArrayLike<number>; width?: number; height?: number };
 
-/** The output's numbers in NCHW order or, for several outputs, a { name: numbers } for each. */
-export type Prediction = number[] | Record<string, number[]>[];
+/**
+ * The output's numbers in NCHW order or, for several outputs, a { name: numbers } for each. A model
+ * with `postOps` gives a row of label, score, left, top, right and bottom for each detection.
+ */
+export type Prediction = number[] | Record<string, number[]>[] | number[][];
 
 const OPTIONS = [
   ...["modelPath", "modelObj", "feedShape", "mean", "std", "bgr", "fill", "keepRatio", "scale"],
@@ -73,14 +82,6 @@ function greyOf(fill: string): number {
   );
 }
 
-/** Paddle.js drops and adds leading axes of 1 freely. */
-function withRank(shape: readonly number[], rank = shape.length): number[] {
-  const sizes = [...shape];
-  while (sizes.length > rank && sizes[0] === 1) sizes.shift();
-  while (sizes.length < rank) sizes.unshift(1);
-  return sizes;
-}
-
 /** A feed as the picture that Paddle.js's shader would read. */
 function pictureOf(values: ArrayLike<number> | undefined, shape: readonly number[]): Pixels {
   const [height, width] = shape.slice(-2);
@@ -92,13 +93,11 @@ function pictureOf(values: ArrayLike<number> | undefined, shape: readonly number
   return { width, height, data: new Uint8Array(values), format: "RGBA" };
 }
 
-function numbersOf({ data }: Tensor): number[] {
-  const numbers = new Array<number>(data.length);
-  for (let i = 0; i < data.length; ++i) numbers[i] = Number(data[i]);
-  return numbers;
-}
-
 export class Runner {
+  /** The size of the model's input. Empty before `init`, and where nothing gives the size. */
+  feedShape: Partial<FeedShape> = {};
+  /** Makes feeds for `predictWithFeed` from pictures. */
+  readonly mediaProcessor = new MediaProcessor();
   readonly #config: RunnerConfig;
   readonly #pad: number;
   #engine: Engine | null = null;
@@ -129,6 +128,7 @@ export class Runner {
     if (size?.length === 2 && (size[0] !== fh || size[1] !== fw)) {
       console.warn(`ferrule: the model's size ${size.join("x")} replaces feedShape's ${fh}x${fw}`);
     }
+    this.feedShape = this.#knownFeedShape();
     return this.#config.needPreheat === false ? undefined : this.preheat();
   }
 
@@ -201,11 +201,10 @@ export class Runner {
     const { modelPath: path, modelObj } = this.#config;
     if (path) {
       const isFile = /^(data|blob):|^[^?#]*\.(json|onnx|engine)([?#]|$)/i.test(path);
-      return load(isFile ? path : path.replace(/\/?(?=[?#]|$)/, "/model.json"));
+      return loadModel(isFile ? path : path.replace(/\/?(?=[?#]|$)/, "/model.json"));
     }
     const { model, params } = modelObj!;
-    const text = JSON.stringify(params?.length ? { ...model, chunkNum: 1 } : model);
-    return load(new TextEncoder().encode(text), { files: params && { "chunk_1.dat": params } });
+    return loadModel(model, params?.length ? [params] : []);
   }
 
   get #ready(): Engine {
@@ -213,10 +212,8 @@ export class Runner {
     return this.#engine;
   }
 
-  /** The inputs to feed. If all the model's inputs have defaults, those can be fed. */
   get #inputs(): readonly ValueInfo[] {
-    const { inputs, inputsWithDefaults } = this.#ready;
-    return inputs.length > 0 ? inputs : inputsWithDefaults;
+    return inputsOf(this.#ready);
   }
 
   /** The shader fills one input, so a model with several inputs ignores `webglFeedProcess`. */
@@ -235,6 +232,16 @@ export class Runner {
       demand(chosen, `the model leaves the size of "${input.name}" free, so give a feedShape`);
       return chosen;
     });
+  }
+
+  #knownFeedShape(): Partial<FeedShape> {
+    const [input] = this.#inputs;
+    const isFixed = input?.shape?.slice(1).every((size) => typeof size === "number");
+    const { fh: height, fw: width } = this.#config.feedShape ?? {};
+    // A size in the configuration can stand only for the last three axes of a picture.
+    if (!isFixed && !(input && height && width && (input.shape?.length ?? 4) <= 4)) return {};
+    const [fc, fh, fw] = withRank(this.#shapeOf(input), 4).slice(-3);
+    return { fc, fh, fw };
   }
 
   #preprocessing(input: ValueInfo, picture: Pixels): Preprocessing {
@@ -271,7 +278,12 @@ export class Runner {
     const outputs = await engine.run(inputs);
     const named = engine.outputs.map(({ name }) => ({ [name]: numbersOf(outputs[name]) }));
     const isList = named.length > 1 || engine.metadata["paddlejs.multiOutputs"] === "true";
-    const result = isList ? named : Object.values(named[0])[0];
+    const [first] = Object.values(named[0]);
+    let result: Prediction = isList ? named : first;
+    if (engine.metadata["paddlejs.postOps"] === "true") {
+      const [count, width] = outputs[engine.outputs[0].name].shape;
+      result = Array.from({ length: count }, (_, i) => first.slice(i * width, (i + 1) * width));
+    }
     return callback ? callback(result) : (result as Result);
   }
 }
