@@ -7,7 +7,14 @@
 namespace ferrule {
 namespace {
 
+#ifdef __wasm__
+// The module without threads is linked from objects compiled for threads. There the linker adds the
+// base of thread-local data twice, so a thread_local variable would lie in the heap. Only one
+// thread calls into a module, so a plain variable serves.
+const Callbacks* scoped_callbacks = nullptr;
+#else
 thread_local const Callbacks* scoped_callbacks = nullptr;
+#endif
 
 }  // namespace
 
