@@ -47,6 +47,7 @@ def test_runs_wholly_on_the_gpu(name, precision, tolerance, calls, tmp_path):
     for before, step in itertools.pairwise(steps):
         if before["operator"] in ("Conv", "Linear") and step["kernel"] == "elementwise":
             assert step["operator"] == "Mul", step
+    run_engine(engine, feeds)  # The first run uploads tables.
     calls[:] = 0, 0
     actual, expected = run_engine(engine, feeds), run_engine(ferrule.build(path), feeds)
     error = max(abs(a - e).max() / abs(e).max() for a, e in zip(actual, expected, strict=True))

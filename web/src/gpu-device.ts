@@ -1,10 +1,15 @@
-// Choosing a GPU. Only a page that asks for WebGPU fetches this file and those that it imports.
+// Choosing a GPU. Only a page that may use one fetches this file.
 import { demand, FerruleError, reasonOf } from "./errors.js";
-import { GpuDriver, isSoftware } from "./gpu-driver.js";
+import type { GpuDriver } from "./gpu-driver.js";
 import type { GpuDevice } from "./gpu-types.js";
 
 /** Engines share one device, so that a tensor can pass from one to another. */
 let shared: Promise<GpuDevice> | null = null;
+
+/** @internal Takes a GPUAdapterInfo. */
+export function isSoftware(info: any): boolean {
+  return Boolean(info?.isFallbackAdapter) || /swiftshader|llvmpipe|warp/i.test(info?.architecture);
+}
 
 function lacking(cause: string): FerruleError {
   return new FerruleError("device", `${cause}. Use the device "cpu" or "auto"`);
@@ -59,7 +64,7 @@ export async function openGpu(choice: string | GpuDevice): Promise<GpuDriver | n
     if (!("Suspending" in WebAssembly)) {
       throw lacking("WebGPU needs JavaScript Promise Integration (JSPI), which this browser lacks");
     }
-    return device && new GpuDriver(device as GpuDevice);
+    return device && new (await import("./gpu-driver.js")).GpuDriver(device as GpuDevice);
   } catch (error) {
     if (choice === "auto") return null;
     throw error;

@@ -1,6 +1,7 @@
 // The browser's side of src/backends/webgpu/driver.h, for one instance of the module.
 import { demand, type FerruleError } from "./errors.js";
 import type { default as startGlue } from "./glue.js";
+import { isSoftware } from "./gpu-device.js";
 import { Failures } from "./gpu-failures.js";
 import type { GpuBuffer, GpuDevice, GpuTensor } from "./gpu-types.js";
 import type { Instance } from "./instance.js";
@@ -14,11 +15,6 @@ const MAP_TO_READ = 1;
 const RANGE = 3;
 const COMMAND = 4 + 2 * RANGE;
 const READBACK = 3;
-
-/** @internal Takes a GPUAdapterInfo. */
-export function isSoftware(info: any): boolean {
-  return Boolean(info?.isFallbackAdapter) || /swiftshader|llvmpipe|warp/i.test(info?.architecture);
-}
 
 /** @internal */
 export class GpuDriver {

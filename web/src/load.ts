@@ -1,5 +1,5 @@
 import { type Description, Engine } from "./engine.js";
-import { demand, describe, FerruleError } from "./errors.js";
+import { demand, describe, FerruleError, reasonOf } from "./errors.js";
 import { beside, ForbiddenFile, MissingFile, nameOf, read, type Source, urlOf } from "./files.js";
 import type { GpuDevice } from "./gpu-types.js";
 import { Instance } from "./instance.js";
@@ -168,7 +168,8 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<E
     );
     return instance;
   });
-  starting.catch(() => {});
+  let canStart = true;
+  starting.catch(() => (canStart = false));
   // A failure aborts the other fetches. An abort signal takes effect at once, even while the module
   // is still loading.
   const fetches = new AbortController();
@@ -184,7 +185,11 @@ export async function load(source: Source, options: LoadOptions = {}): Promise<E
   } catch (error) {
     stop();
     starting.then((instance) => instance.end("the load has failed"), () => {});
-    throw isCancelled() ? new FerruleError("cancelled", "the load was stopped") : error;
+    if (isCancelled()) throw new FerruleError("cancelled", "the load was stopped");
+    const isOfGpu = /^(device|limit)$/.test((error as FerruleError)?.kind) || !canStart;
+    if (!(gpu && device === "auto" && isOfGpu)) throw error;
+    notice(`The engine uses the CPU, because WebGPU failed: ${reasonOf(error)}`);
+    return await load(source, { ...options, device: "cpu" });
   } finally {
     for (const each of signals) each?.removeEventListener("abort", stop);
   }

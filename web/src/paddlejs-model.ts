@@ -12,7 +12,7 @@ export function loadModel(model: string | object, chunks: readonly Source[] = []
       ? model
       : new TextEncoder().encode(JSON.stringify({ ...model, ...counted }));
   const files = Object.fromEntries(chunks.map((chunk, i) => [`chunk_${i + 1}.dat`, chunk]));
-  return load(source, { files });
+  return load(source, { files, device: "auto" });
 }
 
 /** The inputs to feed. If all the model's inputs have defaults, those can be fed. */

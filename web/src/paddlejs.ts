@@ -1,6 +1,7 @@
 // Stands in for Paddle.js and its back ends: import { Runner } from "ferrule/paddlejs".
 import type { Engine, Inputs, ValueInfo } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
+import type { GpuTensor } from "./gpu-types.js";
 import { type FeedShape, MediaProcessor } from "./paddlejs-media.js";
 import { inputsOf, loadModel, numbersOf, withRank } from "./paddlejs-model.js";
 import { drawnOn, onlyChannel, sampled } from "./paddlejs-pictures.js";
@@ -270,7 +271,11 @@ export class Runner {
     else pixels = drawnOn(pixels, this.#pad);
     if (channels === 1) pixels = onlyChannel(pixels, bgr ? 2 : 0);
     const { tensor } = await this.#ready.preprocess(pixels, this.#preprocessing(inputs[0], pixels));
-    return this.#run({ [inputs[0].name]: tensor }, callback);
+    try {
+      return await this.#run({ [inputs[0].name]: tensor }, callback);
+    } finally {
+      (tensor as Partial<GpuTensor>).buffer?.destroy();
+    }
   }
 
   async #run<Result>(inputs: Inputs, callback?: ((result: Prediction) => Result) | null) {

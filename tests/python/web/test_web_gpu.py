@@ -145,6 +145,66 @@ def test_a_software_adapter_gets_a_notice_and_auto_passes_it_over(tab):
     assert tab.evaluate("engine.device") == ("cpu" if is_software else "webgpu")
 
 
+def page_with_hardware(gpu_browser, site):
+    """A page whose adapter claims to be hardware, and which counts its submissions."""
+    page = open_page(gpu_browser, site)
+    page.evaluate(
+        """() => {
+          for (const [name, value] of [["isFallbackAdapter", false], ["architecture", "real"]]) {
+            Object.defineProperty(GPUAdapterInfo.prototype, name, { get: () => value });
+          }
+          const { submit } = GPUQueue.prototype;
+          window.submissions = 0;
+          GPUQueue.prototype.submit = function (all) { ++submissions; submit.call(this, all); };
+        }"""
+    )
+    return page
+
+
+def test_auto_takes_hardware_and_a_run_is_one_submission(gpu_browser, site):
+    page = page_with_hardware(gpu_browser, site)
+    model = parse("g (float[2, 4] x) => (y) { t = Tanh(x) y = Softmax(t) }")
+    engine = on_webgpu(page, model, device="auto")
+    assert (engine.notices, page.evaluate("engine.device")) == ([], "webgpu")
+    feeds = {"x": np.arange(8, dtype=np.float32).reshape(2, 4)}
+    page.evaluate("submissions = 0")
+    for _ in range(3):
+        assert_close(run_engine(engine, feeds), interpret(model, feeds))
+    assert page.evaluate("submissions") == 3
+
+
+def test_auto_says_when_the_gpu_fails_and_goes_on(gpu_browser, site):
+    page = page_with_hardware(gpu_browser, site)
+    page.route("**/ferrule-webgpu.wasm", lambda route: route.fulfill(status=404))
+    with pytest.raises(PageError, match=r"ferrule-webgpu\.wasm"):
+        on_webgpu(page, TWO_OUTPUTS)
+    (notice,) = on_webgpu(page, TWO_OUTPUTS, device="auto").notices
+    assert "uses the CPU, because WebGPU failed" in notice
+    assert page.evaluate("engine.device") == "cpu"
+
+
+def test_the_paddlejs_runner_takes_hardware(gpu_browser, site):
+    def var(name):
+        return {"name": name, "shape": [1, 3, 2, 2], "persistable": False}
+
+    def op(kind, x, out):
+        return {"type": kind, "inputs": {"X": [x]}, "outputs": {"Out": [out]}, "attrs": {}}
+
+    ops = [op("feed", "feed", "image"), op("sigmoid", "image", "y"), op("fetch", "y", "fetch")]
+    page = page_with_hardware(gpu_browser, site)
+    found = page.evaluate(
+        """async (model) => {
+          const { Runner } = await import("/ferrule/paddlejs.js");
+          const runner = new Runner({ modelObj: { model, params: new Float32Array(0) } });
+          await runner.init();
+          return runner.predict(new ImageData(new Uint8ClampedArray(16).fill(255), 2, 2));
+        }""",
+        {"vars": [var("image"), var("y")], "ops": ops},
+    )
+    assert page.evaluate("submissions") > 0
+    np.testing.assert_allclose(found, np.full(12, 1 / (1 + np.exp(-1))), rtol=1e-5)
+
+
 def test_without_an_adapter_only_auto_goes_on(browser, site):
     page = open_page(browser, site)
     page.evaluate("() => { navigator.gpu.requestAdapter = async () => null; }")
