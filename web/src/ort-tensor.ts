@@ -1,6 +1,13 @@
-// onnxruntime-web's Tensor, for the CPU.
+// onnxruntime-web's Tensor, in memory or in a GPUBuffer.
 import { demand, FerruleError } from "./errors.js";
-import { arrayOf, type Tensor as PlainTensor, type TensorData, toTensor } from "./tensors.js";
+import type { GpuBuffer } from "./gpu-types.js";
+import {
+  arrayOf,
+  lengthOf,
+  type Tensor as PlainTensor,
+  type TensorData,
+  toTensor,
+} from "./tensors.js";
 
 const TYPES = /^(bool|string|float(16|32|64)|u?int(8|16|32|64))$/;
 /** As in onnxruntime-web, float16 is held as numbers where JavaScript can, and else as bits. */
@@ -40,6 +47,17 @@ export declare namespace Tensor {
   }
   type Type = keyof DataTypeMap;
   type DataType = DataTypeMap[Type];
+  /** "none" once a tensor in a GPUBuffer has been disposed of. */
+  type DataLocation = "cpu" | "gpu-buffer" | "none";
+  interface FromGpuBufferOptions<Kind extends Type> {
+    /** By default "float32". */
+    dataType?: Kind;
+    dims: readonly number[];
+    /** What `getData` calls. */
+    download?(): Promise<DataTypeMap[Kind]>;
+    /** What `dispose` calls. */
+    dispose?(): void;
+  }
 }
 
 export type TypedTensor<Type extends Tensor.Type> = Tensor<Type>;
@@ -49,7 +67,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
   readonly dims: readonly number[];
   readonly size: number;
   readonly data: Tensor.DataTypeMap[Type];
-  readonly location = "cpu";
+  readonly location: Tensor.DataLocation = "cpu";
 
   /** A typed array is shared, and a plain one copied. Without `dims`, there is one axis. */
   constructor(
@@ -89,7 +107,21 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
     this.data = data;
   }
 
-  async getData(): Promise<Tensor.DataTypeMap[Type]> {
+  /** The buffer stays the caller's, and must have the usage COPY_SRC to be fed. */
+  static fromGpuBuffer<Type extends Tensor.Type = "float32">(
+    buffer: GpuBuffer,
+    options: Tensor.FromGpuBufferOptions<Type>
+  ): Tensor<Type> {
+    return new BufferTensor(buffer, options ?? {});
+  }
+
+  /** A GPUBuffer. It has no type here, because WebGPU's functions take only their own. */
+  get gpuBuffer(): any {
+    throw new FerruleError("invalid_argument", "the tensor is not in a GPUBuffer. Use its data");
+  }
+
+  /** Moves a tensor from the GPU into memory. `_release` then frees a buffer that it owns. */
+  async getData(_release?: boolean): Promise<Tensor.DataTypeMap[Type]> {
     return this.data;
   }
 
@@ -98,7 +130,7 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
     return new Tensor(this.type, this.data, dims);
   }
 
-  /** Does nothing, because the memory is garbage-collected. */
+  /** Frees a GPUBuffer that the tensor owns. Memory is garbage-collected. */
   dispose(): void {}
 
   /** @internal */
@@ -114,5 +146,76 @@ export class Tensor<Type extends Tensor.Type = Tensor.Type> {
   /** @internal */
   toDataURL(): never {
     throw lacking("toDataURL", "Fill an ImageData from the tensor's data");
+  }
+}
+
+/** This is not with the other GPU code, because `fromGpuBuffer` cannot wait for an import. */
+class BufferTensor<Type extends Tensor.Type> extends Tensor<Type> {
+  declare location: Tensor.DataLocation;
+  #buffer: GpuBuffer | null;
+  #data: Tensor.DataTypeMap[Type] | null = null;
+  #reading: Promise<void> | null = null;
+  readonly #options: Tensor.FromGpuBufferOptions<Type>;
+
+  constructor(buffer: GpuBuffer, options: Tensor.FromGpuBufferOptions<Type>) {
+    const { dataType: type = "float32" as Type, dims } = options;
+    demand(typeof buffer?.usage === "number", "Tensor.fromGpuBuffer needs a GPUBuffer");
+    demand(
+      Array.isArray(dims) && dims.every((size) => Number.isSafeInteger(size) && size >= 0),
+      "Tensor.fromGpuBuffer needs dims, an array of whole numbers"
+    );
+    demand(type !== "string", "a GPUBuffer cannot hold strings");
+    super(type, new (arrayOf(type))(0) as Tensor.DataTypeMap[Type]);
+    Object.assign(this, { dims: [...dims], size: lengthOf(type, dims), location: "gpu-buffer" });
+    Object.defineProperty(this, "data", { enumerable: false, get: () => this.#inMemory() });
+    this.#buffer = buffer;
+    this.#options = { ...options };
+  }
+
+  override get gpuBuffer(): any {
+    demand(this.#buffer, "the tensor's GPUBuffer has been disposed of");
+    return this.#buffer;
+  }
+
+  override async getData(release = false): Promise<Tensor.DataTypeMap[Type]> {
+    if (this.location === "gpu-buffer") {
+      await (this.#reading ??= this.#read().finally(() => (this.#reading = null)));
+    }
+    if (release) this.#release();
+    return this.#inMemory();
+  }
+
+  override reshape(dims: readonly number[]): Tensor<Type> {
+    if (this.location !== "gpu-buffer") return super.reshape(dims);
+    const { download, dispose } = this.#options;
+    demand(!download && !dispose, "a tensor that owns its GPUBuffer cannot be reshaped");
+    const tensor = new BufferTensor(this.gpuBuffer, { dataType: this.type, dims });
+    demand(tensor.size === this.size, `${this.size} elements cannot have the dims [${dims}]`);
+    return tensor;
+  }
+
+  override dispose(): void {
+    demand(!this.#reading, "the tensor is being read. Wait for getData before disposing of it");
+    this.#release();
+    this.#data = null;
+    this.location = "none";
+  }
+
+  async #read(): Promise<void> {
+    const { download } = this.#options;
+    demand(download, "getData needs the download option of Tensor.fromGpuBuffer");
+    this.#data = new Tensor(this.type, await download(), this.dims).data;
+    this.location = "cpu";
+  }
+
+  #inMemory(): Tensor.DataTypeMap[Type] {
+    demand(this.location !== "none", "the tensor has been disposed of");
+    demand(this.#data, "the tensor's data is on the GPU. Use getData or gpuBuffer");
+    return this.#data;
+  }
+
+  #release(): void {
+    if (this.#buffer) this.#options.dispose?.();
+    this.#buffer = null;
   }
 }

@@ -2,29 +2,14 @@
 import type { Engine, Inputs, ValueInfo } from "./engine.js";
 import { demand, FerruleError } from "./errors.js";
 import type { Source } from "./files.js";
-import { load, type LoadOptions } from "./load.js";
+import type { GpuBuffer, GpuDevice, GpuTensor } from "./gpu-types.js";
+import { load } from "./load.js";
+import { env, loadOptionsFrom, locationsIn, refuse, refuseOthers } from "./ort-options.js";
 import { Tensor } from "./ort-tensor.js";
-import type { Value } from "./tensors.js";
+import type { Tensor as PlainTensor, Value } from "./tensors.js";
 
+export { type Env, env } from "./ort-options.js";
 export { Tensor, type TypedTensor } from "./ort-tensor.js";
-
-export interface Env {
-  /** "error" and "fatal" silence warnings. */
-  logLevel?: "verbose" | "info" | "warning" | "error" | "fatal";
-  debug?: boolean;
-  wasm: {
-    /** 0 or undefined for what suits the machine. */
-    numThreads?: number;
-    /** The folder of Ferrule's `.wasm` files, if they are not beside this module. */
-    wasmPaths?: string;
-    simd?: boolean | "fixed" | "relaxed";
-    proxy?: boolean;
-    initTimeout?: number;
-  };
-}
-
-/** Read whenever a session is created. */
-export const env: Env = { logLevel: "warning", wasm: {} };
 
 export declare namespace InferenceSession {
   /** These change no result, and have no effect. */
@@ -40,15 +25,24 @@ export declare namespace InferenceSession {
     logVerbosityLevel?: number;
     extra?: Record<string, unknown>;
   }
+  interface WebGpuExecutionProviderOption {
+    readonly name: "webgpu";
+    /** Replaces `env.webgpu.device`. */
+    device?: GpuDevice;
+    preferredLayout?: "NCHW" | "NHWC";
+    validationMode?: string;
+  }
+  type ExecutionProviderConfig = string | { readonly name: string } | WebGpuExecutionProviderOption;
+  type OutputLocation = "cpu" | "gpu-buffer";
   interface SessionOptions extends Tuning {
-    /** One of them must be "wasm", "cpu" or "xnnpack". */
-    executionProviders?: readonly (string | { readonly name: string })[];
+    /** The first that works is used, of "webgpu" and of "wasm", "cpu" or "xnnpack". */
+    executionProviders?: readonly ExecutionProviderConfig[];
     /** Replaces `env.wasm.numThreads`. */
     intraOpNumThreads?: number;
     externalData?: readonly (string | { path: string; data: Source })[];
     /** 3 and 4 silence warnings. */
     logSeverityLevel?: number;
-    preferredOutputLocation?: "cpu" | Readonly<Record<string, "cpu">>;
+    preferredOutputLocation?: OutputLocation | Readonly<Record<string, OutputLocation>>;
     enableProfiling?: false;
   }
   /** These have no effect. */
@@ -67,75 +61,57 @@ export declare namespace InferenceSession {
     | { name: string; isTensor: true; type: Tensor.Type; shape: readonly (number | string)[] };
 }
 
-const TUNING = [
-  "graphOptimizationLevel",
-  "executionMode",
-  "interOpNumThreads",
-  "enableCpuMemArena",
-  "enableMemPattern",
-  "enableGraphCapture",
-  "freeDimensionOverrides",
-  "logId",
-  "logVerbosityLevel",
-  "extra",
-];
 const RUN_OPTIONS = ["logSeverityLevel", "logVerbosityLevel", "tag", "extra"];
 
-function refuse(what: string, remedy: string): never {
-  throw new FerruleError("unsupported", `Ferrule cannot honour ${what}. ${remedy}`);
-}
+/** What only a session on WebGPU fetches. */
+type Gpu = typeof import("./ort-gpu.js");
 
-function refuseOthers(options: object, known: string[], kind: string): void {
-  for (const [name, value] of Object.entries(options)) {
-    if (value && !known.includes(name)) refuse(`the ${kind} ${name}`, "Leave it out");
+/** Tries the providers in order. */
+async function open(
+  model: Source,
+  sessionOptions: InferenceSession.SessionOptions
+): Promise<[Engine, Gpu | null]> {
+  const options = loadOptionsFrom(sessionOptions);
+  const { executionProviders = [], preferredOutputLocation = "cpu" } = sessionOptions;
+  const providers = executionProviders.map((name) => (typeof name === "string" ? { name } : name));
+  const names = providers.map(({ name }) => name);
+  const cpuIndex = names.findIndex((name) => /^(wasm|cpu|xnnpack)$/.test(name));
+  const ahead = cpuIndex < 0 ? providers : providers.slice(0, cpuIndex);
+  if (cpuIndex < 0 && names.length > 0 && !names.includes("webgpu")) {
+    refuse(`the executionProviders ${names.join(", ")}`, 'Add "webgpu" or "wasm" to them');
   }
-}
-
-function loadOptionsFrom(options: InferenceSession.SessionOptions): LoadOptions {
-  const {
-    executionProviders = [],
-    intraOpNumThreads,
-    externalData = [],
-    logSeverityLevel = /error|fatal/.test(env.logLevel ?? "") ? 3 : 2,
-    preferredOutputLocation: location = "cpu",
-    ...others
-  } = options;
-  const { numThreads, wasmPaths, proxy, ...otherFlags } = env.wasm;
-  const warn = (text: string) => void (logSeverityLevel < 3 && console.warn(`ferrule: ${text}`));
-  refuseOthers(others, TUNING, "session option");
-  refuseOthers(otherFlags, ["simd", "initTimeout"], "env.wasm flag");
-  if (wasmPaths && typeof wasmPaths !== "string") {
-    refuse("env.wasm.wasmPaths that names files", "Leave it out, or name ferrule.wasm's folder");
+  for (const provider of ahead) {
+    if (provider.name !== "webgpu") {
+      options.onNotice(`there is no provider ${provider.name}, so the session uses the next`);
+      continue;
+    }
+    const gpu = await import("./ort-gpu.js");
+    try {
+      const device = await gpu.deviceFor(provider, options.onNotice);
+      return [await load(model, { ...options, device }), gpu];
+    } catch (error) {
+      if (!gpu.isUnavailable(error)) throw error;
+      // The engine's remedy names an option that this API does not have.
+      const cause = error.message.replace(/\. Use the device .*/, "");
+      const text = `the provider webgpu is not available: ${cause}`;
+      if (cpuIndex < 0) throw new FerruleError(error.kind, `${text}. Add "wasm" after it`);
+      options.onNotice(`${text}. The session uses WebAssembly`);
+    }
   }
-  for (const each of typeof location === "string" ? [location] : Object.values(location)) {
-    if (each !== "cpu") refuse(`the preferredOutputLocation "${each}"`, 'Use "cpu"');
+  if (locationsIn(preferredOutputLocation).includes("gpu-buffer")) {
+    refuse('the preferredOutputLocation "gpu-buffer" without the provider webgpu', 'Use "cpu"');
   }
-
-  const providers = executionProviders.map((each) => (typeof each === "string" ? each : each.name));
-  const usable = providers.findIndex((name) => /^(wasm|cpu|xnnpack)$/.test(name));
-  if (providers.length > 0 && usable < 0) {
-    refuse(`the executionProviders ${providers.join(", ")}`, 'Add "wasm" to them');
-  }
-  if (usable > 0) warn(`there is no provider ${providers[0]}, so the session uses WebAssembly`);
-  if (proxy) warn("env.wasm.proxy has no effect. To free the page, create the session in a worker");
-
-  const files = externalData.map((file): [string, Source] => {
-    const { path, data } = typeof file === "string" ? { path: file, data: file } : file;
-    demand(typeof path === "string" && data, "each of externalData needs a path and data");
-    // A model may name its file with or without the "./".
-    return [path.replace(/^\.\//, ""), data];
-  });
-  return {
-    files: Object.fromEntries([...files, ...files.map(([path, data]) => [`./${path}`, data])]),
-    threads: intraOpNumThreads || numThreads,
-    wasmFolder: wasmPaths,
-    onNotice: warn,
-  };
+  return [await load(model, options), null];
 }
 
 function metadataOf({ name, kind, type, shape }: ValueInfo): InferenceSession.ValueMetadata {
   if (kind !== "tensor") return { name, isTensor: false };
   return { name, isTensor: true, type: type as Tensor.Type, shape: shape ?? [] };
+}
+
+function checkFit(name: string, { type, shape }: PlainTensor | GpuTensor, into: Tensor): void {
+  const [given, made] = [`${into.type}[${into.dims}]`, `${type}[${shape}]`];
+  demand(given === made, `the output "${name}" is ${made}, but the tensor for it is ${given}`);
 }
 
 function tensorFrom(name: string, value: Value, into: Tensor | null): Tensor {
@@ -144,8 +120,7 @@ function tensorFrom(name: string, value: Value, into: Tensor | null): Tensor {
   }
   const tensor = new Tensor(value.type as Tensor.Type, value.data, value.shape);
   if (!into) return tensor;
-  const [given, made] = [into, tensor].map(({ type, dims }) => `${type}[${dims}]`);
-  demand(given === made, `the output "${name}" is ${made}, but the tensor for it is ${given}`);
+  checkFit(name, value, into);
   if (Array.isArray(into.data)) Object.assign(into.data, tensor.data);
   else (into.data as Float32Array).set(tensor.data as Float32Array);
   return into;
@@ -157,13 +132,21 @@ export class InferenceSession {
   readonly inputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly outputMetadata: readonly InferenceSession.ValueMetadata[];
   readonly #engine: Engine;
+  readonly #gpu: Gpu | null;
+  /** The outputs that stay on the GPU unless a tensor is given for them. */
+  readonly #kept: readonly string[];
 
-  private constructor(engine: Engine) {
+  private constructor(engine: Engine, gpu: Gpu | null, options: InferenceSession.SessionOptions) {
     this.#engine = engine;
+    this.#gpu = gpu;
     this.inputNames = engine.inputs.map(({ name }) => name);
     this.outputNames = engine.outputs.map(({ name }) => name);
     this.inputMetadata = engine.inputs.map(metadataOf);
     this.outputMetadata = engine.outputs.map(metadataOf);
+    const { preferredOutputLocation: location = "cpu" } = options;
+    this.#kept = this.outputNames.filter(
+      (name) => (typeof location === "string" ? location : location[name]) === "gpu-buffer"
+    );
   }
 
   static create(
@@ -182,13 +165,13 @@ export class InferenceSession {
       demand(!ArrayBuffer.isView(model), "only an ArrayBuffer takes an offset. Use subarray");
       model = new Uint8Array(model as ArrayBufferLike, rest[0], length);
     }
-    const options = loadOptionsFrom(rest.find((each) => each && typeof each === "object") ?? {});
+    const options = rest.find((each) => each && typeof each === "object") ?? {};
     try {
-      return new InferenceSession(await load(model, options));
+      return new InferenceSession(...(await open(model, options)), options);
     } catch (error) {
       // Programs often point wasmPaths at a copy of ONNX Runtime's files.
       const isModule = error instanceof FerruleError && /ferrule[-\w]*\.wasm/.test(error.message);
-      if (!isModule || !options.wasmFolder) throw error;
+      if (!isModule || !env.wasm.wasmPaths) throw error;
       const remedy = "Leave env.wasm.wasmPaths out, or copy Ferrule's .wasm files to that folder";
       throw new FerruleError(error.kind, `${error.message}. ${remedy}`);
     }
@@ -224,13 +207,39 @@ export class InferenceSession {
     const inputs: Inputs = Object.fromEntries(
       Object.entries(feeds).map(([name, tensor]) => {
         demand(tensor?.dims, `the feed "${name}" is not a Tensor`);
-        return [name, { type: tensor.type, shape: tensor.dims, data: tensor.data }];
+        const { type, dims: shape } = tensor;
+        if (tensor.location !== "gpu-buffer") return [name, { type, shape, data: tensor.data }];
+        return [name, { type, shape: [...shape], buffer: this.#bufferOf(name, tensor) }];
       })
     );
-    const outputs = await this.#engine.run<Value>(inputs);
-    return Object.fromEntries(
-      fetches.map(([name, into]) => [name, tensorFrom(name, outputs[name], into)])
+    const buffers = fetches.flatMap(([name, into]): [string, GpuBuffer | null][] => {
+      if (into) return into.location === "gpu-buffer" ? [[name, this.#bufferOf(name, into)]] : [];
+      return this.#kept.includes(name) ? [[name, null]] : [];
+    });
+    const outputs = await this.#engine.run<Value | GpuTensor>(
+      inputs,
+      buffers.length > 0 ? { buffers: Object.fromEntries(buffers) } : {}
     );
+    try {
+      return Object.fromEntries(
+        fetches.map(([name, into]) => [name, this.#result(name, outputs[name], into)])
+      );
+    } catch (error) {
+      // The caller gets no tensor with which to free the new buffers.
+      for (const [name, own] of buffers) if (!own) (outputs[name] as GpuTensor)?.buffer?.destroy();
+      throw error;
+    }
+  }
+
+  #bufferOf(name: string, tensor: Tensor): GpuBuffer {
+    demand(this.#gpu, `the tensor for "${name}" is on the GPU, which needs the provider webgpu`);
+    return tensor.gpuBuffer;
+  }
+
+  #result(name: string, value: Value | GpuTensor, into: Tensor | null): Tensor {
+    if (!value || !("buffer" in value)) return tensorFrom(name, value, into);
+    if (into) checkFit(name, value, into);
+    return into ?? this.#gpu!.owning(value, this.#engine.gpuDevice!);
   }
 
   async release(): Promise<void> {
