@@ -22,7 +22,7 @@ HEADERS = {
     "Cross-Origin-Embedder-Policy": "require-corp",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Content-Security-Policy": (
-        "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src data:"
+        "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src data:; media-src blob:"
     ),
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",

@@ -12,15 +12,20 @@ export class Stopped extends Error {}
  */
 export class Remote {
   #url;
+  #onNews;
   /** @type {Worker | null} */
   #worker = null;
   /** @type {Map<number, { resolve(answer: any): void, reject(error: Error): void }>} */
   #waiting = new Map();
   #count = 0;
 
-  /** @param {URL} url A module that calls `serve`. */
-  constructor(url) {
+  /**
+   * @param {URL} url A module that calls `serve`.
+   * @param {(text: string) => void} onNews Gets what the worker passes to `tell`.
+   */
+  constructor(url, onNews = () => {}) {
     this.#url = url;
+    this.#onNews = onNews;
   }
 
   /** False once the worker has been stopped, or has failed and lost its state. */
@@ -52,7 +57,8 @@ export class Remote {
 
   #start() {
     const worker = new Worker(this.#url, { type: "module" });
-    worker.onmessage = ({ data: { id, answer, error, isSpent } }) => {
+    worker.onmessage = ({ data: { id, answer, error, isSpent, news } }) => {
+      if (news !== undefined) return this.#onNews(news);
       if (error === undefined) this.#waiting.get(id)?.resolve(answer);
       else this.#waiting.get(id)?.reject(new Error(error));
       this.#waiting.delete(id);
@@ -67,6 +73,14 @@ export class Remote {
 }
 
 /**
+ * Tells the page how a job is going.
+ * @param {string} text
+ */
+export function tell(text) {
+  self.postMessage({ news: text });
+}
+
+/**
  * Answers the calls of a Remote.
  * @param {Jobs} jobs
  */
@@ -75,8 +89,10 @@ export function serve(jobs) {
     try {
       self.postMessage({ id, answer: await jobs[job](request) });
     } catch (error) {
-      // After running out of memory or stack, only a new worker gets all the memory back.
-      const isSpent = /** @type {{ kind?: string }} */ (error).kind === "limit";
+      // After running out of memory or stack, only a new worker gets all the memory back. After
+      // a failure of WebGPU, the model has to be loaded again.
+      const { kind } = /** @type {{ kind?: string }} */ (error);
+      const isSpent = kind === "limit" || kind === "device";
       self.postMessage({ id, error: messageOf(error), isSpent });
     }
   };

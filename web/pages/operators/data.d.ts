@@ -37,11 +37,15 @@ export interface Comparison {
   problem: string;
 }
 
-/** An error gives "failed" if a manifest has expected values for the file, and else "unusable". */
+/** An error gives "failed" if it is WebGPU's or a manifest expects values, and else "unusable". */
 export type Verdict = "passed" | "differs" | "failed" | "unusable" | "unchecked";
 
 export interface Outcome {
   verdict: Verdict;
   error: string;
   comparisons: Comparison[];
+  /** On WebGPU: the adapter, a sentence on where the steps ran, and whether any ran on the CPU. */
+  adapter?: string;
+  place?: string;
+  usedCpu?: boolean;
 }

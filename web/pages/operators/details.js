@@ -87,6 +87,7 @@ function outputSection(comparison) {
 export function showDetails({ path, expected, unusable, notes }, outcome) {
   const verdict = outcome?.verdict ?? "not run";
   const lines = [...notes];
+  if (outcome?.place) lines.unshift(outcome.place);
   if (unusable) lines.push(`The manifest calls this file unusable: ${unusable}`);
   if (outcome?.comparisons.some((each) => each.expected)) {
     const [absolute, relative] = [ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE];

@@ -1,5 +1,5 @@
 // Runs the cases of a folder one after another, and lists their verdicts.
-import { byId, html, say } from "../common/dom.js";
+import { byId, fieldById, html, say } from "../common/dom.js";
 import { onDrop, onPick } from "../common/files.js";
 import { counted, messageOf } from "../common/format.js";
 import { Remote, Stopped } from "../common/remote.js";
@@ -19,6 +19,8 @@ const COUNTED_AS = {
 const worker = new Remote(new URL("worker.js", import.meta.url));
 const list = byId("cases");
 
+/** @type {Map<string, import("./data").Source> | null} What to run again on another device. */
+let given = null;
 /** @type {import("./data").Case[]} */
 let cases = [];
 /** @type {import("./data").Outcome[]} Of the cases that have run. */
@@ -75,6 +77,10 @@ function showSummary() {
   });
   if (outcomes.length < cases.length) counts.push(`${cases.length - outcomes.length} not run`);
   say("summary", `${counted(cases.length, "file")}: ${counts.join(", ")}`);
+  const adapter = outcomes.find((outcome) => outcome.adapter)?.adapter;
+  const { length } = outcomes.filter((outcome) => outcome.usedCpu);
+  const rest = length > 0 ? ` Steps of ${counted(length, "file")} ran on the CPU.` : "";
+  say("adapter", adapter ? `On WebGPU, ${adapter}.${rest}` : "");
 }
 
 /** @param {import("./data").Outcome} outcome The outcome of the next case. */
@@ -97,10 +103,11 @@ async function runFolder(files) {
     const found = await findCases(files);
     if (asked !== version) return;
     if (found.length === 0) throw new Error("these files include no test files, which are .json");
-    [cases, outcomes, isPicked] = [found, [], false];
+    [given, cases, outcomes, isPicked] = [files, found, [], false];
     showCases();
     byId("stop").hidden = false;
-    for (const testCase of found) addOutcome(await worker.call("check", testCase));
+    const device = fieldById("device").value === "webgpu" ? "webgpu" : "cpu";
+    for (const testCase of found) addOutcome(await worker.call("check", { testCase, device }));
   } catch (error) {
     if (asked === version && !(error instanceof Stopped)) showError(error);
   } finally {
@@ -125,6 +132,7 @@ async function runServedFolder() {
 onDrop(runFolder, showError);
 onPick("folder", runFolder);
 onPick("files", runFolder);
+byId("device").addEventListener("change", () => given && runFolder(given));
 byId("stop").addEventListener("click", () => {
   worker.stop();
   list.focus();

@@ -1,10 +1,20 @@
 // The messages between the playground and its worker.
 import type { Detection, Placement, Preprocessing, Step, ValueInfo } from "/ferrule/ferrule.js";
+import type { adapterOf } from "../common/adapter.js";
+import type { differenceOf, timeRuns } from "./timing.js";
+
+export type Device = "cpu" | "webgpu" | "auto";
+export type Adapter = NonNullable<ReturnType<typeof adapterOf>>;
+
+/** A picture, or a VideoFrame. */
+export type Still = ImageBitmap | { displayWidth: number; displayHeight: number; close(): void };
 
 export interface Model {
   inputs: readonly ValueInfo[];
   outputs: readonly ValueInfo[];
   threads: number;
+  /** Null on the CPU. */
+  adapter: Adapter | null;
   notices: string[];
 }
 
@@ -24,6 +34,13 @@ export interface Settings {
   inputs: InputSettings[];
   view: View | "auto";
   score?: number;
+}
+
+export interface Request {
+  settings: Settings;
+  /** A copy, which the worker closes. */
+  picture: Still | null;
+  labels: string[];
 }
 
 /** An input or output of a run. */
@@ -57,4 +74,18 @@ export interface Report {
   ports: Port[];
   steps: Step[];
   milliseconds: number;
+  /** Those of the load, and of the runs since. */
+  notices: string[];
+}
+
+export interface Timing {
+  inputs: string[];
+  threads: number;
+  adapter: Adapter;
+  /** Of the engine on WebGPU. */
+  steps: number;
+  stepsOnCpu: number;
+  cpu: Awaited<ReturnType<typeof timeRuns>>;
+  gpu: Timing["cpu"];
+  differences: ({ name: string } & ReturnType<typeof differenceOf>)[];
 }

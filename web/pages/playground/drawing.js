@@ -1,6 +1,7 @@
 // The picture with boxes or a mask on it, and the list beside it.
 import { byId, html } from "../common/dom.js";
 import { formatShare } from "../common/format.js";
+import { sizeOf } from "./footage.js";
 import { colourOf } from "./palette.js";
 
 /** @typedef {import("./data").Finding} Finding */
@@ -52,20 +53,21 @@ function drawMask(context, { pixels, placement }, zoom) {
 }
 
 /**
- * @param {ImageBitmap} picture
+ * @param {import("./data").Still} picture
  * @param {Finding} finding
  */
 function draw(picture, finding) {
   const canvas = /** @type {HTMLCanvasElement} */ (byId("drawing"));
-  const zoom = Math.min(WIDTH / picture.width, HEIGHT / picture.height);
-  canvas.width = Math.max(1, Math.round(picture.width * zoom));
-  canvas.height = Math.max(1, Math.round(picture.height * zoom));
+  const { width, height } = sizeOf(picture);
+  const zoom = Math.min(WIDTH / width, HEIGHT / height);
+  canvas.width = Math.max(1, Math.round(width * zoom));
+  canvas.height = Math.max(1, Math.round(height * zoom));
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   // The model sees white behind what is transparent.
   context.fillStyle = "#fff";
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.imageSmoothingQuality = "high";
-  context.drawImage(picture, 0, 0, canvas.width, canvas.height);
+  context.drawImage(/** @type {ImageBitmap} */ (picture), 0, 0, canvas.width, canvas.height);
   if (finding.view === "boxes") drawBoxes(context, finding.detections, zoom);
   if (finding.view === "mask") drawMask(context, finding, zoom);
 }
@@ -99,7 +101,7 @@ function listOf(finding) {
 }
 
 /**
- * @param {ImageBitmap | null} picture
+ * @param {import("./data").Still | null} picture
  * @param {Finding} finding
  */
 export function showFinding(picture, finding = { view: "values" }) {

@@ -1,111 +1,149 @@
 // Holds the user's files and settings, and runs the model again whenever any of them changes.
 import { byId, fieldById, say } from "../common/dom.js";
 import { filesBeside, onDrop, onPick } from "../common/files.js";
-import { counted, formatTime, messageOf } from "../common/format.js";
+import { counted, messageOf } from "../common/format.js";
 import { Remote, Stopped } from "../common/remote.js";
 import { showFinding } from "./drawing.js";
 import { pictureInput } from "./guesses.js";
 import { readLabels } from "./labels.js";
-import { readSettings, resetSettings, showChoices } from "./settings.js";
+import { Pictures } from "./pictures.js";
+import { placeOf, showError, showNoRun, showRun, showStatus } from "./results.js";
+import { readSettings, resetSettings } from "./settings.js";
 import { sortFiles } from "./sorting.js";
-import { declaredPorts, showPorts, showSteps } from "./tables.js";
+import { copyTiming, showTiming } from "./timing_report.js";
 
 /** @typedef {import("../common/files.js").Files} Files */
 
 /** @type {Remote<typeof import("./worker.js").jobs>} */
-const worker = new Remote(new URL("worker.js", import.meta.url));
+const worker = new Remote(new URL("worker.js", import.meta.url), showStatus);
+const pictures = new Pictures((error) => {
+  pictures.stop();
+  update(() => Promise.reject(error));
+});
 
 /** @type {Files} The model and what came with it. */
 let files = new Map();
 let modelPath = "";
 /** @type {import("./data").Model | null} */
 let model = null;
-/** @type {ImageBitmap | null} */
-let picture = null;
 /** @type {string[]} */
 let labels = [];
 
-/** Counts the changes. Only the run for the latest change is shown. */
-let version = 0;
+/** Each change aborts the last. Only the work for the latest change is shown. */
+let latest = new AbortController();
 /** Work is done in the order in which it was asked for. */
 let queue = Promise.resolve();
 
-/** @param {unknown} error */
-function showError(error) {
-  say("error", `Error: ${messageOf(error)}`);
-}
-
-function showNoRun() {
-  byId("welcome").hidden = model !== null || picture !== null;
-  showFinding(!model || pictureInput(model.inputs) ? picture : null);
-  showPorts(model ? declaredPorts(model) : []);
-  showSteps([]);
-  say("notices", model?.notices.join("\n") ?? "");
-}
-
-/**
- * @param {import("./data").Model} model
- * @param {import("./data").Report} report
- */
-function showRun(model, report) {
-  const takesPicture = pictureInput(model.inputs) !== null;
-  const notices = [...model.notices];
-  if (takesPicture && !picture) notices.push("This ran on random values. Drop in a picture.");
-  if (picture && !takesPicture) notices.push("No input of this model looks like a picture.");
-  say("notices", notices.join("\n"));
-  if (report.problem) showError(report.problem);
-  byId("welcome").hidden = true;
-  showChoices(report);
-  showFinding(takesPicture ? picture : null, report.finding);
-  showPorts(report.ports);
-  showSteps(report.steps);
-  const threads = counted(model.threads, "thread");
-  byId("status").textContent = `Ran in ${formatTime(report.milliseconds)} on ${threads}`;
-}
-
+/** Loads the model, unless the worker has it. */
 async function open() {
-  byId("status").textContent = "Loading the model…";
-  const file = /** @type {File} */ (files.get(modelPath));
-  const opened = await worker.call("open", { model: file, files: filesBeside(files, modelPath) });
+  if (!modelPath || (model && worker.isStarted)) return;
+  showStatus("Loading the model…");
+  if (model) model.notices = [];
+  const request = {
+    model: /** @type {File} */ (files.get(modelPath)),
+    files: filesBeside(files, modelPath),
+    device: /** @type {import("./data").Device} */ (fieldById("device").value),
+  };
+  const opened = await worker.call("open", request).catch((error) => {
+    worker.stop();
+    throw error;
+  });
   // The settings are kept when the worker is stopped.
   if (!model) resetSettings(opened);
   model = opened;
 }
 
-/** @param {number} asked The version to run. */
-async function run(asked) {
-  if (asked !== version) return;
-  byId("stop").hidden = modelPath === "";
+/**
+ * Runs once. Like `time`, it tells whether the model can go on to run on frames.
+ * @param {AbortSignal} signal
+ */
+async function run(signal) {
   try {
-    if (modelPath && !(model && worker.isStarted)) await open();
-    if (!model) return showNoRun();
-    byId("status").textContent = "Running…";
-    const report = await worker.call("run", { settings: readSettings(model), picture, labels });
-    if (asked === version) showRun(model, report);
+    await open();
+    if (model) {
+      showStatus("Running…");
+      const request = { settings: readSettings(model), picture: pictures.current, labels };
+      const report = await worker.call("run", request);
+      if (!signal.aborted) showRun(model, pictures.current, report);
+      return true;
+    }
+    showNoRun(model, pictures.current);
   } catch (error) {
-    if (asked !== version || error instanceof Stopped) return;
-    byId("status").textContent = "Failed";
+    if (signal.aborted || error instanceof Stopped) return false;
+    showStatus("Failed");
     showError(error);
-    showNoRun();
-    if (model && byId("input-settings").querySelector("section:not([hidden])")) {
+    showNoRun(model, pictures.current);
+    const hasGuesses = byId("input-settings").querySelector("section:not([hidden])");
+    if (model && worker.isStarted && hasGuesses) {
       say("notices", "The page guesses free sizes and values. Check those of each input.");
     }
-  } finally {
-    byId("stop").hidden = true;
+  }
+  return false;
+}
+
+/** @param {AbortSignal} signal */
+async function time(signal) {
+  try {
+    await open();
+    if (!model) return false;
+    const request = { settings: readSettings(model), picture: pictures.current, labels };
+    const timing = await worker.call("time", request);
+    if (signal.aborted) return false;
+    showTiming(timing, modelPath);
+    showStatus("Timed both devices");
+    return true;
+  } catch (error) {
+    if (signal.aborted || error instanceof Stopped) return false;
+    showStatus("Failed");
+    showError(`the devices cannot be timed: ${messageOf(error)}`);
+    return false;
   }
 }
 
 /**
- * Makes a change and then runs. If the change fails, the previous state runs.
- * @param {() => Promise<void>} change
+ * Shows the frames of the video or camera, if there is one, until the next change.
+ * @param {import("./data").Model | null} runner The model to run on each.
+ * @param {AbortSignal} signal
  */
-async function update(change = async () => {}) {
-  const asked = ++version;
+async function play(runner, signal) {
+  if (signal.aborted || !pictures.isMoving || (model && !pictureInput(model.inputs))) return;
+  try {
+    const settings = runner && readSettings(runner);
+    if (runner) showStatus(`Playing on ${placeOf(runner)}`);
+    await pictures.play(async (picture) => {
+      const found = settings && (await worker.call("look", { settings, picture, labels }));
+      if (signal.aborted) return;
+      if (found?.problem) showError(found.problem);
+      showFinding(picture, found?.finding);
+    }, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    pictures.stop();
+    showStatus("Failed");
+    showError(error);
+  }
+}
+
+/**
+ * Makes a change and then does `work`. If the change fails, that is done in the previous state.
+ * @param {() => Promise<unknown>} change
+ */
+function update(change = async () => {}, work = run) {
+  latest.abort();
+  const { signal } = (latest = new AbortController());
   document.body.ariaBusy = "true";
   say("error", "");
+  showTiming(null);
   const changing = change().catch(showError);
-  await (queue = queue.then(() => changing).then(() => run(asked)));
-  if (asked === version) document.body.ariaBusy = "false";
+  queue = queue.then(async () => {
+    await changing;
+    if (signal.aborted) return;
+    byId("stop").hidden = modelPath === "";
+    const canRun = await work(signal);
+    byId("stop").hidden = true;
+    if (!signal.aborted) document.body.ariaBusy = "false";
+    await play(canRun ? model : null, signal);
+  });
 }
 
 /** @param {string} path */
@@ -113,15 +151,16 @@ function chooseModel(path) {
   worker.stop();
   [modelPath, model] = [path, null];
   byId("settings").hidden = true;
-  showNoRun();
+  showNoRun(model, pictures.current);
 }
 
-/** @param {File} file */
-async function takePicture(file) {
-  picture = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(() => {
-    throw new Error(`the browser cannot read ${file.name} as a picture. Use PNG or JPEG`);
-  });
-  say("picture-name", `${file.name}, ${picture.width}×${picture.height}`);
+/** The browser's question about the camera may go unanswered, so no other work waits for it. */
+async function takeCamera() {
+  try {
+    if (await pictures.openFootage(null)) update();
+  } catch (error) {
+    update(() => Promise.reject(error));
+  }
 }
 
 /** @param {File | null} file */
@@ -151,20 +190,28 @@ async function takeFiles(given) {
     const folder = modelPath.replace(/[^/]*$/, "");
     for (const file of paths.weights.map(fileAt)) files.set(folder + file.name, file);
     chooseModel(modelPath);
-  } else if (paths.picture.length + paths.labels.length === 0) {
+  } else if (paths.picture.length + paths.video.length + paths.labels.length === 0) {
     throw new Error("these files include no model. Give an .onnx, an .engine or a model.json");
   }
   // Pictures in a model's folder are more often illustrations than inputs.
-  const path = paths.picture.find((each) => !each.includes("/") || paths.model.length === 0);
+  const isInput = (/** @type {string} */ path) => !path.includes("/") || paths.model.length === 0;
+  const [picture, video] = [paths.picture.find(isInput), paths.video.find(isInput)];
   if (paths.labels.length > 0) await takeLabels(fileAt(paths.labels[0]));
-  if (path) await takePicture(fileAt(path));
+  if (video) await pictures.openFootage(fileAt(video));
+  else if (picture) await pictures.openPicture(fileAt(picture));
 }
 
 const takeAny = (/** @type {Files} */ given) => update(() => takeFiles(given));
 onDrop(takeAny, showError);
 onPick("model", takeAny);
 onPick("folder", takeAny);
-onPick("picture", ([[, file]]) => update(() => takePicture(file)));
+onPick("picture", ([[, file]]) => update(() => pictures.openPicture(file)));
+onPick("video", ([[, file]]) => update(() => pictures.openFootage(file)));
+byId("camera").addEventListener("click", takeCamera);
+byId("stop-footage").addEventListener("click", () => {
+  byId("camera").focus();
+  update(async () => pictures.stop());
+});
 onPick("labels", ([[, file]]) => update(() => takeLabels(file)));
 byId("forget-labels").addEventListener("click", () => {
   byId("labels").focus();
@@ -173,16 +220,20 @@ byId("forget-labels").addEventListener("click", () => {
 byId("models").addEventListener("change", () => {
   update(async () => chooseModel(fieldById("models").value));
 });
+byId("device").addEventListener("change", () => update(async () => worker.stop()));
+byId("time").addEventListener("click", () => update(undefined, time));
+byId("copy").addEventListener("click", copyTiming);
 byId("settings").addEventListener("change", () => update());
 byId("settings").addEventListener("submit", (event) => {
   event.preventDefault();
   update();
 });
 byId("stop").addEventListener("click", () => {
-  ++version;
+  latest.abort();
   worker.stop();
-  showNoRun();
-  byId("status").textContent = "Stopped";
+  pictures.stop();
+  showNoRun(model, pictures.current);
+  showStatus("Stopped");
   document.body.ariaBusy = "false";
   byId(model ? "run" : "model").focus();
 });

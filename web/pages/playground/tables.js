@@ -36,9 +36,10 @@ export function showSteps(steps) {
   const numbered = [...steps.entries()];
   if (order.checked) numbered.sort(([, a], [, b]) => b.milliseconds - a.milliseconds);
   const rows = numbered.slice(0, MOST_STEPS).map(([index, step]) => {
-    const { name, operator, kernel, milliseconds } = step;
+    const { name, operator, kernel, device, milliseconds } = step;
     const share = formatShare(milliseconds / total || 0);
-    const line = row("", `${index}`, name, operator, kernel, formatTime(milliseconds), share);
+    const time = formatTime(milliseconds);
+    const line = row("", `${index}`, name, operator, kernel, device, time, share);
     line.style.setProperty("--heat", `${milliseconds / longest || 0}`);
     return line;
   });

@@ -1,88 +1,95 @@
 // Holds the engine, and does all the work that grows with the model.
 import { load } from "/ferrule/ferrule.js";
-import { messageOf } from "../common/format.js";
-import { serve } from "../common/remote.js";
-import { findLabels, findMask } from "./findings.js";
-import { guessPreprocessing, isScores, maskLayout, pictureInput } from "./guesses.js";
+import { adapterOf } from "../common/adapter.js";
+import { serve, tell } from "../common/remote.js";
+import { free, inMemory } from "./gpu_tensors.js";
+import { guessPreprocessing, pictureInput } from "./guesses.js";
 import { describeValue } from "./ports.js";
 import { randomInput } from "./random_inputs.js";
+import { timeBoth } from "./timing.js";
+import { tensorsIn, tryFinding } from "./views.js";
 
 /**
  * @typedef {import("/ferrule/ferrule.js").Tensor} Tensor
- * @typedef {import("/ferrule/ferrule.js").Value} Value
  * @typedef {import("/ferrule/ferrule.js").Placement} Placement
  * @typedef {import("/ferrule/ferrule.js").Preprocessing} Preprocessing
- * @typedef {{ settings: import("./data").Settings, picture: ImageBitmap | null, labels: string[] }}
- *   Request
+ * @typedef {Record<string, Tensor | import("/ferrule/ferrule.js").GpuTensor>} Inputs
+ * @typedef {import("./data").Request} Request
  */
 
 const LONG_RUN_MS = 300;
 
 /** @type {import("/ferrule/ferrule.js").Engine} */
 let engine;
+/** @type {{ model: File, files: Record<string, File> }} What `engine` was loaded from. */
+let source;
+/** @type {Set<string>} */
+const notices = new Set();
 /**
  * The shapes of the last trial run, and what its outputs suggest.
  * @type {{ key: string, guess: Preprocessing }}
  */
 let trial = { key: "", guess: {} };
 
-/** @param {Record<string, Value>} values */
-function tensorsIn(values) {
-  return /** @type {Tensor[]} */ (Object.values(values).filter((each) => each && "data" in each));
-}
-
 /**
+ * Makes the inputs, which last until `use` has ended.
+ * @template Result
  * @param {Request} request
  * @param {Preprocessing} options
+ * @param {(inputs: Inputs, placement: Placement | null) => Promise<Result>} use
  */
-async function makeInputs({ settings, picture }, options) {
+async function withInputs({ settings, picture }, options, use) {
   const target = pictureInput(engine.inputs);
-  /** @type {[string, Tensor][]} */
-  const entries = [];
+  /** @type {Inputs} */
+  const inputs = Object.create(null);
   let placement = null;
-  for (const [index, input] of engine.inputs.entries()) {
-    if (picture && index === target?.index) {
-      const [height, width] = settings.inputs[index].shape.slice(target.heightAxis);
-      const place = { input: input.name, width, height };
-      const made = await engine.preprocess(picture, { ...options, ...place });
-      entries.push([input.name, made.tensor]);
-      placement = made.placement;
-    } else if (!input.optional) {
-      entries.push([input.name, randomInput(input, settings.inputs[index])]);
+  try {
+    for (const [index, input] of engine.inputs.entries()) {
+      if (picture && index === target?.index) {
+        const [height, width] = settings.inputs[index].shape.slice(target.heightAxis);
+        const placed = { ...options, input: input.name, width, height };
+        const made = await engine.preprocess(/** @type {ImageBitmap} */ (picture), placed);
+        inputs[input.name] = made.tensor;
+        placement = made.placement;
+      } else if (!input.optional) {
+        inputs[input.name] = randomInput(input, settings.inputs[index]);
+      }
     }
+    return await use(inputs, placement);
+  } finally {
+    free(inputs);
   }
-  return { inputs: Object.fromEntries(entries), placement };
+}
+
+/** @param {Inputs} inputs */
+async function allInMemory(inputs) {
+  /** @type {Record<string, Tensor>} */
+  const read = Object.create(null);
+  for (const name in inputs) read[name] = await inMemory(inputs[name], engine.gpuDevice);
+  return read;
 }
 
 /**
+ * The preprocessing to use. The first run at a shape guesses it, and also makes the plan for that
+ * shape, so that is not timed.
  * @param {Request} request
- * @param {Record<string, Tensor>} outputs
- * @param {Placement | null} placement
- * @param {Preprocessing["preset"]} preset
- * @returns {import("./data").Finding}
+ * @returns {Promise<Preprocessing>}
  */
-function find({ settings, labels }, outputs, placement, preset) {
-  const tensors = tensorsIn(outputs);
-  const isDetector = preset && preset !== "imagenet";
-  let view = settings.view;
-  if (view === "auto") {
-    if (placement && isDetector) view = "boxes";
-    else if (placement && tensors.some((each) => maskLayout(each, placement))) view = "mask";
-    else if ((placement || labels.length > 0) && tensors.some(isScores)) view = "labels";
-    else view = "values";
+async function optionsFor(request) {
+  const { settings, picture } = request;
+  const key = JSON.stringify([settings.inputs, picture !== null]);
+  if (key !== trial.key) {
+    await withInputs(request, {}, async (inputs, placement) => {
+      const outputs = tensorsIn(await engine.run(inputs));
+      trial = { key, guess: placement ? guessPreprocessing(outputs, placement) : {} };
+    });
   }
-  if (view === "values") return { view };
-  if (view === "labels") return findLabels(tensors, labels);
-  if (!placement) throw new Error(`only a model that was given a picture can show its ${view}`);
-  if (view === "mask") return findMask(tensors, placement, labels);
-  if (!isDetector) throw new Error("boxes need a detector's preset, such as yolox");
-  const options = { preset, score: settings.score, labels: labels.length ? labels : undefined };
-  return { view, detections: engine.decodeBoxes(outputs, placement, options) };
+  return { ...(settings.guesses ? trial.guess : {}), ...settings.preprocessing };
 }
 
 /**
  * Each step's best time over several runs, since a single run is disturbed by other processes.
- * @param {Record<string, Tensor>} inputs
+ * @param {Inputs} inputs
  * @param {number} runs
  */
 async function profile(inputs, runs) {
@@ -97,53 +104,26 @@ async function profile(inputs, runs) {
   return steps;
 }
 
-export const jobs = {
-  /**
-   * @param {{ model: File, files: Record<string, File> }} request
-   * @returns {Promise<import("./data").Model>}
-   */
-  async open({ model, files }) {
-    /** @type {string[]} */
-    const notices = [];
-    engine = await load(model, { files, onNotice: (text) => notices.push(text) });
-    const { inputs, outputs, threads } = engine;
-    return { inputs, outputs, threads, notices };
-  },
-
-  /**
-   * @param {Request} request
-   * @returns {Promise<import("./data").Report>}
-   */
-  async run(request) {
-    const { settings, picture } = request;
-    // The first run at a shape also makes the plan for that shape, so it is not timed.
-    const key = JSON.stringify([settings.inputs, picture !== null]);
-    if (key !== trial.key) {
-      const { inputs, placement } = await makeInputs(request, {});
-      const outputs = tensorsIn(await engine.run(inputs));
-      trial = { key, guess: placement ? guessPreprocessing(outputs, placement) : {} };
-    }
-    const options = { ...(settings.guesses ? trial.guess : {}), ...settings.preprocessing };
-    const { inputs, placement } = await makeInputs(request, options);
+/**
+ * @param {Request} request
+ * @returns {Promise<import("./data").Report>}
+ */
+async function run(request) {
+  const options = await optionsFor(request);
+  return withInputs(request, options, async (inputs, placement) => {
+    // Reading them first also keeps the GPU's preprocessing out of the run's time.
+    const fed = await allInMemory(inputs);
     const start = performance.now();
     const outputs = await engine.run(inputs);
     const milliseconds = performance.now() - start;
     const steps = await profile(inputs, milliseconds < LONG_RUN_MS ? 3 : 1);
-
-    /** @type {import("./data").Finding} */
-    let finding = { view: "values" };
-    let problem = "";
-    try {
-      finding = find(request, outputs, placement, options.preset);
-    } catch (error) {
-      problem = messageOf(error);
-    }
+    const found = tryFinding(engine, request, outputs, placement, options.preset);
     const pictureIndex = placement && pictureInput(engine.inputs)?.index;
     const ports = [
       ...engine.inputs.map(({ name, optional }, index) => ({
         role: index === pictureIndex ? "input, picture" : optional ? "input" : "input, random",
         name,
-        ...describeValue(Object.hasOwn(inputs, name) ? inputs[name] : null),
+        ...describeValue(fed[name] ?? null),
       })),
       ...engine.outputs.map(({ name }) => ({
         role: "output",
@@ -151,8 +131,60 @@ export const jobs = {
         ...describeValue(outputs[name]),
       })),
     ];
-    return { guess: trial.guess, finding, problem, ports, steps, milliseconds };
+    return { guess: trial.guess, ...found, ports, steps, milliseconds, notices: [...notices] };
+  });
+}
+
+/**
+ * Runs on a frame, and does no more than it takes to draw the result.
+ * @param {Request} request
+ */
+async function look(request) {
+  const options = await optionsFor(request);
+  return withInputs(request, options, async (inputs, placement) =>
+    tryFinding(engine, request, await engine.run(inputs), placement, options.preset)
+  );
+}
+
+/**
+ * @param {Request} request
+ * @returns {Promise<import("./data").Timing>}
+ */
+async function time(request) {
+  tell("Loading the model on the other device…");
+  const device = engine.device === "cpu" ? "webgpu" : "cpu";
+  const other = await load(source.model, { files: source.files, device, onNotice() {} });
+  try {
+    const inputs = await withInputs(request, await optionsFor(request), allInMemory);
+    return await timeBoth(device === "cpu" ? [other, engine] : [engine, other], inputs, tell);
+  } finally {
+    other.dispose();
+  }
+}
+
+/**
+ * A job that closes its picture, since a camera has only a few frames to lend.
+ * @template Answer
+ * @param {(request: Request) => Promise<Answer>} job
+ */
+function closing(job) {
+  return (/** @type {Request} */ request) => job(request).finally(() => request.picture?.close());
+}
+
+export const jobs = {
+  /**
+   * @param {typeof source & { device: import("./data").Device }} request
+   * @returns {Promise<import("./data").Model>}
+   */
+  async open({ model, files, device }) {
+    source = { model, files };
+    engine = await load(model, { files, device, onNotice: (text) => notices.add(text) });
+    const { inputs, outputs, threads } = engine;
+    return { inputs, outputs, threads, adapter: adapterOf(engine), notices: [...notices] };
   },
+  run: closing(run),
+  look: closing(look),
+  time: closing(time),
 };
 
 serve(jobs);
