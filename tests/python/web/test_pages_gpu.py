@@ -107,7 +107,9 @@ def until(place, condition):
     """Playwright's own wait needs eval, which the pages forbid."""
     script = f"""async () => {{
       const end = performance.now() + {PATIENCE};
-      while (!({condition}) && performance.now() < end) await new Promise((go) => setTimeout(go, 9));
+      while (!({condition}) && performance.now() < end) {{
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      }}
       return {condition};
     }}"""
     assert place.evaluate(script), condition
@@ -116,13 +118,12 @@ def until(place, condition):
 def hide_adapter(visit):
     """The workers of the pages that are opened after this find no adapter."""
 
-    def prefix(route):
-        text = route.fetch().text()
-        route.fulfill(
-            response=route.fetch(), body=f"{text}\nnavigator.gpu.requestAdapter = () => null;"
-        )
+    def patch(route):
+        response = route.fetch()
+        body = response.text() + "navigator.gpu.requestAdapter = async () => null;"
+        route.fulfill(response=response, body=body)
 
-    visit.context.route("**/worker.js", prefix)
+    visit.context.route("**/worker.js", patch)
 
 
 def test_a_model_runs_on_webgpu_and_both_devices_are_timed(playground, visit, save):
@@ -179,7 +180,8 @@ def test_warm_up_is_not_timed_and_differences_are_measured(playground):
       let clock = 0;
       performance.now = () => clock;
       const engine = { async run() { await null; clock += lengths.shift(); } };
-      const of = (...data) => ({ type: "float32", shape: [data.length], data: Float32Array.from(data) });
+      const of = (...data) =>
+        ({ type: "float32", shape: [data.length], data: Float32Array.from(data) });
       return [await timeRuns(engine, {}, () => {}),
               differenceOf([of(1, -8), of(NaN, 2, 3)], [of(1.5, -8), of(NaN, NaN, 3.25)]),
               differenceOf(of(1), of(1, 2)).shapesAgree];

@@ -77,6 +77,16 @@ export class Footage {
     await new Promise((resolve) => (signal.onabort = this.#wake = () => resolve(null)));
   }
 
+  /** Footage is paused unless its frames are wanted, so that decoding disturbs no timing. */
+  pause() {
+    this.#video.pause();
+  }
+
+  resume() {
+    // A pause that comes first rejects this. Real failures come as the video's error event.
+    this.#video.play().catch(() => {});
+  }
+
   close() {
     this.#isClosed = true;
     this.#video.onerror = null;
@@ -110,6 +120,7 @@ export class Footage {
       throw new Error(problem);
     }
     video.onerror = () => this.#fail(new Error(problem));
+    this.pause();
     return this;
   }
 

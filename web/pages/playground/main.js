@@ -67,6 +67,7 @@ async function run(signal) {
       if (!signal.aborted) showRun(model, pictures.current, report);
       return true;
     }
+    showStatus("");
     showNoRun(model, pictures.current);
   } catch (error) {
     if (signal.aborted || error instanceof Stopped) return false;
@@ -156,6 +157,7 @@ function chooseModel(path) {
 
 /** The browser's question about the camera may go unanswered, so no other work waits for it. */
 async function takeCamera() {
+  showStatus("Waiting for the camera…");
   try {
     if (await pictures.openFootage(null)) update();
   } catch (error) {

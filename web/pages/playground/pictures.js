@@ -73,6 +73,7 @@ export class Pictures {
     const footage = this.#footage;
     const isOn = () => footage === this.#footage && !signal.aborted;
     const rate = new FrameRate();
+    footage?.resume();
     try {
       while (footage && isOn()) {
         await footage.waitForFrame(signal);
@@ -89,6 +90,7 @@ export class Pictures {
         if (isOn()) say("rate", rate.count(start));
       }
     } finally {
+      footage?.pause();
       say("rate", "");
     }
   }
