@@ -21,13 +21,10 @@ export async function sharedDevice(): Promise<GpuDevice> {
   return (shared.device ??= device);
 }
 
-/** Spreading the flags would read `device`, which opens one. */
 function checkFlags(): void {
-  const flags = env.webgpu as Record<string, any>;
-  for (const name of Object.keys(flags)) {
-    if (name === "device" || FLAGS.includes(name)) continue;
-    const value = name === "profiling" ? flags.profiling?.mode : flags[name];
-    if (!value || value === "off") continue;
+  for (const [name, flag] of Object.entries(env.webgpu)) {
+    const value = name === "profiling" ? flag?.mode : flag;
+    if (!value || value === "off" || FLAGS.includes(name)) continue;
     const isProfiling = name.startsWith("profiling");
     const remedy = isProfiling ? 'Use an engine\'s profile in "ferrule"' : "Set env.webgpu.device";
     refuse(`env.webgpu.${name}`, `${remedy} instead`);

@@ -31,21 +31,23 @@ export interface Env {
 /** @internal The device that `env.webgpu.device` holds. */
 export const shared: { device?: GpuDevice } = {};
 
-/** Read whenever a session is created. */
-export const env: Env = {
-  logLevel: "warning",
-  wasm: {},
-  webgpu: {
-    profiling: {},
-    get device(): any {
-      return shared.device ?? import("./ort-gpu.js").then((gpu) => gpu.sharedDevice());
-    },
-    set device(device: any) {
-      demand(!device || device.queue, "env.webgpu.device must be a GPUDevice");
-      shared.device = device;
-    },
+/** `device` is not enumerable, so that copying or printing the flags opens no device. */
+const webgpu = Object.defineProperty({ profiling: {} } as Env["webgpu"], "device", {
+  get() {
+    if (shared.device) return shared.device;
+    const opening = import("./ort-gpu.js").then((gpu) => gpu.sharedDevice());
+    // A program may read this and never wait for it.
+    opening.catch(() => {});
+    return opening;
   },
-};
+  set(device) {
+    demand(!device || device.queue, "env.webgpu.device must be a GPUDevice");
+    shared.device = device;
+  },
+});
+
+/** Read whenever a session is created. */
+export const env: Env = { logLevel: "warning", wasm: {}, webgpu };
 
 const TUNING = [
   "graphOptimizationLevel",

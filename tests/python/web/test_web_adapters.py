@@ -155,7 +155,7 @@ def test_what_is_only_partly_honoured_gives_a_warning(script):
             await InferenceSession.create("/files/pair.onnx", options);
         }
         return warnings;""")
-    for warning, cause in zip(warnings, ["webgpu", "proxy", "cross-origin"], strict=True):
+    for warning, cause in zip(warnings, ["proxy", "webgpu", "cross-origin"], strict=True):
         assert cause in warning
 
 

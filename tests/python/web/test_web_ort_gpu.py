@@ -72,6 +72,7 @@ def test_the_first_provider_that_exists_is_used(open_tab):
     body = """
         const session = await create({ executionProviders: %s });
         const { y } = await session.run({ x });
+        JSON.stringify(ort.env);
         return [y.location, [...y.data], warnings];"""
     assert script(body % '["wasm", "webgpu"]') == ["cpu", [2, -4], []]
     assert not [name for name in script.fetched if "gpu" in name]
