@@ -1,7 +1,6 @@
 """The Paddle.js unit files and whole models, on WebGPU in Chromium."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -52,8 +51,8 @@ def open_case(module_tab, site, shared):
     logged = []
 
     def log(message):
-        # A model without a count of its chunks is read until one is missing.
-        if not re.search(r"/chunk_\d+\.dat$", message.location["url"]):
+        # The reader looks for each form of weight file, and throws if one that it needs is missing.
+        if "status of 404" not in message.text:
             logged.append(message.text)
 
     def open_case(case):
