@@ -27,8 +27,7 @@ StepPtr depthwise_step(const Binding& binding, const gpu::Window& w) {
   kernel.define("PIXELS", pixels);
   kernel.add(R"(
 fn pixel(line: u32, column: u32) -> Value {
-  if (column >= p.width) { return Value(); }
-  return x(line + column * p.channels);
+  return x_if(column < p.width, line + column * p.channels);
 }
 )");
   std::string row = R"(
@@ -96,8 +95,8 @@ fn window(row: Row, k: u32) -> $1 {
   let tap = k / $0;
   let down = row.top + tap / KERNEL_WIDTH * p.dilation_y;
   let across = row.left + tap % KERNEL_WIDTH * p.dilation_x;
-  if (k >= p.depth || down >= p.height || across >= p.width) { return $1(); }
-  return x(row.start + (down * p.width + across) * p.channels + k - tap * $0);
+  let is_inside = (k < p.depth) & (down < p.height) & (across < p.width);
+  return x_if(is_inside, row.start + (down * p.width + across) * p.channels + k - tap * $0);
 }
 fn load_a(row: Row, k: u32) -> vec4f { return vec4f($2); }
 )",

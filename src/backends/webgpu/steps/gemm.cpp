@@ -202,8 +202,7 @@ void load_packed_weights(Gemm& gemm, const Shape& shape, const Ints& strides, Da
   kernel.add(R"(
 fn b_start(batch: u32) -> u32 { return batch * p.depth * p.b_row; }
 fn load_b(start: u32, k: u32, n: u32) -> vec4f {
-  if (k >= p.depth || n >= p.columns) { return vec4f(); }
-  return b(start + k * p.b_row + n);
+  return b_if((k < p.depth) & (n < p.columns), start + k * p.b_row + n);
 }
 )");
 }

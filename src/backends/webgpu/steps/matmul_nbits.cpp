@@ -8,7 +8,7 @@ constexpr size_t kScalesInput = 2;
 constexpr size_t kZerosInput = 3;
 constexpr size_t kGroupsInput = 4;
 
-/// Defines `fn expand(n: u32, k: u32) -> vec4f`: four weights of a column, for a k below the depth.
+/// Defines `fn expand(n: u32, k: u32) -> vec4f`: four weights of a column, or zeros from the depth on.
 void read_blocked_weights(Kernel& kernel, const Binding& binding, int64_t block, int64_t bits) {
   const int64_t blocks = ceil_div(binding.input_shape(0).back(), block);
   kernel.define("BITS", bits);
@@ -28,12 +28,13 @@ void read_blocked_weights(Kernel& kernel, const Binding& binding, int64_t block,
   kernel.add(fill(R"(
 const MASK = (1u << BITS) - 1u;
 const PER_WORD = 32u / BITS;
-fn expand(n: u32, k: u32) -> vec4f {
+fn expand(n: u32, first: u32) -> vec4f {
+  let k = select(0u, first, first < p.depth);
   let block = k / BLOCK;
   let word = b_word(n * p.blocks * (BLOCK / PER_WORD) + k / PER_WORD) >> (k % PER_WORD * BITS);
   let values = vec4f((vec4u(word) >> (vec4u(0u, 1u, 2u, 3u) * BITS)) & vec4u(MASK));
   let weights = (values - $0) * scales(n * p.blocks + block);
-  return select(vec4f(), weights, vec4u(0u, 1u, 2u, 3u) + k < vec4u(p.depth));
+  return select(vec4f(), weights, vec4u(0u, 1u, 2u, 3u) + first < vec4u(p.depth));
 }
 )",
                   {zero}));
@@ -102,7 +103,6 @@ fn row_of(batch: u32, m: u32) -> u32 { return m * p.depth; }
 fn load_a(row: u32, k: u32) -> vec4f { return a4(row, k, p.depth, 1u); }
 fn b_start(batch: u32) -> u32 { return 0u; }
 fn load_b(start: u32, k: u32, n: u32) -> mat4x4f {
-  if (k >= p.depth) { return mat4x4f(); }
   return transpose(mat4x4f($0));
 }
 )",
