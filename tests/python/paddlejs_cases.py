@@ -32,6 +32,19 @@ class Case:
         image = pixels.transpose(2, 0, 1).reshape(self.entry["input"]["shape"])
         return {self.entry["input"]["name"]: np.ascontiguousarray(image, np.float32)}
 
+    def held_inputs(self, shapes):
+        """A unit file's own inputs, given the shapes of the engine's inputs with defaults.
+
+        Unless they are fed, the build folds the whole file on the CPU. Weights stay constants, as
+        they are in a real model, unless the file has nothing else.
+        """
+        variables = {each["name"]: each for each in json.loads(self.path.read_text())["vars"]}
+        others = [name for name in shapes if not variables[name].get("persistable")]
+        return {
+            name: np.float32(variables[name]["data"]).reshape(shapes[name])
+            for name in others or shapes
+        }
+
     def expected(self):
         """The outputs by name, in order."""
         if "reference" in self.entry:

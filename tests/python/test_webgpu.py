@@ -10,7 +10,9 @@ import test_isolation
 import test_onnx_suite
 from differential import checker
 from differential.generator import generate
+from locations import SHARED
 from onnx_cases import run_case
+from paddlejs_cases import read_cases
 from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
 from small_networks import FAMILIES, Network
 from standin import TOLERANCES
@@ -48,6 +50,20 @@ def test_report(name, shared):
 @pytest.mark.parametrize("name", MODELS)
 def test_model(name, shared):
     check_model(name, ferrule.build(shared / "models" / MODELS[name]["file"], device="webgpu"))
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in read_cases(SHARED) if case.is_usable], ids=lambda case: case.name
+)
+def test_paddlejs_file(case):
+    engine = ferrule.build(case.path, device="webgpu")
+    case.check(engine.run(case.feeds()))
+    if not case.feeds():
+        case.check(
+            engine.run(
+                case.held_inputs({each.name: each.shape for each in engine.inputs_with_defaults})
+            )
+        )
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 from locations import SHARED
 from paddlejs_cases import read_cases
@@ -65,27 +64,14 @@ def open_case(module_tab, site, shared):
     assert not logged
 
 
-def held_inputs(case, engine):
-    """A unit file's own inputs. Unless they are fed, the build folds the whole file on the CPU.
-
-    Weights stay constants, as they are in a real model, unless the file has nothing else.
-    """
-    variables = {each["name"]: each for each in json.loads(case.path.read_text())["vars"]}
-    held = engine.page.evaluate("engine.inputsWithDefaults")
-    others = [each for each in held if not variables[each["name"]].get("persistable")]
-    return {
-        each["name"]: np.float32(variables[each["name"]]["data"]).reshape(each["shape"])
-        for each in others or held
-    }
-
-
 def test_a_file_gives_the_manifests_values(name, open_case):
     case = CASES[name]
     engine = open_case(case)
     feeds = case.feeds()
     if not feeds:
         case.check(engine.run({}))
-        feeds = held_inputs(case, engine)
+        held = engine.page.evaluate("engine.inputsWithDefaults")
+        feeds = case.held_inputs({each["name"]: each["shape"] for each in held})
     case.check(engine.run(feeds))
     steps = engine.page.evaluate(
         "(text) => engine.profile(decode(text))",

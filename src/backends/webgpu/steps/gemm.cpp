@@ -91,16 +91,40 @@ fn run(group: u32, thread: u32) {$0
                                   : "mat4x4f(" + repeat(4, "load_b(start, k + #u, n), ") + ")"});
 }
 
+/// `text` for each vector of a thread's block, with its row in place of `#` and its column of `?`.
+std::string for_block(const Tile& tile, std::string_view text) {
+  return repeat(tile.rows, repeat(tile.vectors, text, '?'));
+}
+
+/// Adds the products of the staged slices to the sums. They are first added up on their own, which
+/// about halves the rounding error of a network, except where that would take too many registers.
+std::string multiply_code(const Tile& tile) {
+  const bool is_blocked = tile.rows * tile.vectors <= 8;
+  const std::string products = repeat(
+      4, fill("$0#_? = fma(vec4f(a#[`]), b?_`, $0#_?);\n", {is_blocked ? "part" : "sum"}), '`');
+  return fill(
+      R"($0
+    for (var i = 0u; i < QUADS / SLICES; i++) {
+      let q = slice * (QUADS / SLICES) + i;
+$1$2    }
+$3)",
+      {is_blocked ? for_block(tile, "var part#_? = vec4f();\n") : "",
+       repeat(tile.vectors,
+              repeat(4, "let b?_# = tile[B + (4u * q + #u) * VECTORS + tx + ?u * ACROSS];\n"), '?'),
+       repeat(tile.rows, "let a# = tile[q * HEIGHT + ty + #u * DOWN];\n" +
+                             repeat(tile.vectors, products, '?')),
+       is_blocked ? for_block(tile, "sum#_? += part#_?;\n") : ""});
+}
+
 std::string store_sums_code(const Tile& tile) {
-  const auto for_block = [&](std::string_view text) {
-    return repeat(tile.rows, repeat(tile.vectors, text, '?'));
-  };
   if (tile.slices == 1) {
     return for_block(
+        tile,
         "finish(batch, first_row + ty + #u * DOWN, first_column + 4u * (tx + ?u * ACROSS), "
         "sum#_?);\n");
   }
   return for_block(
+             tile,
              "tile[(slice * HEIGHT + ty + #u * DOWN) * VECTORS + tx + ?u * ACROSS] = sum#_?;\n") +
          R"(
   workgroupBarrier();
@@ -141,14 +165,7 @@ std::string tiled_code(const Gemm& gemm, const Tile& tile) {
              "1u));\n"
              "var next_a#: vec4f;\n") +
       repeat(b_loads, gemm.loads_blocks ? "var next_b#: mat4x4f;\n" : "var next_b#: vec4f;\n") +
-      repeat(tile.rows, repeat(tile.vectors, "var sum#_?: vec4f;\n", '?'));
-  const std::string multiply =
-      repeat(tile.vectors,
-             repeat(4, "let b?_# = tile[B + (4u * q + #u) * VECTORS + tx + ?u * ACROSS];\n"), '?') +
-      repeat(tile.rows,
-             "let a# = tile[q * HEIGHT + ty + #u * DOWN];\n" +
-                 repeat(tile.vectors, repeat(4, "sum#_? = fma(vec4f(a#[`]), b?_`, sum#_?);\n", '`'),
-                        '?'));
+      for_block(tile, "var sum#_?: vec4f;\n");
   return fill(R"(
 const QUADS = DEPTH / 4u;
 const VECTORS = WIDTH / 4u;
@@ -164,16 +181,13 @@ $1$2
 $3
     workgroupBarrier();
     k += DEPTH;
-$2
-    for (var i = 0u; i < QUADS / SLICES; i++) {
-      let q = slice * (QUADS / SLICES) + i;
-$4    }
+$2$4
     workgroupBarrier();
   }
 $5
 }
 )",
-              {kTilePosition, declare, fetch, stage, multiply, store_sums_code(tile)});
+              {kTilePosition, declare, fetch, stage, multiply_code(tile), store_sums_code(tile)});
 }
 
 }  // namespace
