@@ -1,6 +1,7 @@
 // What is particular to CUDA in the kernels whose results tests/gpu_kernels checks.
 #include "backends/gpu/shapes.h"
 #include "base/convert.h"
+#include "base/tensors.h"
 #include "kernel_tests.h"
 
 namespace ferrule::testing {
