@@ -178,8 +178,8 @@ def build(
         model: The path or content of an ONNX, Paddle.js or engine file, or an `onnx.ModelProto`.
         threads: The threads of one run; 0 is one for each core that the process may use.
         precision: "fp32" computes in float32. The lower ones are "fp16" and "bf16", on the CPU
-            "int8", and with CUDA "tf32". The default is "fp32", but on a GPU the layers that a model
-            has in float16 or bfloat16 keep that type.
+            "int8", and with CUDA "tf32". The default is "fp32", but on a GPU the layers that a
+            model has in float16 or bfloat16 keep that type.
         device: "cpu", the default, "cuda" or "webgpu". "cuda:N" and "webgpu:N" choose a GPU.
         shapes: The one shape that each of these inputs may have.
         min_shapes: Lower limits on each axis.

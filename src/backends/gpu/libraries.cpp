@@ -6,12 +6,17 @@
 #include "base/os/shared_library.h"
 
 namespace ferrule::gpu {
+namespace {
+
+/// Its address tells which file Ferrule was loaded from.
+constexpr char kInFerrule = 0;
+
+}  // namespace
 
 std::string find_library(const char* variable, std::initializer_list<const char*> files) {
   namespace fs = std::filesystem;
   const char* given = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
   if (given != nullptr && *given != '\0') return given;
-  static const char kInFerrule = 0;
   const fs::path own = os::file_containing(&kInFerrule);
   const bool is_library = own.filename().string().starts_with("lib");
   std::error_code ignored;

@@ -89,8 +89,8 @@ std::string accessors(const Operand& operand, const BoundOperand& bound,
            fill(
                "fn $0_word(at: u32) -> $1 { var w: $1; $2 return w; }\n"
                "fn $0(index: u32) -> $3 { $4 let w = $0_word(at); return $5; }\n"
-                       "fn $0_if(is_inside: bool, i: u32) -> $3 {\n"
-                       "  return select($3(), $0(select(0u, i, is_inside)), is_inside);\n}\n",
+               "fn $0_if(is_inside: bool, i: u32) -> $3 {\n"
+               "  return select($3(), $0(select(0u, i, is_inside)), is_inside);\n}\n",
                {operand.name, encoding.word, on_word(operand, bound.chunks, words_shift, "w = $0;"),
                 value, locate, encoding.text});
   }

@@ -29,8 +29,9 @@ constexpr std::string_view kFunctions[] = {
 
     // 16-bit floats, rounded to the nearest and to even.
     "fn from_f16(pair: u32) -> vec2f { return unpack2x16float(pair); }",
-    "fn from_bf16(pair: u32) -> vec2f { return bitcast<vec2f>(vec2u(pair << 16u, pair & "
-    "0xffff0000u)); }",
+    R"(fn from_bf16(pair: u32) -> vec2f {
+  return bitcast<vec2f>(vec2u(pair << 16u, pair & 0xffff0000u));
+})",
     R"(fn to_f16(x: f32) -> u32 {
   let m = magnitude(x);
   var bits = min((m - 0x38000000u + 0xfffu + ((m >> 13u) & 1u)) >> 13u, 0x7c00u);

@@ -64,7 +64,8 @@ class Kernel {
   /// Defines `fn NAME(i: u32)`, which gives an f32 for any type of float, a vec4f if it is wide,
   /// and the low and high words of an int64 for any other type. `NAME_word(i)` gives raw words.
   /// `NAME_if(condition, i)` gives zero unless the condition holds. It has no branch, so threads do
-  /// not diverge; SwiftShader also needs gigabytes to compile a shader with dozens of early returns.
+  /// not diverge; SwiftShader also needs gigabytes to compile a shader with dozens of early
+  /// returns.
   void read(std::string name, Source source, int64_t count, bool is_wide = false);
   /// Defines `fn store_NAME(i: u32, value)`, for the same values.
   void write(std::string name, Source source, int64_t count, bool is_wide = false);

@@ -249,6 +249,7 @@ struct PassDescriptor {
 struct Api {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a type.
 #define FERRULE_WGPU_MEMBER(name, ...) std::add_pointer_t<__VA_ARGS__> name;
+  // NOLINTNEXTLINE(readability-identifier-naming): the names are the library's.
   FERRULE_WGPU_FUNCTIONS(FERRULE_WGPU_MEMBER)
 #undef FERRULE_WGPU_MEMBER
 };

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstring>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -88,7 +89,8 @@ class WgpuDriver final : public Driver {
   WgpuDriver& operator=(const WgpuDriver&) = delete;
   ~WgpuDriver() override {
     // Releasing a device waits for it, which could hang or abort if it is lost.
-    if (is_lost_) static_cast<void>(new std::array<Object, 3>{instance_, device_, queue_});
+    if (is_lost_)
+      static_cast<void>(new (std::nothrow) std::array<Object, 3>{instance_, device_, queue_});
   }
 
   const Adapter& adapter() const override { return adapter_; }

@@ -8,7 +8,8 @@ constexpr size_t kScalesInput = 2;
 constexpr size_t kZerosInput = 3;
 constexpr size_t kGroupsInput = 4;
 
-/// Defines `fn expand(n: u32, k: u32) -> vec4f`: four weights of a column, or zeros from the depth on.
+/// Defines `fn expand(n: u32, k: u32) -> vec4f`: four weights of a column, or zeros from the depth
+/// on.
 void read_blocked_weights(Kernel& kernel, const Binding& binding, int64_t block, int64_t bits) {
   const int64_t blocks = ceil_div(binding.input_shape(0).back(), block);
   kernel.define("BITS", bits);

@@ -54,9 +54,11 @@ void write_output(Kernel& kernel, std::string name, const Binding& binding, size
 void read_quads(Kernel& kernel, const std::string& name, const Binding& binding, size_t input,
                 bool is_wide) {
   read_input(kernel, name, binding, input, is_wide);
-  const std::string loads =
-      is_wide ? "$0_if(i < count, at + i)" : repeat(4, "$0_if(i + #u < count, at + (i + #u) * step), ");
-  kernel.add(fill("fn $04(at: u32, i: u32, count: u32, step: u32) -> vec4f { return vec4f(" + loads + "); }\n", {name}));
+  const std::string loads = is_wide ? "$0_if(i < count, at + i)"
+                                    : repeat(4, "$0_if(i + #u < count, at + (i + #u) * step), ");
+  kernel.add(fill(
+      "fn $04(at: u32, i: u32, count: u32, step: u32) -> vec4f { return vec4f(" + loads + "); }\n",
+      {name}));
 }
 
 void alias_value(Kernel& kernel, bool is_wide) {
