@@ -178,6 +178,36 @@ std::optional<ExactShape> exact_shape(const Binding& binding) {
   return ExactShape{op, is_integer, *walk};
 }
 
+Shape leading_axes(const Shape& shape, size_t kept) {
+  return Shape(std::span(shape).first(shape.size() - std::min(kept, shape.size())));
+}
+
+std::optional<MatMulShape> matmul_shape(const Binding& binding) {
+  const ir::Attributes& attributes = binding.node.attributes;
+  if (binding.rule.type(0) != DataType::Float32 ||
+      (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
+                                   attributes.real("alpha", 1) != 1))) {
+    return std::nullopt;
+  }
+  const Shape a = binding.input_shape(0);
+  const Shape b = binding.input_shape(1);
+  const bool is_transposed = attributes.is_nonzero("transB");
+  const int64_t columns = b.size() == 1 ? 1 : is_transposed ? b[0] : b.back();
+  const Shape batch = element_count(leading_axes(b, 2)) == 1
+                          ? Shape()
+                          : leading_axes(binding.output_shape(), a.size() == 1 ? 1 : 2);
+  const int64_t rows = element_count(binding.output_shape()) / columns / element_count(batch);
+  return MatMulShape{batch, rows, a.back(), columns, is_transposed};
+}
+
+Ints matrix_strides(const Shape& operand, const Shape& batch) {
+  if (batch.empty()) return {};
+  const Shape own = leading_axes(operand, 2);
+  Ints strides = broadcast_strides(own, batch);
+  for (int64_t& stride : strides) stride *= element_count(operand) / element_count(own);
+  return strides;
+}
+
 Span span_along(const Shape& shape, int64_t axis) {
   const size_t at = normalize_axis(axis, shape.size());
   return {count_of(shape, 0, at), static_cast<uint32_t>(shape[at]),

@@ -51,6 +51,22 @@ struct ExactShape {
 };
 std::optional<ExactShape> exact_shape(const Binding& binding);
 
+/// The axes before the last `kept`.
+Shape leading_axes(const Shape& shape, size_t kept);
+
+/// A Linear, MatMul or Gemm of float32 as one product for each position of `batch`.
+struct MatMulShape {
+  /// Empty if one B serves all, as the batch is then just more rows.
+  Shape batch;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  bool is_b_transposed;
+};
+std::optional<MatMulShape> matmul_shape(const Binding& binding);
+/// The strides that find an operand's matrix for each position of a batch.
+Ints matrix_strides(const Shape& operand, const Shape& batch);
+
 /// A negative axis counts from the end.
 Span span_along(const Shape& shape, int64_t axis);
 Span softmax_span(const Binding& binding);
