@@ -196,6 +196,12 @@ void bind_stream(nb::module_& module) {
   });
 
   nb::class_<OpaqueTensor>(module, "GpuTensor", "An input for an engine on the same WebGPU device.")
+      .def("__array__",
+           [](const OpaqueTensor&, const nb::args&, const nb::kwargs&) {
+             throw nb::type_error(
+                 "only an engine can read a GpuTensor. For an array, use a Preprocessor of an "
+                 "engine on the CPU");
+           })
       .def_prop_ro("shape", [](const OpaqueTensor& self) {
         const Shape& shape = self.tensor.shape();
         return nb::tuple(nb::cast(std::vector<int64_t>(shape.begin(), shape.end())));

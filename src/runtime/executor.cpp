@@ -335,8 +335,9 @@ class Executor::Frame final : public ops::BodyRunner {
     for (size_t i = 0; watcher != nullptr && i < entry.outputs.size(); ++i) {
       if (entry.outputs[i] == nullptr) continue;
       const Plan::Slot slot = entry.instruction->outputs[i];
-      if (offload_ && is_numbers(*entry.outputs[i])) offload_->fetch(slot);
-      (*watcher)(*program_.variables()[slot], *entry.outputs[i]);
+      const bool may_be_on_device = offload_ && is_numbers(*entry.outputs[i]);
+      (*watcher)(*program_.variables()[slot],
+                 may_be_on_device ? offload_->peek(slot) : *entry.outputs[i]);
     }
   }
 

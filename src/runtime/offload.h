@@ -38,6 +38,9 @@ class Offload {
   virtual bool may_run(const ir::Node& node) const = 0;
   /// Downloads the value into its host tensor, unless it is there already.
   virtual void fetch(Slot slot) = 0;
+  /// The value with its content, for a caller that is not a step. The plan may have left too little
+  /// room to fetch it, if only the device reads it and stores it in 16 bits.
+  virtual Value peek(Slot slot) = 0;
 
   /// A tensor in the device's memory, for the caller to keep.
   virtual Tensor allocate(DataType type, const Shape& shape) = 0;

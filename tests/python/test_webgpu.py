@@ -2,6 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -142,6 +143,8 @@ def test_frames_stay_on_the_gpu_and_each_keep_their_pixels():
     for frame, x in zip(frames, inputs, strict=True):
         assert x.shape == (1, 3, 40, 56)
         assert_close(gpu.run({"x": x})["y"], -on_cpu(frame, "nv12"), 1e-6)
+    with pytest.raises(TypeError, match="only an engine can read"):
+        np.asarray(inputs[0])
     with pytest.raises(ferrule.Error, match=r'"x".*the engine is for the CPU'):
         cpu.run({"x": inputs[0]})
 
@@ -160,3 +163,46 @@ def test_inspect_and_profiles_show_where_each_step_runs(ferrule_command):
         ("webgpu", True),
         ("cpu", True),
     ]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_dump_shows_values_that_are_stored_in_16_bits(precision, ferrule_command):
+    n = Network(x=np.zeros((64, 32), np.float32))
+    model, _ = n.finish(n.dense(n("Relu", n.dense("x", 32, 512)), 512, 8))
+    onnx.save(model, "model.onnx")
+    ferrule_command.text(f"build model.onnx -o gpu.engine --device webgpu --precision {precision}")
+    for name in ("model.onnx", "gpu.engine"):
+        ferrule_command.text(f"dump {name} --random -o {name}.dump")
+    found = [np.load(path) for path in Path("gpu.engine.dump").glob("*.npy")]
+    (hidden,) = [x for x in found if x.shape == (64, 512)]
+    wanted = [np.load(path) for path in Path("model.onnx.dump").glob("*.npy")]
+    (relu,) = [x for x in wanted if x.shape == (64, 512) and x.min() == 0]
+    assert_close(hidden, relu, TOLERANCES[precision])
+
+
+@pytest.mark.parametrize(
+    ("shape", "node"),
+    [
+        ((1, 6_000_000), "Softmax(x)"),
+        ((1, 4_900_000), "Softmax(x)"),
+        ((1, 20_000_000), "ArgMax<axis = 1>(x)"),
+        ((1, 1, 300, 300), "MaxPool<kernel_shape = [300, 300]>(x)"),
+        ((1, 1, 240, 240), "MaxPool<kernel_shape = [240, 240]>(x)"),
+    ],
+)
+def test_a_threads_long_loop_runs_to_its_end(shape, node):
+    model = parse(f"g (float{list(shape)} x) => (y) {{ y = {node} }}")
+    x = np.zeros(shape, np.float32)
+    x.flat[-1] = 9
+    actual = run_engine(ferrule.build(model, device="webgpu"), {"x": x})
+    assert_close(actual, interpret(model, {"x": x}))
+
+
+def test_the_self_check_reports_progress_and_can_be_ended():
+    def progress(stage, done, total):
+        if stage == "checking" and 0 < done < total:
+            raise KeyboardInterrupt
+
+    model = parse("g (float[2, 4] x) => (y) { t = Tanh(x) y = Softmax(t) }")
+    with pytest.raises(KeyboardInterrupt):
+        ferrule.build(model, device="webgpu", on_progress=progress)

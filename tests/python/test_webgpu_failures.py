@@ -89,3 +89,31 @@ def test_a_lost_device_is_an_error_and_the_next_engine_opens_it_again(call, tmp_
     for message in (first, second):
         assert re.match("device .*the WebGPU device has been lost.*Load the engine again", message)
     assert result == "[-1. -2. -3. -4.]"
+
+
+FORK = """
+import os, ferrule
+def load():
+    return ferrule.build("model.onnx", device="webgpu", on_notice=id)
+feeds = {"x": [1, 2, 3, 4]}
+engine = load()
+engine.run(feeds)
+if os.fork() == 0:
+    for action in (lambda: engine.run(feeds), load):
+        try:
+            action()
+        except ferrule.Error as error:
+            print(error.kind, error, flush=True)
+    del engine
+    os._exit(0)
+os.wait()
+print(engine.run(feeds)["y"])
+"""
+
+
+def test_the_child_of_a_fork_gets_an_error():
+    printed = subprocess.check_output([sys.executable, "-c", FORK], text=True, timeout=120)
+    first, second, result = printed.splitlines()
+    for message in (first, second):
+        assert re.match("device .*child of a fork.*spawn", message)
+    assert result == "[-1. -2. -3. -4.]"

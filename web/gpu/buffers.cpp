@@ -3,6 +3,7 @@
 #include "base/check.h"
 #include "base/shapes.h"
 #include "core/gpu.h"
+#include "gpu/imports.h"
 
 namespace ferrule::web {
 namespace {
@@ -29,6 +30,16 @@ Tensor adopted(DataType type, const Shape& shape, const webgpu::Object& buffer) 
 /// In the given buffer, or else in a new one.
 Tensor output_tensor(DataType type, const Shape& shape, const Json& given) {
   if (!given.is_null()) return tensor_in_buffer(type, shape, given);
+  FerruleGpuAdapter adapter{};
+  char no_description = 0;
+  ferrule_gpu_describe(&adapter, &no_description, 1);
+  if (buffer_bytes(type, shape) > adapter.buffer_bytes) {
+    fail(
+        ErrorKind::Limit,
+        "{} {} does not fit in one GPUBuffer, as this device's maxBufferSize is {}. Let the output "
+        "come to the host",
+        type, shape, adapter.buffer_bytes);
+  }
   const webgpu::Object buffer = Device::open(0)->driver().make_buffer(
       std::max(buffer_bytes(type, shape), 4U), webgpu::Usage::Storage);
   return new_buffers.emplace_back(adopted(type, shape, buffer));

@@ -53,7 +53,9 @@ class BrowserDriver final : public Driver {
  private:
   void check() {
     if (const int failure = ferrule_gpu_failure(text_.data(), text_.size())) {
-      throw Error(failure == 1 ? ErrorKind::Limit : ErrorKind::Device, text_.data());
+      constexpr ErrorKind kKinds[] = {ErrorKind::Device, ErrorKind::Limit,
+                                      ErrorKind::InvalidArgument};
+      throw Error(kKinds[failure - 1], text_.data());
     }
   }
 

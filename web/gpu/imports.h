@@ -12,11 +12,13 @@ struct FerruleGpuAdapter {
   uint32_t has_f16;
   uint32_t binding_bytes;
   uint32_t bindings;
+  uint32_t buffer_bytes;
 };
 
 /// These two write UTF-8 with a terminator, within `room` bytes.
 void ferrule_gpu_describe(FerruleGpuAdapter* adapter, char* description, size_t room);
-/// Returns 0 if nothing has failed, 1 for too little memory, and otherwise 2.
+/// Returns 0 if nothing has failed, and otherwise 1, 2 or 3 for a Device, a Limit or an
+/// InvalidArgument error.
 int ferrule_gpu_failure(char* message, size_t room);
 
 void* ferrule_gpu_make_buffer(uint32_t bytes, uint32_t usage);

@@ -80,8 +80,11 @@ export class Engine {
   /** Returns a copy of every output. Use `run<Value>` if some are not tensors. */
   async run<Kind extends Value | GpuTensor = Tensor>(
     inputs: Inputs = {},
-    { buffers }: RunOptions = {}
+    options: RunOptions = {}
   ): Promise<Outputs<Kind>> {
+    const { buffers, ...others } = options ?? {};
+    const [other] = Object.keys(others);
+    demand(!other, `run has no option "${other}". There is only: buffers`);
     const instance = this.#instance;
     return instance.perform(
       () => ({

@@ -164,11 +164,12 @@ export class GpuDriver {
 
   #describe(adapter: number, text: number, room: number): void {
     const { adapterInfo: info = {}, features, limits } = this.device;
-    this.#words(adapter, 4).set([
+    this.#words(adapter, 5).set([
       Number(isSoftware(info)),
       Number(features.has("shader-f16")),
       Math.min(limits.maxBufferSize, limits.maxStorageBufferBindingSize, 2 ** 31),
       limits.maxStorageBuffersPerShaderStage,
+      Math.min(limits.maxBufferSize, 2 ** 31),
     ]);
     const names = [info.vendor, info.architecture, info.description].filter(Boolean);
     this.#putText(names.join(" ") || "unnamed", text, room);
@@ -178,7 +179,7 @@ export class GpuDriver {
     const failure = this.#failures.current;
     if (!failure) return 0;
     this.#putText(failure.message, text, room);
-    return failure.kind === "limit" ? 1 : 2;
+    return 1 + ["device", "limit", "invalid_argument"].indexOf(failure.kind);
   }
 
   #makePipeline(wgsl: number, size: number, kinds: number, count: number): number {

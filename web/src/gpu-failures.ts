@@ -72,7 +72,8 @@ export class Failures {
   guardSubmission(submit: () => void, hasCallersBuffers: boolean): void {
     const refused = (cause: string) => {
       const rule = "A GPUBuffer must be of the engine's gpuDevice, and not mapped or destroyed";
-      this.#refusal ??= new FerruleError("device", `WebGPU refused the run: ${cause}. ${rule}`);
+      const message = `WebGPU refused the run: ${cause}. ${rule}`;
+      this.#refusal ??= new FerruleError("invalid_argument", message);
     };
     ++this.#submissions;
     this.guard(submit, hasCallersBuffers ? refused : undefined);

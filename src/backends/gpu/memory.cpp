@@ -42,6 +42,11 @@ std::shared_ptr<void> MemoryPool::take(size_t bytes) {
   // Without this, blocks of sizes that keep growing would pile up.
   constexpr size_t kManyBlocks = 64;
   if (blocks_.size() >= kManyBlocks && !keeps_all_) std::erase_if(blocks_, is_free);
+  // The new block serves every request that one a little smaller would.
+  for (auto at = blocks_.lower_bound(size / 2);
+       !keeps_all_ && at != blocks_.end() && at->first < size;) {
+    at = is_free(*at) ? blocks_.erase(at) : std::next(at);
+  }
   return blocks_.emplace(size, allocate_(size))->second;
 }
 

@@ -118,6 +118,12 @@ class Session final : public runtime::Offload {
     change(origin(slot)).is_on_host = true;
   }
 
+  Value peek(Slot slot) override {
+    if (state_of(origin(slot)).is_on_host) return plan_->values[slot];
+    wait();
+    return downloaded(slot);
+  }
+
   Tensor allocate(DataType type, const Shape& shape) override {
     if (!transfers_) open();
     const std::shared_ptr<Buffer> block =
@@ -353,14 +359,18 @@ class Session final : public runtime::Offload {
     if (mode_.checked_steps != nullptr) check(entry);
   }
 
+  Tensor downloaded(Slot slot) {
+    const Tensor& like = plan_->values[slot].tensor();
+    Tensor copy = uninitialized(like.type(), like.shape());
+    transfers_->download(ref_of(slot), copy);
+    stream_->wait();
+    return copy;
+  }
+
   void check(const Plan::Entry& entry) {
     const auto copy_of = [&](Slot slot) -> Value {
       if (slot == kNoSlot || plan_->sources[slot].constant) return {};
-      const Tensor& like = plan_->values[slot].tensor();
-      Tensor copy = uninitialized(like.type(), like.shape());
-      transfers_->download(ref_of(slot), copy);
-      stream_->wait();
-      return copy;
+      return downloaded(slot);
     };
     wait();
     std::vector<Value> operands;

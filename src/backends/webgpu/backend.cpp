@@ -14,16 +14,14 @@ const backends::Registration kWebGpuBackend{{
     },
 }};
 
-}  // namespace
-
-StepPtr Backend::bind_step(gpu::Family family, const Binding& binding) const {
+StepPtr bind_family(gpu::Family family, const Binding& binding, const Backend& backend) {
   switch (family) {
     case gpu::Family::Conv:
-      return bind_conv(binding, *this);
+      return bind_conv(binding, backend);
     case gpu::Family::ConvTranspose:
       return bind_conv_transpose(binding);
     case gpu::Family::MatMul:
-      return bind_matmul(binding, *this);
+      return bind_matmul(binding, backend);
     case gpu::Family::MatMulNBits:
       return bind_matmul_nbits(binding);
     case gpu::Family::Attention:
@@ -44,7 +42,7 @@ StepPtr Backend::bind_step(gpu::Family family, const Binding& binding) const {
     case gpu::Family::ArgExtreme:
       return bind_arg_extreme(binding);
     case gpu::Family::ConcatOrSplit:
-      return bind_parts(binding, *this);
+      return bind_parts(binding, backend);
     case gpu::Family::Gather:
       return bind_gather(binding);
     case gpu::Family::GatherElements:
@@ -56,6 +54,19 @@ StepPtr Backend::bind_step(gpu::Family family, const Binding& binding) const {
       break;
   }
   return nullptr;
+}
+
+}  // namespace
+
+StepPtr Backend::bind_step(gpu::Family family, const Binding& binding) const {
+  StepPtr step = bind_family(family, binding, *this);
+  if (!step || !webgpu_device().driver().adapter().is_software) return step;
+  // Mesa's software driver silently ends a thread's loops after 65,535 iterations in all.
+  constexpr int64_t kMostIterations = 60000;
+  for (const Kernel& kernel : static_cast<const KernelStep&>(*step).kernels) {
+    if (kernel.iterations() > kMostIterations) return nullptr;
+  }
+  return step;
 }
 
 gpu::Abilities Backend::abilities() const {

@@ -72,7 +72,7 @@ constexpr std::string_view kFunctions[] = {
 })",
     // ONNX leaves a number beyond the integer's range undefined.
     R"(fn to_whole(x: f32) -> vec2u {
-  let size = bitcast<f32>(min(magnitude(x), 0x5effffffu));
+  let size = bitcast<f32>(select(min(magnitude(x), 0x5effffffu), 0u, is_nan(x)));
   let high = floor(size * 0x1p-32f);
   let m = vec2u(u32(size - high * 0x1p32f), u32(high));
   return select(m, negate_64(m), sign_bit(x) != 0u);

@@ -91,6 +91,11 @@ class Kernel {
   /// Runs the statements for each `i` below `count` that is a multiple of `step`.
   void for_each(int64_t count, int step, std::string_view statements);
 
+  /// Notes a bound on the iterations of one thread, over all its loops, where the shapes decide
+  /// them.
+  void loops(int64_t iterations) { iterations_ = iterations; }
+  int64_t iterations() const { return iterations_; }
+
   const std::vector<Operand>& operands() const { return operands_; }
   /// The grid, which has a second axis only where the first would pass the default limit.
   uint32_t grid(int axis) const { return grid_[axis]; }
@@ -103,6 +108,7 @@ class Kernel {
   std::vector<uint32_t> uniforms_;
   std::string body_;
   uint32_t grid_[2] = {};
+  int64_t iterations_ = 0;
 };
 
 /// `text` with each `$0`, `$1` and so on replaced by that one of `parts`.

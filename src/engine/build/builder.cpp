@@ -70,9 +70,8 @@ void build_program(Built& built, const ir::Model& model, const BuildOptions& req
   built.program = make_program(built, graph, model);
   built.cache.graph = graph;
   if (built.target.backend->has_device()) {
-    if (callbacks.progress) callbacks.progress("checking", 0, 0);
     const std::string notice =
-        check_on_device(*built.program, built.signature(), usual, *built.pool);
+        check_on_device(*built.program, built.signature(), usual, *built.pool, callbacks);
     if (!notice.empty()) notify(callbacks, fmt::format("{} {}.", built.source.name(), notice));
   }
 }

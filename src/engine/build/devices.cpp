@@ -1,5 +1,8 @@
 #include "engine/build/devices.h"
 
+#include <algorithm>
+#include <exception>
+
 #include "base/names.h"
 #include "engine/build/samples.h"
 #include "engine/text.h"
@@ -49,7 +52,7 @@ Target Target::in(Precision other) const {
 }
 
 std::string check_on_device(const runtime::Program& program, const Signature& signature,
-                            const Shapes& usual, ThreadPool& pool) {
+                            const Shapes& usual, ThreadPool& pool, const Callbacks& callbacks) {
   const Shapes shapes = choose_shapes(signature, {}, usual);
   std::vector<Value> inputs;
   for (const ValueInfo& input : signature.inputs) {
@@ -57,9 +60,22 @@ std::string check_on_device(const runtime::Program& program, const Signature& si
   }
   std::vector<Value> outputs(signature.outputs.size());
   size_t checked = 0;
+  // A caller ends a build by throwing from its progress callback, which a run calls between steps.
+  std::exception_ptr interruption;
+  const std::function<bool()> report = [&] {
+    try {
+      const size_t total = std::max(checked, program.instructions().size());
+      if (callbacks.progress) callbacks.progress("checking", checked, total);
+    } catch (...) {
+      interruption = std::current_exception();
+    }
+    return interruption != nullptr;
+  };
   try {
-    runtime::Executor(program, pool).run(inputs, outputs, {.checked_steps = &checked});
+    runtime::Executor(program, pool)
+        .run(inputs, outputs, {.checked_steps = &checked, .cancel = &report});
   } catch (const Error& error) {
+    if (interruption) std::rethrow_exception(interruption);
     if (error.kind() == ErrorKind::Device || error.kind() == ErrorKind::Limit) throw;
     return fmt::format(
         "could not be checked to its end on the GPU, as it does not run on random inputs of {}: "

@@ -42,6 +42,6 @@ struct Target {
 /// Runs a program for a GPU on random inputs, and throws if a step's result is not the CPU's.
 /// Returns a notice, which is empty if all went as it should.
 std::string check_on_device(const runtime::Program& program, const Signature& signature,
-                            const Shapes& usual, ThreadPool& pool);
+                            const Shapes& usual, ThreadPool& pool, const Callbacks& callbacks);
 
 }  // namespace ferrule::engine

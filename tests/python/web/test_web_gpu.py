@@ -270,6 +270,7 @@ def test_a_buffer_that_cannot_be_used_is_named_and_the_engine_goes_on(tab):
             await failure(engine.run({ x }, { buffers: { y: x.buffer } })),
             await failure(engine.run({ x }, { buffers: { w: null } })),
             await failure(engine.run({ x: destroyed })),
+            await failure(engine.run({ x }, { buffer: { y: null } })),
             [...(await engine.run({ x })).y.data],
           ];
         }"""
@@ -280,8 +281,10 @@ def test_a_buffer_that_cannot_be_used_is_named_and_the_engine_goes_on(tab):
         "Give each its own",
         '"w"',
         "destroy",
+        'no option "buffer"',
     ]
     for message, cause in zip(messages, causes, strict=True):
+        assert message.startswith("invalid_argument: ")
         assert cause in message
     assert result == [2, 4, 6, 8]
 
@@ -360,3 +363,26 @@ def test_a_tensor_beyond_the_default_binding_size_is_split(tab):
         list(model.SerializeToString()),
     )
     assert found == [True, 128 << 20, *[1, 2, 3, 4] * 3]
+
+
+def test_an_output_too_large_for_one_buffer_is_refused_and_the_engine_goes_on(tab):
+    model = parse(
+        """g (float[N] x) => (y) {
+          shape = Constant<value_ints = [1000, 1]>()
+          y = Expand(x, shape)
+        }"""
+    )
+    message, size = tab.evaluate(
+        """async (bytes) => {
+          const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+          const engine = await ferrule.load(new Uint8Array(bytes), { device, onNotice() {} });
+          const run = (n) => engine.run({ x: new Float32Array(n) }, { buffers: { y: null } });
+          const found = [await failure(run(70000)), (await run(1)).y.buffer.size];
+          device.destroy();
+          return found;
+        }""",
+        list(model.SerializeToString()),
+    )
+    assert message.startswith("limit: ")
+    assert "maxBufferSize" in message
+    assert size == 4000

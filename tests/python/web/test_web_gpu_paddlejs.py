@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 from locations import SHARED
 from paddlejs_cases import read_cases
 from playwright.sync_api import Error as PageError
 from remote import RemoteEngine, open_page, to_page
+from test_paddlejs import PACKED, REFUSALS
 
 CASES = {case.name: case for case in read_cases(SHARED)}
 # SwiftShader takes minutes over the shaders of a whole model, so --all-models adds those, and the
@@ -81,8 +83,11 @@ def test_a_file_gives_the_manifests_values(name, open_case):
 
 
 def test_the_unusable_files_are_refused(open_case):
-    unusable = [case for case in CASES.values() if not case.is_usable]
-    assert unusable
-    for case in unusable:
-        with pytest.raises(PageError, match="FerruleError"):
-            open_case(case).run({})
+    for name, cause in REFUSALS.items():
+        with pytest.raises(PageError, match=cause):
+            open_case(CASES[name])
+
+
+def test_a_packed_output_is_its_input(open_case):
+    (y,) = open_case(CASES[PACKED]).run({}).values()
+    np.testing.assert_array_equal(y, np.arange(1, 13).reshape(1, 1, 6, 2))

@@ -14,6 +14,7 @@
 #include "backends/webgpu/native/wgpu_api.h"
 #include "base/check.h"
 #include "base/os/abort.h"
+#include "base/os/process.h"
 #include "base/shapes.h"
 
 namespace ferrule::webgpu {
@@ -28,6 +29,9 @@ struct Failure {
 
 /// The library reports an error from within the call that caused it, and so on the caller's thread.
 thread_local std::optional<Failure> first_failure;
+
+/// Set in the child of a process that had opened a device, where the GPU's driver has no threads.
+std::atomic<bool> is_forked = false;
 
 struct Candidate {
   Object handle;
@@ -70,6 +74,13 @@ Candidate choose_adapter(const wgpu::Api& api, Handle instance, size_t index) {
     list += fmt::format("{}webgpu:{} is {}", i == 0 ? "" : "; ", i, candidates[i].description);
   }
   fail(ErrorKind::Device, "WebGPU has no adapter {}. Choose another: {}", index, list);
+}
+
+void refuse_if_forked() {
+  if (!is_forked) return;
+  fail(ErrorKind::Device,
+       "WebGPU cannot be used in the child of a fork, once the parent has used it. Start the "
+       "process afresh, as with the method \"spawn\" of Python's multiprocessing");
 }
 
 class WgpuDriver final : public Driver {
@@ -260,6 +271,7 @@ class WgpuDriver final : public Driver {
   /// Throws for what this thread's calls have reported, and from the loss of the device on.
   void check() const {
     const std::optional<Failure> failure = std::exchange(first_failure, {});
+    refuse_if_forked();
     if (is_lost_) {
       fail(ErrorKind::Device, "the WebGPU device has been lost ({}). Load the engine again",
            cause_of_loss_);
@@ -342,6 +354,11 @@ class WgpuDriver final : public Driver {
 
 }  // namespace
 
-std::shared_ptr<Driver> open_driver(int index) { return std::make_shared<WgpuDriver>(index); }
+std::shared_ptr<Driver> open_driver(int index) {
+  static std::once_flag once;
+  std::call_once(once, [] { os::on_fork(nullptr, nullptr, [] { is_forked = true; }); });
+  refuse_if_forked();
+  return std::make_shared<WgpuDriver>(index);
+}
 
 }  // namespace ferrule::webgpu

@@ -196,6 +196,8 @@ StepPtr bind_attention(const Binding& binding) {
   kernel.set("keys", operands[1].rows());
   kernel.set("depth", operands[0].columns());
   kernel.set("value_depth", result.back());
+  kernel.loops(ceil_div(operands[1].rows(), 32) * (10 * ceil_div(operands[0].columns(), 32) +
+                                                   int64_t{14} * (shape.queries + shape.parts)));
   kernel.set("blocks", blocks);
   kernel.set("spans", spans);
   kernel.set("scale", std::bit_cast<uint32_t>(attributes.real("scale", 1)));

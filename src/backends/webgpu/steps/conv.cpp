@@ -24,6 +24,7 @@ StepPtr depthwise_step(const Binding& binding, const gpu::Window& w) {
   set_window(kernel, w);
   kernel.set("kernel_height", w.kernel[0]);
   kernel.define("KERNEL_WIDTH", w.kernel[1]);
+  kernel.loops(w.kernel[0] * (w.kernel[1] + int64_t{2}));
   kernel.define("PIXELS", pixels);
   kernel.add(R"(
 fn pixel(line: u32, column: u32) -> Value {

@@ -20,6 +20,7 @@ StepPtr bind_conv_transpose(const Binding& binding) {
   kernel.set("kernel_width", w->kernel[1]);
   kernel.set("groups", groups);
   kernel.set("depth", weights[0] / groups);
+  kernel.loops(int64_t{w->kernel[0]} * w->kernel[1] * (weights[0] / groups + 2));
   kernel.set("filters", weights[1]);
   kernel.for_each(w->images * groups * ceil_div(weights[1], 4) * w->input[0] * w->input[1], 1, R"(
   let plane = p.height * p.width;

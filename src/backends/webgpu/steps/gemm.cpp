@@ -226,6 +226,7 @@ GemmStep::GemmStep(const Binding& binding, Gemm gemm)
   for (const runtime::Residence& each : binding.residences) input_types_.push_back(each.type);
   weights = gemm_.weights;
   Kernel& loads = gemm_.loads;
+  loads.loops(gemm_.depth / 2);  // For any tile: fewer than 8 for each 16 of the depth.
   loads.set("rows", gemm_.rows);
   loads.set("depth", gemm_.depth);
   loads.set("columns", gemm_.columns);

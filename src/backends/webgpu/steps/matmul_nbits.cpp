@@ -47,6 +47,7 @@ StepPtr one_row_step(Kernel kernel, const Binding& binding, int64_t depth, int64
   constexpr int kTeams = 8;
   const int64_t count = element_count(binding.output_shape());
   add_epilogue(kernel, binding, /*is_wide=*/false);
+  kernel.loops(depth / kLanes);
   kernel.define("LANES", kLanes);
   kernel.set("depth", depth);
   kernel.set("columns", columns);

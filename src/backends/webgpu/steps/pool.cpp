@@ -16,6 +16,7 @@ StepPtr bind_pool(const Binding& binding) {
   set_window(kernel, *w);
   kernel.set("kernel_height", w->kernel[0]);
   kernel.set("kernel_width", w->kernel[1]);
+  kernel.loops(w->kernel[0] * (w->kernel[1] + int64_t{2}));
   // As in ops::taps_with_padding(), only an undilated window is cut off at the padding's end.
   const auto end = [&](int axis) {
     return kernel.whole(w->dilations[axis] > 1 ? INT32_MAX : w->input[axis] + w->pads_end[axis]);

@@ -27,6 +27,7 @@ StepPtr bind_resize(const Binding& binding) {
   std::string value = "value = x(at);";
   for (const ops::ResizePass& pass : *passes) {
     untouched.steps[pass.axis] = 0;
+    kernel.loops(std::min<int64_t>((kernel.iterations() + 2) * pass.width, INT32_MAX));
     const std::string first = kernel.whole(std::ssize(table));
     for (size_t i = 0; i < pass.indices.size(); ++i) {
       table.push_back(static_cast<int32_t>(pass.indices[i] * strides[pass.axis]));

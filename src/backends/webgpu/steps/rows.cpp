@@ -29,6 +29,7 @@ void for_lines(Kernel& kernel, const gpu::Span& span, std::string_view body, int
     lanes = std::min(lanes, kThreads / side_by_side);
   }
   const uint32_t teams = kThreads / lanes;
+  kernel.loops(3 * ceil_div(length, lanes));  // No body has more than three passes.
   kernel.set("lanes", lanes);
   kernel.set("spacing", span.inner == 1 ? 1 : teams);
   kernel.set("lines", lines);
@@ -65,6 +66,19 @@ $0
 )",
                   {body}));
   kernel.for_groups(ceil_div(lines, teams));
+}
+
+/// Statements that add `term` to `total` for each of the thread's elements. They add in blocks,
+/// since the error of one long sum grows with its length.
+std::string sum_code(std::string_view total, std::string_view term) {
+  return fill(R"(
+  for (var block = lane; block < count; block += 128u * p.lanes) {
+    let before = $0;
+    $0 = Sum();
+    for (var j = block; j < min(count, block + 128u * p.lanes); j += p.lanes) { $0 += $1; }
+    $0 += before;
+  })",
+              {total, term});
 }
 
 Kernel reading_x_into_y(const Binding& binding) {
@@ -107,6 +121,7 @@ StepPtr bind_softmax(const Binding& binding) {
   // through it.
   kernel.add(R"(
 alias Total = vec2f;
+alias Sum = f32;
 fn combine(a: vec2f, b: vec2f) -> vec2f {
   let high = select(a, b, b.x > a.x);
   let low = select(b, a, b.x > a.x);
@@ -125,9 +140,7 @@ fn combine(a: vec2f, b: vec2f) -> vec2f {
       best = j;
     }
   }
-  for (var j = lane; j < count; j += p.lanes) {
-    if (j != best) { own.y += exponential(x(start + j * p.inner) - own.x); }
-  }
+$1
   let total = across_team(thread, own);
   let sum = select(total.y + 1.0, not_a_number(), total.y == -1.0);
   let log_of_sum = keep_nan(sum, select(logarithm(sum), log_one_plus(total.y), total.y < 1.0));
@@ -135,7 +148,9 @@ fn combine(a: vec2f, b: vec2f) -> vec2f {
     let v = x(start + j * p.inner) - total.x;
     store_y(start + j * p.inner, $0);
   })",
-           {binding.node.is("LogSoftmax") ? "v - log_of_sum" : "quotient(exponential(v), sum)"}));
+           {binding.node.is("LogSoftmax") ? "v - log_of_sum" : "quotient(exponential(v), sum)",
+            sum_code("own.y",
+                     "select(exponential(x(start + j * p.inner) - own.x), 0.0, j == best)")}));
   return step_of("softmax", std::move(kernel));
 }
 
@@ -148,22 +163,22 @@ StepPtr bind_norm(const Binding& binding) {
   kernel.set("groups", shape->groups);
   kernel.set("spread", shape->spread);
   kernel.define("CENTRES", shape->centres ? 1 : 0);
-  kernel.add("alias Total = vec2f;\nfn combine(a: vec2f, b: vec2f) -> vec2f { return a + b; }\n");
+  kernel.add(R"(
+alias Total = vec2f;
+alias Sum = vec2f;
+fn combine(a: vec2f, b: vec2f) -> vec2f { return a + b; }
+fn and_square(v: f32) -> vec2f { return vec2f(v, v * v); }
+)");
   // The second pass also sums the differences from the first one's mean, which corrects that mean's
   // rounding (Chan, Golub and LeVeque, 1983).
   for_lines(kernel, {shape->rows, shape->count, 1},
             fill(R"(
   var rough = 0.0;
   if (CENTRES == 1u) {
-    var sum = 0.0;
-    for (var j = lane; j < count; j += p.lanes) { sum += x(start + j); }
-    rough = across_team(thread, vec2f(sum, 0.0)).x / f32(p.count);
+    var sum = vec2f();$2
+    rough = across_team(thread, sum).x / f32(p.count);
   }
-  var own = vec2f();
-  for (var j = lane; j < count; j += p.lanes) {
-    let difference = x(start + j) - rough;
-    own += vec2f(difference, difference * difference);
-  }
+  var own = vec2f();$3
   let means = across_team(thread, own) / f32(p.count);
   let correction = select(0.0, means.x, CENTRES == 1u);
   let factor = 1.0 / sqrt(larger(means.y - correction * correction, 0.0) + $0);
@@ -171,7 +186,9 @@ StepPtr bind_norm(const Binding& binding) {
     let at = (line % p.groups * p.count + j) / p.spread;
     store_y(start + j, ((x(start + j) - rough) - correction) * factor * scale(at)$1);
   })",
-                 {kernel.real(shape->epsilon), binding.rule.has(2) ? " + bias(at)" : ""}));
+                 {kernel.real(shape->epsilon), binding.rule.has(2) ? " + bias(at)" : "",
+                  sum_code("sum", "vec2f(x(start + j), 0.0)"),
+                  sum_code("own", "and_square(x(start + j) - rough)")}));
   return step_of("normalize", std::move(kernel));
 }
 
