@@ -11,12 +11,7 @@ from onnx_cases import read_data_sets
 from support import assert_close, run_engine, run_ort
 
 CORNERS = sorted(path.parent.name for path in SHARED.glob("corners/*/model.onnx"))
-# The other cases there are of commands, not of what a model computes.
-REPORTS = sorted(
-    path.parent.name
-    for path in SHARED.glob("reports/*/model.onnx")
-    if not path.parent.name.startswith(("detect_", "simplify_"))
-)
+REPORTS = sorted(path.parent.name for path in SHARED.glob("reports/*/model.onnx"))
 REPORT_TOLERANCES = {"fp16_l2_norm_overflow": 3e-3}
 MANIFEST = SHARED / "models/manifest.json"
 MODELS = {m["name"]: m for m in json.loads(MANIFEST.read_text())} if MANIFEST.exists() else {}
