@@ -4,7 +4,6 @@ import gc
 import json
 import os
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +11,9 @@ import onnx
 import pytest
 import shared_cases
 import test_onnx_suite
-from differential import checker
-from differential.generator import generate
+from gpu_suites import SHARDS, check_node_tests, check_random_graphs
 from locations import BUILD
 from onnx import helper
-from onnx_cases import run_case
 from small_networks import FAMILIES
 from standin import (
     IS_ON_STANDIN,
@@ -34,8 +31,6 @@ import ferrule
 PLUGIN = BUILD / "lib/libferrule_cuda.so"
 # Their expected values round each step of a softmax to float16, where Ferrule keeps float32.
 ROUND_THEIR_SOFTMAX = ["test_attention_4d_causal_fp16", "test_attention_4d_causal_fp16_expanded"]
-# Long tests are cut into so many, for processes to share.
-SHARDS = 16
 pytestmark = pytest.mark.filterwarnings("ignore::ferrule.Notice")
 
 
@@ -67,15 +62,7 @@ def test_a_model_that_is_shared_with_the_cpu(name, shared):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_onnx_node_tests(shard):
-    failures = {}
-    for name in sorted(test_onnx_suite.CASES.keys() - test_onnx_suite.FAILING.keys())[
-        shard::SHARDS
-    ]:
-        try:
-            run_case(test_onnx_suite.CASES[name], "CUDA")
-        except Exception as error:
-            failures[name] = str(error)
-    assert not failures, "\n".join(f"{name}: {text:.600}" for name, text in failures.items())
+    check_node_tests("cuda", shard)
 
 
 @pytest.mark.parametrize("name", ROUND_THEIR_SOFTMAX)
@@ -93,16 +80,7 @@ def test_a_softmax_in_float32_is_nearer_the_truth_than_the_suites_in_float16(nam
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_graphs(shard, request):
     first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 4
-    for case in map(generate, range(first + shard, first + count, SHARDS)):
-        shapes = {name: x.shape for name, x in case.feeds[0].items()}
-        engine = ferrule.build(
-            case.served_model, device="cuda", precision="fp32", opt_shapes=shapes
-        )
-        for feeds in case.feeds * 2:
-            who = f"with --seed {case.seed}, the GPU"
-            expected = interpret(case.model, feeds)
-            actual = run_engine(engine, case.served(feeds))
-            checker.compare_engine(case, feeds, actual, expected, who, Counter())
+    check_random_graphs("cuda", shard, first, count)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)

@@ -1,6 +1,5 @@
 """The WebGPU back end through wgpu-native, on whichever adapter the machine has."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,11 +7,8 @@ import numpy as np
 import onnx
 import pytest
 import test_isolation
-import test_onnx_suite
-from differential import checker
-from differential.generator import generate
+from gpu_suites import SHARDS, check_node_tests, check_random_graphs
 from locations import SHARED
-from onnx_cases import run_case
 from paddlejs_cases import read_cases
 from shared_cases import CORNERS, MODELS, REPORTS, check_corner, check_model, check_report
 from small_networks import FAMILIES, Network
@@ -23,8 +19,6 @@ from webgpu import _needs_an_adapter, assert_detects_as_the_cpu_does, steps_of  
 import ferrule
 from ferrule.stream import Preprocessor
 
-# Long tests are cut into so many, for processes to share.
-SHARDS = 16
 pytestmark = pytest.mark.filterwarnings("ignore::ferrule.Notice")
 
 
@@ -69,29 +63,13 @@ def test_paddlejs_file(case):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_onnx_node_tests(shard):
-    failures = {}
-    names = sorted(test_onnx_suite.CASES.keys() - test_onnx_suite.FAILING.keys())
-    for name in names[shard::SHARDS]:
-        try:
-            run_case(test_onnx_suite.CASES[name], "WEBGPU")
-        except Exception as error:
-            failures[name] = str(error)
-    assert not failures, "\n".join(f"{name}: {text:.600}" for name, text in failures.items())
+    check_node_tests("webgpu", shard)
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_graphs(shard, request):
     first, count = request.config.getoption("seed"), request.config.getoption("graphs") // 10
-    for case in map(generate, range(first + shard, first + count, SHARDS)):
-        shapes = {name: x.shape for name, x in case.feeds[0].items()}
-        engine = ferrule.build(
-            case.served_model, device="webgpu", precision="fp32", opt_shapes=shapes
-        )
-        for feeds in case.feeds * 2:
-            who = f"with --seed {case.seed}, the GPU"
-            expected = interpret(case.model, feeds)
-            actual = run_engine(engine, case.served(feeds))
-            checker.compare_engine(case, feeds, actual, expected, who, Counter())
+    check_random_graphs("webgpu", shard, first, count)
 
 
 @pytest.mark.parametrize("case", test_isolation.CASES)

@@ -22,10 +22,8 @@ std::vector<Lifetime> lifetimes_of(const runtime::Plan& plan,
   std::vector<Lifetime> lives(plan.values.size());
   const auto add_value = [&](Plan::Slot slot, size_t last) {
     if (plan.sources[slot].origin != slot) return;
-    const Tensor& tensor = plan.values[slot].tensor();
-    const DataType stored = plan.sources[slot].type;
-    const bool is_converted = stored != tensor.type() && is_floating(stored);
-    const uint64_t bytes = is_converted ? tensor.size() * element_size(stored) : tensor.byte_size();
+    const uint64_t bytes =
+        plan.values[slot].tensor().size() * element_size(plan.sources[slot].type);
     lives[slot] = {&layout.values[slot], bytes, 0, last};
   };
   for (const Plan::Place& place : plan.in_arena) add_value(place.slot, 0);

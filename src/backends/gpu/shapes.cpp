@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "backends/gpu/placement.h"
-#include "ops/geometry.h"
 #include "ops/nn/transposed_window.h"
 
 namespace ferrule::gpu {
@@ -259,6 +259,27 @@ std::optional<GatherShape> gather_shape(const Binding& binding) {
                      .indexed = {.rank = static_cast<int>(length)}};
   std::copy_n(data.begin() + first, length, gather.indexed.sizes);
   return gather;
+}
+
+std::optional<GatherElementsShape> gather_elements_shape(const Binding& binding) {
+  const Shape data = binding.input_shape(0);
+  const size_t axis = normalize_axis(binding.node.attributes.integer("axis", 0), data.size());
+  Ints strides = strides_of(data);
+  const int64_t step = std::exchange(strides[axis], 0);
+  const std::optional<Walk> walk = Walk::of(binding.output_shape(), {strides});
+  if (!walk) return std::nullopt;
+  return GatherElementsShape{*walk, static_cast<uint32_t>(data[axis]), static_cast<uint32_t>(step)};
+}
+
+std::optional<AttentionShape> attention_shape(const Binding& binding) {
+  const auto operands = ops::attention_matrices(binding.rule);
+  if (!operands || binding.rule.type(0) != DataType::Float32) return std::nullopt;
+  const Shape batch = leading_axes((*operands)[3].shape, 2);
+  std::vector<Ints> strides;
+  for (const ops::Matrices& each : *operands) strides.push_back(each.batch_strides(batch.size()));
+  const std::optional<Walk> walk = Walk::of(batch, strides);
+  if (!walk) return std::nullopt;
+  return AttentionShape{*operands, *walk};
 }
 
 std::optional<Window> window_of(const Binding& binding, std::span<const int64_t> kernel) {

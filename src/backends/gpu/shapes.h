@@ -10,6 +10,7 @@
 #include "backends/gpu/geometry.h"
 #include "backends/gpu/step.h"
 #include "ops/fused/elementwise.h"
+#include "ops/geometry.h"
 
 namespace ferrule::gpu {
 
@@ -82,6 +83,23 @@ struct ReductionShape {
 std::optional<ReductionShape> reduction_shape(const Binding& binding);
 
 std::optional<GatherShape> gather_shape(const Binding& binding);
+
+/// A GatherElements. The walk goes over the result, and its one view finds the data's element at
+/// position 0 of the indexed axis, which has `size` positions that are `step` apart.
+struct GatherElementsShape {
+  Walk walk;
+  uint32_t size;
+  uint32_t step;
+};
+std::optional<GatherElementsShape> gather_elements_shape(const Binding& binding);
+
+/// An Attention of float32. The walk goes over its batch and heads, with a view for each of the
+/// operands, which are as ops::attention_matrices() lists them.
+struct AttentionShape {
+  std::vector<ops::Matrices> operands;
+  Walk walk;
+};
+std::optional<AttentionShape> attention_shape(const Binding& binding);
 
 /// The window of a convolution or a pool in one or two dimensions. Nothing if a position in the
 /// padded image would not fit in 32 bits.

@@ -1,19 +1,14 @@
 #include "backends/cuda/steps/library.h"
 #include "ops/fused/fused.h"
-#include "ops/geometry.h"
 
 namespace ferrule::cuda {
 
 StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
-  const auto found = ops::attention_matrices(binding.rule);
-  if (!found || binding.rule.type(0) != DataType::Float32) return nullptr;
-  const std::vector<ops::Matrices>& operands = *found;
+  const std::optional<gpu::AttentionShape> found = gpu::attention_shape(binding);
+  if (!found) return nullptr;
+  const std::vector<ops::Matrices>& operands = found->operands;
+  const Walk& walk = found->walk;
   const Shape& result = operands[3].shape;
-  const Shape batch = std::span(result).first(result.size() - 2);
-  std::vector<Ints> strides;
-  for (const ops::Matrices& each : operands) strides.push_back(each.batch_strides(batch.size()));
-  const std::optional<Walk> walk = Walk::of(batch, strides);
-  if (!walk) return nullptr;
 
   const Precision precision = backend.precision_of(binding.node);
   std::string key = fmt::format("{} attention", to_string(precision));
@@ -21,7 +16,7 @@ StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
   // ahead of their inputs.
   const auto matrices = [&](size_t which) {
     const ops::Matrices& m = operands[which];
-    Attention::Matrices placed{view_of(walk->views[which]), static_cast<int32_t>(m.row_step()),
+    Attention::Matrices placed{view_of(walk.views[which]), static_cast<int32_t>(m.row_step()),
                                static_cast<int32_t>(m.strides.back())};
     placed.batch.start = static_cast<int32_t>(m.start);
     DataType& type = placed.batch.ref.type;
@@ -35,7 +30,7 @@ StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
     return placed;
   };
   Attention attention{
-      .batch = walk->axes,
+      .batch = walk.axes,
       .q = matrices(0),
       .k = matrices(1),
       .v = matrices(2),

@@ -54,16 +54,12 @@ StepPtr bind_gather(const Binding& binding) {
 }
 
 StepPtr bind_gather_elements(const Binding& binding) {
-  const Shape data = binding.input_shape(0);
-  const size_t axis = normalize_axis(binding.node.attributes.integer("axis", 0), data.size());
-  Ints strides = strides_of(data);
-  const int64_t step = std::exchange(strides[axis], 0);
-  const std::optional<Walk> walk = Walk::of(binding.output_shape(), {strides});
-  if (!walk) return nullptr;
-  const GatherElements gather{.axes = walk->axes,
-                              .data = view_of(walk->views[0]),
-                              .size = static_cast<uint32_t>(data[axis]),
-                              .step = static_cast<uint32_t>(step),
+  const std::optional<gpu::GatherElementsShape> shape = gpu::gather_elements_shape(binding);
+  if (!shape) return nullptr;
+  const GatherElements gather{.axes = shape->walk.axes,
+                              .data = view_of(shape->walk.views[0]),
+                              .size = shape->size,
+                              .step = shape->step,
                               .node = &binding.node};
   return make_device_step("gather", [gather](const KernelLaunch& launch) {
     GatherElements work = gather;

@@ -8,7 +8,6 @@
 
 #include "backends/webgpu/steps/steps.h"
 #include "ops/fused/fused.h"
-#include "ops/geometry.h"
 
 namespace ferrule::webgpu {
 namespace {
@@ -96,7 +95,7 @@ constexpr std::string_view kAttentionResult = R"(
 $1  }
 )";
 
-struct AttentionShape {
+struct AttentionTile {
   /// For each thread.
   int queries;
   int parts;
@@ -121,7 +120,7 @@ std::string masking_code(Kernel& kernel, const Binding& binding) {
   return text;
 }
 
-std::string key_loop_code(const AttentionShape& shape, const std::string& masking) {
+std::string key_loop_code(const AttentionTile& shape, const std::string& masking) {
   const auto for_queries = [&](std::string_view text) { return repeat(shape.queries, text); };
   std::string text =
       for_queries("    var scores# = vec4f();\n") +
@@ -150,34 +149,29 @@ std::string key_loop_code(const AttentionShape& shape, const std::string& maskin
 }  // namespace
 
 StepPtr bind_attention(const Binding& binding) {
-  auto found = ops::attention_matrices(binding.rule);
-  if (!found || binding.rule.type(0) != DataType::Float32) return nullptr;
-  std::vector<ops::Matrices>& operands = *found;
+  std::optional<gpu::AttentionShape> found = gpu::attention_shape(binding);
+  if (!found) return nullptr;
+  auto& [operands, walk] = *found;
   // The keys are columns, but are read as rows, like the queries and the values.
   for (Shape* sizes : {&operands[1].shape, &operands[1].strides}) {
     std::swap(sizes->back(), (*sizes)[sizes->size() - 2]);
   }
   const Shape& result = operands[3].shape;
-  const Shape batch = std::span(result).first(result.size() - 2);
-  std::vector<Ints> strides;
-  for (const ops::Matrices& each : operands) strides.push_back(each.batch_strides(batch.size()));
-  const std::optional<Walk> walk = Walk::of(batch, strides);
-  if (!walk) return nullptr;
 
   Kernel kernel;
-  std::string starts = kernel.unravel(walk->axes);
+  std::string starts = kernel.unravel(walk.axes);
   constexpr const char* kNames[] = {"q", "k", "v", "y", "mask", "filler"};
   bool is_result_wide = false;
   for (size_t which = 0; which < operands.size(); ++which) {
     const ops::Matrices& m = operands[which];
     const std::string name = kNames[which];
-    gpu::View view = walk->views[which];
+    gpu::View view = walk.views[which];
     view.start = static_cast<int32_t>(m.start);
-    starts += fill("let $0_start = $1;\n", {name, kernel.offset(walk->axes, view)});
+    starts += fill("let $0_start = $1;\n", {name, kernel.offset(walk.axes, view)});
     kernel.set(name + "_row", m.row_step());
     kernel.set(name + "_column", m.strides.back());
     int64_t offsets = m.start | m.row_step() | m.columns();
-    for (const int64_t stride : strides[which]) offsets |= stride;
+    for (const int32_t step : view.steps) offsets |= step;
     const bool wide = m.has_dense_rows() && offsets % 4 == 0;
     if (which < 3) read_quads(kernel, name, binding, which, wide);
     if (which == 3) write_output(kernel, name, binding, 0, is_result_wide = wide);
@@ -185,8 +179,8 @@ StepPtr bind_attention(const Binding& binding) {
   const ir::Attributes& attributes = binding.node.attributes;
   const int64_t queries = operands[0].rows();
   // Results of more than 128 columns would not fit in registers, so workgroups share them out.
-  const AttentionShape shape{queries > 16 ? 2 : 1,
-                             static_cast<int>(std::min<int64_t>(ceil_div(result.back(), 32), 4))};
+  const AttentionTile shape{queries > 16 ? 2 : 1,
+                            static_cast<int>(std::min<int64_t>(ceil_div(result.back(), 32), 4))};
   const int64_t blocks = ceil_div(queries, int64_t{16} * shape.queries);
   const int64_t spans = ceil_div(result.back(), int64_t{32} * shape.parts);
   kernel.define("HIDES", attributes.flag("hides") && binding.rule.has(ops::kMaskInput) ? 1 : 0);
@@ -236,7 +230,7 @@ $5}
                    "var top# = lowest();\nvar total# = 0.0;\nvar sees# = false;\n" +
                        repeat(shape.parts, "var result#_? = vec4f();\n", '?')),
             key_loop_code(shape, masking_code(kernel, binding)), repeat(shape.queries, results)}));
-  kernel.for_groups(element_count(batch) * blocks * spans, 128);
+  kernel.for_groups(walk.axes.count * blocks * spans, 128);
   return step_of("attention", std::move(kernel));
 }
 

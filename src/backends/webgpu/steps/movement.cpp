@@ -115,20 +115,17 @@ StepPtr bind_gather(const Binding& binding) {
 }
 
 StepPtr bind_gather_elements(const Binding& binding) {
-  const Shape data = binding.input_shape(0);
-  const size_t axis = normalize_axis(binding.node.attributes.integer("axis", 0), data.size());
-  Ints strides = strides_of(data);
-  const int64_t step = std::exchange(strides[axis], 0);
-  const std::optional<Walk> walk = Walk::of(binding.output_shape(), {strides});
-  if (!walk || is_device_float(binding.rule.type(1))) return nullptr;
+  const std::optional<gpu::GatherElementsShape> shape = gpu::gather_elements_shape(binding);
+  if (!shape || is_device_float(binding.rule.type(1))) return nullptr;
+  const auto& [walk, size, step] = *shape;
   Kernel kernel;
   read_input(kernel, "x", binding, 0);
   write_output(kernel, "y", binding, 0);
   read_indices(kernel, binding);
-  kernel.for_each(walk->axes.count, 1,
+  kernel.for_each(walk.axes.count, 1,
                   fill("$0store_y(i, x($1 + position(i, $2) * $3));",
-                       {kernel.unravel(walk->axes), kernel.offset(walk->axes, walk->views[0]),
-                        kernel.whole(data[axis]), kernel.whole(step)}));
+                       {kernel.unravel(walk.axes), kernel.offset(walk.axes, walk.views[0]),
+                        kernel.whole(size), kernel.whole(step)}));
   return step_of("gather", std::move(kernel));
 }
 
