@@ -71,6 +71,12 @@ for _ in range(2):
 del os.environ["FAILING_VULKAN_CALL"]
 engine = load()
 print(engine.run(feeds)["y"])
+def pages_after(runs):
+    for _ in range(runs):
+        engine.run(feeds)
+    return int(open("/proc/self/statm").read().split()[1])
+before = pages_after(300)
+print((pages_after(3000) - before) * os.sysconf("SC_PAGE_SIZE") // 3000)
 """
 
 
@@ -85,7 +91,8 @@ def test_a_lost_device_is_an_error_and_the_next_engine_opens_it_again(call, tmp_
         env=os.environ | {"LD_LIBRARY_PATH": folders, "REAL_VULKAN_LOADER": loader},
         text=True,
     )
-    first, second, result = printed.splitlines()
+    first, second, result, bytes_kept_by_a_run = printed.splitlines()
+    assert int(bytes_kept_by_a_run) < 100
     for message in (first, second):
         assert re.match("device .*the WebGPU device has been lost.*Load the engine again", message)
     assert result == "[-1. -2. -3. -4.]"

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <new>
 #include <optional>
+#include <system_error>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -32,6 +34,20 @@ thread_local std::optional<Failure> first_failure;
 
 /// Set in the child of a process that had opened a device, where the GPU's driver has no threads.
 std::atomic<bool> is_forked = false;
+
+/// Set on a thread that has survived the library's abort. The library takes such a thread to be
+/// panicking for good, and frees nothing that is released on it.
+thread_local bool has_survived_abort = false;
+
+template <class Release>
+void release_on_sound_thread(const Release& release, Handle handle) {
+  if (!has_survived_abort) return release(handle);
+  try {
+    std::thread(release, handle).join();
+  } catch (const std::system_error&) {
+    release(handle);
+  }
+}
 
 struct Candidate {
   Object handle;
@@ -287,7 +303,8 @@ class WgpuDriver final : public Driver {
 
   template <class Release>
   Object checked(Handle handle, Release release) const {
-    Object object = handle == nullptr ? Object() : Object(handle, release);
+    const auto deleter = [release](Handle each) { release_on_sound_thread(release, each); };
+    Object object = handle == nullptr ? Object() : Object(handle, deleter);
     check();
     return object;
   }
@@ -329,7 +346,10 @@ class WgpuDriver final : public Driver {
   /// The library has no way to return an error from a submission or a wait, and aborts instead.
   /// That is where a driver reports that it has reset the GPU.
   void on_queue(FunctionRef<void()> call) {
-    if (!os::survives_abort(call)) lose("its driver failed in a submission or a wait");
+    if (!os::survives_abort(call)) {
+      has_survived_abort = true;
+      lose("its driver failed in a submission or a wait");
+    }
     check();
   }
 
