@@ -89,6 +89,10 @@ def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
     for word, suffix in (("trees", ""), ("tree_rows", "_1000_calls"), ("tree_maps", "_zipmap")):
         sets[word] = [name + suffix for name in TREES]
         special |= dict.fromkeys(sets[word], partial(trees, folder=arguments.folder))
+    for word in {"sweep", "unseen"}.intersection(arguments.models):
+        sets[word] = sorted(map(str, (arguments.folder / word).glob("*.onnx")))
+        if not sets[word]:
+            raise SystemExit(f"there is nothing in {arguments.folder / word}: run export_sweep.py")
     special["iris_mlp_pytorch"] = third_party
     return [
         special[name](name)

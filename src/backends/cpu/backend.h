@@ -9,7 +9,7 @@
 
 namespace ferrule::cpu {
 
-/// The instruction sets that this machine can run, best first, of "avx512", "avxvnni", "avx2" and
+/// The instruction sets that this machine can run, best first, of "paired" (AVX-512 with the paired-product GEMM), "avx512", "avxvnni", "avx2" and
 /// "baseline".
 std::vector<std::string> available_instruction_sets();
 

@@ -10,29 +10,29 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
-void list_row_offsets(const RowLayout& layout, int64_t row, int64_t count, int64_t* offsets) {
-  constexpr size_t kLast = RowLayout::kLevels - 1;
-  std::array<int64_t, RowLayout::kLevels> index{};
+}  // namespace
+
+void RowLayout::list_offsets(int64_t row, int64_t count, int64_t* offsets) const {
+  constexpr size_t kLast = kLevels - 1;
+  std::array<int64_t, kLevels> index{};
   for (size_t level = kLast; row > 0; --level) {
-    const bool fits = row < layout.counts[level];
-    index[level] = fits ? row : row % layout.counts[level];
-    row = fits ? 0 : row / layout.counts[level];
+    const bool fits = row < counts[level];
+    index[level] = fits ? row : row % counts[level];
+    row = fits ? 0 : row / counts[level];
   }
   while (count > 0) {
     int64_t offset = 0;
-    for (size_t level = 0; level <= kLast; ++level) offset += index[level] * layout.steps[level];
-    const int64_t run = std::min(count, layout.counts[kLast] - index[kLast]);
-    for (int64_t i = 0; i < run; ++i, offset += layout.steps[kLast]) *offsets++ = offset;
+    for (size_t level = 0; level <= kLast; ++level) offset += index[level] * steps[level];
+    const int64_t run = std::min(count, counts[kLast] - index[kLast]);
+    for (int64_t i = 0; i < run; ++i, offset += steps[kLast]) *offsets++ = offset;
     count -= run;
     index[kLast] += run;
-    for (size_t level = kLast; level > 0 && index[level] == layout.counts[level]; --level) {
+    for (size_t level = kLast; level > 0 && index[level] == counts[level]; --level) {
       index[level] = 0;
       ++index[level - 1];
     }
   }
 }
-
-}  // namespace
 
 int64_t packed_size(const GemmKernel& kernel, int64_t depth, int64_t columns) {
   return element_count(Shape{round_up(depth, kernel.tile.kr), kernel.tile.padded(columns)});
@@ -152,7 +152,7 @@ GemmPartition::Part GemmPartition::part(int64_t task, RowOffsets& row_offsets) c
   const int64_t end = first_column(task % column_blocks_ + 1);
   const int64_t row = first_row(task / column_blocks_);
   const int64_t rows = first_row(task / column_blocks_ + 1) - row;
-  list_row_offsets(layout_, row, rows, row_offsets.data());
+  layout_.list_offsets(row, rows, row_offsets.data());
   return {row, rows, column, end - column, end == columns_ && row_blocks_ > 1 ? 0 : end};
 }
 

@@ -30,6 +30,8 @@ struct RowLayout {
 
   static RowLayout matrix(int64_t rows, int64_t step) { return {{1, 1, 1, rows}, {0, 0, 0, step}}; }
   int64_t rows() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
+  /// Writes the offsets of `count` rows from `row` on.
+  void list_offsets(int64_t row, int64_t count, int64_t* offsets) const;
 };
 
 struct GemmOperands {
@@ -41,6 +43,8 @@ struct GemmOperands {
   /// Has the layout of C, and may be C itself.
   const float* residual = nullptr;
   Activation activation;
+  /// If set, a factor for each depth of A. Only PairedGemm takes it.
+  const float* gate = nullptr;
 };
 
 /// Splits a GEMM of one shape into tasks whose block of B stays in the L2 cache. The order of each

@@ -11,6 +11,10 @@ namespace ferrule::cpu {
 
 namespace {
 
+/// AVX-512 with the paired-product GEMM. Any CPU with AVX-512 can run it, but it is the default only
+/// on Zen 5, where it is measured to win. On Intel's cores the adders share the FMA units' ports.
+constexpr const char* kPairedTable = "paired";
+
 #ifdef __x86_64__
 /// The kernel tables above the baseline, each without the kernels that this CPU cannot run.
 std::vector<Kernels> avx_kernels() {
@@ -31,6 +35,9 @@ std::vector<Kernels> avx_kernels() {
     LowPrecisionKernels& low_precision = tables.emplace_back(avx512::kKernels).low_precision;
     if (!has_avx512_vnni) low_precision.gemms[kU8S8] = nullptr;
     if (!has_bf16) low_precision.gemms[static_cast<size_t>(Operands::BFloat16)] = nullptr;
+    tables.push_back(tables.front());
+    tables.front().name = kPairedTable;
+    tables.back().paired = nullptr;
   }
   if (has_avx_vnni || has_avx512_vnni) {
     Kernels& kernels = tables.emplace_back(avx2::kKernels);
@@ -57,14 +64,15 @@ std::vector<const Kernels*> available_kernels() {
 }
 
 const Kernels& choose_kernels(std::string_view cap) {
-  constexpr std::array<std::string_view, 4> kBestFirst{"avx512", "avxvnni", "avx2", "baseline"};
+  constexpr std::array<std::string_view, 5> kBestFirst{kPairedTable, "avx512", "avxvnni", "avx2", "baseline"};
   const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
   if (cap.empty() && from_environment != nullptr) cap = from_environment;
   if (cap == baseline::kKernels.name) cap = "baseline";
-  const auto* allowed =
-      cap.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), cap);
+  constexpr int kZen5 = 0x1A;
+  if (cap.empty()) cap = os::amd_family() == kZen5 ? kPairedTable : "avx512";
+  const auto* allowed = std::find(kBestFirst.begin(), kBestFirst.end(), cap);
   require(allowed != kBestFirst.end(),
-          "FERRULE_ISA is \"{}\", which is not an instruction set. Use avx512, avxvnni, avx2 or "
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use paired, avx512, avxvnni, avx2 or "
           "baseline",
           cap);
   for (const Kernels* kernels : available_kernels()) {

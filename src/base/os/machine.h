@@ -17,6 +17,8 @@ double cpu_quota();
 int64_t level2_cache_bytes();
 /// Whether an x86 CPU has AVX-VNNI, which Clang 16's __builtin_cpu_supports cannot ask about.
 bool has_avx_vnni();
+/// The family of an AMD CPU, which GCC 12's __builtin_cpu_is knows only up to Zen 4; 0 for others.
+int amd_family();
 
 /// The bytes of RAM and swap that the machine has and the process's container allows.
 uint64_t available_memory();

@@ -89,7 +89,7 @@ struct BinaryOperand {
 /// (size + 2)^2 planes that are `plane_step` apart.
 struct WinogradTile {
   int size;          ///< 2 or 4.
-  int64_t channels;  ///< A multiple of Kernels::lanes.
+  int64_t channels;  ///< A plane has room for whole vectors of them.
   int64_t plane_step;
   /// The tile's corner in the image, which may lie in the padding, and the image's size.
   int64_t top;
@@ -146,12 +146,15 @@ struct ThresholdSearch {
 };
 
 struct NBitsKernel;
+struct PairedKernel;
 
 struct Kernels {
   const char* name;
   int lanes;
 
   const GemmKernel* gemm;
+  /// For layers with constant weights. Null in all tables but one.
+  const PairedKernel* paired;
   /// GEMV: one row times a matrix that is not packed. The matrix has contiguous rows (in the first
   /// function) or contiguous columns (in the second), which start `step` apart.
   void (*row_times_rows)(const float* x, const float* b, int64_t step, int64_t depth,
@@ -169,8 +172,7 @@ struct Kernels {
   /// `addend` has the layout of the output. It may be the output itself, or null.
   void (*winograd_output)(const WinogradTile& tile, const float* planes, const float* bias,
                           const float* addend, const Activation& activation, float* image);
-  /// For each pixel, the sum of the squares of its channels, each times its gain. `channels` is a
-  /// multiple of `lanes`.
+  /// For each pixel, the sum of the squares of its channels, each times its gain.
   void (*pixel_energies)(const float* image, int64_t pixels, int64_t channels, const float* gains,
                          float* energies);
 

@@ -16,6 +16,10 @@ namespace ferrule::cpu {
 std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Constant& weights,
                                            const ir::Dims& output, const Kernels& kernels);
 
+/// Whether an algorithm is faster on the paired-product kernel.
+bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& output,
+                      const Kernels& kernels);
+
 /// Times algorithms, within a budget for all layers.
 class Tuner {
  public:
@@ -26,7 +30,7 @@ class Tuner {
   /// clearly faster, and also if the time is up. The time left is shared with `layers_left` - 1
   /// more layers.
   ConvAlgorithm fastest(const std::vector<ConvAlgorithm>& ranked, const ConvShape& conv,
-                        const ir::Constant& weights, const Shape& input, size_t layers_left);
+                        const ir::Constant& weights, const Shape& input, const ir::Dims& output, size_t layers_left);
 
  private:
   using Clock = std::chrono::steady_clock;

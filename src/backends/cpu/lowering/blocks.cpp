@@ -71,6 +71,7 @@ struct BlockParts {
     inputs[slots.weights] = pointwise.input(1);
     inputs[slots.bias] = pointwise.input(ops::kBiasInput);
     attributes.set(slots.prefix + std::string("channels"), channels);
+    attributes.set(slots.prefix + std::string(kPaired), pointwise.attributes.integer(kPaired, 0));
     const ir::Attributes activation =
         ops::activation_attributes(ops::read_activation(pointwise.attributes), slots.prefix);
     for (const ir::Attribute& each : activation.all()) attributes.set(each.name, each.content);
@@ -137,7 +138,7 @@ Variables absorb_gate(Node& node, Builder& add) {
   const Node* mul = layer ? node.input(0)->producer() : nullptr;
   if (mul == nullptr || !mul->is("Mul") || mul->opset < 7 || !layer->is_ungated_pointwise() ||
       passes::sole_reader(node.input(0)) == nullptr ||
-      (layer->input && (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
+      (!layer->conv.is_paired && layer->input && (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
     return {};
   }
   const ir::Dims& image = shape_of(node.input(0));

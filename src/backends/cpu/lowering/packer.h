@@ -24,18 +24,24 @@ class Packer {
   void pack(ir::Graph& graph, const ir::Graph& usual);
 
  private:
-  Variable* packed(Builder& add, const Variable* weights, int64_t way, int64_t floats,
-                   FunctionRef<void(float*)> pack);
+  struct PackedWeights {
+    Variable* variable;
+    bool is_paired;
+  };
+  PackedWeights packed(Builder& add, const Variable* weights, int64_t way, bool tries_pairing,
+                       FunctionRef<int64_t(bool is_paired)> floats,
+                       FunctionRef<bool(bool is_paired, float*)> pack);
   void count_layer();
   Variables pack_low_precision(Node& node, Builder& add, const ir::Graph& usual);
   Variables pack_conv(Node& node, Builder& add, const ir::Graph& usual);
-  Variables pack_linear(Node& node, Builder& add);
+  Variables pack_linear(Node& node, Builder& add, const ir::Graph& usual);
 
   struct Packed {
     /// Weak, so that the unpacked weights can be freed. It tells a reused address from the
     /// original.
     std::weak_ptr<const ir::Constant> source;
     ir::ConstantPtr result;
+    bool is_paired = false;
   };
 
   const Kernels& kernels_;

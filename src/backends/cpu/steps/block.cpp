@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/packed.h"
@@ -47,12 +46,12 @@ class Block final : public CpuOperator {
     check_packed_size(binding, conv.packed_size(ConvAlgorithm::Depthwise, kernels));
     if (layers_.expansion.exists) {
       check_packed_size(binding,
-                        packed_size(*kernels.gemm, layers_.expansion.channels, conv.groups),
+                        packed_size(kernels, layers_.expansion.is_paired, layers_.expansion.channels, conv.groups),
                         kExpansion.weights);
     }
     if (layers_.projection.exists) {
       check_packed_size(binding,
-                        packed_size(*kernels.gemm, conv.groups, layers_.projection.channels),
+                        packed_size(kernels, layers_.projection.is_paired, conv.groups, layers_.projection.channels),
                         kProjection.weights);
     }
     if (element_count(binding.output_shape()) > 0) {
@@ -77,6 +76,7 @@ const ops::Registration kBlockOperator{{"Block", ops::make<Block>, ops::kNoTrait
 
 BlockPointwise::BlockPointwise(const ir::Node& node, const PointwiseSlots& layer, int64_t middle)
     : exists(node.input(layer.weights) != nullptr),
+      is_paired(node.attributes.flag(layer.prefix + std::string(kPaired))),
       channels(exists ? node.attributes.integer(layer.prefix + std::string("channels")) : middle),
       activation(ops::read_activation(node.attributes, layer.prefix)) {}
 

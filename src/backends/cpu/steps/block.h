@@ -16,7 +16,7 @@ namespace ferrule::cpu {
 struct PointwiseSlots {
   size_t weights;
   size_t bias;
-  /// The prefix of its activation's attributes, and of "channels", which counts the channels on the
+  /// The prefix of its activation's attributes, of kPaired, and of "channels", which counts the channels on the
   /// side away from the depthwise convolution.
   const char* prefix;
 };
@@ -28,6 +28,7 @@ struct BlockPointwise {
   BlockPointwise(const ir::Node& node, const PointwiseSlots& layer, int64_t middle);
 
   bool exists;
+  bool is_paired;
   int64_t channels;
   Activation activation;
 };

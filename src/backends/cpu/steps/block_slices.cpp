@@ -3,7 +3,6 @@
 // large to read again for each row.
 #include <algorithm>
 
-#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/block.h"
 #include "backends/cpu/steps/depthwise.h"
@@ -18,7 +17,7 @@ class SlicedBlockStep final : public runtime::Step {
       : layers_(layers),
         images_(binding.input_shape(0)[0]),
         pixels_(element_count(middle_axes(binding.input_shape(0)))),
-        width_(round_up(pixels_ > 100 ? 32 : 64, kernels.gemm->tile.nr)),
+        width_(round_up(pixels_ > 100 ? 32 : 64, layers.expansion.is_paired ? PairedLayout::kNr : kernels.gemm->tile.nr)),
         slices_(ceil_div(layers.conv.groups, width_)),
         slice_weights_(packed_size(*kernels.gemm, layers.expansion.channels, width_)),
         slice_bytes_(float_bytes(pixels_ * width_)) {
@@ -31,14 +30,22 @@ class SlicedBlockStep final : public runtime::Step {
             conv.window.place(middle_axes(binding.input_shape(0)), conv.window.kernel_shape), width,
             conv.groups}});
     }
+    if (layers.expansion.is_paired) {
+      paired_.emplace(paired_kernel(kernels), RowLayout::matrix(pixels_, depth),
+                      std::vector<int64_t>{0}, depth, conv.groups, 1);
+      paired_bytes_ = paired_->slices_scratch_bytes();
+    }
+    cache_block_bytes = paired_bytes_ * binding.threads;
     kernel = "block_slices";
     scratch_bytes = slice_bytes_ * binding.threads;
   }
 
   void run(const Launch& launch) const override {
+    for (int thread = 0; paired_ && thread < launch.team.size(); ++thread) {
+      paired_->reset_slices(launch.cache_blocks + thread * paired_bytes_);
+    }
     launch.team.for_each(images_ * slices_, [&](int64_t task, int thread) {
-      run_slice(launch, task / slices_, task % slices_,
-                scratch_floats(launch, thread * slice_bytes_));
+      run_slice(launch, task / slices_, task % slices_, thread);
     });
   }
 
@@ -48,14 +55,21 @@ class SlicedBlockStep final : public runtime::Step {
     DepthwiseRows rows;
   };
 
-  void run_slice(const Launch& launch, int64_t image, int64_t slice, float* expanded) const {
+  void run_slice(const Launch& launch, int64_t image, int64_t slice, int thread) const {
+    float* expanded = scratch_floats(launch, thread * slice_bytes_);
     const auto& [expand, rows] = kinds_[slice + 1 == slices_ ? 1 : 0];
     const int64_t channel = slice * width_;
     const int64_t depth = layers_.expansion.channels;
-    expand.run({launch.input(0) + image * pixels_ * depth,
-                launch.input(kExpansion.weights) + slice * slice_weights_, expanded, rows.channels,
+    GemmOperands operands{launch.input(0) + image * pixels_ * depth,
+                launch.input(kExpansion.weights), expanded, rows.channels,
                 shifted(launch.input(kExpansion.bias), channel), nullptr,
-                layers_.expansion.activation});
+                layers_.expansion.activation};
+    if (paired_) {
+      paired_->run_slice(operands, channel, rows.channels, launch.cache_blocks + thread * paired_bytes_);
+    } else {
+      operands.packed_b += slice * slice_weights_;
+      expand.run(operands);
+    }
 
     const int64_t height = rows.window.output[0];
     const int64_t width = rows.window.output[1];
@@ -82,6 +96,9 @@ class SlicedBlockStep final : public runtime::Step {
   int64_t slice_weights_;  ///< The floats of packed weights for one slice.
   uint64_t slice_bytes_;
   std::vector<Slice> kinds_;  ///< A whole slice, and the last.
+  /// Takes the place of the slices' own GEMMs if the weights are paired.
+  std::optional<PairedGemm> paired_;
+  uint64_t paired_bytes_ = 0;  ///< For each thread.
 };
 
 }  // namespace

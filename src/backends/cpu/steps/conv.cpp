@@ -5,19 +5,11 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/packed.h"
-#include "backends/cpu/steps/winograd_guard.h"
 #include "ops/fused/activation.h"
 #include "ops/math/matmul.h"
 
 namespace ferrule::cpu {
 namespace {
-
-int tile_size_of(ConvAlgorithm algorithm) { return algorithm == ConvAlgorithm::Winograd2 ? 2 : 4; }
-
-int64_t planes_of(ConvAlgorithm algorithm) {
-  const int64_t side = tile_size_of(algorithm) + 2;
-  return side * side;
-}
 
 /// ferrule::Conv on an NHWC image, with packed weights.
 class PackedConv final : public CpuOperator {
@@ -86,7 +78,7 @@ ConvShape ConvShape::of(const ir::Node& node) {
 
 ConvShape ConvShape::of_packed(const ir::Attributes& attributes) {
   ConvShape conv{ops::WindowAttributes(attributes), attributes.integer("group", 1),
-                 attributes.integer("input_channels"), attributes.integer("output_channels")};
+                 attributes.integer("input_channels"), attributes.integer("output_channels"), attributes.flag(kPaired)};
   require(conv.groups > 0 && conv.input_channels > 0 && conv.output_channels > 0 &&
               conv.input_channels % conv.groups == 0 && conv.output_channels % conv.groups == 0,
           "its channels do not fit its groups");
@@ -124,77 +116,30 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
     default:
       return window.kernel_shape == std::vector<int64_t>{3, 3} && groups == 1 &&
              window.stride(0) * window.stride(1) == 1 &&
-             window.dilation(0) * window.dilation(1) == 1 && input_channels % kernels.lanes == 0 &&
-             output_channels % kernels.lanes == 0 &&
-             kernels.gemm->tile.padded(output_channels) == output_channels;
+             window.dilation(0) * window.dilation(1) == 1 && input_channels >= kernels.lanes / 2;
   }
 }
 
 int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const {
   switch (algorithm) {
     case ConvAlgorithm::Direct:
-      return groups * cpu::packed_size(*kernels.gemm, taps() * input_channels / groups,
+      return groups * cpu::packed_size(kernels, is_paired, taps() * input_channels / groups,
                                        output_channels / groups);
     case ConvAlgorithm::Depthwise:
       return taps() * groups;
     default:
-      return (planes_of(algorithm) + taps()) *
-                 cpu::packed_size(*kernels.gemm, input_channels, output_channels) +
+      return planes_of(algorithm) * cpu::packed_size(kernels, is_paired, input_channels, output_channels) +
+             cpu::packed_size(*kernels.gemm, taps() * input_channels, output_channels) +
              input_channels;
   }
 }
 
-ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm) {
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm, bool is_paired) {
   ir::Attributes attributes = node.attributes;
   ConvShape::of(node).add_sizes_to(attributes);
   attributes.set("algorithm", std::string(kConvAlgorithmNames.at(static_cast<size_t>(algorithm))));
+  if (is_paired) attributes.set(kPaired, 1);
   return attributes;
-}
-
-void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
-                       const Kernels& kernels, float* packed, Team& team) {
-  const std::byte* source = weights.bytes().data();
-  const int64_t taps = conv.taps();
-  if (algorithm == ConvAlgorithm::Depthwise) {
-    kernels.transpose(source, taps, packed, conv.groups, conv.groups, taps);
-    return;
-  }
-
-  // A panel is first packed with its rows in ONNX's order, channel by channel. Its rows are then
-  // reordered tap by tap for direct convolution, and transformed into a matrix for each Winograd
-  // plane. Both need a kernel whose KR is 1.
-  const int64_t channels = conv.input_channels / conv.groups;
-  const int64_t filters = conv.output_channels / conv.groups;
-  const int64_t depth = taps * channels;
-  const GemmTile& tile = kernels.gemm->tile;
-  const int64_t panels = ceil_div(filters, tile.nr);
-  const int64_t group_size = conv.packed_size(algorithm, kernels) / conv.groups;
-  const bool is_winograd = algorithm != ConvAlgorithm::Direct;
-  float* all_direct = packed + (is_winograd ? planes_of(algorithm) * channels * filters : 0);
-  if (is_winograd) {
-    std::ranges::copy(winograd_channel_gains(weights, kernels), all_direct + depth * filters);
-  }
-  team.for_ranges(conv.groups * panels, 1, [&](int64_t first, int64_t last, int) {
-    std::vector<float> panel(taps == 1 ? 0 : depth * tile.nr);
-    for (int64_t task = first; task < last; ++task) {
-      const int64_t filter = task % panels * tile.nr;
-      const int64_t count = std::min<int64_t>(tile.nr, filters - filter);
-      const int64_t width = tile.padded(count);
-      const MatrixView view{source + (task / panels * filters + filter) * depth * sizeof(float),
-                            depth, count, 1, depth};
-      float* direct = all_direct + task / panels * group_size + filter * depth;
-      kernels.gemm->pack(view, 0, count, taps == 1 ? direct : panel.data());
-      for (int64_t c = 0; c < channels && taps > 1; ++c) {
-        const float* filter_taps = panel.data() + c * taps * width;
-        kernels.copy(filter_taps, width, direct + c * width, channels * width, taps, width);
-        if (is_winograd) {
-          kernels.winograd_weights(tile_size_of(algorithm), filter_taps, width,
-                                   packed + filter * channels + c * width, channels * filters,
-                                   width);
-        }
-      }
-    }
-  });
 }
 
 }  // namespace ferrule::cpu

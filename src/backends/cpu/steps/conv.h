@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/layer_gemm.h"
 #include "backends/cpu/steps/steps.h"
 #include "graph/constant.h"
 #include "ops/nn/window.h"
@@ -16,12 +16,21 @@ enum class ConvAlgorithm : uint8_t {
   Direct,
   /// One filter for each channel, in one or two dimensions.
   Depthwise,
-  /// 3x3 with no stride, dilation or groups, on channels that fill whole vectors. The packed
+  /// 3x3 with no stride, dilation or groups. The packed
   /// weights are a matrix for each plane, then direct convolution's weights for unsafe tiles, and
   /// then the input channels' gains; see winograd_guard.h.
   Winograd2,
   Winograd4,
 };
+
+/// The side of a Winograd algorithm's output tile, and the number of its planes.
+constexpr int tile_size_of(ConvAlgorithm algorithm) {
+  return algorithm == ConvAlgorithm::Winograd2 ? 2 : 4;
+}
+constexpr int64_t planes_of(ConvAlgorithm algorithm) {
+  const int64_t side = tile_size_of(algorithm) + 2;
+  return side * side;
+}
 
 constexpr std::array<std::string_view, 4> kConvAlgorithmNames{"direct", "depthwise", "winograd2",
                                                               "winograd4"};
@@ -46,6 +55,8 @@ struct ConvShape {
   int64_t groups;
   int64_t input_channels;
   int64_t output_channels;
+  /// Whether the GEMMs of direct convolution, or of Winograd's planes, are paired.
+  bool is_paired = false;
 
   int64_t taps() const { return element_count(window.kernel_shape); }
   /// Whether the convolution is just a GEMM with a row for each pixel.
@@ -54,12 +65,13 @@ struct ConvShape {
   int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
 };
 
-/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats.
-void pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
+/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats. Returns false if they
+/// are to be paired, but are not safe to.
+bool pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
                        const Kernels& kernels, float* packed, Team& team);
 
 /// The attributes of the ferrule.cpu::Conv node that stands for a ferrule::Conv node.
-ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm);
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm, bool is_paired);
 
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes);
 

@@ -5,7 +5,6 @@
 // group its own image, where windows are dense and do not crowd a few cache sets.
 #include <algorithm>
 
-#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/padding.h"
@@ -78,7 +77,7 @@ class PaddedImage {
   int64_t group_step_;
 };
 
-Gemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
+LayerGemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
   const ops::Window& window = problem.window;
   const ConvShape& conv = problem.conv;
   int64_t depth = conv.input_channels / conv.groups;
@@ -88,7 +87,7 @@ Gemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
   // Audio synthesis networks amplify rounding errors a hundredfold. Partial sums this short halve
   // the error, and cost about 1% of the time.
   constexpr int64_t kSignalSum = 64;
-  return {*problem.kernels.gemm,
+  return {problem.kernels, conv.is_paired,
           windows.rows,
           std::move(windows.segments),
           depth,
@@ -125,21 +124,24 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
   const PaddedImage image(problem);
   const ConvShape& conv = problem.conv;
   const int64_t group_size = conv.packed_size(ConvAlgorithm::Direct, problem.kernels) / conv.groups;
-  return make_step({"conv", image.scratch_bytes(), 1U << ops::kResidualInput},
-                   [&conv, image, group_size, activation = problem.activation,
-                    gemm = implicit_gemm(problem, image.strides())](const Launch& launch) {
-                     const float* padded = image.make(launch);
-                     launch.team.for_each(gemm.task_count() * conv.groups, [&](int64_t task, int) {
-                       const int64_t group = task % conv.groups;
-                       const int64_t filter = conv.output_channels / conv.groups * group;
-                       gemm.run_task(
-                           {padded + image.group_step() * group,
-                            launch.input(1) + group * group_size, launch.output() + filter,
-                            conv.output_channels, shifted(launch.input(ops::kBiasInput), filter),
-                            shifted(launch.input(ops::kResidualInput), filter), activation},
-                           task / conv.groups);
-                     });
-                   });
+  LayerGemm gemm = implicit_gemm(problem, image.strides());
+  const StepTraits traits{conv.is_paired ? "paired_conv" : "conv", image.scratch_bytes(),
+                          1U << ops::kResidualInput, gemm.thread_bytes() * problem.threads};
+  return make_step(traits, [&conv, image, group_size, activation = problem.activation,
+                            gemm = std::move(gemm)](const Launch& launch) {
+    const float* padded = image.make(launch);
+    const auto of_group = [&](int64_t group) {
+      const int64_t filter = conv.output_channels / conv.groups * group;
+      return GemmOperands{padded + image.group_step() * group,
+                          launch.input(1) + group * group_size,
+                          launch.output() + filter,
+                          conv.output_channels,
+                          shifted(launch.input(ops::kBiasInput), filter),
+                          shifted(launch.input(ops::kResidualInput), filter),
+                          activation};
+    };
+    gemm.run(conv.groups, of_group, launch.team, launch.cache_blocks);
+  });
 }
 
 }  // namespace ferrule::cpu

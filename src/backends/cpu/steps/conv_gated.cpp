@@ -1,16 +1,43 @@
 // A pointwise convolution whose input is scaled channel by channel, as in squeeze-and-excitation
-// (Hu et al., 2018). The scale is applied to a copy of the weights, which are smaller than the
+// (Hu et al., 2018). The paired kernel applies the scale as it packs the input. For the plain kernel it is applied to a copy of the weights, which are smaller than the
 // input.
 #include <algorithm>
 
-#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/conv.h"
 #include "ops/fused/fused.h"
 
 namespace ferrule::cpu {
+namespace {
+
+StepPtr bind_paired_gated_conv(const ConvProblem& problem) {
+  const int64_t pixels = element_count(problem.window.output);
+  const int64_t depth = problem.conv.input_channels;
+  const int64_t columns = problem.conv.output_channels;
+  const LayerGemm gemm(problem.kernels, true, RowLayout::matrix(pixels, depth), {0}, depth, columns,
+                       problem.threads);
+  return make_step(
+      {"gated_conv", 0, 1U << ops::kResidualInput, gemm.thread_bytes() * problem.threads},
+      [=, images = problem.batch, activation = problem.activation](const Launch& launch) {
+        const auto of_image = [&](int64_t image) {
+          const int64_t at = image * pixels * columns;
+          return GemmOperands{launch.input(0) + image * pixels * depth,
+                              launch.input(1),
+                              launch.output() + at,
+                              columns,
+                              launch.input(ops::kBiasInput),
+                              shifted(launch.input(ops::kResidualInput), at),
+                              activation,
+                              launch.input(kGateInput) + image * depth};
+        };
+        gemm.run(images, of_image, launch.team, launch.cache_blocks);
+      });
+}
+
+}  // namespace
 
 StepPtr bind_gated_conv(const ConvProblem& problem) {
+  if (problem.conv.is_paired) return bind_paired_gated_conv(problem);
   const Kernels& kernels = problem.kernels;
   const int64_t pixels = element_count(problem.window.output);
   const int64_t depth = problem.conv.input_channels;

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/winograd_guard.h"
@@ -25,6 +24,9 @@ class WinogradStep final : public runtime::Step {
         planes_(int64_t{size + 2} * (size + 2)),
         channels_(problem.conv.input_channels),
         filters_(problem.conv.output_channels),
+        input_width_(round_up(channels_, kernels_.lanes)),
+        output_width_(round_up(filters_, kernels_.lanes)),
+        plane_size_(packed_size(kernels_, problem.conv.is_paired, channels_, filters_)),
         tile_rows_(ceil_div(window_.output[0], size)),
         tile_columns_(ceil_div(window_.output[1], size)),
         tiles_(problem.batch * tile_rows_ * tile_columns_),
@@ -41,22 +43,25 @@ class WinogradStep final : public runtime::Step {
         tiles_, std::max<int64_t>((tiles_ + wanted * takers / 2) / (wanted * takers), 1) * takers);
     const int64_t most = ceil_div(tiles_, batches_);
     for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
-      gemms_.emplace_back(*kernels_.gemm, RowLayout::matrix(rows, channels_),
+      gemms_.emplace_back(kernels_, problem.conv.is_paired, RowLayout::matrix(rows, input_width_),
                           std::vector<int64_t>{0}, channels_, filters_, 1);
     }
     // An odd number of cache lines between planes spreads a tile over the cache's sets.
-    input_step_ = round_up(most * channels_, 32) + 16;
-    output_step_ = round_up(most * filters_, 32) + 16;
+    input_step_ = round_up(most * input_width_, 32) + 16;
+    output_step_ = round_up(most * output_width_, 32) + 16;
     batch_bytes_ = float_bytes(planes_ * (input_step_ + output_step_));
     direct_.emplace(direct_gemm());
-    kernel = size == 2 ? "winograd2" : "winograd4";
+    kernel = problem.conv.is_paired ? (size == 2 ? "paired_winograd2" : "paired_winograd4")
+                                    : (size == 2 ? "winograd2" : "winograd4");
+    thread_bytes_ = std::max(gemms_[0].thread_bytes(), gemms_[1].thread_bytes());
+    cache_block_bytes = thread_bytes_ * problem.threads;
     energies_offset_ = batch_bytes_ * takers;
     scratch_bytes = energies_offset_ + float_bytes(pixels_);
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
   void run(const Launch& launch) const override {
-    const float* gains = direct_weights(launch) + kTaps * channels_ * filters_;
+    const float* gains = direct_weights(launch) + packed_size(*kernels_.gemm, kTaps * channels_, filters_);
     launch.team.for_ranges(
         pixels_, 2 * kElementsPerTask / channels_, [&](int64_t first, int64_t last, int) {
           kernels_.pixel_energies(launch.input(0) + first * channels_, last - first, channels_,
@@ -68,7 +73,7 @@ class WinogradStep final : public runtime::Step {
     }
     launch.team.for_each(batches_, [&](int64_t batch, int thread) {
       Team alone;
-      run_batch(launch, batch, thread * batch_bytes_, alone);
+      run_batch(launch, batch, thread, alone);
     });
   }
 
@@ -103,7 +108,7 @@ class WinogradStep final : public runtime::Step {
   }
 
   const float* direct_weights(const Launch& launch) const {
-    return launch.input(1) + planes_ * channels_ * filters_;
+    return launch.input(1) + planes_ * plane_size_;
   }
 
   /// Direct convolution of one tile, whose pixels are stored one in each plane.
@@ -116,29 +121,30 @@ class WinogradStep final : public runtime::Step {
     return {*kernels_.gemm, rows, std::move(taps), channels_, filters_, 1};
   }
 
-  void run_batch(const Launch& launch, int64_t batch, uint64_t scratch, Team& team) const {
+  /// `taker` is the first thread of the team.
+  void run_batch(const Launch& launch, int64_t batch, int taker, Team& team) const {
     const int64_t first = tiles_ * batch / batches_;
     const int64_t count = tiles_ * (batch + 1) / batches_ - first;
-    float* inputs = scratch_floats(launch, scratch);
+    float* inputs = scratch_floats(launch, taker * batch_bytes_);
     float* outputs = inputs + planes_ * input_step_;
     team.for_each(count, [&](int64_t i, int) {
       const Place place = place_of(first + i);
       kernels_.winograd_input(place.input, launch.input(0) + place.first_pixel * channels_,
-                              inputs + i * channels_);
+                              inputs + i * input_width_);
     });
-    const Gemm& gemm = gemms_[count == ceil_div(tiles_, batches_) ? 0 : 1];
-    team.for_each(planes_, [&](int64_t plane, int) {
-      gemm.run({inputs + plane * input_step_, launch.input(1) + plane * channels_ * filters_,
-                outputs + plane * output_step_, filters_});
+    const LayerGemm& gemm = gemms_[count == ceil_div(tiles_, batches_) ? 0 : 1];
+    team.for_each(planes_, [&](int64_t plane, int thread) {
+      gemm.run({inputs + plane * input_step_, launch.input(1) + plane * plane_size_,
+                outputs + plane * output_step_, output_width_}, launch.cache_blocks + (taker + thread) * thread_bytes_);
     });
     team.for_each(count, [&](int64_t i, int) {
       const Place place = place_of(first + i);
       if (!is_tile_safe(place.input, place.rows, place.columns,
                         launch.input(0) + place.first_pixel * channels_,
                         scratch_floats(launch, energies_offset_) + place.first_pixel)) {
-        return run_directly(launch, place, inputs + i * channels_, outputs + i * filters_);
+        return run_directly(launch, place, inputs + i * input_width_, outputs + i * output_width_);
       }
-      kernels_.winograd_output(place.output, outputs + i * filters_, launch.input(ops::kBiasInput),
+      kernels_.winograd_output(place.output, outputs + i * output_width_, launch.input(ops::kBiasInput),
                                shifted(launch.input(ops::kResidualInput), place.first_result),
                                activation_, launch.output() + place.first_result);
     });
@@ -183,16 +189,21 @@ class WinogradStep final : public runtime::Step {
   int64_t planes_;
   int64_t channels_;
   int64_t filters_;
+  // The floats of a tile in a plane.
+  int64_t input_width_;
+  int64_t output_width_;
+  int64_t plane_size_;  ///< Of the weights.
   int64_t tile_rows_;
   int64_t tile_columns_;
   int64_t tiles_;
   int64_t pixels_;  ///< Of the input.
   bool shares_batches_;
   int64_t batches_;
-  std::vector<Gemm> gemms_;  ///< For the larger batches, and for those of one tile less.
+  std::vector<LayerGemm> gemms_;  ///< For the larger batches, and for those of one tile less.
   int64_t input_step_;
   int64_t output_step_;
   uint64_t batch_bytes_;
+  uint64_t thread_bytes_;
   uint64_t energies_offset_;
   std::optional<Gemm> direct_;
 };

@@ -30,6 +30,7 @@ struct StepTraits {
   std::string_view kernel;
   uint64_t scratch_bytes = 0;
   uint32_t in_place_inputs = 0;
+  uint64_t cache_block_bytes = 0;
 };
 
 /// A step that runs `body`, a function of a Launch.
@@ -47,6 +48,7 @@ StepPtr make_step(const StepTraits& traits, Body body) {
   step->kernel = traits.kernel;
   step->scratch_bytes = traits.scratch_bytes;
   step->in_place_inputs = traits.in_place_inputs;
+  step->cache_block_bytes = traits.cache_block_bytes;
   return step;
 }
 

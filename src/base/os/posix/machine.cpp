@@ -100,6 +100,21 @@ bool has_avx_vnni() {
 #endif
 }
 
+int amd_family() {
+#ifdef __x86_64__
+  // A virtual machine traps CPUID, which takes microseconds.
+  static const int family = [] {
+    unsigned eax = 0;
+    unsigned unused = 0;
+    __get_cpuid(1, &eax, &unused, &unused, &unused);
+    return __builtin_cpu_is("amd") ? static_cast<int>((eax >> 8 & 0xF) + (eax >> 20 & 0xFF)) : 0;
+  }();
+  return family;
+#else
+  return 0;
+#endif
+}
+
 uint64_t peak_resident_bytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);

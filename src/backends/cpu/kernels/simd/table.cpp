@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels/simd/low_precision_vectors.h"
+#include "backends/cpu/kernels/simd/paired.h"
 
 #define FERRULE_QUOTE(name) #name
 #define FERRULE_NAME(name) FERRULE_QUOTE(name)
@@ -13,6 +14,9 @@ constinit const Kernels kKernels{
                             : "portable",
     .lanes = kLanes,
     .gemm = &kFp32Gemm,
+#if FERRULE_HAS_PAIRED
+    .paired = &kPairedGemm,
+#endif
     .row_times_rows = row_times_rows,
     .row_times_columns = row_times_columns,
     .depthwise = depthwise,

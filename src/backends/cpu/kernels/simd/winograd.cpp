@@ -118,19 +118,19 @@ __attribute__((flatten)) void transform_input(const WinogradTile tile, const flo
   constexpr int kSide = kSize + 2;
   const uint64_t inside = positions_inside<kSide>(tile);
   const int64_t corner = (tile.top * tile.width + tile.left) * tile.channels;
-  for (int64_t at = 0; at < tile.channels; at += kLanes) {
-    float* plane = planes + at;
+  for_each_vector(tile.channels, [&](auto part) {
+    float* plane = planes + part.at;
     transform_tile<kSide, kSide>(
         [](const Vector* d, Vector* v) { transform_data<kSize>(d, v); },
         [&](int row, int column) {
           if (__builtin_expect((inside >> (row * kSide + column) & 1) == 0, 0)) return zero();
-          return load(image + (corner + (row * tile.width + column) * tile.channels + at));
+          return part.read(image + (corner + (row * tile.width + column) * tile.channels));
         },
         [&](int, int, Vector v) {
           store(v, plane);
           plane += tile.plane_step;
         });
-  }
+  });
 }
 
 template <int kSize>
@@ -139,21 +139,21 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
                                                const Epilogue epilogue, float* image) {
   const uint64_t inside = positions_inside<kSize>(tile);
   const int64_t corner = (tile.top * tile.width + tile.left) * tile.channels;
-  for (int64_t at = 0; at < tile.channels; at += kLanes) {
-    const Vector shift = bias == nullptr ? zero() : load(bias + at);
+  for_each_vector(tile.channels, [&](auto part) {
+    const Vector shift = bias == nullptr ? zero() : part.read(bias);
     transform_tile<kSize + 2, kSize>(
         [](const Vector* m, Vector* y) { transform_outputs<kSize>(m, y); },
         [&](int row, int column) {
-          return load(planes + (row * (kSize + 2) + column) * tile.plane_step + at);
+          return part.read(planes + (row * (kSize + 2) + column) * tile.plane_step);
         },
         [&](int row, int column, Vector y) {
           if (__builtin_expect((inside >> (row * kSize + column) & 1) == 0, 0)) return;
-          const int64_t place = corner + (row * tile.width + column) * tile.channels + at;
+          const int64_t place = corner + (row * tile.width + column) * tile.channels;
           y += shift;
-          if (addend != nullptr) y += load(addend + place);
-          store(epilogue(y), image + place);
+          if (addend != nullptr) y += part.read(addend + place);
+          part.write(epilogue(y), image + place);
         });
-  }
+  });
   for (int64_t row = 0; row < smaller(kSize, tile.height - tile.top); ++row) {
     epilogue.finish(image + corner + row * tile.width * tile.channels,
                     smaller(kSize, tile.width - tile.left) * tile.channels);
@@ -166,14 +166,14 @@ FERRULE_INLINE void sum_energies(const float* image, int64_t channels, const flo
   Vector sums[kPixels];
   FERRULE_UNROLL
   for (int p = 0; p < kPixels; ++p) sums[p] = splat(kLeastPixelEnergy);
-  for (int64_t at = 0; at < channels; at += kLanes) {
-    const Vector gain = load(gains + at);
+  for_each_vector(channels, [&](auto part) {
+    const Vector gain = part.read(gains);
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p) {
-      const Vector x = load(image + p * channels + at) * gain;
+      const Vector x = part.read(image + p * channels) * gain;
       accumulate(sums[p], x, x);
     }
-  }
+  });
   FERRULE_UNROLL
   for (int p = 0; p < kPixels; ++p) energies[p] = sum_of(sums[p]);
 }

@@ -1,0 +1,189 @@
+// The micro-kernel of the paired-product GEMM; see kernels/paired.h.
+#include "backends/cpu/kernels/simd/maths.h"
+#include "backends/cpu/kernels/simd/paired.h"
+
+#if FERRULE_HAS_PAIRED
+namespace ferrule::cpu::FERRULE_TARGET {
+namespace {
+
+// The loop has about six operations a cycle to issue and no registers to spare, so these keep the
+// compiler from reordering it or folding a load into each of its uses.
+
+FERRULE_INLINE Vector ordered_load(const float* from) {
+  Vector result;
+  asm volatile("vmovups %1, %0" : "=v"(result.raw) : "m"(*reinterpret_cast<const __m512_u*>(from)));
+  return result;
+}
+FERRULE_INLINE Vector ordered_splat(const float* from) {
+  Vector result;
+  asm volatile("vbroadcastss %1, %0" : "=v"(result.raw) : "m"(*from));
+  return result;
+}
+FERRULE_INLINE Vector ordered_add(Vector a, Vector b) {
+  Vector result;
+  asm volatile("vaddps %2, %1, %0" : "=v"(result.raw) : "v"(a.raw), "v"(b.raw));
+  return result;
+}
+FERRULE_INLINE void ordered_accumulate(Vector& sum, Vector a, Vector b) {
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+}
+
+/// What is left to prefetch. Each triple takes two steps, of a cache line at most.
+struct Prefetcher {
+  uintptr_t at;
+  int64_t step;
+};
+
+/// Multiplies a tile by the panels of `columns` columns from `column` on.
+template <bool kPairs, int kRows, int kVectors>
+__attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
+                                                   const PairedBlock& block, const float* tile,
+                                                   int64_t column, int64_t end,
+                                                   Prefetcher& prefetcher) {
+  const auto& header = *reinterpret_cast<const PairedTile*>(tile);
+  const Epilogue epilogue(block.activation);
+  int64_t row_starts[kRows];
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) row_starts[r] = header.rows[r] * block.c_stride;
+  uintptr_t ahead = prefetcher.at;
+  const int64_t ahead_step = prefetcher.step;
+
+  for (; column < end; column += kPairedNr) {
+    const float* panel = block.panels + column / kPairedNr * layout.panel_size;
+    Vector sums[kRows][kVectors];
+    // Visits each sum, with its row and its vector.
+    const auto each = [&](const auto& visit) __attribute__((always_inline)) {
+      FERRULE_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        FERRULE_UNROLL
+        for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
+      }
+    };
+    float* c = block.c + column;
+    const float* addend = block.addend == nullptr ? nullptr : block.addend + column;
+    each([&](Vector& sum, int r, int v) {
+      sum = kPairs ? splat(header.corrections[r]) + load(panel + kPairedNr + v * kLanes) : zero();
+      __builtin_prefetch(c + row_starts[r] + v * kLanes);
+    });
+    if (addend != nullptr && addend != c) {
+      each([&](Vector&, int r, int v) { __builtin_prefetch(addend + row_starts[r] + v * kLanes); });
+    }
+
+    const float* a = tile + PairedLayout::kTileHeader;
+    const float* b = panel + PairedLayout::kPanelHeader;
+    for (int64_t left = layout.triples; left > 0; left -= kLanes) {
+      const float* const last = a + smaller(left, kLanes);
+      do {
+        // NOLINTBEGIN(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<const char*>(ahead), 0, 2);
+        __builtin_prefetch(reinterpret_cast<const char*>(ahead + ahead_step), 0, 2);
+        // NOLINTEND(performance-no-int-to-ptr)
+        ahead = opaque(ahead + 2 * ahead_step);
+        Vector weights[3][kVectors];
+        FERRULE_UNROLL
+        for (int i = 0; i < 3 * kVectors; ++i) {
+          weights[i % 3][i / 3] = ordered_load(b + i % 3 * kPairedNr + i / 3 * kLanes);
+        }
+        FERRULE_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Vector a0 = ordered_splat(a + r * kPairedGroup);
+          const Vector a1 = ordered_splat(a + r * kPairedGroup + kLanes);
+          const Vector a2 = ordered_splat(a + r * kPairedGroup + 2 * kLanes);
+          FERRULE_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            if constexpr (kPairs) {
+              const Vector x = ordered_add(a0, weights[1][v]);
+              const Vector y = ordered_add(a1, weights[0][v]);
+              ordered_accumulate(sums[r][v], a2, weights[2][v]);
+              ordered_accumulate(sums[r][v], x, y);
+            } else {
+              ordered_accumulate(sums[r][v], a0, weights[0][v]);
+              ordered_accumulate(sums[r][v], a1, weights[1][v]);
+              ordered_accumulate(sums[r][v], a2, weights[2][v]);
+            }
+          }
+        }
+        b = opaque(b + 3 * kPairedNr);
+        a = opaque(a + 1);
+      } while (a != last);
+      a += kPairedMr * kPairedGroup - kLanes;
+    }
+
+    // Only the last vector of a row can be partial.
+    const Partial last{(kVectors - 1) * kLanes,
+                       smaller(kLanes, end - column - (kVectors - 1) * kLanes)};
+    const auto read = [&](const float* row, int v) __attribute__((always_inline)) {
+      return v + 1 < kVectors ? load(row) : last.read(row);
+    };
+    Vector biases[kVectors];
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      biases[v] = block.bias == nullptr ? zero() : read(block.bias + column, v);
+    }
+    each([&](Vector& sum, int r, int v) {
+      if (kPairs) sum *= splat(header.scales[r]);
+      sum = hn::MulAdd(sum, load(panel + v * kLanes), biases[v]);
+    });
+    if (addend != nullptr) {
+      each([&](Vector& sum, int r, int v) { sum += read(addend + row_starts[r], v); });
+    }
+    if (epilogue.clips) each([&](Vector& sum, int, int) { sum = epilogue(sum); });
+    each([&](Vector& sum, int r, int v) {
+      v + 1 < kVectors ? store(sum, c + row_starts[r]) : last.write(sum, c + row_starts[r]);
+    });
+  }
+  prefetcher.at = ahead;
+}
+
+using PairedTileKernel = void (*)(const PairedLayout&, const PairedBlock&, const float*, int64_t,
+                                  int64_t, Prefetcher&);
+
+template <bool kPairs, int kVectors, int kRows = kPairedMr>
+FERRULE_INLINE PairedTileKernel paired_tile_kernel(int64_t rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return paired_tile_kernel<kPairs, kVectors, kRows - 1>(rows);
+  }
+  return multiply_paired_tile<kPairs, kRows, kVectors>;
+}
+
+template <bool kPairs>
+void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block, const float* tile,
+                           int64_t rows, Prefetcher& prefetcher) {
+  const Epilogue epilogue(block.activation);
+  // The columns of the panels that need both vectors.
+  const int64_t wide = smaller(block.columns, (block.columns + kLanes - 1) / kPairedNr * kPairedNr);
+  for (; rows > 0; rows -= kPairedMr, tile += kPairs ? layout.tile_size : -layout.tile_size) {
+    const int64_t height = smaller(rows, kPairedMr);
+    paired_tile_kernel<kPairs, 2>(height)(layout, block, tile, 0, wide, prefetcher);
+    if (wide < block.columns) {
+      paired_tile_kernel<kPairs, 1>(height)(layout, block, tile, wide, block.columns, prefetcher);
+    }
+    const int32_t* places = reinterpret_cast<const PairedTile*>(tile)->rows;
+    const int64_t run = places[height - 1] - places[0] == height - 1 ? height : 1;
+    for (int64_t r = 0; r < height; r += run) {
+      epilogue.finish(block.c + places[r] * block.c_stride, block.columns, run, block.c_stride);
+    }
+  }
+}
+
+void multiply_paired(const PairedLayout& layout, const PairedBlock& block) {
+  const int64_t tiles = (block.rows + kPairedMr - 1) / kPairedMr;
+  const int64_t steps = 2 * layout.triples * tiles * ((block.columns + kPairedNr - 1) / kPairedNr);
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.ahead),
+                        smaller((block.ahead_bytes + steps - 1) / steps, 64)};
+  multiply_paired_tiles<true>(layout, block, block.tiles, block.paired, prefetcher);
+  multiply_paired_tiles<false>(layout, block, block.tiles + tiles * layout.tile_size,
+                               block.rows - block.paired, prefetcher);
+}
+
+}  // namespace
+
+constinit const PairedKernel kPairedGemm{.survey = survey_paired,
+                                         .pack_panel = pack_paired_panel,
+                                         .pack_rows = pack_paired_rows,
+                                         .run = multiply_paired};
+
+}  // namespace ferrule::cpu::FERRULE_TARGET
+#endif
