@@ -50,6 +50,8 @@ void add_layout_propagation(Rewriter& rewriter);
 /// Transposes between NCHW and NHWC (channels-last), for any number of spatial axes.
 Variable* to_channels_last(Builder& add, Variable* x);
 Variable* to_channels_first(Builder& add, Variable* x);
+/// From batch x sizes x groups x phases x channels to batch x (sizes * strides) x `all_channels`.
+Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t all_channels);
 /// If `x` is transposed from an NHWC tensor, gives that tensor the name of `x` plus "~nhwc". It may
 /// outlive `x`, and a profile can then be traced back to the model.
 void name_nhwc_source(ir::Graph& graph, const Variable& x);

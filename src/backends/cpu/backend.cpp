@@ -28,6 +28,8 @@ const std::unordered_map<std::string, Binder>& binders() {
         {"Slice", bind_slice},
         {"Expand", bind_expand},
         {"Gather", bind_gather},
+        {"GatherElements", bind_gather_elements},
+        {"Pad", bind_pad},
         {"Resize", bind_resize},
         {"Upsample", bind_resize},
         {"Transpose", bind_transpose},
@@ -64,11 +66,13 @@ class CpuBackend final : public runtime::Backend {
     }
     if (node.is("Forest", ops::kFusedDomain)) return bind_forest(binding, kernels_);
     if (node.is("DynamicQuantizeLinear")) return bind_dynamic_quantize(binding, kernels_);
-    if (!binding.rule.has(0) || !binding.rule.wants(0) ||
-        binding.rule.fact(0).type != DataType::Float32 ||
-        binding.rule.output(0).type != DataType::Float32) {
-      return nullptr;
-    }
+    if (!binding.rule.has(0) || !binding.rule.wants(0)) return nullptr;
+    const DataType from = binding.rule.fact(0).type;
+    const DataType to = binding.rule.output(0).type;
+    if (node.is("Where") && to == DataType::Float32) return bind_where(binding);
+    if (node.is("ArgMax") && from == DataType::Float32) return bind_arg_max(binding, kernels_);
+    if (node.is("MatMul") && to == DataType::Float64) return bind_float64_matmul(binding, kernels_);
+    if (from != DataType::Float32 || to != DataType::Float32) return nullptr;
     if (node.is("Attention", ops::kFusedDomain)) return bind_attention(binding, kernels_);
     if (node.is("Elementwise", ops::kFusedDomain)) return bind_elementwise(binding, kernels_);
     if (node.is("CDist", ops::kMicrosoftDomain)) return bind_distances(binding, kernels_);

@@ -34,6 +34,10 @@ PairedGemm::PairedGemm(const PairedKernel& kernel, const RowLayout& rows,
   const PairedLayout block = weights_.block(0).layout;
   const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
   is_resident_ = weights_.size() <= cache * 3 / 8;
+  is_dense_ = segments_.size() == 1;
+  for (int64_t level = RowLayout::kLevels - 1, step = depth; level >= 0; step *= rows.counts[level--]) {
+    is_dense_ &= rows.counts[level] == 1 || rows.steps[level] == step;
+  }
   chunk_panels_ = std::max<int64_t>(cache / 8 / block.panel_size, 1);
   cut_tasks(threads);
   packed_size_ = kPackedHeaderFloats + (ceil_div(row_tiles_, row_blocks_) + 1) * block.tile_size;
@@ -140,6 +144,7 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
 
   auto& tag = *reinterpret_cast<PackedRowsTag*>(scratch);
   const bool is_packed = (packed_step_ > 0 || weights_.block_count() == 1) && tag.a == operands.a && tag.row_block == row_block;
+  const bool had_b = tag.a == operands.a && tag.row_block != row_block;
   tag = {operands.a, row_block};
   GemmPartition::RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.
   if (!is_packed) layout_.list_offsets(row, rows, row_offsets.data());
@@ -171,6 +176,13 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
           ahead = b + next.panels + following * next.layout.panel_size;
         }
       }
+      int64_t ahead_floats = chunk * block.layout.panel_size;
+      // If B is in the cache already, the next rows of A are prefetched instead.
+      if (is_resident_ && is_dense_ && column_blocks_ == 1 && had_b) {
+        ahead_floats = rows * weights_.depth() / (chunks * weights_.block_count());
+        ahead = operands.a + (row + rows) * weights_.depth() +
+                (index * chunks + (panel - first_panel) / chunk) * ahead_floats;
+      }
       kernel_.run(
           block.layout,
           {.tiles = tiles,
@@ -184,7 +196,7 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
            .addend = addend == nullptr ? nullptr : addend + corner,
            .activation = is_last ? operands.activation : Activation(),
            .ahead = ahead,
-           .ahead_bytes = chunk * block.layout.panel_size * int64_t{sizeof(float)}});
+           .ahead_bytes = ahead_floats * int64_t{sizeof(float)}});
     }
   }
 }

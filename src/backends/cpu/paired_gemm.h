@@ -52,6 +52,8 @@ class PairedGemm {
   int64_t chunk_panels_;
   /// Whether all of B stays in the L2 cache.
   bool is_resident_;
+  /// Whether A is one contiguous matrix.
+  bool is_dense_;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
   /// The floats of one depth block's packed rows, and of the step to the next block's. The step is

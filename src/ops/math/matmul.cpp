@@ -12,6 +12,8 @@
 namespace ferrule::ops {
 namespace {
 
+constexpr int64_t kTileColumns = 8;
+
 /// Sets `sums` to one row of the result.
 template <class T>
 void multiply_row(const T* a, const T* b, const GemmSizes& sizes, int64_t row,
@@ -36,6 +38,33 @@ void multiply_row(const T* a, const T* b, const GemmSizes& sizes, int64_t row,
   for (int64_t k = 0; k < depth; ++k, b += columns) {
     const auto factor = static_cast<Sum>(a[k * a_step]);
     for (int64_t j = 0; j < columns; ++j) sums[j] += factor * static_cast<Sum>(b[j]);
+  }
+}
+
+/// Constant folding multiplies whole layers, so a matrix of many rows is computed in tiles that stay
+/// in registers. Each sum has the order that multiply_row() gives it.
+template <class T>
+void multiply_tiles(const T* a, const T* b, const GemmSizes& sizes, Accumulator<T>* strip, T* y) {
+  using Sum = Accumulator<T>;
+  constexpr int64_t kRows = 3;
+  const int64_t depth = sizes.depth;
+  for (int64_t column = 0; column < sizes.columns; column += kTileColumns) {
+    for (int64_t k = 0; k < depth; ++k) {
+      std::copy_n(b + k * sizes.columns + column, kTileColumns, strip + k * kTileColumns);
+    }
+    for (int64_t next = 0; next < sizes.rows; next += kRows) {
+      const int64_t row = std::min(next, sizes.rows - kRows);
+      Sum sums[kRows][kTileColumns] = {};
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t i = 0; i < kRows; ++i) {
+          const auto factor = static_cast<Sum>(a[(row + i) * depth + k]);
+          for (int64_t j = 0; j < kTileColumns; ++j) sums[i][j] += factor * strip[k * kTileColumns + j];
+        }
+      }
+      for (int64_t i = 0; i < kRows; ++i) {
+        std::copy_n(sums[i], kTileColumns, y + (row + i) * sizes.columns + column);
+      }
+    }
   }
 }
 
@@ -213,11 +242,21 @@ void matmul(Call& call, const T* a, const Shape& a_shape, const T* b, const Shap
                         b_shape.size() == 1 ? 1 : b_shape.back(), a_shape.back()};
   const Shape batch = broadcast_shape(batch_of(a_shape), batch_of(b_shape));
   auto* sums = call.scratch<Accumulator<T>>(sizes.columns);
+  const bool is_tiled = std::is_floating_point_v<T> && sizes.rows >= 16 && sizes.columns % kTileColumns == 0;
+  auto* strip = call.scratch<Accumulator<T>>(is_tiled ? sizes.depth * kTileColumns : 0);
   for_each_broadcast_row(batch, {batch_of(a_shape), batch_of(b_shape)}, [&](BroadcastRow matrices) {
     for (int64_t n = 0; n < matrices.length; ++n) {
+      const T* left = a + matrices.at(0, n) * sizes.rows * sizes.depth;
+      const T* right = b + matrices.at(1, n) * sizes.depth * sizes.columns;
+      if constexpr (std::is_floating_point_v<T>) {
+        if (is_tiled) {
+          multiply_tiles(left, right, sizes, strip, y);
+          y += sizes.rows * sizes.columns;
+          continue;
+        }
+      }
       for (int64_t i = 0; i < sizes.rows; ++i) {
-        multiply_row(a + matrices.at(0, n) * sizes.rows * sizes.depth,
-                     b + matrices.at(1, n) * sizes.depth * sizes.columns, sizes, i, sums);
+        multiply_row(left, right, sizes, i, sums);
         y = std::copy_n(sums, sizes.columns, y);
       }
     }

@@ -102,21 +102,6 @@ Variable* convolve_phases(const Node& node, Builder& add, const Ints& strides, P
   return add.reshape(to_channels_last(add, y), apart);
 }
 
-/// From that shape to batch x (sizes * strides) x (groups * channels).
-Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t all_channels) {
-  const auto rank = std::ssize(strides);
-  std::vector<int64_t> order{0};
-  std::vector<int64_t> factors{1};
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    order.insert(order.end(), {1 + axis, 2 + rank + axis});
-    factors.push_back(strides[axis]);
-  }
-  order.insert(order.end(), {rank + 1, 2 * rank + 2});
-  Variable* sizes = add("Mul", {add("Shape", {x}, {{"end", rank + 1}}), add.integers(factors)});
-  Variable* target = add("Concat", {sizes, add.integers({all_channels})}, {{"axis", 0}});
-  return add("Reshape", {add.transpose(x, order), target}, {{"allowzero", 1}});
-}
-
 Variables transposed_as_conv(Node& node, Builder& add) {
   if (node.input(1) == nullptr) return {};
   const ir::Attributes& attributes = node.attributes;
@@ -169,6 +154,20 @@ Variables transposed_as_conv(Node& node, Builder& add) {
 }
 
 }  // namespace
+
+Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t all_channels) {
+  const auto rank = std::ssize(strides);
+  std::vector<int64_t> order{0};
+  std::vector<int64_t> factors{1};
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    order.insert(order.end(), {1 + axis, 2 + rank + axis});
+    factors.push_back(strides[axis]);
+  }
+  order.insert(order.end(), {rank + 1, 2 * rank + 2});
+  Variable* sizes = add("Mul", {add("Shape", {x}, {{"end", rank + 1}}), add.integers(factors)});
+  Variable* target = add("Concat", {sizes, add.integers({all_channels})}, {{"axis", 0}});
+  return add("Reshape", {add.transpose(x, order), target}, {{"allowzero", 1}});
+}
 
 void add_transposed_convolutions(Rewriter& rewriter) {
   rewriter.add_for({"ConvTranspose"}, transposed_as_conv);

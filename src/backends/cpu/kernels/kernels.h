@@ -32,6 +32,9 @@ struct DepthwiseRow {
   float* output;
   int64_t output_width;
   Activation activation;
+  /// If above 1, the convolution has groups of this many channels, a divisor of the lanes. Each
+  /// kernel row then has weights for each input channel of a group.
+  int64_t group_size = 1;
 };
 
 /// The sum divided by `divisor`, or the maximum, over rows x columns arrays of `length` floats.
@@ -96,6 +99,28 @@ struct WinogradTile {
   int64_t left;
   int64_t height;
   int64_t width;
+  /// In pixels, and in floats. They skip the other groups' channels and the gaps of a dilation.
+  int64_t row_pixels;
+  int64_t column_pixels;
+  int64_t pixel_step;
+};
+
+/// All the GEMMs of F(4x4, 3x3) for one vector of filters, whose taps are transformed in registers
+/// as they are used. That reads a quarter of the memory, which matters when the tiles are few.
+struct CompactWinograd {
+  /// Tiles are taken this many at a time.
+  static constexpr int64_t kTiles = 4;
+  static constexpr int64_t kTaps = 9;
+
+  const float* weights;  ///< [channel][tap][lane], followed by the weights to prefetch.
+  int64_t channels;
+  int64_t tiles;
+  const float* inputs;
+  int64_t input_plane_step;
+  int64_t input_tile_step;
+  float* outputs;
+  int64_t output_plane_step;
+  int64_t output_tile_step;
 };
 
 /// What Kernels::pixel_energies adds to each lane. It keeps sums of tiny squares from becoming
@@ -161,6 +186,9 @@ struct Kernels {
                          int64_t columns, float* y);
   void (*row_times_columns)(const float* x, const float* b, int64_t step, int64_t depth,
                             int64_t columns, float* y);
+  /// `rows` x `columns` of C = A B in float64, on row-major matrices. Null without SIMD for it.
+  void (*gemm_float64)(const double* a, const double* b, double* c, int64_t rows, int64_t depth,
+                       int64_t columns, int64_t column_step);
   void (*depthwise)(const DepthwiseRow& row);
 
   const NBitsKernel* nbits;
@@ -172,14 +200,18 @@ struct Kernels {
   /// `addend` has the layout of the output. It may be the output itself, or null.
   void (*winograd_output)(const WinogradTile& tile, const float* planes, const float* bias,
                           const float* addend, const Activation& activation, float* image);
-  /// For each pixel, the sum of the squares of its channels, each times its gain.
-  void (*pixel_energies)(const float* image, int64_t pixels, int64_t channels, const float* gains,
-                         float* energies);
+  /// For each of some pixels `step` apart, the sum of the squares of its channels, each times its gain.
+  void (*pixel_energies)(const float* image, int64_t pixels, int64_t step, int64_t channels,
+                         const float* gains, float* energies);
+  /// Null without 32 registers.
+  void (*compact_winograd)(const CompactWinograd& task);
 
   /// In this group, the output may be an input.
   void (*activate)(const Activation& activation, const float* x, float* y, int64_t count);
   void (*binary)(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y,
                  int64_t rows, int64_t columns);
+  /// Multiplies each row, in place, by its factor.
+  void (*scale_rows)(float* x, int64_t rows, int64_t step, int64_t count, const float* factors);
   void (*softmax)(const SoftmaxRows& rows);
   /// Softmax down each column of rows that are `step` apart.
   void (*softmax_columns)(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);

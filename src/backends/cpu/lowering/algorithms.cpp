@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/winograd_guard.h"
+#include "backends/cpu/steps/winograd_tiles.h"
 #include "base/tensors.h"
 
 namespace ferrule::cpu {
@@ -28,55 +30,81 @@ double tiles_of(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& 
   const auto size = [&](size_t axis, int64_t fallback) {
     return axis < output.size() && output[axis].is_constant() ? output[axis].value() : fallback;
   };
-  const int64_t side = algorithm == ConvAlgorithm::Direct ? 1 : tile_size_of(algorithm);
+  const size_t rank = conv.window.kernel_shape.size();
   auto tiles = static_cast<double>(size(0, 1));
-  for (size_t axis = 1; axis <= conv.window.kernel_shape.size(); ++axis) {
-    tiles *= static_cast<double>(ceil_div(size(axis, usual), side));
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t pixels = size(axis + 1, usual);
+    const bool is_tiled = algorithm != ConvAlgorithm::Direct && axis + 2 >= rank;
+    tiles *= static_cast<double>(
+        is_tiled ? WinogradTiles::along(pixels, conv.window.dilation(axis), tile_size_of(algorithm))
+                 : pixels);
   }
   return tiles;
 }
 
+/// Whether direct convolution will skip the padding, or for an input of unknown size, may.
+bool skips_padding(const ConvShape& conv, const ir::Dims& input) {
+  const auto sizes = input.size() < 3 ? std::nullopt : ir::to_shape(ir::Dims(input.begin() + 1, input.end() - 1));
+  if (!sizes) return std::ranges::any_of(conv.window.dilations, [](int64_t n) { return n > 8; });
+  return gains_by_skipping_padding(conv, conv.window.place(*sizes, conv.window.kernel_shape));
+}
+
 }  // namespace
 
-bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& output,
+bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const UsualShapes& usual,
                       const Kernels& kernels) {
-  if (algorithm == ConvAlgorithm::Depthwise) return false;
-  const bool is_direct = algorithm == ConvAlgorithm::Direct;
+  using enum ConvAlgorithm;
+  if (algorithm != Direct && algorithm != Winograd2 && algorithm != Winograd4) return false;
+  const int64_t channels = conv.input_channels / conv.groups;
+  const int64_t filters = conv.output_channels / conv.groups;
   static const int WN = getenv("WN") ? atoi(getenv("WN")) : 96;
-  if (!is_direct && conv.output_channels < WN) return false;
-  const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, output), 1e9));
-  return gains_by_pairing(kernels, rows,
-                          (is_direct ? conv.taps() : 1) * conv.input_channels / conv.groups,
-                          conv.output_channels / conv.groups);
+  if (algorithm != Direct && filters < WN) return false;
+  const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, usual.output), 1e9));
+  if (algorithm != Direct) return gains_by_pairing(kernels, rows, channels, filters);
+  return gains_by_pairing(kernels, rows, conv.taps() * channels, filters) &&
+         !skips_padding(conv, usual.input);
 }
 
 std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Constant& weights,
-                                           const ir::Dims& output, const Kernels& kernels) {
+                                           const UsualShapes& usual, const Kernels& kernels) {
   using enum ConvAlgorithm;
   if (conv.allows(Depthwise, kernels)) return {Depthwise};
+  if (conv.allows(NarrowGroups, kernels)) return {NarrowGroups};
   if (!conv.allows(Winograd4, kernels)) return {Direct};
 
-  const auto inputs = static_cast<double>(conv.input_channels);
-  const auto input_lanes = static_cast<double>(round_up(conv.input_channels, kernels.lanes));
-  const auto outputs = static_cast<double>(round_up(conv.output_channels, kernels.lanes));
+  const int64_t channels = conv.input_channels / conv.groups;
+  const auto inputs = static_cast<double>(channels);
+  const auto input_lanes = static_cast<double>(round_up(channels, kernels.lanes));
+  const auto outputs = static_cast<double>(round_up(conv.output_channels / conv.groups, kernels.lanes));
   // In multiply-adds: what a weight costs to fetch from memory, and an element to transform.
-  const double fetch = 12 + kernels.lanes / 2.0;
-  constexpr double kTransform = 24;
+  static const double FE = getenv("FE") ? atof(getenv("FE")) : 16;
+  static const double TR = getenv("TR") ? atof(getenv("TR")) : 24;
+  static const double CO = getenv("CO") ? atof(getenv("CO")) : 1.35;
+  const double fetch = FE + kernels.lanes / 2.0;
+  const double kTransform = TR;
   const auto time = [&](ConvAlgorithm algorithm) {
-    const double tiles = tiles_of(conv, algorithm, output);
-    const double multiply_adds = std::max(tiles, fetch) * inputs * outputs;
+    const double tiles = tiles_of(conv, algorithm, usual.output);
+    const double rows = tiles * (gains_by_pairing(conv, algorithm, usual, kernels) ? 0.8 : 1);
     // Winograd costs memory and some accuracy, so it has to win clearly.
-    if (algorithm == Direct) return 0.85 * 9 * multiply_adds;
+    if (algorithm == Direct) {
+      return (skips_padding(conv, usual.input) ? 0.5 : 0.85) * 9 * std::max(rows, fetch) * inputs * outputs;
+    }
+    const double per_weight = algorithm == Winograd4Compact
+                                  ? std::max(CO * 4 * std::ceil(tiles / 4), fetch / 4)
+                                  : std::max(rows, fetch);
     return static_cast<double>(planes_of(algorithm)) *
-           (multiply_adds + kTransform * tiles * (input_lanes + outputs));
+           (per_weight * inputs * outputs + kTransform * tiles * (input_lanes + outputs));
   };
   std::vector<ConvAlgorithm> ranked{Direct, Winograd4, Winograd2};
+  if (conv.allows(Winograd4Compact, kernels)) ranked.push_back(Winograd4Compact);
   std::stable_sort(ranked.begin(), ranked.end(),
                    [&](ConvAlgorithm a, ConvAlgorithm b) { return time(a) < time(b); });
   std::erase_if(ranked,
                 [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
-  const bool is_only_direct = ranked.size() == 1 && ranked[0] == Direct;
-  if (is_only_direct || winograd_channel_gains(weights, kernels).empty()) return {Direct};
+  if (ranked.size() == 1 && ranked[0] == Direct) return ranked;
+  for (int64_t group = 0; group < conv.groups; ++group) {
+    if (winograd_channel_gains(weights, conv.groups, group, kernels).empty()) return {Direct};
+  }
   return ranked;
 }
 
@@ -93,11 +121,12 @@ void Tuner::evict() {
 }
 
 ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const ConvShape& conv,
-                             const ir::Constant& weights, const Shape& input, const ir::Dims& output_shape, size_t layers_left) {
+                             const ir::Constant& weights, const UsualShapes& usual, size_t layers_left) {
   constexpr int kFewestRounds = 2;
   constexpr int kMostRounds = 30;
+  const Shape input = *ir::to_shape(usual.input);
   const ops::Window window = conv.window.place(middle_axes(input), conv.window.kernel_shape);
-  const std::string key = fmt::format("{} {} {}", input, conv.output_channels, window.output);
+  const std::string key = fmt::format("{} {} {} {} {}", input, conv.output_channels, conv.groups, window.dilations, window.output);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const int64_t pixels = input[0] * element_count(window.output);
   if (left_.count() <= 0 || pixels == 0) return ranked[0];
@@ -114,7 +143,7 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
       each.weights = uninitialized(DataType::Float32, {each.conv.packed_size(algorithm, kernels_)});
       return pack_conv_weights(each.conv, algorithm, weights, kernels_, each.weights.data<float>(), team_);
     };
-    if (!pack(gains_by_pairing(conv, algorithm, output_shape, kernels_))) pack(false);
+    if (!pack(gains_by_pairing(conv, algorithm, usual, kernels_))) pack(false);
     each.step = bind_conv({kernels_, each.conv, window, input[0], {}, team_.size()}, algorithm);
     scratch_bytes = std::max(scratch_bytes, each.step->scratch_bytes);
     cache_block_bytes = std::max(cache_block_bytes, each.step->cache_block_bytes);

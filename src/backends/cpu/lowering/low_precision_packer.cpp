@@ -63,7 +63,8 @@ bool suits_winograd(const Node& node, const ConvShape& conv, const ir::Dims& out
   constexpr int64_t kLeastPixels = 400;
   if (!conv.allows(ConvAlgorithm::Winograd4, kernels)) return false;
   const ir::ConstantPtr weights = passes::dequantized_copy(node.input(1)->fact.constant);
-  if (rank_algorithms(conv, *weights, output, kernels)[0] != ConvAlgorithm::Winograd4) return false;
+  const ConvAlgorithm best = rank_algorithms(conv, *weights, {{}, output}, kernels)[0];
+  if (best != ConvAlgorithm::Winograd4 && best != ConvAlgorithm::Winograd4Compact) return false;
   const ir::Dim pixels = ir::product(output);
   return output.empty() || !pixels.is_constant()
              ? conv.output_channels <= 128

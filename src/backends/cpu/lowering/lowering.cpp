@@ -17,8 +17,10 @@ struct LoweringPasses {
     for (Rewriter* rewriter : {&decompose, &layout, &epilogues, &views})
       passes::add_cleanups(*rewriter);
     passes::add_transposed_convolutions(decompose);
+    add_deformable_convolutions(decompose);
     passes::add_square_sums(decompose);
     add_uint8_operators(decompose);
+    add_nhwc_movement(layout);
     passes::add_layout_propagation(layout);
     add_nhwc_operators(layout);
     passes::add_epilogues(epilogues);
@@ -26,6 +28,7 @@ struct LoweringPasses {
     add_low_precision_fusion(blocks);
     add_block_fusion(blocks);
     passes::add_transposes_as_views(views);
+    add_implicit_movement(views);
     passes::add_elementwise_fusion(elementwise);
   }
 
@@ -65,6 +68,8 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
                  const runtime::LowerOptions& options) {
   const LoweringPasses& rewriters = lowering_passes();
   Packer packer(kernels, half_type, team, options);
+  Rewriter fed_convolutions;
+  add_fed_convolutions(fed_convolutions, kernels);
   NBitsPacker nbits_packer(kernels, team);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::keep_blocked_weights(each);
@@ -72,6 +77,7 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
     quantization::import_qdq(each);
     rewriters.decompose.sweep(each);
     passes::fuse(each);
+    fed_convolutions.sweep(each);
     rewriters.layout.sweep(each);
     rewriters.epilogues.sweep(each);
     nbits_packer.pack(each);

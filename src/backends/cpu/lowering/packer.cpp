@@ -103,11 +103,12 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   const ir::Fact& input = usual_output->producer()->input(0)->fact;
   const bool is_sized = input.is_concrete() && output.is_concrete();
 
+  const UsualShapes shapes{input.shape.value_or(ir::Dims()), shape_of(usual_output)};
   const std::vector<ConvAlgorithm> ranked =
-      rank_algorithms(conv, weights, shape_of(usual_output), kernels_);
+      rank_algorithms(conv, weights, shapes, kernels_);
   ConvAlgorithm algorithm = ranked[0];
   if (tuner_ && is_sized && ranked.size() > 1) {
-    algorithm = tuner_->fastest(ranked, conv, weights, input.sizes(), shape_of(usual_output), tunable_layers_--);
+    algorithm = tuner_->fastest(ranked, conv, weights, shapes, tunable_layers_--);
   }
   const auto with = [&](bool is_paired) {
     ConvShape shape = conv;
@@ -115,8 +116,8 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
     return shape;
   };
   const auto [variable, is_paired] = packed(
-      add, node.input(1), conv.groups * 4 + static_cast<int64_t>(algorithm),
-      gains_by_pairing(conv, algorithm, shape_of(usual_output), kernels_),
+      add, node.input(1), conv.groups * std::ssize(kConvAlgorithmNames) + static_cast<int64_t>(algorithm),
+      gains_by_pairing(conv, algorithm, shapes, kernels_),
       [&](bool pairs) { return with(pairs).packed_size(algorithm, kernels_); },
       [&](bool pairs, float* to) {
         return pack_conv_weights(with(pairs), algorithm, weights, kernels_, to, team_);

@@ -1,6 +1,7 @@
 // The CPU's own families of rewrites, in the order in which lowering runs them.
 #pragma once
 
+#include "backends/cpu/kernels/kernels.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::cpu {
@@ -15,6 +16,18 @@ using passes::Variables;
 
 /// Makes convolutions, pools and normalizations of images NHWC (channels-last), between transposes.
 void add_nhwc_operators(Rewriter& rewriter);
+
+/// Keeps images NHWC through DepthToSpace, channel shuffles and ArgMax.
+void add_nhwc_movement(Rewriter& rewriter);
+
+/// Rewrites DeformConv as sampling and a Conv. Needs passes::add_folding().
+void add_deformable_convolutions(Rewriter& rewriter);
+
+/// Makes a convolution whose weights are not constant NHWC, and packs its weights in each run.
+void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels);
+
+/// Drops the expansions and transposes that their readers can do for nothing.
+void add_implicit_movement(Rewriter& rewriter);
 
 /// Rewrites QuantizeLinear and DequantizeLinear into ferrule.cpu::Quantize and Dequantize.
 void add_uint8_operators(Rewriter& rewriter);

@@ -146,6 +146,7 @@ class AttentionStep final : public runtime::Step {
     }
     for (int64_t i = blocks_ * part / parts_; i < blocks_ * (part + 1) / parts_; ++i) {
       Block block{gemms_[i + 1 == blocks_ ? 1 : 0], i * block_rows_};
+      if (parts_ == 1 && packs()) prefetch_head(launch, number + 1, i);
       score(head, block);
       weigh(head, block);
       if (hides_) ignore_hidden_keys(head, block);
@@ -154,10 +155,24 @@ class AttentionStep final : public runtime::Step {
       }
       sum_values(head, block);
       if (hides_) ignore_hidden_values(head, block);
-      for (int64_t r = 0; r < block.gemms.rows; ++r) {
-        float* result = result_row(head, block.first + r);
-        kernels_.binary(BinaryOp::Mul, {result, 0, false}, {&block.factors[r], 0, true}, result, 1,
-                        v().columns());
+      kernels_.scale_rows(result_row(head, block.first), block.gemms.rows, y().row_step(),
+                          v().columns(), block.factors.data());
+    }
+  }
+
+  /// A head's rows are short and far apart, which the CPU's own prefetchers do not follow. So each
+  /// block of queries fetches a share of the next head's.
+  void prefetch_head(const Launch& launch, int64_t number, int64_t block) const {
+    if (number >= element_count(batch_)) return;
+    for (size_t which = 0; which < kResult; ++which) {
+      const Matrices& m = operands_[which];
+      const bool by_rows = m.has_dense_rows();
+      const int64_t lines = by_rows ? m.rows() : m.columns();
+      const int64_t length = by_rows ? m.columns() : m.rows();
+      const int64_t step = by_rows ? m.row_step() : m.strides.back();
+      const float* data = launch.input(which) + m.start + batch_offset(number, batch_, batch_strides_[which]);
+      for (int64_t line = lines * block / blocks_; line < lines * (block + 1) / blocks_; ++line) {
+        for (int64_t at = 0; at < length; at += 16) __builtin_prefetch(data + line * step + at, 0, 2);
       }
     }
   }

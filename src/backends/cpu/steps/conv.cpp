@@ -60,16 +60,19 @@ const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTr
 StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
   switch (algorithm) {
     case ConvAlgorithm::Direct:
-      return bind_direct_conv(problem);
+      return !problem.conv.is_paired && gains_by_skipping_padding(problem.conv, problem.window)
+                 ? bind_conv_by_taps(problem)
+                 : bind_direct_conv(problem);
     case ConvAlgorithm::Depthwise:
+    case ConvAlgorithm::NarrowGroups:
       return bind_depthwise_conv(problem);
     default:
-      return bind_winograd_conv(problem, tile_size_of(algorithm));
+      return bind_winograd_conv(problem, algorithm);
   }
 }
 
 ConvShape ConvShape::of(const ir::Node& node) {
-  const Shape& weights = node.input(1)->fact.constant->shape();
+  const Shape weights = node.input(1)->fact.sizes();
   const int64_t groups = node.attributes.integer("group", 1);
   ConvShape conv{ops::WindowAttributes(node.attributes), groups, weights[1] * groups, weights[0]};
   conv.window.kernel_shape.assign(weights.begin() + 2, weights.end());
@@ -94,7 +97,7 @@ void ConvShape::add_sizes_to(ir::Attributes& attributes) const {
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
   const auto& names = kConvAlgorithmNames;
   return static_cast<ConvAlgorithm>(
-      packed_attributes.choice("algorithm", {names[0], names[1], names[2], names[3]}));
+      packed_attributes.choice("algorithm", {names[0], names[1], names[2], names[3], names[4], names[5]}));
 }
 
 bool ConvShape::is_pointwise() const {
@@ -107,16 +110,26 @@ bool ConvShape::is_pointwise() const {
 bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
   const size_t rank = window.kernel_shape.size();
   if (window.ceil_mode || rank == 0) return false;
+  const bool fits_rows = rank == 1 || (rank == 2 && window.kernel_shape[0] <= kMostDepthwiseRows);
+  const int64_t width = input_channels / groups;
   switch (algorithm) {
     case ConvAlgorithm::Direct:
       return rank < RowLayout::kLevels;
     case ConvAlgorithm::Depthwise:
-      return (rank == 1 || (rank == 2 && window.kernel_shape[0] <= kMostDepthwiseRows)) &&
-             groups > 1 && groups == input_channels && groups == output_channels;
+      return fits_rows && groups > 1 && groups == input_channels && groups == output_channels;
+    case ConvAlgorithm::NarrowGroups:
+      return fits_rows && groups > 1 && input_channels == output_channels && width > 1 &&
+             width < kernels.lanes && kernels.lanes % width == 0 &&
+             window.kernel_shape.back() == 3 && window.dilation(rank - 1) == 1;
     default:
-      return window.kernel_shape == std::vector<int64_t>{3, 3} && groups == 1 &&
-             window.stride(0) * window.stride(1) == 1 &&
-             window.dilation(0) * window.dilation(1) == 1 && input_channels >= kernels.lanes / 2;
+      // The frames of a video are a batch of images to a kernel that is one frame deep.
+      const bool is_planar = window.kernel_shape == std::vector<int64_t>{3, 3} ||
+                             (window.kernel_shape == std::vector<int64_t>{1, 3, 3} &&
+                              window.pad_begin(0) == 0 && window.pad_end(0) == 0);
+      return is_planar && std::ranges::all_of(window.strides, [](int64_t n) { return n == 1; }) &&
+             width >= kernels.lanes / 2 &&
+             (algorithm != ConvAlgorithm::Winograd4Compact ||
+              (kernels.compact_winograd != nullptr && !is_paired));
   }
 }
 
@@ -126,13 +139,22 @@ int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) 
       return groups * cpu::packed_size(kernels, is_paired, taps() * input_channels / groups,
                                        output_channels / groups);
     case ConvAlgorithm::Depthwise:
-      return taps() * groups;
+    case ConvAlgorithm::NarrowGroups:
+      return taps() * input_channels / groups * output_channels;
     default:
-      return planes_of(algorithm) * cpu::packed_size(kernels, is_paired, input_channels, output_channels) +
-             cpu::packed_size(*kernels.gemm, taps() * input_channels, output_channels) +
-             input_channels;
+      return groups * WinogradLayout(*this, algorithm, kernels).size;
   }
 }
+
+WinogradLayout::WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm,
+                               const Kernels& kernels)
+    : channels(conv.input_channels / conv.groups),
+      filters(conv.output_channels / conv.groups),
+      plane_size(packed_size(kernels, conv.is_paired, channels, filters)),
+      direct(plane_size *
+             (algorithm == ConvAlgorithm::Winograd4Compact ? conv.taps() : planes_of(algorithm))),
+      gains(direct + packed_size(*kernels.gemm, conv.taps() * channels, filters)),
+      size(gains + round_up(channels, 16)) {}
 
 ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm, bool is_paired) {
   ir::Attributes attributes = node.attributes;

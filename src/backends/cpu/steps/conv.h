@@ -16,11 +16,15 @@ enum class ConvAlgorithm : uint8_t {
   Direct,
   /// One filter for each channel, in one or two dimensions.
   Depthwise,
-  /// 3x3 with no stride, dilation or groups. The packed
-  /// weights are a matrix for each plane, then direct convolution's weights for unsafe tiles, and
-  /// then the input channels' gains; see winograd_guard.h.
+  /// The same kernel, for groups that are narrower than a vector and keep their width.
+  NarrowGroups,
+  /// 3x3, or 1x3x3, with no stride. A group's packed weights are a matrix for each plane, then
+  /// direct convolution's weights for unsafe tiles, and then the input channels' gains; see
+  /// winograd_guard.h.
   Winograd2,
   Winograd4,
+  /// Winograd4 with CompactWinograd's weights in place of the planes'.
+  Winograd4Compact,
 };
 
 /// The side of a Winograd algorithm's output tile, and the number of its planes.
@@ -32,8 +36,8 @@ constexpr int64_t planes_of(ConvAlgorithm algorithm) {
   return side * side;
 }
 
-constexpr std::array<std::string_view, 4> kConvAlgorithmNames{"direct", "depthwise", "winograd2",
-                                                              "winograd4"};
+constexpr std::array<std::string_view, 6> kConvAlgorithmNames{
+    "direct", "depthwise", "narrow_groups", "winograd2", "winograd4", "winograd4_compact"};
 
 /// The optional input of a pointwise ferrule.cpu::Conv that scales x first, with one factor for
 /// each image and channel.
@@ -44,7 +48,7 @@ constexpr int64_t kMostDepthwiseRows = 64;
 
 /// A convolution apart from the size of its input.
 struct ConvShape {
-  /// Of a ferrule::Conv node, whose weights are constant.
+  /// Of a Conv or ferrule::Conv node, whose weights have a known shape.
   static ConvShape of(const ir::Node& node);
   /// From the attributes of a ferrule.cpu::Conv node.
   static ConvShape of_packed(const ir::Attributes& attributes);
@@ -63,6 +67,18 @@ struct ConvShape {
   bool is_pointwise() const;
   bool allows(ConvAlgorithm algorithm, const Kernels& kernels) const;
   int64_t packed_size(ConvAlgorithm algorithm, const Kernels& kernels) const;
+};
+
+/// Where the parts of one group's Winograd weights start, in floats.
+struct WinogradLayout {
+  WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm, const Kernels& kernels);
+
+  int64_t channels;
+  int64_t filters;
+  int64_t plane_size;
+  int64_t direct;
+  int64_t gains;
+  int64_t size;
 };
 
 /// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats. Returns false if they
@@ -97,6 +113,11 @@ StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 StepPtr bind_direct_conv(const ConvProblem& problem);
 StepPtr bind_gated_conv(const ConvProblem& problem);
 StepPtr bind_depthwise_conv(const ConvProblem& problem);
-StepPtr bind_winograd_conv(const ConvProblem& problem, int tile_size);
+StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
+
+/// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying them.
+bool gains_by_skipping_padding(const ConvShape& conv, const ops::Window& window);
+/// Direct convolution on weights that are not paired.
+StepPtr bind_conv_by_taps(const ConvProblem& problem);
 
 }  // namespace ferrule::cpu

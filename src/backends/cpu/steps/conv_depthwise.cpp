@@ -5,16 +5,17 @@
 namespace ferrule::cpu {
 
 StepPtr bind_depthwise_conv(const ConvProblem& problem) {
-  const DepthwiseRows rows{problem.kernels, as_plane(problem.window), problem.conv.groups};
+  const int64_t channels = problem.conv.input_channels;
+  const DepthwiseRows rows{problem.kernels, as_plane(problem.window), channels, channels, channels / problem.conv.groups};
   const int64_t height = rows.window.output[0];
   const int64_t width = rows.window.output[1];
   const int64_t row_size = rows.window.input[1] * rows.channels;
   // Long rows, such as those of a 1-D signal, are split so that threads can share them.
   const int64_t pieces = ceil_div(width, 512);
   const int64_t tasks = problem.batch * height * pieces;
-  const int64_t grain = kElementsPerTask / 2 / (width / pieces * rows.channels);
+  const int64_t grain = kElementsPerTask / 2 / (width / pieces * channels * rows.group_size);
 
-  return make_step({"depthwise"}, [=, activation = problem.activation](const Launch& launch) {
+  return make_step({rows.group_size == 1 ? "depthwise" : "narrow_groups"}, [=, activation = problem.activation](const Launch& launch) {
     const float* residual = launch.input(ops::kResidualInput);
     launch.team.for_ranges(tasks, grain, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {

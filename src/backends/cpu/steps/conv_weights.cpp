@@ -1,5 +1,6 @@
 // Packs a convolution's weights for each algorithm.
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "backends/cpu/steps/conv.h"
@@ -12,9 +13,9 @@ namespace {
 /// Makes the panels of a plain kernel, whose KR must be 1, from ONNX's filters.
 class FilterPanels {
  public:
-  FilterPanels(const ConvShape& conv, const ir::Constant& weights, const Kernels& kernels)
+  FilterPanels(const ConvShape& conv, const std::byte* weights, const Kernels& kernels)
       : kernels_(kernels),
-        source_(weights.bytes().data()),
+        source_(weights),
         taps_(conv.taps()),
         channels_(conv.input_channels / conv.groups),
         filters_(conv.output_channels / conv.groups) {}
@@ -31,26 +32,26 @@ class FilterPanels {
       return kernels_.gemm->pack({first, depth(), count(filter), 1, depth()}, 0, count(filter),
                                  panel);
     }
-    // A few channels at a time are packed in ONNX's order, and then sorted by tap.
-    constexpr int64_t kChannels = 16;
-    std::vector<float> by_channel(kChannels * taps_ * nr);
-    for (int64_t channel = 0; channel < channels_; channel += kChannels) {
-      const int64_t channels = std::min(kChannels, channels_ - channel);
-      kernels_.gemm->pack(
-          {first + channel * taps_ * sizeof(float), channels * taps_, count(filter), 1, depth()}, 0,
-          count(filter), by_channel.data());
-      for (int64_t c = 0; c < channels; ++c) {
-        kernels_.copy(&by_channel[c * taps_ * nr], nr, panel + (channel + c) * nr, channels_ * nr,
-                      taps_, nr);
+    // A few rows at a time are packed in ONNX's order, and then sorted by tap.
+    std::array<float, 4096> rows;  // NOLINT(*-member-init)
+    for (int64_t row = 0, most = std::ssize(rows) / nr; row < depth(); row += most) {
+      const int64_t taken = std::min(most, depth() - row);
+      kernels_.gemm->pack({first + row * sizeof(float), taken, count(filter), 1, depth()}, 0,
+                          count(filter), rows.data());
+      for (int64_t i = 0; i < taken;) {
+        const int64_t tap = (row + i) % taps_;
+        const int64_t run = std::min(taps_ - tap, taken - i);
+        kernels_.copy(&rows[i * nr], nr, panel + (tap * channels_ + (row + i) / taps_) * nr,
+                      channels_ * nr, run, nr);
+        i += run;
       }
     }
   }
 
-  /// Packs every panel of every group.
-  void pack_all(int64_t groups, float* packed, Team& team) const {
+  /// Packs every panel of every group, the groups `group_size` apart.
+  void pack_all(int64_t groups, int64_t group_size, float* packed, Team& team) const {
     const int64_t nr = kernels_.gemm->tile.nr;
     const int64_t panels = ceil_div(filters_, nr);
-    const int64_t group_size = packed_size(*kernels_.gemm, depth(), filters_);
     team.for_ranges(groups * panels, 1, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t filter = task % panels * nr;
@@ -74,7 +75,7 @@ class FilterPanels {
 bool pack_direct_weights(const ConvShape& conv, const FilterPanels& panels, const Kernels& kernels,
                          float* packed, Team& team) {
   if (!conv.is_paired) {
-    panels.pack_all(conv.groups, packed, team);
+    panels.pack_all(conv.groups, packed_size(*kernels.gemm, panels.depth(), panels.filters()), packed, team);
     return true;
   }
   const PairedWeights paired(panels.depth(), panels.filters());
@@ -88,16 +89,31 @@ bool pack_direct_weights(const ConvShape& conv, const FilterPanels& panels, cons
   return true;
 }
 
-bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
-                           const FilterPanels& panels, const Kernels& kernels, float* packed,
-                           Team& team) {
-  const int64_t channels = conv.input_channels;
-  const int64_t filters = conv.output_channels;
-  const int64_t planes = planes_of(algorithm);
-  const int64_t plane_size = packed_size(kernels, conv.is_paired, channels, filters);
-  float* direct = packed + planes * plane_size;
-  panels.pack_all(1, direct, team);
+/// Sorts the direct weights of one group by vector of filters, channel and tap.
+void pack_compact_weights(const WinogradLayout& layout, const FilterPanels& panels,
+                          const Kernels& kernels, float* packed, Team& team) {
+  constexpr int64_t kTaps = CompactWinograd::kTaps;
+  const int64_t nr = kernels.gemm->tile.nr;
+  const int64_t lanes = kernels.lanes;
+  team.for_each(ceil_div(layout.filters, lanes), [&](int64_t vector, int) {
+    const int64_t filter = vector * lanes;
+    const int64_t width = panels.width(filter / nr * nr);
+    const float* from = packed + layout.direct + filter / nr * nr * panels.depth() + filter % nr;
+    for (int64_t channel = 0; channel < layout.channels; ++channel) {
+      kernels.copy(from + channel * width, layout.channels * width,
+                   packed + filter * panels.depth() + channel * kTaps * lanes, lanes, kTaps, lanes);
+    }
+  });
+}
 
+/// Transforms the direct weights of one group.
+bool pack_winograd_planes(const ConvShape& conv, ConvAlgorithm algorithm,
+                          const WinogradLayout& layout, const FilterPanels& panels,
+                          const Kernels& kernels, float* packed, Team& team) {
+  const int64_t channels = layout.channels;
+  const int64_t filters = layout.filters;
+  const int64_t planes = planes_of(algorithm);
+  const float* direct = packed + layout.direct;
   const int64_t nr = kernels.gemm->tile.nr;
   const int64_t plain_size = packed_size(*kernels.gemm, channels, filters);
   const std::shared_ptr<void> unpaired =
@@ -117,29 +133,95 @@ bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
       return plain + plane * plain_size + filter * channels;
     };
     Team alone;
-    if (!PairedWeights(channels, filters).pack(kernels, panel, packed + plane * plane_size, alone)) {
+    if (!PairedWeights(channels, filters).pack(kernels, panel, packed + plane * layout.plane_size, alone)) {
       is_safe = false;
     }
   });
   return is_safe;
 }
 
+bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
+                           const ir::Constant& weights, const Kernels& kernels, float* packed,
+                           Team& team) {
+  const FilterPanels panels(conv, weights.bytes().data(), kernels);
+  const WinogradLayout layout(conv, algorithm, kernels);
+  panels.pack_all(conv.groups, layout.size, packed + layout.direct, team);
+  for (int64_t group = 0; group < conv.groups; ++group, packed += layout.size) {
+    std::fill(packed + layout.gains, packed + layout.size, 0.0F);
+    std::ranges::copy(winograd_channel_gains(weights, conv.groups, group, kernels), packed + layout.gains);
+    if (algorithm == ConvAlgorithm::Winograd4Compact) {
+      pack_compact_weights(layout, panels, kernels, packed, team);
+    } else if (!pack_winograd_planes(conv, algorithm, layout, panels, kernels, packed, team)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// From [filter][member][kernel row][kernel column] to DepthwiseRow's order.
+void pack_depthwise_weights(const ConvShape& conv, const std::byte* weights,
+                            const Kernels& kernels, float* packed) {
+  const int64_t members = conv.input_channels / conv.groups;
+  const int64_t columns = conv.window.kernel_shape.back();
+  const int64_t filters = conv.output_channels;
+  for (int64_t row = 0; row < conv.taps() / columns; ++row) {
+    for (int64_t member = 0; member < members; ++member, packed += columns * filters) {
+      kernels.transpose(weights + (member * conv.taps() + row * columns) * sizeof(float),
+                        members * conv.taps(), packed, filters, filters, columns);
+    }
+  }
+}
+
+/// Packs, in each run, weights that are not constant. It has the attributes of the ferrule.cpu::Conv
+/// that reads them.
+class PackFilters final : public CpuOperator {
+ public:
+  explicit PackFilters(const ir::Node& node)
+      : conv_(ConvShape::of_packed(node.attributes)),
+        is_direct_(algorithm_of(node.attributes) == ConvAlgorithm::Direct),
+        size_(node.attributes.integer("size")) {}
+
+  void infer(ops::Inference& rule) const override {
+    ir::Dims shape = ir::to_dims(conv_.window.kernel_shape);
+    shape.insert(shape.begin(), {conv_.output_channels, conv_.input_channels / conv_.groups});
+    require(rule.type(0) == DataType::Float32 && !differs(rule.shape(0), shape),
+            "its weights must be float32 {}", shape);
+    rule.set_fact(0, ir::Fact::tensor(DataType::Float32, ir::Dims{size_}));
+  }
+
+  StepPtr bind(const Binding& /*binding*/, const Kernels& kernels) const override {
+    const ConvAlgorithm algorithm = is_direct_ ? ConvAlgorithm::Direct : ConvAlgorithm::Depthwise;
+    require(size_ == conv_.packed_size(algorithm, kernels), "it is for another CPU");
+    return make_step({"pack_filters"}, [this, &kernels](const Launch& launch) {
+      const auto* weights = launch.input<std::byte>(0);
+      if (!is_direct_) return pack_depthwise_weights(conv_, weights, kernels, launch.output());
+      FilterPanels(conv_, weights, kernels).pack_all(conv_.groups, size_ / conv_.groups, launch.output(), launch.team);
+    });
+  }
+
+ private:
+  ConvShape conv_;
+  bool is_direct_;
+  int64_t size_;
+};
+
+const ops::Registration kPackFiltersOperator{
+    {"PackFilters", ops::make<PackFilters>, ops::kNoTraits, kCpuDomain}};
+
 }  // namespace
 
 bool pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
                        const Kernels& kernels, float* packed, Team& team) {
-  const FilterPanels panels(conv, weights, kernels);
+  const std::byte* source = weights.bytes().data();
   switch (algorithm) {
     case ConvAlgorithm::Depthwise:
-      kernels.transpose(weights.bytes().data(), conv.taps(), packed, conv.groups, conv.groups,
-                        conv.taps());
+    case ConvAlgorithm::NarrowGroups:
+      pack_depthwise_weights(conv, source, kernels, packed);
       return true;
     case ConvAlgorithm::Direct:
-      return pack_direct_weights(conv, panels, kernels, packed, team);
+      return pack_direct_weights(conv, FilterPanels(conv, source, kernels), kernels, packed, team);
     default:
-      std::ranges::copy(winograd_channel_gains(weights, kernels),
-                        packed + conv.packed_size(algorithm, kernels) - conv.input_channels);
-      return pack_winograd_weights(conv, algorithm, panels, kernels, packed, team);
+      return pack_winograd_weights(conv, algorithm, weights, kernels, packed, team);
   }
 }
 

@@ -4,11 +4,13 @@
 // reads only its part of the weights. A tile that winograd_guard.h finds unsafe is computed again
 // by direct convolution.
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/winograd_guard.h"
+#include "backends/cpu/steps/winograd_tiles.h"
 #include "ops/fused/fused.h"
 
 namespace ferrule::cpu {
@@ -16,62 +18,58 @@ namespace {
 
 class WinogradStep final : public runtime::Step {
  public:
-  WinogradStep(const ConvProblem& problem, int size)
+  WinogradStep(const ConvProblem& problem, ConvAlgorithm algorithm)
       : kernels_(problem.kernels),
-        window_(problem.window),
         activation_(problem.activation),
-        size_(size),
-        planes_(int64_t{size + 2} * (size + 2)),
-        channels_(problem.conv.input_channels),
-        filters_(problem.conv.output_channels),
-        input_width_(round_up(channels_, kernels_.lanes)),
-        output_width_(round_up(filters_, kernels_.lanes)),
-        plane_size_(packed_size(kernels_, problem.conv.is_paired, channels_, filters_)),
-        tile_rows_(ceil_div(window_.output[0], size)),
-        tile_columns_(ceil_div(window_.output[1], size)),
-        tiles_(problem.batch * tile_rows_ * tile_columns_),
-        pixels_(problem.batch * element_count(window_.input)) {
-    // A batch's transforms should stay in cache, but each batch reads all the weights again.
-    constexpr int64_t kLeast = 24;
-    const int64_t tile_bytes = planes_ * (channels_ + filters_) * int64_t{sizeof(float)};
-    const int64_t weight_bytes = planes_ * channels_ * filters_ * int64_t{sizeof(float)};
-    const int64_t wanted = std::max(level2_cache_bytes() / 2 / tile_bytes,
-                                    weight_bytes > 8 * level2_cache_bytes() ? 2 * kLeast : kLeast);
-    shares_batches_ = tiles_ < wanted * problem.threads * 3 / 4;
-    const int64_t takers = shares_batches_ ? 1 : problem.threads;
-    batches_ = std::min(
-        tiles_, std::max<int64_t>((tiles_ + wanted * takers / 2) / (wanted * takers), 1) * takers);
-    const int64_t most = ceil_div(tiles_, batches_);
-    for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
-      gemms_.emplace_back(kernels_, problem.conv.is_paired, RowLayout::matrix(rows, input_width_),
-                          std::vector<int64_t>{0}, channels_, filters_, 1);
-    }
+        size_(tile_size_of(algorithm)),
+        planes_(planes_of(algorithm)),
+        is_compact_(algorithm == ConvAlgorithm::Winograd4Compact),
+        groups_(problem.conv.groups),
+        weights_(problem.conv, algorithm, kernels_),
+        tiles_(problem.conv, problem.window, problem.batch, size_),
+        input_width_(round_up(weights_.channels, kernels_.lanes)),
+        output_width_(round_up(weights_.filters, kernels_.lanes)) {
+    cut_batches(problem.threads);
+    const int64_t most = ceil_div(tiles_.count(), batches_);
     // An odd number of cache lines between planes spreads a tile over the cache's sets.
     input_step_ = round_up(most * input_width_, 32) + 16;
     output_step_ = round_up(most * output_width_, 32) + 16;
     batch_bytes_ = float_bytes(planes_ * (input_step_ + output_step_));
+    const int sharers = shares_batches_ ? static_cast<int>(ceil_div(2 * problem.threads, planes_)) : 1;
+    for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
+      gemms_.emplace_back(kernels_, problem.conv.is_paired, RowLayout::matrix(rows, input_width_),
+                          std::vector<int64_t>{0}, weights_.channels, weights_.filters, sharers);
+      thread_bytes_ = std::max(thread_bytes_, gemms_.back().thread_bytes());
+    }
     direct_.emplace(direct_gemm());
-    kernel = problem.conv.is_paired ? (size == 2 ? "paired_winograd2" : "paired_winograd4")
-                                    : (size == 2 ? "winograd2" : "winograd4");
-    thread_bytes_ = std::max(gemms_[0].thread_bytes(), gemms_[1].thread_bytes());
-    cache_block_bytes = thread_bytes_ * problem.threads;
-    energies_offset_ = batch_bytes_ * takers;
-    scratch_bytes = energies_offset_ + float_bytes(pixels_);
+    kernel = !problem.conv.is_paired ? kConvAlgorithmNames.at(static_cast<size_t>(algorithm))
+             : size_ == 2            ? "paired_winograd2"
+                                     : "paired_winograd4";
+    scratch_bytes = float_bytes(groups_ * tiles_.input_pixels());
+    batches_offset_ = thread_bytes_ * problem.threads;
+    cache_block_bytes = batches_offset_ + batch_bytes_ * (shares_batches_ ? 1 : problem.threads);
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
   void run(const Launch& launch) const override {
-    const float* gains = direct_weights(launch) + packed_size(*kernels_.gemm, kTaps * channels_, filters_);
+    const int64_t channels = weights_.channels;
+    const int64_t pixels = tiles_.input_pixels();
     launch.team.for_ranges(
-        pixels_, 2 * kElementsPerTask / channels_, [&](int64_t first, int64_t last, int) {
-          kernels_.pixel_energies(launch.input(0) + first * channels_, last - first, channels_,
-                                  gains, scratch_floats(launch, energies_offset_) + first);
+        pixels, kElementsPerTask / (groups_ * channels), [&](int64_t first, int64_t last, int) {
+          for (int64_t group = 0; group < groups_; ++group) {
+            kernels_.pixel_energies(launch.input(0) + (first * groups_ + group) * channels,
+                                    last - first, groups_ * channels, channels,
+                                    launch.input(1) + group * weights_.size + weights_.gains,
+                                    scratch_floats(launch) + group * pixels + first);
+          }
         });
     if (shares_batches_) {
-      for (int64_t batch = 0; batch < batches_; ++batch) run_batch(launch, batch, 0, launch.team);
+      for (int64_t batch = 0; batch < groups_ * batches_; ++batch) {
+        run_batch(launch, batch, 0, launch.team);
+      }
       return;
     }
-    launch.team.for_each(batches_, [&](int64_t batch, int thread) {
+    launch.team.for_each(groups_ * batches_, [&](int64_t batch, int thread) {
       Team alone;
       run_batch(launch, batch, thread, alone);
     });
@@ -80,35 +78,30 @@ class WinogradStep final : public runtime::Step {
  private:
   static constexpr int64_t kTaps = 9;
 
-  /// Where a tile lies.
-  struct Place {
-    WinogradTile input;
-    WinogradTile output;
-    /// The size of the part of the output tile that lies inside the image.
-    int64_t rows;
-    int64_t columns;
-    /// Where the tile's image starts: in pixels of the input, and in elements of the output.
-    int64_t first_pixel;
-    int64_t first_result;
+  /// One group's part of each tensor.
+  struct Group {
+    const float* input;
+    const float* energies;
+    const float* weights;
+    const float* bias;
+    const float* residual;
+    float* output;
   };
 
-  Place place_of(int64_t tile) const {
-    const Ints& in = window_.input;
-    const Ints& out = window_.output;
-    const int64_t top = tile / tile_columns_ % tile_rows_ * size_;
-    const int64_t left = tile % tile_columns_ * size_;
-    const int64_t image = tile / tile_columns_ / tile_rows_;
-    return {{size_, channels_, input_step_, top - window_.pads_begin[0],
-             left - window_.pads_begin[1], in[0], in[1]},
-            {size_, filters_, output_step_, top, left, out[0], out[1]},
-            std::min<int64_t>(size_, out[0] - top),
-            std::min<int64_t>(size_, out[1] - left),
-            image * in[0] * in[1],
-            image * out[0] * out[1] * filters_};
-  }
-
-  const float* direct_weights(const Launch& launch) const {
-    return launch.input(1) + planes_ * plane_size_;
+  /// A batch's transforms should stay in cache, but each batch reads all the weights again.
+  void cut_batches(int threads) {
+    constexpr int64_t kLeast = 24;
+    const int64_t tiles = tiles_.count();
+    const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
+    const int64_t wanted = std::max(cache / 2 / (planes_ * (input_width_ + output_width_)),
+                                    weights_.direct > 8 * cache ? 2 * kLeast : kLeast);
+    // Weights that stay in the cache can serve shorter batches.
+    const int64_t fewest = weights_.direct <= cache ? 6 : kLeast * 3 / 4;
+    shares_batches_ = groups_ % threads != 0 && groups_ * tiles < fewest * threads;
+    const int64_t takers = shares_batches_ ? 1 : threads / std::gcd<int64_t>(threads, groups_);
+    // Threads that share a batch have all their caches for it.
+    const int64_t size = shares_batches_ ? wanted * threads : wanted;
+    batches_ = std::min(tiles, std::max<int64_t>((tiles + size * takers / 2) / (size * takers), 1) * takers);
   }
 
   /// Direct convolution of one tile, whose pixels are stored one in each plane.
@@ -118,100 +111,153 @@ class WinogradStep final : public runtime::Step {
     for (int64_t tap = 0; tap < kTaps; ++tap)
       taps[tap] = tap / 3 * row_step + tap % 3 * input_step_;
     const RowLayout rows{{1, 1, size_, size_}, {0, 0, row_step, input_step_}};
-    return {*kernels_.gemm, rows, std::move(taps), channels_, filters_, 1};
+    return {*kernels_.gemm, rows, std::move(taps), weights_.channels, weights_.filters, 1};
   }
 
-  /// `taker` is the first thread of the team.
-  void run_batch(const Launch& launch, int64_t batch, int taker, Team& team) const {
-    const int64_t first = tiles_ * batch / batches_;
-    const int64_t count = tiles_ * (batch + 1) / batches_ - first;
-    float* inputs = scratch_floats(launch, taker * batch_bytes_);
+  Group group_of(const Launch& launch, int64_t group) const {
+    const int64_t filter = group * weights_.filters;
+    return {launch.input(0) + group * weights_.channels,
+            scratch_floats(launch) + group * tiles_.input_pixels(),
+            launch.input(1) + group * weights_.size,
+            shifted(launch.input(ops::kBiasInput), filter),
+            shifted(launch.input(ops::kResidualInput), filter),
+            launch.output() + filter};
+  }
+
+  /// `index` counts through the batches of all groups. `taker` is the first thread of the team.
+  void run_batch(const Launch& launch, int64_t index, int taker, Team& team) const {
+    const Group group = group_of(launch, index / batches_);
+    const int64_t first = tiles_.count() * (index % batches_) / batches_;
+    const int64_t count = tiles_.count() * (index % batches_ + 1) / batches_ - first;
+    auto* inputs =
+        reinterpret_cast<float*>(launch.cache_blocks + batches_offset_ + taker * batch_bytes_);
     float* outputs = inputs + planes_ * input_step_;
-    team.for_each(count, [&](int64_t i, int) {
-      const Place place = place_of(first + i);
-      kernels_.winograd_input(place.input, launch.input(0) + place.first_pixel * channels_,
-                              inputs + i * input_width_);
+    const auto place_of = [&](int64_t i) { return tiles_.place(first + i, input_step_, output_step_); };
+
+    for_each_slice(team, count, weights_.channels, [&](int64_t i, int64_t at, int64_t channels) {
+      WinogradPlace place = place_of(i);
+      place.input.channels = channels;
+      kernels_.winograd_input(place.input, group.input + place.first_pixel * place.input.pixel_step + at,
+                              inputs + i * input_width_ + at);
     });
-    const LayerGemm& gemm = gemms_[count == ceil_div(tiles_, batches_) ? 0 : 1];
-    team.for_each(planes_, [&](int64_t plane, int thread) {
-      gemm.run({inputs + plane * input_step_, launch.input(1) + plane * plane_size_,
-                outputs + plane * output_step_, output_width_}, launch.cache_blocks + (taker + thread) * thread_bytes_);
-    });
-    team.for_each(count, [&](int64_t i, int) {
-      const Place place = place_of(first + i);
+    if (is_compact_) {
+      multiply_compactly(group, count, inputs, outputs, team);
+    } else {
+      const auto of_plane = [&](int64_t plane) {
+        return GemmOperands{inputs + plane * input_step_, group.weights + plane * weights_.plane_size,
+                            outputs + plane * output_step_, output_width_};
+      };
+      gemms_[count == ceil_div(tiles_.count(), batches_) ? 0 : 1].run(
+          planes_, of_plane, team, launch.cache_blocks + taker * thread_bytes_);
+    }
+    for_each_slice(team, count, weights_.filters, [&](int64_t i, int64_t at, int64_t filters) {
+      WinogradPlace place = place_of(i);
+      if (place.rows <= 0 || place.columns <= 0) return;
+      float* sums = outputs + i * output_width_;
       if (!is_tile_safe(place.input, place.rows, place.columns,
-                        launch.input(0) + place.first_pixel * channels_,
-                        scratch_floats(launch, energies_offset_) + place.first_pixel)) {
-        return run_directly(launch, place, inputs + i * input_width_, outputs + i * output_width_);
+                        group.input + place.first_pixel * place.input.pixel_step,
+                        group.energies + place.first_pixel)) {
+        if (at == 0) run_directly(group, place, inputs + i * input_width_, sums);
+        return;
       }
-      kernels_.winograd_output(place.output, outputs + i * output_width_, launch.input(ops::kBiasInput),
-                               shifted(launch.input(ops::kResidualInput), place.first_result),
-                               activation_, launch.output() + place.first_result);
+      place.output.channels = filters;
+      kernels_.winograd_output(place.output, sums + at, shifted(group.bias, at),
+                               shifted(group.residual, place.first_result + at), activation_,
+                               group.output + place.first_result + at);
+    });
+  }
+
+  /// Calls body(tile, first channel, channels). Tiles are cut only if threads would have too few.
+  template <class Body>
+  void for_each_slice(Team& team, int64_t tiles, int64_t channels, const Body& body) const {
+    constexpr int64_t kLeastChannels = 64;
+    const int64_t cuts = team.size() == 1 ? 1 : ceil_div(2 * team.size(), tiles);
+    const int64_t width = round_up(ceil_div(channels, cuts), kLeastChannels);
+    const int64_t slices = ceil_div(channels, width);
+    team.for_each(tiles * slices, [&](int64_t task, int) {
+      const int64_t at = task / tiles * width;
+      body(task % tiles, at, std::min(width, channels - at));
+    });
+  }
+
+  void multiply_compactly(const Group& group, int64_t tiles, const float* inputs, float* outputs,
+                          Team& team) const {
+    const int64_t vectors = output_width_ / kernels_.lanes;
+    const int64_t fours = ceil_div(tiles, CompactWinograd::kTiles);
+    const int64_t parts = std::min(vectors % team.size() == 0 ? 1 : ceil_div(4 * team.size(), vectors), fours);
+    team.for_each(vectors * parts, [&](int64_t task, int) {
+      const int64_t filter = task / parts * kernels_.lanes;
+      const auto bound = [&](int64_t part) {
+        return std::min(fours * part / parts * CompactWinograd::kTiles, tiles);
+      };
+      const int64_t tile = bound(task % parts);
+      kernels_.compact_winograd({group.weights + filter * kTaps * weights_.channels,
+                                 weights_.channels, bound(task % parts + 1) - tile,
+                                 inputs + tile * input_width_, input_step_, input_width_,
+                                 outputs + tile * output_width_ + filter, output_step_,
+                                 output_width_});
     });
   }
 
   /// The tile's slots in the planes are no longer needed, so they hold its pixels and its results.
-  void run_directly(const Launch& launch, const Place& place, float* pixels, float* results) const {
+  void run_directly(const Group& group, const WinogradPlace& place, float* pixels,
+                    float* results) const {
     const WinogradTile& in = place.input;
     for (int64_t plane = 0; plane < planes_; ++plane) {
       const int64_t row = in.top + plane / (size_ + 2);
       const int64_t column = in.left + plane % (size_ + 2);
       float* to = pixels + plane * input_step_;
       if (row < 0 || row >= in.height || column < 0 || column >= in.width) {
-        std::fill_n(to, channels_, 0.0F);
+        std::fill_n(to, in.channels, 0.0F);
       } else {
-        const int64_t pixel = place.first_pixel + row * in.width + column;
-        std::copy_n(launch.input(0) + pixel * channels_, channels_, to);
+        const int64_t pixel = place.first_pixel + row * in.row_pixels + column * in.column_pixels;
+        std::copy_n(group.input + pixel * in.pixel_step, in.channels, to);
       }
     }
-    direct_->run(
-        {pixels, direct_weights(launch), results, output_step_, launch.input(ops::kBiasInput)});
+    direct_->run({pixels, group.weights + weights_.direct, results, output_step_, group.bias});
 
     const WinogradTile& out = place.output;
     for (int64_t row = 0; row < place.rows; ++row) {
-      const int64_t at = place.first_result + ((out.top + row) * out.width + out.left) * filters_;
-      const float* sums = results + row * size_ * output_step_;
-      float* y = launch.output() + at;
-      if (const float* residual = launch.input(ops::kResidualInput)) {
-        kernels_.binary(BinaryOp::Add, {sums, output_step_, false},
-                        {residual + at, filters_, false}, y, place.columns, filters_);
-      } else {
-        kernels_.copy(sums, output_step_, y, filters_, place.columns, filters_);
+      for (int64_t column = 0; column < place.columns; ++column) {
+        const int64_t pixel = (out.top + row) * out.row_pixels + (out.left + column) * out.column_pixels;
+        const int64_t at = place.first_result + pixel * out.pixel_step;
+        float* sums = results + (row * size_ + column) * output_step_;
+        if (group.residual != nullptr) {
+          kernels_.binary(BinaryOp::Add, {sums, 0, false}, {group.residual + at, 0, false}, sums, 1,
+                          out.channels);
+        }
+        kernels_.activate(activation_, sums, group.output + at, out.channels);
       }
-      kernels_.activate(activation_, y, y, place.columns * filters_);
     }
   }
 
   const Kernels& kernels_;
-  ops::Window window_;
   Activation activation_;
   int size_;
   int64_t planes_;
-  int64_t channels_;
-  int64_t filters_;
+  bool is_compact_;
+  int64_t groups_;
+  WinogradLayout weights_;
+  WinogradTiles tiles_;
   // The floats of a tile in a plane.
   int64_t input_width_;
   int64_t output_width_;
-  int64_t plane_size_;  ///< Of the weights.
-  int64_t tile_rows_;
-  int64_t tile_columns_;
-  int64_t tiles_;
-  int64_t pixels_;  ///< Of the input.
-  bool shares_batches_;
-  int64_t batches_;
+  bool shares_batches_ = false;
+  int64_t batches_ = 1;  ///< Of each group.
   std::vector<LayerGemm> gemms_;  ///< For the larger batches, and for those of one tile less.
   int64_t input_step_;
   int64_t output_step_;
+  // The cache blocks hold each thread's memory for the GEMMs, and then the batches.
+  uint64_t thread_bytes_ = 0;
+  uint64_t batches_offset_;
   uint64_t batch_bytes_;
-  uint64_t thread_bytes_;
-  uint64_t energies_offset_;
   std::optional<Gemm> direct_;
 };
 
 }  // namespace
 
-StepPtr bind_winograd_conv(const ConvProblem& problem, int tile_size) {
-  return std::make_unique<WinogradStep>(problem, tile_size);
+StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
+  return std::make_unique<WinogradStep>(problem, algorithm);
 }
 
 }  // namespace ferrule::cpu

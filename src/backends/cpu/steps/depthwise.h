@@ -13,6 +13,7 @@ struct DepthwiseRows {
   ops::Window window;  ///< Of two axes.
   int64_t channels;
   int64_t all_channels = channels;  ///< As in DepthwiseRow.
+  int64_t group_size = 1;
 
   /// Computes `count` pixels of output row `y` from column `x` on. `input_row(index)` gives a row
   /// of the input.
@@ -25,7 +26,7 @@ struct DepthwiseRows {
       inputs[i] = input_row(window.position(0, y, taps.first + i));
     }
     kernels.depthwise({.inputs = inputs.data(),
-                       .weights = weights + taps.first * window.kernel[1] * all_channels,
+                       .weights = weights + taps.first * group_size * window.kernel[1] * all_channels,
                        .kernel_rows = taps.count,
                        .input_width = window.input[1],
                        .kernel_width = window.kernel[1],
@@ -37,7 +38,8 @@ struct DepthwiseRows {
                        .bias = bias,
                        .output = output,
                        .output_width = count,
-                       .activation = activation});
+                       .activation = activation,
+ .group_size = group_size});
   }
 };
 

@@ -1,62 +1,13 @@
-// Linear on packed weights, and MatMul and Gemm on operands that are not constant.
+// MatMul and Gemm on operands that are not constant.
 #include "ops/math/matmul.h"
-#include "backends/cpu/layer_gemm.h"
+
+#include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/batches.h"
-#include "backends/cpu/steps/packed.h"
-#include "ops/fused/activation.h"
-#include "ops/fused/fused.h"
+#include "backends/cpu/steps/steps.h"
 
 namespace ferrule::cpu {
 namespace {
-
-/// ferrule::Linear with packed weights, whose size is in the attributes "depth" and "columns".
-class PackedLinear final : public CpuOperator {
- public:
-  explicit PackedLinear(const ir::Node& node)
-      : depth_(node.attributes.integer("depth")),
-        columns_(node.attributes.integer("columns")),
-        is_paired_(node.attributes.flag(kPaired)),
-        activation_(ops::read_activation(node.attributes)) {
-    require(depth_ > 0 && columns_ > 0, "its weights are empty");
-  }
-
-  void infer(ops::Inference& rule) const override {
-    rule.set_type(0, DataType::Float32);
-    rule.set_shape(0, ops::matmul_shape(rule.shape(0), {depth_, columns_}));
-    check_epilogue(rule, columns_);
-  }
-
-  double flops(ops::Inference& rule) const override { return ops::matmul_flops(rule, depth_); }
-
-  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
-    check_packed_size(binding, packed_size(kernels, is_paired_, depth_, columns_));
-    const int64_t rows = element_count(binding.output_shape()) / columns_;
-    LayerGemm gemm(kernels, is_paired_, RowLayout::matrix(rows, depth_), {0}, depth_, columns_,
-                   binding.threads);
-    const StepTraits traits{is_paired_ ? "paired_gemm" : "gemm", 0, 1U << ops::kResidualInput,
-                            gemm.thread_bytes() * binding.threads};
-    return make_step(traits, [this, gemm = std::move(gemm)](const Launch& launch) {
-      const GemmOperands operands{launch.input(0),
-                                  launch.input(1),
-                                  launch.output(),
-                                  columns_,
-                                  launch.input(ops::kBiasInput),
-                                  launch.input(ops::kResidualInput),
-                                  activation_};
-      gemm.run(1, [&](int64_t) { return operands; }, launch.team, launch.cache_blocks);
-    });
-  }
-
- private:
-  int64_t depth_;
-  int64_t columns_;
-  bool is_paired_;
-  Activation activation_;
-};
-
-const ops::Registration kLinearOperator{
-    {"Linear", ops::make<PackedLinear>, ops::kNoTraits, kCpuDomain}};
 
 /// A batch of MatMuls, after broadcasting.
 struct BatchedMatMul {
@@ -67,12 +18,12 @@ struct BatchedMatMul {
   Ints b_strides;
 };
 
-BatchedMatMul describe_matmul(const Binding& binding) {
+/// With `transposed`, B's last two axes are read the other way round.
+BatchedMatMul describe_matmul(const Binding& binding, bool transposed) {
   const Shape a = binding.input_shape(0);
   const Shape b = binding.input_shape(1);
   const int64_t depth = a.back();
-  const bool transposed = binding.node.attributes.is_nonzero("transB");
-  const int64_t columns = b.size() == 1 ? 1 : transposed ? b[0] : b.back();
+  const int64_t columns = b.size() == 1 ? 1 : b[b.size() - (transposed ? 2 : 1)];
   const MatrixView view{nullptr, depth, columns, transposed ? 1 : columns, transposed ? depth : 1};
   // With one B for all, the batch is just more rows.
   if (element_count(leading(b, 2)) == 1) return {element_count(leading(a, 1)), view};
@@ -106,18 +57,14 @@ StepPtr bind_single_rows(const BatchedMatMul& matmul, const Kernels& kernels) {
   });
 }
 
-}  // namespace
-
-StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
-  const ir::Attributes& attributes = binding.node.attributes;
-  if (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
-                                  attributes.real("alpha", 1) != 1)) {
-    return nullptr;
-  }
-  const BatchedMatMul matmul = describe_matmul(binding);
+StepPtr bind_batches(const Binding& binding, const BatchedMatMul& matmul, const Kernels& kernels) {
   const int64_t depth = matmul.b.depth;
   const int64_t columns = matmul.b.columns;
-  if (depth == 0) return nullptr;
+  if (depth == 0) {
+    return make_step({"gemm"}, [count = element_count(binding.output_shape())](const Launch& launch) {
+      std::fill_n(launch.output(), count, 0.0F);
+    });
+  }
   if (matmul.rows == 1) return bind_single_rows(matmul, kernels);
 
   // Each thread takes whole matrices if there are enough. Otherwise all threads share each matrix.
@@ -148,6 +95,70 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
       for (int64_t index = 0; index < count; ++index)
         multiply(index, scratch_floats(launch), launch.team);
     }
+  });
+}
+
+/// MatMul with the last two axes of B exchanged, which packing does for nothing.
+class TransposedMatMul final : public CpuOperator {
+ public:
+  void infer(ops::Inference& rule) const override {
+    require(rule.common_type() == DataType::Float32, "its inputs must be float32");
+    rule.set_type(0, DataType::Float32);
+    rule.set_shape(0, ops::matmul_shape(rule.shape(0), ops::swapped(rule.shape(1), true)));
+  }
+
+  double flops(ops::Inference& rule) const override {
+    return ops::matmul_flops(rule, rule.shape(0).back());
+  }
+
+  StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
+    if (element_count(binding.output_shape()) == 0) return make_step({"gemm"}, [](const Launch&) {});
+    return bind_batches(binding, describe_matmul(binding, true), kernels);
+  }
+};
+
+const ops::Registration kTransposedMatMulOperator{
+    {"TransposedMatMul", ops::make<TransposedMatMul>, ops::kNoTraits, kCpuDomain}};
+
+}  // namespace
+
+StepPtr bind_matmul(const Binding& binding, const Kernels& kernels) {
+  const ir::Attributes& attributes = binding.node.attributes;
+  if (binding.node.is("Gemm") && (binding.rule.has(2) || attributes.is_nonzero("transA") ||
+                                  attributes.real("alpha", 1) != 1)) {
+    return nullptr;
+  }
+  return bind_batches(binding, describe_matmul(binding, attributes.is_nonzero("transB")), kernels);
+}
+
+StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels) {
+  if (kernels.gemm_float64 == nullptr || element_count(binding.output_shape()) == 0) return nullptr;
+  const BatchedMatMul matmul = describe_matmul(binding, false);
+  const int64_t depth = matmul.b.depth;
+  const int64_t columns = matmul.b.columns;
+  // A few rows would only repeat themselves to fill the kernel's tile.
+  if (depth == 0 || matmul.rows < 3) return nullptr;
+  constexpr int64_t kRows = 48;
+  constexpr int64_t kColumns = 128;
+  const int64_t down = ceil_div(matmul.rows, kRows);
+  const int64_t across = ceil_div(columns, kColumns);
+  const int64_t grain = 4 * kElementsPerTask / (std::min(matmul.rows, kRows) * std::min(columns, kColumns) * depth);
+  return make_step({"gemm_float64"}, [=, &kernels](const Launch& launch) {
+    const int64_t tasks = element_count(matmul.batch) * down * across;
+    launch.team.for_ranges(tasks, grain, [&](int64_t task, int64_t last, int) {
+      for (; task < last; ++task) {
+        const int64_t index = task / down / across;
+        const int64_t row = task % down * kRows;
+        const int64_t column = task / down % across * kColumns;
+        const int64_t a = batch_offset(index, matmul.batch, matmul.a_strides);
+        const int64_t b = batch_offset(index, matmul.batch, matmul.b_strides);
+        kernels.gemm_float64(launch.input<double>(0) + (a * matmul.rows + row) * depth,
+                             launch.input<double>(1) + b * depth * columns + column,
+                             launch.output<double>() + (index * matmul.rows + row) * columns + column,
+                             std::min(matmul.rows - row, int64_t{kRows}), depth,
+                             std::min(columns - column, int64_t{kColumns}), columns);
+      }
+    });
   });
 }
 

@@ -83,12 +83,6 @@ StepPtr bind_parts(const Binding& binding, const Kernels& kernels, bool joins) {
   });
 }
 
-void copy_singly(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
-                 int64_t /*columns*/) {
-  const auto* source = static_cast<const float*>(from);
-  for (int64_t row = 0; row < rows; ++row) to[row * to_step] = source[row * from_step];
-}
-
 /// Fills a result of shape `to` from the input's elements at `offset` and these strides.
 ///
 /// Two axes make a plane that a kernel copies or transposes; the others, and bands of the plane's
@@ -107,8 +101,7 @@ StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape&
   const Axis columns = dense == outer.end() ? Axis{1, 1, 1} : take(dense);
   const Axis rows = outer.empty() ? Axis() : take(outer.end() - 1);
   const bool flips = columns.to_step != 1;
-  // With no contiguous axis, the rows are single elements.
-  const auto move = flips ? kernels.transpose : columns.size == 1 ? copy_singly : kernels.copy;
+  const auto move = flips ? kernels.transpose : kernels.copy;
 
   const bool cuts_rows = rows.size >= columns.size || (!flips && rows.size > 1);
   const Axis& cut = cuts_rows ? rows : columns;

@@ -1,4 +1,4 @@
-// MaxPool and AveragePool on NHWC images of one or two dimensions.
+// MaxPool and AveragePool on NHWC images of up to three dimensions.
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/steps.h"
@@ -12,11 +12,11 @@ class ChannelsLastPool final : public CpuOperator {
       : is_max_(is_max),
         counts_padding_(node.attributes.flag("count_include_pad")),
         window_(node.attributes) {
-    require(window_.kernel_shape.size() <= 2, "it has more than two spatial axes");
+    require(window_.kernel_shape.size() <= 3, "it has more than three spatial axes");
   }
 
   void infer(ops::Inference& rule) const override {
-    require(rule.type(0) == DataType::Float32 || (is_max_ && rule.type(0) == DataType::UInt8),
+    require(rule.type(0) == DataType::Float32 || (is_max_ && rule.type(0) == DataType::UInt8 && window_.kernel_shape.size() < 3),
             "its input must be float32");
     rule.set_type(0, rule.type(0));
     const ir::Dims& x = rule.shape(0);
@@ -26,26 +26,80 @@ class ChannelsLastPool final : public CpuOperator {
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
     const Shape x = binding.input_shape(0);
-    const ops::Window window = as_plane(window_.place(middle_axes(x), window_.kernel_shape));
+    const ops::Window placed = window_.place(middle_axes(x), window_.kernel_shape);
+    if (placed.rank() == 3) return bind_volume(placed, x[0], x.back(), kernels);
+    const ops::Window window = as_plane(placed);
     const int64_t pixels = x[0] * element_count(window.output);
     const int64_t grain = kElementsPerTask / 2 / x.back();
     const bool is_uint8 = binding.rule.type(0) == DataType::UInt8;
     return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
       launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
-        run_pixels(kernels, launch, window, channels, is_uint8, first, last);
+        run_pixels(kernels, {launch.inputs[0], launch.outputs[0], is_uint8}, window, channels, first, last);
       });
     });
   }
 
  private:
+  struct Images {
+    const void* input;
+    void* output;
+    bool is_uint8 = false;
+    /// How many frames of a volume have been summed into each pixel of the input.
+    int64_t frames = 1;
+  };
+
+  /// Reduces the frames of a window first, which are long contiguous arrays, and then their result
+  /// as an image.
+  StepPtr bind_volume(const ops::Window& volume, int64_t batch, int64_t channels,
+                      const Kernels& kernels) const {
+    const auto rest = [](const Ints& sizes) { return Ints{sizes[1], sizes[2]}; };
+    const ops::Window plane{rest(volume.input),     rest(volume.output),     rest(volume.kernel),
+                            rest(volume.strides),   rest(volume.dilations),  rest(volume.pads_begin),
+                            rest(volume.pads_end)};
+    const int64_t frame = element_count(plane.input) * channels;
+    const int64_t frames = batch * volume.output[0];
+    const int64_t pixels = element_count(plane.output);
+    const bool keeps_frames = volume.kernel[0] == 1 && volume.strides[0] == 1 && volume.output[0] == volume.input[0];
+    const StepTraits traits{"pool", keeps_frames ? 0 : float_bytes(frames * frame)};
+    return make_step(traits, [=, this, &kernels](const Launch& launch) {
+      // Calls body(frame, its taps, first, last) for ranges of the `size` items of each frame.
+      const auto for_frames = [&](int64_t size, int64_t grain, const auto& body) {
+        launch.team.for_ranges(frames * size, grain, [&](int64_t first, int64_t last, int) {
+          for (int64_t at = first / size; at * size < last; ++at) {
+            body(at, taps_between(volume, 0, at % volume.output[0], 0, volume.input[0]),
+                 std::max(first - at * size, int64_t{0}), std::min(last - at * size, size));
+          }
+        });
+      };
+      float* reduced = scratch_floats(launch);
+      if (!keeps_frames) {
+        for_frames(frame, kElementsPerTask, [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
+          const int64_t source = at / volume.output[0] * volume.input[0] +
+                                 volume.position(0, at % volume.output[0], taps.first);
+          (is_max_ ? kernels.window_max : kernels.window_sum)(
+              {launch.input(0) + (taps.count == 0 ? 0 : source * frame + first), taps.count,
+               volume.dilations[0] * frame, 1, 0, last - first, 1, reduced + at * frame + first});
+        });
+      }
+      for_frames(pixels, kElementsPerTask / 2 / channels,
+                 [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
+                   const Images images{(keeps_frames ? launch.input(0) : reduced) + at * frame,
+                                       launch.output() + at * pixels * channels, false,
+                                       divisor(volume, 0, at % volume.output[0], taps)};
+                   run_pixels(kernels, images, plane, channels, first, last);
+                 });
+    });
+  }
+
   /// What an average divides by along one axis.
   int64_t divisor(const ops::Window& window, size_t axis, int64_t at,
                   const TapRange& inside) const {
     return counts_padding_ ? taps_with_padding(window, axis, at) : inside.count;
   }
 
-  void run_pixels(const Kernels& kernels, const Launch& launch, const ops::Window& window,
-                  int64_t channels, bool is_uint8, int64_t pixel, int64_t last) const {
+  void run_pixels(const Kernels& kernels, const Images& images, const ops::Window& window,
+ int64_t channels, int64_t pixel, int64_t last) const {
+ const bool is_uint8 = images.is_uint8;
     const int64_t width = window.output[1];
     WindowReduction reduction{.row_step = window.dilations[0] * window.input[1] * channels,
                               .column_step = window.dilations[1] * channels,
@@ -71,19 +125,19 @@ class ChannelsLastPool final : public CpuOperator {
         reduction.columns = columns.count;
         const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
         if (is_uint8) {
-          kernels.low_precision.byte_max({launch.input<uint8_t>(0) + offset, reduction.rows,
+          kernels.low_precision.byte_max({static_cast<const uint8_t*>(images.input) + offset, reduction.rows,
                                           reduction.row_step, reduction.columns,
                                           reduction.column_step, channels,
-                                          launch.output<uint8_t>() + pixel * channels});
+                                          static_cast<uint8_t*>(images.output) + pixel * channels});
           continue;
         }
-        reduction.input = launch.input(0) + offset;
-        reduction.output = launch.output() + pixel * channels;
+        reduction.input = static_cast<const float*>(images.input) + offset;
+        reduction.output = static_cast<float*>(images.output) + pixel * channels;
         if (is_max_) {
           kernels.window_max(reduction);
         } else {
           reduction.divisor =
-              static_cast<float>(divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
+              static_cast<float>(images.frames * divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
           kernels.window_sum(reduction);
         }
       }

@@ -77,12 +77,17 @@ StepPtr bind_split(const Binding& binding, const Kernels& kernels);
 StepPtr bind_slice(const Binding& binding, const Kernels& kernels);
 StepPtr bind_expand(const Binding& binding, const Kernels& kernels);
 StepPtr bind_gather(const Binding& binding, const Kernels& kernels);
+StepPtr bind_gather_elements(const Binding& binding, const Kernels& kernels);
+StepPtr bind_pad(const Binding& binding, const Kernels& kernels);
+StepPtr bind_where(const Binding& binding);
+StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels);
 StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
-/// This one also takes float64.
+// These also take float64.
+StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_forest(const Binding& binding, const Kernels& kernels);
 
 }  // namespace ferrule::cpu

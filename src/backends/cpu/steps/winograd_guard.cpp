@@ -19,18 +19,20 @@ bool is_fixed_point(std::span<const float> filter, float energy) {
 bool is_tile_zero(const WinogradTile& tile, const float* image) {
   const int64_t side = tile.size + 2;
   const int64_t left = std::max<int64_t>(tile.left, 0);
-  const int64_t count = (std::min(tile.left + side, tile.width) - left) * tile.channels;
+  const int64_t right = std::min(tile.left + side, tile.width);
   const int64_t bottom = std::min(tile.top + side, tile.height);
-  for (int64_t row = std::max<int64_t>(tile.top, 0); row < bottom && count > 0; ++row) {
-    const float* first = image + (row * tile.width + left) * tile.channels;
-    if (!std::all_of(first, first + count, [](float x) { return x == 0; })) return false;
+  for (int64_t row = std::max<int64_t>(tile.top, 0); row < bottom; ++row) {
+    for (int64_t column = left; column < right; ++column) {
+    const float* first = image + (row * tile.row_pixels + column * tile.column_pixels) * tile.pixel_step;
+    if (!std::all_of(first, first + tile.channels, [](float x) { return x == 0; })) return false;
+    }
   }
   return true;
 }
 
 }  // namespace
 
-std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Kernels& kernels) {
+std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups, int64_t group, const Kernels& kernels) {
   constexpr int64_t kTaps = 9;
   // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
   constexpr float kLargestFilter = 1e24F;
@@ -49,7 +51,8 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, const Ker
   std::array<float, kTaps> tap_shares{};
   float largest = 0;
   float largest_special = 0;
-  for (int64_t index = 0; index < weights.shape()[0]; ++index) {
+  const int64_t filters = weights.shape()[0] / groups;
+  for (int64_t index = group * filters; index < (group + 1) * filters; ++index) {
     kernels.transpose(weights.bytes().data() + index * filter.size() * sizeof(float), kTaps,
                       filter.data(), channels, channels, kTaps);
     const BinaryOperand operand{filter.data(), 0, false};
@@ -103,8 +106,8 @@ bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const
   const int64_t bottom = std::min<int64_t>(tile.size + 2, tile.height - tile.top);
   for (int64_t row = std::max<int64_t>(-tile.top, 0); row < bottom; ++row) {
     float line[kMostSide] = {};
-    const int64_t start = (tile.top + row) * tile.width + tile.left;
-    for (int64_t column = first; column < last; ++column) line[column] = energies[start + column];
+    const int64_t start = (tile.top + row) * tile.row_pixels + tile.left * tile.column_pixels;
+    for (int64_t column = first; column < last; ++column) line[column] = energies[start + column * tile.column_pixels];
     for (int64_t i = 0; i < kMostSide - 2; ++i)
       across[row][i] = line[i] + line[i + 1] + line[i + 2];
     total += across[row][0] + across[row][3];

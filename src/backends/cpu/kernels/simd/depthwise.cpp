@@ -1,12 +1,23 @@
-// Direct depthwise convolution on NHWC images, with a channel in each SIMD lane.
+// Direct depthwise convolution on NHWC images, with a channel in each SIMD lane. A convolution whose
+// groups are narrower than a vector is the sum of several, each of one channel of every group.
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
+/// Fills each group of `size` lanes with its lane `member`.
+FERRULE_INLINE auto lanes_of_member(int64_t size, int64_t member) {
+  const hn::RebindToSigned<Tag> integers;
+  const auto firsts = hn::And(hn::Iota(integers, 0), hn::Set(integers, static_cast<int32_t>(-size)));
+  return hn::IndicesFromVec(kTag, firsts + hn::Set(integers, static_cast<int32_t>(member)));
+}
+
+/// With masked loads and stores that cost nothing, fewer channels than lanes are no special case.
+constexpr bool kHasFreeMasks = kLanes == 16;
+
 /// Computes kPixels outputs from `first` on. At most kTaps / 2 inputs at each end may be padding.
 /// Each input is loaded once and added to every sum that needs it.
-template <int kPixels, int kTaps, int kStride>
+template <int kPixels, int kTaps, int kStride, bool kGrouped = false>
 __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t first) {
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const int64_t channels = row.channels;
@@ -15,20 +26,23 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
   const int64_t right = row.input_width - left;
   const int64_t kernel_rows = row.kernel_rows;
   const Epilogue epilogue(row.activation);
+  const int64_t members = kGrouped ? row.group_size : 1;
+  const Partial part{0, kHasFreeMasks ? smaller(channels, kLanes) : kLanes};
+  const auto read = [&](const float* from) { return kHasFreeMasks ? part.read(from) : load(from); };
 
   for (int64_t next = 0; next < channels; next += kLanes) {
     // The last vector overlaps its neighbour, rather than being partial.
-    const int64_t channel = smaller(next, channels - kLanes);
+    const int64_t channel = smaller(next, channels - part.count);
     Vector sums[kPixels];
-    const Vector bias = row.bias == nullptr ? zero() : load(row.bias + channel);
+    const Vector bias = row.bias == nullptr ? zero() : read(row.bias + channel);
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p) sums[p] = bias;
 
     const float* weight = row.weights + channel;
-    for (int64_t y = 0; y < kernel_rows; ++y) {
+    for (int64_t y = 0, member = 0; y < kernel_rows;) {
       Vector taps[kTaps];
       FERRULE_UNROLL
-      for (int t = 0; t < kTaps; ++t, weight = opaque(weight + step)) taps[t] = load(weight);
+      for (int t = 0; t < kTaps; ++t, weight = opaque(weight + step)) taps[t] = read(weight);
       // The address is an integer, because it may start in the padding.
       uintptr_t at =
           reinterpret_cast<uintptr_t>(row.inputs[y]) + (left * channels + channel) * sizeof(float);
@@ -36,13 +50,17 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       for (int i = 0; i < kColumns; ++i, at = opaque(at + channels * sizeof(float))) {
         if (i < kTaps / 2 && i < -left) continue;
         if (i >= kColumns - kTaps / 2 && i >= right) continue;
-        const Vector x = load(reinterpret_cast<const float*>(at));  // NOLINT(*-no-int-to-ptr)
+        Vector x = read(reinterpret_cast<const float*>(at));  // NOLINT(*-no-int-to-ptr)
+        if constexpr (kGrouped) x = hn::TableLookupLanes(x, lanes_of_member(members, member));
         FERRULE_UNROLL
         for (int p = 0; p < kPixels; ++p) {
           const int tap = i - p * kStride;
           if (tap >= 0 && tap < kTaps) accumulate(sums[p], x, taps[tap]);
         }
       }
+      if (++member < members) continue;
+      member = 0;
+      ++y;
     }
 
     float* out = row.output + first * step + channel;
@@ -51,7 +69,9 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       for (int p = 0; p < kPixels; ++p) sums[p] = epilogue(sums[p]);
     }
     FERRULE_UNROLL
-    for (int p = 0; p < kPixels; ++p, out = opaque(out + step)) store(sums[p], out);
+    for (int p = 0; p < kPixels; ++p, out = opaque(out + step)) {
+ kHasFreeMasks ? part.write(sums[p], out) : store(sums[p], out);
+}
   }
 }
 
@@ -75,14 +95,20 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     for (int v = 0; v < kVectors; ++v) {
       sums[v] = row.bias == nullptr ? zero() : part.read(row.bias + v * kLanes);
     }
+    const float* of_row = row.weights;
     for (int64_t y = 0; y < row.kernel_rows; ++y) {
+      for (int64_t member = 0; member < row.group_size; ++member) {
       for (int64_t t = first_tap; t < end_tap; ++t) {
         const float* input = row.inputs[y] + (left + t * row.dilation) * channels;
-        const float* weights = row.weights + (y * row.kernel_width + t) * row.all_channels;
+        const float* weights = of_row + t * row.all_channels;
         FERRULE_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-          accumulate(sums[v], part.read(input + v * kLanes), part.read(weights + v * kLanes));
+          Vector x = part.read(input + v * kLanes);
+          if (row.group_size > 1) x = hn::TableLookupLanes(x, lanes_of_member(row.group_size, member));
+          accumulate(sums[v], x, part.read(weights + v * kLanes));
         }
+      }
+      of_row += row.kernel_width * row.all_channels;
       }
     }
     FERRULE_UNROLL
@@ -99,8 +125,18 @@ using PixelKernel = void (*)(const DepthwiseRow&, int64_t);
 
 template <int kPixels>
 PixelKernel pixel_kernel(const DepthwiseRow& row) {
-  if (row.dilation != 1 || row.stride > 2 || row.channels < kLanes) return nullptr;
+  if (row.dilation != 1 || row.stride > 2 || (row.channels < kLanes && !kHasFreeMasks)) return nullptr;
   const bool strided = row.stride == 2;
+  if (row.group_size > 1) {
+    if (row.kernel_width != 3) return nullptr;
+    return strided ? convolve_pixels<kPixels, 3, 2, true> : convolve_pixels<kPixels, 3, 1, true>;
+  }
+  if constexpr (kRegisters == 32) {
+    if (row.kernel_width == 7 && strided) return convolve_pixels<kPixels, 7, 2>;
+    if (row.kernel_width == 9) {
+      return strided ? convolve_pixels<kPixels, 9, 2> : convolve_pixels<kPixels, 9, 1>;
+    }
+  }
   switch (row.kernel_width) {
     case 3:
       return strided ? convolve_pixels<kPixels, 3, 2> : convolve_pixels<kPixels, 3, 1>;
@@ -119,8 +155,14 @@ void depthwise(const DepthwiseRow& row) {
   // The last group of outputs overlaps the one before it. The group size that repeats less work is
   // chosen.
   const int64_t width = row.output_width;
-  const int64_t pixels = (width + 7) / 8 * 8 <= (width + 6) / 7 * 7 ? 8 : 7;
-  const PixelKernel kernel = pixels == 8 ? pixel_kernel<8>(row) : pixel_kernel<7>(row);
+  int64_t pixels = (width + 7) / 8 * 8 <= (width + 6) / 7 * 7 ? 8 : 7;
+  PixelKernel kernel = pixels == 8 ? pixel_kernel<8>(row) : pixel_kernel<7>(row);
+  if constexpr (!HWY_ARCH_WASM) {
+    if (width < 7 || (width > 8 && width <= 12)) {
+      pixels = 4;
+      kernel = pixel_kernel<4>(row);
+    }
+  }
   const int64_t margin = row.kernel_width / 2;
   for (int64_t next = 0; next < width; next += pixels) {
     const int64_t first = smaller(next, width - pixels);

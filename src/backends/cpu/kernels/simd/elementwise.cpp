@@ -116,6 +116,13 @@ __attribute__((noinline)) void activate_rows(const Activation& activation, const
   }
 }
 
+void scale_rows(float* x, int64_t rows, int64_t step, int64_t count, const float* factors) {
+  for (int64_t row = 0; row < rows; ++row, x += step) {
+    const Vector factor = splat(factors[row]);
+    for_each_vector(count, [&](auto part) { part.write(part.read(x) * factor, x); });
+  }
+}
+
 void binary(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y, int64_t rows,
             int64_t columns) {
   const auto apply = [&](const auto& function) { zip_rows(a, b, y, rows, columns, function); };

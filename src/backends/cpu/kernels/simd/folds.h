@@ -37,13 +37,62 @@ FERRULE_INLINE float sum_terms(int64_t count, const Term& term) {
   return static_cast<float>(total);
 }
 
-constexpr int64_t kRowsAtOnce = 8;
+/// A reduction ends in a long dependency chain across the lanes. Several rows share one.
+constexpr int kRowsAtOnce = kLanes < 8 ? kLanes : 8;
 
-/// Calls `body(first, rows)` for groups of rows. A reduction ends in a long dependency chain.
-/// Taking several short rows through each pass together lets their chains overlap.
+/// Lane r of the result combines the lanes of `rows[r]`, in an order that is the same for each r.
+template <class Combine>
+FERRULE_INLINE Vector fold_each(const Vector (&rows)[kRowsAtOnce], const Combine& combine) {
+  const auto pairs = [&](Vector low, Vector high) __attribute__((always_inline)) {
+    return combine(hn::ConcatEven(kTag, high, low), hn::ConcatOdd(kTag, high, low));
+  };
+  Vector all = pairs(pairs(rows[0], rows[1]), pairs(rows[2], rows[3]));
+  if constexpr (kRowsAtOnce == 8) {
+    all = pairs(all, pairs(pairs(rows[kRowsAtOnce - 4], rows[kRowsAtOnce - 3]),
+                           pairs(rows[kRowsAtOnce - 2], rows[kRowsAtOnce - 1])));
+  }
+  return kLanes > kRowsAtOnce ? pairs(all, all) : all;
+}
+
+FERRULE_INLINE Vector sums_of_each(const Vector (&rows)[kRowsAtOnce]) {
+  return fold_each(rows, [](Vector a, Vector b) { return a + b; });
+}
+
+/// A number for each of some rows.
+struct RowNumbers {
+  explicit RowNumbers(Vector lanes) { store(lanes, numbers); }
+  FERRULE_INLINE Vector operator[](int64_t row) const { return splat(numbers[row]); }
+  float numbers[kLanes];
+};
+
+/// Lane r of the result is the sum of `term_of(r)(part)` over a row, for r below `rows`.
+template <class TermOf>
+FERRULE_INLINE Vector sum_terms_of_rows(int64_t rows, int64_t count, const TermOf& term_of) {
+  constexpr int64_t kBlock = 256 * kLanes;
+  Vector sums[kRowsAtOnce];
+  for (int64_t r = 0; r < kRowsAtOnce; ++r) {
+    sums[r] = zero();
+    // Short partial sums keep long rows accurate. What each addition loses is added to the next.
+    Vector lost = zero();
+    for (int64_t at = 0; r < rows && at < count; at += kBlock) {
+      const Vector part = fold_terms(
+          at, smaller(count, at + kBlock), 0, [](Vector a, Vector b) { return a + b; }, term_of(r));
+      if (at == 0) {
+        sums[r] = part;
+        continue;
+      }
+      const Vector total = sums[r] + (part + lost);
+      lost = hn::IfThenElseZero(hn::Abs(total) < splat(kInfinity), part + lost - (total - sums[r]));
+      sums[r] = total;
+    }
+  }
+  return sums_of_each(sums);
+}
+
+/// Calls `body(first, rows)` for groups of rows that the L1 cache holds.
 template <class Body>
 FERRULE_INLINE void for_row_groups(int64_t rows, int64_t count, const Body& body) {
-  const int64_t group = count <= 512 ? kRowsAtOnce : 2;
+  const int64_t group = count <= 512 ? kRowsAtOnce : count <= 1024 ? 4 : 2;
   for (int64_t first = 0; first < rows; first += group) body(first, smaller(group, rows - first));
 }
 

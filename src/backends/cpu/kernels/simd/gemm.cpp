@@ -11,6 +11,9 @@ namespace {
 /// A single row of A is multiplied by this many panels at once.
 constexpr int kPanelGroup = 4;
 
+/// The rows of a tile that is one vector wide. Fewer sums would not hide the FMA latency.
+constexpr int kNarrowMr = HWY_ARCH_WASM ? kFp32Mr : 9;
+
 /// A rectangle of tiles that all have the same number of rows and of columns.
 struct Tiles {
   const int64_t* row_offsets;
@@ -175,15 +178,15 @@ __attribute__((flatten)) void multiply_tiles(const GemmBlock& block, Tiles tiles
 
 using TilesKernel = void (*)(const GemmBlock&, Tiles);
 
-template <int kRows = kFp32Mr, int kVectors = kFp32Vectors>
+template <int kRows = kNarrowMr, int kVectors = kFp32Vectors>
 FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return tiles_kernel<kRows - 1, kVectors>(rows, vectors);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
+    if (vectors < kVectors || kRows > kFp32Mr) return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
   }
-  return multiply_tiles<kRows, kVectors>;
+  return multiply_tiles<kRows, (kRows > kFp32Mr ? 1 : kVectors)>;
 }
 
 void multiply_row_tiles(const GemmBlock& block, int64_t first_tile, int64_t first_row,
@@ -233,7 +236,7 @@ void multiply_row_tiles(const GemmBlock& block, int64_t first_tile, int64_t firs
 void multiply_fp32(const GemmBlock& block) {
   // Tiles get nearly equal numbers of rows, because a last tile of one or two rows would be bound
   // by latency.
-  const int64_t row_tiles = (block.rows + kFp32Mr - 1) / kFp32Mr;
+  const int64_t row_tiles = block.columns <= kLanes ? (block.rows + kNarrowMr - 1) / kNarrowMr : (block.rows + kFp32Mr - 1) / kFp32Mr;
   const int64_t height = block.rows / row_tiles;
   const int64_t taller = block.rows % row_tiles;
   if (taller > 0) multiply_row_tiles(block, 0, 0, taller, height + 1);

@@ -46,6 +46,12 @@ void transpose_singly(const void* from, int64_t from_step, float* to, int64_t to
 
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
           int64_t columns) {
+  if (columns == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(to + row * to_step, element_at(from, row * from_step), sizeof(float));
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row, to += to_step) {
     const uint8_t* source = element_at(from, row * from_step);
     int64_t at = 0;

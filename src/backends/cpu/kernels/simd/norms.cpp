@@ -6,46 +6,38 @@ namespace ferrule::cpu::FERRULE_TARGET {
 __attribute__((flatten)) void normalize(const NormRows& given) {
   const NormRows task = given;
   const int64_t count = task.count;
-  const auto mean_of = [&](const auto& term) {
-    return sum_terms(count, term) / static_cast<float>(count);
-  };
+  const Vector divisor = splat(static_cast<float>(count));
   for_row_groups(task.rows, count, [&](int64_t first, int64_t rows) {
-    const auto each_row = [&](const auto& visit) {
-      for (int64_t r = 0; r < rows; ++r) visit(r, task.x + (first + r) * count);
+    const auto row = [&](int64_t r) { return task.x + (first + r) * count; };
+    const auto means_of = [&](const auto& term_of) {
+      return sum_terms_of_rows(rows, count, term_of) / divisor;
     };
     // The mean is kept as a first estimate plus a correction, which avoids cancellation when it is
     // large.
-    float rough[kRowsAtOnce] = {};
-    float correction[kRowsAtOnce] = {};
-    float factors[kRowsAtOnce];
-    if (task.centres) {
-      each_row([&](int64_t r, const float* x) {
-        rough[r] = mean_of([&](auto part) { return part.read(x); });
-      });
-      each_row([&](int64_t r, const float* x) {
-        const Vector mean = splat(rough[r]);
-        correction[r] = mean_of([&](auto part) { return part.read(x) - mean; });
-      });
-    }
-    each_row([&](int64_t r, const float* x) {
-      const Vector mean = splat(rough[r]);
-      const Vector rest = splat(correction[r]);
-      const float variance = mean_of([&](auto part) {
+    const RowNumbers rough(!task.centres ? zero() : means_of([&](int64_t r) {
+      return [x = row(r)](auto part) { return part.read(x); };
+    }));
+    const RowNumbers correction(!task.centres ? zero() : means_of([&](int64_t r) {
+      return [x = row(r), mean = rough[r]](auto part) { return part.read(x) - mean; };
+    }));
+    const Vector variances = means_of([&](int64_t r) {
+      return [x = row(r), mean = rough[r], rest = correction[r]](auto part) {
         const Vector centred = part.read(x) - mean - rest;
         return centred * centred;
-      });
-      factors[r] = 1 / __builtin_sqrtf(variance + task.epsilon);
+      };
     });
-    each_row([&](int64_t r, const float* x) {
-      const Vector mean = splat(rough[r]);
-      const Vector rest = splat(correction[r]);
-      const Vector factor = splat(factors[r]);
+    const RowNumbers factors(splat(1) / hn::Sqrt(variances + splat(task.epsilon)));
+    for (int64_t r = 0; r < rows; ++r) {
+      const float* x = row(r);
+      const Vector mean = rough[r];
+      const Vector rest = correction[r];
+      const Vector factor = factors[r];
       for_each_vector(count, [&](auto part) {
         part.write(hn::MulAdd((part.read(x) - mean - rest) * factor, part.read(task.scale),
                               task.shift == nullptr ? zero() : part.read(task.shift)),
                    task.y + (first + r) * count);
       });
-    });
+    }
   });
 }
 

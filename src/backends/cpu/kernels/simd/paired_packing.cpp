@@ -1,4 +1,5 @@
 // Scales, checks and packs the operands of the paired-product kernel.
+#include "backends/cpu/kernels/simd/folds.h"
 #include "backends/cpu/kernels/simd/paired.h"
 
 #if FERRULE_HAS_PAIRED
@@ -28,16 +29,6 @@ FERRULE_INLINE Vector column_sizes(const float* b, int64_t row_step, int64_t dep
   const Vector mean = sum * splat(1.0F / static_cast<float>(depth));
   return hn::IfThenZeroElse(hn::Eq(sum, zero()),
                             hn::Max(splat(__FLT_MIN__), nearest_power(mean)));
-}
-
-/// Lane r of the result is the sum of the lanes of `rows[r]`, added in the same order for each r.
-FERRULE_INLINE Vector sums_of_rows(const Vector (&rows)[kPairedMr]) {
-  const auto pairs = [](Vector low, Vector high) {
-    return hn::ConcatEven(kTag, high, low) + hn::ConcatOdd(kTag, high, low);
-  };
-  const Vector halves = pairs(pairs(pairs(rows[0], rows[1]), pairs(rows[2], rows[3])),
-                              pairs(pairs(rows[4], rows[5]), pairs(rows[6], rows[7])));
-  return pairs(halves, halves);
 }
 
 /// MR rows of A times their factors, with what decides how each is packed.
@@ -79,8 +70,8 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
   }
 
   // NaN and infinity fail these tests too.
-  const Vector energy = sums_of_rows(energies);
-  const Vector magnitude = sums_of_rows(magnitudes);
+  const Vector energy = sums_of_each(energies);
+  const Vector magnitude = sums_of_each(magnitudes);
   const auto is_safe = hn::And(hn::And(energy > splat(1e-30F), energy < splat(1e30F)),
                                magnitude * magnitude > energy * splat(task.least_spread));
   staged.safe = is_safe.raw;
@@ -143,7 +134,7 @@ bool survey_paired(const PairedLayout& layout, const PairedSource& b, float* row
         is_fine = hn::Or(is_fine, hn::Ne(units, hn::Round(units)));
       }
       const Partial part{k, smaller(kPairedMr, layout.depth - k)};
-      part.write(part.read(row_sizes) + sums_of_rows(sizes), row_sizes);
+      part.write(part.read(row_sizes) + sums_of_each(sizes), row_sizes);
     }
     if (!hn::AllTrue(kTag, is_fine)) return false;
   }
@@ -229,7 +220,7 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
                               tile + PairedLayout::kTileHeader + lane * kPairedGroup);
     }
     float sums[kLanes];
-    store(sums_of_rows(products), sums);
+    store(sums_of_each(products), sums);
     for (int64_t r = 0; r < count; ++r) *corrections[r] = sums[r];
   }
   return static_cast<int64_t>(paired);

@@ -15,7 +15,7 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
 
   for_row_groups(task.rows, task.count, [&](int64_t first, int64_t rows) {
     Vector most[kRowsAtOnce];
-    float factors[kRowsAtOnce];
+    for (int64_t r = rows; r < kRowsAtOnce; ++r) most[r] = zero();
     for (int64_t r = 0; r < rows; ++r) {
       const float* x = task.x + (first + r) * task.step;
       float* y = task.y + (first + r) * task.step;
@@ -31,29 +31,28 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
         part.write(score, y);
         return score;
       };
-      most[r] = hn::MaxOfLanes(kTag, defers_scale
-                                         ? fold_terms(0, task.count, -kInfinity, larger,
-                                                      [&](auto part) { return part.read(x); })
-                                         : fold_terms(0, task.count, -kInfinity, larger, biased));
+      most[r] = defers_scale ? fold_terms(0, task.count, -kInfinity, larger,
+                                          [&](auto part) { return part.read(x); })
+                             : fold_terms(0, task.count, -kInfinity, larger, biased);
     }
-    for (int64_t r = 0; r < rows; ++r) {
+    const RowNumbers shifts(fold_each(most, larger));
+    const Vector inverses = splat(1) / sum_terms_of_rows(rows, task.count, [&](int64_t r) {
       float* y = task.y + (first + r) * task.step;
       const float* scores = defers_scale ? task.x + (first + r) * task.step : y;
-      const Vector shift = most[r];
-      factors[r] = 1 / sum_terms(task.count, [&](auto part) {
-                     const Vector weight =
-                         exp2_of_negative((part.read(scores) - shift) * to_exponent);
-                     part.write(weight, y);
-                     return weight;
-                   });
-    }
+      return [=, shift = shifts[r]](auto part) {
+        const Vector weight = exp2_of_negative((part.read(scores) - shift) * to_exponent);
+        part.write(weight, y);
+        return weight;
+      };
+    });
+    const RowNumbers factors(inverses);
     for (int64_t r = 0; r < rows; ++r) {
       if (task.factors != nullptr) {
-        task.factors[first + r] = factors[r];
+        task.factors[first + r] = factors.numbers[r];
         continue;
       }
       float* y = task.y + (first + r) * task.step;
-      const Vector factor = splat(factors[r]);
+      const Vector factor = factors[r];
       for_each_vector(task.count, [&](auto part) { part.write(part.read(y) * factor, y); });
     }
   });

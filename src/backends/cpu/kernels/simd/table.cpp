@@ -19,14 +19,19 @@ constinit const Kernels kKernels{
 #endif
     .row_times_rows = row_times_rows,
     .row_times_columns = row_times_columns,
+#if HWY_HAVE_FLOAT64
+    .gemm_float64 = gemm_float64,
+#endif
     .depthwise = depthwise,
     .nbits = &kNBits,
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .pixel_energies = pixel_energies,
+    .compact_winograd = kRegisters == 32 ? compact_winograd : nullptr,
     .activate = activate,
     .binary = binary,
+    .scale_rows = scale_rows,
     .softmax = softmax,
     .softmax_columns = softmax_columns,
     .normalize = normalize,

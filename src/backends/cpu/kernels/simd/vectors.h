@@ -45,6 +45,17 @@ FERRULE_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
+/// sum += *a * b, which AVX-512 does in one instruction.
+FERRULE_INLINE void accumulate_scalar(Vector& sum, const float* a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(b.raw), "m"(*a));
+  sum.raw = raw;
+#else
+  accumulate(sum, splat(*a), b);
+#endif
+}
+
 /// Returns its argument, but hides the value from the optimizer, which then keeps it in a register.
 template <class T>
 FERRULE_INLINE T opaque(T address) {
@@ -119,14 +130,16 @@ void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth,
                     float* y);
 void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                        float* y);
+void gemm_float64(const double* a, const double* b, double* c, int64_t rows, int64_t depth, int64_t columns, int64_t column_step);
 void depthwise(const DepthwiseRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);
 void winograd_output(const WinogradTile& tile, const float* planes, const float* bias,
                      const float* addend, const Activation& activation, float* image);
-void pixel_energies(const float* image, int64_t pixels, int64_t channels, const float* gains,
-                    float* energies);
+void pixel_energies(const float* image, int64_t pixels, int64_t step, int64_t channels, const float* gains, float* energies);
+void compact_winograd(const CompactWinograd& task);
+void scale_rows(float* x, int64_t rows, int64_t step, int64_t count, const float* factors);
 void activate(const Activation& activation, const float* x, float* y, int64_t count);
 /// activate() on rows that are `stride` apart.
 void activate_rows(const Activation& activation, const float* x, float* y, int64_t count,

@@ -1,6 +1,7 @@
 // The transforms of Winograd's F(2, 3) and F(4, 3), as in Lavin and Gray, "Fast Algorithms for
 // Convolutional Neural Networks" (2016). The points are 0, 1, -1 and infinity, and for F(4, 3) also
 // 2 and -2. Each transform is applied down the columns of a tile and then along its rows.
+#include "backends/cpu/kernels/simd/folds.h"
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -117,14 +118,16 @@ __attribute__((flatten)) void transform_input(const WinogradTile tile, const flo
                                               float* planes) {
   constexpr int kSide = kSize + 2;
   const uint64_t inside = positions_inside<kSide>(tile);
-  const int64_t corner = (tile.top * tile.width + tile.left) * tile.channels;
+  const int64_t row_step = tile.row_pixels * tile.pixel_step;
+  const int64_t column_step = tile.column_pixels * tile.pixel_step;
+  const int64_t corner = tile.top * row_step + tile.left * column_step;
   for_each_vector(tile.channels, [&](auto part) {
     float* plane = planes + part.at;
     transform_tile<kSide, kSide>(
         [](const Vector* d, Vector* v) { transform_data<kSize>(d, v); },
         [&](int row, int column) {
           if (__builtin_expect((inside >> (row * kSide + column) & 1) == 0, 0)) return zero();
-          return part.read(image + (corner + (row * tile.width + column) * tile.channels));
+          return part.read(image + (corner + row * row_step + column * column_step));
         },
         [&](int, int, Vector v) {
           store(v, plane);
@@ -138,7 +141,9 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
                                                const float* bias, const float* addend,
                                                const Epilogue epilogue, float* image) {
   const uint64_t inside = positions_inside<kSize>(tile);
-  const int64_t corner = (tile.top * tile.width + tile.left) * tile.channels;
+  const int64_t row_step = tile.row_pixels * tile.pixel_step;
+  const int64_t column_step = tile.column_pixels * tile.pixel_step;
+  const int64_t corner = tile.top * row_step + tile.left * column_step;
   for_each_vector(tile.channels, [&](auto part) {
     const Vector shift = bias == nullptr ? zero() : part.read(bias);
     transform_tile<kSize + 2, kSize>(
@@ -148,21 +153,20 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
         },
         [&](int row, int column, Vector y) {
           if (__builtin_expect((inside >> (row * kSize + column) & 1) == 0, 0)) return;
-          const int64_t place = corner + (row * tile.width + column) * tile.channels;
+          const int64_t place = corner + row * row_step + column * column_step;
           y += shift;
           if (addend != nullptr) y += part.read(addend + place);
           part.write(epilogue(y), image + place);
         });
   });
   for (int64_t row = 0; row < smaller(kSize, tile.height - tile.top); ++row) {
-    epilogue.finish(image + corner + row * tile.width * tile.channels,
-                    smaller(kSize, tile.width - tile.left) * tile.channels);
+    epilogue.finish(image + corner + row * row_step, tile.channels, smaller(kSize, tile.width - tile.left), column_step);
   }
 }
 
-template <int kPixels>
-FERRULE_INLINE void sum_energies(const float* image, int64_t channels, const float* gains,
+FERRULE_INLINE void sum_energies(const float* image, int64_t count, int64_t step, int64_t channels, const float* gains,
                                  float* energies) {
+  constexpr int kPixels = kRowsAtOnce;
   Vector sums[kPixels];
   FERRULE_UNROLL
   for (int p = 0; p < kPixels; ++p) sums[p] = splat(kLeastPixelEnergy);
@@ -170,24 +174,21 @@ FERRULE_INLINE void sum_energies(const float* image, int64_t channels, const flo
     const Vector gain = part.read(gains);
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p) {
-      const Vector x = part.read(image + p * channels) * gain;
+      const Vector x = part.read(image + smaller(p, count - 1) * step) * gain;
       accumulate(sums[p], x, x);
     }
   });
-  FERRULE_UNROLL
-  for (int p = 0; p < kPixels; ++p) energies[p] = sum_of(sums[p]);
+  store_some(sums_of_each(sums), energies, count);
 }
 
 }  // namespace
 
-__attribute__((flatten)) void pixel_energies(const float* image, int64_t pixels, int64_t channels,
+__attribute__((flatten)) void pixel_energies(const float* image, int64_t pixels, int64_t step, int64_t channels,
                                              const float* gains, float* energies) {
-  constexpr int kAtOnce = 4;
-  int64_t at = 0;
-  for (; at + kAtOnce <= pixels; at += kAtOnce) {
-    sum_energies<kAtOnce>(image + at * channels, channels, gains, energies + at);
+  for (int64_t at = 0; at < pixels; at += kRowsAtOnce) {
+    sum_energies(image + at * step, smaller(kRowsAtOnce, pixels - at), step, channels, gains,
+                 energies + at);
   }
-  for (; at < pixels; ++at) sum_energies<1>(image + at * channels, channels, gains, energies + at);
 }
 
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,

@@ -1,0 +1,57 @@
+// Convolutions that are not a layer with constant weights on a regular grid.
+#include "backends/cpu/lowering/rewrites.h"
+#include "backends/cpu/steps/conv.h"
+#include "passes/fuse/fuse.h"
+
+namespace ferrule::cpu {
+namespace {
+
+bool has_float_filters(const Node& node) {
+  const Variable* x = node.input(0);
+  const Variable* filters = node.input(1);
+  return node.domain.empty() && x != nullptr && filters != nullptr &&
+         x->fact.type == DataType::Float32 && filters->fact.type == DataType::Float32 &&
+         filters->fact.is_concrete() && element_count(filters->fact.sizes()) > 0 &&
+         rank_of(x) == rank_of(filters) && rank_of(x) >= 3;
+}
+
+Variables pack_in_each_run(Node& node, Builder& add, const Kernels& kernels) {
+  if (!has_float_filters(node)) return {};
+  const ConvShape conv = ConvShape::of(node);
+  const ConvAlgorithm algorithm = conv.allows(ConvAlgorithm::Depthwise, kernels)
+                                      ? ConvAlgorithm::Depthwise
+                                      : ConvAlgorithm::Direct;
+  if (!conv.allows(algorithm, kernels) || conv.groups < 1 || conv.output_channels % conv.groups != 0) return {};
+  const ir::Attributes attributes = packed_conv_attributes(node, algorithm, false);
+  ir::Attributes packing = attributes;
+  packing.set("size", conv.packed_size(algorithm, kernels));
+  Variable* packed = add("ferrule.cpu::PackFilters", {node.input(1)}, packing);
+  Variable* x = passes::to_channels_last(add, node.input(0));
+  return {passes::to_channels_first(add, add("ferrule.cpu::Conv", {x, packed, node.input(2)}, attributes))};
+}
+
+/// The sampled windows become the channels of a pointwise convolution.
+Variables deform_conv(Node& node, Builder& add) {
+  if (!has_float_filters(node) || rank_of(node.input(0)) != 4 || node.input(2) == nullptr ||
+      !node.input(1)->fact.constant || node.attributes.integer("group", 1) != 1) {
+    return {};
+  }
+  const ConvShape conv = ConvShape::of(node);
+  ir::Attributes attributes = node.attributes;
+  conv.add_sizes_to(attributes);
+  Variable* windows = add("ferrule.cpu::DeformedWindows",
+                          {passes::to_channels_last(add, node.input(0)), node.input(2), node.input(4)}, attributes);
+  Variable* by_tap = add.reshape(add.transpose(node.input(1), {0, 2, 3, 1}), {conv.output_channels, -1, 1, 1});
+  return {add("Conv", {passes::to_channels_first(add, windows), by_tap, node.input(3)},
+              passes::marked_fp32_if(true, {}))};
+}
+
+}  // namespace
+
+void add_deformable_convolutions(Rewriter& rewriter) { rewriter.add_for({"DeformConv"}, deform_conv); }
+
+void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels) {
+  rewriter.add_for({"Conv"}, [&](Node& node, Builder& add) { return pack_in_each_run(node, add, kernels); });
+}
+
+}  // namespace ferrule::cpu
