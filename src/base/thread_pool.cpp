@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/os/machine.h"
 #include "base/os/process.h"
 
 namespace ferrule {
@@ -42,9 +43,12 @@ void pause() {
 
 }  // namespace
 
-// A parallel loop is open while `epoch_` is odd. A worker increments `inside_` and then checks that
-// the loop is still open; the caller closes the loop and then waits for `inside_` to reach zero. So
+// A parallel loop is open while `epoch_` is odd. A worker marks itself as inside and then checks that
+// the loop is still open; the caller closes the loop and then waits until no worker is inside. So
 // the caller never waits for a sleeping or descheduled worker that has not joined the loop.
+//
+// No cache line is written by all threads. Each worker has its own, and looks at those of a
+// logarithmic number of others. Only the caller visits all, with accesses that overlap.
 class ThreadPool::Workers {
  public:
   explicit Workers(int size) : shares_(size) {
@@ -68,19 +72,23 @@ class ThreadPool::Workers {
   void set_running(bool running) { running_.store(running, std::memory_order_relaxed); }
 
   void run(int64_t count, Team::Task task) {
-    const auto size = std::ssize(shares_);
+    const auto size = static_cast<int>(std::min(std::ssize(shares_), count));
     for (int64_t i = 0; i < size; ++i) {
       shares_[i].next.store((count * i + size - 1) / size, std::memory_order_relaxed);
       shares_[i].end = (count * (i + 1) + size - 1) / size;
     }
     task_ = &task;
+    sharers_.store(size, std::memory_order_release);
     ++epoch_;
     if (sleeping_ > 0) wake();
-    work(0);
+    // The caller takes whatever is left anywhere, so the loop ends even if no worker comes.
+    for (int owner = 0; owner < size; ++owner) take_share(owner, 0);
     ++epoch_;
-    for (int spins = 1; inside_ > 0; ++spins) {
-      pause();
-      if (spins % 1024 == 0) std::this_thread::yield();
+    for (int thread = 1; thread < size; ++thread) {
+      for (int spins = 1; shares_[thread].is_inside; ++spins) {
+        pause();
+        if (spins % 1024 == 0) std::this_thread::yield();
+      }
     }
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
@@ -89,6 +97,8 @@ class ThreadPool::Workers {
   struct alignas(kAlignment) Share {
     std::atomic<int64_t> next{0};
     int64_t end = 0;
+    /// Whether the thread that owns the share is working on the loop.
+    std::atomic<bool> is_inside{false};
   };
 
   void wake() {
@@ -96,14 +106,12 @@ class ThreadPool::Workers {
     woken_.notify_all();
   }
 
-  void work(int thread) {
+  void take_share(int owner, int thread) {
     try {
-      for (size_t i = 0; i < shares_.size(); ++i) {
-        Share& share = shares_[(thread + i) % shares_.size()];
-        while (share.next.load(std::memory_order_relaxed) < share.end) {
-          const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < share.end) (*task_)(task, thread);
-        }
+      Share& share = shares_[owner];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) (*task_)(task, thread);
       }
     } catch (...) {
       const std::lock_guard lock(mutex_);
@@ -137,17 +145,25 @@ class ThreadPool::Workers {
 
   void serve(int thread) {
     for (uint64_t epoch = await_loop(0); epoch != 0; epoch = await_loop(epoch)) {
-      ++inside_;
-      if (epoch_ == epoch) work(thread);
-      --inside_;
+      // The number is this loop's if the loop is still open below.
+      const int sharers = sharers_.load(std::memory_order_acquire);
+      if (thread >= sharers) continue;
+      shares_[thread].is_inside = true;
+      if (epoch_ == epoch) {
+        take_share(thread, thread);
+        for (int distance = 1; distance < sharers; distance *= 2) {
+          take_share((thread + distance) % sharers, thread);
+        }
+      }
+      shares_[thread].is_inside.store(false, std::memory_order_release);
     }
   }
 
   alignas(kAlignment) std::atomic<uint64_t> epoch_{0};
   const Team::Task* task_ = nullptr;
+  std::atomic<int> sharers_{0};
   std::atomic<bool> stopping_{false};
   std::atomic<bool> running_{false};
-  alignas(kAlignment) std::atomic<int> inside_{0};
   alignas(kAlignment) std::atomic<int> sleeping_{0};
   const uint64_t generation_ = fork_generation();
   std::vector<Share> shares_;
@@ -157,7 +173,9 @@ class ThreadPool::Workers {
   std::vector<std::thread> threads_;
 };
 
-ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)) {}
+ThreadPool::ThreadPool(int threads, Start start) : size_(std::max(threads, 1)), start_(start) {}
+
+ThreadPool::ThreadPool(int threads, LoopRunner runner) : size_(threads), runner_(runner) {}
 
 // In the child of a fork, the parent's threads cannot be joined and their mutex may be locked, so
 // the workers are leaked.
@@ -167,7 +185,14 @@ ThreadPool::~ThreadPool() {
 
 ThreadPool::Workers& ThreadPool::workers() {
   if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
-  if (!workers_) workers_ = std::make_unique<Workers>(size_);
+  if (!workers_) {
+#ifdef __wasm__
+    // JavaScript has started its workers already, whatever the module can see of the CPUs.
+    workers_ = std::make_unique<Workers>(size_);
+#else
+    workers_ = std::make_unique<Workers>(start_ == Start::All ? size_ : std::clamp(os::logical_cpus(), 1, size_));
+#endif
+  }
   return *workers_;
 }
 
@@ -189,7 +214,9 @@ bool Team::acquire() {
 }
 
 void Team::for_each(int64_t count, Task task) {
-  if (count > 1 && acquire()) {
+  if (count > 1 && size() > 1 && pool_->runner_) {
+    (*pool_->runner_)(count, task);
+  } else if (count > 1 && acquire()) {
     pool_->workers().run(count, task);
   } else {
     for (int64_t i = 0; i < count; ++i) task(i, 0);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "base/function_ref.h"
 
@@ -12,8 +13,19 @@ namespace ferrule {
 /// parallel loops of one Team, sleep soon after the Team ends, and restart in the child of a fork.
 class ThreadPool {
  public:
+  /// A task's number, and the number of the thread that runs it, which is below size().
+  using Task = FunctionRef<void(int64_t task, int thread)>;
+  using LoopRunner = FunctionRef<void(int64_t count, Task task)>;
+
+  /// More threads than CPUs would only take turns and wait for each other. So work is cut for all,
+  /// but no more are started, unless the tasks must really run at once.
+  enum class Start : uint8_t { UpToCpus, All };
+
   /// `threads` counts the caller, so 1 starts none.
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, Start start = Start::UpToCpus);
+  /// Starts no threads, and gives each parallel loop to `runner`, which must outlive the pool. A
+  /// benchmark can then simulate more cores than it has.
+  ThreadPool(int threads, LoopRunner runner);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -27,6 +39,8 @@ class ThreadPool {
   Workers& workers();
 
   int size_;
+  Start start_ = Start::UpToCpus;
+  std::optional<LoopRunner> runner_;
   /// The fork generation of the Team that holds the pool, or 0.
   std::atomic<uint64_t> holder_{0};
   std::unique_ptr<Workers> workers_;
@@ -36,8 +50,7 @@ class ThreadPool {
 /// team runs its loops on the calling thread, so callers never wait for each other.
 class Team {
  public:
-  /// A task's number, and the number of the thread that runs it, which is below size().
-  using Task = FunctionRef<void(int64_t task, int thread)>;
+  using Task = ThreadPool::Task;
 
   /// A team of only the calling thread.
   Team() = default;
@@ -50,7 +63,7 @@ class Team {
 
   /// Runs tasks [0, count) and waits for them. Each thread starts on its own contiguous share, so
   /// that the same task of successive loops finds its data in the same core's cache, and then
-  /// steals work from the others. If tasks throw, one of the exceptions is rethrown here. A task
+  /// steals work from a few others. A loop of few tasks involves only that many threads. If tasks throw, one of the exceptions is rethrown here. A task
   /// must not use the team.
   void for_each(int64_t count, Task task);
 

@@ -31,7 +31,7 @@ void meet_every_thread(Team& team) {
 
 TEST(Team, RunsEveryTaskOnce) {
   for (const int threads : {1, 2, 5}) {
-    ThreadPool pool(threads);
+    ThreadPool pool(threads, ThreadPool::Start::All);
     Team team(pool);
     meet_every_thread(team);
     for (int64_t count = 0; count < 200; ++count) ASSERT_TRUE(runs_each_task_once(team, count));
@@ -41,7 +41,7 @@ TEST(Team, RunsEveryTaskOnce) {
 }
 
 TEST(Team, CoversARangeInPiecesOfAtLeastTheGrain) {
-  ThreadPool pool(3);
+  ThreadPool pool(3, ThreadPool::Start::All);
   Team team(pool);
   for (const int64_t count : {0, 1, 7, 64, 1001}) {
     for (const int64_t grain : {0, 1, 5, 100}) {
@@ -56,7 +56,7 @@ TEST(Team, CoversARangeInPiecesOfAtLeastTheGrain) {
 }
 
 TEST(Team, PassesOnAnExceptionFromAnyThreadAndWorksAfterwards) {
-  ThreadPool pool(3);
+  ThreadPool pool(3, ThreadPool::Start::All);
   Team team(pool);
   for (int thrower = 0; thrower < team.size(); ++thrower) {
     std::latch arrivals(team.size());
@@ -70,7 +70,7 @@ TEST(Team, PassesOnAnExceptionFromAnyThreadAndWorksAfterwards) {
 }
 
 TEST(Team, WorksAloneWhileAnotherHoldsThePool) {
-  ThreadPool pool(2);
+  ThreadPool pool(2, ThreadPool::Start::All);
   Team second(pool);
   {
     Team first(pool);
@@ -81,7 +81,7 @@ TEST(Team, WorksAloneWhileAnotherHoldsThePool) {
 }
 
 TEST(Team, ManyCallersShareOnePool) {
-  ThreadPool pool(3);
+  ThreadPool pool(3, ThreadPool::Start::All);
   std::vector<std::thread> callers(4);
   for (std::thread& caller : callers) {
     caller = std::thread([&] {
@@ -98,7 +98,7 @@ TEST(ThreadPool, StartsAfreshInTheChildOfAFork) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "ThreadSanitizer does not allow new threads after a fork";
 #endif
-  ThreadPool pool(3);
+  ThreadPool pool(3, ThreadPool::Start::All);
   Team holder(pool);
   meet_every_thread(holder);
   const pid_t child = fork();

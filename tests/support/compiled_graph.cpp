@@ -18,7 +18,7 @@ namespace {
 
 ThreadPool& pool_of(int threads) {
   static std::map<int, ThreadPool> pools;
-  return pools.try_emplace(threads, threads).first->second;
+  return pools.try_emplace(threads, threads, ThreadPool::Start::All).first->second;
 }
 
 runtime::Program compile_copy(const ir::Graph& source, std::string_view instruction_set,

@@ -176,7 +176,7 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
           ahead = b + next.panels + following * next.layout.panel_size;
         }
       }
-      int64_t ahead_floats = chunk * block.layout.panel_size;
+      int64_t ahead_floats = (end - panel) * block.layout.panel_size;
       // If B is in the cache already, the next rows of A are prefetched instead.
       if (is_resident_ && is_dense_ && column_blocks_ == 1 && had_b) {
         ahead_floats = rows * weights_.depth() / (chunks * weights_.block_count());

@@ -10,6 +10,8 @@ namespace ferrule::os {
 
 /// The physical cores in the process's affinity mask. SMT siblings count once.
 int physical_cores();
+/// The CPUs in the calling thread's affinity mask, SMT siblings included.
+int logical_cpus();
 /// The CPU time that the process's container allows, in cores; infinite without a quota.
 double cpu_quota();
 

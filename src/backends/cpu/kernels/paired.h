@@ -33,7 +33,8 @@ struct PairedLayout {
   static constexpr int64_t kTileHeader = 32;
 
   int64_t depth;
-  int64_t triples = (depth + 2) / 3;
+  /// An even number, because the kernel takes two at a time.
+  int64_t triples = (depth + 5) / 6 * 2;
   int64_t panel_size = kPanelHeader + triples * 3 * kNr;
   int64_t tile_size = kTileHeader + (depth + kGroup - 1) / kGroup * kGroup * kMr;
 };

@@ -57,7 +57,7 @@ bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const Usua
   if (algorithm != Direct && algorithm != Winograd2 && algorithm != Winograd4) return false;
   const int64_t channels = conv.input_channels / conv.groups;
   const int64_t filters = conv.output_channels / conv.groups;
-  static const int WN = getenv("WN") ? atoi(getenv("WN")) : 96;
+  static const int WN = getenv("WN") ? atoi(getenv("WN")) : 192;
   if (algorithm != Direct && filters < WN) return false;
   const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, usual.output), 1e9));
   if (algorithm != Direct) return gains_by_pairing(kernels, rows, channels, filters);

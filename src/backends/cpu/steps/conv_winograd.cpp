@@ -96,7 +96,7 @@ class WinogradStep final : public runtime::Step {
     const int64_t wanted = std::max(cache / 2 / (planes_ * (input_width_ + output_width_)),
                                     weights_.direct > 8 * cache ? 2 * kLeast : kLeast);
     // Weights that stay in the cache can serve shorter batches.
-    const int64_t fewest = weights_.direct <= cache ? 6 : kLeast * 3 / 4;
+    const int64_t fewest = weights_.direct <= cache ? 6 : wanted * 3 / 4;
     shares_batches_ = groups_ % threads != 0 && groups_ * tiles < fewest * threads;
     const int64_t takers = shares_batches_ ? 1 : threads / std::gcd<int64_t>(threads, groups_);
     // Threads that share a batch have all their caches for it.

@@ -65,6 +65,14 @@ int physical_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
+int logical_cpus() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
 double cpu_quota() {
   double cores = INFINITY;
   for_each_cgroup("", "cpu", [&](const std::string& folder, bool is_unified) {

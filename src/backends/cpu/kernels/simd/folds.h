@@ -92,7 +92,7 @@ FERRULE_INLINE Vector sum_terms_of_rows(int64_t rows, int64_t count, const TermO
 /// Calls `body(first, rows)` for groups of rows that the L1 cache holds.
 template <class Body>
 FERRULE_INLINE void for_row_groups(int64_t rows, int64_t count, const Body& body) {
-  const int64_t group = count <= 512 ? kRowsAtOnce : count <= 1024 ? 4 : 2;
+  const int64_t group = count <= 512 ? kRowsAtOnce : 2;
   for (int64_t first = 0; first < rows; first += group) body(first, smaller(group, rows - first));
 }
 

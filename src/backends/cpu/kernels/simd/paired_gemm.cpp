@@ -30,14 +30,49 @@ FERRULE_INLINE void ordered_accumulate(Vector& sum, Vector a, Vector b) {
   sum.raw = raw;
 }
 
-/// What is left to prefetch. Each triple takes two steps, of a cache line at most.
+FERRULE_INLINE void ordered_accumulate(Vector& sum, const float* a, Vector b) {
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(b.raw), "m"(*a));
+  sum.raw = raw;
+}
+
+template <bool kPairs, int kRows, int kVectors>
+FERRULE_INLINE void multiply_triple(const float* a, const float* b, Vector (&sums)[kRows][kVectors]) {
+  Vector weights[3][kVectors];
+  FERRULE_UNROLL
+  for (int i = 0; i < 3 * kVectors; ++i) {
+    weights[i % 3][i / 3] = ordered_load(b + i % 3 * kPairedNr + i / 3 * kLanes);
+  }
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r, a += kPairedGroup) {
+    const Vector a0 = ordered_splat(a);
+    const Vector a1 = ordered_splat(a + kLanes);
+    // A broadcast within the FMA saves an instruction but costs a load. Half of each balances them.
+    const bool broadcasts = r % 2 == 0 && kVectors > 1;
+    const Vector a2 = broadcasts ? ordered_splat(a + 2 * kLanes) : a0;
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector x = kPairs ? ordered_add(a0, weights[1][v]) : a1;
+      const Vector y = kPairs ? ordered_add(a1, weights[0][v]) : weights[1][v];
+      if (!kPairs) ordered_accumulate(sums[r][v], a0, weights[0][v]);
+      if (broadcasts) {
+        ordered_accumulate(sums[r][v], a2, weights[2][v]);
+      } else {
+        ordered_accumulate(sums[r][v], a + 2 * kLanes, weights[2][v]);
+      }
+      ordered_accumulate(sums[r][v], x, y);
+    }
+  }
+}
+
+/// What is left to prefetch, and how many bytes of it to take for every two triples.
 struct Prefetcher {
   uintptr_t at;
   int64_t step;
 };
 
-/// Multiplies a tile by the panels of `columns` columns from `column` on.
-template <bool kPairs, int kRows, int kVectors>
+/// Multiplies a tile by the panels of `columns` columns from `column` on. It prefetches kLines cache lines for every two triples.
+template <bool kPairs, int kRows, int kVectors, int kLines = 2>
 __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
                                                    const PairedBlock& block, const float* tile,
                                                    int64_t column, int64_t end,
@@ -76,37 +111,16 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
     for (int64_t left = layout.triples; left > 0; left -= kLanes) {
       const float* const last = a + smaller(left, kLanes);
       do {
-        // NOLINTBEGIN(performance-no-int-to-ptr)
-        __builtin_prefetch(reinterpret_cast<const char*>(ahead), 0, 2);
-        __builtin_prefetch(reinterpret_cast<const char*>(ahead + ahead_step), 0, 2);
-        // NOLINTEND(performance-no-int-to-ptr)
-        ahead = opaque(ahead + 2 * ahead_step);
-        Vector weights[3][kVectors];
         FERRULE_UNROLL
-        for (int i = 0; i < 3 * kVectors; ++i) {
-          weights[i % 3][i / 3] = ordered_load(b + i % 3 * kPairedNr + i / 3 * kLanes);
+        for (int line = 0; line < kLines; ++line) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
         }
-        FERRULE_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const Vector a0 = ordered_splat(a + r * kPairedGroup);
-          const Vector a1 = ordered_splat(a + r * kPairedGroup + kLanes);
-          const Vector a2 = ordered_splat(a + r * kPairedGroup + 2 * kLanes);
-          FERRULE_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            if constexpr (kPairs) {
-              const Vector x = ordered_add(a0, weights[1][v]);
-              const Vector y = ordered_add(a1, weights[0][v]);
-              ordered_accumulate(sums[r][v], a2, weights[2][v]);
-              ordered_accumulate(sums[r][v], x, y);
-            } else {
-              ordered_accumulate(sums[r][v], a0, weights[0][v]);
-              ordered_accumulate(sums[r][v], a1, weights[1][v]);
-              ordered_accumulate(sums[r][v], a2, weights[2][v]);
-            }
-          }
-        }
-        b = opaque(b + 3 * kPairedNr);
-        a = opaque(a + 1);
+        ahead = opaque(ahead + ahead_step);
+        multiply_triple<kPairs>(a, b, sums);
+        multiply_triple<kPairs>(a + 1, b + 3 * kPairedNr, sums);
+        b = opaque(b + 6 * kPairedNr);
+        a = opaque(a + 2);
       } while (a != last);
       a += kPairedMr * kPairedGroup - kLanes;
     }
@@ -156,7 +170,12 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
   const int64_t wide = smaller(block.columns, (block.columns + kLanes - 1) / kPairedNr * kPairedNr);
   for (; rows > 0; rows -= kPairedMr, tile += kPairs ? layout.tile_size : -layout.tile_size) {
     const int64_t height = smaller(rows, kPairedMr);
-    paired_tile_kernel<kPairs, 2>(height)(layout, block, tile, 0, wide, prefetcher);
+    PairedTileKernel kernel = paired_tile_kernel<kPairs, 2>(height);
+    if (kPairs && height == kPairedMr) {
+      if (prefetcher.step <= 64) kernel = multiply_paired_tile<true, kPairedMr, 2, 1>;
+      if (prefetcher.step > 2 * 64) kernel = multiply_paired_tile<true, kPairedMr, 2, 6>;
+    }
+    kernel(layout, block, tile, 0, wide, prefetcher);
     if (wide < block.columns) {
       paired_tile_kernel<kPairs, 1>(height)(layout, block, tile, wide, block.columns, prefetcher);
     }
@@ -170,9 +189,9 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
 
 void multiply_paired(const PairedLayout& layout, const PairedBlock& block) {
   const int64_t tiles = (block.rows + kPairedMr - 1) / kPairedMr;
-  const int64_t steps = 2 * layout.triples * tiles * ((block.columns + kPairedNr - 1) / kPairedNr);
+  const int64_t steps = layout.triples / 2 * tiles * ((block.columns + kPairedNr - 1) / kPairedNr);
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.ahead),
-                        smaller((block.ahead_bytes + steps - 1) / steps, 64)};
+                        smaller((block.ahead_bytes + steps - 1) / steps, 6 * 64)};
   multiply_paired_tiles<true>(layout, block, block.tiles, block.paired, prefetcher);
   multiply_paired_tiles<false>(layout, block, block.tiles + tiles * layout.tile_size,
                                block.rows - block.paired, prefetcher);

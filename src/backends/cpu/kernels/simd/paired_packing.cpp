@@ -31,8 +31,10 @@ FERRULE_INLINE Vector column_sizes(const float* b, int64_t row_step, int64_t dep
                             hn::Max(splat(__FLT_MIN__), nearest_power(mean)));
 }
 
-/// MR rows of A times their factors, with what decides how each is packed.
+/// MR rows of A, with what decides how each is packed.
 struct StagedRows {
+  /// Where each row's elements are contiguous: in A, or if they span segments, in `values`.
+  const float* rows[kPairedMr];
   alignas(64) float values[kPairedMr][PairedLayout::kMostDepth + kLanes];
   alignas(64) float scales[kLanes];
   alignas(64) float inverse_scales[kLanes];
@@ -40,6 +42,7 @@ struct StagedRows {
   unsigned safe;
 };
 
+template <bool kGathers>
 FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t first,
                                StagedRows& staged) {
   const float* rows[kPairedMr];
@@ -49,6 +52,7 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
   FERRULE_UNROLL
   for (int r = 0; r < kPairedMr; ++r) {
     rows[r] = task.a + task.row_offsets[smaller(first + r, task.rows - 1)];
+    staged.rows[r] = kGathers ? staged.values[r] : rows[r] + *task.segment_offsets + task.start;
     energies[r] = magnitudes[r] = bits[r] = zero();
   }
   const int64_t* segment = task.segment_offsets;
@@ -59,8 +63,9 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
       const Vector factors = part.read(task.factors + done);
       FERRULE_UNROLL
       for (int r = 0; r < kPairedMr; ++r) {
-        const Vector x = part.read(rows[r] + offset) * factors;
-        store(x, staged.values[r] + done + part.at);
+        Vector x = part.read(rows[r] + offset);
+        if (kGathers) store(x, staged.values[r] + done + part.at);
+        x *= factors;
         accumulate(energies[r], x, x);
         magnitudes[r] += hn::Abs(x);
         bits[r] = hn::Or(bits[r], x);
@@ -92,23 +97,28 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
 }
 
 /// Scales a row into its place in a tile, and returns its products a0 a1, negated.
-FERRULE_INLINE Vector place_row(const float* row, int64_t depth, Vector scale, float* to) {
+FERRULE_INLINE Vector place_row(const float* row, const float* factors, int64_t depth, Vector scale, float* to) {
   Vector products = zero();
-  const auto place = [&](Vector a0, Vector a1, Vector a2) __attribute__((always_inline)) {
-    store(a0 *= scale, to);
-    store(a1 *= scale, to + kLanes);
-    store(a2 * scale, to + 2 * kLanes);
+  const auto place = [&](auto first, auto second, auto third) __attribute__((always_inline)) {
+    const Vector a0 = first.read(row) * first.read(factors) * scale;
+    const Vector a1 = second.read(row) * second.read(factors) * scale;
+    store(a0, to);
+    store(a1, to + kLanes);
+    store(third.read(row) * third.read(factors) * scale, to + 2 * kLanes);
     products = hn::NegMulAdd(a0, a1, products);
+    to += kPairedMr * kPairedGroup;
   };
-  for (; depth >= kPairedGroup;
-       depth -= kPairedGroup, row += kPairedGroup, to += kPairedMr * kPairedGroup) {
-    place(load(row), load(row + kLanes), load(row + 2 * kLanes));
+  int64_t at = 0;
+  for (; at + kPairedGroup <= depth; at += kPairedGroup) {
+    place(Whole{at}, Whole{at + kLanes}, Whole{at + 2 * kLanes});
   }
-  if (depth > 0) {
-    const int64_t third = (depth + 2) / 3;
-    const int64_t second = smaller(third, depth - third);
-    place(load_some(row, third), load_some(row + third, second),
-          load_some(row + third + second, depth - third - second));
+  if (at < depth) {
+    const int64_t triples = (depth - at + 5) / 6 * 2;
+    const auto third = [&](int64_t index) {
+      const int64_t start = smaller(at + index * triples, depth);
+      return Partial{start, smaller(triples, depth - start)};
+    };
+    place(third(0), third(1), third(2));
   }
   return products;
 }
@@ -175,7 +185,7 @@ int64_t pack_paired_panel(const PairedLayout& layout, const PairedSource& b,
       return weight;
     };
     for (int64_t group = 0; group < layout.depth; group += kPairedGroup) {
-      const int64_t third = (smaller(kPairedGroup, layout.depth - group) + 2) / 3;
+      const int64_t third = (smaller(kPairedGroup, layout.depth - group) + 5) / 6 * 2;
       Vector of_group = zero();
       for (int64_t k = group; k < group + third; ++k) {
         const Vector b0 = place(k);
@@ -198,9 +208,10 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
   const uint64_t last_tile = (task.rows + kPairedMr - 1) / kPairedMr;
   uint64_t paired = 0;
   uint64_t plain = 0;
+  const bool gathers = task.start + depth > task.segment_depth;
   StagedRows staged;  // NOLINT(*-member-init)
   for (int64_t first = 0; first < task.rows; first += kPairedMr) {
-    stage_rows(task, depth, first, staged);
+    gathers ? stage_rows<true>(task, depth, first, staged) : stage_rows<false>(task, depth, first, staged);
     const int64_t count = smaller(kPairedMr, task.rows - first);
     Vector products[kPairedMr];
     float* corrections[kPairedMr];
@@ -216,7 +227,7 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
       header.scales[lane] = staged.scales[r];
       header.rows[lane] = static_cast<int32_t>(first + r);
       corrections[r] = &header.corrections[lane];
-      products[r] = place_row(staged.values[r], depth, splat(staged.inverse_scales[r]),
+      products[r] = place_row(staged.rows[r], task.factors, depth, splat(staged.inverse_scales[r]),
                               tile + PairedLayout::kTileHeader + lane * kPairedGroup);
     }
     float sums[kLanes];
