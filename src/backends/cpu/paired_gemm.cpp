@@ -23,7 +23,7 @@ constexpr int64_t kPackedHeaderFloats = sizeof(PackedRowsHeader) / sizeof(float)
 }  // namespace
 
 PairedGemm::PairedGemm(const PairedKernel& kernel, const RowLayout& rows,
-                       std::vector<int64_t> segments, int64_t depth, int64_t columns, int threads)
+                       std::vector<int64_t> segments, int64_t depth, int64_t columns, int threads, bool is_sliced)
     : kernel_(kernel),
       weights_(depth * std::ssize(segments), columns),
       layout_(rows),
@@ -34,25 +34,22 @@ PairedGemm::PairedGemm(const PairedKernel& kernel, const RowLayout& rows,
   const PairedLayout block = weights_.block(0).layout;
   const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
   is_resident_ = weights_.size() <= cache * 3 / 8;
-  is_dense_ = segments_.size() == 1;
+  prefetches_rows_ = is_resident_ && !is_sliced && segments_.size() == 1;
   for (int64_t level = RowLayout::kLevels - 1, step = depth; level >= 0; step *= rows.counts[level--]) {
-    is_dense_ &= rows.counts[level] == 1 || rows.steps[level] == step;
+    prefetches_rows_ &= rows.counts[level] == 1 || rows.steps[level] == step;
   }
   chunk_panels_ = std::max<int64_t>(cache / 8 / block.panel_size, 1);
-  cut_tasks(threads);
+  cut_tasks(threads, is_sliced);
   packed_size_ = kPackedHeaderFloats + (ceil_div(row_tiles_, row_blocks_) + 1) * block.tile_size;
   const bool keeps = column_blocks_ > 1 && packed_size_ * weights_.block_count() <= 4 * cache;
   packed_step_ = keeps ? packed_size_ : 0;
 }
 
-void PairedGemm::cut_tasks(int threads) {
-  static const double FETCH = getenv("FETCH") ? atof(getenv("FETCH")) : 1;
-  static const int SUB = getenv("SUB") ? atoi(getenv("SUB")) : 4;
-  static const int RES = getenv("RES") ? atoi(getenv("RES")) : 32;
+void PairedGemm::cut_tasks(int threads, bool is_sliced) {
   // The packed rows should stay in the L2 cache. If B stays there too, nothing is lost by taking
   // only as many as the L1 cache holds.
   const int64_t tile_bytes = weights_.block(0).layout.tile_size * int64_t{sizeof(float)};
-  const int64_t room = level2_cache_bytes() / (is_resident_ ? RES : 2);
+  const int64_t room = level2_cache_bytes() / (is_resident_ && !is_sliced ? 32 : 2);
   const int64_t most_tiles =
       std::clamp<int64_t>(room / tile_bytes, 2, GemmPartition::kMostRows / PairedLayout::kMr);
   const int64_t fewest = ceil_div(row_tiles_, most_tiles);
@@ -68,7 +65,7 @@ void PairedGemm::cut_tasks(int threads) {
   // Threads that share rows each pack them, and threads that share columns each fetch them. These
   // are the costs of a tile and of a panel, in units.
   constexpr double kPack = 0.4;
-  const double kFetch = FETCH * 0.5;
+  constexpr double kFetch = 0.5;
   double least = 0;
   for (int64_t across = 1; across <= std::min(sharers, panels); ++across) {
     const int64_t down = std::min(sharers / across, row_tiles_);
@@ -82,7 +79,7 @@ void PairedGemm::cut_tasks(int threads) {
     column_blocks_ = across;
   }
   // Several tasks for each thread even out the load.
-  const int64_t wanted = std::min(SUB * sharers, worth / 4);
+  const int64_t wanted = std::min(4 * sharers, worth / 4);
   column_blocks_ *= std::clamp<int64_t>(wanted / task_count(), 1, panels / column_blocks_);
 }
 
@@ -178,7 +175,7 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
       }
       int64_t ahead_floats = (end - panel) * block.layout.panel_size;
       // If B is in the cache already, the next rows of A are prefetched instead.
-      if (is_resident_ && is_dense_ && column_blocks_ == 1 && had_b) {
+      if (prefetches_rows_ && column_blocks_ == 1 && had_b) {
         ahead_floats = rows * weights_.depth() / (chunks * weights_.block_count());
         ahead = operands.a + (row + rows) * weights_.depth() +
                 (index * chunks + (panel - first_panel) / chunk) * ahead_floats;

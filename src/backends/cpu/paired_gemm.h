@@ -14,9 +14,9 @@ namespace ferrule::cpu {
 /// scratch memory, and keeps them for its next task, which usually has the same rows.
 class PairedGemm {
  public:
-  /// The arguments are those of Gemm.
+  /// The arguments are those of Gemm, and whether run_slice() will be used.
   PairedGemm(const PairedKernel& kernel, const RowLayout& rows, std::vector<int64_t> segments,
-             int64_t depth, int64_t columns, int threads);
+             int64_t depth, int64_t columns, int threads, bool is_sliced = false);
 
   int64_t task_count() const { return row_blocks_ * column_blocks_; }
   /// For each thread.
@@ -38,7 +38,7 @@ class PairedGemm {
                 int64_t end_panel, std::byte* scratch) const;
   int64_t pack_rows(const GemmOperands& operands, const PairedWeights::Block& block,
                     const int64_t* row_offsets, int64_t rows, float* tiles) const;
-  void cut_tasks(int threads);
+  void cut_tasks(int threads, bool is_sliced);
   int64_t first_row(int64_t block) const;
 
   const PairedKernel& kernel_;
@@ -52,8 +52,8 @@ class PairedGemm {
   int64_t chunk_panels_;
   /// Whether all of B stays in the L2 cache.
   bool is_resident_;
-  /// Whether A is one contiguous matrix.
-  bool is_dense_;
+  /// Whether A is one contiguous matrix, and the prefetcher is not needed for B.
+  bool prefetches_rows_;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;
   /// The floats of one depth block's packed rows, and of the step to the next block's. The step is

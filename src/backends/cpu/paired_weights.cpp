@@ -134,10 +134,7 @@ bool PairedWeights::pack(const Kernels& kernels, const MatrixView& b, float* pac
 }
 
 bool gains_by_pairing(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns) {
-  static const int MR = getenv("MR") ? atoi(getenv("MR")) : 32;
-  static const int MK = getenv("MK") ? atoi(getenv("MK")) : 64;
-  static const int MN = getenv("MN") ? atoi(getenv("MN")) : 96;
-  return kernels.paired != nullptr && rows >= MR && depth >= MK && columns >= MN;
+  return kernels.paired != nullptr && rows >= 32 && depth >= 96 && columns >= 96;
 }
 
 }  // namespace ferrule::cpu

@@ -123,6 +123,8 @@ struct IntegerWinogradBlock {
   /// apart.
   float* sums;
   bool adds_to_sums;
+  /// Whether an AVX-512 kernel may use VNNI.
+  bool has_vnni;
 };
 
 /// A uint8 max pool over a window of rows x columns pixels, each of `length` channels. An empty

@@ -57,8 +57,10 @@ bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const Usua
   if (algorithm != Direct && algorithm != Winograd2 && algorithm != Winograd4) return false;
   const int64_t channels = conv.input_channels / conv.groups;
   const int64_t filters = conv.output_channels / conv.groups;
-  static const int WN = getenv("WN") ? atoi(getenv("WN")) : 192;
-  if (algorithm != Direct && filters < WN) return false;
+  // Winograd's GEMMs have few rows for their weights, so they need more columns to gain.
+  if (algorithm != Direct && filters < 192) return false;
+  // Audio synthesis needs the short sums of the plain kernel; see conv_direct.cpp.
+  if (conv.window.kernel_shape.size() == 1 && conv.window.stride(0) == 1) return false;
   const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, usual.output), 1e9));
   if (algorithm != Direct) return gains_by_pairing(kernels, rows, channels, filters);
   return gains_by_pairing(kernels, rows, conv.taps() * channels, filters) &&
@@ -77,20 +79,20 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
   const auto input_lanes = static_cast<double>(round_up(channels, kernels.lanes));
   const auto outputs = static_cast<double>(round_up(conv.output_channels / conv.groups, kernels.lanes));
   // In multiply-adds: what a weight costs to fetch from memory, and an element to transform.
-  static const double FE = getenv("FE") ? atof(getenv("FE")) : 16;
-  static const double TR = getenv("TR") ? atof(getenv("TR")) : 24;
-  static const double CO = getenv("CO") ? atof(getenv("CO")) : 1.35;
-  const double fetch = FE + kernels.lanes / 2.0;
-  const double kTransform = TR;
+  const double fetch = 16 + kernels.lanes / 2.0;
+  constexpr double kTransform = 24;
+  // The time of the paired and the compact kernel, beside the plain one's.
+  constexpr double kPairedTime = 0.8;
+  constexpr double kCompactTime = 1.35;
   const auto time = [&](ConvAlgorithm algorithm) {
     const double tiles = tiles_of(conv, algorithm, usual.output);
-    const double rows = tiles * (gains_by_pairing(conv, algorithm, usual, kernels) ? 0.8 : 1);
+    const double rows = tiles * (gains_by_pairing(conv, algorithm, usual, kernels) ? kPairedTime : 1);
     // Winograd costs memory and some accuracy, so it has to win clearly.
     if (algorithm == Direct) {
       return (skips_padding(conv, usual.input) ? 0.5 : 0.85) * 9 * std::max(rows, fetch) * inputs * outputs;
     }
     const double per_weight = algorithm == Winograd4Compact
-                                  ? std::max(CO * 4 * std::ceil(tiles / 4), fetch / 4)
+                                  ? std::max(kCompactTime * 4 * std::ceil(tiles / 4), fetch / 4)
                                   : std::max(rows, fetch);
     return static_cast<double>(planes_of(algorithm)) *
            (per_weight * inputs * outputs + kTransform * tiles * (input_lanes + outputs));

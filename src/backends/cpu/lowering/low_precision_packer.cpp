@@ -71,10 +71,19 @@ bool suits_winograd(const Node& node, const ConvShape& conv, const ir::Dims& out
              : pixels.value() / conv.output_channels >= kLeastPixels;
 }
 
+/// Whether integer Winograd, which multiplies int16, beats direct convolution even with VNNI. The
+/// size must be known, because the weights are then packed for int16 whatever the size.
+bool winograd_beats_bytes(const ConvShape& conv, const ir::Dims& output, const Kernels& kernels) {
+  const std::optional<Shape> sizes = ir::to_shape(output);
+  return kernels.lanes == 16 && allows_integer_winograd(conv, kernels) && sizes && sizes->size() == 4 &&
+         conv.input_channels >= 64 && conv.output_channels >= 48 &&
+         std::min((*sizes)[1], (*sizes)[2]) >= 12 && product(*sizes, 0, 3) >= 400;
+}
+
 /// Depthwise layers have so few weights that storing them as int16 costs nothing.
-Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise,
+Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise, bool is_for_winograd,
                           const Kernels& kernels) {
-  if (weights.fit_bytes() && kernels.low_precision.has(Operands::U8S8)) return Operands::U8S8;
+  if (weights.fit_bytes() && !is_for_winograd && kernels.low_precision.has(Operands::U8S8)) return Operands::U8S8;
   return is_depthwise ? Operands::S16S16 : Operands::S16S8;
 }
 
@@ -100,11 +109,11 @@ bool LowPrecisionPacker::gains_by_halves(const Node& node, const ConvShape& conv
 }
 
 const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, const ConvShape& conv,
-                                                           bool as_integers,
+                                                           bool as_integers, bool is_for_winograd,
                                                            size_t expected_bytes) {
   const ir::ConstantPtr& source = node.input(1)->fact.constant;
   const LowPrecisionLayout geometry(conv, Operands::S16S16, kernels_);
-  const int64_t variant = (as_integers ? 1 : 0) + (geometry.merges_taps ? 2 : 0);
+  const int64_t variant = (as_integers ? 1 : 0) + (geometry.merges_taps ? 2 : 0) + (is_for_winograd ? 4 : 0);
   Packed& entry = packed_[{source.get(), {variant, conv.groups, is_transposed(node) ? 1 : 0}}];
   if (entry.source.lock() == source) return entry;
   entry = {source};
@@ -125,7 +134,7 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
     entry.scales = ir::make_constant(Tensor::from({columns}, weights->scales));
   }
   if (as_integers) {
-    entry.operands = integer_operands(*weights, geometry.is_depthwise, kernels_);
+    entry.operands = integer_operands(*weights, geometry.is_depthwise, is_for_winograd, kernels_);
     entry.sums = ir::make_constant(Tensor::from({columns}, weights->sums));
   } else if (type_ == DataType::BFloat16) {
     entry.operands = Operands::BFloat16;
@@ -151,11 +160,11 @@ Variables LowPrecisionPacker::pack_layer(const Node& node, Builder& add, const i
   const ConvShape conv = shape_of_layer(node);
   const Packed* packed = nullptr;
   if (dequantizer != nullptr && node.input(1)->fact.constant->quantized() != nullptr) {
-    packed = &pack(node, conv, true, expected_bytes / 4);
+    packed = &pack(node, conv, true, winograd_beats_bytes(conv, output, kernels_), expected_bytes / 4);
   }
   if (packed == nullptr || !packed->weights) {
     if (!gains_by_halves(node, conv, output)) return {};
-    packed = &pack(node, conv, false, expected_bytes / 2);
+    packed = &pack(node, conv, false, false, expected_bytes / 2);
   }
 
   const auto constant = [&](const ir::ConstantPtr& content) {

@@ -37,7 +37,7 @@ class LowPrecisionPacker {
   };
 
   bool gains_by_halves(const Node& node, const ConvShape& conv, const ir::Dims& output) const;
-  const Packed& pack(const Node& node, const ConvShape& conv, bool as_integers,
+  const Packed& pack(const Node& node, const ConvShape& conv, bool as_integers, bool is_for_winograd,
                      size_t expected_bytes);
 
   const Kernels& kernels_;

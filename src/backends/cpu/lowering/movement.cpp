@@ -2,6 +2,9 @@
 #include <algorithm>
 
 #include "backends/cpu/lowering/rewrites.h"
+#include "backends/cpu/steps/conv.h"
+#include "backends/cpu/steps/conv_concat.h"
+#include "ops/fused/fused.h"
 #include "ops/operator.h"
 
 namespace ferrule::cpu {
@@ -103,6 +106,29 @@ Variables absorb_transpose(Node& node, Builder& add) {
   return {add("ferrule.cpu::TransposedMatMul", {node.input(0), rows})};
 }
 
+Variables concat_in_place(Node& node, Builder& add) {
+  const int64_t rank = rank_of(node.output());
+  const int64_t axis = node.attributes.integer("axis", 1);
+  if (!node.domain.empty() || rank < 3 || (axis != -1 && axis != rank - 1)) return {};
+  Variables inputs;
+  ir::Attributes attributes;
+  for (Variable* part : node.inputs()) {
+    if (part == nullptr || rank_of(part) != rank) return {};
+    const Node* conv = part->producer();
+    if (conv == nullptr || !conv->is("Conv", kCpuDomain) || passes::sole_reader(part) == nullptr ||
+        !can_leave_gaps(algorithm_of(conv->attributes)) ||
+        conv->input(ops::kResidualInput) != nullptr || conv->input(kGateInput) != nullptr) {
+      inputs.insert(inputs.end(), {part, nullptr, nullptr});
+      continue;
+    }
+    const std::string prefix = part_prefix(inputs.size() / kInputsPerPart);
+    for (const ir::Attribute& each : conv->attributes.all()) attributes.set(prefix + each.name, each.content);
+    inputs.insert(inputs.end(), {conv->input(0), conv->input(1), conv->input(ops::kBiasInput)});
+  }
+  if (attributes.all().empty()) return {};
+  return {add("ferrule.cpu::ConvConcat", inputs, attributes)};
+}
+
 }  // namespace
 
 void add_nhwc_movement(Rewriter& rewriter) {
@@ -114,6 +140,7 @@ void add_nhwc_movement(Rewriter& rewriter) {
 void add_implicit_movement(Rewriter& rewriter) {
   rewriter.add_for({"Add", "Sub", "Mul", "Div"}, drop_expand);
   rewriter.add_for({"MatMul"}, absorb_transpose);
+  rewriter.add_for({"Concat"}, concat_in_place);
 }
 
 }  // namespace ferrule::cpu

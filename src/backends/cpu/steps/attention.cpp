@@ -48,7 +48,7 @@ class AttentionStep final : public runtime::Step {
     // block reads them from memory again, so blocks must be tall.
     const bool overflows = keys_ * (k().rows() + v().columns()) * 8 > level2_cache_bytes();
     const int64_t fitting =
-        overflows ? kMostBlockRows : std::clamp<int64_t>((getenv("AB") ? atoi(getenv("AB")) : 4096) / keys_, 12, kMostBlockRows);
+        overflows ? kMostBlockRows : std::clamp<int64_t>(4096 / keys_, 12, kMostBlockRows);
     const GemmTile& tile = kernels.gemm->tile;
     block_rows_ = std::min(queries, std::max<int64_t>(fitting / tile.mr, 1) * tile.mr);
     blocks_ = ceil_div(queries, block_rows_);
@@ -146,8 +146,7 @@ class AttentionStep final : public runtime::Step {
     }
     for (int64_t i = blocks_ * part / parts_; i < blocks_ * (part + 1) / parts_; ++i) {
       Block block{gemms_[i + 1 == blocks_ ? 1 : 0], i * block_rows_};
-      static const bool PF = !getenv("NOPF");
- if (PF && parts_ == 1 && packs()) prefetch_head(launch, number + 1, i);
+      if (parts_ == 1 && packs()) prefetch_head(launch, number + 1, i);
       score(head, block);
       weigh(head, block);
       if (hides_) ignore_hidden_keys(head, block);

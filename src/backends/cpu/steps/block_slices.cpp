@@ -11,13 +11,19 @@
 namespace ferrule::cpu {
 namespace {
 
+/// Only the paired kernel has narrower panels to offer when the threads are many.
+int64_t slice_width(const BlockLayers& layers, const Kernels& kernels, int64_t pixels, int threads) {
+  if (layers.expansion.is_paired && layers.conv.groups < 128 * threads) return PairedLayout::kNr;
+  return round_up(pixels > 100 ? 32 : 64, kernels.gemm->tile.nr);
+}
+
 class SlicedBlockStep final : public runtime::Step {
  public:
   SlicedBlockStep(const BlockLayers& layers, const Binding& binding, const Kernels& kernels)
       : layers_(layers),
         images_(binding.input_shape(0)[0]),
         pixels_(element_count(middle_axes(binding.input_shape(0)))),
-        width_(round_up(pixels_ > 100 ? 32 : 64, layers.expansion.is_paired ? PairedLayout::kNr : kernels.gemm->tile.nr)),
+        width_(slice_width(layers, kernels, pixels_, binding.threads)),
         slices_(ceil_div(layers.conv.groups, width_)),
         slice_weights_(packed_size(*kernels.gemm, layers.expansion.channels, width_)),
         slice_bytes_(float_bytes(pixels_ * width_)) {
@@ -32,7 +38,7 @@ class SlicedBlockStep final : public runtime::Step {
     }
     if (layers.expansion.is_paired) {
       paired_.emplace(paired_kernel(kernels), RowLayout::matrix(pixels_, depth),
-                      std::vector<int64_t>{0}, depth, conv.groups, 1);
+                      std::vector<int64_t>{0}, depth, conv.groups, 1, /*is_sliced=*/true);
       paired_bytes_ = paired_->slices_scratch_bytes();
     }
     cache_block_bytes = paired_bytes_ * binding.threads;

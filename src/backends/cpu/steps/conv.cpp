@@ -60,7 +60,7 @@ const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTr
 StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
   switch (algorithm) {
     case ConvAlgorithm::Direct:
-      return !problem.conv.is_paired && gains_by_skipping_padding(problem.conv, problem.window)
+      return suits_taps(problem.conv, problem.window)
                  ? bind_conv_by_taps(problem)
                  : bind_direct_conv(problem);
     case ConvAlgorithm::Depthwise:

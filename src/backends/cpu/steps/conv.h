@@ -27,6 +27,11 @@ enum class ConvAlgorithm : uint8_t {
   Winograd4Compact,
 };
 
+/// Whether an algorithm can write its pixels further apart than their channels need.
+constexpr bool can_leave_gaps(ConvAlgorithm algorithm) {
+  return algorithm != ConvAlgorithm::Depthwise && algorithm != ConvAlgorithm::NarrowGroups;
+}
+
 /// The side of a Winograd algorithm's output tile, and the number of its planes.
 constexpr int tile_size_of(ConvAlgorithm algorithm) {
   return algorithm == ConvAlgorithm::Winograd2 ? 2 : 4;
@@ -99,6 +104,8 @@ struct ConvProblem {
   int64_t batch;
   Activation activation;
   int threads;
+  /// From one pixel of the output to the next. Gaps need can_leave_gaps(), and no residual or gate.
+  int64_t output_step = conv.output_channels;
 };
 
 /// The windows of a padded image as a GEMM's A: where each row starts, and its segments.
@@ -117,7 +124,8 @@ StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 
 /// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying them.
 bool gains_by_skipping_padding(const ConvShape& conv, const ops::Window& window);
-/// Direct convolution on weights that are not paired.
+/// Direct convolution on weights that are not paired. It makes no padded copy of its input.
+bool suits_taps(const ConvShape& conv, const ops::Window& window);
 StepPtr bind_conv_by_taps(const ConvProblem& problem);
 
 }  // namespace ferrule::cpu

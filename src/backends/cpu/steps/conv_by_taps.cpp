@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/steps/conv.h"
+#include "backends/cpu/steps/padding.h"
 #include "ops/fused/fused.h"
 
 namespace ferrule::cpu {
@@ -16,6 +17,7 @@ class TapConvStep final : public runtime::Step {
         activation_(problem.activation),
         channels_(problem.conv.input_channels),
         filters_(problem.conv.output_channels),
+        output_step_(problem.output_step),
         taps_(problem.conv.taps()),
         pixels_(problem.batch * element_count(window_.output)),
         width_(round_up(64, kernels_.gemm->tile.nr)),
@@ -122,13 +124,13 @@ class TapConvStep final : public runtime::Step {
         add(products + i * columns, columns, readers.rows[i], end - i);
       }
     }
-    const int64_t corner = first * filters_ + column;
+    const int64_t corner = first * output_step_ + column;
     if (const float* bias = launch.input(ops::kBiasInput)) add(bias + column, 0, 0, rows);
     if (const float* residual = launch.input(ops::kResidualInput)) {
-      add(residual + corner, filters_, 0, rows);
+      add(residual + corner, output_step_, 0, rows);
     }
     kernels_.activate(activation_, sums, sums, rows * columns);
-    kernels_.copy(sums, columns, launch.output() + corner, filters_, rows, columns);
+    kernels_.copy(sums, columns, launch.output() + corner, output_step_, rows, columns);
   }
 
   const Kernels& kernels_;
@@ -136,6 +138,7 @@ class TapConvStep final : public runtime::Step {
   Activation activation_;
   int64_t channels_;
   int64_t filters_;
+  int64_t output_step_;
   int64_t taps_;
   int64_t pixels_;  ///< Of the output.
   int64_t width_;   ///< The columns of a task, a multiple of NR.
@@ -162,6 +165,13 @@ bool gains_by_skipping_padding(const ConvShape& conv, const ops::Window& window)
     inside *= taps / std::max(all, 1.0);
   }
   return inside < 0.7;
+}
+
+bool suits_taps(const ConvShape& conv, const ops::Window& window) {
+  const int64_t bytes = element_count(window.input) * conv.input_channels * int64_t{sizeof(float)};
+  const bool copy_is_slow = conv.groups == 1 && conv.input_channels >= 64 && bytes > 8 << 20 &&
+                            PaddedPixels(window, 1).has_padding();
+  return !conv.is_paired && (copy_is_slow || gains_by_skipping_padding(conv, window));
 }
 
 StepPtr bind_conv_by_taps(const ConvProblem& problem) {

@@ -96,6 +96,85 @@ LayerGemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
           window.rank() == 1 ? kSignalSum : Gemm::kLongestSum};
 }
 
+/// A long signal is read in place, but for the few windows at each end that reach into the padding.
+class SignalConvStep final : public runtime::Step {
+ public:
+  static bool suits(const ConvProblem& problem) {
+    const ops::Window& window = problem.window;
+    const int64_t padding = window.pads_begin[0] + window.pads_end[0];
+    const int64_t extent = window.position(0, 0, window.kernel[0]) + window.pads_begin[0];
+    return window.rank() == 1 && problem.conv.groups == 1 && window.strides[0] == 1 && padding > 0 &&
+           window.input[0] >= 16 * std::max(padding, extent) * problem.threads;
+  }
+
+  explicit SignalConvStep(const ConvProblem& problem)
+      : images_(problem.batch),
+        channels_(problem.conv.input_channels),
+        length_(problem.window.input[0]),
+        outputs_(problem.window.output[0]),
+        pad_(problem.window.pads_begin[0]),
+        reach_((problem.window.kernel[0] - 1) * problem.window.dilations[0]),
+        step_(problem.output_step),
+        activation_(problem.activation) {
+    const std::array<int64_t, 4> bounds{0, pad_, pad_ + length_ - reach_, outputs_};
+    for (size_t i = 0; i < 3; ++i) {
+      ConvProblem part = problem;
+      part.batch = 1;
+      part.window.output[0] = bounds[i + 1] - bounds[i];
+      if (part.window.output[0] == 0) continue;
+      parts_.push_back({bounds[i], bounds[i + 1], i == 1, implicit_gemm(part, {0, channels_, 1})});
+      cache_block_bytes = std::max(cache_block_bytes, parts_.back().gemm.thread_bytes() * problem.threads);
+    }
+    kernel = "conv";
+    scratch_bytes = float_bytes((std::max(pad_, problem.window.pads_end[0]) + reach_) * channels_);
+    in_place_inputs = 1U << ops::kResidualInput;
+  }
+
+  void run(const Launch& launch) const override {
+    for (int64_t image = 0; image < images_; ++image) {
+      const float* x = launch.input(0) + image * length_ * channels_;
+      for (const Part& part : parts_) {
+        float* padded = scratch_floats(launch);
+        if (!part.is_inside) {
+          const int64_t start = part.first - pad_;
+          const int64_t end = part.last - pad_ + reach_;
+          const int64_t from = std::max<int64_t>(start, 0);
+          std::fill_n(padded, (end - start) * channels_, 0.0F);
+          std::copy(x + from * channels_, x + std::min(end, length_) * channels_,
+                    padded + (from - start) * channels_);
+        }
+        const int64_t at = (image * outputs_ + part.first) * step_;
+        const GemmOperands operands{part.is_inside ? x : padded,
+                                    launch.input(1),
+                                    launch.output() + at,
+                                    step_,
+                                    launch.input(ops::kBiasInput),
+                                    shifted(launch.input(ops::kResidualInput), at),
+                                    activation_};
+        part.gemm.run(1, [&](int64_t) { return operands; }, launch.team, launch.cache_blocks);
+      }
+    }
+  }
+
+ private:
+  struct Part {
+    int64_t first;
+    int64_t last;
+    bool is_inside;
+    LayerGemm gemm;
+  };
+
+  int64_t images_;
+  int64_t channels_;
+  int64_t length_;
+  int64_t outputs_;
+  int64_t pad_;
+  int64_t reach_;  ///< From a window's first sample to its last.
+  int64_t step_;
+  Activation activation_;
+  std::vector<Part> parts_;
+};
+
 }  // namespace
 
 Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides,
@@ -121,13 +200,14 @@ Windows windows_of(const ops::Window& window, int64_t batch, const Ints& strides
 }
 
 StepPtr bind_direct_conv(const ConvProblem& problem) {
+  if (SignalConvStep::suits(problem)) return std::make_unique<SignalConvStep>(problem);
   const PaddedImage image(problem);
   const ConvShape& conv = problem.conv;
   const int64_t group_size = conv.packed_size(ConvAlgorithm::Direct, problem.kernels) / conv.groups;
   LayerGemm gemm = implicit_gemm(problem, image.strides());
   const StepTraits traits{conv.is_paired ? "paired_conv" : "conv", image.scratch_bytes(),
                           1U << ops::kResidualInput, gemm.thread_bytes() * problem.threads};
-  return make_step(traits, [&conv, image, group_size, activation = problem.activation,
+  return make_step(traits, [&conv, image, group_size, step = problem.output_step, activation = problem.activation,
                             gemm = std::move(gemm)](const Launch& launch) {
     const float* padded = image.make(launch);
     const auto of_group = [&](int64_t group) {
@@ -135,7 +215,7 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
       return GemmOperands{padded + image.group_step() * group,
                           launch.input(1) + group * group_size,
                           launch.output() + filter,
-                          conv.output_channels,
+step,
                           shifted(launch.input(ops::kBiasInput), filter),
                           shifted(launch.input(ops::kResidualInput), filter),
                           activation};

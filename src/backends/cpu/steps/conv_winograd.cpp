@@ -26,7 +26,7 @@ class WinogradStep final : public runtime::Step {
         is_compact_(algorithm == ConvAlgorithm::Winograd4Compact),
         groups_(problem.conv.groups),
         weights_(problem.conv, algorithm, kernels_),
-        tiles_(problem.conv, problem.window, problem.batch, size_),
+        tiles_(problem, size_),
         input_width_(round_up(weights_.channels, kernels_.lanes)),
         output_width_(round_up(weights_.filters, kernels_.lanes)) {
     cut_batches(problem.threads);

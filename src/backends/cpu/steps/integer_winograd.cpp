@@ -134,7 +134,8 @@ class IntegerWinogradStep final : public runtime::Step {
            .ahead = reinterpret_cast<uintptr_t>(panel) +
                     static_cast<uintptr_t>((channels_ + channel) * 9 * nr_),
            .sums = sums,
-           .adds_to_sums = i > 0});
+           .adds_to_sums = i > 0,
+ .has_vnni = kernels_.has(Operands::U8S8)});
     }
     finish(launch, first, count, column, columns, sums);
   }
@@ -183,13 +184,17 @@ class IntegerWinogradStep final : public runtime::Step {
 
 }  // namespace
 
-StepPtr bind_integer_winograd(const LowPrecisionProblem& problem) {
-  const ConvShape& conv = problem.layout.conv;
+bool allows_integer_winograd(const ConvShape& conv, const Kernels& kernels) {
   const ops::WindowAttributes& window = conv.window;
-  if (problem.layout.operands != Operands::S16S8 || conv.groups != 1 ||
-      window.kernel_shape != std::vector<int64_t>{3, 3} || window.stride(0) != 1 ||
-      window.stride(1) != 1 || window.dilation(0) != 1 || window.dilation(1) != 1 ||
-      conv.input_channels % 2 != 0 || conv.input_channels < 2 * problem.kernels.lanes) {
+  return conv.groups == 1 && window.kernel_shape == std::vector<int64_t>{3, 3} &&
+         window.stride(0) == 1 && window.stride(1) == 1 && window.dilation(0) == 1 &&
+         window.dilation(1) == 1 && conv.input_channels % 2 == 0 &&
+         conv.input_channels >= 2 * kernels.lanes;
+}
+
+StepPtr bind_integer_winograd(const LowPrecisionProblem& problem) {
+  if (problem.layout.operands != Operands::S16S8 ||
+      !allows_integer_winograd(problem.layout.conv, problem.kernels)) {
     return nullptr;
   }
   // In multiply-adds for each pair of channels. A tile's 36 count as 48, with their transforms.

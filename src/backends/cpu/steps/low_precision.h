@@ -75,6 +75,7 @@ LowPrecisionEpilogue placed(LowPrecisionEpilogue epilogue, const Launch& launch,
 
 StepPtr bind_low_precision_dense(const LowPrecisionProblem& problem);
 StepPtr bind_low_precision_depthwise(const LowPrecisionProblem& problem);
+bool allows_integer_winograd(const ConvShape& conv, const Kernels& kernels);
 /// Null unless the layer is a 3x3 s16s8 convolution that is faster by Winograd's algorithm.
 StepPtr bind_integer_winograd(const LowPrecisionProblem& problem);
 

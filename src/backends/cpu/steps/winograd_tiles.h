@@ -22,8 +22,10 @@ struct WinogradPlace {
 /// A dilation of d makes d interleaved images along its axis, each of which is convolved without one.
 class WinogradTiles {
  public:
-  WinogradTiles(const ConvShape& conv, const ops::Window& window, int64_t batch, int size)
-      : conv_(conv), size_(size), images_(batch * (window.rank() == 3 ? window.input[0] : 1)) {
+  WinogradTiles(const ConvProblem& problem, int size)
+      : conv_(problem.conv), output_step_(problem.output_step), size_(size), images_(problem.batch) {
+    const ops::Window& window = problem.window;
+    if (window.rank() == 3) images_ *= window.input[0];
     for (size_t i = 0; i < 2; ++i) {
       const size_t axis = window.rank() - 2 + i;
       axes_[i] = {window.input[axis], window.output[axis], window.pads_begin[axis],
@@ -50,12 +52,11 @@ class WinogradTiles {
              conv_.input_channels},
             {size_, conv_.output_channels / conv_.groups, output_step, y.output_start,
              x.output_start, y.output_size, x.output_size, down.dilation * across.output,
-             across.dilation, conv_.output_channels},
+             across.dilation, output_step_},
             std::min<int64_t>(size_, y.output_size - y.output_start),
             std::min<int64_t>(size_, x.output_size - x.output_start),
             (image * down.input + y.input_phase) * across.input + x.input_phase,
-            ((image * down.output + y.output_phase) * across.output + x.output_phase) *
-                conv_.output_channels};
+            ((image * down.output + y.output_phase) * across.output + x.output_phase) * output_step_};
   }
 
  private:
@@ -89,6 +90,7 @@ class WinogradTiles {
   }
 
   const ConvShape& conv_;
+  int64_t output_step_;
   int size_;
   int64_t images_;
   std::array<Axis, 2> axes_{};

@@ -59,6 +59,10 @@ FERRULE_INLINE void multiply_tile(const GemmBlock& block, const float* const* ro
           weights[v] = load(panels[p] + step * kWidth + v * kLanes);
         FERRULE_UNROLL
         for (int r = 0; r < kRows; ++r) {
+          if constexpr (kVectors == 1) {
+            accumulate_scalar(sums[r][p], a[r] + step, weights[0]);
+            continue;
+          }
           const Vector x = splat(a[r][step]);
           FERRULE_UNROLL
           for (int v = 0; v < kVectors; ++v) accumulate(sums[r][p * kVectors + v], x, weights[v]);

@@ -97,13 +97,13 @@ void transform_panel(const IntegerWinogradBlock& block) {
 }
 
 /// Multiplies `rows` tiles by the weights, plane by plane. Each tile's sums are stored together.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kVnni>
 __attribute__((flatten)) void multiply_planes(const IntegerWinogradBlock& block, int64_t rows,
                                               const std::byte* tiles, uintptr_t ahead,
                                               int64_t prefetch_step, float* products) {
   if constexpr (kRows > 1) {
     if (rows < kRows) {
-      return multiply_planes<kRows - 1, kVectors>(block, rows, tiles, ahead, prefetch_step,
+      return multiply_planes<kRows - 1, kVectors, kVnni>(block, rows, tiles, ahead, prefetch_step,
                                                   products);
     }
   }
@@ -128,7 +128,7 @@ __attribute__((flatten)) void multiply_planes(const IntegerWinogradBlock& block,
           float pair = 0;
           std::memcpy(&pair, a[r] + 4 * step, 4);
           FERRULE_UNROLL
-          for (int v = 0; v < kVectors; ++v) accumulate_pairs(sums[r][v], splat(pair), weights[v]);
+          for (int v = 0; v < kVectors; ++v) accumulate_pairs<kVnni>(sums[r][v], splat(pair), weights[v]);
         }
       }
       b = opaque(b + steps * kWidth);
@@ -192,7 +192,7 @@ void multiply_panel(const IntegerWinogradBlock& block) {
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = block.tile_count * group / groups;
     const int64_t rows = block.tile_count * (group + 1) / groups - first;
-    multiply_planes<kMr, kVectors>(block, rows, block.tiles + first * block.tile_step,
+    (block.has_vnni ? multiply_planes<kMr, kVectors, FERRULE_AVX512> : multiply_planes<kMr, kVectors, false>)(block, rows, block.tiles + first * block.tile_step,
                                    block.ahead + group * prefetch_step * 9 * block.words,
                                    prefetch_step, products);
     for (int64_t i = 0; i < rows * kVectors; ++i) {

@@ -86,7 +86,7 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
   const uint8_t* row_zeros = kByRow ? e.row_zeros + first_row : nullptr;
   const int64_t residual_stride = e.c_stride;
 #if FERRULE_AVX512
-  constexpr bool kPacks = kResult == Held::AsUInt8 && kVectors == 4;
+  constexpr bool kPacks = kResult == Held::AsUInt8 && kVectors > 1;
   const __m512i zeros = _mm512_set1_epi16(static_cast<int16_t>(e.c_params.zero_point));
   const __m512i lowest = _mm512_set1_epi8(static_cast<char>(
       hn::GetLane(as_words(splat((low < high ? low : high) + kToWhole)) - offset)));
@@ -94,7 +94,7 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
   constexpr bool kPacks = false;
 #endif
   for (int64_t r = 0; r < rows; ++r) {
-    [[maybe_unused]] Vector results[kVectors];
+    [[maybe_unused]] Vector results[kVectors == 2 ? 4 : kVectors];
     const Vector row_scale = splat(kByRow ? row_scales[r] : 1);
     const Words row_zero = hn::Set(kWordTag, kByRow ? row_zeros[r] : 0);
     FERRULE_UNROLL
@@ -132,7 +132,16 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
     }
 #if FERRULE_AVX512
     if constexpr (kPacks) {
-      _mm512_storeu_si512(c + r * c_stride, packed_uint8(results, splat(high), zeros, lowest));
+      if constexpr (kVectors == 2) {
+        results[2] = results[0];
+        results[3] = results[1];
+      }
+      const __m512i bytes = packed_uint8(results, splat(high), zeros, lowest);
+      if constexpr (kVectors == 2) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(c + r * c_stride), _mm512_castsi512_si256(bytes));
+      } else {
+        _mm512_storeu_si512(c + r * c_stride, bytes);
+      }
     }
 #endif
   }
@@ -150,6 +159,12 @@ void finish_patch(const LowPrecisionEpilogue& e, Patch patch) {
   };
   if (patch.columns == kChunkColumns) {
     return finish_vectors<kResidual, kResult, kByRow, kChunkVectors>(e, patch, Whole{0});
+  }
+  if constexpr (FERRULE_AVX512 && kResult == Held::AsUInt8) {
+    if (patch.columns >= 2 * kLanes) {
+      finish_vectors<kResidual, kResult, kByRow, 2>(e, patch, Whole{0});
+      advance(2 * kLanes);
+    }
   }
   for (; patch.columns >= kLanes; advance(kLanes)) {
     finish_vectors<kResidual, kResult, kByRow, 1>(e, patch, Whole{0});

@@ -29,13 +29,18 @@ FERRULE_INLINE Int16s load_int8_pairs(const std::byte* at) {
 
 /// Adds to each int32 of `sum` the dot product of the int16 pairs in that lane of `a` and `b`. The
 /// sum wraps around.
+template <bool kVnni = false>
 FERRULE_INLINE void accumulate_pairs(Vector& sum, Vector a, Vector b) {
 #if FERRULE_AVX2
   auto raw = sum.raw;
+  if constexpr (kVnni) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  } else {
   decltype(raw) product;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
       : "+v"(raw), "=&v"(product)
       : "v"(a.raw), "v"(b.raw));
+  }
   sum.raw = raw;
 #else
   Words second = hn::Zero(kWordTag);
