@@ -223,7 +223,11 @@ SWEEP: dict[str, Callable[[], Export]] = {
     ),
     # Audio
     "conformer": partial(
-        from_transformers, "Wav2Vec2BertModel", {"input_features": (1, 200, 160)}, **SMALL, **SHALLOW
+        from_transformers,
+        "Wav2Vec2BertModel",
+        {"input_features": (1, 200, 160)},
+        **SMALL,
+        **SHALLOW,
     ),
     "hifigan": partial(
         from_transformers,

@@ -1,8 +1,8 @@
 // Simulates a model's run on more cores than the machine has, and prints Markdown.
 //
-// The model is planned for each number of threads, and every task of that plan is timed on one core.
-// A parallel loop then takes as long as the pool's own order of stealing gives, plus the cost of a
-// loop. What is not simulated is shared memory bandwidth and the traffic between caches.
+// The model is planned for each number of threads, and every task of that plan is timed on one
+// core. A parallel loop then takes as long as the pool's own order of stealing gives, plus the cost
+// of a loop. What is not simulated is shared memory bandwidth and the traffic between caches.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -46,7 +46,8 @@ double loop_time(const std::vector<double>& tasks, int threads) {
   std::vector<int64_t> working(sharers);
   std::iota(working.begin(), working.end(), 0);
   while (!working.empty()) {
-    const auto earliest = std::ranges::min_element(working, {}, [&](int64_t i) { return clocks[i]; });
+    const auto earliest =
+        std::ranges::min_element(working, {}, [&](int64_t i) { return clocks[i]; });
     const int64_t thread = *earliest;
     int64_t& distance = distances[thread];
     const int64_t owner = (thread + distance) % sharers;
@@ -126,7 +127,8 @@ class Timeline {
   }
 
   int threads_;
-  std::function<void(int64_t, ThreadPool::Task)> runner_ = std::bind_front(&Timeline::run_loop, this);
+  std::function<void(int64_t, ThreadPool::Task)> runner_ =
+      std::bind_front(&Timeline::run_loop, this);
   ThreadPool pool_;
   runtime::Executor executor_;
   std::vector<Stretch> stretches_;
@@ -167,7 +169,9 @@ void simulate(const std::filesystem::path& path, bool lists_steps) {
   times.reserve(kCores.size());
   for (const auto& timeline : timelines) times.push_back(timeline->step_times());
   const auto print_row = [&](std::string_view name, size_t first, size_t last) {
-    const auto total = [&](size_t i) { return std::reduce(&times[i][first], times[i].data() + last); };
+    const auto total = [&](size_t i) {
+      return std::reduce(&times[i][first], times[i].data() + last);
+    };
     fmt::print("| {} | {:.3f} |", name, total(0) / 1000);
     for (size_t i = 1; i < times.size(); ++i) fmt::print(" {:.1f} |", total(0) / total(i));
     fmt::print("\n");

@@ -43,9 +43,9 @@ void pause() {
 
 }  // namespace
 
-// A parallel loop is open while `epoch_` is odd. A worker marks itself as inside and then checks that
-// the loop is still open; the caller closes the loop and then waits until no worker is inside. So
-// the caller never waits for a sleeping or descheduled worker that has not joined the loop.
+// A parallel loop is open while `epoch_` is odd. A worker marks itself as inside and then checks
+// that the loop is still open; the caller closes the loop and then waits until no worker is inside.
+// So the caller never waits for a sleeping or descheduled worker that has not joined the loop.
 //
 // No cache line is written by all threads. Each worker has its own, and looks at those of a
 // logarithmic number of others. Only the caller visits all, with accesses that overlap.
@@ -190,7 +190,8 @@ ThreadPool::Workers& ThreadPool::workers() {
     // JavaScript has started its workers already, whatever the module can see of the CPUs.
     workers_ = std::make_unique<Workers>(size_);
 #else
-    workers_ = std::make_unique<Workers>(start_ == Start::All ? size_ : std::clamp(os::logical_cpus(), 1, size_));
+    workers_ = std::make_unique<Workers>(
+        start_ == Start::All ? size_ : std::clamp(os::logical_cpus(), 1, size_));
 #endif
   }
   return *workers_;

@@ -63,8 +63,8 @@ class Team {
 
   /// Runs tasks [0, count) and waits for them. Each thread starts on its own contiguous share, so
   /// that the same task of successive loops finds its data in the same core's cache, and then
-  /// steals work from a few others. A loop of few tasks involves only that many threads. If tasks throw, one of the exceptions is rethrown here. A task
-  /// must not use the team.
+  /// steals work from a few others. A loop of few tasks involves only that many threads. If tasks
+  /// throw, one of the exceptions is rethrown here. A task must not use the team.
   void for_each(int64_t count, Task task);
 
   /// Splits [0, count) into ranges of at least `grain` and runs body(begin, end, thread) on each.

@@ -9,8 +9,8 @@
 
 namespace ferrule::cpu {
 
-/// The instruction sets that this machine can run, best first, of "paired" (AVX-512 with the paired-product GEMM), "avx512", "avxvnni", "avx2" and
-/// "baseline".
+/// The instruction sets that this machine can run, best first, of "paired" (AVX-512 with the
+/// paired-product GEMM), "avx512", "avxvnni", "avx2" and "baseline".
 std::vector<std::string> available_instruction_sets();
 
 /// The back end for the best instruction set that the machine has, up to `cap`. An empty cap is

@@ -66,7 +66,12 @@ GemmPartition::GemmPartition(const GemmTile& tile, const RowLayout& rows,
       row_tiles_(ceil_div(rows_, tile.mr)),
       total_depth_(depth * std::ssize(segments_)),
       columns_(columns),
-      unit_(int64_t{tile.nr} * (rows_ <= tile.few_rows && (threads == 1 || columns >= int64_t{tile.nr} * tile.panel_group * threads * 3 / 4) ? tile.panel_group : 1)),
+      unit_(int64_t{tile.nr} *
+            (rows_ <= tile.few_rows &&
+                     (threads == 1 ||
+                      columns >= int64_t{tile.nr} * tile.panel_group * threads * 3 / 4)
+                 ? tile.panel_group
+                 : 1)),
       units_(ceil_div(columns, unit_)) {
   cut_depth(depth, longest_sum);
   cut_tasks(threads);

@@ -11,8 +11,9 @@ namespace ferrule::cpu {
 
 namespace {
 
-/// AVX-512 with the paired-product GEMM. Any CPU with AVX-512 can run it, but it is the default only
-/// on Zen 5, where it is measured to win. On Intel's cores the adders share the FMA units' ports.
+/// AVX-512 with the paired-product GEMM. Any CPU with AVX-512 can run it, but it is the default
+/// only on Zen 5, where it is measured to win. On Intel's cores the adders share the FMA units'
+/// ports.
 constexpr const char* kPairedTable = "paired";
 
 #ifdef __x86_64__
@@ -64,7 +65,8 @@ std::vector<const Kernels*> available_kernels() {
 }
 
 const Kernels& choose_kernels(std::string_view cap) {
-  constexpr std::array<std::string_view, 5> kBestFirst{kPairedTable, "avx512", "avxvnni", "avx2", "baseline"};
+  constexpr std::array<std::string_view, 5> kBestFirst{kPairedTable, "avx512", "avxvnni", "avx2",
+                                                       "baseline"};
   const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
   if (cap.empty() && from_environment != nullptr) cap = from_environment;
   if (cap == baseline::kKernels.name) cap = "baseline";
@@ -72,7 +74,8 @@ const Kernels& choose_kernels(std::string_view cap) {
   if (cap.empty()) cap = os::amd_family() == kZen5 ? kPairedTable : "avx512";
   const auto* allowed = std::find(kBestFirst.begin(), kBestFirst.end(), cap);
   require(allowed != kBestFirst.end(),
-          "FERRULE_ISA is \"{}\", which is not an instruction set. Use paired, avx512, avxvnni, avx2 or "
+          "FERRULE_ISA is \"{}\", which is not an instruction set. Use paired, avx512, avxvnni, "
+          "avx2 or "
           "baseline",
           cap);
   for (const Kernels* kernels : available_kernels()) {

@@ -23,29 +23,32 @@ constexpr int64_t kPackedHeaderFloats = sizeof(PackedRowsHeader) / sizeof(float)
 }  // namespace
 
 PairedGemm::PairedGemm(const PairedKernel& kernel, const RowLayout& rows,
-                       std::vector<int64_t> segments, int64_t depth, int64_t columns, int threads, bool is_sliced)
+                       std::vector<int64_t> segments, int64_t depth, int64_t columns, int threads,
+                       bool is_sliced)
     : kernel_(kernel),
       weights_(depth * std::ssize(segments), columns),
       layout_(rows),
       segments_(std::move(segments)),
       segment_depth_(depth),
+      threads_(threads),
       rows_(rows.rows()),
       row_tiles_(ceil_div(rows_, PairedLayout::kMr)) {
   const PairedLayout block = weights_.block(0).layout;
   const int64_t cache = level2_cache_bytes() / int64_t{sizeof(float)};
   is_resident_ = weights_.size() <= cache * 3 / 8;
   prefetches_rows_ = is_resident_ && !is_sliced && segments_.size() == 1;
-  for (int64_t level = RowLayout::kLevels - 1, step = depth; level >= 0; step *= rows.counts[level--]) {
+  for (int64_t level = RowLayout::kLevels - 1, step = depth; level >= 0;
+       step *= rows.counts[level--]) {
     prefetches_rows_ &= rows.counts[level] == 1 || rows.steps[level] == step;
   }
   chunk_panels_ = std::max<int64_t>(cache / 8 / block.panel_size, 1);
-  cut_tasks(threads, is_sliced);
+  cut_tasks(is_sliced);
   packed_size_ = kPackedHeaderFloats + (ceil_div(row_tiles_, row_blocks_) + 1) * block.tile_size;
   const bool keeps = column_blocks_ > 1 && packed_size_ * weights_.block_count() <= 4 * cache;
   packed_step_ = keeps ? packed_size_ : 0;
 }
 
-void PairedGemm::cut_tasks(int threads, bool is_sliced) {
+void PairedGemm::cut_tasks(bool is_sliced) {
   // The packed rows should stay in the L2 cache. If B stays there too, nothing is lost by taking
   // only as many as the L1 cache holds.
   const int64_t tile_bytes = weights_.block(0).layout.tile_size * int64_t{sizeof(float)};
@@ -58,21 +61,26 @@ void PairedGemm::cut_tasks(int threads, bool is_sliced) {
   // In cycles: a tile times a panel, and the least that is worth another thread's while.
   const double unit = 16.0 / 3 * static_cast<double>(weights_.depth());
   constexpr double kLeastTask = 3000;
-  const auto worth = static_cast<int64_t>(unit * static_cast<double>(row_tiles_ * panels) / kLeastTask);
-  const int64_t sharers = std::clamp<int64_t>(worth, 1, threads);
+  const auto worth =
+      static_cast<int64_t>(unit * static_cast<double>(row_tiles_ * panels) / kLeastTask);
+  const int64_t sharers = std::clamp<int64_t>(worth, 1, threads_);
   if (sharers == 1) return;
 
   // Threads that share rows each pack them, and threads that share columns each fetch them. These
   // are the costs of a tile and of a panel, in units.
   constexpr double kPack = 0.4;
   constexpr double kFetch = 0.5;
+  // A thread that has whole rows finds A in its own cache, and leaves C there for the next layer.
+  const double crossing = 38 / static_cast<double>(weights_.depth());
   double least = 0;
   for (int64_t across = 1; across <= std::min(sharers, panels); ++across) {
     const int64_t down = std::min(sharers / across, row_tiles_);
-    const auto tiles = static_cast<double>(ceil_div(row_tiles_, down));
+    const double tiles =
+        std::max(static_cast<double>(ceil_div(rows_, down)) / PairedLayout::kMr, 1.0);
     const auto columns = static_cast<double>(ceil_div(panels, across));
-    const double cost = tiles * columns + kPack * tiles +
-                        kFetch * columns * static_cast<double>(is_resident_ ? 1 : ceil_div(fewest, down));
+    const double cost =
+        tiles * columns + kPack * tiles + (across > 1 ? tiles * (0.5 + columns * crossing) : 0) +
+        kFetch * columns * static_cast<double>(is_resident_ ? 1 : ceil_div(fewest, down));
     if (across > 1 && cost >= least) continue;
     least = cost;
     row_blocks_ = std::min(round_up(fewest, down), row_tiles_);
@@ -91,6 +99,8 @@ uint64_t PairedGemm::scratch_bytes() const {
 void PairedGemm::reset(std::byte* scratch) { new (scratch) PackedRowsTag{}; }
 
 int64_t PairedGemm::first_row(int64_t block) const {
+  // A thread's equal share matters more than whole tiles, unless its blocks are many and short.
+  if (row_blocks_ <= 2 * threads_) return rows_ * block / row_blocks_;
   return std::min(row_tiles_ * block / row_blocks_ * PairedLayout::kMr, rows_);
 }
 
@@ -127,8 +137,9 @@ int64_t PairedGemm::pack_rows(const GemmOperands& operands, const PairedWeights:
   }
   return kernel_.pack_rows(
       block.layout,
-      {operands.a, row_offsets, rows, &segments_[block.first_depth / segment_depth_], segment_depth_,
-       block.first_depth % segment_depth_, factors, operands.packed_b[block.least_spread]},
+      {operands.a, row_offsets, rows, &segments_[block.first_depth / segment_depth_],
+       segment_depth_, block.first_depth % segment_depth_, factors,
+       operands.packed_b[block.least_spread]},
       tiles);
 }
 
@@ -140,7 +151,8 @@ void PairedGemm::run_part(const GemmOperands& operands, int64_t row_block, int64
   const int64_t panels = weights_.panel_count();
 
   auto& tag = *reinterpret_cast<PackedRowsTag*>(scratch);
-  const bool is_packed = (packed_step_ > 0 || weights_.block_count() == 1) && tag.a == operands.a && tag.row_block == row_block;
+  const bool is_packed = (packed_step_ > 0 || weights_.block_count() == 1) && tag.a == operands.a &&
+                         tag.row_block == row_block;
   const bool had_b = tag.a == operands.a && tag.row_block != row_block;
   tag = {operands.a, row_block};
   GemmPartition::RowOffsets row_offsets;  // NOLINT(*-member-init): filled on the next line.

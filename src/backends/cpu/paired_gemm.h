@@ -38,7 +38,7 @@ class PairedGemm {
                 int64_t end_panel, std::byte* scratch) const;
   int64_t pack_rows(const GemmOperands& operands, const PairedWeights::Block& block,
                     const int64_t* row_offsets, int64_t rows, float* tiles) const;
-  void cut_tasks(int threads, bool is_sliced);
+  void cut_tasks(bool is_sliced);
   int64_t first_row(int64_t block) const;
 
   const PairedKernel& kernel_;
@@ -46,6 +46,7 @@ class PairedGemm {
   RowLayout layout_;
   std::vector<int64_t> segments_;
   int64_t segment_depth_;
+  int64_t threads_;
   int64_t rows_;
   int64_t row_tiles_;
   /// How many panels pass through the L2 cache together.

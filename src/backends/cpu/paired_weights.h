@@ -47,8 +47,9 @@ class PairedWeights {
   int64_t block_size_;
 };
 
-/// Whether pairing is faster for a GEMM of this size. It costs a pass over each row of A and of C, which few
-/// columns or a short depth do not repay, and gains nothing while few rows wait for the weights to arrive.
+/// Whether pairing is faster for a GEMM of this size. It costs a pass over each row of A and of C,
+/// which few columns or a short depth do not repay, and gains nothing while few rows wait for the
+/// weights to arrive.
 bool gains_by_pairing(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns);
 
 }  // namespace ferrule::cpu

@@ -41,8 +41,8 @@ void multiply_row(const T* a, const T* b, const GemmSizes& sizes, int64_t row,
   }
 }
 
-/// Constant folding multiplies whole layers, so a matrix of many rows is computed in tiles that stay
-/// in registers. Each sum has the order that multiply_row() gives it.
+/// Constant folding multiplies whole layers, so a matrix of many rows is computed in tiles that
+/// stay in registers. Each sum has the order that multiply_row() gives it.
 template <class T>
 void multiply_tiles(const T* a, const T* b, const GemmSizes& sizes, Accumulator<T>* strip, T* y) {
   using Sum = Accumulator<T>;
@@ -58,7 +58,8 @@ void multiply_tiles(const T* a, const T* b, const GemmSizes& sizes, Accumulator<
       for (int64_t k = 0; k < depth; ++k) {
         for (int64_t i = 0; i < kRows; ++i) {
           const auto factor = static_cast<Sum>(a[(row + i) * depth + k]);
-          for (int64_t j = 0; j < kTileColumns; ++j) sums[i][j] += factor * strip[k * kTileColumns + j];
+          for (int64_t j = 0; j < kTileColumns; ++j)
+            sums[i][j] += factor * strip[k * kTileColumns + j];
         }
       }
       for (int64_t i = 0; i < kRows; ++i) {
@@ -242,7 +243,8 @@ void matmul(Call& call, const T* a, const Shape& a_shape, const T* b, const Shap
                         b_shape.size() == 1 ? 1 : b_shape.back(), a_shape.back()};
   const Shape batch = broadcast_shape(batch_of(a_shape), batch_of(b_shape));
   auto* sums = call.scratch<Accumulator<T>>(sizes.columns);
-  const bool is_tiled = std::is_floating_point_v<T> && sizes.rows >= 16 && sizes.columns % kTileColumns == 0;
+  const bool is_tiled =
+      std::is_floating_point_v<T> && sizes.rows >= 16 && sizes.columns % kTileColumns == 0;
   auto* strip = call.scratch<Accumulator<T>>(is_tiled ? sizes.depth * kTileColumns : 0);
   for_each_broadcast_row(batch, {batch_of(a_shape), batch_of(b_shape)}, [&](BroadcastRow matrices) {
     for (int64_t n = 0; n < matrices.length; ++n) {

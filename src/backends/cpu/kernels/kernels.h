@@ -200,7 +200,8 @@ struct Kernels {
   /// `addend` has the layout of the output. It may be the output itself, or null.
   void (*winograd_output)(const WinogradTile& tile, const float* planes, const float* bias,
                           const float* addend, const Activation& activation, float* image);
-  /// For each of some pixels `step` apart, the sum of the squares of its channels, each times its gain.
+  /// For each of some pixels `step` apart, the sum of the squares of its channels, each times its
+  /// gain.
   void (*pixel_energies)(const float* image, int64_t pixels, int64_t step, int64_t channels,
                          const float* gains, float* energies);
   /// Null without 32 registers.

@@ -44,7 +44,8 @@ double tiles_of(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& 
 
 /// Whether direct convolution will skip the padding, or for an input of unknown size, may.
 bool skips_padding(const ConvShape& conv, const ir::Dims& input) {
-  const auto sizes = input.size() < 3 ? std::nullopt : ir::to_shape(ir::Dims(input.begin() + 1, input.end() - 1));
+  const auto sizes =
+      input.size() < 3 ? std::nullopt : ir::to_shape(ir::Dims(input.begin() + 1, input.end() - 1));
   if (!sizes) return std::ranges::any_of(conv.window.dilations, [](int64_t n) { return n > 8; });
   return gains_by_skipping_padding(conv, conv.window.place(*sizes, conv.window.kernel_shape));
 }
@@ -77,7 +78,8 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
   const int64_t channels = conv.input_channels / conv.groups;
   const auto inputs = static_cast<double>(channels);
   const auto input_lanes = static_cast<double>(round_up(channels, kernels.lanes));
-  const auto outputs = static_cast<double>(round_up(conv.output_channels / conv.groups, kernels.lanes));
+  const auto outputs =
+      static_cast<double>(round_up(conv.output_channels / conv.groups, kernels.lanes));
   // In multiply-adds: what a weight costs to fetch from memory, and an element to transform.
   const double fetch = 16 + kernels.lanes / 2.0;
   constexpr double kTransform = 24;
@@ -86,10 +88,12 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
   constexpr double kCompactTime = 1.35;
   const auto time = [&](ConvAlgorithm algorithm) {
     const double tiles = tiles_of(conv, algorithm, usual.output);
-    const double rows = tiles * (gains_by_pairing(conv, algorithm, usual, kernels) ? kPairedTime : 1);
+    const double rows =
+        tiles * (gains_by_pairing(conv, algorithm, usual, kernels) ? kPairedTime : 1);
     // Winograd costs memory and some accuracy, so it has to win clearly.
     if (algorithm == Direct) {
-      return (skips_padding(conv, usual.input) ? 0.5 : 0.85) * 9 * std::max(rows, fetch) * inputs * outputs;
+      return (skips_padding(conv, usual.input) ? 0.5 : 0.85) * 9 * std::max(rows, fetch) * inputs *
+             outputs;
     }
     const double per_weight = algorithm == Winograd4Compact
                                   ? std::max(kCompactTime * 4 * std::ceil(tiles / 4), fetch / 4)
@@ -123,12 +127,14 @@ void Tuner::evict() {
 }
 
 ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const ConvShape& conv,
-                             const ir::Constant& weights, const UsualShapes& usual, size_t layers_left) {
+                             const ir::Constant& weights, const UsualShapes& usual,
+                             size_t layers_left) {
   constexpr int kFewestRounds = 2;
   constexpr int kMostRounds = 30;
   const Shape input = *ir::to_shape(usual.input);
   const ops::Window window = conv.window.place(middle_axes(input), conv.window.kernel_shape);
-  const std::string key = fmt::format("{} {} {} {} {}", input, conv.output_channels, conv.groups, window.dilations, window.output);
+  const std::string key = fmt::format("{} {} {} {} {}", input, conv.output_channels, conv.groups,
+                                      window.dilations, window.output);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   const int64_t pixels = input[0] * element_count(window.output);
   if (left_.count() <= 0 || pixels == 0) return ranked[0];
@@ -143,7 +149,8 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
     const auto pack = [&](bool is_paired) {
       each.conv.is_paired = is_paired;
       each.weights = uninitialized(DataType::Float32, {each.conv.packed_size(algorithm, kernels_)});
-      return pack_conv_weights(each.conv, algorithm, weights, kernels_, each.weights.data<float>(), team_);
+      return pack_conv_weights(each.conv, algorithm, weights, kernels_, each.weights.data<float>(),
+                               team_);
     };
     if (!pack(gains_by_pairing(conv, algorithm, usual, kernels_))) pack(false);
     each.step = bind_conv({kernels_, each.conv, window, input[0], {}, team_.size()}, algorithm);
@@ -167,7 +174,11 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
       std::fill_n(x.data<float>(), x.size(), 0.7F);
       const std::array<const void*, 2> inputs{x.raw_data(), finalist.weights.raw_data()};
       const Clock::time_point start = Clock::now();
-      finalist.step->run({inputs, {&output, 1}, static_cast<std::byte*>(scratch.get()), team_, static_cast<std::byte*>(cache_blocks.get())});
+      finalist.step->run({inputs,
+                          {&output, 1},
+                          static_cast<std::byte*>(scratch.get()),
+                          team_,
+                          static_cast<std::byte*>(cache_blocks.get())});
       finalist.best = std::min<decltype(left_)>(finalist.best, Clock::now() - start);
     }
   }

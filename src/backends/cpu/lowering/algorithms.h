@@ -32,9 +32,9 @@ class Tuner {
   /// `model_bytes` of other weights pass through the caches between two runs of a layer.
   Tuner(const Kernels& kernels, Team& team, double seconds, size_t model_bytes);
 
-  /// The fastest of `ranked` on the usual shapes, which must be known. It is the first unless another is
-  /// clearly faster, and also if the time is up. The time left is shared with `layers_left` - 1
-  /// more layers.
+  /// The fastest of `ranked` on the usual shapes, which must be known. It is the first unless
+  /// another is clearly faster, and also if the time is up. The time left is shared with
+  /// `layers_left` - 1 more layers.
   ConvAlgorithm fastest(const std::vector<ConvAlgorithm>& ranked, const ConvShape& conv,
                         const ir::Constant& weights, const UsualShapes& usual, size_t layers_left);
 

@@ -138,7 +138,8 @@ Variables absorb_gate(Node& node, Builder& add) {
   const Node* mul = layer ? node.input(0)->producer() : nullptr;
   if (mul == nullptr || !mul->is("Mul") || mul->opset < 7 || !layer->is_ungated_pointwise() ||
       passes::sole_reader(node.input(0)) == nullptr ||
-      (!layer->conv.is_paired && layer->input && (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
+      (!layer->conv.is_paired && layer->input &&
+       (*layer->input)[1] * (*layer->input)[2] < 4 * layer->conv.output_channels)) {
     return {};
   }
   const ir::Dims& image = shape_of(node.input(0));

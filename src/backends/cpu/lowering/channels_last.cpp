@@ -60,7 +60,8 @@ bool is_float_image(const Node& node) {
 Variables pool_channels_last(Node& node, Builder& add) {
   const bool is_uint8 = node.is("MaxPool") && rank_of(node.input(0)) >= 3 &&
                         node.input(0)->fact.type == DataType::UInt8;
-  if (!(is_float_image(node) || is_uint8) || node.output(1) != nullptr || rank_of(node.input(0)) > (is_uint8 ? 4 : 5))
+  if (!(is_float_image(node) || is_uint8) || node.output(1) != nullptr ||
+      rank_of(node.input(0)) > (is_uint8 ? 4 : 5))
     return {};
   return {to_channels_first(add, add("ferrule.cpu::" + node.op_type,
                                      {to_channels_last(add, node.input(0))}, node.attributes))};

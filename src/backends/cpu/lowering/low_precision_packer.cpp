@@ -75,15 +75,16 @@ bool suits_winograd(const Node& node, const ConvShape& conv, const ir::Dims& out
 /// size must be known, because the weights are then packed for int16 whatever the size.
 bool winograd_beats_bytes(const ConvShape& conv, const ir::Dims& output, const Kernels& kernels) {
   const std::optional<Shape> sizes = ir::to_shape(output);
-  return kernels.lanes == 16 && allows_integer_winograd(conv, kernels) && sizes && sizes->size() == 4 &&
-         conv.input_channels >= 64 && conv.output_channels >= 48 &&
+  return kernels.lanes == 16 && allows_integer_winograd(conv, kernels) && sizes &&
+         sizes->size() == 4 && conv.input_channels >= 64 && conv.output_channels >= 48 &&
          std::min((*sizes)[1], (*sizes)[2]) >= 12 && product(*sizes, 0, 3) >= 400;
 }
 
 /// Depthwise layers have so few weights that storing them as int16 costs nothing.
-Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise, bool is_for_winograd,
-                          const Kernels& kernels) {
-  if (weights.fit_bytes() && !is_for_winograd && kernels.low_precision.has(Operands::U8S8)) return Operands::U8S8;
+Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise,
+                          bool is_for_winograd, const Kernels& kernels) {
+  if (weights.fit_bytes() && !is_for_winograd && kernels.low_precision.has(Operands::U8S8))
+    return Operands::U8S8;
   return is_depthwise ? Operands::S16S16 : Operands::S16S8;
 }
 
@@ -113,7 +114,8 @@ const LowPrecisionPacker::Packed& LowPrecisionPacker::pack(const Node& node, con
                                                            size_t expected_bytes) {
   const ir::ConstantPtr& source = node.input(1)->fact.constant;
   const LowPrecisionLayout geometry(conv, Operands::S16S16, kernels_);
-  const int64_t variant = (as_integers ? 1 : 0) + (geometry.merges_taps ? 2 : 0) + (is_for_winograd ? 4 : 0);
+  const int64_t variant =
+      (as_integers ? 1 : 0) + (geometry.merges_taps ? 2 : 0) + (is_for_winograd ? 4 : 0);
   Packed& entry = packed_[{source.get(), {variant, conv.groups, is_transposed(node) ? 1 : 0}}];
   if (entry.source.lock() == source) return entry;
   entry = {source};
@@ -160,7 +162,8 @@ Variables LowPrecisionPacker::pack_layer(const Node& node, Builder& add, const i
   const ConvShape conv = shape_of_layer(node);
   const Packed* packed = nullptr;
   if (dequantizer != nullptr && node.input(1)->fact.constant->quantized() != nullptr) {
-    packed = &pack(node, conv, true, winograd_beats_bytes(conv, output, kernels_), expected_bytes / 4);
+    packed =
+        &pack(node, conv, true, winograd_beats_bytes(conv, output, kernels_), expected_bytes / 4);
   }
   if (packed == nullptr || !packed->weights) {
     if (!gains_by_halves(node, conv, output)) return {};

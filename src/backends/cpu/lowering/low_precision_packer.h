@@ -37,8 +37,8 @@ class LowPrecisionPacker {
   };
 
   bool gains_by_halves(const Node& node, const ConvShape& conv, const ir::Dims& output) const;
-  const Packed& pack(const Node& node, const ConvShape& conv, bool as_integers, bool is_for_winograd,
-                     size_t expected_bytes);
+  const Packed& pack(const Node& node, const ConvShape& conv, bool as_integers,
+                     bool is_for_winograd, size_t expected_bytes);
 
   const Kernels& kernels_;
   Team& team_;

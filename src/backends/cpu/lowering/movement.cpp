@@ -60,8 +60,9 @@ Variables channel_shuffle(Node& node, Builder& add) {
   const ir::Dims& image = shape_of(node.output());
   const ir::Dims& groups = shape_of(transpose->input(0));
   Variable* x = nhwc_origin(add, reshape->input(0));
-  if (x == nullptr || groups.size() != 5 || !same(groups[0], image[0]) || !groups[1].is_constant() ||
-      !image[1].is_constant() || image[1].value() == 0 || !same(groups[1] * groups[2], image[1])) {
+  if (x == nullptr || groups.size() != 5 || !same(groups[0], image[0]) ||
+      !groups[1].is_constant() || !image[1].is_constant() || image[1].value() == 0 ||
+      !same(groups[1] * groups[2], image[1])) {
     return {};
   }
   return {to_channels_first(add, transpose_channels(add, x, groups[1].value(), image[1].value()))};
@@ -69,7 +70,8 @@ Variables channel_shuffle(Node& node, Builder& add) {
 
 Variables arg_max_of_channels(Node& node, Builder& add) {
   Variable* x = node.domain.empty() ? nhwc_origin(add, node.input(0)) : nullptr;
-  if (x == nullptr || normalize_axis(node.attributes.integer("axis", 0), rank_of(x)) != 1) return {};
+  if (x == nullptr || normalize_axis(node.attributes.integer("axis", 0), rank_of(x)) != 1)
+    return {};
   Variable* y = passes::copy_with(add, node, {x}, {{"axis", rank_of(x) - 1}})[0];
   return {node.attributes.flag("keepdims", true) ? to_channels_first(add, y) : y};
 }
@@ -79,7 +81,8 @@ Variables drop_expand(Node& node, Builder& add) {
   for (size_t side = 0; side < 2 && node.domain.empty() && node.opset >= 7; ++side) {
     const Node* expand = node.input(side) == nullptr ? nullptr : node.input(side)->producer();
     if (expand == nullptr || !expand->is("Expand") || node.input(1 - side) == nullptr ||
-        !expand->input(1)->fact.constant || !passes::same_shape(node.input(1 - side), node.output())) {
+        !expand->input(1)->fact.constant ||
+        !passes::same_shape(node.input(1 - side), node.output())) {
       continue;
     }
     Variables inputs = passes::inputs_of(node);
@@ -92,8 +95,8 @@ Variables drop_expand(Node& node, Builder& add) {
 Variables absorb_transpose(Node& node, Builder& add) {
   Variable* b = node.input(1);
   const Node* transpose = b == nullptr ? nullptr : b->producer();
-  if (!node.domain.empty() || transpose == nullptr || !transpose->is("Transpose") || rank_of(b) < 2 ||
-      b->fact.type != DataType::Float32 || passes::sole_reader(b) == nullptr) {
+  if (!node.domain.empty() || transpose == nullptr || !transpose->is("Transpose") ||
+      rank_of(b) < 2 || b->fact.type != DataType::Float32 || passes::sole_reader(b) == nullptr) {
     return {};
   }
   std::vector<int64_t> order = passes::permutation_of(*transpose);
@@ -122,7 +125,8 @@ Variables concat_in_place(Node& node, Builder& add) {
       continue;
     }
     const std::string prefix = part_prefix(inputs.size() / kInputsPerPart);
-    for (const ir::Attribute& each : conv->attributes.all()) attributes.set(prefix + each.name, each.content);
+    for (const ir::Attribute& each : conv->attributes.all())
+      attributes.set(prefix + each.name, each.content);
     inputs.insert(inputs.end(), {conv->input(0), conv->input(1), conv->input(ops::kBiasInput)});
   }
   if (attributes.all().empty()) return {};

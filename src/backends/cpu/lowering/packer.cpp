@@ -19,7 +19,8 @@ int64_t usual_rows(const Variable* output) {
   const ir::Dims& shape = shape_of(output);
   int64_t rows = 1;
   for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    rows = std::min(rows * (shape[axis].is_constant() ? std::min(shape[axis].value(), kMany) : kMany), kMany);
+    rows = std::min(
+        rows * (shape[axis].is_constant() ? std::min(shape[axis].value(), kMany) : kMany), kMany);
   }
   return rows;
 }
@@ -51,7 +52,8 @@ void Packer::pack(ir::Graph& graph, const ir::Graph& usual) {
   packing.add_for({"Gather"},
                   [&](Node& node, Builder& add) { return low_precision_.pack_table(node, add); });
   packing.add_for({"Conv"}, [&](Node& node, Builder& add) { return pack_conv(node, add, usual); });
-  packing.add_for({"Linear"}, [&](Node& node, Builder& add) { return pack_linear(node, add, usual); });
+  packing.add_for({"Linear"},
+                  [&](Node& node, Builder& add) { return pack_linear(node, add, usual); });
   packing.add_for({"LSTM", "GRU"}, [&](Node& node, Builder& add) {
     return lower_recurrent(node, add, kernels_, team_);
   });
@@ -104,8 +106,7 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   const bool is_sized = input.is_concrete() && output.is_concrete();
 
   const UsualShapes shapes{input.shape.value_or(ir::Dims()), shape_of(usual_output)};
-  const std::vector<ConvAlgorithm> ranked =
-      rank_algorithms(conv, weights, shapes, kernels_);
+  const std::vector<ConvAlgorithm> ranked = rank_algorithms(conv, weights, shapes, kernels_);
   ConvAlgorithm algorithm = ranked[0];
   if (tuner_ && is_sized && ranked.size() > 1) {
     algorithm = tuner_->fastest(ranked, conv, weights, shapes, tunable_layers_--);
@@ -116,7 +117,8 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
     return shape;
   };
   const auto [variable, is_paired] = packed(
-      add, node.input(1), conv.groups * std::ssize(kConvAlgorithmNames) + static_cast<int64_t>(algorithm),
+      add, node.input(1),
+      conv.groups * std::ssize(kConvAlgorithmNames) + static_cast<int64_t>(algorithm),
       gains_by_pairing(conv, algorithm, shapes, kernels_),
       [&](bool pairs) { return with(pairs).packed_size(algorithm, kernels_); },
       [&](bool pairs, float* to) {

@@ -26,7 +26,8 @@ void add_deformable_convolutions(Rewriter& rewriter);
 /// Makes a convolution whose weights are not constant NHWC, and packs its weights in each run.
 void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels);
 
-/// Drops the expansions and transposes that their readers can do for nothing, and has convolutions write into the Concat that reads them.
+/// Drops the expansions and transposes that their readers can do for nothing, and has convolutions
+/// write into the Concat that reads them.
 void add_implicit_movement(Rewriter& rewriter);
 
 /// Rewrites QuantizeLinear and DequantizeLinear into ferrule.cpu::Quantize and Dequantize.

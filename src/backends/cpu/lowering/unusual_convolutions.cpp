@@ -21,13 +21,16 @@ Variables pack_in_each_run(Node& node, Builder& add, const Kernels& kernels) {
   const ConvAlgorithm algorithm = conv.allows(ConvAlgorithm::Depthwise, kernels)
                                       ? ConvAlgorithm::Depthwise
                                       : ConvAlgorithm::Direct;
-  if (!conv.allows(algorithm, kernels) || conv.groups < 1 || conv.output_channels % conv.groups != 0) return {};
+  if (!conv.allows(algorithm, kernels) || conv.groups < 1 ||
+      conv.output_channels % conv.groups != 0)
+    return {};
   const ir::Attributes attributes = packed_conv_attributes(node, algorithm, false);
   ir::Attributes packing = attributes;
   packing.set("size", conv.packed_size(algorithm, kernels));
   Variable* packed = add("ferrule.cpu::PackFilters", {node.input(1)}, packing);
   Variable* x = passes::to_channels_last(add, node.input(0));
-  return {passes::to_channels_first(add, add("ferrule.cpu::Conv", {x, packed, node.input(2)}, attributes))};
+  return {passes::to_channels_first(
+      add, add("ferrule.cpu::Conv", {x, packed, node.input(2)}, attributes))};
 }
 
 /// The sampled windows become the channels of a pointwise convolution.
@@ -39,19 +42,24 @@ Variables deform_conv(Node& node, Builder& add) {
   const ConvShape conv = ConvShape::of(node);
   ir::Attributes attributes = node.attributes;
   conv.add_sizes_to(attributes);
-  Variable* windows = add("ferrule.cpu::DeformedWindows",
-                          {passes::to_channels_last(add, node.input(0)), node.input(2), node.input(4)}, attributes);
-  Variable* by_tap = add.reshape(add.transpose(node.input(1), {0, 2, 3, 1}), {conv.output_channels, -1, 1, 1});
+  Variable* windows =
+      add("ferrule.cpu::DeformedWindows",
+          {passes::to_channels_last(add, node.input(0)), node.input(2), node.input(4)}, attributes);
+  Variable* by_tap =
+      add.reshape(add.transpose(node.input(1), {0, 2, 3, 1}), {conv.output_channels, -1, 1, 1});
   return {add("Conv", {passes::to_channels_first(add, windows), by_tap, node.input(3)},
               passes::marked_fp32_if(true, {}))};
 }
 
 }  // namespace
 
-void add_deformable_convolutions(Rewriter& rewriter) { rewriter.add_for({"DeformConv"}, deform_conv); }
+void add_deformable_convolutions(Rewriter& rewriter) {
+  rewriter.add_for({"DeformConv"}, deform_conv);
+}
 
 void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels) {
-  rewriter.add_for({"Conv"}, [&](Node& node, Builder& add) { return pack_in_each_run(node, add, kernels); });
+  rewriter.add_for({"Conv"},
+                   [&](Node& node, Builder& add) { return pack_in_each_run(node, add, kernels); });
 }
 
 }  // namespace ferrule::cpu

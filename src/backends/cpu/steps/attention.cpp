@@ -170,9 +170,11 @@ class AttentionStep final : public runtime::Step {
       const int64_t lines = by_rows ? m.rows() : m.columns();
       const int64_t length = by_rows ? m.columns() : m.rows();
       const int64_t step = by_rows ? m.row_step() : m.strides.back();
-      const float* data = launch.input(which) + m.start + batch_offset(number, batch_, batch_strides_[which]);
+      const float* data =
+          launch.input(which) + m.start + batch_offset(number, batch_, batch_strides_[which]);
       for (int64_t line = lines * block / blocks_; line < lines * (block + 1) / blocks_; ++line) {
-        for (int64_t at = 0; at < length; at += 16) __builtin_prefetch(data + line * step + at, 0, 2);
+        for (int64_t at = 0; at < length; at += 16)
+          __builtin_prefetch(data + line * step + at, 0, 2);
       }
     }
   }

@@ -46,12 +46,14 @@ class Block final : public CpuOperator {
     check_packed_size(binding, conv.packed_size(ConvAlgorithm::Depthwise, kernels));
     if (layers_.expansion.exists) {
       check_packed_size(binding,
-                        packed_size(kernels, layers_.expansion.is_paired, layers_.expansion.channels, conv.groups),
+                        packed_size(kernels, layers_.expansion.is_paired,
+                                    layers_.expansion.channels, conv.groups),
                         kExpansion.weights);
     }
     if (layers_.projection.exists) {
       check_packed_size(binding,
-                        packed_size(kernels, layers_.projection.is_paired, conv.groups, layers_.projection.channels),
+                        packed_size(kernels, layers_.projection.is_paired, conv.groups,
+                                    layers_.projection.channels),
                         kProjection.weights);
     }
     if (element_count(binding.output_shape()) > 0) {

@@ -16,8 +16,8 @@ namespace ferrule::cpu {
 struct PointwiseSlots {
   size_t weights;
   size_t bias;
-  /// The prefix of its activation's attributes, of kPaired, and of "channels", which counts the channels on the
-  /// side away from the depthwise convolution.
+  /// The prefix of its activation's attributes, of kPaired, and of "channels", which counts the
+  /// channels on the side away from the depthwise convolution.
   const char* prefix;
 };
 

@@ -28,16 +28,20 @@ class RowBlockStep final : public runtime::Step {
         tag_bytes_(float_bytes(2 * slots_)),
         thread_bytes_(tag_bytes_ + slots_ * slot_bytes_ +
                       (layers.projection.exists ? float_bytes(width() * rows_.channels) : 0)) {
-    const auto gemm = [&](const BlockPointwise& layer, int64_t rows, int64_t depth, int64_t columns) {
-      LayerGemm made(kernels, layer.is_paired, RowLayout::matrix(rows, depth), {0}, depth, columns, 1);
+    const auto gemm = [&](const BlockPointwise& layer, int64_t rows, int64_t depth,
+                          int64_t columns) {
+      LayerGemm made(kernels, layer.is_paired, RowLayout::matrix(rows, depth), {0}, depth, columns,
+                     1);
       gemm_bytes_ = std::max(gemm_bytes_, made.thread_bytes());
       return made;
     };
     if (layers.expansion.exists && window().input[1] > 0) {
-      expand_.emplace(gemm(layers.expansion, window().input[1], layers.expansion.channels, rows_.channels));
+      expand_.emplace(
+          gemm(layers.expansion, window().input[1], layers.expansion.channels, rows_.channels));
     }
     if (layers.projection.exists) {
-      project_.emplace(gemm(layers.projection, width(), rows_.channels, layers.projection.channels));
+      project_.emplace(
+          gemm(layers.projection, width(), rows_.channels, layers.projection.channels));
     }
     kernel = "block";
     scratch_bytes = thread_bytes_ * threads_ +
@@ -86,7 +90,8 @@ class RowBlockStep final : public runtime::Step {
     float* row = slot(launch, thread, line % slots_);
     if (std::exchange(tags(launch, thread)[line % slots_], line) != line) {
       expand_->run({input, launch.input(kExpansion.weights), row, rows_.channels,
-                    launch.input(kExpansion.bias), nullptr, layers_.expansion.activation}, launch.cache_blocks + thread * gemm_bytes_);
+                    launch.input(kExpansion.bias), nullptr, layers_.expansion.activation},
+                   launch.cache_blocks + thread * gemm_bytes_);
     }
     return row;
   }
@@ -103,7 +108,8 @@ class RowBlockStep final : public runtime::Step {
     if (!project_) return;
     project_->run({filtered, launch.input(kProjection.weights), launch.output() + at,
                    layers_.projection.channels, launch.input(kProjection.bias),
-                   shifted(launch.input(ops::kResidualInput), at), layers_.projection.activation}, launch.cache_blocks + thread * gemm_bytes_);
+                   shifted(launch.input(ops::kResidualInput), at), layers_.projection.activation},
+                  launch.cache_blocks + thread * gemm_bytes_);
   }
 
   const BlockLayers& layers_;

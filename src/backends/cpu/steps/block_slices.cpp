@@ -12,7 +12,8 @@ namespace ferrule::cpu {
 namespace {
 
 /// Only the paired kernel has narrower panels to offer when the threads are many.
-int64_t slice_width(const BlockLayers& layers, const Kernels& kernels, int64_t pixels, int threads) {
+int64_t slice_width(const BlockLayers& layers, const Kernels& kernels, int64_t pixels,
+                    int threads) {
   if (layers.expansion.is_paired && layers.conv.groups < 128 * threads) return PairedLayout::kNr;
   return round_up(pixels > 100 ? 32 : 64, kernels.gemm->tile.nr);
 }
@@ -67,11 +68,15 @@ class SlicedBlockStep final : public runtime::Step {
     const int64_t channel = slice * width_;
     const int64_t depth = layers_.expansion.channels;
     GemmOperands operands{launch.input(0) + image * pixels_ * depth,
-                launch.input(kExpansion.weights), expanded, rows.channels,
-                shifted(launch.input(kExpansion.bias), channel), nullptr,
-                layers_.expansion.activation};
+                          launch.input(kExpansion.weights),
+                          expanded,
+                          rows.channels,
+                          shifted(launch.input(kExpansion.bias), channel),
+                          nullptr,
+                          layers_.expansion.activation};
     if (paired_) {
-      paired_->run_slice(operands, channel, rows.channels, launch.cache_blocks + thread * paired_bytes_);
+      paired_->run_slice(operands, channel, rows.channels,
+                         launch.cache_blocks + thread * paired_bytes_);
     } else {
       operands.packed_b += slice * slice_weights_;
       expand.run(operands);

@@ -60,9 +60,8 @@ const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTr
 StepPtr bind_conv(const ConvProblem& problem, ConvAlgorithm algorithm) {
   switch (algorithm) {
     case ConvAlgorithm::Direct:
-      return suits_taps(problem.conv, problem.window)
-                 ? bind_conv_by_taps(problem)
-                 : bind_direct_conv(problem);
+      return suits_taps(problem.conv, problem.window) ? bind_conv_by_taps(problem)
+                                                      : bind_direct_conv(problem);
     case ConvAlgorithm::Depthwise:
     case ConvAlgorithm::NarrowGroups:
       return bind_depthwise_conv(problem);
@@ -81,7 +80,8 @@ ConvShape ConvShape::of(const ir::Node& node) {
 
 ConvShape ConvShape::of_packed(const ir::Attributes& attributes) {
   ConvShape conv{ops::WindowAttributes(attributes), attributes.integer("group", 1),
-                 attributes.integer("input_channels"), attributes.integer("output_channels"), attributes.flag(kPaired)};
+                 attributes.integer("input_channels"), attributes.integer("output_channels"),
+                 attributes.flag(kPaired)};
   require(conv.groups > 0 && conv.input_channels > 0 && conv.output_channels > 0 &&
               conv.input_channels % conv.groups == 0 && conv.output_channels % conv.groups == 0,
           "its channels do not fit its groups");
@@ -96,8 +96,8 @@ void ConvShape::add_sizes_to(ir::Attributes& attributes) const {
 
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
   const auto& names = kConvAlgorithmNames;
-  return static_cast<ConvAlgorithm>(
-      packed_attributes.choice("algorithm", {names[0], names[1], names[2], names[3], names[4], names[5]}));
+  return static_cast<ConvAlgorithm>(packed_attributes.choice(
+      "algorithm", {names[0], names[1], names[2], names[3], names[4], names[5]}));
 }
 
 bool ConvShape::is_pointwise() const {
@@ -156,7 +156,8 @@ WinogradLayout::WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm,
       gains(direct + packed_size(*kernels.gemm, conv.taps() * channels, filters)),
       size(gains + round_up(channels, 16)) {}
 
-ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm, bool is_paired) {
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm,
+                                      bool is_paired) {
   ir::Attributes attributes = node.attributes;
   ConvShape::of(node).add_sizes_to(attributes);
   attributes.set("algorithm", std::string(kConvAlgorithmNames.at(static_cast<size_t>(algorithm))));

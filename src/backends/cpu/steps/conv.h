@@ -86,13 +86,14 @@ struct WinogradLayout {
   int64_t size;
 };
 
-/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats. Returns false if they
-/// are to be paired, but are not safe to.
+/// Packs ONNX's weights for `algorithm`, into ConvShape::packed_size() floats. Returns false if
+/// they are to be paired, but are not safe to.
 bool pack_conv_weights(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Constant& weights,
                        const Kernels& kernels, float* packed, Team& team);
 
 /// The attributes of the ferrule.cpu::Conv node that stands for a ferrule::Conv node.
-ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm, bool is_paired);
+ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm,
+                                      bool is_paired);
 
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes);
 
@@ -122,7 +123,8 @@ StepPtr bind_gated_conv(const ConvProblem& problem);
 StepPtr bind_depthwise_conv(const ConvProblem& problem);
 StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 
-/// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying them.
+/// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying
+/// them.
 bool gains_by_skipping_padding(const ConvShape& conv, const ops::Window& window);
 /// Direct convolution on weights that are not paired. It makes no padded copy of its input.
 bool suits_taps(const ConvShape& conv, const ops::Window& window);

@@ -110,7 +110,8 @@ class TapConvStep final : public runtime::Step {
     const int64_t columns = std::min(width_, filters_ - column);
     const auto add = [&](const float* addend, int64_t step, int64_t row, int64_t count) {
       float* to = sums + row * columns;
-      kernels_.binary(BinaryOp::Add, {to, columns, false}, {addend, step, false}, to, count, columns);
+      kernels_.binary(BinaryOp::Add, {to, columns, false}, {addend, step, false}, to, count,
+                      columns);
     };
     std::fill_n(sums, rows * columns, 0.0F);
     Readers readers;

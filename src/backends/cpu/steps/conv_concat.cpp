@@ -21,9 +21,11 @@ class ConvConcat final : public CpuOperator {
       const std::string prefix = part_prefix(input / kInputsPerPart);
       ir::Attributes attributes;
       for (const ir::Attribute& each : node.attributes.all()) {
-        if (each.name.starts_with(prefix)) attributes.set(each.name.substr(prefix.size()), each.content);
+        if (each.name.starts_with(prefix))
+          attributes.set(each.name.substr(prefix.size()), each.content);
       }
-      layer = {ConvShape::of_packed(attributes), algorithm_of(attributes), ops::read_activation(attributes)};
+      layer = {ConvShape::of_packed(attributes), algorithm_of(attributes),
+               ops::read_activation(attributes)};
     }
   }
 
@@ -61,7 +63,8 @@ class ConvConcat final : public CpuOperator {
     for (size_t part = 0; part < layers_.size(); ++part) {
       const Shape x = binding.input_shape(part * kInputsPerPart);
       const std::optional<Layer>& layer = layers_[part];
-      StepPtr step = layer ? bind_layer(*layer, part, binding, kernels) : bind_copy(x, y.back(), kernels);
+      StepPtr step =
+          layer ? bind_layer(*layer, part, binding, kernels) : bind_copy(x, y.back(), kernels);
       traits.scratch_bytes = std::max(traits.scratch_bytes, step->scratch_bytes);
       traits.cache_block_bytes = std::max(traits.cache_block_bytes, step->cache_block_bytes);
       parts.emplace_back(std::move(step), offset);
@@ -72,8 +75,11 @@ class ConvConcat final : public CpuOperator {
         const size_t first = part * kInputsPerPart;
         const size_t count = std::min(kInputsPerPart, launch.inputs.size() - first);
         void* const output = launch.output() + parts[part].second;
-        parts[part].first->run({launch.inputs.subspan(first, count), {&output, 1}, launch.scratch,
-                                launch.team, launch.cache_blocks});
+        parts[part].first->run({launch.inputs.subspan(first, count),
+                                {&output, 1},
+                                launch.scratch,
+                                launch.team,
+                                launch.cache_blocks});
       }
     });
   }
@@ -93,7 +99,8 @@ class ConvConcat final : public CpuOperator {
     if (!layer) return x;
     const ConvShape& conv = layer->conv;
     check_input_channels(x, conv.input_channels);
-    if (rule.has(input + 2)) unify(rule.shape(input + 2, 1)[0], conv.output_channels, "the bias and the channels");
+    if (rule.has(input + 2))
+      unify(rule.shape(input + 2, 1)[0], conv.output_channels, "the bias and the channels");
     return windowed_shape(conv.window, x, conv.output_channels);
   }
 
@@ -102,10 +109,11 @@ class ConvConcat final : public CpuOperator {
     const ConvShape& conv = layer.conv;
     require(conv.allows(layer.algorithm, kernels) && can_leave_gaps(layer.algorithm),
             "its algorithm does not fit it");
-    check_packed_size(binding, conv.packed_size(layer.algorithm, kernels), part * kInputsPerPart + 1);
+    check_packed_size(binding, conv.packed_size(layer.algorithm, kernels),
+                      part * kInputsPerPart + 1);
     const Shape x = binding.input_shape(part * kInputsPerPart);
-    return bind_conv({kernels, conv, conv.window.place(middle_axes(x), conv.window.kernel_shape), x[0],
-                      layer.activation, binding.threads, binding.output_shape().back()},
+    return bind_conv({kernels, conv, conv.window.place(middle_axes(x), conv.window.kernel_shape),
+                      x[0], layer.activation, binding.threads, binding.output_shape().back()},
                      layer.algorithm);
   }
 
@@ -113,10 +121,11 @@ class ConvConcat final : public CpuOperator {
     const int64_t width = x.back();
     const int64_t rows = width == 0 ? 0 : element_count(x) / width;
     return make_step({"copy"}, [=, &kernels](const Launch& launch) {
-      launch.team.for_ranges(rows, kElementsPerTask / (width + 1), [&](int64_t first, int64_t last, int) {
-        kernels.copy(launch.input(0) + first * width, width, launch.output() + first * step, step,
-                     last - first, width);
-      });
+      launch.team.for_ranges(
+          rows, kElementsPerTask / (width + 1), [&](int64_t first, int64_t last, int) {
+            kernels.copy(launch.input(0) + first * width, width, launch.output() + first * step,
+                         step, last - first, width);
+          });
     });
   }
 

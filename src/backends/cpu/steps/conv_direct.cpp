@@ -87,7 +87,8 @@ LayerGemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
   // Audio synthesis networks amplify rounding errors a hundredfold. Partial sums this short halve
   // the error, and cost about 1% of the time.
   constexpr int64_t kSignalSum = 64;
-  return {problem.kernels, conv.is_paired,
+  return {problem.kernels,
+          conv.is_paired,
           windows.rows,
           std::move(windows.segments),
           depth,
@@ -103,8 +104,8 @@ class SignalConvStep final : public runtime::Step {
     const ops::Window& window = problem.window;
     const int64_t padding = window.pads_begin[0] + window.pads_end[0];
     const int64_t extent = window.position(0, 0, window.kernel[0]) + window.pads_begin[0];
-    return window.rank() == 1 && problem.conv.groups == 1 && window.strides[0] == 1 && padding > 0 &&
-           window.input[0] >= 16 * std::max(padding, extent) * problem.threads;
+    return window.rank() == 1 && problem.conv.groups == 1 && window.strides[0] == 1 &&
+           padding > 0 && window.input[0] >= 16 * std::max(padding, extent) * problem.threads;
   }
 
   explicit SignalConvStep(const ConvProblem& problem)
@@ -123,7 +124,8 @@ class SignalConvStep final : public runtime::Step {
       part.window.output[0] = bounds[i + 1] - bounds[i];
       if (part.window.output[0] == 0) continue;
       parts_.push_back({bounds[i], bounds[i + 1], i == 1, implicit_gemm(part, {0, channels_, 1})});
-      cache_block_bytes = std::max(cache_block_bytes, parts_.back().gemm.thread_bytes() * problem.threads);
+      cache_block_bytes =
+          std::max(cache_block_bytes, parts_.back().gemm.thread_bytes() * problem.threads);
     }
     kernel = "conv";
     scratch_bytes = float_bytes((std::max(pad_, problem.window.pads_end[0]) + reach_) * channels_);
@@ -207,21 +209,22 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
   LayerGemm gemm = implicit_gemm(problem, image.strides());
   const StepTraits traits{conv.is_paired ? "paired_conv" : "conv", image.scratch_bytes(),
                           1U << ops::kResidualInput, gemm.thread_bytes() * problem.threads};
-  return make_step(traits, [&conv, image, group_size, step = problem.output_step, activation = problem.activation,
-                            gemm = std::move(gemm)](const Launch& launch) {
-    const float* padded = image.make(launch);
-    const auto of_group = [&](int64_t group) {
-      const int64_t filter = conv.output_channels / conv.groups * group;
-      return GemmOperands{padded + image.group_step() * group,
-                          launch.input(1) + group * group_size,
-                          launch.output() + filter,
-step,
-                          shifted(launch.input(ops::kBiasInput), filter),
-                          shifted(launch.input(ops::kResidualInput), filter),
-                          activation};
-    };
-    gemm.run(conv.groups, of_group, launch.team, launch.cache_blocks);
-  });
+  return make_step(traits,
+                   [&conv, image, group_size, step = problem.output_step,
+                    activation = problem.activation, gemm = std::move(gemm)](const Launch& launch) {
+                     const float* padded = image.make(launch);
+                     const auto of_group = [&](int64_t group) {
+                       const int64_t filter = conv.output_channels / conv.groups * group;
+                       return GemmOperands{padded + image.group_step() * group,
+                                           launch.input(1) + group * group_size,
+                                           launch.output() + filter,
+                                           step,
+                                           shifted(launch.input(ops::kBiasInput), filter),
+                                           shifted(launch.input(ops::kResidualInput), filter),
+                                           activation};
+                     };
+                     gemm.run(conv.groups, of_group, launch.team, launch.cache_blocks);
+                   });
 }
 
 }  // namespace ferrule::cpu

@@ -1,6 +1,6 @@
 // A pointwise convolution whose input is scaled channel by channel, as in squeeze-and-excitation
-// (Hu et al., 2018). The paired kernel applies the scale as it packs the input. For the plain kernel it is applied to a copy of the weights, which are smaller than the
-// input.
+// (Hu et al., 2018). The paired kernel applies the scale as it packs the input. For the plain
+// kernel it is applied to a copy of the weights, which are smaller than the input.
 #include <algorithm>
 
 #include "backends/cpu/machine.h"

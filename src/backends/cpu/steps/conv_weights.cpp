@@ -75,7 +75,8 @@ class FilterPanels {
 bool pack_direct_weights(const ConvShape& conv, const FilterPanels& panels, const Kernels& kernels,
                          float* packed, Team& team) {
   if (!conv.is_paired) {
-    panels.pack_all(conv.groups, packed_size(*kernels.gemm, panels.depth(), panels.filters()), packed, team);
+    panels.pack_all(conv.groups, packed_size(*kernels.gemm, panels.depth(), panels.filters()),
+                    packed, team);
     return true;
   }
   const PairedWeights paired(panels.depth(), panels.filters());
@@ -133,7 +134,8 @@ bool pack_winograd_planes(const ConvShape& conv, ConvAlgorithm algorithm,
       return plain + plane * plain_size + filter * channels;
     };
     Team alone;
-    if (!PairedWeights(channels, filters).pack(kernels, panel, packed + plane * layout.plane_size, alone)) {
+    if (!PairedWeights(channels, filters)
+             .pack(kernels, panel, packed + plane * layout.plane_size, alone)) {
       is_safe = false;
     }
   });
@@ -148,7 +150,8 @@ bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
   panels.pack_all(conv.groups, layout.size, packed + layout.direct, team);
   for (int64_t group = 0; group < conv.groups; ++group, packed += layout.size) {
     std::fill(packed + layout.gains, packed + layout.size, 0.0F);
-    std::ranges::copy(winograd_channel_gains(weights, conv.groups, group, kernels), packed + layout.gains);
+    std::ranges::copy(winograd_channel_gains(weights, conv.groups, group, kernels),
+                      packed + layout.gains);
     if (algorithm == ConvAlgorithm::Winograd4Compact) {
       pack_compact_weights(layout, panels, kernels, packed, team);
     } else if (!pack_winograd_planes(conv, algorithm, layout, panels, kernels, packed, team)) {
@@ -159,8 +162,8 @@ bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
 }
 
 /// From [filter][member][kernel row][kernel column] to DepthwiseRow's order.
-void pack_depthwise_weights(const ConvShape& conv, const std::byte* weights,
-                            const Kernels& kernels, float* packed) {
+void pack_depthwise_weights(const ConvShape& conv, const std::byte* weights, const Kernels& kernels,
+                            float* packed) {
   const int64_t members = conv.input_channels / conv.groups;
   const int64_t columns = conv.window.kernel_shape.back();
   const int64_t filters = conv.output_channels;
@@ -172,8 +175,8 @@ void pack_depthwise_weights(const ConvShape& conv, const std::byte* weights,
   }
 }
 
-/// Packs, in each run, weights that are not constant. It has the attributes of the ferrule.cpu::Conv
-/// that reads them.
+/// Packs, in each run, weights that are not constant. It has the attributes of the
+/// ferrule.cpu::Conv that reads them.
 class PackFilters final : public CpuOperator {
  public:
   explicit PackFilters(const ir::Node& node)
@@ -195,7 +198,8 @@ class PackFilters final : public CpuOperator {
     return make_step({"pack_filters"}, [this, &kernels](const Launch& launch) {
       const auto* weights = launch.input<std::byte>(0);
       if (!is_direct_) return pack_depthwise_weights(conv_, weights, kernels, launch.output());
-      FilterPanels(conv_, weights, kernels).pack_all(conv_.groups, size_ / conv_.groups, launch.output(), launch.team);
+      FilterPanels(conv_, weights, kernels)
+          .pack_all(conv_.groups, size_ / conv_.groups, launch.output(), launch.team);
     });
   }
 

@@ -35,7 +35,8 @@ class WinogradStep final : public runtime::Step {
     input_step_ = round_up(most * input_width_, 32) + 16;
     output_step_ = round_up(most * output_width_, 32) + 16;
     batch_bytes_ = float_bytes(planes_ * (input_step_ + output_step_));
-    const int sharers = shares_batches_ ? static_cast<int>(ceil_div(2 * problem.threads, planes_)) : 1;
+    const int sharers =
+        shares_batches_ ? static_cast<int>(ceil_div(2 * problem.threads, planes_)) : 1;
     for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
       gemms_.emplace_back(kernels_, problem.conv.is_paired, RowLayout::matrix(rows, input_width_),
                           std::vector<int64_t>{0}, weights_.channels, weights_.filters, sharers);
@@ -101,7 +102,8 @@ class WinogradStep final : public runtime::Step {
     const int64_t takers = shares_batches_ ? 1 : threads / std::gcd<int64_t>(threads, groups_);
     // Threads that share a batch have all their caches for it.
     const int64_t size = shares_batches_ ? wanted * threads : wanted;
-    batches_ = std::min(tiles, std::max<int64_t>((tiles + size * takers / 2) / (size * takers), 1) * takers);
+    batches_ = std::min(
+        tiles, std::max<int64_t>((tiles + size * takers / 2) / (size * takers), 1) * takers);
   }
 
   /// Direct convolution of one tile, whose pixels are stored one in each plane.
@@ -132,19 +134,23 @@ class WinogradStep final : public runtime::Step {
     auto* inputs =
         reinterpret_cast<float*>(launch.cache_blocks + batches_offset_ + taker * batch_bytes_);
     float* outputs = inputs + planes_ * input_step_;
-    const auto place_of = [&](int64_t i) { return tiles_.place(first + i, input_step_, output_step_); };
+    const auto place_of = [&](int64_t i) {
+      return tiles_.place(first + i, input_step_, output_step_);
+    };
 
     for_each_slice(team, count, weights_.channels, [&](int64_t i, int64_t at, int64_t channels) {
       WinogradPlace place = place_of(i);
       place.input.channels = channels;
-      kernels_.winograd_input(place.input, group.input + place.first_pixel * place.input.pixel_step + at,
+      kernels_.winograd_input(place.input,
+                              group.input + place.first_pixel * place.input.pixel_step + at,
                               inputs + i * input_width_ + at);
     });
     if (is_compact_) {
       multiply_compactly(group, count, inputs, outputs, team);
     } else {
       const auto of_plane = [&](int64_t plane) {
-        return GemmOperands{inputs + plane * input_step_, group.weights + plane * weights_.plane_size,
+        return GemmOperands{inputs + plane * input_step_,
+                            group.weights + plane * weights_.plane_size,
                             outputs + plane * output_step_, output_width_};
       };
       gemms_[count == ceil_div(tiles_.count(), batches_) ? 0 : 1].run(
@@ -184,18 +190,18 @@ class WinogradStep final : public runtime::Step {
                           Team& team) const {
     const int64_t vectors = output_width_ / kernels_.lanes;
     const int64_t fours = ceil_div(tiles, CompactWinograd::kTiles);
-    const int64_t parts = std::min(vectors % team.size() == 0 ? 1 : ceil_div(4 * team.size(), vectors), fours);
+    const int64_t parts =
+        std::min(vectors % team.size() == 0 ? 1 : ceil_div(4 * team.size(), vectors), fours);
     team.for_each(vectors * parts, [&](int64_t task, int) {
       const int64_t filter = task / parts * kernels_.lanes;
       const auto bound = [&](int64_t part) {
         return std::min(fours * part / parts * CompactWinograd::kTiles, tiles);
       };
       const int64_t tile = bound(task % parts);
-      kernels_.compact_winograd({group.weights + filter * kTaps * weights_.channels,
-                                 weights_.channels, bound(task % parts + 1) - tile,
-                                 inputs + tile * input_width_, input_step_, input_width_,
-                                 outputs + tile * output_width_ + filter, output_step_,
-                                 output_width_});
+      kernels_.compact_winograd(
+          {group.weights + filter * kTaps * weights_.channels, weights_.channels,
+           bound(task % parts + 1) - tile, inputs + tile * input_width_, input_step_, input_width_,
+           outputs + tile * output_width_ + filter, output_step_, output_width_});
     });
   }
 
@@ -219,7 +225,8 @@ class WinogradStep final : public runtime::Step {
     const WinogradTile& out = place.output;
     for (int64_t row = 0; row < place.rows; ++row) {
       for (int64_t column = 0; column < place.columns; ++column) {
-        const int64_t pixel = (out.top + row) * out.row_pixels + (out.left + column) * out.column_pixels;
+        const int64_t pixel =
+            (out.top + row) * out.row_pixels + (out.left + column) * out.column_pixels;
         const int64_t at = place.first_result + pixel * out.pixel_step;
         float* sums = results + (row * size_ + column) * output_step_;
         if (group.residual != nullptr) {
@@ -243,7 +250,7 @@ class WinogradStep final : public runtime::Step {
   int64_t input_width_;
   int64_t output_width_;
   bool shares_batches_ = false;
-  int64_t batches_ = 1;  ///< Of each group.
+  int64_t batches_ = 1;           ///< Of each group.
   std::vector<LayerGemm> gemms_;  ///< For the larger batches, and for those of one tile less.
   int64_t input_step_;
   int64_t output_step_;

@@ -1,6 +1,6 @@
 // ferrule.cpu::DeformedWindows(x, offsets, mask?): the windows that DeformConv samples from a 2-D
-// NHWC image, as an image whose channels are [tap][channel]. The other inputs and the attributes are
-// DeformConv's.
+// NHWC image, as an image whose channels are [tap][channel]. The other inputs and the attributes
+// are DeformConv's.
 #include <array>
 #include <cmath>
 
@@ -17,8 +17,9 @@ class DeformedWindows final : public CpuOperator {
   explicit DeformedWindows(const ir::Node& node)
       : conv_(ConvShape::of_packed(node.attributes)),
         groups_(node.attributes.integer("offset_group", 1)) {
-    require(groups_ > 0 && conv_.input_channels % groups_ == 0 && conv_.window.kernel_shape.size() == 2,
-            "its channels do not fit its groups");
+    require(
+        groups_ > 0 && conv_.input_channels % groups_ == 0 && conv_.window.kernel_shape.size() == 2,
+        "its channels do not fit its groups");
   }
 
   void infer(ops::Inference& rule) const override {
@@ -38,12 +39,14 @@ class DeformedWindows final : public CpuOperator {
     const Shape x = binding.input_shape(0);
     const ops::Window window = conv_.window.place(middle_axes(x), conv_.window.kernel_shape);
     const int64_t grain = kElementsPerTask / 2 / (conv_.taps() * conv_.input_channels);
-    return make_step({"deformed_windows"}, [=, this, &kernels, images = x[0]](const Launch& launch) {
-      launch.team.for_ranges(images * element_count(window.output), grain,
-                             [&](int64_t pixel, int64_t last, int) {
-                               for (; pixel < last; ++pixel) sample(launch, kernels, window, pixel);
-                             });
-    });
+    return make_step({"deformed_windows"},
+                     [=, this, &kernels, images = x[0]](const Launch& launch) {
+                       launch.team.for_ranges(images * element_count(window.output), grain,
+                                              [&](int64_t pixel, int64_t last, int) {
+                                                for (; pixel < last; ++pixel)
+                                                  sample(launch, kernels, window, pixel);
+                                              });
+                     });
   }
 
  private:
@@ -60,8 +63,12 @@ class DeformedWindows final : public CpuOperator {
       const int64_t tap = index % taps;
       const int64_t row = image * groups_ * taps + index;
       const float* offsets = launch.input(1) + 2 * row * plane + at;
-      const double down = static_cast<double>(window.position(0, at / window.output[1], tap / window.kernel[1])) + offsets[0];
-      const double across = static_cast<double>(window.position(1, at % window.output[1], tap % window.kernel[1])) + offsets[plane];
+      const double down =
+          static_cast<double>(window.position(0, at / window.output[1], tap / window.kernel[1])) +
+          offsets[0];
+      const double across =
+          static_cast<double>(window.position(1, at % window.output[1], tap % window.kernel[1])) +
+          offsets[plane];
       const double mask = launch.input(2) == nullptr ? 1 : launch.input(2)[row * plane + at];
       std::array<int64_t, 4> corners{};
       std::array<float, 4> weights{};
@@ -73,8 +80,10 @@ class DeformedWindows final : public CpuOperator {
                 column < static_cast<double>(window.input[1]))) {
             continue;
           }
-          corners[count] = (static_cast<int64_t>(y) * window.input[1] + static_cast<int64_t>(column)) * channels;
-          weights[count] = static_cast<float>(mask * (1 - std::abs(down - y)) * (1 - std::abs(across - column)));
+          corners[count] =
+              (static_cast<int64_t>(y) * window.input[1] + static_cast<int64_t>(column)) * channels;
+          weights[count] =
+              static_cast<float>(mask * (1 - std::abs(down - y)) * (1 - std::abs(across - column)));
           count += weights[count] == 0 ? 0 : 1;
         }
       }

@@ -25,21 +25,22 @@ struct DepthwiseRows {
     for (int64_t i = 0; i < taps.count; ++i) {
       inputs[i] = input_row(window.position(0, y, taps.first + i));
     }
-    kernels.depthwise({.inputs = inputs.data(),
-                       .weights = weights + taps.first * group_size * window.kernel[1] * all_channels,
-                       .kernel_rows = taps.count,
-                       .input_width = window.input[1],
-                       .kernel_width = window.kernel[1],
-                       .stride = window.strides[1],
-                       .dilation = window.dilations[1],
-                       .pad_left = -window.position(1, x, 0),
-                       .channels = channels,
-                       .all_channels = all_channels,
-                       .bias = bias,
-                       .output = output,
-                       .output_width = count,
-                       .activation = activation,
- .group_size = group_size});
+    kernels.depthwise(
+        {.inputs = inputs.data(),
+         .weights = weights + taps.first * group_size * window.kernel[1] * all_channels,
+         .kernel_rows = taps.count,
+         .input_width = window.input[1],
+         .kernel_width = window.kernel[1],
+         .stride = window.strides[1],
+         .dilation = window.dilations[1],
+         .pad_left = -window.position(1, x, 0),
+         .channels = channels,
+         .all_channels = all_channels,
+         .bias = bias,
+         .output = output,
+         .output_width = count,
+         .activation = activation,
+         .group_size = group_size});
   }
 };
 

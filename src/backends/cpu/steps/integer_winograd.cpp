@@ -135,7 +135,7 @@ class IntegerWinogradStep final : public runtime::Step {
                     static_cast<uintptr_t>((channels_ + channel) * 9 * nr_),
            .sums = sums,
            .adds_to_sums = i > 0,
- .has_vnni = kernels_.has(Operands::U8S8)});
+           .has_vnni = kernels_.has(Operands::U8S8)});
     }
     finish(launch, first, count, column, columns, sums);
   }

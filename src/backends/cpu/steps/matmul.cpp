@@ -61,9 +61,10 @@ StepPtr bind_batches(const Binding& binding, const BatchedMatMul& matmul, const 
   const int64_t depth = matmul.b.depth;
   const int64_t columns = matmul.b.columns;
   if (depth == 0) {
-    return make_step({"gemm"}, [count = element_count(binding.output_shape())](const Launch& launch) {
-      std::fill_n(launch.output(), count, 0.0F);
-    });
+    return make_step({"gemm"},
+                     [count = element_count(binding.output_shape())](const Launch& launch) {
+                       std::fill_n(launch.output(), count, 0.0F);
+                     });
   }
   if (matmul.rows == 1) return bind_single_rows(matmul, kernels);
 
@@ -112,7 +113,8 @@ class TransposedMatMul final : public CpuOperator {
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
-    if (element_count(binding.output_shape()) == 0) return make_step({"gemm"}, [](const Launch&) {});
+    if (element_count(binding.output_shape()) == 0)
+      return make_step({"gemm"}, [](const Launch&) {});
     return bind_batches(binding, describe_matmul(binding, true), kernels);
   }
 };
@@ -142,7 +144,8 @@ StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels) {
   constexpr int64_t kColumns = 128;
   const int64_t down = ceil_div(matmul.rows, kRows);
   const int64_t across = ceil_div(columns, kColumns);
-  const int64_t grain = 4 * kElementsPerTask / (std::min(matmul.rows, kRows) * std::min(columns, kColumns) * depth);
+  const int64_t grain =
+      4 * kElementsPerTask / (std::min(matmul.rows, kRows) * std::min(columns, kColumns) * depth);
   return make_step({"gemm_float64"}, [=, &kernels](const Launch& launch) {
     const int64_t tasks = element_count(matmul.batch) * down * across;
     launch.team.for_ranges(tasks, grain, [&](int64_t task, int64_t last, int) {
@@ -152,11 +155,12 @@ StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels) {
         const int64_t column = task / down % across * kColumns;
         const int64_t a = batch_offset(index, matmul.batch, matmul.a_strides);
         const int64_t b = batch_offset(index, matmul.batch, matmul.b_strides);
-        kernels.gemm_float64(launch.input<double>(0) + (a * matmul.rows + row) * depth,
-                             launch.input<double>(1) + b * depth * columns + column,
-                             launch.output<double>() + (index * matmul.rows + row) * columns + column,
-                             std::min(matmul.rows - row, int64_t{kRows}), depth,
-                             std::min(columns - column, int64_t{kColumns}), columns);
+        kernels.gemm_float64(
+            launch.input<double>(0) + (a * matmul.rows + row) * depth,
+            launch.input<double>(1) + b * depth * columns + column,
+            launch.output<double>() + (index * matmul.rows + row) * columns + column,
+            std::min(matmul.rows - row, int64_t{kRows}), depth,
+            std::min(columns - column, int64_t{kColumns}), columns);
       }
     });
   });

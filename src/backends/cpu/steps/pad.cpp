@@ -33,7 +33,8 @@ StepPtr bind_pad(const Binding& binding, const Kernels& kernels) {
   const Shape to = binding.output_shape();
   const std::optional<Ints> before = ir::to_shape(pad.before);
   const bool is_constant = pad.mode == ops::PadMode::Constant;
-  if (!before || from.empty() || element_count(from) == 0 || (is_constant && !pad.value)) return nullptr;
+  if (!before || from.empty() || element_count(from) == 0 || (is_constant && !pad.value))
+    return nullptr;
   size_t axis = 0;
   for (size_t i = 0; i < from.size(); ++i) {
     // Crops, and padding that repeats the whole input, are rare.
@@ -58,7 +59,8 @@ StepPtr bind_pad(const Binding& binding, const Kernels& kernels) {
         x += source * strides[i];
       }
       kernels.copy(x, 0, y + left * inner, 0, 1, from[axis] * inner);
-      for (int64_t at = left == 0 ? from[axis] : 0; at < to[axis]; at += at + 1 == left ? from[axis] + 1 : 1) {
+      for (int64_t at = left == 0 ? from[axis] : 0; at < to[axis];
+           at += at + 1 == left ? from[axis] + 1 : 1) {
         const int64_t source = padded_source(mode, at - left, from[axis]);
         if (source < 0) {
           std::fill_n(y + at * inner, inner, value);

@@ -16,7 +16,8 @@ class ChannelsLastPool final : public CpuOperator {
   }
 
   void infer(ops::Inference& rule) const override {
-    require(rule.type(0) == DataType::Float32 || (is_max_ && rule.type(0) == DataType::UInt8 && window_.kernel_shape.size() < 3),
+    require(rule.type(0) == DataType::Float32 ||
+                (is_max_ && rule.type(0) == DataType::UInt8 && window_.kernel_shape.size() < 3),
             "its input must be float32");
     rule.set_type(0, rule.type(0));
     const ir::Dims& x = rule.shape(0);
@@ -34,7 +35,8 @@ class ChannelsLastPool final : public CpuOperator {
     const bool is_uint8 = binding.rule.type(0) == DataType::UInt8;
     return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
       launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
-        run_pixels(kernels, {launch.inputs[0], launch.outputs[0], is_uint8}, window, channels, first, last);
+        run_pixels(kernels, {launch.inputs[0], launch.outputs[0], is_uint8}, window, channels,
+                   first, last);
       });
     });
   }
@@ -53,13 +55,14 @@ class ChannelsLastPool final : public CpuOperator {
   StepPtr bind_volume(const ops::Window& volume, int64_t batch, int64_t channels,
                       const Kernels& kernels) const {
     const auto rest = [](const Ints& sizes) { return Ints{sizes[1], sizes[2]}; };
-    const ops::Window plane{rest(volume.input),     rest(volume.output),     rest(volume.kernel),
-                            rest(volume.strides),   rest(volume.dilations),  rest(volume.pads_begin),
+    const ops::Window plane{rest(volume.input),   rest(volume.output),    rest(volume.kernel),
+                            rest(volume.strides), rest(volume.dilations), rest(volume.pads_begin),
                             rest(volume.pads_end)};
     const int64_t frame = element_count(plane.input) * channels;
     const int64_t frames = batch * volume.output[0];
     const int64_t pixels = element_count(plane.output);
-    const bool keeps_frames = volume.kernel[0] == 1 && volume.strides[0] == 1 && volume.output[0] == volume.input[0];
+    const bool keeps_frames =
+        volume.kernel[0] == 1 && volume.strides[0] == 1 && volume.output[0] == volume.input[0];
     const StepTraits traits{"pool", keeps_frames ? 0 : float_bytes(frames * frame)};
     return make_step(traits, [=, this, &kernels](const Launch& launch) {
       // Calls body(frame, its taps, first, last) for ranges of the `size` items of each frame.
@@ -73,13 +76,15 @@ class ChannelsLastPool final : public CpuOperator {
       };
       float* reduced = scratch_floats(launch);
       if (!keeps_frames) {
-        for_frames(frame, kElementsPerTask, [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
-          const int64_t source = at / volume.output[0] * volume.input[0] +
-                                 volume.position(0, at % volume.output[0], taps.first);
-          (is_max_ ? kernels.window_max : kernels.window_sum)(
-              {launch.input(0) + (taps.count == 0 ? 0 : source * frame + first), taps.count,
-               volume.dilations[0] * frame, 1, 0, last - first, 1, reduced + at * frame + first});
-        });
+        for_frames(frame, kElementsPerTask,
+                   [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
+                     const int64_t source = at / volume.output[0] * volume.input[0] +
+                                            volume.position(0, at % volume.output[0], taps.first);
+                     (is_max_ ? kernels.window_max : kernels.window_sum)(
+                         {launch.input(0) + (taps.count == 0 ? 0 : source * frame + first),
+                          taps.count, volume.dilations[0] * frame, 1, 0, last - first, 1,
+                          reduced + at * frame + first});
+                   });
       }
       for_frames(pixels, kElementsPerTask / 2 / channels,
                  [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
@@ -98,8 +103,8 @@ class ChannelsLastPool final : public CpuOperator {
   }
 
   void run_pixels(const Kernels& kernels, const Images& images, const ops::Window& window,
- int64_t channels, int64_t pixel, int64_t last) const {
- const bool is_uint8 = images.is_uint8;
+                  int64_t channels, int64_t pixel, int64_t last) const {
+    const bool is_uint8 = images.is_uint8;
     const int64_t width = window.output[1];
     WindowReduction reduction{.row_step = window.dilations[0] * window.input[1] * channels,
                               .column_step = window.dilations[1] * channels,
@@ -125,8 +130,8 @@ class ChannelsLastPool final : public CpuOperator {
         reduction.columns = columns.count;
         const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
         if (is_uint8) {
-          kernels.low_precision.byte_max({static_cast<const uint8_t*>(images.input) + offset, reduction.rows,
-                                          reduction.row_step, reduction.columns,
+          kernels.low_precision.byte_max({static_cast<const uint8_t*>(images.input) + offset,
+                                          reduction.rows, reduction.row_step, reduction.columns,
                                           reduction.column_step, channels,
                                           static_cast<uint8_t*>(images.output) + pixel * channels});
           continue;
@@ -136,8 +141,8 @@ class ChannelsLastPool final : public CpuOperator {
         if (is_max_) {
           kernels.window_max(reduction);
         } else {
-          reduction.divisor =
-              static_cast<float>(images.frames * divisor(window, 0, y, rows) * divisor(window, 1, x, columns));
+          reduction.divisor = static_cast<float>(images.frames * divisor(window, 0, y, rows) *
+                                                 divisor(window, 1, x, columns));
           kernels.window_sum(reduction);
         }
       }

@@ -43,7 +43,8 @@ void find_largest_in_columns(const float* x, int64_t rows, int64_t step, int64_t
       const float value = x[i];
       const float most = largest[i];
       // Branches would keep the loop from being vectorized.
-      const int32_t wins = static_cast<int32_t>(!(value <= most)) & static_cast<int32_t>(!std::isnan(most));
+      const int32_t wins =
+          static_cast<int32_t>(!(value <= most)) & static_cast<int32_t>(!std::isnan(most));
       largest[i] = wins != 0 ? value : most;
       places[i] += -wins & (row - places[i]);
     }
@@ -57,7 +58,8 @@ StepPtr bind_where(const Binding& binding) {
   if (y.empty() || y.back() < 16) return nullptr;
   const Shape outer = leading(y, 1);
   std::array<Ints, 3> strides;
-  for (size_t i = 0; i < strides.size(); ++i) strides[i] = broadcast_strides(binding.input_shape(i), y);
+  for (size_t i = 0; i < strides.size(); ++i)
+    strides[i] = broadcast_strides(binding.input_shape(i), y);
   const int64_t first_step = strides[1].back();
   const int64_t second_step = strides[2].back();
   constexpr std::array kSelectors{select_row<1, 0, 0>, select_row<1, 0, 1>, select_row<1, 1, 0>,
@@ -118,9 +120,9 @@ StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels) {
         for (; row < last; ++row) {
           const float* x = launch.input(0) + row * count;
           const float most = kernels.largest(x, count);
-          const float* found = std::isnan(most)
-                                   ? std::find_if(x, x + count, [](float v) { return std::isnan(v); })
-                                   : std::find(x, x + count, most);
+          const float* found =
+              std::isnan(most) ? std::find_if(x, x + count, [](float v) { return std::isnan(v); })
+                               : std::find(x, x + count, most);
           launch.output<int64_t>()[row] = found - x;
         }
       });
@@ -138,7 +140,8 @@ StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels) {
         const int64_t columns = std::min(inner - column, int64_t{kChunk});
         find_largest_in_columns(launch.input(0) + task / chunks * count * inner + column, count,
                                 inner, columns, largest.data(), places.data());
-        std::copy_n(places.begin(), columns, launch.output<int64_t>() + task / chunks * inner + column);
+        std::copy_n(places.begin(), columns,
+                    launch.output<int64_t>() + task / chunks * inner + column);
       }
     });
   });

@@ -23,8 +23,9 @@ bool is_tile_zero(const WinogradTile& tile, const float* image) {
   const int64_t bottom = std::min(tile.top + side, tile.height);
   for (int64_t row = std::max<int64_t>(tile.top, 0); row < bottom; ++row) {
     for (int64_t column = left; column < right; ++column) {
-    const float* first = image + (row * tile.row_pixels + column * tile.column_pixels) * tile.pixel_step;
-    if (!std::all_of(first, first + tile.channels, [](float x) { return x == 0; })) return false;
+      const float* first =
+          image + (row * tile.row_pixels + column * tile.column_pixels) * tile.pixel_step;
+      if (!std::all_of(first, first + tile.channels, [](float x) { return x == 0; })) return false;
     }
   }
   return true;
@@ -32,7 +33,8 @@ bool is_tile_zero(const WinogradTile& tile, const float* image) {
 
 }  // namespace
 
-std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups, int64_t group, const Kernels& kernels) {
+std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups,
+                                          int64_t group, const Kernels& kernels) {
   constexpr int64_t kTaps = 9;
   // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
   constexpr float kLargestFilter = 1e24F;
@@ -107,7 +109,8 @@ bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const
   for (int64_t row = std::max<int64_t>(-tile.top, 0); row < bottom; ++row) {
     float line[kMostSide] = {};
     const int64_t start = (tile.top + row) * tile.row_pixels + tile.left * tile.column_pixels;
-    for (int64_t column = first; column < last; ++column) line[column] = energies[start + column * tile.column_pixels];
+    for (int64_t column = first; column < last; ++column)
+      line[column] = energies[start + column * tile.column_pixels];
     for (int64_t i = 0; i < kMostSide - 2; ++i)
       across[row][i] = line[i] + line[i + 1] + line[i + 2];
     total += across[row][0] + across[row][3];

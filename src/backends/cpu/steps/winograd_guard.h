@@ -12,10 +12,11 @@
 
 namespace ferrule::cpu {
 
-/// For the float32 weights of one group of a 3x3 Conv: how much each input channel can contribute to an output,
-/// as a gain of at most 1. Empty if the layer needs direct convolution, which is so where a filter
-/// counts or selects, a tap is masked, or a weight is huge or not finite.
-std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups, int64_t group, const Kernels& kernels);
+/// For the float32 weights of one group of a 3x3 Conv: how much each input channel can contribute
+/// to an output, as a gain of at most 1. Empty if the layer needs direct convolution, which is so
+/// where a filter counts or selects, a tap is masked, or a weight is huge or not finite.
+std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups,
+                                          int64_t group, const Kernels& kernels);
 
 /// Whether the error of every output of a tile would be small relative to that output's window.
 /// `energies` come from Kernels::pixel_energies, with the gains above. The outputs are the first

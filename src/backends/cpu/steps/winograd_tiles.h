@@ -19,11 +19,15 @@ struct WinogradPlace {
   int64_t first_result;
 };
 
-/// A dilation of d makes d interleaved images along its axis, each of which is convolved without one.
+/// A dilation of d makes d interleaved images along its axis, each of which is convolved without
+/// one.
 class WinogradTiles {
  public:
   WinogradTiles(const ConvProblem& problem, int size)
-      : conv_(problem.conv), output_step_(problem.output_step), size_(size), images_(problem.batch) {
+      : conv_(problem.conv),
+        output_step_(problem.output_step),
+        size_(size),
+        images_(problem.batch) {
     const ops::Window& window = problem.window;
     if (window.rank() == 3) images_ *= window.input[0];
     for (size_t i = 0; i < 2; ++i) {
@@ -47,16 +51,17 @@ class WinogradTiles {
     const Span y = span(down, tile / across.tiles % down.tiles);
     const Span x = span(across, tile % across.tiles);
     const int64_t image = tile / across.tiles / down.tiles;
-    return {{size_, conv_.input_channels / conv_.groups, input_step, y.input_start, x.input_start,
-             y.input_size, x.input_size, down.dilation * across.input, across.dilation,
-             conv_.input_channels},
-            {size_, conv_.output_channels / conv_.groups, output_step, y.output_start,
-             x.output_start, y.output_size, x.output_size, down.dilation * across.output,
-             across.dilation, output_step_},
-            std::min<int64_t>(size_, y.output_size - y.output_start),
-            std::min<int64_t>(size_, x.output_size - x.output_start),
-            (image * down.input + y.input_phase) * across.input + x.input_phase,
-            ((image * down.output + y.output_phase) * across.output + x.output_phase) * output_step_};
+    return {
+        {size_, conv_.input_channels / conv_.groups, input_step, y.input_start, x.input_start,
+         y.input_size, x.input_size, down.dilation * across.input, across.dilation,
+         conv_.input_channels},
+        {size_, conv_.output_channels / conv_.groups, output_step, y.output_start, x.output_start,
+         y.output_size, x.output_size, down.dilation * across.output, across.dilation,
+         output_step_},
+        std::min<int64_t>(size_, y.output_size - y.output_start),
+        std::min<int64_t>(size_, x.output_size - x.output_start),
+        (image * down.input + y.input_phase) * across.input + x.input_phase,
+        ((image * down.output + y.output_phase) * across.output + x.output_phase) * output_step_};
   }
 
  private:

@@ -1,6 +1,6 @@
-// The GEMMs of Winograd's F(4x4, 3x3) on weights that are stored untransformed; see CompactWinograd.
-// A pass over the channels computes one row of the 6 x 6 planes, for four tiles. The transform is
-// that of winograd.cpp, but its constant factors are applied to the sums.
+// The GEMMs of Winograd's F(4x4, 3x3) on weights that are stored untransformed; see
+// CompactWinograd. A pass over the channels computes one row of the 6 x 6 planes, for four tiles.
+// The transform is that of winograd.cpp, but its constant factors are applied to the sums.
 #include "backends/cpu/kernels/simd/vectors.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {

@@ -1,5 +1,6 @@
-// Direct depthwise convolution on NHWC images, with a channel in each SIMD lane. A convolution whose
-// groups are narrower than a vector is the sum of several, each of one channel of every group.
+// Direct depthwise convolution on NHWC images, with a channel in each SIMD lane. A convolution
+// whose groups are narrower than a vector is the sum of several, each of one channel of every
+// group.
 #include "backends/cpu/kernels/simd/maths.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
@@ -8,7 +9,8 @@ namespace {
 /// Fills each group of `size` lanes with its lane `member`.
 FERRULE_INLINE auto lanes_of_member(int64_t size, int64_t member) {
   const hn::RebindToSigned<Tag> integers;
-  const auto firsts = hn::And(hn::Iota(integers, 0), hn::Set(integers, static_cast<int32_t>(-size)));
+  const auto firsts =
+      hn::And(hn::Iota(integers, 0), hn::Set(integers, static_cast<int32_t>(-size)));
   return hn::IndicesFromVec(kTag, firsts + hn::Set(integers, static_cast<int32_t>(member)));
 }
 
@@ -70,8 +72,8 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
     }
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p, out = opaque(out + step)) {
- kHasFreeMasks ? part.write(sums[p], out) : store(sums[p], out);
-}
+      kHasFreeMasks ? part.write(sums[p], out) : store(sums[p], out);
+    }
   }
 }
 
@@ -98,17 +100,18 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     const float* of_row = row.weights;
     for (int64_t y = 0; y < row.kernel_rows; ++y) {
       for (int64_t member = 0; member < row.group_size; ++member) {
-      for (int64_t t = first_tap; t < end_tap; ++t) {
-        const float* input = row.inputs[y] + (left + t * row.dilation) * channels;
-        const float* weights = of_row + t * row.all_channels;
-        FERRULE_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          Vector x = part.read(input + v * kLanes);
-          if (row.group_size > 1) x = hn::TableLookupLanes(x, lanes_of_member(row.group_size, member));
-          accumulate(sums[v], x, part.read(weights + v * kLanes));
+        for (int64_t t = first_tap; t < end_tap; ++t) {
+          const float* input = row.inputs[y] + (left + t * row.dilation) * channels;
+          const float* weights = of_row + t * row.all_channels;
+          FERRULE_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            Vector x = part.read(input + v * kLanes);
+            if (row.group_size > 1)
+              x = hn::TableLookupLanes(x, lanes_of_member(row.group_size, member));
+            accumulate(sums[v], x, part.read(weights + v * kLanes));
+          }
         }
-      }
-      of_row += row.kernel_width * row.all_channels;
+        of_row += row.kernel_width * row.all_channels;
       }
     }
     FERRULE_UNROLL
@@ -125,7 +128,8 @@ using PixelKernel = void (*)(const DepthwiseRow&, int64_t);
 
 template <int kPixels>
 PixelKernel pixel_kernel(const DepthwiseRow& row) {
-  if (row.dilation != 1 || row.stride > 2 || (row.channels < kLanes && !kHasFreeMasks)) return nullptr;
+  if (row.dilation != 1 || row.stride > 2 || (row.channels < kLanes && !kHasFreeMasks))
+    return nullptr;
   const bool strided = row.stride == 2;
   if (row.group_size > 1) {
     if (row.kernel_width != 3) return nullptr;

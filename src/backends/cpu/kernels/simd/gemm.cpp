@@ -188,7 +188,8 @@ FERRULE_INLINE TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
     if (rows < kRows) return tiles_kernel<kRows - 1, kVectors>(rows, vectors);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors || kRows > kFp32Mr) return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
+    if (vectors < kVectors || kRows > kFp32Mr)
+      return tiles_kernel<kRows, kVectors - 1>(rows, vectors);
   }
   return multiply_tiles<kRows, (kRows > kFp32Mr ? 1 : kVectors)>;
 }
@@ -240,7 +241,8 @@ void multiply_row_tiles(const GemmBlock& block, int64_t first_tile, int64_t firs
 void multiply_fp32(const GemmBlock& block) {
   // Tiles get nearly equal numbers of rows, because a last tile of one or two rows would be bound
   // by latency.
-  const int64_t row_tiles = block.columns <= kLanes ? (block.rows + kNarrowMr - 1) / kNarrowMr : (block.rows + kFp32Mr - 1) / kFp32Mr;
+  const int64_t row_tiles = block.columns <= kLanes ? (block.rows + kNarrowMr - 1) / kNarrowMr
+                                                    : (block.rows + kFp32Mr - 1) / kFp32Mr;
   const int64_t height = block.rows / row_tiles;
   const int64_t taller = block.rows % row_tiles;
   if (taller > 0) multiply_row_tiles(block, 0, 0, taller, height + 1);

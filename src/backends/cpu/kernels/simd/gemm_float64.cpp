@@ -52,7 +52,8 @@ void gemm_float64(const double* a, const double* b, double* c, int64_t rows, int
     multiply_float64_strip<Doubles, 1>(a, b + at, c + at, rows, depth, column_step);
   }
   for (; at < columns; ++at) {
-    multiply_float64_strip<hn::CappedTag<double, 1>, 1>(a, b + at, c + at, rows, depth, column_step);
+    multiply_float64_strip<hn::CappedTag<double, 1>, 1>(a, b + at, c + at, rows, depth,
+                                                        column_step);
   }
 }
 

@@ -104,7 +104,7 @@ __attribute__((flatten)) void multiply_planes(const IntegerWinogradBlock& block,
   if constexpr (kRows > 1) {
     if (rows < kRows) {
       return multiply_planes<kRows - 1, kVectors, kVnni>(block, rows, tiles, ahead, prefetch_step,
-                                                  products);
+                                                         products);
     }
   }
   constexpr int kWidth = kVectors * kLanes;
@@ -128,7 +128,8 @@ __attribute__((flatten)) void multiply_planes(const IntegerWinogradBlock& block,
           float pair = 0;
           std::memcpy(&pair, a[r] + 4 * step, 4);
           FERRULE_UNROLL
-          for (int v = 0; v < kVectors; ++v) accumulate_pairs<kVnni>(sums[r][v], splat(pair), weights[v]);
+          for (int v = 0; v < kVectors; ++v)
+            accumulate_pairs<kVnni>(sums[r][v], splat(pair), weights[v]);
         }
       }
       b = opaque(b + steps * kWidth);
@@ -192,9 +193,12 @@ void multiply_panel(const IntegerWinogradBlock& block) {
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = block.tile_count * group / groups;
     const int64_t rows = block.tile_count * (group + 1) / groups - first;
-    (block.has_vnni ? multiply_planes<kMr, kVectors, FERRULE_AVX512> : multiply_planes<kMr, kVectors, false>)(block, rows, block.tiles + first * block.tile_step,
-                                   block.ahead + group * prefetch_step * 9 * block.words,
-                                   prefetch_step, products);
+    (block.has_vnni ? multiply_planes<kMr, kVectors, FERRULE_AVX512>
+                    : multiply_planes<kMr, kVectors, false>)(block, rows,
+                                                             block.tiles + first * block.tile_step,
+                                                             block.ahead + group * prefetch_step *
+                                                                               9 * block.words,
+                                                             prefetch_step, products);
     for (int64_t i = 0; i < rows * kVectors; ++i) {
       transform_products(
           products + i * kPlanes * kLanes,

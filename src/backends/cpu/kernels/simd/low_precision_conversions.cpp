@@ -11,27 +11,34 @@ void interleave_rows(const uint8_t* const* given, int32_t* words, int64_t count)
   for (int r = 0; r < kRows; ++r) rows[r] = given[r];
   int64_t at = 0;
 #if FERRULE_AVX512
-  // The unpacking instructions work within 128 bits, so each row's words are first dealt out to them.
+  // The unpacking instructions work within 128 bits, so each row's words are first dealt out to
+  // them.
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   for (; kBits == 8 && at + 4 * kLanes <= count; at += 4 * kLanes) {
     __m512i bytes[4] = {};
     FERRULE_UNROLL
-    for (int r = 0; r < kRows; ++r) bytes[r] = _mm512_permutexvar_epi32(order, _mm512_loadu_si512(rows[r] + at));
+    for (int r = 0; r < kRows; ++r)
+      bytes[r] = _mm512_permutexvar_epi32(order, _mm512_loadu_si512(rows[r] + at));
     const auto write = [](__m512i first, __m512i second, int32_t* to) {
       _mm512_storeu_si512(to, _mm512_unpacklo_epi16(first, second));
       _mm512_storeu_si512(to + kLanes, _mm512_unpackhi_epi16(first, second));
     };
-    write(_mm512_unpacklo_epi8(bytes[0], bytes[1]), _mm512_unpacklo_epi8(bytes[2], bytes[3]), words + at);
-    write(_mm512_unpackhi_epi8(bytes[0], bytes[1]), _mm512_unpackhi_epi8(bytes[2], bytes[3]), words + at + 2 * kLanes);
+    write(_mm512_unpacklo_epi8(bytes[0], bytes[1]), _mm512_unpacklo_epi8(bytes[2], bytes[3]),
+          words + at);
+    write(_mm512_unpackhi_epi8(bytes[0], bytes[1]), _mm512_unpackhi_epi8(bytes[2], bytes[3]),
+          words + at + 2 * kLanes);
   }
 #endif
-  for_each_vector(count, [&](auto part) __attribute__((always_inline)) {
-    Words word = load_uint8(part, rows[0]);
-    if constexpr (kRows > 1) word |= hn::ShiftLeft<kBits>(load_uint8(part, rows[1]));
-    if constexpr (kRows > 2) word |= hn::ShiftLeft<16>(load_uint8(part, rows[2]));
-    if constexpr (kRows > 3) word |= hn::ShiftLeft<24>(load_uint8(part, rows[3]));
-    part.write(as_floats(word), reinterpret_cast<float*>(words));
-  }, at);
+  for_each_vector(
+      count,
+      [&](auto part) __attribute__((always_inline)) {
+        Words word = load_uint8(part, rows[0]);
+        if constexpr (kRows > 1) word |= hn::ShiftLeft<kBits>(load_uint8(part, rows[1]));
+        if constexpr (kRows > 2) word |= hn::ShiftLeft<16>(load_uint8(part, rows[2]));
+        if constexpr (kRows > 3) word |= hn::ShiftLeft<24>(load_uint8(part, rows[3]));
+        part.write(as_floats(word), reinterpret_cast<float*>(words));
+      },
+      at);
 }
 
 }  // namespace

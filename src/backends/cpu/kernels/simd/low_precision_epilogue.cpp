@@ -138,7 +138,8 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
       }
       const __m512i bytes = packed_uint8(results, splat(high), zeros, lowest);
       if constexpr (kVectors == 2) {
-        _mm256_storeu_si256(reinterpret_cast<__m256i*>(c + r * c_stride), _mm512_castsi512_si256(bytes));
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(c + r * c_stride),
+                            _mm512_castsi512_si256(bytes));
       } else {
         _mm512_storeu_si512(c + r * c_stride, bytes);
       }

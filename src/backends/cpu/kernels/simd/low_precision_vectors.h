@@ -36,10 +36,10 @@ FERRULE_INLINE void accumulate_pairs(Vector& sum, Vector a, Vector b) {
   if constexpr (kVnni) {
     asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   } else {
-  decltype(raw) product;
-  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-      : "+v"(raw), "=&v"(product)
-      : "v"(a.raw), "v"(b.raw));
+    decltype(raw) product;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(raw), "=&v"(product)
+        : "v"(a.raw), "v"(b.raw));
   }
   sum.raw = raw;
 #else

@@ -37,30 +37,44 @@ FERRULE_INLINE void ordered_accumulate(Vector& sum, const float* a, Vector b) {
 }
 
 template <bool kPairs, int kRows, int kVectors>
-FERRULE_INLINE void multiply_triple(const float* a, const float* b, Vector (&sums)[kRows][kVectors]) {
+FERRULE_INLINE void multiply_triple(const float* a, const float* b,
+                                    Vector (&sums)[kRows][kVectors]) {
   Vector weights[3][kVectors];
   FERRULE_UNROLL
   for (int i = 0; i < 3 * kVectors; ++i) {
     weights[i % 3][i / 3] = ordered_load(b + i % 3 * kPairedNr + i / 3 * kLanes);
   }
+  const auto add_third = [&](int r) __attribute__((always_inline)) {
+    const float* a2 = a + r * kPairedGroup + 2 * kLanes;
+    // A broadcast within the FMA saves an instruction but costs a load. One row in four balances
+    // them.
+    if (kVectors == 1 || r % 4 == 1) {
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) ordered_accumulate(sums[r][v], a2, weights[2][v]);
+    } else {
+      const Vector third = ordered_splat(a2);
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) ordered_accumulate(sums[r][v], third, weights[2][v]);
+    }
+  };
   FERRULE_UNROLL
-  for (int r = 0; r < kRows; ++r, a += kPairedGroup) {
-    const Vector a0 = ordered_splat(a);
-    const Vector a1 = ordered_splat(a + kLanes);
-    // A broadcast within the FMA saves an instruction but costs a load. Half of each balances them.
-    const bool broadcasts = r % 2 == 0 && kVectors > 1;
-    const Vector a2 = broadcasts ? ordered_splat(a + 2 * kLanes) : a0;
+  for (int r = 0; r < kRows; ++r) {
+    const Vector a0 = ordered_splat(a + r * kPairedGroup);
+    const Vector a1 = ordered_splat(a + r * kPairedGroup + kLanes);
+    Vector x[kVectors];
+    Vector y[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Vector x = kPairs ? ordered_add(a0, weights[1][v]) : a1;
-      const Vector y = kPairs ? ordered_add(a1, weights[0][v]) : weights[1][v];
+      x[v] = kPairs ? ordered_add(a0, weights[1][v]) : a1;
+      y[v] = kPairs ? ordered_add(a1, weights[0][v]) : weights[1][v];
+    }
+    // The next row's plain FMAs fill the wait for these sums.
+    if (r == 0) add_third(0);
+    if (r + 1 < kRows) add_third(r + 1);
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
       if (!kPairs) ordered_accumulate(sums[r][v], a0, weights[0][v]);
-      if (broadcasts) {
-        ordered_accumulate(sums[r][v], a2, weights[2][v]);
-      } else {
-        ordered_accumulate(sums[r][v], a + 2 * kLanes, weights[2][v]);
-      }
-      ordered_accumulate(sums[r][v], x, y);
+      ordered_accumulate(sums[r][v], x[v], y[v]);
     }
   }
 }
@@ -71,7 +85,8 @@ struct Prefetcher {
   int64_t step;
 };
 
-/// Multiplies a tile by the panels of `columns` columns from `column` on. It prefetches kLines cache lines for every two triples.
+/// Multiplies a tile by the panels of `columns` columns from `column` on. It prefetches kLines
+/// cache lines for every two triples.
 template <bool kPairs, int kRows, int kVectors, int kLines = 2>
 __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
                                                    const PairedBlock& block, const float* tile,
@@ -110,6 +125,8 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
     const float* b = panel + PairedLayout::kPanelHeader;
     for (int64_t left = layout.triples; left > 0; left -= kLanes) {
       const float* const last = a + smaller(left, kLanes);
+      // A new group starts with a miss on each of its lines, unless they are fetched ahead.
+      const float* next_group = a + kPairedMr * kPairedGroup;
       do {
         FERRULE_UNROLL
         for (int line = 0; line < kLines; ++line) {
@@ -117,7 +134,11 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
           __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
         }
         ahead = opaque(ahead + ahead_step);
+        __builtin_prefetch(next_group);
+        __builtin_prefetch(next_group + kLanes);
         multiply_triple<kPairs>(a, b, sums);
+        __builtin_prefetch(next_group + 2 * kLanes);
+        next_group = opaque(next_group + kPairedGroup);
         multiply_triple<kPairs>(a + 1, b + 3 * kPairedNr, sums);
         b = opaque(b + 6 * kPairedNr);
         a = opaque(a + 2);
@@ -163,13 +184,16 @@ FERRULE_INLINE PairedTileKernel paired_tile_kernel(int64_t rows) {
 }
 
 template <bool kPairs>
-void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block, const float* tile,
+void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block, const float* first,
                            int64_t rows, Prefetcher& prefetcher) {
   const Epilogue epilogue(block.activation);
   // The columns of the panels that need both vectors.
   const int64_t wide = smaller(block.columns, (block.columns + kLanes - 1) / kPairedNr * kPairedNr);
-  for (; rows > 0; rows -= kPairedMr, tile += kPairs ? layout.tile_size : -layout.tile_size) {
-    const int64_t height = smaller(rows, kPairedMr);
+  const PairedHeights heights(kPairs ? block.rows : 0);
+  for (int64_t index = 0; rows > 0; ++index) {
+    const float* tile = first + (kPairs ? index : -index) * layout.tile_size;
+    const int64_t height = smaller(rows, heights.of_tile(index));
+    rows -= height;
     PairedTileKernel kernel = paired_tile_kernel<kPairs, 2>(height);
     if (kPairs && height == kPairedMr) {
       if (prefetcher.step <= 64) kernel = multiply_paired_tile<true, kPairedMr, 2, 1>;

@@ -27,8 +27,7 @@ FERRULE_INLINE Vector column_sizes(const float* b, int64_t row_step, int64_t dep
   Vector sum = zero();
   for (int64_t k = 0; k < depth; ++k) sum += hn::Abs(load(b + k * row_step));
   const Vector mean = sum * splat(1.0F / static_cast<float>(depth));
-  return hn::IfThenZeroElse(hn::Eq(sum, zero()),
-                            hn::Max(splat(__FLT_MIN__), nearest_power(mean)));
+  return hn::IfThenZeroElse(hn::Eq(sum, zero()), hn::Max(splat(__FLT_MIN__), nearest_power(mean)));
 }
 
 /// MR rows of A, with what decides how each is packed.
@@ -97,7 +96,8 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
 }
 
 /// Scales a row into its place in a tile, and returns its products a0 a1, negated.
-FERRULE_INLINE Vector place_row(const float* row, const float* factors, int64_t depth, Vector scale, float* to) {
+FERRULE_INLINE Vector place_row(const float* row, const float* factors, int64_t depth, Vector scale,
+                                float* to) {
   Vector products = zero();
   const auto place = [&](auto first, auto second, auto third) __attribute__((always_inline)) {
     const Vector a0 = first.read(row) * first.read(factors) * scale;
@@ -206,12 +206,14 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
   const int64_t depth = layout.depth;
   const int64_t tile_size = layout.tile_size;
   const uint64_t last_tile = (task.rows + kPairedMr - 1) / kPairedMr;
-  uint64_t paired = 0;
-  uint64_t plain = 0;
+  const PairedHeights heights(task.rows);
+  int64_t paired = 0;
+  int64_t plain = 0;
   const bool gathers = task.start + depth > task.segment_depth;
   StagedRows staged;  // NOLINT(*-member-init)
   for (int64_t first = 0; first < task.rows; first += kPairedMr) {
-    gathers ? stage_rows<true>(task, depth, first, staged) : stage_rows<false>(task, depth, first, staged);
+    gathers ? stage_rows<true>(task, depth, first, staged)
+            : stage_rows<false>(task, depth, first, staged);
     const int64_t count = smaller(kPairedMr, task.rows - first);
     Vector products[kPairedMr];
     float* corrections[kPairedMr];
@@ -220,7 +222,7 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
       products[r] = zero();
       if (r >= count) continue;
       const bool is_safe = (staged.safe >> r & 1) != 0;
-      const uint64_t slot = is_safe ? paired++ : plain++;
+      const uint64_t slot = is_safe ? heights.place(paired++) : plain++;
       float* tile = tiles + (is_safe ? slot / kPairedMr : last_tile - slot / kPairedMr) * tile_size;
       const uint64_t lane = slot % kPairedMr;
       auto& header = *reinterpret_cast<PairedTile*>(tile);
@@ -234,7 +236,7 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
     store(sums_of_each(products), sums);
     for (int64_t r = 0; r < count; ++r) *corrections[r] = sums[r];
   }
-  return static_cast<int64_t>(paired);
+  return paired;
 }
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

@@ -36,15 +36,16 @@ __attribute__((flatten)) void softmax(const SoftmaxRows& given) {
                              : fold_terms(0, task.count, -kInfinity, larger, biased);
     }
     const RowNumbers shifts(fold_each(most, larger));
-    const Vector inverses = splat(1) / sum_terms_of_rows(rows, task.count, [&](int64_t r) {
-      float* y = task.y + (first + r) * task.step;
-      const float* scores = defers_scale ? task.x + (first + r) * task.step : y;
-      return [=, shift = shifts[r]](auto part) {
-        const Vector weight = exp2_of_negative((part.read(scores) - shift) * to_exponent);
-        part.write(weight, y);
-        return weight;
-      };
-    });
+    const Vector inverses =
+        splat(1) / sum_terms_of_rows(rows, task.count, [&](int64_t r) {
+          float* y = task.y + (first + r) * task.step;
+          const float* scores = defers_scale ? task.x + (first + r) * task.step : y;
+          return [=, shift = shifts[r]](auto part) {
+            const Vector weight = exp2_of_negative((part.read(scores) - shift) * to_exponent);
+            part.write(weight, y);
+            return weight;
+          };
+        });
     const RowNumbers factors(inverses);
     for (int64_t r = 0; r < rows; ++r) {
       if (task.factors != nullptr) {

@@ -130,14 +130,16 @@ void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth,
                     float* y);
 void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                        float* y);
-void gemm_float64(const double* a, const double* b, double* c, int64_t rows, int64_t depth, int64_t columns, int64_t column_step);
+void gemm_float64(const double* a, const double* b, double* c, int64_t rows, int64_t depth,
+                  int64_t columns, int64_t column_step);
 void depthwise(const DepthwiseRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);
 void winograd_output(const WinogradTile& tile, const float* planes, const float* bias,
                      const float* addend, const Activation& activation, float* image);
-void pixel_energies(const float* image, int64_t pixels, int64_t step, int64_t channels, const float* gains, float* energies);
+void pixel_energies(const float* image, int64_t pixels, int64_t step, int64_t channels,
+                    const float* gains, float* energies);
 void compact_winograd(const CompactWinograd& task);
 void scale_rows(float* x, int64_t rows, int64_t step, int64_t count, const float* factors);
 void activate(const Activation& activation, const float* x, float* y, int64_t count);

@@ -160,12 +160,13 @@ __attribute__((flatten)) void transform_output(const WinogradTile tile, const fl
         });
   });
   for (int64_t row = 0; row < smaller(kSize, tile.height - tile.top); ++row) {
-    epilogue.finish(image + corner + row * row_step, tile.channels, smaller(kSize, tile.width - tile.left), column_step);
+    epilogue.finish(image + corner + row * row_step, tile.channels,
+                    smaller(kSize, tile.width - tile.left), column_step);
   }
 }
 
-FERRULE_INLINE void sum_energies(const float* image, int64_t count, int64_t step, int64_t channels, const float* gains,
-                                 float* energies) {
+FERRULE_INLINE void sum_energies(const float* image, int64_t count, int64_t step, int64_t channels,
+                                 const float* gains, float* energies) {
   constexpr int kPixels = kRowsAtOnce;
   Vector sums[kPixels];
   FERRULE_UNROLL
@@ -183,8 +184,9 @@ FERRULE_INLINE void sum_energies(const float* image, int64_t count, int64_t step
 
 }  // namespace
 
-__attribute__((flatten)) void pixel_energies(const float* image, int64_t pixels, int64_t step, int64_t channels,
-                                             const float* gains, float* energies) {
+__attribute__((flatten)) void pixel_energies(const float* image, int64_t pixels, int64_t step,
+                                             int64_t channels, const float* gains,
+                                             float* energies) {
   for (int64_t at = 0; at < pixels; at += kRowsAtOnce) {
     sum_energies(image + at * step, smaller(kRowsAtOnce, pixels - at), step, channels, gains,
                  energies + at);
