@@ -1,4 +1,5 @@
 #include "activations.h"
+#include "base/convert.h"
 
 namespace ferrule::testing {
 namespace {
@@ -16,7 +17,7 @@ void expect_linear(int64_t rows, int64_t depth, int64_t columns, int extras) {
 
 TEST(Linear, CoversEveryRemainderOfRowsAndColumns) {
   int extras = 0;
-  for (int64_t rows = 1; rows <= 13; ++rows) {
+  for (int64_t rows = 1; rows <= 19; ++rows) {
     for (const int64_t columns : {3, 8, 16, 17, 32, 47, 64, 81}) {
       expect_linear(rows, 9, columns, extras++);
     }
@@ -29,6 +30,20 @@ TEST(Linear, CoversEveryRemainderOfDepth) {
   for (const int depth : {1, 2, 3, 4, 5, 6, 7, 8, 15, 17, 255, 511, 512, 513, 1030, 1601}) {
     expect_linear(7, depth, 19, depth);
     expect_linear(1, depth, 70, 3);
+  }
+}
+
+TEST(MatMul, TakesFloat64) {
+  for (const int64_t rows : {3, 7, 50}) {
+    for (const int64_t columns : {1, 9, 43, 170}) {
+      TestGraph g;
+      g.outputs({g("MatMul", {g.input({2, 1, rows, 31}, DataType::Float64),
+                              g.input({3, 31, columns}, DataType::Float64)})});
+      const std::vector<Value> inputs{
+          converted(random_tensor({2, 1, rows, 31}, 1), DataType::Float64),
+          converted(random_tensor({3, 31, columns}, 2), DataType::Float64)};
+      expect_kernel("gemm_float64", g, {inputs, 1e-14});
+    }
   }
 }
 

@@ -110,7 +110,7 @@ TEST(DirectConv, CoversTheLayersOfRealNetworks) {
       {{2, 24, 19, 18}, {72, 24, 1, 1}, {}, 3},
       {{1, 530, 5, 5}, {33, 530, 1, 1}, {{"strides", two}}, 3},
       {{1, 200, 6, 5}, {20, 200, 3, 3}, {{"strides", two}, {"pads", Integers(4, 1)}}, 3},
-      {{2, 128, 19, 18}, {128, 4, 3, 3}, padded_by(1), 3},
+      {{2, 96, 19, 18}, {96, 3, 3, 3}, padded_by(1), 3},
       {{1, 96, 15, 14}, {48, 16, 3, 3}, {{"strides", two}}, 1},
       {{1, 40, 1, 1}, {10, 40, 1, 1}, {}, 1},
       {{1, 5, 9, 9}, {40, 1, 3, 3}, padded_by(1), 1},
@@ -133,7 +133,7 @@ TEST(DepthwiseConv, CoversWindowsAndChannels) {
 }
 
 TEST(DepthwiseConv, CoversEveryWidthOfTheUsualKernels) {
-  for (const int64_t size : {3, 5, 7}) {
+  for (const int64_t size : {3, 5, 7, 9}) {
     for (const int64_t stride : {1, 2}) {
       for (int width = 1; width <= 18; ++width) {
         ConvCase conv{{1, 19, 3, width}, {19, 1, size, size}, padded_by(size / 2), width};
@@ -146,8 +146,10 @@ TEST(DepthwiseConv, CoversEveryWidthOfTheUsualKernels) {
 
 TEST(DepthwiseConv, TakesFewerChannelsThanAVector) {
   for (int channels = 1; channels < 16; ++channels) {
-    expect_conv(channels == 1 ? "conv" : "depthwise",
-                {{1, channels, 5, 6}, {channels, 1, 3, 3}, padded_by(1), channels});
+    for (const int64_t width : {3, 6, 17}) {
+      expect_conv(channels == 1 ? "conv" : "depthwise",
+                  {{1, channels, 5, width}, {channels, 1, 3, 3}, padded_by(1), channels});
+    }
   }
 }
 
@@ -190,6 +192,115 @@ TEST(WinogradConv, TakesAnyImageWhenItsSizeIsFree) {
       SCOPED_TRACE(fmt::format("image {}, pads {}", image, Shape(pads)));
       expect_kernel("winograd", g, {{random_tensor(image, 5)}});
     }
+  }
+}
+
+TEST(WinogradConv, CoversGroupsDilationsFramesAndOddChannels) {
+  const auto dilated = [](const Integers& dilations, const Integers& pads) {
+    return ir::Attributes{{"dilations", dilations}, {"pads", pads}};
+  };
+  const std::vector<ConvCase> cases{
+      {{1, 53, 26, 27}, {61, 53, 3, 3}, padded_by(1), 3},
+      {{2, 141, 22, 23}, {135, 47, 3, 3}, padded_by(1), 3},
+      {{2, 64, 23, 24}, {48, 64, 3, 3}, dilated({2, 3}, {2, 3, 2, 3}), 3},
+      {{1, 64, 37, 30}, {48, 64, 3, 3}, dilated({4, 2}, {1, 5, 0, 0}), 1},
+      {{2, 48, 3, 15, 16}, {48, 48, 1, 3, 3}, {{"pads", Integers{0, 1, 1, 0, 1, 1}}}, 3},
+  };
+  for (ConvCase conv : cases) {
+    expect_conv("winograd", conv);
+    // Tiles that hold these are computed again, directly.
+    conv.extras = 1;
+    Shape nhwc = conv.input;
+    std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
+    expect_conv("winograd", conv, {{with_non_finite(nhwc, 5003)}});
+  }
+  expect_conv("conv", {{1, 48, 3, 15, 16}, {48, 48, 1, 3, 3}, {{"pads", Integers(6, 1)}}, 1});
+}
+
+TEST(WinogradConv, TransformsWeightsAsItGoesWhenTilesAreFew) {
+  for (const Shape& input : {Shape{1, 300, 7, 8}, Shape{1, 130, 8, 11}, Shape{1, 140, 12, 12}}) {
+    const ConvCase conv{input, {150, input[1], 3, 3}, padded_by(1), 3};
+    SCOPED_TRACE(conv.describe());
+    TestGraph g;
+    conv.build(g);
+    for (const auto& [set, kernels] : expect_same_answer(g)) {
+      if (set == "avx512" && input[3] == 8) {
+        EXPECT_EQ(kernels, Names{"winograd4_compact"});
+      }
+    }
+  }
+}
+
+TEST(NarrowGroups, CoverEachWidthAndStride) {
+  for (const int64_t members : {2, 4, 8}) {
+    for (int width = 1; width <= 18; ++width) {
+      const int64_t channels = members * (2 + width % 7);
+      ConvCase conv{
+          {2, channels, 4, width}, {channels, members, 1 + width % 3, 3}, padded_by(1), width};
+      conv.attributes.set("strides", Integers{1, 1 + width / 2 % 2});
+      SCOPED_TRACE(conv.describe());
+      TestGraph g;
+      conv.build(g);
+      for (const auto& [set, kernels] : expect_same_answer(g)) {
+        if (members == 2 || set == "avx512") {
+          EXPECT_EQ(kernels, Names{"narrow_groups"}) << set;
+        }
+      }
+    }
+  }
+  expect_conv("", {{1, 24, 9, 10}, {24, 4, 3, 3}, padded_by(1), 1},
+              {{with_non_finite({1, 9, 10, 24}, 401)}});
+}
+
+TEST(DirectConv, SkipsTapsThatLieInThePadding) {
+  const ir::Attributes atrous{{"dilations", Integers{12, 24}}, {"pads", Integers{12, 24, 12, 24}}};
+  const std::vector<ConvCase> cases{
+      {{2, 40, 20, 19}, {70, 40, 3, 3}, atrous, 3},
+      {{3, 800, 2, 2}, {9, 800, 5, 5}, padded_by(2), 1},
+      {{1, 33, 1, 6, 5}, {130, 33, 3, 1, 1}, {{"pads", Integers{1, 0, 0, 1, 0, 0}}}, 2},
+      {{2, 32, 5}, {8, 32, 2}, {{"pads", Integers{9, 4}}, {"strides", Integers{2}}}, 3},
+  };
+  for (const ConvCase& conv : cases) expect_conv("conv_by_taps", conv);
+}
+
+TEST(DirectConv, ReadsALongSignalInPlace) {
+  for (const Integers& pads :
+       {Integers{15, 15}, Integers{30, 0}, Integers{0, 1}, Integers{40, 37}}) {
+    expect_conv("conv",
+                {{2, 5, 4100}, {16, 5, 11}, {{"pads", pads}, {"dilations", Integers{3}}}, 3});
+  }
+}
+
+TEST(Conv, TakesWeightsThatAreFed) {
+  std::minstd_rand random(4);
+  for (int i = 0; i < 30; ++i) {
+    const int64_t groups = draw(random, 1, 3);
+    const int64_t channels = i % 4 == 0 ? 1 : draw(random, 2, 30);
+    ConvCase conv{{2, groups * channels},
+                  {groups * (i % 8 == 0 ? 1 : draw(random, 1, 70)), channels}};
+    draw_window(random, i % 3 + 1, /*is_pool=*/false, conv);
+    conv.attributes.set("group", groups);
+    SCOPED_TRACE(conv.describe());
+    TestGraph g;
+    Variable* x = image_input(g, ir::to_dims(conv.input));
+    Variable* weights = g.input(ir::to_dims(conv.weights));
+    image_output(g, g("Conv", {x, weights, i % 2 == 0 ? nullptr : g.input({conv.weights[0]})},
+                      conv.attributes));
+    expect_kernel("pack_filters", g);
+  }
+}
+
+TEST(DeformConv, SamplesInsideAndOutsideTheImage) {
+  for (const int64_t groups : {1, 2}) {
+    TestGraph g;
+    Variable* x = g.input({2, 38, 9, 10});
+    Variable* offsets =
+        g("Mul", {g.input({2, groups * 12, 5, 10}), g.scalar(4, DataType::Float32)});
+    Variable* mask = groups == 1 ? nullptr : g.input({2, groups * 6, 5, 10});
+    g.outputs({g(
+        "DeformConv", {x, g.weights({7, 38, 3, 2}), offsets, g.weights({7}), mask},
+        {{"offset_group", groups}, {"strides", Integers{2, 1}}, {"pads", Integers{1, 0, 1, 1}}})});
+    expect_kernel("deformed_windows", g);
   }
 }
 
@@ -288,7 +399,7 @@ TEST(Pool, CoversWindowsAndChannels) {
   std::minstd_rand random(3);
   for (int i = 0; i < 120; ++i) {
     ConvCase pool{{draw(random, 1, 2), draw(random, 1, i % 5 == 0 ? 150 : 20)}};
-    draw_window(random, draw(random, 1, 2), /*is_pool=*/true, pool);
+    draw_window(random, draw(random, 1, 3), /*is_pool=*/true, pool);
     pool.attributes.set("kernel_shape", Integers(pool.weights.begin(), pool.weights.end()));
     pool.attributes.set("ceil_mode", i % 2);
     if (i % 3 == 2) pool.attributes.set("count_include_pad", 1);
@@ -327,7 +438,7 @@ TEST(Pool, PassesNaNAndInfinityOn) {
   }
 }
 
-TEST(Pool, LeavesVolumesIndicesAndEmptyBatchesRight) {
+TEST(Pool, TakesIndicesEmptyBatchesAndVolumes) {
   TestGraph g;
   const ir::Attributes plane{{"kernel_shape", Integers{2, 2}}};
   std::vector<Variable*> outputs = g.multi("MaxPool", {g.input({1, 3, 4, 5})}, 2, plane);

@@ -35,10 +35,11 @@ bool is_safe(const Tensor& image, int64_t top, int64_t left) {
   const std::vector<float> gains(shape[2], 1);
   std::vector<float> energies(shape[0] * shape[1]);
   cpu::choose_kernels({}).pixel_energies(image.data<float>(), std::ssize(energies), shape[2],
-                                         gains.data(), energies.data());
-  return cpu::is_tile_safe(
-      {4, shape[2], 0, top, left, shape[0], shape[1]}, std::min<int64_t>(4, shape[0] - top - 1),
-      std::min<int64_t>(4, shape[1] - left - 1), image.data<float>(), energies.data());
+                                         shape[2], gains.data(), energies.data());
+  return cpu::is_tile_safe({4, shape[2], 0, top, left, shape[0], shape[1], shape[1], 1, shape[2]},
+                           std::min<int64_t>(4, shape[0] - top - 1),
+                           std::min<int64_t>(4, shape[1] - left - 1), image.data<float>(),
+                           energies.data());
 }
 
 TEST(WinogradGuard, KeepsAPixelToItsWindows) {

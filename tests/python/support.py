@@ -126,6 +126,7 @@ def instruction_sets():
         "avx2": {"avx2", "fma", "f16c", "bmi2"},
         "avx512": {"avx512f", "avx512vl", "avx512dq", "avx512bw"},
     }
+    needs["paired"] = needs["avx512"]
     return [name for name, needed in needs.items() if needed <= flags]
 
 

@@ -36,8 +36,9 @@ bool is_numeric(const Value& value) {
 }
 
 bool has_kernel(const Names& kernels, std::string_view prefix) {
-  return std::any_of(kernels.begin(), kernels.end(),
-                     [&](const std::string& kernel) { return kernel.starts_with(prefix); });
+  return std::any_of(kernels.begin(), kernels.end(), [&](const std::string& kernel) {
+    return kernel.starts_with(prefix) || kernel.starts_with(fmt::format("paired_{}", prefix));
+  });
 }
 
 /// A buffer for a result like `value`. It is filled with huge floats, so that an unwritten element

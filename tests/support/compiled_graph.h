@@ -73,8 +73,8 @@ std::map<std::string, Names> expect_same_answer(
     const TestGraph& graph, const Trial& trial = {},
     std::source_location where = std::source_location::current());
 
-/// expect_same_answer(), where a kernel whose name starts with `kernel` must run, and no reference
-/// kernel may.
+/// expect_same_answer(), where a kernel whose name starts with `kernel`, paired or not, must run,
+/// and no reference kernel may.
 void expect_kernel(std::string_view kernel, const TestGraph& graph, const Trial& trial = {},
                    std::source_location where = std::source_location::current());
 

@@ -179,7 +179,8 @@ FERRULE_INLINE void sum_energies(const float* image, int64_t count, int64_t step
       accumulate(sums[p], x, x);
     }
   });
-  store_some(sums_of_each(sums), energies, count);
+  const Vector totals = sums_of_each(sums);
+  count == kLanes ? store(totals, energies) : store_some(totals, energies, count);
 }
 
 }  // namespace
