@@ -126,6 +126,17 @@ def espcn() -> Export:
     return nn.Sequential(*layers, nn.Conv2d(32, 9, 3, padding=1), nn.PixelShuffle(3)), image(224, 1)
 
 
+def whisper_encoder() -> Export:
+    config = transformers.WhisperConfig(max_source_positions=500, attn_implementation="eager")
+    model = transformers.WhisperModel(config).encoder
+    return Wrapped(model, lambda model, x: model(x)[0]), {"features": torch.randn(1, 80, 1000)}
+
+
+def encodec_decoder() -> Export:
+    model = transformers.EncodecModel(transformers.EncodecConfig()).decoder
+    return model, {"latent": torch.randn(1, 128, 75)}
+
+
 def diffusion_unet() -> Export:
     model = diffusers.UNet2DConditionModel(
         block_out_channels=(96, 192),
@@ -240,6 +251,8 @@ SWEEP: dict[str, Callable[[], Export]] = {
     "wav2vec2": partial(
         from_transformers, "Wav2Vec2Model", {"input_values": (1, 32000)}, **SMALL, **SHALLOW
     ),
+    "whisper_encoder": whisper_encoder,
+    "encodec_decoder": encodec_decoder,
     # Text
     "deberta_v2": partial(
         text,
@@ -262,4 +275,30 @@ SWEEP: dict[str, Callable[[], Export]] = {
     "diffusion_decoder": diffusion_decoder,
     "diffusion_transformer": diffusion_transformer,
     "diffusion_unet": diffusion_unet,
+}
+
+# These are held out: no change is made for their sake, so they show what a new model can expect.
+UNSEEN: dict[str, Callable[[], Export]] = {
+    **{
+        name: partial(from_timm, name)
+        for name in (
+            "efficientformerv2_s0",
+            "ese_vovnet19b_dw",
+            "inception_v3",
+            "mobileone_s1",
+            "twins_svt_small",
+        )
+    },
+    "glpn_depth": partial(pixels, "GLPNForDepthEstimation", 256),
+    "r3d": partial(video, "r3d_18", 4, 80),
+    "audio_spectrogram_transformer": partial(
+        from_transformers,
+        "ASTModel",
+        {"input_values": (1, 256, 128)},
+        max_length=256,
+        **SMALL,
+        **SHALLOW,
+    ),
+    "convbert": partial(text, "ConvBertModel", **SHALLOW, **WORDS),
+    "squeezebert": partial(text, "SqueezeBertModel", **SHALLOW, **WORDS),
 }

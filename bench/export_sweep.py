@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from architectures import SWEEP, Export
+from architectures import SWEEP, UNSEEN, Export
 from networks import DEFAULT_FOLDER
 
 
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
     parser.add_argument("names", nargs="*", help="by default, all")
     arguments = parser.parse_args()
-    for set_name, makers in {"sweep": SWEEP}.items():
+    for set_name, makers in {"sweep": SWEEP, "unseen": UNSEEN}.items():
         folder = arguments.folder / set_name
         folder.mkdir(parents=True, exist_ok=True)
         for index, (name, maker) in enumerate(makers.items()):

@@ -69,35 +69,26 @@ class Timeline {
       : threads_(threads), pool_(threads, runner_), executor_(program, pool_) {}
 
   void run(std::span<const Value> inputs, size_t output_count) {
-    const std::function<bool()> next_step = [&] {
-      end_stretch(0);
-      ++step_;
-      return false;
-    };
     std::vector<Value> outputs(output_count);
-    position_ = step_ = 0;
+    position_ = 0;
     last_ = Clock::now();
-    executor_.run(inputs, outputs, {.cancel = &next_step});
+    executor_.run(inputs, outputs);
     end_stretch(0);
   }
 
-  /// The microseconds of each step. The first two entries are the work before the first step.
-  std::vector<double> step_times() const {
-    std::vector<double> times(step_ + 1);
+  double microseconds() const {
+    double total = 0;
     for (const Stretch& each : stretches_) {
-      times[each.step] += each.serial + (each.tasks.empty() ? 0 : loop_time(each.tasks, threads_));
+      total += each.serial + (each.tasks.empty() ? 0 : loop_time(each.tasks, threads_));
     }
-    return times;
+    return total;
   }
-
-  runtime::Executor& executor() { return executor_; }
 
  private:
   static constexpr double kNever = 1e18;
 
   /// Serial work, and the loop that ends it.
   struct Stretch {
-    size_t step;
     std::vector<double> tasks;
     double serial = kNever;
   };
@@ -109,7 +100,7 @@ class Timeline {
   }
 
   Stretch& end_stretch(int64_t tasks) {
-    if (position_ == stretches_.size()) stretches_.push_back({step_, std::vector(tasks, kNever)});
+    if (position_ == stretches_.size()) stretches_.push_back({std::vector(tasks, kNever)});
     Stretch& stretch = stretches_[position_++];
     require(std::ssize(stretch.tasks) == tasks, "the model's work differs from run to run");
     keep_least(stretch.serial);
@@ -133,16 +124,14 @@ class Timeline {
   runtime::Executor executor_;
   std::vector<Stretch> stretches_;
   size_t position_ = 0;
-  size_t step_ = 0;
   Clock::time_point last_;
 };
 
 constexpr std::array kCores{1, 4, 8, 16, 32, 64};
 
-void simulate(const std::filesystem::path& path, bool lists_steps) {
+void simulate(const std::filesystem::path& path) {
   const ir::GraphPtr graph = engine::working_graph(onnx::load_model(path.string()));
   std::vector<Value> inputs;
-  std::vector<ir::Fact> facts;
   for (ir::Variable* input : graph->inputs) {
     input->fact = input->declared.value_or(ir::Fact());
     require(input->fact.is_concrete(), "the shape of input \"{}\" is not fixed", input->name());
@@ -151,7 +140,6 @@ void simulate(const std::filesystem::path& path, bool lists_steps) {
     info.type.kind = Value::Kind::Tensor;
     info.type.element_type = input->fact.type;
     inputs.push_back(engine::random_value(info, input->fact.sizes()));
-    facts.push_back(input->fact);
   }
   passes::simplify(*graph);
   const auto backend = cpu::make_backend();
@@ -165,37 +153,24 @@ void simulate(const std::filesystem::path& path, bool lists_steps) {
   for (int round = 0; round < kRounds; ++round) {
     for (const auto& timeline : timelines) timeline->run(inputs, graph->outputs().size());
   }
-  std::vector<std::vector<double>> times;
-  times.reserve(kCores.size());
-  for (const auto& timeline : timelines) times.push_back(timeline->step_times());
-  const auto print_row = [&](std::string_view name, size_t first, size_t last) {
-    const auto total = [&](size_t i) {
-      return std::reduce(&times[i][first], times[i].data() + last);
-    };
-    fmt::print("| {} | {:.3f} |", name, total(0) / 1000);
-    for (size_t i = 1; i < times.size(); ++i) fmt::print(" {:.1f} |", total(0) / total(i));
-    fmt::print("\n");
-  };
-  print_row(path.stem().string(), 0, times[0].size());
-  if (!lists_steps) return;
-  size_t index = 2;
-  for (const runtime::StepReport& step : timelines[0]->executor().plan(facts).steps) {
-    print_row(fmt::format("{}: {}", step.kernel, step.outputs[0]), index, index + 1);
-    ++index;
+  const double alone_time = timelines[0]->microseconds();
+  fmt::print("| {} | {:.2f} |", path.stem().string(), alone_time / 1000);
+  for (size_t i = 1; i < timelines.size(); ++i) {
+    fmt::print(" {:.1f} |", alone_time / timelines[i]->microseconds());
   }
+  fmt::print("\n");
 }
 
 }  // namespace
 }  // namespace ferrule
 
 int main(int argc, char** argv) try {
-  std::vector<std::string_view> models(argv + 1, argv + argc);
-  const bool lists_steps = std::erase(models, "--steps") > 0;
-  ferrule::require(!models.empty(), "usage: ferrule_schedule [--steps] MODEL.onnx...");
+  const std::vector<std::string_view> models(argv + 1, argv + argc);
+  ferrule::require(!models.empty(), "usage: ferrule_schedule MODEL.onnx...");
   fmt::print("Simulated speed over one core.\n\n| model | one core, ms |");
   for (const int cores : std::span(ferrule::kCores).subspan(1)) fmt::print(" {} cores |", cores);
   fmt::print("\n|---|---:|---:|---:|---:|---:|---:|\n");
-  for (const std::string_view model : models) ferrule::simulate(model, lists_steps);
+  for (const std::string_view model : models) ferrule::simulate(model);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

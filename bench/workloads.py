@@ -67,7 +67,8 @@ def add_arguments(parser: argparse.ArgumentParser, models: tuple[str, ...]) -> N
         nargs="*",
         default=models,
         metavar="MODEL",
-        help=f"an ONNX file, `seven`, `wide`, `trees`, or one of them: {', '.join(SEVEN)}, ...",
+        help="an ONNX file, a set (seven, wide, sweep, unseen, trees), or one of the seven: "
+        + ", ".join(SEVEN),
     )
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="where the seven are")
     parser.add_argument("--threads", type=positive, default=2)

@@ -215,7 +215,7 @@ bool Team::acquire() {
 }
 
 void Team::for_each(int64_t count, Task task) {
-  if (count > 1 && size() > 1 && pool_->runner_) {
+  if (pool_ != nullptr && pool_->runner_ && count > 0) {
     (*pool_->runner_)(count, task);
   } else if (count > 1 && acquire()) {
     pool_->workers().run(count, task);

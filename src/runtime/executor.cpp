@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
+#include <array>
 #include <list>
 
 #include "base/data_type.h"
@@ -316,6 +317,9 @@ class Executor::Frame final : public ops::BodyRunner {
       } else if (entry.dynamic) {
         run_dynamic(plan, entry, report, watcher);
         ++i;
+      } else if (entry.side_by_side > 1 && report == nullptr && watcher == nullptr) {
+        run_side_by_side(std::span(plan.entries).subspan(i, entry.side_by_side));
+        i += entry.side_by_side;
       } else {
         fetch_operands(entry);
         naming_node(entry, [&] {
@@ -329,6 +333,25 @@ class Executor::Frame final : public ops::BodyRunner {
       report->start = start;
       if (!report->is_on_device) report->duration = Clock::now() - start;
     }
+  }
+
+  void run_side_by_side(std::span<const Plan::Entry> entries) {
+    shared_.team->for_each(std::ssize(entries), [&](int64_t index, int) {
+      const Plan::Entry& entry = entries[index];
+      const auto data_of = [](auto* value) {
+        return value == nullptr ? nullptr : value->tensor().raw_data();
+      };
+      std::array<const void*, Plan::kMostBranchValues> inputs{};
+      std::array<void*, Plan::kMostBranchValues> outputs{};
+      std::ranges::transform(entry.operands, inputs.begin(), data_of);
+      std::ranges::transform(entry.outputs, outputs.begin(), data_of);
+      Team alone;
+      naming_node(entry, [&] {
+        entry.step->run({std::span(inputs).first(entry.operands.size()),
+                         std::span(outputs).first(entry.outputs.size()),
+                         static_cast<std::byte*>(arena_.get()) + entry.scratch_offset, alone});
+      });
+    });
   }
 
   void show_outputs(const Plan::Entry& entry, const Watcher* watcher) {

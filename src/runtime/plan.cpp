@@ -1,6 +1,7 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/memory_limit.h"
 #include "base/tensors.h"
@@ -18,6 +19,11 @@ constexpr size_t kNowhere = SIZE_MAX;
 
 /// Results of up to this many elements are folded when the plan is made, and kept with it.
 constexpr int64_t kMostFolded = 4096;
+
+/// With fewer threads, a small step is better off in the cache that its operands are in.
+constexpr int kThreadsForBranches = 4;
+/// In microseconds: about what a step costs however many threads share it.
+constexpr double kLeastStepTime = 3;
 
 bool is_placeable(const Fact& fact) { return fact.is_concrete() && fact.type != DataType::String; }
 
@@ -45,6 +51,7 @@ class Binder {
       }
     }
     bind_outputs();
+    group_branches();
     share_in_place();
     lay_out();
     if (program_.backend().has_device()) list_sources();
@@ -71,6 +78,12 @@ class Binder {
     std::optional<size_t> device_bytes;
 
     bool in_arena() const { return parameter == kNowhere && output == kNowhere; }
+  };
+
+  /// The first and the last of some steps that run side by side.
+  struct Group {
+    size_t first;
+    size_t last;
   };
 
   size_t now() const { return plan_.entries.size(); }
@@ -192,6 +205,26 @@ class Binder {
     }
   }
 
+  /// A rough time on one thread in microseconds, or infinity if the step cannot run beside others.
+  double branch_time(const Plan::Entry& entry, ops::Inference& rule) const {
+    if (threads_ < kThreadsForBranches || program_.backend().has_device() || !entry.step ||
+        entry.step->cache_block_bytes > 0 ||
+        std::max(entry.operands.size(), entry.outputs.size()) > Plan::kMostBranchValues) {
+      return INFINITY;
+    }
+    constexpr double kFlopsPerMicrosecond = 1e5;
+    constexpr double kElementsPerMicrosecond = 5e3;
+    double elements = 0;
+    for (const auto* slots : {&entry.instruction->operands, &entry.instruction->outputs}) {
+      for (const Slot slot : *slots) {
+        if (slot != kNoSlot)
+          elements += static_cast<double>(element_count(slots_[slot].fact.sizes()));
+      }
+    }
+    return entry.instruction->op->flops(rule) / kFlopsPerMicrosecond +
+           elements / kElementsPerMicrosecond;
+  }
+
   void add_entry(Plan::Entry entry, ops::Inference& rule) {
     for (const Slot slot : entry.instruction->operands) {
       if (slot == kNoSlot) continue;
@@ -205,6 +238,7 @@ class Binder {
       report_->steps.push_back(describe_step(*entry.instruction, rule, program_.backend(),
                                              entry.step.get(), entry.dynamic != nullptr));
     }
+    branch_times_.push_back(branch_time(entry, rule));
     plan_.entries.push_back(std::move(entry));
   }
 
@@ -292,11 +326,43 @@ class Binder {
                                                                      : buffers_[buffer].reuses;
   }
 
+  /// Finds neighbouring steps that are independent, and too small to keep the threads busy. Their
+  /// memory then lives from the start of the group to its end.
+  void group_branches() {
+    const size_t count = plan_.entries.size();
+    group_of_.resize(count);
+    for (size_t first = 0; first < count;) {
+      const auto reads_the_group = [&](Slot slot) {
+        if (slot == kNoSlot || slots_[slot].buffer == kNowhere) return false;
+        const Buffer& buffer = buffers_[slots_[slot].buffer];
+        return buffer.parameter == kNowhere && buffer.life.first >= first;
+      };
+      size_t last = first;
+      double longest = branch_times_[first];
+      for (size_t next = first + 1; next < std::min(count, first + threads_); ++next) {
+        longest = std::max(longest, branch_times_[next]);
+        if (std::isinf(longest) ||
+            std::ranges::any_of(plan_.entries[next].instruction->operands, reads_the_group))
+          break;
+        if (longest <= kLeastStepTime * static_cast<double>(next + 1 - first)) last = next;
+      }
+      plan_.entries[first].side_by_side = last + 1 - first;
+      std::fill(&group_of_[first], &group_of_[last] + 1, Group{first, last});
+      first = last + 1;
+    }
+    for (Buffer& buffer : buffers_) {
+      // An empty result has no step, and may come after the last.
+      if (buffer.life.first < count) buffer.life.first = group_of_[buffer.life.first].first;
+      if (buffer.life.last < count) buffer.life.last = group_of_[buffer.life.last].last;
+    }
+  }
+
   /// Lets a step write over an input that dies there, so that its memory is already in cache.
   void share_in_place() {
     for (size_t time = 0; time < plan_.entries.size(); ++time) {
       const Plan::Entry& entry = plan_.entries[time];
-      if (!entry.step || entry.step->in_place_inputs == 0) continue;
+      const bool is_alone = group_of_[time].first == group_of_[time].last;
+      if (!entry.step || entry.step->in_place_inputs == 0 || !is_alone) continue;
       const std::vector<Slot>& operands = entry.instruction->operands;
       const auto buffer_of = [&](size_t i) {
         return operands[i] == kNoSlot ? kNowhere : root_of(slots_[operands[i]].buffer);
@@ -342,7 +408,8 @@ class Binder {
     }
     for (size_t time = 0; time < plan_.entries.size(); ++time) {
       const Step* step = plan_.entries[time].step.get();
-      allocations.push_back({step == nullptr ? 0 : step->scratch_bytes, time, time});
+      allocations.push_back(
+          {step == nullptr ? 0 : step->scratch_bytes, group_of_[time].first, group_of_[time].last});
     }
     plan_.arena_bytes = plan_arena(allocations);
     if (plan_.arena_bytes > program_.backend().workspace_limit()) {
@@ -383,6 +450,9 @@ class Binder {
   PlanReport* report_;
   std::vector<SlotState> slots_;
   std::vector<Buffer> buffers_;
+  // For each entry.
+  std::vector<double> branch_times_;
+  std::vector<Group> group_of_;
   Scratch scratch_;
 };
 

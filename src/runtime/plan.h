@@ -33,10 +33,16 @@ struct Plan {
     std::unique_ptr<DynamicBinding> dynamic;
     /// The data-dependent values that no later step reads.
     std::vector<Slot> expiring;
+    /// If above 1, this many small steps from this one on are independent, and may each run on a
+    /// thread of its own.
+    size_t side_by_side = 1;
 
     /// Whether this is a device step that is not dynamic.
     bool is_on_device() const { return step && step->is_on_device; }
   };
+
+  /// The most operands, and the most outputs, of a step that runs beside others.
+  static constexpr size_t kMostBranchValues = 8;
 
   /// A placed value, and the arena offset, parameter or output whose memory it has.
   struct Place {

@@ -40,6 +40,26 @@ TEST(Team, RunsEveryTaskOnce) {
   EXPECT_TRUE(runs_each_task_once(alone, 10));
 }
 
+TEST(Team, RunsLoopsOfChangingSizesOnManyThreads) {
+  for (const auto start : {ThreadPool::Start::All, ThreadPool::Start::UpToCpus}) {
+    ThreadPool pool(21, start);
+    Team team(pool);
+    for (int64_t loop = 0; loop < 300; ++loop)
+      ASSERT_TRUE(runs_each_task_once(team, loop * 7 % 45));
+  }
+}
+
+TEST(Team, GivesALoopOfFewTasksOnlyThatManyThreads) {
+  ThreadPool pool(6, ThreadPool::Start::All);
+  Team team(pool);
+  meet_every_thread(team);
+  std::latch arrivals(3);
+  team.for_each(3, [&](int64_t, int thread) {
+    arrivals.arrive_and_wait();
+    EXPECT_LT(thread, 3);
+  });
+}
+
 TEST(Team, CoversARangeInPiecesOfAtLeastTheGrain) {
   ThreadPool pool(3, ThreadPool::Start::All);
   Team team(pool);

@@ -296,10 +296,12 @@ TEST(DeformConv, SamplesInsideAndOutsideTheImage) {
     Variable* x = g.input({2, 38, 9, 10});
     Variable* offsets =
         g("Mul", {g.input({2, groups * 12, 5, 10}), g.scalar(4, DataType::Float32)});
+    Variable* earlier = g("Conv", {x, g.weights({3, 38, 1, 1})});
     Variable* mask = groups == 1 ? nullptr : g.input({2, groups * 6, 5, 10});
-    g.outputs({g(
-        "DeformConv", {x, g.weights({7, 38, 3, 2}), offsets, g.weights({7}), mask},
-        {{"offset_group", groups}, {"strides", Integers{2, 1}}, {"pads", Integers{1, 0, 1, 1}}})});
+    g.outputs(
+        {g("DeformConv", {x, g.weights({7, 38, 3, 2}), offsets, g.weights({7}), mask},
+           {{"offset_group", groups}, {"strides", Integers{2, 1}}, {"pads", Integers{1, 0, 1, 1}}}),
+         earlier});
     expect_kernel("deformed_windows", g);
   }
 }

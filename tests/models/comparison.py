@@ -6,7 +6,9 @@ import tempfile
 from unittest import mock
 
 import numpy as np
+import onnx
 from locations import ROOT
+from onnx import numpy_helper
 from support import assert_close, instruction_sets, reloaded, run_engine
 
 import ferrule
@@ -14,7 +16,7 @@ import ferrule
 sys.path.append(str(ROOT / "bench"))
 from networks import CACHE, DEFAULT_FOLDER, SEVEN
 
-__all__ = ["CACHE", "SEVEN", "check", "exported", "floats", "integers"]
+__all__ = ["CACHE", "SEVEN", "check", "exported", "floats", "in_float64", "integers"]
 
 
 def exported(name):
@@ -46,3 +48,21 @@ def check(path, runs, tolerance=1e-4):
             feeds, expected = runs[0]
             actual = run_engine(reloaded(engine, folder), feeds)
             assert_close(actual, expected, tolerance, f"{isa}, saved")
+
+
+def in_float64(model):
+    """Changes every float32 type and tensor to float64, in a model that has no subgraphs."""
+    float32, float64 = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
+        if tensor.data_type == float32:
+            values = numpy_helper.to_array(tensor).astype(np.float64)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for attribute in attributes:
+        if attribute.name in ("to", "dtype") and attribute.i == float32:
+            attribute.i = float64
+    for value in [*graph.input, *graph.output, *graph.value_info]:
+        if value.type.tensor_type.elem_type == float32:
+            value.type.tensor_type.elem_type = float64
+    return model

@@ -102,7 +102,16 @@ def resnet50():
     return module, {"image": (torch.randn(1, 3, 224, 224), {})}, ["logits"]
 
 
+def bert():
+    model = transformers.BertModel.from_pretrained(
+        "google-bert/bert-base-uncased", attn_implementation="eager"
+    )
+    module = Wrapper(model, lambda net, tokens: net(input_ids=tokens).last_hidden_state)
+    return module, {"tokens": (torch.randint(30000, (1, 16)), {1: "length"})}, ["states"]
+
+
 EXPORTS = {
+    "bert_trained.torchscript": bert,
     "resnet50_trained.torchscript": resnet50,
     "whisper_tiny_encoder.dynamo": whisper_encoder,
     "whisper_tiny_decoder.dynamo": whisper_decoder,

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from comparison import check, exported, floats, integers
+from comparison import check, exported, floats, in_float64, integers
 from huggingface_hub import hf_hub_download
-from onnx import helper, numpy_helper
+from onnx import helper
 from support import assert_close, instruction_sets, ort_session, run_engine
 
 import ferrule
@@ -35,24 +35,6 @@ def phrase(phonemes, dtype=np.float32):
 
 def test_piper():
     check_against_ort(piper(), *(phrase(integers(1, n, low=14, high=38)) for n in (21, 8)))
-
-
-def in_float64(model):
-    """Changes every float32 type and tensor to float64, in a model that has no subgraphs."""
-    float32, float64 = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
-    graph = model.graph
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
-        if tensor.data_type == float32:
-            values = numpy_helper.to_array(tensor).astype(np.float64)
-            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    for attribute in attributes:
-        if attribute.name in ("to", "dtype") and attribute.i == float32:
-            attribute.i = float64
-    for value in [*graph.input, *graph.output, *graph.value_info]:
-        if value.type.tensor_type.elem_type == float32:
-            value.type.tensor_type.elem_type = float64
-    return model
 
 
 def test_piper_is_nearer_float64_than_onnx_runtime(monkeypatch):

@@ -1,5 +1,6 @@
 """Threads, fork and the end of the interpreter."""
 
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -85,10 +86,11 @@ def test_engines_share_a_pools_threads_on_both_sides_of_a_fork(path):
         child = os.fork()
         is_same = np.array_equal([engine.run(feeds)["y"] for engine in engines], before)
         if child == 0:
-            sys.exit(0 if is_same and count_threads() == 3 else 1)
+            sys.exit(0 if is_same and count_threads() == 1 + started else 1)
         print(started, is_same, os.waitpid(child, 0)[1])
     """
-    assert run_python(code, path) == "2 True 0\n"
+    workers = min(3, len(os.sched_getaffinity(0))) - 1
+    assert run_python(code, path) == f"{workers} True 0\n"
 
 
 def test_engines_with_one_pool_run_at_once(path):

@@ -1,8 +1,10 @@
 // Where values live, and when steps are bound.
 #include <random>
 
+#include "backends/cpu/backend.h"
 #include "base/tensors.h"
 #include "ops/interpreter.h"
+#include "runtime/plan.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -27,6 +29,40 @@ TEST(Plan, HasNoStepsForViewsOrShapeArithmetic) {
   EXPECT_FALSE(report.has_dynamic_steps);
   EXPECT_EQ(report.outputs[0].sizes(), (Shape{1, 20}));
   expect_same_answer(g, {{random_tensor({4, 5}, 1)}});
+}
+
+TEST(Plan, RunsSmallIndependentStepsSideBySide) {
+  std::minstd_rand random(5);
+  int64_t groups = 0;
+  for (int trial = 0; trial < 40; ++trial) {
+    TestGraph g;
+    std::vector<Variable*> values{g.input({16, 16}), g.input({16, 16})};
+    const auto recent = [&] {
+      return values[values.size() - 1 - random() % std::min<size_t>(values.size(), 6)];
+    };
+    for (int i = 0; i < 30; ++i) {
+      Variable* x = recent();
+      const uint64_t kind = random() % 4;
+      values.push_back(kind == 0   ? g("Softmax", {x})
+                       : kind == 1 ? g("Tanh", {g("MatMul", {x, recent()})})
+                       : kind == 2 ? g.reshape(g("Transpose", {x}), {16, -1})
+                                   : g("Sub", {x, recent()}));
+    }
+    g.outputs({values.end() - 5, values.end()});
+    const std::vector<Value> inputs = g.random_inputs();
+    const std::vector<Value> in_turn =
+        CompiledGraph(g).check(inputs, ops::interpret(*g.shared(), inputs), 1e-4);
+    CompiledGraph compiled(g, {}, 5);
+    const std::vector<Value> at_once = compiled.run(inputs);
+    for (size_t i = 0; i < in_turn.size(); ++i)
+      EXPECT_TRUE(identical(at_once[i].tensor(), in_turn[i].tensor()));
+
+    const runtime::Program program(compiled.graph().clone(), cpu::make_backend());
+    const std::vector<ir::Fact> facts(2, ir::Fact::of(inputs[0]));
+    const runtime::Plan plan(program, facts, 5);
+    for (const runtime::Plan::Entry& entry : plan.entries) groups += entry.side_by_side > 1 ? 1 : 0;
+  }
+  EXPECT_GT(groups, 100);
 }
 
 TEST(Plan, WritesOverValuesThatDie) {

@@ -1,4 +1,7 @@
 // Convolutions that are not a layer with constant weights on a regular grid.
+#include <algorithm>
+#include <numeric>
+
 #include "backends/cpu/lowering/rewrites.h"
 #include "backends/cpu/steps/conv.h"
 #include "passes/fuse/fuse.h"
@@ -15,6 +18,15 @@ bool has_float_filters(const Node& node) {
          rank_of(x) == rank_of(filters) && rank_of(x) >= 3;
 }
 
+/// passes::to_channels_last() would offer its transpose to earlier readers, which the layout pass
+/// has yet to visit.
+Variable* own_nhwc_copy(Builder& add, Variable* x) {
+  std::vector<int64_t> order(rank_of(x));
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return add.transpose(x, order);
+}
+
 Variables pack_in_each_run(Node& node, Builder& add, const Kernels& kernels) {
   if (!has_float_filters(node)) return {};
   const ConvShape conv = ConvShape::of(node);
@@ -28,7 +40,7 @@ Variables pack_in_each_run(Node& node, Builder& add, const Kernels& kernels) {
   ir::Attributes packing = attributes;
   packing.set("size", conv.packed_size(algorithm, kernels));
   Variable* packed = add("ferrule.cpu::PackFilters", {node.input(1)}, packing);
-  Variable* x = passes::to_channels_last(add, node.input(0));
+  Variable* x = own_nhwc_copy(add, node.input(0));
   return {passes::to_channels_first(
       add, add("ferrule.cpu::Conv", {x, packed, node.input(2)}, attributes))};
 }
@@ -44,7 +56,7 @@ Variables deform_conv(Node& node, Builder& add) {
   conv.add_sizes_to(attributes);
   Variable* windows =
       add("ferrule.cpu::DeformedWindows",
-          {passes::to_channels_last(add, node.input(0)), node.input(2), node.input(4)}, attributes);
+          {own_nhwc_copy(add, node.input(0)), node.input(2), node.input(4)}, attributes);
   Variable* by_tap =
       add.reshape(add.transpose(node.input(1), {0, 2, 3, 1}), {conv.output_channels, -1, 1, 1});
   return {add("Conv", {passes::to_channels_first(add, windows), by_tap, node.input(3)},
