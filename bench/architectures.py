@@ -251,8 +251,8 @@ SWEEP: dict[str, Callable[[], Export]] = {
     "wav2vec2": partial(
         from_transformers, "Wav2Vec2Model", {"input_values": (1, 32000)}, **SMALL, **SHALLOW
     ),
-    "whisper_encoder": whisper_encoder,
     "encodec_decoder": encodec_decoder,
+    "whisper_encoder": whisper_encoder,
     # Text
     "deberta_v2": partial(
         text,

@@ -46,7 +46,7 @@ TEST(Plan, RunsSmallIndependentStepsSideBySide) {
       values.push_back(kind == 0   ? g("Softmax", {x})
                        : kind == 1 ? g("Tanh", {g("MatMul", {x, recent()})})
                        : kind == 2 ? g.reshape(g("Transpose", {x}), {16, -1})
-                                   : g("Sub", {x, recent()}));
+                                   : g("Add", {x, recent()}));
     }
     g.outputs({values.end() - 5, values.end()});
     const std::vector<Value> inputs = g.random_inputs();

@@ -41,7 +41,9 @@ PairedGemm::PairedGemm(const PairedKernel& kernel, const RowLayout& rows,
        step *= rows.counts[level--]) {
     prefetches_rows_ &= rows.counts[level] == 1 || rows.steps[level] == step;
   }
-  chunk_panels_ = std::max<int64_t>(cache / 8 / block.panel_size, 1);
+  // One row reads each panel once, and several at a time.
+  chunk_panels_ =
+      rows_ == 1 ? weights_.panel_count() : std::max<int64_t>(cache / 8 / block.panel_size, 1);
   cut_tasks(is_sliced);
   packed_size_ = kPackedHeaderFloats + (ceil_div(row_tiles_, row_blocks_) + 1) * block.tile_size;
   const bool keeps = column_blocks_ > 1 && packed_size_ * weights_.block_count() <= 4 * cache;
@@ -70,6 +72,8 @@ void PairedGemm::cut_tasks(bool is_sliced) {
   // are the costs of a tile and of a panel, in units.
   constexpr double kPack = 0.4;
   constexpr double kFetch = 0.5;
+  // However few its rows, a panel takes this long to arrive from memory.
+  const double arrival = is_resident_ ? 1 : 4.5;
   // A thread that has whole rows finds A in its own cache, and leaves C there for the next layer.
   const double crossing = 38 / static_cast<double>(weights_.depth());
   double least = 0;
@@ -79,7 +83,8 @@ void PairedGemm::cut_tasks(bool is_sliced) {
         std::max(static_cast<double>(ceil_div(rows_, down)) / PairedLayout::kMr, 1.0);
     const auto columns = static_cast<double>(ceil_div(panels, across));
     const double cost =
-        tiles * columns + kPack * tiles + (across > 1 ? tiles * (0.5 + columns * crossing) : 0) +
+        std::max(tiles, arrival) * columns + kPack * tiles +
+        (across > 1 ? tiles * (0.5 + columns * crossing) : 0) +
         kFetch * columns * static_cast<double>(is_resident_ ? 1 : ceil_div(fewest, down));
     if (across > 1 && cost >= least) continue;
     least = cost;

@@ -13,6 +13,7 @@ namespace ferrule::ops {
 namespace {
 
 constexpr int64_t kTileColumns = 8;
+using DoublePair = double __attribute__((vector_size(16)));
 
 /// Sets `sums` to one row of the result.
 template <class T>
@@ -44,26 +45,29 @@ void multiply_row(const T* a, const T* b, const GemmSizes& sizes, int64_t row,
 /// Constant folding multiplies whole layers, so a matrix of many rows is computed in tiles that
 /// stay in registers. Each sum has the order that multiply_row() gives it.
 template <class T>
-void multiply_tiles(const T* a, const T* b, const GemmSizes& sizes, Accumulator<T>* strip, T* y) {
-  using Sum = Accumulator<T>;
+void multiply_tiles(const T* a, const T* b, const GemmSizes& sizes, DoublePair* strip, T* y) {
   constexpr int64_t kRows = 3;
+  constexpr int64_t kPairs = kTileColumns / 2;
   const int64_t depth = sizes.depth;
   for (int64_t column = 0; column < sizes.columns; column += kTileColumns) {
-    for (int64_t k = 0; k < depth; ++k) {
-      std::copy_n(b + k * sizes.columns + column, kTileColumns, strip + k * kTileColumns);
+    for (int64_t i = 0; i < depth * kPairs; ++i) {
+      const T* pair = b + i / kPairs * sizes.columns + column + i % kPairs * 2;
+      strip[i] = DoublePair{pair[0], pair[1]};
     }
     for (int64_t next = 0; next < sizes.rows; next += kRows) {
       const int64_t row = std::min(next, sizes.rows - kRows);
-      Sum sums[kRows][kTileColumns] = {};
+      DoublePair sums[kRows * kPairs] = {};
       for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t i = 0; i < kRows; ++i) {
-          const auto factor = static_cast<Sum>(a[(row + i) * depth + k]);
-          for (int64_t j = 0; j < kTileColumns; ++j)
-            sums[i][j] += factor * strip[k * kTileColumns + j];
+#pragma GCC unroll 12
+        for (int64_t i = 0; i < kRows * kPairs; ++i) {
+          sums[i] += double{a[(row + i / kPairs) * depth + k]} * strip[k * kPairs + i % kPairs];
         }
       }
-      for (int64_t i = 0; i < kRows; ++i) {
-        std::copy_n(sums[i], kTileColumns, y + (row + i) * sizes.columns + column);
+#pragma GCC unroll 12
+      for (int64_t i = 0; i < kRows * kPairs; ++i) {
+        T* pair = y + (row + i / kPairs) * sizes.columns + column + i % kPairs * 2;
+        pair[0] = static_cast<T>(sums[i][0]);
+        pair[1] = static_cast<T>(sums[i][1]);
       }
     }
   }
@@ -245,7 +249,7 @@ void matmul(Call& call, const T* a, const Shape& a_shape, const T* b, const Shap
   auto* sums = call.scratch<Accumulator<T>>(sizes.columns);
   const bool is_tiled =
       std::is_floating_point_v<T> && sizes.rows >= 16 && sizes.columns % kTileColumns == 0;
-  auto* strip = call.scratch<Accumulator<T>>(is_tiled ? sizes.depth * kTileColumns : 0);
+  auto* strip = call.scratch<DoublePair>(is_tiled ? sizes.depth * kTileColumns / 2 : 0);
   for_each_broadcast_row(batch, {batch_of(a_shape), batch_of(b_shape)}, [&](BroadcastRow matrices) {
     for (int64_t n = 0; n < matrices.length; ++n) {
       const T* left = a + matrices.at(0, n) * sizes.rows * sizes.depth;

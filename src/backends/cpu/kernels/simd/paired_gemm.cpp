@@ -79,50 +79,91 @@ FERRULE_INLINE void multiply_triple(const float* a, const float* b,
   }
 }
 
+/// Visits each sum, with its row and its vector.
+template <int kRows, int kVectors, class Visit>
+FERRULE_INLINE void each_sum(Vector (&sums)[kRows][kVectors], const Visit& visit) {
+  FERRULE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    FERRULE_UNROLL
+    for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
+  }
+}
+
 /// What is left to prefetch, and how many bytes of it to take for every two triples.
 struct Prefetcher {
   uintptr_t at;
   int64_t step;
 };
 
-/// Multiplies a tile by the panels of `columns` columns from `column` on. It prefetches kLines
-/// cache lines for every two triples.
-template <bool kPairs, int kRows, int kVectors, int kLines = 2>
+/// Scales the sums of a tile and a panel, and applies the part of the epilogue that is cheap.
+template <bool kPairs, int kRows, int kVectors>
+FERRULE_INLINE void store_paired_sums(const PairedBlock& block, const PairedTile& header,
+                                      const float* panel, int64_t column, int64_t end,
+                                      const int64_t (&row_starts)[kRows],
+                                      Vector (&sums)[kRows][kVectors]) {
+  // Only the last vector of a row can be partial.
+  const Partial last{(kVectors - 1) * kLanes,
+                     smaller(kLanes, end - column - (kVectors - 1) * kLanes)};
+  const auto read = [&](const float* row, int v) __attribute__((always_inline)) {
+    return v + 1 < kVectors ? load(row) : last.read(row);
+  };
+  Vector biases[kVectors];
+  FERRULE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    biases[v] = block.bias == nullptr ? zero() : read(block.bias + column, v);
+  }
+  each_sum(sums, [&](Vector& sum, int r, int v) {
+    if (kPairs) sum *= splat(header.scales[r]);
+    sum = hn::MulAdd(sum, load(panel + v * kLanes), biases[v]);
+  });
+  if (block.addend != nullptr) {
+    const float* addend = block.addend + column;
+    each_sum(sums, [&](Vector& sum, int r, int v) { sum += read(addend + row_starts[r], v); });
+  }
+  const Epilogue epilogue(block.activation);
+  if (epilogue.clips) each_sum(sums, [&](Vector& sum, int, int) { sum = epilogue(sum); });
+  float* c = block.c + column;
+  each_sum(sums, [&](Vector& sum, int r, int v) {
+    v + 1 < kVectors ? store(sum, c + row_starts[r]) : last.write(sum, c + row_starts[r]);
+  });
+}
+
+/// Multiplies a tile by the panels of columns [column, end), kPanels at a time. It prefetches
+/// kLines cache lines for every two triples.
+template <bool kPairs, int kRows, int kVectors, int kLines = 2, int kPanels = 1>
 __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
                                                    const PairedBlock& block, const float* tile,
                                                    int64_t column, int64_t end,
                                                    Prefetcher& prefetcher) {
   const auto& header = *reinterpret_cast<const PairedTile*>(tile);
-  const Epilogue epilogue(block.activation);
   int64_t row_starts[kRows];
   FERRULE_UNROLL
   for (int r = 0; r < kRows; ++r) row_starts[r] = header.rows[r] * block.c_stride;
   uintptr_t ahead = prefetcher.at;
   const int64_t ahead_step = prefetcher.step;
 
-  for (; column < end; column += kPairedNr) {
-    const float* panel = block.panels + column / kPairedNr * layout.panel_size;
-    Vector sums[kRows][kVectors];
-    // Visits each sum, with its row and its vector.
-    const auto each = [&](const auto& visit) __attribute__((always_inline)) {
-      FERRULE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        FERRULE_UNROLL
-        for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v);
-      }
-    };
-    float* c = block.c + column;
-    const float* addend = block.addend == nullptr ? nullptr : block.addend + column;
-    each([&](Vector& sum, int r, int v) {
-      sum = kPairs ? splat(header.corrections[r]) + load(panel + kPairedNr + v * kLanes) : zero();
-      __builtin_prefetch(c + row_starts[r] + v * kLanes);
-    });
-    if (addend != nullptr && addend != c) {
-      each([&](Vector&, int r, int v) { __builtin_prefetch(addend + row_starts[r] + v * kLanes); });
+  for (; column < end; column += kPanels * kPairedNr) {
+    const float* panels[kPanels];
+    const float* b[kPanels];
+    Vector sums[kPanels][kRows][kVectors];
+    FERRULE_UNROLL
+    for (int p = 0; p < kPanels; ++p) {
+      panels[p] = block.panels + (column / kPairedNr + p) * layout.panel_size;
+      b[p] = panels[p] + PairedLayout::kPanelHeader;
+      each_sum(sums[p], [&](Vector& sum, int r, int v) {
+        sum = kPairs ? splat(header.corrections[r]) + load(panels[p] + kPairedNr + v * kLanes)
+                     : zero();
+      });
     }
+    const auto prefetch = [&](const float* matrix) __attribute__((always_inline)) {
+      each_sum(sums[0], [&](Vector&, int r, int v) {
+        __builtin_prefetch(matrix + column + row_starts[r] + v * kLanes);
+      });
+    };
+    prefetch(block.c);
+    if (block.addend != nullptr && block.addend != block.c) prefetch(block.addend);
 
     const float* a = tile + PairedLayout::kTileHeader;
-    const float* b = panel + PairedLayout::kPanelHeader;
     for (int64_t left = layout.triples; left > 0; left -= kLanes) {
       const float* const last = a + smaller(left, kLanes);
       // A new group starts with a miss on each of its lines, unless they are fetched ahead.
@@ -134,40 +175,27 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
           __builtin_prefetch(reinterpret_cast<const char*>(ahead + line * 64), 0, 2);
         }
         ahead = opaque(ahead + ahead_step);
-        __builtin_prefetch(next_group);
-        __builtin_prefetch(next_group + kLanes);
-        multiply_triple<kPairs>(a, b, sums);
-        __builtin_prefetch(next_group + 2 * kLanes);
+        FERRULE_UNROLL
+        for (int triple = 0; triple < 2; ++triple) {
+          __builtin_prefetch(next_group + 2 * triple * kLanes);
+          if (triple == 0) __builtin_prefetch(next_group + kLanes);
+          FERRULE_UNROLL
+          for (int p = 0; p < kPanels; ++p) {
+            multiply_triple<kPairs>(a + triple, b[p] + triple * 3 * kPairedNr, sums[p]);
+          }
+        }
         next_group = opaque(next_group + kPairedGroup);
-        multiply_triple<kPairs>(a + 1, b + 3 * kPairedNr, sums);
-        b = opaque(b + 6 * kPairedNr);
+        FERRULE_UNROLL
+        for (int p = 0; p < kPanels; ++p) b[p] = opaque(b[p] + 6 * kPairedNr);
         a = opaque(a + 2);
       } while (a != last);
       a += kPairedMr * kPairedGroup - kLanes;
     }
-
-    // Only the last vector of a row can be partial.
-    const Partial last{(kVectors - 1) * kLanes,
-                       smaller(kLanes, end - column - (kVectors - 1) * kLanes)};
-    const auto read = [&](const float* row, int v) __attribute__((always_inline)) {
-      return v + 1 < kVectors ? load(row) : last.read(row);
-    };
-    Vector biases[kVectors];
     FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      biases[v] = block.bias == nullptr ? zero() : read(block.bias + column, v);
+    for (int p = 0; p < kPanels; ++p) {
+      store_paired_sums<kPairs>(block, header, panels[p], column + p * kPairedNr, end, row_starts,
+                                sums[p]);
     }
-    each([&](Vector& sum, int r, int v) {
-      if (kPairs) sum *= splat(header.scales[r]);
-      sum = hn::MulAdd(sum, load(panel + v * kLanes), biases[v]);
-    });
-    if (addend != nullptr) {
-      each([&](Vector& sum, int r, int v) { sum += read(addend + row_starts[r], v); });
-    }
-    if (epilogue.clips) each([&](Vector& sum, int, int) { sum = epilogue(sum); });
-    each([&](Vector& sum, int r, int v) {
-      v + 1 < kVectors ? store(sum, c + row_starts[r]) : last.write(sum, c + row_starts[r]);
-    });
   }
   prefetcher.at = ahead;
 }
@@ -175,12 +203,12 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
 using PairedTileKernel = void (*)(const PairedLayout&, const PairedBlock&, const float*, int64_t,
                                   int64_t, Prefetcher&);
 
-template <bool kPairs, int kVectors, int kRows = kPairedMr>
+template <bool kPairs, int kVectors, int kLines = 2, int kRows = kPairedMr>
 FERRULE_INLINE PairedTileKernel paired_tile_kernel(int64_t rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return paired_tile_kernel<kPairs, kVectors, kRows - 1>(rows);
+    if (rows < kRows) return paired_tile_kernel<kPairs, kVectors, kLines, kRows - 1>(rows);
   }
-  return multiply_paired_tile<kPairs, kRows, kVectors>;
+  return multiply_paired_tile<kPairs, kRows, kVectors, kLines>;
 }
 
 template <bool kPairs>
@@ -194,12 +222,16 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
     const float* tile = first + (kPairs ? index : -index) * layout.tile_size;
     const int64_t height = smaller(rows, heights.of_tile(index));
     rows -= height;
-    PairedTileKernel kernel = paired_tile_kernel<kPairs, 2>(height);
-    if (kPairs && height == kPairedMr) {
-      if (prefetcher.step <= 64) kernel = multiply_paired_tile<true, kPairedMr, 2, 1>;
-      if (prefetcher.step > 2 * 64) kernel = multiply_paired_tile<true, kPairedMr, 2, 6>;
-    }
-    kernel(layout, block, tile, 0, wide, prefetcher);
+    PairedTileKernel kernel = prefetcher.step > 2 * 64 ? paired_tile_kernel<kPairs, 2, 6>(height)
+                                                       : paired_tile_kernel<kPairs, 2>(height);
+    if (height == kPairedMr && prefetcher.step <= 64)
+      kernel = multiply_paired_tile<kPairs, kPairedMr, 2, 1>;
+    // A single row waits for B to arrive, which it does sooner from several places at once.
+    constexpr int kGroup = 4;
+    const int64_t done = block.rows == 1 ? wide / (kGroup * kPairedNr) * kGroup * kPairedNr : 0;
+    if (done > 0)
+      multiply_paired_tile<kPairs, 1, 2, 0, kGroup>(layout, block, tile, 0, done, prefetcher);
+    kernel(layout, block, tile, done, wide, prefetcher);
     if (wide < block.columns) {
       paired_tile_kernel<kPairs, 1>(height)(layout, block, tile, wide, block.columns, prefetcher);
     }
