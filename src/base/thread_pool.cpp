@@ -33,6 +33,15 @@ uint64_t fork_generation() {
   return generation.load(std::memory_order_relaxed);
 }
 
+int usable_cpus() {
+#ifdef __wasm__
+  // JavaScript has started its workers already, whatever the module can see of the CPUs.
+  return INT32_MAX;
+#else
+  return std::max(os::logical_cpus(), 1);
+#endif
+}
+
 void pause() {
 #if defined(__x86_64__) || defined(__i386__)
   __builtin_ia32_pause();
@@ -72,7 +81,7 @@ class ThreadPool::Workers {
   void set_running(bool running) { running_.store(running, std::memory_order_relaxed); }
 
   void run(int64_t count, Team::Task task) {
-    const auto size = static_cast<int>(std::min(std::ssize(shares_), count));
+    const auto size = static_cast<int>(std::min<int64_t>(std::ssize(shares_), count));
     for (int64_t i = 0; i < size; ++i) {
       shares_[i].next.store((count * i + size - 1) / size, std::memory_order_relaxed);
       shares_[i].end = (count * (i + 1) + size - 1) / size;
@@ -186,13 +195,8 @@ ThreadPool::~ThreadPool() {
 ThreadPool::Workers& ThreadPool::workers() {
   if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
   if (!workers_) {
-#ifdef __wasm__
-    // JavaScript has started its workers already, whatever the module can see of the CPUs.
-    workers_ = std::make_unique<Workers>(size_);
-#else
-    workers_ = std::make_unique<Workers>(
-        start_ == Start::All ? size_ : std::clamp(os::logical_cpus(), 1, size_));
-#endif
+    workers_ =
+        std::make_unique<Workers>(start_ == Start::All ? size_ : std::min(size_, usable_cpus()));
   }
   return *workers_;
 }

@@ -224,6 +224,18 @@ TEST_F(Paired, IsAccurateOnPositiveNumbersAndOutliers) {
             2 * kSmallError);
 }
 
+TEST_F(Paired, IsAccurateWhereARowMeetsOnlyAColumnsSmallWeights) {
+  for (const double sharpness : {1, 2, 3, 4, 5, 6, 8, 10}) {
+    Layer layer(matrix(512, 128, 1, [&](double, int64_t row, int64_t column) {
+      return std::exp(-sharpness * std::pow(static_cast<double>(row - 4 * column) / 512, 2));
+    }));
+    const Tensor bumps = matrix(64, 512, 2, [](double, int64_t row, int64_t column) {
+      return std::exp(-std::pow(static_cast<double>(column - 8 * row) / 20, 2));
+    });
+    EXPECT_LT(layer.error(bumps), 10 * kSmallError) << sharpness;
+  }
+}
+
 TEST_F(Paired, IgnoresWhatUnusedDepthsAndColumnsHold) {
   Layer layer(matrix(200, 96, 1, [](double value, int64_t row, int64_t column) {
     return row % 3 == 0 || column % 5 == 0 ? 0 : value;

@@ -86,6 +86,23 @@ TEST(WinogradGuard, ComputesUnsafeTilesAsTheReferenceDoes) {
   }
 }
 
+TEST(WinogradGuard, GivesZeroBesideALargeChannelThatNoFilterReads) {
+  constexpr int64_t kSide = 16;
+  Tensor filters = dense_filters();
+  for (int64_t i = 0; i < filters.size(); ++i)
+    filters.data<float>()[i] *= i / 9 % kDepth == 0 ? 0 : 1;
+  TestGraph g;
+  g.outputs({g("Conv", {g.input({1, kDepth, kSide, kSide}), g.constant(filters)},
+               {{"pads", Integers(4, 1)}})});
+  Tensor x = random_tensor({1, kDepth, kSide, kSide}, 1);
+  for (int64_t i = 0; i < x.size(); ++i) x.data<float>()[i] *= i % kSide < 7 ? 0 : 1;
+  std::fill_n(x.data<float>(), kSide * kSide, 1e9F);
+  expect_kernel("winograd", g, {{x}});
+  const Tensor y = CompiledGraph(g).run(std::vector<Value>{x})[0].tensor();
+  for (int64_t i = 0; i < y.size(); ++i)
+    ASSERT_TRUE(i % kSide >= 6 || y.data<float>()[i] == 0) << i;
+}
+
 TEST(WinogradGuard, GivesZeroForAWindowOfZeros) {
   constexpr int64_t kSide = 16;
   TestGraph g;

@@ -69,6 +69,8 @@ class CpuBackend final : public runtime::Backend {
     if (!binding.rule.has(0) || !binding.rule.wants(0)) return nullptr;
     const DataType from = binding.rule.fact(0).type;
     const DataType to = binding.rule.output(0).type;
+    if (node.is("Cast")) return bind_float16_cast(binding, kernels_);
+    if (node.is("QuantizeLinear")) return bind_float16_quantize(binding, kernels_);
     if (node.is("Where") && to == DataType::Float32) return bind_where(binding);
     if (node.is("ArgMax") && from == DataType::Float32) return bind_arg_max(binding, kernels_);
     if (node.is("MatMul") && to == DataType::Float64) return bind_float64_matmul(binding, kernels_);

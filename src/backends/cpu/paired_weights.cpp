@@ -115,8 +115,8 @@ bool PairedWeights::pack(const Kernels& kernels, PlainPanel plain_panel, float* 
     const Block part = block(index);
     const int64_t most =
         std::ranges::max(std::span(negligible).subspan(index * panel_count_, panel_count_));
-    if (most > 2 + part.layout.depth / 16) return false;
-    packed[part.least_spread] = 3 + 1.5F * static_cast<float>(most);
+    if (most > part.layout.depth / 4) return false;
+    packed[part.least_spread] = 3 + 1.25F * static_cast<float>(most);
   }
   return true;
 }

@@ -173,6 +173,9 @@ struct LowPrecisionKernels {
   void (*to_int16)(const uint8_t* x, void* y, int64_t count);
   /// Set only if there is a bf16 GEMM kernel.
   void (*to_bfloat16)(const float* x, void* y, int64_t count);
+  /// Null without F16C.
+  void (*to_float16)(const float* x, uint16_t* y, int64_t count);
+  void (*from_float16)(const uint16_t* x, float* y, int64_t count);
   /// Packs element i of one to four rows into word i, `bits` apart, with the first row in the
   /// lowest bits.
   void (*interleave)(const uint8_t* const* rows, int row_count, int bits, int32_t* words,

@@ -96,7 +96,8 @@ struct PairedKernel {
   /// power of two, whose plain sums could be exact.
   bool (*survey)(const PairedLayout& layout, const PairedSource& b, float* row_sizes);
   /// Packs a panel, with each row multiplied by its `row_scales`. Returns the most negligible
-  /// weights that any column has, apart from those in rows whose scale is 0.
+  /// weights (under 1/64 of the RMS) that any column has, apart from those in rows whose scale is
+  /// 0.
   int64_t (*pack_panel)(const PairedLayout& layout, const PairedSource& b, const float* row_scales,
                         float* panel);
   /// Returns how many rows are safe to pair.

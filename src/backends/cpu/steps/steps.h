@@ -86,7 +86,9 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
-// These also take float64.
+// These take other types.
+StepPtr bind_float16_cast(const Binding& binding, const Kernels& kernels);
+StepPtr bind_float16_quantize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels);
 StepPtr bind_forest(const Binding& binding, const Kernels& kernels);
 

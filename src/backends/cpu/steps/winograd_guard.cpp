@@ -38,7 +38,7 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t g
   constexpr int64_t kTaps = 9;
   // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
   constexpr float kLargestFilter = 1e24F;
-  constexpr float kLeastGain = 1e-6F;
+  constexpr float kLeastGain = 1e-18F;
   // Training leaves some filters near zero, and rounding gives those so few bits that they look
   // like fixed-point filters. Filters below this share of the largest energy are ignored.
   constexpr float kDeadFilter = 1e-8F;

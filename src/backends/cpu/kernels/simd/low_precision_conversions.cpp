@@ -151,6 +151,28 @@ __attribute__((flatten)) void to_bfloat16(const float* x, void* y, int64_t count
 }
 #endif
 
+#if FERRULE_AVX2
+__attribute__((flatten)) void to_float16(const float* x, uint16_t* y, int64_t count) {
+  for_each_vector(count, [&](auto part) {
+    hn::Vec<hn::Rebind<uint16_t, Tag>> halves;
+    asm("vcvtps2ph $0, %1, %0" : "=v"(halves.raw) : "v"(part.read(x).raw));
+    const int64_t lanes = std::is_same_v<decltype(part), Whole> ? kLanes : count - part.at;
+    std::memcpy(y + part.at, &halves.raw, lanes * sizeof(uint16_t));
+  });
+}
+
+__attribute__((flatten)) void from_float16(const uint16_t* x, float* y, int64_t count) {
+  for_each_vector(count, [&](auto part) {
+    auto halves = hn::Zero(hn::Rebind<uint16_t, Tag>());
+    const int64_t lanes = std::is_same_v<decltype(part), Whole> ? kLanes : count - part.at;
+    std::memcpy(&halves.raw, x + part.at, lanes * sizeof(uint16_t));
+    Vector floats;
+    asm("vcvtph2ps %1, %0" : "=v"(floats.raw) : "v"(halves.raw));
+    part.write(floats, y);
+  });
+}
+#endif
+
 void fill_words(int32_t word, int32_t* words, int64_t count) {
   const Vector bits = as_floats(hn::Set(kWordTag, word));
   for_each_vector(count, [&](auto part) { part.write(bits, reinterpret_cast<float*>(words)); });

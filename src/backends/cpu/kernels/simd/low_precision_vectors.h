@@ -153,6 +153,8 @@ void extend_range(const float* x, int64_t count, float& low, float& high);
 void byte_max(const ByteWindow& window);
 void to_int16(const uint8_t* x, void* y, int64_t count);
 void to_bfloat16(const float* x, void* y, int64_t count);
+void to_float16(const float* x, uint16_t* y, int64_t count);
+void from_float16(const uint16_t* x, float* y, int64_t count);
 void interleave(const uint8_t* const* rows, int row_count, int bits, int32_t* words, int64_t count);
 void fill_words(int32_t word, int32_t* words, int64_t count);
 

@@ -178,7 +178,7 @@ int64_t pack_paired_panel(const PairedLayout& layout, const PairedSource& b,
       Vector weight = zero();
       if (k < layout.depth && row_scales[k] != 0) {
         weight = weights(k) * fine;
-        negligible += hn::IfThenElseZero(hn::Abs(weight) < splat(kPairedRms / 1024), splat(1));
+        negligible += hn::IfThenElseZero(hn::Abs(weight) < splat(kPairedRms / 64), splat(1));
       }
       store(weight, to);
       to += kPairedNr;

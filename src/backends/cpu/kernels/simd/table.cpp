@@ -70,6 +70,10 @@ constinit const Kernels kKernels{
 #if FERRULE_AVX512
             .to_bfloat16 = to_bfloat16,
 #endif
+#if FERRULE_AVX2
+            .to_float16 = to_float16,
+            .from_float16 = from_float16,
+#endif
             .interleave = interleave,
             .fill_words = fill_words,
         },
