@@ -134,7 +134,8 @@ bool PairedWeights::pack(const Kernels& kernels, const MatrixView& b, float* pac
 }
 
 bool gains_by_pairing(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns) {
-  return kernels.paired != nullptr && rows >= 32 && depth >= 96 && columns >= 96;
+  return kernels.paired != nullptr && rows >= 32 && depth >= 64 &&
+         columns >= (depth >= 96 ? 96 : 256);
 }
 
 }  // namespace ferrule::cpu
