@@ -60,7 +60,7 @@ bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const Usua
   const int64_t filters = conv.output_channels / conv.groups;
   // Winograd's GEMMs have few rows for their weights, so they need more columns to gain.
   if (algorithm != Direct && filters < 192) return false;
-  // Audio synthesis needs the short sums of the plain kernel; see conv_direct.cpp.
+  // Audio synthesis needs the short sums of the plain kernel; see longest_sum_of().
   if (conv.window.kernel_shape.size() == 1 && conv.window.stride(0) == 1) return false;
   const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, usual.output), 1e9));
   if (algorithm != Direct) return gains_by_pairing(kernels, rows, channels, filters);

@@ -109,6 +109,12 @@ struct ConvProblem {
   int64_t output_step = conv.output_channels;
 };
 
+/// The most products in one partial sum. Audio synthesis networks amplify rounding errors a
+/// hundredfold. Short sums halve the error, and cost about 1% of the time.
+inline int64_t longest_sum_of(const ops::Window& window) {
+  return window.rank() == 1 ? 64 : Gemm::kLongestSum;
+}
+
 /// The windows of a padded image as a GEMM's A: where each row starts, and its segments.
 struct Windows {
   RowLayout rows;

@@ -82,8 +82,9 @@ class TapConvStep final : public runtime::Step {
     const GemmTile& tile = kernels_.gemm->tile;
     const int64_t row_bytes = tile.nr * int64_t{sizeof(float)};
     constexpr int64_t kNoOffset = 0;
-    for (int64_t at = 0; at < channels_; at += Gemm::kLongestSum) {
-      const int64_t depth = std::min(Gemm::kLongestSum, channels_ - at);
+    const int64_t longest = longest_sum_of(window_);
+    for (int64_t at = 0; at < channels_; at += longest) {
+      const int64_t depth = std::min(longest, channels_ - at);
       kernels_.gemm->run(
           {.a = launch.input(0) + at,
            .row_offsets = readers.offsets.data(),

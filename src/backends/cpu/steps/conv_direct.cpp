@@ -84,9 +84,6 @@ LayerGemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
   const bool merges_taps = window.dilations.back() * strides[window.rank()] == depth;
   if (merges_taps) depth *= window.kernel.back();
   Windows windows = windows_of(window, problem.batch, strides, merges_taps);
-  // Audio synthesis networks amplify rounding errors a hundredfold. Partial sums this short halve
-  // the error, and cost about 1% of the time.
-  constexpr int64_t kSignalSum = 64;
   return {problem.kernels,
           conv.is_paired,
           windows.rows,
@@ -94,7 +91,7 @@ LayerGemm implicit_gemm(const ConvProblem& problem, const Ints& strides) {
           depth,
           conv.output_channels / conv.groups,
           conv.groups >= problem.threads ? 1 : problem.threads,
-          window.rank() == 1 ? kSignalSum : Gemm::kLongestSum};
+          longest_sum_of(window)};
 }
 
 /// A long signal is read in place, but for the few windows at each end that reach into the padding.

@@ -58,6 +58,16 @@ FERRULE_INLINE Vector sums_of_each(const Vector (&rows)[kRowsAtOnce]) {
   return fold_each(rows, [](Vector a, Vector b) { return a + b; });
 }
 
+/// Reverses the bits of the lanes' numbers. sums_of_each() then adds them in the order of sum_of().
+FERRULE_INLINE Vector in_order_of_sum(Vector lanes) {
+  int32_t order[kLanes];
+  FERRULE_UNROLL
+  for (int i = 0; i < kLanes; ++i) {
+    order[i] = ((i & 1) << 3 | (i & 2) << 1 | (i & 4) >> 1 | (i & 8) >> 3) / (16 / kLanes);
+  }
+  return hn::TableLookupLanes(lanes, hn::SetTableIndices(kTag, order));
+}
+
 /// A number for each of some rows.
 struct RowNumbers {
   explicit RowNumbers(Vector lanes) { store(lanes, numbers); }
@@ -85,6 +95,7 @@ FERRULE_INLINE Vector sum_terms_of_rows(int64_t rows, int64_t count, const TermO
       lost = hn::IfThenElseZero(hn::Abs(total) < splat(kInfinity), part + lost - (total - sums[r]));
       sums[r] = total;
     }
+    sums[r] = in_order_of_sum(sums[r]);
   }
   return sums_of_each(sums);
 }
