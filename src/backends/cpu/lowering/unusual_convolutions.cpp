@@ -30,12 +30,11 @@ Variable* own_nhwc_copy(Builder& add, Variable* x) {
 Variables pack_in_each_run(Node& node, Builder& add, const Kernels& kernels) {
   if (!has_float_filters(node)) return {};
   const ConvShape conv = ConvShape::of(node);
+  if (conv.groups < 1 || conv.output_channels % conv.groups != 0) return {};
   const ConvAlgorithm algorithm = conv.allows(ConvAlgorithm::Depthwise, kernels)
                                       ? ConvAlgorithm::Depthwise
                                       : ConvAlgorithm::Direct;
-  if (!conv.allows(algorithm, kernels) || conv.groups < 1 ||
-      conv.output_channels % conv.groups != 0)
-    return {};
+  if (!conv.allows(algorithm, kernels)) return {};
   const ir::Attributes attributes = packed_conv_attributes(node, algorithm, false);
   ir::Attributes packing = attributes;
   packing.set("size", conv.packed_size(algorithm, kernels));
