@@ -205,6 +205,11 @@ TEST(WinogradConv, CoversGroupsDilationsFramesAndOddChannels) {
       {{2, 64, 23, 24}, {48, 64, 3, 3}, dilated({2, 3}, {2, 3, 2, 3}), 3},
       {{1, 64, 37, 30}, {48, 64, 3, 3}, dilated({4, 2}, {1, 5, 0, 0}), 1},
       {{2, 48, 3, 15, 16}, {48, 48, 1, 3, 3}, {{"pads", Integers{0, 1, 1, 0, 1, 1}}}, 3},
+      {{1, 64, 14, 16, 16}, {64, 64, 1, 3, 3}, {{"pads", Integers(6, 1)}}, 1},
+      {{2, 32, 3, 13, 12}, {70, 32, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 3},
+      {{1, 160, 2, 7, 8}, {100, 160, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 3},
+      {{1, 64, 7, 14, 15}, {96, 32, 2, 3, 3}, dilated({3, 1, 2}, {4, 1, 2, 0, 1, 2}), 3},
+      {{2, 16, 9, 16, 16}, {200, 16, 5, 3, 3}, {{"strides", Integers{2, 1, 1}}}, 3},
   };
   for (ConvCase conv : cases) {
     expect_conv("winograd", conv);
@@ -214,7 +219,8 @@ TEST(WinogradConv, CoversGroupsDilationsFramesAndOddChannels) {
     std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
     expect_conv("winograd", conv, {{with_non_finite(nhwc, 5003)}});
   }
-  expect_conv("conv", {{1, 48, 3, 15, 16}, {48, 48, 1, 3, 3}, {{"pads", Integers(6, 1)}}, 1});
+  expect_conv("conv", {{1, 41, 3, 15, 16}, {48, 41, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 1});
+  expect_conv("conv", {{1, 48, 1, 15, 16}, {48, 48, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 1});
 }
 
 TEST(WinogradConv, TransformsWeightsAsItGoesWhenTilesAreFew) {

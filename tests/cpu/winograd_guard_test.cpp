@@ -36,10 +36,11 @@ bool is_safe(const Tensor& image, int64_t top, int64_t left) {
   std::vector<float> energies(shape[0] * shape[1]);
   cpu::choose_kernels({}).pixel_energies(image.data<float>(), std::ssize(energies), shape[2],
                                          shape[2], gains.data(), energies.data());
+  const auto* frame = image.data<float>();
   return cpu::is_tile_safe({4, shape[2], 0, top, left, shape[0], shape[1], shape[1], 1, shape[2]},
                            std::min<int64_t>(4, shape[0] - top - 1),
-                           std::min<int64_t>(4, shape[1] - left - 1), image.data<float>(),
-                           energies.data());
+                           std::min<int64_t>(4, shape[1] - left - 1), {&frame, 1},
+                           {energies.data(), energies.data()});
 }
 
 TEST(WinogradGuard, KeepsAPixelToItsWindows) {
@@ -156,6 +157,71 @@ TEST(WinogradGuard, SeesAnOutlierBesideAChannelInOtherUnits) {
   const Tensor y = CompiledGraph(g).run(inputs)[0].tensor();
   for (int64_t i = 7 * kSide + 7; i < y.size(); i += kSide * kSide) {
     ASSERT_NEAR(y.data<float>()[i], clean.data<float>()[i], 30 * 5e-5);
+  }
+}
+
+TEST(WinogradGuard, SeesAnOutlierBesideLargeChannelsThatOneFilterIgnores) {
+  constexpr int64_t kSide = 16;
+  constexpr int64_t kArea = kSide * kSide;
+  for (const auto& [ignored, weight] : {std::pair(1, 0.0F), {1, 1e-9F}, {20, 0.0F}}) {
+    Tensor filters = dense_filters();
+    for (float& w : std::span(filters.data<float>(), 9 * ignored)) w *= weight;
+    TestGraph g;
+    g.outputs({g("Conv", {g.input({1, kDepth, kSide, kSide}), g.constant(filters)},
+                 {{"pads", Integers(4, 1)}})});
+    expect_kernel("winograd4", g);
+    for (const std::string& set : cpu::available_instruction_sets()) {
+      CompiledGraph compiled(g, set, 2);
+      for (const float large : {30.0F, 1e3F, 1e4F, 1e8F}) {
+        const std::vector<Value> inputs{random_tensor({1, kDepth, kSide, kSide}, 1)};
+        Tensor x = inputs[0].tensor();
+        std::fill_n(x.data<float>(), ignored * kArea, large);
+        for (int64_t c = ignored; c < kDepth; ++c)
+          x.data<float>()[c * kArea + 5 * kSide + 5] *= large;
+        const Tensor expected = ops::interpret(g.graph(), inputs)[0].tensor();
+        const Tensor y = compiled.run(inputs)[0].tensor();
+        for (int64_t i = 0; i < kArea; ++i) {
+          if (std::abs(i / kSide - 5) <= 1 && std::abs(i % kSide - 5) <= 1) continue;
+          ASSERT_NEAR(y.data<float>()[i], expected.data<float>()[i], 30 * 5e-5)
+              << set << ", " << ignored << ", " << large << ", " << i;
+        }
+      }
+    }
+  }
+}
+
+TEST(WinogradGuard, TakesSmallTilesWhereEveryChannelIsIgnoredBySomeFilter) {
+  Tensor filters = dense_filters();
+  for (int64_t i = 0; i < kDepth; ++i)
+    std::fill_n(filters.data<float>() + 9 * (kDepth + 1) * i, 9, 0);
+  TestGraph g;
+  build_layer(g, 16, filters);
+  expect_kernel("winograd2", g);
+}
+
+TEST(WinogradGuard, KeepsAVoxelToItsWindows) {
+  constexpr int64_t kSide = 12;
+  constexpr int64_t kFrames = 5;
+  TestGraph g;
+  g.outputs({g("Conv", {g.input({1, 32, kFrames, kSide, kSide}), g.weights({kDepth, 32, 3, 3, 3})},
+               {{"pads", Integers(6, 1)}})});
+  expect_kernel("winograd4", g);
+  const Tensor expected = ops::interpret(g.graph(), g.random_inputs())[0].tensor();
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    CompiledGraph compiled(g, set, 2);
+    for (int64_t frame = 0; frame < kFrames; ++frame) {
+      std::vector<Value> inputs = g.random_inputs();
+      inputs[0].tensor().data<float>()[(frame * kSide + 5) * kSide + 5] =
+          frame % 2 == 0 ? 1e9F : NAN;
+      const Tensor y = compiled.check(inputs)[0].tensor();
+      for (int64_t i = 0; i < y.size(); ++i) {
+        if (std::abs(i / kSide / kSide % kFrames - frame) <= 1 &&
+            std::abs(i / kSide % kSide - 5) <= 1 && std::abs(i % kSide - 5) <= 1) {
+          continue;
+        }
+        ASSERT_NEAR(y.data<float>()[i], expected.data<float>()[i], 40 * 5e-5) << set << ", " << i;
+      }
+    }
   }
 }
 

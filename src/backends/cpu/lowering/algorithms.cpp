@@ -61,9 +61,14 @@ bool gains_by_pairing(const ConvShape& conv, ConvAlgorithm algorithm, const Usua
   // Winograd's GEMMs have few rows for their weights, so they need more columns to gain.
   if (algorithm != Direct && filters < 192) return false;
   // Audio synthesis needs the short sums of the plain kernel; see longest_sum_of().
-  if (conv.window.kernel_shape.size() == 1 && conv.window.stride(0) == 1) return false;
+  if (conv.window.kernel_shape.size() == 1 && conv.window.stride(0) == 1 && conv.taps() > 1) {
+    return false;
+  }
   const auto rows = static_cast<int64_t>(std::min(tiles_of(conv, algorithm, usual.output), 1e9));
-  if (algorithm != Direct) return gains_by_pairing(kernels, rows, channels, filters);
+  if (algorithm != Direct) {
+    return gains_by_pairing(kernels, rows, WinogradLayout(conv, algorithm, kernels).channels,
+                            filters);
+  }
   return gains_by_pairing(kernels, rows, conv.taps() * channels, filters) &&
          !skips_padding(conv, usual.input);
 }
@@ -74,8 +79,14 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
   if (conv.allows(Depthwise, kernels)) return {Depthwise};
   if (conv.allows(NarrowGroups, kernels)) return {NarrowGroups};
   if (!conv.allows(Winograd4, kernels)) return {Direct};
+  const WinogradLayout layout(conv, Winograd4, kernels);
+  // Only direct convolution skips the frames that lie in the padding.
+  if (layout.frames > 1 && usual.input.size() == 5 && usual.input[1].is_constant() &&
+      2 * usual.input[1].value() <= layout.frames) {
+    return {Direct};
+  }
 
-  const int64_t channels = conv.input_channels / conv.groups;
+  const int64_t channels = layout.channels;
   const auto inputs = static_cast<double>(channels);
   const auto input_lanes = static_cast<double>(round_up(channels, kernels.lanes));
   const auto outputs =
@@ -109,8 +120,12 @@ std::vector<ConvAlgorithm> rank_algorithms(const ConvShape& conv, const ir::Cons
                 [&, most = 3 * time(ranked[0])](ConvAlgorithm a) { return time(a) > most; });
   if (ranked.size() == 1 && ranked[0] == Direct) return ranked;
   for (int64_t group = 0; group < conv.groups; ++group) {
-    if (winograd_channel_gains(weights, conv.groups, group, kernels).empty()) return {Direct};
+    const std::optional<WinogradGains> gains = winograd_gains(weights, conv.groups, group, kernels);
+    if (!gains) return {Direct};
+    if (gains->suit_large_tiles()) continue;
+    std::erase_if(ranked, [](ConvAlgorithm a) { return a == Winograd4 || a == Winograd4Compact; });
   }
+  if (ranked.empty()) return {Winograd2};
   return ranked;
 }
 
@@ -133,9 +148,11 @@ ConvAlgorithm Tuner::fastest(const std::vector<ConvAlgorithm>& ranked, const Con
   constexpr int kMostRounds = 30;
   const Shape input = *ir::to_shape(usual.input);
   const ops::Window window = conv.window.place(middle_axes(input), conv.window.kernel_shape);
-  const std::string key = fmt::format("{} {} {} {} {}", input, conv.output_channels, conv.groups,
-                                      window.dilations, window.output);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  const std::string key = fmt::format("{} {} {} {} {} {}", input, conv.output_channels, conv.groups,
+                                      conv.taps(), window.dilations, window.output);
+  // What won for a layer of the same sizes may not be safe for these weights.
+  const auto found = known_.find(key);
+  if (found != known_.end() && std::ranges::count(ranked, found->second) > 0) return found->second;
   const int64_t pixels = input[0] * element_count(window.output);
   if (left_.count() <= 0 || pixels == 0) return ranked[0];
 

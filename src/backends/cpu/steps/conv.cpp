@@ -122,11 +122,13 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
              width < kernels.lanes && kernels.lanes % width == 0 &&
              window.kernel_shape.back() == 3 && window.dilation(rank - 1) == 1;
     default:
-      // The frames of a video are a batch of images to a kernel that is one frame deep.
-      const bool is_planar = window.kernel_shape == std::vector<int64_t>{3, 3} ||
-                             (window.kernel_shape == std::vector<int64_t>{1, 3, 3} &&
-                              window.pad_begin(0) == 0 && window.pad_end(0) == 0);
-      return is_planar && std::ranges::all_of(window.strides, [](int64_t n) { return n == 1; }) &&
+      const auto is_tiled = [&](size_t axis) {
+        return window.kernel_shape[axis] == 3 && window.stride(axis) == 1;
+      };
+      if (rank < 2 || rank > 3 || !is_tiled(rank - 2) || !is_tiled(rank - 1)) return false;
+      // The transform writes whole vectors, which must not run into the next frame's.
+      const int64_t frames = rank == 3 ? window.kernel_shape[0] : 1;
+      return (frames == 1 || (frames <= kMostWinogradFrames && width % kernels.lanes == 0)) &&
              width >= kernels.lanes / 2 &&
              (algorithm != ConvAlgorithm::Winograd4Compact ||
               (kernels.compact_winograd != nullptr && !is_paired));
@@ -148,13 +150,15 @@ int64_t ConvShape::packed_size(ConvAlgorithm algorithm, const Kernels& kernels) 
 
 WinogradLayout::WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm,
                                const Kernels& kernels)
-    : channels(conv.input_channels / conv.groups),
+    : frames(conv.taps() / CompactWinograd::kTaps),
+      channels(frames * conv.input_channels / conv.groups),
       filters(conv.output_channels / conv.groups),
       plane_size(packed_size(kernels, conv.is_paired, channels, filters)),
-      direct(plane_size *
-             (algorithm == ConvAlgorithm::Winograd4Compact ? conv.taps() : planes_of(algorithm))),
-      gains(direct + packed_size(*kernels.gemm, conv.taps() * channels, filters)),
-      size(gains + round_up(channels, 16)) {}
+      direct(plane_size * (algorithm == ConvAlgorithm::Winograd4Compact ? CompactWinograd::kTaps
+                                                                        : planes_of(algorithm))),
+      upper_gains(direct + packed_size(*kernels.gemm, CompactWinograd::kTaps * channels, filters)),
+      lower_gains(upper_gains + round_up(channels, 16)),
+      size(lower_gains + round_up(channels, 16)) {}
 
 ir::Attributes packed_conv_attributes(const ir::Node& node, ConvAlgorithm algorithm,
                                       bool is_paired) {

@@ -18,9 +18,9 @@ enum class ConvAlgorithm : uint8_t {
   Depthwise,
   /// The same kernel, for groups that are narrower than a vector and keep their width.
   NarrowGroups,
-  /// 3x3, or 1x3x3, with no stride. A group's packed weights are a matrix for each plane, then
-  /// direct convolution's weights for unsafe tiles, and then the input channels' gains; see
-  /// winograd_guard.h.
+  /// 3x3, or Nx3x3, with no stride in the last two axes. The N frames of a window count as so many
+  /// more channels. A group's packed weights are a matrix for each plane, then direct convolution's
+  /// weights for unsafe tiles, and then the channels' upper and lower gains; see winograd_guard.h.
   Winograd2,
   Winograd4,
   /// Winograd4 with CompactWinograd's weights in place of the planes'.
@@ -51,6 +51,9 @@ constexpr size_t kGateInput = 4;
 /// The tallest kernel of a depthwise convolution.
 constexpr int64_t kMostDepthwiseRows = 64;
 
+/// The most frames in the kernel of a 3-D Winograd convolution.
+constexpr int64_t kMostWinogradFrames = 7;
+
 /// A convolution apart from the size of its input.
 struct ConvShape {
   /// Of a Conv or ferrule::Conv node, whose weights have a known shape.
@@ -78,11 +81,13 @@ struct ConvShape {
 struct WinogradLayout {
   WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm, const Kernels& kernels);
 
-  int64_t channels;
+  int64_t frames;
+  int64_t channels;  ///< Of all the frames.
   int64_t filters;
   int64_t plane_size;
   int64_t direct;
-  int64_t gains;
+  int64_t upper_gains;
+  int64_t lower_gains;
   int64_t size;
 };
 

@@ -13,10 +13,13 @@ namespace {
 /// Makes the panels of a plain kernel, whose KR must be 1, from ONNX's filters.
 class FilterPanels {
  public:
-  FilterPanels(const ConvShape& conv, const std::byte* weights, const Kernels& kernels)
+  /// With `frames`, the kernel's first axis is sorted last of the three.
+  FilterPanels(const ConvShape& conv, const std::byte* weights, const Kernels& kernels,
+               int64_t frames = 1)
       : kernels_(kernels),
         source_(weights),
         taps_(conv.taps()),
+        frames_(frames),
         channels_(conv.input_channels / conv.groups),
         filters_(conv.output_channels / conv.groups) {}
 
@@ -39,10 +42,12 @@ class FilterPanels {
       kernels_.gemm->pack({first + row * sizeof(float), taken, count(filter), 1, depth()}, 0,
                           count(filter), rows.data());
       for (int64_t i = 0; i < taken;) {
-        const int64_t tap = (row + i) % taps_;
-        const int64_t run = std::min(taps_ - tap, taken - i);
-        kernels_.copy(&rows[i * nr], nr, panel + (tap * channels_ + (row + i) / taps_) * nr,
-                      channels_ * nr, run, nr);
+        const int64_t in_frame = taps_ / frames_;
+        const int64_t tap = (row + i) % in_frame;
+        const int64_t place = tap * frames_ + (row + i) % taps_ / in_frame;
+        const int64_t run = std::min(in_frame - tap, taken - i);
+        kernels_.copy(&rows[i * nr], nr, panel + (place * channels_ + (row + i) / taps_) * nr,
+                      frames_ * channels_ * nr, run, nr);
         i += run;
       }
     }
@@ -68,6 +73,7 @@ class FilterPanels {
   const Kernels& kernels_;
   const std::byte* source_;
   int64_t taps_;
+  int64_t frames_;
   int64_t channels_;
   int64_t filters_;
 };
@@ -145,13 +151,14 @@ bool pack_winograd_planes(const ConvShape& conv, ConvAlgorithm algorithm,
 bool pack_winograd_weights(const ConvShape& conv, ConvAlgorithm algorithm,
                            const ir::Constant& weights, const Kernels& kernels, float* packed,
                            Team& team) {
-  const FilterPanels panels(conv, weights.bytes().data(), kernels);
   const WinogradLayout layout(conv, algorithm, kernels);
+  const FilterPanels panels(conv, weights.bytes().data(), kernels, layout.frames);
   panels.pack_all(conv.groups, layout.size, packed + layout.direct, team);
   for (int64_t group = 0; group < conv.groups; ++group, packed += layout.size) {
-    std::fill(packed + layout.gains, packed + layout.size, 0.0F);
-    std::ranges::copy(winograd_channel_gains(weights, conv.groups, group, kernels),
-                      packed + layout.gains);
+    std::fill(packed + layout.upper_gains, packed + layout.size, 0.0F);
+    const WinogradGains gains = winograd_gains(weights, conv.groups, group, kernels).value();
+    std::ranges::copy(gains.upper, packed + layout.upper_gains);
+    std::ranges::copy(gains.lower, packed + layout.lower_gains);
     if (algorithm == ConvAlgorithm::Winograd4Compact) {
       pack_compact_weights(layout, panels, kernels, packed, team);
     } else if (!pack_winograd_planes(conv, algorithm, layout, panels, kernels, packed, team)) {

@@ -4,6 +4,7 @@
 // reads only its part of the weights. A tile that winograd_guard.h finds unsafe is computed again
 // by direct convolution.
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <optional>
 
@@ -27,6 +28,8 @@ class WinogradStep final : public runtime::Step {
         groups_(problem.conv.groups),
         weights_(problem.conv, algorithm, kernels_),
         tiles_(problem, size_),
+        pixels_(tiles_.images() * tiles_.frame_pixels()),
+        frame_channels_(weights_.channels / weights_.frames),
         input_width_(round_up(weights_.channels, kernels_.lanes)),
         output_width_(round_up(weights_.filters, kernels_.lanes)) {
     cut_batches(problem.threads);
@@ -46,24 +49,19 @@ class WinogradStep final : public runtime::Step {
     kernel = !problem.conv.is_paired ? kConvAlgorithmNames.at(static_cast<size_t>(algorithm))
              : size_ == 2            ? "paired_winograd2"
                                      : "paired_winograd4";
-    scratch_bytes = float_bytes(groups_ * tiles_.input_pixels());
+    scratch_bytes = float_bytes(2 * groups_ * pixels_);
     batches_offset_ = thread_bytes_ * problem.threads;
     cache_block_bytes = batches_offset_ + batch_bytes_ * (shares_batches_ ? 1 : problem.threads);
     in_place_inputs = 1U << ops::kResidualInput;
   }
 
   void run(const Launch& launch) const override {
-    const int64_t channels = weights_.channels;
-    const int64_t pixels = tiles_.input_pixels();
-    launch.team.for_ranges(
-        pixels, kElementsPerTask / (groups_ * channels), [&](int64_t first, int64_t last, int) {
-          for (int64_t group = 0; group < groups_; ++group) {
-            kernels_.pixel_energies(launch.input(0) + (first * groups_ + group) * channels,
-                                    last - first, groups_ * channels, channels,
-                                    launch.input(1) + group * weights_.size + weights_.gains,
-                                    scratch_floats(launch) + group * pixels + first);
-          }
-        });
+    launch.team.for_ranges(pixels_, kElementsPerTask / (groups_ * weights_.channels),
+                           [&](int64_t first, int64_t last, int) {
+                             for (int64_t group = 0; group < groups_; ++group) {
+                               measure(group_of(launch, group), first, last);
+                             }
+                           });
     if (shares_batches_) {
       for (int64_t batch = 0; batch < groups_ * batches_; ++batch) {
         run_batch(launch, batch, 0, launch.team);
@@ -82,12 +80,51 @@ class WinogradStep final : public runtime::Step {
   /// One group's part of each tensor.
   struct Group {
     const float* input;
-    const float* energies;
+    float* upper_energies;
+    float* lower_energies;  ///< The same array, if the gains are the same.
     const float* weights;
     const float* bias;
     const float* residual;
     float* output;
   };
+
+  using Frames = std::array<const float*, kMostWinogradFrames>;
+
+  /// A pixel of each input frame that an output image reads. It is null in the padding.
+  Frames frames_at(const Group& group, int64_t image, int64_t pixel) const {
+    Frames frames{};
+    for (int64_t frame = 0; frame < weights_.frames; ++frame) {
+      const int64_t source = tiles_.input_frame(image, frame);
+      if (source < 0) continue;
+      frames[frame] =
+          group.input + (source * tiles_.frame_pixels() + pixel) * groups_ * frame_channels_;
+    }
+    return frames;
+  }
+
+  /// Finds the energies of some pixels, a few at a time so that a second pass finds them in cache.
+  void measure(const Group& group, int64_t first, int64_t last) const {
+    constexpr int64_t kMostPixels = 128;
+    const int64_t area = tiles_.frame_pixels();
+    for (int64_t count = 0; first < last; first += count) {
+      count = std::min({kMostPixels, last - first, area - first % area});
+      const Frames frames = frames_at(group, first / area, first % area);
+      const auto add_up = [&](const float* gains, float* energies) {
+        std::array<float, kMostPixels> of_frame;  // NOLINT(*-member-init)
+        std::fill_n(energies, count, 0.0F);
+        for (int64_t frame = 0; frame < weights_.frames; ++frame) {
+          if (frames[frame] == nullptr) continue;
+          kernels_.pixel_energies(frames[frame], count, groups_ * frame_channels_, frame_channels_,
+                                  gains + frame * frame_channels_, of_frame.data());
+          kernels_.binary(BinaryOp::Add, {energies, 0, false}, {of_frame.data(), 0, false},
+                          energies, 1, count);
+        }
+      };
+      add_up(group.weights + weights_.upper_gains, group.upper_energies + first);
+      if (group.lower_energies == group.upper_energies) continue;
+      add_up(group.weights + weights_.lower_gains, group.lower_energies + first);
+    }
+  }
 
   /// A batch's transforms should stay in cache, but each batch reads all the weights again.
   void cut_batches(int threads) {
@@ -118,9 +155,15 @@ class WinogradStep final : public runtime::Step {
 
   Group group_of(const Launch& launch, int64_t group) const {
     const int64_t filter = group * weights_.filters;
-    return {launch.input(0) + group * weights_.channels,
-            scratch_floats(launch) + group * tiles_.input_pixels(),
-            launch.input(1) + group * weights_.size,
+    const float* weights = launch.input(1) + group * weights_.size;
+    const bool has_one_gain =
+        std::memcmp(weights + weights_.upper_gains, weights + weights_.lower_gains,
+                    weights_.channels * sizeof(float)) == 0;
+    float* energies = scratch_floats(launch) + 2 * group * pixels_;
+    return {launch.input(0) + group * frame_channels_,
+            energies,
+            has_one_gain ? energies : energies + pixels_,
+            weights,
             shifted(launch.input(ops::kBiasInput), filter),
             shifted(launch.input(ops::kResidualInput), filter),
             launch.output() + filter};
@@ -138,12 +181,17 @@ class WinogradStep final : public runtime::Step {
       return tiles_.place(first + i, input_step_, output_step_);
     };
 
-    for_each_slice(team, count, weights_.channels, [&](int64_t i, int64_t at, int64_t channels) {
-      WinogradPlace place = place_of(i);
-      place.input.channels = channels;
-      kernels_.winograd_input(place.input,
-                              group.input + place.first_pixel * place.input.pixel_step + at,
-                              inputs + i * input_width_ + at);
+    for_each_slice(team, count, frame_channels_, [&](int64_t i, int64_t at, int64_t channels) {
+      const WinogradPlace place = place_of(i);
+      const Frames frames = frames_at(group, place.image, place.first_pixel);
+      WinogradTile tile = place.input;
+      tile.channels = channels;
+      for (int64_t frame = 0; frame < weights_.frames; ++frame) {
+        // An image with no rows is all padding.
+        tile.height = frames[frame] == nullptr ? 0 : place.input.height;
+        kernels_.winograd_input(tile, shifted(frames[frame], at),
+                                inputs + i * input_width_ + frame * frame_channels_ + at);
+      }
     });
     if (is_compact_) {
       multiply_compactly(group, count, inputs, outputs, team);
@@ -160,10 +208,12 @@ class WinogradStep final : public runtime::Step {
       WinogradPlace place = place_of(i);
       if (place.rows <= 0 || place.columns <= 0) return;
       float* sums = outputs + i * output_width_;
+      const Frames frames = frames_at(group, place.image, place.first_pixel);
+      const int64_t pixel = place.image * tiles_.frame_pixels() + place.first_pixel;
       if (!is_tile_safe(place.input, place.rows, place.columns,
-                        group.input + place.first_pixel * place.input.pixel_step,
-                        group.energies + place.first_pixel)) {
-        if (at == 0) run_directly(group, place, inputs + i * input_width_, sums);
+                        std::span(frames).first(weights_.frames),
+                        {group.upper_energies + pixel, group.lower_energies + pixel})) {
+        if (at == 0) run_directly(group, place, frames, inputs + i * input_width_, sums);
         return;
       }
       place.output.channels = filters;
@@ -206,18 +256,21 @@ class WinogradStep final : public runtime::Step {
   }
 
   /// The tile's slots in the planes are no longer needed, so they hold its pixels and its results.
-  void run_directly(const Group& group, const WinogradPlace& place, float* pixels,
-                    float* results) const {
+  void run_directly(const Group& group, const WinogradPlace& place, const Frames& frames,
+                    float* pixels, float* results) const {
     const WinogradTile& in = place.input;
     for (int64_t plane = 0; plane < planes_; ++plane) {
       const int64_t row = in.top + plane / (size_ + 2);
       const int64_t column = in.left + plane % (size_ + 2);
-      float* to = pixels + plane * input_step_;
-      if (row < 0 || row >= in.height || column < 0 || column >= in.width) {
-        std::fill_n(to, in.channels, 0.0F);
-      } else {
-        const int64_t pixel = place.first_pixel + row * in.row_pixels + column * in.column_pixels;
-        std::copy_n(group.input + pixel * in.pixel_step, in.channels, to);
+      const bool is_inside = row >= 0 && row < in.height && column >= 0 && column < in.width;
+      const int64_t pixel = row * in.row_pixels + column * in.column_pixels;
+      for (int64_t frame = 0; frame < weights_.frames; ++frame) {
+        float* to = pixels + plane * input_step_ + frame * frame_channels_;
+        if (is_inside && frames[frame] != nullptr) {
+          std::copy_n(frames[frame] + pixel * in.pixel_step, frame_channels_, to);
+        } else {
+          std::fill_n(to, frame_channels_, 0.0F);
+        }
       }
     }
     direct_->run({pixels, group.weights + weights_.direct, results, output_step_, group.bias});
@@ -246,6 +299,8 @@ class WinogradStep final : public runtime::Step {
   int64_t groups_;
   WinogradLayout weights_;
   WinogradTiles tiles_;
+  int64_t pixels_;  ///< That have energies: an input frame's for each output image.
+  int64_t frame_channels_;
   // The floats of a tile in a plane.
   int64_t input_width_;
   int64_t output_width_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <span>
+#include <numeric>
 
 namespace ferrule::cpu {
 namespace {
@@ -17,6 +17,7 @@ bool is_fixed_point(std::span<const float> filter, float energy) {
 }
 
 bool is_tile_zero(const WinogradTile& tile, const float* image) {
+  if (image == nullptr) return true;
   const int64_t side = tile.size + 2;
   const int64_t left = std::max<int64_t>(tile.left, 0);
   const int64_t right = std::min(tile.left + side, tile.width);
@@ -31,10 +32,50 @@ bool is_tile_zero(const WinogradTile& tile, const float* image) {
   return true;
 }
 
+/// Each row's energy in the window of each column of a tile's outputs.
+struct WindowRows {
+  static constexpr int64_t kMostSide = 6;
+
+  WindowRows(const WinogradTile& tile, const float* energies) {
+    const int64_t first = std::max<int64_t>(-tile.left, 0);
+    const int64_t last = std::min<int64_t>(tile.size + 2, tile.width - tile.left);
+    const int64_t bottom = std::min<int64_t>(tile.size + 2, tile.height - tile.top);
+    for (int64_t row = std::max<int64_t>(-tile.top, 0); row < bottom; ++row) {
+      float line[kMostSide] = {};
+      const int64_t start = (tile.top + row) * tile.row_pixels + tile.left * tile.column_pixels;
+      for (int64_t column = first; column < last; ++column)
+        line[column] = energies[start + column * tile.column_pixels];
+      for (int64_t i = 0; i < kMostSide - 2; ++i)
+        across[row][i] = line[i] + line[i + 1] + line[i + 2];
+      total += across[row][0] + across[row][3];
+    }
+  }
+
+  float least_window(int64_t rows, int64_t columns) const {
+    float least = total;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; ++i) {
+        least = std::min(least, across[row][i] + across[row + 1][i] + across[row + 2][i]);
+      }
+    }
+    return least;
+  }
+
+  float across[kMostSide][kMostSide - 2] = {};
+  float total = 0;
+};
+
 }  // namespace
 
-std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups,
-                                          int64_t group, const Kernels& kernels) {
+bool WinogradGains::suit_large_tiles() const {
+  const auto energy = [](const std::vector<float>& gains) {
+    return std::inner_product(gains.begin(), gains.end(), gains.begin(), 0.0);
+  };
+  return 4 * energy(lower) >= energy(upper);
+}
+
+std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t groups,
+                                            int64_t group, const Kernels& kernels) {
   constexpr int64_t kTaps = 9;
   // Energies are sums of squares. With these limits, no transform of a safe tile overflows.
   constexpr float kLargestFilter = 1e24F;
@@ -43,27 +84,39 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t g
   // like fixed-point filters. Filters below this share of the largest energy are ignored.
   constexpr float kDeadFilter = 1e-8F;
   constexpr float kMaskedTap = 1e-4F;
+  // In a trained layer, a channel's shares of the filters' energies differ by about this much.
+  constexpr float kUsualRange = 1024;
 
-  const int64_t channels = weights.shape()[1];
+  const int64_t frame_channels = weights.shape()[1];
+  const int64_t frames = weights.shape().size() == 5 ? weights.shape()[2] : 1;
+  const int64_t channels = frames * frame_channels;
+  const int64_t filters = weights.shape()[0] / groups;
   std::vector<float> filter(kTaps * channels);
   std::vector<float> squares(filter.size());
-  std::vector<float> of_channels(channels);
+  // Each filter's energy, and its part in each channel.
+  std::vector<float> energies(filters);
+  std::vector<float> parts(filters * channels);
   // The largest share that each channel, and each tap, has in any filter's energy.
-  std::vector<float> channel_shares(channels);
+  WinogradGains shares{std::vector<float>(channels)};
   std::array<float, kTaps> tap_shares{};
   float largest = 0;
   float largest_special = 0;
-  const int64_t filters = weights.shape()[0] / groups;
-  for (int64_t index = group * filters; index < (group + 1) * filters; ++index) {
-    kernels.transpose(weights.bytes().data() + index * filter.size() * sizeof(float), kTaps,
-                      filter.data(), channels, channels, kTaps);
+  for (int64_t index = 0; index < filters; ++index) {
+    const std::byte* source =
+        weights.bytes().data() + (group * filters + index) * filter.size() * sizeof(float);
+    for (int64_t frame = 0; frame < frames; ++frame) {
+      kernels.transpose(source + frame * kTaps * sizeof(float), frames * kTaps,
+                        &filter[frame * frame_channels], channels, frame_channels, kTaps);
+    }
+    float* of_channels = &parts[index * channels];
     const BinaryOperand operand{filter.data(), 0, false};
     kernels.binary(BinaryOp::Mul, operand, operand, squares.data(), 1, std::ssize(filter));
-    kernels.window_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels.data()});
-    const float energy = kernels.sum(of_channels.data(), channels);
+    kernels.window_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels});
+    const float energy = kernels.sum(of_channels, channels);
     if (!(energy < kLargestFilter)) return {};
     if (!std::isnormal(energy)) continue;
 
+    energies[index] = energy;
     const float share = 1 / energy;
     bool masks_a_tap = false;
     for (int64_t tap = 0; tap < kTaps; ++tap) {
@@ -73,7 +126,7 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t g
     }
     int64_t unread = 0;
     for (int64_t channel = 0; channel < channels; ++channel) {
-      channel_shares[channel] = std::max(channel_shares[channel], share * of_channels[channel]);
+      shares.upper[channel] = std::max(shares.upper[channel], share * of_channels[channel]);
       unread += of_channels[channel] == 0 ? 1 : 0;
     }
     largest = std::max(largest, energy);
@@ -86,46 +139,42 @@ std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t g
   if (largest_special > kDeadFilter * largest || std::ranges::min(tap_shares) < kMaskedTap) {
     return {};
   }
-  for (float& share : channel_shares) share = std::max(std::sqrt(share), kLeastGain);
-  return channel_shares;
+  shares.lower = shares.upper;
+  for (int64_t index = 0; index < filters; ++index) {
+    if (energies[index] <= kDeadFilter * largest) continue;
+    const float share = 1 / energies[index];
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      shares.lower[channel] =
+          std::min(shares.lower[channel], share * parts[index * channels + channel] * kUsualRange);
+    }
+  }
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    shares.upper[channel] = std::max(std::sqrt(shares.upper[channel]), kLeastGain);
+    shares.lower[channel] = std::max(std::sqrt(shares.lower[channel]), kLeastGain);
+  }
+  return shares;
 }
 
-bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const float* image,
-                  const float* energies) {
+bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns,
+                  std::span<const float* const> frames, PixelEnergies energies) {
   // A tile of uniform magnitude has four times the energy of a window. At this ratio, the error is
   // eight times that of a uniform tile.
   constexpr float kLargestRatio = 256;
   constexpr float kLargestEnergy = 1e30F;
   // Below this, an energy is too near kLeastPixelEnergy to tell a window of zeros.
   constexpr float kLeastEnergy = 1e6F * kLeastPixelEnergy;
-  constexpr int64_t kMostSide = 6;
 
-  // Each row's energy in the window of each column of outputs.
-  float across[kMostSide][kMostSide - 2] = {};
-  float total = 0;
-  const int64_t first = std::max<int64_t>(-tile.left, 0);
-  const int64_t last = std::min<int64_t>(tile.size + 2, tile.width - tile.left);
-  const int64_t bottom = std::min<int64_t>(tile.size + 2, tile.height - tile.top);
-  for (int64_t row = std::max<int64_t>(-tile.top, 0); row < bottom; ++row) {
-    float line[kMostSide] = {};
-    const int64_t start = (tile.top + row) * tile.row_pixels + tile.left * tile.column_pixels;
-    for (int64_t column = first; column < last; ++column)
-      line[column] = energies[start + column * tile.column_pixels];
-    for (int64_t i = 0; i < kMostSide - 2; ++i)
-      across[row][i] = line[i] + line[i + 1] + line[i + 2];
-    total += across[row][0] + across[row][3];
-  }
-  if (!(total < kLargestEnergy)) return false;
+  const WindowRows upper(tile, energies.upper);
+  if (!(upper.total < kLargestEnergy)) return false;
   // In F(2, 3), each output is made of its own window alone.
   if (tile.size == 2) return true;
-  if (total < kLeastEnergy) return is_tile_zero(tile, image);
-  float least = total;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; ++i) {
-      least = std::min(least, across[row][i] + across[row + 1][i] + across[row + 2][i]);
-    }
+  if (upper.total < kLeastEnergy) {
+    return std::ranges::all_of(frames, [&](const float* x) { return is_tile_zero(tile, x); });
   }
-  return total <= kLargestRatio * least;
+  const float least = energies.lower == energies.upper
+                          ? upper.least_window(rows, columns)
+                          : WindowRows(tile, energies.lower).least_window(rows, columns);
+  return upper.total <= kLargestRatio * least;
 }
 
 }  // namespace ferrule::cpu

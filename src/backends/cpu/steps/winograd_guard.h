@@ -5,6 +5,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -12,16 +14,33 @@
 
 namespace ferrule::cpu {
 
-/// For the float32 weights of one group of a 3x3 Conv: how much each input channel can contribute
-/// to an output, as a gain of at most 1. Empty if the layer needs direct convolution, which is so
-/// where a filter counts or selects, a tap is masked, or a weight is huge or not finite.
-std::vector<float> winograd_channel_gains(const ir::Constant& weights, int64_t groups,
-                                          int64_t group, const Kernels& kernels);
+/// How much each input channel of a 3x3 Conv contributes to an output, as gains of at most 1. A 3-D
+/// kernel has gains for each of its frames in turn.
+struct WinogradGains {
+  /// For the filter that relies most on the channel. These bound the error that a tile can cause.
+  std::vector<float> upper;
+  /// The same, but lowered where some filter nearly ignores the channel. These bound the inputs
+  /// beside which that error must be small.
+  std::vector<float> lower;
 
-/// Whether the error of every output of a tile would be small relative to that output's window.
-/// `energies` come from Kernels::pixel_energies, with the gains above. The outputs are the first
-/// `rows` x `columns` of the tile.
-bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns, const float* image,
-                  const float* energies);
+  /// False if so many channels are ignored by some filter that ordinary tiles would be unsafe.
+  bool suit_large_tiles() const;
+};
+
+/// For the float32 weights of one group. Empty if the layer needs direct convolution, which is so
+/// where a filter counts or selects, a tap is masked, or a weight is huge or not finite.
+std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t groups,
+                                            int64_t group, const Kernels& kernels);
+
+/// The results of Kernels::pixel_energies with each kind of gain, summed over the frames.
+struct PixelEnergies {
+  const float* upper;
+  const float* lower;
+};
+
+/// Whether the error of every output of a tile would be small relative to that output's window. The
+/// outputs are the first `rows` x `columns` of the tile. A frame in the padding is null.
+bool is_tile_safe(const WinogradTile& tile, int64_t rows, int64_t columns,
+                  std::span<const float* const> frames, PixelEnergies energies);
 
 }  // namespace ferrule::cpu

@@ -14,7 +14,9 @@ struct WinogradPlace {
   /// The size of the part of the output tile that lies inside the image. It may be empty.
   int64_t rows;
   int64_t columns;
-  /// Where the tile's image starts: in pixels of the input, and in elements of the output.
+  /// The output's image, or in a video its frame, counting through the batch.
+  int64_t image;
+  /// Where the tile's image starts: in pixels of an input frame, and in elements of the output.
   int64_t first_pixel;
   int64_t first_result;
 };
@@ -25,11 +27,12 @@ class WinogradTiles {
  public:
   WinogradTiles(const ConvProblem& problem, int size)
       : conv_(problem.conv),
+        window_(problem.window),
         output_step_(problem.output_step),
         size_(size),
         images_(problem.batch) {
     const ops::Window& window = problem.window;
-    if (window.rank() == 3) images_ *= window.input[0];
+    if (window.rank() == 3) images_ *= window.output[0];
     for (size_t i = 0; i < 2; ++i) {
       const size_t axis = window.rank() - 2 + i;
       axes_[i] = {window.input[axis], window.output[axis], window.pads_begin[axis],
@@ -43,7 +46,16 @@ class WinogradTiles {
   }
 
   int64_t count() const { return images_ * axes_[0].tiles * axes_[1].tiles; }
-  int64_t input_pixels() const { return images_ * axes_[0].input * axes_[1].input; }
+  int64_t images() const { return images_; }
+  int64_t frame_pixels() const { return axes_[0].input * axes_[1].input; }
+
+  /// The input frame that a frame of the kernel reads for an output image, or -1 in the padding.
+  int64_t input_frame(int64_t image, int64_t frame) const {
+    if (window_.rank() == 2) return image;
+    const int64_t position = window_.position(0, image % window_.output[0], frame);
+    if (position < 0 || position >= window_.input[0]) return -1;
+    return image / window_.output[0] * window_.input[0] + position;
+  }
 
   /// The steps are those between the planes of the transformed input and output.
   WinogradPlace place(int64_t tile, int64_t input_step, int64_t output_step) const {
@@ -60,7 +72,8 @@ class WinogradTiles {
          output_step_},
         std::min<int64_t>(size_, y.output_size - y.output_start),
         std::min<int64_t>(size_, x.output_size - x.output_start),
-        (image * down.input + y.input_phase) * across.input + x.input_phase,
+        image,
+        y.input_phase * across.input + x.input_phase,
         ((image * down.output + y.output_phase) * across.output + x.output_phase) * output_step_};
   }
 
@@ -95,6 +108,7 @@ class WinogradTiles {
   }
 
   const ConvShape& conv_;
+  ops::Window window_;
   int64_t output_step_;
   int size_;
   int64_t images_;
