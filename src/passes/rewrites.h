@@ -28,6 +28,8 @@ void add_merges(Rewriter& rewriter);
 void add_recognizers(Rewriter& rewriter);
 /// Fuses biases, scales, residuals and activations into the Conv or Linear before them.
 void add_epilogues(Rewriter& rewriter);
+/// Merges a convolution with a smaller one, or a batch norm, of the same input that is added to it.
+void add_parallel_convolutions(Rewriter& rewriter);
 /// Fuses scaled dot-product attention, with the scales around it, into one operator.
 void add_attention_fusion(Rewriter& rewriter);
 /// Fuses the transposes, splits and slices that feed fused attention into it.
@@ -50,6 +52,8 @@ void add_layout_propagation(Rewriter& rewriter);
 /// Transposes between NCHW and NHWC (channels-last), for any number of spatial axes.
 Variable* to_channels_last(Builder& add, Variable* x);
 Variable* to_channels_first(Builder& add, Variable* x);
+/// The NHWC tensor that `x` was transposed from, or null.
+Variable* nhwc_source(const Variable* x);
 /// From batch x sizes x groups x phases x channels to batch x (sizes * strides) x `all_channels`.
 Variable* interleave_phases(Builder& add, Variable* x, const Ints& strides, int64_t all_channels);
 /// If `x` is transposed from an NHWC tensor, gives that tensor the name of `x` plus "~nhwc". It may

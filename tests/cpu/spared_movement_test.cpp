@@ -88,6 +88,16 @@ TEST(Expand, GoesOnlyIfTheOtherOperandHasTheWholeShape) {
   }
 }
 
+TEST(Gather, GoesOnlyIfItTakesTheOnlyElementOnce) {
+  for (const auto& [size, indices] :
+       {std::pair(1, Integers{0}), {1, {-1}}, {1, {0, 0}}, {2, {0}}}) {
+    TestGraph g;
+    Variable* x = g("Exp", {g.input({4, 5, size})});
+    g.outputs({g("Exp", {g("Gather", {x, g.integers(indices)}, {{"axis", -1}})})});
+    expect_steps(g, "gather", size == 1 && indices.size() == 1 ? 0 : 1);
+  }
+}
+
 TEST(TransposedMatMul, TakesATransposeThatMovesTheLastAxisUp) {
   const Shape b{2, 5, 5, 5};
   Integers order{0, 1, 2, 3};

@@ -28,15 +28,6 @@ std::vector<int64_t> every_axis(int64_t rank) {
 /// Marks the transposes that lowering makes. These are moved even where that adds other transposes.
 constexpr std::string_view kLayoutMark = "from_channels_last";
 
-/// The NHWC tensor that `x` was transposed from, if it was.
-Variable* nhwc_source(const Variable* x) {
-  const Node* producer = x == nullptr ? nullptr : x->producer();
-  if (producer == nullptr || !producer->is("Transpose") || rank_of(x) < 3) return nullptr;
-  return permutation_of(*producer) == moved_axes(every_axis(rank_of(x)), rank_of(x))
-             ? producer->input(0)
-             : nullptr;
-}
-
 bool has_marked_source(const Variable* x) {
   return nhwc_source(x) != nullptr && x->producer()->attributes.has(kLayoutMark);
 }
@@ -191,6 +182,14 @@ Variables move_past_shape(Node& node, Builder& add) {
 }
 
 }  // namespace
+
+Variable* nhwc_source(const Variable* x) {
+  const Node* producer = x == nullptr ? nullptr : x->producer();
+  if (producer == nullptr || !producer->is("Transpose") || rank_of(x) < 3) return nullptr;
+  return permutation_of(*producer) == moved_axes(every_axis(rank_of(x)), rank_of(x))
+             ? producer->input(0)
+             : nullptr;
+}
 
 Variable* to_channels_last(Builder& add, Variable* x) {
   if (Variable* source = nhwc_source(x)) return source;

@@ -13,13 +13,6 @@ namespace {
 using passes::to_channels_first;
 using passes::to_channels_last;
 
-/// The NHWC tensor that `x` is transposed from, or null.
-Variable* nhwc_origin(Builder& add, Variable* x) {
-  const Node* producer = x == nullptr ? nullptr : x->producer();
-  if (producer == nullptr || !producer->is("Transpose") || rank_of(x) < 3) return nullptr;
-  return to_channels_last(add, x) == producer->input(0) ? producer->input(0) : nullptr;
-}
-
 /// Sees the channels as a matrix of this many rows, and transposes it.
 Variable* transpose_channels(Builder& add, Variable* x, int64_t rows, int64_t channels) {
   std::vector<int64_t> order(channels);
@@ -59,7 +52,7 @@ Variables channel_shuffle(Node& node, Builder& add) {
   }
   const ir::Dims& image = shape_of(node.output());
   const ir::Dims& groups = shape_of(transpose->input(0));
-  Variable* x = nhwc_origin(add, reshape->input(0));
+  Variable* x = passes::nhwc_source(reshape->input(0));
   if (x == nullptr || groups.size() != 5 || !same(groups[0], image[0]) ||
       !groups[1].is_constant() || !image[1].is_constant() || image[1].value() == 0 ||
       !same(groups[1] * groups[2], image[1])) {
@@ -69,7 +62,7 @@ Variables channel_shuffle(Node& node, Builder& add) {
 }
 
 Variables arg_max_of_channels(Node& node, Builder& add) {
-  Variable* x = node.domain.empty() ? nhwc_origin(add, node.input(0)) : nullptr;
+  Variable* x = node.domain.empty() ? passes::nhwc_source(node.input(0)) : nullptr;
   if (x == nullptr || normalize_axis(node.attributes.integer("axis", 0), rank_of(x)) != 1)
     return {};
   Variable* y = passes::copy_with(add, node, {x}, {{"axis", rank_of(x) - 1}})[0];
@@ -90,6 +83,20 @@ Variables drop_expand(Node& node, Builder& add) {
     return passes::copy_with(add, node, inputs);
   }
   return {};
+}
+
+/// Exporters write `unfold` with a Gather of the only element of an axis, which moves nothing.
+Variables drop_idle_gather(Node& node, Builder& add) {
+  Variable* x = node.input(0);
+  if (!node.domain.empty() || x == nullptr || node.input(1) == nullptr || rank_of(x) < 1) return {};
+  const auto indices = passes::integers_of(node.input(1));
+  const size_t axis = normalize_axis(node.attributes.integer("axis", 0), rank_of(x));
+  if (!indices || indices->size() != 1 || ((*indices)[0] != 0 && (*indices)[0] != -1) ||
+      !shape_of(x)[axis].is(1)) {
+    return {};
+  }
+  const auto target = passes::constant_target(shape_of(x), shape_of(node.output()));
+  return target ? Variables{add.reshape(x, *target)} : Variables();
 }
 
 Variables absorb_transpose(Node& node, Builder& add) {
@@ -143,6 +150,7 @@ void add_nhwc_movement(Rewriter& rewriter) {
 
 void add_implicit_movement(Rewriter& rewriter) {
   rewriter.add_for({"Add", "Sub", "Mul", "Div"}, drop_expand);
+  rewriter.add_for({"Gather"}, drop_idle_gather);
   rewriter.add_for({"MatMul"}, absorb_transpose);
   rewriter.add_for({"Concat"}, concat_in_place);
 }
