@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/backend.h"
+#include "passes/fuse/fuse.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -32,6 +34,67 @@ TEST(Attention, CoversTheRemaindersOfEachSize) {
                         ++count % 5 < 2 ? g.input({queries, keys}) : nullptr)});
       expect_kernel("attention", g);
     }
+  }
+}
+
+/// Queries from a layer, whose precision attention follows.
+Variable* projected(TestGraph& g, int64_t queries, int64_t depth, ir::Attributes attributes = {}) {
+  return g("MatMul", {g.input({2, queries, 8}), g.weights({8, depth}, -0.3F, 0.3F)},
+           std::move(attributes));
+}
+
+TEST(Attention, CoversEachRemainderAndOrderInBFloat16) {
+  int count = 0;
+  for (const int64_t queries : {15, 16, 53}) {
+    for (const int64_t keys : {2, 17, 32, 33, 65, 130, 601}) {
+      const int64_t depth = 2 + count * 11 % 70;
+      const int64_t width = 2 + count * 13 % 90;
+      SCOPED_TRACE(
+          fmt::format("{} queries, {} keys, depth {}, width {}", queries, keys, depth, width));
+      TestGraph g;
+      const auto matrix = [&](int64_t rows, int64_t columns, bool is_transposed) {
+        return is_transposed ? g.transpose(g.input({2, columns, rows}), {0, 2, 1})
+                             : g.input({2, rows, columns});
+      };
+      ++count;
+      g.outputs({attend(g, projected(g, queries, depth), matrix(depth, keys, count % 2 == 0),
+                        matrix(keys, width, count % 4 < 2))});
+      const Trial trial{.tolerance = 2e-2, .half_type = DataType::BFloat16};
+      for (const auto& [set, kernels] : expect_same_answer(g, trial)) {
+        EXPECT_EQ(kernels.back(),
+                  cpu::has_bf16(set) && queries >= 16 ? "bf16_attention" : "attention");
+      }
+    }
+  }
+}
+
+TEST(Attention, StaysInFloat32WithTheLayerThatMakesItsQueries) {
+  TestGraph g;
+  g.outputs({attend(g, projected(g, 20, 6, {{passes::kFp32Mark, 1}}), g.input({2, 6, 9}),
+                    g.input({2, 9, 5}))});
+  expect_kernel("attention", g, {.half_type = DataType::BFloat16});
+}
+
+TEST(Attention, IgnoresHiddenKeysAndValuesInBFloat16) {
+  TestGraph g;
+  Variable* q = g.reshape(projected(g, 20, 6), {2, 1, 20, 6});
+  Variable* k = g.input({2, 1, 9, 6});
+  Variable* v = g.input({2, 1, 9, 6});
+  Tensor mask = Tensor::from<float>({1, 9}, {0, 0, 0, -INFINITY, 0, 0, 0, 0, -INFINITY});
+  Variable* masks = g("Expand", {g.constant(mask), g.integers({20, 9})});
+  g.outputs({g.add({"Attention", "", 23}, {q, k, v, masks})->output()});
+  CompiledGraph compiled(g, {}, 1, SIZE_MAX, DataType::BFloat16);
+  const std::vector<Value> clean = g.random_inputs();
+  const std::vector<Value> expected = compiled.run(clean);
+  // The largest float is finite, but not once it is rounded.
+  for (const float planted : {NAN, INFINITY, std::numeric_limits<float>::max()}) {
+    std::vector<Value> inputs = g.random_inputs();
+    for (const int input : {1, 2}) {
+      for (const int key : {3, 8})
+        std::fill_n(inputs[input].tensor().data<float>() + 6 * key, 6, planted);
+    }
+    compiled.check(inputs, expected, 0);
+    EXPECT_EQ(compiled.kernels().back(), cpu::has_bf16() ? "bf16_attention" : "attention");
   }
 }
 

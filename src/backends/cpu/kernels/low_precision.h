@@ -171,8 +171,14 @@ struct LowPrecisionKernels {
   void (*byte_max)(const ByteWindow& window);
 
   void (*to_int16)(const uint8_t* x, void* y, int64_t count);
-  /// Set only if there is a bf16 GEMM kernel.
+  /// These three are set only if there is a bf16 GEMM kernel.
   void (*to_bfloat16)(const float* x, void* y, int64_t count);
+  /// Each row becomes whole vectors of words, with zeros at its end.
+  void (*rows_to_bfloat16)(const float* x, int64_t step, int64_t rows, int64_t count, float* words,
+                           int64_t word_step);
+  /// Makes a panel of B, in which each word holds an element of two successive rows.
+  void (*pair_bfloat16_rows)(const float* x, int64_t step, int64_t rows, int64_t count,
+                             float* panel);
   /// Null without F16C.
   void (*to_float16)(const float* x, uint16_t* y, int64_t count);
   void (*from_float16)(const uint16_t* x, float* y, int64_t count);

@@ -116,11 +116,26 @@ Variables absorb_following_activation(Node& node, Builder& add) {
                            ops::activation_attributes(*activation));
 }
 
+bool is_bfloat16(const Node& layer) { return layer.attributes.text("operands", "") == "bf16"; }
+
+/// Attention takes the precision of the layer that makes its queries, so that it stays in float32
+/// where an error budget keeps that layer there.
+Variables attend_in_bfloat16(Node& node, Builder& add) {
+  constexpr int kFurthest = 12;
+  if (node.domain != ops::kFusedDomain || node.attributes.has(kBFloat16Attention)) return {};
+  const Node* source = &node;
+  for (int step = 0; step < kFurthest && source != nullptr && source->domain != kCpuDomain;
+       ++step) {
+    source = source->input(0) == nullptr ? nullptr : source->input(0)->producer();
+  }
+  if (source == nullptr || !source->is("LowPrecisionGemm", kCpuDomain) || !is_bfloat16(*source)) {
+    return {};
+  }
+  return passes::copy_with(add, node, passes::inputs_of(node), {{kBFloat16Attention, 1}});
+}
+
 /// A bf16 layer writes bf16 if its only reader would round the result to that anyway.
 Variables pass_bfloat16(Node& node, Builder& add) {
-  const auto is_bfloat16 = [](const Node& each) {
-    return each.attributes.text("operands") == "bf16";
-  };
   if (node.domain != kCpuDomain) return {};
   const Node* source = open_layer(node.input(0), DataType::Float32);
   if (source == nullptr || !is_bfloat16(node) || !is_bfloat16(*source)) return {};
@@ -136,6 +151,7 @@ void add_low_precision_fusion(Rewriter& rewriter) {
   rewriter.add_for({"Quantize"}, absorb_quantize);
   rewriter.add_for({"LowPrecisionGemm"}, read_residual_as_uint8);
   rewriter.add_for({"LowPrecisionGemm"}, pass_bfloat16);
+  rewriter.add_for({"Attention"}, attend_in_bfloat16);
   rewriter.add_for({"Add", "Sum"}, absorb_quantized_residual_add);
   rewriter.add_for(ops::activation_types(), absorb_following_activation);
 }

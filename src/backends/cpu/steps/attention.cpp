@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/bfloat16_gemm.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/batches.h"
@@ -65,6 +66,15 @@ class AttentionStep final : public runtime::Step {
     const uint64_t flag_bytes = hides_ ? float_bytes(ceil_div(keys_, 4)) : 0;
     thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + flag_bytes;
     kernel = "attention";
+    // With few queries, rounding the keys and values costs more than it saves.
+    if (binding.node.attributes.flag(kBFloat16Attention) && queries >= 16 &&
+        kernels.low_precision.has(Operands::BFloat16)) {
+      bfloat16_.emplace(BFloat16Gemms{BFloat16Gemm(kernels, k().rows(), tile.padded(keys_)),
+                                      BFloat16Gemm(kernels, keys_, v().columns()), thread_bytes_});
+      thread_bytes_ +=
+          float_bytes(std::max(bfloat16_->scores.scratch_size(), bfloat16_->values.scratch_size()));
+      kernel = "bf16_attention";
+    }
     scratch_bytes = thread_bytes_ * binding.threads;
   }
 
@@ -75,7 +85,7 @@ class AttentionStep final : public runtime::Step {
   }
 
  private:
-  static constexpr int64_t kMostBlockRows = 48;
+  static constexpr int64_t kMostBlockRows = BFloat16Gemm::kMostRows;
   static constexpr size_t kResult = 3;
   static constexpr size_t kMask = 4;
   static constexpr size_t kFill = 5;
@@ -84,6 +94,12 @@ class AttentionStep final : public runtime::Step {
     Gemm scores;
     Gemm values;
     int64_t rows;
+  };
+
+  struct BFloat16Gemms {
+    BFloat16Gemm scores;
+    BFloat16Gemm values;
+    uint64_t scratch_start;
   };
 
   const Matrices& q() const { return operands_[0]; }
@@ -104,6 +120,7 @@ class AttentionStep final : public runtime::Step {
     float* scores;
     /// Once the values have been searched: for each key, whether its value is not all finite.
     bool* is_non_finite;
+    float* bfloat16_scratch = nullptr;
     bool is_searched = false;
     /// Whether any value is not finite, and has been replaced by zero in `packed_values`.
     bool has_dropped = false;
@@ -140,7 +157,11 @@ class AttentionStep final : public runtime::Step {
               scratch_floats(launch, scratch + key_bytes_),
               scratch_floats(launch, scores_start),
               reinterpret_cast<bool*>(scratch_floats(launch, scores_start + score_bytes_))};
-    if (packs()) {
+    if (bfloat16_) {
+      head.bfloat16_scratch = scratch_floats(launch, scratch + bfloat16_->scratch_start);
+      bfloat16_->scores.pack(head.keys, head.packed_keys, head.bfloat16_scratch);
+      bfloat16_->values.pack(head.values, head.packed_values, head.bfloat16_scratch);
+    } else if (packs()) {
       kernels_.gemm->pack(head.keys, 0, keys_, head.packed_keys);
       kernels_.gemm->pack(head.values, 0, v().columns(), head.packed_values);
     }
@@ -181,7 +202,10 @@ class AttentionStep final : public runtime::Step {
 
   void score(const Head& head, const Block& block) const {
     const float* queries = head.queries + block.first * q().row_step();
-    if (packs()) {
+    if (bfloat16_) {
+      bfloat16_->scores.run(queries, block.gemms.rows, q().row_step(), head.packed_keys,
+                            head.scores, score_step_, head.bfloat16_scratch);
+    } else if (packs()) {
       block.gemms.scores.run({queries, head.packed_keys, head.scores, score_step_});
     } else {
       multiply_row(kernels_, queries, head.keys, 0, keys_, head.scores);
@@ -204,7 +228,10 @@ class AttentionStep final : public runtime::Step {
 
   void sum_values(const Head& head, const Block& block) const {
     float* results = result_row(head, block.first);
-    if (packs()) {
+    if (bfloat16_) {
+      bfloat16_->values.run(head.scores, block.gemms.rows, score_step_, head.packed_values, results,
+                            y().row_step(), head.bfloat16_scratch);
+    } else if (packs()) {
       block.gemms.values.run({head.scores, head.packed_values, results, y().row_step()});
     } else {
       multiply_row(kernels_, head.scores, head.has_dropped ? value_copy(head) : head.values, 0,
@@ -256,10 +283,15 @@ class AttentionStep final : public runtime::Step {
         if (!head.is_non_finite[key] || mask[key] == -INFINITY) continue;
         for (int64_t column = 0; column < v().columns(); ++column) {
           const float value = element_of(head.values, key, column);
-          if (!std::isfinite(value)) result[column] += head.scores[r * score_step_ + key] * value;
+          if (!is_finite(value)) result[column] += head.scores[r * score_step_ + key] * value;
         }
       }
     }
+  }
+
+  /// Whether a value is finite once it is packed.
+  bool is_finite(float value) const {
+    return std::abs(value) < (bfloat16_ ? BFloat16Gemm::kOverflow : INFINITY);
   }
 
   void drop_non_finite_values(Head& head) const {
@@ -268,12 +300,13 @@ class AttentionStep final : public runtime::Step {
       head.is_non_finite[key] = false;
       for (int64_t column = 0; column < v().columns(); ++column) {
         const float value = element_of(head.values, key, column);
-        head.is_non_finite[key] |= !std::isfinite(value);
+        head.is_non_finite[key] |= !is_finite(value);
         if (!packs()) head.packed_values[key * copy.depth_step + column * copy.column_step] = value;
       }
       head.has_dropped |= head.is_non_finite[key];
     }
     head.is_searched = true;
+    if (bfloat16_) return bfloat16_->values.drop_non_finite(head.packed_values);
     const int64_t count =
         packs() ? packed_size(*kernels_.gemm, keys_, v().columns()) : keys_ * v().columns();
     std::replace_if(
@@ -301,7 +334,8 @@ class AttentionStep final : public runtime::Step {
   int64_t parts_;
   int64_t block_rows_;
   int64_t blocks_;
-  std::vector<BlockGemms> gemms_;  ///< For a whole block, and for the last.
+  std::vector<BlockGemms> gemms_;          ///< For a whole block, and for the last.
+  std::optional<BFloat16Gemms> bfloat16_;  ///< If set, these take their place.
   uint64_t key_bytes_;
   uint64_t value_bytes_;
   uint64_t score_bytes_;

@@ -83,6 +83,8 @@ StepPtr bind_where(const Binding& binding);
 StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels);
 StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
+/// A flag on an Attention node, which lets its GEMMs round their operands to bfloat16.
+constexpr const char* kBFloat16Attention = "bf16";
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);

@@ -146,8 +146,41 @@ void to_int16(const uint8_t* x, void* y, int64_t count) {
 
 #if FERRULE_AVX512
 __attribute__((flatten)) void to_bfloat16(const float* x, void* y, int64_t count) {
+  int64_t at = 0;
+  for (; at + 2 * kLanes <= count; at += 2 * kLanes) {
+    store(rounded_to_bfloat16(load(x + at), load(x + at + kLanes)),
+          static_cast<float*>(y) + at / 2);
+  }
   for_each_vector(
-      count, [&](auto part) { write_bfloat16(part, part.read(x), static_cast<uint16_t*>(y)); });
+      count, [&](auto part) { write_bfloat16(part, part.read(x), static_cast<uint16_t*>(y)); }, at);
+}
+
+__attribute__((flatten)) void rows_to_bfloat16(const float* x, int64_t step, int64_t rows,
+                                               int64_t count, float* words, int64_t word_step) {
+  const int64_t whole = count / (2 * kLanes) * (2 * kLanes);
+  const Partial first{whole, smaller(kLanes, count - whole)};
+  const Partial second{whole + first.count, count - whole - first.count};
+  for (int64_t row = 0; row < rows; ++row, x += step, words += word_step) {
+    for (int64_t at = 0; at < whole; at += 2 * kLanes) {
+      store(rounded_to_bfloat16(load(x + at), load(x + at + kLanes)), words + at / 2);
+    }
+    if (whole < count) store(rounded_to_bfloat16(first.read(x), second.read(x)), words + whole / 2);
+  }
+}
+
+__attribute__((flatten)) void pair_bfloat16_rows(const float* x, int64_t step, int64_t rows,
+                                                 int64_t count, float* panel) {
+  // Word i takes elements i and i + 16.
+  const Words order =
+      hn::Iota(kWordTag, 0) * hn::Set(kWordTag, 0x10001) + hn::Set(kWordTag, kLanes << 16);
+  for (int64_t row = 0; row < rows; row += 2, x += 2 * step) {
+    for_each_vector(count, [&](auto part) {
+      const Vector halves =
+          rounded_to_bfloat16(part.read(x), row + 1 < rows ? part.read(x + step) : zero());
+      store(as_floats({_mm512_permutexvar_epi16(order.raw, as_words(halves).raw)}), panel);
+      panel += kLanes;
+    });
+  }
 }
 #endif
 

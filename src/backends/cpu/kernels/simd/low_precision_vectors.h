@@ -97,6 +97,13 @@ FERRULE_INLINE __m256i rounded_to_bfloat16(Vector x) {
   return halves;
 }
 
+/// The elements of `first`, and then those of `second`.
+FERRULE_INLINE Vector rounded_to_bfloat16(Vector first, Vector second) {
+  Vector words;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(words.raw) : "v"(first.raw), "v"(second.raw));
+  return words;
+}
+
 FERRULE_INLINE void write_bfloat16(Whole part, Vector x, uint16_t* row) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(row + part.at), rounded_to_bfloat16(x));
 }
@@ -153,6 +160,9 @@ void extend_range(const float* x, int64_t count, float& low, float& high);
 void byte_max(const ByteWindow& window);
 void to_int16(const uint8_t* x, void* y, int64_t count);
 void to_bfloat16(const float* x, void* y, int64_t count);
+void rows_to_bfloat16(const float* x, int64_t step, int64_t rows, int64_t count, float* words,
+                      int64_t word_step);
+void pair_bfloat16_rows(const float* x, int64_t step, int64_t rows, int64_t count, float* panel);
 void to_float16(const float* x, uint16_t* y, int64_t count);
 void from_float16(const uint16_t* x, float* y, int64_t count);
 void interleave(const uint8_t* const* rows, int row_count, int bits, int32_t* words, int64_t count);

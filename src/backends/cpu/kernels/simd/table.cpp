@@ -69,6 +69,8 @@ constinit const Kernels kKernels{
             .to_int16 = to_int16,
 #if FERRULE_AVX512
             .to_bfloat16 = to_bfloat16,
+            .rows_to_bfloat16 = rows_to_bfloat16,
+            .pair_bfloat16_rows = pair_bfloat16_rows,
 #endif
 #if FERRULE_AVX2
             .to_float16 = to_float16,
