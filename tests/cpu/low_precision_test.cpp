@@ -7,6 +7,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/machine.h"
 #include "base/convert.h"
+#include "passes/fuse/fuse.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -507,6 +508,25 @@ TEST(Halves, PassBFloat16OnAndKeepNaNToItsRow) {
   g.check(g("MatMul", {hidden, g.weights({70, 5})}));
   const CompiledGraph compiled(g, {}, 1, SIZE_MAX, BFloat16);
   EXPECT_EQ(compiled.graph().nodes().front().output()->fact.type, BFloat16);
+}
+
+TEST(Halves, TakeWinogradsSmallTilesForWideLayersOnSmallImages) {
+  if (!cpu::has_bf16()) GTEST_SKIP() << "this CPU has no AVX-512 BF16";
+  for (const auto& [input, filters] :
+       {std::pair(Shape{1, 97, 7, 8}, 130), {{2, 128, 13, 14}, 99}}) {
+    for (const int is_fp32 : {0, 1}) {
+      QuantizedGraph g;
+      g.trial = {.tolerance = is_fp32 != 0 ? 1e-5 : 1e-2, .half_type = BFloat16};
+      Variable* x = g.floats(input);
+      g.trial.inputs[0].tensor().data<float>()[20] = NAN;
+      Variable* y = g("Conv", {x, g.weights({filters, input[1], 3, 3}, -0.05F, 0.05F)},
+                      {{"pads", Integers(4, 1)}, {passes::kFp32Mark, is_fp32}});
+      for (const auto& [set, names] : g.check(y)) {
+        EXPECT_EQ(std::ranges::count(names, "bf16_winograd2"), cpu::has_bf16(set) ? 1 - is_fp32 : 0)
+            << set;
+      }
+    }
+  }
 }
 
 TEST(Halves, KeepWeightsBeyondTheRangeOfFloat16) {

@@ -1,4 +1,4 @@
-// A GEMM of float32 matrices that are both computed in the run, with operands rounded to bfloat16.
+// A small GEMM of float32 matrices, which rounds its operands to bfloat16 as it goes.
 #pragma once
 
 #include <cstddef>
@@ -11,9 +11,22 @@ namespace ferrule::cpu {
 /// It runs on the calling thread, and needs the bf16 kernel.
 class BFloat16Gemm {
  public:
-  static constexpr int64_t kMostRows = 48;
   /// The smallest magnitude that rounds to infinity.
   static constexpr float kOverflow = 0x1.FFp127F;
+
+  /// The threads that share one take `part` of its `parts` each, which are ranges of columns.
+  struct Task {
+    const float* a;
+    int64_t rows;
+    int64_t a_stride;
+    const float* packed_b;
+    float* c;
+    int64_t c_stride;
+    int64_t part = 0;
+    int64_t parts = 1;
+    /// Whether another B of the same size follows this one, and should be prefetched.
+    bool prefetches = false;
+  };
 
   BFloat16Gemm(const Kernels& kernels, int64_t depth, int64_t columns);
 
@@ -24,17 +37,18 @@ class BFloat16Gemm {
   void pack(const MatrixView& b, float* packed, float* scratch) const;
   /// Replaces each packed element that is not finite by zero.
   void drop_non_finite(float* packed) const;
-  void run(const float* a, int64_t rows, int64_t a_stride, const float* packed, float* c,
-           int64_t c_stride, float* scratch) const;
+  void run(const Task& task, float* scratch) const;
 
  private:
-  /// Rounds rows of `depth_` floats to rows of `words_` words.
+  static constexpr int64_t kMostRows = 72;
+
   void round_rows(const float* x, int64_t rows, int64_t stride, float* words) const;
 
   const Kernels& kernels_;
   const LowPrecisionGemmKernel& gemm_;
   int64_t depth_;
   int64_t words_;
+  int64_t row_words_;  ///< From one rounded row to the next.
   int64_t columns_;
 };
 

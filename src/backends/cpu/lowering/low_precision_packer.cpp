@@ -90,6 +90,26 @@ Operands integer_operands(const LowPrecisionWeights& weights, bool is_depthwise,
 
 }  // namespace
 
+bool LowPrecisionPacker::suits_bfloat16_winograd(const Node& node, const ir::Dims& output) const {
+  // Smaller layers spend what they save on the transforms, or on fetching the larger weights.
+  constexpr int64_t kLeastChannels = 96;
+  constexpr int64_t kLeastPixels = 49;
+  if (type_ != DataType::BFloat16 || node.op_type != "Conv" || passes::is_marked_fp32(node)) {
+    return false;
+  }
+  const ConvShape conv = ConvShape::of(node);
+  const ir::Dim elements = ir::product(output);
+  if (!conv.allows(ConvAlgorithm::Winograd2BFloat16, kernels_) || conv.taps() != 9 ||
+      conv.groups != 1 || std::min(conv.input_channels, conv.output_channels) < kLeastChannels ||
+      (elements.is_constant() && elements.value() < kLeastPixels * conv.output_channels) ||
+      suits_winograd(node, conv, output, kernels_)) {
+    return false;
+  }
+  // Only direct convolution is left if the weights are not safe, or most taps lie in the padding.
+  const ir::ConstantPtr weights = passes::dequantized_copy(node.input(1)->fact.constant);
+  return rank_algorithms(conv, *weights, {{}, output}, kernels_)[0] != ConvAlgorithm::Direct;
+}
+
 bool LowPrecisionPacker::gains_by_halves(const Node& node, const ConvShape& conv,
                                          const ir::Dims& output) const {
   if (type_ == DataType::Float32 || passes::is_marked_fp32(node)) return false;
@@ -99,7 +119,8 @@ bool LowPrecisionPacker::gains_by_halves(const Node& node, const ConvShape& conv
   // neighbours.
   const bool is_thin =
       is_conv && conv.is_pointwise() && std::min(conv.input_channels, conv.output_channels) < 48;
-  if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_)) {
+  if (layout.is_depthwise || is_thin || suits_winograd(node, conv, output, kernels_) ||
+      suits_bfloat16_winograd(node, output)) {
     return false;
   }
   // A segment of odd length wastes half a word. Only a network's first, padded convolution is known

@@ -20,6 +20,8 @@ class LowPrecisionPacker {
   /// it stays in fp32. `expected_bytes` is as for Slabs.
   Variables pack_layer(const Node& node, Builder& add, const ir::Dims& output,
                        size_t expected_bytes);
+  /// Whether pack_layer() leaves a Conv to ConvAlgorithm::Winograd2BFloat16.
+  bool suits_bfloat16_winograd(const Node& node, const ir::Dims& output) const;
   /// For a Gather from a large table.
   Variables pack_table(const Node& node, Builder& add);
 

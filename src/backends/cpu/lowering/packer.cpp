@@ -108,7 +108,9 @@ Variables Packer::pack_conv(Node& node, Builder& add, const ir::Graph& usual) {
   const UsualShapes shapes{input.shape.value_or(ir::Dims()), shape_of(usual_output)};
   const std::vector<ConvAlgorithm> ranked = rank_algorithms(conv, weights, shapes, kernels_);
   ConvAlgorithm algorithm = ranked[0];
-  if (tuner_ && is_sized && ranked.size() > 1) {
+  if (low_precision_.suits_bfloat16_winograd(node, shapes.output)) {
+    algorithm = ConvAlgorithm::Winograd2BFloat16;
+  } else if (tuner_ && is_sized && ranked.size() > 1) {
     algorithm = tuner_->fastest(ranked, conv, weights, shapes, tunable_layers_--);
   }
   const auto with = [&](bool is_paired) {

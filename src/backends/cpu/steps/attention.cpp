@@ -85,7 +85,7 @@ class AttentionStep final : public runtime::Step {
   }
 
  private:
-  static constexpr int64_t kMostBlockRows = BFloat16Gemm::kMostRows;
+  static constexpr int64_t kMostBlockRows = 48;
   static constexpr size_t kResult = 3;
   static constexpr size_t kMask = 4;
   static constexpr size_t kFill = 5;
@@ -203,8 +203,9 @@ class AttentionStep final : public runtime::Step {
   void score(const Head& head, const Block& block) const {
     const float* queries = head.queries + block.first * q().row_step();
     if (bfloat16_) {
-      bfloat16_->scores.run(queries, block.gemms.rows, q().row_step(), head.packed_keys,
-                            head.scores, score_step_, head.bfloat16_scratch);
+      bfloat16_->scores.run(
+          {queries, block.gemms.rows, q().row_step(), head.packed_keys, head.scores, score_step_},
+          head.bfloat16_scratch);
     } else if (packs()) {
       block.gemms.scores.run({queries, head.packed_keys, head.scores, score_step_});
     } else {
@@ -229,8 +230,9 @@ class AttentionStep final : public runtime::Step {
   void sum_values(const Head& head, const Block& block) const {
     float* results = result_row(head, block.first);
     if (bfloat16_) {
-      bfloat16_->values.run(head.scores, block.gemms.rows, score_step_, head.packed_values, results,
-                            y().row_step(), head.bfloat16_scratch);
+      bfloat16_->values.run(
+          {head.scores, block.gemms.rows, score_step_, head.packed_values, results, y().row_step()},
+          head.bfloat16_scratch);
     } else if (packs()) {
       block.gemms.values.run({head.scores, head.packed_values, results, y().row_step()});
     } else {

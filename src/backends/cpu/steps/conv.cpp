@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/bfloat16_gemm.h"
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/packed.h"
@@ -97,7 +98,7 @@ void ConvShape::add_sizes_to(ir::Attributes& attributes) const {
 ConvAlgorithm algorithm_of(const ir::Attributes& packed_attributes) {
   const auto& names = kConvAlgorithmNames;
   return static_cast<ConvAlgorithm>(packed_attributes.choice(
-      "algorithm", {names[0], names[1], names[2], names[3], names[4], names[5]}));
+      "algorithm", {names[0], names[1], names[2], names[3], names[4], names[5], names[6]}));
 }
 
 bool ConvShape::is_pointwise() const {
@@ -126,6 +127,10 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
         return window.kernel_shape[axis] == 3 && window.stride(axis) == 1;
       };
       if (rank < 2 || rank > 3 || !is_tiled(rank - 2) || !is_tiled(rank - 1)) return false;
+      if (algorithm == ConvAlgorithm::Winograd2BFloat16 &&
+          (is_paired || !kernels.low_precision.has(Operands::BFloat16))) {
+        return false;
+      }
       // The transform writes whole vectors, which must not run into the next frame's.
       const int64_t frames = rank == 3 ? window.kernel_shape[0] : 1;
       return (frames == 1 || (frames <= kMostWinogradFrames && width % kernels.lanes == 0)) &&
@@ -153,7 +158,9 @@ WinogradLayout::WinogradLayout(const ConvShape& conv, ConvAlgorithm algorithm,
     : frames(conv.taps() / CompactWinograd::kTaps),
       channels(frames * conv.input_channels / conv.groups),
       filters(conv.output_channels / conv.groups),
-      plane_size(packed_size(kernels, conv.is_paired, channels, filters)),
+      plane_size(algorithm == ConvAlgorithm::Winograd2BFloat16
+                     ? BFloat16Gemm(kernels, channels, filters).packed_size()
+                     : packed_size(kernels, conv.is_paired, channels, filters)),
       direct(plane_size * (algorithm == ConvAlgorithm::Winograd4Compact ? CompactWinograd::kTaps
                                                                         : planes_of(algorithm))),
       upper_gains(direct + packed_size(*kernels.gemm, CompactWinograd::kTaps * channels, filters)),

@@ -25,6 +25,8 @@ enum class ConvAlgorithm : uint8_t {
   Winograd4,
   /// Winograd4 with CompactWinograd's weights in place of the planes'.
   Winograd4Compact,
+  /// Winograd2 with its transformed operands rounded to bf16. Larger tiles would round too much.
+  Winograd2BFloat16,
 };
 
 /// Whether an algorithm can write its pixels further apart than their channels need.
@@ -34,15 +36,17 @@ constexpr bool can_leave_gaps(ConvAlgorithm algorithm) {
 
 /// The side of a Winograd algorithm's output tile, and the number of its planes.
 constexpr int tile_size_of(ConvAlgorithm algorithm) {
-  return algorithm == ConvAlgorithm::Winograd2 ? 2 : 4;
+  return algorithm == ConvAlgorithm::Winograd2 || algorithm == ConvAlgorithm::Winograd2BFloat16 ? 2
+                                                                                                : 4;
 }
 constexpr int64_t planes_of(ConvAlgorithm algorithm) {
   const int64_t side = tile_size_of(algorithm) + 2;
   return side * side;
 }
 
-constexpr std::array<std::string_view, 6> kConvAlgorithmNames{
-    "direct", "depthwise", "narrow_groups", "winograd2", "winograd4", "winograd4_compact"};
+constexpr std::array<std::string_view, 7> kConvAlgorithmNames{
+    "direct",    "depthwise",         "narrow_groups", "winograd2",
+    "winograd4", "winograd4_compact", "bf16_winograd2"};
 
 /// The optional input of a pointwise ferrule.cpu::Conv that scales x first, with one factor for
 /// each image and channel.

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "backends/cpu/bfloat16_gemm.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/winograd_guard.h"
 #include "base/memory.h"
@@ -123,14 +124,21 @@ bool pack_winograd_planes(const ConvShape& conv, ConvAlgorithm algorithm,
   const float* direct = packed + layout.direct;
   const int64_t nr = kernels.gemm->tile.nr;
   const int64_t plain_size = packed_size(*kernels.gemm, channels, filters);
-  const std::shared_ptr<void> unpaired =
-      conv.is_paired ? allocate(planes * plain_size * sizeof(float)) : nullptr;
-  float* plain = conv.is_paired ? static_cast<float*>(unpaired.get()) : packed;
+  const bool rounds = algorithm == ConvAlgorithm::Winograd2BFloat16;
+  const std::shared_ptr<void> temporary =
+      conv.is_paired || rounds ? allocate(planes * plain_size * sizeof(float)) : nullptr;
+  float* plain = temporary ? static_cast<float*>(temporary.get()) : packed;
   team.for_each(ceil_div(filters, nr), [&](int64_t panel, int) {
     const int64_t filter = panel * nr;
     const int64_t floats = channels * panels.width(filter);
     kernels.winograd_weights(tile_size_of(algorithm), direct + filter * panels.depth(), floats,
                              plain + filter * channels, plain_size, floats);
+    for (int64_t plane = 0; plane < planes && rounds; ++plane) {
+      kernels.low_precision.pair_bfloat16_rows(
+          plain + plane * plain_size + filter * channels, panels.width(filter), channels,
+          panels.width(filter),
+          packed + plane * layout.plane_size + filter * ceil_div(channels, 2));
+    }
   });
   if (!conv.is_paired) return true;
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <optional>
 
+#include "backends/cpu/bfloat16_gemm.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/winograd_guard.h"
@@ -38,12 +39,15 @@ class WinogradStep final : public runtime::Step {
     input_step_ = round_up(most * input_width_, 32) + 16;
     output_step_ = round_up(most * output_width_, 32) + 16;
     batch_bytes_ = float_bytes(planes_ * (input_step_ + output_step_));
-    const int sharers =
-        shares_batches_ ? static_cast<int>(ceil_div(2 * problem.threads, planes_)) : 1;
+    sharers_ = shares_batches_ ? static_cast<int>(ceil_div(2 * problem.threads, planes_)) : 1;
     for (const int64_t rows : {most, std::max<int64_t>(most - 1, 1)}) {
       gemms_.emplace_back(kernels_, problem.conv.is_paired, RowLayout::matrix(rows, input_width_),
-                          std::vector<int64_t>{0}, weights_.channels, weights_.filters, sharers);
+                          std::vector<int64_t>{0}, weights_.channels, weights_.filters, sharers_);
       thread_bytes_ = std::max(thread_bytes_, gemms_.back().thread_bytes());
+    }
+    if (algorithm == ConvAlgorithm::Winograd2BFloat16) {
+      bfloat16_.emplace(kernels_, weights_.channels, weights_.filters);
+      thread_bytes_ = float_bytes(bfloat16_->scratch_size());
     }
     direct_.emplace(direct_gemm());
     kernel = !problem.conv.is_paired ? kConvAlgorithmNames.at(static_cast<size_t>(algorithm))
@@ -195,6 +199,15 @@ class WinogradStep final : public runtime::Step {
     });
     if (is_compact_) {
       multiply_compactly(group, count, inputs, outputs, team);
+    } else if (bfloat16_) {
+      team.for_each(planes_ * sharers_, [&](int64_t task, int thread) {
+        const int64_t plane = task % planes_;
+        bfloat16_->run(
+            {inputs + plane * input_step_, count, input_width_,
+             group.weights + plane * weights_.plane_size, outputs + plane * output_step_,
+             output_width_, task / planes_, sharers_, plane + 1 < planes_},
+            reinterpret_cast<float*>(launch.cache_blocks + (taker + thread) * thread_bytes_));
+      });
     } else {
       const auto of_plane = [&](int64_t plane) {
         return GemmOperands{inputs + plane * input_step_,
@@ -307,6 +320,8 @@ class WinogradStep final : public runtime::Step {
   bool shares_batches_ = false;
   int64_t batches_ = 1;           ///< Of each group.
   std::vector<LayerGemm> gemms_;  ///< For the larger batches, and for those of one tile less.
+  std::optional<BFloat16Gemm> bfloat16_;  ///< If set, it takes their place.
+  int sharers_;                           ///< The threads that share each plane's GEMM.
   int64_t input_step_;
   int64_t output_step_;
   // The cache blocks hold each thread's memory for the GEMMs, and then the batches.

@@ -71,7 +71,7 @@ bool WinogradGains::suit_large_tiles() const {
   const auto energy = [](const std::vector<float>& gains) {
     return std::inner_product(gains.begin(), gains.end(), gains.begin(), 0.0);
   };
-  return 4 * energy(lower) >= energy(upper);
+  return 12 * energy(lower) >= energy(upper);
 }
 
 std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t groups,

@@ -40,7 +40,7 @@ FERRULE_INLINE __m512i packed_uint8(const Vector (&steps)[4], Vector high, __m51
 }
 #endif
 
-template <Held kResidual, Held kResult, bool kByRow, int kVectors, class Part>
+template <Held kResidual, Held kResult, bool kByRow, int kVectors, bool kGelu = false, class Part>
 __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, const Patch& patch,
                                              Part part) {
   const bool is_integer = e.weight_sums != nullptr;
@@ -116,6 +116,7 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
         const Words quantized = load_uint8(part, reinterpret_cast<const uint8_t*>(residual) + from);
         y = hn::MulAdd(hn::ConvertTo(kTag, quantized - residual_zero), residual_step, y);
       }
+      if constexpr (kGelu) y = gelu(y);
       const int64_t to = r * c_stride + v * kLanes;
       if constexpr (kPacks) {
         results[v] = y;
@@ -123,10 +124,10 @@ __attribute__((flatten)) void finish_vectors(const LowPrecisionEpilogue& e, cons
         y = saturate(y, splat(low), splat(high)) + splat(kToWhole);
         store_uint8(part, as_words(y) - offset, reinterpret_cast<uint8_t*>(c) + to);
       } else if constexpr (kResult == Held::AsFloats) {
-        part.write(clip(y, low, high), reinterpret_cast<float*>(c) + to);
+        part.write(kGelu ? y : clip(y, low, high), reinterpret_cast<float*>(c) + to);
       } else {
 #if FERRULE_AVX512
-        write_bfloat16(part, clip(y, low, high), reinterpret_cast<uint16_t*>(c) + to);
+        write_bfloat16(part, kGelu ? y : clip(y, low, high), reinterpret_cast<uint16_t*>(c) + to);
 #endif
       }
     }
@@ -209,6 +210,20 @@ void finish_sums(const LowPrecisionEpilogue& epilogue, float* sums, int64_t row,
 #endif
     return (gives_uint8 ? finish_as<Held::AsUInt8> : finish_as<Held::AsFloats>)(e, patch);
   }
+
+#if FERRULE_AVX512
+  // A transformer's widest layer ends in Gelu, which is worth a single pass.
+  if (kind == Activation::Kind::Gelu && columns == kChunkColumns && e.residual == nullptr &&
+      !gives_uint8) {
+    constexpr int kAll = kChunkVectors;
+    (e.c_is_bfloat16 ? finish_vectors<Held::Nowhere, Held::AsBFloat16, false, kAll, true, Whole>
+     : e.row_scales != nullptr
+         ? finish_vectors<Held::Nowhere, Held::AsFloats, true, kAll, true, Whole>
+         : finish_vectors<Held::Nowhere, Held::AsFloats, false, kAll, true, Whole>)(e, patch,
+                                                                                    Whole{0});
+    return;
+  }
+#endif
 
   // Other activations take a separate pass, over floats that overwrite the sums.
   std::byte* c = patch.c;
