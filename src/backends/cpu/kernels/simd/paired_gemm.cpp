@@ -224,6 +224,7 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
     rows -= height;
     PairedTileKernel kernel = prefetcher.step > 2 * 64 ? paired_tile_kernel<kPairs, 2, 6>(height)
                                                        : paired_tile_kernel<kPairs, 2>(height);
+    if (prefetcher.step > 6 * 64) kernel = paired_tile_kernel<kPairs, 2, 12>(height);
     if (height == kPairedMr && prefetcher.step <= 64)
       kernel = multiply_paired_tile<kPairs, kPairedMr, 2, 1>;
     // A single row waits for B to arrive, which it does sooner from several places at once.
@@ -247,7 +248,7 @@ void multiply_paired(const PairedLayout& layout, const PairedBlock& block) {
   const int64_t tiles = (block.rows + kPairedMr - 1) / kPairedMr;
   const int64_t steps = layout.triples / 2 * tiles * ((block.columns + kPairedNr - 1) / kPairedNr);
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.ahead),
-                        smaller((block.ahead_bytes + steps - 1) / steps, 6 * 64)};
+                        smaller((block.ahead_bytes + steps - 1) / steps, 12 * 64)};
   multiply_paired_tiles<true>(layout, block, block.tiles, block.paired, prefetcher);
   multiply_paired_tiles<false>(layout, block, block.tiles + tiles * layout.tile_size,
                                block.rows - block.paired, prefetcher);
