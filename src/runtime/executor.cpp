@@ -8,6 +8,7 @@
 #include "base/tensors.h"
 #include "runtime/dynamic_memory.h"
 #include "runtime/offload.h"
+#include "runtime/output_memory.h"
 #include "runtime/plan.h"
 #include "runtime/split_call.h"
 
@@ -49,6 +50,7 @@ struct Executor::Shared {
   /// The bytes of the arenas and of the live data-dependent tensors.
   size_t in_use = 0;
   DynamicMemory dynamic_memory;
+  OutputMemory output_memory;
   /// As large as any step so far has needed.
   std::shared_ptr<void> cache_blocks;
   uint64_t cache_block_bytes = 0;
@@ -170,6 +172,7 @@ class Executor::Frame final : public ops::BodyRunner {
     if (arena_ && bytes <= arena_bytes_) return;
     shared_.in_use -= std::exchange(arena_bytes_, 0);
     arena_.reset();
+    shared_.output_memory.clear();
     shared_.check_room(bytes);
     try {
       arena_ = allocate_lasting(bytes);
@@ -266,8 +269,11 @@ class Executor::Frame final : public ops::BodyRunner {
   }
 
   Tensor new_output(const Tensor& like) {
-    return gives_on_device_ ? offload_->allocate(like.type(), like.shape())
-                            : uninitialized(like.type(), like.shape());
+    if (gives_on_device_) return offload_->allocate(like.type(), like.shape());
+    if (like.type() == DataType::String) return uninitialized(like.type(), like.shape());
+    const std::shared_ptr<void> memory =
+        shared_.output_memory.take(like.size() * uint64_t{element_size(like.type())});
+    return Tensor::view(like.type(), like.shape(), memory.get(), memory);
   }
 
   void collect(const Plan& plan, std::span<Value> outputs) {
@@ -541,6 +547,7 @@ void Executor::run(std::span<const Value> inputs, std::span<Value> outputs, cons
     throw;
   }
   shared_->dynamic_memory.trim();
+  shared_->output_memory.finish_run();
 }
 
 void Executor::wait() { frame_->wait(); }
@@ -583,13 +590,15 @@ std::optional<Shape> Executor::output_shape(std::span<const Value> inputs, size_
 }
 
 size_t Executor::held_bytes() const {
-  return shared_->in_use + shared_->dynamic_memory.held_bytes() + shared_->cache_block_bytes;
+  return shared_->in_use + shared_->dynamic_memory.held_bytes() +
+         shared_->output_memory.held_bytes() + shared_->cache_block_bytes;
 }
 
 void Executor::release_memory() {
   frame_ = std::make_unique<Frame>(frame_->program(), *shared_);
   shared_->in_use = 0;
   shared_->dynamic_memory.clear();
+  shared_->output_memory.clear();
   shared_->cache_blocks.reset();
   shared_->cache_block_bytes = 0;
 }

@@ -200,5 +200,36 @@ TEST(Executor, ProfilesEachStepWithItsShapesAndWork) {
   EXPECT_EQ(steps[1].node->op_type, "Atan");
 }
 
+TEST(Executor, ReusesALargeOutputOnlyOnceTheCallerHasLetGoOfIt) {
+  constexpr int64_t kCount = 1 << 20;
+  TestGraph g;
+  g.outputs({g("Neg", {g.input({Dim::symbol("n")})})});
+  std::optional<CompiledGraph> compiled(std::in_place, g);
+  const auto run = [&](int64_t count, uint32_t seed) {
+    return compiled->run(floats_of({count}, seed))[0].tensor();
+  };
+  const auto held = [&] { return compiled->executor().held_bytes(); };
+  std::vector<Tensor> kept;
+  for (uint32_t seed = 0; seed < 4; ++seed) kept.push_back(run(kCount, seed));
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    EXPECT_EQ(kept[seed].data<float>()[7], -random_tensor({kCount}, seed).data<float>()[7]);
+  }
+  const size_t before = held();
+  const void* first = kept[0].raw_data();
+  kept[0] = {};
+  kept.clear();
+  EXPECT_EQ(held(), before + 4 * kCount);
+  EXPECT_EQ(run(kCount, 1).raw_data(), first);
+  run(8, 1);
+  EXPECT_EQ(held(), before);
+  run(kCount, 1);
+  compiled->executor().release_memory();
+  EXPECT_EQ(held(), 0);
+
+  const Tensor last = run(kCount, 2);
+  compiled.reset();
+  EXPECT_EQ(last.data<float>()[7], -random_tensor({kCount}, 2).data<float>()[7]);
+}
+
 }  // namespace
 }  // namespace ferrule::testing
