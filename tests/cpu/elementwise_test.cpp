@@ -1,6 +1,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "activations.h"
 #include "backends/cpu/backend.h"
@@ -220,6 +221,28 @@ TEST(FormulaStep, KeepsTheAxesThatAnExponentAdds) {
   Variable* two = g.constant(Tensor::from({1, 1, 1}, std::vector{2.0F}));
   g.outputs({g("Tanh", {g("Pow", {g.input({Dim::symbol("n")}), two})})});
   expect_same_answer(g);
+}
+
+TEST(RareActivations, RunAsCommonOnes) {
+  for (const std::string type : {"Selu", "Celu", "Softsign"}) {
+    TestGraph g;
+    g.outputs({g(type, {g.input({7, 19})})});
+    expect_kernel(type == "Celu" ? "activation" : "elementwise", g,
+                  {{with_non_finite({7, 19}, 11)}});
+  }
+  TestGraph g;
+  Variable* x = g.input({7, 19});
+  g.outputs(
+      {g("Celu", {x}, {{"alpha", -2.0F}}), g("Selu", {x}, {{"alpha", 2.0F}, {"gamma", -3.0F}})});
+  expect_same_answer(g);
+}
+
+TEST(Cast, WidensBytes) {
+  std::vector<uint8_t> bytes(70001);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  TestGraph g;
+  g.outputs({g.cast(g.input({70001}, DataType::UInt8), DataType::Float32)});
+  expect_kernel("cast", g, {{Tensor::from({70001}, bytes)}, 0});
 }
 
 }  // namespace

@@ -174,5 +174,19 @@ TEST(GatherStep, RefusesAnIndexOutOfRangeAndRunsAgain) {
   }
 }
 
+TEST(TileStep, CoversEverySetOfAxes) {
+  for (const ir::Dims& shape : {ir::Dims{2, 3, 5}, {1, 40, 1}, {1, 1, 1}}) {
+    for (int axes = 1; axes < 8; ++axes) {
+      TestGraph g;
+      const Integers repeats{1 + axes % 2, 1 + axes / 2 % 2 * 2, 1 + axes / 4 * 18};
+      g.outputs({g("Tile", {g.input(shape), g.integers(repeats)})});
+      expect_kernel("copy", g, {.tolerance = 0});
+    }
+  }
+  TestGraph g;
+  g.outputs({g("Tile", {g.input(ir::Dims(9, 2)), g.integers(Integers(9, 2))})});
+  expect_kernel("copy", g, {.tolerance = 0});
+}
+
 }  // namespace
 }  // namespace ferrule::testing

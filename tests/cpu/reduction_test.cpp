@@ -1,6 +1,7 @@
 // Softmax, norms, sums and means.
 #include <cmath>
 
+#include "backends/cpu/backend.h"
 #include "support/compiled_graph.h"
 
 namespace ferrule::testing {
@@ -149,6 +150,50 @@ TEST(Reduction, FindsMaximaAndPassesNaNOn) {
     g.outputs({g("ReduceMax", {x, g.integers({1})}), g("GlobalMaxPool", {x}), g("ReduceMax", {x})});
     expect_kernel("reduce", g, {{random_tensor(shape, 1, -9, -1)}, 0});
     expect_kernel("reduce", g, {{with_non_finite(shape, 53)}, 0});
+  }
+}
+
+TEST(LogSoftmax, CoversRowsColumnsAndWhatIsNotFinite) {
+  for (const int64_t width : row_widths()) {
+    for (const int axis : {0, 1}) {
+      SCOPED_TRACE(fmt::format("width {}, axis {}", width, axis));
+      TestGraph g;
+      g.outputs({g("LogSoftmax", {g.input({70, width})}, {{"axis", axis}})});
+      expect_kernel("softmax", g, {{random_tensor({70, width}, 1, -10, 10)}, 2e-6});
+      expect_kernel("softmax", g, {{random_tensor({70, width}, 2, -1200, -1000)}, 2e-6});
+      expect_kernel("softmax", g, {{with_non_finite({70, width}, 211)}, 2e-6});
+    }
+  }
+}
+
+TEST(LogSoftmax, KeepsALogarithmNearZeroAccurate) {
+  for (const int64_t width : {3, 40}) {
+    TestGraph g;
+    g.outputs({g("LogSoftmax", {g.input({2, width})})});
+    std::vector<float> x(2 * width, -INFINITY);
+    x[0] = x[width] = x[width + 2] = 5;
+    x[1] = -25;
+    for (const std::string& set : cpu::available_instruction_sets()) {
+      const std::vector<Value> inputs{Tensor::from({2, width}, x)};
+      const Tensor y = CompiledGraph(g, set).check(inputs)[0].tensor();
+      EXPECT_NEAR(y.data<float>()[0] / -std::exp(-30.0), 1, 2e-6) << set;
+      EXPECT_NEAR(y.data<float>()[width], -std::log(2.0), 3e-7) << set;
+    }
+  }
+}
+
+TEST(Reduction, FindsMinimaAndSumsMagnitudes) {
+  for (const char* type : {"ReduceMin", "ReduceL1"}) {
+    for (const Integers& axes : {Integers{1}, {-1}, {1, 2}}) {
+      TestGraph g;
+      g.outputs(
+          {g(type, {g.input({9, 7, 19}), g.integers(axes)}, {{"keepdims", axes[0] == 1 ? 1 : 0}})});
+      expect_kernel("reduce", g);
+      expect_kernel("reduce", g, {{with_non_finite({9, 7, 19}, 211)}});
+    }
+    TestGraph g;
+    g.outputs({g(type, {g.input({3, 0}), g.integers({1})})});
+    expect_same_answer(g);
   }
 }
 

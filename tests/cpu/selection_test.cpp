@@ -92,5 +92,26 @@ TEST(Pad, CoversEachModeAndAxis) {
   }
 }
 
+TEST(TopK, BreaksTiesByIndexAndRanksNaNHighest) {
+  for (const int64_t size : {1, 5, 40, 3000}) {
+    Tensor ties = random_tensor({7, size}, 1, -3, 3);
+    for (float& x : std::span(ties.data<float>(), ties.size())) x = std::trunc(x);
+    Tensor rising = random_tensor({7, size}, 2);
+    std::sort(rising.data<float>(), rising.data<float>() + rising.size());
+    for (const int64_t count : {int64_t{1}, 1 + size / 9, size}) {
+      for (const int largest : {0, 1}) {
+        SCOPED_TRACE(fmt::format("{} of {}, largest {}", count, size, largest));
+        TestGraph g;
+        g.outputs(
+            g.multi("TopK", {g.input({7, size}), g.integers({count})}, 2, {{"largest", largest}}));
+        for (const Tensor& x :
+             {ties, rising, with_non_finite({7, size}, 2), with_non_finite({7, size}, 37)}) {
+          expect_kernel("top_k", g, {{x}, 0});
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

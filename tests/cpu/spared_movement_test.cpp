@@ -114,5 +114,18 @@ TEST(TransposedMatMul, TakesATransposeThatMovesTheLastAxisUp) {
   }
 }
 
+TEST(Resize, EnlargesAfterTheTransposeOnlyIfNothingElseReadsIt) {
+  for (const auto& [scale, is_shared] : {std::pair(4.0F, false), {4.0F, true}, {1.5F, false}}) {
+    TestGraph g;
+    Variable* small = layer(g, g.input({2, 3, 6, 7}), {5, 3, 3, 3});
+    Variable* scales = g.constant(Tensor::from<float>({4}, {1, 1, scale, scale - 0.5F}));
+    Variable* large = g("Resize", {small, nullptr, scales}, {{"mode", std::string("linear")}});
+    g.outputs(is_shared ? Variables{layer(g, large, {5, 5, 1, 1}), large} : Variables{large});
+    for (const auto& [set, kernels] : expect_same_answer(g)) {
+      EXPECT_EQ(kernels.back(), scale == 4 && !is_shared ? "resize" : "transpose") << set;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

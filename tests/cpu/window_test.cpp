@@ -96,8 +96,7 @@ TEST(DirectConv, CoversWindowsGroupsAndRanks) {
                   {},
                   i};
     draw_window(random, i % 3 + 1, /*is_pool=*/false, conv);
-    const bool is_depthwise =
-        groups > 1 && channels == 1 && conv.input.size() < 5 && conv.weights[0] / groups < 8;
+    const bool is_depthwise = groups > 1 && channels == 1 && conv.weights[0] / groups < 8;
     expect_conv(is_depthwise ? "depthwise" : "conv", conv);
   }
 }
@@ -115,7 +114,7 @@ TEST(DirectConv, CoversTheLayersOfRealNetworks) {
       {{1, 40, 1, 1}, {10, 40, 1, 1}, {}, 1},
       {{1, 5, 9, 9}, {40, 1, 3, 3}, padded_by(1), 1},
       {{1, 9, 4000}, {5, 9, 3}, {{"pads", Integers{2, 1}}}, 2},
-      {{1, 20, 3, 4, 5}, {20, 1, 2, 2, 2}, {}, 1},
+      {{1, 20, 3, 4, 5}, {20, 2, 2, 2, 2}, {}, 1},
   };
   for (const ConvCase& conv : cases) expect_conv("conv", conv);
 }
@@ -140,6 +139,58 @@ TEST(DepthwiseConv, CoversEveryWidthOfTheUsualKernels) {
         conv.attributes.set("strides", Integers{stride, stride});
         expect_conv("depthwise", conv);
       }
+    }
+  }
+}
+
+TEST(DepthwiseConv, CoversWideAndDilatedKernelsAndVolumes) {
+  for (int width = 3; width <= 20; ++width) {
+    expect_conv("depthwise",
+                {{1, 19, 4, width}, {19, 1, 3, 13}, {{"pads", Integers{1, 6, 1, 6}}}, width});
+    expect_conv("depthwise", {{1, 33, 5, width},
+                              {33, 1, 3, 3},
+                              {{"pads", Integers(4, 3)}, {"dilations", Integers{2, 3}}},
+                              width});
+  }
+  std::minstd_rand random(5);
+  for (int i = 0; i < 24; ++i) {
+    const int64_t channels = draw(random, 2, 36);
+    ConvCase conv{{draw(random, 1, 2), channels}, {channels, 1}, {}, i};
+    draw_window(random, 3, /*is_pool=*/false, conv);
+    expect_conv("depthwise", conv);
+  }
+}
+
+TEST(FewFilters, BecomeOneForEachTap) {
+  const std::vector<ConvCase> cases{
+      {{2, 16, 9, 140}, {1, 16, 3, 3}, padded_by(1), 1},
+      {{1, 20, 12, 13}, {3, 20, 9, 9}, {{"pads", Integers{4, 2, 1, 7}}}, 3},
+      {{1, 17, 11, 12},
+       {4, 17, 3, 3},
+       {{"strides", Integers{2, 1}}, {"dilations", Integers{2, 3}}},
+       1},
+      {{2, 32, 300}, {1, 32, 7}, {{"pads", Integers{9, 0}}, {"dilations", Integers{3}}}, 2},
+      {{2, 16, 4, 5, 6}, {1, 16, 3, 2, 3}, {{"pads", Integers(6, 1)}}, 0},
+  };
+  for (ConvCase conv : cases) {
+    expect_conv("sum_taps", conv);
+    conv.extras = 1;
+    Shape nhwc = conv.input;
+    std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
+    expect_conv("sum_taps", conv, {{with_non_finite(nhwc, 1009)}});
+  }
+  const std::vector<ConvCase> misses{
+      {{1, 16, 9, 9}, {5, 16, 3, 3}},
+      {{1, 15, 9, 9}, {1, 15, 3, 3}},
+      {{1, 32, 9, 9}, {2, 16, 3, 3}},
+      {{1, 16, 9, 9}, {1, 16, 3, 3}, {{"strides", Integers{1, 2}}}},
+      {{1, 16, 9, 9}, {1, 16, 3, 3}, {{"auto_pad", std::string("SAME_UPPER")}}},
+  };
+  for (const ConvCase& conv : misses) {
+    TestGraph g;
+    conv.build(g);
+    for (const auto& [set, kernels] : expect_same_answer(g)) {
+      EXPECT_EQ(std::ranges::count(kernels, "sum_taps"), 0) << conv.describe();
     }
   }
 }

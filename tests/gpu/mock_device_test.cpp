@@ -183,7 +183,7 @@ TEST(MockGpu, SharesAGraphWithTheCpu) {
   for (const runtime::StepReport& step : mock.executor.profile(g.random_inputs(), outputs)) {
     steps.push_back(step.device + " " + step.kernel);
   }
-  EXPECT_THAT(steps, ElementsAre("mock gemm", "cpu reference", "mock gemm", "mock copy"));
+  EXPECT_THAT(steps, ElementsAre("mock gemm", "cpu softmax", "mock gemm", "mock copy"));
   EXPECT_EQ(mock.backend->target(), "mock in a table");
 }
 

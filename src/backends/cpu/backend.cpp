@@ -18,6 +18,7 @@ const std::unordered_map<std::string, Binder>& binders() {
   static const auto table = [] {
     std::unordered_map<std::string, Binder> binders{
         {"Softmax", bind_softmax},
+        {"LogSoftmax", bind_softmax},
         {"LayerNormalization", bind_normalization},
         {"RMSNormalization", bind_normalization},
         {"ReduceMean", bind_reduction},
@@ -27,6 +28,10 @@ const std::unordered_map<std::string, Binder>& binders() {
         {"GlobalMaxPool", bind_reduction},
         {"Slice", bind_slice},
         {"Expand", bind_expand},
+        {"Tile", bind_tile},
+        {"TopK", bind_top_k},
+        {"GridSample", bind_sampling},
+        {"RoiAlign", bind_sampling},
         {"Gather", bind_gather},
         {"GatherElements", bind_gather_elements},
         {"Pad", bind_pad},
@@ -69,6 +74,7 @@ class CpuBackend final : public runtime::Backend {
     if (!binding.rule.has(0) || !binding.rule.wants(0)) return nullptr;
     const DataType from = binding.rule.fact(0).type;
     const DataType to = binding.rule.output(0).type;
+    if (node.is("Cast") && from == DataType::UInt8) return bind_uint8_cast(binding, kernels_);
     if (node.is("Cast")) return bind_float16_cast(binding, kernels_);
     if (node.is("QuantizeLinear")) return bind_float16_quantize(binding, kernels_);
     if (node.is("Where") && to == DataType::Float32) return bind_where(binding);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <vector>
 
 #include "base/shapes.h"
 #include "ops/call.h"
@@ -24,6 +25,9 @@ class Stencil {
     taps_ = call.scratch<Tap>(element_count(filled(rank, width)));
   }
 
+  /// The same in the caller's memory.
+  explicit Stencil(Tap* room) : taps_(room) {}
+
   /// Starts a sample, which will be multiplied by `weight`.
   void reset(double weight = 1) {
     taps_[0] = {0, weight};
@@ -44,6 +48,13 @@ class Stencil {
   }
 
   std::span<const Tap> taps() const { return {taps_, static_cast<size_t>(count_)}; }
+
+  /// Appends the taps that apply() reads.
+  void append_to(std::vector<Tap>& list) const {
+    for (const Tap& tap : taps()) {
+      if (tap.weight != 0) list.push_back(tap);
+    }
+  }
 
   template <class T>
   T apply(const T* plane) const {

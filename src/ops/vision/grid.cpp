@@ -6,11 +6,12 @@
 #include "ops/nn/image_shape.h"
 #include "ops/nn/stencil.h"
 #include "ops/tensor/movement.h"
+#include "ops/vision/sampler.h"
 
 namespace ferrule::ops {
 namespace {
 
-class GridSample final : public Operator {
+class GridSample final : public Operator, public Sampler {
  public:
   explicit GridSample(const Node& node)
       : width_(std::array{2, 1, 4, 2, 4}[node.attributes.choice(
@@ -40,6 +41,24 @@ class GridSample final : public Operator {
     } else {
       fail(ErrorKind::Unsupported, "{} can be sampled only with the mode \"nearest\"", type);
     }
+  }
+
+  bool is_weighted_sum() const override { return true; }
+  int64_t image_of(const Inputs& /*inputs*/, int64_t group) const override { return group; }
+
+  float add_taps(const Inputs& inputs, int64_t group, int64_t position,
+                 std::vector<Stencil::Tap>& taps) const override {
+    const int64_t rank = std::ssize(inputs.x) - 2;
+    std::array<Stencil::Tap, 1 << (2 * kMostAxes)> room;  // NOLINT(*-member-init)
+    Stencil stencil(room.data());
+    stencil.reset();
+    const float* point = inputs.points + (group * inputs.positions + position) * rank;
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      const int64_t size = inputs.x[2 + axis];
+      add_axis(stencil, size, in_pixels(point[rank - 1 - axis], size));
+    }
+    stencil.append_to(taps);
+    return 1;
   }
 
  private:
@@ -93,8 +112,13 @@ class GridSample final : public Operator {
     }
   }
 
-  /// The grid in pixels. It is computed in the grid's own type, because rounding decides ties for
-  /// "nearest".
+  /// It is computed in the grid's own type, because rounding decides ties for "nearest".
+  template <class T>
+  T in_pixels(T coordinate, int64_t pixels) const {
+    const auto size = static_cast<T>(pixels);
+    return aligns_corners_ ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  }
+
   const double* pixel_positions(Call& call) const {
     const Shape& shape = call.input(0).shape();
     const int64_t rank = std::ssize(shape) - 2;
@@ -102,9 +126,7 @@ class GridSample final : public Operator {
     dispatch_real(call.input(1).type(), [&]<class T>() {
       const T* grid = call.read<T>(1);
       for (int64_t i = 0; i < call.input(1).size(); ++i) {
-        const auto size = static_cast<T>(shape[rank + 1 - i % rank]);
-        positions[i] =
-            aligns_corners_ ? (grid[i] + 1) / 2 * (size - 1) : ((grid[i] + 1) * size - 1) / 2;
+        positions[i] = in_pixels(grid[i], shape[rank + 1 - i % rank]);
       }
     });
     return positions;

@@ -1,11 +1,12 @@
 // RoiAlign and MaxRoiPool, which pool regions of interest to a fixed size.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "ops/nn/checks.h"
 #include "ops/nn/image_shape.h"
-#include "ops/nn/stencil.h"
+#include "ops/vision/sampler.h"
 
 namespace ferrule::ops {
 namespace {
@@ -68,7 +69,7 @@ class RegionAxis {
   int64_t size_;
 };
 
-class RoiAlign final : public Operator {
+class RoiAlign final : public Operator, public Sampler {
  public:
   explicit RoiAlign(const Node& node)
       : takes_largest_(node.attributes.choice("mode", {"avg", "max"}) == 1),
@@ -94,7 +95,43 @@ class RoiAlign final : public Operator {
     dispatch_real(call.input(0).type(), [&]<class T>() { run_as<T>(call); });
   }
 
+  bool is_weighted_sum() const override { return !takes_largest_ && samples_ <= 16; }
+
+  int64_t image_of(const Inputs& inputs, int64_t group) const override {
+    check_image_index(inputs.images[group], inputs.x[0]);
+    return inputs.images[group];
+  }
+
+  float add_taps(const Inputs& inputs, int64_t group, int64_t position,
+                 std::vector<Stencil::Tap>& taps) const override {
+    const float* box = inputs.points + 4 * group;
+    const RegionAxis<float> down = axis(box[1], box[3], height_, inputs.x[2]);
+    const RegionAxis<float> across = axis(box[0], box[2], width_, inputs.x[3]);
+    std::array<Stencil::Tap, 4> room{};
+    Stencil stencil(room.data());
+    for_each_sample(down, across, position, stencil, [&] { stencil.append_to(taps); });
+    return static_cast<float>(std::max<int64_t>(down.samples() * across.samples(), 1));
+  }
+
  private:
+  /// Sets `stencil` to each sample of a bin that lies on the image, and calls `visit`. Returns how
+  /// many there are.
+  template <class T, class Visitor>
+  int64_t for_each_sample(const RegionAxis<T>& down, const RegionAxis<T>& across, int64_t bin,
+                          Stencil& stencil, const Visitor& visit) const {
+    const BinSamples<T> rows = down.bin(bin / width_);
+    const BinSamples<T> columns = across.bin(bin % width_);
+    for (int64_t row = rows.first; row < rows.last; ++row) {
+      for (int64_t column = columns.first; column < columns.last; ++column) {
+        stencil.reset();
+        down.add_to(stencil, rows.position(row));
+        across.add_to(stencil, columns.position(column));
+        visit();
+      }
+    }
+    return (rows.last - rows.first) * (columns.last - columns.first);
+  }
+
   template <class T>
   RegionAxis<T> axis(T from, T to, int64_t bins, int64_t size) const {
     const T shift = is_half_pixel_ ? 0.5 : 0;
@@ -130,21 +167,14 @@ class RoiAlign final : public Operator {
       const RegionAxis<T> across = axis(box[0], box[2], width_, shape[3]);
       const int64_t count = std::max<int64_t>(down.samples() * across.samples(), 1);
       for (int64_t bin = 0; bin < bins; ++bin) {
-        const BinSamples<T> rows = down.bin(bin / width_);
-        const BinSamples<T> columns = across.bin(bin % width_);
-        const bool has_zeros = (rows.last - rows.first) * (columns.last - columns.first) < count;
-        std::fill_n(totals, channels, takes_largest_ && !has_zeros ? -HUGE_VAL : 0);
-        for (int64_t row = rows.first; row < rows.last; ++row) {
-          for (int64_t column = columns.first; column < columns.last; ++column) {
-            stencil.reset();
-            down.add_to(stencil, rows.position(row));
-            across.add_to(stencil, columns.position(column));
-            for (int64_t c = 0; c < channels; ++c) {
-              totals[c] = accumulate(totals[c], stencil, image + c * plane);
-            }
+        std::fill_n(totals, channels, takes_largest_ ? -HUGE_VAL : 0);
+        const int64_t inside = for_each_sample(down, across, bin, stencil, [&] {
+          for (int64_t c = 0; c < channels; ++c) {
+            totals[c] = accumulate(totals[c], stencil, image + c * plane);
           }
-        }
+        });
         for (int64_t c = 0; c < channels; ++c) {
+          if (takes_largest_ && inside < count) totals[c] = std::max(totals[c], 0.0);
           y[(region * channels + c) * bins + bin] =
               static_cast<T>(takes_largest_ ? totals[c] : totals[c] / static_cast<double>(count));
         }

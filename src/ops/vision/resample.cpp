@@ -214,11 +214,12 @@ void round_and_saturate(T* y, int64_t count, DataType type) {
 }
 
 Ints order_of_passes(std::span<const ResizedAxis> axes) {
-  // Shrink first, to keep the intermediate results small. Then grow the last axis first, while
-  // there is little data, because its pass is the only one that cannot run along contiguous rows.
+  // Shrink first, to keep the intermediate results small. The last axis comes when there is least
+  // data, because its pass is the only one that cannot run along contiguous rows.
   Ints order;
   for (const bool shrinks : {true, false}) {
-    for (size_t axis = axes.size(); axis-- > 0;) {
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const size_t axis = shrinks ? i : axes.size() - 1 - i;
       if (!is_unchanged(axes[axis]) && (axes[axis].output < axes[axis].input) == shrinks) {
         order.push_back(static_cast<int64_t>(axis));
       }

@@ -216,6 +216,10 @@ struct Kernels {
   void (*softmax)(const SoftmaxRows& rows);
   /// Softmax down each column of rows that are `step` apart.
   void (*softmax_columns)(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
+  /// The logarithms of those two. Only the first five fields of `rows` count.
+  void (*log_softmax)(const SoftmaxRows& rows);
+  void (*log_softmax_columns)(const float* x, float* y, int64_t rows, int64_t step,
+                              int64_t columns);
   void (*normalize)(const NormRows& rows);
 
   /// For each column, the sum of (x - first) and the sum of (x - first)^2, where `first` is the

@@ -17,7 +17,8 @@ struct LoweringPasses {
     for (Rewriter* rewriter : {&decompose, &layout, &epilogues, &views})
       passes::add_cleanups(*rewriter);
     passes::add_transposed_convolutions(decompose);
-    add_deformable_convolutions(decompose);
+    add_unusual_convolutions(decompose);
+    add_decompositions(decompose);
     passes::add_square_sums(decompose);
     add_uint8_operators(decompose);
     add_nhwc_movement(layout);

@@ -99,6 +99,30 @@ Variables drop_idle_gather(Node& node, Builder& add) {
   return target ? Variables{add.reshape(x, *target)} : Variables();
 }
 
+/// Segmentation networks enlarge their NHWC result last. It is cheaper to transpose it first.
+Variables transpose_before_resize(Node& node, Builder& add) {
+  Variable* large = node.input(0);
+  const Node* resize = large == nullptr ? nullptr : large->producer();
+  if (!node.domain.empty() || resize == nullptr || !resize->is("Resize") ||
+      passes::sole_reader(large) == nullptr || passes::nhwc_source(node.output()) == nullptr) {
+    return {};
+  }
+  const ir::Dim before = ir::product(shape_of(resize->input(0)));
+  const ir::Dim after = ir::product(shape_of(large));
+  std::vector<int64_t> axes = resize->attributes.integers("axes");
+  if (axes.empty() ||
+      (before.is_constant() && after.is_constant() && after.value() / 4 < before.value())) {
+    return {};
+  }
+  const std::vector<int64_t> order = passes::permutation_of(node);
+  for (int64_t& axis : axes) {
+    axis = std::ranges::find(order, normalize_axis(axis, order.size())) - order.begin();
+  }
+  Variables inputs = passes::inputs_of(*resize);
+  inputs[0] = add.transpose(inputs[0], order);
+  return passes::copy_with(add, *resize, inputs, {{"axes", axes}});
+}
+
 Variables absorb_transpose(Node& node, Builder& add) {
   Variable* b = node.input(1);
   const Node* transpose = b == nullptr ? nullptr : b->producer();
@@ -151,6 +175,7 @@ void add_nhwc_movement(Rewriter& rewriter) {
 void add_implicit_movement(Rewriter& rewriter) {
   rewriter.add_for({"Add", "Sub", "Mul", "Div"}, drop_expand);
   rewriter.add_for({"Gather"}, drop_idle_gather);
+  rewriter.add_for({"Transpose"}, transpose_before_resize);
   rewriter.add_for({"MatMul"}, absorb_transpose);
   rewriter.add_for({"Concat"}, concat_in_place);
 }

@@ -20,8 +20,12 @@ void add_nhwc_operators(Rewriter& rewriter);
 /// Keeps images NHWC through DepthToSpace, channel shuffles and ArgMax.
 void add_nhwc_movement(Rewriter& rewriter);
 
-/// Rewrites DeformConv as sampling and a Conv. Needs passes::add_folding().
-void add_deformable_convolutions(Rewriter& rewriter);
+/// Rewrites rare reductions and activations into common operators.
+void add_decompositions(Rewriter& rewriter);
+
+/// Rewrites DeformConv as sampling and a Conv, and a Conv of very few filters as one of more and a
+/// sum. Needs passes::add_folding().
+void add_unusual_convolutions(Rewriter& rewriter);
 
 /// Makes a convolution whose weights are not constant NHWC, and packs its weights in each run.
 void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels);

@@ -1,9 +1,10 @@
-// Convolutions that are not a layer with constant weights on a regular grid.
+// Convolutions that are not a layer of many constant filters on a regular grid.
 #include <algorithm>
 #include <numeric>
 
 #include "backends/cpu/lowering/rewrites.h"
 #include "backends/cpu/steps/conv.h"
+#include "graph/constant.h"
 #include "passes/fuse/fuse.h"
 
 namespace ferrule::cpu {
@@ -62,9 +63,52 @@ Variables deform_conv(Node& node, Builder& add) {
               passes::marked_fp32_if(true, {}))};
 }
 
+/// A network's last layer often has one to four filters, which leave most lanes of a vector idle.
+/// So each tap of the kernel's last axes becomes a filter of its own, and SumTaps adds them up.
+Variables spread_few_filters(Node& node, Builder& add) {
+  constexpr int64_t kFewFilters = 4;
+  constexpr int64_t kMostColumns = 48;
+  if (!has_float_filters(node) || !node.input(1)->fact.constant ||
+      node.input(1)->fact.constant->quantized() != nullptr || rank_of(node.output()) < 0) {
+    return {};
+  }
+  const ConvShape conv = ConvShape::of(node);
+  const ops::WindowAttributes& window = conv.window;
+  if (conv.groups != 1 || conv.output_channels > kFewFilters || conv.input_channels < 16 ||
+      window.auto_pad != ops::WindowAttributes::AutoPad::NotSet || window.ceil_mode) {
+    return {};
+  }
+  const size_t rank = window.kernel_shape.size();
+  std::vector<int64_t> kept = window.kernel_shape;
+  std::vector<int64_t> moved(rank, 1);
+  std::vector<int64_t> kept_pads = window.pads;
+  kept_pads.resize(2 * rank);
+  std::vector<int64_t> moved_pads(2 * rank);
+  int64_t taps = 1;
+  for (size_t axis = rank; axis-- > 0 && window.stride(axis) == 1 &&
+                           taps * kept[axis] * conv.output_channels <= kMostColumns;) {
+    taps *= kept[axis];
+    std::swap(kept[axis], moved[axis]);
+    for (const size_t end : {axis, rank + axis}) std::swap(kept_pads[end], moved_pads[end]);
+  }
+  if (taps < 3) return {};
+  std::vector<int64_t> shape{taps * conv.output_channels, conv.input_channels};
+  shape.insert(shape.end(), kept.begin(), kept.end());
+  Variable* filters =
+      add.reshape(add.transpose(add.reshape(node.input(1), {-1, taps}), {1, 0}), shape);
+  Variable* products = passes::copy_with(add, node, {node.input(0), filters},
+                                         {{"kernel_shape", kept}, {"pads", kept_pads}})[0];
+  ir::Attributes attributes{
+      {"kernel_shape", moved}, {"pads", moved_pads}, {"output_channels", conv.output_channels}};
+  if (!window.dilations.empty()) attributes.set("dilations", window.dilations);
+  return {passes::to_channels_first(
+      add, add("ferrule.cpu::SumTaps", {own_nhwc_copy(add, products), node.input(2)}, attributes))};
+}
+
 }  // namespace
 
-void add_deformable_convolutions(Rewriter& rewriter) {
+void add_unusual_convolutions(Rewriter& rewriter) {
+  rewriter.add_for({"Conv"}, spread_few_filters);
   rewriter.add_for({"DeformConv"}, deform_conv);
 }
 

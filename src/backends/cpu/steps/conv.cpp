@@ -119,6 +119,10 @@ bool ConvShape::allows(ConvAlgorithm algorithm, const Kernels& kernels) const {
     case ConvAlgorithm::Depthwise:
       return fits_rows && groups > 1 && groups == input_channels && groups == output_channels;
     case ConvAlgorithm::NarrowGroups:
+      if (rank == 3) {
+        return groups > 1 && groups == input_channels && groups == output_channels &&
+               taps() / window.kernel_shape.back() <= kMostDepthwiseRows;
+      }
       return fits_rows && groups > 1 && input_channels == output_channels && width > 1 &&
              width < kernels.lanes && kernels.lanes % width == 0 &&
              window.kernel_shape.back() == 3 && window.dilation(rank - 1) == 1;

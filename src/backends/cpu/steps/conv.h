@@ -16,7 +16,8 @@ enum class ConvAlgorithm : uint8_t {
   Direct,
   /// One filter for each channel, in one or two dimensions.
   Depthwise,
-  /// The same kernel, for groups that are narrower than a vector and keep their width.
+  /// The same kernel, for groups that are narrower than a vector and keep their width, and for
+  /// one filter for each channel in three dimensions.
   NarrowGroups,
   /// 3x3, or Nx3x3, with no stride in the last two axes. The N frames of a window count as so many
   /// more channels. A group's packed weights are a matrix for each plane, then direct convolution's

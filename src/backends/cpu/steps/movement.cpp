@@ -1,4 +1,4 @@
-// Transpose, Concat, Split, Slice, Expand and Gather.
+// Transpose, Concat, Split, Slice, Expand, Tile and Gather.
 #include <algorithm>
 
 #include "backends/cpu/machine.h"
@@ -98,7 +98,9 @@ StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape&
   const auto is_dense = [](const Axis& axis) { return axis.from_step == 1; };
   // `columns` is contiguous in the input.
   const auto dense = std::find_if(outer.begin(), outer.end(), is_dense);
-  const Axis columns = dense == outer.end() ? Axis{1, 1, 1} : take(dense);
+  // If the last axis repeats an element, filling it beats transposing.
+  const bool fills = !outer.empty() && outer.back().from_step == 0 && outer.back().size >= 16;
+  const Axis columns = dense == outer.end() || fills ? Axis{1, 1, 1} : take(dense);
   const Axis rows = outer.empty() ? Axis() : take(outer.end() - 1);
   const bool flips = columns.to_step != 1;
   const auto move = flips ? kernels.transpose : kernels.copy;
@@ -171,6 +173,24 @@ StepPtr bind_slice(const Binding& binding, const Kernels& kernels) {
 StepPtr bind_expand(const Binding& binding, const Kernels& kernels) {
   const Shape to = binding.output_shape();
   return bind_strided(kernels, "copy", to, 0, broadcast_strides(binding.input_shape(0), to));
+}
+
+StepPtr bind_tile(const Binding& binding, const Kernels& kernels) {
+  const Shape from = binding.input_shape(0);
+  const Ints dense = strides_of(from);
+  // Each axis becomes two, of which the outer repeats. Those of size 1 are left out.
+  Shape to;
+  Ints strides;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    for (const auto& [size, stride] :
+         {std::pair(binding.output_shape()[axis] / from[axis], int64_t{0}),
+          {from[axis], dense[axis]}}) {
+      if (size == 1) continue;
+      to.push_back(size);
+      strides.push_back(stride);
+    }
+  }
+  return bind_strided(kernels, "copy", to, 0, strides);
 }
 
 StepPtr bind_gather(const Binding& binding, const Kernels& kernels) {

@@ -112,6 +112,17 @@ const ops::Registration kQuantizeOperators{
 
 }  // namespace
 
+StepPtr bind_uint8_cast(const Binding& binding, const Kernels& kernels) {
+  if (binding.rule.output(0).type != DataType::Float32) return nullptr;
+  const int64_t count = element_count(binding.output_shape());
+  return make_step({"cast"}, [=, &kernels](const Launch& launch) {
+    launch.team.for_ranges(count, 2 * kElementsPerTask, [&](int64_t first, int64_t last, int) {
+      kernels.low_precision.dequantize(launch.input<uint8_t>(0) + first, {1, 0},
+                                       launch.output() + first, last - first);
+    });
+  });
+}
+
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels) {
   struct alignas(kAlignment) Range {
     float low = 0;

@@ -30,22 +30,35 @@ struct AxisPass {
   void run_lines(const Kernels& kernels, const float* x, float* y, int64_t first,
                  int64_t last) const {
     const int64_t width = taps.width;
+    if (inner == 1) return run_elements(x, y, first, last);
     for (int64_t i = first; i < last; ++i) {
       const int64_t* offsets = &taps.indices[i * width];
-      if (width == 1 && inner == 1) {
-        y[i] = x[*offsets];
-      } else if (width == 1) {
+      if (width == 1) {
         kernels.copy(x + *offsets, 0, y + i * inner, 0, 1, inner);
-      } else if (inner > 1) {
-        kernels.blend(x, offsets, &taps.weights[i * width], width, y + i * inner, inner);
       } else {
+        kernels.blend(x, offsets, &taps.weights[i * width], width, y + i * inner, inner);
+      }
+    }
+  }
+
+  void run_elements(const float* x, float* y, int64_t first, int64_t last) const {
+    const int64_t* offsets = taps.indices.data();
+    const float* weights = taps.weights.data();
+    const auto blend = [&](auto width) {
+      for (int64_t i = first; i < last; ++i) {
         float sum = 0;
-        for (int64_t t = 0; t < width; ++t) {
-          const float weight = taps.weights[i * width + t];
-          if (weight != 0) sum += x[offsets[t]] * weight;
+        for (int64_t t = i * width; t < (i + 1) * width; ++t) {
+          if (weights[t] != 0) sum += x[offsets[t]] * weights[t];
         }
         y[i] = sum;
       }
+    };
+    if (taps.width == 1) {
+      for (int64_t i = first; i < last; ++i) y[i] = x[offsets[i]];
+    } else if (taps.width == 2) {
+      blend(std::integral_constant<int64_t, 2>());
+    } else {
+      blend(taps.width);
     }
   }
 };

@@ -23,8 +23,11 @@ StepPtr make_row_step(std::string_view kernel, const Shape& shape, int64_t width
   });
 }
 
+using ColumnKernel = decltype(Kernels::softmax_columns);
+
 /// Rows too short to fill SIMD vectors are transposed into columns, a few at a time.
-StepPtr softmax_of_short_rows(const Kernels& kernels, const Shape& shape, int64_t width) {
+StepPtr softmax_of_short_rows(const Kernels& kernels, ColumnKernel kernel, const Shape& shape,
+                              int64_t width) {
   return make_row_step(
       "softmax", shape, width, [=, &kernels](const Launch& launch, int64_t at, int64_t rows) {
         constexpr int64_t kChunk = 128;
@@ -32,23 +35,23 @@ StepPtr softmax_of_short_rows(const Kernels& kernels, const Shape& shape, int64_
         for (; rows > 0; rows -= kChunk, at += kChunk * width) {
           const int64_t count = std::min(rows, kChunk);
           kernels.transpose(launch.input(0) + at, width, turned.data(), kChunk, count, width);
-          kernels.softmax_columns(turned.data(), turned.data(), width, kChunk, count);
+          kernel(turned.data(), turned.data(), width, kChunk, count);
           kernels.transpose(turned.data(), kChunk, launch.output() + at, width, width, count);
         }
       });
 }
 
-StepPtr softmax_of_columns(const Kernels& kernels, int64_t outer, int64_t count, int64_t inner) {
+StepPtr softmax_of_columns(ColumnKernel kernel, int64_t outer, int64_t count, int64_t inner) {
   constexpr int64_t kChunk = 64;
   const int64_t chunks = ceil_div(inner, kChunk);
   const int64_t grain = kElementsPerTask / 2 / (count * std::min(inner, kChunk));
-  return make_step({"softmax", 0, 1}, [=, &kernels](const Launch& launch) {
+  return make_step({"softmax", 0, 1}, [=](const Launch& launch) {
     launch.team.for_ranges(outer * chunks, grain, [&](int64_t first, int64_t last, int) {
       for (int64_t task = first; task < last; ++task) {
         const int64_t column = task % chunks * kChunk;
         const int64_t at = task / chunks * count * inner + column;
-        kernels.softmax_columns(launch.input(0) + at, launch.output() + at, count, inner,
-                                std::min(kChunk, inner - column));
+        kernel(launch.input(0) + at, launch.output() + at, count, inner,
+               std::min(kChunk, inner - column));
       }
     });
   });
@@ -59,13 +62,16 @@ StepPtr softmax_of_columns(const Kernels& kernels, int64_t outer, int64_t count,
 StepPtr bind_softmax(const Binding& binding, const Kernels& kernels) {
   const Shape shape = binding.input_shape(0);
   const ops::AxisSpan span = ops::softmax_span(binding.rule);
-  if (span.inner > 1) return softmax_of_columns(kernels, span.outer, span.count, span.inner);
+  const bool is_log = binding.node.is("LogSoftmax");
+  const ColumnKernel of_columns = is_log ? kernels.log_softmax_columns : kernels.softmax_columns;
+  if (span.inner > 1) return softmax_of_columns(of_columns, span.outer, span.count, span.inner);
   const int64_t width = span.count;
-  if (width <= kShortRow) return softmax_of_short_rows(kernels, shape, width);
-  return make_row_step(
-      "softmax", shape, width, [&kernels, width](const Launch& launch, int64_t at, int64_t rows) {
-        kernels.softmax({launch.input(0) + at, launch.output() + at, rows, width, width});
-      });
+  if (width <= kShortRow) return softmax_of_short_rows(kernels, of_columns, shape, width);
+  const auto of_rows = is_log ? kernels.log_softmax : kernels.softmax;
+  return make_row_step("softmax", shape, width,
+                       [=](const Launch& launch, int64_t at, int64_t rows) {
+                         of_rows({launch.input(0) + at, launch.output() + at, rows, width, width});
+                       });
 }
 
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels) {

@@ -76,11 +76,14 @@ StepPtr bind_concat(const Binding& binding, const Kernels& kernels);
 StepPtr bind_split(const Binding& binding, const Kernels& kernels);
 StepPtr bind_slice(const Binding& binding, const Kernels& kernels);
 StepPtr bind_expand(const Binding& binding, const Kernels& kernels);
+StepPtr bind_tile(const Binding& binding, const Kernels& kernels);
 StepPtr bind_gather(const Binding& binding, const Kernels& kernels);
 StepPtr bind_gather_elements(const Binding& binding, const Kernels& kernels);
 StepPtr bind_pad(const Binding& binding, const Kernels& kernels);
 StepPtr bind_where(const Binding& binding);
 StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels);
+StepPtr bind_top_k(const Binding& binding, const Kernels& kernels);
+StepPtr bind_sampling(const Binding& binding, const Kernels& kernels);
 StepPtr bind_resize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 /// A flag on an Attention node, which lets its GEMMs round their operands to bfloat16.
@@ -89,6 +92,7 @@ StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
 // These take other types.
+StepPtr bind_uint8_cast(const Binding& binding, const Kernels& kernels);
 StepPtr bind_float16_cast(const Binding& binding, const Kernels& kernels);
 StepPtr bind_float16_quantize(const Binding& binding, const Kernels& kernels);
 StepPtr bind_float64_matmul(const Binding& binding, const Kernels& kernels);

@@ -77,6 +77,43 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
   }
 }
 
+/// kPixels outputs of any kernel, stride and dilation. Each multiply-add has its own load.
+template <int kPixels>
+__attribute__((flatten)) void convolve_any_pixels(const DepthwiseRow& row, int64_t first) {
+  const int64_t channels = row.channels;
+  const int64_t left = first * row.stride - row.pad_left;
+  const int64_t step = row.stride * channels;
+  const Epilogue epilogue(row.activation);
+  for_each_vector(channels, [&](auto part) {
+    Vector sums[kPixels];
+    FERRULE_UNROLL
+    for (int p = 0; p < kPixels; ++p) sums[p] = row.bias == nullptr ? zero() : part.read(row.bias);
+    const float* weight = row.weights;
+    for (int64_t y = 0; y < row.kernel_rows; ++y) {
+      for (int64_t t = 0; t < row.kernel_width; ++t, weight += row.all_channels) {
+        const Vector tap = part.read(weight);
+        const int64_t column = left + t * row.dilation;
+        if (column >= 0 && column + (kPixels - 1) * row.stride < row.input_width) {
+          const float* x = row.inputs[y] + column * channels;
+          FERRULE_UNROLL
+          for (int p = 0; p < kPixels; ++p) accumulate(sums[p], part.read(x + p * step), tap);
+          continue;
+        }
+        FERRULE_UNROLL
+        for (int p = 0; p < kPixels; ++p) {
+          const int64_t at = column + p * row.stride;
+          if (at < 0 || at >= row.input_width) continue;
+          accumulate(sums[p], part.read(row.inputs[y] + at * channels), tap);
+        }
+      }
+    }
+    FERRULE_UNROLL
+    for (int p = 0; p < kPixels; ++p) {
+      part.write(epilogue(sums[p]), row.output + (first + p) * row.all_channels);
+    }
+  });
+}
+
 /// Any kernel, stride, dilation and channels, one output at a time.
 __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pixel) {
   const int64_t channels = row.channels;
@@ -174,6 +211,10 @@ void depthwise(const DepthwiseRow& row) {
     if (kernel != nullptr && first >= 0 && left >= -margin &&
         left + (pixels - 1) * row.stride + row.kernel_width <= row.input_width + margin) {
       kernel(row, first);
+    } else if (row.group_size == 1 && first >= 0 && !HWY_ARCH_WASM) {
+      (pixels == 8   ? convolve_any_pixels<8>
+       : pixels == 7 ? convolve_any_pixels<7>
+                     : convolve_any_pixels<4>)(row, first);
     } else {
       for (int64_t x = next; x < smaller(next + pixels, width); ++x) convolve_pixel(row, x);
     }

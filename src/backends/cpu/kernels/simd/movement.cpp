@@ -46,6 +46,11 @@ void transpose_singly(const void* from, int64_t from_step, float* to, int64_t to
 
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
           int64_t columns) {
+  if (columns == 1 && from_step == 0 && to_step == 1 && rows > 0) {
+    float element = 0;
+    std::memcpy(&element, from, sizeof(float));
+    return for_each_vector(rows, [&](auto part) { part.write(splat(element), to); });
+  }
   if (columns == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(to + row * to_step, element_at(from, row * from_step), sizeof(float));

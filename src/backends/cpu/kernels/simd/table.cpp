@@ -34,6 +34,8 @@ constinit const Kernels kKernels{
     .scale_rows = scale_rows,
     .softmax = softmax,
     .softmax_columns = softmax_columns,
+    .log_softmax = log_softmax,
+    .log_softmax_columns = log_softmax_columns,
     .normalize = normalize,
     .column_moments = column_moments,
     .window_sum = window_sum,

@@ -149,6 +149,8 @@ void activate_rows(const Activation& activation, const float* x, float* y, int64
 void binary(BinaryOp op, const BinaryOperand& a, const BinaryOperand& b, float* y, int64_t rows,
             int64_t columns);
 void softmax(const SoftmaxRows& given);
+void log_softmax(const SoftmaxRows& given);
+void log_softmax_columns(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
 void softmax_columns(const float* x, float* y, int64_t rows, int64_t step, int64_t columns);
 void normalize(const NormRows& given);
 void column_moments(const float* x, int64_t rows, int64_t columns, float* sums, float* squares);
