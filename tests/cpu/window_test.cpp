@@ -161,6 +161,11 @@ TEST(DepthwiseConv, CoversWideAndDilatedKernelsAndVolumes) {
   }
 }
 
+TEST(DirectConv, TakesLargeFramesInTurnWhenItSkipsPadding) {
+  expect_conv("conv_by_taps",
+              {{2, 32, 3, 35, 37}, {8, 32, 5, 1, 1}, {{"pads", Integers{2, 0, 0, 2, 0, 0}}}, 3});
+}
+
 TEST(FewFilters, BecomeOneForEachTap) {
   const std::vector<ConvCase> cases{
       {{2, 16, 9, 140}, {1, 16, 3, 3}, padded_by(1), 1},

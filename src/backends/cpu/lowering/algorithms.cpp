@@ -25,7 +25,7 @@ struct Finalist {
 
 /// The rows of an algorithm's GEMMs: its tiles, which for direct convolution are pixels.
 double tiles_of(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& output) {
-  // A free spatial size is guessed from the number of channels.
+  // A free spatial size is guessed from the number of channels. A video has fewer frames than rows.
   const int64_t usual = std::clamp<int64_t>(4096 / conv.output_channels, 7, 64);
   const auto size = [&](size_t axis, int64_t fallback) {
     return axis < output.size() && output[axis].is_constant() ? output[axis].value() : fallback;
@@ -33,7 +33,7 @@ double tiles_of(const ConvShape& conv, ConvAlgorithm algorithm, const ir::Dims& 
   const size_t rank = conv.window.kernel_shape.size();
   auto tiles = static_cast<double>(size(0, 1));
   for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t pixels = size(axis + 1, usual);
+    const int64_t pixels = size(axis + 1, axis + 2 < rank ? usual / 4 : usual);
     const bool is_tiled = algorithm != ConvAlgorithm::Direct && axis + 2 >= rank;
     tiles *= static_cast<double>(
         is_tiled ? WinogradTiles::along(pixels, conv.window.dilation(axis), tile_size_of(algorithm))

@@ -27,6 +27,12 @@ class TapConvStep final : public runtime::Step {
       const int64_t wanted = std::min(ceil_div(2 * problem.threads, column_blocks_), pixels_ / 24);
       row_blocks_ = std::max(row_blocks_, wanted);
     }
+    // A video's frames may each fill the cache. So tasks go through the frames first, and find in
+    // cache the part of each that the frame before also read.
+    if (window_.rank() == 3 && product(window_.output, 1, 3) >= 4 * kMostRows) {
+      frames_ = problem.batch * window_.output[0];
+      row_blocks_ = round_up(row_blocks_, frames_);
+    }
     block_bytes_ = float_bytes(ceil_div(pixels_, row_blocks_) * width_);
     kernel = "conv_by_taps";
     cache_block_bytes = 2 * block_bytes_ * problem.threads;
@@ -36,8 +42,10 @@ class TapConvStep final : public runtime::Step {
   void run(const Launch& launch) const override {
     launch.team.for_each(row_blocks_ * column_blocks_, [&](int64_t task, int thread) {
       std::byte* blocks = launch.cache_blocks + 2 * block_bytes_ * thread;
-      run_task(launch, task % row_blocks_, task / row_blocks_ * width_,
-               reinterpret_cast<float*>(blocks), reinterpret_cast<float*>(blocks + block_bytes_));
+      const int64_t turn = task % row_blocks_;
+      run_task(launch, turn % frames_ * (row_blocks_ / frames_) + turn / frames_,
+               task / row_blocks_ * width_, reinterpret_cast<float*>(blocks),
+               reinterpret_cast<float*>(blocks + block_bytes_));
     });
   }
 
@@ -146,6 +154,7 @@ class TapConvStep final : public runtime::Step {
   int64_t width_;   ///< The columns of a task, a multiple of NR.
   int64_t column_blocks_;
   int64_t row_blocks_;
+  int64_t frames_ = 1;  ///< That take turns. It divides `row_blocks_`.
   uint64_t block_bytes_;
 };
 
