@@ -275,10 +275,8 @@ SWEEP: dict[str, Callable[[], Export]] = {
     "diffusion_decoder": diffusion_decoder,
     "diffusion_transformer": diffusion_transformer,
     "diffusion_unet": diffusion_unet,
-}
-
-# These are held out: no change is made for their sake, so they show what a new model can expect.
-UNSEEN: dict[str, Callable[[], Export]] = {
+    # More of several kinds
+    "lraspp": partial(segmenter, "lraspp_mobilenet_v3_large", 384),
     **{
         name: partial(from_timm, name)
         for name in (
@@ -301,4 +299,17 @@ UNSEEN: dict[str, Callable[[], Export]] = {
     ),
     "convbert": partial(text, "ConvBertModel", **SHALLOW, **WORDS),
     "squeezebert": partial(text, "SqueezeBertModel", **SHALLOW, **WORDS),
+}
+
+# These are held out: no change is made for their sake, so they show what a new model can expect.
+UNSEEN: dict[str, Callable[[], Export]] = {
+    **{
+        name: partial(from_timm, name)
+        for name in ("pit_ti_224", "regnetz_b16", "repvit_m0_9", "volo_d1_224", "selecsls42b")
+    },
+    "retinanet": partial(detector, "retinanet_resnet50_fpn_v2", 192),
+    "cvt": partial(pixels, "CvtModel", 224),
+    "mobilevit_segmenter": partial(pixels, "MobileViTForSemanticSegmentation", 256),
+    "sew": partial(from_transformers, "SEWModel", {"input_values": (1, 32000)}, **SMALL, **SHALLOW),
+    "gpt_neox": partial(text, "GPTNeoXModel", use_cache=False, **SMALL, **SHALLOW, **WORDS),
 }
