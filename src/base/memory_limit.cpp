@@ -6,6 +6,7 @@
 #include "base/byte_size.h"
 #include "base/check.h"
 #include "base/os/machine.h"
+#include "base/spare_memory.h"
 #include "ferrule/options.h"
 
 namespace ferrule {
@@ -30,16 +31,24 @@ uint64_t current_memory_limit() {
   return *limit;
 }
 
+bool try_to_charge(uint64_t bytes, uint64_t limit) {
+  uint64_t held = charged_bytes.load(std::memory_order_relaxed);
+  while (bytes <= limit && held <= limit - bytes) {
+    if (charged_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 MemoryCharge::MemoryCharge(uint64_t bytes) : bytes_(bytes) {
   const uint64_t limit = current_memory_limit();
-  uint64_t held = charged_bytes.load(std::memory_order_relaxed);
-  while (bytes <= limit && held <= limit - bytes) {
-    if (charged_bytes.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed)) return;
-  }
+  if (try_to_charge(bytes, limit)) return;
+  SpareMemory::clear_all();
+  if (try_to_charge(bytes, limit)) return;
   fail(ErrorKind::Limit, "out of memory: {} more is needed beside the {} in use, and {} {}",
-       format_bytes(bytes), format_bytes(held),
+       format_bytes(bytes), format_bytes(total()),
        is_users_limit ? "the memory limit is set to" : "this process can have",
        format_bytes(limit));
 }

@@ -172,7 +172,6 @@ class Executor::Frame final : public ops::BodyRunner {
     if (arena_ && bytes <= arena_bytes_) return;
     shared_.in_use -= std::exchange(arena_bytes_, 0);
     arena_.reset();
-    shared_.output_memory.clear();
     shared_.check_room(bytes);
     try {
       arena_ = allocate_lasting(bytes);

@@ -22,8 +22,8 @@ class OutputMemory {
   struct Spares;
 
   std::shared_ptr<Spares> spares_;
-  uint64_t taken_ = 0;
-  bool is_keeping_ = false;  ///< Spares a run of small outputs the lock.
+  int64_t taken_ = 0;
+  bool is_keeping_ = false;  ///< If not, a run of small outputs need not look for blocks.
 };
 
 }  // namespace ferrule::runtime

@@ -1,5 +1,7 @@
 // Memory that runs out, at every point.
+#include "base/memory.h"
 #include "base/memory_limit.h"
+#include "base/spare_memory.h"
 #include "engine/access.h"
 #include "engine/allocation_counter.h"
 #include "engine/file/records.h"
@@ -129,6 +131,17 @@ TEST_F(MemoryLimit, RefusesWhatIsBeyondItAndNothingElse) {
   EXPECT_TRUE(model.runs_on(engine, conv_net_inputs()));
   set_memory_limit({});
   EXPECT_NO_THROW(engine.run(large));
+}
+
+TEST_F(MemoryLimit, FreesSpareBlocksBeforeItRefuses) {
+  constexpr uint64_t kBytes = 3'000'000;
+  set_memory_limit(MemoryCharge::total() + 4'000'000);
+  SpareMemory spares;
+  spares.keep(std::make_unique<SpareBlock>(SpareBlock{allocate(kBytes), kBytes}));
+  const Tensor fits(DataType::UInt8, {100});
+  EXPECT_EQ(spares.held_bytes(), kBytes);
+  EXPECT_NO_THROW(allocate(kBytes));
+  EXPECT_EQ(spares.take(kBytes), nullptr);
 }
 
 TEST_F(MemoryLimit, CountsWhatIsHeldUntilItIsFreed) {
