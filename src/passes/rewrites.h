@@ -29,6 +29,7 @@ void add_recognizers(Rewriter& rewriter);
 /// Fuses biases, scales, residuals and activations into the Conv or Linear before them.
 void add_epilogues(Rewriter& rewriter);
 /// Merges a convolution with a smaller one, or a batch norm, of the same input that is added to it.
+/// It is for float32 alone: in 16 bits, a batch norm's scale would be rounded with the weights.
 void add_parallel_convolutions(Rewriter& rewriter);
 /// Fuses scaled dot-product attention, with the scales around it, into one operator.
 void add_attention_fusion(Rewriter& rewriter);

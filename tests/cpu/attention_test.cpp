@@ -86,7 +86,6 @@ TEST(Attention, IgnoresHiddenKeysAndValuesInBFloat16) {
   CompiledGraph compiled(g, {}, 1, SIZE_MAX, DataType::BFloat16);
   const std::vector<Value> clean = g.random_inputs();
   const std::vector<Value> expected = compiled.run(clean);
-  // The largest float is finite, but not once it is rounded.
   for (const float planted : {NAN, INFINITY, std::numeric_limits<float>::max()}) {
     std::vector<Value> inputs = g.random_inputs();
     for (const int input : {1, 2}) {
@@ -96,6 +95,17 @@ TEST(Attention, IgnoresHiddenKeysAndValuesInBFloat16) {
     compiled.check(inputs, expected, 0);
     EXPECT_EQ(compiled.kernels().back(), cpu::has_bf16() ? "bf16_attention" : "attention");
   }
+}
+
+TEST(Attention, KeepsTheLargestFloatsFiniteInBFloat16) {
+  TestGraph g;
+  Variable* q = projected(g, 20, 6);
+  Variable* k = g.input({2, 6, 3});
+  Variable* v = g.input({2, 3, 5});
+  g.outputs({attend(g, q, k, v, g.constant(Tensor::from<float>({3}, {-INFINITY, 0, 0})))});
+  Trial trial{g.random_inputs(), 2e-2, DataType::BFloat16};
+  std::fill_n(trial.inputs[2].tensor().data<float>(), 5, std::numeric_limits<float>::lowest());
+  expect_same_answer(g, trial);
 }
 
 TEST(Attention, BroadcastsMasksAndHeads) {

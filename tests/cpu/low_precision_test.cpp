@@ -529,6 +529,16 @@ TEST(Halves, TakeWinogradsSmallTilesForWideLayersOnSmallImages) {
   }
 }
 
+TEST(Halves, DoNotRoundAScaleThatIsAddedToAConvolution) {
+  for (const DataType type : {Float16, BFloat16}) {
+    TestGraph g;
+    Variable* x = g.input({1, 64, 5, 5});
+    Variable* scaled = g("Mul", {g("Sub", {x, g.scalar(9, Float32)}), g.scalar(1.1, Float32)});
+    g.outputs({g("Add", {g("Conv", {x, g.weights({64, 64, 1, 1}, -1e-6F, 1e-6F)}), scaled})});
+    expect_same_answer(g, {{random_tensor({1, 64, 5, 5}, 1, 8.9F, 9.1F)}, 1e-4, type});
+  }
+}
+
 TEST(Halves, KeepWeightsBeyondTheRangeOfFloat16) {
   for (const float scale : {0x1p-40F, 0x1p20F}) {
     QuantizedGraph g;

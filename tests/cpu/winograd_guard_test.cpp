@@ -163,9 +163,11 @@ TEST(WinogradGuard, SeesAnOutlierBesideAChannelInOtherUnits) {
 TEST(WinogradGuard, SeesAnOutlierBesideLargeChannelsThatOneFilterIgnores) {
   constexpr int64_t kSide = 16;
   constexpr int64_t kArea = kSide * kSide;
-  for (const auto& [ignored, weight] : {std::pair(1, 0.0F), {1, 1e-9F}, {20, 0.0F}}) {
+  for (const auto& [ignored, weight, scale] :
+       {std::tuple(1, 0.0F, 1.0F), {1, 1e-9F, 1.0F}, {20, 0.0F, 1.0F}, {1, 0.0F, 1e-6F}}) {
     Tensor filters = dense_filters();
     for (float& w : std::span(filters.data<float>(), 9 * ignored)) w *= weight;
+    for (float& w : std::span(filters.data<float>(), 9 * kDepth)) w *= scale;
     TestGraph g;
     g.outputs({g("Conv", {g.input({1, kDepth, kSide, kSide}), g.constant(filters)},
                  {{"pads", Integers(4, 1)}})});
@@ -182,7 +184,7 @@ TEST(WinogradGuard, SeesAnOutlierBesideLargeChannelsThatOneFilterIgnores) {
         const Tensor y = compiled.run(inputs)[0].tensor();
         for (int64_t i = 0; i < kArea; ++i) {
           if (std::abs(i / kSide - 5) <= 1 && std::abs(i % kSide - 5) <= 1) continue;
-          ASSERT_NEAR(y.data<float>()[i], expected.data<float>()[i], 30 * 5e-5)
+          ASSERT_NEAR(y.data<float>()[i], expected.data<float>()[i], scale * 30 * 5e-5)
               << set << ", " << ignored << ", " << large << ", " << i;
         }
       }
@@ -223,6 +225,15 @@ TEST(WinogradGuard, KeepsAVoxelToItsWindows) {
       }
     }
   }
+}
+
+TEST(WinogradGuard, LeavesAKernelThatMasksPartOfAFrameToDirectConvolution) {
+  Tensor filters = random_tensor({kDepth, 32, 3, 3, 3}, 7);
+  for (int64_t i = 0; i < filters.size(); ++i) filters.data<float>()[i] *= i % 27 == 26 ? 0 : 1;
+  TestGraph g;
+  g.outputs(
+      {g("Conv", {g.input({1, 32, 5, 12, 12}), g.constant(filters)}, {{"pads", Integers(6, 1)}})});
+  expect_kernel("conv", g);
 }
 
 TEST(WinogradGuard, LeavesFiltersThatCountSelectOrMaskToDirectConvolution) {

@@ -1,10 +1,18 @@
 #include "passes/fuse/fuse.h"
+#include "passes/rewrites.h"
 #include "rewrite_check.h"
 
 namespace ferrule::testing {
 namespace {
 
-const Subject kAfter{{Dim::symbol("n"), 6, 9, 8}, passes::fuse};
+void merge_and_fuse(ir::Graph& graph) {
+  passes::Rewriter rewriter;
+  passes::add_parallel_convolutions(rewriter);
+  rewriter.sweep(graph);
+  passes::fuse(graph);
+}
+
+const Subject kAfter{{Dim::symbol("n"), 6, 9, 8}, merge_and_fuse};
 
 Term convolved(const Term& x, const Shape& kernel, const Integers& pads, ir::Attributes more = {}) {
   more.set("pads", pads);
@@ -66,8 +74,7 @@ TEST(ParallelConvolutions, StayApartUnlessOneWindowHoldsTheOther) {
 }
 
 TEST(ParallelConvolutions, LeaveABatchNormWithALargeMeanOrAnotherInput) {
-  EXPECT_THAT(kAfter([](const Term& x) { return large(x) + normalized(x, 1e5F); }),
-              HasSubstr("Sub"));
+  EXPECT_THAT(kAfter([](const Term& x) { return large(x) + normalized(x, 90); }), HasSubstr("Sub"));
   EXPECT_THAT(kAfter([](const Term& x) { return large(x) + normalized(x.then("Relu")); }),
               HasSubstr("Sub"));
 }

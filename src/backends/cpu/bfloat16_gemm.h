@@ -11,9 +11,6 @@ namespace ferrule::cpu {
 /// It runs on the calling thread, and needs the bf16 kernel.
 class BFloat16Gemm {
  public:
-  /// The smallest magnitude that rounds to infinity.
-  static constexpr float kOverflow = 0x1.FFp127F;
-
   /// The threads that share one take `part` of its `parts` each, which are ranges of columns.
   struct Task {
     const float* a;

@@ -49,7 +49,6 @@ void add_fused_layers(Rewriter& rewriter) {
 void fuse(ir::Graph& graph) {
   static const std::array<Rewriter, 3> sweeps = [] {
     std::array<Rewriter, 3> rewriters;
-    add_parallel_convolutions(rewriters[0]);
     add_attention_fusion(rewriters[0]);
     add_attention_operands(rewriters[0]);
     add_fused_layers(rewriters[1]);

@@ -47,7 +47,7 @@ std::optional<Branch> convolution_branch(const Variable* y) {
 std::optional<Branch> affine_branch(Variable* y, const Branch& main) {
   constexpr int kLongestChain = 3;
   // A larger shift would have to cancel against the scaled input.
-  constexpr float kLargestShift = 100;
+  constexpr float kLargestShift = 16;
   const int64_t channels = main.shape[0];
   Branch branch{main.x,
                 nullptr,

@@ -173,7 +173,8 @@ struct LowPrecisionKernels {
   void (*to_int16)(const uint8_t* x, void* y, int64_t count);
   /// These three are set only if there is a bf16 GEMM kernel.
   void (*to_bfloat16)(const float* x, void* y, int64_t count);
-  /// Each row becomes whole vectors of words, with zeros at its end.
+  /// Each row becomes whole vectors of words, with zeros at its end. Here and in the next, finite
+  /// numbers stay finite.
   void (*rows_to_bfloat16)(const float* x, int64_t step, int64_t rows, int64_t count, float* words,
                            int64_t word_step);
   /// Makes a panel of B, in which each word holds an element of two successive rows.

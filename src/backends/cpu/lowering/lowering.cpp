@@ -16,6 +16,7 @@ struct LoweringPasses {
     for (Rewriter* rewriter : {&decompose, &layout}) passes::add_folding(*rewriter);
     for (Rewriter* rewriter : {&decompose, &layout, &epilogues, &views})
       passes::add_cleanups(*rewriter);
+    passes::add_parallel_convolutions(branches);
     passes::add_transposed_convolutions(decompose);
     add_unusual_convolutions(decompose);
     add_decompositions(decompose);
@@ -34,6 +35,7 @@ struct LoweringPasses {
   }
 
   // Before packing.
+  Rewriter branches;
   Rewriter decompose;
   Rewriter layout;
   Rewriter epilogues;  ///< Repeated for nodes that transposes had separated.
@@ -76,6 +78,7 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
     passes::keep_blocked_weights(each);
     passes::upcast_halves(each);
     quantization::import_qdq(each);
+    if (half_type == DataType::Float32) rewriters.branches.sweep(each);
     rewriters.decompose.sweep(each);
     passes::fuse(each);
     fed_convolutions.sweep(each);

@@ -64,7 +64,7 @@ Variables deform_conv(Node& node, Builder& add) {
 }
 
 /// A network's last layer often has one to four filters, which leave most lanes of a vector idle.
-/// So each tap of the kernel's last axes becomes a filter of its own, and SumTaps adds them up.
+/// So each tap of the kernel's last axes becomes a filter of its own, and SumConvTaps adds them up.
 Variables spread_few_filters(Node& node, Builder& add) {
   constexpr int64_t kFewFilters = 4;
   constexpr int64_t kMostColumns = 48;
@@ -102,7 +102,8 @@ Variables spread_few_filters(Node& node, Builder& add) {
       {"kernel_shape", moved}, {"pads", moved_pads}, {"output_channels", conv.output_channels}};
   if (!window.dilations.empty()) attributes.set("dilations", window.dilations);
   return {passes::to_channels_first(
-      add, add("ferrule.cpu::SumTaps", {own_nhwc_copy(add, products), node.input(2)}, attributes))};
+      add,
+      add("ferrule.cpu::SumConvTaps", {own_nhwc_copy(add, products), node.input(2)}, attributes))};
 }
 
 }  // namespace

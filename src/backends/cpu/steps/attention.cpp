@@ -285,15 +285,10 @@ class AttentionStep final : public runtime::Step {
         if (!head.is_non_finite[key] || mask[key] == -INFINITY) continue;
         for (int64_t column = 0; column < v().columns(); ++column) {
           const float value = element_of(head.values, key, column);
-          if (!is_finite(value)) result[column] += head.scores[r * score_step_ + key] * value;
+          if (!std::isfinite(value)) result[column] += head.scores[r * score_step_ + key] * value;
         }
       }
     }
-  }
-
-  /// Whether a value is finite once it is packed.
-  bool is_finite(float value) const {
-    return std::abs(value) < (bfloat16_ ? BFloat16Gemm::kOverflow : INFINITY);
   }
 
   void drop_non_finite_values(Head& head) const {
@@ -302,7 +297,7 @@ class AttentionStep final : public runtime::Step {
       head.is_non_finite[key] = false;
       for (int64_t column = 0; column < v().columns(); ++column) {
         const float value = element_of(head.values, key, column);
-        head.is_non_finite[key] |= !is_finite(value);
+        head.is_non_finite[key] |= !std::isfinite(value);
         if (!packs()) head.packed_values[key * copy.depth_step + column * copy.column_step] = value;
       }
       head.has_dropped |= head.is_non_finite[key];

@@ -1,7 +1,6 @@
 #include "backends/cpu/steps/winograd_guard.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -81,7 +80,7 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
   constexpr float kLargestFilter = 1e24F;
   constexpr float kLeastGain = 1e-18F;
   // Training leaves some filters near zero, and rounding gives those so few bits that they look
-  // like fixed-point filters. Filters below this share of the largest energy are ignored.
+  // like fixed-point filters. Below this share of the largest energy, that does not count.
   constexpr float kDeadFilter = 1e-8F;
   constexpr float kMaskedTap = 1e-4F;
   // In a trained layer, a channel's shares of the filters' energies differ by about this much.
@@ -98,7 +97,7 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
   std::vector<float> parts(filters * channels);
   // The largest share that each channel, and each tap, has in any filter's energy.
   WinogradGains shares{std::vector<float>(channels)};
-  std::array<float, kTaps> tap_shares{};
+  std::vector<float> tap_shares(kTaps * frames);
   float largest = 0;
   float largest_special = 0;
   for (int64_t index = 0; index < filters; ++index) {
@@ -119,8 +118,8 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
     energies[index] = energy;
     const float share = 1 / energy;
     bool masks_a_tap = false;
-    for (int64_t tap = 0; tap < kTaps; ++tap) {
-      const float of_tap = kernels.sum(&squares[tap * channels], channels);
+    for (int64_t tap = 0; tap < kTaps * frames; ++tap) {
+      const float of_tap = kernels.sum(&squares[tap * frame_channels], frame_channels);
       tap_shares[tap] = std::max(tap_shares[tap], share * of_tap);
       masks_a_tap |= of_tap == 0;
     }
@@ -141,7 +140,7 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
   }
   shares.lower = shares.upper;
   for (int64_t index = 0; index < filters; ++index) {
-    if (energies[index] <= kDeadFilter * largest) continue;
+    if (energies[index] == 0) continue;
     const float share = 1 / energies[index];
     for (int64_t channel = 0; channel < channels; ++channel) {
       shares.lower[channel] =

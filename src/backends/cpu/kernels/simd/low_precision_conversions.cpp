@@ -155,6 +155,20 @@ __attribute__((flatten)) void to_bfloat16(const float* x, void* y, int64_t count
       count, [&](auto part) { write_bfloat16(part, part.read(x), static_cast<uint16_t*>(y)); }, at);
 }
 
+namespace {
+
+/// The largest floats would round to infinity, which a weight of zero does not cancel.
+FERRULE_INLINE Vector saturated_to_bfloat16(Vector first, Vector second) {
+  const auto limited = [](Vector x) __attribute__((always_inline)) {
+    constexpr int kSmallerMagnitude = 2;
+    return Vector{_mm512_mask_range_ps(x.raw, (hn::Abs(x) < splat(kInfinity)).raw, x.raw,
+                                       splat(0x1.FEp127F).raw, kSmallerMagnitude)};
+  };
+  return rounded_to_bfloat16(limited(first), limited(second));
+}
+
+}  // namespace
+
 __attribute__((flatten)) void rows_to_bfloat16(const float* x, int64_t step, int64_t rows,
                                                int64_t count, float* words, int64_t word_step) {
   const int64_t whole = count / (2 * kLanes) * (2 * kLanes);
@@ -162,9 +176,10 @@ __attribute__((flatten)) void rows_to_bfloat16(const float* x, int64_t step, int
   const Partial second{whole + first.count, count - whole - first.count};
   for (int64_t row = 0; row < rows; ++row, x += step, words += word_step) {
     for (int64_t at = 0; at < whole; at += 2 * kLanes) {
-      store(rounded_to_bfloat16(load(x + at), load(x + at + kLanes)), words + at / 2);
+      store(saturated_to_bfloat16(load(x + at), load(x + at + kLanes)), words + at / 2);
     }
-    if (whole < count) store(rounded_to_bfloat16(first.read(x), second.read(x)), words + whole / 2);
+    if (whole < count)
+      store(saturated_to_bfloat16(first.read(x), second.read(x)), words + whole / 2);
   }
 }
 
@@ -176,7 +191,7 @@ __attribute__((flatten)) void pair_bfloat16_rows(const float* x, int64_t step, i
   for (int64_t row = 0; row < rows; row += 2, x += 2 * step) {
     for_each_vector(count, [&](auto part) {
       const Vector halves =
-          rounded_to_bfloat16(part.read(x), row + 1 < rows ? part.read(x + step) : zero());
+          saturated_to_bfloat16(part.read(x), row + 1 < rows ? part.read(x + step) : zero());
       store(as_floats({_mm512_permutexvar_epi16(order.raw, as_words(halves).raw)}), panel);
       panel += kLanes;
     });

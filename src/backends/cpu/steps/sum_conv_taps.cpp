@@ -1,6 +1,6 @@
-// ferrule.cpu::SumTaps(x, bias?): finishes a convolution of few filters. The channels of the NHWC
-// image x are [tap][filter], and each output adds up the taps from their places in its window. The
-// attributes are Conv's, with no strides, and "output_channels".
+// ferrule.cpu::SumConvTaps(x, bias?): finishes a convolution of few filters. The channels of the
+// NHWC image x are [tap][filter], and each output adds up the taps from their places in its window.
+// The attributes are Conv's, with no strides, and "output_channels".
 #include <algorithm>
 
 #include "backends/cpu/machine.h"
@@ -10,9 +10,9 @@
 namespace ferrule::cpu {
 namespace {
 
-class SumTapsStep final : public runtime::Step {
+class SumConvTapsStep final : public runtime::Step {
  public:
-  SumTapsStep(ops::Window window, int64_t images, int64_t filters)
+  SumConvTapsStep(ops::Window window, int64_t images, int64_t filters)
       : window_(std::move(window)),
         last_(window_.rank() - 1),
         taps_(element_count(window_.kernel)),
@@ -82,9 +82,9 @@ class SumTapsStep final : public runtime::Step {
   int64_t lines_;
 };
 
-class SumTaps final : public CpuOperator {
+class SumConvTaps final : public CpuOperator {
  public:
-  explicit SumTaps(const ir::Node& node)
+  explicit SumConvTaps(const ir::Node& node)
       : window_(node.attributes), filters_(node.attributes.integer("output_channels")) {
     require(filters_ > 0 && window_.strides.empty(), "it needs filters, and takes no strides");
   }
@@ -99,8 +99,8 @@ class SumTaps final : public CpuOperator {
 
   StepPtr bind(const Binding& binding, const Kernels& /*kernels*/) const override {
     const Shape x = binding.input_shape(0);
-    return std::make_unique<SumTapsStep>(window_.place(middle_axes(x), window_.kernel_shape), x[0],
-                                         filters_);
+    return std::make_unique<SumConvTapsStep>(window_.place(middle_axes(x), window_.kernel_shape),
+                                             x[0], filters_);
   }
 
  private:
@@ -108,8 +108,8 @@ class SumTaps final : public CpuOperator {
   int64_t filters_;
 };
 
-const ops::Registration kSumTapsOperator{
-    {"SumTaps", ops::make<SumTaps>, ops::kNoTraits, kCpuDomain}};
+const ops::Registration kSumConvTapsOperator{
+    {"SumConvTaps", ops::make<SumConvTaps>, ops::kNoTraits, kCpuDomain}};
 
 }  // namespace
 }  // namespace ferrule::cpu
