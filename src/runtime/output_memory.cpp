@@ -23,14 +23,15 @@ std::shared_ptr<void> OutputMemory::take(uint64_t bytes) {
   std::unique_ptr<SpareBlock> block = spares_->blocks.take(bytes);
   if (!block) block = std::make_unique<SpareBlock>(SpareBlock{allocate(bytes), bytes});
   taken_ += static_cast<int64_t>(bytes);
-  const std::shared_ptr<SpareBlock> lent(
-      block.release(), [home = std::weak_ptr(spares_)](SpareBlock* done) {
-        std::unique_ptr<SpareBlock> returned(done);
-        const std::shared_ptr<Spares> spares = home.lock();
-        if (spares && (spares->room -= static_cast<int64_t>(returned->bytes)) >= 0) {
-          spares->blocks.keep(std::move(returned));
-        }
-      });
+  const std::shared_ptr<SpareBlock> lent(block.release(),
+                                         [home = std::weak_ptr(spares_)](SpareBlock* done) {
+                                           std::unique_ptr<SpareBlock> returned(done);
+                                           const std::shared_ptr<Spares> spares = home.lock();
+                                           if (!spares) return;
+                                           const auto size = static_cast<int64_t>(returned->bytes);
+                                           if (spares->room.fetch_sub(size) >= size)
+                                             spares->blocks.keep(std::move(returned));
+                                         });
   return {lent, lent->memory.get()};
 }
 

@@ -85,8 +85,8 @@ Variables spread_few_filters(Node& node, Builder& add) {
   kept_pads.resize(2 * rank);
   std::vector<int64_t> moved_pads(2 * rank);
   int64_t taps = 1;
-  for (size_t axis = rank; axis-- > 0 && window.stride(axis) == 1 &&
-                           taps * kept[axis] * conv.output_channels <= kMostColumns;) {
+  for (size_t axis = rank; axis-- > 0;) {
+    if (window.stride(axis) != 1 || taps * kept[axis] * conv.output_channels > kMostColumns) break;
     taps *= kept[axis];
     std::swap(kept[axis], moved[axis]);
     for (const size_t end : {axis, rank + axis}) std::swap(kept_pads[end], moved_pads[end]);
