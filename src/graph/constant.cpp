@@ -49,29 +49,35 @@ Constant::Constant(QuantizedTensor quantized)
       size_(quantized.values.size()),
       quantized_(std::make_shared<const QuantizedTensor>(std::move(quantized))) {}
 
+Tensor Constant::load() const {
+  if (stored_.verify) stored_.verify();
+  if (quantized_) return quantized_->dequantized();
+  const std::byte* data = stored_.bytes.data();
+  const bool aligned = reinterpret_cast<uintptr_t>(data) % element_size(type_) == 0;
+  if (bit_width(type_) >= 8 && type_ != DataType::Bool && aligned && stored_.owner && size_ > 0) {
+    return Tensor::view(type_, shape_, const_cast<std::byte*>(data), stored_.owner);
+  }
+  Tensor copy = uninitialized(type_, shape_);
+  if (bit_width(type_) < 8) {
+    unpack(stored_.bytes, bit_width(type_), copy);
+  } else if (type_ == DataType::Bool) {
+    std::transform(data, data + size_, copy.data<bool>(),
+                   [](std::byte byte) { return byte != std::byte{0}; });
+  } else if (size_ > 0) {
+    std::memcpy(copy.raw_data(), data, stored_.bytes.size());
+  }
+  return copy;
+}
+
+Tensor Constant::transient_tensor() const {
+  return loaded_.load(std::memory_order_acquire) ? tensor_ : load();
+}
+
 const Tensor& Constant::tensor() const {
   if (loaded_.load(std::memory_order_acquire)) return tensor_;
   const std::lock_guard lock(mutex_);
   if (loaded_) return tensor_;
-  if (stored_.verify) stored_.verify();
-  const std::byte* data = stored_.bytes.data();
-  const bool aligned = reinterpret_cast<uintptr_t>(data) % element_size(type_) == 0;
-  if (quantized_) {
-    tensor_ = quantized_->dequantized();
-  } else if (bit_width(type_) >= 8 && type_ != DataType::Bool && aligned && stored_.owner &&
-             size_ > 0) {
-    tensor_ = Tensor::view(type_, shape_, const_cast<std::byte*>(data), stored_.owner);
-  } else {
-    tensor_ = uninitialized(type_, shape_);
-    if (bit_width(type_) < 8) {
-      unpack(stored_.bytes, bit_width(type_), tensor_);
-    } else if (type_ == DataType::Bool) {
-      std::transform(data, data + size_, tensor_.data<bool>(),
-                     [](std::byte byte) { return byte != std::byte{0}; });
-    } else if (size_ > 0) {
-      std::memcpy(tensor_.raw_data(), data, stored_.bytes.size());
-    }
-  }
+  tensor_ = load();
   loaded_.store(true, std::memory_order_release);
   return tensor_;
 }

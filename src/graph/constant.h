@@ -44,12 +44,16 @@ class Constant {
 
   /// The elements: in place where they are aligned whole bytes, else a copy made on first use.
   const Tensor& tensor() const;
+  /// The same, but the constant does not keep a copy that this makes.
+  Tensor transient_tensor() const;
 
   /// The elements in memory layout (sub-byte types are unpacked), but at any alignment. This avoids
   /// tensor()'s copy for code that reads each weight once, such as packers and writers.
   std::span<const std::byte> bytes() const;
 
  private:
+  Tensor load() const;
+
   DataType type_;
   Shape shape_;
   int64_t size_;

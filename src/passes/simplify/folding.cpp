@@ -57,7 +57,19 @@ std::vector<ir::ConstantPtr> evaluated(const Node& node) {
   std::vector<const Value*> operands(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const Variable* operand = node.operands()[i];
-    if (operand != nullptr) operands[i] = &(values[i] = operand->fact.constant->tensor());
+    if (operand == nullptr) continue;
+    // The model as read outlives the build, and so would an aligned copy of its weights. A constant
+    // with many readers keeps its copy, or each would make another.
+    const ir::Constant& constant = *operand->fact.constant;
+    values[i] = operand->uses().size() > 4 ? constant.tensor() : constant.transient_tensor();
+    operands[i] = &values[i];
+  }
+  if (ops::has_trait(node, ops::kView) && node.outputs().size() == 1) {
+    const ir::Fact& view = node.output()->fact;
+    const Tensor& x = values[0].tensor();
+    if (view.is_concrete() && view.type == x.type() && element_count(view.sizes()) == x.size()) {
+      return {ir::make_constant(x.reshaped(view.sizes()))};
+    }
   }
   const std::vector<Value> outputs = ops::evaluate(node, operands);
   std::vector<ir::ConstantPtr> results(node.outputs().size());
