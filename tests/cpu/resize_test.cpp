@@ -22,6 +22,13 @@ TEST(ResizeStep, CoversModesMappingsAndAxes) {
   }
 }
 
+TEST(ResizeStep, CopiesWhatKeepsItsSize) {
+  TestGraph g;
+  g.outputs({g("Resize", {g.input({1, 3, 5, 7}), nullptr, nullptr, g.integers({1, 3, 5, 7})},
+               {{"mode", std::string("linear")}})});
+  expect_kernel("copy", g, {.tolerance = 0});
+}
+
 TEST(ResizeStep, TakesFreeSizesNaNAndInfinity) {
   for (const std::string mode : {"nearest", "linear"}) {
     SCOPED_TRACE(mode);

@@ -15,8 +15,8 @@ import ferrule
 
 def passages(repository):
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
-    words = (ROOT / "docs/architecture.md").read_text().split()
-    texts = [" ".join(words[at : at + 200]) for at in (500, 1000, 2000)]
+    words = (ROOT / "LICENSE").read_text().split()
+    texts = [" ".join(words[at : at + 200]) for at in range(0, 1300, 160)]
     return [np.array([tokenizer.encode(text).ids[:128]]) for text in texts]
 
 

@@ -67,7 +67,9 @@ struct AxisPass {
 
 StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
   auto tables = ops::resize_passes(binding.op, binding.rule);
-  if (!tables || tables->empty()) return nullptr;
+  if (!tables) return nullptr;
+  // With no passes, every axis stays as it is.
+  if (tables->empty()) return bind_expand(binding, kernels);
   Shape shape = binding.input_shape(0);
   std::vector<AxisPass> passes;
   uint64_t between = 0;  // The bytes of the largest intermediate.
