@@ -60,6 +60,14 @@ void expect_conv(std::string_view kernel, const ConvCase& conv, const Trial& tri
   expect_kernel(kernel, g, trial);
 }
 
+/// The same with a bias and no residual, on an input from with_non_finite().
+void expect_non_finite_conv(std::string_view kernel, ConvCase conv, int64_t period) {
+  conv.extras = 1;
+  Shape nhwc = conv.input;
+  std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
+  expect_conv(kernel, conv, {{with_non_finite(nhwc, period)}});
+}
+
 ir::Attributes padded_by(int64_t amount) { return {{"pads", Integers(4, amount)}}; }
 
 int64_t draw(std::minstd_rand& random, int64_t low, int64_t high) {
@@ -177,12 +185,9 @@ TEST(FewFilters, BecomeOneForEachTap) {
       {{2, 32, 300}, {1, 32, 7}, {{"pads", Integers{9, 0}}, {"dilations", Integers{3}}}, 2},
       {{2, 16, 4, 5, 6}, {1, 16, 3, 2, 3}, {{"pads", Integers(6, 1)}}, 0},
   };
-  for (ConvCase conv : cases) {
+  for (const ConvCase& conv : cases) {
     expect_conv("sum_taps", conv);
-    conv.extras = 1;
-    Shape nhwc = conv.input;
-    std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
-    expect_conv("sum_taps", conv, {{with_non_finite(nhwc, 1009)}});
+    expect_non_finite_conv("sum_taps", conv, 1009);
   }
   const std::vector<ConvCase> misses{
       {{1, 16, 9, 9}, {5, 16, 3, 3}},
@@ -267,13 +272,10 @@ TEST(WinogradConv, CoversGroupsDilationsFramesAndOddChannels) {
       {{1, 64, 7, 14, 15}, {96, 32, 2, 3, 3}, dilated({3, 1, 2}, {4, 1, 2, 0, 1, 2}), 3},
       {{2, 16, 9, 16, 16}, {200, 16, 5, 3, 3}, {{"strides", Integers{2, 1, 1}}}, 3},
   };
-  for (ConvCase conv : cases) {
+  for (const ConvCase& conv : cases) {
     expect_conv("winograd", conv);
     // Tiles that hold these are computed again, directly.
-    conv.extras = 1;
-    Shape nhwc = conv.input;
-    std::rotate(nhwc.begin() + 1, nhwc.begin() + 2, nhwc.end());
-    expect_conv("winograd", conv, {{with_non_finite(nhwc, 5003)}});
+    expect_non_finite_conv("winograd", conv, 5003);
   }
   expect_conv("conv", {{1, 41, 3, 15, 16}, {48, 41, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 1});
   expect_conv("conv", {{1, 48, 1, 15, 16}, {48, 48, 3, 3, 3}, {{"pads", Integers(6, 1)}}, 1});

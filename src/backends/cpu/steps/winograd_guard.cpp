@@ -70,6 +70,7 @@ bool WinogradGains::suit_large_tiles() const {
   const auto energy = [](const std::vector<float>& gains) {
     return std::inner_product(gains.begin(), gains.end(), gains.begin(), 0.0);
   };
+  // At this ratio, a uniform tile is a fifth of the way to the limit in is_tile_safe().
   return 12 * energy(lower) >= energy(upper);
 }
 
@@ -92,11 +93,10 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
   const int64_t filters = weights.shape()[0] / groups;
   std::vector<float> filter(kTaps * channels);
   std::vector<float> squares(filter.size());
-  // Each filter's energy, and its part in each channel.
-  std::vector<float> energies(filters);
-  std::vector<float> parts(filters * channels);
-  // The largest share that each channel, and each tap, has in any filter's energy.
-  WinogradGains shares{std::vector<float>(channels)};
+  std::vector<float> of_channels(channels);
+  // The largest and the least share that each channel has in any filter's energy, and the largest
+  // that each tap has.
+  WinogradGains shares{std::vector<float>(channels), std::vector<float>(channels, INFINITY)};
   std::vector<float> tap_shares(kTaps * frames);
   float largest = 0;
   float largest_special = 0;
@@ -107,15 +107,13 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
       kernels.transpose(source + frame * kTaps * sizeof(float), frames * kTaps,
                         &filter[frame * frame_channels], channels, frame_channels, kTaps);
     }
-    float* of_channels = &parts[index * channels];
     const BinaryOperand operand{filter.data(), 0, false};
     kernels.binary(BinaryOp::Mul, operand, operand, squares.data(), 1, std::ssize(filter));
-    kernels.window_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels});
-    const float energy = kernels.sum(of_channels, channels);
+    kernels.window_sum({squares.data(), kTaps, channels, 1, 0, channels, 1, of_channels.data()});
+    const float energy = kernels.sum(of_channels.data(), channels);
     if (!(energy < kLargestFilter)) return {};
     if (!std::isnormal(energy)) continue;
 
-    energies[index] = energy;
     const float share = 1 / energy;
     bool masks_a_tap = false;
     for (int64_t tap = 0; tap < kTaps * frames; ++tap) {
@@ -126,6 +124,7 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
     int64_t unread = 0;
     for (int64_t channel = 0; channel < channels; ++channel) {
       shares.upper[channel] = std::max(shares.upper[channel], share * of_channels[channel]);
+      shares.lower[channel] = std::min(shares.lower[channel], share * of_channels[channel]);
       unread += of_channels[channel] == 0 ? 1 : 0;
     }
     largest = std::max(largest, energy);
@@ -138,18 +137,10 @@ std::optional<WinogradGains> winograd_gains(const ir::Constant& weights, int64_t
   if (largest_special > kDeadFilter * largest || std::ranges::min(tap_shares) < kMaskedTap) {
     return {};
   }
-  shares.lower = shares.upper;
-  for (int64_t index = 0; index < filters; ++index) {
-    if (energies[index] == 0) continue;
-    const float share = 1 / energies[index];
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      shares.lower[channel] =
-          std::min(shares.lower[channel], share * parts[index * channels + channel] * kUsualRange);
-    }
-  }
   for (int64_t channel = 0; channel < channels; ++channel) {
+    const float lower = std::min(shares.upper[channel], shares.lower[channel] * kUsualRange);
     shares.upper[channel] = std::max(std::sqrt(shares.upper[channel]), kLeastGain);
-    shares.lower[channel] = std::max(std::sqrt(shares.lower[channel]), kLeastGain);
+    shares.lower[channel] = std::max(std::sqrt(lower), kLeastGain);
   }
   return shares;
 }
