@@ -69,6 +69,19 @@ AxisSpan softmax_span(const Inference& rule) {
   return {product(shape, 0, axis), product(shape, axis, end), product(shape, end, shape.size())};
 }
 
+TiledView::TiledView(const Shape& from, const Shape& to) {
+  const Ints dense = strides_of(from);
+  const auto add_axis = [&](int64_t size, int64_t stride) {
+    if (size == 1) return;
+    shape.push_back(size);
+    strides.push_back(stride);
+  };
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    add_axis(to[axis] / from[axis], 0);
+    add_axis(from[axis], dense[axis]);
+  }
+}
+
 std::optional<int64_t> normalized_width(const Inference& rule) {
   const Shape shape = rule.fact(0).sizes();
   const size_t axis = normalize_axis(rule.node().attributes.integer("axis", -1), shape.size());

@@ -27,6 +27,15 @@ AxisSpan softmax_span(const Inference& rule);
 /// statistics, or if its parameters do not have exactly one element per row element.
 std::optional<int64_t> normalized_width(const Inference& rule);
 
+/// Tile's result as a strided view of its input, which must not be empty. Each axis becomes two, of
+/// which the outer repeats. Those of size 1 are left out.
+struct TiledView {
+  TiledView(const Shape& from, const Shape& to);
+
+  Shape shape;
+  Ints strides;
+};
+
 /// A strided batch of matrices within a tensor. An axis of size 1 has stride 0.
 struct Matrices {
   int64_t rows() const { return shape[shape.size() - 2]; }

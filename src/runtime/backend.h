@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/thread_pool.h"
 #include "ops/operator.h"
@@ -36,6 +37,21 @@ struct Launch {
   }
 };
 
+/// Describes a step that only copies floats between a matrix and ranges of its columns. If there is
+/// more than one row, the columns are the last axis.
+struct Partition {
+  struct Part {
+    int64_t start;
+    int64_t width;
+  };
+  /// Whether the inputs are the parts and the output is the whole. Otherwise the first input is the
+  /// whole, and the outputs are the parts.
+  bool joins;
+  int64_t rows;
+  int64_t width;
+  std::vector<Part> parts;
+};
+
 /// A fast kernel bound to one node and one set of shapes. It holds decisions, not addresses.
 class Step {
  public:
@@ -54,6 +70,12 @@ class Step {
   uint64_t cache_block_bytes = 0;
   /// Bit i is set if output 0 may overwrite input i, provided that their sizes are equal.
   uint32_t in_place_inputs = 0;
+  /// Bit i is set if input i may be given a pitch, as Binding describes. All bits stand for all
+  /// inputs.
+  uint32_t pitched_inputs = 0;
+  bool has_pitched_outputs = false;
+  /// If set, a part may be put where the step would copy it, and the step must then leave it alone.
+  std::optional<Partition> partition;
   /// Whether the back end's Offload runs the step, instead of run().
   bool is_on_device = false;
   /// The type in which a device step stores its float32 outputs.
@@ -87,7 +109,18 @@ struct Binding {
   int threads;
   /// One for each operand, if the back end has a device.
   std::span<const Residence> residences;
+  /// A tensor that lies inside a wider one has a pitch: the floats from one row of its last axis to
+  /// the next. Others have 0. A node is first bound without any, and again if its step accepts
+  /// some.
+  std::span<const int64_t> input_pitches;
+  std::span<const int64_t> output_pitches;
 
+  int64_t input_pitch(size_t index) const {
+    return input_pitches.empty() ? 0 : input_pitches[index];
+  }
+  int64_t output_pitch(size_t index = 0) const {
+    return output_pitches.empty() ? 0 : output_pitches[index];
+  }
   Shape input_shape(size_t index) const { return rule.fact(index).sizes(); }
   Shape output_shape(size_t index = 0) const { return rule.output(index).sizes(); }
   /// The value of an input that is known and has one element.

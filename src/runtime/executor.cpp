@@ -76,6 +76,8 @@ struct Executor::Shared {
     return static_cast<std::byte*>(cache_blocks.get());
   }
 
+  bool is_memory_free() const { return limit == SIZE_MAX; }
+
   void check_room(size_t more) const {
     if (more > limit || in_use > limit - more) {
       fail(ErrorKind::Limit,
@@ -143,7 +145,8 @@ class Executor::Frame final : public ops::BodyRunner {
     if (found != plans_.end()) {
       plans_.splice(plans_.begin(), plans_, found);
     } else {
-      plans_.emplace_front(program_, parameter_facts(), shared_.pool.size());
+      plans_.emplace_front(program_, parameter_facts(), shared_.pool.size(), nullptr,
+                           shared_.is_memory_free());
       if (plans_.size() > kMostPlans) drop_oldest_plan();
     }
     return plans_.front();
@@ -308,7 +311,8 @@ class Executor::Frame final : public ops::BodyRunner {
     const Watcher* watcher = std::exchange(shared_.mode.watcher, nullptr);
     if (profile != nullptr) {
       PlanReport report;
-      const Plan described(program_, parameter_facts(), shared_.pool.size(), &report);
+      const Plan described(program_, parameter_facts(), shared_.pool.size(), &report,
+                           shared_.is_memory_free());
       *profile = std::move(report.steps);
     }
     for (size_t i = 0; i < plan.entries.size();) {
@@ -318,7 +322,7 @@ class Executor::Frame final : public ops::BodyRunner {
       const Clock::time_point start = report == nullptr ? Clock::time_point() : Clock::now();
       if (entry.is_on_device()) {
         i += offload_->run_placed(i, report);
-        show_outputs(entry, watcher);
+        show_outputs(plan, entry, watcher);
       } else if (entry.dynamic) {
         run_dynamic(plan, entry, report, watcher);
         ++i;
@@ -331,7 +335,7 @@ class Executor::Frame final : public ops::BodyRunner {
           launch(entry, entry.step.get(),
                  static_cast<std::byte*>(arena_.get()) + entry.scratch_offset);
         });
-        show_outputs(entry, watcher);
+        show_outputs(plan, entry, watcher);
         ++i;
       }
       if (report == nullptr) continue;
@@ -359,13 +363,13 @@ class Executor::Frame final : public ops::BodyRunner {
     });
   }
 
-  void show_outputs(const Plan::Entry& entry, const Watcher* watcher) {
+  void show_outputs(const Plan& plan, const Plan::Entry& entry, const Watcher* watcher) {
     for (size_t i = 0; watcher != nullptr && i < entry.outputs.size(); ++i) {
       if (entry.outputs[i] == nullptr) continue;
       const Plan::Slot slot = entry.instruction->outputs[i];
       const bool may_be_on_device = offload_ && is_numbers(*entry.outputs[i]);
       (*watcher)(*program_.variables()[slot],
-                 may_be_on_device ? offload_->peek(slot) : *entry.outputs[i]);
+                 may_be_on_device ? offload_->peek(slot) : plan.contiguous(slot));
     }
   }
 
@@ -419,7 +423,7 @@ class Executor::Frame final : public ops::BodyRunner {
     } else {
       bind_and_run(entry, report);
     }
-    show_outputs(entry, watcher);
+    show_outputs(plan, entry, watcher);
     size_t alive = dynamic_bytes_;
     for (const Value* output : entry.outputs) alive += output == nullptr ? 0 : bytes_of(*output);
     for (const Plan::Slot slot : entry.expiring) {
@@ -565,7 +569,8 @@ std::vector<StepReport> Executor::profile(std::span<const Value> inputs, std::sp
 
 PlanReport Executor::plan(std::span<const ir::Fact> inputs) const {
   PlanReport report;
-  const Plan plan(frame_->program(), inputs, shared_->pool.size(), &report);
+  const Plan plan(frame_->program(), inputs, shared_->pool.size(), &report,
+                  shared_->is_memory_free());
   return report;
 }
 

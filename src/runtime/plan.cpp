@@ -6,7 +6,7 @@
 #include "base/memory_limit.h"
 #include "base/tensors.h"
 #include "graph/constant.h"
-#include "runtime/arena_planner.h"
+#include "runtime/plan_memory.h"
 
 namespace ferrule::runtime {
 namespace {
@@ -15,7 +15,6 @@ using ir::Fact;
 using Instruction = Program::Instruction;
 using Slot = Program::Slot;
 constexpr Slot kNoSlot = Program::kNoSlot;
-constexpr size_t kNowhere = SIZE_MAX;
 
 /// Results of up to this many elements are folded when the plan is made, and kept with it.
 constexpr int64_t kMostFolded = 4096;
@@ -26,6 +25,18 @@ constexpr int kThreadsForBranches = 4;
 constexpr double kLeastStepTime = 3;
 
 bool is_placeable(const Fact& fact) { return fact.is_concrete() && fact.type != DataType::String; }
+
+int64_t row_length(const Fact& fact) {
+  const Shape shape = fact.sizes();
+  return shape.empty() ? 1 : shape.back();
+}
+
+/// Stands for a copy whose data is already in place.
+class IdleStep final : public Step {
+ public:
+  IdleStep() { kernel = "view"; }
+  void run(const Launch& /*launch*/) const override {}
+};
 
 }  // namespace
 
@@ -41,7 +52,7 @@ class Binder {
     plan_.values.resize(slots_.size());
   }
 
-  void bind(std::span<const Fact> parameters) {
+  void bind(std::span<const Fact> parameters, bool is_memory_free) {
     bind_parameters(parameters);
     for (const Instruction& instruction : program_.instructions()) {
       try {
@@ -52,8 +63,7 @@ class Binder {
     }
     bind_outputs();
     group_branches();
-    share_in_place();
-    lay_out();
+    lay_out(is_memory_free);
     if (program_.backend().has_device()) list_sources();
   }
 
@@ -64,26 +74,6 @@ class Binder {
     size_t buffer = kNowhere;
     size_t last_step = kNowhere;
     Residence residence;
-  };
-
-  /// The memory behind a placed value and its views.
-  struct Buffer {
-    Allocation life;
-    size_t parameter = kNowhere;
-    size_t output = kNowhere;
-    /// The buffer that this one is written over.
-    size_t reuses = kNowhere;
-    Slot origin = kNoSlot;
-    /// The size of a value that exists only on a device, which may store it in 16 bits.
-    std::optional<size_t> device_bytes;
-
-    bool in_arena() const { return parameter == kNowhere && output == kNowhere; }
-  };
-
-  /// The first and the last of some steps that run side by side.
-  struct Group {
-    size_t first;
-    size_t last;
   };
 
   size_t now() const { return plan_.entries.size(); }
@@ -164,6 +154,8 @@ class Binder {
     view.fact = rule.output(0);
     view.buffer = source.buffer;
     view.residence = source.residence;
+    if (view.buffer != kNowhere)
+      buffers_[view.buffer].has_rows &= row_length(view.fact) == row_length(source.fact);
     require(view.fact.type == source.fact.type &&
                 element_count(view.fact.sizes()) == element_count(source.fact.sizes()),
             "cannot make {} from {}", view.fact, source.fact);
@@ -261,7 +253,10 @@ class Binder {
       state.fact.constant = nullptr;
       const uint64_t bytes = element_count(state.fact.sizes()) * element_size(state.fact.type);
       state.buffer = buffers_.size();
-      buffers_.push_back({.life = {bytes, now(), now()}, .origin = slot});
+      buffers_.push_back(
+          {.life = {bytes, now(), now()},
+           .origin = slot,
+           .has_rows = state.fact.type == DataType::Float32 && row_length(state.fact) >= 4});
       largest = std::max(largest, bytes);
     }
     if (largest == 0) return;
@@ -321,16 +316,18 @@ class Binder {
     }
   }
 
-  size_t root_of(size_t buffer) const {
-    return buffer == kNowhere || buffers_[buffer].reuses == kNowhere ? buffer
-                                                                     : buffers_[buffer].reuses;
+  std::vector<size_t> buffers_of(const std::vector<Slot>& slots) const {
+    std::vector<size_t> buffers;
+    buffers.reserve(slots.size());
+    for (const Slot slot : slots)
+      buffers.push_back(slot == kNoSlot ? kNowhere : slots_[slot].buffer);
+    return buffers;
   }
 
   /// Finds neighbouring steps that are independent, and too small to keep the threads busy. Their
   /// memory then lives from the start of the group to its end.
   void group_branches() {
     const size_t count = plan_.entries.size();
-    group_of_.resize(count);
     for (size_t first = 0; first < count;) {
       const auto reads_the_group = [&](Slot slot) {
         if (slot == kNoSlot || slots_[slot].buffer == kNowhere) return false;
@@ -347,77 +344,81 @@ class Binder {
         if (longest <= kLeastStepTime * static_cast<double>(next + 1 - first)) last = next;
       }
       plan_.entries[first].side_by_side = last + 1 - first;
-      std::fill(&group_of_[first], &group_of_[last] + 1, Group{first, last});
+      for (size_t time = first; time <= last; ++time) {
+        const Plan::Entry& entry = plan_.entries[time];
+        steps_.push_back({entry.step.get(), buffers_of(entry.instruction->operands),
+                          buffers_of(entry.instruction->outputs), first, last});
+      }
       first = last + 1;
     }
     for (Buffer& buffer : buffers_) {
       // An empty result has no step, and may come after the last.
-      if (buffer.life.first < count) buffer.life.first = group_of_[buffer.life.first].first;
-      if (buffer.life.last < count) buffer.life.last = group_of_[buffer.life.last].last;
+      if (buffer.life.first < count) buffer.life.first = steps_[buffer.life.first].first;
+      if (buffer.life.last < count) buffer.life.last = steps_[buffer.life.last].last;
     }
   }
 
-  /// Lets a step write over an input that dies there, so that its memory is already in cache.
-  void share_in_place() {
-    for (size_t time = 0; time < plan_.entries.size(); ++time) {
-      const Plan::Entry& entry = plan_.entries[time];
-      const bool is_alone = group_of_[time].first == group_of_[time].last;
-      if (!entry.step || entry.step->in_place_inputs == 0 || !is_alone) continue;
-      const std::vector<Slot>& operands = entry.instruction->operands;
-      const auto buffer_of = [&](size_t i) {
-        return operands[i] == kNoSlot ? kNowhere : root_of(slots_[operands[i]].buffer);
-      };
-      const auto allowed = [&](size_t i) {
-        return i < 32 && (entry.step->in_place_inputs >> i & 1) != 0;
-      };
-      Buffer& output = buffers_[slots_[entry.instruction->outputs[0]].buffer];
-      for (size_t i = 0; i < operands.size() && output.in_arena(); ++i) {
-        if (!allowed(i) || buffer_of(i) == kNowhere) continue;
-        Buffer& input = buffers_[buffer_of(i)];
-        bool safe =
-            input.in_arena() && input.life.last == time && input.life.bytes == output.life.bytes;
-        for (size_t other = 0; other < operands.size(); ++other) {
-          safe &= allowed(other) || buffer_of(other) != buffer_of(i);
-        }
-        if (!safe) continue;
-        output.reuses = buffer_of(i);
-        input.life.last = output.life.last;
-        break;
-      }
-    }
+  void set_step(size_t time, std::unique_ptr<Step> step) {
+    steps_[time].step = step.get();
+    if (report_ != nullptr) report_->steps[time].kernel = step->kernel;
+    plan_.entries[time].step = std::move(step);
   }
 
-  /// Asks each step to economize, and updates its entry in `scratches`.
-  void economize(std::span<Allocation> scratches) {
-    for (size_t time = 0; time < scratches.size(); ++time) {
+  /// Binds a step again if some of its tensors lie inside others.
+  void bind_pitches(const PlanMemory& memory, size_t time) {
+    if (memory.is_idle(time)) return set_step(time, std::make_unique<IdleStep>());
+    bool has_pitch = false;
+    const auto pitches_of = [&](const std::vector<size_t>& buffers) {
+      std::vector<int64_t> pitches;
+      for (const size_t buffer : buffers)
+        has_pitch |= pitches.emplace_back(memory.pitch(buffer)) > 0;
+      return pitches;
+    };
+    const std::vector<int64_t> inputs = pitches_of(steps_[time].operands);
+    const std::vector<int64_t> outputs = pitches_of(steps_[time].outputs);
+    if (!has_pitch) return;
+    const Instruction& instruction = *plan_.entries[time].instruction;
+    std::vector<const Fact*> operands;
+    for (const Slot slot : instruction.operands) {
+      operands.push_back(slot == kNoSlot ? nullptr : &slots_[slot].fact);
+    }
+    ops::Inference rule(*instruction.node, std::move(operands));
+    rule.apply(*instruction.op);
+    set_step(time, program_.backend().bind(
+                       {*instruction.node, *instruction.op, rule, threads_, {}, inputs, outputs}));
+  }
+
+  PlanMemory share_memory(bool is_memory_free) {
+    PlanMemory nested(buffers_, steps_, !program_.backend().has_device() && !plan_.is_too_large);
+    if (!nested.has_nested_parts()) return nested;
+    // A whole lives as long as any of its parts does, which can take more memory.
+    if (!is_memory_free) {
+      PlanMemory apart(buffers_, steps_, false);
+      if (apart.lay_out() < nested.lay_out()) return apart;
+    }
+    for (size_t time = 0; time < steps_.size(); ++time) bind_pitches(nested, time);
+    for (const SlotState& state : slots_) plan_.pitches.push_back(nested.pitch(state.buffer));
+    return nested;
+  }
+
+  void economize() {
+    for (size_t time = 0; time < steps_.size(); ++time) {
       Step* step = plan_.entries[time].step.get();
       if (step == nullptr) continue;
       step->economize();
-      scratches[time].bytes = step->scratch_bytes;
       if (report_ != nullptr) report_->steps[time].kernel = step->kernel;
     }
   }
 
-  void lay_out() {
-    std::vector<Allocation> allocations;
-    allocations.reserve(buffers_.size() + plan_.entries.size());
-    for (const Buffer& buffer : buffers_) {
-      const bool owns_memory = buffer.in_arena() && buffer.reuses == kNowhere;
-      allocations.push_back(owns_memory ? buffer.life : Allocation{});
-      if (owns_memory && buffer.device_bytes) allocations.back().bytes = *buffer.device_bytes;
-    }
-    for (size_t time = 0; time < plan_.entries.size(); ++time) {
-      const Step* step = plan_.entries[time].step.get();
-      allocations.push_back(
-          {step == nullptr ? 0 : step->scratch_bytes, group_of_[time].first, group_of_[time].last});
-    }
-    plan_.arena_bytes = plan_arena(allocations);
+  void lay_out(bool is_memory_free) {
+    PlanMemory memory = share_memory(is_memory_free);
+    plan_.arena_bytes = memory.lay_out();
     if (plan_.arena_bytes > program_.backend().workspace_limit()) {
-      economize(std::span(allocations).subspan(buffers_.size()));
-      plan_.arena_bytes = plan_arena(allocations);
+      economize();
+      plan_.arena_bytes = memory.lay_out();
     }
     for (size_t time = 0; time < plan_.entries.size(); ++time) {
-      plan_.entries[time].scratch_offset = allocations[buffers_.size() + time].offset;
+      plan_.entries[time].scratch_offset = memory.scratch_offset(time);
     }
 
     for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
@@ -435,7 +436,7 @@ class Binder {
       } else if (buffer.output != kNowhere) {
         plan_.in_output.push_back({slot, buffer.output});
       } else {
-        plan_.in_arena.push_back({slot, allocations[root_of(state.buffer)].offset});
+        plan_.in_arena.push_back({slot, memory.offset(state.buffer)});
       }
     }
     if (report_ != nullptr) {
@@ -452,16 +453,28 @@ class Binder {
   std::vector<Buffer> buffers_;
   // For each entry.
   std::vector<double> branch_times_;
-  std::vector<Group> group_of_;
+  std::vector<StepMemory> steps_;
   Scratch scratch_;
 };
 
 Plan::Plan(const Program& program, std::span<const Fact> parameters, int threads,
-           PlanReport* report) {
+           PlanReport* report, bool is_memory_free) {
   require(parameters.size() == program.parameter_count(),
           "the graph takes {} inputs, but is given {}", program.parameter_count(),
           parameters.size());
-  Binder(*this, program, threads, report).bind(parameters);
+  Binder(*this, program, threads, report).bind(parameters, is_memory_free);
+}
+
+Value Plan::contiguous(Slot slot) const {
+  if (pitches.empty() || pitches[slot] == 0) return values[slot];
+  const Tensor& spread = values[slot].tensor();
+  Tensor copy = uninitialized(spread.type(), spread.shape());
+  const int64_t width = spread.shape().back();
+  for (int64_t row = 0; row < spread.size() / width; ++row) {
+    std::copy_n(spread.data<float>() + row * pitches[slot], width,
+                copy.data<float>() + row * width);
+  }
+  return copy;
 }
 
 bool Plan::accepts(std::span<const Value* const> parameters) const {

@@ -50,9 +50,13 @@ struct Plan {
     uint64_t where;
   };
 
-  /// Binds `program` to parameters with these facts. With `report`, also describes the plan.
+  /// Binds `program` to parameters with these facts. With `report`, also describes the plan. It
+  /// spares copies at the cost of memory only if `is_memory_free`.
   Plan(const Program& program, std::span<const ir::Fact> parameters, int threads,
-       PlanReport* report = nullptr);
+       PlanReport* report = nullptr, bool is_memory_free = true);
+
+  /// A slot's value, or if its rows have a pitch, a contiguous copy.
+  Value contiguous(Slot slot) const;
 
   /// Whether the plan is for parameters like these.
   bool accepts(std::span<const Value* const> parameters) const;
@@ -71,6 +75,8 @@ struct Plan {
   bool is_too_large = false;
 
   std::vector<Place> in_arena;
+  /// For each slot, as in Binding. Empty if none has one.
+  std::vector<int64_t> pitches;
   std::vector<Place> in_parameter;
   std::vector<Place> in_output;
   /// For each graph output, whether a step writes it straight into the caller's memory.

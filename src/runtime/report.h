@@ -14,8 +14,7 @@ namespace ferrule::runtime {
 struct StepReport {
   const ir::Node* node = nullptr;
   /// The fast kernel's name, "reference", or "dynamic" for a step with a data-dependent shape,
-  /// which is bound only when it runs. In a profile, a dynamic step that copies nothing is a
-  /// "view".
+  /// which is bound only when it runs. A step that copies nothing is a "view".
   std::string kernel;
   /// Types and shapes, as far as they are known.
   std::vector<ir::Fact> inputs;

@@ -21,8 +21,8 @@ Variable* attend(TestGraph& g, Variable* q, Variable* k, Variable* v, Variable* 
 
 TEST(Attention, CoversTheRemaindersOfEachSize) {
   int count = 0;
-  for (const int64_t queries : {1, 5, 6, 13, 25, 77}) {
-    for (const int64_t keys : {1, 3, 16, 17, 65, 600}) {
+  for (const int64_t queries : {1, 5, 6, 13, 16, 25, 47, 77}) {
+    for (const int64_t keys : {1, 3, 16, 17, 65, 201, 600}) {
       const int64_t heads = 1 + count % 4;
       const int64_t depth = 1 + count * 7 % 23;
       const int64_t width = 1 + count * 11 % 70;
@@ -109,13 +109,14 @@ TEST(Attention, KeepsTheLargestFloatsFiniteInBFloat16) {
 }
 
 TEST(Attention, BroadcastsMasksAndHeads) {
-  const std::vector<Shape> masks{{9},          {1, 9},       {7, 9}, {3, 1, 9}, {2, 1, 1, 9},
-                                 {2, 3, 7, 9}, {1, 3, 7, 9}, {7, 1}, {}};
-  for (const Shape& mask : masks) {
-    for (const int64_t key_heads : {1, 3}) {
+  const std::vector<Shape> masks{{9},          {1, 9},       {7, 9},       {3, 1, 9}, {2, 1, 1, 9},
+                                 {2, 3, 7, 9}, {1, 3, 7, 9}, {2, 1, 7, 9}, {7, 1},    {}};
+  for (Shape mask : masks) {
+    for (const auto& [key_heads, queries] : {std::pair(1, 7), {3, 7}, {1, 45}, {3, 45}}) {
+      std::ranges::replace(mask, 7, queries);
       SCOPED_TRACE(fmt::format("mask {}, {} key heads", mask, key_heads));
       TestGraph g;
-      g.outputs({attend(g, g.input({1, 3, 7, 4}), g.input({1, key_heads, 4, 9}),
+      g.outputs({attend(g, g.input({1, 3, queries, 4}), g.input({1, key_heads, 4, 9}),
                         g.input({2, key_heads, 9, 5}), g.input(ir::to_dims(mask)))});
       if (!mask.empty() && mask.back() == 9) {
         expect_kernel("attention", g);
@@ -150,12 +151,14 @@ TEST(Attention, ReadsAndWritesHeadsByStride) {
 }
 
 TEST(Attention, CoversEveryPermutationOfEachOperand) {
+  int count = 0;
   for (size_t which = 0; which < 4; ++which) {
     for (Integers axes{0, 1, 2, 3}; std::next_permutation(axes.begin(), axes.end());) {
       SCOPED_TRACE(fmt::format("operand {} by {}", which, Shape(axes)));
       TestGraph g;
       std::vector<Variable*> operands;
-      for (const Shape& shape : {Shape{2, 3, 7, 4}, Shape{2, 3, 4, 9}, Shape{2, 3, 9, 5}}) {
+      const int64_t queries = ++count % 2 == 0 ? 5 : 15;
+      for (const Shape& shape : {Shape{2, 3, queries, 4}, Shape{2, 3, 4, 9}, Shape{2, 3, 9, 5}}) {
         ir::Dims stored = ir::to_dims(shape);
         const bool is_permuted = operands.size() == which;
         for (size_t i = 0; i < 4 && is_permuted; ++i) stored[axes[i]] = shape[i];

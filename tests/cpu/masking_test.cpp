@@ -7,7 +7,7 @@ namespace ferrule::testing {
 namespace {
 
 TEST(Masking, ReplacesScoresInAttention) {
-  for (const int64_t keys : {2, 7, 16, 43}) {
+  for (const int64_t keys : {2, 7, 16, 43, 230}) {
     for (const double filler : {-HUGE_VAL, -3e38, -2.0}) {
       SCOPED_TRACE(fmt::format("{} keys, filler {}", keys, filler));
       TestGraph g;

@@ -21,36 +21,6 @@ Variable* layer(TestGraph& g, Variable* x, const Shape& weights, ir::Attributes 
            {g("Conv", {x, g.weights(weights, -0.1F, 0.1F), g.weights({weights[0]})}, attributes)});
 }
 
-TEST(ConvConcat, WritesEachAlgorithmInPlace) {
-  TestGraph g;
-  Variable* x = g.input({Dim::symbol("n"), 48, 21, 22});
-  const Integers wide(4, 15);
-  g.outputs(
-      {g("Concat",
-         {layer(g, x, {5, 48, 1, 1}), x, layer(g, x, {35, 48, 3, 3}),
-          layer(g, x, {48, 1, 3, 3}, {{"group", 48}}), layer(g, x, {6, 24, 5, 5}, {{"group", 2}}),
-          layer(g, x, {7, 48, 3, 3}, {{"dilations", Integers{15, 15}}, {"pads", wide}})},
-         {{"axis", 1}})});
-  for (const auto& [set, kernels] : expect_same_answer(g, {.tolerance = kWinogradTolerance})) {
-    EXPECT_EQ(kernels, (Names{"transpose", "depthwise", "conv_concat", "transpose"})) << set;
-  }
-}
-
-TEST(ConvConcat, LeavesSharedResultsResidualsAndOtherAxes) {
-  for (int miss = 0; miss < 4; ++miss) {
-    SCOPED_TRACE(miss);
-    TestGraph g;
-    Variable* x = g.input({2, 6, 5, 5});
-    Variable* y = g("Conv", {x, g.weights({6, 6, 1, 1})});
-    if (miss == 0) y = g("Add", {y, x});
-    std::vector<Variable*> outputs{
-        g("Concat", {y, miss == 1 ? y : x}, {{"axis", miss == 2 ? 2 : 1}})};
-    if (miss == 3) outputs.push_back(y);
-    g.outputs(outputs);
-    expect_steps(g, "conv_concat", 0);
-  }
-}
-
 TEST(DepthToSpace, StaysChannelsLastInBothModes) {
   for (const std::string mode : {"DCR", "CRD"}) {
     for (const int64_t channels : {1, 5}) {

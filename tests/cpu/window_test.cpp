@@ -419,7 +419,10 @@ TEST(Conv, TakesTheRankOfItsInputFromItsWeights) {
   Variable* x = g.input({});
   x->fact.shape.reset();
   g.outputs({g("Relu", {g("Conv", {x, g.weights({4, 3, 2, 2})})})});
-  expect_kernel("conv", g, {{random_tensor({2, 3, 5, 6}, 1)}});
+  for (const auto& [set, kernels] : expect_same_answer(g, {{random_tensor({2, 3, 5, 6}, 1)}})) {
+    EXPECT_THAT(kernels, ::testing::Contains(::testing::AnyOf("conv", "stem"))) << set;
+    EXPECT_THAT(kernels, ::testing::Each(::testing::Ne("reference"))) << set;
+  }
   const std::vector<Value> flat{random_tensor({2, 3, 5}, 1)};
   EXPECT_THROW(CompiledGraph(g).run(flat), Error);
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/paired.h"
 #include "base/thread_pool.h"
 
 namespace ferrule::cpu {
@@ -43,8 +44,10 @@ struct GemmOperands {
   /// Has the layout of C, and may be C itself.
   const float* residual = nullptr;
   Activation activation;
-  /// If set, a factor for each depth of A. Only PairedGemm takes it.
+  // Only PairedGemm takes these.
+  /// If set, a factor for each depth of A.
   const float* gate = nullptr;
+  RowPrologue prologue;
 };
 
 /// Splits a GEMM of one shape into tasks whose block of B stays in the L2 cache. The order of each

@@ -144,7 +144,7 @@ int64_t PairedGemm::pack_rows(const GemmOperands& operands, const PairedWeights:
       block.layout,
       {operands.a, row_offsets, rows, &segments_[block.first_depth / segment_depth_],
        segment_depth_, block.first_depth % segment_depth_, factors,
-       operands.packed_b[block.least_spread]},
+       operands.packed_b[block.least_spread], &operands.prologue},
       tiles);
 }
 

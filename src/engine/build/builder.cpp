@@ -86,7 +86,7 @@ runtime::PlanReport Built::plan(const Shapes& shapes) const {
       fact = ir::Fact::tensor(fact.type, ir::to_dims(shapes.at(input.name)));
     }
   }
-  return runtime::Executor(*program, *pool).plan(facts);
+  return runtime::Executor(*program, *pool, options.workspace.value_or(SIZE_MAX)).plan(facts);
 }
 
 void build_model(Built& built, const BuildOptions& request) {

@@ -1,10 +1,11 @@
 // The random operators and Dropout. A node with a `seed` gives the same numbers on every run.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
-#include <numbers>
 #include <optional>
 #include <random>
+#include <utility>
 
 #include "base/convert.h"
 #include "graph/constant.h"
@@ -16,26 +17,46 @@ namespace {
 
 using Seed = std::optional<uint32_t>;
 
-/// The standard library's distributions differ between platforms, so these are implemented here.
+/// The standard library's distributions differ between platforms, and its engines are slow to seed
+/// and to run, so these are implemented here.
 class RandomStream {
  public:
-  explicit RandomStream(Seed seed) : bits_(seed ? *seed : std::random_device()()) {}
+  explicit RandomStream(Seed seed) : state_(mixed(seed ? *seed : entropy())) {}
 
-  /// In [0, 1), with 53 random bits.
+  /// In [0, 1), with 53 random bits, by SplitMix64 (Steele et al., 2014).
   double uniform() {
-    const uint64_t high = bits_() >> 5;
-    const uint64_t low = bits_() >> 6;
-    return static_cast<double>(high << 26 | low) * 0x1p-53;
+    state_ += 0x9E3779B97F4A7C15;
+    return static_cast<double>(static_cast<int64_t>(mixed(state_) >> 11)) * 0x1p-53;
   }
 
-  /// By the Box-Muller transform.
+  /// By Marsaglia's polar method, which makes two at a time.
   double normal() {
-    const double radius = std::sqrt(-2 * std::log(1 - uniform()));
-    return radius * std::cos(2 * std::numbers::pi * uniform());
+    if (spare_) return *std::exchange(spare_, std::nullopt);
+    while (true) {
+      const double x = 2 * uniform() - 1;
+      const double y = 2 * uniform() - 1;
+      const double square = x * x + y * y;
+      if (square >= 1 || square == 0) continue;
+      const double factor = std::sqrt(-2 * std::log(square) / square);
+      spare_ = y * factor;
+      return x * factor;
+    }
   }
 
  private:
-  std::mt19937 bits_;
+  static uint64_t entropy() {
+    std::random_device device;
+    return uint64_t{device()} << 32 | device();
+  }
+
+  static uint64_t mixed(uint64_t bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+  }
+
+  uint64_t state_;
+  std::optional<double> spare_;
 };
 
 Seed real_seed(const Node& node) {
@@ -89,8 +110,10 @@ class Random final : public Operator {
     };
     // Limit the retries, because every value in the range may round to the upper bound.
     constexpr int kMostDraws = 16;
+    // No type rounds a value this far.
+    const double near = shift_ + scale_ - std::abs(shift_ + scale_) / 128 - 1e-7;
     for (double& value : y) {
-      for (int draw = 0; draw < kMostDraws && reaches_bound(value); ++draw) {
+      for (int draw = 0; draw < kMostDraws && value >= near && reaches_bound(value); ++draw) {
         value = shift_ + scale_ * stream.uniform();
       }
     }
@@ -120,7 +143,8 @@ class Bernoulli final : public Operator {
     RandomStream stream(seed_);
     const auto* chances = call.read<double>(0);
     bool* y = call.write<bool>(0);
-    for (int64_t i = 0; i < call.input(0).size(); ++i) y[i] = stream.uniform() < chances[i];
+    const int64_t count = call.input(0).size();
+    for (int64_t i = 0; i < count; ++i) y[i] = stream.uniform() < chances[i];
   }
 
  private:
@@ -208,9 +232,11 @@ class Dropout final : public Composite {
     RandomStream stream(seed_);
     const auto* x = call.read<double>(0);
     auto* y = call.write<double>(0);
+    // A table spares a branch that no CPU could predict.
+    const std::array<double, 2> factors{0, 1 / (1 - ratio)};
     for (int64_t i = 0; i < count; ++i) {
       mask[i] = stream.uniform() >= ratio;
-      y[i] = x[i] * (mask[i] ? 1 / (1 - ratio) : 0);
+      y[i] = x[i] * factors[mask[i] ? 1 : 0];
     }
   }
 

@@ -1,5 +1,6 @@
 // Expand and Tile.
 #include "base/convert.h"
+#include "ops/geometry.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/movement.h"
 
@@ -48,20 +49,8 @@ class Tile final : public Operator {
   void run(Call& call) const override {
     const Tensor& x = call.input(0);
     Tensor& y = call.output(0);
-    // Each axis becomes two, of which the outer repeats. Those of size 1 are left out.
-    const Ints dense = strides_of(x.shape());
-    Shape shape;
-    Ints strides;
-    const auto add_axis = [&](int64_t size, int64_t stride) {
-      if (size == 1) return;
-      shape.push_back(size);
-      strides.push_back(stride);
-    };
-    for (size_t axis = 0; axis < x.rank(); ++axis) {
-      add_axis(y.shape()[axis] / x.shape()[axis], 0);
-      add_axis(x.shape()[axis], dense[axis]);
-    }
-    copy_strided(x, 0, strides, y, 0, strides_of(shape), shape);
+    const TiledView view(x.shape(), y.shape());
+    copy_strided(x, 0, view.strides, y, 0, strides_of(view.shape), view.shape);
   }
 
  private:

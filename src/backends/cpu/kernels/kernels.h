@@ -26,8 +26,11 @@ struct DepthwiseRow {
   int64_t dilation;
   int64_t pad_left;
   int64_t channels;  ///< Of the input.
-  /// The channels of the weights and the output. This exceeds `channels` if the input is a slice.
+  /// The channels of the weights. This exceeds `channels` if the input is a slice.
   int64_t all_channels;
+  // From one pixel to the next.
+  int64_t input_step;
+  int64_t output_step;
   const float* bias;
   float* output;
   int64_t output_width;
@@ -35,6 +38,26 @@ struct DepthwiseRow {
   /// If above 1, the convolution has groups of this many channels, a divisor of the lanes. Each
   /// kernel row then has weights for each input channel of a group.
   int64_t group_size = 1;
+};
+
+/// `count` pixels of a row of a convolution's NHWC output, from planar inputs.
+struct StemRow {
+  /// The input must reach as far as a multiple of this many pixels would read.
+  static constexpr int64_t kPixelMultiple = 8;
+
+  const float* input;
+  /// Where the first pixel finds its input for each row of the weights. The next pixel's is
+  /// `stride` further, which is 1, 2 or 4.
+  const int32_t* offsets;
+  int64_t depth;
+  int64_t stride;
+  const float* weights;  ///< As Kernels::gemm packs them.
+  int64_t filters;
+  const float* bias;  ///< May be null.
+  Activation activation;
+  float* output;
+  int64_t output_step;
+  int64_t count;
 };
 
 /// The sum divided by `divisor`, or the maximum, over rows x columns arrays of `length` floats.
@@ -170,6 +193,7 @@ struct ThresholdSearch {
   const int32_t* levels[8];
 };
 
+struct AttentionKernel;
 struct NBitsKernel;
 struct PairedKernel;
 
@@ -190,7 +214,10 @@ struct Kernels {
   void (*gemm_float64)(const double* a, const double* b, double* c, int64_t rows, int64_t depth,
                        int64_t columns, int64_t column_step);
   void (*depthwise)(const DepthwiseRow& row);
+  /// Null below AVX2.
+  void (*stem)(const StemRow& row);
 
+  const AttentionKernel* attention;
   const NBitsKernel* nbits;
 
   /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.
@@ -231,6 +258,10 @@ struct Kernels {
   void (*window_max)(const WindowReduction& window);
   float (*sum)(const float* x, int64_t count);
   float (*largest)(const float* x, int64_t count);
+  /// The row of each column's first NaN, or else of its first largest element. There are between 1
+  /// and INT32_MAX rows.
+  void (*arg_max_columns)(const float* x, int64_t rows, int64_t step, int64_t columns,
+                          int32_t* places);
   /// The weighted sum of `taps` arrays that start at `offsets` from `x`. An array of weight zero is
   /// not read. At least one weight must be nonzero.
   void (*blend)(const float* x, const int64_t* offsets, const float* weights, int64_t taps,

@@ -53,6 +53,17 @@ struct PairedSource {
   int64_t columns;
 };
 
+/// Turns each row x of A into activation(x * scale + shift), or into its norm, before it is packed.
+struct RowPrologue {
+  const float* scale = nullptr;  ///< Null if there is no prologue.
+  const float* shift = nullptr;
+  Activation activation;
+  /// If set, the rest is as in NormRows. The rows must be contiguous, and one block deep.
+  bool normalizes = false;
+  bool centres = false;
+  float epsilon = 0;
+};
+
 /// Rows of A to pack. As in GemmBlock, a row is segments of `segment_depth` contiguous floats.
 struct PairedRows {
   const float* a;
@@ -66,6 +77,8 @@ struct PairedRows {
   const float* factors;
   /// A row is paired only if (sum |a|)^2 / sum a^2, which counts its large elements, reaches this.
   float least_spread;
+  /// It needs rows of one segment.
+  const RowPrologue* prologue;
 };
 
 /// A block of C = activation(A * B + bias + addend), from packed operands.

@@ -73,6 +73,8 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
   Packer packer(kernels, half_type, team, options);
   Rewriter fed_convolutions;
   add_fed_convolutions(fed_convolutions, kernels);
+  Rewriter prologues;
+  add_prologues(prologues, kernels);
   NBitsPacker nbits_packer(kernels, team);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::keep_blocked_weights(each);
@@ -93,6 +95,8 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
     rewriters.blocks.sweep(each);
     add_nan_masks(each);
     rewriters.views.sweep(each);
+    prologues.sweep(each);
+    extend_earlier_concats(each);
     rewriters.elementwise.sweep(each);
     passes::merge_duplicates(each);
   });

@@ -1,10 +1,8 @@
 // Rewrites that spare a tensor a trip through memory.
 #include <algorithm>
+#include <map>
 
 #include "backends/cpu/lowering/rewrites.h"
-#include "backends/cpu/steps/conv.h"
-#include "backends/cpu/steps/conv_concat.h"
-#include "ops/fused/fused.h"
 #include "ops/operator.h"
 
 namespace ferrule::cpu {
@@ -140,30 +138,6 @@ Variables absorb_transpose(Node& node, Builder& add) {
   return {add("ferrule.cpu::TransposedMatMul", {node.input(0), rows})};
 }
 
-Variables concat_in_place(Node& node, Builder& add) {
-  const int64_t rank = rank_of(node.output());
-  const int64_t axis = node.attributes.integer("axis", 1);
-  if (!node.domain.empty() || rank < 3 || (axis != -1 && axis != rank - 1)) return {};
-  Variables inputs;
-  ir::Attributes attributes;
-  for (Variable* part : node.inputs()) {
-    if (part == nullptr || rank_of(part) != rank) return {};
-    const Node* conv = part->producer();
-    if (conv == nullptr || !conv->is("Conv", kCpuDomain) || passes::sole_reader(part) == nullptr ||
-        !can_leave_gaps(algorithm_of(conv->attributes)) ||
-        conv->input(ops::kResidualInput) != nullptr || conv->input(kGateInput) != nullptr) {
-      inputs.insert(inputs.end(), {part, nullptr, nullptr});
-      continue;
-    }
-    const std::string prefix = part_prefix(inputs.size() / kInputsPerPart);
-    for (const ir::Attribute& each : conv->attributes.all())
-      attributes.set(prefix + each.name, each.content);
-    inputs.insert(inputs.end(), {conv->input(0), conv->input(1), conv->input(ops::kBiasInput)});
-  }
-  if (attributes.all().empty()) return {};
-  return {add("ferrule.cpu::ConvConcat", inputs, attributes)};
-}
-
 }  // namespace
 
 void add_nhwc_movement(Rewriter& rewriter) {
@@ -177,7 +151,23 @@ void add_implicit_movement(Rewriter& rewriter) {
   rewriter.add_for({"Gather"}, drop_idle_gather);
   rewriter.add_for({"Transpose"}, transpose_before_resize);
   rewriter.add_for({"MatMul"}, absorb_transpose);
-  rewriter.add_for({"Concat"}, concat_in_place);
+}
+
+void extend_earlier_concats(ir::Graph& graph) {
+  std::map<std::pair<int64_t, Variables>, Variable*> earlier;
+  Rewriter rewriter;
+  rewriter.add_for({"Concat"}, [&](Node& node, Builder& add) {
+    if (!node.domain.empty() || node.inputs().size() < 2) return Variables();
+    const int64_t axis = node.attributes.integer("axis", 1);
+    const Variables inputs = passes::inputs_of(node);
+    const auto found = earlier.find({axis, Variables(inputs.begin(), inputs.end() - 1)});
+    Variables result;
+    if (found != earlier.end())
+      result = passes::copy_with(add, node, {found->second, inputs.back()});
+    earlier[{axis, inputs}] = result.empty() ? node.output() : result[0];
+    return result;
+  });
+  rewriter.sweep(graph);
 }
 
 }  // namespace ferrule::cpu

@@ -30,9 +30,16 @@ void add_unusual_convolutions(Rewriter& rewriter);
 /// Makes a convolution whose weights are not constant NHWC, and packs its weights in each run.
 void add_fed_convolutions(Rewriter& rewriter, const Kernels& kernels);
 
-/// Drops the expansions and transposes that their readers can do for nothing, and has convolutions
-/// write into the Concat that reads them.
+/// Drops the expansions and transposes that their readers can do for nothing.
 void add_implicit_movement(Rewriter& rewriter);
+
+/// Rewrites Concat(a, b, c) as Concat(ab, c) if Concat(a, b) comes before it, as in DenseNet. Each
+/// can then lie inside the next.
+void extend_earlier_concats(ir::Graph& graph);
+
+/// Fuses the transpose of a picture into the first convolution, and a norm into the packing of a
+/// paired GEMM.
+void add_prologues(Rewriter& rewriter, const Kernels& kernels);
 
 /// Rewrites QuantizeLinear and DequantizeLinear into ferrule.cpu::Quantize and Dequantize.
 void add_uint8_operators(Rewriter& rewriter);

@@ -20,6 +20,8 @@ class RowBlockStep final : public runtime::Step {
               layers.conv.groups},
         images_(binding.input_shape(0)[0]),
         threads_(binding.threads),
+        input_step_(std::max(layers.expansion.channels, binding.input_pitch(0))),
+        output_step_(std::max(layers.projection.channels, binding.output_pitch())),
         slots_(
             layers.expansion.exists
                 ? std::min((window().kernel[0] - 1) * window().dilations[0] + 1, window().input[0])
@@ -28,21 +30,25 @@ class RowBlockStep final : public runtime::Step {
         tag_bytes_(float_bytes(2 * slots_)),
         thread_bytes_(tag_bytes_ + slots_ * slot_bytes_ +
                       (layers.projection.exists ? float_bytes(width() * rows_.channels) : 0)) {
-    const auto gemm = [&](const BlockPointwise& layer, int64_t rows, int64_t depth,
+    const auto gemm = [&](const BlockPointwise& layer, int64_t rows, int64_t step, int64_t depth,
                           int64_t columns) {
-      LayerGemm made(kernels, layer.is_paired, RowLayout::matrix(rows, depth), {0}, depth, columns,
+      LayerGemm made(kernels, layer.is_paired, RowLayout::matrix(rows, step), {0}, depth, columns,
                      1);
       gemm_bytes_ = std::max(gemm_bytes_, made.thread_bytes());
       return made;
     };
     if (layers.expansion.exists && window().input[1] > 0) {
-      expand_.emplace(
-          gemm(layers.expansion, window().input[1], layers.expansion.channels, rows_.channels));
+      expand_.emplace(gemm(layers.expansion, window().input[1], input_step_,
+                           layers.expansion.channels, rows_.channels));
     }
     if (layers.projection.exists) {
-      project_.emplace(
-          gemm(layers.projection, width(), rows_.channels, layers.projection.channels));
+      project_.emplace(gemm(layers.projection, width(), rows_.channels, rows_.channels,
+                            layers.projection.channels));
     }
+    if (!layers.expansion.exists) rows_.input_step = input_step_;
+    if (!layers.projection.exists) rows_.output_step = output_step_;
+    pitched_inputs = 1;
+    has_pitched_outputs = !layers.pools && !binding.rule.has(ops::kResidualInput);
     kernel = "block";
     scratch_bytes = thread_bytes_ * threads_ +
                     (layers.pools ? float_bytes(images_ * height() * rows_.channels) : 0);
@@ -85,7 +91,7 @@ class RowBlockStep final : public runtime::Step {
 
   /// Returns a row of the depthwise convolution's input. `line` counts rows through all images.
   const float* middle_row(const Launch& launch, int64_t line, int thread) const {
-    const float* input = launch.input(0) + line * window().input[1] * layers_.expansion.channels;
+    const float* input = launch.input(0) + line * window().input[1] * input_step_;
     if (!expand_) return input;
     float* row = slot(launch, thread, line % slots_);
     if (std::exchange(tags(launch, thread)[line % slots_], line) != line) {
@@ -98,7 +104,7 @@ class RowBlockStep final : public runtime::Step {
 
   void run_line(const Launch& launch, int64_t line, int thread) const {
     const int64_t top = line / height() * window().input[0];
-    const int64_t at = line * width() * layers_.projection.channels;
+    const int64_t at = line * width() * output_step_;
     float* filtered = project_ ? slot(launch, thread, slots_) : launch.output() + at;
     rows_.run(
         line % height(), 0, width(),
@@ -106,9 +112,9 @@ class RowBlockStep final : public runtime::Step {
         launch.input(ops::kBiasInput), layers_.activation, filtered);
     if (layers_.pools) sum_pixels(filtered, width(), 1, row_sums(launch, line));
     if (!project_) return;
-    project_->run({filtered, launch.input(kProjection.weights), launch.output() + at,
-                   layers_.projection.channels, launch.input(kProjection.bias),
-                   shifted(launch.input(ops::kResidualInput), at), layers_.projection.activation},
+    project_->run({filtered, launch.input(kProjection.weights), launch.output() + at, output_step_,
+                   launch.input(kProjection.bias), shifted(launch.input(ops::kResidualInput), at),
+                   layers_.projection.activation},
                   launch.cache_blocks + thread * gemm_bytes_);
   }
 
@@ -116,6 +122,8 @@ class RowBlockStep final : public runtime::Step {
   DepthwiseRows rows_;
   int64_t images_;
   int threads_;
+  int64_t input_step_;
+  int64_t output_step_;
   int64_t slots_;  ///< The expanded rows that a thread keeps.
   uint64_t slot_bytes_;
   uint64_t tag_bytes_;

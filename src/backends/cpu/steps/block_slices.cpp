@@ -24,6 +24,7 @@ class SlicedBlockStep final : public runtime::Step {
       : layers_(layers),
         images_(binding.input_shape(0)[0]),
         pixels_(element_count(middle_axes(binding.input_shape(0)))),
+        input_step_(std::max(layers.expansion.channels, binding.input_pitch(0))),
         width_(slice_width(layers, kernels, pixels_, binding.threads)),
         slices_(ceil_div(layers.conv.groups, width_)),
         slice_weights_(packed_size(*kernels.gemm, layers.expansion.channels, width_)),
@@ -32,17 +33,19 @@ class SlicedBlockStep final : public runtime::Step {
     const int64_t depth = layers.expansion.channels;
     for (const int64_t width : {width_, conv.groups - (slices_ - 1) * width_}) {
       kinds_.push_back(
-          {Gemm(*kernels.gemm, RowLayout::matrix(pixels_, depth), {0}, depth, width, 1),
+          {Gemm(*kernels.gemm, RowLayout::matrix(pixels_, input_step_), {0}, depth, width, 1),
            {kernels,
             conv.window.place(middle_axes(binding.input_shape(0)), conv.window.kernel_shape), width,
-            conv.groups}});
+            conv.groups, 1, width, std::max(conv.groups, binding.output_pitch())}});
     }
     if (layers.expansion.is_paired) {
-      paired_.emplace(paired_kernel(kernels), RowLayout::matrix(pixels_, depth),
+      paired_.emplace(paired_kernel(kernels), RowLayout::matrix(pixels_, input_step_),
                       std::vector<int64_t>{0}, depth, conv.groups, 1, /*is_sliced=*/true);
       paired_bytes_ = paired_->slices_scratch_bytes();
     }
     cache_block_bytes = paired_bytes_ * binding.threads;
+    pitched_inputs = 1;
+    has_pitched_outputs = !layers.pools;
     kernel = "block_slices";
     scratch_bytes = slice_bytes_ * binding.threads;
   }
@@ -66,8 +69,7 @@ class SlicedBlockStep final : public runtime::Step {
     float* expanded = scratch_floats(launch, thread * slice_bytes_);
     const auto& [expand, rows] = kinds_[slice + 1 == slices_ ? 1 : 0];
     const int64_t channel = slice * width_;
-    const int64_t depth = layers_.expansion.channels;
-    GemmOperands operands{launch.input(0) + image * pixels_ * depth,
+    GemmOperands operands{launch.input(0) + image * pixels_ * input_step_,
                           launch.input(kExpansion.weights),
                           expanded,
                           rows.channels,
@@ -84,7 +86,7 @@ class SlicedBlockStep final : public runtime::Step {
 
     const int64_t height = rows.window.output[0];
     const int64_t width = rows.window.output[1];
-    const int64_t row_step = width * rows.all_channels;
+    const int64_t row_step = width * rows.output_step;
     const int64_t input_step = rows.window.input[1] * rows.channels;
     float* output = launch.output() + image * height * row_step + channel;
     for (int64_t y = 0; y < height; ++y) {
@@ -102,6 +104,7 @@ class SlicedBlockStep final : public runtime::Step {
   const BlockLayers& layers_;
   int64_t images_;
   int64_t pixels_;
+  int64_t input_step_;
   int64_t width_;  ///< The channels of a slice, a multiple of NR.
   int64_t slices_;
   int64_t slice_weights_;  ///< The floats of packed weights for one slice.

@@ -18,7 +18,8 @@ class PackedConv final : public CpuOperator {
   explicit PackedConv(const ir::Node& node)
       : conv_(ConvShape::of_packed(node.attributes)),
         algorithm_(algorithm_of(node.attributes)),
-        activation_(ops::read_activation(node.attributes)) {}
+        activation_(ops::read_activation(node.attributes)),
+        prologue_(node, conv_.is_paired && conv_.is_pointwise(), conv_.input_channels) {}
 
   void infer(ops::Inference& rule) const override {
     rule.set_type(0, DataType::Float32);
@@ -36,7 +37,7 @@ class PackedConv final : public CpuOperator {
     require(conv_.allows(algorithm_, kernels), "its algorithm does not fit it");
     check_packed_size(binding, conv_.packed_size(algorithm_, kernels));
     const Shape x = binding.input_shape(0);
-    const ConvProblem problem{
+    ConvProblem problem{
         kernels, conv_,       conv_.window.place(middle_axes(x), conv_.window.kernel_shape),
         x[0],    activation_, binding.threads};
     if (binding.rule.has(kGateInput)) {
@@ -45,13 +46,26 @@ class PackedConv final : public CpuOperator {
               "its gate does not fit it");
       return bind_gated_conv(problem);
     }
-    return bind_conv(problem, algorithm_);
+    prologue_.check(binding);
+    if (prologue_.exists()) problem.prologue = &prologue_;
+    problem.input_step = std::max(problem.input_step, binding.input_pitch(0));
+    problem.output_step = std::max(problem.output_step, binding.output_pitch());
+    StepPtr step = bind_conv(problem, algorithm_);
+    const bool is_depthwise =
+        algorithm_ == ConvAlgorithm::Depthwise || algorithm_ == ConvAlgorithm::NarrowGroups;
+    if (!is_depthwise || problem.window.rank() < 3) {
+      // A signal's windows are read faster where its samples are contiguous.
+      step->pitched_inputs = problem.window.rank() > 1 && prologue_.takes_pitch() ? 1 : 0;
+      step->has_pitched_outputs = !binding.rule.has(ops::kResidualInput);
+    }
+    return step;
   }
 
  private:
   ConvShape conv_;
   ConvAlgorithm algorithm_;
   Activation activation_;
+  LayerPrologue prologue_;
 };
 
 const ops::Registration kConvOperator{{"Conv", ops::make<PackedConv>, ops::kNoTraits, kCpuDomain}};

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "backends/cpu/layer_gemm.h"
+#include "backends/cpu/steps/prologue.h"
 #include "backends/cpu/steps/steps.h"
 #include "graph/constant.h"
 #include "ops/nn/window.h"
@@ -29,11 +30,6 @@ enum class ConvAlgorithm : uint8_t {
   /// Winograd2 with its transformed operands rounded to bf16. Larger tiles would round too much.
   Winograd2BFloat16,
 };
-
-/// Whether an algorithm can write its pixels further apart than their channels need.
-constexpr bool can_leave_gaps(ConvAlgorithm algorithm) {
-  return algorithm != ConvAlgorithm::Depthwise && algorithm != ConvAlgorithm::NarrowGroups;
-}
 
 /// The side of a Winograd algorithm's output tile, and the number of its planes.
 constexpr int tile_size_of(ConvAlgorithm algorithm) {
@@ -115,8 +111,11 @@ struct ConvProblem {
   int64_t batch;
   Activation activation;
   int threads;
-  /// From one pixel of the output to the next. Gaps need can_leave_gaps(), and no residual or gate.
+  /// From one pixel to the next. A residual has the output's step.
+  int64_t input_step = conv.input_channels;
   int64_t output_step = conv.output_channels;
+  /// Only for a paired pointwise convolution.
+  const LayerPrologue* prologue = nullptr;
 };
 
 /// The most products in one partial sum. Audio synthesis networks amplify rounding errors a
@@ -138,6 +137,9 @@ StepPtr bind_direct_conv(const ConvProblem& problem);
 StepPtr bind_gated_conv(const ConvProblem& problem);
 StepPtr bind_depthwise_conv(const ConvProblem& problem);
 StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
+
+/// Whether ferrule.cpu::Stem can run a direct convolution.
+bool suits_stem(const ConvShape& conv, const Kernels& kernels);
 
 /// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying
 /// them.

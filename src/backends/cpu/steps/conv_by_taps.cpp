@@ -17,6 +17,7 @@ class TapConvStep final : public runtime::Step {
         activation_(problem.activation),
         channels_(problem.conv.input_channels),
         filters_(problem.conv.output_channels),
+        input_step_(problem.input_step),
         output_step_(problem.output_step),
         taps_(problem.conv.taps()),
         pixels_(problem.batch * element_count(window_.output)),
@@ -76,7 +77,7 @@ class TapConvStep final : public runtime::Step {
       }
       if (is_inside) {
         readers.rows[readers.count] = row;
-        readers.offsets[readers.count++] = pixel * channels_;
+        readers.offsets[readers.count++] = pixel * input_step_;
       }
       if (!next_index(at, window_.output)) {
         at = filled(window_.rank(), 0);
@@ -148,6 +149,7 @@ class TapConvStep final : public runtime::Step {
   Activation activation_;
   int64_t channels_;
   int64_t filters_;
+  int64_t input_step_;
   int64_t output_step_;
   int64_t taps_;
   int64_t pixels_;  ///< Of the output.

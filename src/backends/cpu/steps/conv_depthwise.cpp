@@ -41,6 +41,8 @@ StepPtr bind_depthwise_volume(const ConvProblem& problem) {
                        .pad_left = w.pads_begin[2],
                        .channels = channels,
                        .all_channels = channels,
+                       .input_step = channels,
+                       .output_step = channels,
                        .bias = launch.input(ops::kBiasInput),
                        .output = output,
                        .output_width = w.output[2],
@@ -61,11 +63,12 @@ StepPtr bind_depthwise_volume(const ConvProblem& problem) {
 StepPtr bind_depthwise_conv(const ConvProblem& problem) {
   if (problem.window.rank() == 3) return bind_depthwise_volume(problem);
   const int64_t channels = problem.conv.input_channels;
-  const DepthwiseRows rows{problem.kernels, as_plane(problem.window), channels, channels,
-                           channels / problem.conv.groups};
+  const DepthwiseRows rows{problem.kernels,    as_plane(problem.window),       channels,
+                           channels,           channels / problem.conv.groups, problem.input_step,
+                           problem.output_step};
   const int64_t height = rows.window.output[0];
   const int64_t width = rows.window.output[1];
-  const int64_t row_size = rows.window.input[1] * rows.channels;
+  const int64_t row_size = rows.window.input[1] * rows.input_step;
   // Long rows, such as those of a 1-D signal, are split so that threads can share them.
   const int64_t pieces = ceil_div(width, 512);
   const int64_t tasks = problem.batch * height * pieces;
@@ -80,7 +83,7 @@ StepPtr bind_depthwise_conv(const ConvProblem& problem) {
             const int64_t line = task / pieces;
             const int64_t x = width * (task % pieces) / pieces;
             const int64_t count = width * (task % pieces + 1) / pieces - x;
-            const int64_t at = (line * width + x) * rows.channels;
+            const int64_t at = (line * width + x) * rows.output_step;
             const float* image = launch.input(0) + line / height * rows.window.input[0] * row_size;
             float* output = launch.output() + at;
             rows.run(

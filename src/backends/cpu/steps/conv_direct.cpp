@@ -20,6 +20,7 @@ class PaddedImage {
         padded_(problem.window, problem.batch),
         images_(problem.conv.taps() > 1 ? problem.conv.groups : 1),
         channels_(problem.conv.input_channels / images_),
+        input_step_(problem.input_step),
         is_copy_(images_ > 1 || padded_.has_padding()),
         pixels_(padded_.count()) {
     // An odd number of cache lines apart, so that the images do not share cache sets.
@@ -29,7 +30,7 @@ class PaddedImage {
 
   Ints strides() const {
     Shape shape = padded_.shape();
-    shape.push_back(channels_);
+    shape.push_back(is_copy_ ? channels_ : input_step_);
     return strides_of(shape);
   }
   /// From one group's first channel to the next's.
@@ -58,12 +59,12 @@ class PaddedImage {
       std::fill(to + run.begin * channels_, to + run.data_begin * channels_, 0.0F);
       std::fill(to + run.data_end * channels_, to + run.end * channels_, 0.0F);
       if (count == 0) continue;
-      const float* from = input + (run.source * images_ + image) * channels_;
+      const float* from = input + run.source * input_step_ + image * channels_;
       to += run.data_begin * channels_;
-      if (images_ == 1) {
+      if (input_step_ == channels_) {
         std::copy_n(from, count * channels_, to);
       } else {
-        kernels_.copy(from, images_ * channels_, to, channels_, count, channels_);
+        kernels_.copy(from, input_step_, to, channels_, count, channels_);
       }
     }
   }
@@ -72,6 +73,7 @@ class PaddedImage {
   PaddedPixels padded_;
   int64_t images_;
   int64_t channels_;  ///< Of each image.
+  int64_t input_step_;
   bool is_copy_;
   int64_t pixels_;
   int64_t group_step_;
@@ -206,22 +208,24 @@ StepPtr bind_direct_conv(const ConvProblem& problem) {
   LayerGemm gemm = implicit_gemm(problem, image.strides());
   const StepTraits traits{conv.is_paired ? "paired_conv" : "conv", image.scratch_bytes(),
                           1U << ops::kResidualInput, gemm.thread_bytes() * problem.threads};
-  return make_step(traits,
-                   [&conv, image, group_size, step = problem.output_step,
-                    activation = problem.activation, gemm = std::move(gemm)](const Launch& launch) {
-                     const float* padded = image.make(launch);
-                     const auto of_group = [&](int64_t group) {
-                       const int64_t filter = conv.output_channels / conv.groups * group;
-                       return GemmOperands{padded + image.group_step() * group,
-                                           launch.input(1) + group * group_size,
-                                           launch.output() + filter,
-                                           step,
-                                           shifted(launch.input(ops::kBiasInput), filter),
-                                           shifted(launch.input(ops::kResidualInput), filter),
-                                           activation};
-                     };
-                     gemm.run(conv.groups, of_group, launch.team, launch.cache_blocks);
-                   });
+  return make_step(
+      traits, [&conv, image, group_size, step = problem.output_step, prologue = problem.prologue,
+               activation = problem.activation, gemm = std::move(gemm)](const Launch& launch) {
+        const float* padded = image.make(launch);
+        const auto of_group = [&](int64_t group) {
+          const int64_t filter = conv.output_channels / conv.groups * group;
+          return GemmOperands{padded + image.group_step() * group,
+                              launch.input(1) + group * group_size,
+                              launch.output() + filter,
+                              step,
+                              shifted(launch.input(ops::kBiasInput), filter),
+                              shifted(launch.input(ops::kResidualInput), filter),
+                              activation,
+                              nullptr,
+                              prologue == nullptr ? RowPrologue() : prologue->of(launch)};
+        };
+        gemm.run(conv.groups, of_group, launch.team, launch.cache_blocks);
+      });
 }
 
 }  // namespace ferrule::cpu

@@ -31,6 +31,7 @@ class WinogradStep final : public runtime::Step {
         tiles_(problem, size_),
         pixels_(tiles_.images() * tiles_.frame_pixels()),
         frame_channels_(weights_.channels / weights_.frames),
+        pixel_step_(problem.input_step),
         input_width_(round_up(weights_.channels, kernels_.lanes)),
         output_width_(round_up(weights_.filters, kernels_.lanes)) {
     cut_batches(problem.threads);
@@ -100,8 +101,7 @@ class WinogradStep final : public runtime::Step {
     for (int64_t frame = 0; frame < weights_.frames; ++frame) {
       const int64_t source = tiles_.input_frame(image, frame);
       if (source < 0) continue;
-      frames[frame] =
-          group.input + (source * tiles_.frame_pixels() + pixel) * groups_ * frame_channels_;
+      frames[frame] = group.input + (source * tiles_.frame_pixels() + pixel) * pixel_step_;
     }
     return frames;
   }
@@ -118,7 +118,7 @@ class WinogradStep final : public runtime::Step {
         std::fill_n(energies, count, 0.0F);
         for (int64_t frame = 0; frame < weights_.frames; ++frame) {
           if (frames[frame] == nullptr) continue;
-          kernels_.pixel_energies(frames[frame], count, groups_ * frame_channels_, frame_channels_,
+          kernels_.pixel_energies(frames[frame], count, pixel_step_, frame_channels_,
                                   gains + frame * frame_channels_, of_frame.data());
           kernels_.binary(BinaryOp::Add, {energies, 0, false}, {of_frame.data(), 0, false},
                           energies, 1, count);
@@ -314,6 +314,7 @@ class WinogradStep final : public runtime::Step {
   WinogradTiles tiles_;
   int64_t pixels_;  ///< That have energies: an input frame's for each output image.
   int64_t frame_channels_;
+  int64_t pixel_step_;  ///< Of the input.
   // The floats of a tile in a plane.
   int64_t input_width_;
   int64_t output_width_;

@@ -14,6 +14,8 @@ struct DepthwiseRows {
   int64_t channels;
   int64_t all_channels = channels;  ///< As in DepthwiseRow.
   int64_t group_size = 1;
+  int64_t input_step = channels;
+  int64_t output_step = all_channels;
 
   /// Computes `count` pixels of output row `y` from column `x` on. `input_row(index)` gives a row
   /// of the input.
@@ -36,6 +38,8 @@ struct DepthwiseRows {
          .pad_left = -window.position(1, x, 0),
          .channels = channels,
          .all_channels = all_channels,
+         .input_step = input_step,
+         .output_step = output_step,
          .bias = bias,
          .output = output,
          .output_width = count,

@@ -13,12 +13,15 @@ namespace {
 class FormulaStep final : public runtime::Step {
  public:
   FormulaStep(const Binding& binding, const Kernels& kernels, ops::Formula formula)
-      : kernels_(kernels), formula_(std::move(formula)) {
+      : kernels_(kernels),
+        formula_(std::move(formula)),
+        is_output_pitched_(binding.output_pitch() > 0) {
     merge_axes(binding);
     assign_slots();
     kernel = formula_.size() > 1 ? "elementwise" : formula_[0].second ? "binary" : "activation";
     scratch_bytes = thread_bytes_ * binding.threads;
-    in_place_inputs = ~0U;
+    in_place_inputs = pitched_inputs = ~0U;
+    has_pitched_outputs = true;
   }
 
   void run(const Launch& launch) const override {
@@ -37,14 +40,23 @@ class FormulaStep final : public runtime::Step {
   /// Merges neighbouring axes wherever every input allows, leaving at least two.
   void merge_axes(const Binding& binding) {
     const Shape y = binding.output_shape();
+    const auto strides_in = [&](const Shape& shape, int64_t pitch) {
+      Ints strides = broadcast_strides(shape, y);
+      for (size_t axis = 0; pitch > 0 && axis + 1 < y.size(); ++axis) {
+        strides[axis] = strides[axis] / shape.back() * pitch;
+      }
+      return strides;
+    };
     std::vector<Ints> strides;
     for (const ops::Term& term : formula_) {
       for (const int64_t operand : {term.first, term.second.value_or(0)}) {
         if (operand >= 0) continue;
         strides.resize(std::max<size_t>(strides.size(), ~operand + 1), filled(y.size(), 0));
-        strides[~operand] = broadcast_strides(binding.input_shape(~operand), y);
+        strides[~operand] =
+            strides_in(binding.input_shape(~operand), binding.input_pitch(~operand));
       }
     }
+    strides.push_back(strides_in(y, binding.output_pitch()));
     steps_.resize(strides.size());
     const auto push = [&](int64_t step) {
       shape_.push_back(1);
@@ -63,8 +75,8 @@ class FormulaStep final : public runtime::Step {
     if (shape_.size() == 1) push(1);
   }
 
-  /// Gives each term but the last a block of scratch memory. A term may reuse the block of an
-  /// operand that no later term reads.
+  /// Gives each term a block of scratch memory, but the last if it can write to the output. A term
+  /// may reuse the block of an operand that no later term reads.
   void assign_slots() {
     std::vector<size_t> last_reader(formula_.size());
     for (size_t i = 0; i < formula_.size(); ++i) {
@@ -73,7 +85,7 @@ class FormulaStep final : public runtime::Step {
       }
     }
     std::vector<size_t> busy_until;
-    for (size_t i = 0; i + 1 < formula_.size(); ++i) {
+    for (size_t i = 0; i + (is_output_pitched_ ? 0 : 1) < formula_.size(); ++i) {
       const size_t slot =
           std::find_if(busy_until.begin(), busy_until.end(), [&](size_t end) { return end <= i; }) -
           busy_until.begin();
@@ -93,7 +105,7 @@ class FormulaStep final : public runtime::Step {
       index[axis] = rest % shape_[axis];
     }
     while (begin < end) {
-      const int64_t most = formula_.size() == 1 ? end - begin : std::min(kBlock, end - begin);
+      const int64_t most = slots_.empty() ? end - begin : std::min(kBlock, end - begin);
       const int64_t columns = std::min(width - index[last], most);
       const int64_t rows =
           columns < width ? 1 : std::min(shape_[last - 1] - index[last - 1], most / width);
@@ -109,8 +121,17 @@ class FormulaStep final : public runtime::Step {
         if (term.second) {
           kernels_.binary(term.op, value(term.first), value(*term.second), y, rows, columns);
         } else {
-          kernels_.activate(term.activation, value(term.first).data, y, rows * columns);
+          BinaryOperand x = value(term.first);
+          if (rows > 1 && x.row_step != columns) {
+            kernels_.copy(std::exchange(x.data, y), x.row_step, y, columns, rows, columns);
+          }
+          kernels_.activate(term.activation, x.data, y, rows * columns);
         }
+      }
+      if (is_output_pitched_) {
+        kernels_.copy(blocks + slots_.back(), columns,
+                      launch.output() + offset_of(index, steps_.back()), steps_.back()[last - 1],
+                      rows, columns);
       }
       begin += rows * columns;
       index[last] += columns;
@@ -124,8 +145,9 @@ class FormulaStep final : public runtime::Step {
 
   const Kernels& kernels_;
   ops::Formula formula_;
+  bool is_output_pitched_;
   Shape shape_;
-  std::vector<Ints> steps_;  ///< Of each input.
+  std::vector<Ints> steps_;  ///< Of each input, and of the output.
   std::vector<int64_t> slots_;
   uint64_t thread_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "backends/cpu/layer_gemm.h"
 #include "backends/cpu/steps/packed.h"
+#include "backends/cpu/steps/prologue.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
 #include "ops/math/matmul.h"
@@ -14,7 +15,8 @@ class PackedLinear final : public CpuOperator {
       : depth_(node.attributes.integer("depth")),
         columns_(node.attributes.integer("columns")),
         is_paired_(node.attributes.flag(kPaired)),
-        activation_(ops::read_activation(node.attributes)) {
+        activation_(ops::read_activation(node.attributes)),
+        prologue_(node, is_paired_, depth_) {
     require(depth_ > 0 && columns_ > 0, "its weights are empty");
   }
 
@@ -29,18 +31,25 @@ class PackedLinear final : public CpuOperator {
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
     check_packed_size(binding, packed_size(kernels, is_paired_, depth_, columns_));
     const int64_t rows = element_count(binding.output_shape()) / columns_;
-    LayerGemm gemm(kernels, is_paired_, RowLayout::matrix(rows, depth_), {0}, depth_, columns_,
-                   binding.threads);
-    const StepTraits traits{is_paired_ ? "paired_gemm" : "gemm", 0, 1U << ops::kResidualInput,
-                            gemm.thread_bytes() * binding.threads};
-    return make_step(traits, [this, gemm = std::move(gemm)](const Launch& launch) {
+    prologue_.check(binding);
+    const int64_t step = std::max(columns_, binding.output_pitch());
+    LayerGemm gemm(kernels, is_paired_,
+                   RowLayout::matrix(rows, std::max(depth_, binding.input_pitch(0))), {0}, depth_,
+                   columns_, binding.threads);
+    const StepTraits traits{
+        is_paired_ ? "paired_gemm" : "gemm", 0,
+        1U << ops::kResidualInput,           gemm.thread_bytes() * binding.threads,
+        prologue_.takes_pitch() ? 1U : 0,    !binding.rule.has(ops::kResidualInput)};
+    return make_step(traits, [this, step, gemm = std::move(gemm)](const Launch& launch) {
       const GemmOperands operands{launch.input(0),
                                   launch.input(1),
                                   launch.output(),
-                                  columns_,
+                                  step,
                                   launch.input(ops::kBiasInput),
                                   launch.input(ops::kResidualInput),
-                                  activation_};
+                                  activation_,
+                                  nullptr,
+                                  prologue_.of(launch)};
       gemm.run(1, [&](int64_t) { return operands; }, launch.team, launch.cache_blocks);
     });
   }
@@ -50,6 +59,7 @@ class PackedLinear final : public CpuOperator {
   int64_t columns_;
   bool is_paired_;
   Activation activation_;
+  LayerPrologue prologue_;
 };
 
 const ops::Registration kLinearOperator{

@@ -1,8 +1,9 @@
-// Transpose, Concat, Split, Slice, Expand, Tile and Gather.
+// Transpose, Slice, Expand, Tile and Gather.
 #include <algorithm>
 
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/steps.h"
+#include "ops/geometry.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/slice.h"
 #include "ops/tensor/transpose.h"
@@ -18,13 +19,16 @@ struct Axis {
 
 /// A result's axes, without those of size 1, and with neighbours merged where they are contiguous
 /// in the input too.
-std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides) {
-  const Ints to_strides = strides_of(to);
+std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides, int64_t pitch) {
+  Ints to_strides = strides_of(to);
+  for (size_t i = 0; pitch > 0 && i + 1 < to.size(); ++i)
+    to_strides[i] = to_strides[i] / to.back() * pitch;
   std::vector<Axis> axes;
   for (size_t i = 0; i < to.size(); ++i) {
     if (to[i] == 1) continue;
     Axis axis{to[i], from_strides[i], to_strides[i]};
-    if (!axes.empty() && axes.back().from_step == axis.size * axis.from_step) {
+    if (!axes.empty() && axes.back().from_step == axis.size * axis.from_step &&
+        axes.back().to_step == axis.size * axis.to_step) {
       axis.size *= axes.back().size;
       axes.pop_back();
     }
@@ -33,63 +37,13 @@ std::vector<Axis> merged_axes(const Shape& to, const Ints& from_strides) {
   return axes;
 }
 
-/// Concat and Split: copies between one tensor and its parts along an axis.
-StepPtr bind_parts(const Binding& binding, const Kernels& kernels, bool joins) {
-  const Shape whole = joins ? binding.output_shape() : binding.input_shape(0);
-  const size_t axis =
-      normalize_axis(binding.node.attributes.integer("axis", joins ? 1 : 0), whole.size());
-  // Where each part starts in a row of the whole, and where the last one ends.
-  std::vector<int64_t> starts{0};
-  for (size_t i = 0; i < (joins ? binding.rule.input_count() : binding.rule.output_count()); ++i) {
-    if (!(joins ? binding.rule.has(i) : binding.rule.wants(i))) return nullptr;
-    const Shape part = joins ? binding.input_shape(i) : binding.output_shape(i);
-    if (part.size() != whole.size()) return nullptr;
-    starts.push_back(starts.back() + product(part, axis, part.size()));
-  }
-  const int64_t rows = product(whole, 0, axis);
-  const int64_t width = product(whole, axis, whole.size());
-  if (starts.back() != width) return nullptr;
-  // A few long rows are cut along their length too.
-  const int64_t pieces = rows >= 16 ? 1 : std::max<int64_t>(width / kElementsPerTask, 1);
-  return make_step({"copy"}, [=, &kernels](const Launch& launch) {
-    const auto copy = [&](int64_t row, int64_t count, int64_t begin, int64_t end) {
-      size_t i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1;
-      for (; starts[i] < end; ++i) {
-        const int64_t part_width = starts[i + 1] - starts[i];
-        if (part_width == 0) continue;
-        const int64_t column = std::max(begin, starts[i]);
-        const int64_t columns = std::min(end, starts[i + 1]) - column;
-        const int64_t in_whole = row * width + column;
-        const int64_t in_part = row * part_width + column - starts[i];
-        if (joins) {
-          kernels.copy(launch.input(i) + in_part, part_width, launch.output() + in_whole, width,
-                       count, columns);
-        } else {
-          kernels.copy(launch.input(0) + in_whole, width, launch.output(i) + in_part, part_width,
-                       count, columns);
-        }
-      }
-    };
-    if (pieces == 1) {
-      launch.team.for_ranges(rows, kElementsPerTask / width, [&](int64_t first, int64_t last, int) {
-        copy(first, last - first, 0, width);
-      });
-    } else {
-      launch.team.for_each(rows * pieces, [&](int64_t task, int) {
-        const int64_t piece = task % pieces;
-        copy(task / pieces, 1, width * piece / pieces, width * (piece + 1) / pieces);
-      });
-    }
-  });
-}
-
 /// Fills a result of shape `to` from the input's elements at `offset` and these strides.
 ///
 /// Two axes make a plane that a kernel copies or transposes; the others, and bands of the plane's
 /// longer side, are shared between threads.
 StepPtr bind_strided(const Kernels& kernels, std::string_view name, const Shape& to, int64_t offset,
-                     const Ints& from_strides) {
-  std::vector<Axis> outer = merged_axes(to, from_strides);
+                     const Ints& from_strides, int64_t pitch = 0) {
+  std::vector<Axis> outer = merged_axes(to, from_strides, pitch);
   const auto take = [&](std::vector<Axis>::iterator which) {
     const Axis axis = *which;
     outer.erase(which);
@@ -153,7 +107,10 @@ StepPtr bind_transpose(const Binding& binding, const Kernels& kernels) {
   const Ints strides = strides_of(binding.input_shape(0));
   Ints permuted = ops::transpose_permutation(binding.node, strides.size());
   for (int64_t& axis : permuted) axis = strides[axis];
-  return bind_strided(kernels, "transpose", binding.output_shape(), 0, permuted);
+  StepPtr step = bind_strided(kernels, "transpose", binding.output_shape(), 0, permuted,
+                              binding.output_pitch());
+  step->has_pitched_outputs = true;
+  return step;
 }
 
 StepPtr bind_slice(const Binding& binding, const Kernels& kernels) {
@@ -161,11 +118,22 @@ StepPtr bind_slice(const Binding& binding, const Kernels& kernels) {
   if (!slices) return nullptr;
   Ints strides = strides_of(binding.input_shape(0));
   int64_t offset = 0;
+  std::vector<size_t> cut_axes;
+  const Shape from = binding.input_shape(0);
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     const ops::AxisSlice& slice = (*slices)[axis];
     if (!slice.start.is_constant() || !slice.step.is_constant()) return nullptr;
     offset += slice.start.value() * strides[axis];
     strides[axis] *= slice.step.value();
+    if (!slice.is_whole(from[axis])) cut_axes.push_back(axis);
+  }
+  if (cut_axes.size() == 1 && (*slices)[cut_axes[0]].step.is(1)) {
+    const size_t axis = cut_axes[0];
+    const int64_t width = product(binding.output_shape(), axis, from.size());
+    return bind_partition(
+        binding, kernels,
+        {false, product(from, 0, axis), product(from, axis, from.size()), {{offset, width}}},
+        axis + 1 == from.size());
   }
   return bind_strided(kernels, "copy", binding.output_shape(), offset, strides);
 }
@@ -176,21 +144,8 @@ StepPtr bind_expand(const Binding& binding, const Kernels& kernels) {
 }
 
 StepPtr bind_tile(const Binding& binding, const Kernels& kernels) {
-  const Shape from = binding.input_shape(0);
-  const Ints dense = strides_of(from);
-  // Each axis becomes two, of which the outer repeats. Those of size 1 are left out.
-  Shape to;
-  Ints strides;
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    for (const auto& [size, stride] :
-         {std::pair(binding.output_shape()[axis] / from[axis], int64_t{0}),
-          {from[axis], dense[axis]}}) {
-      if (size == 1) continue;
-      to.push_back(size);
-      strides.push_back(stride);
-    }
-  }
-  return bind_strided(kernels, "copy", to, 0, strides);
+  const ops::TiledView view(binding.input_shape(0), binding.output_shape());
+  return bind_strided(kernels, "copy", view.shape, 0, view.strides);
 }
 
 StepPtr bind_gather(const Binding& binding, const Kernels& kernels) {
@@ -225,14 +180,6 @@ StepPtr bind_gather(const Binding& binding, const Kernels& kernels) {
       }
     });
   });
-}
-
-StepPtr bind_concat(const Binding& binding, const Kernels& kernels) {
-  return bind_parts(binding, kernels, /*joins=*/true);
-}
-
-StepPtr bind_split(const Binding& binding, const Kernels& kernels) {
-  return bind_parts(binding, kernels, /*joins=*/false);
 }
 
 }  // namespace ferrule::cpu

@@ -33,10 +33,18 @@ class ChannelsLastPool final : public CpuOperator {
     const int64_t pixels = x[0] * element_count(window.output);
     const int64_t grain = kElementsPerTask / 2 / x.back();
     const bool is_uint8 = binding.rule.type(0) == DataType::UInt8;
-    return make_step({"pool"}, [=, this, &kernels, channels = x.back()](const Launch& launch) {
+    const int64_t input_step = std::max(x.back(), binding.input_pitch(0));
+    const int64_t output_step = std::max(x.back(), binding.output_pitch());
+    // A pitch would break up the runs of windows that make few channels fast.
+    const bool takes_pitch = window.strides[1] > 1 || x.back() >= 64;
+    const StepTraits traits{.kernel = "pool",
+                            .pitched_inputs = takes_pitch ? 1U : 0,
+                            .has_pitched_outputs = takes_pitch};
+    return make_step(traits, [=, this, &kernels, channels = x.back()](const Launch& launch) {
       launch.team.for_ranges(pixels, grain, [&](int64_t first, int64_t last, int) {
-        run_pixels(kernels, {launch.inputs[0], launch.outputs[0], is_uint8}, window, channels,
-                   first, last);
+        run_pixels(kernels,
+                   {launch.inputs[0], launch.outputs[0], input_step, output_step, is_uint8}, window,
+                   channels, first, last);
       });
     });
   }
@@ -45,6 +53,9 @@ class ChannelsLastPool final : public CpuOperator {
   struct Images {
     const void* input;
     void* output;
+    // From one pixel to the next.
+    int64_t input_step;
+    int64_t output_step;
     bool is_uint8 = false;
     /// How many frames of a volume have been summed into each pixel of the input.
     int64_t frames = 1;
@@ -89,7 +100,10 @@ class ChannelsLastPool final : public CpuOperator {
       for_frames(pixels, kElementsPerTask / 2 / channels,
                  [&](int64_t at, TapRange taps, int64_t first, int64_t last) {
                    const Images images{(keeps_frames ? launch.input(0) : reduced) + at * frame,
-                                       launch.output() + at * pixels * channels, false,
+                                       launch.output() + at * pixels * channels,
+                                       channels,
+                                       channels,
+                                       false,
                                        divisor(volume, 0, at % volume.output[0], taps)};
                    run_pixels(kernels, images, plane, channels, first, last);
                  });
@@ -106,8 +120,8 @@ class ChannelsLastPool final : public CpuOperator {
                   int64_t channels, int64_t pixel, int64_t last) const {
     const bool is_uint8 = images.is_uint8;
     const int64_t width = window.output[1];
-    WindowReduction reduction{.row_step = window.dilations[0] * window.input[1] * channels,
-                              .column_step = window.dilations[1] * channels,
+    WindowReduction reduction{.row_step = window.dilations[0] * window.input[1] * images.input_step,
+                              .column_step = window.dilations[1] * images.input_step,
                               .length = channels,
                               .divisor = 1};
     for (int64_t line = pixel / width; pixel < last; ++line) {
@@ -121,14 +135,15 @@ class ChannelsLastPool final : public CpuOperator {
         const TapRange columns = taps_between(window, 1, x, 0, window.input[1]);
         // Adjacent whole windows are treated as one long array, which fills the SIMD vectors even
         // if the channels are few.
-        const bool is_run =
-            window.strides[1] == 1 && columns.count == window.kernel[1] && !is_uint8;
+        const bool is_run = window.strides[1] == 1 && columns.count == window.kernel[1] &&
+                            !is_uint8 && images.input_step == channels &&
+                            images.output_step == channels;
         const int64_t room = window.input[1] - window.position(1, x, columns.count - 1);
         count = is_run ? std::min(room, end - x) : 1;
         reduction.length = count * channels;
         const int64_t corner = top * window.input[1] + window.position(1, x, columns.first);
         reduction.columns = columns.count;
-        const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * channels;
+        const int64_t offset = rows.count * columns.count == 0 ? 0 : corner * images.input_step;
         if (is_uint8) {
           kernels.low_precision.byte_max({static_cast<const uint8_t*>(images.input) + offset,
                                           reduction.rows, reduction.row_step, reduction.columns,
@@ -137,7 +152,7 @@ class ChannelsLastPool final : public CpuOperator {
           continue;
         }
         reduction.input = static_cast<const float*>(images.input) + offset;
-        reduction.output = static_cast<float*>(images.output) + pixel * channels;
+        reduction.output = static_cast<float*>(images.output) + pixel * images.output_step;
         if (is_max_) {
           kernels.window_max(reduction);
         } else {

@@ -15,13 +15,16 @@ struct AxisPass {
   int64_t from;
   int64_t to;
   int64_t inner;
+  /// The result's rows of `length` floats, which divides `inner`, are `pitch` apart.
+  int64_t length = inner;
+  int64_t pitch = inner;
 
   void run(const Kernels& kernels, const float* x, float* y, Team& team) const {
     team.for_ranges(outer * to, kElementsPerTask / inner, [&](int64_t line, int64_t last, int) {
       for (int64_t block = line / to; line < last; ++block) {
         const int64_t end = std::min(last, (block + 1) * to);
-        run_lines(kernels, x + block * from * inner, y + block * to * inner, line - block * to,
-                  end - block * to);
+        run_lines(kernels, x + block * from * inner, y + block * to * (inner / length) * pitch,
+                  line - block * to, end - block * to);
         line = end;
       }
     });
@@ -31,12 +34,14 @@ struct AxisPass {
                  int64_t last) const {
     const int64_t width = taps.width;
     if (inner == 1) return run_elements(x, y, first, last);
+    const int64_t rows = inner / length;
     for (int64_t i = first; i < last; ++i) {
       const int64_t* offsets = &taps.indices[i * width];
-      if (width == 1) {
-        kernels.copy(x + *offsets, 0, y + i * inner, 0, 1, inner);
-      } else {
-        kernels.blend(x, offsets, &taps.weights[i * width], width, y + i * inner, inner);
+      float* line = y + i * rows * pitch;
+      if (width == 1) kernels.copy(x + *offsets, length, line, pitch, rows, length);
+      for (int64_t row = 0; width > 1 && row < rows; ++row) {
+        kernels.blend(x + row * length, offsets, &taps.weights[i * width], width,
+                      line + row * pitch, length);
       }
     }
   }
@@ -82,16 +87,21 @@ StepPtr bind_resize(const Binding& binding, const Kernels& kernels) {
     passes.push_back({std::move(taps), product(shape, 0, axis), from, shape[axis], inner});
   }
   const uint64_t scratch = between * std::min<size_t>(passes.size() - 1, 2);
-  return make_step(
-      {"resize", scratch}, [&kernels, between, passes = std::move(passes)](const Launch& launch) {
-        const float* from = launch.input(0);
-        for (size_t i = 0; i < passes.size(); ++i) {
-          float* to =
-              i + 1 == passes.size() ? launch.output() : scratch_floats(launch, i % 2 * between);
-          passes[i].run(kernels, from, to, launch.team);
-          from = to;
-        }
-      });
+  const StepTraits traits{
+      .kernel = "resize", .scratch_bytes = scratch, .has_pitched_outputs = passes.back().inner > 1};
+  if (binding.output_pitch() > 0) {
+    passes.back().length = shape.back();
+    passes.back().pitch = binding.output_pitch();
+  }
+  return make_step(traits, [&kernels, between, passes = std::move(passes)](const Launch& launch) {
+    const float* from = launch.input(0);
+    for (size_t i = 0; i < passes.size(); ++i) {
+      float* to =
+          i + 1 == passes.size() ? launch.output() : scratch_floats(launch, i % 2 * between);
+      passes[i].run(kernels, from, to, launch.team);
+      from = to;
+    }
+  });
 }
 
 }  // namespace ferrule::cpu

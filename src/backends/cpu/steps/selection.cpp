@@ -32,25 +32,6 @@ void select_row_by_one(bool condition, const float* first, int64_t first_step, c
   }
 }
 
-/// The first row of the largest element, or of a NaN, in each of `columns` columns.
-void find_largest_in_columns(const float* x, int64_t rows, int64_t step, int64_t columns,
-                             float* largest, int32_t* places) {
-  std::copy_n(x, columns, largest);
-  std::fill_n(places, columns, 0);
-  for (int32_t row = 1; row < rows; ++row) {
-    x += step;
-    for (int64_t i = 0; i < columns; ++i) {
-      const float value = x[i];
-      const float most = largest[i];
-      // Branches would keep the loop from being vectorized.
-      const int32_t wins =
-          static_cast<int32_t>(!(value <= most)) & static_cast<int32_t>(!std::isnan(most));
-      largest[i] = wins != 0 ? value : most;
-      places[i] += -wins & (row - places[i]);
-    }
-  }
-}
-
 }  // namespace
 
 StepPtr bind_where(const Binding& binding) {
@@ -131,15 +112,14 @@ StepPtr bind_arg_max(const Binding& binding, const Kernels& kernels) {
   constexpr int64_t kChunk = 256;
   const int64_t chunks = ceil_div(inner, kChunk);
   const int64_t grain = kElementsPerTask / (count * std::min(inner, kChunk));
-  return make_step({"arg_max"}, [=](const Launch& launch) {
+  return make_step({"arg_max"}, [=, &kernels](const Launch& launch) {
     launch.team.for_ranges(outer * chunks, grain, [&](int64_t task, int64_t last, int) {
-      std::array<float, kChunk> largest{};
       std::array<int32_t, kChunk> places{};
       for (; task < last; ++task) {
         const int64_t column = task % chunks * kChunk;
         const int64_t columns = std::min(inner - column, int64_t{kChunk});
-        find_largest_in_columns(launch.input(0) + task / chunks * count * inner + column, count,
-                                inner, columns, largest.data(), places.data());
+        kernels.arg_max_columns(launch.input(0) + task / chunks * count * inner + column, count,
+                                inner, columns, places.data());
         std::copy_n(places.begin(), columns,
                     launch.output<int64_t>() + task / chunks * inner + column);
       }

@@ -31,6 +31,8 @@ struct StepTraits {
   uint64_t scratch_bytes = 0;
   uint32_t in_place_inputs = 0;
   uint64_t cache_block_bytes = 0;
+  uint32_t pitched_inputs = 0;
+  bool has_pitched_outputs = false;
 };
 
 /// A step that runs `body`, a function of a Launch.
@@ -49,6 +51,8 @@ StepPtr make_step(const StepTraits& traits, Body body) {
   step->scratch_bytes = traits.scratch_bytes;
   step->in_place_inputs = traits.in_place_inputs;
   step->cache_block_bytes = traits.cache_block_bytes;
+  step->pitched_inputs = traits.pitched_inputs;
+  step->has_pitched_outputs = traits.has_pitched_outputs;
   return step;
 }
 
@@ -72,6 +76,8 @@ StepPtr bind_softmax(const Binding& binding, const Kernels& kernels);
 StepPtr bind_normalization(const Binding& binding, const Kernels& kernels);
 StepPtr bind_reduction(const Binding& binding, const Kernels& kernels);
 StepPtr bind_transpose(const Binding& binding, const Kernels& kernels);
+StepPtr bind_partition(const Binding& binding, const Kernels& kernels, runtime::Partition partition,
+                       bool is_on_last_axis);
 StepPtr bind_concat(const Binding& binding, const Kernels& kernels);
 StepPtr bind_split(const Binding& binding, const Kernels& kernels);
 StepPtr bind_slice(const Binding& binding, const Kernels& kernels);

@@ -28,6 +28,7 @@ class WinogradTiles {
   WinogradTiles(const ConvProblem& problem, int size)
       : conv_(problem.conv),
         window_(problem.window),
+        input_step_(problem.input_step),
         output_step_(problem.output_step),
         size_(size),
         images_(problem.batch) {
@@ -65,8 +66,7 @@ class WinogradTiles {
     const int64_t image = tile / across.tiles / down.tiles;
     return {
         {size_, conv_.input_channels / conv_.groups, input_step, y.input_start, x.input_start,
-         y.input_size, x.input_size, down.dilation * across.input, across.dilation,
-         conv_.input_channels},
+         y.input_size, x.input_size, down.dilation * across.input, across.dilation, input_step_},
         {size_, conv_.output_channels / conv_.groups, output_step, y.output_start, x.output_start,
          y.output_size, x.output_size, down.dilation * across.output, across.dilation,
          output_step_},
@@ -109,6 +109,7 @@ class WinogradTiles {
 
   const ConvShape& conv_;
   ops::Window window_;
+  int64_t input_step_;
   int64_t output_step_;
   int size_;
   int64_t images_;

@@ -24,6 +24,8 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
   constexpr int kColumns = (kPixels - 1) * kStride + kTaps;
   const int64_t channels = row.channels;
   const int64_t step = row.all_channels;
+  const int64_t input_step = row.input_step;
+  const int64_t output_step = row.output_step;
   const int64_t left = first * kStride - row.pad_left;
   const int64_t right = row.input_width - left;
   const int64_t kernel_rows = row.kernel_rows;
@@ -46,10 +48,10 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       FERRULE_UNROLL
       for (int t = 0; t < kTaps; ++t, weight = opaque(weight + step)) taps[t] = read(weight);
       // The address is an integer, because it may start in the padding.
-      uintptr_t at =
-          reinterpret_cast<uintptr_t>(row.inputs[y]) + (left * channels + channel) * sizeof(float);
+      uintptr_t at = reinterpret_cast<uintptr_t>(row.inputs[y]) +
+                     (left * input_step + channel) * sizeof(float);
       FERRULE_UNROLL
-      for (int i = 0; i < kColumns; ++i, at = opaque(at + channels * sizeof(float))) {
+      for (int i = 0; i < kColumns; ++i, at = opaque(at + input_step * sizeof(float))) {
         if (i < kTaps / 2 && i < -left) continue;
         if (i >= kColumns - kTaps / 2 && i >= right) continue;
         Vector x = read(reinterpret_cast<const float*>(at));  // NOLINT(*-no-int-to-ptr)
@@ -65,13 +67,13 @@ __attribute__((flatten)) void convolve_pixels(const DepthwiseRow& row, int64_t f
       ++y;
     }
 
-    float* out = row.output + first * step + channel;
+    float* out = row.output + first * output_step + channel;
     if (epilogue.clips) {
       FERRULE_UNROLL
       for (int p = 0; p < kPixels; ++p) sums[p] = epilogue(sums[p]);
     }
     FERRULE_UNROLL
-    for (int p = 0; p < kPixels; ++p, out = opaque(out + step)) {
+    for (int p = 0; p < kPixels; ++p, out = opaque(out + output_step)) {
       kHasFreeMasks ? part.write(sums[p], out) : store(sums[p], out);
     }
   }
@@ -82,7 +84,7 @@ template <int kPixels>
 __attribute__((flatten)) void convolve_any_pixels(const DepthwiseRow& row, int64_t first) {
   const int64_t channels = row.channels;
   const int64_t left = first * row.stride - row.pad_left;
-  const int64_t step = row.stride * channels;
+  const int64_t step = row.stride * row.input_step;
   const Epilogue epilogue(row.activation);
   for_each_vector(channels, [&](auto part) {
     Vector sums[kPixels];
@@ -94,7 +96,7 @@ __attribute__((flatten)) void convolve_any_pixels(const DepthwiseRow& row, int64
         const Vector tap = part.read(weight);
         const int64_t column = left + t * row.dilation;
         if (column >= 0 && column + (kPixels - 1) * row.stride < row.input_width) {
-          const float* x = row.inputs[y] + column * channels;
+          const float* x = row.inputs[y] + column * row.input_step;
           FERRULE_UNROLL
           for (int p = 0; p < kPixels; ++p) accumulate(sums[p], part.read(x + p * step), tap);
           continue;
@@ -103,13 +105,13 @@ __attribute__((flatten)) void convolve_any_pixels(const DepthwiseRow& row, int64
         for (int p = 0; p < kPixels; ++p) {
           const int64_t at = column + p * row.stride;
           if (at < 0 || at >= row.input_width) continue;
-          accumulate(sums[p], part.read(row.inputs[y] + at * channels), tap);
+          accumulate(sums[p], part.read(row.inputs[y] + at * row.input_step), tap);
         }
       }
     }
     FERRULE_UNROLL
     for (int p = 0; p < kPixels; ++p) {
-      part.write(epilogue(sums[p]), row.output + (first + p) * row.all_channels);
+      part.write(epilogue(sums[p]), row.output + (first + p) * row.output_step);
     }
   });
 }
@@ -138,7 +140,7 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     for (int64_t y = 0; y < row.kernel_rows; ++y) {
       for (int64_t member = 0; member < row.group_size; ++member) {
         for (int64_t t = first_tap; t < end_tap; ++t) {
-          const float* input = row.inputs[y] + (left + t * row.dilation) * channels;
+          const float* input = row.inputs[y] + (left + t * row.dilation) * row.input_step;
           const float* weights = of_row + t * row.all_channels;
           FERRULE_UNROLL
           for (int v = 0; v < kVectors; ++v) {
@@ -153,7 +155,7 @@ __attribute__((flatten)) void convolve_pixel(const DepthwiseRow& row, int64_t pi
     }
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      part.write(epilogue(sums[v]), row.output + pixel * row.all_channels + v * kLanes);
+      part.write(epilogue(sums[v]), row.output + pixel * row.output_step + v * kLanes);
     }
   };
   int64_t at = 0;
@@ -219,7 +221,7 @@ void depthwise(const DepthwiseRow& row) {
       for (int64_t x = next; x < smaller(next + pixels, width); ++x) convolve_pixel(row, x);
     }
   }
-  Epilogue(row.activation).finish(row.output, row.channels, width, row.all_channels);
+  Epilogue(row.activation).finish(row.output, row.channels, width, row.output_step);
 }
 
 }  // namespace ferrule::cpu::FERRULE_TARGET

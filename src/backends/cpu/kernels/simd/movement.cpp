@@ -42,6 +42,52 @@ void transpose_singly(const void* from, int64_t from_step, float* to, int64_t to
   }
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// Up to 16 rows and columns. Each round of shuffles rotates an element's index by one bit.
+FERRULE_INLINE void transpose_vectors(const void* from, int64_t from_step, float* to,
+                                      int64_t to_step, int64_t rows, int64_t columns) {
+  const __mmask16 read = hn::FirstN(kTag, columns).raw;
+  Vector now[kLanes];
+  FERRULE_UNROLL
+  for (int r = 0; r < kLanes; ++r) {
+    now[r] =
+        r < rows ? Vector{_mm512_maskz_loadu_ps(read, element_at(from, r * from_step))} : zero();
+  }
+  FERRULE_UNROLL
+  for (int round = 1; round < kLanes; round *= 2) {
+    Vector next[kLanes];
+    FERRULE_UNROLL
+    for (int r = 0; r < kLanes / 2; ++r) {
+      next[r] = hn::ConcatEven(kTag, now[2 * r + 1], now[2 * r]);
+      next[r + kLanes / 2] = hn::ConcatOdd(kTag, now[2 * r + 1], now[2 * r]);
+    }
+    FERRULE_UNROLL
+    for (int r = 0; r < kLanes; ++r) now[r] = next[r];
+  }
+  FERRULE_UNROLL
+  for (int r = 0; r < kLanes; ++r) {
+    if (r < columns) store_some(now[r], to + r * to_step, rows);
+  }
+}
+
+__attribute__((noinline)) void transpose_by_vectors(const void* from, int64_t from_step, float* to,
+                                                    int64_t to_step, int64_t rows,
+                                                    int64_t columns) {
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      const void* corner = element_at(from, row * from_step + column);
+      float* place = to + column * to_step + row;
+      if (row + kLanes <= rows && column + kLanes <= columns) {
+        transpose_vectors(corner, from_step, place, to_step, kLanes, kLanes);
+      } else {
+        transpose_vectors(corner, from_step, place, to_step, smaller(kLanes, rows - row),
+                          smaller(kLanes, columns - column));
+      }
+    }
+  }
+}
+#endif
+
 }  // namespace
 
 void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
@@ -72,6 +118,10 @@ void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64
 
 void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                int64_t columns) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (rows > 4 && columns > 4)
+    return transpose_by_vectors(from, from_step, to, to_step, rows, columns);
+#endif
   int64_t done_columns = 0;
   if (rows == 3 && to_step == 3) {  // The planes of a colour picture.
     for (; done_columns + kLanes <= columns; done_columns += kLanes) {

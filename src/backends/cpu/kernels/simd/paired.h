@@ -34,6 +34,50 @@ struct PairedHeights {
   int64_t spare;
 };
 
+#if FERRULE_HAS_PAIRED
+constexpr hn::RebindToSigned<Tag> kPairedBitsTag;
+
+/// The nearest power of two to a positive normal number.
+FERRULE_INLINE Vector nearest_power(Vector x) {
+  return hn::And(x * splat(1.41421356F), splat(kInfinity));
+}
+
+/// 1 / x for a power of two.
+FERRULE_INLINE Vector inverse_power(Vector x) {
+  return hn::BitCast(kTag, hn::Set(kPairedBitsTag, 254 << 23) - hn::BitCast(kPairedBitsTag, x));
+}
+
+// A paired loop has about six operations a cycle to issue and no registers to spare, so these keep
+// the compiler from reordering it or folding a load into each of its uses.
+
+FERRULE_INLINE Vector ordered_load(const float* from) {
+  Vector result;
+  asm volatile("vmovups %1, %0" : "=v"(result.raw) : "m"(*reinterpret_cast<const __m512_u*>(from)));
+  return result;
+}
+FERRULE_INLINE Vector ordered_splat(const float* from) {
+  Vector result;
+  asm volatile("vbroadcastss %1, %0" : "=v"(result.raw) : "m"(*from));
+  return result;
+}
+FERRULE_INLINE Vector ordered_add(Vector a, Vector b) {
+  Vector result;
+  asm volatile("vaddps %2, %1, %0" : "=v"(result.raw) : "v"(a.raw), "v"(b.raw));
+  return result;
+}
+FERRULE_INLINE void ordered_accumulate(Vector& sum, Vector a, Vector b) {
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+}
+
+FERRULE_INLINE void ordered_accumulate(Vector& sum, const float* a, Vector b) {
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(b.raw), "m"(*a));
+  sum.raw = raw;
+}
+#endif
+
 bool survey_paired(const PairedLayout& layout, const PairedSource& b, float* row_sizes);
 int64_t pack_paired_panel(const PairedLayout& layout, const PairedSource& b,
                           const float* row_scales, float* panel);

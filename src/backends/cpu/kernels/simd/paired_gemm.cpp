@@ -6,36 +6,6 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-// The loop has about six operations a cycle to issue and no registers to spare, so these keep the
-// compiler from reordering it or folding a load into each of its uses.
-
-FERRULE_INLINE Vector ordered_load(const float* from) {
-  Vector result;
-  asm volatile("vmovups %1, %0" : "=v"(result.raw) : "m"(*reinterpret_cast<const __m512_u*>(from)));
-  return result;
-}
-FERRULE_INLINE Vector ordered_splat(const float* from) {
-  Vector result;
-  asm volatile("vbroadcastss %1, %0" : "=v"(result.raw) : "m"(*from));
-  return result;
-}
-FERRULE_INLINE Vector ordered_add(Vector a, Vector b) {
-  Vector result;
-  asm volatile("vaddps %2, %1, %0" : "=v"(result.raw) : "v"(a.raw), "v"(b.raw));
-  return result;
-}
-FERRULE_INLINE void ordered_accumulate(Vector& sum, Vector a, Vector b) {
-  auto raw = sum.raw;
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
-  sum.raw = raw;
-}
-
-FERRULE_INLINE void ordered_accumulate(Vector& sum, const float* a, Vector b) {
-  auto raw = sum.raw;
-  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(b.raw), "m"(*a));
-  sum.raw = raw;
-}
-
 template <bool kPairs, int kRows, int kVectors>
 FERRULE_INLINE void multiply_triple(const float* a, const float* b,
                                     Vector (&sums)[kRows][kVectors]) {

@@ -1,26 +1,15 @@
 // Scales, checks and packs the operands of the paired-product kernel.
 #include "backends/cpu/kernels/simd/folds.h"
+#include "backends/cpu/kernels/simd/maths.h"
 #include "backends/cpu/kernels/simd/paired.h"
 
 #if FERRULE_HAS_PAIRED
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-constexpr hn::RebindToSigned<Tag> kPairedBitsTag;
-
 /// The RMS to which rows of A and columns of B are scaled. A block's weights then sum to about 1 at
 /// most, so that a row that is not paired, and so not scaled, overflows no sooner than it must.
 constexpr float kPairedRms = 0x1p-10F;
-
-/// The nearest power of two to a positive normal number.
-FERRULE_INLINE Vector nearest_power(Vector x) {
-  return hn::And(x * splat(1.41421356F), splat(kInfinity));
-}
-
-/// 1 / x for a power of two.
-FERRULE_INLINE Vector inverse_power(Vector x) {
-  return hn::BitCast(kTag, hn::Set(kPairedBitsTag, 254 << 23) - hn::BitCast(kPairedBitsTag, x));
-}
 
 /// The power of two nearest to each column's mean magnitude; 0 for a column of zeros.
 FERRULE_INLINE Vector column_sizes(const float* b, int64_t row_step, int64_t depth) {
@@ -34,7 +23,8 @@ FERRULE_INLINE Vector column_sizes(const float* b, int64_t row_step, int64_t dep
 struct StagedRows {
   /// Where each row's elements are contiguous: in A, or if they span segments, in `values`.
   const float* rows[kPairedMr];
-  alignas(64) float values[kPairedMr][PairedLayout::kMostDepth + kLanes];
+  static constexpr int64_t kStep = PairedLayout::kMostDepth + kLanes;
+  alignas(64) float values[kPairedMr * kStep];
   alignas(64) float scales[kLanes];
   alignas(64) float inverse_scales[kLanes];
   /// A bit for each row that is safe to pair.
@@ -51,7 +41,8 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
   FERRULE_UNROLL
   for (int r = 0; r < kPairedMr; ++r) {
     rows[r] = task.a + task.row_offsets[smaller(first + r, task.rows - 1)];
-    staged.rows[r] = kGathers ? staged.values[r] : rows[r] + *task.segment_offsets + task.start;
+    staged.rows[r] = kGathers ? staged.values + r * StagedRows::kStep
+                              : rows[r] + *task.segment_offsets + task.start;
     energies[r] = magnitudes[r] = bits[r] = zero();
   }
   const int64_t* segment = task.segment_offsets;
@@ -63,7 +54,7 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
       FERRULE_UNROLL
       for (int r = 0; r < kPairedMr; ++r) {
         Vector x = part.read(rows[r] + offset);
-        if (kGathers) store(x, staged.values[r] + done + part.at);
+        if (kGathers) store(x, staged.values + r * StagedRows::kStep + done + part.at);
         x *= factors;
         accumulate(energies[r], x, x);
         magnitudes[r] += hn::Abs(x);
@@ -93,6 +84,40 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
                      nearest_power(hn::Sqrt(energy * splat(per_element))), splat(1));
   store(scale, staged.scales);
   store(inverse_power(scale), staged.inverse_scales);
+}
+
+/// Stages rows from the results of the prologue, which stay in the L1 cache.
+__attribute__((noinline, flatten)) void stage_prepared_rows(const PairedRows& task, int64_t depth,
+                                                            int64_t first, StagedRows& staged) {
+  const RowPrologue& prologue = *task.prologue;
+  const int64_t count = smaller(kPairedMr, task.rows - first);
+  const float* a = task.a + *task.segment_offsets + task.start;
+  float* prepared = staged.values;
+  if (prologue.normalizes) {
+    normalize({a + task.row_offsets[first], prepared, count, depth, prologue.scale, prologue.shift,
+               prologue.epsilon, prologue.centres});
+  } else {
+    const Epilogue epilogue(prologue.activation);
+    const float* rows[kPairedMr];
+    for (int r = 0; r < kPairedMr; ++r)
+      rows[r] = a + task.row_offsets[first + smaller(r, count - 1)];
+    for_each_vector(depth, [&](auto part) {
+      const Vector scale = part.read(prologue.scale + task.start);
+      const Vector shift =
+          prologue.shift == nullptr ? zero() : part.read(prologue.shift + task.start);
+      FERRULE_UNROLL
+      for (int r = 0; r < kPairedMr; ++r) {
+        part.write(epilogue(hn::MulAdd(part.read(rows[r]), scale, shift)), prepared + r * depth);
+      }
+    });
+    epilogue.finish(prepared, count * depth);
+  }
+  int64_t offsets[kPairedMr];
+  for (int r = 0; r < kPairedMr; ++r) offsets[r] = r * depth;
+  const int64_t no_offset = 0;
+  stage_rows<false>(
+      {prepared, offsets, count, &no_offset, depth, 0, task.factors, task.least_spread}, depth, 0,
+      staged);
 }
 
 /// Scales a row into its place in a tile, and returns its products a0 a1, negated.
@@ -212,8 +237,12 @@ __attribute__((flatten)) int64_t pack_paired_rows(const PairedLayout& layout,
   const bool gathers = task.start + depth > task.segment_depth;
   StagedRows staged;  // NOLINT(*-member-init)
   for (int64_t first = 0; first < task.rows; first += kPairedMr) {
-    gathers ? stage_rows<true>(task, depth, first, staged)
-            : stage_rows<false>(task, depth, first, staged);
+    if (task.prologue->scale != nullptr) {
+      stage_prepared_rows(task, depth, first, staged);
+    } else {
+      gathers ? stage_rows<true>(task, depth, first, staged)
+              : stage_rows<false>(task, depth, first, staged);
+    }
     const int64_t count = smaller(kPairedMr, task.rows - first);
     Vector products[kPairedMr];
     float* corrections[kPairedMr];

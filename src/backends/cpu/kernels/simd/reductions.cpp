@@ -65,6 +65,37 @@ __attribute__((flatten)) float largest(const float* x, int64_t count) {
   return hn::GetLane(hn::MaxOfLanes(kTag, most));
 }
 
+__attribute__((flatten)) void arg_max_columns(const float* x, int64_t rows, int64_t step,
+                                              int64_t columns, int32_t* places) {
+  const hn::RebindToSigned<Tag> integers;
+  const auto search = [&]<int kVectors>(auto part) {
+    Vector most[kVectors];
+    Vector found[kVectors];
+    for (int v = 0; v < kVectors; ++v) {
+      most[v] = part.read(x + v * kLanes);
+      found[v] = zero();
+    }
+    for (int32_t row = 1; row < rows; ++row) {
+      FERRULE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Vector next = part.read(x + row * step + v * kLanes);
+        const auto wins = hn::AndNot(next <= most[v], hn::Eq(most[v], most[v]));
+        most[v] = hn::IfThenElse(wins, next, most[v]);
+        found[v] = hn::IfThenElse(wins, hn::BitCast(kTag, hn::Set(integers, row)), found[v]);
+      }
+    }
+    for (int v = 0; v < kVectors; ++v) {
+      int32_t lanes[kLanes];
+      hn::StoreU(hn::BitCast(integers, found[v]), integers, lanes);
+      const int64_t at = part.at + v * kLanes;
+      std::memcpy(places + at, lanes, smaller(kLanes, columns - at) * sizeof(int32_t));
+    }
+  };
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= columns; at += 4 * kLanes) search.operator()<4>(Whole{at});
+  for_each_vector(columns, [&](auto part) { search.operator()<1>(part); }, at);
+}
+
 __attribute__((flatten)) void blend(const float* x, const int64_t* offsets, const float* weights,
                                     int64_t taps, float* y, int64_t count) {
   const auto counting_from = [&](int64_t tap) {

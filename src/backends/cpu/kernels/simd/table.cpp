@@ -23,6 +23,8 @@ constinit const Kernels kKernels{
     .gemm_float64 = gemm_float64,
 #endif
     .depthwise = depthwise,
+    .stem = kLanes >= 8 ? stem : nullptr,
+    .attention = &kAttention,
     .nbits = &kNBits,
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
@@ -42,6 +44,7 @@ constinit const Kernels kKernels{
     .window_max = window_max,
     .sum = sum,
     .largest = largest,
+    .arg_max_columns = arg_max_columns,
     .blend = blend,
     .squared_distances = squared_distances,
     .tree_planes = tree_planes,

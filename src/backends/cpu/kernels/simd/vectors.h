@@ -125,6 +125,7 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 
 // The entries of the table; kernels.h has their contracts.
 extern const GemmKernel kFp32Gemm;
+extern const AttentionKernel kAttention;
 extern const NBitsKernel kNBits;
 void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                     float* y);
@@ -133,6 +134,7 @@ void row_times_columns(const float* x, const float* b, int64_t step, int64_t dep
 void gemm_float64(const double* a, const double* b, double* c, int64_t rows, int64_t depth,
                   int64_t columns, int64_t column_step);
 void depthwise(const DepthwiseRow& row);
+void stem(const StemRow& row);
 void winograd_weights(int size, const float* taps, int64_t tap_step, float* planes,
                       int64_t plane_step, int64_t count);
 void winograd_input(const WinogradTile& tile, const float* image, float* planes);
@@ -158,6 +160,7 @@ void window_sum(const WindowReduction& window);
 void window_max(const WindowReduction& window);
 float sum(const float* x, int64_t count);
 float largest(const float* x, int64_t count);
+void arg_max_columns(const float* x, int64_t rows, int64_t step, int64_t columns, int32_t* places);
 void blend(const float* x, const int64_t* offsets, const float* weights, int64_t taps, float* y,
            int64_t count);
 void squared_distances(const float* x, const float* b, int64_t depth, int64_t count, float* y);
