@@ -30,7 +30,7 @@ TEST(Stem, CoversEachStrideWidthAndNumberOfFilters) {
         g.outputs({count % 4 == 0 ? y : g(count % 4 == 1 ? "Tanh" : "Relu", {y})});
         const Shape shape{2, channels, 9, (width - 1) * stride + kernel[1] - pads[1]};
         for (const auto& [set, kernels] : expect_same_answer(g, {{random_tensor(shape, 1)}})) {
-          EXPECT_EQ(kernels.front() == "stem", has_stems(set) && channels > 1) << set;
+          EXPECT_EQ(kernels.front() == "stem", has_stems(set)) << set;
         }
       }
     }
@@ -46,8 +46,32 @@ TEST(Stem, KeepsNaNInItsWindowsAndTakesPaddingWiderThanThePicture) {
   }
 }
 
+TEST(Stem, FeedsABlockRowByRowUnlessItsResultIsShared) {
+  for (int kind = 0; kind < 4; ++kind) {
+    SCOPED_TRACE(kind);
+    TestGraph g;
+    Variable* x = g.input({Dim::symbol("n"), 3, Dim::symbol("h"), Dim::symbol("w")});
+    const Integers pads{1, 1, 0, 1};
+    Variable* stem = g("Relu", {g("Conv", {x, g.weights({24, 3, 3, 3}), g.weights({24})},
+                                  {{"strides", Integers{2, 2}}, {"pads", pads}})});
+    Variable* y =
+        g("Conv", {stem, g.weights({24, 1, 3, 3})},
+          {{"group", 24}, {"pads", Integers(4, 1)}, {"strides", Integers(2, 1 + kind % 2)}});
+    Variables outputs{kind == 0 ? g("Conv", {g("Relu", {y}), g.weights({16, 24, 1, 1})}) : y};
+    if (kind == 2) outputs.push_back(g("GlobalAveragePool", {y}));
+    if (kind == 3) outputs.push_back(stem);
+    g.outputs(outputs);
+    for (const Shape& shape : {Shape{2, 3, 61, 37}, Shape{1, 3, 2, 1}, Shape{1, 3, 8, 700}}) {
+      for (const auto& [set, kernels] : expect_same_answer(g, {{random_tensor(shape, 1)}})) {
+        if (!has_stems(set)) continue;
+        EXPECT_EQ(kernels.front(), kind == 3 ? "stem" : "block") << set;
+      }
+    }
+  }
+}
+
 TEST(Stem, LeavesOtherConvolutions) {
-  for (int miss = 0; miss < 6; ++miss) {
+  for (int miss = 0; miss < 5; ++miss) {
     SCOPED_TRACE(miss);
     TestGraph g;
     const int64_t channels = miss == 0 ? 12 : 4;
@@ -58,13 +82,9 @@ TEST(Stem, LeavesOtherConvolutions) {
     if (miss == 3) attributes.set("group", 2);
     Variable* y = g("Conv", {x, g.weights({6, miss == 3 ? 2 : channels, 2, 2})}, attributes);
     if (miss == 4) y = g("Add", {y, g("Sin", {g("Conv", {x, g.weights({6, 4, 2, 2})})})});
-    if (miss == 5)
-      y = g("Add", {y, g("Conv", {g.input({1, 12, 5, 60}), g.weights({6, 12, 2, 2})})});
     g.outputs({y});
     for (const auto& [set, kernels] : expect_same_answer(g)) {
-      if (miss < 5) {
-        EXPECT_THAT(kernels, ::testing::Not(::testing::Contains("stem"))) << set;
-      }
+      EXPECT_THAT(kernels, ::testing::Not(::testing::Contains("stem"))) << set;
     }
   }
 }

@@ -58,6 +58,11 @@ struct StemRow {
   float* output;
   int64_t output_step;
   int64_t count;
+  /// For each pixel, `ahead_floats` more of each plane of the picture are prefetched.
+  const float* ahead;
+  int64_t ahead_floats;
+  int64_t planes;
+  int64_t plane_step;
 };
 
 /// The sum divided by `divisor`, or the maximum, over rows x columns arrays of `length` floats.

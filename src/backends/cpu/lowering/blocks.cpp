@@ -18,7 +18,7 @@ constexpr const char* kForSlices = "for_slices";
 struct ImageLayer {
   static std::optional<ImageLayer> of(const Node* node) {
     if (node == nullptr || node->domain != kCpuDomain || rank_of(node->output()) != 4 ||
-        (node->op_type != "Conv" && node->op_type != "Block")) {
+        (node->op_type != "Conv" && node->op_type != "Block" && node->op_type != "Stem")) {
       return std::nullopt;
     }
     ImageLayer layer{*node, ConvShape::of_packed(node->attributes)};
@@ -33,6 +33,7 @@ struct ImageLayer {
   bool is_ungated_pointwise() const {
     return node.op_type == "Conv" && conv.is_pointwise() && node.input(kGateInput) == nullptr;
   }
+  bool is_stem() const { return node.op_type == "Stem"; }
   bool is_open_depthwise() const {
     return algorithm_of(node.attributes) == ConvAlgorithm::Depthwise &&
            node.input(ops::kResidualInput) == nullptr && node.input(kProjection.weights) == nullptr;
@@ -96,11 +97,11 @@ Variables start_block(Node& node, Builder& add) {
   const auto depthwise = ImageLayer::of(&node);
   if (!depthwise || !depthwise->is_open_depthwise()) return {};
   const auto expansion = ImageLayer::of(node.input(0)->producer());
-  const bool expands =
-      expansion && expansion->is_ungated_pointwise() &&
-      expansion->node.input(ops::kResidualInput) == nullptr &&
-      passes::sole_reader(node.input(0)) != nullptr &&
-      (expansion->gains_by_rows(expansion->output) || expansion->gains_by_slices());
+  const bool expands = expansion && (expansion->is_ungated_pointwise() || expansion->is_stem()) &&
+                       expansion->node.input(ops::kResidualInput) == nullptr &&
+                       passes::sole_reader(node.input(0)) != nullptr &&
+                       (expansion->gains_by_rows(expansion->output) ||
+                        (expansion->gains_by_slices() && !expansion->is_stem()));
   const Node* mean = mean_of_pixels(node.output());
   // A block divides its work among threads by rows only.
   if (depthwise->output && (*depthwise->output)[1] * 16 < (*depthwise->output)[2]) mean = nullptr;
@@ -110,6 +111,10 @@ Variables start_block(Node& node, Builder& add) {
   if (expands) {
     block.inputs[0] = expansion->node.input(0);
     block.take(kExpansion, expansion->node, expansion->conv.input_channels);
+    for (const ir::Attribute& each : expansion->node.attributes.all()) {
+      if (expansion->is_stem())
+        block.attributes.set(std::string(kStemPrefix) + each.name, each.content);
+    }
     if (!expansion->gains_by_rows(expansion->output)) block.attributes.set(kForSlices, 1);
   }
   const Variables outputs =

@@ -31,6 +31,7 @@ struct LoweringPasses {
     add_block_fusion(blocks);
     passes::add_transposes_as_views(views);
     add_implicit_movement(views);
+    add_prologues(views);
     passes::add_elementwise_fusion(elementwise);
   }
 
@@ -73,8 +74,8 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
   Packer packer(kernels, half_type, team, options);
   Rewriter fed_convolutions;
   add_fed_convolutions(fed_convolutions, kernels);
-  Rewriter prologues;
-  add_prologues(prologues, kernels);
+  Rewriter stems;
+  add_stems(stems, kernels);
   NBitsPacker nbits_packer(kernels, team);
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     passes::keep_blocked_weights(each);
@@ -92,10 +93,10 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
   const std::map<std::string, Shape> unknown;
   passes::for_each_graph(graph, [&](ir::Graph& each) {
     packer.pack(each, *usual_copy(each, &each == &graph ? options.usual_shapes : unknown));
+    stems.sweep(each);
     rewriters.blocks.sweep(each);
     add_nan_masks(each);
     rewriters.views.sweep(each);
-    prologues.sweep(each);
     extend_earlier_concats(each);
     rewriters.elementwise.sweep(each);
     passes::merge_duplicates(each);

@@ -2,6 +2,7 @@
 #include "backends/cpu/lowering/rewrites.h"
 #include "backends/cpu/steps/conv.h"
 #include "backends/cpu/steps/prologue.h"
+#include "backends/cpu/steps/stem_rows.h"
 #include "graph/constant.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
@@ -116,10 +117,11 @@ Variables read_planes(Node& node, Builder& add, const Kernels& kernels) {
 
 }  // namespace
 
-void add_prologues(Rewriter& rewriter, const Kernels& kernels) {
+void add_stems(Rewriter& rewriter, const Kernels& kernels) {
   rewriter.add_for(
       {"Conv"}, [&kernels](Node& node, Builder& add) { return read_planes(node, add, kernels); });
-  rewriter.add_for({"Conv", "Linear"}, absorb_prologue);
 }
+
+void add_prologues(Rewriter& rewriter) { rewriter.add_for({"Conv", "Linear"}, absorb_prologue); }
 
 }  // namespace ferrule::cpu

@@ -37,9 +37,11 @@ void add_implicit_movement(Rewriter& rewriter);
 /// can then lie inside the next.
 void extend_earlier_concats(ir::Graph& graph);
 
-/// Fuses the transpose of a picture into the first convolution, and a norm into the packing of a
-/// paired GEMM.
-void add_prologues(Rewriter& rewriter, const Kernels& kernels);
+/// Fuses the transpose of a picture into the convolution that reads it.
+void add_stems(Rewriter& rewriter, const Kernels& kernels);
+
+/// Fuses a norm into the packing of the paired GEMM that reads it.
+void add_prologues(Rewriter& rewriter);
 
 /// Rewrites QuantizeLinear and DequantizeLinear into ferrule.cpu::Quantize and Dequantize.
 void add_uint8_operators(Rewriter& rewriter);

@@ -6,6 +6,7 @@
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/image.h"
 #include "backends/cpu/steps/packed.h"
+#include "backends/cpu/steps/stem_rows.h"
 #include "ops/fused/activation.h"
 
 namespace ferrule::cpu {
@@ -19,10 +20,11 @@ class Block final : public CpuOperator {
   }
 
   void infer(ops::Inference& rule) const override {
-    const ir::Dims& x = rule.shape(0, 4);
+    const ir::Dims x =
+        layers_.stem ? stem_shape(*layers_.stem, rule.shape(0, 4)) : rule.shape(0, 4);
     const ConvShape& conv = layers_.conv;
     const int64_t channels = layers_.projection.channels;
-    check_input_channels(x, layers_.expansion.channels);
+    check_input_channels(x, layers_.stem ? conv.groups : layers_.expansion.channels);
     rule.set_fact(0, ir::Fact::tensor(DataType::Float32, windowed_shape(conv.window, x, channels)));
     rule.set_fact(1, ir::Fact::tensor(DataType::Float32, ir::Dims{x[0], 1, 1, channels}));
     check_epilogue(rule, conv.groups);
@@ -35,8 +37,13 @@ class Block final : public CpuOperator {
       return layer.exists ? static_cast<double>(element_count(image.sizes())) : 0;
     };
     const auto pixels = static_cast<double>(product(rule.output(0).sizes(), 0, 3));
+    double expansion = work(layers_.expansion, rule.fact(0));
+    if (const std::optional<ConvShape>& stem = layers_.stem) {
+      const Shape middle = *ir::to_shape(stem_shape(*stem, rule.shape(0)));
+      expansion = static_cast<double>(product(middle, 0, 3) * stem->taps() * stem->input_channels);
+    }
     return 2 * static_cast<double>(layers_.conv.groups) *
-           (work(layers_.expansion, rule.fact(0)) + work(layers_.projection, rule.output(0)) +
+           (expansion + work(layers_.projection, rule.output(0)) +
             pixels * static_cast<double>(layers_.conv.taps()));
   }
 
@@ -44,7 +51,10 @@ class Block final : public CpuOperator {
     const ConvShape& conv = layers_.conv;
     require(conv.allows(ConvAlgorithm::Depthwise, kernels), "it is not depthwise");
     check_packed_size(binding, conv.packed_size(ConvAlgorithm::Depthwise, kernels));
-    if (layers_.expansion.exists) {
+    if (layers_.stem) {
+      check_packed_size(binding, layers_.stem->packed_size(ConvAlgorithm::Direct, kernels),
+                        kExpansion.weights);
+    } else if (layers_.expansion.exists) {
       check_packed_size(binding,
                         packed_size(kernels, layers_.expansion.is_paired,
                                     layers_.expansion.channels, conv.groups),
@@ -58,8 +68,8 @@ class Block final : public CpuOperator {
     }
     if (element_count(binding.output_shape()) > 0) {
       const Shape x = binding.input_shape(0);
-      const bool slices =
-          layers_.expansion.exists && !layers_.projection.exists && suits_slices(x, conv.groups);
+      const bool slices = layers_.expansion.exists && !layers_.stem && !layers_.projection.exists &&
+                          suits_slices(x, conv.groups);
       return (slices ? bind_block_by_slices : bind_block_by_rows)(layers_, binding, kernels);
     }
     return make_step({"block"},
@@ -87,6 +97,13 @@ BlockLayers::BlockLayers(const ir::Node& node)
       activation(ops::read_activation(node.attributes)),
       expansion(node, kExpansion, conv.groups),
       projection(node, kProjection, conv.groups),
-      pools(node.output(1) != nullptr) {}
+      pools(node.output(1) != nullptr) {
+  ir::Attributes of_stem;
+  for (const ir::Attribute& each : node.attributes.all()) {
+    if (each.name.starts_with(kStemPrefix))
+      of_stem.set(each.name.substr(kStemPrefix.size()), each.content);
+  }
+  if (!of_stem.all().empty()) stem = ConvShape::of_packed(of_stem);
+}
 
 }  // namespace ferrule::cpu

@@ -5,7 +5,7 @@
 // Its first inputs and its attributes are those of the depthwise ferrule.cpu::Conv, except that x
 // goes to the expansion and the residual is added after the projection. Either pointwise
 // convolution may be missing. Without a projection, an optional second output is the mean of each
-// channel of the first.
+// channel of the first. The expansion may be a ferrule.cpu::Stem instead, and x is then NCHW.
 #pragma once
 
 #include "backends/cpu/steps/conv.h"
@@ -24,6 +24,9 @@ struct PointwiseSlots {
 constexpr PointwiseSlots kExpansion{4, 5, "expand_"};
 constexpr PointwiseSlots kProjection{6, 7, "project_"};
 
+/// The prefix of all the attributes of an expansion that is a stem.
+constexpr std::string_view kStemPrefix = "stem_";
+
 struct BlockPointwise {
   BlockPointwise(const ir::Node& node, const PointwiseSlots& layer, int64_t middle);
 
@@ -41,6 +44,7 @@ struct BlockLayers {
   BlockPointwise expansion;
   BlockPointwise projection;
   bool pools;
+  std::optional<ConvShape> stem;
 };
 
 StepPtr bind_block_by_rows(const BlockLayers& layers, const Binding& binding,

@@ -5,18 +5,27 @@
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/block.h"
 #include "backends/cpu/steps/depthwise.h"
+#include "backends/cpu/steps/stem_rows.h"
 #include "ops/fused/fused.h"
 
 namespace ferrule::cpu {
 namespace {
 
+std::optional<StemRows> stem_of(const BlockLayers& layers, const Binding& binding,
+                                const Kernels& kernels) {
+  if (!layers.stem) return std::nullopt;
+  return StemRows(kernels, *layers.stem, binding.input_shape(0), layers.expansion.activation, 1);
+}
+
 class RowBlockStep final : public runtime::Step {
  public:
   RowBlockStep(const BlockLayers& layers, const Binding& binding, const Kernels& kernels)
       : layers_(layers),
+        stem_(stem_of(layers, binding, kernels)),
         rows_{kernels,
-              layers.conv.window.place(middle_axes(binding.input_shape(0)),
-                                       layers.conv.window.kernel_shape),
+              layers.conv.window.place(
+                  stem_ ? stem_->window().output : Ints(middle_axes(binding.input_shape(0))),
+                  layers.conv.window.kernel_shape),
               layers.conv.groups},
         images_(binding.input_shape(0)[0]),
         threads_(binding.threads),
@@ -37,7 +46,9 @@ class RowBlockStep final : public runtime::Step {
       gemm_bytes_ = std::max(gemm_bytes_, made.thread_bytes());
       return made;
     };
-    if (layers.expansion.exists && window().input[1] > 0) {
+    if (stem_) {
+      gemm_bytes_ = stem_->patch_bytes();
+    } else if (layers.expansion.exists && window().input[1] > 0) {
       expand_.emplace(gemm(layers.expansion, window().input[1], input_step_,
                            layers.expansion.channels, rows_.channels));
     }
@@ -47,7 +58,7 @@ class RowBlockStep final : public runtime::Step {
     }
     if (!layers.expansion.exists) rows_.input_step = input_step_;
     if (!layers.projection.exists) rows_.output_step = output_step_;
-    pitched_inputs = 1;
+    pitched_inputs = stem_ ? 0 : 1;
     has_pitched_outputs = !layers.pools && !binding.rule.has(ops::kResidualInput);
     kernel = "block";
     scratch_bytes = thread_bytes_ * threads_ +
@@ -91,13 +102,21 @@ class RowBlockStep final : public runtime::Step {
 
   /// Returns a row of the depthwise convolution's input. `line` counts rows through all images.
   const float* middle_row(const Launch& launch, int64_t line, int thread) const {
-    const float* input = launch.input(0) + line * window().input[1] * input_step_;
-    if (!expand_) return input;
+    const auto input = [&] { return launch.input(0) + line * window().input[1] * input_step_; };
+    if (!expand_ && !stem_) return input();
     float* row = slot(launch, thread, line % slots_);
-    if (std::exchange(tags(launch, thread)[line % slots_], line) != line) {
-      expand_->run({input, launch.input(kExpansion.weights), row, rows_.channels,
-                    launch.input(kExpansion.bias), nullptr, layers_.expansion.activation},
-                   launch.cache_blocks + thread * gemm_bytes_);
+    if (std::exchange(tags(launch, thread)[line % slots_], line) == line) return row;
+    const float* weights = launch.input(kExpansion.weights);
+    const float* bias = launch.input(kExpansion.bias);
+    std::byte* scratch = launch.cache_blocks + thread * gemm_bytes_;
+    if (stem_) {
+      stem_->run({launch.input(0), weights, bias, line / window().input[0],
+                  line % window().input[0], 1, row, rows_.channels,
+                  reinterpret_cast<float*>(scratch)});
+    } else if (expand_) {
+      expand_->run(
+          {input(), weights, row, rows_.channels, bias, nullptr, layers_.expansion.activation},
+          scratch);
     }
     return row;
   }
@@ -119,6 +138,7 @@ class RowBlockStep final : public runtime::Step {
   }
 
   const BlockLayers& layers_;
+  std::optional<StemRows> stem_;
   DepthwiseRows rows_;
   int64_t images_;
   int threads_;

@@ -138,9 +138,6 @@ StepPtr bind_gated_conv(const ConvProblem& problem);
 StepPtr bind_depthwise_conv(const ConvProblem& problem);
 StepPtr bind_winograd_conv(const ConvProblem& problem, ConvAlgorithm algorithm);
 
-/// Whether ferrule.cpu::Stem can run a direct convolution.
-bool suits_stem(const ConvShape& conv, const Kernels& kernels);
-
 /// Whether so many taps lie in the padding that bind_conv_by_taps() is faster than multiplying
 /// them.
 bool gains_by_skipping_padding(const ConvShape& conv, const ops::Window& window);

@@ -39,6 +39,11 @@ __attribute__((flatten)) void convolve_stem_tiles(const StemRow& row, int64_t fi
         if (v + 1 == kVectors) line = opaque(line + step);
       });
     }
+    for (int64_t plane = 0; filter == 0 && plane < row.planes; ++plane) {
+      const float* ahead = row.ahead + plane * row.plane_step + pixel * row.ahead_floats;
+      for (int64_t at = 0; at < kPixels * row.ahead_floats; at += 16)
+        __builtin_prefetch(ahead + at, 0, 2);
+    }
     const float* const corner = row.input + pixel * kStride;
     const float* weight = row.weights + panel * row.depth + filter - panel;
     const int32_t* offset = row.offsets;
@@ -62,13 +67,14 @@ __attribute__((flatten)) void convolve_stem_tiles(const StemRow& row, int64_t fi
     const auto write = [&](auto part) __attribute__((always_inline)) {
       FERRULE_UNROLL
       for (int p = kPixels - 1; p >= 0; --p) {
-        float* to = out + (p > kPixels - kStemSums / kVectors ? smaller(p, end - pixel - 1) : p) * step;
+        float* to =
+            out + (p > kPixels - kStemSums / kVectors ? smaller(p, end - pixel - 1) : p) * step;
         FERRULE_UNROLL
         for (int v = 0; v + 1 < kVectors; ++v) store(sums[p][v], to + v * kLanes);
         part.write(sums[p][kVectors - 1], to);
       }
     };
-    rest == kLanes && kLanes < 16 ? write(Whole{last}) : write(Partial{last, rest});
+    rest == kLanes&& kLanes < 16 ? write(Whole{last}) : write(Partial{last, rest});
   }
 }
 
