@@ -20,7 +20,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpu_pack import WEBGPU_ARCHIVE
+from gpu_pack import ARCHIVE
 from gpu_parts import FAILED, TIMED_OUT, Command, Part, run_together, write_report
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -88,7 +88,7 @@ def sanitizer(tool: str, count: int, tests: str, options: argparse.Namespace) ->
         return Part(tool, [], 0, NO_GPU if options.standin else "needs compute-sanitizer")
     # Tests provoke errors of CUDA's API on purpose.
     flags = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no", "--print-limit=10"]
-    program = [options.pack / "tests/cuda_test", f"--gtest_filter={tests}"]
+    program = [unpack_archive(options.pack) / "cuda_test", f"--gtest_filter={tests}"]
     return Part(tool, shards(count, "compute-sanitizer", *flags, *program), 90)
 
 
@@ -102,18 +102,18 @@ def operators(options: argparse.Namespace) -> Part:
 
 
 @functools.cache
-def unpack_webgpu(pack: Path) -> Path:
+def unpack_archive(pack: Path) -> Path:
     """The folder of wgpu-native and the C++ tests, which lasts until this program ends."""
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
-    subprocess.run(["tar", "--extract", "--file", pack / WEBGPU_ARCHIVE], cwd=folder, check=True)
+    subprocess.run(["tar", "--extract", "--file", pack / ARCHIVE], cwd=folder, check=True)
     os.environ["FERRULE_WGPU_LIBRARY"] = str(folder / "libwgpu_native.so")
     return folder
 
 
 def lacking_adapter(options: argparse.Namespace) -> str:
     """Why WebGPU cannot be checked on hardware here. With --standin, software will do."""
-    unpack_webgpu(options.pack)
+    unpack_archive(options.pack)
     probe = (
         "import onnx, ferrule; ferrule.build(onnx.parser.parse_model('<ir_version: 8, opset_import:"
         """ ["": 18]> g (float[1] x) => (y) { y = Neg(x) }'), device='webgpu')"""
@@ -138,7 +138,7 @@ def webgpu_part(name: str, options: argparse.Namespace) -> Part:
     flags = (f"--graphs={10 * options.graphs}", f"--numprocesses={workers}", "--dist=worksteal")
     chosen = f"webgpu and ({options.only})" if options.only else "webgpu"
     in_python = pytest("test_webgpu.py", "test_unused_cache.py", options=(*flags, "-k", chosen))
-    return Part(name, [*shards(4, unpack_webgpu(options.pack) / "webgpu_test"), in_python], 180)
+    return Part(name, [*shards(4, unpack_archive(options.pack) / "webgpu_test"), in_python], 180)
 
 
 def timed_part(name: str, options: argparse.Namespace) -> Part:
@@ -181,7 +181,7 @@ def timed_part(name: str, options: argparse.Namespace) -> Part:
 
 def make_part(name: str, options: argparse.Namespace) -> Part:
     if name == "tests":
-        return Part(name, shards(3, options.pack / "tests/cuda_test"), 70)
+        return Part(name, shards(3, unpack_archive(options.pack) / "cuda_test"), 70)
     if name == "memcheck":
         return sanitizer(name, 4, "-GpuBuild.*:GpuEngine.Serves*", options)
     if name == "racecheck":

@@ -19,15 +19,14 @@ BINARIES = (
     "examples/enqueue",
     "lib/libferrule_cuda.so",
     "python/ferrule/lib/libonnxruntime.so.1",
-    "tests/cuda_test",
     "tests/enqueue_on_standin",
     "tests/gpu_time_on_standin",
     "tests/libferrule_cuda_standin.so",
     "tests/ortapi_client",
 )
-# These would not fit otherwise, so they are compressed into WEBGPU_ARCHIVE.
-WEBGPU_BINARIES = ("lib/libwgpu_native.so", "tests/webgpu_test")
-WEBGPU_ARCHIVE = "webgpu.tar.xz"
+# These would not fit otherwise, so they are compressed into ARCHIVE.
+ARCHIVED_BINARIES = ("lib/libwgpu_native.so", "tests/cuda_test", "tests/webgpu_test")
+ARCHIVE = "binaries.tar.xz"
 # The other machine has the C and C++ libraries and NVIDIA's, and the last two are listed above.
 NOT_PACKED = re.compile(
     r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cu\w+|nv\w+|onnxruntime|ferrule_cuda_standin)\.so"
@@ -42,10 +41,12 @@ def needed_libraries(binaries: list[Path]) -> dict[str, Path]:
 
 def pack(build: Path, modules: Path, folder: Path) -> None:
     binaries = {name: build / name for name in BINARIES}
-    for path in [*binaries.values(), *(build / name for name in WEBGPU_BINARIES)]:
+    for path in [*binaries.values(), *(build / name for name in ARCHIVED_BINARIES)]:
         if not path.exists():
             sys.exit(f"error: there is no {path}; scripts/gpu-check --pack builds it")
-    binaries |= needed_libraries(list(binaries.values()))
+    binaries |= needed_libraries(
+        [*binaries.values(), *(build / name for name in ARCHIVED_BINARIES)]
+    )
     for path in modules.glob("python/**/_*.so"):
         binaries[str(path.relative_to(modules))] = path
 
@@ -60,10 +61,10 @@ def pack(build: Path, modules: Path, folder: Path) -> None:
     (folder / "python/ferrule/ferrule").symlink_to("../../bin/ferrule")
     (folder / "python/ferrule/libferrule_cuda.so").symlink_to("../../lib/libferrule_cuda.so")
     with (
-        tarfile.open(folder / WEBGPU_ARCHIVE, "w:xz", preset=2) as archive,
+        tarfile.open(folder / ARCHIVE, "w:xz", preset=2) as archive,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        for path in (build / name for name in WEBGPU_BINARIES):
+        for path in (build / name for name in ARCHIVED_BINARIES):
             subprocess.run(["strip", "-o", Path(scratch, path.name), path], check=True)
             archive.add(Path(scratch, path.name), path.name)
 

@@ -17,17 +17,59 @@ namespace {
 
 using Seed = std::optional<uint32_t>;
 
-/// The standard library's distributions differ between platforms, and its engines are slow to seed
-/// and to run, so these are implemented here.
+/// The numbers of std::mt19937, several times as fast: they are made a block at a time, without the
+/// branch that the standard library mispredicts for every other one.
+class MersenneTwister {
+ public:
+  explicit MersenneTwister(uint32_t seed) {
+    for (uint32_t i = 0; i < kSize; ++i, seed = 1812433253 * (seed ^ seed >> 30) + i)
+      state_[i] = seed;
+  }
+
+  /// In [0, 1), with 53 bits from two numbers.
+  double uniform() {
+    if (next_ == block_.size()) refill();
+    return block_[next_++];
+  }
+
+ private:
+  static constexpr uint32_t kSize = 624;
+  static constexpr uint32_t kShift = 397;
+
+  void refill() {
+    const auto twist = [&](size_t at, size_t next, size_t far) {
+      const uint32_t bits = (state_[at] & 0x80000000) | (state_[next] & 0x7FFFFFFF);
+      state_[at] = state_[far] ^ bits >> 1 ^ (-(bits & 1) & 0x9908B0DF);
+    };
+    for (size_t i = 0; i < kSize - kShift; ++i) twist(i, i + 1, i + kShift);
+    for (size_t i = kSize - kShift; i < kSize - 1; ++i) twist(i, i + 1, i + kShift - kSize);
+    twist(kSize - 1, 0, kShift - 1);
+    const auto tempered = [](uint32_t bits) {
+      bits ^= bits >> 11;
+      bits ^= bits << 7 & 0x9D2C5680;
+      bits ^= bits << 15 & 0xEFC60000;
+      return bits ^ bits >> 18;
+    };
+    for (size_t i = 0; i < block_.size(); ++i) {
+      const auto high = static_cast<int32_t>(tempered(state_[2 * i]) >> 5);
+      const auto low = static_cast<int32_t>(tempered(state_[2 * i + 1]) >> 6);
+      block_[i] = high * 0x1p-27 + low * 0x1p-53;
+    }
+    next_ = 0;
+  }
+
+  std::array<uint32_t, kSize> state_{};
+  std::array<double, kSize / 2> block_{};
+  size_t next_ = block_.size();
+};
+
+/// The standard library's distributions differ between platforms, so these are implemented here.
+/// They are those of NumPy's RandomState, with which ONNX's tests of Dropout were made.
 class RandomStream {
  public:
-  explicit RandomStream(Seed seed) : state_(mixed(seed ? *seed : entropy())) {}
+  explicit RandomStream(Seed seed) : bits_(seed ? *seed : std::random_device()()) {}
 
-  /// In [0, 1), with 53 random bits, by SplitMix64 (Steele et al., 2014).
-  double uniform() {
-    state_ += 0x9E3779B97F4A7C15;
-    return static_cast<double>(static_cast<int64_t>(mixed(state_) >> 11)) * 0x1p-53;
-  }
+  double uniform() { return bits_.uniform(); }
 
   /// By Marsaglia's polar method, which makes two at a time.
   double normal() {
@@ -38,24 +80,13 @@ class RandomStream {
       const double square = x * x + y * y;
       if (square >= 1 || square == 0) continue;
       const double factor = std::sqrt(-2 * std::log(square) / square);
-      spare_ = y * factor;
-      return x * factor;
+      spare_ = x * factor;
+      return y * factor;
     }
   }
 
  private:
-  static uint64_t entropy() {
-    std::random_device device;
-    return uint64_t{device()} << 32 | device();
-  }
-
-  static uint64_t mixed(uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
-
-  uint64_t state_;
+  MersenneTwister bits_;
   std::optional<double> spare_;
 };
 

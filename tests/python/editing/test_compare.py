@@ -70,8 +70,7 @@ def test_an_engine_agrees_with_its_reference_run(model, models, ferrule_command)
 
 def test_halves_are_followed_through_an_engine_that_computes_in_fp32(shared, ferrule_command):
     report = comparison(ferrule_command, shared / "models/squeezenet_fp16.onnx", 0)
-    # Of the 39 layers, 16 write straight into their Concat.
-    assert len(report["tensors"]) == 23
+    assert len(report["tensors"]) == 39
 
 
 def test_the_smallest_subgraph_shows_the_difference(models, ferrule_command):

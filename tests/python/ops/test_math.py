@@ -215,6 +215,14 @@ def test_a_seed_fixes_random_numbers():
     assert not np.array_equal(*(draws("RandomNormal", shape=[9], seed=s)[0] for s in (0.0, 0.5)))
 
 
+def test_a_seed_gives_the_numbers_of_numpys_mersenne_twister():
+    options = {"shape": [1000], "seed": 0.0, "dtype": 11}
+    for y in draws("RandomUniform", **options):
+        np.testing.assert_array_equal(y, np.random.RandomState(0).uniform(size=1000))
+    for y in draws("RandomNormal", **options):
+        np.testing.assert_allclose(y, np.random.RandomState(0).normal(size=1000), rtol=1e-12)
+
+
 def test_random_numbers_have_their_distributions():
     like = np.zeros(20000, np.float16)
     y = draws("RandomNormalLike", like, mean=3.0, scale=2.0, dtype=1, seed=1.0)[0]
