@@ -256,7 +256,7 @@ class Binder {
       buffers_.push_back(
           {.life = {bytes, now(), now()},
            .origin = slot,
-           .has_rows = state.fact.type == DataType::Float32 && row_length(state.fact) >= 4});
+           .has_rows = state.fact.type == DataType::Float32 && row_length(state.fact) >= 8});
       largest = std::max(largest, bytes);
     }
     if (largest == 0) return;

@@ -12,6 +12,9 @@ namespace {
 
 using ops::Variables;
 
+/// The queries and keys from which scores are paired.
+constexpr int64_t kLong = 384;
+
 /// One head of ONNX's Attention, whose inputs are q, k, v and perhaps a mask.
 class Head {
  public:
@@ -21,6 +24,11 @@ class Head {
     if (is_masked) operands.push_back(g.input({queries, keys}));
     g.outputs({g.add({"Attention", "", 23}, operands)->output()});
     inputs = g.random_inputs();
+    // This brings all bits into use, as pairing needs.
+    for (Value& input : inputs) {
+      Tensor& tensor = input.tensor();
+      for (float& element : std::span(tensor.data<float>(), tensor.size())) element *= 0.9876543F;
+    }
   }
 
   std::span<float> row(size_t input, int64_t index) {
@@ -47,10 +55,10 @@ bool rows_are_equal(const Tensor& a, const Tensor& b, int64_t first, int64_t las
 TEST(LaneAttention, PairsLongProductsOfEveryRemainder) {
   int count = 0;
   for (const int64_t depth : {47, 48, 50, 64, 81}) {
-    for (const int64_t keys : {64, 67, 209}) {
+    for (const int64_t keys : {kLong, kLong + 19}) {
       SCOPED_TRACE(fmt::format("depth {}, {} keys", depth, keys));
       ++count;
-      const Head head(64 + count * 7 % 40, keys, depth, count % 2 == 0);
+      const Head head(kLong + count * 7 % 40, keys, depth, count % 2 == 0);
       for (const auto& [set, kernels] : expect_same_answer(head.g)) {
         EXPECT_EQ(kernels.back(),
                   set == "paired" && depth >= 48 ? "paired_attention" : "attention");
@@ -76,9 +84,9 @@ TEST(LaneAttention, IsAccurateForKeysAndQueriesOfAnySize) {
   // In each case the scores stay moderate, so that plain arithmetic is accurate.
   for (const float factor : {1e-30F, 1e-7F, 1e-3F, 30.0F, 1e7F, 1e30F}) {
     SCOPED_TRACE(factor);
-    Head all(64, 64, 64, false);
-    Head channels(64, 64, 64, false);
-    for (int64_t i = 0; i < 64; ++i) {
+    Head all(kLong, kLong, 64, false);
+    Head channels(kLong, kLong, 64, false);
+    for (int64_t i = 0; i < kLong; ++i) {
       all.scale_row(0, i, factor);
       all.scale_row(1, i, 1 / factor);
       channels.row(0, i)[4] *= factor;
@@ -89,19 +97,58 @@ TEST(LaneAttention, IsAccurateForKeysAndQueriesOfAnySize) {
   }
 }
 
-TEST(LaneAttention, SelectsAndAveragesExactly) {
-  Head head(64, 64, 64, false);
-  for (int64_t i = 0; i < 64; ++i) {
-    std::ranges::fill(head.row(0, i), 0.0F);
-    if (i > 0) head.row(0, i)[i] = 3000.7F;
-    std::ranges::fill(head.row(1, i), 0.0F);
-    head.row(1, i)[i] = 0.9F;
+/// Only the first 256 keys are seen, and the first column of their values counts them.
+Head counting_head() {
+  Head head(kLong, kLong, 64, true);
+  for (int64_t i = 0; i < kLong; ++i) {
+    std::ranges::fill(head.row(3, i), -INFINITY);
+    std::ranges::fill(head.row(3, i).first(256), 0.0F);
     head.row(2, i)[0] = static_cast<float>(i);
+  }
+  return head;
+}
+
+TEST(LaneAttention, SelectsAndAveragesExactly) {
+  Head head = counting_head();
+  for (int64_t i = 0; i < kLong; ++i) {
+    std::ranges::fill(head.row(0, i), 0.0F);
+    std::ranges::fill(head.row(1, i), 0.0F);
+    if (i == 0 || i >= 64) continue;
+    head.row(0, i)[i] = 3000.7F;
+    head.row(1, i)[i] = 0.9F;
   }
   for (const std::string& set : cpu::available_instruction_sets()) {
     const Tensor y = head.run(set);
-    EXPECT_EQ(y.data<float>()[0], 31.5F) << set;
+    EXPECT_EQ(y.data<float>()[0], 127.5F) << set;
     EXPECT_TRUE(rows_are_equal(y, head.inputs[2].tensor(), 1, 64)) << set;
+  }
+}
+
+TEST(LaneAttention, GivesAScoreOfZeroWhereNoDepthIsShared) {
+  Head head = counting_head();
+  for (int64_t i = 0; i < kLong; ++i) {
+    head.scale_row(0, i, 3.3F);
+    head.scale_row(1, i, 3.3F);
+    std::ranges::fill(head.row(0, i).first(32), 0.0F);
+    std::ranges::fill(head.row(1, i).last(32), 0.0F);
+  }
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    const Tensor y = head.run(set);
+    for (int64_t i = 0; i < kLong; ++i) ASSERT_EQ(y.data<float>()[24 * i], 127.5F) << set;
+  }
+}
+
+TEST(LaneAttention, AveragesValuesWhoseSumWouldOverflow) {
+  for (const int64_t queries : {1, 5, 64}) {
+    for (const bool is_masked : {false, true}) {
+      Head head(queries, 230, 48, is_masked);
+      for (int64_t key = 0; key < 230; ++key) head.row(2, key)[3] = 1e38F;
+      if (is_masked) {
+        for (int64_t query = 0; query < queries; ++query) head.row(3, query)[7] = -INFINITY;
+        head.row(2, 7)[3] = NAN;
+      }
+      expect_kernel("attention", head.g, {head.inputs});
+    }
   }
 }
 
@@ -109,9 +156,9 @@ TEST(LaneAttention, KeepsAQueryFromItsNeighboursAndFromHiddenKeys) {
   for (const std::string& set : cpu::available_instruction_sets()) {
     for (const float planted : {NAN, INFINITY, 3e38F, -9999.0F, 4.0F, 0.0F}) {
       SCOPED_TRACE(fmt::format("{}, {}", set, planted));
-      Head head(77, 230, 64, true);
+      Head head(kLong + 13, 430, 64, true);
       std::minstd_rand random(1);
-      for (int64_t key = 0; key < 230; ++key) {
+      for (int64_t key = 0; key < 430; ++key) {
         // Some keys are too large to pair with some queries.
         head.scale_row(1, key, key % 5 == 0 ? 24 : 1);
         for (int64_t query = 0; query < 77; ++query) {
@@ -121,7 +168,7 @@ TEST(LaneAttention, KeepsAQueryFromItsNeighboursAndFromHiddenKeys) {
       }
       const Tensor clean = head.run(set);
       EXPECT_EQ(clean.data<float>()[3 * 24], 0);
-      for (int64_t key = 0; key < 230; ++key) {
+      for (int64_t key = 0; key < 430; ++key) {
         if (key % 7 != 2 && key < 220) continue;
         for (const size_t input : {1, 2}) std::ranges::fill(head.row(input, key), planted);
       }
@@ -136,7 +183,7 @@ TEST(LaneAttention, SpreadsWhatIsNotFiniteAsTheReferenceDoes) {
     for (size_t input = 0; input < (is_masked ? 4 : 3); ++input) {
       for (const float planted : {NAN, INFINITY, -INFINITY}) {
         SCOPED_TRACE(fmt::format("{} in input {}", planted, input));
-        Head head(64, 230, 48, is_masked);
+        Head head(kLong, kLong, 48, is_masked);
         for (int64_t query = 0; is_masked && query < 30; ++query) head.row(3, query)[9] = -INFINITY;
         head.row(input, 9)[5] = planted;
         expect_kernel("attention", head.g, {head.inputs});

@@ -30,7 +30,7 @@ TEST(Stem, CoversEachStrideWidthAndNumberOfFilters) {
         g.outputs({count % 4 == 0 ? y : g(count % 4 == 1 ? "Tanh" : "Relu", {y})});
         const Shape shape{2, channels, 9, (width - 1) * stride + kernel[1] - pads[1]};
         for (const auto& [set, kernels] : expect_same_answer(g, {{random_tensor(shape, 1)}})) {
-          EXPECT_EQ(kernels.front() == "stem", has_stems(set)) << set;
+          EXPECT_EQ(kernels.front() == "stem", has_stems(set) && kernel[1] > 1) << set;
         }
       }
     }

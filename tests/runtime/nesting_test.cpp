@@ -49,17 +49,17 @@ TEST(Nesting, LetsEachAlgorithmWriteAndReadAPart) {
                       {{"mode", std::string("linear")}});
   g.outputs({conv(
       g,
-      join(g, {conv(g, x, 5), x, conv(g, x, 35, 3), conv(g, x, 48, 3, 48), conv(g, x, 6, 5, 2),
-               conv(g, x, 7, 3, 1, 15), conv(g, x, 100, 5), g("Sin", {x}), large}),
+      join(g, {conv(g, x, 9), x, conv(g, x, 35, 3), conv(g, x, 48, 3, 48), conv(g, x, 10, 5, 2),
+               conv(g, x, 11, 3, 1, 15), conv(g, x, 100, 5), g("Sin", {x}), large}),
       9)});
   expect_copies(g, 0);
 }
 
 TEST(Nesting, GrowsADenseBlockInOneBuffer) {
   TestGraph g;
-  Variables features{conv(g, g.input({1, 5, 9, 8}), 12)};
+  Variables features{conv(g, g.input({1, 5, 9, 8}), 17)};
   for (int layer = 0; layer < 5; ++layer) {
-    features.push_back(conv(g, g("Relu", {join(g, features)}), 6, 3));
+    features.push_back(conv(g, g("Relu", {join(g, features)}), 9, 3));
   }
   g.outputs({conv(g, join(g, features), 7)});
   expect_copies(g, 0);
@@ -84,13 +84,13 @@ TEST(Nesting, CopiesAPartThatAStepOrTheCallerNeedsContiguous) {
   for (int miss = 0; miss < 5; ++miss) {
     SCOPED_TRACE(miss);
     TestGraph g;
-    Variable* x = g.input({6, 8});
+    Variable* x = g.input({6, 18});
     Variable* part = miss == 0 ? g("Atan", {x}) : g("Sin", {x});
     Variables outputs{g("Softmax", {join(g, {part, g("Cos", {x})})})};
     if (miss == 1) outputs.push_back(part);
     if (miss == 2) outputs.push_back(g("Softmax", {part}));
-    if (miss == 3) outputs.push_back(g("Exp", {g.reshape(part, {8, 6})}));
-    if (miss == 4) outputs.push_back(g("Exp", {g.reshape(part, {2, 3, 8})}));
+    if (miss == 3) outputs.push_back(g("Exp", {g.reshape(part, {4, 27})}));
+    if (miss == 4) outputs.push_back(g("Exp", {g.reshape(part, {2, 3, 18})}));
     g.outputs(outputs);
     expect_copies(g, miss == 4 ? 0 : 1);
   }
@@ -115,7 +115,7 @@ TEST(Nesting, DoesNotWriteOverAWholeWhosePartIsRead) {
 
 TEST(Nesting, NeverTakesMoreMemoryUnderALimit) {
   TestGraph g;
-  Variable* x = g.input({64, 4});
+  Variable* x = g.input({64, 16});
   Variable* early = g("Sin", {x});
   Variable* wide = g("Atan", {g("Tile", {g("Neg", {early}), g.integers({1, 64})})});
   Variable* late = g("Sub", {g("ReduceMax", {wide, g.integers({1})}), g.weights({124})});
@@ -132,7 +132,7 @@ TEST(Nesting, NeverTakesMoreMemoryUnderALimit) {
 
 TEST(Nesting, ShowsAWatcherContiguousValues) {
   TestGraph g;
-  Variable* x = g.input({6, 8});
+  Variable* x = g.input({6, 18});
   Variable* part = g("Neg", {x});
   g.outputs({g("Softmax", {join(g, {g("Abs", {x}), part})})});
   const std::vector<Value> inputs = g.random_inputs();
@@ -148,7 +148,7 @@ TEST(Nesting, ShowsAWatcherContiguousValues) {
 Variable* random_layer(TestGraph& g, std::mt19937& random, FunctionRef<Variable*()> recent) {
   Variable* x = recent();
   const int64_t channels = channels_of(x);
-  const auto filters = static_cast<int64_t>(random() % 3 == 0 ? 128 : 3 + random() % 30);
+  const auto filters = static_cast<int64_t>(random() % 3 == 0 ? 128 : 5 + random() % 40);
   const auto alike = [&] {
     Variable* other = recent();
     return channels_of(other) == channels ? other : x;

@@ -127,24 +127,28 @@ class Random final : public Operator {
     for (double& value : y) {
       value = shift_ + scale_ * (is_normal_ ? stream.normal() : stream.uniform());
     }
-    if (!is_normal_ && scale_ > 0) redraw_the_bound(y, call.output(0).type(), stream);
+    if (!is_normal_ && scale_ > 0) redraw_outliers(y, call.output(0).type(), stream);
   }
 
  private:
-  /// The range excludes its upper bound, but rounding to the output's type may reach it.
-  void redraw_the_bound(std::span<double> y, DataType type, RandomStream& stream) const {
-    const auto reaches_bound = [&](double value) {
+  /// Rounding to the output's type may take a value below the range, or to the bound that it
+  /// excludes.
+  void redraw_outliers(std::span<double> y, DataType type, RandomStream& stream) const {
+    // No type rounds a value this far.
+    const auto slack = [](double bound) { return std::abs(bound) / 128 + 1e-7; };
+    const double high = shift_ + scale_;
+    const auto is_outside = [&, above = shift_ + slack(shift_),
+                             below = high - slack(high)](double value) {
+      if (value > above && value < below) return false;
       double stored = 0;
       convert(&value, DataType::Float64, &stored, type, 1);
       convert(&stored, type, &value, DataType::Float64, 1);
-      return value >= shift_ + scale_;
+      return value < shift_ || value >= high;
     };
-    // Limit the retries, because every value in the range may round to the upper bound.
+    // Limit the retries, because every value in the range may round to one outside it.
     constexpr int kMostDraws = 16;
-    // No type rounds a value this far.
-    const double near = shift_ + scale_ - std::abs(shift_ + scale_) / 128 - 1e-7;
     for (double& value : y) {
-      for (int draw = 0; draw < kMostDraws && value >= near && reaches_bound(value); ++draw) {
+      for (int draw = 0; draw < kMostDraws && is_outside(value); ++draw) {
         value = shift_ + scale_ * stream.uniform();
       }
     }

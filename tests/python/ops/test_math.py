@@ -230,6 +230,8 @@ def test_random_numbers_have_their_distributions():
     y = draws("RandomUniformLike", like, low=-1.0, high=3.0, seed=1.0)[0]
     assert (y.dtype, y.min() >= -1, y.max() < 3) == (np.float16, True, True)
     assert y.mean(dtype=float) == pytest.approx(1, abs=0.05)
+    y = draws("RandomUniformLike", like, low=0.1, high=0.11, seed=1.0)[0].astype(float)
+    assert 0.1 <= y.min() <= y.max() < 0.11
     assert draws("Bernoulli", like + 0.25, seed=1.0)[0].mean() == pytest.approx(0.25, abs=0.02)
     logits = np.float32([[1000, -np.inf, 1000 + np.log(3), -np.inf]])
     y = draws("Multinomial", logits, sample_size=20000, seed=1.0)[0]

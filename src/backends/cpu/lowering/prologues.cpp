@@ -108,9 +108,10 @@ Variables read_planes(Node& node, Builder& add, const Kernels& kernels) {
       !suits_stem(ConvShape::of_packed(node.attributes), kernels)) {
     return {};
   }
-  // A short row would not fill the kernel's tile.
+  // A short row would not fill the kernel's tile. A kernel of one column suggests such rows.
   const ir::Dim width = shape_of(node.output())[2];
-  if (width.is_constant() && width.value() < 16) return {};
+  if (width.is_constant() ? width.value() < 16 : node.attributes.integers("kernel_shape")[1] == 1)
+    return {};
   return {add("ferrule.cpu::Stem",
               {transpose->input(0), node.input(1), node.input(ops::kBiasInput)}, node.attributes)};
 }

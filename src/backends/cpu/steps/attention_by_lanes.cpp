@@ -47,9 +47,9 @@ class LaneAttentionStep final : public runtime::Step {
       : problem_(std::move(problem)),
         kernel_(*kernels.attention),
         queries_(problem_.q().rows()),
-        // Scaling the keys and queries is repaid only by many long products.
+        // Only many long products repay the scaling, and the tiles that need both kinds of score.
         layout_{problem_.k().columns(), problem_.k().rows(), problem_.v().columns(),
-                kernels.paired != nullptr && queries_ >= 64 && problem_.k().columns() >= 64 &&
+                kernels.paired != nullptr && queries_ >= 384 && problem_.k().columns() >= 384 &&
                     problem_.k().rows() >= 48},
         blocks_(ceil_div(queries_, kernel_.block_queries)),
         thread_bytes_(kAlignment + float_bytes(layout_.packed_size + layout_.scratch_size)) {

@@ -1,5 +1,6 @@
 // Fused attention as two GEMMs for each block of queries, whose scores stay in cache between them.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/bfloat16_gemm.h"
@@ -45,7 +46,7 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
     }
     key_bytes_ = float_bytes(packed_size(*kernels.gemm, k().rows(), keys_));
     value_bytes_ = float_bytes(packed_size(*kernels.gemm, keys_, v().columns()));
-    score_bytes_ = float_bytes(block_rows_ * score_step_);
+    score_bytes_ = float_bytes(block_rows_ * score_step_ + v().columns());
     const uint64_t flag_bytes = hides ? float_bytes(ceil_div(keys_, 4)) : 0;
     thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + flag_bytes;
     kernel = "attention";
@@ -131,8 +132,11 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
       for (int64_t r = 0; r < block.gemms.rows && zero_nan; ++r) {
         if (std::isnan(block.factors[r])) clear_weights(head, block, r);
       }
-      sum_values(head, block);
-      if (hides) ignore_hidden_values(head, block);
+      for (int pass = 0; pass == 0 || (pass == 1 && shrink_overflowing_weights(head, block));
+           ++pass) {
+        sum_values(head, block);
+        if (hides) ignore_hidden_values(head, block);
+      }
       kernels_.scale_rows(result_row(head, block.first), block.gemms.rows, y().row_step(),
                           v().columns(), block.factors.data());
     }
@@ -195,6 +199,25 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
       multiply_row(kernels_, head.scores, head.has_dropped ? value_copy(head) : head.values, 0,
                    v().columns(), results);
     }
+  }
+
+  /// The weights are not normalized yet, so a sum can overflow where the result would not. Returns
+  /// whether any row must be summed again.
+  bool shrink_overflowing_weights(const Head& head, Block& block) const {
+    const int64_t rows = block.gemms.rows;
+    float* sums = head.scores + block_rows_ * score_step_;
+    kernels_.window_sum(
+        {result_row(head, block.first), rows, y().row_step(), 1, 0, v().columns(), 1, sums});
+    if (std::isfinite(kernels_.sum(sums, v().columns()))) return false;
+    const float shrink = 1 / static_cast<float>(std::bit_ceil<uint64_t>(2 * keys_));
+    const auto is_finite = [](float x) { return std::isfinite(x); };
+    for (int64_t r = 0; r < rows; ++r) {
+      const float* result = result_row(head, block.first + r);
+      if (std::all_of(result, result + v().columns(), is_finite)) continue;
+      kernels_.scale_rows(head.scores + r * score_step_, 1, 0, keys_, &shrink);
+      block.factors[r] /= shrink;
+    }
+    return true;
   }
 
   /// Adding minus infinity hides any score but NaN and plus infinity, which make the row's sum NaN.

@@ -20,8 +20,11 @@ class FormulaStep final : public runtime::Step {
     assign_slots();
     kernel = formula_.size() > 1 ? "elementwise" : formula_[0].second ? "binary" : "activation";
     scratch_bytes = thread_bytes_ * binding.threads;
-    in_place_inputs = pitched_inputs = ~0U;
-    has_pitched_outputs = true;
+    in_place_inputs = ~0U;
+    // Rows with a pitch do not merge, so short ones would leave most lanes idle.
+    const Shape y = binding.output_shape();
+    has_pitched_outputs = !y.empty() && y.back() >= 16;
+    pitched_inputs = has_pitched_outputs ? ~0U : 0;
   }
 
   void run(const Launch& launch) const override {

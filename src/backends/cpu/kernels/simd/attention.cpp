@@ -75,8 +75,11 @@ class OnlineSoftmax {
     for (int v = 0; v < kVectors; ++v) {
       to_exponent_[v] = defers_scale ? scales[v] * splat(block_.scale * kLog2E) : splat(kLog2E);
       is_cleared_[v] = hn::FirstN(kTag, 0);
+      shrinks_[v] = splat(1);
     }
-    for (bool is_careful = false;; is_careful = true) {
+    // If a sum is not finite, a second pass leaves out what is hidden, and a third makes the
+    // weights small enough that only a true result can overflow.
+    for (int pass = 0;; ++pass) {
       start();
       for (int64_t first = 0; first < layout_.keys; first += chunk_) {
         const int64_t keys = read_masks(first, smaller(chunk_, layout_.keys - first));
@@ -88,7 +91,7 @@ class OnlineSoftmax {
         Vector largest[kVectors];
         defers_scale ? find_largest(keys, largest) : bias(keys, scales, largest);
         weigh(keys, largest);
-        if (is_careful) {
+        if (pass > 0) {
           sum_values_carefully(first, keys);
         } else {
           sum_values(first, keys);
@@ -96,7 +99,7 @@ class OnlineSoftmax {
         has_sums_ = true;
       }
       if (!has_sums_) std::memset(sums_, 0, kStep * layout_.padded_width * sizeof(float));
-      if (normalize() || is_careful) break;
+      if (normalize(pass > 0) || pass == 2) break;
     }
     transpose(sums_, kStep, block_.results, block_.result_step, layout_.width, block_.count);
   }
@@ -260,7 +263,7 @@ class OnlineSoftmax {
       each_of_tile<kVectors>([&](int r, int v) {
         Vector sum = sums[r][v];
         accumulate(sum, splat(value[r]),
-                   hn::IfThenZeroElse(is_cleared_[v], load(weights + v * kLanes)));
+                   hn::IfThenZeroElse(is_cleared_[v], load(weights + v * kLanes) * shrinks_[v]));
         sums[r][v] = block_.hides ? hn::IfThenElse(is_hidden(weights - scores_ + v * kLanes),
                                                    sums[r][v], sum)
                                   : sum;
@@ -269,13 +272,13 @@ class OnlineSoftmax {
   }
 
   /// Divides the sums by the totals. Returns false if they must be computed again with care.
-  FERRULE_INLINE bool normalize() {
+  FERRULE_INLINE bool normalize(bool shrinks) {
     Vector factors[kVectors];
     Vector poison[kVectors];
     for (int v = 0; v < kVectors; ++v) {
       const auto gives_zeros = block_.zero_nan ? hn::Not(totals_[v] > zero()) : is_blind_[v];
       is_cleared_[v] = gives_zeros;
-      factors[v] = splat(1) / hn::IfThenElse(gives_zeros, splat(1), totals_[v]);
+      factors[v] = splat(1) / hn::IfThenElse(gives_zeros, splat(1), totals_[v] * shrinks_[v]);
       poison[v] = zero();
     }
     float* const sums = sums_;
@@ -285,8 +288,16 @@ class OnlineSoftmax {
       store(sum * factors[v], sums + at);
     });
     bool is_finite = true;
-    for (int v = 0; v < kVectors; ++v) is_finite &= hn::AllTrue(kTag, hn::Eq(poison[v], zero()));
-    return is_finite || !(block_.hides || block_.zero_nan);
+    const float shrink =
+        1 / static_cast<float>(uint64_t{1} << (64 - __builtin_clzll(layout_.keys)));
+    for (int v = 0; v < kVectors; ++v) {
+      // Nothing mends a total that is NaN, unless its weights count as zero.
+      const auto is_spoilt = hn::AndNot(hn::Eq(poison[v], zero()),
+                                        hn::Or(hn::Eq(totals_[v], totals_[v]), is_cleared_[v]));
+      is_finite &= hn::AllFalse(kTag, is_spoilt);
+      if (shrinks) shrinks_[v] = hn::IfThenElse(is_spoilt, splat(shrink), shrinks_[v]);
+    }
+    return is_finite;
   }
 
   const AttentionLayout& layout_;
@@ -306,6 +317,8 @@ class OnlineSoftmax {
   Vector totals_[kVectors];
   /// What the last chunk's larger scores have reduced the earlier weights by.
   Vector decays_[kVectors];
+  /// A power of two, by which sum_values_carefully() multiplies the weights.
+  Vector shrinks_[kVectors];
   /// The queries that have seen no key so far.
   hn::Mask<Tag> is_blind_[kVectors];
   /// The queries whose weights all count as zero.

@@ -83,17 +83,26 @@ FERRULE_INLINE void plain_scores(const AttentionLayout& layout, const float* key
 /// of a weight then stays within a few millionths.
 constexpr float kMostPairedNorms = 64;
 
-/// How the rows in the lanes are scaled, from the sums of their squares.
+/// Counts the elements that use their last eight bits, which zeros and whole numbers do not.
+FERRULE_INLINE void count_fine(Vector x, Vector& count) {
+  const __mmask16 is_fine =
+      _mm512_test_epi32_mask(hn::BitCast(kPairedBitsTag, x).raw, hn::Set(kPairedBitsTag, 0xFF).raw);
+  count.raw = _mm512_mask_add_ps(count.raw, is_fine, count.raw, splat(1).raw);
+}
+
+/// How the rows in the lanes are scaled, from the sums of their squares. Rows of mostly fine
+/// elements have some products that round, so their plain score would not be exact either.
 struct PairedNorms {
-  explicit PairedNorms(Vector energy) {
-    const auto is_ordinary = hn::And(energy > splat(0x1p-40F), energy < splat(0x1p40F));
+  PairedNorms(Vector energy, Vector fine_count, int64_t depth) {
+    const auto is_ordinary = hn::And(hn::And(energy > splat(0x1p-40F), energy < splat(0x1p40F)),
+                                     fine_count > splat(0.75F * static_cast<float>(depth)));
     norms = hn::IfThenElse(is_ordinary, hn::Sqrt(energy), splat(kInfinity));
     // Nothing is scaled up, so a plain product of these overflows no sooner than it must.
     scales = hn::IfThenElse(is_ordinary, nearest_power(norms) * splat(0x1p20F), splat(1));
     inverses = inverse_power(scales);
   }
 
-  /// Infinity for a row that is not to be paired: zeros, tiny, huge or not finite.
+  /// Infinity for a row that is not to be paired: coarse, tiny, huge or not finite.
   Vector norms;
   Vector scales;
   Vector inverses;
@@ -132,7 +141,8 @@ FERRULE_INLINE void scale_keys(const AttentionLayout& layout, float* packed) {
       return sums_of_each(sums);
     };
     const PairedNorms norms(
-        sum_rows([&](int r, float* row) { accumulate(sums[r], load(row), load(row)); }));
+        sum_rows([&](int r, float* row) { accumulate(sums[r], load(row), load(row)); }),
+        sum_rows([&](int r, float* row) { count_fine(load(row), sums[r]); }), layout.depth);
     const RowNumbers inverses(norms.inverses);
     const Vector corrections = sum_rows([&](int r, float* row) {
       const Vector x = load(row) * inverses[r];
@@ -165,13 +175,16 @@ class PairedQueries {
     for (int v = 0; v < kVectors; ++v) {
       float* column = queries + v * kLanes;
       Vector energies[4] = {zero(), zero(), zero(), zero()};
+      Vector counts[2] = {zero(), zero()};
       for (int64_t at = 0; at < end; at += 4 * kStep) {
         FERRULE_UNROLL
         for (int i = 0; i < 4; ++i) {
           accumulate(energies[i], load(column + at + i * kStep), load(column + at + i * kStep));
+          count_fine(load(column + at + i * kStep), counts[i % 2]);
         }
       }
-      const PairedNorms norms((energies[0] + energies[1]) + (energies[2] + energies[3]));
+      const PairedNorms norms((energies[0] + energies[1]) + (energies[2] + energies[3]),
+                              counts[0] + counts[1], layout.depth);
       Vector correction = zero();
       for (int64_t at = 0; at < end; at += 4 * kStep) {
         Vector x[4];

@@ -119,7 +119,8 @@ void copy(const void* from, int64_t from_step, float* to, int64_t to_step, int64
 void transpose(const void* from, int64_t from_step, float* to, int64_t to_step, int64_t rows,
                int64_t columns) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  if (rows > 4 && columns > 4)
+  // A partial tile costs as much as a whole one.
+  if (3 * rows * columns > 2 * ((rows + 15) & ~15) * ((columns + 15) & ~15))
     return transpose_by_vectors(from, from_step, to, to_step, rows, columns);
 #endif
   int64_t done_columns = 0;
