@@ -88,7 +88,10 @@ def sanitizer(tool: str, count: int, tests: str, options: argparse.Namespace) ->
         return Part(tool, [], 0, NO_GPU if options.standin else "needs compute-sanitizer")
     # Tests provoke errors of CUDA's API on purpose.
     flags = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no", "--print-limit=10"]
-    program = [unpack_archive(options.pack) / "cuda_test", f"--gtest_filter={tests}"]
+    program: list[str | Path] = [
+        unpack_archive(options.pack) / "cuda_test",
+        f"--gtest_filter={tests}",
+    ]
     return Part(tool, shards(count, "compute-sanitizer", *flags, *program), 90)
 
 
