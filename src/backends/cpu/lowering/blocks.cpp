@@ -111,9 +111,10 @@ Variables start_block(Node& node, Builder& add) {
   if (expands) {
     block.inputs[0] = expansion->node.input(0);
     block.take(kExpansion, expansion->node, expansion->conv.input_channels);
-    for (const ir::Attribute& each : expansion->node.attributes.all()) {
-      if (expansion->is_stem())
+    if (expansion->is_stem()) {
+      for (const ir::Attribute& each : expansion->node.attributes.all()) {
         block.attributes.set(std::string(kStemPrefix) + each.name, each.content);
+      }
     }
     if (!expansion->gains_by_rows(expansion->output)) block.attributes.set(kForSlices, 1);
   }

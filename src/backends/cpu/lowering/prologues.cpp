@@ -59,8 +59,7 @@ std::optional<FoundPrologue> batch_norm_before(Variable* y) {
   FoundPrologue found{y};
   if (const Node* last = private_source(y)) {
     const auto activation = ops::activation_of(*last, [&](size_t input) -> std::optional<float> {
-      const std::optional<double> value = ir::scalar_of(last->input(input));
-      return value ? std::optional(static_cast<float>(*value)) : std::nullopt;
+      return ir::scalar_of(last->input(input));
     });
     if (activation && passes::same_shape(last->input(0), y)) {
       found = {last->input(0), nullptr, nullptr,

@@ -132,11 +132,12 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
       for (int64_t r = 0; r < block.gemms.rows && zero_nan; ++r) {
         if (std::isnan(block.factors[r])) clear_weights(head, block, r);
       }
-      for (int pass = 0; pass == 0 || (pass == 1 && shrink_overflowing_weights(head, block));
-           ++pass) {
+      const auto sum_seen_values = [&] {
         sum_values(head, block);
         if (hides) ignore_hidden_values(head, block);
-      }
+      };
+      sum_seen_values();
+      if (shrink_overflowing_weights(head, block)) sum_seen_values();
       kernels_.scale_rows(result_row(head, block.first), block.gemms.rows, y().row_step(),
                           v().columns(), block.factors.data());
     }
