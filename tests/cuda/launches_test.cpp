@@ -39,6 +39,12 @@ TEST(GpuAttention, IsTheSameInCudnnsFusedKernel) {
   }
   EXPECT_TRUE(close(results[1], results[0], 5e-3));
 
+  Attention in_bfloat16 = attention;
+  in_bfloat16.gemm_type = DataType::BFloat16;
+  for (Attention::Matrices* each : {&in_bfloat16.q, &in_bfloat16.k, &in_bfloat16.v, &in_bfloat16.y})
+    each->batch.ref.type = DataType::BFloat16;
+  EXPECT_TRUE(device->algorithms(in_bfloat16, cuda::Provider::Cudnn, 1 << 20).empty());
+
   attention.mask.batch.ref.type = DataType::Float32;
   EXPECT_TRUE(device->algorithms(attention, cuda::Provider::Cudnn, 1 << 20).empty());
 }

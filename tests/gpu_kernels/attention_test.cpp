@@ -60,5 +60,56 @@ TEST(GpuAttention, TreatsRowsThatAreMaskedWhollyOrInPartAsTheReferenceDoes) {
   }
 }
 
+/// The results of attention whose scores are `mask`, and whose values are `value_of(key)` in every
+/// column.
+Tensor averaged(std::string_view precision, const Tensor& mask,
+                FunctionRef<float(int64_t)> value_of) {
+  const int64_t queries = mask.shape()[0];
+  const int64_t keys = mask.shape()[1];
+  TestGraph g;
+  AttentionCase{queries, keys, 8, 40}.build(
+      g, [&](Variable* scores) { return g("Add", {scores, g.input({queries, keys})}); });
+  Tensor values(DataType::Float32, {1, keys, 2, 40});
+  for (int64_t i = 0; i < values.size(); ++i) values.data<float>()[i] = value_of(i / 80);
+  const std::vector<Value> inputs{Tensor(DataType::Float32, {1, queries, 2, 8}),
+                                  Tensor(DataType::Float32, {1, keys, 2, 8}), values, mask};
+  GraphOnGpu on_gpu(g, precision);
+  EXPECT_THAT(on_gpu.steps(inputs), ::testing::Contains("attention"));
+  return on_gpu.run(inputs)[0].tensor();
+}
+
+std::span<const float> floats_of(const Tensor& tensor) {
+  return {tensor.data<float>(), static_cast<size_t>(tensor.size())};
+}
+
+TEST(GpuAttention, AveragesValuesWhoseSumWouldOverflow) {
+  using namespace ::testing;
+  constexpr float kHuge = 0x1.8p127F;
+  for (const int64_t keys : {2, 64, 230}) {
+    // The scores are level in the first row, and fall or rise along the others.
+    Tensor mask(DataType::Float32, {21, keys});
+    for (int64_t i = keys; i < mask.size(); ++i)
+      mask.data<float>()[i] = static_cast<float>(i % keys * (i / keys - 10)) / 100;
+    for (const auto& [precision, tolerance] : {std::pair{"fp32", 1e-5F}, {"bf16", 1e-2F}}) {
+      SCOPED_TRACE(fmt::format("{} keys in {}", keys, precision));
+      const Tensor y = averaged(precision, mask, [](int64_t) { return kHuge; });
+      EXPECT_THAT(floats_of(y), Each(FloatNear(kHuge, kHuge * tolerance)));
+    }
+  }
+}
+
+TEST(GpuAttention, SelectsOneValueExactlyHoweverSmall) {
+  constexpr int64_t kKeys = 230;
+  constexpr float kTiny = 0x1.234566p-125F;
+  for (const int64_t chosen : {0, 100, 229}) {
+    Tensor mask(DataType::Float32, {3, kKeys});
+    for (int64_t i = 0; i < mask.size(); ++i)
+      mask.data<float>()[i] = i % kKeys == chosen ? 0 : -1e4;
+    const Tensor y =
+        averaged("fp32", mask, [&](int64_t key) { return key == chosen ? kTiny : 3e38F; });
+    EXPECT_THAT(floats_of(y), ::testing::Each(kTiny)) << "key " << chosen;
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

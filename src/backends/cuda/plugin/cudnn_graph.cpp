@@ -254,8 +254,9 @@ CudnnEngines cudnn_engines(const Convolution& conv, bool fuses_relu, const Cudnn
 CudnnEngines cudnn_engines(const Attention& attention, const CudnnTarget& target) {
   const Axes& batch = attention.batch;
   const int last = batch.rank - 1;
-  // cuDNN's attention is used only without a mask, and on aligned rows of 16-bit floats.
-  bool suits = attention.gemm_type != DataType::Float32 && batch.rank <= 2 && !attention.zero_nan &&
+  // cuDNN's attention is used only without a mask, and on aligned rows of float16. Fused attention
+  // sums the values before it divides, which can overflow for bfloat16's larger ones.
+  bool suits = attention.gemm_type == DataType::Float16 && batch.rank <= 2 && !attention.zero_nan &&
                attention.mask.batch.ref.type == DataType::Undefined &&
                attention.fill.batch.ref.type == DataType::Undefined &&
                (attention.depth | attention.value_depth) % 8 == 0;

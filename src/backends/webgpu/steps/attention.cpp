@@ -22,7 +22,14 @@ var<workgroup> queries: array<vec4f, 32 * 9>;
 var<workgroup> keys: array<vec4f, 32 * 9>;
 var<workgroup> weights: array<vec4u, 32 * 9>;
 var<workgroup> maxima: array<f32, 32 * 9>;
+var<workgroup> sums: array<f32, 32 * 9>;
 var<workgroup> has_outliers: atomic<u32>;
+
+fn power_above(x: f32) -> f32 {
+  let bits = clamp(bitcast<u32>(x), bitcast<u32>(1f), bitcast<u32>(0x1p32f));
+  return bitcast<f32>((bits + 0x7fffffu) & 0x7f800000u);
+}
+fn inverse_of_power(x: f32) -> f32 { return bitcast<f32>(0x7f000000u - bitcast<u32>(x)); }
 
 fn weigh(bits: vec4u, values: mat4x4f, is_careful: bool) -> vec4f {
   let w = bitcast<vec4f>(bits);
@@ -61,12 +68,23 @@ constexpr std::string_view kAttentionMask = R"(
 constexpr std::string_view kAttentionSoftmax = R"(
     let earlier# = top#;
     for (var t = 0u; t < 8u; t++) { top# = max(top#, maxima[(ty + #u * 16u) * 9u + t]); }
-    let decay# = exponential(earlier# - top#);
+    var decay# = exponential(earlier# - top#);
     let shifted# = scores# - top#;
     let own# = vec4f(exponential(shifted#.x), exponential(shifted#.y),
                      exponential(shifted#.z), exponential(shifted#.w));
-    weights[(ty + #u * 16u) * 9u + tx] = select(bitcast<vec4u>(own#), vec4u(HIDDEN), is_hidden#);
+    sums[(ty + #u * 16u) * 9u + tx] = dot(own#, vec4f(1.0));
+)";
+
+// The weights are divided by the power of two at or above their total so far. That is exact, and
+// keeps a sum of huge values from overflowing where their average would not.
+constexpr std::string_view kAttentionWeights = R"(
+    let earlier_bound# = power_above(total#);
     total# *= decay#;
+    for (var t = 0u; t < 8u; t++) { total# += sums[(ty + #u * 16u) * 9u + t]; }
+    let shrink# = inverse_of_power(power_above(total#));
+    decay# *= earlier_bound# * shrink#;
+    weights[(ty + #u * 16u) * 9u + tx] =
+        select(bitcast<vec4u>(own# * shrink#), vec4u(HIDDEN), is_hidden#);
 )";
 
 constexpr std::string_view kAttentionValues = R"(
@@ -91,6 +109,7 @@ constexpr std::string_view kAttentionResult = R"(
   if (first_query + ty + #u * 16u < p.queries) {
     let is_sound = is_finite(total#) && total# > 0.0;
     let fallback = vec4f(select(not_a_number(), 0.0, $0 || !sees#));
+    let divisor = total# * inverse_of_power(power_above(total#));
     let at = y_start + query# * p.y_row;
 $1  }
 )";
@@ -132,16 +151,13 @@ std::string key_loop_code(const AttentionTile& shape, const std::string& masking
                    "p.keys - 1u) * p.k_row, d + 4u * tx, p.depth, p.k_column);\n"),
             for_queries("scores# += queries[(ty + #u * 16u) * 9u + t] * four;\n")}) +
       for_queries(fill(kAttentionMask, {masking})) + "    workgroupBarrier();\n" +
-      for_queries(kAttentionSoftmax);
+      for_queries(kAttentionSoftmax) + "    workgroupBarrier();\n" + for_queries(kAttentionWeights);
   return text +
          repeat(shape.parts,
                 fill(kAttentionValues, {for_queries("result#_? *= decay#;\n"), for_queries(R"(
       let bits# = weights[(ty + #u * 16u) * 9u + t];
       result#_? += weigh(bits#, four, is_careful?);
-      if (?u == 0u) {
-        total# += dot(bitcast<vec4f>(bits#), vec4f(1.0));
-        sees# |= any(bits# != vec4u(HIDDEN));
-      }
+      if (?u == 0u) { sees# |= any(bits# != vec4u(HIDDEN)); }
 )")}),
                 '?');
 }
@@ -190,8 +206,9 @@ StepPtr bind_attention(const Binding& binding) {
   kernel.set("keys", operands[1].rows());
   kernel.set("depth", operands[0].columns());
   kernel.set("value_depth", result.back());
-  kernel.loops(ceil_div(operands[1].rows(), 32) * (10 * ceil_div(operands[0].columns(), 32) +
-                                                   int64_t{14} * (shape.queries + shape.parts)));
+  kernel.loops(ceil_div(operands[1].rows(), 32) *
+               (10 * ceil_div(operands[0].columns(), 32) + int64_t{24} * shape.queries +
+                int64_t{14} * shape.parts));
   kernel.set("blocks", blocks);
   kernel.set("spans", spans);
   kernel.set("scale", std::bit_cast<uint32_t>(attributes.real("scale", 1)));
@@ -206,7 +223,7 @@ StepPtr bind_attention(const Binding& binding) {
       fill(kAttentionResult, {attributes.flag("zero_nan") ? "true" : "false",
                               repeat(shape.parts,
                                      "store_four(at, first_column + ?u * 32u + 4u * tx, "
-                                     "select(fallback, result#_? / total#, is_sound));\n",
+                                     "select(fallback, result#_? / divisor, is_sound));\n",
                                      '?')});
   kernel.add(
       fill(R"(

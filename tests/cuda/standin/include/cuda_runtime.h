@@ -47,6 +47,7 @@ inline unsigned atomicAdd(unsigned* total, unsigned term) {
 inline int __clz(unsigned bits) { return std::countl_zero(bits); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 /// A product that is rounded before anything is added to it.
 inline float __fmul_rn(float a, float b) {
   const volatile float product = a * b;

@@ -153,9 +153,20 @@ struct RunningSoftmax {
   FERRULE_DEVICE float weight(float score) const {
     return exp2f((score - (most == -INFINITY ? 0 : most)) * 1.44269504F);
   }
+  /// Sets `shrink` to the inverse of the power of two at or above the query's sum, and returns the
+  /// factor by which it changed. Weights that are scaled by it stay exact, and a sum of huge values
+  /// then does not overflow where their average would not.
+  FERRULE_DEVICE float update_shrink() {
+    const float total = fmaxf(across_query(BinaryOp::Add, sum), 1);
+    const uint32_t power = (__float_as_uint(total) + 0x7FFFFF) & 0x7F800000;
+    const float before = shrink;
+    shrink = __uint_as_float(0x7F000000 - power);
+    return shrink / before;
+  }
 
   float most = -INFINITY;
-  float sum = 0;  ///< Of this lane's weights.
+  float sum = 0;  ///< Of this lane's weights, before they are shrunk.
+  float shrink = 1;
   bool sees_a_key = false;
 };
 
@@ -369,11 +380,17 @@ __global__ void __launch_bounds__(kAttentionThreads)
           score = sees(i / 2, c) ? score + added[i / 2][c] : -INFINITY;
           most = fmaxf(most, score);
         }
-        const float factor = row.raise(across_query(BinaryOp::Max, most));
+        float factor = row.raise(across_query(BinaryOp::Max, most));
 #pragma unroll
         for (int i = 0; i < kSide / 4; ++i) {
           float& score = scores[i / 2][2 * half + i % 2];
           row.sum += score = row.weight(score);
+        }
+        // Values in float16 are too small to overflow a sum, and shrunk weights would underflow.
+        if constexpr (!std::is_same_v<T, __half>) {
+          factor *= row.update_shrink();
+#pragma unroll
+          for (int i = 0; i < kSide / 4; ++i) scores[i / 2][2 * half + i % 2] *= row.shrink;
         }
 #pragma unroll
         for (int i = 0; i < kDepth / 4; ++i) results[i / 2][2 * half + i % 2] *= factor;
@@ -397,7 +414,7 @@ __global__ void __launch_bounds__(kAttentionThreads)
     const bool is_blind = across_query(BinaryOp::Add, softmax[half].sees_a_key ? 1 : 0) == 0;
     // A sum that is 0 or NaN stands for a row of weights that are all NaN.
     const float fallback = work.zero_nan || is_blind ? 0 : NAN;
-    const float factor = 1 / sum;
+    const float factor = 1 / (sum * softmax[half].shrink);
     const int32_t row = query + half * 8;
 #pragma unroll
     for (int j = 0; j < kDepth / 8; ++j) {
