@@ -152,6 +152,23 @@ TEST(LaneAttention, AveragesValuesWhoseSumWouldOverflow) {
   }
 }
 
+TEST(LaneAttention, TakesScoresThatAreFiniteOnlyOnceScaled) {
+  for (const std::string& set : cpu::available_instruction_sets()) {
+    for (const int64_t queries : {int64_t{1}, int64_t{5}, int64_t{64}, kLong}) {
+      SCOPED_TRACE(fmt::format("{}, {} queries", set, queries));
+      Head head(queries, kLong, 64, false);
+      for (int64_t query = 0; query < queries; ++query)
+        std::ranges::fill(head.row(0, query), 4e18F);
+      std::ranges::fill(head.row(1, 70), 4e18F);
+      const Tensor y = head.run(set);
+      for (int64_t query = 0; query < queries; ++query) {
+        EXPECT_TRUE(
+            std::ranges::equal(std::span(y.data<float>() + query * 24, 24), head.row(2, 70)));
+      }
+    }
+  }
+}
+
 TEST(LaneAttention, KeepsAQueryFromItsNeighboursAndFromHiddenKeys) {
   for (const std::string& set : cpu::available_instruction_sets()) {
     for (const float planted : {NAN, INFINITY, 3e38F, -9999.0F, 4.0F, 0.0F}) {

@@ -207,6 +207,17 @@ TEST_F(Paired, IsAccurateOnUnlikeScales) {
   }
 }
 
+TEST_F(Paired, IsAccurateOnRowsNearTheSmallestFloat) {
+  Layer layer(matrix(300, 100, 1, [](double value, int64_t row, int64_t) {
+    return 10 * value * power_of_ten(row, 4);
+  }));
+  EXPECT_TRUE(layer.is_paired());
+  const auto from_1e_minus_10_to_42 = [](double value, int64_t row, int64_t) {
+    return value * std::pow(10.0, static_cast<double>(-10 - row));
+  };
+  EXPECT_LT(layer.error(matrix(33, 300, 2, from_1e_minus_10_to_42)), kSmallError);
+}
+
 TEST_F(Paired, IsAccurateOnPositiveNumbersAndOutliers) {
   const auto positive = [](double value, int64_t, int64_t) { return value + 2; };
   EXPECT_LT(Layer(matrix(768, 96, 1, positive)).error(matrix(40, 768, 2, positive)),

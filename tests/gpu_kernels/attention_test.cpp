@@ -111,5 +111,46 @@ TEST(GpuAttention, SelectsOneValueExactlyHoweverSmall) {
   }
 }
 
+/// ONNX's causal Attention over two heads, whose inputs are q, k and v.
+void build_causal(TestGraph& g, int64_t tokens, int64_t depth) {
+  const auto operand = [&] { return g.input({1, 2, tokens, depth}); };
+  g.outputs({g.add({"Attention", "", 23, "", {{"is_causal", 1}}}, {operand(), operand(), operand()})
+                 ->output()});
+}
+
+TEST(GpuAttention, TakesScoresThatAreFiniteOnlyOnceScaled) {
+  for (const int64_t depth : {64, 256}) {
+    TestGraph g;
+    build_causal(g, 70, depth);
+    std::vector<Value> inputs = g.random_inputs();
+    const auto fill = [&](size_t input, int64_t count, float value) {
+      for (int64_t head = 0; head < 2; ++head)
+        std::fill_n(inputs[input].tensor().data<float>() + head * 70 * depth, count, value);
+    };
+    // Every query selects the first key.
+    fill(0, 70 * depth, 4e18F);
+    fill(1, depth, 4e18F);
+    fill(2, depth, 3);
+    for (const char* precision : {"fp32", "bf16"}) {
+      const Tensor y = GraphOnGpu(g, precision).run(inputs)[0].tensor();
+      EXPECT_THAT(floats_of(y), ::testing::Each(3)) << depth << " in " << precision;
+    }
+  }
+}
+
+TEST(GpuAttention, GivesTheSameBitsWhateverAHiddenValueHolds) {
+  TestGraph g;
+  build_causal(g, 40, 16);
+  std::vector<Value> inputs = g.random_inputs();
+  GraphOnGpu on_gpu(g);
+  const Tensor clean = on_gpu.run(inputs)[0].tensor();
+  // Only the very last query sees the very last value.
+  Tensor& values = inputs[2].tensor();
+  values.data<float>()[values.size() - 1] = NAN;
+  const Tensor y = on_gpu.run(inputs)[0].tensor();
+  EXPECT_TRUE(std::equal(y.data<float>(), y.data<float>() + y.size() - 1, clean.data<float>()));
+  EXPECT_TRUE(std::isnan(floats_of(y).back()));
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -87,6 +87,8 @@ struct Attention {
   int32_t keys;
   int32_t depth;
   int32_t value_depth;
+  /// As in ops::AttentionScale. It is 1 for float16, whose products cannot overflow.
+  float query_scale = 1;
   float scale;
   bool zero_nan;
   bool hides;

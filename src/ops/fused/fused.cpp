@@ -77,8 +77,10 @@ class FusedAttention final : public Composite {
       return permutation.empty() ? x : add.transpose(x, permutation);
     };
     const DataType type = inputs[0]->fact.type;
-    Variable* scores = add("MatMul", {permuted(inputs[0], 0), permuted(inputs[1], 1)});
-    scores = add("Mul", {scores, add.scalar(attributes_.real("scale", 1), type)});
+    const AttentionScale scale(attributes_);
+    Variable* queries = add("Mul", {permuted(inputs[0], 0), add.scalar(scale.of_queries, type)});
+    Variable* scores = add("MatMul", {queries, permuted(inputs[1], 1)});
+    scores = add("Mul", {scores, add.scalar(scale.of_scores, type)});
     if (Variable* fill = inputs[kFillInput]) {
       scores = add("Where", {add("Equal", {fill, add.scalar(HUGE_VAL, type)}), scores, fill});
     }
@@ -129,6 +131,12 @@ const Registration kFusedOperators{
 };
 
 }  // namespace
+
+AttentionScale::AttentionScale(const ir::Attributes& attributes) {
+  const float scale = attributes.real("scale", 1);
+  of_queries = std::isnormal(scale) ? std::ldexp(1.0F, std::min(std::ilogb(scale), 0)) : 1;
+  of_scores = scale / of_queries;
+}
 
 std::optional<TensorPart> attention_part(const ir::Attributes& attributes, size_t input) {
   const std::vector<int64_t>& numbers = attributes.integers(kAttentionParts.at(input));

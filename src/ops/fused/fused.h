@@ -47,4 +47,14 @@ struct TensorPart {
 
 std::optional<TensorPart> attention_part(const ir::Attributes& attributes, size_t input);
 
+/// Attention's scale as two factors. Exporters scale the operands, so their product must not
+/// overflow for want of the scale.
+struct AttentionScale {
+  explicit AttentionScale(const ir::Attributes& attributes);
+
+  /// A power of two of at most 1, which rounds nothing.
+  float of_queries;
+  float of_scores;
+};
+
 }  // namespace ferrule::ops

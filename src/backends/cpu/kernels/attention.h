@@ -48,7 +48,8 @@ struct AttentionBlock {
   Rows mask;  ///< May be null.
   Rows fill;  ///< May be null.
   const float* packed;
-  float scale;
+  float query_scale;
+  float scale;  ///< Of the scores.
   bool hides;
   bool zero_nan;
   float* results;

@@ -6,7 +6,7 @@ AttentionProblem::AttentionProblem(const Binding& binding, std::vector<ops::Matr
     : operands(std::move(matrices)),
       batch(leading(y().shape, 2)),
       heads(element_count(batch)),
-      scale(binding.node.attributes.real("scale", 1)),
+      scale(binding.node.attributes),
       zero_nan(binding.node.attributes.flag("zero_nan")),
       hides(binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput)),
       threads(binding.threads) {

@@ -35,7 +35,7 @@ struct AttentionProblem {
   Shape batch;
   std::vector<Ints> batch_strides;
   int64_t heads;
-  float scale;
+  ops::AttentionScale scale;
   bool zero_nan;
   bool hides;
   int threads;

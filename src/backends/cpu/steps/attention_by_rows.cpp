@@ -39,7 +39,7 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
     blocks_ = ceil_div(queries, block_rows_);
     for (const int64_t rows : {block_rows_, queries - (blocks_ - 1) * block_rows_}) {
       gemms_.push_back(
-          {Gemm(*kernels.gemm, RowLayout::matrix(rows, q().row_step()), {0}, q().columns(),
+          {Gemm(*kernels.gemm, RowLayout::matrix(rows, q().columns()), {0}, q().columns(),
                 tile.padded(keys_), 1),
            Gemm(*kernels.gemm, RowLayout::matrix(rows, score_step_), {0}, keys_, v().columns(), 1),
            rows});
@@ -47,8 +47,9 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
     key_bytes_ = float_bytes(packed_size(*kernels.gemm, k().rows(), keys_));
     value_bytes_ = float_bytes(packed_size(*kernels.gemm, keys_, v().columns()));
     score_bytes_ = float_bytes(block_rows_ * score_step_ + v().columns());
+    query_bytes_ = float_bytes(block_rows_ * q().columns());
     const uint64_t flag_bytes = hides ? float_bytes(ceil_div(keys_, 4)) : 0;
-    thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + flag_bytes;
+    thread_bytes_ = key_bytes_ + value_bytes_ + score_bytes_ + query_bytes_ + flag_bytes;
     kernel = "attention";
     if (in_bfloat16) {
       bfloat16_.emplace(BFloat16Gemms{BFloat16Gemm(kernels, k().rows(), tile.padded(keys_)),
@@ -86,6 +87,7 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
     float* packed_keys;
     float* packed_values;
     float* scores;
+    float* scaled_queries;
     /// Once the values have been searched: for each key, whether its value is not all finite.
     bool* is_non_finite;
     float* bfloat16_scratch = nullptr;
@@ -112,9 +114,13 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
 
   void run_part(const Launch& launch, int64_t number, int64_t part, uint64_t scratch) const {
     const uint64_t scores_start = scratch + key_bytes_ + value_bytes_;
-    Head head{this->head(launch, number), scratch_floats(launch, scratch),
-              scratch_floats(launch, scratch + key_bytes_), scratch_floats(launch, scores_start),
-              reinterpret_cast<bool*>(scratch_floats(launch, scores_start + score_bytes_))};
+    const uint64_t queries_start = scores_start + score_bytes_;
+    Head head{this->head(launch, number),
+              scratch_floats(launch, scratch),
+              scratch_floats(launch, scratch + key_bytes_),
+              scratch_floats(launch, scores_start),
+              scratch_floats(launch, queries_start),
+              reinterpret_cast<bool*>(scratch_floats(launch, queries_start + query_bytes_))};
     if (bfloat16_) {
       head.bfloat16_scratch = scratch_floats(launch, scratch + bfloat16_->scratch_start);
       bfloat16_->scores.pack(head.keys, head.packed_keys, head.bfloat16_scratch);
@@ -163,10 +169,15 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
   }
 
   void score(const Head& head, const Block& block) const {
-    const float* queries = head.queries + block.first * q().row_step();
+    float* queries = head.scaled_queries;
+    const int64_t depth = q().columns();
+    for (int64_t r = 0; r < block.gemms.rows; ++r) {
+      std::copy_n(head.queries + (block.first + r) * q().row_step(), depth, queries + r * depth);
+    }
+    kernels_.scale_rows(queries, 1, 0, block.gemms.rows * depth, &scale.of_queries);
     if (bfloat16_) {
       bfloat16_->scores.run(
-          {queries, block.gemms.rows, q().row_step(), head.packed_keys, head.scores, score_step_},
+          {queries, block.gemms.rows, depth, head.packed_keys, head.scores, score_step_},
           head.bfloat16_scratch);
     } else if (packs()) {
       block.gemms.scores.run({queries, head.packed_keys, head.scores, score_step_});
@@ -178,9 +189,10 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
   /// Turns the scores into weights, in place.
   void weigh(const Head& head, Block& block) const {
     const int64_t fill_step = fill().row_step();
-    kernels_.softmax({head.scores, head.scores, block.gemms.rows, keys_, score_step_, scale,
-                      mask_row(head, block.first), mask().row_step(), block.factors.data(),
-                      shifted(head.fill, block.first * fill_step), fill_step});
+    kernels_.softmax({head.scores, head.scores, block.gemms.rows, keys_, score_step_,
+                      scale.of_scores, mask_row(head, block.first), mask().row_step(),
+                      block.factors.data(), shifted(head.fill, block.first * fill_step),
+                      fill_step});
   }
 
   void clear_weights(const Head& head, Block& block, int64_t row) const {
@@ -310,6 +322,7 @@ class RowAttentionStep final : public runtime::Step, AttentionProblem {
   uint64_t key_bytes_;
   uint64_t value_bytes_;
   uint64_t score_bytes_;
+  uint64_t query_bytes_;
   uint64_t thread_bytes_;
 };
 

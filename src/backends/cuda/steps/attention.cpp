@@ -29,6 +29,8 @@ StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
     key += fmt::format(", {} {} {} {}", to_string(type), m.shape, Shape(m.strides), m.start);
     return placed;
   };
+  const ops::AttentionScale scale(binding.node.attributes);
+  const bool scales_queries = precision != Precision::Fp16;
   Attention attention{
       .batch = walk.axes,
       .q = matrices(0),
@@ -41,7 +43,8 @@ StepPtr bind_attention(const Binding& binding, const CudaBackend& backend) {
       .keys = static_cast<int32_t>(operands[1].columns()),
       .depth = static_cast<int32_t>(operands[0].columns()),
       .value_depth = static_cast<int32_t>(result.back()),
-      .scale = binding.node.attributes.real("scale", 1),
+      .query_scale = scales_queries ? scale.of_queries : 1,
+      .scale = scale.of_scores * (scales_queries ? 1 : scale.of_queries),
       .zero_nan = binding.node.attributes.flag("zero_nan"),
       .hides = binding.node.attributes.flag("hides") && binding.rule.has(ops::kMaskInput),
       .gemm_type = float_type(precision),

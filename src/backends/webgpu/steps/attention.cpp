@@ -15,7 +15,8 @@ namespace {
 // `#` numbers a thread's queries, and `?` the parts of 32 columns of its results.
 
 // A row of a tile has one spare vector, so that eight rows lie in different banks. A hidden key's
-// weight is minus zero, which tells it from a visible key whose weight is zero.
+// weight is minus zero, which tells it from a visible key whose weight is zero. One product serves
+// with and without hidden outliers, so that they change no rounding.
 constexpr std::string_view kAttentionDeclarations = R"(
 const HIDDEN = 0x80000000u;
 var<workgroup> queries: array<vec4f, 32 * 9>;
@@ -32,10 +33,10 @@ fn power_above(x: f32) -> f32 {
 fn inverse_of_power(x: f32) -> f32 { return bitcast<f32>(0x7f000000u - bitcast<u32>(x)); }
 
 fn weigh(bits: vec4u, values: mat4x4f, is_careful: bool) -> vec4f {
-  let w = bitcast<vec4f>(bits);
-  if (!is_careful) { return values * w; }
-  var sum = vec4f();
-$0  return sum;
+  var seen = values;
+  if (is_careful) {
+$0  }
+  return seen * bitcast<vec4f>(bits);
 }
 )";
 
@@ -145,7 +146,8 @@ std::string key_loop_code(const AttentionTile& shape, const std::string& masking
       for_queries("    var scores# = vec4f();\n") +
       fill(kAttentionScores,
            {for_queries("queries[(ty + #u * 16u) * 9u + tx] = "
-                        "q4(q_start + query# * p.q_row, d + 4u * tx, p.depth, p.q_column);\n"),
+                        "q4(q_start + query# * p.q_row, d + 4u * tx, p.depth, p.q_column) * "
+                        "bitcast<f32>(p.query_scale);\n"),
             repeat(2,
                    "keys[(ty + #u * 16u) * 9u + tx] = k4(k_start + min(first_key + ty + #u * 16u, "
                    "p.keys - 1u) * p.k_row, d + 4u * tx, p.depth, p.k_column);\n"),
@@ -211,9 +213,11 @@ StepPtr bind_attention(const Binding& binding) {
                 int64_t{14} * shape.parts));
   kernel.set("blocks", blocks);
   kernel.set("spans", spans);
-  kernel.set("scale", std::bit_cast<uint32_t>(attributes.real("scale", 1)));
+  const ops::AttentionScale scale(attributes);
+  kernel.set("query_scale", std::bit_cast<uint32_t>(scale.of_queries));
+  kernel.set("scale", std::bit_cast<uint32_t>(scale.of_scores));
   kernel.add(fill(kAttentionDeclarations,
-                  {repeat(4, "  if (bits[#] != HIDDEN) { sum += values[#] * w[#]; }\n")}));
+                  {repeat(4, "    if (bits[#] == HIDDEN) { seen[#] = vec4f(); }\n")}));
   const std::string store = is_result_wide
                                 ? "if (column < p.value_depth) { store_y(at + column, values); }"
                                 : repeat(4,
@@ -237,6 +241,8 @@ fn run(group: u32, thread: u32) {
   let first_query = group / p.spans % p.blocks * QUERIES;
   let i = group / p.spans / p.blocks;
 $2$3
+  // Not every driver clears a workgroup's memory.
+  if (thread == 0u) { atomicStore(&has_outliers, 0u); }
   for (var first_key = 0u; first_key < p.keys; first_key += 32u) {
 $4  }
 $5}

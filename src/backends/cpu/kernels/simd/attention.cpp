@@ -337,6 +337,9 @@ __attribute__((flatten, noinline)) void attend(const AttentionLayout& layout,
   const int64_t filled = block.count == kStep ? layout.depth : 0;
   std::memset(queries + filled * kStep, 0, (layout.padded_depth - filled) * kStep * sizeof(float));
   transpose(block.queries.data, block.queries.step, queries, kStep, block.count, layout.depth);
+  const Vector query_scale = splat(block.query_scale);
+  const float* const end = queries + layout.depth * kStep;
+  for (float* at = queries; at != end; at += kLanes) store(load(at) * query_scale, at);
   OnlineSoftmax<kVectors> softmax(layout, block);
 #if FERRULE_HAS_PAIRED
   if (layout.is_paired) {

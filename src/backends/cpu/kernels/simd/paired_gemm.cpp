@@ -83,8 +83,11 @@ FERRULE_INLINE void store_paired_sums(const PairedBlock& block, const PairedTile
     biases[v] = block.bias == nullptr ? zero() : read(block.bias + column, v);
   }
   each_sum(sums, [&](Vector& sum, int r, int v) {
-    if (kPairs) sum *= splat(header.scales[r]);
-    sum = hn::MulAdd(sum, load(panel + v * kLanes), biases[v]);
+    const Vector of_row = splat(header.scales[r]);
+    const Vector of_column = load(panel + v * kLanes);
+    // A plain row may be tiny, so its scale comes last.
+    sum = kPairs ? hn::MulAdd(sum * of_row, of_column, biases[v])
+                 : hn::MulAdd(sum * of_column, of_row, biases[v]);
   });
   if (block.addend != nullptr) {
     const float* addend = block.addend + column;

@@ -8,7 +8,8 @@ namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
 /// The RMS to which rows of A and columns of B are scaled. A block's weights then sum to about 1 at
-/// most, so that a row that is not paired, and so not scaled, overflows no sooner than it must.
+/// most, so that a row that is not paired, and so not scaled down, overflows no sooner than it
+/// must.
 constexpr float kPairedRms = 0x1p-10F;
 
 /// The power of two nearest to each column's mean magnitude; 0 for a column of zeros.
@@ -79,9 +80,11 @@ FERRULE_INLINE void stage_rows(const PairedRows& task, int64_t depth, int64_t fi
     staged.safe &= ~(static_cast<unsigned>(is_coarse) << r);
   }
   const float per_element = 1 / (kPairedRms * kPairedRms * static_cast<float>(depth));
+  // A tiny row is scaled up, or its products with the scaled weights would underflow.
+  const Vector plain_scale = hn::IfThenElse(energy < splat(2e-30F), splat(0x1p-70F), splat(1));
   const Vector scale =
       hn::IfThenElse(hn::Mask<Tag>{static_cast<__mmask16>(staged.safe)},
-                     nearest_power(hn::Sqrt(energy * splat(per_element))), splat(1));
+                     nearest_power(hn::Sqrt(energy * splat(per_element))), plain_scale);
   store(scale, staged.scales);
   store(inverse_power(scale), staged.inverse_scales);
 }
@@ -125,11 +128,11 @@ FERRULE_INLINE Vector place_row(const float* row, const float* factors, int64_t 
                                 float* to) {
   Vector products = zero();
   const auto place = [&](auto first, auto second, auto third) __attribute__((always_inline)) {
-    const Vector a0 = first.read(row) * first.read(factors) * scale;
-    const Vector a1 = second.read(row) * second.read(factors) * scale;
+    const Vector a0 = first.read(row) * (first.read(factors) * scale);
+    const Vector a1 = second.read(row) * (second.read(factors) * scale);
     store(a0, to);
     store(a1, to + kLanes);
-    store(third.read(row) * third.read(factors) * scale, to + 2 * kLanes);
+    store(third.read(row) * (third.read(factors) * scale), to + 2 * kLanes);
     products = hn::NegMulAdd(a0, a1, products);
     to += kPairedMr * kPairedGroup;
   };

@@ -86,6 +86,18 @@ FERRULE_DEVICE void load_tiles(const Matrix& from, bool is_copied, int32_t first
   });
 }
 
+/// Scales the elements that this thread loaded.
+template <class S, int kTiles>
+FERRULE_DEVICE void scale_tiles(char* tiles, float factor) {
+  using Chunk = Pack<S, kChunkBytes / sizeof(S)>;
+  for_own_chunks<kTiles>([&](int32_t, int32_t, int32_t offset) {
+    Chunk chunk = *reinterpret_cast<Chunk*>(tiles + offset);
+#pragma unroll
+    for (S& value : chunk.at) value = static_cast<S>(static_cast<float>(value) * factor);
+    *reinterpret_cast<Chunk*>(tiles + offset) = chunk;
+  });
+}
+
 /// An outlier is an infinite or NaN value. Multiplying it by a weight of 0 gives NaN, so a mask
 /// alone would not hide it.
 template <class T>
@@ -300,8 +312,9 @@ __global__ void __launch_bounds__(kAttentionThreads)
   const Matrix v(work.v, head);
   const Matrix mask(work.mask, head);
   const Matrix fill(work.fill, head);
+  const auto loads_queries = [&](int32_t first) { return first == 0 || work.depth > kDepth; };
   const auto load_keys = [&](int32_t first, int32_t at) {
-    if (first < work.keys && (first == 0 || work.depth > kDepth)) {
+    if (first < work.keys && loads_queries(first)) {
       load_tiles<S, kTiles>(q, work.is_copied[0], first_query, work.queries, at, work.depth,
                             queries);
     }
@@ -343,6 +356,9 @@ __global__ void __launch_bounds__(kAttentionThreads)
     for (int32_t at = 0; at < work.depth; at += kDepth) {
       // The values may still be on their way during the first round.
       at == 0 ? wait_for_copies<1>() : wait_for_copies<0>();
+      if (loads_queries(first) && work.query_scale != 1) {
+        scale_tiles<S, kTiles>(queries, work.query_scale);
+      }
       __syncthreads();
 #pragma unroll
       for (int slice = 0; slice < kTiles * kRowSlices; ++slice) {
