@@ -88,8 +88,10 @@ TEST(GpuAttention, AveragesValuesWhoseSumWouldOverflow) {
   for (const int64_t keys : {2, 64, 230}) {
     // The scores are level in the first row, and fall or rise along the others.
     Tensor mask(DataType::Float32, {21, keys});
-    for (int64_t i = keys; i < mask.size(); ++i)
-      mask.data<float>()[i] = static_cast<float>(i % keys * (i / keys - 10)) / 100;
+    for (int64_t i = keys; i < mask.size(); ++i) {
+      const int64_t slope = i / keys - 10;
+      mask.data<float>()[i] = static_cast<float>(i % keys * slope) / 100;
+    }
     for (const auto& [precision, tolerance] : {std::pair{"fp32", 1e-5F}, {"bf16", 1e-2F}}) {
       SCOPED_TRACE(fmt::format("{} keys in {}", keys, precision));
       const Tensor y = averaged(precision, mask, [](int64_t) { return kHuge; });
