@@ -4,6 +4,8 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/paired.h"
+#include "backends/cpu/machine.h"
 #include "base/tensors.h"
 #include "support/compiled_graph.h"
 
@@ -60,8 +62,9 @@ TEST(LaneAttention, PairsLongProductsOfEveryRemainder) {
       ++count;
       const Head head(kLong + count * 7 % 40, keys, depth, count % 2 == 0);
       for (const auto& [set, kernels] : expect_same_answer(head.g)) {
-        EXPECT_EQ(kernels.back(),
-                  set == "paired" && depth >= 48 ? "paired_attention" : "attention");
+        const cpu::PairedKernel* paired = cpu::choose_kernels(set).paired;
+        const bool pairs = paired != nullptr && paired->pairs_scores && depth >= 48;
+        EXPECT_EQ(kernels.back(), pairs ? "paired_attention" : "attention");
       }
     }
   }

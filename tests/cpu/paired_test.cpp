@@ -6,6 +6,7 @@
 
 #include "activations.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/paired_weights.h"
 #include "base/tensors.h"
 
 namespace ferrule::testing {
@@ -105,6 +106,48 @@ TEST_F(Paired, CoversEveryRemainderOfRowsColumnsAndDepth) {
     expect_paired("paired_gemm", g, {{matrix(rows, depth, 99)}});
   }
 }
+
+#ifdef __x86_64__
+// Engines on one CPU take only one of the two forms, so this is what tests the other.
+TEST_F(Paired, GivesTheSameBitsWithEmbeddedAndSeparateBroadcasts) {
+  const cpu::Kernels& kernels = cpu::avx512::kKernels;
+  const int64_t depth = 100;
+  Team team;
+  for (const int64_t columns : {9, 32, 47, 150}) {
+    const cpu::PairedWeights weights(depth, columns);
+    const cpu::PairedWeights::Block block = weights.block(0);
+    Tensor packed = uninitialized(DataType::Float32, {weights.size()});
+    const float* b = packed.data<float>();
+    ASSERT_TRUE(weights.pack(kernels,
+                             {matrix(depth, columns, 1).data<float>(), depth, columns, columns, 1},
+                             packed.data<float>(), team));
+    for (int64_t rows = 1; rows <= 17; ++rows) {
+      const Tensor a = matrix(rows, depth, 2);
+      std::vector<int64_t> offsets(rows);
+      for (int64_t row = 0; row < rows; ++row) offsets[row] = row * depth;
+      const cpu::RowPrologue none;
+      Tensor tiles = uninitialized(DataType::Float32, {4 * block.layout.tile_size});
+      ASSERT_EQ(
+          kernels.paired->pack_rows(block.layout,
+                                    {a.data<float>(), offsets.data(), rows, offsets.data(), depth,
+                                     0, b + block.factors, b[block.least_spread], &none},
+                                    tiles.data<float>()),
+          rows);
+      // Each rate of prefetching has its own kernels.
+      for (int64_t ahead_bytes = 256; ahead_bytes < 1 << 18; ahead_bytes *= 2) {
+        const auto product = [&](auto run) {
+          std::vector<float> c(rows * columns, NAN);
+          run(block.layout, {tiles.data<float>(), rows, rows, b + block.panels, columns, c.data(),
+                             columns, nullptr, nullptr, Activation(), b, ahead_bytes});
+          return c;
+        };
+        ASSERT_EQ(product(kernels.paired->run_embedded), product(kernels.paired->run))
+            << rows << " rows, " << columns << " columns";
+      }
+    }
+  }
+}
+#endif
 
 TEST_F(Paired, CutsLargeGemmsIntoBlocks) {
   for (const Shape& size :

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "backends/cpu/kernels/paired.h"
 #include "base/check.h"
 #include "base/os/machine.h"
 
@@ -12,11 +13,27 @@ namespace ferrule::cpu {
 namespace {
 
 /// AVX-512 with the paired-product GEMM. Any CPU with AVX-512 can run it, but it is the default
-/// only on Zen 5, where it is measured to win. On Intel's cores the adders share the FMA units'
-/// ports.
+/// only on Zen 4 and Zen 5, where it is measured to win. On Intel's cores the adders share the
+/// FMA units' ports.
 constexpr const char* kPairedTable = "paired";
 
+/// Zen 3 has Zen 4's family too, but no AVX-512.
+constexpr int kZen4 = 0x19;
+constexpr int kZen5 = 0x1A;
+
 #ifdef __x86_64__
+const PairedKernel* paired_kernel_for_this_cpu() {
+  static const PairedKernel kernel = [] {
+    PairedKernel chosen = *avx512::kKernels.paired;
+    if (os::amd_family() == kZen4) {
+      chosen.run = chosen.run_embedded;
+      chosen.pairs_scores = false;
+    }
+    return chosen;
+  }();
+  return &kernel;
+}
+
 /// The kernel tables above the baseline, each without the kernels that this CPU cannot run.
 std::vector<Kernels> avx_kernels() {
   // These also check that the operating system saves the AVX registers.
@@ -38,6 +55,7 @@ std::vector<Kernels> avx_kernels() {
     if (!has_bf16) low_precision.gemms[static_cast<size_t>(Operands::BFloat16)] = nullptr;
     tables.push_back(tables.front());
     tables.front().name = kPairedTable;
+    tables.front().paired = paired_kernel_for_this_cpu();
     tables.back().paired = nullptr;
   }
   if (has_avx_vnni || has_avx512_vnni) {
@@ -70,13 +88,12 @@ const Kernels& choose_kernels(std::string_view cap) {
   const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
   if (cap.empty() && from_environment != nullptr) cap = from_environment;
   if (cap == baseline::kKernels.name) cap = "baseline";
-  constexpr int kZen5 = 0x1A;
-  if (cap.empty()) cap = os::amd_family() == kZen5 ? kPairedTable : "avx512";
+  const int family = os::amd_family();
+  if (cap.empty()) cap = family == kZen4 || family == kZen5 ? kPairedTable : "avx512";
   const auto* allowed = std::find(kBestFirst.begin(), kBestFirst.end(), cap);
   require(allowed != kBestFirst.end(),
           "FERRULE_ISA is \"{}\", which is not an instruction set. Use paired, avx512, avxvnni, "
-          "avx2 or "
-          "baseline",
+          "avx2 or baseline",
           cap);
   for (const Kernels* kernels : available_kernels()) {
     if (kernels == &baseline::kKernels ||

@@ -116,6 +116,12 @@ struct PairedKernel {
   /// Returns how many rows are safe to pair.
   int64_t (*pack_rows)(const PairedLayout& layout, const PairedRows& rows, float* tiles);
   void (*run)(const PairedLayout& layout, const PairedBlock& block);
+  /// Gives the bits of `run`, with every broadcast of A embedded in the instructions that use it.
+  /// That takes twice the loads, which Zen 5 cannot spare, but on Zen 4 a separate broadcast takes
+  /// an adder's turn.
+  void (*run_embedded)(const PairedLayout& layout, const PairedBlock& block);
+  /// Whether attention pairs its scores too. Its kernel has only separate broadcasts.
+  bool pairs_scores = true;
 };
 
 }  // namespace ferrule::cpu

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/paired.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/steps/attention.h"
 
@@ -41,16 +42,20 @@ class LinesAhead {
   int64_t count_ = 0;
 };
 
+/// Only many long products repay the scaling, and the tiles that need both kinds of score.
+bool gains_by_pairing(const AttentionProblem& problem, const Kernels& kernels) {
+  return kernels.paired != nullptr && kernels.paired->pairs_scores && problem.q().rows() >= 384 &&
+         problem.k().columns() >= 384 && problem.k().rows() >= 48;
+}
+
 class LaneAttentionStep final : public runtime::Step {
  public:
   LaneAttentionStep(AttentionProblem problem, const Kernels& kernels)
       : problem_(std::move(problem)),
         kernel_(*kernels.attention),
         queries_(problem_.q().rows()),
-        // Only many long products repay the scaling, and the tiles that need both kinds of score.
         layout_{problem_.k().columns(), problem_.k().rows(), problem_.v().columns(),
-                kernels.paired != nullptr && queries_ >= 384 && problem_.k().columns() >= 384 &&
-                    problem_.k().rows() >= 48},
+                gains_by_pairing(problem_, kernels)},
         blocks_(ceil_div(queries_, kernel_.block_queries)),
         thread_bytes_(kAlignment + float_bytes(layout_.packed_size + layout_.scratch_size)) {
     kernel = layout_.is_paired ? "paired_attention" : "attention";

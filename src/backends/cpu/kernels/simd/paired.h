@@ -65,6 +65,11 @@ FERRULE_INLINE Vector ordered_add(Vector a, Vector b) {
   asm volatile("vaddps %2, %1, %0" : "=v"(result.raw) : "v"(a.raw), "v"(b.raw));
   return result;
 }
+FERRULE_INLINE Vector ordered_add(const float* a, Vector b) {
+  Vector result;
+  asm volatile("vaddps %2%{1to16%}, %1, %0" : "=v"(result.raw) : "v"(b.raw), "m"(*a));
+  return result;
+}
 FERRULE_INLINE void ordered_accumulate(Vector& sum, Vector a, Vector b) {
   auto raw = sum.raw;
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
@@ -75,6 +80,16 @@ FERRULE_INLINE void ordered_accumulate(Vector& sum, const float* a, Vector b) {
   auto raw = sum.raw;
   asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(raw) : "v"(b.raw), "m"(*a));
   sum.raw = raw;
+}
+
+/// An operand that has `*from` in every lane: its address if the broadcast is to be embedded.
+template <bool kEmbeds>
+FERRULE_INLINE auto broadcast_operand(const float* from) {
+  if constexpr (kEmbeds) {
+    return from;
+  } else {
+    return ordered_splat(from);
+  }
 }
 #endif
 

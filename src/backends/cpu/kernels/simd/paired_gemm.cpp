@@ -6,9 +6,13 @@
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-template <bool kPairs, int kRows, int kVectors>
+/// How a tile is multiplied: plainly, or in pairs with separate or with embedded broadcasts.
+enum class Products { Plain, Paired, PairedEmbedded };
+
+template <Products kProducts, int kRows, int kVectors>
 FERRULE_INLINE void multiply_triple(const float* a, const float* b,
                                     Vector (&sums)[kRows][kVectors]) {
+  constexpr bool kEmbeds = kProducts == Products::PairedEmbedded;
   Vector weights[3][kVectors];
   FERRULE_UNROLL
   for (int i = 0; i < 3 * kVectors; ++i) {
@@ -18,7 +22,7 @@ FERRULE_INLINE void multiply_triple(const float* a, const float* b,
     const float* a2 = a + r * kPairedGroup + 2 * kLanes;
     // A broadcast within the FMA saves an instruction but costs a load. One row in four balances
     // them.
-    if (kVectors == 1 || r % 4 == 1) {
+    if (kEmbeds || kVectors == 1 || r % 4 == 1) {
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) ordered_accumulate(sums[r][v], a2, weights[2][v]);
     } else {
@@ -29,21 +33,26 @@ FERRULE_INLINE void multiply_triple(const float* a, const float* b,
   };
   FERRULE_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    const Vector a0 = ordered_splat(a + r * kPairedGroup);
-    const Vector a1 = ordered_splat(a + r * kPairedGroup + kLanes);
+    const auto a0 = broadcast_operand<kEmbeds>(a + r * kPairedGroup);
+    const auto a1 = broadcast_operand<kEmbeds>(a + r * kPairedGroup + kLanes);
     Vector x[kVectors];
     Vector y[kVectors];
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      x[v] = kPairs ? ordered_add(a0, weights[1][v]) : a1;
-      y[v] = kPairs ? ordered_add(a1, weights[0][v]) : weights[1][v];
+      if constexpr (kProducts == Products::Plain) {
+        x[v] = a1;
+        y[v] = weights[1][v];
+      } else {
+        x[v] = ordered_add(a0, weights[1][v]);
+        y[v] = ordered_add(a1, weights[0][v]);
+      }
     }
     // The next row's plain FMAs fill the wait for these sums.
     if (r == 0) add_third(0);
     if (r + 1 < kRows) add_third(r + 1);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      if (!kPairs) ordered_accumulate(sums[r][v], a0, weights[0][v]);
+      if (kProducts == Products::Plain) ordered_accumulate(sums[r][v], a0, weights[0][v]);
       ordered_accumulate(sums[r][v], x[v], y[v]);
     }
   }
@@ -103,11 +112,12 @@ FERRULE_INLINE void store_paired_sums(const PairedBlock& block, const PairedTile
 
 /// Multiplies a tile by the panels of columns [column, end), kPanels at a time. It prefetches
 /// kLines cache lines for every two triples.
-template <bool kPairs, int kRows, int kVectors, int kLines = 2, int kPanels = 1>
+template <Products kProducts, int kRows, int kVectors, int kLines = 2, int kPanels = 1>
 __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
                                                    const PairedBlock& block, const float* tile,
                                                    int64_t column, int64_t end,
                                                    Prefetcher& prefetcher) {
+  constexpr bool kPairs = kProducts != Products::Plain;
   const auto& header = *reinterpret_cast<const PairedTile*>(tile);
   int64_t row_starts[kRows];
   FERRULE_UNROLL
@@ -154,7 +164,7 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
           if (triple == 0) __builtin_prefetch(next_group + kLanes);
           FERRULE_UNROLL
           for (int p = 0; p < kPanels; ++p) {
-            multiply_triple<kPairs>(a + triple, b[p] + triple * 3 * kPairedNr, sums[p]);
+            multiply_triple<kProducts>(a + triple, b[p] + triple * 3 * kPairedNr, sums[p]);
           }
         }
         next_group = opaque(next_group + kPairedGroup);
@@ -176,17 +186,18 @@ __attribute__((flatten)) void multiply_paired_tile(const PairedLayout& layout,
 using PairedTileKernel = void (*)(const PairedLayout&, const PairedBlock&, const float*, int64_t,
                                   int64_t, Prefetcher&);
 
-template <bool kPairs, int kVectors, int kLines = 2, int kRows = kPairedMr>
+template <Products kProducts, int kVectors, int kLines = 2, int kRows = kPairedMr>
 FERRULE_INLINE PairedTileKernel paired_tile_kernel(int64_t rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return paired_tile_kernel<kPairs, kVectors, kLines, kRows - 1>(rows);
+    if (rows < kRows) return paired_tile_kernel<kProducts, kVectors, kLines, kRows - 1>(rows);
   }
-  return multiply_paired_tile<kPairs, kRows, kVectors, kLines>;
+  return multiply_paired_tile<kProducts, kRows, kVectors, kLines>;
 }
 
-template <bool kPairs>
+template <Products kProducts>
 void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block, const float* first,
                            int64_t rows, Prefetcher& prefetcher) {
+  constexpr bool kPairs = kProducts != Products::Plain;
   const Epilogue epilogue(block.activation);
   // The columns of the panels that need both vectors.
   const int64_t wide = smaller(block.columns, (block.columns + kLanes - 1) / kPairedNr * kPairedNr);
@@ -195,19 +206,20 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
     const float* tile = first + (kPairs ? index : -index) * layout.tile_size;
     const int64_t height = smaller(rows, heights.of_tile(index));
     rows -= height;
-    PairedTileKernel kernel = prefetcher.step > 2 * 64 ? paired_tile_kernel<kPairs, 2, 6>(height)
-                                                       : paired_tile_kernel<kPairs, 2>(height);
-    if (prefetcher.step > 6 * 64) kernel = paired_tile_kernel<kPairs, 2, 12>(height);
+    PairedTileKernel kernel = prefetcher.step > 2 * 64 ? paired_tile_kernel<kProducts, 2, 6>(height)
+                                                       : paired_tile_kernel<kProducts, 2>(height);
+    if (prefetcher.step > 6 * 64) kernel = paired_tile_kernel<kProducts, 2, 12>(height);
     if (height == kPairedMr && prefetcher.step <= 64)
-      kernel = multiply_paired_tile<kPairs, kPairedMr, 2, 1>;
+      kernel = multiply_paired_tile<kProducts, kPairedMr, 2, 1>;
     // A single row waits for B to arrive, which it does sooner from several places at once.
     constexpr int kGroup = 4;
     const int64_t done = block.rows == 1 ? wide / (kGroup * kPairedNr) * kGroup * kPairedNr : 0;
     if (done > 0)
-      multiply_paired_tile<kPairs, 1, 2, 0, kGroup>(layout, block, tile, 0, done, prefetcher);
+      multiply_paired_tile<kProducts, 1, 2, 0, kGroup>(layout, block, tile, 0, done, prefetcher);
     kernel(layout, block, tile, done, wide, prefetcher);
     if (wide < block.columns) {
-      paired_tile_kernel<kPairs, 1>(height)(layout, block, tile, wide, block.columns, prefetcher);
+      paired_tile_kernel<kProducts, 1>(height)(layout, block, tile, wide, block.columns,
+                                               prefetcher);
     }
     const int32_t* places = reinterpret_cast<const PairedTile*>(tile)->rows;
     const int64_t run = places[height - 1] - places[0] == height - 1 ? height : 1;
@@ -217,14 +229,15 @@ void multiply_paired_tiles(const PairedLayout& layout, const PairedBlock& block,
   }
 }
 
+template <Products kProducts>
 void multiply_paired(const PairedLayout& layout, const PairedBlock& block) {
   const int64_t tiles = (block.rows + kPairedMr - 1) / kPairedMr;
   const int64_t steps = layout.triples / 2 * tiles * ((block.columns + kPairedNr - 1) / kPairedNr);
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(block.ahead),
                         smaller((block.ahead_bytes + steps - 1) / steps, 12 * 64)};
-  multiply_paired_tiles<true>(layout, block, block.tiles, block.paired, prefetcher);
-  multiply_paired_tiles<false>(layout, block, block.tiles + tiles * layout.tile_size,
-                               block.rows - block.paired, prefetcher);
+  multiply_paired_tiles<kProducts>(layout, block, block.tiles, block.paired, prefetcher);
+  multiply_paired_tiles<Products::Plain>(layout, block, block.tiles + tiles * layout.tile_size,
+                                         block.rows - block.paired, prefetcher);
 }
 
 }  // namespace
@@ -232,7 +245,8 @@ void multiply_paired(const PairedLayout& layout, const PairedBlock& block) {
 constinit const PairedKernel kPairedGemm{.survey = survey_paired,
                                          .pack_panel = pack_paired_panel,
                                          .pack_rows = pack_paired_rows,
-                                         .run = multiply_paired};
+                                         .run = multiply_paired<Products::Paired>,
+                                         .run_embedded = multiply_paired<Products::PairedEmbedded>};
 
 }  // namespace ferrule::cpu::FERRULE_TARGET
 #endif
