@@ -42,6 +42,8 @@ void add_projection_merging(Rewriter& rewriter);
 void add_elementwise_fusion(Rewriter& rewriter, size_t most_inputs = SIZE_MAX);
 /// Rewrites ConvTranspose as a convolution whose channels are then interleaved.
 void add_transposed_convolutions(Rewriter& rewriter);
+/// Splits the scales, the transpose of A and the addend of fed weights off a Gemm.
+void add_gemm_decomposition(Rewriter& rewriter);
 /// Decomposes ReduceL2 and ReduceSumSquare.
 void add_square_sums(Rewriter& rewriter);
 /// Rewrites transposes that move only axes of size 1 as reshapes.

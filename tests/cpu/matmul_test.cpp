@@ -125,13 +125,17 @@ TEST(Gemm, CoversEveryVariant) {
                     {"transB", trans_b},
                     {"alpha", is_scaled ? 0.5F : 1.0F},
                     {"beta", is_scaled ? -2.0F : 1.0F}})});
-      if (trans_a == 0 && !is_scaled && (is_constant || addend.empty())) {
-        expect_kernel("gemm", g);
-      } else {
-        expect_same_answer(g);
-      }
+      expect_kernel("gemm", g);
     }
   }
+}
+
+TEST(Gemm, DoesNotReadAnAddendWhoseBetaIsZero) {
+  TestGraph g;
+  g.outputs({g("Gemm", {g.input({7, 11}), g.weights({11, 18}), g.input({18})}, {{"beta", 0.0F}})});
+  Trial trial{g.random_inputs()};
+  trial.inputs[1].tensor().data<float>()[3] = NAN;
+  expect_kernel("gemm", g, trial);
 }
 
 TEST(MatMul, BroadcastsOperandsThatVary) {

@@ -46,6 +46,16 @@ TEST(GpuGemm, BroadcastsBatchesAndTakesVectors) {
   }
 }
 
+TEST(GpuGemm, ScalesAndTransposesA) {
+  for (const bool is_constant : {false, true}) {
+    TestGraph g;
+    Variable* b = is_constant ? g.weights({19, 7}) : g.input({19, 7});
+    g.outputs({g("Gemm", {g.input({19, 10}), b, g.weights({7})},
+                 {{"transA", 1}, {"alpha", 0.3F}, {"beta", -2.0F}})});
+    expect_on_gpu(kGemmKernel, g);
+  }
+}
+
 TEST(GpuGemm, UsesOneConstantInTwoLayouts) {
   TestGraph g;
   Variable* table = g.weights({6, 4});

@@ -2,6 +2,7 @@
 #include "passes/fuse/fuse.h"
 
 #include "base/convert.h"
+#include "passes/rewrites.h"
 #include "passes/simplify/upcast.h"
 #include "rewrite_check.h"
 
@@ -108,6 +109,33 @@ TEST(Fuse, TakesOnlyPlainMatMulsWithAConstantMatrix) {
   EXPECT_EQ(after([](const Term& x) { return x.then("MatMul", {x.g.weights({2, 4, 4})}); }),
             "MatMul");
   EXPECT_EQ(after([](const Term& x) { return x.g("MatMul", {x.g.weights({4, 4}), x}); }), "MatMul");
+}
+
+void decompose_gemms_and_fuse(ir::Graph& graph) {
+  passes::Rewriter rewriter;
+  passes::add_folding(rewriter);
+  passes::add_gemm_decomposition(rewriter);
+  rewriter.sweep(graph);
+  passes::fuse(graph);
+}
+
+TEST(Fuse, TakesScaledAndTransposedGemmsOnceTheyAreDecomposed) {
+  const Subject after{{4, 4}, decompose_gemms_and_fuse};
+  const auto scaled = [](const Term& x) {
+    return x.then("Gemm", {x.g.weights({4, 4}), x.g.weights({4})},
+                  {{"transA", 1}, {"alpha", 2.0F}, {"beta", -0.5F}});
+  };
+  EXPECT_EQ(after(scaled), "Transpose Linear");
+  EXPECT_EQ(after([](const Term& x) { return x.then("Gemm", {x, x.g.weights({4})}); }), "Gemm Add");
+  EXPECT_EQ(after([](const Term& x) { return x.then("Gemm", {x}, {{"beta", 2.0F}}); }), "Gemm");
+}
+
+TEST(Fuse, LeavesAGemmItsAddendIfThatMayBeTallerThanTheProduct) {
+  TestGraph g;
+  g.outputs({g("Gemm", {g.input({1, 4}), g.input({4, 4}), g.input({Dim::symbol("n"), 4})})});
+  const ir::GraphPtr graph = g.graph().clone();
+  decompose_gemms_and_fuse(*graph);
+  EXPECT_THAT(op_types(*graph), ::testing::ElementsAre("Gemm"));
 }
 
 Subject queries() { return {{2, 4, 4, 4}, passes::fuse}; }

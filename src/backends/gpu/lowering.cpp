@@ -116,6 +116,7 @@ struct DevicePasses {
     for (Rewriter* pass : {&decompose, &layout}) passes::add_folding(*pass);
     for (Rewriter* pass : {&decompose, &layout, &epilogues, &views}) passes::add_cleanups(*pass);
     passes::add_transposed_convolutions(decompose);
+    passes::add_gemm_decomposition(decompose);
     passes::add_square_sums(decompose);
     if (abilities.finds_positions)
       decompose.add_for({"NonMaxSuppression", "NonZero"}, as_positions);

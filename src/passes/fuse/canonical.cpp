@@ -1,6 +1,7 @@
 // Rewrites operators into equivalents that every back end has fast steps for.
 #include <algorithm>
 
+#include "passes/fuse/fuse.h"
 #include "passes/rewrites.h"
 
 namespace ferrule::passes {
@@ -28,7 +29,35 @@ Variables decompose_square_sum(Node& node, Builder& add) {
   return {node.is("ReduceL2") ? add("Sqrt", {sum}) : sum};
 }
 
+/// Leaves a Gemm only what the GEMM steps do: transB, and an addend if B is constant.
+Variables decompose_gemm(Node& node, Builder& add) {
+  Variable* a = node.input(0);
+  if (!node.domain.empty() || a->fact.type != DataType::Float32 || rank_of(a) != 2) return {};
+  const float alpha = node.attributes.real("alpha", 1);
+  const float beta = node.attributes.real("beta", 1);
+  const bool transposes_a = node.attributes.is_nonzero("transA");
+  Variable* c = node.input(2);
+  if (alpha == 1 && !transposes_a &&
+      (c == nullptr || (beta == 1 && is_float_constant(node.input(1))))) {
+    return {};
+  }
+  const auto times = [&](float factor, Variable* x) {
+    return factor == 1 ? x : add("Mul", {x, add.scalar(factor, DataType::Float32)});
+  };
+  // The precision policy has not checked these weights, so the product stays in float32.
+  Variable* product = add("Gemm", {transposes_a ? add.transpose(a, {1, 0}) : a, node.input(1)},
+                          marked_fp32_if(true, {{"transB", node.attributes.integer("transB", 0)}}));
+  Variable* y = times(alpha, product);
+  // Add would let the addend broadcast the result to a larger shape, which Gemm does not allow.
+  Variable* sum = c == nullptr ? y : add("Add", {y, times(beta, c)});
+  if (!same_shape(sum, y)) return {};
+  // With a beta of 0, C is not read, so it may hold NaN.
+  return {beta == 0 ? y : sum};
+}
+
 }  // namespace
+
+void add_gemm_decomposition(Rewriter& rewriter) { rewriter.add_for({"Gemm"}, decompose_gemm); }
 
 void add_square_sums(Rewriter& rewriter) {
   rewriter.add_for({"ReduceL2", "ReduceSumSquare"}, decompose_square_sum);

@@ -20,6 +20,7 @@ struct LoweringPasses {
     passes::add_transposed_convolutions(decompose);
     add_unusual_convolutions(decompose);
     add_decompositions(decompose);
+    passes::add_gemm_decomposition(decompose);
     passes::add_square_sums(decompose);
     add_uint8_operators(decompose);
     add_nhwc_movement(layout);
