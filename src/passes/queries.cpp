@@ -31,6 +31,12 @@ bool same_shape(const Variable* a, const Variable* b) {
   return rank_of(a) >= 0 && rank_of(b) >= 0 && same(shape_of(a), shape_of(b));
 }
 
+bool is_plain_gemm(const Node& node) {
+  const ir::Attributes& attributes = node.attributes;
+  return attributes.real("alpha", 1) == 1 && !attributes.is_nonzero("transA") &&
+         (node.input(2) == nullptr || attributes.real("beta", 1) == 1);
+}
+
 std::optional<std::vector<int64_t>> integers_of(const Variable* variable) {
   if (variable == nullptr || !variable->fact.constant || !is_integer(variable->fact.type)) {
     return std::nullopt;

@@ -24,6 +24,8 @@ int64_t rank_of(const Variable* variable);
 const Dims& shape_of(const Variable* variable);
 /// Whether the two certainly have one shape.
 bool same_shape(const Variable* a, const Variable* b);
+/// Whether a Gemm has no scale that counts and no transA. A MatMul is plain.
+bool is_plain_gemm(const Node& node);
 /// The content of an integer constant.
 std::optional<std::vector<int64_t>> integers_of(const Variable* variable);
 /// The one node that reads `variable`, once; null if there are others or it is a graph output.

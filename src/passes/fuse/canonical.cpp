@@ -33,21 +33,17 @@ Variables decompose_square_sum(Node& node, Builder& add) {
 Variables decompose_gemm(Node& node, Builder& add) {
   Variable* a = node.input(0);
   if (!node.domain.empty() || a->fact.type != DataType::Float32 || rank_of(a) != 2) return {};
-  const float alpha = node.attributes.real("alpha", 1);
-  const float beta = node.attributes.real("beta", 1);
-  const bool transposes_a = node.attributes.is_nonzero("transA");
   Variable* c = node.input(2);
-  if (alpha == 1 && !transposes_a &&
-      (c == nullptr || (beta == 1 && is_float_constant(node.input(1))))) {
-    return {};
-  }
+  if (is_plain_gemm(node) && (c == nullptr || is_float_constant(node.input(1)))) return {};
+  if (node.attributes.is_nonzero("transA")) a = add.transpose(a, {1, 0});
+  const float beta = node.attributes.real("beta", 1);
   const auto times = [&](float factor, Variable* x) {
     return factor == 1 ? x : add("Mul", {x, add.scalar(factor, DataType::Float32)});
   };
   // The precision policy has not checked these weights, so the product stays in float32.
-  Variable* product = add("Gemm", {transposes_a ? add.transpose(a, {1, 0}) : a, node.input(1)},
+  Variable* product = add("Gemm", {a, node.input(1)},
                           marked_fp32_if(true, {{"transB", node.attributes.integer("transB", 0)}}));
-  Variable* y = times(alpha, product);
+  Variable* y = times(node.attributes.real("alpha", 1), product);
   // Add would let the addend broadcast the result to a larger shape, which Gemm does not allow.
   Variable* sum = c == nullptr ? y : add("Add", {y, times(beta, c)});
   if (!same_shape(sum, y)) return {};

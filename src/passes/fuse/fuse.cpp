@@ -12,14 +12,10 @@ bool is_float_weights(const Variable& variable) {
 }
 
 Variable* linear_from_gemm(const Node& gemm, Builder& add) {
-  const ir::Attributes& attributes = gemm.attributes;
-  if (attributes.real("alpha", 1) != 1 || attributes.is_nonzero("transA") ||
-      (gemm.input(2) != nullptr && attributes.real("beta", 1) != 1)) {
-    return nullptr;
-  }
+  if (!is_plain_gemm(gemm)) return nullptr;
   Variable* y =
       add("ferrule::Linear", {gemm.input(0), gemm.input(1)},
-          marked_fp32_if(is_marked_fp32(gemm), {{"transB", attributes.integer("transB", 0)}}));
+          marked_fp32_if(is_marked_fp32(gemm), {{"transB", gemm.attributes.integer("transB", 0)}}));
   if (gemm.input(2) == nullptr) return y;
   // Add would let the addend broadcast the result to a larger shape, which Gemm does not allow.
   Variable* sum = add("Add", {y, gemm.input(2)});

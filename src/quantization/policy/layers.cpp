@@ -38,10 +38,8 @@ std::optional<Layer::Kind> layer_kind(const ir::Node& node) {
     if (node.is("ConvTranspose")) return TransposedConvolution;
   }
   if (!node.is("MatMul") && !node.is("Gemm")) return std::nullopt;
-  const ir::Attributes& attributes = node.attributes;
-  const bool is_plain = attributes.real("alpha", 1) == 1 && !attributes.is_nonzero("transA") &&
-                        (node.input(2) == nullptr || attributes.real("beta", 1) == 1);
-  return is_plain && passes::is_float_constant(weights) && passes::rank_of(weights) == 2
+  return passes::is_plain_gemm(node) && passes::is_float_constant(weights) &&
+                 passes::rank_of(weights) == 2
              ? Matrix
              : OtherMatMul;
 }
