@@ -4,8 +4,7 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
-#include "backends/cpu/kernels/paired.h"
-#include "backends/cpu/machine.h"
+#include "base/os/machine.h"
 #include "base/tensors.h"
 #include "support/compiled_graph.h"
 
@@ -55,6 +54,7 @@ bool rows_are_equal(const Tensor& a, const Tensor& b, int64_t first, int64_t las
 }
 
 TEST(LaneAttention, PairsLongProductsOfEveryRemainder) {
+  const bool is_zen4 = os::amd_family() == 0x19;
   int count = 0;
   for (const int64_t depth : {47, 48, 50, 64, 81}) {
     for (const int64_t keys : {kLong, kLong + 19}) {
@@ -62,8 +62,7 @@ TEST(LaneAttention, PairsLongProductsOfEveryRemainder) {
       ++count;
       const Head head(kLong + count * 7 % 40, keys, depth, count % 2 == 0);
       for (const auto& [set, kernels] : expect_same_answer(head.g)) {
-        const cpu::PairedKernel* paired = cpu::choose_kernels(set).paired;
-        const bool pairs = paired != nullptr && paired->pairs_scores && depth >= 48;
+        const bool pairs = set == "paired" && depth >= 48 && !is_zen4;
         EXPECT_EQ(kernels.back(), pairs ? "paired_attention" : "attention");
       }
     }

@@ -117,6 +117,16 @@ TEST(Int8, LinearCoversEveryRemainder) {
   expect_int8_linear(300, 200, 150, 1);
 }
 
+TEST(Int8, ScaledAndTransposedGemmsLandOnIt) {
+  for (const float alpha : {0.5F, -2.0F}) {
+    QuantizedGraph g;
+    Variable* x = g.decode(g.quantized({12, 7}, UInt8), 1.0 / 16, 101);
+    Variable* c = g.constant(whole_numbers({20}, 5, -9, 9));
+    expect_integers_alone(g.check(g("Gemm", {x, g.filters({12, 20}, 1), c},
+                                    {{"transA", 1}, {"alpha", alpha}, {"beta", 4.0F}})));
+  }
+}
+
 // With many rows, s16s8 widens its weights into a buffer, and sooner if they are asymmetric.
 TEST(Int8, TallLayersWithSymmetricAndAsymmetricWeights) {
   for (const int64_t rows : {39, 40, 48, 49, 99, 100, 310}) {
