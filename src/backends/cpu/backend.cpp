@@ -84,6 +84,9 @@ class CpuBackend final : public runtime::Backend {
     if (node.is("Attention", ops::kFusedDomain)) return bind_attention(binding, kernels_);
     if (node.is("Elementwise", ops::kFusedDomain)) return bind_elementwise(binding, kernels_);
     if (node.is("CDist", ops::kMicrosoftDomain)) return bind_distances(binding, kernels_);
+    if (node.is("MoE", ops::kMicrosoftDomain) || node.is("QMoE", ops::kMicrosoftDomain)) {
+      return bind_experts(binding, kernels_);
+    }
     const auto found = binders().find(node.op_type);
     if (!node.domain.empty() || found == binders().end()) return nullptr;
     // A normalization of an empty tensor may still have statistics to output.

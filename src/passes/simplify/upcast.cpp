@@ -62,9 +62,14 @@ bool loses_nothing_in_halves(const Node& node) {
                          "DepthToSpace", "SpaceToDepth", "TensorScatter"});
 }
 
-/// Whether the kernel converts this input as it reads it: quantized weights, and caches.
+/// Whether the kernel converts this input as it reads it: quantized weights, experts' weights, and
+/// caches.
 bool is_read_as_stored(const Node& node, size_t input) {
   if (node.is("MatMulNBits", ops::kMicrosoftDomain)) return input >= 1 && input <= 4;
+  if (node.is("MoE", ops::kMicrosoftDomain) || node.is("QMoE", ops::kMicrosoftDomain)) {
+    return input >= 2 && input <= 13;
+  }
+  if (node.is("MRotaryEmbedding", ops::kMicrosoftDomain)) return input >= 2;
   if (node.is("GroupQueryAttention", ops::kMicrosoftDomain)) return input == 3 || input == 4;
   return node.is("WriteCache", ops::kFusedDomain) && input == 3;
 }

@@ -2,11 +2,13 @@
 
 import numpy as np
 import onnx
-from onnx import helper
+import pytest
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from support import assert_close, interpret, make_model, run_engine, run_ort
 
 import ferrule
+import ferrule.tools
 
 MS = "com.microsoft::"
 
@@ -56,6 +58,14 @@ class Case:
                     size.dim_param = f"{value.name}_{axis}"
         return model
 
+    def with_constants(self, *indices):
+        """Makes these inputs initializers."""
+        graph = self.model.graph
+        for name in (f"x{i}" for i in indices if f"x{i}" in self.feeds):
+            graph.initializer.append(numpy_helper.from_array(self.feeds.pop(name), name))
+            graph.input.remove(next(value for value in graph.input if value.name == name))
+        return self
+
     def results(self):
         """The outputs of the interpreter, and of engines that know more and less of the shapes."""
         yield interpret(self.model, self.feeds)
@@ -75,6 +85,17 @@ class Case:
 
     def gives(self, *expected, tolerance=1e-5):
         self.expect([np.asarray(x) for x in expected], tolerance)
+
+    def kernels(self):
+        """The kernel of each step of an engine."""
+        steps = ferrule.tools.profile(ferrule.build(self.model), self.feeds, runs=1)
+        return [step.kernel for step in steps]
+
+    def is_refused(self, cause):
+        """Whether its sizes are known at build or only in a run."""
+        for axes in ((), range(8)):
+            with pytest.raises(ferrule.Error, match=cause):
+                ferrule.build(self._with_symbols(axes).SerializeToString()).run(self.feeds)
 
     def is_within_a_step_of_ort(self):
         """For a quantized output, where ONNX Runtime may round a near tie the other way."""

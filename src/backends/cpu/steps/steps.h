@@ -96,6 +96,7 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 constexpr const char* kBFloat16Attention = "bf16";
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
+StepPtr bind_experts(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);
 // These take other types.
 StepPtr bind_uint8_cast(const Binding& binding, const Kernels& kernels);
