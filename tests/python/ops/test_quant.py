@@ -279,3 +279,52 @@ def test_models_from_onnx_runtimes_quantizer(mode, per_channel, tmp_path):
     expected = run_ort(path, feeds)
     assert_close(interpret(path, feeds), expected, tolerance)
     assert_close(run_engine(ferrule.build(path), feeds), expected, tolerance)
+
+
+def bnb4(depth=35, columns=7, block=16, dtype=np.float32, **options):
+    count = depth * columns
+    x = normal(2, 3, depth if options.get("transB", 1) else columns, dtype=dtype)
+    inputs = [
+        x,
+        integers(-(-count // 2)),
+        normal(-(-count // block), dtype=np.float16).astype(dtype),
+    ]
+    options = {"K": depth, "N": columns, "block_size": block, "quant_type": 1, **options}
+    return Case(MS + "MatMulBnb4", *inputs, **options)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+@pytest.mark.parametrize("sizes", [(35, 7, 16), (128, 24, 64)], ids=str)
+def test_matmul_bnb4(quant_type, sizes):
+    bnb4(*sizes, quant_type=quant_type).expect_ort()
+    bnb4(*sizes, quant_type=quant_type).with_constants(1, 2).expect_ort()
+
+
+def test_matmul_bnb4_with_constant_weights_is_one_gemm():
+    [kernel] = bnb4(2048, 1024).with_constants(1, 2).kernels()
+    assert "gemm" in kernel
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, 2e-3)])
+def test_matmul_bnb4_without_the_transpose(dtype, tolerance):
+    # ONNX Runtime's CPU kernel always transposes, so it only gives the weights here.
+    probe = bnb4()
+    x = np.broadcast_to(np.eye(35, dtype=np.float32), (1, 35, 35))
+    probe = Case(
+        MS + "MatMulBnb4", x, *[*probe.feeds.values()][1:], K=35, N=7, block_size=16, quant_type=1
+    )
+    weights = run_ort(probe.model, probe.feeds)[0][0].T
+    case = bnb4(dtype=dtype, transB=0).with_constants(1, 2)
+    case.gives((case.feeds["x0"] @ weights).astype(dtype), tolerance=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"quant_type": 2}, "quant_type must be"),
+        ({"N": 8}, "140 bytes"),
+        ({"block_size": 32}, "absmax"),
+    ],
+)
+def test_matmul_bnb4_refuses_what_does_not_fit(options, cause):
+    bnb4(**options).is_refused(cause)
