@@ -1,9 +1,11 @@
-// LinearAttention, which keeps a matrix for each head instead of a cache that grows.
+// LinearAttention, of ONNX and of com.microsoft, which keeps a matrix for each head instead of a
+// cache that grows.
 #include <algorithm>
 #include <cmath>
 
 #include "ops/attention/core.h"
 #include "ops/nn/checks.h"
+#include "ops/nn/state_window.h"
 
 namespace ferrule::ops {
 namespace {
@@ -38,17 +40,23 @@ struct HeadState {
 
 class LinearAttention final : public Operator {
  public:
-  explicit LinearAttention(const Node& node)
+  LinearAttention(const Node& node, bool is_microsoft)
       : query_heads_(head_count(node, "q_num_heads")),
         key_heads_(head_count(node, "kv_num_heads")),
         value_heads_(key_heads_),
-        scale_(node.attributes.real("scale", 0)) {
-    if (node.attributes.integer("v_num_heads", 0) != 0) {
+        scale_(node.attributes.real("scale", 0)),
+        window_(node) {
+    if (is_microsoft) {
+      key_heads_ = 0;
+      require(query_heads_ % value_heads_ == 0 || value_heads_ % query_heads_ == 0,
+              "one of q_num_heads and kv_num_heads must be a multiple of the other");
+      refuse(node.output(2) != nullptr, "its output 2");
+    } else if (node.attributes.integer("v_num_heads", 0) != 0) {
       value_heads_ = head_count(node, "v_num_heads");
       require(query_heads_ == key_heads_, "v_num_heads needs q_num_heads to equal kv_num_heads");
     }
     output_heads_ = std::max(query_heads_, value_heads_);
-    require(query_heads_ % key_heads_ == 0 && value_heads_ % key_heads_ == 0,
+    require(is_microsoft || (query_heads_ % key_heads_ == 0 && value_heads_ % key_heads_ == 0),
             "the numbers of query and value heads must be multiples of kv_num_heads");
     const size_t update =
         node.attributes.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
@@ -67,9 +75,15 @@ class LinearAttention final : public Operator {
     const Dim& length = query[1];
     const Dim height = head_size(query[2], query_heads_);
     const Dim width = head_size(rule.shape(2, 3)[2], value_heads_);
-    expect_shape(rule.shape(1), "key", {batch, length, height * key_heads_});
+    const Dim key_heads =
+        key_heads_ != 0 ? Dim(key_heads_) : floor_div(rule.shape(1, 3)[2], height);
+    require(!key_heads.is_constant() ||
+                (key_heads.value() > 0 && value_heads_ % key_heads.value() == 0),
+            "kv_num_heads is {}, which is not a multiple of the {} heads of the key", value_heads_,
+            key_heads);
+    expect_shape(rule.shape(1), "key", {batch, length, height * key_heads});
     expect_shape(rule.shape(2), "value", {batch, length, {}});
-    const Dims state{batch, value_heads_, height, width};
+    const Dims state = window_.shape_of({batch, value_heads_, height, width});
     if (rule.has(kPast)) expect_shape(rule.shape(kPast), "past_state", state);
     const auto expect_gate = [&](size_t input, std::string_view name, const Dim& other_size) {
       if (!rule.has(input)) return;
@@ -116,6 +130,11 @@ class LinearAttention final : public Operator {
     const HeadState state{call.scratch<float>(size), height, width};
     auto* correction = call.scratch<float>(width);
     const int64_t readers = output_heads_ / value_heads_;
+    const int64_t heads_per_key = value_heads_ / (call.input(1).shape()[2] / height);
+    const int64_t state_size = shape[0] * value_heads_ * size;
+    const int64_t last = window_.last_slot();
+    if (past != nullptr) past += last * state_size;
+    if (present != nullptr) std::fill_n(present, last * state_size, 0);
 
     for (int64_t head = 0; head < shape[0] * value_heads_; ++head) {
       std::fill_n(state.elements, size, 0);
@@ -123,7 +142,7 @@ class LinearAttention final : public Operator {
       for (int64_t step = 0; step < shape[1]; ++step) {
         const int64_t token = head / value_heads_ * shape[1] + step;
         const int64_t slot = token * value_heads_ + head % value_heads_;
-        const float* key = keys + slot / (value_heads_ / key_heads_) * height;
+        const float* key = keys + slot / heads_per_key * height;
         const float* value = values + slot * width;
         if (gates != nullptr)
           state.decay(gates + slot * gates_per_head, gates_per_head > 1 ? 1 : 0);
@@ -135,13 +154,18 @@ class LinearAttention final : public Operator {
         }
         state.store(key, value);
         if (history != nullptr) std::copy_n(state.elements, size, history + slot * size);
+        if (const int64_t age = shape[1] - 1 - step; present != nullptr && age > 0 && age <= last) {
+          std::copy_n(state.elements, size, present + (last - age) * state_size + head * size);
+        }
         for (int64_t reader = slot * readers; reader < (slot + 1) * readers; ++reader) {
           float* output = outputs + reader * width;
           state.recall(queries + reader / (output_heads_ / query_heads_) * height, output);
           for (int64_t j = 0; j < width; ++j) output[j] *= scale;
         }
       }
-      if (present != nullptr) std::copy_n(state.elements, size, present + head * size);
+      if (present != nullptr) {
+        std::copy_n(state.elements, size, present + last * state_size + head * size);
+      }
     }
   }
 
@@ -151,13 +175,17 @@ class LinearAttention final : public Operator {
   static constexpr size_t kRate = 5;
 
   int64_t query_heads_;
-  int64_t key_heads_;
+  int64_t key_heads_;    ///< 0 for com.microsoft, where the width of the key tells.
   int64_t value_heads_;  ///< Each value head has its own state.
   int64_t output_heads_;
   float scale_;
+  StateWindow window_;
 };
 
-const Registration kLinearAttentionOperators{{"LinearAttention", make<LinearAttention>}};
+const Registration kLinearAttentionOperators{
+    {"LinearAttention", make<LinearAttention, false>},
+    {"LinearAttention", make<LinearAttention, true>, kNoTraits, kMicrosoftDomain},
+};
 
 }  // namespace
 }  // namespace ferrule::ops
