@@ -1,80 +1,11 @@
 // com.microsoft's GroupQueryAttention, whose cache may be longer than the sequences in it.
-#include <algorithm>
-#include <cstring>
-
-#include "base/convert.h"
-#include "base/tensors.h"
+#include "ops/attention/cache_format.h"
 #include "ops/attention/core.h"
 #include "ops/attention/mask.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule::ops {
 namespace {
-
-/// WriteCache(latest, starts, total, past, lengths, queries) builds the new KV cache. Each sequence
-/// gets the past up to its start, then the latest tokens, then zeros. If there are no latest
-/// tokens, it gets the past up to its length. The result is as long as `total` or the past. The
-/// past may be omitted, and may be 16-bit while the tokens are float32.
-class WriteCache final : public Operator {
- public:
-  void infer(Inference& rule) const override {
-    rule.set_type(0, rule.type(0));
-    Dims shape = rule.shape(0, 4);
-    unify(ir::product(rule.shape(1)), shape[0], "the size of seqlens_k and the batch size");
-    shape[2] = scalar_element(rule, 2, "total_sequence_length");
-    if (rule.has(3)) {
-      if (rule.type(0) != DataType::Float32 || !is_floating(rule.type(3)) ||
-          bit_width(rule.type(3)) != 16) {
-        require(rule.type(3) == rule.type(0), "the past is {}, but the new keys or values are {}",
-                rule.type(3), rule.type(0));
-      }
-      expect_shape(rule.shape(3), "the past", {shape[0], shape[1], {}, shape[3]});
-      shape[2] = max(shape[2], rule.shape(3)[2]);
-    }
-    rule.set_shape(0, shape);
-  }
-
-  void run(Call& call) const override {
-    const Tensor& latest = call.input(0);
-    Tensor& cache = call.output(0);
-    require(is_floating(cache.type()), "it needs a floating-point type, not {}", cache.type());
-    const Shape& shape = cache.shape();
-    const int64_t count = latest.shape()[2];
-    const int64_t past = call.has(3) ? call.input(3).shape()[2] : 0;
-    const int64_t size = shape[3];
-    const size_t bytes = size * element_size(cache.type());
-    const auto* starts = call.read<int64_t>(1);
-    const auto* lengths = call.read<int64_t>(4);
-    const int64_t queries = *call.read<int64_t>(5);
-    require(count == 0 || count == queries,
-            "there are {} new keys for {} queries: give one for each, or none to attend over the "
-            "past alone",
-            count, queries);
-    auto* const to = static_cast<std::byte*>(cache.raw_data());
-    for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
-      const int64_t length = lengths[head / shape[1]];
-      require(starts[head / shape[1]] >= 0 && length >= 0,
-              "seqlens_k gives a sequence {} tokens, which is too few for {} queries", length,
-              queries);
-      const int64_t start = count == 0 ? length : starts[head / shape[1]];
-      require(start <= past && start + count <= shape[2],
-              "seqlens_k puts {} new tokens at position {}, but the past has {} and "
-              "total_sequence_length leaves room for {}",
-              count, start, past, shape[2]);
-      require(length <= start + count, "seqlens_k gives a first prompt of {} tokens a length of {}",
-              count, length);
-      const int64_t first = head * shape[2];
-      if (start > 0) {
-        const Tensor& from = call.input(3);
-        convert(static_cast<const std::byte*>(from.raw_data()) +
-                    head * past * size * element_size(from.type()),
-                from.type(), to + first * bytes, cache.type(), start * size);
-      }
-      copy_elements(latest, head * count * size, cache, (first + start) * size, count * size);
-      std::memset(to + (first + start + count) * bytes, 0, (shape[2] - start - count) * bytes);
-    }
-  }
-};
 
 class GroupQueryAttention final : public Composite {
  public:
@@ -83,7 +14,10 @@ class GroupQueryAttention final : public Composite {
         key_heads_(head_count(node, "kv_num_heads")),
         rotates_(node.attributes.flag("do_rotary")),
         interleaved_(node.attributes.flag("rotary_interleaved")),
-        is_smooth_(node.attributes.integer("smooth_softmax", 0) == 1) {
+        is_smooth_(node.attributes.integer("smooth_softmax", 0) == 1),
+        slides_(node.attributes.flag("sliding_window_cache")),
+        key_format_(node, 'k', kKeyScale),
+        value_format_(node, 'v', kValueScale) {
     const ir::Attributes& attributes = node.attributes;
     if (attributes.flag("causal", true)) reach_.right = 0;
     const int64_t window = attributes.integer("local_window_size", -1);
@@ -95,17 +29,30 @@ class GroupQueryAttention final : public Composite {
     const float epsilon = attributes.real("qk_norm_epsilon", 1e-6F);
     query_epsilon_ = attributes.real("q_norm_epsilon", epsilon);
     key_epsilon_ = attributes.real("k_norm_epsilon", epsilon);
-    refuse(attributes.flag("sliding_window_cache"), "the attribute \"sliding_window_cache\"");
-    refuse(attributes.text("k_quant_type", "NONE") != "NONE" ||
-               attributes.text("v_quant_type", "NONE") != "NONE",
-           "a quantized cache");
-    for (size_t i = kKeyNorm + 1; i < node.inputs().size(); ++i) {
+    require(!slides_ || window > 0, "sliding_window_cache needs a positive local_window_size");
+    const bool is_padded = node.input(kQueryLengths) != nullptr;
+    require(!is_padded || reach_.right == 0, "query_seqlens needs a causal mask");
+    require((!slides_ && !is_padded) ||
+                (node.input(kPastKey) != nullptr && node.input(kPastValue) != nullptr),
+            "{} needs past_key and past_value", slides_ ? "sliding_window_cache" : "query_seqlens");
+    require(key_format_.is_quantized() || value_format_.is_quantized() ||
+                !attributes.is_nonzero("kv_cache_bit_width"),
+            "kv_cache_bit_width needs a k_quant_type or v_quant_type");
+    if (node.output(3) != nullptr) {
+      const int64_t stage = attributes.integer("qk_output", 0);
+      require(stage == 1 || stage == 2, "output_qk needs a qk_output of 1 or 2, not {}", stage);
+      refuse(slides_, "output_qk with sliding_window_cache");
+      scores_ = static_cast<Scores>(stage);
+    }
+    for (size_t i = kQueryLengths + 1; i < node.inputs().size(); ++i) {
       refuse(node.input(i) != nullptr, fmt::format("input {}", i));
     }
   }
 
   std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
     require_inputs(in, {kLastPositions, kTotal});
+    require(is_floating(in[0]->fact.type), "it needs a floating-point type, not {}",
+            in[0]->fact.type);
     if (!are_ranked(in)) return {};
     if (rotates_) {
       require_inputs(in, {kCosines, kSines});
@@ -117,41 +64,58 @@ class GroupQueryAttention final : public Composite {
     Variable* query = normalized(add, parts[0], in[kQueryNorm], query_epsilon_);
     Variable* key = normalized(add, parts[1], in[kKeyNorm], key_epsilon_);
 
-    // An initial prompt starts at 0 and may be padded on the right. Later tokens go at the end of
-    // their sequence.
-    Variable* count = size_of(add, query, 2);
-    Variable* total = add.reshape(add.cast(in[kTotal], DataType::Int64), {});
-    Variable* is_first = add("Equal", {count, total});
-    Variable* one = add.scalar(1, DataType::Int64);
-    Variable* lengths = add("Add", {per_sequence(add, in[kLastPositions]), one});
-    Variable* starts =
-        add("Where", {is_first, add.scalar(0, DataType::Int64), add("Sub", {lengths, count})});
+    const Step step = step_of(add, in, query);
     if (rotates_) {
-      Variable* positions = rotary_positions(add, in[kPositions], query, starts, is_first);
+      Variable* positions = rotary_positions(add, in[kPositions], query, step);
       query = rotated(add, in, query, positions);
       // A layer that shares another layer's KV cache has no new keys, and so no positions for them.
       if (!same(dims_of(key)[2], dims_of(query)[2])) {
-        Variable* steps = add("Min", {positions_of(add, key), add("Sub", {count, one})});
+        Variable* steps = add("Min", {positions_of(add, key),
+                                      add("Sub", {step.count, add.scalar(1, DataType::Int64)})});
         positions = add("Gather", {positions, steps}, {{"axis", 1}});
       }
       key = rotated(add, in, key, positions);
     }
-    const auto cached = [&](Variable* latest, Variable* past) {
-      return add("ferrule::WriteCache", {latest, starts, total, past, lengths, count});
+
+    const Rows rows =
+        slides_ ? window_rows(add, in, key, step) : Rows{step.starts, step.lengths, step.total};
+    Variables outputs{nullptr};
+    const auto cached = [&](const CacheFormat& format, Variable* latest, Variable* past) {
+      Variable* cache =
+          add("ferrule::WriteCache", {format.stored(add, in, latest, past), rows.starts, rows.total,
+                                      past, rows.ends, step.count, step.valid});
+      outputs.push_back(
+          slides_ ? add("ferrule::SlideCache", {cache, rows.first_kept, rows.ends, rows.capacity})
+                  : cache);
+      return format.restored(add, in, latest, cache);
     };
-    key = cached(key, in[kPastKey]);
-    Variable* value = cached(parts[2], in[kPastValue]);
+    key = cached(key_format_, key, in[kPastKey]);
+    Variable* value = cached(value_format_, parts[2], in[kPastValue]);
 
     constexpr DataType kScores = DataType::Float32;
-    Variable* allowed = combine(add, "And", within_length(add, key, lengths),
-                                within_reach(add, query, key, starts, reach_));
-    Variable* given =
-        in[kBias] == nullptr ? nullptr : extend_to_keys(add, add.cast(in[kBias], kScores), key, 0);
+    Variable* allowed = combine(add, "And", within_length(add, key, rows.ends),
+                                within_reach(add, query, key, rows.starts, reach_));
+    Variable* given = nullptr;
+    if (in[kBias] != nullptr) {
+      given = add.cast(in[kBias], kScores);
+      given = slides_ ? window_columns(add, given, key, rows.origins)
+                      : extend_to_keys(add, given, key, 0);
+    }
     Variable* bias = hiding(add, allowed, given, kScores);
     const Attended attended =
         attend(add, add.cast(query, kScores), add.cast(key, kScores), value, bias, options_);
-    Variable* output = less_sinks(add, attended, in[kSinks]);
-    return {merge_heads(add, add.cast(output, query->fact.type)), key, value};
+    Variable* share = share_beside_sinks(add, attended, in[kSinks]);
+    const DataType type = query->fact.type;
+    outputs[0] = merge_heads(add, add.cast(combine(add, "Mul", attended.output, share), type));
+    if (scores_ != Scores::None) {
+      Variable* scores = scores_ == Scores::BeforeSoftmax
+                             ? add("Where", {allowed, attended.biased, add.scalar(0, kScores)})
+                             : combine(add, "Mul", attended.weights, share);
+      scores = add("Slice",
+                   {scores, add.integers({0}), unsqueeze(add, step.total, {0}), add.integers({3})});
+      outputs.push_back(add.cast(scores, type));
+    }
+    return outputs;
   }
 
  private:
@@ -165,9 +129,91 @@ class GroupQueryAttention final : public Composite {
     kPositions,
     kBias,
     kSinks,
-    kQueryNorm = 14,
+    kKeyScale,
+    kValueScale,
+    kQueryNorm,
     kKeyNorm,
+    kQueryLengths,
   };
+
+  /// What output_qk holds. Either way, a key that is out of reach has 0.
+  enum class Scores : uint8_t { None, BeforeSoftmax, AfterSoftmax };
+
+  /// Where the new tokens are in their sequences.
+  struct Step {
+    // Scalars.
+    Variable* count;
+    Variable* total;
+    Variable* is_first;  ///< Whether they are an initial prompt; null with query_seqlens.
+    // One for each sequence.
+    Variable* starts;
+    Variable* lengths;
+    Variable* valid;  ///< query_seqlens, or null.
+  };
+
+  /// Where the new tokens are among the keys that the queries attend to.
+  struct Rows {
+    Variable* starts;
+    Variable* ends;
+    Variable* total;
+    // Only for a sliding-window cache.
+    Variable* origins = nullptr;  ///< The position of row 0 in its sequence.
+    Variable* first_kept = nullptr;
+    Variable* capacity = nullptr;
+  };
+
+  /// An initial prompt starts at 0 and may be padded on the right. Later tokens go at the end of
+  /// their sequence. With query_seqlens, any step may be padded.
+  static Step step_of(Builder& add, const Variables& in, Variable* query) {
+    Step step{};
+    step.count = size_of(add, query, 2);
+    step.total = add.reshape(add.cast(in[kTotal], DataType::Int64), {});
+    step.lengths =
+        add("Add", {per_sequence(add, in[kLastPositions]), add.scalar(1, DataType::Int64)});
+    if (in[kQueryLengths] != nullptr) {
+      require(is_integer(in[kQueryLengths]->fact.type), "query_seqlens must be integers, not {}",
+              in[kQueryLengths]->fact.type);
+      expect_shape(dims_of(in[kQueryLengths]), "query_seqlens", {dims_of(query)[0]});
+      step.valid = per_sequence(add, in[kQueryLengths]);
+      step.starts = add("Sub", {step.lengths, step.valid});
+    } else {
+      step.is_first = add("Equal", {step.count, step.total});
+      step.starts = add("Where", {step.is_first, add.scalar(0, DataType::Int64),
+                                  add("Sub", {step.lengths, step.count})});
+    }
+    return step;
+  }
+
+  /// A step may evict keys that its own first queries need. So the queries attend to a longer
+  /// cache, with room for the past and all new tokens, and only then is it cut down.
+  Rows window_rows(Builder& add, const Variables& in, Variable* key, const Step& step) const {
+    expect_shape(dims_of(in[kPastKey]), "past_key", Dims(4));
+    expect_shape(dims_of(in[kPastValue]), "past_value", {{}, {}, dims_of(in[kPastKey])[2], {}});
+    Variable* capacity = size_of(add, in[kPastKey], 2);
+    const Variables evicted = add.multi(
+        "ferrule::CountEvicted",
+        {step.starts, step.lengths, step.total, capacity, size_of(add, key, 2), step.count}, 2,
+        {{"window", reach_.left + 1}});
+    return {.starts = add("Sub", {step.starts, evicted[0]}),
+            .ends = add("Sub", {step.lengths, evicted[0]}),
+            .total = add("Add", {capacity, step.count}),
+            .origins = evicted[0],
+            .first_kept = add("Sub", {evicted[1], evicted[0]}),
+            .capacity = capacity};
+  }
+
+  /// The bias has a column for each position of the sequence. This takes those of the cache's rows,
+  /// and gives 0 to rows beyond them.
+  static Variable* window_columns(Builder& add, Variable* bias, Variable* key, Variable* origins) {
+    expect_shape(dims_of(bias), "attention_bias", Dims(4));
+    Variable* columns =
+        add("Min", {add("Add", {origins, positions_of(add, key)}), size_of(add, bias, 3)});
+    bias = add("Pad", {bias, add.integers({0, 1}), nullptr, add.integers({3})});
+    bias = add("Expand", {bias, add("Shape", {origins})});
+    Variable* lines =
+        add("Concat", {add("Shape", {bias}, {{"end", 3}}), add.integers({1})}, {{"axis", 0}});
+    return add("GatherElements", {bias, add("Expand", {columns, lines})}, {{"axis", 3}});
+  }
 
   /// Queries, keys and values, which may all come in the first input. Nothing if their widths are
   /// not known yet.
@@ -194,12 +240,21 @@ class GroupQueryAttention final : public Composite {
 
   /// `given` holds the position IDs and may be null. An initial prompt uses only the first of them.
   static Variable* rotary_positions(Builder& add, Variable* given, Variable* query,
-                                    Variable* starts, Variable* is_first) {
+                                    const Step& step) {
     Variable* steps = positions_of(add, query);
-    if (given == nullptr)
-      return add("Add", {add("Squeeze", {starts, add.integers({1, 2})}), steps});
+    const auto by_row = [&](Variable* x) { return add("Squeeze", {x, add.integers({1, 2})}); };
+    Variable* positions = given != nullptr ? given : add("Add", {by_row(step.starts), steps});
+    if (step.valid != nullptr) {
+      // Padding may lie beyond the rotary tables. A negative start is left for WriteCache to
+      // report.
+      Variable* zero = add.scalar(0, DataType::Int64);
+      Variable* is_token = add("And", {add("Less", {steps, by_row(step.valid)}),
+                                       add("GreaterOrEqual", {by_row(step.starts), zero})});
+      return add("Where", {is_token, positions, zero});
+    }
+    if (given == nullptr) return positions;
     Variable* first = add("Gather", {add.reshape(given, {-1}), add.integers({0})});
-    return add("Where", {is_first, add("Add", {first, steps}), given});
+    return add("Where", {step.is_first, add("Add", {first, steps}), given});
   }
 
   Variable* rotated(Builder& add, const std::vector<Variable*>& in, Variable* heads,
@@ -210,15 +265,15 @@ class GroupQueryAttention final : public Composite {
   }
 
   /// An attention sink is one more score in each softmax, with no value. It scales the other
-  /// weights by sum / (sum + exp(sink)).
-  Variable* less_sinks(Builder& add, const Attended& attended, Variable* sinks) const {
-    if (sinks == nullptr && !is_smooth_) return attended.output;
+  /// weights by sum / (sum + exp(sink)), which this returns. Null if there are no sinks.
+  Variable* share_beside_sinks(Builder& add, const Attended& attended, Variable* sinks) const {
+    if (sinks == nullptr && !is_smooth_) return nullptr;
     Variable* lead = add("ReduceLogSumExp", {attended.biased, add.integers({-1})});
     if (sinks != nullptr) {
       lead =
           add("Sub", {lead, add.reshape(add.cast(sinks, lead->fact.type), {query_heads_, 1, 1})});
     }
-    return add("Mul", {attended.output, add("Sigmoid", {lead})});
+    return add("Sigmoid", {lead});
   }
 
   int64_t query_heads_;
@@ -226,6 +281,10 @@ class GroupQueryAttention final : public Composite {
   bool rotates_;
   bool interleaved_;
   bool is_smooth_;  ///< Whether each head has a sink of 0.
+  bool slides_;     ///< Whether the cache holds only the latest positions.
+  CacheFormat key_format_;
+  CacheFormat value_format_;
+  Scores scores_ = Scores::None;
   Reach reach_;
   AttentionOptions options_;
   float query_epsilon_;
@@ -234,7 +293,6 @@ class GroupQueryAttention final : public Composite {
 
 const Registration kGroupQueryOperators{
     {"GroupQueryAttention", make<GroupQueryAttention>, kNoTraits, kMicrosoftDomain},
-    {"WriteCache", make<WriteCache>, kNoTraits, kFusedDomain},
 };
 
 }  // namespace
