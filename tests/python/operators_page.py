@@ -36,6 +36,23 @@ be cleared. A key is masked by:
 Any other fully masked query gives zeros. `GroupQueryAttention` with new keys and values of length 0
 attends only to its past, which suits layers that share a KV cache. Attention that a model builds
 from `MatMul` and `Softmax` follows those operators' definitions, and so reads every value."""
+LANGUAGE = """\
+These are com.microsoft's operators, as the model builder of onnxruntime-genai writes them.
+
+- `GroupQueryAttention` takes `query_seqlens`, `sliding_window_cache`, `output_qk`, and a cache of
+  int8, float8 or 4 bits. A sliding-window cache needs new keys, and excludes `output_qk`.
+- `MoE` and `QMoE` take every activation and SwiGLU layout, fc3, the sparse mixer and
+  `router_weights`. Quantized weights are integers of 2, 4 or 8 bits, with scales and zero points
+  for each column or block. 3 bits, FP4, FP8 and `weights_prepacked=1` are refused.
+- `MatMulBnb4` takes FP4 and NF4. Constant weights are expanded to float32 at build.
+- `MRotaryEmbedding` takes both layouts, but not `is_packed_batching`.
+- `LinearAttention` takes `state_window`, and fewer query or key heads than value heads.
+- `CausalConvWithState` takes `state_window` and `channels_last`. It refuses an `ndim` above 1, and
+  the attributes that slice its input or change the state's length, layout or capture.
+
+A token runs only the experts that it is routed to, and the others cannot affect it. Experts'
+weights stay as the model stores them. Export a `QMoE` model for the CPU: an export for CUDA
+reorders the weights, and by default nothing in the file says so."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts window positions beyond
   the end of the padding, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX
@@ -47,6 +64,9 @@ DIFFERENCES = """\
   rounded down (254 for a float32 1/255). `QLinearAdd` may round an exact tie the other way. Each
   differs by at most one quantization step, but the differences add up in a deep model. Ferrule's
   results equal those of the same model in QDQ form.
+- `MoE` and `QMoE` follow `use_sparse_mixer`, and `QMoE` follows `normalize_routing_weights=0` and
+  negative `router_weights`. ONNX Runtime's CPU kernels ignore the two attributes, and skip an
+  expert whose weight is negative.
 - Tree ensembles route NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` nodes too.
 - `post_transform` is always applied; ONNX Runtime skips it for a model with one score. `PROBIT` is
   exact; ONNX Runtime's is accurate to three digits.
@@ -81,6 +101,7 @@ def render():
         if not domain:
             parts.append(f"Missing: {_listed(missing)}" if missing else "None is missing.")
     parts += ["## Float16 and bfloat16", HALVES, "## Masks and caches", MASKS]
+    parts += ["## Language models", LANGUAGE]
     parts += ["## Differences from ONNX Runtime", DIFFERENCES]
     failing = failing_tests()
     parts += [
