@@ -97,7 +97,7 @@ class FERRULE_API Engine {
   Engine& operator=(const Engine& other) = default;
   ~Engine() = default;
 
-  /// Runs the model and returns every output, in memory that belongs to the caller. The inputs are
+  /// Runs the model and returns its outputs, in memory that belongs to the caller. The inputs are
   /// read in place and not kept. If any is in CUDA's memory, so are the outputs. For a run that
   /// allocates nothing, use a Context.
   Values run(const Values& inputs, const RunOptions& options = {}) const;
@@ -136,7 +136,7 @@ class FERRULE_API Engine {
 /// uses it at a time. Inputs and outputs stay set from run to run, and after an error.
 ///
 /// With a buffer set for every output, a run on shapes seen lately allocates nothing, unless a
-/// size depends on data; nor does setting another view as an input or output.
+/// size depends on data or on a KV cache; nor does setting another view as an input or output.
 class FERRULE_API Context {
  public:
   explicit Context(const Engine& engine);
@@ -148,8 +148,20 @@ class FERRULE_API Context {
   /// Value() unsets the input.
   void set_input(std::string_view name, Value value);
   /// Each run writes the output into `buffer`, which must have its type and shape and overlap no
-  /// other input or output. Tensor() unsets it, so that each run allocates the output anew.
+  /// other input or output. In the host's memory it may be exactly an input, and a KV cache is then
+  /// updated in place. Tensor() unsets it, so that each run allocates the output anew.
   void set_output(std::string_view name, Tensor buffer);
+
+  /// Makes an input a state: each run that succeeds replaces it by `output`. A KV cache stays in
+  /// the context and grows in place. Until set_input() gives it a value, a state starts as an empty
+  /// cache, or as zeros.
+  void keep_state(std::string_view input, std::string_view output);
+  /// A copy of a state, which is Value() before it has started.
+  Value state(std::string_view input) const;
+  /// Forgets all but the first `length` positions. Every state must be a KV cache.
+  void truncate_state(int64_t length);
+  /// Lets every state start again.
+  void reset_state();
 
   /// The shape that an output will have for the inputs now set. Empty if it depends on data or the
   /// output is not a tensor.
@@ -166,10 +178,11 @@ class FERRULE_API Context {
   void wait();
 
   /// A result of the last run, valid until the next run or set_output; copy it to keep it. Throws
-  /// unless the last run succeeded.
+  /// unless the last run succeeded and computed it. A KV cache is read with state() instead.
   const Value& output(std::string_view name) const;
 
-  /// Unsets every input and output and lets go of the last results, but keeps the working memory.
+  /// Unsets every input, output and state, and lets go of the last results, but keeps the working
+  /// memory.
   void clear();
   /// The bytes of working memory that it holds between runs.
   size_t workspace_bytes() const;
@@ -181,6 +194,10 @@ class FERRULE_API Context {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// A decoder's KV caches, by the names that exporters give them: each past input, with its present
+/// output. Those of an encoder's output are left out, as they do not grow.
+FERRULE_API std::map<std::string, std::string> find_caches(const Engine& engine);
 
 /// Builds an engine from an ONNX file or a Paddle.js model (its JSON file, or the folder of its
 /// model.json). Given an engine file, it loads it, or builds from the model inside it if any option

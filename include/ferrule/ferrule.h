@@ -14,6 +14,7 @@
 #include "ferrule/stream.h"
 #include "ferrule/table.h"
 #include "ferrule/tensor.h"
+#include "ferrule/text.h"
 #include "ferrule/tools.h"
 #include "ferrule/value.h"
 #include "ferrule/value_info.h"

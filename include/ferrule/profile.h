@@ -25,8 +25,11 @@ struct Step {
   std::vector<std::string> input_shapes;
   std::vector<std::string> output_shapes;
   double flops = 0;
-  /// 0 unless the step was timed.
+  /// 0 unless the step was timed. That of an If or Loop leaves out the steps inside it.
   double milliseconds = 0;
+  /// In a profile, the steps inside an If, Loop or Scan follow it, and are one deeper. Their times
+  /// and FLOPs are the sums of all iterations.
+  int depth = 0;
 };
 
 /// Runs on the inputs that are set, at least once, and gives each step's median time.

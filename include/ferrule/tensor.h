@@ -152,6 +152,7 @@ class FERRULE_API Tensor {
   DataType type_ = DataType::Undefined;
   bool is_on_device_ = false;
   int64_t size_ = 0;
+  int64_t capacity_ = 0;  // Set only in a KV cache that never leaves the library.
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;
   Shape shape_;

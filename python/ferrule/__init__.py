@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ferrule import _core
+from ferrule._context import Context
 from ferrule._engine import Engine, ThreadPool, build, load, set_memory_limit
 from ferrule._errors import Error, Notice
 from ferrule._info import Measurement, Metadata, Report, ValueInfo
@@ -16,6 +17,7 @@ from ferrule._operators import TensorType, register_operator
 from ferrule._table import score_table
 
 __all__ = [
+    "Context",
     "Engine",
     "Error",
     "Measurement",
@@ -39,11 +41,12 @@ if TYPE_CHECKING:
     from ferrule import ort as ort
     from ferrule import ray as ray
     from ferrule import stream as stream
+    from ferrule import text as text
     from ferrule import tools as tools
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # These load on first use, so that `import ferrule` stays cheap and needs no extra.
-        if name in ("backend", "graph", "ort", "ray", "stream", "tools"):
+        if name in ("backend", "graph", "ort", "ray", "stream", "text", "tools"):
             return importlib.import_module(f"ferrule.{name}")
         raise AttributeError(f"module 'ferrule' has no attribute {name!r}")

@@ -12,7 +12,10 @@ from ferrule.tools import Benchmark, Comparison, Inspection, Rewritten, Step
 _Memory = tuple[int, np.dtype[Any], tuple[int, ...], int | None]
 
 class Engine:
-    def run(self, feeds: dict[str, Any], cancel: Event | None) -> dict[str, Any]: ...
+    def run(
+        self, feeds: dict[str, Any], cancel: Event | None, outputs: Sequence[str] | None = None
+    ) -> dict[str, Any]: ...
+    def caches(self) -> dict[str, str]: ...
     def inputs(self) -> tuple[ValueInfo, ...]: ...
     def inputs_with_defaults(self) -> tuple[ValueInfo, ...]: ...
     def outputs(self) -> tuple[ValueInfo, ...]: ...
@@ -27,8 +30,42 @@ class Engine:
 class Context:
     def __init__(self, engine: Engine, /) -> None: ...
     def run(
-        self, feeds: dict[str, Any], buffers: dict[str, _Memory], cancel: Event | None
+        self,
+        feeds: dict[str, Any],
+        buffers: dict[str, _Memory],
+        cancel: Event | None,
+        outputs: Sequence[str],
     ) -> dict[str, Any]: ...
+    def keep_state(self, input: str, output: str, /) -> None: ...
+    def state(self, input: str, /) -> Any: ...
+    def truncate_state(self, length: int, /) -> None: ...
+    def reset_state(self) -> None: ...
+
+class Generator:
+    def __init__(
+        self,
+        decoder: Engine,
+        context_length: int,
+        encoder: Engine | None,
+        first_decoder: Engine | None,
+    ) -> None: ...
+    def start(
+        self,
+        prompts: list[tuple[list[int], NDArray[Any] | None]],
+        max_tokens: int,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        repetition_penalty: float,
+        seed: int | None,
+        stop_tokens: list[int],
+        suppressed: list[int],
+        suppressed_first: list[int],
+        speculate: bool,
+        max_batch: int,
+    ) -> None: ...
+    def next(self, cancel: Event | None) -> list[tuple[int, int]]: ...
+    def progress(self) -> tuple[list[str], int, int, int]: ...
 
 class ThreadPool:
     def __init__(self, threads: int) -> None: ...
@@ -52,6 +89,9 @@ def build(
     progress: Callable[[str, int, int], object] | None,
     memory_map: bool,
     thread_pool: ThreadPool | None,
+) -> Engine: ...
+def build_decoder(
+    path: str, precision: str, device: str, notice: Callable[[str], object], pool: ThreadPool, /
 ) -> Engine: ...
 def load(
     source: str | bytes,

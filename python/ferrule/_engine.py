@@ -68,8 +68,16 @@ class Engine:
         self._asked_threads = asked_threads
         self._pool = pool
 
-    def run(self, inputs: Mapping[str, Any], *, cancel: Event | None = None) -> dict[str, Any]:
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        outputs: Iterable[str] | None = None,
+        cancel: Event | None = None,
+    ) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name in the model's order.
+
+        With `outputs`, it computes and returns only those.
 
         Tensors are NumPy arrays, sequences are lists, maps are dicts and an empty optional is None.
         An array must have the input's element type, and no other thread may change it meanwhile.
@@ -85,7 +93,7 @@ class Engine:
                 example = ", ".join(f"{value.name!r}: ..." for value in self.inputs)
                 raise TypeError(f"give the inputs by name: engine.run({{{example}}})")
             inputs = dict(inputs)
-        return self._native.run(inputs, cancel)
+        return self._native.run(inputs, cancel, None if outputs is None else output_names(outputs))
 
     @cached_property
     def inputs(self) -> tuple[ValueInfo, ...]:
@@ -262,6 +270,13 @@ def native_engine(engine: Engine) -> _core.Engine:
     if not isinstance(engine, Engine):
         raise TypeError(f"an engine from ferrule.build is needed, not {type(engine).__name__}")
     return engine._native
+
+
+def output_names(outputs: Iterable[str]) -> list[str]:
+    names = list(outputs)
+    if isinstance(outputs, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f'outputs must be a list of names, such as ["y"], not {outputs!r:.60}')
+    return names
 
 
 def _native_pool(pool: ThreadPool | None) -> _core.ThreadPool | None:

@@ -19,6 +19,7 @@ void bind_operators(nanobind::module_& module);
 void bind_raw_memory(nanobind::module_& module);
 void bind_stream(nanobind::module_& module);
 void bind_table(nanobind::module_& module);
+void bind_text(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
 
 /// The engine in a ferrule._core.Engine.

@@ -4,12 +4,14 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <map>
 #include <utility>
 
 #include "base/thread_pool.h"
 #include "bindings.h"
 #include "descriptions.h"
 #include "dlpack.h"
+#include "ferrule/text.h"
 #include "gil.h"
 #include "interrupts.h"
 #include "options.h"
@@ -34,13 +36,15 @@ class BoundEngine {
 
   const Engine& engine() const { return engine_; }
 
-  nb::dict run(const nb::dict& feeds, nb::handle cancel) const {
+  nb::dict run(const nb::dict& feeds, nb::handle cancel, nb::handle wanted) const {
     Lenders lenders;
     int gpu_id = 0;
     const Values inputs = convert_inputs(feeds, lenders, gpu_id);
     Values outputs;
     Interrupts interrupts(cancel);
-    without_gil([&] { outputs = engine_.run(inputs, interrupts.options()); });
+    RunOptions options = interrupts.options();
+    if (!wanted.is_none()) options.outputs = from_texts(wanted);
+    without_gil([&] { outputs = engine_.run(inputs, options); });
     nb::dict results;
     for (size_t i = 0; i < output_names_.size(); ++i) {
       // A model may list an output twice; the first takes the value.
@@ -95,19 +99,34 @@ class BoundEngine {
   std::vector<nb::object> output_names_;
 };
 
-/// IO binding: runs that write outputs into the caller's memory. One thread uses it at a time.
+/// Runs that keep state, or that write outputs into the caller's memory. One thread uses it at a
+/// time.
 class BoundContext {
  public:
   explicit BoundContext(const BoundEngine& engine) : engine_(engine), context_(engine.engine()) {}
 
-  /// Returns the outputs that have no buffer.
-  nb::dict run(const nb::dict& feeds, const nb::dict& buffers, nb::handle cancel) {
+  Context& context() { return context_; }
+
+  void keep_state(nb::handle input, nb::handle output) {
+    context_.keep_state(from_text(input), from_text(output));
+    states_[from_text(input)] = from_text(output);
+  }
+
+  nb::object state(const std::string& input) const {
+    return output_to_python(context_.state(input), gpu_id_);
+  }
+
+  /// Returns the `wanted` outputs that have no buffer.
+  nb::dict run(const nb::dict& feeds, const nb::dict& buffers, nb::handle cancel,
+               nb::handle wanted) {
     forget_last_run();
     Lenders lenders;
-    int gpu_id = 0;
-    for (auto& [name, value] : engine_.convert_inputs(feeds, lenders, gpu_id)) {
-      context_.set_input(name, std::move(value));
-      inputs_.push_back(name);
+    for (auto& [name, value] : engine_.convert_inputs(feeds, lenders, gpu_id_)) {
+      // A state outlasts the call if the run fails.
+      const bool is_state = states_.contains(name);
+      const bool is_lent = is_state && value.is_tensor() && !value.tensor().is_on_device();
+      context_.set_input(name, is_lent ? value.tensor().clone() : std::move(value));
+      if (!is_state) inputs_.push_back(name);
     }
     for (const auto [key, memory] : buffers) {
       std::string name = from_text(key);
@@ -115,12 +134,17 @@ class BoundContext {
       outputs_.push_back(std::move(name));
     }
     Interrupts interrupts(cancel);
-    without_gil([&] { context_.run(interrupts.options()); });
+    RunOptions options = interrupts.options();
+    const std::vector<std::string>& names = options.outputs.emplace(from_texts(wanted));
+    without_gil([&] { context_.run(options); });
     nb::dict results;
-    for (const ValueInfo& output : engine_.engine().outputs()) {
-      const nb::object name = to_text(output.name);
-      if (buffers.contains(name)) continue;
-      results[name] = output_to_python(context_.output(output.name), gpu_id);
+    for (const std::string& name : names) {
+      const nb::object key = to_text(name);
+      if (buffers.contains(key)) continue;
+      const auto kept =
+          std::ranges::find_if(states_, [&](const auto& pair) { return pair.second == name; });
+      results[key] = kept != states_.end() ? state(kept->first)
+                                           : output_to_python(context_.output(name), gpu_id_);
     }
     return results;
   }
@@ -136,6 +160,8 @@ class BoundContext {
   Context context_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
+  std::map<std::string, std::string> states_;
+  int gpu_id_ = 0;
 };
 
 struct BoundThreadPool {
@@ -187,6 +213,19 @@ BoundEngine build_engine(nb::handle source, int threads, std::string precision, 
   return open_engine(source, options, [](const auto&... given) { return build(given...); });
 }
 
+BoundEngine build_decoder_engine(nb::handle path, std::string precision, std::string device,
+                                 nb::handle notice, const BoundThreadPool& shared) {
+  Interrupts interrupts{nb::none()};
+  const BuildOptions options{.precision = std::move(precision),
+                             .device = std::move(device),
+                             .callbacks = to_callbacks(notice, nb::none(), interrupts),
+                             .thread_pool = shared.pool};
+  const std::string name = from_text(path);
+  std::optional<Engine> engine;
+  without_gil([&] { engine.emplace(text::build_decoder(name, options)); });
+  return BoundEngine(*engine);
+}
+
 BoundEngine load_engine(nb::handle source, int threads, std::string device, nb::handle notice,
                         nb::handle progress, bool memory_map, const BoundThreadPool* shared) {
   Interrupts interrupts{nb::none()};
@@ -211,7 +250,15 @@ void bind_engine(nb::module_& module) {
   using nb::arg;
   using Self = const BoundEngine&;
   nb::class_<BoundEngine>(module, "Engine")
-      .def("run", &BoundEngine::run, arg("feeds"), arg("cancel").none())
+      .def("run", &BoundEngine::run, arg("feeds"), arg("cancel").none(),
+           arg("outputs") = nb::none())
+      .def("caches",
+           [](Self self) {
+             nb::dict caches;
+             for (const auto& [past, present] : find_caches(self.engine()))
+               caches[to_text(past)] = to_text(present);
+             return caches;
+           })
       .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
       .def("inputs_with_defaults",
            [](Self self) { return describe(self.engine().inputs_with_defaults()); })
@@ -241,7 +288,13 @@ void bind_engine(nb::module_& module) {
 
   nb::class_<BoundContext>(module, "Context")
       .def(nb::init<Self>())
-      .def("run", &BoundContext::run, arg("feeds"), arg("buffers"), arg("cancel").none());
+      .def("run", &BoundContext::run, arg("feeds"), arg("buffers"), arg("cancel").none(),
+           arg("outputs"))
+      .def("keep_state", &BoundContext::keep_state)
+      .def("state", &BoundContext::state)
+      .def("truncate_state",
+           [](BoundContext& self, int64_t length) { self.context().truncate_state(length); })
+      .def("reset_state", [](BoundContext& self) { self.context().reset_state(); });
 
   nb::class_<BoundThreadPool>(module, "ThreadPool")
       .def(nb::init<int>(), arg("threads"))
@@ -252,6 +305,7 @@ void bind_engine(nb::module_& module) {
              arg("max_batch").none(), arg("workspace").none(), arg("tune"), arg("calibrate"),
              arg("max_error").none(), arg("notice"), arg("progress").none(), arg("memory_map"),
              arg("thread_pool").none());
+  module.def("build_decoder", build_decoder_engine);
   module.def("load", load_engine, arg("source"), arg("threads"), arg("device"), arg("notice"),
              arg("progress").none(), arg("memory_map"), arg("thread_pool").none());
   module.def("set_memory_limit", set_memory_limit, arg("limit").none());

@@ -11,5 +11,6 @@ NB_MODULE(_core, module) {
   ferrule::python::bind_raw_memory(module);
   ferrule::python::bind_stream(module);
   ferrule::python::bind_table(module);
+  ferrule::python::bind_text(module);
   ferrule::python::bind_tools(module);
 }

@@ -36,7 +36,7 @@ nb::tuple describe(const std::vector<Step>& steps) {
   return tuple_of(steps, [](const Step& step) {
     return result_class("Step")(to_text(step.name), to_text(step.op_type), to_text(step.kernel),
                                 text_or_none(step.device), texts(step.inputs), texts(step.outputs),
-                                step.flops, step.milliseconds);
+                                step.flops, step.milliseconds, step.depth);
   });
 }
 

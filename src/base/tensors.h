@@ -14,6 +14,9 @@ struct TensorAccess {
   static const std::shared_ptr<const void>& owner(const Tensor& tensor) { return tensor.owner_; }
   /// Points a borrowing tensor at other memory.
   static void repoint(Tensor& tensor, void* data) { tensor.data_ = data; }
+  /// 0 for a dense tensor; see runtime/cache.h.
+  static int64_t capacity(const Tensor& tensor) { return tensor.capacity_; }
+  static void set_capacity(Tensor& tensor, int64_t capacity) { tensor.capacity_ = capacity; }
 };
 
 /// A new tensor whose elements are not set (strings are empty).

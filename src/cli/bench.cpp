@@ -79,6 +79,7 @@ Json measurement_json(const BenchResult& measured) {
   for (const Step& step : measured.steps) {
     Json& entry = list.emplace_back(json_of(step));
     const std::optional<double> share = share_of_peak(step.flops, step.milliseconds, peak);
+    entry["depth"] = step.depth;
     entry["ms"] = step.milliseconds;
     entry["share_of_peak"] = share ? Json(*share) : Json();
   }

@@ -19,6 +19,10 @@ std::string step_shapes(const Step& step) {
   return text + " -> " + (step.outputs.empty() ? "" : step.output_shapes[0]);
 }
 
+std::string indented_operator(const Step& step) {
+  return std::string(2 * static_cast<size_t>(step.depth), ' ') + step.op_type;
+}
+
 bool is_on_reference_kernel(const Step& step) { return step.kernel == "reference"; }
 
 bool is_on_gpu(const Step& step) { return !step.device.empty() && step.device != "cpu"; }
@@ -50,7 +54,7 @@ void print_step_table(const Steps& steps, std::string_view heads,
   size_t kernel_width = 6;
   size_t shapes_width = 6;
   for (const Step& step : steps) {
-    operator_width = std::max(operator_width, step.op_type.size());
+    operator_width = std::max(operator_width, indented_operator(step).size());
     kernel_width = std::max(kernel_width, marked_kernel(step).size());
     shapes_width = std::max(shapes_width, step_shapes(step).size());
   }
@@ -64,7 +68,7 @@ void print_step_table(const Steps& steps, std::string_view heads,
   print_row("step", heads, "operator", "kernel", "shapes", "node");
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
-    print_row(std::to_string(i), figures_of(step), step.op_type, marked_kernel(step),
+    print_row(std::to_string(i), figures_of(step), indented_operator(step), marked_kernel(step),
               step_shapes(step), step.name);
   }
 }

@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "base/resources.h"
 #include "engine/access.h"
+#include "engine/caches.h"
 #include "engine/file/build_identity.h"
 #include "engine/open.h"
 #include "engine/run/brief_lock.h"
@@ -65,6 +66,10 @@ std::shared_ptr<ThreadPool> make_thread_pool(int threads) {
   return std::make_shared<ThreadPool>(threads == 0 ? default_thread_count() : threads);
 }
 
+std::map<std::string, std::string> find_caches(const Engine& engine) {
+  return engine::cache_pairs(EngineAccess::core(engine).signature());
+}
+
 std::string version() { return engine::kRelease; }
 
 Values Engine::run(const Values& inputs, const RunOptions& options) const {
@@ -72,7 +77,11 @@ Values Engine::run(const Values& inputs, const RunOptions& options) const {
   for (const auto& [name, value] : inputs) runner->set_input(name, value);
   runner->run(options);
   Values results;
-  for (const ValueInfo& output : outputs()) results[output.name] = runner->output(output.name);
+  if (options.outputs) {
+    for (const std::string& name : *options.outputs) results[name] = runner->output(name);
+  } else {
+    for (const ValueInfo& output : outputs()) results[output.name] = runner->output(output.name);
+  }
   return results;
 }
 
@@ -127,6 +136,18 @@ void Context::set_input(std::string_view name, Value value) {
 void Context::set_output(std::string_view name, Tensor buffer) {
   EngineAccess::runner(*this).set_output(name, std::move(buffer));
 }
+
+void Context::keep_state(std::string_view input, std::string_view output) {
+  EngineAccess::runner(*this).keep_state(input, output);
+}
+
+Value Context::state(std::string_view input) const {
+  return EngineAccess::runner(*this).state(input);
+}
+
+void Context::truncate_state(int64_t length) { EngineAccess::runner(*this).truncate_state(length); }
+
+void Context::reset_state() { EngineAccess::runner(*this).reset_state(); }
 
 std::optional<Shape> Context::output_shape(std::string_view name) {
   return EngineAccess::runner(*this).output_shape(name);

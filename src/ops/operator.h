@@ -65,7 +65,14 @@ enum Traits : uint32_t {
   /// The kernel allocates every output and checks its own inputs, so the shape rule runs only at
   /// build time. For control flow, sequences and optionals.
   kDynamic = 1U << 4,
+  /// Its one output is the KV cache kPastInput, continued with the new tokens of input 0. This and
+  /// the next are for operators of a back end that gives them elastic steps.
+  kAppends = 1U << 5,
+  /// Input 0 has queries, and inputs 1 and 2 may be KV caches with spare capacity.
+  kAttends = 1U << 6,
 };
+
+constexpr size_t kPastInput = 1;
 
 constexpr Traits operator|(Traits a, Traits b) {
   return static_cast<Traits>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));

@@ -67,15 +67,16 @@ void set_inputs(engine::Borrowed<Context>& context, const LoadedModel& model,
   }
 }
 
-/// Whether the engine can write directly into a fetch's tensor. Programs sometimes pass one tensor
-/// as both the input and the output of a state, and that output is copied after the run.
+/// Whether the engine can write directly into a fetch's tensor. One that overlaps only part of an
+/// input, or is an input on a GPU, is copied after the run.
 bool is_usable_buffer(const Fetch& fetch, const ValueType& type, std::span<const Feed> feeds,
                       std::span<const Fetch> fetches) {
   if (!fetch.value->content.is_tensor() || is_misaligned(fetch.value->tensor())) return false;
   const Tensor& buffer = fetch.value->tensor();
   if (stands_for_scalar(buffer, type)) return false;
   const auto is_read = [&](const Feed& feed) {
-    return feed.value != nullptr && engine::overlaps(buffer, feed.value->content);
+    return feed.value != nullptr && engine::overlaps(buffer, feed.value->content) &&
+           !engine::is_same_memory(buffer, feed.value->content);
   };
   const auto is_rival = [&](const Fetch& other) {
     return &other != &fetch &&
@@ -127,8 +128,13 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
   const std::optional<int>& gpu_id = model.provider.gpu_id;
   const std::optional<void*>& stream = model.provider.stream;
   if (stream) Gpu::numbered(*gpu_id).wait_for(*stream);
+  RunOptions options{[cancel] { return cancel != nullptr && cancel->load(); }};
+  if (fetches.size() < signature.outputs.size()) {
+    options.outputs.emplace();
+    for (const Fetch& fetch : fetches) options.outputs->emplace_back(fetch.name);
+  }
   try {
-    context->run({[cancel] { return cancel != nullptr && cancel->load(); }});
+    context->run(options);
   } catch (const Error& error) {
     if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
     if (error.kind() != ErrorKind::Cancelled) throw;

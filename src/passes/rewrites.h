@@ -10,6 +10,9 @@ namespace ferrule::passes {
 void add_folding(Rewriter& rewriter);
 /// The same, but a node that `is_kept` is not folded.
 void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&));
+/// Writes attention operators as those of ops/attention/cached.h. Add it before folding, which
+/// would decompose them.
+void add_cache_operators(Rewriter& rewriter);
 /// Folds constants and known branches only. A result that has to be computed is stored only if
 /// `is_worth_storing` accepts its node.
 void add_constant_folding(Rewriter& rewriter,

@@ -37,6 +37,32 @@ struct Launch {
   }
 };
 
+/// One run of an elastic step: one that is bound once for KV caches of every length. So it checks
+/// its operands' shapes itself, and asks for its memory.
+class ElasticLaunch {
+ public:
+  ElasticLaunch(std::span<const Value* const> operands, Team& team)
+      : team(team), operands_(operands) {}
+
+  /// Null where omitted. A cache may have spare capacity; see cache.h.
+  const Tensor* input(size_t index) const {
+    const Value* value = index < operands_.size() ? operands_[index] : nullptr;
+    return value == nullptr ? nullptr : &value->tensor();
+  }
+  /// The step's one output. A present may have spare capacity, and may be its past's own memory.
+  virtual Tensor& output(DataType type, const Shape& shape) = 0;
+  /// Aligned to kAlignment, and valid until the next call. It is counted as cache blocks.
+  virtual std::byte* scratch(uint64_t bytes) = 0;
+
+  Team& team;
+
+ protected:
+  ~ElasticLaunch() = default;
+
+ private:
+  std::span<const Value* const> operands_;
+};
+
 /// Describes a step that only copies floats between a matrix and ranges of its columns. If there is
 /// more than one row, the columns are the last axis.
 struct Partition {
@@ -58,6 +84,8 @@ class Step {
   virtual ~Step() = default;
   /// Does not allocate. Is not called if every output is empty.
   virtual void run(const Launch& launch) const = 0;
+  /// Is called in place of run() if the operator has the trait kAppends or kAttends.
+  virtual void run_elastic(ElasticLaunch& /*launch*/) const {}
   /// Switches to the algorithm that needs the least scratch memory, even if that one is slower.
   virtual void economize() {}
 
@@ -99,7 +127,8 @@ struct Residence {
   bool operator==(const Residence&) const = default;
 };
 
-/// A node with concrete shapes, for which a back end is asked for a step.
+/// A node for which a back end is asked for a step. Its shapes are concrete, unless the step is
+/// elastic.
 struct Binding {
   const ir::Node& node;
   const ops::Operator& op;

@@ -26,7 +26,14 @@ struct RunMode {
   const std::function<bool()>* cancel = nullptr;
   /// If set, receives the results of each step of the outermost graph.
   const Watcher* watcher = nullptr;
+  /// One for each output. If empty, all are wanted as ordinary values.
+  std::span<const Demand> demands;
+  /// If set, each step is timed and added here.
+  std::vector<StepReport>* profile = nullptr;
 };
+
+class Frame;
+struct Workspace;
 
 /// One caller's memory for running a program: an arena, and the plans of recent input shapes.
 /// Used by one thread at a time. It stays usable after an error.
@@ -40,7 +47,8 @@ class Executor {
   /// Runs on one value for each of the graph's inputs, whose facts the caller has checked.
   ///
   /// An element of `outputs` that holds a tensor is the caller's buffer: it is written in place,
-  /// must not overlap an input, and must have the result's type and shape, or the error names it.
+  /// and must have the result's type and shape, or the error names it. It must not overlap an
+  /// input, unless it is exactly the past of which ParameterUse says that it is the present.
   /// Any other is set to a result that shares memory with nothing else. With buffers for all, a
   /// run on shapes seen lately allocates nothing, unless a size depends on data.
   /// If any input is on a device, so are the results that are tensors of numbers, unless the back
@@ -65,10 +73,9 @@ class Executor {
   void release_memory();
 
  private:
-  class Frame;
-  struct Shared;
-  std::unique_ptr<Shared> shared_;
+  std::unique_ptr<Workspace> shared_;
   std::unique_ptr<Frame> frame_;
+  std::vector<bool> is_buffer_;  ///< For each output of a run, whether the caller gave its memory.
 };
 
 }  // namespace ferrule::runtime

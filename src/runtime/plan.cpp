@@ -6,6 +6,7 @@
 #include "base/memory_limit.h"
 #include "base/tensors.h"
 #include "graph/constant.h"
+#include "runtime/cache.h"
 #include "runtime/plan_memory.h"
 
 namespace ferrule::runtime {
@@ -54,7 +55,9 @@ class Binder {
 
   void bind(std::span<const Fact> parameters, bool is_memory_free) {
     bind_parameters(parameters);
+    find_needed();
     for (const Instruction& instruction : program_.instructions()) {
+      if (!is_needed(instruction)) continue;
       try {
         bind_instruction(instruction);
       } catch (const std::exception&) {
@@ -74,6 +77,7 @@ class Binder {
     size_t buffer = kNowhere;
     size_t last_step = kNowhere;
     Residence residence;
+    Demand demand = Demand::None;
   };
 
   size_t now() const { return plan_.entries.size(); }
@@ -89,10 +93,37 @@ class Binder {
       state.fact = parameters[slot].without_content();
       state.is_data_dependent = !is_placeable(state.fact);
       plan_.signatures_.emplace_back();
+      if (state.fact.shape && state.fact.type != DataType::String) {
+        Plan::Signature& signature =
+            plan_.signatures_.back().emplace(Plan::Signature{state.fact.type});
+        for (const ir::Dim& size : *state.fact.shape) {
+          signature.shape.push_back(size.is_constant() ? size.value() : Plan::Signature::kFree);
+        }
+        plan_.has_free_sizes |= state.is_data_dependent;
+      }
       if (state.is_data_dependent) continue;
-      plan_.signatures_.back() = Plan::Signature{state.fact.type, state.fact.sizes()};
       state.buffer = buffers_.size();
       buffers_.push_back({.parameter = slot, .origin = static_cast<Slot>(slot)});
+    }
+  }
+
+  bool is_needed(const Instruction& instruction) const {
+    return plan_.demands.empty() || std::ranges::any_of(instruction.outputs, [&](Slot slot) {
+             return slot != kNoSlot && slots_[slot].demand != Demand::None;
+           });
+  }
+
+  void find_needed() {
+    const auto raise = [&](Slot slot, Demand demand) {
+      if (slot != kNoSlot) slots_[slot].demand = std::max(slots_[slot].demand, demand);
+    };
+    for (size_t i = 0; i < program_.outputs().size(); ++i) {
+      raise(program_.outputs()[i], plan_.demand(i));
+    }
+    const std::vector<Instruction>& instructions = program_.instructions();
+    for (auto each = instructions.rbegin(); each != instructions.rend(); ++each) {
+      if (!is_needed(*each)) continue;
+      for (const Slot slot : each->operands) raise(slot, Demand::Value);
     }
   }
 
@@ -109,8 +140,13 @@ class Binder {
       constant &= slots_[slot].fact.constant != nullptr;
     }
     ops::Inference rule(*instruction.node, std::move(operands));
-    if (dynamic) {
-      if (report_ != nullptr) rule.apply(*instruction.op);
+    if ((instruction.traits & (ops::kAppends | ops::kAttends)) != 0) {
+      return add_elastic_step(instruction, rule);
+    }
+    const bool follows_symbols = plan_.has_free_sizes && (instruction.traits & ops::kDynamic) == 0;
+    if (dynamic && !follows_symbols) {
+      // The rule must not give a report any facts that a run's plan lacks.
+      if (report_ != nullptr && !plan_.has_free_sizes) rule.apply(*instruction.op);
       add_dynamic_step(instruction, rule);
       return;
     }
@@ -200,7 +236,7 @@ class Binder {
   /// A rough time on one thread in microseconds, or infinity if the step cannot run beside others.
   double branch_time(const Plan::Entry& entry, ops::Inference& rule) const {
     if (threads_ < kThreadsForBranches || program_.backend().has_device() || !entry.step ||
-        entry.step->cache_block_bytes > 0 ||
+        entry.is_elastic() || entry.step->cache_block_bytes > 0 ||
         std::max(entry.operands.size(), entry.outputs.size()) > Plan::kMostBranchValues) {
       return INFINITY;
     }
@@ -237,14 +273,53 @@ class Binder {
   void add_dynamic_step(const Instruction& instruction, ops::Inference& rule) {
     Plan::Entry entry = make_entry(instruction, report_ == nullptr);
     entry.dynamic = std::make_unique<DynamicBinding>();
+    if (instruction.node->is("If") && !plan_.demands.empty()) {
+      for (const Slot slot : instruction.outputs) {
+        entry.branch_demands.push_back(slot == kNoSlot ? Demand::None : slots_[slot].demand);
+      }
+    }
+    add_unbound_entry(std::move(entry), rule, plan_.has_free_sizes);
+  }
+
+  void add_elastic_step(const Instruction& instruction, ops::Inference& rule) {
+    Plan::Entry entry = make_entry(instruction, report_ == nullptr);
+    entry.step = program_.backend().bind({*instruction.node, *instruction.op, rule, threads_});
+    const Slot result = instruction.outputs[0];
+    for (size_t i = 0; i < program_.outputs().size(); ++i) {
+      if (program_.outputs()[i] == result && plan_.demand(i) != Demand::None)
+        entry.graph_output = i;
+    }
+    const bool has_facts =
+        plan_.has_free_sizes || std::ranges::none_of(instruction.operands, [&](Slot slot) {
+          return slot != kNoSlot && slots_[slot].is_data_dependent;
+        });
+    if (has_facts || report_ != nullptr) rule.apply(*instruction.op);
+    add_unbound_entry(std::move(entry), rule, has_facts && slots_[result].demand != Demand::Cache);
+  }
+
+  /// Adds a dynamic or elastic step. With `may_place`, its outputs are placed if the rule found all
+  /// their shapes.
+  void add_unbound_entry(Plan::Entry entry, ops::Inference& rule, bool may_place) {
+    const Instruction& instruction = *entry.instruction;
+    entry.has_placed_outputs = may_place;
     for (size_t i = 0; i < rule.output_count(); ++i) {
+      entry.has_placed_outputs &= !rule.wants(i) || is_placeable(rule.output(i));
+    }
+    if (entry.has_placed_outputs) place_outputs(instruction, rule);
+    for (size_t i = 0; i < rule.output_count() && !entry.has_placed_outputs; ++i) {
       if (!rule.wants(i)) continue;
-      slots_[instruction.outputs[i]] = {rule.output(i).without_content(), true, kNowhere, now()};
+      SlotState& state = slots_[instruction.outputs[i]];
+      state = {rule.output(i).without_content(), true, kNowhere, now(), {}, state.demand};
+      if (!plan_.has_free_sizes || !state.fact.shape) continue;
+      for (ir::Dim& size : *state.fact.shape) {
+        if (size.is_unknown()) size = ops::fresh_symbol();
+      }
     }
     add_entry(std::move(entry), rule);
   }
 
-  void add_step(const Instruction& instruction, ops::Inference& rule) {
+  /// Returns the bytes of the largest.
+  uint64_t place_outputs(const Instruction& instruction, ops::Inference& rule) {
     keep_facts(instruction, rule);
     uint64_t largest = 0;
     for (const Slot slot : instruction.outputs) {
@@ -259,6 +334,11 @@ class Binder {
            .has_rows = state.fact.type == DataType::Float32 && row_length(state.fact) >= 8});
       largest = std::max(largest, bytes);
     }
+    return largest;
+  }
+
+  void add_step(const Instruction& instruction, ops::Inference& rule) {
+    const uint64_t largest = place_outputs(instruction, rule);
     if (largest == 0) return;
     Plan::Entry entry = make_entry(instruction, report_ == nullptr);
     std::vector<Residence> residences;
@@ -303,6 +383,10 @@ class Binder {
     const std::vector<Slot>& outputs = program_.outputs();
     plan_.written_in_place.assign(outputs.size(), false);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (plan_.demand(i) == Demand::None) {
+        plan_.output_shapes.emplace_back();
+        continue;
+      }
       SlotState& state = slots_[outputs[i]];
       state.last_step = kNowhere;
       value_of(outputs[i], report_ == nullptr);
@@ -458,7 +542,8 @@ class Binder {
 };
 
 Plan::Plan(const Program& program, std::span<const Fact> parameters, int threads,
-           PlanReport* report, bool is_memory_free) {
+           PlanReport* report, bool is_memory_free, std::span<const Demand> demands)
+    : demands(demands.begin(), demands.end()) {
   require(parameters.size() == program.parameter_count(),
           "the graph takes {} inputs, but is given {}", program.parameter_count(),
           parameters.size());
@@ -466,6 +551,7 @@ Plan::Plan(const Program& program, std::span<const Fact> parameters, int threads
 }
 
 Value Plan::contiguous(Slot slot) const {
+  if (has_capacity(values[slot])) return dense_copy(values[slot].tensor());
   if (pitches.empty() || pitches[slot] == 0) return values[slot];
   const Tensor& spread = values[slot].tensor();
   Tensor copy = uninitialized(spread.type(), spread.shape());
@@ -477,15 +563,18 @@ Value Plan::contiguous(Slot slot) const {
   return copy;
 }
 
-bool Plan::accepts(std::span<const Value* const> parameters) const {
-  if (parameters.size() != signatures_.size()) return false;
+bool Plan::accepts(std::span<const Value* const> parameters, std::span<const Demand> asked) const {
+  if (parameters.size() != signatures_.size() || !std::ranges::equal(asked, demands)) return false;
+  const auto fits = [](int64_t size, int64_t planned) {
+    return size == planned || planned == Signature::kFree;
+  };
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Value& value = *parameters[i];
     const std::optional<Signature>& signature = signatures_[i];
     if (!value.is_tensor() || value.tensor().type() == DataType::String) {
       if (signature) return false;
     } else if (!signature || signature->type != value.tensor().type() ||
-               signature->shape != value.tensor().shape()) {
+               !std::ranges::equal(value.tensor().shape(), signature->shape, fits)) {
       return false;
     }
   }

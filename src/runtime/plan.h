@@ -19,6 +19,9 @@ namespace ferrule::runtime {
 /// other value is *data-dependent*: a string, a sequence, or a tensor whose size depends on data. A
 /// step that reads or writes a data-dependent value is *dynamic*. It is bound when a run reaches
 /// it, and its outputs are data-dependent too.
+///
+/// A plan may leave the length of a KV cache free, as a symbol. What has that length is then
+/// data-dependent, but a dynamic step's outputs are placed if their shapes do not depend on it.
 struct Plan {
   using Slot = Program::Slot;
 
@@ -36,7 +39,14 @@ struct Plan {
     /// If above 1, this many small steps from this one on are independent, and may each run on a
     /// thread of its own.
     size_t side_by_side = 1;
+    /// Set for a dynamic or elastic step whose outputs are not data-dependent.
+    bool has_placed_outputs = false;
+    /// For an elastic step, the graph output that it makes, if it makes one.
+    std::optional<size_t> graph_output;
+    /// For an If, what is wanted of its outputs. Empty if all are wanted as values.
+    std::vector<Demand> branch_demands;
 
+    bool is_elastic() const { return (instruction->traits & (ops::kAppends | ops::kAttends)) != 0; }
     /// Whether this is a device step that is not dynamic.
     bool is_on_device() const { return step && step->is_on_device; }
   };
@@ -51,15 +61,21 @@ struct Plan {
   };
 
   /// Binds `program` to parameters with these facts. With `report`, also describes the plan. It
-  /// spares copies at the cost of memory only if `is_memory_free`.
+  /// spares copies at the cost of memory only if `is_memory_free`. `demands` is as in RunMode.
   Plan(const Program& program, std::span<const ir::Fact> parameters, int threads,
-       PlanReport* report = nullptr, bool is_memory_free = true);
+       PlanReport* report = nullptr, bool is_memory_free = true,
+       std::span<const Demand> demands = {});
 
   /// A slot's value, or if its rows have a pitch, a contiguous copy.
   Value contiguous(Slot slot) const;
 
-  /// Whether the plan is for parameters like these.
-  bool accepts(std::span<const Value* const> parameters) const;
+  /// Whether the plan is for parameters and demands like these.
+  bool accepts(std::span<const Value* const> parameters, std::span<const Demand> asked = {}) const;
+
+  Demand demand(size_t output) const { return demands.empty() ? Demand::Value : demands[output]; }
+  std::vector<Demand> demands;
+  /// Whether a parameter has a size that is a symbol.
+  bool has_free_sizes = false;
 
   /// One for each slot. Placed tensors only borrow memory, and are pointed at it before a run.
   std::vector<Value> values;
@@ -101,10 +117,12 @@ struct Plan {
  private:
   friend class Binder;
   struct Signature {
+    static constexpr int64_t kFree = -1;
+
     DataType type;
     Shape shape;
   };
-  /// One for each parameter; empty for a data-dependent parameter.
+  /// One for each parameter; empty for one that is not a tensor of numbers.
   std::vector<std::optional<Signature>> signatures_;
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/program.h"
 
+#include <algorithm>
+
 namespace ferrule::runtime {
 
 Program::Program(std::shared_ptr<const ir::Graph> graph, std::shared_ptr<const Backend> backend)
@@ -33,6 +35,11 @@ Program::Program(std::shared_ptr<const ir::Graph> graph, std::shared_ptr<const B
     }
   }
   for (const ir::Variable* output : graph_->outputs()) outputs_.push_back(read(output));
+  uses_ = analyse_caches(*this);
+}
+
+bool Program::is_cache_output(size_t output) const {
+  return std::ranges::find(uses_, output, &ParameterUse::present) != uses_.end();
 }
 
 }  // namespace ferrule::runtime

@@ -6,8 +6,18 @@
 #include <vector>
 
 #include "runtime/backend.h"
+#include "runtime/cache_analysis.h"
 
 namespace ferrule::runtime {
+
+/// What a caller wants of an output.
+enum class Demand : uint8_t {
+  /// Nothing, so the steps that only it needs are left out.
+  None,
+  Value,
+  /// The present of a ParameterUse, which may come with spare capacity.
+  Cache,
+};
 
 /// A lowered graph made ready to run: numbered values, and an operator for each node. Immutable,
 /// and shared by every executor.
@@ -38,6 +48,10 @@ class Program {
   const std::vector<Slot>& outputs() const { return outputs_; }
   /// The variable of each slot.
   const std::vector<const ir::Variable*>& variables() const { return variables_; }
+  /// One for each parameter.
+  const std::vector<ParameterUse>& uses() const { return uses_; }
+  /// Whether the output is the present of one of those.
+  bool is_cache_output(size_t output) const;
 
   /// The program of a subgraph of one of the nodes.
   const Program& body(const ir::Graph& subgraph) const { return *bodies_.at(&subgraph); }
@@ -48,6 +62,7 @@ class Program {
   std::vector<Instruction> instructions_;
   std::vector<Slot> outputs_;
   std::vector<const ir::Variable*> variables_;
+  std::vector<ParameterUse> uses_;
   std::unordered_map<const ir::Graph*, std::unique_ptr<Program>> bodies_;
 };
 

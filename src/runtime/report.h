@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct StepReport {
   std::chrono::steady_clock::duration duration{};
   /// "cpu", or the name of the back end whose device runs the step. Empty for a "dynamic" step.
   std::string device;
+  /// In a profile, the steps that ran inside this one's subgraphs. `duration` includes theirs.
+  std::vector<StepReport> body_steps;
 };
 
 /// What running a program on given shapes would take and give.
@@ -44,5 +47,13 @@ struct PlanReport {
 /// kernel yet.
 StepReport describe_step(const Program::Instruction& instruction, ops::Inference& rule,
                          const Backend& backend, const Step* step, bool unbound);
+
+/// Puts in the shapes that an elastic step has just run on, and its FLOPs.
+void describe_operands(StepReport& report, const Program::Instruction& instruction,
+                       std::span<const Value* const> operands);
+
+/// Adds one run of a graph to a profile. A step that is there already, from an earlier iteration of
+/// a loop, gets the sums of the times and of the FLOPs.
+void add_run(std::vector<StepReport>& profile, std::vector<StepReport> run);
 
 }  // namespace ferrule::runtime

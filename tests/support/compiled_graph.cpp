@@ -25,7 +25,7 @@ runtime::Program compile_copy(const ir::Graph& source, std::string_view instruct
                               int threads, DataType half_type) {
   const ir::GraphPtr graph = source.clone();
   const auto backend = cpu::make_backend(instruction_set, half_type);
-  passes::simplify(*graph);
+  passes::simplify(*graph, /*has_elastic_steps=*/true);
   Team team(pool_of(threads));
   backend->lower(*graph, team, {});
   return {graph, backend};

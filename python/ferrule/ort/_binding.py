@@ -126,7 +126,7 @@ class IOBinding:
                 name: _gpu.memory_of(tensor) for name, tensor in self._direct(inputs).items()
             }
             with self._lock:
-                results = self._context.run(inputs, buffers, cancel)
+                results = self._context.run(inputs, buffers, cancel, list(self._outputs))
             for name in self._outputs.keys() - buffers.keys():
                 self._deliver(name, adopt(results[name]))
         # ONNX Runtime raises this for any failure of a bound run.
@@ -138,17 +138,20 @@ class IOBinding:
     def _direct(self, inputs: dict[str, Any]) -> dict[str, Tensor]:
         """The buffers that the engine can write itself.
 
-        Programs keep a state by binding one buffer as input and output. That one gets a copy.
+        One that overlaps only part of an input, or is an input on a GPU, gets a copy.
         """
-        taken = [value for value in inputs.values() if isinstance(value, np.ndarray | GpuArray)]
-        direct = {}
+        read = [value for value in inputs.values() if isinstance(value, np.ndarray | GpuArray)]
+        direct: dict[str, Tensor] = {}
         for name, output in self._outputs.items():
             if not output.has_buffer:
                 continue
             tensor = output.value._tensor()
-            if tensor.dtype != object and not any(_gpu.overlap(tensor, each) for each in taken):
+            if (
+                tensor.dtype != object
+                and all(_gpu.is_same(tensor, each) for each in read if _gpu.overlap(tensor, each))
+                and not any(_gpu.overlap(tensor, each) for each in direct.values())
+            ):
                 direct[name] = tensor
-                taken.append(tensor)
         return direct
 
     def _deliver(self, name: str, result: Any) -> None:

@@ -122,6 +122,13 @@ def overlap(a: Tensor, b: Tensor) -> bool:
     return max(first, second) < min(first + a.nbytes, second + b.nbytes)
 
 
+def is_same(a: Tensor, b: Tensor) -> bool:
+    """Whether they are one dense array in the host's memory."""
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return False
+    return b.flags.c_contiguous and memory_of(a) == memory_of(b)
+
+
 def _bytes_of(tensor: Tensor) -> Tensor:
     if isinstance(tensor, GpuArray):
         return GpuArray(tensor.address, _BYTE, (tensor.nbytes,), tensor.gpu_id, tensor.owner)

@@ -123,7 +123,7 @@ class InferenceSession:
         """The named outputs, or all of them if none is named, in the host's memory."""
         names = self._checked(output_names)
         are_ready = self._inputs.are_ready(input_feed)
-        results = self._run(input_feed, are_ready, run_options)
+        results = self._run(input_feed, are_ready, run_options, names if output_names else None)
         if are_ready:
             return [results[name] for name in names]
         return [move(adopt(results[name]), None) for name in names]
@@ -217,14 +217,18 @@ class InferenceSession:
         return output_names
 
     def _run(
-        self, feed: Mapping[str, Any], are_ready: bool, options: RunOptions | None
+        self,
+        feed: Mapping[str, Any],
+        are_ready: bool,
+        options: RunOptions | None,
+        names: Sequence[str] | None,
     ) -> dict[str, Any]:
         try:
             inputs: Any = feed if are_ready else self._inputs.convert(feed)
             if self._profile is None:  # Even an empty `with` shows in the time of a small model.
-                return self._engine._native.run(inputs, cancel_flag(options))
+                return self._engine._native.run(inputs, cancel_flag(options), names)
             with self._timed("model_run"):
-                return self._engine._native.run(inputs, cancel_flag(options))
+                return self._engine._native.run(inputs, cancel_flag(options), names)
         except Error as error:
             raise self._inputs.explain(error, feed) from None
 

@@ -22,7 +22,9 @@ class Step:
     outputs: tuple[str, ...]
     flops: float
     milliseconds: float
-    """The median time; 0 unless the step was timed."""
+    """The median time; 0 unless the step was timed. It leaves out the steps inside."""
+    depth: int = 0
+    """The steps inside an If, Loop or Scan follow it, one deeper, with all iterations summed."""
 
 
 @dataclass(frozen=True)

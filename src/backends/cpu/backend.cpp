@@ -69,6 +69,9 @@ class CpuBackend final : public runtime::Backend {
     if (node.domain == kCpuDomain) {
       return dynamic_cast<const CpuOperator&>(binding.op).bind(binding, kernels_);
     }
+    if (node.is("AppendToCache", ops::kFusedDomain)) return bind_append_to_cache(binding, kernels_);
+    if (node.is("GroupedAttention", ops::kFusedDomain))
+      return bind_grouped_attention(binding, kernels_);
     if (node.is("Forest", ops::kFusedDomain)) return bind_forest(binding, kernels_);
     if (node.is("DynamicQuantizeLinear")) return bind_dynamic_quantize(binding, kernels_);
     if (!binding.rule.has(0) || !binding.rule.wants(0)) return nullptr;

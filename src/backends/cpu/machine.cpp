@@ -53,6 +53,7 @@ std::vector<Kernels> avx_kernels() {
     LowPrecisionKernels& low_precision = tables.emplace_back(avx512::kKernels).low_precision;
     if (!has_avx512_vnni) low_precision.gemms[kU8S8] = nullptr;
     if (!has_bf16) low_precision.gemms[static_cast<size_t>(Operands::BFloat16)] = nullptr;
+    if (has_avx512_vnni) tables.front().integer_nbits = tables.front().vnni_nbits;
     tables.push_back(tables.front());
     tables.front().name = kPairedTable;
     tables.front().paired = paired_kernel_for_this_cpu();
@@ -61,7 +62,10 @@ std::vector<Kernels> avx_kernels() {
   if (has_avx_vnni || has_avx512_vnni) {
     Kernels& kernels = tables.emplace_back(avx2::kKernels);
     kernels.name = "avxvnni";
-    if (has_avx_vnni) kernels.low_precision.gemms[kU8S8] = kernels.low_precision.avx_vnni_gemm;
+    if (has_avx_vnni) {
+      kernels.low_precision.gemms[kU8S8] = kernels.low_precision.avx_vnni_gemm;
+      kernels.integer_nbits = kernels.vnni_nbits;
+    }
   }
   tables.emplace_back(avx2::kKernels).low_precision.gemms[kU8S8] = nullptr;
   return tables;

@@ -39,7 +39,10 @@ std::vector<Value> results_on_cpu(const ir::Node& node, std::span<const Value> o
       node.domain == ops::kFusedDomain && node.attributes.flag(ops::kAddsLastMark)
           ? std::exchange(inputs.at(ops::kResidualInput), nullptr)
           : nullptr;
-  const auto made = add.add(ir::NodeInfo(node), inputs, wanted)->outputs();
+  ir::NodeInfo exact(node);
+  // A device takes no advantage of it, so the CPU must not either.
+  if (node.op_type == "MatMulNBits") exact.attributes.set("accuracy_level", 0);
+  const auto made = add.add(std::move(exact), inputs, wanted)->outputs();
   std::vector<ir::Variable*> outputs(made.begin(), made.end());
   std::erase(outputs, nullptr);
   if (last_addend != nullptr) outputs[0] = add("Add", {outputs[0], last_addend});

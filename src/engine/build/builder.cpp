@@ -53,7 +53,7 @@ void build_program(Built& built, const ir::Model& model, const BuildOptions& req
   if (callbacks.progress) callbacks.progress("simplifying", 0, 0);
   check_graph(*graph, summary.signature);
   if (built.target.precision == Precision::Fp32) {
-    passes::simplify(*graph);
+    passes::simplify(*graph, !built.target.backend->has_device());
   } else {
     quantization::CalibrationTask task{*graph, request,    policy_of(built.target), {}, {},
                                        usual,  *built.pool};
@@ -157,7 +157,7 @@ ProgramPtr build_feeding(const Built& built, const std::vector<std::string>& fed
   const ir::GraphPtr graph = working_graph(model, fed);
   check_graph(*graph, built.signature());
   if (built.target.precision == Precision::Fp32) {
-    passes::simplify(*graph);
+    passes::simplify(*graph, !built.target.backend->has_device());
   } else {
     quantization::reduce_precision_again(*graph, policy_of(built.target), built.decisions);
   }

@@ -1,22 +1,17 @@
 #include "engine/build/samples.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <random>
 
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
+#include "engine/caches.h"
 #include "engine/run/checks.h"
 
 namespace ferrule::engine {
 namespace {
-
-bool mentions(std::string_view name, std::string_view word) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return !std::ranges::search(name, word, {}, lower).empty();
-}
 
 /// One item of a batch: a picture of 224 by 224 in three channels, a second of sound, or 128 of
 /// anything else.
@@ -30,7 +25,7 @@ int64_t guess_size(const std::string& input, const std::vector<Axis>& axes, size
   if (axes.size() == 3 && index == 1 && axes[0].size > 1 && axes[2].size && axes[1].name.empty()) {
     return 1;
   }
-  if (axes.size() != 4) return 128;
+  if (axes.size() != 4 || input.starts_with("past")) return 128;
   const bool is_channels_last = !axes[1].size && axes[3].size;
   return index == 1 && !is_channels_last ? 3 : 224;
 }
@@ -46,7 +41,8 @@ Tensor random_tensor(const std::string& name, DataType type, const Shape& shape)
   std::mt19937 generator(seed);
   Tensor tensor = uninitialized(DataType::Float32, shape);
   // 0 and 1 are valid as tokens, token types and indices; a lone integer is more likely a count.
-  const bool is_ones = mentions(name, "mask") || (is_integer(type) && tensor.size() == 1);
+  const bool is_ones = mentions(name, "mask") || mentions(name, "use_cache") ||
+                       (is_integer(type) && tensor.size() == 1);
   const float range = is_floating(type) ? 1 : type == DataType::UInt8 ? 128 : 2;
   std::generate_n(tensor.data<float>(), tensor.size(), [&] {
     const float number = static_cast<float>(generator() >> 8) * 0x1p-24F * range;
@@ -70,6 +66,37 @@ Value random_of_type(const std::string& name, const ValueType& type, const Shape
   }
 }
 
+/// Adds the shapes of a decoder's step to those that are known: by default one new token after 128.
+void add_decoder_shapes(const Signature& signature, Shapes& shapes) {
+  const std::map<std::string, std::string> caches = cache_pairs(signature);
+  if (caches.empty()) return;
+  const auto known_size = [&](const std::string& name, size_t axis) {
+    const auto found = shapes.find(name);
+    const bool is_known = found != shapes.end() && axis < found->second.size();
+    return is_known ? std::optional(found->second[axis]) : std::nullopt;
+  };
+  const int64_t batch = known_size("input_ids", 0).value_or(1);
+  const int64_t tokens = known_size("input_ids", 1).value_or(1);
+  int64_t past =
+      std::max<int64_t>(known_size("attention_mask", 1).value_or(tokens + 128) - tokens, 0);
+  for (const ValueInfo& input : signature.inputs) {
+    const std::optional<size_t> axis = length_axis(input);
+    if (axis && caches.contains(input.name)) past = known_size(input.name, *axis).value_or(past);
+  }
+  for (const ValueInfo& input : signature.inputs) {
+    if (!input.type.shape) continue;
+    Shape shape;
+    if (caches.contains(input.name)) {
+      shape = state_shape(input, present_of(input, signature.outputs), batch, past);
+    } else if (input.name == "input_ids" || input.name == "position_ids") {
+      shape = {batch, tokens};
+    } else if (input.name == "attention_mask") {
+      shape = {batch, past + tokens};
+    }
+    if (!shape.empty() && fits(shape, *input.type.shape)) shapes.emplace(input.name, shape);
+  }
+}
+
 }  // namespace
 
 Shapes choose_shapes(const Signature& signature, const Shapes& given, const Shapes& usual) {
@@ -84,6 +111,7 @@ Shapes choose_shapes(const Signature& signature, const Shapes& given, const Shap
       for (size_t i = 0; i < shape.size(); ++i) named_sizes.emplace((*axes)[i].name, shape[i]);
     }
   }
+  add_decoder_shapes(signature, shapes);
   for (const ValueInfo& input : signature.inputs) {
     if (shapes.contains(input.name)) continue;
     const std::vector<Axis> axes = input.type.shape.value_or(std::vector<Axis>(1));

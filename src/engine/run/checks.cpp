@@ -191,6 +191,13 @@ bool overlaps(const Tensor& buffer, const Value& value, bool has_handles) {
   }
 }
 
+bool is_same_memory(const Tensor& buffer, const Value& value) {
+  if (!value.is_tensor()) return false;
+  const Tensor& other = value.tensor();
+  return buffer.raw_data() == other.raw_data() && !buffer.is_on_device() && !other.is_on_device() &&
+         buffer.type() == other.type() && buffer.shape() == other.shape();
+}
+
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
                       std::span<const Value> buffers, bool has_handles) {
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -201,6 +208,7 @@ void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
               signature.outputs[i].name, role, info.name);
     };
     for (size_t j = 0; j < inputs.size(); ++j) {
+      if (is_same_memory(buffers[i].tensor(), inputs[j])) continue;
       check_apart(inputs[j], "input", input_at(signature, j));
     }
     for (size_t j = 0; j < i; ++j) check_apart(buffers[j], "output", signature.outputs[j]);

@@ -34,7 +34,10 @@ void check_memory(const Tensor& tensor, std::string_view role, const std::string
 /// Whether the tensor shares memory with any part of the value.
 bool overlaps(const Tensor& buffer, const Value& value, bool has_handles = false);
 
-/// Throws if an output's buffer shares memory with an input or with another buffer.
+/// Whether the value is a tensor with exactly the buffer's memory, in the host.
+bool is_same_memory(const Tensor& buffer, const Value& value);
+
+/// Throws if an output's buffer shares memory with another buffer, or with only part of an input.
 /// With `has_handles`, the data of a device tensor is not an address.
 void check_no_overlap(const Signature& signature, std::span<const Value> inputs,
                       std::span<const Value> buffers, bool has_handles);

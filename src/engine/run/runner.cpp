@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/run/checks.h"
+#include "runtime/cache.h"
 
 namespace ferrule::engine {
 namespace {
@@ -15,7 +16,8 @@ Runner::Runner(const Core& core)
     : core_(core),
       inputs_(core.signature().inputs.size() + core.signature().inputs_with_defaults.size()),
       buffers_(core.signature().outputs.size()),
-      results_(buffers_.size()) {}
+      results_(buffers_.size()),
+      states_(core.signature()) {}
 
 void Runner::check_reachable(const Tensor& tensor, std::string_view role,
                              std::string_view name) const {
@@ -43,7 +45,32 @@ void Runner::set_output(std::string_view name, Tensor buffer) {
   }
   check_memory(buffer, "output", output.name);
   check_reachable(buffer, "output", name);
+  require(buffer.type() == DataType::Undefined || !states_.keeps_output(index),
+          "output \"{}\" is a state, so it cannot have a buffer. Leave it unset.", name);
   buffers_[index] = std::move(buffer);
+}
+
+void Runner::keep_state(std::string_view input, std::string_view output) {
+  const States::Link link{find_input(core_.signature(), input),
+                          find_output(core_.signature(), output)};
+  states_.add(link);
+  buffers_[link.output] = {};
+}
+
+Value Runner::state(std::string_view input) const {
+  const size_t index = find_input(core_.signature(), input);
+  require(states_.keeps_input(index), "input \"{}\" is not a state of this context", input);
+  const Value& value = inputs_[index];
+  // No run writes into a state on a device, so that one can be shared.
+  if (!value.is_tensor() || value.tensor().is_on_device()) return value;
+  return runtime::dense_copy(value.tensor());
+}
+
+void Runner::truncate_state(int64_t length) { states_.truncate(inputs_, length); }
+
+void Runner::reset_state() {
+  for (const States::Link& link : states_.links()) inputs_[link.input] = {};
+  clear_values(arguments_);
 }
 
 void Runner::drop_executor() {
@@ -77,9 +104,12 @@ void Runner::choose_program() {
 }
 
 void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
-  check_all_fed(core_.signature(), inputs_);
   choose_program();
   for (size_t i = 0; i < taken_.size(); ++i) arguments_[i] = inputs_[taken_[i]];
+  // The required inputs come first, so they have the same numbers in both lists.
+  const std::span required = std::span(arguments_).first(core_.signature().inputs.size());
+  states_.start(required);
+  check_all_fed(core_.signature(), required);
   try {
     action(*executor_);
   } catch (const Error& error) {
@@ -99,19 +129,62 @@ std::optional<Shape> Runner::output_shape(std::string_view name) {
   return shape;
 }
 
-void Runner::execute(FunctionRef<void(runtime::Executor&)> action) {
+bool Runner::continues_in_place(size_t input, size_t output) const {
+  return input < core_.signature().inputs.size() && program_->uses()[input].present == output;
+}
+
+void Runner::choose_demands(const std::optional<std::vector<std::string>>& wanted) {
+  using runtime::Demand;
+  demands_.assign(results_.size(), wanted ? Demand::None : Demand::Value);
+  for (size_t i = 0; wanted && i < wanted->size(); ++i) {
+    demands_[find_output(core_.signature(), (*wanted)[i])] = Demand::Value;
+  }
+  for (const auto [input, output] : states_.links()) {
+    demands_[output] = continues_in_place(input, output) ? Demand::Cache : Demand::Value;
+    // A cache may have grown past the build's limits.
+    if (!inputs_[input].is_tensor()) continue;
+    check_input(input_at(core_.signature(), input), inputs_[input], core_.options(),
+                core_.source().name());
+    if (demands_[output] == Demand::Value && runtime::has_capacity(inputs_[input])) {
+      arguments_[input] = runtime::dense_copy(inputs_[input].tensor());
+    }
+  }
+  if (std::ranges::count(demands_, Demand::Value) == std::ssize(demands_)) demands_.clear();
+}
+
+void Runner::protect_arguments() {
+  for (size_t output = 0; output < buffers_.size(); ++output) {
+    for (size_t i = 0; buffers_[output].is_tensor() && i < arguments_.size(); ++i) {
+      if (is_same_memory(buffers_[output].tensor(), arguments_[i]) &&
+          !continues_in_place(taken_[i], output)) {
+        arguments_[i] = arguments_[i].tensor().clone();
+      }
+    }
+  }
+}
+
+void Runner::execute(runtime::RunMode mode, const std::optional<std::vector<std::string>>& wanted) {
   has_results_ = false;
   check_no_overlap(core_.signature(), inputs_, buffers_,
                    core_.program()->backend().has_opaque_memory());
   std::copy(buffers_.begin(), buffers_.end(), results_.begin());
-  with_executor(action);
+  with_executor([&](runtime::Executor& executor) {
+    choose_demands(wanted);
+    protect_arguments();
+    mode.demands = demands_;
+    executor.run(arguments_, results_, mode);
+  });
+  for (const auto [input, output] : states_.links()) {
+    inputs_[input] = results_[output];
+    if (runtime::has_capacity(results_[output])) results_[output] = {};
+  }
+  // A cache that has moved would otherwise keep its old memory until the next run.
+  if (!states_.links().empty()) clear_values(arguments_);
   has_results_ = true;
 }
 
 void Runner::run(const RunOptions& options) {
-  execute([&](runtime::Executor& executor) {
-    executor.run(arguments_, results_, {.cancel = options.cancel ? &options.cancel : nullptr});
-  });
+  execute({.cancel = options.cancel ? &options.cancel : nullptr}, options.outputs);
 }
 
 void Runner::enqueue(void* stream) {
@@ -123,7 +196,7 @@ void Runner::enqueue(void* stream) {
     require(buffers_[find_output(core_.signature(), output.name)].is_tensor(),
             "enqueue needs a buffer for output \"{}\". Set one, or use run", output.name);
   }
-  execute([&](runtime::Executor& executor) { executor.run(arguments_, results_, {stream}); });
+  execute({stream});
   is_captured_ = is_captured_ || backend.is_captured(stream);
 }
 
@@ -134,23 +207,27 @@ void Runner::wait() {
 
 std::vector<runtime::StepReport> Runner::profile() {
   std::vector<runtime::StepReport> steps;
-  execute([&](runtime::Executor& executor) { steps = executor.profile(arguments_, results_); });
+  execute({.profile = &steps});
   return steps;
 }
 
-void Runner::watch(const runtime::Watcher& watcher) {
-  execute([&](runtime::Executor& executor) {
-    executor.run(arguments_, results_, {.watcher = &watcher});
-  });
-}
+void Runner::watch(const runtime::Watcher& watcher) { execute({.watcher = &watcher}); }
 
 const Value& Runner::output(std::string_view name) const {
   const size_t index = find_output(core_.signature(), name);
   require(has_results_, "output \"{}\" has no value until a run succeeds", name);
+  if (!demands_.empty()) {
+    require(demands_[index] != runtime::Demand::None,
+            "the last run did not compute output \"{}\". Add it to the outputs that you ask for",
+            name);
+    require(demands_[index] != runtime::Demand::Cache,
+            "output \"{}\" is a KV cache that stays in the context. Read it as a state", name);
+  }
   return results_[index];
 }
 
 void Runner::clear() {
+  states_.clear();
   has_results_ = false;
   for (auto* values : {&inputs_, &arguments_, &buffers_, &results_}) clear_values(*values);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/core.h"
+#include "engine/run/states.h"
 
 namespace ferrule::engine {
 
@@ -19,6 +20,11 @@ class Runner {
   void set_output(std::string_view name, Tensor buffer);
   std::optional<Shape> output_shape(std::string_view name);
 
+  void keep_state(std::string_view input, std::string_view output);
+  Value state(std::string_view input) const;
+  void truncate_state(int64_t length);
+  void reset_state();
+
   void run(const RunOptions& options = {});
   void enqueue(void* stream);
   void wait();
@@ -28,7 +34,7 @@ class Runner {
   void watch(const runtime::Watcher& watcher);
 
   const Value& output(std::string_view name) const;
-  /// Lets go of every input, buffer and result, but keeps the working memory.
+  /// Lets go of every input, buffer, state and result, but keeps the working memory.
   void clear();
 
   size_t held_bytes() const;
@@ -42,7 +48,12 @@ class Runner {
   void choose_program();
   /// Sets `arguments_`, calls `action` with the executor, and adds hints to any error.
   void with_executor(FunctionRef<void(runtime::Executor&)> action);
-  void execute(FunctionRef<void(runtime::Executor&)> action);
+  /// Whether the program can update the input in place, as the past of this output.
+  bool continues_in_place(size_t input, size_t output) const;
+  void choose_demands(const std::optional<std::vector<std::string>>& wanted);
+  /// Copies each argument that a buffer would overwrite while the run still needs it.
+  void protect_arguments();
+  void execute(runtime::RunMode mode, const std::optional<std::vector<std::string>>& wanted = {});
 
   const Core& core_;
   /// One for each input, numbered as by find_input.
@@ -50,6 +61,9 @@ class Runner {
   std::vector<Value> buffers_;
   std::vector<Value> results_;
   bool has_results_ = false;
+  States states_;
+  /// Of the last run; empty if it wanted every output.
+  std::vector<runtime::Demand> demands_;
 
   /// The inputs that `program_` takes, by number, and their values during a run.
   std::vector<size_t> taken_;

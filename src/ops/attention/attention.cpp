@@ -1,15 +1,15 @@
 // ONNX's Attention.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "ops/attention/core.h"
-#include "ops/attention/mask.h"
+#include "ops/attention/cached.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule::ops {
 namespace {
 
-class Attention final : public Composite {
+class Attention final : public CachingAttention {
  public:
   explicit Attention(const Node& node)
       : reach_{node.attributes.integer("left_window_size", -1),
@@ -63,6 +63,43 @@ class Attention final : public Composite {
                        attended.weights}[scores_mode_]};
   }
 
+  Variables with_cache_operators(Builder& add, const Variables& in) const override {
+    const auto is_float = [](const Variable* x) { return x->fact.type == DataType::Float32; };
+    const bool is_merged = dims_of(in[0]).size() == 3;
+    const bool is_grouped =
+        is_merged ? query_heads_ != key_heads_ : differs(dims_of(in[0])[1], dims_of(in[1])[1]);
+    const bool hides_keys = reach_.left >= 0 || reach_.right >= 0 || in[kLengths] != nullptr;
+    const bool has_float_softmax =
+        options_.softmax_type == DataType::Undefined || options_.softmax_type == DataType::Float32;
+    if (!(is_grouped || hides_keys || in[kPastKey] != nullptr) || wants_scores_ ||
+        !has_float_softmax || !std::all_of(in.begin(), in.begin() + 3, is_float)) {
+      return {};
+    }
+    const auto cached = [&](Variable* past, Variable* x) {
+      return appended(add, past, is_merged ? split_heads(add, x, key_heads_) : x);
+    };
+    Variables inputs{in[0], cached(in[kPastKey], in[1]), cached(in[kPastValue], in[2]),
+                     additive_mask(add, in[kMask], DataType::Float32)};
+    inputs.resize(kCachedInputCount);
+    if (in[kLengths] != nullptr) {
+      inputs[kLengthsInput] = add.cast(in[kLengths], DataType::Int64);
+      inputs[kStartsInput] =
+          add("Sub", {inputs[kLengthsInput], size_of(add, in[0], is_merged ? 1 : 2)});
+    } else if (in[kPastKey] != nullptr && hides_keys) {
+      inputs[kStartsInput] = size_of(add, in[kPastKey], 2);
+    }
+    const GroupedSettings settings{options_.scale,
+                                   options_.softcap,
+                                   reach_,
+                                   hides_keys || in[kMask] != nullptr,
+                                   false,
+                                   is_merged,
+                                   pads_mask_ ? ShortMask::Hides : ShortMask::Broadcasts};
+    const HeadRange range = is_merged ? HeadRange{0, query_heads_, query_heads_} : HeadRange{};
+    Variable* y = add("ferrule::GroupedAttention", inputs, settings.attributes(range.attributes()));
+    return {is_merged ? flatten_heads(add, y) : y, inputs[kKeysInput], inputs[kValuesInput]};
+  }
+
  private:
   static constexpr size_t kMask = 3;
   static constexpr size_t kPastKey = 4;
@@ -77,6 +114,12 @@ class Attention final : public Composite {
     }
   }
 
+  static Variable* additive_mask(Builder& add, Variable* mask, DataType type) {
+    if (mask == nullptr) return nullptr;
+    return mask->fact.type == DataType::Bool ? bias_of(add, mask, -HUGE_VAL, type)
+                                             : add.cast(mask, type);
+  }
+
   Variable* make_bias(Builder& add, const std::vector<Variable*>& in, Variable* query,
                       Variable* key) const {
     const DataType type = query->fact.type;
@@ -89,12 +132,8 @@ class Attention final : public Composite {
     }
     allowed = combine(add, "And", allowed, within_reach(add, query, key, offset, reach_));
 
-    Variable* mask = in[kMask];
-    if (mask != nullptr) {
-      mask = mask->fact.type == DataType::Bool ? bias_of(add, mask, -HUGE_VAL, type)
-                                               : add.cast(mask, type);
-      if (pads_mask_) mask = extend_to_keys(add, mask, key, -HUGE_VAL);
-    }
+    Variable* mask = additive_mask(add, in[kMask], type);
+    if (mask != nullptr && pads_mask_) mask = extend_to_keys(add, mask, key, -HUGE_VAL);
     return hiding(add, allowed, mask, type);
   }
 

@@ -73,9 +73,12 @@ Variable* split_heads(Builder& add, Variable* value, int64_t heads) {
 }
 
 Variable* merge_heads(Builder& add, Variable* value) {
-  const Dim width = dims_of(value)[1] * dims_of(value)[3];
-  return add.reshape(add.transpose(value, {0, 2, 1, 3}),
-                     {0, 0, width.is_constant() ? width.value() : -1});
+  return flatten_heads(add, add.transpose(value, {0, 2, 1, 3}));
+}
+
+Variable* flatten_heads(Builder& add, Variable* value) {
+  const Dim width = dims_of(value)[2] * dims_of(value)[3];
+  return add.reshape(value, {0, 0, width.is_constant() ? width.value() : -1});
 }
 
 Variable* append_to_cache(Builder& add, Variable* past, Variable* latest) {
@@ -155,6 +158,12 @@ Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, V
                         ? add("MatMul", {attended.weights, repeat_heads(add, value, query)})
                         : weigh_visible_values(add, attended.weights, value, bias);
   return attended;
+}
+
+Variable* share_beside_sinks(Builder& add, const Attended& attended, Variable* sinks) {
+  Variable* lead = add("ReduceLogSumExp", {attended.biased, add.integers({-1})});
+  sinks = add.reshape(add.cast(sinks, lead->fact.type), {dims_of(lead)[1].value(), 1, 1});
+  return add("Sigmoid", {add("Sub", {lead, sinks})});
 }
 
 }  // namespace ferrule::ops

@@ -33,6 +33,8 @@ std::vector<Variable*> split_last(Builder& add, Variable* value, const std::vect
 Variable* split_heads(Builder& add, Variable* value, int64_t heads);
 /// The reverse of split_heads().
 Variable* merge_heads(Builder& add, Variable* value);
+/// The same from batch x length x heads x size.
+Variable* flatten_heads(Builder& add, Variable* value);
 /// `past`, if it is not null, followed by `latest`.
 Variable* append_to_cache(Builder& add, Variable* past, Variable* latest);
 /// Grouped-query attention: gives each query head its own copy of the key or value head that it
@@ -68,5 +70,9 @@ struct Attended {
 /// no key gives zeros.
 Attended attend(Builder& add, Variable* query, Variable* key, Variable* value, Variable* bias,
                 const AttentionOptions& options);
+
+/// An attention sink is one more score in each softmax, with no value. It scales the other weights
+/// by sum / (sum + exp(sink)), which this returns. `sinks` has one for each head.
+Variable* share_beside_sinks(Builder& add, const Attended& attended, Variable* sinks);
 
 }  // namespace ferrule::ops

@@ -1,13 +1,14 @@
 // com.microsoft's GroupQueryAttention, whose cache may be longer than the sequences in it.
+#include <array>
+
 #include "ops/attention/cache_format.h"
-#include "ops/attention/core.h"
-#include "ops/attention/mask.h"
+#include "ops/attention/cached.h"
 #include "ops/nn/checks.h"
 
 namespace ferrule::ops {
 namespace {
 
-class GroupQueryAttention final : public Composite {
+class GroupQueryAttention final : public CachingAttention {
  public:
   explicit GroupQueryAttention(const Node& node)
       : query_heads_(head_count(node, "num_heads")),
@@ -64,9 +65,9 @@ class GroupQueryAttention final : public Composite {
     Variable* query = normalized(add, parts[0], in[kQueryNorm], query_epsilon_);
     Variable* key = normalized(add, parts[1], in[kKeyNorm], key_epsilon_);
 
-    const Step step = step_of(add, in, query);
+    const Step step = step_of(add, in);
     if (rotates_) {
-      Variable* positions = rotary_positions(add, in[kPositions], query, step);
+      Variable* positions = rotary_positions(add, in[kPositions], step);
       query = rotated(add, in, query, positions);
       // A layer that shares another layer's KV cache has no new keys, and so no positions for them.
       if (!same(dims_of(key)[2], dims_of(query)[2])) {
@@ -104,7 +105,8 @@ class GroupQueryAttention final : public Composite {
     Variable* bias = hiding(add, allowed, given, kScores);
     const Attended attended =
         attend(add, add.cast(query, kScores), add.cast(key, kScores), value, bias, options_);
-    Variable* share = share_beside_sinks(add, attended, in[kSinks]);
+    Variable* sinks = sinks_of(add, in);
+    Variable* share = sinks == nullptr ? nullptr : share_beside_sinks(add, attended, sinks);
     const DataType type = query->fact.type;
     outputs[0] = merge_heads(add, add.cast(combine(add, "Mul", attended.output, share), type));
     if (scores_ != Scores::None) {
@@ -116,6 +118,65 @@ class GroupQueryAttention final : public Composite {
       outputs.push_back(add.cast(scores, type));
     }
     return outputs;
+  }
+
+  Variables with_cache_operators(Builder& add, const Variables& in) const override {
+    if (slides_ || key_format_.is_quantized() || value_format_.is_quantized() ||
+        scores_ != Scores::None || in[kQueryLengths] != nullptr ||
+        in[0]->fact.type != DataType::Float32) {
+      return {};
+    }
+    Variables parts = by_head(add, in);
+    const Step step = step_of(add, in);
+    std::array<HeadRange, 3> ranges{};
+    if (in[kQueryNorm] != nullptr || in[kKeyNorm] != nullptr) {
+      parts[0] = normalized(add, parts[0], in[kQueryNorm], query_epsilon_);
+      parts[1] = normalized(add, parts[1], in[kKeyNorm], key_epsilon_);
+    } else if (in[1] != nullptr) {
+      parts = in;
+      ranges = {{{0, query_heads_, query_heads_},
+                 {0, key_heads_, key_heads_},
+                 {0, key_heads_, key_heads_}}};
+    } else {
+      parts = {in[0], in[0], in[0]};
+      const int64_t all = query_heads_ + 2 * key_heads_;
+      ranges = {{{0, query_heads_, all},
+                 {query_heads_, key_heads_, all},
+                 {all - key_heads_, key_heads_, all}}};
+    }
+    const auto attributes_of = [&](size_t part) {
+      ir::Attributes attributes = ranges.at(part).attributes();
+      attributes.set("interleaved", int64_t{interleaved_});
+      return attributes;
+    };
+    Variables common(kCachedInputCount);
+    common[kStartsInput] = step.starts;
+    common[kLengthsInput] = step.lengths;
+    Variables rotating = common;
+    if (rotates_) {
+      rotating[kCosinesInput] = add.cast(in[kCosines], DataType::Float32);
+      rotating[kSinesInput] = add.cast(in[kSines], DataType::Float32);
+      rotating[kPositionsInput] =
+          add.cast(rotary_positions(add, in[kPositions], step), DataType::Int64);
+    }
+    const auto cached = [&](Variables inputs, size_t part, Variable* past) {
+      inputs[0] = parts[part];
+      inputs[kPastInput] = past;
+      inputs[kTotalInput] = step.total;
+      inputs[kQueryCountInput] = step.count;
+      return add("ferrule::AppendToCache", inputs, attributes_of(part));
+    };
+    Variables inputs = rotating;
+    inputs[0] = parts[0];
+    inputs[kKeysInput] = cached(rotating, 1, in[kPastKey]);
+    inputs[kValuesInput] = cached(common, 2, in[kPastValue]);
+    if (in[kBias] != nullptr) inputs[kCachedMaskInput] = add.cast(in[kBias], DataType::Float32);
+    inputs[kSinksInput] = sinks_of(add, in);
+    const GroupedSettings settings{options_.scale, options_.softcap,        reach_, true, false,
+                                   true,           ShortMask::CoversLengths};
+    Variable* heads =
+        add("ferrule::GroupedAttention", inputs, settings.attributes(attributes_of(0)));
+    return {flatten_heads(add, heads), inputs[kKeysInput], inputs[kValuesInput]};
   }
 
  private:
@@ -164,16 +225,16 @@ class GroupQueryAttention final : public Composite {
 
   /// An initial prompt starts at 0 and may be padded on the right. Later tokens go at the end of
   /// their sequence. With query_seqlens, any step may be padded.
-  static Step step_of(Builder& add, const Variables& in, Variable* query) {
+  static Step step_of(Builder& add, const Variables& in) {
     Step step{};
-    step.count = size_of(add, query, 2);
+    step.count = size_of(add, in[0], 1);
     step.total = add.reshape(add.cast(in[kTotal], DataType::Int64), {});
     step.lengths =
         add("Add", {per_sequence(add, in[kLastPositions]), add.scalar(1, DataType::Int64)});
     if (in[kQueryLengths] != nullptr) {
       require(is_integer(in[kQueryLengths]->fact.type), "query_seqlens must be integers, not {}",
               in[kQueryLengths]->fact.type);
-      expect_shape(dims_of(in[kQueryLengths]), "query_seqlens", {dims_of(query)[0]});
+      expect_shape(dims_of(in[kQueryLengths]), "query_seqlens", {dims_of(in[0])[0]});
       step.valid = per_sequence(add, in[kQueryLengths]);
       step.starts = add("Sub", {step.lengths, step.valid});
     } else {
@@ -239,9 +300,9 @@ class GroupQueryAttention final : public Composite {
   }
 
   /// `given` holds the position IDs and may be null. An initial prompt uses only the first of them.
-  static Variable* rotary_positions(Builder& add, Variable* given, Variable* query,
-                                    const Step& step) {
-    Variable* steps = positions_of(add, query);
+  static Variable* rotary_positions(Builder& add, Variable* given, const Step& step) {
+    Variable* steps =
+        add("Range", {add.scalar(0, DataType::Int64), step.count, add.scalar(1, DataType::Int64)});
     const auto by_row = [&](Variable* x) { return add("Squeeze", {x, add.integers({1, 2})}); };
     Variable* positions = given != nullptr ? given : add("Add", {by_row(step.starts), steps});
     if (step.valid != nullptr) {
@@ -264,16 +325,10 @@ class GroupQueryAttention final : public Composite {
                {{"interleaved", int64_t{interleaved_}}, {"rotary_embedding_dim", rotated_size}});
   }
 
-  /// An attention sink is one more score in each softmax, with no value. It scales the other
-  /// weights by sum / (sum + exp(sink)), which this returns. Null if there are no sinks.
-  Variable* share_beside_sinks(Builder& add, const Attended& attended, Variable* sinks) const {
-    if (sinks == nullptr && !is_smooth_) return nullptr;
-    Variable* lead = add("ReduceLogSumExp", {attended.biased, add.integers({-1})});
-    if (sinks != nullptr) {
-      lead =
-          add("Sub", {lead, add.reshape(add.cast(sinks, lead->fact.type), {query_heads_, 1, 1})});
-    }
-    return add("Sigmoid", {lead});
+  /// Null if there are none.
+  Variable* sinks_of(Builder& add, const Variables& in) const {
+    if (in[kSinks] != nullptr) return add.cast(in[kSinks], DataType::Float32);
+    return is_smooth_ ? add.constant(Tensor(DataType::Float32, {query_heads_})) : nullptr;
   }
 
   int64_t query_heads_;

@@ -4,6 +4,7 @@
 
 #include "base/convert.h"
 #include "base/tensors.h"
+#include "ops/attention/cached.h"
 #include "ops/math/types.h"
 #include "ops/nn/checks.h"
 
@@ -53,10 +54,6 @@ class WriteCache final : public Operator {
     require(valid == nullptr || rows == queries,
             "there are {} new keys for {} queries, but query_seqlens needs one for each", rows,
             queries);
-    require(rows == 0 || rows == queries,
-            "there are {} new keys for {} queries: give one for each, or none to attend over the "
-            "past alone",
-            rows, queries);
     auto* const to = static_cast<std::byte*>(cache.raw_data());
     for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
       const int64_t length = lengths[head / shape[1]];
@@ -65,16 +62,8 @@ class WriteCache final : public Operator {
               "query_seqlens gives a sequence {} new tokens, but there are {} queries and "
               "seqlens_k leaves room for {}",
               count, rows, length);
-      require(starts[head / shape[1]] >= 0 && length >= 0,
-              "seqlens_k gives a sequence {} tokens, which is too few for {} queries", length,
-              queries);
-      const int64_t start = rows == 0 ? length : starts[head / shape[1]];
-      require(start <= past && start + count <= shape[2],
-              "seqlens_k puts {} new tokens at position {}, but the past has {} and "
-              "total_sequence_length leaves room for {}",
-              count, start, past, shape[2]);
-      require(length <= start + count, "seqlens_k gives a first prompt of {} tokens a length of {}",
-              count, length);
+      const int64_t start =
+          checked_start(starts[head / shape[1]], length, rows, count, queries, past, shape[2]);
       const int64_t first = head * shape[2];
       if (start > 0) {
         const Tensor& from = call.input(3);
@@ -175,4 +164,23 @@ const Registration kCacheOperators{
 };
 
 }  // namespace
+
+int64_t checked_start(int64_t start, int64_t length, int64_t rows, int64_t count, int64_t queries,
+                      int64_t past, int64_t present) {
+  require(rows == 0 || rows == queries,
+          "there are {} new keys for {} queries: give one for each, or none to attend over the "
+          "past alone",
+          rows, queries);
+  require(start >= 0 && length >= 0,
+          "seqlens_k gives a sequence {} tokens, which is too few for {} queries", length, queries);
+  if (rows == 0) start = length;
+  require(start <= past && start + count <= present,
+          "seqlens_k puts {} new tokens at position {}, but the past has {} and "
+          "total_sequence_length leaves room for {}",
+          count, start, past, present);
+  require(length <= start + count, "seqlens_k gives a first prompt of {} tokens a length of {}",
+          count, length);
+  return start;
+}
+
 }  // namespace ferrule::ops

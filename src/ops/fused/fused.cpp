@@ -66,15 +66,7 @@ class FusedAttention final : public Composite {
   std::vector<Variable*> decompose(Builder& add,
                                    const std::vector<Variable*>& inputs) const override {
     const auto permuted = [&](Variable* x, size_t which) {
-      if (const auto part = which < 3 ? attention_part(attributes_, which) : std::nullopt) {
-        Variable* axes = add.integers({part->axis});
-        x = add("Slice", {x, add.integers({part->start}),
-                          add.integers({part->start + std::max<int64_t>(part->length, 1)}), axes});
-        if (part->drops_axis()) x = add("Squeeze", {x, axes});
-      }
-      const std::vector<int64_t>& permutation =
-          attributes_.integers(kAttentionPermutations.at(which));
-      return permutation.empty() ? x : add.transpose(x, permutation);
+      return attention_operand(add, attributes_, x, which);
     };
     const DataType type = inputs[0]->fact.type;
     const AttentionScale scale(attributes_);
@@ -132,8 +124,19 @@ const Registration kFusedOperators{
 
 }  // namespace
 
-AttentionScale::AttentionScale(const ir::Attributes& attributes) {
-  const float scale = attributes.real("scale", 1);
+Variable* attention_operand(Builder& add, const ir::Attributes& attributes, Variable* x,
+                            size_t which) {
+  if (const auto part = which < 3 ? attention_part(attributes, which) : std::nullopt) {
+    Variable* axes = add.integers({part->axis});
+    x = add("Slice", {x, add.integers({part->start}),
+                      add.integers({part->start + std::max<int64_t>(part->length, 1)}), axes});
+    if (part->drops_axis()) x = add("Squeeze", {x, axes});
+  }
+  const std::vector<int64_t>& permutation = attributes.integers(kAttentionPermutations.at(which));
+  return permutation.empty() ? x : add.transpose(x, permutation);
+}
+
+AttentionScale::AttentionScale(float scale) {
   of_queries = std::isnormal(scale) ? std::ldexp(1.0F, std::min(std::ilogb(scale), 0)) : 1;
   of_scores = scale / of_queries;
 }

@@ -21,7 +21,7 @@
 #include <optional>
 #include <string_view>
 
-#include "graph/attributes.h"
+#include "ops/builder.h"
 
 namespace ferrule::ops {
 
@@ -47,10 +47,16 @@ struct TensorPart {
 
 std::optional<TensorPart> attention_part(const ir::Attributes& attributes, size_t input);
 
+/// Attention's q, k or v, or for `which` = 3 its result, cut down and transposed by plain nodes.
+Variable* attention_operand(Builder& add, const ir::Attributes& attributes, Variable* x,
+                            size_t which);
+
 /// Attention's scale as two factors. Exporters scale the operands, so their product must not
 /// overflow for want of the scale.
 struct AttentionScale {
-  explicit AttentionScale(const ir::Attributes& attributes);
+  explicit AttentionScale(float scale);
+  explicit AttentionScale(const ir::Attributes& attributes)
+      : AttentionScale(attributes.real("scale", 1)) {}
 
   /// A power of two of at most 1, which rounds nothing.
   float of_queries;

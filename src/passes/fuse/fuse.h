@@ -21,4 +21,8 @@ inline ir::Attributes marked_fp32_if(bool is_fp32, ir::Attributes attributes = {
 /// and activation follow it. Does not enter subgraphs.
 void fuse(ir::Graph& graph);
 
+/// After fuse(), for a back end with elastic steps: turns attention over a Concat of past and new
+/// tokens into the operators of ops/attention/cached.h.
+void fuse_caches(ir::Graph& graph);
+
 }  // namespace ferrule::passes

@@ -3,7 +3,7 @@
 
 #include "base/convert.h"
 #include "graph/constant.h"
-#include "ops/composite.h"
+#include "ops/attention/cached.h"
 #include "ops/interpreter.h"
 #include "passes/quantized_weights.h"
 #include "passes/rewrites.h"
@@ -117,6 +117,19 @@ Variables decompose_composite(Node& node, Builder& add) {
   return composite->expand(node, add, inputs_of(node));
 }
 
+Variables with_cache_operators(Node& node, Builder& add) {
+  const bool is_attention = node.is("Attention") || node.op_type == "GroupQueryAttention";
+  if (!is_attention || rank_of(node.output()) < 0) return {};
+  const std::unique_ptr<ops::Operator> op = ops::make_operator(node);
+  const auto* attention = dynamic_cast<const ops::CachingAttention*>(op.get());
+  if (attention == nullptr) return {};
+  Variables inputs = inputs_of(node);
+  inputs.resize(std::max(inputs.size(), ops::Composite::kMostInputs));
+  Variables outputs = attention->with_cache_operators(add, inputs);
+  if (!outputs.empty()) outputs.resize(node.outputs().size());
+  return outputs;
+}
+
 Variables take_known_branch(Node& node, Builder& add) {
   if (!node.is("If") || node.input(0) == nullptr) return {};
   const ir::ConstantPtr& condition = node.input(0)->fact.constant;
@@ -143,6 +156,8 @@ void add_constant_folding(Rewriter& rewriter,
       {}, [=](Node& node, Builder& add) { return fold_constants(node, add, is_worth_storing); });
   rewriter.add_for({"If"}, take_known_branch);
 }
+
+void add_cache_operators(Rewriter& rewriter) { rewriter.add_for({}, with_cache_operators); }
 
 void add_folding_but_for(Rewriter& rewriter, bool (*is_kept)(const Node&)) {
   add_constant_folding(rewriter,

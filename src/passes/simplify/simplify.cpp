@@ -9,8 +9,9 @@ namespace ferrule::passes {
 namespace {
 
 struct SimplifyPasses {
-  explicit SimplifyPasses(bool only_folds) {
+  explicit SimplifyPasses(bool only_folds, bool has_elastic_steps = false) {
     add_early_upcasts(basic);
+    if (has_elastic_steps) add_cache_operators(basic);
     add_folding_but_for(basic, dequantizes_blocked_weights);
     if (only_folds) return;
     add_cleanups(basic);
@@ -66,9 +67,10 @@ void pass_facts_in(const Node& node, ir::Graph& body) {
     body.captures[i]->fact = node.captures()[i]->fact;
 }
 
-void simplify(ir::Graph& graph) {
-  static const SimplifyPasses rewriters(/*only_folds=*/false);
-  simplify_graph(graph, rewriters, /*lenient=*/false);
+void simplify(ir::Graph& graph, bool has_elastic_steps) {
+  static const SimplifyPasses plain(/*only_folds=*/false);
+  static const SimplifyPasses elastic(/*only_folds=*/false, /*has_elastic_steps=*/true);
+  simplify_graph(graph, has_elastic_steps ? elastic : plain, /*lenient=*/false);
 }
 
 void fold(ir::Graph& graph) {

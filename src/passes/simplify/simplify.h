@@ -11,7 +11,10 @@ namespace ferrule::passes {
 /// The graph must be sorted, with model functions inlined and the facts of its inputs set. Those
 /// facts are relied on, so whoever runs the result must enforce them; in particular two sizes
 /// share a symbol only if they are checked to be equal. Inputs and outputs keep their order.
-void simplify(ir::Graph& graph);
+///
+/// `has_elastic_steps` says that the back end runs the operators of ops/attention/cached.h, which
+/// attention operators then become in place of their decomposition.
+void simplify(ir::Graph& graph, bool has_elastic_steps = false);
 
 /// The part of simplify() that a back end needs: it folds constants and decomposes composites.
 void fold(ir::Graph& graph);

@@ -71,6 +71,7 @@ bool is_read_as_stored(const Node& node, size_t input) {
   }
   if (node.is("MRotaryEmbedding", ops::kMicrosoftDomain)) return input >= 2;
   if (node.is("GroupQueryAttention", ops::kMicrosoftDomain)) return input == 3 || input == 4;
+  if (ops::has_trait(node, ops::kAppends)) return input == ops::kPastInput;
   return node.is("WriteCache", ops::kFusedDomain) && input == 3;
 }
 

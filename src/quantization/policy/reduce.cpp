@@ -13,10 +13,11 @@ namespace ferrule::quantization {
 namespace {
 
 /// The nodes are named first, so that the layers keep the model's names.
-void simplify_with_names(ir::Graph& graph, const std::optional<ModelPrecision>& own) {
+void simplify_with_names(ir::Graph& graph, const Policy& policy,
+                         const std::optional<ModelPrecision>& own) {
   if (own) own->protect_float32_steps(graph);
   name_nodes(graph);
-  passes::simplify(graph);
+  passes::simplify(graph, !policy.is_on_gpu);
   passes::for_each_graph(graph, [](ir::Graph& each) { passes::upcast_halves(each); });
 }
 
@@ -56,7 +57,7 @@ void reduce_precision(const CalibrationTask& task, const std::optional<ModelPrec
                       const std::string& model_name, const std::string& target,
                       Decisions& decisions) {
   const Callbacks& callbacks = task.options.callbacks;
-  simplify_with_names(task.graph, own);
+  simplify_with_names(task.graph, task.policy, own);
   if (const std::optional<Measurement>& measured = decisions.measurement;
       measured && measured->target != target) {
     notify(callbacks, fmt::format("{} keeps its layers' precisions, but its error and speed were "
@@ -73,7 +74,8 @@ void reduce_precision(const CalibrationTask& task, const std::optional<ModelPrec
 }
 
 void reduce_precision_again(ir::Graph& graph, const Policy& policy, const Decisions& decisions) {
-  simplify_with_names(graph, decisions.follows_model ? ModelPrecision::of(graph) : std::nullopt);
+  simplify_with_names(graph, policy,
+                      decisions.follows_model ? ModelPrecision::of(graph) : std::nullopt);
   apply_for_lowering(graph, policy, decisions);
 }
 

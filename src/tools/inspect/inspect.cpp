@@ -5,6 +5,7 @@
 #include "backends/registry.h"
 #include "engine/access.h"
 #include "engine/build/compile.h"
+#include "engine/caches.h"
 #include "ferrule/inspect.h"
 #include "passes/simplify/simplify.h"
 #include "tools/files/inputs.h"
@@ -40,6 +41,20 @@ void count_model_flops(ir::Graph& graph, engine::Signature signature, Inspection
   found.flops = flops;
 }
 
+/// Some files leave the sizes of a KV cache's heads free, and only shape inference finds them.
+engine::Signature with_cache_sizes(const ir::Model& model, engine::Signature signature) {
+  if (engine::cache_pairs(signature).empty()) return signature;
+  try {
+    const ir::GraphPtr graph = engine::working_graph(model);
+    engine::check_graph(*graph, signature);
+    ops::infer_graph(*graph);
+    engine::adopt_output_facts(*graph, signature);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Counting the FLOPs reports the fault.
+  }
+  return signature;
+}
+
 Inspection inspect_model(const ir::Model& model, const Shapes& shapes) {
   const engine::Signature signature = engine::declared_signature(*model.graph);
   Inspection found{.metadata = engine::metadata_of(model),
@@ -48,7 +63,7 @@ Inspection inspect_model(const ir::Model& model, const Shapes& shapes) {
                    .outputs = signature.outputs,
                    .layers = model.graph->deep_node_count(),
                    .weight_bytes = engine::weight_bytes(*model.graph),
-                   .shapes = engine::choose_shapes(signature, shapes, {}),
+                   .shapes = engine::choose_shapes(with_cache_sizes(model, signature), shapes, {}),
                    .operators = engine::count_operators(*model.graph)};
   // Failures are tolerated, because a model that cannot be built is the one that most needs
   // describing.

@@ -3,6 +3,8 @@
 #include "backends/cpu/backend.h"
 #include "base/os/machine.h"
 #include "engine/access.h"
+#include "engine/caches.h"
+#include "engine/run/checks.h"
 #include "ferrule/profile.h"
 #include "tools/files/inputs.h"
 #include "tools/files/outputs.h"
@@ -15,24 +17,46 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using tools::milliseconds;
 
-double time_run(Context& context, const RunOptions& run) {
+/// Keeps a decoder's caches in the context, as a generator would. Returns their length, to which
+/// each run goes back.
+std::optional<int64_t> keep_caches(const engine::Signature& signature, const Values& inputs,
+                                   Context& context) {
+  std::optional<int64_t> length;
+  for (const auto& [past, present] : engine::cache_pairs(signature)) {
+    const auto axis = engine::length_axis(signature.inputs[engine::find_input(signature, past)]);
+    if (!axis) continue;
+    const int64_t own = inputs.at(past).tensor().shape()[*axis];
+    if (own != length.value_or(own)) continue;
+    length = own;
+    context.keep_state(past, present);
+  }
+  return length;
+}
+
+struct TimedRun {
+  Context& context;
+  RunOptions options;
+  std::function<void()> prepare;
+};
+
+double time_run(const TimedRun& run) {
+  if (run.prepare) run.prepare();
   const auto start = Clock::now();
-  context.run(run);
+  run.context.run(run.options);
   return milliseconds(Clock::now() - start);
 }
 
 /// Times at least one run: `count` of them, or with a count of 0, as many as fit in `seconds`.
-std::vector<double> time_runs(Context& context, size_t count, double seconds,
-                              const RunOptions& run) {
+std::vector<double> time_runs(const TimedRun& run, size_t count, double seconds) {
   // Bounds the memory that timing a tiny model takes.
   constexpr size_t kMostInADuration = 1'000'000;
   const auto start = Clock::now();
-  std::vector<double> times{time_run(context, run)};
+  std::vector<double> times{time_run(run)};
   while (count != 0 ? times.size() < count
                     : times.size() < kMostInADuration &&
                           milliseconds(Clock::now() - start) < 1000 * seconds) {
-    tools::check_cancelled(run.cancel);  // A model with no steps never polls for it.
-    times.push_back(time_run(context, run));
+    tools::check_cancelled(run.options.cancel);  // A model with no steps never polls for it.
+    times.push_back(time_run(run));
   }
   std::sort(times.begin(), times.end());
   return times;
@@ -57,29 +81,35 @@ Benchmark benchmark(const Engine& engine, const BenchmarkOptions& timing,
   tools::guard_output(timing.trace, OutputType::Text,
                       {.models = {core.source().name()}, .inputs = options.input_files});
   Context context(engine);
-  const RunOptions run{options.cancel};
+  TimedRun run{context, {options.cancel}};
   Values inputs = tools::given_inputs(core.signature(), options);
   const bool some_are_random = tools::fill_inputs(core, options.shapes, inputs);
   for (const auto& [name, value] : inputs) context.set_input(name, value);
+  const bool has_device = core.program()->backend().has_device();
+  if (const auto length =
+          has_device ? std::nullopt : keep_caches(core.signature(), inputs, context)) {
+    run.prepare = [&context, length] { context.truncate_state(*length); };
+  }
   Benchmark measured{.shapes = engine::shapes_of(inputs),
                      .target = core.program()->backend().target()};
-  tools::run_with_advice(inputs, some_are_random,
-                         [&] { measured.first_run = time_run(context, run); });
+  tools::run_with_advice(inputs, some_are_random, [&] { measured.first_run = time_run(run); });
 
-  reuse_outputs(engine, context);
-  time_runs(context, (timing.iterations + 9) / 10, timing.seconds / 10, run);  // The warm-up.
-  measured.latencies = time_runs(context, timing.iterations, timing.seconds, run);
+  if (!run.prepare) reuse_outputs(engine, context);
+  time_runs(run, (timing.iterations + 9) / 10, timing.seconds / 10);  // The warm-up.
+  measured.latencies = time_runs(run, timing.iterations, timing.seconds);
   measured.workspace_bytes = context.workspace_bytes();
   measured.peak_resident_bytes = os::peak_resident_bytes();
 
-  if (!timing.trace.empty())
-    tools::write_trace(tools::median_profile(context, 1, run), timing.trace);
+  const auto profile_runs = [&](size_t runs) {
+    return tools::median_profile(context, runs, run.options, run.prepare);
+  };
+  if (!timing.trace.empty()) tools::write_trace(profile_runs(1), timing.trace);
   if (!timing.profile) return measured;
   constexpr size_t kMostProfiledRuns = 51;
-  measured.steps = profile(context, std::min(measured.latencies.size(), kMostProfiledRuns), run);
+  measured.steps =
+      tools::steps_of(profile_runs(std::min(measured.latencies.size(), kMostProfiledRuns)));
   // The peak comes last, since a CPU may slow its clock for a while after such a load.
-  if (!core.program()->backend().has_device())
-    measured.peak_flops = cpu::measure_peak_flops(engine.threads());
+  if (!has_device) measured.peak_flops = cpu::measure_peak_flops(engine.threads());
   return measured;
 }
 

@@ -1,10 +1,36 @@
 #include "tools/steps/steps.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "engine/access.h"
 
 namespace ferrule::tools {
+namespace {
+
+using Duration = std::chrono::steady_clock::duration;
+
+void visit_steps(std::vector<runtime::StepReport>& steps,
+                 FunctionRef<void(runtime::StepReport&)> visit) {
+  for (runtime::StepReport& step : steps) {
+    visit(step);
+    visit_steps(step.body_steps, visit);
+  }
+}
+
+void add_steps(const std::vector<runtime::StepReport>& reports, int depth,
+               std::vector<Step>& steps) {
+  for (const runtime::StepReport& report : reports) {
+    Step& step = steps.emplace_back(step_of(report));
+    step.depth = depth;
+    for (const runtime::StepReport& inner : report.body_steps) {
+      step.milliseconds = std::max(step.milliseconds - milliseconds(inner.duration), 0.0);
+    }
+    add_steps(report.body_steps, depth + 1, steps);
+  }
+}
+
+}  // namespace
 
 Step step_of(const runtime::StepReport& report) {
   const ir::Node& node = *report.node;
@@ -31,32 +57,32 @@ Step step_of(const runtime::StepReport& report) {
 }
 
 std::vector<Step> steps_of(const std::vector<runtime::StepReport>& reports) {
-  std::vector<Step> steps(reports.size());
-  std::ranges::transform(reports, steps.begin(), step_of);
+  std::vector<Step> steps;
+  add_steps(reports, 0, steps);
   return steps;
 }
 
 std::vector<runtime::StepReport> median_profile(Context& context, size_t runs,
-                                                const RunOptions& options) {
+                                                const RunOptions& options,
+                                                const std::function<void()>& prepare) {
   engine::Runner& runner = EngineAccess::runner(context);
-  std::vector<runtime::StepReport> steps = runner.profile();
-  // Each step's times, kept sorted.
-  std::vector<std::vector<int64_t>> times(steps.size());
-  for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].duration.count());
-  for (size_t run = 1; run < runs; ++run) {
-    check_cancelled(options.cancel);
-    // A model with random operators may take another path each time.
-    const std::vector<runtime::StepReport> again = runner.profile();
-    for (size_t i = 0; i < std::min(steps.size(), again.size()); ++i) {
-      const int64_t ticks = again[i].duration.count();
-      if (again[i].node == steps[i].node)
-        times[i].insert(std::ranges::upper_bound(times[i], ticks), ticks);
-    }
+  std::vector<runtime::StepReport> first;
+  // Each step's times. A model with random operators may take another path each time.
+  std::unordered_map<const ir::Node*, std::vector<Duration>> times;
+  for (size_t run = 0; run < std::max<size_t>(runs, 1); ++run) {
+    if (run > 0) check_cancelled(options.cancel);
+    if (prepare) prepare();
+    std::vector<runtime::StepReport> steps = runner.profile();
+    visit_steps(steps,
+                [&](runtime::StepReport& step) { times[step.node].push_back(step.duration); });
+    if (run == 0) first = std::move(steps);
   }
-  for (size_t i = 0; i < steps.size(); ++i) {
-    steps[i].duration = std::chrono::steady_clock::duration(times[i][times[i].size() / 2]);
-  }
-  return steps;
+  visit_steps(first, [&](runtime::StepReport& step) {
+    std::vector<Duration>& own = times[step.node];
+    std::ranges::sort(own);
+    step.duration = own[own.size() / 2];
+  });
+  return first;
 }
 
 void check_cancelled(const std::function<bool()>& cancel) {

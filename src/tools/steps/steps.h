@@ -14,11 +14,14 @@ inline double milliseconds(std::chrono::steady_clock::duration duration) {
 }
 
 Step step_of(const runtime::StepReport& report);
+/// With the steps inside subgraphs too.
 std::vector<Step> steps_of(const std::vector<runtime::StepReport>& reports);
 
-/// Profiles `runs` runs (at least one), and returns the steps with their median times.
+/// Profiles `runs` runs (at least one), and returns the steps with their median times. `prepare`
+/// is called before each.
 std::vector<runtime::StepReport> median_profile(Context& context, size_t runs,
-                                                const RunOptions& options);
+                                                const RunOptions& options,
+                                                const std::function<void()>& prepare = {});
 
 /// Throws a Cancelled error if `cancel` is set and returns true.
 void check_cancelled(const std::function<bool()>& cancel);

@@ -43,6 +43,13 @@ struct AttentionBlock {
     bool is_transposed = false;
   };
 
+  /// The keys that each query sees, from its first up to its last. Both grow from query to query,
+  /// and the entries past the last query repeat its own.
+  struct Band {
+    int32_t firsts[AttentionLayout::kMostQueries];
+    int32_t lasts[AttentionLayout::kMostQueries];
+  };
+
   int64_t count;
   Rows queries;
   Rows mask;  ///< May be null.
@@ -58,6 +65,11 @@ struct AttentionBlock {
   /// Cache lines to prefetch in the course of the block.
   const void* const* ahead;
   int64_t ahead_count;
+  /// If it leaves a key out, that is hidden, and `hides` must be set. The mask is not transposed.
+  const Band* band = nullptr;
+  float softcap = 0;  ///< 0 for none.
+  /// One more score, which has no value.
+  float sink = -__builtin_inff();
 };
 
 struct AttentionKernel {

@@ -199,6 +199,8 @@ struct ThresholdSearch {
 };
 
 struct AttentionKernel;
+struct CachedAttentionKernel;
+struct IntegerNBitsKernel;
 struct NBitsKernel;
 struct PairedKernel;
 
@@ -223,7 +225,11 @@ struct Kernels {
   void (*stem)(const StemRow& row);
 
   const AttentionKernel* attention;
+  const CachedAttentionKernel* cached_attention;
   const NBitsKernel* nbits;
+  /// Null below AVX2. available_kernels() replaces the first by the second on a CPU with VNNI.
+  const IntegerNBitsKernel* integer_nbits;
+  const IntegerNBitsKernel* vnni_nbits;
 
   /// Transforms `count` filters, a multiple of `lanes`, whose nine taps are `tap_step` apart.
   void (*winograd_weights)(int size, const float* taps, int64_t tap_step, float* planes,

@@ -56,4 +56,46 @@ struct NBitsKernel {
   const GemmKernel* gemm;
 };
 
+/// Consecutive elements of a row as int8, with a symmetric scale of their own.
+struct QuantizedGroup {
+  static constexpr int kDepth = 32;
+
+  /// For 4-bit weights, the even ones of every eight come before the odd ones.
+  int8_t values[kDepth];
+  float scale;  ///< NaN if an element is not finite.
+  /// Minus the sum of the values. If the weights have no zero points, it is times their middle.
+  int32_t offset;
+};
+
+/// totals = rows * weights, for the columns of one panel.
+struct IntegerNBitsPanel {
+  const QuantizedGroup* groups;  ///< [group][row]
+  int64_t rows;
+  const uint8_t* panel;
+  int64_t columns;
+  float* totals;  ///< Its rows are NR apart.
+};
+
+/// y = activation(totals + bias + addend), or with gates, y = totals * activation(gates).
+struct IntegerNBitsResult {
+  const float* totals;
+  float* gates;  ///< Like the totals, or null. They are overwritten.
+  int64_t rows;
+  int64_t columns;
+  const float* bias;    ///< May be null.
+  const float* addend;  ///< May be y, or null.
+  float* y;
+  int64_t step;  ///< Between the rows of y and of the addend.
+  Activation activation;
+};
+
+/// For a layout whose blocks are whole groups, and whose zero points are not floats. The panels are
+/// those of NBitsKernel.
+struct IntegerNBitsKernel {
+  /// Quantizes one row, whose groups are written `step` apart.
+  void (*quantize)(const NBitsLayout& layout, const float* x, QuantizedGroup* to, int64_t step);
+  void (*multiply)(const NBitsLayout& layout, const IntegerNBitsPanel& job);
+  void (*finish)(const IntegerNBitsResult& job);
+};
+
 }  // namespace ferrule::cpu

@@ -85,6 +85,7 @@ void lower_graph(ir::Graph& graph, const Kernels& kernels, DataType half_type, T
     if (half_type == DataType::Float32) rewriters.branches.sweep(each);
     rewriters.decompose.sweep(each);
     passes::fuse(each);
+    passes::fuse_caches(each);
     fed_convolutions.sweep(each);
     rewriters.layout.sweep(each);
     rewriters.epilogues.sweep(each);

@@ -7,6 +7,7 @@
 #include "backends/cpu/steps/nbits.h"
 #include "backends/cpu/steps/steps.h"
 #include "base/convert.h"
+#include "base/tensors.h"
 #include "graph/constant.h"
 #include "ops/fused/activation.h"
 #include "ops/fused/fused.h"
@@ -54,6 +55,18 @@ struct BlockNumbers {
     const Tensor fp32 = converted(tensor, DataType::Float32);
     return std::all_of(fp32.data<float>(), fp32.data<float>() + fp32.size(),
                        [](float value) { return std::isfinite(value); });
+  }
+
+  /// Scales that come from a 16-bit checkpoint often fit 16 bits exactly, which spares a tenth of
+  /// the bytes that each token reads.
+  void narrow_if_exact() {
+    for (const DataType half : {DataType::BFloat16, DataType::Float16}) {
+      if (type != NBitsNumbers::Float32) return;
+      const Tensor narrowed = converted(tensor, half);
+      if (!identical(converted(narrowed, DataType::Float32), tensor)) continue;
+      type = half == DataType::Float16 ? NBitsNumbers::Float16 : NBitsNumbers::BFloat16;
+      tensor = narrowed;
+    }
   }
 
   NBitsNumbers type = NBitsNumbers::None;
@@ -142,6 +155,31 @@ void add_nbits_epilogues(Rewriter& rewriter) {
   }
 }
 
+/// Makes one node of the two projections of a gated MLP, so that their input is quantized once.
+void add_nbits_gates(Rewriter& rewriter) {
+  using passes::Pattern;
+  const Pattern x;
+  const Pattern gate = Pattern::op_starting("ferrule.cpu::NBitsLinear", {x});
+  const Pattern up = Pattern::op_starting("ferrule.cpu::NBitsLinear", {x});
+  rewriter.add(gate * up, [=](const passes::Match& m, Builder& add) -> Variable* {
+    const auto is_bare = [](const Node& node) {
+      return node.attributes.flag("integer") && node.input(ops::kBiasInput) == nullptr &&
+             node.input(ops::kResidualInput) == nullptr;
+    };
+    const auto has_same = [&](const char* name) {
+      return m.node(gate).attributes.integer(name) == m.node(up).attributes.integer(name);
+    };
+    if (!is_bare(m.node(gate)) || !is_bare(m.node(up)) || m.node(up).attributes.has("activation") ||
+        !m.node(gate).attributes.has("activation") ||
+        !std::ranges::all_of(std::array{"columns", "block_size", "bits", "scales", "zeros"},
+                             has_same)) {
+      return nullptr;
+    }
+    return passes::copy_with(
+        add, m.node(gate), {m[x], m.node(up).input(1), nullptr, nullptr, m.node(gate).input(1)})[0];
+  });
+}
+
 }  // namespace
 
 void NBitsPacker::pack(ir::Graph& graph) {
@@ -157,6 +195,7 @@ void NBitsPacker::pack(ir::Graph& graph) {
   Rewriter packing;
   packing.add_for({"MatMulNBits"}, [&](Node& node, Builder& add) { return pack_node(node, add); });
   add_nbits_epilogues(packing);
+  add_nbits_gates(packing);
   packing.sweep(graph);
 }
 
@@ -181,16 +220,22 @@ Variables NBitsPacker::pack_node(const Node& node, Builder& add) {
   Builder check(checked);
   passes::copy_with(check, node, stand_ins);
 
-  const NBitsSource source{quantized->bytes().data(), block * bits / 8, BlockNumbers(scales.get()),
-                           BlockNumbers(zeros.get())};
+  NBitsSource source{quantized->bytes().data(), block * bits / 8, BlockNumbers(scales.get()),
+                     BlockNumbers(zeros.get())};
   if (!source.scales.is_finite() || !source.zeros.is_finite()) return {};
-  const ir::Attributes attributes{{"depth", depth},
-                                  {"columns", columns},
-                                  {"block_size", std::min(block, depth)},
-                                  {"bits", bits},
-                                  {"scales", static_cast<int64_t>(source.scales.type)},
-                                  {"zeros", static_cast<int64_t>(source.zeros.type)}};
+  source.scales.narrow_if_exact();
+  ir::Attributes attributes{{"depth", depth},
+                            {"columns", columns},
+                            {"block_size", std::min(block, depth)},
+                            {"bits", bits},
+                            {"scales", static_cast<int64_t>(source.scales.type)},
+                            {"zeros", static_cast<int64_t>(source.zeros.type)}};
   const NBitsLayout layout = read_nbits_layout(attributes);
+  constexpr int64_t kAllowsInt8 = 4;
+  if (node.attributes.integer("accuracy_level", 0) == kAllowsInt8 &&
+      fits_integer_nbits(layout, kernels_)) {
+    attributes.set("integer", 1);
+  }
 
   Packed& entry = packed_[quantized.get()];
   const std::array sizes{depth, columns, block, bits};

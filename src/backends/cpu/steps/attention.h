@@ -41,6 +41,9 @@ struct AttentionProblem {
   int threads;
 };
 
+/// Whether the scores of a head of these sizes should be paired products.
+bool gains_by_pairing(int64_t queries, int64_t keys, int64_t depth, const Kernels& kernels);
+
 /// With a query in each SIMD lane; see kernels/attention.h.
 StepPtr bind_attention_by_lanes(AttentionProblem problem, const Kernels& kernels);
 /// With a row of scores for each query. It suits queries too few to fill the lanes.

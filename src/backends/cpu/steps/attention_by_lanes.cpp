@@ -42,12 +42,6 @@ class LinesAhead {
   int64_t count_ = 0;
 };
 
-/// Only many long products repay the scaling, and the tiles that need both kinds of score.
-bool gains_by_pairing(const AttentionProblem& problem, const Kernels& kernels) {
-  return kernels.paired != nullptr && kernels.paired->pairs_scores && problem.q().rows() >= 384 &&
-         problem.k().columns() >= 384 && problem.k().rows() >= 48;
-}
-
 class LaneAttentionStep final : public runtime::Step {
  public:
   LaneAttentionStep(AttentionProblem problem, const Kernels& kernels)
@@ -55,7 +49,7 @@ class LaneAttentionStep final : public runtime::Step {
         kernel_(*kernels.attention),
         queries_(problem_.q().rows()),
         layout_{problem_.k().columns(), problem_.k().rows(), problem_.v().columns(),
-                gains_by_pairing(problem_, kernels)},
+                gains_by_pairing(queries_, problem_.k().columns(), problem_.k().rows(), kernels)},
         blocks_(ceil_div(queries_, kernel_.block_queries)),
         thread_bytes_(kAlignment + float_bytes(layout_.packed_size + layout_.scratch_size)) {
     kernel = layout_.is_paired ? "paired_attention" : "attention";
@@ -162,6 +156,12 @@ class LaneAttentionStep final : public runtime::Step {
 };
 
 }  // namespace
+
+/// Only many long products repay the scaling, and the tiles that need both kinds of score.
+bool gains_by_pairing(int64_t queries, int64_t keys, int64_t depth, const Kernels& kernels) {
+  return kernels.paired != nullptr && kernels.paired->pairs_scores && queries >= 384 &&
+         keys >= 384 && depth >= 48;
+}
 
 StepPtr bind_attention_by_lanes(AttentionProblem problem, const Kernels& kernels) {
   return std::make_unique<LaneAttentionStep>(std::move(problem), kernels);

@@ -43,13 +43,19 @@ class NBitsLinear final : public CpuOperator {
   }
 
   double flops(ops::Inference& rule) const override {
-    return ops::matmul_flops(rule, layout_.depth);
+    return (rule.has(kNBitsGateInput) ? 2 : 1) * ops::matmul_flops(rule, layout_.depth);
   }
 
   StepPtr bind(const Binding& binding, const Kernels& kernels) const override {
-    check_packed_size(
-        binding, element_count(Shape{layout_.column_bytes, kernels.nbits->tile.padded(columns_)}));
+    const int64_t bytes =
+        element_count(Shape{layout_.column_bytes, kernels.nbits->tile.padded(columns_)});
+    check_packed_size(binding, bytes);
+    if (binding.rule.has(kNBitsGateInput)) check_packed_size(binding, bytes, kNBitsGateInput);
     const int64_t rows = element_count(binding.output_shape()) / columns_;
+    if (binding.node.attributes.flag("integer")) {
+      require(fits_integer_nbits(layout_, kernels), "its weights do not fit this CPU's kernels");
+      return bind_integer_nbits({layout_, rows, columns_, activation_, binding.threads}, kernels);
+    }
     return rows <= kMostSingleRows ? bind_rows(rows, kernels)
                                    : bind_tiles(rows, binding.threads, kernels);
   }

@@ -95,6 +95,9 @@ StepPtr bind_matmul(const Binding& binding, const Kernels& kernels);
 /// A flag on an Attention node, which lets its GEMMs round their operands to bfloat16.
 constexpr const char* kBFloat16Attention = "bf16";
 StepPtr bind_attention(const Binding& binding, const Kernels& kernels);
+/// These two are elastic, and never return null.
+StepPtr bind_append_to_cache(const Binding& binding, const Kernels& kernels);
+StepPtr bind_grouped_attention(const Binding& binding, const Kernels& kernels);
 StepPtr bind_distances(const Binding& binding, const Kernels& kernels);
 StepPtr bind_experts(const Binding& binding, const Kernels& kernels);
 StepPtr bind_dynamic_quantize(const Binding& binding, const Kernels& kernels);

@@ -59,11 +59,17 @@ class OnlineSoftmax {
         block_(block),
         sums_(block.scratch + kStep * layout.padded_depth),
         scores_(sums_ + kStep * layout.padded_width),
+        end_(layout.keys),
         ahead_(block.ahead),
         ahead_end_(block.ahead + block.ahead_count) {
-    const int64_t chunks = (layout.keys - 1) / AttentionLayout::kMostChunk + 1;
-    chunk_ = ((layout.keys - 1) / chunks / 8 + 1) * 8;
-    ahead_share_ = block.ahead_count * kAttentionRows / layout.keys + 1;
+    if (block.band != nullptr) {
+      begin_ = block.band->firsts[0] / 8 * 8;
+      end_ = block.band->lasts[kStep - 1];
+    }
+    const int64_t keys = end_ > begin_ ? end_ - begin_ : 1;
+    const int64_t chunks = (keys - 1) / AttentionLayout::kMostChunk + 1;
+    chunk_ = ((keys - 1) / chunks / 8 + 1) * 8;
+    ahead_share_ = block.ahead_count * kAttentionRows / keys + 1;
   }
 
   /// `score(key, scores)` writes a tile's scores, divided by each query's `scales`.
@@ -71,8 +77,10 @@ class OnlineSoftmax {
   FERRULE_INLINE void run(const Vector (&scales)[kVectors], const Score& score) {
     // A positive scale does not change which score is largest, so it can wait for the exponential.
     const bool defers_scale = block_.mask.data == nullptr && block_.fill.data == nullptr &&
-                              block_.scale > 1e-10F && block_.scale < 1e10F;
+                              block_.softcap <= 0 && block_.scale > 1e-10F && block_.scale < 1e10F;
+    Vector ones[kVectors];
     for (int v = 0; v < kVectors; ++v) {
+      ones[v] = splat(1);
       to_exponent_[v] = defers_scale ? scales[v] * splat(block_.scale * kLog2E) : splat(kLog2E);
       is_cleared_[v] = hn::FirstN(kTag, 0);
       shrinks_[v] = splat(1);
@@ -81,15 +89,22 @@ class OnlineSoftmax {
     // weights small enough that only a true result can overflow.
     for (int pass = 0;; ++pass) {
       start();
-      for (int64_t first = 0; first < layout_.keys; first += chunk_) {
-        const int64_t keys = read_masks(first, smaller(chunk_, layout_.keys - first));
+      for (int64_t first = begin_; first < end_; first += chunk_) {
+        const int64_t keys = read_masks(first, smaller(chunk_, end_ - first));
         if (keys == 0) continue;
         for (int64_t key = 0; key < keys; key += kAttentionRows) {
           prefetch();
           score(first + key, scores_ + key * kStep);
         }
         Vector largest[kVectors];
-        defers_scale ? find_largest(keys, largest) : bias(keys, scales, largest);
+        if (!defers_scale && block_.softcap > 0) {
+          cap(keys, scales);
+          bias(keys, ones, 1, largest);
+        } else if (!defers_scale || mask_ != nullptr) {
+          bias(keys, defers_scale ? ones : scales, defers_scale ? 1 : block_.scale, largest);
+        } else {
+          find_largest(keys, largest);
+        }
         weigh(keys, largest);
         if (pass > 0) {
           sum_values_carefully(first, keys);
@@ -138,7 +153,9 @@ class OnlineSoftmax {
       return to;
     };
     mask_ = read(block_.mask, 1);
-    for (; block_.hides && keys > 0; --keys) {
+    if (block_.band != nullptr) hide_outside_band(first, keys);
+    for (int v = 0; mask_ == nullptr && v < kVectors; ++v) is_blind_[v] = hn::FirstN(kTag, 0);
+    for (; hides() && keys > 0; --keys) {
       bool is_seen = false;
       each_vector(1, [&](int, int64_t at) {
         is_seen |= !hn::AllTrue(kTag, is_hidden((keys - 1) * kStep + at));
@@ -148,6 +165,27 @@ class OnlineSoftmax {
     fill_ = read(block_.fill, 2);
     return keys;
   }
+
+  /// Only a chunk on the band's edge needs a mask.
+  FERRULE_INLINE void hide_outside_band(int64_t first, int64_t keys) {
+    const AttentionBlock::Band& band = *block_.band;
+    if (first >= band.firsts[kStep - 1] && first + keys <= band.lasts[0]) return;
+    const hn::RebindToSigned<Tag> whole;
+    const float* const given = mask_;
+    float* const mask = scores_ + kStep * AttentionLayout::kMostChunk;
+    each_vector(keys, [&](int v, int64_t at) {
+      const auto key = hn::Set(whole, static_cast<int32_t>(first + at / kStep));
+      const auto is_seen = hn::AndNot(key < hn::LoadU(whole, band.firsts + v * kLanes),
+                                      key < hn::LoadU(whole, band.lasts + v * kLanes));
+      store(hn::IfThenElse(hn::RebindMask(kTag, is_seen),
+                           given == nullptr ? zero() : load(given + at), splat(-kInfinity)),
+            mask + at);
+    });
+    mask_ = mask;
+  }
+
+  /// Whether the current chunk may have hidden keys.
+  FERRULE_INLINE bool hides() const { return block_.hides && mask_ != nullptr; }
 
   FERRULE_INLINE hn::Mask<Tag> is_hidden(int64_t at) const {
     return hn::Eq(load(mask_ + at), splat(-kInfinity));
@@ -162,13 +200,22 @@ class OnlineSoftmax {
     });
   }
 
+  /// Scales the scores, and squashes them into (-softcap, softcap).
+  __attribute__((noinline)) void cap(int64_t keys, const Vector (&scales)[kVectors]) {
+    const Vector limit = splat(block_.softcap);
+    each_vector(keys, [&](int v, int64_t at) {
+      const Vector score = load(scores_ + at) * scales[v] * splat(block_.scale);
+      store(hyperbolic_tangent(score / limit) * limit, scores_ + at);
+    });
+  }
+
   /// Applies the scale, the fill and the mask, and finds the largest results.
-  FERRULE_INLINE void bias(int64_t keys, const Vector (&scales)[kVectors],
-                           Vector (&largest)[kVectors]) {
+  __attribute__((noinline, flatten)) void bias(int64_t keys, const Vector (&scales)[kVectors],
+                                               float factor, Vector (&largest)[kVectors]) {
     float* const scores = scores_;
     const float* const mask = mask_;
     const float* const fill = fill_;
-    const Vector scale = splat(block_.scale);
+    const Vector scale = splat(factor);
     const auto apply = [&](const auto& change) __attribute__((always_inline)) {
       for (int v = 0; v < kVectors; ++v) largest[v] = splat(-kInfinity);
       each_vector(keys, [&](int v, int64_t at) {
@@ -264,9 +311,9 @@ class OnlineSoftmax {
         Vector sum = sums[r][v];
         accumulate(sum, splat(value[r]),
                    hn::IfThenZeroElse(is_cleared_[v], load(weights + v * kLanes) * shrinks_[v]));
-        sums[r][v] = block_.hides ? hn::IfThenElse(is_hidden(weights - scores_ + v * kLanes),
-                                                   sums[r][v], sum)
-                                  : sum;
+        sums[r][v] =
+            hides() ? hn::IfThenElse(is_hidden(weights - scores_ + v * kLanes), sums[r][v], sum)
+                    : sum;
       });
     });
   }
@@ -278,7 +325,11 @@ class OnlineSoftmax {
     for (int v = 0; v < kVectors; ++v) {
       const auto gives_zeros = block_.zero_nan ? hn::Not(totals_[v] > zero()) : is_blind_[v];
       is_cleared_[v] = gives_zeros;
-      factors[v] = splat(1) / hn::IfThenElse(gives_zeros, splat(1), totals_[v] * shrinks_[v]);
+      Vector total = totals_[v];
+      if (block_.sink != -kInfinity) {
+        total += exponential(splat(block_.sink) - largest_[v] * (to_exponent_[v] / splat(kLog2E)));
+      }
+      factors[v] = splat(1) / hn::IfThenElse(gives_zeros, splat(1), total * shrinks_[v]);
       poison[v] = zero();
     }
     float* const sums = sums_;
@@ -289,7 +340,7 @@ class OnlineSoftmax {
     });
     bool is_finite = true;
     const float shrink =
-        1 / static_cast<float>(uint64_t{1} << (64 - __builtin_clzll(layout_.keys)));
+        1 / static_cast<float>(uint64_t{1} << (64 - __builtin_clzll(layout_.keys | 1)));
     for (int v = 0; v < kVectors; ++v) {
       // Nothing mends a total that is NaN, unless its weights count as zero.
       const auto is_spoilt = hn::AndNot(hn::Eq(poison[v], zero()),
@@ -308,6 +359,9 @@ class OnlineSoftmax {
   const float* mask_ = nullptr;
   const float* fill_ = nullptr;
   bool has_sums_ = false;
+  // The keys that some query may see.
+  int64_t begin_ = 0;
+  int64_t end_;
   int64_t chunk_;
   const void* const* ahead_;
   const void* const* ahead_end_;

@@ -1,41 +1,16 @@
 // MatMul with 4-bit or 8-bit weights. Each SIMD lane has its own column, so nothing is summed
 // across lanes.
-#include "backends/cpu/kernels/nbits.h"
-
 #include "backends/cpu/kernels/simd/gemm.h"
-#include "backends/cpu/kernels/simd/maths.h"
+#include "backends/cpu/kernels/simd/nbits_panels.h"
 
 namespace ferrule::cpu::FERRULE_TARGET {
 namespace {
 
-/// NR in vectors.
-constexpr int kNBitsVectors = 4;
 static_assert(kNBitsVectors % kFp32Vectors == 0);
 
 using BitsTag = hn::RebindToUnsigned<Tag>;
 using PackedWords = hn::Vec<BitsTag>;
 constexpr BitsTag kBitsTag;
-
-/// Prefetches further along a panel. Going past its end is harmless.
-FERRULE_INLINE void prefetch_weights(const uint8_t* at, int64_t bytes) {
-  constexpr uintptr_t kAhead = 4096;
-  for (int64_t line = 0; !HWY_ARCH_WASM && line < bytes; line += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(at) + kAhead + line));
-  }
-}
-
-template <class T>
-FERRULE_INLINE Vector load_promoted(const uint8_t* row, int64_t column) {
-  return hn::PromoteTo(kTag,
-                       hn::LoadU(hn::Rebind<T, Tag>(), reinterpret_cast<const T*>(row) + column));
-}
-
-FERRULE_INLINE Vector load_block_numbers(NBitsNumbers type, const uint8_t* row, int64_t column) {
-  if (type == NBitsNumbers::Float32) return load(reinterpret_cast<const float*>(row) + column);
-  if (type == NBitsNumbers::Float16) return load_promoted<hwy::float16_t>(row, column);
-  return load_promoted<hwy::bfloat16_t>(row, column);
-}
 
 /// One block of kVectors vectors of columns, from `column` on, of a panel of `width` columns.
 ///
@@ -48,24 +23,17 @@ class QuantizedBlock {
   FERRULE_INLINE QuantizedBlock(const NBitsLayout& layout, const uint8_t* panel, int64_t width,
                                 int64_t column, int64_t index)
       : layout_(layout), width_(width), column_(column) {
-    const bool has_quantized_zeros = layout.zeros == NBitsNumbers::Quantized;
-    const int64_t size = layout.zero_bytes + layout.scale_bytes + layout.weight_bytes;
-    const int64_t pair = index / kPerByte;
-    const uint8_t* start = panel + (index * size + (has_quantized_zeros ? pair : 0)) * width;
-    scales_ = start + (has_quantized_zeros ? 1 : layout.zero_bytes) * width;
-    prefetch_weights(start, scales_ - start + layout.scale_bytes * width);
+    const NBitsBlock<kBits> block(layout, panel, width, index);
+    scales_ = block.scales;
+    prefetch_weights(block.start, block.weights - block.start);
     FERRULE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Vector point = splat(1 << (kBits - 1));
       if constexpr (kRealZeros) {
-        real_zeros_[v] = load_block_numbers(layout.zeros, start, column + v * kLanes);
+        real_zeros_[v] = load_block_numbers(layout.zeros, block.start, column + v * kLanes);
         point = zero();
-      } else if (has_quantized_zeros) {
-        const hn::RebindToSigned<Tag> whole;
-        const uint8_t* row = start - index % kPerByte * size * width + column + v * kLanes;
-        auto quantized = hn::PromoteTo(whole, hn::LoadU(hn::Rebind<uint8_t, Tag>(), row));
-        if (index % kPerByte == 1) quantized = hn::ShiftRight<4>(quantized);
-        point = hn::ConvertTo(kTag, hn::And(quantized, hn::Set(whole, kMask)));
+      } else if (layout.zeros == NBitsNumbers::Quantized) {
+        point = hn::ConvertTo(kTag, block.quantized_zeros(column + v * kLanes));
       }
       FERRULE_UNROLL
       for (int place = 0; place < kPerByte; ++place) offsets_[v][place] = point + power(place);

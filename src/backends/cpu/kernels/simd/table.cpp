@@ -25,7 +25,12 @@ constinit const Kernels kKernels{
     .depthwise = depthwise,
     .stem = kLanes >= 8 ? stem : nullptr,
     .attention = &kAttention,
+    .cached_attention = &kCachedAttention,
     .nbits = &kNBits,
+#if FERRULE_AVX2
+    .integer_nbits = &kIntegerNBits,
+    .vnni_nbits = &kVnniNBits,
+#endif
     .winograd_weights = winograd_weights,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

@@ -126,7 +126,10 @@ FERRULE_INLINE void for_each_vector(int64_t count, const Body& body, int64_t fir
 // The entries of the table; kernels.h has their contracts.
 extern const GemmKernel kFp32Gemm;
 extern const AttentionKernel kAttention;
+extern const CachedAttentionKernel kCachedAttention;
 extern const NBitsKernel kNBits;
+extern const IntegerNBitsKernel kIntegerNBits;
+extern const IntegerNBitsKernel kVnniNBits;
 void row_times_rows(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
                     float* y);
 void row_times_columns(const float* x, const float* b, int64_t step, int64_t depth, int64_t columns,
