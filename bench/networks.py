@@ -17,6 +17,7 @@ SEVEN = tuple(GFLOP)
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ferrule"
 DEFAULT_FOLDER = CACHE / "models"
+TEXT_FOLDER = DEFAULT_FOLDER / "text"
 
 # One of timm's architectures from each of six more families.
 TIMM = (

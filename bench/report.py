@@ -8,12 +8,15 @@ from pathlib import Path
 from runtimes import TITLES, in_new_process, version_of
 
 
+def processor_name() -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return processor[1] if processor else platform.machine()
+
+
 def print_setting(runtimes: Iterable[str], threads: int | str, method: str) -> None:
     """Says what was measured, on what, and how."""
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{TITLES[name]} {in_new_process(version_of, name)}" for name in runtimes)
-    machine = processor[1] if processor else platform.machine()
-    print(f"{versions}; {threads} threads of {machine}; {method}.\n")
+    print(f"{versions}; {threads} threads of {processor_name()}; {method}.\n")
 
 
 def print_row(cells: Sequence[str]) -> None:

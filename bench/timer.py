@@ -9,7 +9,9 @@ import os
 import signal
 import statistics
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import Any
 
 from runtimes import IMPORTERS, Run
 from workloads import Workload
@@ -42,21 +44,23 @@ def serve(pipe: Connection, runtime: str, workload: Workload, threads: int) -> N
             pipe.send(str(error))
 
 
-class Timer:
-    def __init__(self, runtime: str, workload: Workload, threads: int) -> None:
+class PausedProcess:
+    """Runs `server(pipe, *arguments)`, which answers each question, or sends an error's text."""
+
+    def __init__(self, server: Callable[..., None], *arguments: object) -> None:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's thread pool would spin too.
         self._pipe, far_end = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("spawn").Process(
-            target=serve, args=(far_end, runtime, workload, threads)
+            target=server, args=(far_end, *arguments)
         )
         self._process.start()
         far_end.close()
 
-    def time_round(self, seconds: float) -> float:
+    def ask(self, question: object) -> Any:
         assert self._process.pid is not None
         os.kill(self._process.pid, signal.SIGCONT)
-        self._pipe.send(seconds)
-        answer: float | str = self._pipe.recv()
+        self._pipe.send(question)
+        answer = self._pipe.recv()
         os.kill(self._process.pid, signal.SIGSTOP)
         if isinstance(answer, str):
             raise RuntimeError(answer)
@@ -65,3 +69,11 @@ class Timer:
     def close(self) -> None:
         self._process.kill()
         self._process.join()
+
+
+class Timer(PausedProcess):
+    def __init__(self, runtime: str, workload: Workload, threads: int) -> None:
+        super().__init__(serve, runtime, workload, threads)
+
+    def time_round(self, seconds: float) -> float:
+        return float(self.ask(seconds))
