@@ -80,10 +80,12 @@ std::shared_ptr<void> allocate(uint64_t bytes) {
   return {allocation, allocation->start()};
 }
 
-std::shared_ptr<void> allocate_lasting(uint64_t bytes) {
-  if (bytes < kHugePage / 4 || bytes > SIZE_MAX / 2) return allocate(bytes);
-  return allocate((bytes + kHugePage - 1) / kHugePage * kHugePage);
+uint64_t lasting_size(uint64_t bytes) {
+  if (bytes < kHugePage / 4 || bytes > SIZE_MAX / 2) return bytes;
+  return (bytes + kHugePage - 1) / kHugePage * kHugePage;
 }
+
+std::shared_ptr<void> allocate_lasting(uint64_t bytes) { return allocate(lasting_size(bytes)); }
 
 std::shared_ptr<void> Slabs::take(uint64_t bytes, uint64_t expected) {
   constexpr uint64_t kLargestBlock = 32 * kHugePage;

@@ -19,6 +19,8 @@ std::shared_ptr<void> allocate(uint64_t bytes);
 /// The same for long-lived memory that is used repeatedly, such as an arena or weights. The size
 /// may be rounded up by as much as 2 MiB, so that the whole block lies in huge pages.
 std::shared_ptr<void> allocate_lasting(uint64_t bytes);
+/// What that rounds a size up to.
+uint64_t lasting_size(uint64_t bytes);
 
 /// Carves long-lived allocations out of large blocks, so that small ones get huge pages too. Each
 /// allocation keeps its block alive.

@@ -11,9 +11,20 @@ namespace engine {
 
 std::string format_shapes(const Shapes& shapes) {
   std::string text;
+  // A decoder has two caches of one shape for each of dozens of layers.
+  std::vector<Shape> cache_shapes;
+  size_t left_out = 0;
   for (const auto& [name, shape] : shapes) {
+    if (name.starts_with("past")) {
+      if (std::ranges::count(cache_shapes, shape) >= 2) {
+        ++left_out;
+        continue;
+      }
+      cache_shapes.push_back(shape);
+    }
     text += fmt::format("{}{}:{}", text.empty() ? "" : ",", name, shape);
   }
+  if (left_out > 0) text += fmt::format(" and {} more like those caches", left_out);
   return text.empty() ? "no inputs" : text;
 }
 

@@ -43,9 +43,14 @@ Tensor grown(const Tensor* past, DataType type, const Shape& shape) {
   }
   // Growing by half keeps the copying to two positions for each new one.
   constexpr int64_t kLeastRoom = 128;
-  const int64_t capacity = length + std::max(length / 2, kLeastRoom);
-  const std::shared_ptr<void> memory =
-      allocate_lasting(element_count(with_length(shape, capacity)) * uint64_t{element_size(type)});
+  int64_t capacity = length + std::max(length / 2, kLeastRoom);
+  const uint64_t bytes =
+      lasting_size(element_count(with_length(shape, capacity)) * uint64_t{element_size(type)});
+  const std::shared_ptr<void> memory = allocate(bytes);
+  if (bytes > 0) {
+    capacity =
+        static_cast<int64_t>(bytes / element_size(type)) / element_count(with_length(shape, 1));
+  }
   return cache_view(type, shape, memory.get(), memory, capacity);
 }
 

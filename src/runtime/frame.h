@@ -28,6 +28,7 @@ struct Workspace {
   // For the length of a run.
   Team* team = nullptr;
   RunMode mode;
+  std::chrono::steady_clock::duration describing_time{};
 
   void check_not_cancelled() const;
   std::byte* take_cache_blocks(uint64_t bytes);

@@ -101,14 +101,20 @@ void Frame::run_entries(Plan& plan) {
     for (size_t i = 0; i < plan.entries.size();) i += run_from(plan, i, nullptr, watcher);
     return;
   }
+  // This clock stands still while steps are described, so that an If or Loop is not charged for it.
+  const auto now = [&] { return Clock::now() - shared_.describing_time; };
+  Clock::time_point paused = Clock::now();
   std::vector<StepReport> steps = plans_.describe(parameters_, plan.demands);
+  shared_.describing_time += Clock::now() - paused;
   for (size_t i = 0; i < steps.size(); ++i) {
-    const Clock::time_point start = Clock::now();
+    const Clock::time_point start = now();
     run_from(plan, i, &steps[i], watcher);
     steps[i].start = start;
-    if (!steps[i].is_on_device) steps[i].duration = Clock::now() - start;
+    if (!steps[i].is_on_device) steps[i].duration = now() - start;
   }
+  paused = Clock::now();
   add_run(*profile, std::move(steps));
+  shared_.describing_time += Clock::now() - paused;
 }
 
 /// Returns the number of steps that it ran, which is 1 with a report or a watcher.
@@ -209,7 +215,10 @@ void Frame::run_control_flow(const Plan::Entry& entry, StepReport* report) {
 void Frame::run_elastic(const Plan& plan, const Plan::Entry& entry, StepReport* report) {
   ElasticMemory memory(*this, plan, entry);
   naming_node(entry, [&] { entry.step->run_elastic(memory); });
-  if (report != nullptr) describe_operands(*report, *entry.instruction, entry.operands);
+  if (report == nullptr) return;
+  const Clock::time_point paused = Clock::now();
+  describe_operands(*report, *entry.instruction, entry.operands);
+  shared_.describing_time += Clock::now() - paused;
 }
 
 void Frame::bind_and_run(const Plan::Entry& entry, StepReport* report) {

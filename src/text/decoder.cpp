@@ -92,7 +92,8 @@ void Decoder::restart(Values encoded) {
 
 void Decoder::rewind(int64_t length) {
   if (length == lengths_[0]) return;
-  length == 0 ? context_.reset_state() : context_.truncate_state(length);
+  // Truncating to nothing keeps the memory, which the system would have to clear again.
+  abilities_.rewinds ? context_.truncate_state(length) : context_.reset_state();
   lengths_[0] = length;
 }
 

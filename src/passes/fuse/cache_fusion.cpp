@@ -4,6 +4,7 @@
 
 #include "ops/attention/cached.h"
 #include "ops/fused/fused.h"
+#include "passes/fuse/duplicates.h"
 #include "passes/fuse/fuse.h"
 #include "passes/rewrites.h"
 
@@ -141,9 +142,13 @@ void fuse_caches(ir::Graph& graph) {
     rewriters[2].add_for({"Concat"}, append_for_attention);
     return rewriters;
   }();
-  if (!sweeps[0].sweep(graph)) return;
-  sweeps[1].sweep(graph);
-  sweeps[2].sweep(graph);
+  if (sweeps[0].sweep(graph)) {
+    sweeps[1].sweep(graph);
+    sweeps[2].sweep(graph);
+  }
+  // Each layer works out the same positions, from the shape of a tensor of its own.
+  const auto appends = [](const Node& node) { return ops::has_trait(node, ops::kAppends); };
+  if (std::ranges::any_of(graph.nodes(), appends)) merge_equal_sizes(graph);
 }
 
 }  // namespace ferrule::passes

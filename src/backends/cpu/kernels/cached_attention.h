@@ -9,31 +9,38 @@
 
 namespace ferrule::cpu {
 
-/// One query and some consecutive keys. ops/fused/fused.h says what the mask, the fill and the
-/// flags mean.
+/// Some consecutive keys, and queries that all see them. ops/fused/fused.h says what the mask, the
+/// fill and the flags mean.
 struct AttentionSpan {
   static constexpr int64_t kMostKeys = 128;
+  static constexpr int64_t kMostQueries = 8;
   /// A partial result starts with its largest score, the sum of its weights, and whether it saw a
-  /// key. The weighted mean of its values follows, at this offset.
+  /// key. The weighted mean of its values follows, at this offset, padded to a multiple of it.
   static constexpr int64_t kMean = 16;
 
-  const float* query;
+  /// One row for each query, `step` apart.
+  template <class T>
+  struct Rows {
+    T* data;
+    int64_t step;
+  };
+
+  int64_t query_count;
+  Rows<const float> queries;
   const float* keys;
   const float* values;
   int64_t count;
-  int64_t depth;  ///< Of a query and of a key.
-  int64_t width;  ///< Of a value.
-  const float* mask;
-  const float* fill;
+  int64_t depth;           ///< Of a query and of a key.
+  int64_t width;           ///< Of a value.
+  Rows<const float> mask;  ///< May be null.
+  Rows<const float> fill;  ///< May be null.
   float scale;
   float softcap;  ///< 0 for none.
   bool hides;
   bool zero_nan;
-  float* partial;
-  /// `ahead_rows` keys and values to prefetch meanwhile.
-  const float* keys_ahead;
-  const float* values_ahead;
-  int64_t ahead_rows;
+  Rows<float> partials;
+  /// What the thread will read next. It is only prefetched.
+  const float* ahead;
 };
 
 /// The partial results of one query, which are `step` apart.

@@ -32,8 +32,7 @@ class SpanAttention {
     team.for_ranges(rows_, kElementsPerTask / queries_.size, [&](int64_t row, int64_t end, int) {
       for (; row < end; ++row) prepare(row);
     });
-    team.for_each(problem_.batch * problem_.shared_heads * spans_,
-                  [&](int64_t task, int) { attend(task / spans_, task % spans_); });
+    team.for_each(tasks(), [&](int64_t task, int) { attend(task); });
     const int64_t grain = kElementsPerTask / ((spans_ + 1) * partial_step_);
     team.for_ranges(rows_, grain, [&](int64_t row, int64_t end, int) {
       for (; row < end; ++row) merge(row);
@@ -60,6 +59,7 @@ class SpanAttention {
     return {keys.first / kKeys,
             keys.first == keys.last ? keys.first / kKeys : ceil_div(keys.last, kKeys)};
   }
+  int64_t tasks() const { return problem_.batch * problem_.shared_heads * spans_; }
   int64_t first_span(int64_t sequence) const {
     return problem_.reach(sequence, 0, 1).first / kKeys;
   }
@@ -73,39 +73,56 @@ class SpanAttention {
                    queries_.size, problem_.scale.of_queries, prepared_ + row * query_step_);
   }
 
-  /// `shared` counts the shared heads of all sequences.
-  void attend(int64_t shared, int64_t span) const {
-    const int64_t sequence = shared / problem_.shared_heads;
-    const float* keys = problem_.keys_of(sequence, shared % problem_.shared_heads);
-    const float* values = problem_.values_of(sequence, shared % problem_.shared_heads);
-    const int64_t begin = (first_span(sequence) + span) * kKeys;
-    const int64_t next = std::min(begin + kKeys, problem_.length(sequence));
-    const int64_t ahead = std::min(kKeys, problem_.length(sequence) - next);
-    const int64_t rows = problem_.group * queries_.count;
-    for (int64_t i = 0; i < rows; ++i) {
-      const int64_t row = shared * rows + i;
-      const Query query = query_at(row);
-      const Range seen = problem_.reach(sequence, query.token, query.token + 1);
-      const int64_t first = std::max(seen.first, begin);
-      const int64_t last = std::min(seen.last, next);
-      if (first >= last) continue;
-      const int64_t prefetched = next + ahead * i / rows;
-      kernel_.attend({.query = prepared_ + row * query_step_,
-                      .keys = keys + first * queries_.size,
-                      .values = values + first * problem_.width,
-                      .count = last - first,
-                      .depth = queries_.size,
-                      .width = problem_.width,
-                      .mask = shifted(problem_.mask.row(sequence, query.head, query.token), first),
-                      .fill = shifted(problem_.fill.row(sequence, query.head, query.token), first),
-                      .scale = problem_.scale.of_scores,
-                      .softcap = problem_.settings.softcap,
-                      .hides = problem_.settings.hides,
-                      .zero_nan = problem_.settings.zero_nan,
-                      .partial = partial(row, span),
-                      .keys_ahead = keys + prefetched * queries_.size,
-                      .values_ahead = values + prefetched * problem_.width,
-                      .ahead_rows = next + ahead * (i + 1) / rows - prefetched});
+  /// A task's keys and values. They may be none.
+  struct Span {
+    const float* keys;  ///< Of the whole head.
+    const float* values;
+    int64_t first;
+    int64_t last;
+  };
+  Span span_of(int64_t task) const {
+    const int64_t sequence = task / spans_ / problem_.shared_heads;
+    const int64_t head = task / spans_ % problem_.shared_heads;
+    const int64_t length = problem_.length(sequence);
+    const int64_t first = std::min((first_span(sequence) + task % spans_) * kKeys, length);
+    return {problem_.keys_of(sequence, head), problem_.values_of(sequence, head), first,
+            std::min(first + kKeys, length)};
+  }
+
+  void attend(int64_t task) const {
+    const Span span = span_of(task);
+    // A thread's tasks are mostly neighbours.
+    const Span next = span_of(std::min(task + 1, tasks() - 1));
+    const int64_t tokens = queries_.count;
+    for (int64_t token = 0; token < tokens; ++token) {
+      for (int64_t member = 0; member < problem_.group; member += AttentionSpan::kMostQueries) {
+        const int64_t row = (task / spans_ * problem_.group + member) * tokens + token;
+        const Query query = query_at(row);
+        const Range seen = problem_.reach(query.sequence, token, token + 1);
+        const int64_t first = std::max(seen.first, span.first);
+        const int64_t last = std::min(seen.last, span.last);
+        if (first >= last) continue;
+        const auto rows = [&](const GroupedProblem::Bias& bias) {
+          return AttentionSpan::Rows<const float>{
+              shifted(bias.row(query.sequence, query.head, token), first), bias.head_step};
+        };
+        kernel_.attend(
+            {.query_count = std::min(AttentionSpan::kMostQueries, problem_.group - member),
+             .queries = {prepared_ + row * query_step_, tokens * query_step_},
+             .keys = span.keys + first * queries_.size,
+             .values = span.values + first * problem_.width,
+             .count = last - first,
+             .depth = queries_.size,
+             .width = problem_.width,
+             .mask = rows(problem_.mask),
+             .fill = rows(problem_.fill),
+             .scale = problem_.scale.of_scores,
+             .softcap = problem_.settings.softcap,
+             .hides = problem_.settings.hides,
+             .zero_nan = problem_.settings.zero_nan,
+             .partials = {partial(row, task % spans_), tokens * spans_ * partial_step_},
+             .ahead = next.keys + next.first * queries_.size});
+      }
     }
   }
 

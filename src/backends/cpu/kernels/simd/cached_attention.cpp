@@ -9,62 +9,81 @@ namespace {
 
 enum PartialField : uint8_t { kLargestScore, kWeightSum, kSawKey };
 
-/// Spreads the prefetches of some rows evenly over a loop.
-class RowPrefetcher {
- public:
-  FERRULE_INLINE RowPrefetcher(const float* rows, int64_t floats, int64_t iterations)
-      : next_(rows), left_(HWY_ARCH_WASM ? 0 : floats), share_(floats / iterations + 1) {}
+using SpanScores = float[AttentionSpan::kMostQueries][AttentionSpan::kMostKeys + kLanes];
 
-  FERRULE_INLINE void advance() {
-    for (due_ += share_; due_ > 0 && left_ > 0; due_ -= 16, left_ -= 16) {
-      __builtin_prefetch(next_ + (done_ += 16) - 16, 0, 2);
+/// Prefetches a fixed distance ahead of a reader of `size` floats, and then into the array that it
+/// reads next.
+class StreamAhead {
+ public:
+  FERRULE_INLINE StreamAhead(const float* data, int64_t size, const float* next)
+      : data_(reinterpret_cast<uintptr_t>(data)),
+        size_(size),
+        next_(reinterpret_cast<uintptr_t>(next)),
+        at_(smaller(size, kDistance)),
+        distance_(at_) {}
+
+  /// Is told that the reader has got this far.
+  FERRULE_INLINE void reach(int64_t floats) {
+    for (; !HWY_ARCH_WASM && at_ < floats + distance_; at_ += 16) {
+      const uintptr_t address = at_ < size_ ? data_ + 4 * at_ : next_ + 4 * (at_ - size_);
+      __builtin_prefetch(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
     }
   }
 
  private:
-  const float* next_;
-  int64_t left_;
-  int64_t share_;
-  int64_t due_ = 0;
-  int64_t done_ = 0;
+  static constexpr int64_t kDistance = 1024;
+
+  uintptr_t data_;
+  int64_t size_;
+  uintptr_t next_;
+  int64_t at_;
+  int64_t distance_;
 };
 
-FERRULE_INLINE void score_span(const AttentionSpan& span, float* scores) {
-  RowPrefetcher ahead(span.keys_ahead, span.ahead_rows * span.depth,
-                      (span.count - 1) / kRowsAtOnce + 1);
+FERRULE_INLINE const float* row_of(const AttentionSpan::Rows<const float>& rows, int64_t query) {
+  return rows.data == nullptr ? nullptr : rows.data + query * rows.step;
+}
+
+/// All the queries pass a few keys while those are in the L1 cache.
+FERRULE_INLINE void score_span(const AttentionSpan& span, SpanScores& scores) {
+  StreamAhead ahead(span.keys, span.count * span.depth, span.values);
+  const int64_t share = kRowsAtOnce * span.depth / span.query_count;
   for (int64_t first = 0; first < span.count; first += kRowsAtOnce) {
-    ahead.advance();
     const float* keys[kRowsAtOnce];
-    Vector sums[kRowsAtOnce];
     FERRULE_UNROLL
     for (int r = 0; r < kRowsAtOnce; ++r) {
       keys[r] = span.keys + smaller(first + r, span.count - 1) * span.depth;
-      sums[r] = zero();
     }
-    for_each_vector(span.depth, [&](auto part) {
-      const Vector query = part.read(span.query);
+    for (int64_t query = 0; query < span.query_count; ++query) {
+      ahead.reach(first * span.depth + (query + 1) * share);
+      Vector sums[kRowsAtOnce];
       FERRULE_UNROLL
-      for (int r = 0; r < kRowsAtOnce; ++r)
-        sums[r] = hn::MulAdd(part.read(keys[r]), query, sums[r]);
-    });
-    store(sums_of_each(sums), scores + first);
+      for (Vector& sum : sums) sum = zero();
+      for_each_vector(span.depth, [&](auto part) {
+        const Vector x = part.read(span.queries.data + query * span.queries.step);
+        FERRULE_UNROLL
+        for (int r = 0; r < kRowsAtOnce; ++r) sums[r] = hn::MulAdd(part.read(keys[r]), x, sums[r]);
+      });
+      store(sums_of_each(sums), scores[query] + first);
+    }
   }
 }
 
 /// Applies the scale, the cap, the fill and the mask, and returns the largest result.
-FERRULE_INLINE float bias_span(const AttentionSpan& span, float* scores) {
+FERRULE_INLINE float bias_span(const AttentionSpan& span, const float* mask, const float* fills,
+                               float* scores) {
   Vector largest = splat(-kInfinity);
   for_each_vector(span.count, [&](auto part) {
     Vector score = part.read(scores) * splat(span.scale);
     if (span.softcap > 0) {
       score = hyperbolic_tangent(score / splat(span.softcap)) * splat(span.softcap);
     }
-    if (span.fill != nullptr) {
-      const Vector fill = part.read(span.fill);
+    if (fills != nullptr) {
+      const Vector fill = part.read(fills);
       score = hn::IfThenElse(hn::Eq(fill, splat(kInfinity)), score, fill);
     }
-    if (span.mask != nullptr) {
-      const Vector addend = part.read(span.mask);
+    if (mask != nullptr) {
+      const Vector addend = part.read(mask);
       score += addend;
       if (span.hides) score = hn::IfThenElse(hn::Eq(addend, splat(-kInfinity)), addend, score);
     }
@@ -96,52 +115,71 @@ FERRULE_INLINE float weigh_span(const AttentionSpan& span, float largest, float*
   return sum;
 }
 
+/// Adds the values of keys [first, last) to some columns of `mean`. `hidden` may be null.
 template <int kVectors, class Part>
-FERRULE_INLINE void sum_span(const AttentionSpan& span, const float* weights, Part part,
-                             RowPrefetcher& ahead) {
-  const float* const hidden = span.hides ? span.mask : nullptr;
+FERRULE_INLINE void sum_values(const AttentionSpan& span, int64_t first, int64_t last,
+                               const float* weights, const float* hidden, Part part, float* mean) {
   // Two keys at a time hide the latency of the additions.
   Vector sums[2][kVectors];
   FERRULE_UNROLL
   for (int v = 0; v < kVectors; ++v) sums[0][v] = sums[1][v] = zero();
-  for (int64_t first = 0; first < span.count; first += 2) {
-    ahead.advance();
+  const auto add = [&](int64_t key, Vector(&to)[kVectors]) __attribute__((always_inline)) {
+    if (hidden != nullptr && hidden[key] == -kInfinity) return;
+    const Vector weight = splat(weights[key]);
     FERRULE_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const int64_t key = first + i;
-      if (key == span.count || (hidden != nullptr && hidden[key] == -kInfinity)) continue;
-      const Vector weight = splat(weights[key]);
-      FERRULE_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Vector value = part.read(span.values + key * span.width + v * kLanes);
-        sums[i][v] = hn::MulAdd(value, weight, sums[i][v]);
-      }
+    for (int v = 0; v < kVectors; ++v) {
+      to[v] = hn::MulAdd(part.read(span.values + key * span.width + v * kLanes), weight, to[v]);
     }
+  };
+  for (; first + 2 <= last; first += 2) {
+    add(first, sums[0]);
+    add(first + 1, sums[1]);
   }
+  if (first < last) add(first, sums[0]);
   FERRULE_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    part.write(sums[0][v] + sums[1][v], span.partial + AttentionSpan::kMean + v * kLanes);
+    float* const to = mean + part.at + v * kLanes;
+    store(load(to) + (sums[0][v] + sums[1][v]), to);
   }
 }
 
-__attribute__((flatten)) void attend_to_span(const AttentionSpan& span) {
-  float scores[AttentionSpan::kMostKeys + kLanes];
-  score_span(span, scores);
-  const float largest = bias_span(span, scores);
-  bool saw_key = !span.hides || span.mask == nullptr;
-  for (int64_t key = 0; !saw_key && key < span.count; ++key) saw_key = span.mask[key] != -kInfinity;
-  span.partial[kLargestScore] = largest;
-  span.partial[kWeightSum] = weigh_span(span, largest, scores);
-  span.partial[kSawKey] = saw_key ? 1 : 0;
+FERRULE_INLINE void sum_span(const AttentionSpan& span, const SpanScores& weights) {
+  constexpr int64_t kKeysAtOnce = 16;
+  StreamAhead ahead(span.values, span.count * span.width, span.ahead);
+  const int64_t share = kKeysAtOnce * span.width / span.query_count;
+  for (int64_t first = 0; first < span.count; first += kKeysAtOnce) {
+    const int64_t last = smaller(first + kKeysAtOnce, span.count);
+    for (int64_t query = 0; query < span.query_count; ++query) {
+      ahead.reach(first * span.width + (query + 1) * share);
+      const float* hidden = span.hides ? row_of(span.mask, query) : nullptr;
+      float* mean = span.partials.data + query * span.partials.step + AttentionSpan::kMean;
+      const auto sum = [&]<int kVectors>(auto part) {
+        sum_values<kVectors>(span, first, last, weights[query], hidden, part, mean);
+      };
+      int64_t at = 0;
+      for (; at + 4 * kLanes <= span.width; at += 4 * kLanes) sum.template operator()<4>(Whole{at});
+      for_each_vector(span.width, [&](auto part) { sum.template operator()<1>(part); }, at);
+    }
+  }
+}
 
-  const int64_t passes =
-      span.width / (4 * kLanes) + (span.width % (4 * kLanes) + kLanes - 1) / kLanes;
-  RowPrefetcher ahead(span.values_ahead, span.ahead_rows * span.width,
-                      passes * ((span.count + 1) / 2));
-  int64_t at = 0;
-  for (; at + 4 * kLanes <= span.width; at += 4 * kLanes)
-    sum_span<4>(span, scores, Whole{at}, ahead);
-  for_each_vector(span.width, [&](auto part) { sum_span<1>(span, scores, part, ahead); }, at);
+__attribute__((flatten)) void attend_to_span(const AttentionSpan& given) {
+  const AttentionSpan span = given;  // No store can change a copy, so its fields stay in registers.
+  SpanScores scores;
+  score_span(span, scores);
+  for (int64_t query = 0; query < span.query_count; ++query) {
+    const float* mask = row_of(span.mask, query);
+    const float largest = bias_span(span, mask, row_of(span.fill, query), scores[query]);
+    bool saw_key = !span.hides || mask == nullptr;
+    for (int64_t key = 0; !saw_key && key < span.count; ++key) saw_key = mask[key] != -kInfinity;
+    float* partial = span.partials.data + query * span.partials.step;
+    partial[kLargestScore] = largest;
+    partial[kWeightSum] = weigh_span(span, largest, scores[query]);
+    partial[kSawKey] = saw_key ? 1 : 0;
+    for (int64_t at = 0; at < span.width; at += kLanes)
+      store(zero(), partial + AttentionSpan::kMean + at);
+  }
+  sum_span(span, scores);
 }
 
 __attribute__((flatten)) void merge_spans(const AttentionPartials& all) {

@@ -11,7 +11,7 @@ constexpr int kNBitsVectors = 4;
 
 /// Prefetches further along a panel. Going past its end is harmless.
 FERRULE_INLINE void prefetch_weights(const uint8_t* at, int64_t bytes) {
-  constexpr uintptr_t kAhead = 4096;
+  constexpr uintptr_t kAhead = 8192;
   for (int64_t line = 0; !HWY_ARCH_WASM && line < bytes; line += 64) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(at) + kAhead + line));
