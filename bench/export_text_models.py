@@ -32,7 +32,9 @@ def save_billion(like: str, folder: Path) -> None:
         }
     )
     torch.manual_seed(0)
-    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(
+        folder
+    )
     transformers.AutoTokenizer.from_pretrained(like).save_pretrained(folder)
 
 
@@ -90,10 +92,17 @@ def export(source: str, name: str) -> None:
     write_gguf(source, TEXT_FOLDER / f"{name}.gguf")
 
 
+def download(name: str) -> str:
+    return str(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
+
 def main() -> None:
-    smollm2 = snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+    smollm2 = download(SMOLLM2)
     if not (TEXT_FOLDER / "smollm2.gguf").exists():
         export(smollm2, "smollm2")
+    # These two are for tests/models.
+    build_onnx(smollm2, TEXT_FOLDER / "smollm2_fp32", "fp32")
+    build_onnx(download("openai/whisper-tiny"), TEXT_FOLDER / "whisper_fp32", "fp32")
     if not (TEXT_FOLDER / "billion.gguf").exists():
         with tempfile.TemporaryDirectory() as folder:
             save_billion(smollm2, Path(folder))

@@ -24,7 +24,9 @@ SHORT, LONG, BATCH = 32, 1000, 8
 DECODE, LATE, PREFILL = "decode", f"decode after {LONG:,} tokens", f"prefill of {LONG:,}"
 TOGETHER = f"decode of {BATCH} sequences"
 # In SmolLM2's tokens, "1 2 3 4 5 " and then "6 7 8 9".
-COUNTING = {"smollm2": ([33, 216, 34, 216, 35, 216, 36, 216, 37, 216], [38, 216, 39, 216, 40, 216, 41])}
+COUNTING = {
+    "smollm2": ([33, 216, 34, 216, 35, 216, 36, 216, 37, 216], [38, 216, 39, 216, 40, 216, 41])
+}
 
 
 def time_tokens(
@@ -61,7 +63,9 @@ def serve(pipe: Connection, name: str, folder: Path, threads: int, steps: int) -
             pipe.send(f"{name} fails on {folder.name}: {error}")
 
 
-def measure(folder: Path, names: list[str], arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+def measure(
+    folder: Path, names: list[str], arguments: argparse.Namespace
+) -> dict[str, dict[str, float]]:
     best: dict[str, dict[str, float]] = {name: {} for name in names}
     with ExitStack() as stack:
         processes = {

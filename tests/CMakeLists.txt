@@ -20,7 +20,7 @@ target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
 ferrule_unity(ferrule_test_support)
 
 # One program for each folder, which mirrors src/.
-foreach(folder base graph formats ops passes runtime cpu gpu engine tools vision pipeline)
+foreach(folder base graph formats ops passes runtime cpu gpu engine text tools vision pipeline)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   ferrule_test_program(${folder} ${sources})
 endforeach()

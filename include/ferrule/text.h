@@ -14,7 +14,8 @@
 namespace ferrule::text {
 
 /// build(), for the decoder of a Model. A cache that the model cuts down to a sliding window keeps
-/// every position instead, so that it can grow in place and go back to a shared prefix.
+/// every position instead, so that it can grow in place and go back to a shared prefix. On the
+/// CPU, GroupQueryAttention's 16-bit caches become float32 for the same reason.
 FERRULE_API Engine build_decoder(const std::string& path, const BuildOptions& options = {});
 
 /// A language model's engines, with the inputs and outputs that onnxruntime-genai's builder or

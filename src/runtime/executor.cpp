@@ -7,6 +7,15 @@
 
 namespace ferrule::runtime {
 
+void check_buffer(const std::string& name, const Tensor& buffer, const Value& result) {
+  require(result.is_tensor(), "output \"{}\" is not a tensor, so it cannot be given a buffer",
+          name);
+  const Tensor& tensor = result.tensor();
+  require(buffer.type() == tensor.type() && buffer.shape() == tensor.shape(),
+          "the buffer for output \"{}\" is {} {}, but the result is {} {}", name, buffer.type(),
+          buffer.shape(), tensor.type(), tensor.shape());
+}
+
 Executor::Executor(const Program& program, ThreadPool& pool, size_t workspace_limit)
     : shared_(std::make_unique<Workspace>(Workspace{pool, workspace_limit})),
       frame_(std::make_unique<Frame>(program, *shared_)) {}

@@ -32,6 +32,9 @@ struct RunMode {
   std::vector<StepReport>* profile = nullptr;
 };
 
+/// Throws unless a caller's buffer has the type and shape of the output's result.
+void check_buffer(const std::string& name, const Tensor& buffer, const Value& result);
+
 class Frame;
 struct Workspace;
 

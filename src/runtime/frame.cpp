@@ -121,13 +121,7 @@ void Frame::grow_arena(const Plan& plan) {
 }
 
 void Frame::check_buffer(size_t output, const Tensor& buffer, const Value& result) const {
-  const std::string& name = program_.graph().outputs()[output]->name();
-  require(result.is_tensor(), "output \"{}\" is not a tensor, so it cannot be given a buffer",
-          name);
-  const Tensor& tensor = result.tensor();
-  require(buffer.type() == tensor.type() && buffer.shape() == tensor.shape(),
-          "the buffer for output \"{}\" is {} {}, but the result is {} {}", name, buffer.type(),
-          buffer.shape(), tensor.type(), tensor.shape());
+  runtime::check_buffer(program_.graph().outputs()[output]->name(), buffer, result);
 }
 
 /// Points the plan's values at this run's memory.

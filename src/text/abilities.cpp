@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "backends/cpu/steps/nbits.h"
 #include "base/convert.h"
 #include "engine/access.h"
 #include "engine/caches.h"
+#include "engine/run/checks.h"
 #include "graph/constant.h"
-#include "ops/attention/cached.h"
 
 namespace ferrule::text {
 namespace {
@@ -29,6 +30,9 @@ void survey(const ir::Graph& graph, Abilities& found) {
             "the decoder keeps only a window of its cache. Build it with build_decoder()");
     if (is_counted(lengths_written_by(node))) found.padding = Padding::Right;
     if (node.op_type.starts_with("DynamicQuantize")) found.is_tokenwise = false;
+    if (node.op_type == "NBitsLinear" && !node.attributes.flag("integer")) {
+      found.exact_tokens = cpu::kMostNBitsSingleRows;
+    }
     if (node.is("If") && node.input(0)->name() != "use_cache_branch") {
       found.has_branches = true;
       found.is_tokenwise = false;
@@ -66,16 +70,17 @@ Abilities::Abilities(const Model& model) {
   has_cache = rewinds = !caches.empty();
   has_first_pass = model.first_decoder || input_named(decoder, "use_cache_branch") != nullptr;
   batches = has_cache && is_tokenwise && is_free(tokens, 0);
-  // A 16-bit cache rounds the tokens of earlier runs, but not those of the same run.
-  bool rounds_cache = false;
+  bool grows_in_place = true;
   for (const auto& [name, present] : caches) {
     const ValueInfo* cache = input_named(decoder, name);
     rewinds &= engine::length_axis(*cache).has_value();
     batches &= is_free(cache, 0);
-    rounds_cache |= cache->type.element_type != DataType::Float32;
+    grows_in_place &=
+        core.program()->uses()[engine::find_input(core.signature(), name)].present.has_value();
   }
-  speculates = rewinds && is_tokenwise && !has_first_pass && !rounds_cache && is_free(tokens, 1) &&
-               !core.program()->backend().has_device();
+  if (!rewinds || !is_tokenwise || has_first_pass || !grows_in_place || !is_free(tokens, 1)) {
+    exact_tokens = 1;
+  }
 }
 
 }  // namespace ferrule::text

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ferrule/text.h"
+#include "ops/attention/cached.h"
 
 namespace ferrule::text {
 
@@ -36,7 +37,9 @@ struct Abilities {
   std::vector<int64_t> switch_lengths;
   bool batches = false;
   Padding padding = Padding::None;
-  bool speculates = false;
+  /// The most tokens of a run that each get the bits that they would get alone, so that checking
+  /// guesses changes nothing.
+  int64_t exact_tokens = ops::kMostDecodedTokens;
 };
 
 /// Null if the engine has no input of this name.

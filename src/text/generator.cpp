@@ -7,7 +7,6 @@
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/tensors.h"
-#include "ops/attention/cached.h"
 #include "text/decoder.h"
 #include "text/sampler.h"
 #include "text/speculation.h"
@@ -230,8 +229,8 @@ class __attribute__((visibility("hidden"))) Generator::State {
     const int64_t held = std::ssize(tokens) - 1;
     if (std::ranges::count(can.switch_lengths, held) > 0) rewind(0);
     std::vector<int64_t> fed{tokens.back()};
-    if (options_.speculate && can.speculates && gives_all_logits_) {
-      const int64_t most = std::min({ops::kMostDecodedTokens, context_length_ - std::ssize(tokens),
+    if (options_.speculate && gives_all_logits_) {
+      const int64_t most = std::min({can.exact_tokens, context_length_ - std::ssize(tokens),
                                      options_.max_tokens - sequence.new_tokens});
       std::ranges::copy(guess_next(tokens, most - 1), std::back_inserter(fed));
     }

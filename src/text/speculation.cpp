@@ -5,6 +5,7 @@
 namespace ferrule::text {
 
 std::span<const int64_t> guess_next(std::span<const int64_t> tokens, int64_t most) {
+  if (most <= 0) return {};
   const int64_t size = std::ssize(tokens);
   int64_t longest = 1;
   int64_t next = size;

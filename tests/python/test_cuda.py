@@ -11,6 +11,7 @@ import onnx
 import pytest
 import shared_cases
 import test_onnx_suite
+import tiny_decoders
 from gpu_suites import SHARDS, check_node_tests, check_random_graphs
 from locations import BUILD
 from onnx import helper
@@ -207,3 +208,9 @@ def test_the_example_runs(tmp_path):
     host, device = printed.splitlines()[-2:]
     assert device == host.replace("host", "device")
     assert float(host.split()[-1]) == pytest.approx(expected.max(), rel=TOLERANCES["fp16"])
+
+
+@pytest.mark.parametrize("kind", ["group_query", "concat", "merged"])
+def test_a_decoder_generates(kind, tmp_path):
+    model = ferrule.text.load(tiny_decoders.write_folder(tmp_path, kind), device="cuda")
+    tiny_decoders.assert_continues_a_batch(model)

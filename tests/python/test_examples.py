@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tiny_decoders
 from huggingface_hub import hf_hub_download
 from locations import BUILD, ROOT, lacking
 from manual import (
@@ -51,11 +52,15 @@ AROUND_PYTHON = {
     ),
     "python.md": ("", "assert (y == x).all()"),
     "tables.md": ("", "assert open('predictions.csv').read() == text != ''"),
+    "text.md": (
+        "",
+        "assert len(stories) == 2 and context.state('past_key_values.0.key').shape[2] == 3",
+    ),
     "tools.md": ("", "assert comparison.tensors and comparison.first is None"),
     "video.md": ("", "assert frames.statistics.frames == 6 and outputs"),
 }
 # The pages whose C++ fragments make one program, in this order.
-CPP_PAGES = ("cpp.md", "custom-operators.md", "tables.md", "tools.md")
+CPP_PAGES = ("cpp.md", "custom-operators.md", "tables.md", "text.md", "tools.md")
 
 
 @pytest.fixture
@@ -67,6 +72,7 @@ def _in_a_stocked_folder(page, cli, tmp_path, monkeypatch, request):
         copy_shared_files(request.getfixturevalue("shared"), tmp_path)
     onnx.save(picture_model(), "resnet50.onnx")
     onnx.save(vit()[0], "vit.onnx")
+    tiny_decoders.write_folder(tmp_path / "smollm2", "rotary")
     images = np.random.default_rng(0).random((8, 3, 224, 224), np.float32)
     np.save("cat.npy", images[:1])
     np.save("image.npy", images[:1, :, :192, :192])
@@ -165,6 +171,7 @@ def test_the_manuals_cpp_builds_and_runs_in_a_project_of_its_own(release, prefix
     output_of("cmake", "-GNinja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     output_of("cmake", "--build", "build", cwd=tmp_path)
     save_model_of("cpp.md", tmp_path)
+    tiny_decoders.write_folder(tmp_path / "smollm2", "rotary")
     onnx.save(model_of("tables.md"), tmp_path / "classifier.onnx")
     (tmp_path / "rows.csv").write_text("1,2,3\n")
     assert output_of("build/my_program", cwd=tmp_path) == "int8\n"

@@ -178,6 +178,6 @@ def test_a_shared_buffer_of_the_wrong_shape_is_left_alone():
     state, binding = ferrule.ort.OrtValue.ortvalue_from_numpy(X.copy()), session.io_binding()
     binding.bind_ortvalue_input("x", state)
     binding.bind_ortvalue_output("y", state)
-    with pytest.raises(RuntimeError, match=r'"y" is tensor\(float\) \[2, 3\]'):
+    with pytest.raises(RuntimeError, match=r'"y" is float32 3x2, but the result is float32 2x3'):
         session.run_with_iobinding(binding)
     assert_close(state.numpy(), X, 0)

@@ -131,4 +131,5 @@ def test_masked_attention_is_fused_unless_it_has_a_cap_or_sinks(kind, ferrule_co
     case = next(filter(is_plain, (kind(Draw(seed, np.float16)) for seed in range(20))))
     ferrule.build(case.model).save("saved.engine")
     steps = ferrule_command.json("inspect saved.engine")["steps"]
-    assert [step["operator"] for step in steps].count("Attention") == 1
+    operators = [step["operator"] for step in steps]
+    assert operators.count("Attention") + operators.count("GroupedAttention") == 1

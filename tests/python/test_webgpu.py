@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import test_isolation
+import tiny_decoders
 from gpu_suites import SHARDS, check_node_tests, check_random_graphs
 from locations import SHARED
 from paddlejs_cases import read_cases
@@ -184,3 +185,9 @@ def test_the_self_check_reports_progress_and_can_be_ended():
     model = parse("g (float[2, 4] x) => (y) { t = Tanh(x) y = Softmax(t) }")
     with pytest.raises(KeyboardInterrupt):
         ferrule.build(model, device="webgpu", on_progress=progress)
+
+
+@pytest.mark.parametrize("kind", ["group_query", "concat", "merged"])
+def test_a_decoder_generates(kind, tmp_path):
+    model = ferrule.text.load(tiny_decoders.write_folder(tmp_path, kind), device="webgpu")
+    tiny_decoders.assert_continues_a_batch(model)

@@ -2,9 +2,9 @@
 
 import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from ferrule.ort._gpu import GpuArray, Tensor
 from ferrule.ort._value import ElementType, OrtValue, adopt, at_address, gpu_id_of, move
 
 if TYPE_CHECKING:
+    from ferrule._core import _Memory
     from ferrule.ort._session import InferenceSession
 
 
@@ -25,6 +26,23 @@ class _Output:
     has_buffer: bool
     """Whether runs write into the value. Otherwise each makes a new one, on `gpu_id`."""
     gpu_id: int | None = None
+
+
+class _Extent(NamedTuple):
+    """A dense tensor's addresses. A decoder has dozens, so each is worked out only once."""
+
+    start: int
+    end: int
+    memory: "_Memory"
+
+    @staticmethod
+    def of(tensor: Tensor) -> "_Extent":
+        memory = _gpu.memory_of(tensor)
+        return _Extent(memory[0], memory[0] + tensor.nbytes, memory)
+
+    def overlapped(self, others: Iterable["_Extent"]) -> list["_Extent"]:
+        start, end = self.start, self.end
+        return [each for each in others if each.start < end and start < each.end]
 
 
 class IOBinding:
@@ -122,9 +140,7 @@ class IOBinding:
                 raise Error("no output is bound. Call bind_output for each that you need.")
             session._checked(list(self._outputs))
             inputs = session._inputs.convert(self._inputs)
-            buffers = {
-                name: _gpu.memory_of(tensor) for name, tensor in self._direct(inputs).items()
-            }
+            buffers = self._direct(inputs)
             with self._lock:
                 results = self._context.run(inputs, buffers, cancel, list(self._outputs))
             for name in self._outputs.keys() - buffers.keys():
@@ -135,24 +151,29 @@ class IOBinding:
         except _errors.InvalidArgument as error:
             raise RuntimeError(str(error)) from None
 
-    def _direct(self, inputs: dict[str, Any]) -> dict[str, Tensor]:
+    def _direct(self, inputs: dict[str, Any]) -> dict[str, "_Memory"]:
         """The buffers that the engine can write itself.
 
         One that overlaps only part of an input, or is an input on a GPU, gets a copy.
         """
-        read = [value for value in inputs.values() if isinstance(value, np.ndarray | GpuArray)]
-        direct: dict[str, Tensor] = {}
+        # The engine reads any other array from a copy.
+        read = [
+            _Extent.of(value)
+            for value in inputs.values()
+            if isinstance(value, GpuArray)
+            or (isinstance(value, np.ndarray) and value.flags.c_contiguous)
+        ]
+        direct: dict[str, _Extent] = {}
         for name, output in self._outputs.items():
-            if not output.has_buffer:
+            if not output.has_buffer or (tensor := output.value._tensor()).dtype == object:
                 continue
-            tensor = output.value._tensor()
-            if (
-                tensor.dtype != object
-                and all(_gpu.is_same(tensor, each) for each in read if _gpu.overlap(tensor, each))
-                and not any(_gpu.overlap(tensor, each) for each in direct.values())
+            own = _Extent.of(tensor)
+            may_share = isinstance(tensor, np.ndarray)
+            if not own.overlapped(direct.values()) and all(
+                may_share and each == own for each in own.overlapped(read)
             ):
-                direct[name] = tensor
-        return direct
+                direct[name] = own
+        return {name: extent.memory for name, extent in direct.items()}
 
     def _deliver(self, name: str, result: Any) -> None:
         output = self._outputs[name]

@@ -122,13 +122,6 @@ def overlap(a: Tensor, b: Tensor) -> bool:
     return max(first, second) < min(first + a.nbytes, second + b.nbytes)
 
 
-def is_same(a: Tensor, b: Tensor) -> bool:
-    """Whether they are one dense array in the host's memory."""
-    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
-        return False
-    return b.flags.c_contiguous and memory_of(a) == memory_of(b)
-
-
 def _bytes_of(tensor: Tensor) -> Tensor:
     if isinstance(tensor, GpuArray):
         return GpuArray(tensor.address, _BYTE, (tensor.nbytes,), tensor.gpu_id, tensor.owner)
@@ -155,7 +148,9 @@ class _Mover:
         if overlap(to, source):
             source = self.upload(source)
         with self._lock:
-            self._context.run({"from": source, "anchor": self._anchor}, {"to": memory_of(to)}, None)
+            self._context.run(
+                {"from": source, "anchor": self._anchor}, {"to": memory_of(to)}, None, ["to"]
+            )
 
 
 @cache

@@ -18,7 +18,7 @@ class Token(NamedTuple):
 
 
 class Generation(Iterator[Token]):
-    """An iterator of tokens. The model runs only while it is iterated; leaving it stops the work."""
+    """An iterator of tokens. The model runs only while it is iterated."""
 
     __module__ = "ferrule.text"
 

@@ -19,6 +19,7 @@ from ferrule.text._chat_template import ChatTemplate, Messages, find_template
 from ferrule.text._folder import read_folder, token_ids
 from ferrule.text._generation import Generation
 from ferrule.text._tokenizer import Tokenizer
+from ferrule.text._whisper import whisper_tokens
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -80,6 +81,8 @@ class Model:
         paths = (files.encoder, files.first_decoder)
         encoder, first_decoder = (None if path is None else build(path) for path in paths)
         self._reads_features = encoder is not None and encoder.inputs()[0].name != "input_ids"
+        vocabulary = files.settings.get("vocab_size")
+        self._whisper = whisper_tokens(self._tokenizer, vocabulary) if self._has_encoder else None
         self._new_generator = partial(
             _core.Generator, build(files.decoder), self.context_length, encoder, first_decoder
         )
@@ -125,6 +128,8 @@ class Model:
         if unknown := options.keys() - Options.__annotations__.keys():
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"there is no option {quoted(sorted(unknown))}. There are: {known}")
+        if self._whisper is None and (options.get("language") or options.get("task")):
+            raise Error("language and task are only for Whisper. Leave them out")
         settings = self._native_settings(options)
         native_prompts = [self._native_prompt(prompt, options) for prompt in prompts]
         return self._start(native_prompts, settings, options.get("cancel"))
@@ -163,7 +168,7 @@ class Model:
         return ChatTemplate(self._folder, self._tokenizer)
 
     def _native_settings(self, options: Options) -> dict[str, Any]:
-        settings = _DEFAULTS | {
+        settings: dict[str, Any] = _DEFAULTS | {
             key: value for key, value in options.items() if key in _DEFAULTS and value is not None
         }
         for key in ("max_tokens", "top_k", "max_batch"):
@@ -174,7 +179,8 @@ class Model:
         settings["stop_tokens"] = _integers(settings["stop_tokens"], "stop_tokens")
         if not options.get("ignore_eos"):
             settings["stop_tokens"] += token_ids(self._settings, "eos_token_id")
-        settings["suppressed"] = token_ids(self._settings, "suppress_tokens")
+        controls = [] if self._whisper is None else self._whisper.controls()
+        settings["suppressed"] = [*token_ids(self._settings, "suppress_tokens"), *controls]
         settings["suppressed_first"] = token_ids(self._settings, "begin_suppress_tokens")
         return settings
 
@@ -217,31 +223,16 @@ class Model:
 
     def _first_tokens(self, source: NDArray[Any], options: Options) -> list[int]:
         """What the decoder of an encoder-decoder model starts with."""
-        settings = self._settings
-        tokens = token_ids(settings, "decoder_start_token_id") or token_ids(
-            settings, "bos_token_id"
-        )
-        tokens = [*tokens, *token_ids(settings, "forced_bos_token_id")]
-        if languages := settings.get("lang_to_id"):
-            language = options.get("language")
-            if language is None:
-                tokens.append(self._detect_language(tokens, source, options.get("cancel")))
-            else:
-                names = {name.strip("<|>"): token for name, token in languages.items()}
-                tokens.append(_choice(names, language, "language"))
-            task = options.get("task") or "transcribe"
-            tokens.append(_choice(settings.get("task_to_id", {}), task, "task"))
-        elif options.get("language") not in (None, "en") or options.get("task") == "translate":
-            raise Error("language and task are only for a multilingual Whisper")
-        return tokens + token_ids(settings, "no_timestamps_token_id")
-
-    def _detect_language(
-        self, tokens: list[int], source: NDArray[Any], cancel: threading.Event | None
-    ) -> int:
-        languages = set(self._settings["lang_to_id"].values())
-        others = [each for each in range(self._settings["vocab_size"]) if each not in languages]
-        settings = _DEFAULTS | {"max_tokens": 1, "suppressed": others}
-        return next(self._start([(tokens, source)], settings, cancel)).id
+        if (whisper := self._whisper) is None:
+            ids = partial(token_ids, self._settings)
+            start = ids("decoder_start_token_id") or ids("bos_token_id")
+            return [*start, *ids("forced_bos_token_id")]
+        language = options.get("language")
+        if not whisper.must_detect(language):
+            return whisper.prompt(language, options.get("task"))
+        settings = _DEFAULTS | {"max_tokens": 1, "suppressed": whisper.all_but_languages()}
+        detection = self._start([([whisper.start], source)], settings, options.get("cancel"))
+        return whisper.prompt(next(detection).id, options.get("task"))
 
 
 def load(
@@ -294,9 +285,3 @@ def _features(prompt: Prompt) -> NDArray[Any]:
         raise TypeError("this model reads features: give it an array of floats")
     is_batch_of_one = features.ndim >= 3 and len(features) == 1
     return features[0] if is_batch_of_one else features
-
-
-def _choice(choices: Mapping[str, int], name: str, what: str) -> int:
-    if name not in choices:
-        raise Error(f'the model has no {what} "{name}". It has {quoted(choices)}')
-    return choices[name]

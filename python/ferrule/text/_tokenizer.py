@@ -1,4 +1,4 @@
-"""The package `tokenizers`, whose version 1 has another interface than the one transformers pins."""
+"""The package `tokenizers`, in version 1 or in the older one that transformers pins."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -152,14 +152,31 @@ void Runner::choose_demands(const std::optional<std::vector<std::string>>& wante
   if (std::ranges::count(demands_, Demand::Value) == std::ssize(demands_)) demands_.clear();
 }
 
-void Runner::protect_arguments() {
-  for (size_t output = 0; output < buffers_.size(); ++output) {
-    for (size_t i = 0; buffers_[output].is_tensor() && i < arguments_.size(); ++i) {
-      if (is_same_memory(buffers_[output].tensor(), arguments_[i]) &&
-          !continues_in_place(taken_[i], output)) {
-        arguments_[i] = arguments_[i].tensor().clone();
-      }
+bool Runner::is_filled_afterwards(size_t output) const {
+  for (size_t i = 0; buffers_[output].is_tensor() && i < inputs_.size(); ++i) {
+    if (is_same_memory(buffers_[output].tensor(), inputs_[i]) && !continues_in_place(i, output)) {
+      return true;
     }
+  }
+  return false;
+}
+
+void Runner::fill_buffers() {
+  const auto is_due = [&](size_t i) {
+    return results_[i].kind() != Value::Kind::None && is_filled_afterwards(i);
+  };
+  // All are checked first, so that an error changes none.
+  for (size_t i = 0; i < results_.size(); ++i) {
+    if (is_due(i))
+      runtime::check_buffer(core_.signature().outputs[i].name, buffers_[i].tensor(), results_[i]);
+  }
+  for (size_t i = 0; i < results_.size(); ++i) {
+    if (!is_due(i)) continue;
+    require(!results_[i].tensor().is_on_device(),
+            "output \"{}\" is made on the GPU, so its buffer cannot be an input. Give it its own",
+            core_.signature().outputs[i].name);
+    copy_elements(results_[i].tensor(), 0, buffers_[i].tensor(), 0, buffers_[i].tensor().size());
+    results_[i] = buffers_[i];
   }
 }
 
@@ -167,13 +184,22 @@ void Runner::execute(runtime::RunMode mode, const std::optional<std::vector<std:
   has_results_ = false;
   check_no_overlap(core_.signature(), inputs_, buffers_,
                    core_.program()->backend().has_opaque_memory());
-  std::copy(buffers_.begin(), buffers_.end(), results_.begin());
+  bool fills_buffers = false;
   with_executor([&](runtime::Executor& executor) {
     choose_demands(wanted);
-    protect_arguments();
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const bool waits = is_filled_afterwards(i);
+      require(!waits || !mode.stream,
+              "the buffer for output \"{}\" is also an input, so the run cannot be queued. Give "
+              "each its own memory",
+              core_.signature().outputs[i].name);
+      results_[i] = waits ? Value() : buffers_[i];
+      fills_buffers |= waits;
+    }
     mode.demands = demands_;
     executor.run(arguments_, results_, mode);
   });
+  if (fills_buffers) fill_buffers();
   for (const auto [input, output] : states_.links()) {
     inputs_[input] = results_[output];
     if (runtime::has_capacity(results_[output])) results_[output] = {};

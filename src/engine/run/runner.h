@@ -51,8 +51,9 @@ class Runner {
   /// Whether the program can update the input in place, as the past of this output.
   bool continues_in_place(size_t input, size_t output) const;
   void choose_demands(const std::optional<std::vector<std::string>>& wanted);
-  /// Copies each argument that a buffer would overwrite while the run still needs it.
-  void protect_arguments();
+  /// Whether the output's buffer is an input too, which the run must not write over.
+  bool is_filled_afterwards(size_t output) const;
+  void fill_buffers();
   void execute(runtime::RunMode mode, const std::optional<std::vector<std::string>>& wanted = {});
 
   const Core& core_;

@@ -56,13 +56,11 @@ class NBitsLinear final : public CpuOperator {
       require(fits_integer_nbits(layout_, kernels), "its weights do not fit this CPU's kernels");
       return bind_integer_nbits({layout_, rows, columns_, activation_, binding.threads}, kernels);
     }
-    return rows <= kMostSingleRows ? bind_rows(rows, kernels)
-                                   : bind_tiles(rows, binding.threads, kernels);
+    return rows <= kMostNBitsSingleRows ? bind_rows(rows, kernels)
+                                        : bind_tiles(rows, binding.threads, kernels);
   }
 
  private:
-  /// With this few rows, dequantizing the weights again for each row is cheaper than storing them.
-  static constexpr int64_t kMostSingleRows = 3;
   /// The rows of one task. Each task dequantizes its weights anew, at the cost of several rows.
   static constexpr int64_t kMostTileRows = 576;
   static constexpr uint32_t kInPlace = 1U << ops::kResidualInput;

@@ -17,6 +17,10 @@ NBitsLayout read_nbits_layout(const ir::Attributes& attributes);
 
 constexpr size_t kNBitsGateInput = 4;
 
+/// In float32 with this few rows, dequantizing the weights again for each row is cheaper than
+/// storing them. More rows are summed in another order.
+constexpr int64_t kMostNBitsSingleRows = 3;
+
 struct NBitsProblem {
   NBitsLayout layout;
   int64_t rows;
