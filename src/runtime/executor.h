@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/interpreter.h"
+#include "runtime/demands.h"
 #include "runtime/program.h"
 #include "runtime/report.h"
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/demands.h"
 #include "runtime/dynamic_binding.h"
 #include "runtime/program.h"
 #include "runtime/report.h"

@@ -10,15 +10,6 @@
 
 namespace ferrule::runtime {
 
-/// What a caller wants of an output.
-enum class Demand : uint8_t {
-  /// Nothing, so the steps that only it needs are left out.
-  None,
-  Value,
-  /// The present of a ParameterUse, which may come with spare capacity.
-  Cache,
-};
-
 /// A lowered graph made ready to run: numbered values, and an operator for each node. Immutable,
 /// and shared by every executor.
 class Program {

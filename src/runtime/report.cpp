@@ -35,7 +35,7 @@ void describe_operands(StepReport& report, const Program::Instruction& instructi
   ops::Inference rule(*instruction.node, std::move(pointers), operands);
   rule.apply(*instruction.op);
   std::erase_if(facts, [](const ir::Fact& fact) { return fact.kind == ir::Fact::Kind::Unknown; });
-  report.inputs = facts;
+  report.inputs = std::move(facts);
   report.outputs = rule.outputs();
   report.flops = instruction.op->flops(rule);
 }

@@ -51,8 +51,8 @@ These are com.microsoft's operators, as the model builder of onnxruntime-genai w
   the attributes that slice its input or change the state's length, layout or capture.
 
 A token runs only the experts that it is routed to, and the others cannot affect it. Experts'
-weights stay as the model stores them. Export a `QMoE` model for the CPU: an export for CUDA
-reorders the weights, and by default nothing in the file says so."""
+weights stay as the model stores them, and are read as ONNX Runtime's CPU kernel reads them.
+[`ferrule.text`](text.md) refuses a folder whose `QMoE` the builder has reordered for CUDA."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts window positions beyond
   the end of the padding, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX

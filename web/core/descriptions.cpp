@@ -44,6 +44,7 @@ Json describe_step(const Step& step) {
   json["device"] = step.device;
   json["flops"] = step.flops;
   json["milliseconds"] = step.milliseconds;
+  json["depth"] = step.depth;
   return json;
 }
 

@@ -30,6 +30,8 @@ export interface Step {
   device: string;
   flops: number;
   milliseconds: number;
+  /** The steps inside an If, Loop or Scan follow it, one deeper. Its own time leaves them out. */
+  depth: number;
 }
 
 export type Inputs = Record<string, Input | (Partial<GpuTensor> & { buffer: GpuBuffer })>;
