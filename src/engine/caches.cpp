@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/check.h"
+#include "ops/operator.h"
 
 namespace ferrule::engine {
 
@@ -45,6 +45,15 @@ std::optional<size_t> length_axis(const ValueInfo& state) {
   }
   if (axes.size() >= 4 && !axes[axes.size() - 2].size) return axes.size() - 2;
   return std::nullopt;
+}
+
+int64_t sliding_window_of(const ir::Graph& graph, size_t output) {
+  const ir::Node* node = graph.outputs()[output]->producer();
+  while (node != nullptr && (node->is("Cast") || node->is("Identity"))) {
+    node = node->input(0)->producer();
+  }
+  const bool slides = node != nullptr && node->is("SlideCache", ops::kFusedDomain);
+  return slides ? node->attributes.integer("window") : 0;
 }
 
 Shape state_shape(const ValueInfo& input, const ValueInfo* output, int64_t batch, int64_t length) {

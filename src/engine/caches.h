@@ -26,6 +26,9 @@ std::map<std::string, std::string> cache_pairs(const Signature& signature);
 /// The axis along which a state grows. Empty for one of a fixed size, such as a recurrent layer's.
 std::optional<size_t> length_axis(const ValueInfo& state);
 
+/// The window of a lowered graph's output that is a cache of only the latest positions; else 0.
+int64_t sliding_window_of(const ir::Graph& graph, size_t output);
+
 /// The shape of a state that has seen `length` tokens. A size that the input leaves free is the
 /// output's if that is fixed, and otherwise `batch`. `output` may be null.
 Shape state_shape(const ValueInfo& input, const ValueInfo* output, int64_t batch, int64_t length);

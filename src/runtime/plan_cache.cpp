@@ -10,11 +10,12 @@ namespace {
 constexpr size_t kMostPlans = 64;
 
 /// Replaces the length of a cache, or of a padding mask, by a symbol.
-void free_length(ir::Fact& fact) {
+void free_length(ir::Fact& fact, size_t parameter) {
   if (!fact.is_concrete() || fact.type == DataType::String) return;
   ir::Dims& shape = *fact.shape;
   if (is_floating(fact.type) ? shape.size() != 4 : shape.size() < 2) return;
-  shape[shape.size() - (is_floating(fact.type) ? 2 : 1)] = ops::fresh_symbol();
+  shape[shape.size() - (is_floating(fact.type) ? 2 : 1)] =
+      ir::Dim::symbol(fmt::format("length_of_input_{}", parameter));
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ Plan PlanCache::bind(std::span<const Value* const> parameters, std::span<const D
   facts.reserve(parameters.size());
   for (size_t i = 0; i < parameters.size(); ++i) {
     facts.push_back(ir::Fact::of(*parameters[i]));
-    if (frees_lengths && program_.uses().at(i).has_free_length) free_length(facts.back());
+    if (frees_lengths && program_.uses().at(i).has_free_length) free_length(facts.back(), i);
   }
   return {program_, facts, threads_, report, is_memory_free_, demands};
 }

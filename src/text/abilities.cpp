@@ -24,6 +24,16 @@ const ir::Variable* lengths_written_by(const ir::Node& node) {
   return node.is("WriteCache", ops::kFusedDomain) ? node.input(4) : nullptr;
 }
 
+/// `test` may be null. It compares a number that is `behind` less than the length.
+void add_switch(const ir::Node* test, int64_t behind, Abilities& found) {
+  found.is_tokenwise = false;
+  if (test == nullptr || !(test->is("Greater") || test->is("GreaterOrEqual"))) return;
+  const ir::ConstantPtr& limit = test->input(1)->initializer;
+  if (!limit || limit->size() != 1) return;
+  const int64_t last = std::clamp<int64_t>(element_as<int64_t>(limit->tensor()), 0, INT32_MAX);
+  found.switch_lengths.push_back(last + behind - (test->is("Greater") ? 0 : 1));
+}
+
 void survey(const ir::Graph& graph, Abilities& found) {
   for (const ir::Node& node : graph.nodes()) {
     require(!node.is("SlideCache", ops::kFusedDomain),
@@ -34,13 +44,11 @@ void survey(const ir::Graph& graph, Abilities& found) {
       found.exact_tokens = cpu::kMostNBitsSingleRows;
     }
     if (node.is("If") && node.input(0)->name() != "use_cache_branch") {
-      found.has_branches = true;
-      found.is_tokenwise = false;
-      const ir::Node* test = node.input(0)->producer();
-      if (test != nullptr && test->is("Greater") && test->input(1)->initializer &&
-          test->input(1)->initializer->size() == 1) {
-        found.switch_lengths.push_back(element_as<int64_t>(test->input(1)->initializer->tensor()));
-      }
+      add_switch(node.input(0)->producer(), 0, found);
+    }
+    // Some exports blend two tables by the last position, in place of a branch.
+    if (node.is("ReduceMax") && node.input(0)->name() == "position_ids") {
+      for (const ir::Use& use : node.output()->uses()) add_switch(use.node, 1, found);
     }
     for (const ir::Graph* body : node.subgraphs()) survey(*body, found);
   }

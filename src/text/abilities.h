@@ -31,9 +31,8 @@ struct Abilities {
   /// Whether a token's result depends on nothing but the tokens up to it. It does not if a branch
   /// looks at the length, or if activations are quantized with one scale for the whole run.
   bool is_tokenwise = true;
-  /// Whether it has such a branch, and the lengths beyond which one is known to switch, as rotary
-  /// tables for long contexts do. The cache must then be computed again.
-  bool has_branches = false;
+  /// The lengths beyond which such a branch is known to switch, as rotary tables for long contexts
+  /// do. The cache must then be computed again.
   std::vector<int64_t> switch_lengths;
   bool batches = false;
   Padding padding = Padding::None;

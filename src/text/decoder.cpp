@@ -55,6 +55,11 @@ void Decoder::check_inputs(const Engine& engine) const {
             input.name);
     require(model_.encoder.has_value(),
             "the decoder has the input \"{}\", so it needs an encoder. Give it one", input.name);
+    require(!engine::is_cross_cache(input) || abilities_.has_first_pass ||
+                engine::present_of(input, model_.encoder->outputs()) != nullptr,
+            "the decoder has the input \"{}\", which nothing computes. Use a merged decoder, or "
+            "give the one for the prompt too",
+            input.name);
   }
 }
 

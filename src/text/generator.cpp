@@ -173,8 +173,8 @@ class __attribute__((visibility("hidden"))) Generator::State {
         std::ranges::mismatch(held, tokens.first(tokens.size() - 1)).in1 - held.begin();
     // After a first pass, tokens go in one at a time, which costs several times as much for each.
     const bool is_worth_it = !can.has_first_pass || 8 * (std::ssize(tokens) - shared - 1) < shared;
-    return !can.has_branches && is_worth_it && (can.rewinds || shared == std::ssize(held)) ? shared
-                                                                                           : 0;
+    return can.is_tokenwise && is_worth_it && (can.rewinds || shared == std::ssize(held)) ? shared
+                                                                                          : 0;
   }
 
   void prefill(Sequence& sequence) {

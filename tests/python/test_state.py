@@ -74,6 +74,15 @@ def test_a_cache_keeps_to_the_limits_of_the_build():
         context.run(step(6, 7))
 
 
+def test_a_sliding_window_cache_starts_by_itself_and_cannot_be_truncated():
+    context = ferrule.Context(ferrule.build(tiny.decoder("sliding")))
+    context.run(step(0, 9))
+    with pytest.raises(ferrule.Error, match="holds only a sliding window"):
+        context.truncate(3)
+    expected = tiny.logits_of(IDS[:10], "sliding")[9:].astype(np.float32)
+    assert_close(context.run(step(9, 10))["logits"][0], expected, 2e-5)
+
+
 def test_a_recurrent_state_starts_as_zeros():
     context = ferrule.Context(ferrule.build(parse(ACCUMULATOR)), {"h": "hn"})
     x = np.ones((4, 3), np.float32)

@@ -13,8 +13,10 @@ import tiny_decoders as tiny
 
 import ferrule
 import ferrule.text
+from ferrule.text._text_stream import TextStream
+from ferrule.text._tokenizer import Tokenizer
 
-KINDS = (*tiny.DECODER_KINDS, "rotary", "sliding", "recurrent", "switching")
+KINDS = (*tiny.DECODER_KINDS, "rotary", "sliding", "recurrent", "switching", "blending")
 PROMPTS = [[5, 80, 33], list(range(40, 56)), [9], [5, 80, 33, 7, 7]]
 # A text of three tokens repeats itself, so guesses are both right and wrong.
 FEW_TOKENS = {"suppress_tokens": list(range(3, tiny.VOCABULARY))}
@@ -60,7 +62,7 @@ def test_a_batch_gives_each_sequence_what_it_gives_alone(load, kind, max_batch):
     tokens = list(load(kind).generate_batch(PROMPTS, **options))
     for number, expected in enumerate(alone):
         assert ids_of(tokens, number) == expected[: [*expected, stop].index(stop)]
-    if kind not in ("uncached", "switching") and max_batch == 16:
+    if kind not in ("uncached", "switching", "blending") and max_batch == 16:
         assert [token.sequence for token in tokens[4:7]] == [0, 1, 2]
 
 
@@ -103,6 +105,14 @@ def test_speculation_changes_no_token(tmp_path, kind, options):
     assert 10 < generation.guessed_tokens < 290
 
 
+def test_a_scale_that_spans_the_run_rules_out_every_shortcut(load):
+    model, prompt = load("quantized"), [1, 2, 3] * 5
+    first = ids(model, prompt)
+    generation = model.generate_batch([prompt, prompt], max_tokens=12, ignore_eos=True)
+    assert [token.id for token in generation] == first + first
+    assert (generation.reused_tokens, generation.guessed_tokens) == (0, 0)
+
+
 def test_a_seed_repeats_a_sample_alone_and_in_a_batch(load):
     model = load()
     options = {"temperature": 30.0, "top_p": 0.9, "repetition_penalty": 1.3}
@@ -142,6 +152,53 @@ def test_text_comes_in_whole_characters(folder):
     text = "".join(token.text for token in tokens)
     assert "é" in text
     assert text == model.decode(token.id for token in tokens).rstrip("\ufffd")
+
+
+@pytest.fixture
+def byte_fallback(folder):
+    """A tokenizer in the layout of Llama 2's: bytes, a few pieces, and a space before the text."""
+    content = json.loads((folder / "tokenizer.json").read_text())
+    pieces = {"\u2581": 259, "a": 260, "\u2581b": 261} | tiny.SPECIAL
+    others = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    content["model"] |= {"vocab": others | pieces, "byte_fallback": True}
+    content["pre_tokenizer"] = {"type": "Metaspace", "replacement": "\u2581", "split": False}
+    content["pre_tokenizer"]["prepend_scheme"] = "first"
+    spaces = {"type": "Replace", "pattern": {"String": "\u2581"}, "content": " "}
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    decoders = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}, strip]
+    content["decoder"] = {"type": "Sequence", "decoders": decoders}
+    (folder / "tokenizer.json").write_text(json.dumps(content))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("prompt", "made", "expected"),
+    [
+        ([tiny.START], [261, 261], ["b", " b"]),
+        ([97], [261, tiny.END, 261], [" b", "", " b"]),
+        ("😀😀😀".encode(), "龘a".encode(), ["", "", "龘", "a"]),
+        ("a\ufffd".encode(), [97], ["a"]),
+        ([97], [0x0A, 0xF0, 261], ["\n", "", "\ufffd b"]),
+    ],
+)
+def test_a_stream_gives_only_the_new_text(byte_fallback, prompt, made, expected):
+    stream = TextStream(Tokenizer(byte_fallback / "tokenizer.json"), list(prompt))
+    assert [stream.step(token) for token in made] == expected
+
+
+def test_a_control_token_in_a_message_gains_no_space_and_cannot_span_parts(byte_fallback):
+    template = "{% for part in messages[0].content %}{{ part }}{% endfor %}"
+    template += "{% if tools is not none %}!{% endif %}"
+    (byte_fallback / "chat_template.jinja").write_text(template)
+    model = ferrule.text.load(byte_fallback)
+    prompt = model.encode_chat(iter([{"role": "user", "content": ["a <s>a</", "s> a"]}]))
+    assert model.decode(prompt) == "a <s>a</s> a"
+
+
+@pytest.mark.parametrize("options", [{"temperature": "1"}, {"max_tokens": 5.0}, {"beams": 2}])
+def test_an_option_of_the_wrong_type_is_named(load, options):
+    with pytest.raises(TypeError, match=next(iter(options))):
+        load().chat([{"role": "user", "content": "hi"}], stop_tokens=None, **options)
 
 
 def test_a_chat_goes_through_the_template_and_its_text_stays_text(load):
@@ -251,6 +308,13 @@ def test_variants_may_lie_in_a_subfolder(folder):
     assert ids(ferrule.text.load(folder, variant="q4"), [1]) == tiny.greedy([1], 12)
 
 
+def test_a_decoder_that_only_continues_is_refused(tmp_path):
+    folder = tiny.write_folder(tmp_path, "split", has_encoder=True)
+    (folder / "decoder_with_past_model.onnx").rename(folder / "model.onnx")
+    with pytest.raises(ferrule.Error, match="which nothing computes"):
+        ferrule.text.load(folder)
+
+
 def test_an_input_that_cannot_be_made_is_named(folder):
     model = tiny.decoder("concat")
     model.graph.input.append(onnx.helper.make_tensor_value_info("pixels", tiny.FLOAT, [1]))
@@ -283,11 +347,14 @@ def test_generations_may_overlap(load):
 def test_the_terminal_chat_answers_and_shows_its_speed(folder):
     def chat(*arguments):
         command = [sys.executable, "-m", "ferrule.text", *arguments, "--max-tokens", "9"]
-        lines = "hi\n" + "x" * 500 + "\nagain\n"
-        return subprocess.run(command, input=lines, capture_output=True, text=True, check=False)
+        lines = "hi\n" + "x" * 500 + "\n\udcff\nagain\n"
+        return subprocess.run(
+            command, input=lines, capture_output=True, errors="surrogateescape", check=False
+        )
 
     done = chat(folder)
     assert done.stderr.count("tokens a second") == 2
     assert "context length is 400" in done.stderr
+    assert "not valid Unicode" in done.stderr
     missing = chat(folder / "none")
     assert (missing.returncode, missing.stderr.count("\n")) == (1, 1)

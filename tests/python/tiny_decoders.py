@@ -10,7 +10,7 @@ from support import IR_VERSION
 VOCABULARY, WIDTH, HEADS, SHARED, SIZE, LAYERS, CONTEXT = 259, 32, 4, 2, 8, 2, 400
 START, END, TURN = 256, 257, 258
 SPECIAL = {"<s>": START, "</s>": END, "<turn>": TURN}
-# A model of the kind "switching" takes other position embeddings beyond this length.
+# A model of the kind "switching" or "blending" takes other position embeddings beyond this length.
 SWITCH = 20
 TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{{ m.role }}:{{ m.content }}<turn>{% endfor %}"
@@ -41,7 +41,9 @@ WEIGHTS = _weights()
 def logits_of(ids, kind="concat", source=None):
     """In float64, with no cache."""
     w = {name: value.astype(np.float64) for name, value in WEIGHTS.items()}
-    table = "far_positions" if kind == "switching" and len(ids) > SWITCH else "positions"
+    table = (
+        "far_positions" if kind in ("switching", "blending") and len(ids) > SWITCH else "positions"
+    )
     x = w["tokens"][ids] + (0 if kind == "rotary" else w[table][: len(ids)])
     if kind == "recurrent":
         x = x + np.sin(np.cumsum(x, 0))
@@ -171,6 +173,9 @@ class _Writer:
                 for side, name in (("then", "far_positions"), ("else", "positions"))
             }
             table = self("If", self("Greater", total, SWITCH), **branches)
+        if self.kind == "blending":
+            is_far = self("GreaterOrEqual", self("ReduceMax", "position_ids", keepdims=0), SWITCH)
+            table = self("Where", is_far, "far_positions", "positions")
         x = self(
             "Add", self("Gather", "tokens", "input_ids"), self("Gather", table, "position_ids")
         )
@@ -194,6 +199,8 @@ class _Writer:
             x = self("Add", x, self("Tanh", self("MatMul", y, f"o{layer}")))
         if self.has_encoder:
             x = self("Add", x, self("Tanh", self("MatMul", self.cross_attention(x), "ocross")))
+        if self.kind == "quantized":
+            x = self("DequantizeLinear", *self("DynamicQuantizeLinear", x, count=3))
         self.give("logits", self("MatMul", x, "head"))
         return self
 

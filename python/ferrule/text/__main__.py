@@ -1,6 +1,7 @@
 """A chat in the terminal: python -m ferrule.text FOLDER."""
 
 import argparse
+import io
 import re
 import sys
 import time
@@ -36,6 +37,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def typed_lines() -> Iterator[str]:
+    if not isinstance(sys.stdin, io.TextIOWrapper):
+        raise Error("there is no standard input to read messages from")
+    # A line that is not UTF-8 is then refused by the tokenizer, and the next is read.
+    sys.stdin.reconfigure(errors="surrogateescape")
     while True:
         try:
             line = input("> " if sys.stdin.isatty() else "")
@@ -102,7 +107,7 @@ def main() -> int:
             variant=arguments.variant,
         )
         return 0 if converse(model, arguments) or sys.stdin.isatty() else 1
-    except Error as error:
+    except (Error, TypeError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

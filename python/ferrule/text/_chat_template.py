@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,8 +15,10 @@ from ferrule._errors import Error
 from ferrule.text._folder import read_json, read_text
 from ferrule.text._tokenizer import Tokenizer
 
-Messages = Sequence[Mapping[str, Any]]
+Messages = Iterable[Mapping[str, Any]]
 
+# Templates are written for transformers, which always defines these.
+_USUAL_VARIABLES = {"add_generation_prompt": True, "tools": None, "documents": None}
 # These tags only mark the assistant's part, for training.
 _GENERATION_TAGS = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 
@@ -24,6 +26,8 @@ _GENERATION_TAGS = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 class ChatTemplate:
     def __init__(self, folder: Path, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
+        specials = tokenizer.special_texts
+        self._beginnings = tuple({text[:end] for text in specials for end in range(1, len(text))})
         config = read_json(folder / "special_tokens_map.json")
         config |= read_json(folder / "tokenizer_config.json")
         self._tokens = {
@@ -59,14 +63,13 @@ class ChatTemplate:
         return [] if found is None else [found]
 
     def encode(self, messages: Messages, variables: Mapping[str, Any]) -> list[int]:
-        if isinstance(messages, str | Mapping) or not all(
-            isinstance(message, Mapping) and "role" in message for message in messages
-        ):
+        messages = list(messages)
+        if not all(isinstance(message, Mapping) and "role" in message for message in messages):
             raise TypeError('messages must be like [{"role": "user", "content": "Hello"}]')
         if not messages:
             raise Error("there are no messages. Give at least one")
         cut = secrets.token_hex(16)
-        given = self._tokens | {"add_generation_prompt": True} | dict(variables)
+        given = self._tokens | _USUAL_VARIABLES | dict(variables)
         given["messages"] = self._with_cuts(messages, cut)
         try:
             text = self._template.render(given)
@@ -74,8 +77,11 @@ class ChatTemplate:
             raise Error(
                 f"the chat template in {self._path} refuses the messages: {error}"
             ) from None
-        pieces = (self._tokenizer.encode(piece, False) for piece in text.split(cut))
-        return [token for piece in pieces for token in piece]
+        first, *later = text.split(cut)
+        ids = self._tokenizer.encode(first, add_special_tokens=False)
+        return ids + [
+            each for piece in later for each in self._tokenizer.encode_continuation(piece)
+        ]
 
     def _with_cuts(self, value: Any, cut: str) -> Any:
         """A message that spells a control token must not end its turn, or start another's. So such
@@ -87,7 +93,8 @@ class ChatTemplate:
             return [self._with_cuts(item, cut) for item in value] if is_list else value
         for special in self._tokenizer.special_texts:
             value = value.replace(special, special[:1] + cut + special[1:])
-        return value
+        # The next part of the message could complete a control token.
+        return value + cut if value.endswith(self._beginnings) else value
 
 
 def find_template(folder: Path) -> tuple[Path, str | None]:

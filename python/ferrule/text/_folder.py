@@ -52,9 +52,12 @@ def existing(path: Path) -> Path:
 def read_folder(folder: Path, variant: str | None) -> Folder:
     if not folder.is_dir():
         raise Error(f"{folder} is not a folder. Give the one that has tokenizer.json", "file")
-    if (folder / "genai_config.json").exists() and variant is None:
+    is_from_builder = (folder / "genai_config.json").exists()
+    if is_from_builder and variant is None:
         return _from_builder(folder / "genai_config.json")
     if not (folder / "config.json").exists():
+        if is_from_builder:
+            raise Error(f"{folder} has one model, which genai_config.json names. Leave variant out")
         raise Error(f"{folder} lacks the file genai_config.json or config.json. {_REMEDY}", "file")
     return _from_optimum(folder, variant)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ferrule import _core
+from ferrule.text._text_stream import TextStream
 
 
 class Token(NamedTuple):
@@ -25,7 +26,7 @@ class Generation(Iterator[Token]):
     def __init__(
         self,
         generator: _core.Generator,
-        streams: Sequence[Callable[[int], str | None]],
+        streams: Sequence[TextStream],
         cancel: threading.Event | None,
         give_back: Callable[[_core.Generator], None],
     ) -> None:
@@ -54,7 +55,7 @@ class Generation(Iterator[Token]):
             raise
         self._progress = self._generator.progress()
         for sequence, token_id in pairs:
-            text = self._streams[sequence](token_id) or ""
+            text = self._streams[sequence].step(token_id)
             self._texts[sequence].append(text)
             self._ready.append(Token(token_id, text, sequence))
         if all(self._progress[0]):
@@ -73,7 +74,7 @@ class Generation(Iterator[Token]):
 
     def text(self) -> str:
         """The same for the first sequence."""
-        return self.texts()[0]
+        return next(iter(self.texts()), "")
 
     @property
     def endings(self) -> list[str | None]:

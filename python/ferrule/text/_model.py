@@ -1,9 +1,10 @@
 """A language model: its engines, its tokenizer and its special tokens."""
 
+import numbers
 import operator
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -18,6 +19,7 @@ from ferrule._sources import PathLike, path_text
 from ferrule.text._chat_template import ChatTemplate, Messages, find_template
 from ferrule.text._folder import read_folder, token_ids
 from ferrule.text._generation import Generation
+from ferrule.text._text_stream import TextStream
 from ferrule.text._tokenizer import Tokenizer
 from ferrule.text._whisper import whisper_tokens
 
@@ -147,8 +149,9 @@ class Model:
         """
         ids = self.encode_chat(messages, template_variables)
         if not options.get("ignore_eos"):
+            given = options.get("stop_tokens")
             options["stop_tokens"] = [
-                *options.get("stop_tokens", ()),
+                *_integers(() if given is None else given, "stop_tokens"),
                 *self._template.stop_tokens(),
             ]
         return self.generate(ids, **options)
@@ -172,9 +175,13 @@ class Model:
             key: value for key, value in options.items() if key in _DEFAULTS and value is not None
         }
         for key in ("max_tokens", "top_k", "max_batch"):
-            settings[key] = max(min(operator.index(settings[key]), _UNLIMITED), -_UNLIMITED)
+            settings[key] = max(min(_whole(settings[key], key), _UNLIMITED), -_UNLIMITED)
+        for key in ("temperature", "top_p", "repetition_penalty"):
+            if not isinstance(settings[key], numbers.Real):
+                raise TypeError(f"{key} must be a number, not {settings[key]!r:.60}")
+            settings[key] = float(settings[key])
         if settings["seed"] is not None:
-            settings["seed"] = operator.index(settings["seed"]) % 2**64
+            settings["seed"] = _whole(settings["seed"], "seed") % 2**64
         settings["speculate"] = bool(settings["speculate"])
         settings["stop_tokens"] = _integers(settings["stop_tokens"], "stop_tokens")
         if not options.get("ignore_eos"):
@@ -196,8 +203,7 @@ class Model:
         except BaseException:
             self._idle.append(generator)
             raise
-        # The last few tokens decide whether the next starts with a space, or ends a character.
-        streams = [self._tokenizer.stream(tokens[-8:]) for tokens, _ in prompts]
+        streams = [TextStream(self._tokenizer, tokens) for tokens, _ in prompts]
         return Generation(generator, streams, cancel, self._idle.append)
 
     def _native_prompt(self, prompt: Prompt, options: Options) -> _NativePrompt:
@@ -207,6 +213,10 @@ class Model:
         if isinstance(prompt, str):
             # A base model writes freely after its start token alone.
             ids = self.encode(prompt) or token_ids(self._settings, "bos_token_id")
+        elif isinstance(prompt, Set | Mapping):
+            raise TypeError(
+                "the prompt must be text or a list of token ids. For messages, use chat"
+            )
         else:
             is_row = isinstance(prompt, np.ndarray) and prompt.ndim == 2 and len(prompt) == 1
             ids = _integers(np.ravel(prompt) if is_row else prompt, "the prompt")
@@ -253,7 +263,10 @@ def load(
         variant: Chooses among several exports: "q4" takes model_q4.onnx.
         context_length: In place of the one that the folder states.
     """
-    if context_length is not None and not 0 < operator.index(context_length) <= _UNLIMITED:
+    if (
+        context_length is not None
+        and not 0 < _whole(context_length, "context_length") <= _UNLIMITED
+    ):
         raise Error(f"context_length is {context_length}, but must be positive")
     pool = _core.ThreadPool(threads)
     with notices(on_notice) as notice:
@@ -264,6 +277,13 @@ def load(
             )
 
         return Model(Path(path_text(folder)), variant, context_length, build)
+
+
+def _whole(given: Any, name: str) -> int:
+    try:
+        return operator.index(given)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {given!r:.60}") from None
 
 
 def _integers(given: Any, name: str, least: int = -_UNLIMITED, limit: int = 2**63) -> list[int]:
@@ -282,6 +302,6 @@ def _integers(given: Any, name: str, least: int = -_UNLIMITED, limit: int = 2**6
 def _features(prompt: Prompt) -> NDArray[Any]:
     features = np.asarray(prompt)
     if features.dtype.kind != "f":
-        raise TypeError("this model reads features: give it an array of floats")
+        raise TypeError("this model reads features, not text. Give generate an array of floats")
     is_batch_of_one = features.ndim >= 3 and len(features) == 1
     return features[0] if is_batch_of_one else features

@@ -89,7 +89,10 @@ void add_decoder_shapes(const Signature& signature, Shapes& shapes) {
     if (caches.contains(input.name)) {
       shape = state_shape(input, present_of(input, signature.outputs), batch, past);
     } else if (input.name == "input_ids" || input.name == "position_ids") {
-      shape = {batch, tokens};
+      // A multimodal model has positions along several axes.
+      const std::vector<Axis>& axes = *input.type.shape;
+      shape =
+          axes.size() == 3 ? Shape{axes[0].size.value_or(1), batch, tokens} : Shape{batch, tokens};
     } else if (input.name == "attention_mask") {
       shape = {batch, past + tokens};
     }

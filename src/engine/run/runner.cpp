@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/caches.h"
 #include "engine/run/checks.h"
 #include "runtime/cache.h"
 
@@ -51,10 +52,10 @@ void Runner::set_output(std::string_view name, Tensor buffer) {
 }
 
 void Runner::keep_state(std::string_view input, std::string_view output) {
-  const States::Link link{find_input(core_.signature(), input),
-                          find_output(core_.signature(), output)};
-  states_.add(link);
-  buffers_[link.output] = {};
+  const size_t index = find_output(core_.signature(), output);
+  states_.add({find_input(core_.signature(), input), index,
+               sliding_window_of(core_.program()->graph(), index)});
+  buffers_[index] = {};
 }
 
 Value Runner::state(std::string_view input) const {
@@ -139,7 +140,7 @@ void Runner::choose_demands(const std::optional<std::vector<std::string>>& wante
   for (size_t i = 0; wanted && i < wanted->size(); ++i) {
     demands_[find_output(core_.signature(), (*wanted)[i])] = Demand::Value;
   }
-  for (const auto [input, output] : states_.links()) {
+  for (const auto [input, output, window] : states_.links()) {
     demands_[output] = continues_in_place(input, output) ? Demand::Cache : Demand::Value;
     // A cache may have grown past the build's limits.
     if (!inputs_[input].is_tensor()) continue;
@@ -200,7 +201,7 @@ void Runner::execute(runtime::RunMode mode, const std::optional<std::vector<std:
     executor.run(arguments_, results_, mode);
   });
   if (fills_buffers) fill_buffers();
-  for (const auto [input, output] : states_.links()) {
+  for (const auto [input, output, window] : states_.links()) {
     inputs_[input] = results_[output];
     if (runtime::has_capacity(results_[output])) results_[output] = {};
   }

@@ -65,11 +65,11 @@ int64_t States::batch_size(const ValueInfo& state, std::span<const Value> inputs
 }
 
 void States::start(std::span<Value> inputs) const {
-  for (const auto [input, output] : links_) {
+  for (const auto [input, output, window] : links_) {
     if (input >= inputs.size() || inputs[input].is_tensor()) continue;
     const ValueInfo& state = input_at(signature_, input);
     inputs[input] = Tensor(state.type.element_type, state_shape(state, &signature_.outputs[output],
-                                                                batch_size(state, inputs), 0));
+                                                                batch_size(state, inputs), window));
   }
 }
 
@@ -81,6 +81,10 @@ void States::truncate(std::span<Value> inputs, int64_t length) const {
     require(axis.has_value(),
             "the state \"{}\" is not a KV cache, so it cannot be truncated. Reset it instead",
             state.name);
+    require(
+        link.window == 0,
+        "the state \"{}\" holds only a sliding window, so it cannot be truncated. Reset it instead",
+        state.name);
     const Value& value = inputs[link.input];
     const int64_t own = value.is_tensor() ? value.tensor().shape()[*axis] : 0;
     require(length >= 0 && length <= own,

@@ -14,6 +14,8 @@ class States {
   struct Link {
     size_t input;
     size_t output;
+    /// As sliding_window_of() gives it. Such a cache starts that long, and does not grow.
+    int64_t window;
   };
 
   explicit States(const Signature& signature) : signature_(signature) {}

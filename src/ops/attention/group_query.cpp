@@ -85,9 +85,10 @@ class GroupQueryAttention final : public CachingAttention {
       Variable* cache =
           add("ferrule::WriteCache", {format.stored(add, in, latest, past), rows.starts, rows.total,
                                       past, rows.ends, step.count, step.valid});
-      outputs.push_back(
-          slides_ ? add("ferrule::SlideCache", {cache, rows.first_kept, rows.ends, rows.capacity})
-                  : cache);
+      outputs.push_back(slides_ ? add("ferrule::SlideCache",
+                                      {cache, rows.first_kept, rows.ends, rows.capacity},
+                                      {{"window", reach_.left + 1}})
+                                : cache);
       return format.restored(add, in, latest, cache);
     };
     key = cached(key_format_, key, in[kPastKey]);

@@ -19,12 +19,14 @@ using tools::milliseconds;
 
 /// Keeps a decoder's caches in the context, as a generator would. Returns their length, to which
 /// each run goes back.
-std::optional<int64_t> keep_caches(const engine::Signature& signature, const Values& inputs,
+std::optional<int64_t> keep_caches(const engine::Core& core, const Values& inputs,
                                    Context& context) {
+  const engine::Signature& signature = core.signature();
   std::optional<int64_t> length;
   for (const auto& [past, present] : engine::cache_pairs(signature)) {
     const auto axis = engine::length_axis(signature.inputs[engine::find_input(signature, past)]);
-    if (!axis) continue;
+    const size_t output = engine::find_output(signature, present);
+    if (!axis || engine::sliding_window_of(core.program()->graph(), output) > 0) continue;
     const int64_t own = inputs.at(past).tensor().shape()[*axis];
     if (own != length.value_or(own)) continue;
     length = own;
@@ -86,8 +88,7 @@ Benchmark benchmark(const Engine& engine, const BenchmarkOptions& timing,
   const bool some_are_random = tools::fill_inputs(core, options.shapes, inputs);
   for (const auto& [name, value] : inputs) context.set_input(name, value);
   const bool has_device = core.program()->backend().has_device();
-  if (const auto length =
-          has_device ? std::nullopt : keep_caches(core.signature(), inputs, context)) {
+  if (const auto length = has_device ? std::nullopt : keep_caches(core, inputs, context)) {
     run.prepare = [&context, length] { context.truncate_state(*length); };
   }
   Benchmark measured{.shapes = engine::shapes_of(inputs),
