@@ -118,9 +118,7 @@ class Binder {
       constant &= slots_[slot].fact.constant != nullptr;
     }
     ops::Inference rule(*instruction.node, std::move(operands));
-    if ((instruction.traits & (ops::kAppends | ops::kAttends)) != 0) {
-      return add_elastic_step(instruction, rule);
-    }
+    if (instruction.is_elastic()) return add_elastic_step(instruction, rule);
     const bool follows_symbols = plan_.has_free_sizes && (instruction.traits & ops::kDynamic) == 0;
     if (dynamic && !follows_symbols) {
       // The rule must not give a report any facts that a run's plan lacks.

@@ -66,7 +66,7 @@ std::vector<bool> find_token_sources(const Program& program) {
   };
   const std::vector<Program::Instruction>& instructions = program.instructions();
   for (auto each = instructions.rbegin(); each != instructions.rend(); ++each) {
-    if ((each->traits & (ops::kAppends | ops::kAttends)) != 0) {
+    if (each->is_elastic()) {
       is_source[each->operands[0]] = true;
     } else if (std::ranges::any_of(each->outputs, is_marked)) {
       for (const Program::Slot slot : each->operands) {

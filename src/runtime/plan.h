@@ -47,7 +47,7 @@ struct Plan {
     /// For an If, what is wanted of its outputs. Empty if all are wanted as values.
     std::vector<Demand> branch_demands;
 
-    bool is_elastic() const { return (instruction->traits & (ops::kAppends | ops::kAttends)) != 0; }
+    bool is_elastic() const { return instruction->is_elastic(); }
     /// Whether this is a device step that is not dynamic.
     bool is_on_device() const { return step && step->is_on_device; }
   };

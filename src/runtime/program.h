@@ -24,6 +24,9 @@ class Program {
     ops::Traits traits;
     std::vector<Slot> operands;
     std::vector<Slot> outputs;
+
+    /// Whether it appends to a cache or attends to one, and so takes any length.
+    bool is_elastic() const { return (traits & (ops::kAppends | ops::kAttends)) != 0; }
   };
 
   /// The graph must be sorted; its facts need not be set. Touches no weights. Throws, naming the

@@ -10,6 +10,7 @@
 namespace ferrule::text {
 namespace {
 
+constexpr const char* kLogits = "logits";
 constexpr const char* kEncoderStates = "encoder_hidden_states";
 constexpr const char* kEncoderMask = "encoder_attention_mask";
 
@@ -19,7 +20,7 @@ bool comes_from_encoder(const ValueInfo& input) {
 }
 
 const ValueInfo& logits_of(const Engine& decoder) {
-  const auto found = std::ranges::find(decoder.outputs(), "logits", &ValueInfo::name);
+  const auto found = std::ranges::find(decoder.outputs(), kLogits, &ValueInfo::name);
   require(found != decoder.outputs().end(),
           "the decoder has no output \"logits\". Export it for text generation, with its head");
   return *found;
@@ -35,7 +36,6 @@ Decoder::Decoder(const Model& model)
     : model_(model),
       abilities_(model),
       caches_(find_caches(model.decoder)),
-      logits_(logits_of(model.decoder).name),
       context_(model.decoder) {
   if (const auto& axes = logits_of(model.decoder).type.shape; axes && !axes->empty()) {
     vocabulary_ = axes->back().size;
@@ -136,7 +136,7 @@ Tensor Decoder::run_first_pass(std::span<const int64_t> tokens, const Cancel& ca
       encoded_rows_[0][input.name] = encoded_[input.name] = value;
     }
   }
-  return context.output(logits_).tensor();
+  return context.output(kLogits).tensor();
 }
 
 Tensor Decoder::feed(std::span<const int64_t> tokens, bool wants_logits, const Cancel& cancel) {
@@ -145,8 +145,8 @@ Tensor Decoder::feed(std::span<const int64_t> tokens, bool wants_logits, const C
     logits = run_first_pass(tokens, cancel);
   } else {
     set_inputs(model_.decoder, context_, tokens);
-    context_.run({cancel, std::vector<std::string>(wants_logits ? 1 : 0, logits_)});
-    if (wants_logits) logits = context_.output(logits_).tensor();
+    context_.run({cancel, std::vector<std::string>(wants_logits ? 1 : 0, kLogits)});
+    if (wants_logits) logits = context_.output(kLogits).tensor();
   }
   const int64_t batch = std::ssize(lengths_);
   const int64_t count = std::ssize(tokens) / batch;

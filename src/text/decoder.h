@@ -51,7 +51,6 @@ class Decoder {
   Model model_;
   Abilities abilities_;
   std::map<std::string, std::string> caches_;
-  std::string logits_;
   std::optional<int64_t> vocabulary_;
   Context context_;
   std::vector<int64_t> lengths_{0};
