@@ -179,10 +179,29 @@ def byte_fallback(folder):
         ("😀😀😀".encode(), "龘a".encode(), ["", "", "龘", "a"]),
         ("a\ufffd".encode(), [97], ["a"]),
         ([97], [0x0A, 0xF0, 261], ["\n", "", "\ufffd b"]),
+        ([97], "\ufffd\ufffd".encode(), ["", "", "\ufffd"] * 2),
+        ([97], "\ufffd龘".encode(), ["", "", "\ufffd", "", "", "龘"]),
     ],
 )
 def test_a_stream_gives_only_the_new_text(byte_fallback, prompt, made, expected):
     stream = TextStream(Tokenizer(byte_fallback / "tokenizer.json"), list(prompt))
+    assert [stream.step(token) for token in made] == expected
+
+
+@pytest.mark.parametrize(
+    ("made", "expected"),
+    [
+        ([0xEF, 0xBF, 0xBD], ["", "", "\ufffd"]),
+        ([0xEF, 0xBF, 0xA5], ["", "", "\uffe5"]),
+        ([0xF0, 0xEF, 0xBF, 0xBD], ["", "", "", "\ufffd\ufffd"]),
+        ([259, 0xA9], ["\ufffd", "é"]),
+    ],
+)
+def test_a_stream_tells_a_replacement_character_from_an_incomplete_one(folder, made, expected):
+    content = json.loads((folder / "tokenizer.json").read_text())
+    content["model"]["vocab"] |= tiny.SPECIAL | {"\xef\xbf\xbd\xc3": 259}
+    (folder / "tokenizer.json").write_text(json.dumps(content))
+    stream = TextStream(Tokenizer(folder / "tokenizer.json"), [97])
     assert [stream.step(token) for token in made] == expected
 
 

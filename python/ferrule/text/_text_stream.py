@@ -10,6 +10,8 @@ from ferrule.text._tokenizer import Tokenizer
 
 # What decoding makes of the bytes of a character that is not complete yet.
 _INCOMPLETE = "\ufffd"
+# How a vocabulary writes that character itself: at byte level, in fallback bytes, or as a piece.
+_SPELLINGS = (_INCOMPLETE.encode().decode("latin-1"), "<0xEF><0xBF><0xBD>", _INCOMPLETE)
 
 
 class TextStream:
@@ -18,6 +20,7 @@ class TextStream:
 
     def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
         self._decode = tokenizer.decode
+        self._spell = tokenizer.spell
         self._letter = tokenizer.encode("a", add_special_tokens=False)
         self._has_text = bool(self._decode(prompt))
         self._pending: list[int] = []
@@ -32,7 +35,7 @@ class TextStream:
             self._follow([])
             text = self._decode(self._context + self._pending)
         text = text[len(self._context_text) :]
-        whole = text.rstrip(_INCOMPLETE)
+        whole = self._without_incomplete(text)
         fresh = whole[self._given :]
         self._given = max(self._given, len(whole))
         if whole == text:
@@ -40,6 +43,15 @@ class TextStream:
             self._follow(self._pending if self._has_text else self._context + self._pending)
             self._pending, self._given = [], 0
         return fresh
+
+    def _without_incomplete(self, text: str) -> str:
+        spelled = self._spell(self._pending) if text.endswith(_INCOMPLETE) else ""
+        if spelled.endswith(_SPELLINGS):
+            return text
+        if any(each in spelled for each in _SPELLINGS):
+            # One token holds a real U+FFFD and the start of the next character.
+            return text.removesuffix(_INCOMPLETE)
+        return text.rstrip(_INCOMPLETE)
 
     def _follow(self, tokens: Sequence[int]) -> None:
         start = self._letter if self._has_text else []

@@ -48,6 +48,10 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._native.decode(list(ids), skip_special_tokens=True))
 
+    def spell(self, ids: Sequence[int]) -> str:
+        """The tokens as the vocabulary writes them, where each byte can still be seen."""
+        return "".join(self._native.id_to_token(each) or "" for each in ids)
+
     def id_of(self, token: str) -> int | None:
         found: int | None = self._native.token_to_id(token)
         return found
