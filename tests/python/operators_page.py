@@ -43,7 +43,7 @@ These are com.microsoft's operators, as the model builder of onnxruntime-genai w
   int8, float8 or 4 bits. A sliding-window cache needs new keys, and excludes `output_qk`.
 - `MoE` and `QMoE` take every activation and SwiGLU layout, fc3, the sparse mixer and
   `router_weights`. Quantized weights are integers of 2, 4 or 8 bits, with scales and zero points
-  for each column or block. 3 bits, FP4, FP8 and `weights_prepacked=1` are refused.
+  for each column or block. 3 bits, FP4, FP8 and weights prepacked for CUDA are refused.
 - `MatMulBnb4` takes FP4 and NF4. Constant weights are expanded to float32 at build.
 - `MRotaryEmbedding` takes both layouts, but not `is_packed_batching`.
 - `LinearAttention` takes `state_window`, and fewer query or key heads than value heads.
@@ -51,8 +51,7 @@ These are com.microsoft's operators, as the model builder of onnxruntime-genai w
   the attributes that slice its input or change the state's length, layout or capture.
 
 A token runs only the experts that it is routed to, and the others cannot affect it. Experts'
-weights stay as the model stores them, and are read as ONNX Runtime's CPU kernel reads them.
-[`ferrule.text`](text.md) refuses a folder whose `QMoE` the builder has reordered for CUDA."""
+weights stay as the model stores them, and are read as ONNX Runtime's CPU kernel reads them."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts window positions beyond
   the end of the padding, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX

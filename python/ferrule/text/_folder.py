@@ -72,7 +72,7 @@ def _from_builder(path: Path) -> Folder:
         encoder_path = existing(path.parent / encoder) if encoder else None
     except (KeyError, TypeError, AttributeError):
         raise Error(f"{path} does not name model.decoder.filename. {_REMEDY}", "file") from None
-    # The model file does not say that the builder has reordered these weights for CUDA's kernels.
+    # QMoE knows CUDA's layout by its shape, which does not show in square weights.
     if is_for_cuda and _has_quantized_experts(decoder):
         raise Error(
             f"{decoder} has experts that are packed for CUDA. Build it with -e cpu", "unsupported"

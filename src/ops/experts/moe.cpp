@@ -28,6 +28,22 @@ void reference_gemv(const float* x, const float* b, int64_t step, int64_t depth,
   }
 }
 
+void refuse_prepacked(bool is_prepacked) {
+  if (is_prepacked) {
+    fail(ErrorKind::Unsupported,
+         "its weights are prepacked for a GPU; export the model for the CPU");
+  }
+}
+
+/// No attribute need mark CUDA's layout, but it has the columns last: [experts, depth, columns].
+bool has_cuda_layout(const Inference& rule, const ProjectionInputs& layer) {
+  if (layer.bits == 0 || !rule.has(layer.scales) || rule.rank(layer.scales) < 2) return false;
+  const Dims& weights = rule.shape(layer.weights);
+  const Dim& columns = rule.shape(layer.scales)[1];
+  return columns.is_constant() && weights[1].is_constant() && !weights[1].is(columns.value()) &&
+         (weights[2] * (8 / layer.bits)).is(columns.value());
+}
+
 ExpertActivation expert_activation(const ir::Attributes& attributes) {
   using Kind = ExpertActivation::Kind;
   const auto kind = static_cast<Kind>(attributes.choice(
@@ -81,6 +97,7 @@ class MixtureOfExperts final : public Operator {
     const Dims& x = rule.shape(0);
     require(x.size() == 2 || x.size() == 3, "the input must have rank 2 or 3, but is {}", x);
     const Dims& weights = rule.shape(layers_[0].weights, 3);
+    refuse_prepacked(has_cuda_layout(rule, layers_[0]));
     const Dim& experts = weights[0];
     for (const size_t input : {size_t{1}, kRouteWeightsInput}) {
       if (input != 1 && !rule.has(input)) continue;
@@ -157,11 +174,8 @@ class MixtureOfExperts final : public Operator {
     const ir::Attributes& attributes = node.attributes;
     const std::string type = attributes.text("quant_type", "int");
     refuse(type != "int", fmt::format("the quant_type \"{}\"", type));
-    if (const int64_t layout = attributes.integer("weights_prepacked", -1);
-        layout != -1 && layout != 0) {
-      fail(ErrorKind::Unsupported,
-           "its weights are prepacked for a GPU; export the model for the CPU");
-    }
+    const int64_t layout = attributes.integer("weights_prepacked", -1);
+    refuse_prepacked(layout != -1 && layout != 0);
     const int64_t block =
         attributes.is_nonzero("block_size") ? count_attribute(node, "block_size") : 0;
     for (size_t i = 0; i < layers_.size(); ++i) {

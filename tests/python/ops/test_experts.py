@@ -246,6 +246,7 @@ def test_results_do_not_depend_on_the_threads_or_the_batch():
         ({}, {"block_size": -1}, "block_size"),
         ({}, {"quant_type": "fp4"}, 'quant_type "fp4" is not supported'),
         ({}, {"weights_prepacked": 1}, "prepacked"),
+        ({2: integers(EXPERTS, HIDDEN, WIDTH // 2)}, {}, "prepacked"),
         ({0: normal(HIDDEN)}, {}, "rank 2 or 3"),
         ({1: normal(TOKENS - 1, EXPERTS)}, {}, "router_probs must be"),
         ({2: normal(EXPERTS, WIDTH, HIDDEN // 2)}, {}, "must be uint8"),
