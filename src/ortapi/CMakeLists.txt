@@ -9,7 +9,8 @@ ferrule_unity(ferrule_ortapi)
 # A linked program names the version node of the very release that it was linked to, and the loader
 # wants that node to exist. The three functions are in none of them, and so satisfy all.
 set(nodes "FERRULE { local: _Z*; };\nVERS_1.0 {};\n")
-foreach(minor RANGE 24)
+# The range runs far ahead, as the table does.
+foreach(minor RANGE 99)
   foreach(patch RANGE 9)
     string(APPEND nodes "VERS_1.${minor}.${patch} {};\n")
   endforeach()
@@ -33,3 +34,7 @@ set_target_properties(
              SOVERSION 1
              LINK_DEPENDS ${version_script}
              LIBRARY_OUTPUT_DIRECTORY ${package}/lib)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(loader)
+endif()

@@ -6,11 +6,20 @@
 #include <cstddef>
 #include <cstdint>
 
+/// A character of a path.
+#ifdef _WIN32
+using OrtChar = wchar_t;
+#else
+using OrtChar = char;
+#endif
+
 // Programs hold these only by pointer. Each is defined beside the functions that work on it.
 struct OrtApi;
 struct OrtArenaCfg;
 struct OrtCUDAProviderOptionsV2;
 struct OrtEnv;
+struct OrtEpDevice;
+struct OrtHardwareDevice;
 struct OrtIoBinding;
 struct OrtKeyValuePairs;
 struct OrtMapTypeInfo;
@@ -39,10 +48,8 @@ struct OrtDnnlProviderOptions;
 struct OrtEpApi;
 struct OrtEpAssignedNode;
 struct OrtEpAssignedSubgraph;
-struct OrtEpDevice;
 struct OrtExternalInitializerInfo;
 struct OrtGraph;
-struct OrtHardwareDevice;
 struct OrtInteropApi;
 struct OrtKernelContext;
 struct OrtKernelInfo;
@@ -51,6 +58,7 @@ struct OrtLoraAdapter;
 struct OrtMIGraphXProviderOptions;
 struct OrtModel;
 struct OrtModelEditorApi;
+struct OrtModelPackageApi;
 struct OrtNode;
 struct OrtOp;
 struct OrtOpAttr;
@@ -60,13 +68,13 @@ struct OrtShapeInferContext;
 struct OrtSyncStream;
 struct OrtTensorRTProviderOptions;
 struct OrtTensorRTProviderOptionsV2;
+struct OrtThreadPoolCallbacksConfig;
 struct OrtTrainingApi;
 struct OrtValueInfo;
 enum class ExecutionMode : int;
 enum class GraphOptimizationLevel : int;
 enum class OrtCompiledModelCompatibility : int;
 enum class OrtExecutionProviderDevicePolicy : int;
-enum class OrtHardwareDeviceType : int;
 enum class OrtLanguageProjection : int;
 enum class OrtOpAttrType : int;
 enum class OrtSparseFormat : int;
@@ -85,19 +93,26 @@ enum class OrtErrorCode : int {
 };
 
 /// Numbered as DataType is, up to Float4E2M1.
-enum class ONNXTensorElementDataType : int { Undefined = 0, UInt2 = 24, Int2 = 25 };
+enum class ONNXTensorElementDataType : int {
+  Undefined = 0,
+  UInt2 = 24,
+  Int2 = 25,
+  Float8E8M0 = 26
+};
 
 enum class ONNXType : int { Unknown = 0, Tensor = 1, Sequence = 2, Map = 3, Optional = 6 };
 enum class OrtLoggingLevel : int { Verbose, Info, Warning, Error, Fatal };
 enum class OrtAllocatorType : int { Device = 0, Arena = 1 };
 enum class OrtMemType : int { CpuInput = -2, CpuOutput = -1, Default = 0 };
 enum class OrtDeviceMemoryType : int { Default = 0, HostAccessible = 5 };
-enum class OrtMemoryInfoDeviceType : int { Cpu = 0, Gpu = 1 };
+enum class OrtMemoryInfoDeviceType : int { Cpu = 0, Gpu = 1, Npu = 3 };
+enum class OrtHardwareDeviceType : int { Cpu = 0 };
 
 using OrtLoggingFunction = void (*)(void* state, OrtLoggingLevel level, const char* category,
                                     const char* log_id, const char* place, const char* message);
 using RunAsyncCallbackFn = void (*)(void* state, OrtValue** outputs, size_t count,
                                     OrtStatus* status);
+using OrtExperimentalFnPtr = void (*)();
 using OrtCustomCreateThreadFn = const OrtCustomHandleType* (*)(void*, void (*)(void*), void*);
 using OrtCustomJoinThreadFn = void (*)(const OrtCustomHandleType*);
 using EpSelectionDelegate = OrtStatus* (*)(const OrtEpDevice**, size_t, const OrtKeyValuePairs*,
@@ -116,6 +131,8 @@ struct OrtAllocator {
   // From version 23.
   OrtStatus* (*statistics)(const OrtAllocator* self, OrtKeyValuePairs** out);
   void* (*allocate_on_stream)(OrtAllocator* self, size_t bytes, OrtSyncStream* stream);
+  // From version 25.
+  OrtStatus* (*shrink)(OrtAllocator* self);
 };
 
 /// Only the first members. The others are hints, and have grown from version to version.
@@ -146,6 +163,6 @@ struct OrtApiBase {
 
 namespace ferrule::ortapi {
 
-constexpr uint32_t kApiVersion = 24;
+constexpr uint32_t kApiVersion = 32;
 
 }  // namespace ferrule::ortapi

@@ -41,6 +41,7 @@ class OwnAllocator : public OrtAllocator {
         return status_of_exception("GetStats");
       }
     };
+    shrink = [](OrtAllocator*) noexcept -> OrtStatus* { return nullptr; };
   }
 
  private:
@@ -81,9 +82,9 @@ class OwnAllocator : public OrtAllocator {
 OrtAllocator& allocator_for(const OrtMemoryInfo& place) {
   static auto& pageable = *new OwnAllocator({});
   if (place.device_type == OrtMemoryInfoDeviceType::Cpu) return pageable;
-  Gpu::numbered(
-      place
-          .id);  // Opened now, to report what is missing. A failed allocation can only return null.
+  place.require_usable();
+  // It is opened now, to report what is missing. A failed allocation can only return null.
+  Gpu::numbered(place.id);
   static auto& others = *new std::list<OwnAllocator>;
   const auto lock = engine::brief_lock();
   for (OwnAllocator& allocator : others) {
@@ -99,8 +100,7 @@ const OrtMemoryInfo& place_of(const OrtAllocator& allocator) {
 }
 
 void* allocate_bytes(OrtAllocator& allocator, size_t bytes) {
-  require(allocator.allocate != nullptr && allocator.free != nullptr,
-          "the allocator lacks a function. Give it both Alloc and Free");
+  require(allocator.allocate != nullptr, "the allocator lacks a function. Give it an Alloc");
   if (bytes == 0) return nullptr;
   void* memory = allocator.allocate(&allocator, bytes);
   if (memory == nullptr) {
@@ -128,10 +128,7 @@ void fill_allocator_slots(OrtApi& api) {
   api.AllocatorAlloc = [](OrtAllocator& allocator, size_t bytes, void*& out) {
     out = allocate_bytes(allocator, bytes);
   };
-  api.AllocatorFree = [](OrtAllocator& allocator, void* memory) {
-    require(allocator.free != nullptr, "the allocator lacks a function. Give it a Free");
-    GiveBack{&allocator}(memory);
-  };
+  api.AllocatorFree = [](OrtAllocator& allocator, void* memory) { GiveBack{&allocator}(memory); };
   api.AllocatorGetInfo = [](const OrtAllocator& allocator, const OrtMemoryInfo*& out) {
     out = &place_of(allocator);
   };

@@ -14,9 +14,10 @@ OrtAllocator& allocator_for(const OrtMemoryInfo& place);
 
 const OrtMemoryInfo& place_of(const OrtAllocator& allocator);
 
+/// An allocator without a Free is a program's arena, whose memory the program frees.
 struct GiveBack {
   void operator()(void* memory) const {
-    if (memory != nullptr) allocator->free(allocator, memory);
+    if (memory != nullptr && allocator->free != nullptr) allocator->free(allocator, memory);
   }
   OrtAllocator* allocator;
 };

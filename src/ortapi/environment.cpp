@@ -1,8 +1,10 @@
 #include "ortapi/environment.h"
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "base/limits.h"
+#include "engine/file/build_identity.h"
 #include "engine/run/brief_lock.h"
 #include "ortapi/allocators.h"
 #include "ortapi/table.h"
@@ -93,13 +95,21 @@ void fill_threading_slots(OrtApi& api) {
 
 }  // namespace
 
-void Logger::warn(const std::string& message) const {
-  if (level > OrtLoggingLevel::Warning) return;
+void Logger::announce_session(const std::string& model) const {
+  const std::string message = fmt::format(
+      "Ferrule {} runs {} in place of ONNX Runtime's C library.", engine::kRelease, model);
+  const char* asked = std::getenv("FERRULE_LOG_SESSIONS");  // NOLINT(concurrency-mt-unsafe)
+  const bool is_asked = asked != nullptr && std::string_view(asked) == "1";
+  // A program's own logger may keep the line from the user who asked for it.
+  (is_asked ? Logger{OrtLoggingLevel::Info} : *this).log(OrtLoggingLevel::Info, message);
+}
+
+void Logger::log(OrtLoggingLevel severity, const std::string& message) const {
+  if (level > severity) return;
   if (function == nullptr) {
     std::fprintf(stderr, "ferrule: %s\n", message.c_str());
   } else {
-    function(state, OrtLoggingLevel::Warning, "onnxruntime", id.c_str(), "ferrule",
-             message.c_str());
+    function(state, severity, "onnxruntime", id.c_str(), "ferrule", message.c_str());
   }
 }
 
@@ -145,6 +155,7 @@ void fill_environment_slots(OrtApi& api) {
   api.EnableTelemetryEvents.accept();
   api.DisableTelemetryEvents.accept();
   api.SetLanguageProjection.accept();
+  api.SetPerSessionThreadPoolCallbacks.accept();
   fill_shared_allocator_slots(api);
   fill_threading_slots(api);
 }

@@ -10,7 +10,10 @@
 namespace ferrule::ortapi {
 
 struct Logger {
-  void warn(const std::string& message) const;
+  void warn(const std::string& message) const { log(OrtLoggingLevel::Warning, message); }
+  /// Says that Ferrule runs the model, to a log of information or where the user asks to be told.
+  void announce_session(const std::string& model) const;
+  void log(OrtLoggingLevel severity, const std::string& message) const;
 
   OrtLoggingLevel level = OrtLoggingLevel::Warning;
   std::string id;

@@ -3,7 +3,8 @@
 #include "ortapi/table.h"
 
 OrtMemoryInfo OrtMemoryInfo::on_gpu(int gpu_id) {
-  return {.name = "Cuda", .device_type = OrtMemoryInfoDeviceType::Gpu, .id = gpu_id};
+  return {
+      .name = "Cuda", .device_type = OrtMemoryInfoDeviceType::Gpu, .id = gpu_id, .vendor = kNvidia};
 }
 
 std::optional<int> OrtMemoryInfo::gpu_id() const {
@@ -13,20 +14,52 @@ std::optional<int> OrtMemoryInfo::gpu_id() const {
 }
 
 bool OrtMemoryInfo::is_same_place(const OrtMemoryInfo& other) const {
-  return device_type == other.device_type && reach == other.reach && id == other.id;
+  return device_type == other.device_type && reach == other.reach && id == other.id &&
+         (device_type == OrtMemoryInfoDeviceType::Cpu || vendor == other.vendor);
+}
+
+void OrtMemoryInfo::require_usable() const {
+  ferrule::require(device_type == OrtMemoryInfoDeviceType::Cpu ||
+                       (device_type == OrtMemoryInfoDeviceType::Gpu && vendor == kNvidia),
+                   R"(Ferrule cannot use "{}" memory. Use "Cpu", "Cuda" or "CudaPinned")", name);
 }
 
 namespace ferrule::ortapi {
 namespace {
 
+struct NamedMemory {
+  std::string_view name;
+  OrtMemoryInfoDeviceType device_type;
+  uint32_t vendor;
+  OrtDeviceMemoryType reach = OrtDeviceMemoryType::Default;
+};
+
 OrtMemoryInfo memory_named(std::string_view name, int id) {
-  if (name == "Cpu") return {};
-  require(name == "Cuda" || name == "CudaPinned",
-          R"(Ferrule has no memory named "{}". Use "Cpu", "Cuda" or "CudaPinned")", name);
-  OrtMemoryInfo info = OrtMemoryInfo::on_gpu(id);
-  info.name = name;
-  if (name == "CudaPinned") info.reach = OrtDeviceMemoryType::HostAccessible;
-  return info;
+  using enum OrtMemoryInfoDeviceType;
+  constexpr uint32_t kAmd = 0x1002, kIntel = 0x8086, kMicrosoft = 0x1414, kQualcomm = 0x5143;
+  constexpr auto kPinned = OrtDeviceMemoryType::HostAccessible;
+  static constexpr NamedMemory kKinds[] = {{"Cpu", Cpu, 0},
+                                           {"CpuAligned4K", Cpu, 0},
+                                           {"QnnHtpShared", Cpu, kQualcomm, kPinned},
+                                           {"Cuda", Gpu, OrtMemoryInfo::kNvidia},
+                                           {"CudaPinned", Gpu, OrtMemoryInfo::kNvidia, kPinned},
+                                           {"Hip", Gpu, kAmd},
+                                           {"HipPinned", Gpu, kAmd, kPinned},
+                                           {"DML", Gpu, kMicrosoft},
+                                           {"OpenVINO_GPU", Gpu, kIntel},
+                                           {"OpenVINO_RT_NPU", Npu, kIntel},
+                                           {"WebGPU_Buf", Gpu, 0},
+                                           {"WebGPU_Buffer", Gpu, 0},
+                                           {"WebNN_Ten", Gpu, 0},
+                                           {"WebNN_Tensor", Gpu, 0}};
+  const auto* kind = std::ranges::find(kKinds, name, &NamedMemory::name);
+  require(kind != std::end(kKinds),
+          R"(there is no memory named "{}". Use "Cpu", "Cuda" or "CudaPinned")", name);
+  return {.name = std::string(name),
+          .device_type = kind->device_type,
+          .reach = kind->reach,
+          .id = name == "Cpu" ? 0 : id,
+          .vendor = kind->vendor};
 }
 
 }  // namespace
@@ -45,10 +78,8 @@ void fill_memory_info_slots(OrtApi& api) {
   api.CreateMemoryInfo_V2 = [](std::string_view name, OrtMemoryInfoDeviceType device_type,
                                uint32_t vendor, int32_t id, OrtDeviceMemoryType reach,
                                size_t /*alignment*/, OrtAllocatorType type, OrtMemoryInfo*& out) {
-    require(device_type == OrtMemoryInfoDeviceType::Cpu ||
-                (device_type == OrtMemoryInfoDeviceType::Gpu && vendor == OrtMemoryInfo::kNvidia),
-            "Ferrule has no such device. Use the CPU, or a GPU of the vendor 0x10DE (NVIDIA)");
-    out = new OrtMemoryInfo{std::string(name), type, OrtMemType::Default, device_type, reach, id};
+    out = new OrtMemoryInfo{
+        std::string(name), type, OrtMemType::Default, device_type, reach, id, vendor};
   };
   api.ReleaseMemoryInfo.deletes();
 
@@ -65,9 +96,7 @@ void fill_memory_info_slots(OrtApi& api) {
     out = info.device_type;
   };
   api.MemoryInfoGetDeviceMemType = [](Info info) { return info.reach; };
-  api.MemoryInfoGetVendorId = [](Info info) {
-    return info.device_type == OrtMemoryInfoDeviceType::Gpu ? OrtMemoryInfo::kNvidia : 0;
-  };
+  api.MemoryInfoGetVendorId = [](Info info) { return info.vendor; };
 }
 
 }  // namespace ferrule::ortapi

@@ -15,6 +15,9 @@ struct OrtMemoryInfo {
   std::optional<int> gpu_id() const;
   /// Whether one allocator serves both.
   bool is_same_place(const OrtMemoryInfo& other) const;
+  /// Throws for the memory of a device that Ferrule lacks. Bindings describe such memory whether or
+  /// not they go on to use it.
+  void require_usable() const;
 
   std::string name = "Cpu";
   OrtAllocatorType allocator_type = OrtAllocatorType::Device;
@@ -23,4 +26,6 @@ struct OrtMemoryInfo {
   /// HostAccessible, on a GPU, for pinned memory.
   OrtDeviceMemoryType reach = OrtDeviceMemoryType::Default;
   int id = 0;
+  /// The device's maker, as PCI numbers it.
+  uint32_t vendor = 0;
 };

@@ -49,6 +49,7 @@ void fill_run_option_slots(OrtApi& api) {
   api.RunOptionsSetTerminate = [](Options options) { *options.is_terminated = true; };
   api.RunOptionsUnsetTerminate = [](Options options) { *options.is_terminated = false; };
 
+  api.RunOptionsDisableProfiling.accept();
   api.RunOptionsSetRunLogVerbosityLevel = [](Options options, int level) {
     options.log_verbosity = level;
   };

@@ -66,9 +66,9 @@ struct Origin {
   std::span<const std::byte> bytes;
 };
 
-Origin origin_at(std::string_view path) {
-  if (path.empty()) refuse(OrtErrorCode::NoSuchFile, "the model's path is empty");
-  return {std::string(path)};
+Origin origin_at(const PathArgument& path) {
+  if (path.text.empty()) refuse(OrtErrorCode::NoSuchFile, "the model's path is empty");
+  return {path.text};
 }
 
 Origin origin_in(const void* data, size_t size) {
@@ -131,6 +131,7 @@ OrtSession* open_session(const OrtEnv& environment, const Origin& origin,
     ThreadPool alone(1);
     onnx::save_model(source.model(alone), options.saved_path);
   }
+  logger.announce_session(source.name());
   const ir::Model* model = source.onnx_model();
   const int64_t version = model == nullptr ? engine.metadata().version
                                            : onnx::notes_of(*model).version.value_or(INT64_MAX);
@@ -142,8 +143,7 @@ void fill_opening_slots(OrtApi& api) {
   using Env = const OrtEnv&;
   using Options = const OrtSessionOptions*;
   using Packed = OrtPrepackedWeightsContainer;
-  api.CreateSession = [](Env environment, std::string_view path, Options options,
-                         OrtSession*& out) {
+  api.CreateSession = [](Env environment, PathArgument path, Options options, OrtSession*& out) {
     out = nullptr;
     out = open_session(environment, origin_at(path), options);
   };
@@ -152,7 +152,7 @@ void fill_opening_slots(OrtApi& api) {
     out = nullptr;
     out = open_session(environment, origin_in(data, size), options);
   };
-  api.CreateSessionWithPrepackedWeightsContainer = [](Env environment, std::string_view path,
+  api.CreateSessionWithPrepackedWeightsContainer = [](Env environment, PathArgument path,
                                                       Options options, Packed*, OrtSession*& out) {
     out = nullptr;
     out = open_session(environment, origin_at(path), options);
@@ -235,6 +235,7 @@ void fill_session_slots(OrtApi& api) {
             "the session does not run on GPU {}. Append the CUDA provider for it", place.id);
     out = &allocator_for(place);
   };
+  api.SessionReleaseCapturedGraph.accept();
   // As for a session that is not profiled.
   api.SessionEndProfiling = [](OrtSession&, OrtAllocator& allocator, char*& out) {
     out = allocate_text(allocator, "").release();

@@ -40,18 +40,19 @@ void fill_model_change_slots(OrtApi& api) {
       add_initializer(options.external_initializers, names[i], *values[i]);
     }
   };
-  api.AddExternalInitializersFromFilesInMemory = [](Options options, const char* const* first_name,
-                                                    char* const* first_content,
-                                                    const size_t* first_length, size_t count) {
-    const auto names = full_array_of(first_name, count, "names");
-    const auto contents = full_array_of(first_content, count, "contents");
-    const auto lengths = array_of(first_length, count, "lengths");
-    for (size_t i = 0; i < count; ++i) {
-      const auto bytes = std::as_bytes(std::span(contents[i], lengths[i]));
-      require(options.external_files.emplace(bare_file_name(names[i]), bytes).second,
-              "the file \"{}\" has been added already", names[i]);
-    }
-  };
+  api.AddExternalInitializersFromFilesInMemory =
+      [](Options options, const OrtChar* const* first_name, char* const* first_content,
+         const size_t* first_length, size_t count) {
+        const auto names = full_array_of(first_name, count, "names");
+        const auto contents = full_array_of(first_content, count, "contents");
+        const auto lengths = array_of(first_length, count, "lengths");
+        for (size_t i = 0; i < count; ++i) {
+          const auto bytes = std::as_bytes(std::span(contents[i], lengths[i]));
+          const std::string name = PathArgument(names[i]).text;
+          require(options.external_files.emplace(bare_file_name(name), bytes).second,
+                  "the file \"{}\" has been added already", name);
+        }
+      };
 }
 
 void fill_entry_slots(OrtApi& api) {
@@ -79,11 +80,19 @@ void fill_entry_slots(OrtApi& api) {
 }
 
 void accept_session_hints(OrtApi& api) {
-  api.SetSessionExecutionMode.accept();
+  using Options = OrtSessionOptions&;
+  using Given = const OrtSessionOptions&;
+  api.SetSessionExecutionMode = [](Options options, ExecutionMode mode) {
+    options.execution_mode = mode;
+  };
+  api.GetSessionExecutionMode = [](Given options, ExecutionMode& out) {
+    out = options.execution_mode;
+  };
+  api.EnableMemPattern = [](Options options) { options.has_memory_pattern = true; };
+  api.DisableMemPattern = [](Options options) { options.has_memory_pattern = false; };
+  api.GetMemPatternEnabled = [](Given options, int& out) { out = options.has_memory_pattern; };
   api.SetSessionGraphOptimizationLevel.accept();
   api.SetInterOpNumThreads.accept();
-  api.EnableMemPattern.accept();
-  api.DisableMemPattern.accept();
   api.EnableCpuMemArena.accept();
   api.DisableCpuMemArena.accept();
   api.SetSessionLogVerbosityLevel.accept();
@@ -107,10 +116,10 @@ void fill_session_option_slots(OrtApi& api) {
     options.threads = thread_count(count);
   };
   api.DisablePerSessionThreads = [](Options options) { options.has_own_threads = false; };
-  api.SetOptimizedModelFilePath = [](Options options, std::string_view path) {
-    options.saved_path = path;
+  api.SetOptimizedModelFilePath = [](Options options, PathArgument path) {
+    options.saved_path = std::move(path.text);
   };
-  api.EnableProfiling = [](Options options, const char*) { options.asks_for_profile = true; };
+  api.EnableProfiling = [](Options options, const OrtChar*) { options.asks_for_profile = true; };
   api.DisableProfiling = [](Options options) { options.asks_for_profile = false; };
   api.SessionOptionsSetLoadCancellationFlag = [](Options options, bool cancels) {
     options.is_load_cancelled.store(cancels);

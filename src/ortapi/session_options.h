@@ -45,6 +45,9 @@ struct OrtSessionOptions {
   ferrule::ortapi::Entries entries;
   /// Where to save the model; empty for nowhere.
   std::string saved_path;
+  // These two are hints, and are stored only so that they can be read back.
+  ExecutionMode execution_mode{};
+  bool has_memory_pattern = true;
 
   // Each of these that is set replaces the environment's.
   std::string log_id;

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -20,15 +23,25 @@ struct SlotName {
 
 [[noreturn]] void refuse_null(size_t position);
 
-/// Converts a C argument to the type of the body's parameter. A reference or a string_view stands
-/// for a pointer that must not be null.
+/// A path as the rest of Ferrule takes it, which on Windows is in UTF-8.
+struct PathArgument {
+  explicit PathArgument(const OrtChar* path) {
+    const std::u8string converted = std::filesystem::path(path).u8string();
+    text.assign(converted.begin(), converted.end());
+  }
+  std::string text;
+};
+
+/// Converts a C argument to the type of the body's parameter. A reference, a string_view or a
+/// PathArgument stands for a pointer that must not be null.
 template <class Parameter, class Argument>
 Parameter checked_argument(Argument argument, size_t position) {
   if constexpr (std::is_reference_v<Parameter>) {
     if (argument == nullptr) refuse_null(position);
     return *argument;
   } else {
-    if constexpr (std::is_same_v<Parameter, std::string_view>) {
+    if constexpr (std::is_same_v<Parameter, std::string_view> ||
+                  std::is_same_v<Parameter, PathArgument>) {
       if (argument == nullptr) refuse_null(position);
     }
     return Parameter{argument};
@@ -113,5 +126,10 @@ class Slot<Name, Result(Arguments...)> {
 
   Result (*function_)(Arguments...) noexcept = missing;
 };
+
+/// Slots whose signatures Ferrule does not know, or need not. Nearly every function of the API
+/// returns a status, and one that takes no arguments can be called with any.
+template <SlotName Name, size_t Count>
+using FailingSlots = std::array<Slot<Name, OrtStatus*()>, Count>;
 
 }  // namespace ferrule::ortapi

@@ -1,4 +1,4 @@
-// Every entry of OrtApi up to version 24, in order. A new version only ever adds to the end.
+// Every entry of OrtApi up to version 31, in order. A new version only ever adds to the end.
 // Whoever includes this defines FERRULE_SLOT(name, signature).
 
 // NOLINTBEGIN(readability-identifier-naming): the names are ONNX Runtime's.
@@ -11,17 +11,17 @@ FERRULE_SLOT(CreateEnvWithCustomLogger,
 FERRULE_SLOT(EnableTelemetryEvents, OrtStatus*(const OrtEnv*))
 FERRULE_SLOT(DisableTelemetryEvents, OrtStatus*(const OrtEnv*))
 FERRULE_SLOT(CreateSession,
-             OrtStatus*(const OrtEnv*, const char*, const OrtSessionOptions*, OrtSession**))
+             OrtStatus*(const OrtEnv*, const OrtChar*, const OrtSessionOptions*, OrtSession**))
 FERRULE_SLOT(CreateSessionFromArray,
              OrtStatus*(const OrtEnv*, const void*, size_t, const OrtSessionOptions*, OrtSession**))
 FERRULE_SLOT(Run,
              OrtStatus*(OrtSession*, const OrtRunOptions*, const char* const*,
                         const OrtValue* const*, size_t, const char* const*, size_t, OrtValue**))
 FERRULE_SLOT(CreateSessionOptions, OrtStatus*(OrtSessionOptions**))
-FERRULE_SLOT(SetOptimizedModelFilePath, OrtStatus*(OrtSessionOptions*, const char*))
+FERRULE_SLOT(SetOptimizedModelFilePath, OrtStatus*(OrtSessionOptions*, const OrtChar*))
 FERRULE_SLOT(CloneSessionOptions, OrtStatus*(const OrtSessionOptions*, OrtSessionOptions**))
 FERRULE_SLOT(SetSessionExecutionMode, OrtStatus*(OrtSessionOptions*, ExecutionMode))
-FERRULE_SLOT(EnableProfiling, OrtStatus*(OrtSessionOptions*, const char*))
+FERRULE_SLOT(EnableProfiling, OrtStatus*(OrtSessionOptions*, const OrtChar*))
 FERRULE_SLOT(DisableProfiling, OrtStatus*(OrtSessionOptions*))
 FERRULE_SLOT(EnableMemPattern, OrtStatus*(OrtSessionOptions*))
 FERRULE_SLOT(DisableMemPattern, OrtStatus*(OrtSessionOptions*))
@@ -208,7 +208,7 @@ FERRULE_SLOT(AddRunConfigEntry, OrtStatus*(OrtRunOptions*, const char*, const ch
 FERRULE_SLOT(CreatePrepackedWeightsContainer, OrtStatus*(OrtPrepackedWeightsContainer**))
 FERRULE_SLOT(ReleasePrepackedWeightsContainer, void(OrtPrepackedWeightsContainer*))
 FERRULE_SLOT(CreateSessionWithPrepackedWeightsContainer,
-             OrtStatus*(const OrtEnv*, const char*, const OrtSessionOptions*,
+             OrtStatus*(const OrtEnv*, const OrtChar*, const OrtSessionOptions*,
                         OrtPrepackedWeightsContainer*, OrtSession**))
 FERRULE_SLOT(CreateSessionFromArrayWithPrepackedWeightsContainer,
              OrtStatus*(const OrtEnv*, const void*, size_t, const OrtSessionOptions*,
@@ -302,7 +302,7 @@ FERRULE_SLOT(ReleaseCANNProviderOptions, void(OrtCANNProviderOptions*))
 FERRULE_SLOT(MemoryInfoGetDeviceType, void(const OrtMemoryInfo*, OrtMemoryInfoDeviceType*))
 FERRULE_SLOT(UpdateEnvWithCustomLogLevel, OrtStatus*(OrtEnv*, OrtLoggingLevel))
 FERRULE_SLOT(SetGlobalIntraOpThreadAffinity, OrtStatus*(OrtThreadingOptions*, const char*))
-FERRULE_SLOT(RegisterCustomOpsLibrary_V2, OrtStatus*(OrtSessionOptions*, const char*))
+FERRULE_SLOT(RegisterCustomOpsLibrary_V2, OrtStatus*(OrtSessionOptions*, const OrtChar*))
 FERRULE_SLOT(RegisterCustomOpsUsingFunction, OrtStatus*(OrtSessionOptions*, const char*))
 FERRULE_SLOT(KernelInfo_GetInputCount, OrtStatus*(const OrtKernelInfo*, size_t*))
 FERRULE_SLOT(KernelInfo_GetOutputCount, OrtStatus*(const OrtKernelInfo*, size_t*))
@@ -327,7 +327,7 @@ FERRULE_SLOT(KernelInfo_GetNodeName, OrtStatus*(const OrtKernelInfo*, char*, siz
 FERRULE_SLOT(KernelInfo_GetLogger, OrtStatus*(const OrtKernelInfo*, const OrtLogger**))
 FERRULE_SLOT(KernelContext_GetLogger, OrtStatus*(const OrtKernelContext*, const OrtLogger**))
 FERRULE_SLOT(Logger_LogMessage, OrtStatus*(const OrtLogger*, OrtLoggingLevel, const char*,
-                                           const char*, int, const char*))
+                                           const OrtChar*, int, const char*))
 FERRULE_SLOT(Logger_GetLoggingSeverityLevel, OrtStatus*(const OrtLogger*, OrtLoggingLevel*))
 FERRULE_SLOT(KernelInfoGetConstantInput_tensor,
              OrtStatus*(const OrtKernelInfo*, size_t, int*, const OrtValue**))
@@ -380,9 +380,9 @@ FERRULE_SLOT(KernelContext_GetScratchBuffer,
              OrtStatus*(const OrtKernelContext*, const OrtMemoryInfo*, size_t, void**))
 FERRULE_SLOT(KernelInfoGetAllocator, OrtStatus*(const OrtKernelInfo*, OrtMemType, OrtAllocator**))
 FERRULE_SLOT(AddExternalInitializersFromFilesInMemory,
-             OrtStatus*(OrtSessionOptions*, const char* const*, char* const*, const size_t*,
+             OrtStatus*(OrtSessionOptions*, const OrtChar* const*, char* const*, const size_t*,
                         size_t))
-FERRULE_SLOT(CreateLoraAdapter, OrtStatus*(const char*, OrtAllocator*, OrtLoraAdapter**))
+FERRULE_SLOT(CreateLoraAdapter, OrtStatus*(const OrtChar*, OrtAllocator*, OrtLoraAdapter**))
 FERRULE_SLOT(CreateLoraAdapterFromArray,
              OrtStatus*(const void*, size_t, OrtAllocator*, OrtLoraAdapter**))
 FERRULE_SLOT(ReleaseLoraAdapter, void(OrtLoraAdapter*))
@@ -408,7 +408,7 @@ FERRULE_SLOT(GetKeyValuePairs,
              void(const OrtKeyValuePairs*, const char* const**, const char* const**, size_t*))
 FERRULE_SLOT(RemoveKeyValuePair, void(OrtKeyValuePairs*, const char*))
 FERRULE_SLOT(ReleaseKeyValuePairs, void(OrtKeyValuePairs*))
-FERRULE_SLOT(RegisterExecutionProviderLibrary, OrtStatus*(OrtEnv*, const char*, const char*))
+FERRULE_SLOT(RegisterExecutionProviderLibrary, OrtStatus*(OrtEnv*, const char*, const OrtChar*))
 FERRULE_SLOT(UnregisterExecutionProviderLibrary, OrtStatus*(OrtEnv*, const char*))
 FERRULE_SLOT(GetEpDevices, OrtStatus*(const OrtEnv*, const OrtEpDevice* const**, size_t*))
 FERRULE_SLOT(SessionOptionsAppendExecutionProvider_V2,
@@ -449,7 +449,7 @@ FERRULE_SLOT(ValueInfo_IsGraphOutput, OrtStatus*(const OrtValueInfo*, bool*))
 FERRULE_SLOT(ValueInfo_IsConstantInitializer, OrtStatus*(const OrtValueInfo*, bool*))
 FERRULE_SLOT(ValueInfo_IsFromOuterScope, OrtStatus*(const OrtValueInfo*, bool*))
 FERRULE_SLOT(Graph_GetName, OrtStatus*(const OrtGraph*, const char**))
-FERRULE_SLOT(Graph_GetModelPath, OrtStatus*(const OrtGraph*, const char**))
+FERRULE_SLOT(Graph_GetModelPath, OrtStatus*(const OrtGraph*, const OrtChar**))
 FERRULE_SLOT(Graph_GetOnnxIRVersion, OrtStatus*(const OrtGraph*, int64_t*))
 FERRULE_SLOT(Graph_GetNumOperatorSets, OrtStatus*(const OrtGraph*, size_t*))
 FERRULE_SLOT(Graph_GetOperatorSets, OrtStatus*(const OrtGraph*, const char**, int64_t*, size_t))
@@ -485,7 +485,7 @@ FERRULE_SLOT(Node_GetSubgraphs, OrtStatus*(const OrtNode*, const OrtGraph**, siz
 FERRULE_SLOT(Node_GetGraph, OrtStatus*(const OrtNode*, const OrtGraph**))
 FERRULE_SLOT(Node_GetEpName, OrtStatus*(const OrtNode*, const char**))
 FERRULE_SLOT(ReleaseExternalInitializerInfo, void(OrtExternalInitializerInfo*))
-FERRULE_SLOT(ExternalInitializerInfo_GetFilePath, const char*(const OrtExternalInitializerInfo*))
+FERRULE_SLOT(ExternalInitializerInfo_GetFilePath, const OrtChar*(const OrtExternalInitializerInfo*))
 FERRULE_SLOT(ExternalInitializerInfo_GetFileOffset, int64_t(const OrtExternalInitializerInfo*))
 FERRULE_SLOT(ExternalInitializerInfo_GetByteSize, size_t(const OrtExternalInitializerInfo*))
 FERRULE_SLOT(GetRunConfigEntry, const char*(const OrtRunOptions*, const char*))
@@ -515,7 +515,7 @@ FERRULE_SLOT(GetModelCompatibilityForEpDevices,
              OrtStatus*(const OrtEpDevice* const*, size_t, const char*,
                         OrtCompiledModelCompatibility*))
 FERRULE_SLOT(CreateExternalInitializerInfo,
-             OrtStatus*(const char*, int64_t, size_t, OrtExternalInitializerInfo**))
+             OrtStatus*(const OrtChar*, int64_t, size_t, OrtExternalInitializerInfo**))
 FERRULE_SLOT(TensorTypeAndShape_HasShape, bool(const OrtTensorTypeAndShapeInfo*))
 FERRULE_SLOT(KernelInfo_GetConfigEntries, OrtStatus*(const OrtKernelInfo*, OrtKeyValuePairs**))
 FERRULE_SLOT(KernelInfo_GetOperatorDomain, OrtStatus*(const OrtKernelInfo*, char*, size_t*))
@@ -537,7 +537,7 @@ FERRULE_SLOT(DeviceEpIncompatibilityDetails_GetErrorCode,
              OrtStatus*(const OrtDeviceEpIncompatibilityDetails*, int32_t*))
 FERRULE_SLOT(ReleaseDeviceEpIncompatibilityDetails, void(OrtDeviceEpIncompatibilityDetails*))
 FERRULE_SLOT(GetCompatibilityInfoFromModel,
-             OrtStatus*(const char*, const char*, OrtAllocator*, char**))
+             OrtStatus*(const OrtChar*, const char*, OrtAllocator*, char**))
 FERRULE_SLOT(GetCompatibilityInfoFromModelBytes,
              OrtStatus*(const void*, size_t, const char*, OrtAllocator*, char**))
 FERRULE_SLOT(CreateEnvWithOptions, OrtStatus*(const OrtEnvCreationOptions*, OrtEnv**))
@@ -552,4 +552,21 @@ FERRULE_SLOT(EpAssignedNode_GetOperatorType, OrtStatus*(const OrtEpAssignedNode*
 FERRULE_SLOT(RunOptionsSetSyncStream, void(OrtRunOptions*, OrtSyncStream*))
 FERRULE_SLOT(GetTensorElementTypeAndShapeDataReference,
              OrtStatus*(const OrtValue*, ONNXTensorElementDataType*, const int64_t**, size_t*))
+FERRULE_SLOT(RunOptionsEnableProfiling, OrtStatus*(OrtRunOptions*, const OrtChar*))
+FERRULE_SLOT(RunOptionsDisableProfiling, OrtStatus*(OrtRunOptions*))
+FERRULE_SLOT(KernelInfoGetAttributeArray_string,
+             OrtStatus*(const OrtKernelInfo*, const char*, OrtAllocator*, char***, size_t*))
+FERRULE_SLOT(SetPerSessionThreadPoolCallbacks,
+             OrtStatus*(OrtEnv*, const OrtThreadPoolCallbacksConfig*))
+FERRULE_SLOT(GetMemPatternEnabled, OrtStatus*(const OrtSessionOptions*, int*))
+FERRULE_SLOT(GetSessionExecutionMode, OrtStatus*(const OrtSessionOptions*, ExecutionMode*))
+FERRULE_SLOT(SessionReleaseCapturedGraph, OrtStatus*(OrtSession*, int))
+FERRULE_SLOT(GetExperimentalFunction, OrtExperimentalFnPtr(const char*))
+FERRULE_SLOT(KernelContext_GetSyncStream, OrtStatus*(const OrtKernelContext*, OrtSyncStream**))
+FERRULE_SLOT(SessionOptionsSetWeightlessSourceModelBuffer,
+             OrtStatus*(OrtSessionOptions*, const void*, size_t))
+FERRULE_SLOT(KernelContext_GetPreallocatedOutput,
+             OrtStatus*(const OrtKernelContext*, size_t, OrtValue**))
+FERRULE_SLOT(SessionOptionsSetEpContextDataReadFunc, OrtStatus*(OrtSessionOptions*, void*, void*))
+FERRULE_SLOT(GetModelPackageApi, const OrtModelPackageApi*())
 // NOLINTEND(readability-identifier-naming)

@@ -1,25 +1,26 @@
 // The table, and the three functions that the library exports.
 #include "ortapi/table.h"
 
-#include <cstdio>
-
 #include "engine/file/build_identity.h"
 #include "ortapi/session_options.h"
+
+/// Ferrule compiles no model for a provider. The table exists because C#'s binding reads it as it
+/// starts.
+struct OrtCompileApi {
+  ferrule::ortapi::Slot<"ReleaseModelCompilationOptions", void(void*)> release;
+  ferrule::ortapi::FailingSlots<"The compile API", 255> others;
+};
 
 namespace ferrule::ortapi {
 namespace {
 
-/// The release of ONNX Runtime that this library stands in for. Bindings parse the string, so it
-/// holds only the version.
-constexpr const char* kImitatedRelease = "1.24.2";
-
 OrtApi make_table() {
   OrtApi api;
   for (const auto fill :
-       {fill_allocator_slots, fill_binding_slots, fill_container_slots, fill_environment_slots,
-        fill_key_value_slots, fill_memory_info_slots, fill_metadata_slots, fill_provider_slots,
-        fill_run_slots, fill_session_slots, fill_session_option_slots, fill_status_slots,
-        fill_string_slots, fill_type_info_slots, fill_value_slots}) {
+       {fill_allocator_slots, fill_binding_slots, fill_container_slots, fill_device_slots,
+        fill_environment_slots, fill_key_value_slots, fill_memory_info_slots, fill_metadata_slots,
+        fill_provider_slots, fill_run_slots, fill_session_slots, fill_session_option_slots,
+        fill_status_slots, fill_string_slots, fill_type_info_slots, fill_value_slots}) {
     fill(api);
   }
   api.GetBuildInfoString = [] {
@@ -27,26 +28,28 @@ OrtApi make_table() {
                                                 engine::kRelease, kImitatedRelease);
     return text.c_str();
   };
+  api.GetCompileApi = [] {
+    static constexpr OrtCompileApi kTable{};
+    return &kTable;
+  };
   return api;
 }
 
 const OrtApi* table_of_version(uint32_t version) {
   static const OrtApi table = make_table();
-  if (version >= 1 && version <= kApiVersion) return &table;
-  std::fprintf(stderr,
-               "ferrule: this program asks for version %u of ONNX Runtime's C API, but Ferrule has "
-               "versions 1 to %u. Compile it against the headers of ONNX Runtime %s or older.\n",
-               version, kApiVersion, kImitatedRelease);
-  return nullptr;
+  return version == 0 ? nullptr : &table;
 }
 
 }  // namespace
+
+std::atomic<bool> was_called = false;
 
 void refuse_null(size_t position) { fail("argument {} is null, and must not be", position); }
 
 extern "C" {
 
 FERRULE_API const OrtApiBase* OrtGetApiBase() noexcept {
+  was_called = true;
   static constexpr OrtApiBase kBase{table_of_version, [] { return kImitatedRelease; }};
   return &kBase;
 }

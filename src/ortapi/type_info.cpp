@@ -100,25 +100,28 @@ ONNXType onnx_type_of(Value::Kind kind) {
 ONNXTensorElementDataType element_number_of(DataType type) {
   if (type == DataType::UInt2) return ONNXTensorElementDataType::UInt2;
   if (type == DataType::Int2) return ONNXTensorElementDataType::Int2;
+  if (type == DataType::Float8E8M0) return ONNXTensorElementDataType::Float8E8M0;
   if (type > DataType::Float4E2M1) return ONNXTensorElementDataType::Undefined;
   return static_cast<ONNXTensorElementDataType>(type);
 }
 
 void require_exchangeable(DataType type) {
   // The C API packs 4-bit and 2-bit elements, while Ferrule gives each a byte.
-  if (type > DataType::Float8E5M2FNUZ) {
+  if (type > DataType::Float8E5M2FNUZ && type != DataType::Float8E8M0) {
     fail(ErrorKind::Unsupported,
          "Ferrule passes no tensor of {} through the C API. Cast it inside the model", type);
   }
 }
 
 DataType exchangeable_type(ONNXTensorElementDataType number) {
-  if (number <= ONNXTensorElementDataType::Undefined || number > ONNXTensorElementDataType::Int2) {
+  if (number <= ONNXTensorElementDataType::Undefined ||
+      number > ONNXTensorElementDataType::Float8E8M0) {
     fail(ErrorKind::Unsupported, "there is no element type numbered {}", static_cast<int>(number));
   }
   auto type = static_cast<DataType>(number);
   if (number == ONNXTensorElementDataType::UInt2) type = DataType::UInt2;
   if (number == ONNXTensorElementDataType::Int2) type = DataType::Int2;
+  if (number == ONNXTensorElementDataType::Float8E8M0) type = DataType::Float8E8M0;
   require_exchangeable(type);
   return type;
 }

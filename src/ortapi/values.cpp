@@ -41,6 +41,7 @@ size_t bytes_for(DataType type, const Shape& shape) {
 
 OrtValue tensor_in(const OrtMemoryInfo& place, DataType type, const Shape& shape, void* data,
                    std::shared_ptr<const void> owner = {}) {
+  place.require_usable();
   return {place.gpu_id() ? Tensor::device_view(type, shape, data, std::move(owner))
                          : Tensor::view(type, shape, data, std::move(owner)),
           place};
