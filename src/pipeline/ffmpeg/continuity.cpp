@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 bool ContinuityCheck::see(const AVPacket& packet) {
   marks_ = marks_ << 1 | ((packet.flags & AV_PKT_FLAG_CORRUPT) != 0 ? 1 : 0);
@@ -34,4 +34,4 @@ bool ContinuityCheck::starts_anew(const AVPacket& packet, int pid, FilePeek& inp
   });
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -3,7 +3,7 @@
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/sources/file_peek.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Tells a loss in a transport stream's video from a join of two whole streams. FFmpeg marks a
 /// packet as corrupt at both, since the continuity counter jumps.
@@ -33,4 +33,4 @@ class ContinuityCheck {
   double time_ = 0;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

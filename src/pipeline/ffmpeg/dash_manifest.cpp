@@ -11,7 +11,7 @@
 
 #include "base/check.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 constexpr size_t kMostSegments = 1 << 22;
@@ -278,4 +278,4 @@ std::string DashManifest::expanded(std::string_view pattern, int64_t number, int
   return name.append(pattern);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

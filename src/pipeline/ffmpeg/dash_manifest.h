@@ -9,7 +9,7 @@
 
 #include "pipeline/ffmpeg/fetch.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Whether the text is the manifest of a finished recording. A local file that calls itself live
 /// counts too, since nothing adds to it.
@@ -73,4 +73,4 @@ class DashManifest {
   bool is_video_alone_ = false;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -7,7 +7,7 @@
 #include "pipeline/ffmpeg/dash_manifest.h"
 #include "pipeline/ffmpeg/fetch.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 void DashPacer::see_packet(double time) {
   // A jump back by more than any segment's length means that the encoder has restarted.
@@ -50,4 +50,4 @@ bool DashPacer::is_manifest_static() {
   return is_recorded_dash(start.bytes, /*is_file=*/false);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -7,7 +7,7 @@
 
 #include "pipeline/clock.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// FFmpeg polls for the next segment of live DASH without a pause, and never notices that the
 /// manifest has ended. While polling it calls only its interrupt callback, so this class uses that
@@ -40,4 +40,4 @@ class DashPacer {
   bool has_ended_ = false;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -7,7 +7,7 @@
 #include "pipeline/ffmpeg/segment_demuxer.h"
 #include "pipeline/video/truncation.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 constexpr int kAttempts = 3;
@@ -128,4 +128,4 @@ int DashRecording::read(const AVStream& video, AVPacket& packet) {
   return fetcher_.is_interrupted() ? AVERROR_EXIT : AVERROR_EOF;
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

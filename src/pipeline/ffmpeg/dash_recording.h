@@ -10,7 +10,7 @@
 #include "pipeline/ffmpeg/fetch.h"
 #include "pipeline/ffmpeg/library.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Reads the packets of a DASH recording's video, a segment at a time. FFmpeg's own demuxer
 /// silently skips segments that are missing or truncated, and even some whole ones.
@@ -51,4 +51,4 @@ class DashRecording {
   std::string damage_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 void DashTimes::see(size_t segment, const Packet& packet) {
   if (spans_.empty() || spans_.back().segment != segment) {
@@ -65,4 +65,4 @@ std::optional<double> DashTimes::first_gap(const DashManifest& manifest, bool ha
   return std::nullopt;
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -6,7 +6,7 @@
 
 #include "pipeline/ffmpeg/dash_manifest.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Compares the times of a DASH recording's frames with its manifest. A segment that is cut between
 /// two fragments is still a valid file, so only the times reveal the loss.
@@ -49,4 +49,4 @@ class DashTimes {
   double longest_step_ = 0;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

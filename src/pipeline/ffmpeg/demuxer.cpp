@@ -10,7 +10,7 @@
 #include "pipeline/pictures/picture_formats.h"
 #include "pipeline/sources/file_peek.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 /// Opening takes longer than a frame, as it waits for a key frame.
@@ -184,6 +184,10 @@ void Demuxer::open_recorded_dash(std::string& source) {
 /// clip's work.
 bool Demuxer::is_described_by_header() const {
   if (kind_ != SourceKind::VideoFile || !is_format(kMp4Format)) return false;
+  // FFmpeg 6.1 copies a stream's rotation to where 6.0 keeps it only as it probes.
+  if (LIBAVFORMAT_VERSION_MAJOR == 60 && AV_VERSION_MINOR(FFMPEG(avformat_version)()) > 3) {
+    return false;
+  }
   return std::ranges::all_of(
       std::span(container_->streams, container_->nb_streams), [](const AVStream* stream) {
         return stream->codecpar->codec_type != AVMEDIA_TYPE_VIDEO ||
@@ -235,4 +239,4 @@ void Demuxer::finish() {
   }
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -15,7 +15,7 @@
 #include "pipeline/ffmpeg/pipe.h"
 #include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 constexpr const char* kCannotDecode = "its video cannot be decoded";
 
@@ -85,4 +85,4 @@ class Demuxer {
   std::string refusal_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

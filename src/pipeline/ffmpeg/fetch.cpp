@@ -8,7 +8,7 @@
 #include "base/check.h"
 #include "pipeline/ffmpeg/library.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 Fetched Fetcher::fetch(const Resource& resource, int attempts) {
   constexpr std::chrono::milliseconds kPause{200};
@@ -61,4 +61,4 @@ Fetched Fetcher::fetch_once(const Resource& resource) {
   return fetched;
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

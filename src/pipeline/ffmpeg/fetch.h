@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// An HTTP address, or a path after "file:", and the range of its bytes that is meant.
 struct Resource {
@@ -39,4 +39,4 @@ class Fetcher {
   std::function<bool()> is_interrupted_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

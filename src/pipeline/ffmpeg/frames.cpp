@@ -6,19 +6,32 @@
 
 #include "formats/images/codecs.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
+
+// FFmpeg 6.1 has new fields for these two, but the same code must also serve 6.0.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+std::span<const AVPacketSideData> side_data_of(const AVStream& video) {
+#if LIBAVFORMAT_VERSION_MAJOR >= 61
+  return {video.codecpar->coded_side_data, static_cast<size_t>(video.codecpar->nb_coded_side_data)};
+#else
+  return {video.side_data, static_cast<size_t>(video.nb_side_data)};
+#endif
+}
+
+bool is_key_frame(const AVFrame& frame) {
+#if LIBAVFORMAT_VERSION_MAJOR >= 61
+  return (frame.flags & AV_FRAME_FLAG_KEY) != 0;
+#else
+  return frame.key_frame != 0;
+#endif
+}
+#pragma GCC diagnostic pop
 
 /// Null if the stream has none.
 const int32_t* display_matrix(const AVStream& video) {
-#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-  const AVPacketSideData* all = video.codecpar->coded_side_data;
-  const int count = video.codecpar->nb_coded_side_data;
-#else
-  const AVPacketSideData* all = video.side_data;
-  const int count = video.nb_side_data;
-#endif
-  for (const AVPacketSideData& data : std::span(all, count)) {
+  for (const AVPacketSideData& data : side_data_of(video)) {
     if (data.type == AV_PKT_DATA_DISPLAYMATRIX && data.size >= 9 * sizeof(int32_t)) {
       return reinterpret_cast<const int32_t*>(data.data);
     }
@@ -59,14 +72,6 @@ bool has_full_range(const AVFrame& frame) {
       FFMPEG(av_pix_fmt_desc_get)(static_cast<AVPixelFormat>(frame.format));
   if (frame.color_range != AVCOL_RANGE_UNSPECIFIED) return frame.color_range == AVCOL_RANGE_JPEG;
   return format->nb_components < 3 || std::string_view(format->name).starts_with("yuvj");
-}
-
-bool is_key_frame(const AVFrame& frame) {
-#ifdef AV_FRAME_FLAG_KEY
-  return (frame.flags & AV_FRAME_FLAG_KEY) != 0;
-#else
-  return frame.key_frame != 0;
-#endif
 }
 
 /// In place, from RGBA to RGB.
@@ -145,4 +150,4 @@ Picture FrameConverter::converted(const AVFrame& frame, Alpha alpha) {
           .owner = pixels};
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

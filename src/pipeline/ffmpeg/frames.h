@@ -8,7 +8,7 @@
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Each frame's orientation, as in Picture: by H.264's latest display orientation message, or else
 /// by the container. FFmpeg gives a message only with the frame that carries it.
@@ -36,4 +36,4 @@ class FrameConverter {
   BlockPool pixels_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 constexpr std::string_view kPlaylistStart = "#EXTM3U";
@@ -131,4 +131,4 @@ void DateWatch::see_part(std::string_view address, VideoState::Dates& dates) con
   dates.end = opened->end();
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

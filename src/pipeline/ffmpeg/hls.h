@@ -10,7 +10,7 @@
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// The end of the byte range that FFmpeg requests with these options; 0 for a whole file.
 int64_t end_of_range(AVDictionary** options);
@@ -70,4 +70,4 @@ class DateWatch {
   std::map<std::string, std::vector<Segment>> playlists_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

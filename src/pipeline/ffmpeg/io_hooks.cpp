@@ -7,7 +7,7 @@
 #include "pipeline/ffmpeg/loss_check.h"
 #include "pipeline/ffmpeg/peek.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 void IoHooks::install(AVFormatContext& container) {
   container.opaque = this;
@@ -100,4 +100,4 @@ void IoHooks::note_request(int status) {
   }
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

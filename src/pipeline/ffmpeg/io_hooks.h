@@ -8,7 +8,7 @@
 #include "pipeline/ffmpeg/tap.h"
 #include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Intercepts every part that a demuxer opens and closes: the source itself, playlists and
 /// segments. FFmpeg silently skips a segment that it cannot open or that holds no video, and treats
@@ -70,4 +70,4 @@ class IoHooks {
   std::optional<InputTap> tap_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

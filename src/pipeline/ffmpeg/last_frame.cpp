@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 constexpr std::string_view kStartCode("\0\0\1", 3);
@@ -202,4 +202,4 @@ bool LastFrameCheck::is_cut(const AVCodecParameters& video) const {
   return !trial || (video.codec_id == AV_CODEC_ID_HEVC && !trial->has_last);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -4,7 +4,7 @@
 
 #include "pipeline/ffmpeg/library.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Tells whether H.261, H.264, H.265 or MPEG-2 ends in the middle of a frame, where no container
 /// gives the frame's size. FFmpeg conceals the missing part, and often reports nothing. A whole
@@ -25,4 +25,4 @@ class LastFrameCheck {
   const AVPacket* latest_key_ = nullptr;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -1,73 +1,23 @@
 #include "pipeline/ffmpeg/library.h"
 
-extern "C" {
-#include <libavdevice/version.h>
-}
-
 #include <array>
 
-#include <stdexcept>
 #include "base/check.h"
-#include "base/os/shared_library.h"
-#include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
-
-os::SharedLibrary open_library(std::string_view name, int release) try {
-  return os::SharedLibrary(os::library_file_name(name, release));
-} catch (const std::runtime_error& error) {
-  fail(ErrorKind::Unsupported,
-       "video, and pictures other than JPEG and PNG, need FFmpeg, which cannot be loaded ({}). "
-       "Install the release that has this library, or build Ferrule again for the one that you "
-       "have",
-       error.what());
-}
-
-/// Looking a symbol up in these also searches their dependencies, avcodec and avutil.
-const std::array<os::SharedLibrary, 2>& libraries() {
-  static const std::array<os::SharedLibrary, 2> loaded = [] {
-    const bool is_shared_with_program =
-        os::is_library_loaded(os::library_file_name("avutil", LIBAVUTIL_VERSION_MAJOR));
-    const std::array<os::SharedLibrary, 2> both{open_library("avformat", LIBAVFORMAT_VERSION_MAJOR),
-                                                open_library("swscale", LIBSWSCALE_VERSION_MAJOR)};
-    if (!is_shared_with_program) {
-      reinterpret_cast<decltype(av_log_set_level)*>(both[0].symbol("av_log_set_level"))(
-          AV_LOG_QUIET);
-    }
-    return both;
-  }();
-  return loaded;
-}
 
 thread_local bool is_log_muted = false;
 
 }  // namespace
-
-void load_ffmpeg() { libraries(); }
-
-void* ffmpeg_symbol(const char* name) {
-  for (const os::SharedLibrary& library : libraries()) {
-    if (void* symbol = library.symbol(name)) return symbol;
-  }
-  fail(ErrorKind::Unsupported, "the installed FFmpeg lacks {}", name);
-}
-
-void load_ffmpeg_devices() {
-  load_ffmpeg();
-  [[maybe_unused]] static const bool is_loaded = [] {
-    const os::SharedLibrary library = open_library("avdevice", LIBAVDEVICE_VERSION_MAJOR);
-    reinterpret_cast<void (*)()>(library.symbol("avdevice_register_all"))();
-    return true;
-  }();
-}
 
 LogMute::LogMute(bool is_needed) : was_muted_(is_log_muted) {
   if (!is_needed) return;
   // FFmpeg has one log for the whole process, and no way to ask for the callback that it has.
   [[maybe_unused]] static const bool is_installed = [] {
     static auto* const usual = FFMPEG(av_log_default_callback);
-    FFMPEG(av_log_set_callback)([](void* object, int level, const char* format, va_list values) {
+    FFMPEG(av_log_set_callback)
+    ([](void* object, int level, const char* format, va_list values) {
       if (!is_log_muted) usual(object, level, format, values);
     });
     return true;
@@ -130,4 +80,4 @@ void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format
   }
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

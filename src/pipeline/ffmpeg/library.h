@@ -1,23 +1,41 @@
-// FFmpeg's functions, loaded at run time from the major versions whose headers the build used.
+// FFmpeg's types and functions, for the major version that this copy of the folder is compiled for.
+// The build defines FERRULE_FFMPEG as a namespace for that version, such as ffmpeg_7.
 #pragma once
 
+// FFmpeg's headers include these, which must stay outside the namespace.
+// NOLINTBEGIN(modernize-deprecated-headers)
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+// NOLINTEND(modernize-deprecated-headers)
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "pipeline/video/ffmpeg_loader.h"
+
+namespace ferrule::stream::FERRULE_FFMPEG {
+
+// Inside the namespace, each version's structs are types of their own. Otherwise the linker would
+// merge the templates that are instantiated with them, though their layouts differ.
 extern "C" {
 #include <libavcodec/avcodec.h>
+#include <libavdevice/version.h>
 #include <libavformat/avformat.h>
 #include <libavutil/display.h>
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 }
-
-#include <memory>
-#include <string>
-#include <string_view>
-
-namespace ferrule::stream {
-
-/// Throws if a library or the function is missing.
-void* ffmpeg_symbol(const char* name);
 
 template <class Function, class Name>
 Function* ffmpeg_function(Name name) {
@@ -27,9 +45,6 @@ Function* ffmpeg_function(Name name) {
 
 /// Stands for the function of this name: FFMPEG(av_frame_alloc)().
 #define FFMPEG(function) ffmpeg_function<decltype(function)>([] { return #function; })
-
-/// Registers FFmpeg's camera inputs. libavdevice has many dependencies, so only cameras load it.
-void load_ffmpeg_devices();
 
 /// Silences FFmpeg's log on this thread while it lives. Log lines quote URLs with their passwords,
 /// and a program that uses FFmpeg itself may have logging switched on.
@@ -101,4 +116,4 @@ std::string option_of(AVIOContext& input, const char* name);
 void update_scaler(Ffmpeg<SwsContext>& scaler, int width, int height, int format, int new_width,
                    int new_height, int new_format);
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 LossCheck::LossCheck(Input input) : input_(std::move(input)) {
   if (!input_.is_live && LastFrameCheck::suits(*input_.video.codecpar)) last_frame_.emplace();
@@ -112,4 +112,4 @@ std::string LossCheck::at_end(int status) const {
   return is_last_frame_cut() ? "its last frame is cut off" : "";
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -10,7 +10,7 @@
 #include "pipeline/ffmpeg/tap.h"
 #include "pipeline/video/truncation.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 constexpr const char* kSomeIsMissing = "some of it is missing";
 constexpr std::string_view kMp4Format = "mov,mp4,m4a,3gp,3g2,mj2";
@@ -71,4 +71,4 @@ class LossCheck {
   int64_t furthest_packet_ = 0;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

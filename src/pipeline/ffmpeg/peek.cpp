@@ -5,7 +5,7 @@
 
 #include "pipeline/video/transport_stream.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 /// Reads until the end, or until `wants_more` declines what has come so far and its latest piece.
@@ -65,4 +65,4 @@ bool has_broken_first_frame(AVIOContext& input) {
   return verdict == FirstFrame::Broken;
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

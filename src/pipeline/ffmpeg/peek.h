@@ -7,7 +7,7 @@
 
 #include "pipeline/ffmpeg/library.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Returns the whole input if it is text or empty.
 std::optional<std::string> peek_text(AVIOContext& input);
@@ -18,4 +18,4 @@ void hold_gif(AVIOContext& input);
 /// Whether the input is a transport stream that has lost packets of its first frame.
 bool has_broken_first_frame(AVIOContext& input);
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -1,7 +1,7 @@
 #include "pipeline/ffmpeg/pipe.h"
 #include <system_error>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 int status_for(const std::system_error& error) {
@@ -35,4 +35,4 @@ int PipeInput::read_some(uint8_t* buffer, int size) const try {
   return status_for(error);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

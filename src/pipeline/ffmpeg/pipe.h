@@ -5,7 +5,7 @@
 #include "base/os/file.h"
 #include "pipeline/ffmpeg/library.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Reads a pipe for FFmpeg, whose own reading of a pipe cannot be interrupted.
 class PipeInput {
@@ -24,4 +24,4 @@ class PipeInput {
   os::File file_;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

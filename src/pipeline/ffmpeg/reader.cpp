@@ -6,12 +6,12 @@
 #include "base/check.h"
 #include "base/read_only_file.h"
 #include "formats/images/codecs.h"
+#include "pipeline/ffmpeg/binding.h"
 #include "pipeline/ffmpeg/demuxer.h"
 #include "pipeline/ffmpeg/frames.h"
 #include "pipeline/ffmpeg/library.h"
-#include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 class FfmpegReader final : public VideoReader {
@@ -136,12 +136,11 @@ class FfmpegReader final : public VideoReader {
 
 }  // namespace
 
-std::unique_ptr<VideoReader> open_video(const std::string& source, SourceKind kind, int threads,
-                                        std::function<bool()> is_interrupted, bool is_from_start) {
-  load_ffmpeg();
+std::unique_ptr<VideoReader> open_reader(const std::string& source, SourceKind kind, int threads,
+                                         std::function<bool()> is_interrupted, bool is_from_start) {
   auto reader = std::make_unique<FfmpegReader>(kind, std::move(is_interrupted));
   reader->open(source, threads, is_from_start);
   return reader;
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -1,6 +1,6 @@
 #include "pipeline/ffmpeg/segment_demuxer.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 struct SegmentDemuxer {
@@ -35,4 +35,4 @@ std::shared_ptr<AVFormatContext> open_segment(std::string bytes) {
   return {demuxer, opening};
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

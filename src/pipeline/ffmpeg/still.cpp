@@ -2,14 +2,14 @@
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "pipeline/ffmpeg/binding.h"
 #include "pipeline/ffmpeg/frames.h"
-#include "pipeline/video/video.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 static_assert(kDecoderPadding >= AV_INPUT_BUFFER_PADDING_SIZE);
 
-Picture decode_picture(std::string_view padded_file, const char* decoder_name, Alpha alpha) {
+Picture decode_still(std::string_view padded_file, const char* decoder_name, Alpha alpha) {
   const AVCodec* decoder = FFMPEG(avcodec_find_decoder_by_name)(decoder_name);
   if (decoder == nullptr) {
     fail(ErrorKind::Unsupported, "the installed FFmpeg cannot decode {}", decoder_name);
@@ -39,4 +39,4 @@ Picture decode_picture(std::string_view padded_file, const char* decoder_name, A
   return FrameConverter().still_picture(*frame, alpha);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 /// FFmpeg finds a connection's cookies and content type through its context's `opaque`, so that
@@ -56,4 +56,4 @@ int InputTap::read(void* opaque, uint8_t* buffer, int size) try {
   return AVERROR(ENOMEM);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

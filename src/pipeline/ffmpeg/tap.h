@@ -5,7 +5,7 @@
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/video/truncation.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 
 /// Sees the bytes that FFmpeg reads from a pipe or an address, to tell whether they were cut off.
 class InputTap {
@@ -31,4 +31,4 @@ class InputTap {
   bool is_at_end_ = false;
 };
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -4,12 +4,12 @@
 
 #include "base/check.h"
 #include "formats/images/files.h"
+#include "pipeline/ffmpeg/binding.h"
 #include "pipeline/ffmpeg/library.h"
 #include "pipeline/outputs/drawn_mark.h"
-#include "pipeline/video/video.h"
 #include "vision/preprocess/pictures.h"
 
-namespace ferrule::stream {
+namespace ferrule::stream::FERRULE_FFMPEG {
 namespace {
 
 /// Prefers H.264 if the container allows it, because most players can play it.
@@ -175,8 +175,8 @@ class FfmpegWriter final : public VideoWriter {
       if (!std::exchange(has_packet_, true)) mark_packet();
       // Without a packet duration, players leave out the last frame.
       packet_->duration = ticks_per_frame_;
-      FFMPEG(av_packet_rescale_ts)(packet_.get(), codec_->time_base,
-                                   container_->streams[0]->time_base);
+      FFMPEG(av_packet_rescale_ts)
+      (packet_.get(), codec_->time_base, container_->streams[0]->time_base);
       check(FFMPEG(av_interleaved_write_frame)(container_.get(), packet_.get()));
     }
   }
@@ -201,10 +201,9 @@ class FfmpegWriter final : public VideoWriter {
 
 }  // namespace
 
-std::unique_ptr<VideoWriter> make_video_writer(const std::string& path, double frame_rate,
-                                               double pixel_aspect) {
-  load_ffmpeg();
+std::unique_ptr<VideoWriter> make_writer(const std::string& path, double frame_rate,
+                                         double pixel_aspect) {
   return std::make_unique<FfmpegWriter>(path, frame_rate, pixel_aspect);
 }
 
-}  // namespace ferrule::stream
+}  // namespace ferrule::stream::FERRULE_FFMPEG

@@ -1,4 +1,5 @@
-// Reading and writing video. FFmpeg does it, and is loaded when it is first needed.
+// Reading and writing video. FFmpeg does it, and is loaded when it is first needed. Without
+// it, the functions here throw an Unsupported error that gives the remedy.
 #pragma once
 
 #include <functional>
@@ -12,9 +13,6 @@
 #include "pipeline/sources/addresses.h"
 
 namespace ferrule::stream {
-
-/// Throws an Unsupported error, with the remedy, if FFmpeg is not available.
-void load_ffmpeg();
 
 /// How long a camera may be silent before it counts as lost.
 constexpr double kSilentSeconds = 5;
