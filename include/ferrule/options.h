@@ -95,7 +95,8 @@ struct RunOptions {
   /// Is asked on the calling thread before each step, inside a loop too, so it should be quick. If
   /// it says yes, the run throws a Cancelled error. Steps already queued on a GPU still finish.
   std::function<bool()> cancel;
-  /// If set, the run computes only these outputs, and a context's states.
+  /// If set, the run computes only these outputs, and a context's states. Inputs that they do not
+  /// need may be left out.
   std::optional<std::vector<std::string>> outputs;
 };
 

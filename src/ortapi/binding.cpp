@@ -94,6 +94,7 @@ void fill_binding_slots(OrtApi& api) {
     set_bound(binding.outputs, {std::string(name), value});
   };
   api.BindOutputToDevice = [](Binding binding, std::string_view name, const OrtMemoryInfo& place) {
+    place.require_usable();
     set_bound(binding.outputs, {.name = std::string(name), .place = place});
   };
   api.ClearBoundInputs = [](Binding binding) { binding.inputs.clear(); };

@@ -1,5 +1,6 @@
 #include "ortapi/environment.h"
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 
@@ -23,10 +24,12 @@ namespace {
 
 /// Guarded by brief_lock().
 OrtEnv* living_environment = nullptr;
+std::atomic<bool> has_had_environment = false;
 
 OrtEnv* open_environment(OrtLoggingLevel level, const char* log_id,
                          const OrtThreadingOptions* threading = nullptr,
                          OrtLoggingFunction function = nullptr, void* state = nullptr) {
+  has_had_environment = true;
   auto fresh = std::make_unique<OrtEnv>();
   fresh->logger = {level, log_id == nullptr ? "" : log_id, function, state};
   if (threading != nullptr) fresh->threads = threading->threads;
@@ -112,6 +115,8 @@ void Logger::log(OrtLoggingLevel severity, const std::string& message) const {
     function(state, severity, "onnxruntime", id.c_str(), "ferrule", message.c_str());
   }
 }
+
+bool was_used() { return has_had_environment; }
 
 OrtLoggingLevel logging_level(int number) {
   require(number >= 0 && number <= static_cast<int>(OrtLoggingLevel::Fatal),

@@ -22,6 +22,9 @@ struct Logger {
   void* state = nullptr;
 };
 
+/// Whether the program has ever made an environment here.
+bool was_used();
+
 /// Throws for a number that is no level.
 OrtLoggingLevel logging_level(int number);
 

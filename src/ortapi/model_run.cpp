@@ -33,37 +33,12 @@ Value usable_input(const OrtValue* value, const ValueType& type) {
   return stands_for_scalar(tensor, type) ? tensor.reshaped({}) : tensor;
 }
 
-/// An empty or minimal value of a type, for an input that nothing reads.
-Value placeholder(const ValueType& type) {
-  const auto zeros = [](const ValueType* of, const Shape& shape) {
-    const bool is_typed = of != nullptr && of->element_type != DataType::Undefined;
-    return Tensor(is_typed ? of->element_type : DataType::Float32, shape);
-  };
-  if (type.kind == Value::Kind::Sequence) return Value::sequence({});
-  if (type.kind == Value::Kind::Map)
-    return Value::map(zeros(&type, {0}), zeros(type.item.get(), {0}));
-  Shape shape;
-  for (const Axis& axis : type.shape.value_or(std::vector<Axis>())) {
-    shape.push_back(axis.size.value_or(0));
-  }
-  return zeros(&type, shape);
-}
-
-bool is_left_out(const Port& input, std::span<const Feed> feeds) {
-  return !input.type.optional && std::ranges::find(feeds, input.name, &Feed::name) == feeds.end();
-}
-
 void set_inputs(engine::Borrowed<Context>& context, const LoadedModel& model,
                 std::span<const Feed> feeds) {
   const engine::Signature& signature = model.signature;
   for (const Feed& feed : feeds) {
     const ValueInfo& input = engine::input_at(signature, engine::find_input(signature, feed.name));
     context->set_input(feed.name, usable_input(feed.value, input.type));
-  }
-  for (const Port& input : model.ports.inputs) {
-    if (input.is_unused && is_left_out(input, feeds)) {
-      context->set_input(input.name, placeholder(input.type));
-    }
   }
 }
 
@@ -85,9 +60,11 @@ bool is_usable_buffer(const Fetch& fetch, const ValueType& type, std::span<const
   return std::ranges::none_of(feeds, is_read) && std::ranges::none_of(fetches, is_rival);
 }
 
-bool lacks_an_input(const LoadedModel& model, std::span<const Feed> feeds) {
-  return std::ranges::any_of(model.ports.inputs, [&](const Port& input) {
-    return !input.is_unused && is_left_out(input, feeds);
+/// True only for feeds in the model's order, as most are, since any other test costs more than it
+/// saves.
+bool feeds_every_input(const engine::Signature& signature, std::span<const Feed> feeds) {
+  return std::ranges::equal(signature.inputs, feeds, [](const ValueInfo& input, const Feed& feed) {
+    return feed.value != nullptr && feed.name == input.name;
   });
 }
 
@@ -129,14 +106,18 @@ void run_model(const LoadedModel& model, std::span<const Feed> feeds,
   const std::optional<void*>& stream = model.provider.stream;
   if (stream) Gpu::numbered(*gpu_id).wait_for(*stream);
   RunOptions options{[cancel] { return cancel != nullptr && cancel->load(); }};
-  if (fetches.size() < signature.outputs.size()) {
+  // Naming the outputs lets the inputs that they do not need be left out.
+  if (fetches.size() < signature.outputs.size() || !feeds_every_input(signature, feeds)) {
     options.outputs.emplace();
     for (const Fetch& fetch : fetches) options.outputs->emplace_back(fetch.name);
   }
   try {
     context->run(options);
+  } catch (const engine::MissingInputs& error) {
+    // ONNX Runtime takes a null value for a wrong argument, and an absent name for a failed run.
+    if (std::ranges::count(feeds, nullptr, &Feed::value) > 0) throw;
+    throw Refusal(OrtErrorCode::RuntimeException, error.what());
   } catch (const Error& error) {
-    if (lacks_an_input(model, feeds)) throw Refusal(OrtErrorCode::RuntimeException, error.what());
     if (error.kind() != ErrorKind::Cancelled) throw;
     // Programs recognise a terminated run by this exact message.
     refuse(OrtErrorCode::Fail, "Exiting due to terminate flag being set to true.");

@@ -32,9 +32,7 @@ std::vector<Port> port_list(const std::vector<ValueInfo>& values, const ir::Mode
   for (const auto& [name, type] : values) {
     Port& port = ports.emplace_back(Port{name, type});
     const ir::Variable* variable = model == nullptr ? nullptr : model->graph->find(name);
-    if (variable == nullptr) continue;
-    port.is_unused = variable->uses().empty() && !variable->is_output();
-    if (!variable->declared) continue;
+    if (variable == nullptr || !variable->declared) continue;
     complete_type(port.type, *variable->declared);
     port.denotation = denotations_of(*variable).whole;
   }

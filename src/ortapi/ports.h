@@ -13,8 +13,6 @@ struct Port {
   std::string name;
   ValueType type;
   std::string denotation;
-  /// No node reads it, and it is no output. Not known for an engine file.
-  bool is_unused = false;
 };
 
 struct Ports {

@@ -42,14 +42,11 @@ const OrtApi* table_of_version(uint32_t version) {
 
 }  // namespace
 
-std::atomic<bool> was_called = false;
-
 void refuse_null(size_t position) { fail("argument {} is null, and must not be", position); }
 
 extern "C" {
 
 FERRULE_API const OrtApiBase* OrtGetApiBase() noexcept {
-  was_called = true;
   static constexpr OrtApiBase kBase{table_of_version, [] { return kImitatedRelease; }};
   return &kBase;
 }

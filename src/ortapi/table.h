@@ -1,8 +1,6 @@
 // The table of functions that programs call, and the parts that fill it.
 #pragma once
 
-#include <atomic>
-
 #include "ortapi/slot.h"
 
 struct OrtApi {
@@ -19,9 +17,6 @@ namespace ferrule::ortapi {
 /// The release of ONNX Runtime that this library stands in for. Bindings parse the string, so it
 /// holds only the version.
 constexpr const char* kImitatedRelease = "1.32.0";
-
-/// Whether the program has asked for the table.
-extern std::atomic<bool> was_called;
 
 // Each is in the file of its name.
 void fill_allocator_slots(OrtApi& api);

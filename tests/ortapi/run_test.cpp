@@ -120,7 +120,11 @@ TEST_F(FerruleRuns, RefuseSeveralElementsForAScalarAndAnOutputThatIsNotFed) {
   EXPECT_EQ(code_of([&] { y_for(session_, {1, 2}); }), ORT_INVALID_ARGUMENT);
   session_ = open("unused.onnx");
   EXPECT_THAT(message_of([&] { y_for(session_, {1, 2}); }),
+              HasSubstr(R"(input "inner" (float32[1x2]) is missing)"));
+  const auto x = list_of(tensor_of({1, 2}, {1, 2}));
+  EXPECT_THAT(message_of([&] { run(session_, {"x"}, x, {"y", "passed"}); }),
               HasSubstr(R"(inputs "inner" (float32[1x2]), "passed" (float32[1x2]) are missing)"));
+  EXPECT_EQ(elements_of(run(session_, {"passed"}, x, {"passed"})[0]), Floats({1, 2}));
 }
 
 TEST_F(Runs, RefuseWrongInputsAndStayUsable) {

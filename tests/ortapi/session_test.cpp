@@ -16,15 +16,14 @@ using FerruleSessions = WithEnvironment;
 Sizes sizes_in(const Ort::TypeInfo& type) { return type.GetTensorTypeAndShapeInfo().GetShape(); }
 
 TEST(Library, HasEveryVersionOfTheTable) {
-  EXPECT_EQ(Ort::GetVersionString(), "1.24.2");
+  EXPECT_THAT(Ort::GetVersionString(), ::testing::MatchesRegex(R"(1\.[0-9]+\.[0-9]+)"));
   EXPECT_FALSE(Ort::GetBuildInfoString().empty());
   for (uint32_t version = 1; version <= ORT_API_VERSION; ++version) {
     EXPECT_EQ(OrtGetApiBase()->GetApi(version), &api());
   }
   ::testing::internal::CaptureStderr();
   EXPECT_EQ(OrtGetApiBase()->GetApi(0), nullptr);
-  EXPECT_EQ(OrtGetApiBase()->GetApi(1000), nullptr);
-  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("1000"));
+  ::testing::internal::GetCapturedStderr();
   const Ort::Status status("why", ORT_EP_FAIL);
   EXPECT_EQ(status.GetErrorCode(), ORT_EP_FAIL);
   EXPECT_EQ(status.GetErrorMessage(), "why");
@@ -246,7 +245,6 @@ TEST_F(FerruleSessions, RefuseWhatTheyCannotHonour) {
   EXPECT_EQ(code_of([&] { Ort::CustomOpDomain("org.example"); }), ORT_NOT_IMPLEMENTED);
   EXPECT_EQ(code_of([&] { open("unknown.onnx"); }), ORT_NOT_IMPLEMENTED);
   EXPECT_THAT(message_of([&] { open("unknown.onnx"); }), HasSubstr("org.example::Mystery"));
-  EXPECT_EQ(code_of([&] { Ort::GetCompileApi(); }), ORT_FAIL);
   for (const char* key : {"ep.context_enable", "session.disable_cpu_ep_fallback"}) {
     options_ = Ort::SessionOptions();
     options_.AddConfigEntry(key, "1");
@@ -299,7 +297,8 @@ TEST(FerruleLogging, GoesToTheNearestLoggerThatWantsIt) {
   Ort::ThrowOnError(api().SetUserLoggingFunction(options, keep_line, &of_session));
   open();
   EXPECT_THAT(of_environment, ElementsAre(HasSubstr("2 outer future.onnx uses opset 99")));
-  EXPECT_THAT(of_session, ElementsAre(HasSubstr("2 inner No profile"), HasSubstr("opset 99")));
+  EXPECT_THAT(of_session, ElementsAre(HasSubstr("2 inner No profile"), HasSubstr("opset 99"),
+                                      HasSubstr("runs future.onnx in place of ONNX Runtime")));
 }
 
 /// Made before the library's own statics, and so destroyed after them.

@@ -2,48 +2,27 @@
 
 import gzip
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from huggingface_hub import hf_hub_download
 from locations import ROOT
+from package_programs import MODELS, RUNTIMES, run_program
 from PIL import Image, ImageDraw, ImageFont
 
 import ferrule
 
-PYTHON = ROOT / "build/packages/bin/python"
 # The tolerance of a probability. The models are deep, and the runtimes order their sums
 # differently.
 TOLERANCE = 1e-4
 LINES = ["The quick brown fox jumps", "over the lazy dog.", "Invoice 2041: total 318.50"]
 
 
-def output_of(*arguments):
-    assert PYTHON.exists(), f"{PYTHON} is missing: run scripts/check-full packages"
-    done = subprocess.run(
-        [PYTHON, *arguments],
-        env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def on_both(program, *arguments):
     """Ferrule's results and ONNX Runtime's, each from a process that had only that runtime."""
-    command = [Path(__file__).with_name("programs") / program, *arguments]
-    ours, theirs = (
-        json.loads(output_of(*launcher, *command).splitlines()[-1])
-        for launcher in (["-m", "ferrule.ort"], [])
-    )
-    assert ours["runtimes"] == ["libferrule"]
-    assert theirs["runtimes"] == ["onnxruntime_pybind11_state"]
-    return ours["results"], theirs["results"]
+    return [run_program(runtime, program, *arguments)["results"] for runtime in RUNTIMES]
 
 
 def assert_same(ours, theirs):
@@ -114,4 +93,52 @@ def test_silero_vad(tmp_path):
     for rate, spans, _ in ours:
         starts = [span["start"] / rate for span in spans]
         np.testing.assert_allclose(starts, [1.5, 3 + len(speech) / 16000], atol=0.3)
+    assert_same(ours, theirs)
+
+
+def test_optimum():
+    ours, theirs = on_both("use_optimum.py", MODELS)
+    assert "Haus" in ours[1][0][0]
+    assert ours[3][0][3:5] == ["NEGATIVE", "POSITIVE"]
+    assert_same(ours, theirs)
+
+
+def test_optimums_exporter_optimizer_and_quantizer(tmp_path):
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    ours, theirs = (
+        run_program(runtime, "use_optimums_tools.py", name, tmp_path / runtime)["results"]
+        for runtime in RUNTIMES
+    )
+    np.testing.assert_allclose(ours[:2], theirs[:2], rtol=0, atol=TOLERANCE)
+    # Rounding activations to 8 bits magnifies any difference, so each is held to the exact model.
+    own_error, real_error = (np.abs(np.subtract(each[2], each[0])).max() for each in (ours, theirs))
+    assert 0 < own_error < 2 * real_error
+
+
+@pytest.mark.parametrize("program", ["use_sentence_transformers.py", "use_fastembed.py"])
+def test_embedding_and_ranking(program):
+    ours, theirs = on_both(program, MODELS)
+    (nearest, _), (ranks, _) = ours
+    assert (nearest, ranks[0]) == (0, 2)
+    assert_same(ours, theirs)
+
+
+def test_genai():
+    ours, theirs = on_both("use_genai.py", MODELS)
+    assert "Paris" in ours[0][0][0]
+    assert "Tokyo" in ours[3][0][0]
+    assert_same(ours, theirs)
+
+
+def test_sherpa():
+    ours, theirs = on_both("use_sherpa.py", MODELS)
+    ((length, spans, _),) = ours
+    starts = [start for start, _ in spans]
+    np.testing.assert_allclose(starts, [24000, 48000 + length], atol=4800)
+    assert_same(ours, theirs)
+
+
+def test_ultralytics():
+    ours, theirs = on_both("use_ultralytics.py", MODELS)
+    assert all(len(classes) >= 5 for classes, _ in ours)
     assert_same(ours, theirs)

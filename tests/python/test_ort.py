@@ -206,7 +206,8 @@ def test_every_public_name_is_onnx_runtimes(module):
     ours, theirs = (importlib.import_module(m + module) for m in ("ferrule.ort", "onnxruntime"))
     names = [name for name in vars(ours) if name[0] != "_" and name.upper() != name]
     assert names
-    for name in set(names) - {"library_path"}:
+    # A subpackage is among the names once any test has imported it.
+    for name in set(names) - {"library_path", "transformers"}:
         own, real = getattr(ours, name), getattr(theirs, name)
         if not isinstance(own, type):
             continue

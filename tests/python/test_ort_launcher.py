@@ -13,6 +13,7 @@ from locations import BUILD
 from ort_support import SUM
 
 import ferrule.ort
+from ferrule.ort.transformers.io_binding_helper import TypeHelper
 
 PROGRAM = """
 import importlib.metadata, importlib.util, multiprocessing, subprocess, sys
@@ -83,6 +84,9 @@ def test_onnxruntime_need_not_be_installed(folder):
     assert "No module named" in python("-c", "import onnxruntime", **options).stderr
     done = python("-m", "ferrule.ort", "program.py", "--help", "a b", **options)
     assert (done.returncode, done.stdout.splitlines(), done.stderr) == (7, EXPECTED, "")
+    code = "import onnxruntime.transformers.io_binding_helper, onnxruntime.quantization"
+    done = python("-m", "ferrule.ort", "-c", code, **options)
+    assert "No module named 'onnxruntime.quantization'" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -93,15 +97,98 @@ def test_pythons_own_options_reach_the_program(options):
     assert done.stdout == "False ferrule.ort\n"
 
 
-def test_parts_of_onnxruntime_that_ferrule_lacks_do_not_come_from_the_real_one():
-    done = python("-m", "ferrule.ort", "-c", "import onnxruntime.quantization")
-    assert "No module named 'onnxruntime.quantization'" in done.stderr
+QUANTIZE = """
+import sys
+import numpy as np
+import onnx
+import onnxruntime
+from onnxruntime import quantization
+from onnxruntime.quantization import matmul_nbits_quantizer
+
+rng = np.random.default_rng(0)
+x, weights = (rng.normal(size=shape).astype(np.float32) for shape in [(8, 64), (64, 32)])
+model = onnx.parser.parse_model(
+    '<ir_version: 10, opset_import: ["" : 21]> '
+    "g (float[8, 64] x) => (float[8, 32] y) { y = MatMul(x, w) }"
+)
+model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+onnx.save(model, "float.onnx")
+
+
+class Samples(quantization.CalibrationDataReader):
+    left = iter([{"x": x}])
+
+    def get_next(self):
+        return next(self.left, None)
+
+
+def check(path, operator, tolerance):
+    assert operator in [node.op_type for node in onnx.load(path).graph.node]
+    session = onnxruntime.InferenceSession(path)
+    assert type(session).__module__.startswith("ferrule")
+    error = session.run(None, {"x": x})[0] - x @ weights
+    assert np.linalg.norm(error) < tolerance * np.linalg.norm(x @ weights)
+
+
+quantization.quantize_dynamic("float.onnx", "dynamic.onnx")
+check("dynamic.onnx", "MatMulInteger", 0.03)
+quantization.quantize_static("float.onnx", "static.onnx", Samples())
+check("static.onnx", "QuantizeLinear", 0.03)
+assert "pybind11_state" not in open("/proc/self/maps").read()
+
+quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(model, block_size=32)
+quantizer.process()
+quantizer.model.save_model_to_file("blocks.onnx")
+check("blocks.onnx", "MatMulNBits", 0.15)
+"""
+
+
+def test_the_tools_of_an_installed_onnxruntime_run_on_ferrule(tmp_path):
+    done = python("-m", "ferrule.ort", "-c", QUANTIZE, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("first", ["pass", "import onnxruntime"])
+def test_the_c_library_is_in_capi_as_in_the_real_package(first):
+    code = f"""import ctypes, glob, importlib.util; {first}
+folder = importlib.util.find_spec("onnxruntime").submodule_search_locations[0]
+(path,) = glob.glob(folder + "/capi/libonnxruntime.so*")
+import ferrule.ort
+addresses = {{ctypes.cast(ctypes.CDLL(each).OrtGetApiBase, ctypes.c_void_p).value
+             for each in (path, ferrule.ort.library_path())}}
+print(len(addresses))"""
+    assert python("-m", "ferrule.ort", "-c", code).stdout == "1\n"
+    # The file is a library of its own, and so works without the loader's help too.
+    alias = Path(ferrule.ort.__file__).with_name("_alias")
+    variables = os.environ | {"PYTHONPATH": f"{alias}:{os.environ['PYTHONPATH']}"}
+    assert python("-c", code, env=variables).stdout == "1\n"
+
+
+def test_types_are_named_as_libraries_ask():
+    for name, dtype in {"float": np.float32, "int64": np.int64, "bool": bool}.items():
+        assert TypeHelper.ort_type_to_numpy_type(f"tensor({name})") is dtype
+    assert TypeHelper.ort_type_to_onnx_type("tensor(double)") == onnx.TensorProto.DOUBLE
+    session = ferrule.ort.InferenceSession(SUM.SerializeToString())
+    assert TypeHelper.get_io_numpy_type_map(session)["x"] is np.float32
+    assert TypeHelper.get_output_type(session, "y") == "tensor(float)"
+    with pytest.raises(ValueError, match="string"):
+        TypeHelper.ort_type_to_numpy_type("tensor(string)")
+
+
+def test_a_session_says_whose_it_is_when_asked(folder):
+    code = "import onnxruntime; onnxruntime.InferenceSession('model.onnx')"
+    assert python("-m", "ferrule.ort", "-c", code, cwd=folder).stderr == ""
+    asking = os.environ | {"FERRULE_LOG_SESSIONS": "1"}
+    done = python("-m", "ferrule.ort", "-c", code, cwd=folder, env=asking)
+    assert "runs model.onnx in place of the onnxruntime package" in done.stderr
 
 
 def test_wrong_usage():
-    for arguments in ([], ["-I", "program.py"]):
+    for arguments in ([], ["-I", "program.py"], ["--exec"]):
         done = python("-m", "ferrule.ort", *arguments)
         assert (done.returncode, "usage:" in done.stderr) == (2, True)
+    done = python("-m", "ferrule.ort", "--exec", "./absent")
+    assert (done.returncode, "./absent cannot be started" in done.stderr) == (2, True)
     assert "usage:" in python("-m", "ferrule.ort", "--help").stdout
     done = python("-E", "-m", "ferrule.ort", "-c", "pass", cwd=BUILD / "python")
     assert (done.returncode, "PYTHONPATH" in done.stderr) == (2, True)

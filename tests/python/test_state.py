@@ -180,6 +180,32 @@ def test_a_run_computes_only_the_outputs_asked_for(graph):
         engine.run(inputs, outputs="y")
 
 
+TWO_TOWERS = """g (float[N, 2] x, float[M, 2] t, seq(float[2]) unused) => (a, b, both) {
+    a = Neg(x)  b = Abs(t)  both = Gemm<transB = 1>(a, b)
+}"""
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_run_needs_only_the_inputs_of_the_outputs_asked_for(saved):
+    engine = ferrule.build(parse(TWO_TOWERS))
+    engine = ferrule.load(engine.to_bytes()) if saved else engine
+    session = ferrule.ort.InferenceSession(engine.to_bytes())
+    x, t = np.float32([[1, 2]]), np.float32([[-3, 4], [5, -6]])
+    for _ in range(2):
+        assert_close(engine.run({"x": x}, outputs=["a"])["a"], -x)
+        assert_close(engine.run({"t": t}, outputs=["b"])["b"], abs(t))
+        assert_close(session.run(["both"], {"x": x, "t": t}), [-x @ abs(t).T])
+        with pytest.raises(ferrule.Error, match=r'^input "t" .* is missing'):
+            engine.run({"x": x}, outputs=["a", "both"])
+        with pytest.raises(ferrule.Error, match=r'^input "unused" .* is missing'):
+            engine.run({"x": x, "t": t})
+    with pytest.raises(ValueError, match='input "x"'):
+        session.run(["a"], {"t": t})
+    # An input that is rightly left out is not blamed for another's fault.
+    with pytest.raises(ferrule.ort.capi.onnxruntime_pybind11_state.InvalidArgument, match='"x"'):
+        session.run(["a"], {"x": x.T})
+
+
 @pytest.mark.parametrize(
     "node",
     [

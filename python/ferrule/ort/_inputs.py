@@ -1,5 +1,6 @@
 """Takes inputs in the types and shapes that ONNX Runtime allows and an engine does not."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from ferrule._info import ValueInfo
 from ferrule.ort import _errors
 from ferrule.ort._gpu import GpuArray
 from ferrule.ort._value import OrtValue
+
+_MISSING = re.compile(r"inputs? .* (is|are) missing\. Give", re.DOTALL)
 
 
 class Inputs:
@@ -54,10 +57,14 @@ class Inputs:
 
     def explain(self, error: Error, feed: Mapping[str, Any]) -> Exception:
         """What ONNX Runtime raises where a run fails like this."""
-        missing = quoted(name for name in self._required if name not in feed)
-        if missing:
-            given = quoted(feed) or "nothing"
-            return ValueError(f"the inputs lack {missing}, and have {given}. Give each a value.")
+        # Where an input is unknown, a missing one is most likely the same input misspelt.
+        is_misspelt = any(name not in self.by_name for name in feed)
+        if is_misspelt and (missing := quoted(name for name in self._required if name not in feed)):
+            return ValueError(
+                f"the inputs lack {missing}, and have {quoted(feed)}. Give each a value."
+            )
+        if _MISSING.match(str(error)) and any(name not in feed for name in self._required):
+            return ValueError(str(error))
         return _errors.translate(error)
 
     def _check_fixed_sizes(self, value: Any, info: ValueInfo) -> None:

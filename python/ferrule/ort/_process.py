@@ -1,6 +1,7 @@
 """What holds for the whole process: the version, logging, and the C library's place."""
 
 import ctypes
+import os
 import sys
 from pathlib import Path
 
@@ -8,10 +9,10 @@ import ferrule
 from ferrule import _nvidia
 from ferrule.ort import _errors, _gpu
 
-VERSION = "1.24.2"
+VERSION = "1.32.0"
 """The release of ONNX Runtime whose interface this follows. `_alias` has it too."""
 
-_VERBOSE, _WARNING, _FATAL = 0, 2, 4
+_VERBOSE, _INFO, _WARNING, _FATAL = 0, 1, 2, 4
 _default_severity = _WARNING
 
 
@@ -42,6 +43,17 @@ def set_default_logger_severity(severity: int, /) -> None:
 def shows_notices(severity: int) -> bool:
     """A negative severity stands for the default one."""
     return (_default_severity if severity < 0 else severity) <= _WARNING
+
+
+def announce_session(model: str | bytes, severity: int) -> None:
+    """Says that Ferrule runs the model, at the level of information or where the user asks."""
+    level = _default_severity if severity < 0 else severity
+    if level <= _INFO or os.environ.get("FERRULE_LOG_SESSIONS") == "1":
+        name = model if isinstance(model, str) else "a model in memory"
+        print(
+            f"ferrule: Ferrule {ferrule.__version__} runs {name} in place of the onnxruntime package.",
+            file=sys.stderr,
+        )
 
 
 def set_default_logger_verbosity(level: int, /) -> None:

@@ -54,6 +54,7 @@ class InferenceSession:
         self._start_time_ns = self._profile.start_time_ns if self._profile else 0
         with self._timed("session_initialization"):
             self._open(providers, provider_options)
+        _process.announce_session(self._model, options.log_severity_level)
         self._declared = read_declared(self._model)
         if options.optimized_model_filepath:
             _loading.save_model(self._model, options.optimized_model_filepath)

@@ -144,17 +144,20 @@ void check_input(const ValueInfo& input, const Value& value, const BuildOptions&
        is_limited ? "was built for" : "expects", to_string(axes), advice);
 }
 
-void check_all_fed(const Signature& signature, std::span<const Value> inputs) {
+void check_all_fed(const Signature& signature, std::span<const Value> inputs,
+                   FunctionRef<bool(size_t)> is_needed) {
   std::string missing;
   size_t count = 0;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
     const ValueInfo& input = signature.inputs[i];
-    if (inputs[i].kind() != Value::Kind::None || input.type.optional) continue;
+    if (inputs[i].kind() != Value::Kind::None || input.type.optional || !is_needed(i)) continue;
     missing +=
         fmt::format("{}\"{}\" ({})", count++ == 0 ? "" : ", ", input.name, to_string(input.type));
   }
-  require(count != 1, "input {} is missing. Give it a value.", missing);
-  require(count == 0, "inputs {} are missing. Give each a value.", missing);
+  if (count == 1)
+    throw MissingInputs(fmt::format("input {} is missing. Give it a value.", missing));
+  if (count > 1)
+    throw MissingInputs(fmt::format("inputs {} are missing. Give each a value.", missing));
 }
 
 void check_memory(const Tensor& tensor, std::string_view role, const std::string& name) {

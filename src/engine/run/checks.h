@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "engine/signature.h"
 
 namespace ferrule::engine {
@@ -25,8 +26,16 @@ bool fits(const Shape& shape, const std::vector<Axis>& axes);
 void check_input(const ValueInfo& input, const Value& value, const BuildOptions& options,
                  const std::string& model_name);
 
-/// Throws, naming all that are missing, unless each input that must be fed has a value.
-void check_all_fed(const Signature& signature, std::span<const Value> inputs);
+class MissingInputs : public Error {
+ public:
+  explicit MissingInputs(const std::string& message) : Error(Kind::InvalidArgument, message) {}
+};
+
+/// Throws MissingInputs, naming them all, unless each input that must be fed has a value.
+/// `is_needed` is asked only about an input that has none.
+void check_all_fed(
+    const Signature& signature, std::span<const Value> inputs,
+    FunctionRef<bool(size_t)> is_needed = [](size_t) { return true; });
 
 /// Throws unless the tensor has memory and it is aligned. `role` is "input" or "output".
 void check_memory(const Tensor& tensor, std::string_view role, const std::string& name);

@@ -91,6 +91,7 @@ void Runner::choose_program() {
   }
 
   drop_executor();
+  needs_.reset();
   taken_.clear();
   std::vector<std::string> fed;
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -108,11 +109,11 @@ void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
   choose_program();
   for (size_t i = 0; i < taken_.size(); ++i) arguments_[i] = inputs_[taken_[i]];
   // The required inputs come first, so they have the same numbers in both lists.
-  const std::span required = std::span(arguments_).first(core_.signature().inputs.size());
-  states_.start(required);
-  check_all_fed(core_.signature(), required);
+  states_.start(std::span(arguments_).first(core_.signature().inputs.size()));
   try {
     action(*executor_);
+  } catch (const MissingInputs&) {
+    throw;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Limit || error.kind() == ErrorKind::Cancelled) throw;
     const std::string hint = like_named_sizes_that_differ(core_.signature(), inputs_);
@@ -125,8 +126,10 @@ void Runner::with_executor(FunctionRef<void(runtime::Executor&)> action) {
 std::optional<Shape> Runner::output_shape(std::string_view name) {
   const size_t index = find_output(core_.signature(), name);
   std::optional<Shape> shape;
-  with_executor(
-      [&](runtime::Executor& executor) { shape = executor.output_shape(arguments_, index); });
+  with_executor([&](runtime::Executor& executor) {
+    check_all_fed(core_.signature(), arguments_);
+    shape = executor.output_shape(arguments_, index);
+  });
   return shape;
 }
 
@@ -150,7 +153,14 @@ void Runner::choose_demands(const std::optional<std::vector<std::string>>& wante
       arguments_[input] = runtime::dense_copy(inputs_[input].tensor());
     }
   }
+  check_all_fed(core_.signature(), arguments_, [&](size_t i) { return !wanted || is_needed(i); });
   if (std::ranges::count(demands_, Demand::Value) == std::ssize(demands_)) demands_.clear();
+}
+
+bool Runner::is_needed(size_t input) {
+  if (!needs_ || needs_->outputs != demands_) needs_ = {demands_, {*program_, demands_}};
+  // The program's inputs have the first slots.
+  return needs_->slots.of(static_cast<runtime::Program::Slot>(input)) != runtime::Demand::None;
 }
 
 bool Runner::is_filled_afterwards(size_t output) const {

@@ -50,7 +50,9 @@ class Runner {
   void with_executor(FunctionRef<void(runtime::Executor&)> action);
   /// Whether the program can update the input in place, as the past of this output.
   bool continues_in_place(size_t input, size_t output) const;
+  /// Sets `demands_`, and throws if they need an input that is not set.
   void choose_demands(const std::optional<std::vector<std::string>>& wanted);
+  bool is_needed(size_t input);
   /// Whether the output's buffer is an input too, which the run must not write over.
   bool is_filled_afterwards(size_t output) const;
   void fill_buffers();
@@ -65,6 +67,12 @@ class Runner {
   States states_;
   /// Of the last run; empty if it wanted every output.
   std::vector<runtime::Demand> demands_;
+  struct Needs {
+    std::vector<runtime::Demand> outputs;
+    runtime::SlotDemands slots;
+  };
+  /// Of the last run that left an input out, so that another like it allocates nothing.
+  std::optional<Needs> needs_;
 
   /// The inputs that `program_` takes, by number, and their values during a run.
   std::vector<size_t> taken_;

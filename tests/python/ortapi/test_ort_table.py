@@ -3,10 +3,14 @@
 import ctypes
 import re
 import shutil
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from locations import BUILD, ROOT
 from ort_releases import COMPILER, LIBRARY, NEW, OLD, compile_program, headers, libraries, run
+
+import ferrule.ort
 
 NOT_IMPLEMENTED = 9
 # Prints the position, name and type of each member. The types of both sides have the same names.
@@ -51,8 +55,51 @@ def real_slots(release, folder):
     return list_slots(folder, table, names, headers(release))
 
 
-def test_the_table_is_that_of_the_newest_header(ours, tmp_path):
-    assert ours == real_slots(NEW, tmp_path)
+def test_the_table_starts_as_a_recent_headers_does(ours, tmp_path):
+    recent = real_slots(NEW, tmp_path)
+    assert len(recent) > 400
+    assert ours[: len(recent)] == recent
+
+
+def table_of(path):
+    library = ctypes.CDLL(str(path))
+    library.OrtGetApiBase.restype = ctypes.POINTER(ctypes.c_void_p)
+    base = library.OrtGetApiBase()
+    release = ctypes.CFUNCTYPE(ctypes.c_char_p)(base[1])().decode()
+    get_api = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_uint32)(base[0])
+    return release, get_api(int(release.split(".")[1]))
+
+
+def caller(ours, table):
+    positions = {name: int(position) for position, name, _ in ours}
+
+    def call(name, *arguments, result=ctypes.c_void_p):
+        signature = ctypes.CFUNCTYPE(result, *[ctypes.c_void_p] * len(arguments))
+        return signature(table[positions[name]])(*arguments)
+
+    return call
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_the_newest_slots_are_where_the_newest_library_has_them(ours, is_real):
+    """No header of that release can be installed, but its library is in its Python package."""
+    (real,) = Path(find_spec("onnxruntime").origin).parent.glob("capi/libonnxruntime.so.*")
+    release, table = table_of(real if is_real else LIBRARY)
+    assert release == ferrule.ort.__version__
+    call = caller(ours, table)
+    options, answer = ctypes.c_void_p(), ctypes.c_int()
+    assert not call("CreateSessionOptions", ctypes.byref(options))
+    for value, change in enumerate(["DisableMemPattern", "EnableMemPattern"]):
+        assert not call(change, options)
+        assert not call("GetMemPatternEnabled", options, ctypes.byref(answer))
+        assert answer.value == value
+        assert not call("SetSessionExecutionMode", options, value)
+        assert not call("GetSessionExecutionMode", options, ctypes.byref(answer))
+        assert answer.value == value
+    call("ReleaseSessionOptions", options, result=None)
+    assert not call("GetExperimentalFunction", b"NoSuchFunction")
+    # The real library returns a table there, where a status would be new each time.
+    assert call("GetModelPackageApi") == call("GetModelPackageApi")
 
 
 def test_the_table_starts_as_an_old_headers_does(ours, tmp_path):
@@ -66,26 +113,17 @@ def test_the_table_starts_as_an_old_headers_does(ours, tmp_path):
 
 
 def test_every_slot_survives_nulls_and_those_not_implemented_say_so(ours):
-    library = ctypes.CDLL(str(LIBRARY))
-    library.OrtGetApiBase.restype = ctypes.POINTER(ctypes.c_void_p)
-    get_api = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.c_uint32)
-    table = get_api(library.OrtGetApiBase()[0])(24)
-    addresses = {name: table[int(position)] for position, name, _ in ours}
-    assert all(addresses.values())
-
-    def call(name, result, *arguments):
-        return ctypes.CFUNCTYPE(result, *[ctypes.c_void_p] * len(arguments))(addresses[name])(
-            *arguments
-        )
-
+    _, table = table_of(LIBRARY)
+    assert all(table[: len(ours)])
+    call = caller(ours, table)
     missing = set()
     for _, name, signature in ours:
-        result = call(name, ctypes.c_void_p, *[None] * (signature.count(",") + 1))
+        result = call(name, *[None] * (signature.count(",") + 1))
         if signature.startswith("OrtStatus*") and result and name != "CreateStatus":
-            assert call("GetErrorMessage", ctypes.c_char_p, result).decode().startswith(name)
-            if call("GetErrorCode", ctypes.c_int, result) == NOT_IMPLEMENTED:
+            assert call("GetErrorMessage", result, result=ctypes.c_char_p).decode().startswith(name)
+            if call("GetErrorCode", result, result=ctypes.c_int) == NOT_IMPLEMENTED:
                 missing.add(name)
-            call("ReleaseStatus", None, result)
+            call("ReleaseStatus", result, result=None)
     filled = re.findall(
         r"\bapi\.(\w+)", "".join(path.read_text() for path in (ROOT / "src/ortapi").glob("*.cpp"))
     )

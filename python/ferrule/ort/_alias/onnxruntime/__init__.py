@@ -3,6 +3,10 @@
 import sys
 
 import ferrule.ort
+from ferrule.ort._installed import ToolFinder, import_tool
+
+sys.meta_path.insert(0, ToolFinder())
+vars(ferrule.ort)["__getattr__"] = import_tool
 
 # Submodules are aliased too, or importing one by its other name would execute it again.
 for name, module in list(sys.modules.items()):

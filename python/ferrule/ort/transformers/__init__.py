@@ -1,0 +1,1 @@
+"""The part of onnxruntime.transformers that libraries use to run a model."""
