@@ -1,5 +1,5 @@
-// com.microsoft's Attention and MultiHeadAttention, which differ in where queries, keys and values
-// come from.
+// com.microsoft's Attention, MultiHeadAttention and DecoderMaskedMultiHeadAttention, which differ
+// in where queries, keys and values come from.
 #include <cfloat>
 
 #include "ops/attention/core.h"
@@ -159,12 +159,9 @@ class ProjectedAttention final : public PaddedAttention {
   bool wants_present_;
 };
 
-class MultiHeadAttention final : public PaddedAttention {
+class MultiHeadAttention : public PaddedAttention {
  public:
-  explicit MultiHeadAttention(const Node& node) : PaddedAttention(node) {
-    refuse(node.input(8) != nullptr || node.input(9) != nullptr,
-           "a buffer shared by past and present");
-  }
+  using PaddedAttention::PaddedAttention;
 
   std::vector<Variable*> decompose(Builder& add, const std::vector<Variable*>& in) const override {
     if (!are_ranked(in)) return {};
@@ -192,10 +189,53 @@ class MultiHeadAttention final : public PaddedAttention {
       expect_shape(dims_of(parts[i]), "keys and values", {{}, heads(), {}, {}});
       if (!dims_of(parts[i])[1].is_constant()) return {};
     }
-    return attend_to(add, {parts[0], parts[1], parts[2], in[6], in[7], in[4], in[5]});
+    const Operands operands{parts[0], parts[1], parts[2], in[6], in[7], in[4], in[5]};
+    // Exporters also give the past's length to cross-attention, which has no past.
+    if (in[6] == nullptr || (in[8] == nullptr && in[9] == nullptr)) return attend_to(add, operands);
+    require(in[8] != nullptr, "cache_indirection needs past_sequence_length");
+    return attend_to_buffers(add, operands, in[8], in[9]);
   }
 
  private:
+  /// Attention whose past lies at the start of buffers of a fixed size. The present is those
+  /// buffers with the new keys and values written after it. `beams` may be null.
+  Variables attend_to_buffers(Builder& add, Operands in, Variable* past_length,
+                              Variable* beams) const {
+    Variable* length = add.reshape(add.cast(past_length, DataType::Int64), {1});
+    Variable* starts = add("Expand", {length, add("Shape", {in.query}, {{"end", 1}})});
+    Variable* keys = add("TensorScatter", {in.past_key, in.key, starts});
+    Variable* values = add("TensorScatter", {in.past_value, in.value, starts});
+    const auto up_to = [&](Variable* x, Variable* end, int64_t axis) {
+      return add("Slice", {x, add.integers({0}), end, add.integers({axis})});
+    };
+    // The past is cut from the present, so that the length is checked even if that is not wanted.
+    in.past_key = up_to(keys, length, 2);
+    in.past_value = up_to(values, length, 2);
+    if (beams != nullptr) {
+      expect_shape(dims_of(beams), "cache_indirection", Dims(3));
+      in.past_key = from_beams(add, in.past_key, up_to(beams, length, 2));
+      in.past_value = from_beams(add, in.past_value, up_to(beams, length, 2));
+    }
+    Variable* total = add("Add", {length, size_of(add, in.key, 2)});
+    if (in.mask != nullptr && dims_of(in.mask).size() > 1) in.mask = up_to(in.mask, total, -1);
+    if (in.bias != nullptr) in.bias = up_to(in.bias, total, -1);
+    const Variables outputs = attend_to(add, in);
+    return {outputs[0], keys, values, outputs[3]};
+  }
+
+  /// Beam search leaves each past token in the row of the beam that made it. `beams` names that
+  /// beam, as batch x beams x length.
+  static Variable* from_beams(Builder& add, Variable* past, Variable* beams) {
+    const ir::Attributes keeps_zeros{{"allowzero", 1}};
+    Variable* shape =
+        add("Concat", {add("Shape", {beams}, {{"end", 2}}), add("Shape", {past}, {{"start", 1}})},
+            {{"axis", 0}});
+    Variable* sources = add("Expand", {unsqueeze(add, beams, {2, 4}), shape});
+    Variable* chosen =
+        add("GatherElements", {add("Reshape", {past, shape}, keeps_zeros), sources}, {{"axis", 1}});
+    return add("Reshape", {chosen, add("Shape", {past})}, keeps_zeros);
+  }
+
   /// Queries, keys and values, of which all three or the last two may come packed in one input as
   /// batch x length x heads x count x size.
   std::vector<Variable*> unpack(Builder& add, const std::vector<Variable*>& in) const {
@@ -218,8 +258,29 @@ class MultiHeadAttention final : public PaddedAttention {
   }
 };
 
+/// MultiHeadAttention with its inputs in another order. Its beam_width only repeats a size of
+/// cache_indirection.
+class DecoderMaskedAttention final : public MultiHeadAttention {
+ public:
+  explicit DecoderMaskedAttention(const Node& node) : MultiHeadAttention(node) {
+    require(node.input(5) == nullptr ||
+                (node.attributes.flag("past_present_share_buffer") && node.input(7) != nullptr),
+            "a past needs past_present_share_buffer and past_sequence_length");
+  }
+
+  Variables decompose(Builder& add, const Variables& in) const override {
+    Variables parts(in.begin(), in.begin() + 3);
+    if (in[1] == nullptr && in[2] == nullptr) {
+      parts = add.multi("Split", {in[0]}, 3, {{"axis", -1}, {"num_outputs", 3}});
+    }
+    return MultiHeadAttention::decompose(
+        add, {parts[0], parts[1], parts[2], in[10], in[3], in[4], in[5], in[6], in[7], in[9]});
+  }
+};
+
 const Registration kMultiHeadOperators{
     {"Attention", make<ProjectedAttention>, kNoTraits, kMicrosoftDomain},
+    {"DecoderMaskedMultiHeadAttention", make<DecoderMaskedAttention>, kNoTraits, kMicrosoftDomain},
     {"MultiHeadAttention", make<MultiHeadAttention>, kNoTraits, kMicrosoftDomain},
 };
 
