@@ -1,17 +1,37 @@
 """Prints src/ops/schema_table.h from the schemas of the installed onnx package."""
 
 import textwrap
+from types import SimpleNamespace
+from typing import Any
 
 import onnx
 
 # ONNX's number for "any number of them".
 VARIADIC = 2**31 - 1
 ML = "ai.onnx.ml"
+# The experimental operators that ONNX has dropped: the most inputs, and the attributes.
+DROPPED = {
+    "Affine": (1, "alpha beta"),
+    "Crop": (1, "border scale"),
+    "DynamicSlice": (4, ""),
+    "ImageScaler": (1, "bias scale"),
+    "ParametricSoftplus": (1, "alpha beta"),
+    "Scale": (1, "scale"),
+    "ScaledTanh": (1, "alpha beta"),
+}
 
 
 def rows() -> list[str]:
     # No name is in both domains.
-    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if s.domain in ("", ML)]
+    schemas: list[Any] = [
+        s for s in onnx.defs.get_all_schemas_with_history() if s.domain in ("", ML)
+    ]
+    schemas += [
+        SimpleNamespace(
+            name=name, since_version=1, max_input=inputs, max_output=1, attributes=names.split()
+        )
+        for name, (inputs, names) in DROPPED.items()
+    ]
     result = []
     previous = None
     for schema in sorted(schemas, key=lambda s: (s.name, s.since_version)):

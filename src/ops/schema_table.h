@@ -29,6 +29,7 @@ constexpr Schema kSchemas[] = {
     {"Add", 1, 2, 1, "axis broadcast consumed_inputs"},
     {"Add", 6, 2, 1, "axis broadcast"},
     {"Add", 7, 2, 1, ""},
+    {"Affine", 1, 1, 1, "alpha beta"},
     {"AffineGrid", 20, 2, 1, "align_corners"},
     {"And", 1, 2, 1, "axis broadcast"},
     {"And", 7, 2, 1, ""},
@@ -100,6 +101,7 @@ constexpr Schema kSchemas[] = {
         "output_shape pads strides"},
     {"Cos", 7, 1, 1, ""},
     {"Cosh", 9, 1, 1, ""},
+    {"Crop", 1, 1, 1, "border scale"},
     {"CumProd", 26, 2, 1, "exclusive reverse"},
     {"CumSum", 11, 2, 1, "exclusive reverse"},
     {"DFT", 17, 2, 1, "axis inverse onesided"},
@@ -122,6 +124,7 @@ constexpr Schema kSchemas[] = {
     {"Dropout", 7, 1, 2, "ratio"},
     {"Dropout", 12, 3, 2, "seed"},
     {"DynamicQuantizeLinear", 11, 1, 3, ""},
+    {"DynamicSlice", 1, 4, 1, ""},
     {"Einsum", 12, kAny, 1, "equation"},
     {"Elu", 1, 1, 1, "alpha consumed_inputs"},
     {"Elu", 6, 1, 1, "alpha"},
@@ -173,6 +176,7 @@ constexpr Schema kSchemas[] = {
     {"Identity", 1, 1, 1, ""},
     {"If", 1, 1, kAny, "else_branch then_branch"},
     {"ImageDecoder", 20, 1, 1, "pixel_format"},
+    {"ImageScaler", 1, 1, 1, "bias scale"},
     {"Imputer", 1, 1, 1, "imputed_value_floats imputed_value_int64s "
         "replaced_value_float replaced_value_int64"},
     {"InstanceNormalization", 1, 3, 1, "consumed_inputs epsilon"},
@@ -258,6 +262,7 @@ constexpr Schema kSchemas[] = {
     {"Pad", 2, 1, 1, "mode pads value"},
     {"Pad", 11, 3, 1, "mode"},
     {"Pad", 18, 4, 1, "mode"},
+    {"ParametricSoftplus", 1, 1, 1, "alpha beta"},
     {"Pow", 1, 2, 1, "axis broadcast"},
     {"Pow", 7, 2, 1, ""},
     {"QLinearConv", 10, 9, 1, "auto_pad dilations group kernel_shape pads strides"},
@@ -326,6 +331,8 @@ constexpr Schema kSchemas[] = {
         "support_vectors vectors_per_class"},
     {"SVMRegressor", 1, 1, 1, "coefficients kernel_params kernel_type n_supports one_class "
         "post_transform rho support_vectors"},
+    {"Scale", 1, 1, 1, "scale"},
+    {"ScaledTanh", 1, 1, 1, "alpha beta"},
     {"Scaler", 1, 1, 1, "offset scale"},
     {"Scan", 8, kAny, kAny, "body directions num_scan_inputs"},
     {"Scan", 9, kAny, kAny, "body num_scan_inputs scan_input_axes scan_input_directions "
