@@ -19,6 +19,11 @@ set(left_out
     formats/images/jpeg formats/images/png ops/text/regex ops/text/tokenizer ops/vision/image_decoder
     quantization/calibration/ backends/gpu/libraries backends/cuda/ backends/webgpu/native/
     engine/build/batched_samples)
+# Rare operators, for which the module's budget of a megabyte has no room.
+list(APPEND left_out
+     ops/generation/ ops/attention/sparse ops/attention/gated_delta_net ops/legacy/forerunners
+     ops/math/inverse ops/quant/fp_q4 ops/signal/time_warping ops/tensor/unfold ops/text/murmur_hash
+     ops/vision/crop_and_resize)
 list(JOIN left_out "|" left_out)
 set(ferrule_left_out "/src/(${left_out})")
 

@@ -7,6 +7,7 @@ from locations import ROOT
 # isort: split
 import _ferrule_interpreter
 import onnx
+import onnxruntime
 from onnx_cases import REASONS, failing_tests
 
 PAGE = ROOT / "docs/operators.md"
@@ -47,11 +48,66 @@ These are com.microsoft's operators, as the model builder of onnxruntime-genai w
 - `MatMulBnb4` takes FP4 and NF4. Constant weights are expanded to float32 at build.
 - `MRotaryEmbedding` takes both layouts, but not `is_packed_batching`.
 - `LinearAttention` takes `state_window`, and fewer query or key heads than value heads.
+- `SparseAttention` runs as `GroupQueryAttention` with a mask, so it is no faster than that.
+- `GatedDeltaNet` takes a batch of sequences of one length, with `initial_state`. It refuses what
+  paged exports use: `cu_seqlens`, packed QKV, a query of rank 3 and `state_update`.
 - `CausalConvWithState` takes `state_window` and `channels_last`. It refuses an `ndim` above 1, and
   the attributes that slice its input or change the state's length, layout or capture.
 
 A token runs only the experts that it is routed to, and the others cannot affect it. Experts'
 weights stay as the model stores them, and are read as ONNX Runtime's CPU kernel reads them."""
+SEARCH = """\
+`BeamSearch`, `WhisperBeamSearch`, `GreedySearch` and `Sampling` generate whole sequences in one
+run. They take the models that `onnxruntime.transformers` exports for the CPU: GPT-2, and with
+beams also T5 and Whisper, with its timestamps. Their subgraphs get the fast kernels.
+
+- A decoder whose past and present share a buffer is refused, and so are `cross_qk` and
+  `extra_decoding_ids`. Only exports for CUDA have them.
+- Outside a search, `MultiHeadAttention` and `DecoderMaskedMultiHeadAttention` take such buffers,
+  with `past_sequence_length` and `cache_indirection`.
+- `Sampling` draws the random numbers that ONNX Runtime draws on Linux. The default `seed` is
+  zero. Its debugging output, `filtered_logits`, is refused."""
+# What ONNX Runtime's CPU provider has a kernel for and Ferrule lacks: domain, names and reason.
+REFUSED = [
+    (
+        "com.microsoft.nchwc",
+        "AveragePool Conv GlobalAveragePool GlobalMaxPool MaxPool ReorderInput ReorderOutput "
+        "Upsample",
+        "Their weights are laid out for one CPU, and the file does not say which. Use the original "
+        "model, or save the optimized one at `ORT_ENABLE_EXTENDED`.",
+    ),
+    (
+        "com.microsoft",
+        "VarlenCausalConvWithState",
+        "Exported only beside `PagedAttention`, which needs a GPU. Export without paged attention.",
+    ),
+    (
+        "com.microsoft",
+        "BranchwiseRMSNorm EngramGate GatherPacked HyperConnectionPostMix HyperConnectionPreMix "
+        "MoEGroupRouter NGramHashMapping ScaledSiLU VarlenNGramHashMapping",
+        "Parts of recent language models, which onnxruntime-genai 0.18 does not export.",
+    ),
+    (
+        "com.microsoft",
+        "AttnLSTM BifurcationDetector MaxpoolWithMask NGramRepeatBlock WordConvEmbedding",
+        "No public exporter is known to write them.",
+    ),
+    ("com.microsoft", "SparseToDenseMatMul", "Its input is a sparse tensor."),
+    ("com.microsoft", "SampleOp", "An example in ONNX Runtime's source."),
+]
+REFUSED_USES = """\
+`MatMulFpQ4` takes a `blk_quant_type` of 0 or 1, which are those that its quantizers write.
+[Language models](#language-models) and [Search](#search) name the other attributes and inputs
+that are refused."""
+BROWSER = """\
+To stay under a megabyte, [the WebAssembly module](web.md) leaves out:
+
+- `ImageDecoder`, `RegexFullMatch`, `MemcpyFromHost` and `MemcpyToHost`;
+- the [search operators](#search), `SparseAttention`, `GatedDeltaNet`, `MatMulFpQ4`, `Tokenizer`,
+  `CropAndResize`, `ConvTransposeWithDynamicPads`, `DynamicTimeWarping`, `UnfoldTensor`,
+  `ExpandDims` and `NhwcMaxPool`;
+- `Inverse` and `MurmurHash3`;
+- com.microsoft's own `GatherND`, `GridSample`, `Pad`, `Range` and `Unique`. ONNX's are included."""
 DIFFERENCES = """\
 - A dilated `AveragePool` with `ceil_mode` and `count_include_pad` counts window positions beyond
   the end of the padding, as ONNX's tests do. An undilated one does not, as in PyTorch and ONNX
@@ -66,6 +122,14 @@ DIFFERENCES = """\
 - `MoE` and `QMoE` follow `use_sparse_mixer`, and `QMoE` follows `normalize_routing_weights=0` and
   negative `router_weights`. ONNX Runtime's CPU kernels ignore the two attributes, and skip an
   expert whose weight is negative.
+- Without `early_stopping`, beam search ends each prompt by that prompt's own scores. In a batch,
+  ONNX Runtime reads another prompt's.
+- `GreedySearch` and `Sampling` pad their output after the last sequence has ended, and
+  `WhisperBeamSearch` computes `non_speech_probs`. ONNX Runtime's CPU kernels leave both unset.
+- `Sampling` applies `presence_penalty` to each marked token, and always keeps the likeliest token.
+- `SparseAttention` on sequences of different lengths, and `DecoderMaskedMultiHeadAttention` with
+  both `cache_indirection` and a bias for each beam, follow their definitions. ONNX Runtime's CPU
+  kernels do not.
 - Tree ensembles route NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` nodes too.
 - `post_transform` is always applied; ONNX Runtime skips it for a model with one score. `PROBIT` is
   exact; ONNX Runtime's is accurate to three digits.
@@ -99,8 +163,25 @@ def render():
         parts += [f"## {domain or 'The default domain'} ({len(names)})", _listed(names)]
         if not domain:
             parts.append(f"Missing: {_listed(missing)}" if missing else "None is missing.")
+            extra = (
+                f"These are ONNX Runtime's, or ONNX has dropped them: {_listed(names - standard)}."
+            )
+            parts.append(textwrap.fill(extra, 100))
     parts += ["## Float16 and bfloat16", HALVES, "## Masks and caches", MASKS]
     parts += ["## Language models", LANGUAGE]
+    parts += ["## Search", SEARCH]
+    rows = [
+        f"| {domain} | {', '.join(f'`{name}`' for name in names.split())} | {reason} |"
+        for domain, names, reason in REFUSED
+    ]
+    parts += [
+        "## What only ONNX Runtime runs",
+        f"Ferrule has every operator of ONNX Runtime {onnxruntime.__version__}'s CPU provider, "
+        "except these.",
+        "\n".join(["| domain | operators | why not |", "|---|---|---|", *rows]),
+        REFUSED_USES,
+    ]
+    parts += ["## In a browser", BROWSER]
     parts += ["## Differences from ONNX Runtime", DIFFERENCES]
     failing = failing_tests()
     parts += [
