@@ -1,6 +1,5 @@
 #include "ortapi/environment.h"
 
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 
@@ -24,12 +23,11 @@ namespace {
 
 /// Guarded by brief_lock().
 OrtEnv* living_environment = nullptr;
-std::atomic<bool> has_had_environment = false;
 
 OrtEnv* open_environment(OrtLoggingLevel level, const char* log_id,
                          const OrtThreadingOptions* threading = nullptr,
                          OrtLoggingFunction function = nullptr, void* state = nullptr) {
-  has_had_environment = true;
+  was_used = true;
   auto fresh = std::make_unique<OrtEnv>();
   fresh->logger = {level, log_id == nullptr ? "" : log_id, function, state};
   if (threading != nullptr) fresh->threads = threading->threads;
@@ -116,7 +114,7 @@ void Logger::log(OrtLoggingLevel severity, const std::string& message) const {
   }
 }
 
-bool was_used() { return has_had_environment; }
+std::atomic<bool> was_used = false;
 
 OrtLoggingLevel logging_level(int number) {
   require(number >= 0 && number <= static_cast<int>(OrtLoggingLevel::Fatal),

@@ -1,6 +1,7 @@
 // What all the sessions of a process share.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,8 +23,9 @@ struct Logger {
   void* state = nullptr;
 };
 
-/// Whether the program has ever made an environment here.
-bool was_used();
+/// Whether the program has made an environment here, or asked whose library this is. A request for
+/// the table shows nothing, as ONNX Runtime's own library makes one when it is loaded.
+extern std::atomic<bool> was_used;
 
 /// Throws for a number that is no level.
 OrtLoggingLevel logging_level(int number);

@@ -2,6 +2,7 @@
 #include "ortapi/table.h"
 
 #include "engine/file/build_identity.h"
+#include "ortapi/environment.h"
 #include "ortapi/session_options.h"
 
 /// Ferrule compiles no model for a provider. The table exists because C#'s binding reads it as it
@@ -26,6 +27,7 @@ OrtApi make_table() {
   api.GetBuildInfoString = [] {
     static const std::string text = fmt::format("Ferrule {}, standing in for ONNX Runtime {}",
                                                 engine::kRelease, kImitatedRelease);
+    was_used = true;
     return text.c_str();
   };
   api.GetCompileApi = [] {

@@ -103,7 +103,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
-from onnxruntime.quantization import matmul_nbits_quantizer
+from onnxruntime.quantization import matmul_bnb4_quantizer
 
 rng = np.random.default_rng(0)
 x, weights = (rng.normal(size=shape).astype(np.float32) for shape in [(8, 64), (64, 32)])
@@ -136,10 +136,12 @@ quantization.quantize_static("float.onnx", "static.onnx", Samples())
 check("static.onnx", "QuantizeLinear", 0.03)
 assert "pybind11_state" not in open("/proc/self/maps").read()
 
-quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(model, block_size=32)
-quantizer.process()
-quantizer.model.save_model_to_file("blocks.onnx")
-check("blocks.onnx", "MatMulNBits", 0.15)
+# This quantizer rounds in ONNX Runtime's extension module.
+quantizer = matmul_bnb4_quantizer.MatMulBnb4Quantizer(model, quant_type=1, block_size=32)
+packed, largest = quantizer.bnb4_block_quant(weights)
+assert packed.size == weights.size // 2
+np.testing.assert_allclose(largest, np.abs(weights.T.reshape(-1, 32)).max(1))
+check("static.onnx", "QuantizeLinear", 0.03)
 """
 
 

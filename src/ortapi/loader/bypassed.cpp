@@ -24,9 +24,7 @@ bool holds(const dl_phdr_info& library, const void* address) {
 int report_if_real(dl_phdr_info* library, size_t /*size*/, void* /*state*/) {
   const bool is_module =
       std::string_view(file_name_in(library->dlpi_name)).starts_with("onnxruntime_pybind11_state");
-  if (holds(*library, reinterpret_cast<const void*>(was_used)) ||
-      !(is_module || names_onnxruntime(library->dlpi_name)))
-    return 0;
+  if (holds(*library, &was_used) || !(is_module || names_onnxruntime(library->dlpi_name))) return 0;
   std::fprintf(stderr,
                "ferrule: this program loaded %s, and never used Ferrule's library. To replace it, "
                "start the program with `python -m ferrule.ort --exec PROGRAM`.\n",
@@ -37,8 +35,7 @@ int report_if_real(dl_phdr_info* library, size_t /*size*/, void* /*state*/) {
 /// Only at the end is it certain that the program will not use it.
 [[gnu::destructor]] void report_bypass() {
   const char* preloaded = std::getenv("LD_PRELOAD");  // NOLINT(concurrency-mt-unsafe)
-  if (was_used() || preloaded == nullptr || std::strstr(preloaded, "onnxruntime") == nullptr)
-    return;
+  if (was_used || preloaded == nullptr || std::strstr(preloaded, "onnxruntime") == nullptr) return;
   dl_iterate_phdr(report_if_real, nullptr);
 }
 

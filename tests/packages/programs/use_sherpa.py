@@ -2,7 +2,6 @@ import os
 import sys
 from pathlib import Path
 
-import espeakng_loader
 import numpy as np
 import sherpa_onnx as sherpa
 from report import report
@@ -10,12 +9,12 @@ from report import report
 models = Path(sys.argv[1])
 RATE = 16000
 TEXT = "The quick brown fox jumps over the lazy dog."
+PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."
 
 # Without noise, the voice says the same each time.
 voice = sherpa.OfflineTtsVitsModelConfig(
     model=str(models / "piper/model.onnx"),
     tokens=str(models / "piper/tokens.txt"),
-    data_dir=espeakng_loader.get_data_path(),
     noise_scale=0,
     noise_scale_w=0,
 )
@@ -23,7 +22,9 @@ threads = len(os.sched_getaffinity(0))
 speaker = sherpa.OfflineTts(
     sherpa.OfflineTtsConfig(sherpa.OfflineTtsModelConfig(vits=voice, num_threads=threads))
 )
-spoken = speaker.generate(TEXT)
+sentence = sherpa.GenerationConfig()
+sentence.phoneme_codepoints = [list(map(ord, PHONEMES))]
+spoken = speaker.generate(TEXT, sentence)
 samples = np.float32(spoken.samples)
 times = np.arange(0, len(samples), spoken.sample_rate / RATE)
 speech, pause = np.interp(times, np.arange(len(samples)), samples), np.zeros(24000)
@@ -48,5 +49,8 @@ def find_speech():
 
 report(
     [[len(speech), find_speech(), samples.tolist()]],
-    {"Piper, one sentence": lambda: speaker.generate(TEXT), "Silero VAD, 10 s": find_speech},
+    {
+        "Piper, one sentence": lambda: speaker.generate(TEXT, sentence),
+        "Silero VAD, 10 s": find_speech,
+    },
 )
