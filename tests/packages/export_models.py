@@ -96,7 +96,7 @@ def yolo(folder):
 
 EXPORTS = {
     "distilgpt2": by_optimum("distilbert/distilgpt2", "text-generation-with-past"),
-    "flan_t5": by_optimum("google/flan-t5-small", "text2text-generation-with-past"),
+    "t5": by_optimum("google-t5/t5-small", "text2text-generation-with-past"),
     "sentiment": by_optimum(
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "text-classification"
     ),

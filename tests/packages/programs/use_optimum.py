@@ -34,7 +34,7 @@ results = []
 for binds in (False, True):
     complete = generator(ORTModelForCausalLM, "distilgpt2", PROMPTS, binds)
     translate = generator(
-        ORTModelForSeq2SeqLM, "flan_t5", ["Translate to German: The house is small."], binds
+        ORTModelForSeq2SeqLM, "t5", ["translate English to German: The house is small."], binds
     )
     results += [complete(), translate(), translate(num_beams=3)]
 
