@@ -47,7 +47,9 @@ int IoHooks::open_part(AVFormatContext* container, AVIOContext** part, const cha
   // While it opens, FFmpeg also tries the playlists of renditions that may never be read.
   const bool may_be_unused =
       self.is_opening_ && std::string_view(address).find(".m3u") != std::string_view::npos;
-  if ((is_hls || format == "dash") && !may_be_unused) self.note_request(status);
+  // FFmpeg finds the next segment of live DASH by asking for it until it is there.
+  const bool may_be_early = format == "dash" && (self.is_opening_ || self.state_.is_live);
+  if ((is_hls || format == "dash") && !may_be_unused && !may_be_early) self.note_request(status);
   return status;
 }
 

@@ -59,7 +59,14 @@ class FfmpegWriter final : public VideoWriter {
         rate_(FFMPEG(av_d2q)(frame_rate, UINT16_MAX)),
         pixel_aspect_(FFMPEG(av_d2q)(pixel_aspect, UINT8_MAX)) {
     auto* format = FFMPEG(av_guess_format)(nullptr, extension_of(path).c_str(), nullptr);
-    if (format != nullptr && (format->flags & AVFMT_NOFILE) == 0) encoder_ = encoder_for(*format);
+    if (format != nullptr && (format->flags & AVFMT_NOFILE) == 0) {
+      encoder_ = encoder_for(*format);
+      if (encoder_ == nullptr && format->video_codec != AV_CODEC_ID_NONE) {
+        fail(ErrorKind::Unsupported,
+             "{}: the installed FFmpeg cannot encode {}. Use .mp4, .mkv, .jpg or .png", doing_,
+             FFMPEG(avcodec_get_name)(format->video_codec));
+      }
+    }
     require(encoder_ != nullptr && encoder_->type == AVMEDIA_TYPE_VIDEO &&
                 encoder_->id != AV_CODEC_ID_GIF && encoder_->id != AV_CODEC_ID_PNG,
             "{}: its extension is not one for video or pictures. Use .mp4, .mkv, .jpg or .png",

@@ -1,6 +1,8 @@
 """Annotations replace only what Ferrule drew, and records never replace a model or labels."""
 
+import ctypes
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -41,7 +43,7 @@ def test_a_wildcard_or_a_derived_name_loses_no_original(ferrule_command):
 
 
 def test_the_mark_is_in_the_content_and_does_no_harm():
-    pictures = ["jpg", "png", "webp"]
+    pictures = ["jpg", "png"]
     videos = ["mp4", "mkv", "webm", "avi", "ts", "mpg", "flv", "wmv", "ogv", "h264", "mjpeg"]
     for extension in pictures + videos:
         run(annotate=f"drawn.{extension}")
@@ -49,11 +51,31 @@ def test_the_mark_is_in_the_content_and_does_no_harm():
         run(annotate=f"copy.{extension}")
     for extension in pictures:
         assert np.array(Image.open(f"copy.{extension}")).shape == (64, 64, 3)
-    assert read_picture("copy.webp").shape == (64, 64, 3)
     notices = []
     names = [f"copy.{extension}" for extension in videos]
     frames = list(detect("meter.onnx", names, on_notice=notices.append, **METER_OPTIONS))
     assert (len(frames), notices) == (len(videos), [])
+
+
+def has_encoder(name):
+    """Asks the FFmpeg that Ferrule has loaded, since builds of FFmpeg differ in their encoders."""
+    (path,) = set(re.findall(r"/\S*/libavcodec\.so\S*", Path("/proc/self/maps").read_text()))
+    find = ctypes.CDLL(path).avcodec_find_encoder_by_name
+    find.restype = ctypes.c_void_p
+    return find(name.encode()) is not None
+
+
+def test_webp_is_marked_too_or_its_missing_encoder_is_named():
+    read_picture("in.bmp")
+    if not has_encoder("libwebp"):
+        with pytest.raises(ferrule.Error, match="the installed FFmpeg cannot encode webp"):
+            run(annotate="drawn.webp")
+        return
+    run(annotate="drawn.webp")
+    shutil.copyfile("drawn.webp", "copy.webp")
+    run(annotate="copy.webp")
+    assert np.array(Image.open("copy.webp")).shape == (64, 64, 3)
+    assert read_picture("copy.webp").shape == (64, 64, 3)
 
 
 def test_raw_frames_are_marked_only_until_they_change():
