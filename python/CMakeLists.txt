@@ -44,6 +44,13 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 ferrule_python_module(ferrule_python ${package} ${sources})
 target_link_libraries(ferrule_python PRIVATE ferrule)
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Conda's Python has an RPATH to its environment's libraries, which the loader ignores for a module
+  # that has a RUNPATH. The module would then load the system's libstdc++, which is too old for the
+  # environment's SciPy and FFmpeg. So it gets an RPATH too.
+  target_link_options(ferrule_python PRIVATE LINKER:--disable-new-dtags)
+  add_subdirectory(portable)
+endif()
 
 # The alias for onnxruntime has an egg-info folder, as a wheel drops any dist-info but its own.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ferrule

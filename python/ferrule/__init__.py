@@ -8,6 +8,10 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+# This comes first, because it decides how _core is loaded.
+from ferrule import _cxx_runtime  # noqa: F401
+
+# isort: split
 from ferrule import _core
 from ferrule._context import Context
 from ferrule._engine import Engine, ThreadPool, build, load, set_memory_limit
