@@ -8,7 +8,8 @@ if(NOT Python_EXECUTABLE AND NOT DEFINED ENV{VIRTUAL_ENV}
    AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+# From Python 3.12 on, pip's build has the component for the stable ABI, and nanobind then uses it.
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   # Asked afresh each time: pip builds in an environment that is new on every run.
   execute_process(
@@ -33,7 +34,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/ferrule)
 
 # ferrule_python_module(NAME FOLDER source...)
 function(ferrule_python_module name folder)
-  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ferrule ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ferrule ${ARGN})
   target_include_directories(${name} PRIVATE src ${PROJECT_BINARY_DIR}/layers/base)
   target_include_directories(${name} SYSTEM PRIVATE ${numpy_headers})
   target_link_libraries(${name} PRIVATE ferrule_options)

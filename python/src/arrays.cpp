@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace ferrule::python {
 namespace {
@@ -127,7 +128,8 @@ nb::object copy_to_array(const Tensor& tensor) {
   if (tensor.type() == DataType::String) {
     auto** items = static_cast<PyObject**>(data);
     for (int64_t i = 0; i < tensor.size(); ++i) {
-      Py_XSETREF(items[i], to_text(tensor.data<std::string>()[i]).release().ptr());
+      nb::object text = to_text(tensor.data<std::string>()[i]);
+      Py_XDECREF(std::exchange(items[i], text.release().ptr()));
     }
   } else if (tensor.size() > 0) {
     std::memcpy(data, tensor.raw_data(), tensor.byte_size());
@@ -141,11 +143,11 @@ nb::object to_text(const std::string& text) {
 
 std::string from_text(nb::handle text) {
   if (PyBytes_Check(text.ptr())) {
-    return {PyBytes_AS_STRING(text.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(text.ptr()))};
+    return {PyBytes_AsString(text.ptr()), static_cast<size_t>(PyBytes_Size(text.ptr()))};
   }
   if (!PyUnicode_Check(text.ptr())) {
     throw Error(Error::Kind::InvalidArgument, std::string("it holds an object of type ") +
-                                                  Py_TYPE(text.ptr())->tp_name +
+                                                  nb::inst_name(text).c_str() +
                                                   " where str or bytes is needed");
   }
   Py_ssize_t size = 0;
