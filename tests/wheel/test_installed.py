@@ -12,7 +12,8 @@ from environments import HERE, Environment, make_conda
 THIS_PYTHON = "python={}.{}".format(*sys.version_info)
 LOAD_C_LIBRARY = """import ctypes, importlib.util, pathlib
 package = pathlib.Path(importlib.util.find_spec("ferrule").origin).parent
-ctypes.CDLL(str(package / "lib/libonnxruntime.so")).OrtGetApiBase
+for library in sorted(package.rglob("libonnxruntime.so"), reverse=True):
+    ctypes.CDLL(str(library)).OrtGetApiBase
 """
 # These need the newest symbols of the environment's libstdc++ and libcrypto.
 USE_ENVIRONMENT = "import scipy.optimize, scipy.signal, sqlite3, ssl\n"
@@ -74,6 +75,7 @@ def check_every_import_order(environment):
     for load in ("import ferrule\n", "import ferrule.ort\n", LOAD_C_LIBRARY):
         environment.run("python", "-c", load + USE_ENVIRONMENT)
         environment.run("python", "-c", USE_ENVIRONMENT + load)
+    environment.run("python", "-m", "ferrule.ort", "-c", "import onnxruntime\n" + USE_ENVIRONMENT)
 
 
 def test_the_wheel_keeps_to_the_stable_abi(wheel):
