@@ -48,8 +48,10 @@ set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Conda's Python has an RPATH to its environment's libraries, which the loader ignores for a module
   # that has a RUNPATH. The module would then load the system's libstdc++, which is too old for the
-  # environment's SciPy and FFmpeg. So it gets an RPATH too.
-  target_link_options(ferrule_python PRIVATE LINKER:--disable-new-dtags)
+  # environment's SciPy and FFmpeg. So whatever Python loads gets an RPATH too.
+  foreach(target ferrule_python ferrule_ort_link ferrule_alias_link)
+    target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  endforeach()
   add_subdirectory(portable)
 endif()
 
