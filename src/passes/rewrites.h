@@ -29,6 +29,8 @@ void add_batch_norm_decomposition(Rewriter& rewriter);
 void add_merges(Rewriter& rewriter);
 /// Recognises normalizations and activations that an exporter has decomposed.
 void add_recognizers(Rewriter& rewriter);
+/// Takes a zero imaginary part as positive in the phase of an STFT or DFT, as atan2 does.
+void add_spectrum_phase(Rewriter& rewriter);
 /// Fuses biases, scales, residuals and activations into the Conv or Linear before them.
 void add_epilogues(Rewriter& rewriter);
 /// Merges a convolution with a smaller one, or a batch norm, of the same input that is added to it.

@@ -130,6 +130,9 @@ DIFFERENCES = """\
 - `SparseAttention` on sequences of different lengths, and `DecoderMaskedMultiHeadAttention` with
   both `cache_indirection` and a bias for each beam, follow their definitions. ONNX Runtime's CPU
   kernels do not.
+- In the phase of an `STFT` or `DFT`, as PyTorch exports `angle` and `atan2`, an imaginary part of
+  exactly zero counts as positive. The first bin's phase is then pi, as in PyTorch, and not the -pi
+  that the formula gives. ONNX Runtime's result there follows its rounding errors.
 - Tree ensembles route NaN by `nodes_missing_value_tracks_true` at `BRANCH_NEQ` nodes too.
 - `post_transform` is always applied; ONNX Runtime skips it for a model with one score. `PROBIT` is
   exact; ONNX Runtime's is accurate to three digits.

@@ -47,6 +47,7 @@ void fuse(ir::Graph& graph) {
     std::array<Rewriter, 3> rewriters;
     add_attention_fusion(rewriters[0]);
     add_attention_operands(rewriters[0]);
+    add_spectrum_phase(rewriters[0]);
     add_fused_layers(rewriters[1]);
     add_epilogues(rewriters[1]);
     add_folding(rewriters[2]);
