@@ -1,7 +1,7 @@
 # What puts Ferrule's library in the place of ONNX Runtime's on Linux.
 target_sources(ferrule_ortapi PRIVATE bypassed.cpp)
 
-add_library(ferrule_redirect MODULE redirect.cpp)
+add_library(ferrule_redirect MODULE redirect.cpp static_tls.cpp)
 target_link_libraries(ferrule_redirect PRIVATE ferrule_options ${CMAKE_DL_LIBS})
 target_compile_options(ferrule_redirect PRIVATE -fno-exceptions -fno-sanitize=all)
 target_link_options(ferrule_redirect PRIVATE LINKER:--as-needed -fno-sanitize=all)

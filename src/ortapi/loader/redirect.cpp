@@ -10,12 +10,14 @@
 #include <cstdlib>
 
 #include "names.h"
+#include "static_tls.h"
 
 namespace {
 
 char replacement[PATH_MAX];
 // The loader calls these functions under its lock.
 bool is_loaded = false;
+bool has_started = false;
 
 }  // namespace
 
@@ -47,8 +49,14 @@ char* la_objsearch(const char* name, uintptr_t* /*cookie*/, unsigned stage) {
 
 /// Zero asks for no reports of symbols, so calls cost no more than without the module.
 unsigned la_objopen(link_map* library, Lmid_t /*space*/, uintptr_t* /*cookie*/) {
+  if (!has_started) ferrule::ortapi::make_room_for_tls(*library);
   is_loaded |= std::strcmp(library->l_name, replacement) == 0;
   return 0;
+}
+
+/// The list of libraries is first consistent just before their constructors run.
+void la_activity(uintptr_t* /*cookie*/, unsigned change) {
+  has_started |= change == LA_ACT_CONSISTENT;
 }
 
 }  // extern "C"

@@ -116,3 +116,19 @@ def test_a_preloaded_library_says_that_it_was_passed_over(opener, linked, tmp_pa
 def test_other_programs_run_as_ever():
     assert run([*LAUNCHER, "sh", "-c", "yes | head -n 1"]) == "y\n"
     assert run([*LAUNCHER, *LAUNCHER, "printenv", "LD_AUDIT"]).count("redirect") == 1
+
+
+@pytest.mark.parametrize("size", [2600, 800_000])
+def test_a_program_whose_libraries_need_static_tls_starts_once(tmp_path, size):
+    source = """#include <cstdio>
+        [[gnu::tls_model("initial-exec")]] static __thread char block[%d];
+        [[gnu::constructor]] static void start() { std::puts("started"); std::fflush(stdout); }
+        char* touch() { return block; }"""
+    needed = [compile_program(source % size, tmp_path / name, "-shared", "-fPIC") for name in "ab"]
+    main = """#include <cstdio>
+        char* touch();
+        int main(int, char** words) { std::puts(words[1]); return *touch(); }"""
+    program = compile_program(main, tmp_path / "program", "-Wl,--no-as-needed", *needed)
+    for tunables in ("", "glibc.malloc.check=0:glibc.rtld.optional_static_tls=100"):
+        said = run([*LAUNCHER, program, "a b"], GLIBC_TUNABLES=tunables)
+        assert said.splitlines() == ["started", "started", "a b"]
