@@ -315,19 +315,18 @@ def test_the_saved_model_is_one_that_onnx_runtime_runs(ort, tmp_path):
         assert_close(onnxruntime.InferenceSession(saved).run(["y"], {"x": X}), [X + 1], 0)
 
 
-def test_a_model_is_not_saved_away_from_its_external_data(tmp_path):
-    model = parse("g (float[3, 2] x) => (y) { y = Add(x, w) }")
-    model.graph.initializer.append(numpy_helper.from_array(X, "w"))
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
-    (tmp_path / "cache").mkdir()
+@pytest.mark.parametrize(("name", "file_format"), [("model.ort", None), ("model.bin", "ORT")])
+def test_no_onnx_file_is_saved_for_one_in_the_ort_format(tmp_path, name, file_format):
     options = ferrule.ort.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "cache/model.onnx")
-    with pytest.raises(errors(ferrule.ort).Fail, match="external data"):
-        ferrule.ort.InferenceSession(tmp_path / "model.onnx", options)
-    assert not list((tmp_path / "cache").iterdir())
+    options.optimized_model_filepath = str(tmp_path / name)
+    if file_format:
+        options.add_session_config_entry("session.save_model_format", file_format)
+    with pytest.raises(errors(ferrule.ort).NotImplemented, match="ORT format"):
+        open_session(ferrule.ort, SUM, options)
+    assert not list(tmp_path.iterdir())
 
 
-def test_a_saved_model_does_not_take_another_models_weights(tmp_path):
+def test_a_model_saved_in_another_folder_has_its_own_weights(tmp_path):
     for folder, weights in (("new", X), ("cache", -X)):
         model = parse("g (float[3, 2] x) => (y) { y = Add(x, w) }")
         model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
@@ -336,9 +335,11 @@ def test_a_saved_model_does_not_take_another_models_weights(tmp_path):
         onnx.save(model, path, save_as_external_data=True, location="w.data", size_threshold=0)
     options = ferrule.ort.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "cache/copy.onnx")
-    with pytest.raises(errors(ferrule.ort).Fail, match="external data"):
-        ferrule.ort.InferenceSession(tmp_path / "new/model.onnx", options)
-    assert not (tmp_path / "cache/copy.onnx").exists()
+    ferrule.ort.InferenceSession(tmp_path / "new/model.onnx", options)
+    (tmp_path / "new/w.data").unlink()
+    for name, expected in (("copy", 2 * X), ("model", 0 * X)):
+        session = onnxruntime.InferenceSession(tmp_path / f"cache/{name}.onnx")
+        assert_close(session.run(None, {"x": X}), [expected], 0)
 
 
 def test_an_engine_file_keeps_its_limits(tmp_path):

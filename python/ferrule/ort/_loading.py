@@ -93,29 +93,27 @@ def with_initializers(model: str | bytes, values: Mapping[str, OrtValue]) -> str
     return edited
 
 
-def save_model(model: str | bytes, path: str) -> None:
+def save_model(model: str | bytes, path: str, file_format: str | None) -> None:
     """Writes the original model, because the file must be ONNX and an optimised graph is not."""
+    if file_format == "ORT" or (file_format is None and os.fspath(path).endswith(".ort")):
+        raise _errors.NotImplemented("Ferrule cannot write the ORT format. Save the model as ONNX.")
     target = Path(path).resolve()
-    # Whatever is at the path stays until the copy is whole and works.
+    # Whatever is at the path stays until the copy is whole.
     partial = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         if isinstance(model, bytes):
             partial.write_bytes(model)
         elif target.exists() and target.samefile(model):
             return
-        else:
+        elif _is_engine_file(model) or target.parent.samefile(Path(model).parent):
             shutil.copyfile(model, partial)
-            if not target.parent.samefile(Path(model).parent):
-                # As bytes it must stand alone. By its path it might find another model's weights.
-                build(partial.read_bytes(), threads=1, on_notice=lambda _: None)
+        else:
+            # A copy of the file would lose its external data, or find another model's.
+            OnnxGraph(model).save(target)
+            return
         partial.replace(target)
-    except OSError as error:
+    except (OSError, Error) as error:
         raise _errors.Fail(f"optimized_model_filepath cannot be written: {error}") from None
-    except Error as error:
-        raise _errors.Fail(
-            f"the model's copy cannot be used ({error}). Put optimized_model_filepath in the "
-            "folder of the model and its external data."
-        ) from None
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

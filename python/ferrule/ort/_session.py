@@ -57,7 +57,8 @@ class InferenceSession:
         _process.announce_session(self._model, options.log_severity_level)
         self._declared = read_declared(self._model)
         if options.optimized_model_filepath:
-            _loading.save_model(self._model, options.optimized_model_filepath)
+            file_format = options._entries.get("session.save_model_format")
+            _loading.save_model(self._model, options.optimized_model_filepath, file_format)
 
     # Libraries read these two of ONNX Runtime's sessions, private as they are.
 

@@ -97,8 +97,10 @@ Prompt Search::prompt_of(Call& call) const {
 }
 
 int64_t Search::max_length_of(const Call& call, const Prompt& prompt) {
+  // A search takes memory for this length before it starts. ONNX Runtime allows no more.
+  constexpr int64_t kLongest = 16384;
   return count_input(call, 1, "max_length, which counts the prompt,", prompt.start.shape()[1] + 1,
-                     INT32_MAX);
+                     kLongest);
 }
 
 int64_t Search::vocabulary_of(const Decoder& decoder) const {

@@ -1,7 +1,5 @@
 // The experimental operators of ONNX's first opsets. ONNX dropped them in opset 10, but ONNX
 // Runtime still runs them, and models from Core ML, CNTK, Caffe2 and Keras have them.
-#include <algorithm>
-
 #include "ops/attention/core.h"
 #include "ops/math/types.h"
 
@@ -81,7 +79,7 @@ class ImageScaler final : public Composite {
 };
 
 /// Cuts off a border of (left, top, right, bottom). If `scale` gives the result's height and width,
-/// the right and bottom borders only have to fit.
+/// the right and bottom borders are not used.
 class Crop final : public Composite {
  public:
   explicit Crop(const Node& node)
@@ -117,7 +115,7 @@ class Crop final : public Composite {
     for (const size_t axis : {0, 1}) {
       const int64_t before = border_[1 - axis];
       const int64_t after = border_[3 - axis];
-      const int64_t needed = before + std::max(after, size_.empty() ? 0 : size_[axis]);
+      const int64_t needed = before + (size_.empty() ? after : size_[axis]);
       Dim& size = shape[2 + axis];
       require(!size.is_constant() || size.value() >= needed,
               "the image's {} is {}, but border and scale need {}", axis == 0 ? "height" : "width",

@@ -38,6 +38,7 @@ def int32(*values):
         ),
         ("Crop", {"border": [1, 2, 3, 0]}, IMAGE[:, :, 2:, 1:4]),
         ("Crop", {"border": [2, 1, 0, 0], "scale": [3, 5]}, IMAGE[:, :, 1:4, 2:]),
+        ("Crop", {"border": [2, 1, 9, 9], "scale": [3, 5]}, IMAGE[:, :, 1:4, 2:]),
     ],
 )
 def test_experimental_operators(op_type, attributes, expected):

@@ -198,6 +198,7 @@ def test_an_engine_file_keeps_the_subgraphs(tmp_path):
     ("attributes", "given", "cause"),
     [
         ({}, {"max_length": 4}, "max_length, which counts the prompt, must be from 5"),
+        ({}, {"max_length": 2**31 - 1}, "must be from 5 to 16384"),
         ({}, {"num_beams": 0}, "num_beams must be from 1"),
         ({}, {"num_return_sequences": 5}, "num_return_sequences must be from 1 to 4"),
         ({}, {"length_penalty": np.nan}, "length_penalty must be finite"),
