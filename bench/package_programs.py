@@ -1,4 +1,4 @@
-"""Runs the programs of tests/packages, in the environment that `scripts/check-full packages` makes."""
+"""Runs the programs of tests/packages, in the environment that scripts/check-full makes."""
 
 import json
 import os

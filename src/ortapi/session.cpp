@@ -66,9 +66,9 @@ struct Origin {
   std::span<const std::byte> bytes;
 };
 
-Origin origin_at(const PathArgument& path) {
+Origin origin_at(PathArgument path) {
   if (path.text.empty()) refuse(OrtErrorCode::NoSuchFile, "the model's path is empty");
-  return {path.text};
+  return {std::move(path.text)};
 }
 
 Origin origin_in(const void* data, size_t size) {
@@ -145,7 +145,7 @@ void fill_opening_slots(OrtApi& api) {
   using Packed = OrtPrepackedWeightsContainer;
   api.CreateSession = [](Env environment, PathArgument path, Options options, OrtSession*& out) {
     out = nullptr;
-    out = open_session(environment, origin_at(path), options);
+    out = open_session(environment, origin_at(std::move(path)), options);
   };
   api.CreateSessionFromArray = [](Env environment, const void* data, size_t size, Options options,
                                   OrtSession*& out) {
@@ -155,7 +155,7 @@ void fill_opening_slots(OrtApi& api) {
   api.CreateSessionWithPrepackedWeightsContainer = [](Env environment, PathArgument path,
                                                       Options options, Packed*, OrtSession*& out) {
     out = nullptr;
-    out = open_session(environment, origin_at(path), options);
+    out = open_session(environment, origin_at(std::move(path)), options);
   };
   api.CreateSessionFromArrayWithPrepackedWeightsContainer = [](Env environment, const void* data,
                                                                size_t size, Options options,

@@ -83,7 +83,7 @@ def yolo(folder):
         for layer in model.model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1
-                # In the nearly linear part of SiLU, a deep random network does not amplify rounding.
+                # Where SiLU is nearly linear, a deep random network does not amplify rounding.
                 torch.nn.init.constant_(layer.bias, 2)
         for branch in model.model.model[-1].cv3:
             branch[-1].weight.data -= branch[-1].weight.data.mean(1, keepdim=True)

@@ -35,7 +35,7 @@ class ToolFinder:
 
 
 def import_tool(name: str) -> ModuleType:
-    """The alias's `__getattr__`. Without it, `from onnxruntime import tools` looks in ferrule.ort."""
+    """The alias's `__getattr__`, or `from onnxruntime import tools` would look in ferrule.ort."""
     if name not in _TOOLS or find_spec(f"onnxruntime.{name}") is None:
         raise AttributeError(f"Ferrule's stand-in for onnxruntime has no {name!r}")
     return import_module(f"onnxruntime.{name}")

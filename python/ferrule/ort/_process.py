@@ -50,10 +50,8 @@ def announce_session(model: str | bytes, severity: int) -> None:
     level = _default_severity if severity < 0 else severity
     if level <= _INFO or os.environ.get("FERRULE_LOG_SESSIONS") == "1":
         name = model if isinstance(model, str) else "a model in memory"
-        print(
-            f"ferrule: Ferrule {ferrule.__version__} runs {name} in place of the onnxruntime package.",
-            file=sys.stderr,
-        )
+        line = f"Ferrule {ferrule.__version__} runs {name} in place of the onnxruntime package."
+        print(f"ferrule: {line}", file=sys.stderr)
 
 
 def set_default_logger_verbosity(level: int, /) -> None:

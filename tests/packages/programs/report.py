@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def runtimes():
-    """Whose code is in the process. Ferrule's C library has ONNX Runtime's name, but its own folder."""
+    """Whose code is in the process. Ferrule's C library is told by its folder."""
     paths = re.findall(r"/.*", Path("/proc/self/maps").read_text())
     pattern = r"/(libferrule\.|libonnxruntime\.|libonnxruntime-[0-9a-f]{8}\.|onnxruntime_pybind11)"
     found = [path for path in paths if re.search(pattern, path)]
