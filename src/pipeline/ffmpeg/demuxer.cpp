@@ -131,7 +131,8 @@ void Demuxer::open_container(const std::string& source, bool is_from_start,
   // Otherwise a "%d" in a picture's name would stand for a series of files.
   if (kind_ == SourceKind::Picture) options.set("pattern_type", "none");
   // Without the prefix, a file's name with a colon would pass for an address.
-  const std::string address = is_file(kind_) ? "file:" + source : source;
+  std::string address = is_file(kind_) ? "file:" + source : source;
+  if (readable_bytes_ > 0) address = fmt::format("subfile,,end,{},,:{}", readable_bytes_, address);
 
   std::error_code ignored;
   if (std::filesystem::is_fifo(source, ignored)) {
@@ -146,6 +147,12 @@ void Demuxer::open_container(const std::string& source, bool is_from_start,
   // avformat_open_input frees the context if it fails.
   const int status = FFMPEG(avformat_open_input)(&opening, address.c_str(), format, options.get());
   if (hooks_.manifest()) return;
+  if (status == AVERROR_INVALIDDATA && is_file(kind_) && !pipe_ && readable_bytes_ == 0) {
+    // FFmpeg 6.0 refuses joined MP4 files altogether, where other versions read the first.
+    FilePeek file(source);
+    readable_bytes_ = start_of_second_mp4(file);
+    if (readable_bytes_ > 0) return open_container(source, is_from_start, single_file);
+  }
   check(status, doing);
   container_ = owned(opening);
   hooks_.finish_opening();

@@ -79,6 +79,8 @@ class Demuxer {
   std::unique_ptr<LossCheck> losses_;
   std::shared_ptr<AVFormatContext> container_;
   int index_ = -1;
+  /// How much of the file FFmpeg is shown; 0 for all of it.
+  uint64_t readable_bytes_ = 0;
   /// FFmpeg's status if the packets of a live source ended with an error; otherwise 0.
   int end_error_ = 0;
   /// Why the rest of the source cannot be read. finish() throws it, after the last readable frame.

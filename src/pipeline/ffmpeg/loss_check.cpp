@@ -58,13 +58,6 @@ std::string LossCheck::see(const AVPacket& packet) {
 }
 
 std::string LossCheck::why_unreadable(int status) const {
-  if (status != AVERROR_EOF && is_format(kMp4Format) && input_.container.pb->seekable == 0) {
-    FilePeek file = bytes();
-    if (has_index_last(file)) {
-      return "its index is at its end, so it needs seeking, which a pipe or a server without Range "
-             "requests does not allow. Give it as a file, or write it with -movflags faststart";
-    }
-  }
   if (is_format("ogg") && (status == AVERROR(EPERM) || status == AVERROR_PATCHWELCOME)) {
     return "it is a chain of Ogg files, and FFmpeg cannot go on from one to the next. Give each "
            "as a source of its own";
@@ -72,6 +65,13 @@ std::string LossCheck::why_unreadable(int status) const {
   if (ending().next_file > 0 && std::cmp_less(furthest_packet_, ending().next_file)) {
     return "it is several files joined into one, and FFmpeg reads only the first. Give each as a "
            "source of its own";
+  }
+  if (status != AVERROR_EOF && is_format(kMp4Format) && input_.container.pb->seekable == 0) {
+    FilePeek file = bytes();
+    if (has_index_last(file)) {
+      return "its index is at its end, so it needs seeking, which a pipe or a server without Range "
+             "requests does not allow. Give it as a file, or write it with -movflags faststart";
+    }
   }
   return {};
 }

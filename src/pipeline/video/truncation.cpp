@@ -236,6 +236,18 @@ Ending ending_of(FilePeek& file) {
   return {is_cut, walk.next_file};
 }
 
+uint64_t start_of_second_mp4(FilePeek& file) {
+  if (file.text(4, 4) != "ftyp") return 0;
+  for (uint64_t at = 0; at + 8 <= file.size();) {
+    if (at > 0 && file.text(at + 4, 4) == "ftyp") return at;
+    uint64_t size = file.big_endian(at, 4);
+    if (size == 1) size = file.big_endian(at + 8, 8);
+    if (size < 8 || size > file.size()) break;
+    at += size;
+  }
+  return 0;
+}
+
 bool has_index_last(FilePeek& file) {
   uint64_t at = 0;
   while (file.text(at + 4, 4) != "mdat") {

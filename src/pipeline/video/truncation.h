@@ -23,6 +23,9 @@ Ending ending_of(FilePeek& file);
 /// Whether an MP4 or QuickTime file has its index after its frames.
 bool has_index_last(FilePeek& file);
 
+/// Where the second of several joined MP4 files starts; 0 for anything else.
+uint64_t start_of_second_mp4(FilePeek& file);
+
 /// Detects truncation in a raw format, which is only frames back to back. The demuxer may drop or
 /// pad a truncated last frame, so this adds up the packets and compares with the input's size.
 class PacketTiling {

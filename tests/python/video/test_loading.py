@@ -22,11 +22,10 @@ def avformat(ferrule_command):
     return Path(path)
 
 
-def run_with(folder, cli, **variables):
-    folders = filter(None, [str(folder.absolute()), os.environ.get("LD_LIBRARY_PATH")])
+def run_with(library_path, cli, **variables):
     return subprocess.run(
         [cli, *f"detect meter.onnx a.mp4 {METER_FLAGS}".split()],
-        env=os.environ | variables | {"LD_LIBRARY_PATH": ":".join(folders)},
+        env=os.environ | variables | {"LD_LIBRARY_PATH": library_path},
         capture_output=True,
         text=True,
         check=False,
@@ -34,14 +33,15 @@ def run_with(folder, cli, **variables):
 
 
 def test_the_first_folder_on_the_library_path_is_used(avformat, cli):
-    for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"):
+    folders = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    for folder in folders:
         if any(Path(folder).glob("libavformat.so.*")):
             assert avformat.parent == Path(folder).resolve()
             break
     own = Path("own")
     own.mkdir()
     shutil.copy(avformat, own)
-    done = run_with(own, cli, LD_DEBUG="libs")
+    done = run_with(":".join([str(own.absolute()), *folders]), cli, LD_DEBUG="libs")
     assert len(records(done.stdout)) == 3
     assert re.findall(r"calling init: (\S*libavformat\S*)", done.stderr) == [
         str(own.absolute() / avformat.name)
@@ -54,7 +54,7 @@ def test_the_error_names_the_versions_and_why_one_was_not_loaded(avformat, cli):
     for version in range(58, 70):
         for name in (f"libavformat.so.{version}", f"libavutil.so.{version - 2}"):
             (broken / name).touch()
-    done = run_with(broken, cli)
+    done = run_with(str(broken.absolute()), cli)
     release = int(avformat.suffix[1:]) - 54
     assert (done.returncode, done.stdout) == (1, "")
     assert str(release) in re.search(r"the shared libraries of FFmpeg (.*?), but", done.stderr)[1]
