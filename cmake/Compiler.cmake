@@ -16,6 +16,7 @@ if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let checkouts in different folders share one cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
                                   ${FERRULE_CCACHE})
+  set(CMAKE_C_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
 # GCC spends up to a quarter of its time collecting its garbage. With memory to spare, it can wait.

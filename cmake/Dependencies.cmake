@@ -102,7 +102,7 @@ endif()
 
 if(TARGET PkgConfig::PUGIXML)
   add_library(ferrule::pugixml ALIAS PkgConfig::PUGIXML)
-else()
+elseif(NOT WIN32) # Only video needs it.
   ferrule_fetch(pugixml zeux/pugixml v1.13)
   ferrule_fetched_library(ferrule::pugixml ${pugixml_SOURCE_DIR} INCLUDE src SOURCES src/pugixml.cpp)
 endif()

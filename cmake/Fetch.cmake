@@ -7,7 +7,10 @@ include(FetchContent)
 # Downloads a release from GitHub and sets NAME_SOURCE_DIR. Its own CMake files are not used: they
 # would add options, tests and install rules to this project.
 function(ferrule_fetch name repository tag)
-  message(NOTICE "No usable ${name} is installed: fetching ${repository} ${tag}")
+  string(TOUPPER ${name} upper_name)
+  if(NOT FETCHCONTENT_SOURCE_DIR_${upper_name})
+    message(NOTICE "No usable ${name} is installed: fetching ${repository} ${tag}")
+  endif()
   set(is_shallow ON)
   if(tag MATCHES "^[0-9a-f]+$")
     set(is_shallow OFF) # A shallow clone cannot reach a commit by its hash.
@@ -52,6 +55,9 @@ function(ferrule_fetched_project target library folder)
   include(ExternalProject)
   set(prefix ${PROJECT_BINARY_DIR}/_deps/${library})
   set(archive ${prefix}/lib/lib${library}.a)
+  if(CMAKE_TOOLCHAIN_FILE)
+    list(APPEND FETCHED_OPTIONS -DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE})
+  endif()
   ExternalProject_Add(
     fetched_${library}_build
     SOURCE_DIR ${folder}

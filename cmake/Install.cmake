@@ -12,8 +12,12 @@ set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION})
 
 install(TARGETS ferrule EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ferrule_cli)
-# In a folder of its own, where the loader finds it only when told to.
-install(TARGETS ferrule_ortapi DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)
+if(WIN32)
+  install(TARGETS ferrule_ortapi)
+else()
+  # In a folder of its own, where the loader finds it only when told to.
+  install(TARGETS ferrule_ortapi DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferrule)
+endif()
 if(TARGET ferrule_cuda_plugin)
   install(TARGETS ferrule_cuda_plugin DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

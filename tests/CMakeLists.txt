@@ -13,7 +13,11 @@ function(ferrule_test_program name)
   add_dependencies(cpp_tests ${name}_test)
 endfunction()
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+set(system posix)
+if(WIN32)
+  set(system windows)
+endif()
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp support/${system}/*.cpp)
 add_library(ferrule_test_support OBJECT ${support_sources})
 target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ${layers} GTest::gmock)
@@ -22,11 +26,29 @@ ferrule_unity(ferrule_test_support)
 # One program for each folder, which mirrors src/.
 foreach(folder base graph formats ops passes runtime cpu gpu engine text tools vision pipeline)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "/tests/${folder}/posix/")
+  endif()
   ferrule_test_program(${folder} ${sources})
 endforeach()
 
 # The slowest starts first, so that no core is idle at the end.
 set_tests_properties(cpu PROPERTIES COST 100)
+
+foreach(name avx2 avx512)
+  if(TARGET ferrule_kernels_${name})
+    add_test(NAME ${name}_symbols
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAMESPACE=${name}
+                     "-DOBJECTS=$<TARGET_OBJECTS:ferrule_kernels_${name}>" -P
+                     ${CMAKE_CURRENT_SOURCE_DIR}/cpu/check_symbols.cmake)
+  endif()
+endforeach()
+
+if(WIN32)
+  file(GLOB sources CONFIGURE_DEPENDS windows/*.cpp)
+  ferrule_test_program(windows ${sources})
+  return()
+endif()
 
 # The same cases check the kernels of each GPU back end.
 file(GLOB gpu_kernel_tests CONFIGURE_DEPENDS gpu_kernels/*.cpp)
@@ -58,15 +80,6 @@ endif()
 
 add_subdirectory(fuzz)
 add_subdirectory(ortapi)
-
-foreach(name avx2 avx512)
-  if(TARGET ferrule_kernels_${name})
-    add_test(NAME ${name}_symbols
-             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DNAMESPACE=${name}
-                     "-DOBJECTS=$<TARGET_OBJECTS:ferrule_kernels_${name}>" -P
-                     ${CMAKE_CURRENT_SOURCE_DIR}/cpu/check_symbols.cmake)
-  endif()
-endforeach()
 
 add_test(NAME os_layer COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
                                ${CMAKE_CURRENT_SOURCE_DIR}/base/check_os_layer.cmake)

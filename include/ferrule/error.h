@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#define FERRULE_API __attribute__((visibility("default")))
+#include "ferrule/export.h"
 
 namespace ferrule {
 

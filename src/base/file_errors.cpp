@@ -4,6 +4,8 @@
 
 #include "base/check.h"
 #include "base/os/paths.h"
+#include "base/os/system.h"
+#include "base/utf8.h"
 
 namespace ferrule {
 namespace {
@@ -36,6 +38,9 @@ void check_path(const std::string& path) {
   if (path.empty()) fail(ErrorKind::File, "a file's path is empty");
   if (path.find('\0') != std::string::npos) {
     fail(ErrorKind::File, "the path that begins \"{}\" holds a null character", path.c_str());
+  }
+  if (os::kIsWindows && !is_utf8(path)) {
+    fail(ErrorKind::File, "the path \"{}\" is not UTF-8. Convert it from the code page", path);
   }
 }
 

@@ -1,14 +1,15 @@
 #include "base/files.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "base/check.h"
 #include "base/file_errors.h"
 #include "base/memory.h"
+#include "base/os/folders.h"
 #include "base/os/paths.h"
+#include "base/os/system.h"
 
 namespace ferrule {
 namespace {
@@ -37,15 +38,20 @@ Bytes Bytes::from(std::string text) {
 }
 
 void make_folder(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
+  const std::error_code error = os::make_folders(path);
   if (error) fail(ErrorKind::File, "cannot make the folder {}: {}", path, error.message());
 }
 
 std::string folder_of(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos) return ".";
-  return std::string(path.substr(0, std::max<size_t>(slash, 1)));
+  const size_t drive = os::starts_with_drive(path) ? 2 : 0;
+  const size_t slash = path.find_last_of(os::kSeparators);
+  if (slash == std::string_view::npos) return std::string(path.substr(0, drive)) + ".";
+  return std::string(path.substr(0, std::max(slash, drive + 1)));
+}
+
+std::string_view file_name_of(std::string_view path) {
+  if (os::starts_with_drive(path)) path.remove_prefix(2);
+  return path.substr(path.find_last_of(os::kSeparators) + 1);
 }
 
 void check_writable(const std::string& path) {

@@ -39,6 +39,8 @@ using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
 
 /// The folder part of a path: "." if it has none.
 std::string folder_of(std::string_view path);
+/// The rest of it.
+std::string_view file_name_of(std::string_view path);
 
 /// Makes a folder and any missing parents.
 void make_folder(const std::string& path);

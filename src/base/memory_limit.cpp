@@ -1,11 +1,11 @@
 #include "base/memory_limit.h"
 
 #include <atomic>
-#include <cstdlib>
 
 #include "base/byte_size.h"
 #include "base/check.h"
 #include "base/os/machine.h"
+#include "base/os/process.h"
 #include "base/spare_memory.h"
 #include "ferrule/options.h"
 
@@ -22,8 +22,8 @@ std::atomic<bool> is_users_limit{false};
 uint64_t current_memory_limit() {
   uint64_t known = memory_limit.load(std::memory_order_relaxed);
   if (known != kNotKnown) return known;
-  const char* text = std::getenv("FERRULE_MEMORY_LIMIT");  // NOLINT(concurrency-mt-unsafe)
-  const bool is_given = text != nullptr && *text != '\0';
+  const std::string text = os::environment_variable("FERRULE_MEMORY_LIMIT");
+  const bool is_given = !text.empty();
   const std::optional<uint64_t> limit = is_given ? parse_bytes(text) : os::available_memory();
   if (!limit) fail(R"(FERRULE_MEMORY_LIMIT is "{}", which is not a size such as 512M or 2G)", text);
   if (!memory_limit.compare_exchange_strong(known, *limit)) return known;

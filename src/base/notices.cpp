@@ -1,8 +1,8 @@
 #include "base/notices.h"
 
-#include <fmt/format.h>
-
 #include <utility>
+
+#include "base/os/console.h"
 
 namespace ferrule {
 namespace {
@@ -22,7 +22,7 @@ void notify(const Callbacks& callbacks, const std::string& text) {
   if (callbacks.notice) {
     callbacks.notice(text);
   } else {
-    fmt::print(stderr, "ferrule: {}\n", text);
+    os::print(os::Stream::Error, "ferrule: " + text + "\n");
   }
 }
 

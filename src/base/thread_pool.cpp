@@ -153,6 +153,7 @@ class ThreadPool::Workers {
   }
 
   void serve(int thread) {
+    os::place_worker(thread);
     for (uint64_t epoch = await_loop(0); epoch != 0; epoch = await_loop(epoch)) {
       // The number is this loop's if the loop is still open below.
       const int sharers = sharers_.load(std::memory_order_acquire);
@@ -187,9 +188,11 @@ ThreadPool::ThreadPool(int threads, Start start) : size_(std::max(threads, 1)), 
 ThreadPool::ThreadPool(int threads, LoopRunner runner) : size_(threads), runner_(runner) {}
 
 // In the child of a fork, the parent's threads cannot be joined and their mutex may be locked, so
-// the workers are leaked.
+// the workers are leaked. The same holds once Windows has killed them.
 ThreadPool::~ThreadPool() {
-  if (workers_ && !workers_->survived_fork()) std::ignore = workers_.release();
+  if (workers_ && (!workers_->survived_fork() || os::has_killed_other_threads())) {
+    std::ignore = workers_.release();
+  }
 }
 
 ThreadPool::Workers& ThreadPool::workers() {

@@ -12,7 +12,12 @@ ferrule_unity(ferrule_commands)
 add_executable(ferrule_cli)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-target_link_libraries(ferrule_cli PRIVATE ferrule_commands ${layers})
+if(WIN32)
+  target_link_libraries(ferrule_cli PRIVATE ferrule_commands)
+  ferrule_link_unexported(ferrule_cli ${layers})
+else()
+  target_link_libraries(ferrule_cli PRIVATE ferrule_commands ${layers})
+endif()
 
 # Nothing here is hot, and CLI11 and the JSON library are slow to optimise fully.
 target_compile_options(ferrule_commands PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -19,7 +19,7 @@ void build_command(const Arguments& arguments) {
     if (is_int8) json["int8_layers"] = json_of(int8_layers(engine));
     print_json(json);
   } else {
-    fmt::print("{}{}", to_string(report), is_int8 ? to_string(int8_layers(engine)) : "");
+    print_to_stdout("{}{}", to_string(report), is_int8 ? to_string(int8_layers(engine)) : "");
     print_line("saved", arguments.output);
   }
 }

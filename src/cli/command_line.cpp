@@ -383,11 +383,13 @@ void add_video_commands(CLI::App& app, Arguments& arguments) {
 
 }  // namespace
 
-void run_command_line(int argc, char** argv) {
+void run_command_line(const std::vector<std::string>& words) {
   Arguments arguments;
   CLI::App app("Runs ONNX and Paddle.js models.", "ferrule");
   app.set_version_flag("--version", "ferrule " + version());
   app.require_subcommand(0, 1);
+  // On Windows, CLI11 would take a path that starts with a slash for an option.
+  app.allow_windows_style_options(false);
 
   add_inspect(app, arguments);
   add_build(app, arguments);
@@ -398,7 +400,8 @@ void run_command_line(int argc, char** argv) {
   add_video_commands(app, arguments);
 
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them in reverse, and without the program's name.
+    app.parse(std::vector(words.rbegin(), words.rend() - (words.empty() ? 0 : 1)));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return;

@@ -100,8 +100,8 @@ void inspect_command(const Arguments& arguments) {
   print_line(found.report ? "engine" : "model", arguments.model);
   print_metadata(found.metadata);
   if (found.report) {
-    fmt::print("{}{}", to_string(*found.report),
-               found.report->precision == "int8" ? to_string(found.int8_layers) : "");
+    print_to_stdout("{}{}", to_string(*found.report),
+                    found.report->precision == "int8" ? to_string(found.int8_layers) : "");
   } else {
     print_model(found);
   }

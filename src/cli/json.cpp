@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/text.h"
+
 namespace ferrule::cli {
 
 Json json_of(const Shape& shape) { return std::vector<int64_t>(shape.begin(), shape.end()); }
@@ -98,6 +100,6 @@ std::string json_text(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
+void print_json(const Json& json) { print_to_stdout("{}\n", json_text(json)); }
 
 }  // namespace ferrule::cli

@@ -1,8 +1,8 @@
 #include "cli/outputs.h"
 
 #include <algorithm>
-#include <filesystem>
 
+#include "base/os/folders.h"
 #include "ferrule/stream.h"
 
 namespace ferrule::cli {
@@ -32,8 +32,7 @@ void check_outputs(const Arguments& arguments, Output type) {
   // If --annotate names a source, leave the error to the pipeline. This check would advise the user
   // to remove the file.
   const auto is_annotation = [&](const std::string& source) {
-    std::error_code ignored;
-    return std::filesystem::equivalent(source_address(source), arguments.detect.annotate, ignored);
+    return os::is_same_file(source_address(source), arguments.detect.annotate);
   };
   if (std::ranges::none_of(arguments.sources, is_annotation))
     check(arguments.detect.annotate, Output::Annotation);

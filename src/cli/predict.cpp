@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/os/console.h"
+#include "base/os/folders.h"
 #include "cli/outputs.h"
 #include "cli/text.h"
 #include "ferrule/table.h"
@@ -14,8 +15,8 @@ namespace ferrule::cli {
 namespace {
 
 void print_predictions(std::string_view lines) {
-  if (std::fwrite(lines.data(), 1, lines.size(), stdout) != lines.size() ||
-      std::fflush(stdout) != 0) {
+  os::print(os::Stream::Output, lines);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     fail(ErrorKind::File, "cannot write to standard output");
   }
 }
@@ -56,7 +57,7 @@ void predict_table(const Engine& engine, const InputFile& table, Values inputs,
   if (arguments.output_dir.empty())
     return score_table(engine, table.path, options, print_predictions);
 
-  const std::string output = std::filesystem::path(arguments.output_dir) / "predictions.csv";
+  const std::string output = os::joined_path(arguments.output_dir, "predictions.csv");
   Arguments reading = arguments;
   reading.inputs.push_back(table.path);
   refuse_to_overwrite(output, reading);

@@ -1,9 +1,7 @@
 #include "cli/progress.h"
 
-#include <cstdio>
-
 #include "base/check.h"
-#include "base/os/process.h"
+#include "base/os/console.h"
 #include "cli/text.h"
 
 namespace ferrule::cli {
@@ -28,13 +26,13 @@ void Progress::show(const std::string& stage, size_t done, size_t total) {
   last_shown_ = now;
   stage_ = stage;
   erase_line();
-  fmt::print(stderr, "building: {}{}{}", stage,
-             total == 0 ? "" : fmt::format(" {}/{}", done, total), is_terminal_ ? "" : "\n");
+  print_to_stderr("building: {}{}{}", stage, total == 0 ? "" : fmt::format(" {}/{}", done, total),
+                  is_terminal_ ? "" : "\n");
   has_line_ = is_terminal_;
 }
 
 void Progress::erase_line() {
-  if (has_line_) std::fputs("\r\033[K", stderr);
+  if (has_line_) os::erase_terminal_line();
   has_line_ = false;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 void print_rewritten(const Rewritten& found, const Arguments& arguments) {
   if (!arguments.json) {
-    fmt::print("{}", to_string(found));
+    print_to_stdout("{}", to_string(found));
     return print_line("saved", arguments.output);
   }
   Json json;

@@ -76,13 +76,13 @@ std::string statistics_text(const Tensor& tensor) {
 void print_value(const std::string& label, const Value& value, const std::string& indent) {
   constexpr int64_t kMostShown = 10;
   if (value.kind() == Value::Kind::None) {
-    fmt::print("{}{}: none\n", indent, label);
+    print_to_stdout("{}{}: none\n", indent, label);
   } else if (value.kind() == Value::Kind::Map) {
-    fmt::print("{}{}: map\n", indent, label);
+    print_to_stdout("{}{}: map\n", indent, label);
     print_value("keys", value.keys(), indent + "  ");
     print_value("values", value.values(), indent + "  ");
   } else if (value.kind() == Value::Kind::Sequence) {
-    fmt::print("{}{}: sequence of {}\n", indent, label, value.items().size());
+    print_to_stdout("{}{}: sequence of {}\n", indent, label, value.items().size());
     for (size_t i = 0; i < std::min<size_t>(value.items().size(), kMostShown); ++i) {
       print_value(std::to_string(i), value.items()[i], indent + "  ");
     }
@@ -97,10 +97,10 @@ void print_value(const std::string& label, const Value& value, const std::string
       shown += element.is_number_float() ? fmt::format("{:.6g}", element.get<double>())
                                          : json_text(element);
     }
-    fmt::print("{}{}: {}[{}]\n", indent, label, tensor.type(), tensor.shape());
-    if (tensor.size() > 0) fmt::print("{} {}{}\n", indent, shown, is_cut ? " ..." : "");
+    print_to_stdout("{}{}: {}[{}]\n", indent, label, tensor.type(), tensor.shape());
+    if (tensor.size() > 0) print_to_stdout("{} {}{}\n", indent, shown, is_cut ? " ..." : "");
     if (is_cut && (is_floating(tensor.type()) || is_integer(tensor.type()))) {
-      fmt::print("{}  {}\n", indent, statistics_text(tensor));
+      print_to_stdout("{}  {}\n", indent, statistics_text(tensor));
     }
   }
 }
@@ -167,8 +167,8 @@ void run_command(const Arguments& arguments) {
     } else {
       print_value(output.name, value, "");
       for (const RankedClass& one : best)
-        fmt::print("  {:5.1f}%  {}\n", 100 * one.probability, one.label);
-      if (!paths.empty()) fmt::print("  saved as {}\n", paths[output.name]);
+        print_to_stdout("  {:5.1f}%  {}\n", 100 * one.probability, one.label);
+      if (!paths.empty()) print_to_stdout("  saved as {}\n", paths[output.name]);
     }
   }
   if (arguments.json) print_json(json);

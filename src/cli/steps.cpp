@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/function_ref.h"
+#include "cli/text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -61,10 +62,10 @@ void print_step_table(const Steps& steps, std::string_view heads,
   const auto print_row = [&](std::string_view number, std::string_view figures,
                              std::string_view op_type, std::string_view kernel,
                              std::string_view shapes, std::string_view name) {
-    fmt::print("{:>5} {:>9}  {:{}}  {:{}}  {:{}}  {}\n", number, figures, op_type, operator_width,
-               kernel, kernel_width, shapes, shapes_width, name);
+    print_to_stdout("{:>5} {:>9}  {:{}}  {:{}}  {:{}}  {}\n", number, figures, op_type,
+                    operator_width, kernel, kernel_width, shapes, shapes_width, name);
   };
-  fmt::print("\n");
+  print_to_stdout("\n");
   print_row("step", heads, "operator", "kernel", "shapes", "node");
   for (size_t i = 0; i < steps.size(); ++i) {
     const Step& step = steps[i];
@@ -77,12 +78,13 @@ void print_footnote(const Steps& steps) {
   const auto count = [&](const auto& holds) { return std::ranges::count_if(steps, holds); };
   if (const auto on_device = count(is_on_gpu)) {
     const auto dynamic = count([](const Step& step) { return step.kernel == "dynamic"; });
-    fmt::print("\nSteps on the GPU ({}): {}; on the CPU: {}; placed when they run (dynamic): {}.\n",
-               std::ranges::find_if(steps, is_on_gpu)->device, on_device,
-               std::ssize(steps) - on_device - dynamic, dynamic);
+    print_to_stdout(
+        "\nSteps on the GPU ({}): {}; on the CPU: {}; placed when they run (dynamic): {}.\n",
+        std::ranges::find_if(steps, is_on_gpu)->device, on_device,
+        std::ssize(steps) - on_device - dynamic, dynamic);
   }
   if (std::any_of(steps.begin(), steps.end(), is_on_reference_kernel)) {
-    fmt::print("\n* The step has no fast kernel, and runs on the reference kernel.\n");
+    print_to_stdout("\n* The step has no fast kernel, and runs on the reference kernel.\n");
   }
 }
 
@@ -104,9 +106,9 @@ void print_kernel_summary(const Steps& steps, const Timing& timing) {
     lines.emplace(total.duration, fmt::format("{:5} {}  {}\n", total.count,
                                               timing.columns(total.duration, total.flops), name));
   }
-  fmt::print("\nsteps {}  kernel\n", Timing::kHeads);
-  for (const auto& [duration, line] : lines) fmt::print("{}", line);
-  fmt::print("{:5} {}  in all\n", steps.size(), timing.columns(timing.whole, all_flops));
+  print_to_stdout("\nsteps {}  kernel\n", Timing::kHeads);
+  for (const auto& [duration, line] : lines) print_to_stdout("{}", line);
+  print_to_stdout("{:5} {}  in all\n", steps.size(), timing.columns(timing.whole, all_flops));
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // The commands that look at a run's tensors: dump and compare.
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
+#include "base/os/folders.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/progress.h"
@@ -51,10 +51,10 @@ void print_rows(const Comparison& comparison, bool all) {
   constexpr ptrdiff_t kNear = 5;
   const auto& rows = comparison.tensors;
   const ComparedTensor* first = first_to_diverge(comparison);
-  fmt::print("  {:>9} {:>9}  tensor\n", "relative", "absolute");
+  print_to_stdout("  {:>9} {:>9}  tensor\n", "relative", "absolute");
   size_t skipped = 0;
   const auto end_gap = [&] {
-    if (skipped > 0) fmt::print("  {:19}  ({} more, which --all lists)\n", "", skipped);
+    if (skipped > 0) print_to_stdout("  {:19}  ({} more, which --all lists)\n", "", skipped);
     skipped = 0;
   };
   for (const ComparedTensor& row : rows) {
@@ -64,9 +64,9 @@ void print_rows(const Comparison& comparison, bool all) {
       continue;
     }
     end_gap();
-    fmt::print("{} {:9.2e} {:9.2e}  {}: {}{}\n", row.diverges ? '!' : ' ', row.relative_error,
-               row.absolute_error, row.name, row.type,
-               row.producer.op_type.empty() ? "" : ", from " + row.producer.op_type);
+    print_to_stdout("{} {:9.2e} {:9.2e}  {}: {}{}\n", row.diverges ? '!' : ' ', row.relative_error,
+                    row.absolute_error, row.name, row.type,
+                    row.producer.op_type.empty() ? "" : ", from " + row.producer.op_type);
   }
   end_gap();
 }
@@ -78,22 +78,22 @@ void print_comparison(const Comparison& comparison, bool all) {
   if (first == nullptr) {
     const auto worst = std::ranges::max(comparison.tensors, {},
                                         [](const auto& row) { return row.relative_error; });
-    fmt::print("\nAll {} tensors agree. The largest error is {:.2g}, in \"{}\".\n",
-               comparison.tensors.size(), worst.relative_error, worst.name);
+    print_to_stdout("\nAll {} tensors agree. The largest error is {:.2g}, in \"{}\".\n",
+                    comparison.tensors.size(), worst.relative_error, worst.name);
     return;
   }
-  fmt::print("\nThe first to diverge is \"{}\", from {}. It differs{}.\n", first->name,
-             first->producer.description, comparison.difference);
+  print_to_stdout("\nThe first to diverge is \"{}\", from {}. It differs{}.\n", first->name,
+                  first->producer.description, comparison.difference);
   const std::vector<ComparedNode>& suspects = comparison.suspects;
   if (suspects.size() > 1) {
-    fmt::print("The cause is in these {} nodes, between which nothing can be compared:\n",
-               suspects.size());
+    print_to_stdout("The cause is in these {} nodes, between which nothing can be compared:\n",
+                    suspects.size());
     for (size_t i = 0; i < suspects.size(); ++i) {
       if (all || i <= kMostNamed)
-        fmt::print("  {}\n", !all && i == kMostNamed ? "..." : suspects[i].description);
+        print_to_stdout("  {}\n", !all && i == kMostNamed ? "..." : suspects[i].description);
     }
   }
-  for (const std::string& clue : comparison.clues) fmt::print("Note that {}.\n", clue);
+  for (const std::string& clue : comparison.clues) print_to_stdout("Note that {}.\n", clue);
 }
 
 void report_comparison(const Comparison& comparison, const Arguments& arguments) {
@@ -106,7 +106,7 @@ void report_comparison(const Comparison& comparison, const Arguments& arguments)
   if (comparison.save_error) throw Error(*comparison.save_error);
   std::string saved;
   if (!arguments.output.empty()) {
-    const std::string tensors = std::filesystem::path(arguments.output).replace_extension(".npz");
+    const std::string tensors = os::parse_path(arguments.output).replace_extension(".npz").string();
     saved =
         fmt::format(" That subgraph is saved as {}, with its inputs and the expected result in {}.",
                     arguments.output, tensors);
@@ -123,8 +123,8 @@ void dump_command(const Arguments& arguments) {
   if (arguments.json) {
     print_json({{"tensors", size.tensors}, {"bytes", size.bytes}});
   } else {
-    fmt::print("{} tensors ({}) are in {}, and listed in its index.json.\n", size.tensors,
-               format_bytes(size.bytes), arguments.output_dir);
+    print_to_stdout("{} tensors ({}) are in {}, and listed in its index.json.\n", size.tensors,
+                    format_bytes(size.bytes), arguments.output_dir);
   }
 }
 

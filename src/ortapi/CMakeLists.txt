@@ -3,8 +3,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ferrule_ortapi SHARED ${sources})
 target_include_directories(ferrule_ortapi PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_ortapi PRIVATE ${engine_layers})
 ferrule_unity(ferrule_ortapi)
+
+if(WIN32)
+  target_sources(ferrule_ortapi PRIVATE onnxruntime.def)
+  ferrule_link_unexported(ferrule_ortapi ${engine_layers})
+  set_target_properties(ferrule_ortapi PROPERTIES OUTPUT_NAME onnxruntime)
+  return()
+endif()
+target_link_libraries(ferrule_ortapi PRIVATE ${engine_layers})
 
 # A linked program names the version node of the very release that it was linked to, and the loader
 # wants that node to exist. The three functions are in none of them, and so satisfy all.

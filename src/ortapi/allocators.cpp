@@ -1,6 +1,5 @@
 #include "ortapi/allocators.h"
 
-#include <cstdlib>
 #include <list>
 #include <unordered_map>
 
@@ -64,7 +63,7 @@ class OwnAllocator : public OrtAllocator {
 
   void give_back(void* memory) noexcept {
     if (is_pageable()) {
-      std::free(memory);
+      os::free_on_c_heap(memory);
       return;
     }
     const std::scoped_lock lock(mutex_);

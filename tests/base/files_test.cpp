@@ -1,14 +1,18 @@
 #include "base/files.h"
 
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <csignal>
 
+#include "base/os/system.h"
 #include "base/read_only_file.h"
 #include "support/scratch_folder.h"
+#include "support/system.h"
 #include "support/test_graph.h"
 
 namespace ferrule::testing {
@@ -30,10 +34,13 @@ TEST(MappedFile, NamesThePathAndTheCause) {
   EXPECT_THAT(error(folder.path("gone")), AllOf(HasSubstr("gone"), HasSubstr("no such file")));
   EXPECT_THAT(error(folder.path()), HasSubstr("a folder"));
   EXPECT_THAT(error(folder.write("none", "")), HasSubstr("is empty"));
+#ifndef _WIN32  // Wine makes no symbolic links.
   EXPECT_THAT(error(folder.link("link", "gone")), HasSubstr("a link"));
+#endif
   EXPECT_THAT(error(folder.write("a", "text") + '\0' + "b"), HasSubstr("null character"));
 }
 
+#ifndef _WIN32
 TEST(MappedFile, ReadsAPipe) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
@@ -42,13 +49,14 @@ TEST(MappedFile, ReadsAPipe) {
   EXPECT_EQ(file_content("/dev/fd/" + std::to_string(ends[0])), "piped");
   ::close(ends[0]);
 }
+#endif
 
 TEST(ReadFile, GivesContentThatLaterWritesCannotReach) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");
   const Bytes content = read_file(path);
   const ReadOnlyFile opened(path);
-  ASSERT_EQ(truncate(path.c_str(), 1), 0);
+  resize_file(path, 1);
   EXPECT_EQ(as_text(content.span), "old");
   EXPECT_THAT(error_of([&] { opened.read_all(); }), HasSubstr("changed while it was being read"));
 }
@@ -56,7 +64,7 @@ TEST(ReadFile, GivesContentThatLaterWritesCannotReach) {
 TEST(AtomicFile, ReplacesOnlyOnCommitAndSparesMappings) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");
-  const Bytes mapped = ReadOnlyFile(path).map();
+  Bytes mapped = ReadOnlyFile(path).map();
   const std::string large(200'000, 'x');
   AtomicFile file(path);
   for (const std::string& piece : {std::string("a"), large, std::string("b")}) {
@@ -67,9 +75,12 @@ TEST(AtomicFile, ReplacesOnlyOnCommitAndSparesMappings) {
   file.commit();
   EXPECT_EQ(file_content(path), "a" + large + "b");
   EXPECT_EQ(as_text(mapped.span), "old");
+  // Where Windows cannot rename over an open file, the old one keeps a name while it is mapped.
+  if (os::kIsWindows) mapped = {};
   EXPECT_THAT(folder.names(), ElementsAre("file"));
 }
 
+#ifndef _WIN32
 TEST(AtomicFile, AFailedWriteLeavesTheOldFileAndNothingElse) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");
@@ -97,6 +108,7 @@ TEST(AtomicFile, KeepsLinksAndPermissions) {
   ASSERT_EQ(stat(path.c_str(), &status), 0);
   EXPECT_EQ(status.st_mode & 0777, 0600);
 }
+#endif
 
 TEST(AtomicFile, NamesWhatIsInTheWay) {
   const ScratchFolder folder;

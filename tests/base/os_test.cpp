@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
+#ifndef _WIN32
 #include <sys/stat.h>
+#endif
 
 #include <array>
 #include <stdexcept>
@@ -8,9 +10,11 @@
 
 #include "base/files.h"
 #include "base/os/file.h"
+#include "base/os/folders.h"
 #include "base/os/paths.h"
 #include "base/os/process.h"
 #include "base/os/shared_library.h"
+#include "base/os/system.h"
 #include "base/os/text_decoder.h"
 #include "support/scratch_folder.h"
 
@@ -21,7 +25,11 @@ TEST(Os, IdentifiesAFileThroughLinksAndSeesItChange) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");
   const os::FileStatus before = os::status_of(path).value();
+#ifndef _WIN32  // Wine makes no symbolic links.
   EXPECT_EQ(os::regular_file_status(folder.link("link", "file")), before);
+#endif
+  ASSERT_FALSE(os::make_hard_link(path, folder.path("hard")));
+  EXPECT_TRUE(os::is_same_file(folder.path("hard"), path));
   EXPECT_NE(os::status_of(folder.write("other", "old"))->id, before.id);
   os::File::create(path).write(bytes_of("longer"));
   EXPECT_EQ(os::status_of(path)->id, before.id);
@@ -30,6 +38,7 @@ TEST(Os, IdentifiesAFileThroughLinksAndSeesItChange) {
   EXPECT_THROW(os::File::open(folder.path("gone")), std::system_error);
 }
 
+#ifndef _WIN32
 TEST(Os, ReadsANamedPipeUntilItsWriterCloses) {
   const ScratchFolder folder;
   const std::string path = folder.path("pipe");
@@ -46,10 +55,14 @@ TEST(Os, ReadsANamedPipeUntilItsWriterCloses) {
   EXPECT_EQ(as_text(std::span(buffer).first(reader.read(buffer))), "abc");
   EXPECT_EQ(reader.read(buffer), 0);
 }
+#endif
 
 TEST(Os, SortsNumbersInNamesByValue) {
   EXPECT_TRUE(os::is_naturally_before("frame2", "frame10"));
   EXPECT_FALSE(os::is_naturally_before("frame10", "frame2"));
+  EXPECT_TRUE(os::is_naturally_before("a10b2", "a10b10"));
+  EXPECT_TRUE(os::is_naturally_before("a", "a1"));
+  EXPECT_FALSE(os::is_naturally_before("a1", "a1"));
 }
 
 TEST(Os, DecodesACharacterThatIsSplitBetweenPieces) {
@@ -65,7 +78,7 @@ TEST(Os, DecodesACharacterThatIsSplitBetweenPieces) {
 }
 
 TEST(Os, FindsSymbolsInASharedLibrary) {
-  const std::string file = os::library_file_name("m", 6);
+  const std::string file = os::kIsWindows ? "ucrtbase.dll" : os::library_file_name("m", 6);
   const os::SharedLibrary library(file);
   EXPECT_TRUE(os::is_library_loaded(file));
   EXPECT_TRUE(os::file_containing(library.symbol("cbrt")).ends_with(file));

@@ -1,7 +1,9 @@
 #include "base/thread_pool.h"
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <latch>
@@ -114,6 +116,7 @@ TEST(Team, ManyCallersShareOnePool) {
   for (std::thread& caller : callers) caller.join();
 }
 
+#ifndef _WIN32
 TEST(ThreadPool, StartsAfreshInTheChildOfAFork) {
 #ifdef __SANITIZE_THREAD__
   GTEST_SKIP() << "ThreadSanitizer does not allow new threads after a fork";
@@ -134,6 +137,7 @@ TEST(ThreadPool, StartsAfreshInTheChildOfAFork) {
   EXPECT_EQ(status, 0);
   EXPECT_TRUE(runs_each_task_once(holder, 100));
 }
+#endif
 
 }  // namespace
 }  // namespace ferrule::testing

@@ -14,6 +14,10 @@ endif()
 set(highway_avx2 "3hwy6N_AVX2")
 set(highway_avx512 "3hwy6N_AVX3")
 string(REGEX MATCHALL " [WVu] [^\n]+" shared "${symbols}")
+# Windows' objects have no weak symbols: each such function has a section that is named after it.
+string(REGEX MATCHALL " t \\.text\\$_Z[^\n]+" sections "${symbols}")
+list(TRANSFORM sections REPLACE "\\.text\\$" "")
+list(APPEND shared ${sections})
 list(FILTER shared EXCLUDE REGEX "^ . _ZZ?NK?(${own}|${highway_${NAMESPACE}})")
 # A pointer for exception handling, which holds no code.
 list(FILTER shared EXCLUDE REGEX "^ . DW\\.ref\\.")

@@ -3,8 +3,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <new>
+
+#include "base/os/pages.h"
 
 namespace {
 
@@ -13,9 +14,8 @@ std::atomic<size_t> failing_allocation{SIZE_MAX};
 
 void* counted_or_null(size_t size, std::align_val_t alignment) {
   if (allocations_so_far++ == failing_allocation) return nullptr;
-  void* memory = nullptr;
   const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
-  return posix_memalign(&memory, boundary, std::max<size_t>(size, 1)) == 0 ? memory : nullptr;
+  return ferrule::os::allocate_on_c_heap(std::max<size_t>(size, 1), boundary);
 }
 
 void* counted(size_t size, std::align_val_t alignment) {
@@ -24,8 +24,7 @@ void* counted(size_t size, std::align_val_t alignment) {
   return memory;
 }
 
-// Where it is inlined, GCC takes this for a mismatch of new and free.
-[[gnu::noinline]] void give_back(void* memory) { std::free(memory); }
+void give_back(void* memory) { ferrule::os::free_on_c_heap(memory); }
 
 }  // namespace
 

@@ -1,4 +1,5 @@
 // What a caller is told about a file or an input that cannot be used.
+#include "base/os/folders.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
 #include "support/models.h"
@@ -38,7 +39,7 @@ TEST(BadFile, ExternalDataIsNeededToBuildButNotToLoad) {
   onnx::save_model(onnx::read_model({model.bytes(), nullptr}, {}), path, true);
   const std::vector<std::byte> file = build(path).to_bytes();
 
-  ASSERT_EQ(std::remove((path + ".data").c_str()), 0);
+  ASSERT_TRUE(std::filesystem::remove(os::parse_path(path + ".data")));
   EXPECT_TRUE(model.runs_on(load(file), conv_net_inputs()));
   EXPECT_THAT([&] { build(path); },
               fails_with(Error::Kind::File, "model.onnx.data", "missing", "beside the model"));

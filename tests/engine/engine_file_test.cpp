@@ -3,11 +3,14 @@
 #include <random>
 
 #include "backends/cpu/backend.h"
+#include "base/os/folders.h"
+#include "base/os/process.h"
 #include "base/read_only_file.h"
 #include "engine/file/checksum.h"
 #include "engine/file/sections.h"
 #include "support/models.h"
 #include "support/scratch_folder.h"
+#include "support/system.h"
 
 namespace ferrule::testing {
 namespace {
@@ -19,13 +22,13 @@ using ::testing::IsEmpty;
 /// Sets FERRULE_ISA until the end of the scope.
 class CappedInstructionSet {
  public:
-  explicit CappedInstructionSet(const std::string& name) {
-    if (const char* before = std::getenv("FERRULE_ISA")) before_ = before;
-    setenv("FERRULE_ISA", name.c_str(), 1);
+  explicit CappedInstructionSet(const std::string& name)
+      : before_(os::environment_variable("FERRULE_ISA")) {
+    set_environment_variable("FERRULE_ISA", name);
   }
   CappedInstructionSet(const CappedInstructionSet&) = delete;
   CappedInstructionSet& operator=(const CappedInstructionSet&) = delete;
-  ~CappedInstructionSet() { setenv("FERRULE_ISA", before_.c_str(), 1); }
+  ~CappedInstructionSet() { set_environment_variable("FERRULE_ISA", before_); }
 
  private:
   std::string before_;
@@ -52,7 +55,7 @@ TEST(EngineFile, HoldsAllThatARunNeeds) {
   built.save(path);
   const std::vector<std::byte> bytes = built.to_bytes();
   EXPECT_TRUE(as_text(read_file(path).span) == as_text(bytes));
-  ASSERT_EQ(std::remove(source.c_str()), 0);
+  ASSERT_TRUE(std::filesystem::remove(os::parse_path(source)));
 
   std::vector<std::string> notices;
   const LoadOptions options{.threads = 2, .callbacks = keeping(notices)};

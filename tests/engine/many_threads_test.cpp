@@ -1,11 +1,9 @@
-#include <unistd.h>
-
 #include <atomic>
-#include <fstream>
 #include <random>
 #include <thread>
 
 #include "support/models.h"
+#include "support/system.h"
 
 namespace ferrule::testing {
 namespace {
@@ -50,12 +48,6 @@ class ManyThreads : public ::testing::Test {
   unsigned seed_ = 0;
 };
 
-double resident_megabytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * getpagesize() / 1e6;
-}
-
 TEST_F(ManyThreads, GetRightAnswers) { EXPECT_EQ(count_wrong_runs(1500), 0); }
 
 // scripts/check-full runs it.
@@ -64,7 +56,7 @@ TEST_F(ManyThreads, DISABLED_MakeAMillionRunsInFlatMemory) {
   for (int tenth = 1; tenth <= 10; ++tenth) {
     EXPECT_EQ(count_wrong_runs(100'000), 0);
     fmt::print("after {}00,000 runs: {:.1f} MB\n", tenth,
-               megabytes.emplace_back(resident_megabytes()));
+               megabytes.emplace_back(resident_bytes() / 1e6));
   }
   // A leak of eight bytes a run would show.
   EXPECT_LT(megabytes.back() - megabytes[1], 6);

@@ -1,14 +1,10 @@
-#include <filesystem>
 #include <thread>
 
 #include "support/models.h"
+#include "support/system.h"
 
 namespace ferrule::testing {
 namespace {
-
-ptrdiff_t threads_in_process() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-}
 
 TEST(SharedThreadPool, StartsItsThreadsOnceForAllEngines) {
   const TestModel model = conv_net();

@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
-#include <filesystem>
-
+#include "base/os/folders.h"
 #include "ferrule/stream.h"
 #include "formats/images/files.h"
 #include "support/models.h"
@@ -41,7 +40,7 @@ TEST(PipelineFile, RunsWithAStageOfTheCallers) {
   EXPECT_EQ(received, 3);
   EXPECT_EQ(seen, 3);
   EXPECT_EQ(pipeline.statistics().frames, 3);
-  EXPECT_TRUE(std::filesystem::exists(folder.path("out.jsonl")));
+  EXPECT_TRUE(os::is_regular_file(folder.path("out.jsonl")));
 }
 
 TEST(PipelineFile, OverwritesNothingThatItReads) {

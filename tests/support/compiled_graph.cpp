@@ -1,17 +1,16 @@
 #include "support/compiled_graph.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 
 #include "backends/cpu/backend.h"
+#include "base/os/pages.h"
 #include "base/tensors.h"
 #include "ops/interpreter.h"
 #include "passes/simplify/simplify.h"
+#include "support/system.h"
 
 namespace ferrule::testing {
 namespace {
@@ -53,16 +52,17 @@ Value poisoned_like(const Value& value, Guard guard) {
 }  // namespace
 
 Tensor guarded(const Tensor& tensor, Guard guard) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t page = page_size();
   const auto bytes = static_cast<int64_t>(tensor.byte_size());
   const int64_t usable = round_up(bytes, page);
   const size_t mapped = usable + 2 * page;
-  void* memory = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(memory != MAP_FAILED, "cannot map {} bytes", mapped);
-  const std::shared_ptr<void> owner(memory, [mapped](void* start) { munmap(start, mapped); });
+  void* memory = os::allocate_pages(mapped);
+  require(memory != nullptr, "cannot map {} bytes", mapped);
+  const std::shared_ptr<void> owner(memory,
+                                    [mapped](void* start) { os::free_pages(start, mapped); });
   std::byte* first = static_cast<std::byte*>(memory) + page;
-  require(usable == 0 || mprotect(first, usable, PROT_READ | PROT_WRITE) == 0,
-          "cannot unprotect memory");
+  forbid_access(memory, page);
+  forbid_access(first + usable, page);
   if (guard == Guard::After) first += usable - bytes;
   if (bytes > 0) std::memcpy(first, tensor.raw_data(), bytes);
   return Tensor::view(tensor.type(), tensor.shape(), first, owner);

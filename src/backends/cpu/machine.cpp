@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "backends/cpu/kernels/paired.h"
 #include "base/check.h"
 #include "base/os/machine.h"
+#include "base/os/process.h"
 
 namespace ferrule::cpu {
 
@@ -89,8 +89,8 @@ std::vector<const Kernels*> available_kernels() {
 const Kernels& choose_kernels(std::string_view cap) {
   constexpr std::array<std::string_view, 5> kBestFirst{kPairedTable, "avx512", "avxvnni", "avx2",
                                                        "baseline"};
-  const char* from_environment = std::getenv("FERRULE_ISA");  // NOLINT(concurrency-mt-unsafe)
-  if (cap.empty() && from_environment != nullptr) cap = from_environment;
+  const std::string from_environment = os::environment_variable("FERRULE_ISA");
+  if (cap.empty()) cap = from_environment;
   if (cap == baseline::kKernels.name) cap = "baseline";
   const int family = os::amd_family();
   if (cap.empty()) cap = family == kZen4 || family == kZen5 ? kPairedTable : "avx512";

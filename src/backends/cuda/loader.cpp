@@ -5,6 +5,7 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/gpu/libraries.h"
+#include "base/os/folders.h"
 #include "base/os/shared_library.h"
 
 namespace ferrule::cuda {
@@ -18,12 +19,10 @@ void load_nvrtc(const os::SharedLibrary& plugin) {
   const fs::path cublas = os::file_containing(plugin.symbol("cublasLtCreate"));
   std::error_code ignored;
   const fs::path folder = cublas.parent_path();
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const fs::path& path = entry.path();
-    const std::string name = path.filename();
+  for (const std::string& name : os::names_in(folder, ignored)) {
     if (name != "libnvrtc.so.13" && !name.starts_with("libnvrtc-builtins.so.13.")) continue;
     try {
-      if (!os::is_library_loaded(name)) os::SharedLibrary{path};
+      if (!os::is_library_loaded(name)) os::SharedLibrary{folder / name};
     } catch (const std::runtime_error&) {
       continue;  // Without NVRTC, cuDNN refuses those engines, and others are used.
     }

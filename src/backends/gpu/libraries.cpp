@@ -3,6 +3,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/os/file.h"
+#include "base/os/folders.h"
+#include "base/os/paths.h"
 #include "base/os/shared_library.h"
 
 namespace ferrule::gpu {
@@ -21,12 +24,12 @@ std::string find_library(const char* variable, std::initializer_list<const char*
   const bool is_library = own.filename().string().starts_with("lib");
   std::error_code ignored;
   const fs::path folder =
-      (is_library ? fs::canonical(own, ignored) : fs::path(os::program_path())).parent_path();
+      os::parse_path(is_library ? os::real_path(own, ignored) : os::program_path()).parent_path();
   for (const char* file : files) {
     // The library that stands in for ONNX Runtime's is one folder further down.
     for (const char* place : {".", is_library ? ".." : ".", "../lib", "../lib64"}) {
       const fs::path path = folder / place / file;
-      if (!folder.empty() && fs::exists(path, ignored)) return path.lexically_normal();
+      if (!folder.empty() && os::status_of(path)) return path.lexically_normal();
     }
   }
   return *files.begin();

@@ -118,12 +118,14 @@ class ReplacementFile {
   void commit();
 
  private:
-  /// If the temporary file has no name yet, tries unused names until `create` succeeds with one.
+  /// For POSIX. If the temporary file has no name yet, tries unused names until `create` succeeds
+  /// with one.
   void name_temporary(FunctionRef<bool(const char*)> create);
 
   std::string target_;     ///< The path with its symbolic links resolved.
   std::string temporary_;  ///< Empty while there is no named file to remove.
   bool is_direct_ = false;
+  [[maybe_unused]] bool is_removed_on_close_ = false;  ///< For Windows.
   File file_;
 };
 

@@ -20,7 +20,9 @@ class LockedFolder {
   void sync() const;
 
  private:
-  intptr_t handle_;
+  static constexpr intptr_t kNone = -1;
+
+  intptr_t handle_ = kNone;
 };
 
 }  // namespace ferrule::os

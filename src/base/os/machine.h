@@ -12,6 +12,9 @@ namespace ferrule::os {
 int physical_cores();
 /// The CPUs in the calling thread's affinity mask, SMT siblings included.
 int logical_cpus();
+/// Called by thread number `thread` of a pool as it starts. Windows would otherwise keep all of
+/// them in one processor group, which has at most 64 CPUs.
+void place_worker(int thread);
 /// The CPU time that the process's container allows, in cores; infinite without a quota.
 double cpu_quota();
 

@@ -17,7 +17,8 @@ void prefer_huge_pages(void* start, size_t bytes);
 /// call is several times cheaper than taking the page faults.
 void prefault(std::span<const std::byte> bytes);
 
-/// Aligned memory that std::free() can release. Null on failure.
+/// Aligned memory, which on POSIX std::free() can release too. Null on failure.
 void* allocate_on_c_heap(size_t bytes, size_t alignment);
+void free_on_c_heap(void* memory);
 
 }  // namespace ferrule::os

@@ -1,5 +1,4 @@
-// Questions about paths that std::filesystem cannot answer. real_path() and is_symbolic_link() are
-// here too, so that the browser module can read a model without that library.
+// Questions about one path. These do not use std::filesystem, which the browser module leaves out.
 #pragma once
 
 #include <string>
@@ -8,7 +7,8 @@
 
 namespace ferrule::os {
 
-/// The absolute path, with symbolic links resolved. Empty on failure, which `error` explains.
+/// The absolute path, with symbolic links resolved and "/" as its separator. Empty on failure,
+/// which `error` explains.
 std::string real_path(const std::string& path, std::error_code& error);
 bool is_symbolic_link(const std::string& path);
 
@@ -17,6 +17,8 @@ std::error_code write_access_error(const std::string& path);
 
 /// Whether the path is the system's name for standard output, such as /dev/stdout.
 bool names_standard_output(const std::string& path);
+/// Whether a file of this name would be a device in every folder, as "nul.npy" is on Windows.
+bool names_device(std::string_view file_name);
 /// Whether the path names a camera, such as /dev/video0, even one that is unplugged.
 bool names_camera(const std::string& path);
 

@@ -17,7 +17,8 @@ class SharedLibrary {
   /// the loader's message.
   explicit SharedLibrary(const std::string& file, Binding binding = Binding::Lazy);
 
-  /// Also searches the libraries that this one depends on. Null if there is no such symbol.
+  /// On POSIX, also searches the libraries that this one depends on. Null if there is no such
+  /// symbol.
   void* symbol(const char* name) const;
 
  private:

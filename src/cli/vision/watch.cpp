@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/os/console.h"
 #include "base/os/process.h"
 #include "cli/json.h"
 #include "cli/text.h"
@@ -62,7 +63,8 @@ WatchedPipeline::WatchedPipeline()
 
 void WatchedPipeline::show(const std::string& text) {
   const std::scoped_lock lock(mutex_);
-  std::fprintf(stderr, "%s%s", has_line_ ? "\r\033[K" : "", text.c_str());
+  if (has_line_) os::erase_terminal_line();
+  os::print(os::Stream::Error, text);
   has_line_ = !text.empty() && !text.ends_with('\n');
 }
 
@@ -88,8 +90,8 @@ void WatchedPipeline::run(bool as_json, bool writes_records_out) {
   show("");
   const stream::Statistics all = pipeline_.statistics();
   if (all.frames > 0 || all.failures.empty()) {
-    std::fputs((as_json ? statistics_json(all) : statistics_table(all)).c_str(),
-               writes_records_out ? stderr : stdout);
+    os::print(writes_records_out ? os::Stream::Error : os::Stream::Output,
+              as_json ? statistics_json(all) : statistics_table(all));
     std::fflush(stdout);
   }
   if (os::was_interrupted()) {

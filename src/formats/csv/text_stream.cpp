@@ -1,11 +1,11 @@
 #include "formats/csv/text_stream.h"
 
-#include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "base/os/system.h"
 
 namespace ferrule::csv {
 namespace {
@@ -24,10 +24,8 @@ constexpr std::pair<std::string_view, const char*> kByteOrderMarks[] = {
 
 os::TextDecoder open_decoder(const std::string& encoding) {
   if (auto decoder = os::TextDecoder::open(encoding)) return *std::move(decoder);
-  fail(
-      "there is no encoding \"{}\". Give one that `iconv -l` lists, such as windows-1252, latin1, "
-      "shift_jis or utf-16le",
-      encoding);
+  fail("there is no encoding \"{}\". Give {}, such as windows-1252, latin1, shift_jis or utf-16le",
+       encoding, os::kIsWindows ? "a code page's name" : "one that `iconv -l` lists");
 }
 
 }  // namespace
@@ -111,9 +109,9 @@ std::string read_text(const std::string& path, const std::string& encoding, uint
                       std::string_view what) {
   TextStream stream(path, encoding);
   // A pipe has no size, and is refused once it has given too much.
-  std::error_code no_size;
-  const uintmax_t size = std::filesystem::file_size(path, no_size);
-  if (!no_size) limits::check_size(size, limit, what);
+  if (const auto status = os::regular_file_status(path)) {
+    limits::check_size(status->version.size, limit, what);
+  }
   std::string text;
   while (stream.read(text)) {
     limits::check_size(text.size(), limit, what);

@@ -2,28 +2,28 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <random>
 #include <vector>
 
 #include "base/check.h"
+#include "base/os/folders.h"
+#include "base/os/system.h"
 #include "base/read_only_file.h"
 
 namespace ferrule::onnx {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kDataSuffix = ".data";
 constexpr size_t kIdDigits = 12;
 
-std::vector<fs::path> files_beside(const std::string& path) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator at(folder_of(path), error), end; !error && at != end;
-       at.increment(error)) {
-    std::error_code ignored;
-    if (at->is_regular_file(ignored)) files.push_back(at->path());
+std::vector<std::string> files_beside(const std::string& path) {
+  std::vector<std::string> files;
+  const std::string folder = folder_of(path);
+  std::error_code ignored;
+  for (const std::string& name : os::names_in(folder, ignored)) {
+    if (std::string file = fmt::format("{}/{}", folder, name); os::is_regular_file(file)) {
+      files.push_back(std::move(file));
+    }
   }
   return files;
 }
@@ -47,12 +47,12 @@ std::string_view target_of_temporary(std::string_view name) {
   return name;
 }
 
-bool may_be_a_model(const fs::path& path, const ReadOnlyFile& file) {
+bool may_be_a_model(const std::string& path, const ReadOnlyFile& file) {
   // Every exporter writes the IR version first, which is field 1.
   constexpr std::byte kFirstTag{0x08};
   std::array<std::byte, 1> first{};
   return file.size() <= INT32_MAX && file.read_at(0, first) == 1 &&
-         (first[0] == kFirstTag || path.extension() == ".onnx");
+         (first[0] == kFirstTag || path.ends_with(".onnx"));
 }
 
 /// Whether `name` occurs in the file as a protobuf string, or as the end of a path. A byte search
@@ -65,7 +65,8 @@ bool holds_file_name(const ReadOnlyFile& file, const std::string& name) {
   for (uint64_t offset = 0; offset < file.size(); offset += kPiece) {
     const std::string_view text = as_text(std::span(buffer).first(file.read_at(offset, buffer)));
     for (size_t at = text.find(name, 1); at != std::string::npos; at = text.find(name, at + 1)) {
-      if (text[at - 1] == '/' || text[at - 1] == end_of_length) return true;
+      const char before = text[at - 1];
+      if (before == end_of_length || os::kSeparators.find(before) != std::string::npos) return true;
     }
   }
   return false;
@@ -84,36 +85,35 @@ std::string unique_data_path(const std::string& model_path) {
 }
 
 bool has_unique_data_files(const std::string& model_path) {
-  const std::string model_name = fs::path(model_path).filename();
-  return std::ranges::any_of(files_beside(model_path), [&](const fs::path& path) {
-    return is_unique_data_name(path.filename().native(), model_name);
+  const std::string model_name(file_name_of(model_path));
+  return std::ranges::any_of(files_beside(model_path), [&](const std::string& path) {
+    return is_unique_data_name(file_name_of(path), model_name);
   });
 }
 
 bool is_named_by_a_model(const std::string& data_path) {
-  const std::string name = fs::path(data_path).filename();
-  return std::ranges::any_of(files_beside(data_path), [&](const fs::path& path) {
-    if (!target_of_temporary(path.filename().native()).empty()) return false;
+  const std::string name(file_name_of(data_path));
+  return std::ranges::any_of(files_beside(data_path), [&](const std::string& path) {
+    if (!target_of_temporary(file_name_of(path)).empty()) return false;
     try {
       const ReadOnlyFile file(path);
       return may_be_a_model(path, file) && holds_file_name(file, name);
     } catch (const Error&) {
       // A model that cannot be read may still need the data file.
-      return path.extension() == ".onnx";
+      return path.ends_with(".onnx");
     }
   });
 }
 
 void remove_unused_data_files(const std::string& model_path) {
-  const std::string model_name = fs::path(model_path).filename();
-  for (const fs::path& path : files_beside(model_path)) {
-    const std::string name = path.filename();
+  const std::string model_name(file_name_of(model_path));
+  for (const std::string& path : files_beside(model_path)) {
+    const std::string_view name = file_name_of(path);
     const std::string_view target = target_of_temporary(name);
     if (target == model_name || target == usual_data_path(model_name) ||
         is_unique_data_name(target, model_name) ||
         (is_unique_data_name(name, model_name) && !is_named_by_a_model(path))) {
-      std::error_code ignored;
-      fs::remove(path, ignored);
+      os::try_remove_file(path);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <system_error>
 #include "base/check.h"
 #include "base/os/paths.h"
+#include "base/os/system.h"
 #include "base/read_only_file.h"
 #include "formats/identify.h"
 #include "formats/onnx/hugging_face_cache.h"
@@ -17,16 +18,16 @@ std::string real_path(const std::string& path) {
 }
 
 bool lies_in(const std::string& path, const std::string& folder) {
-  return !folder.empty() && path.starts_with(folder == "/" ? folder : folder + "/");
+  return !folder.empty() && path.starts_with(folder.ends_with('/') ? folder : folder + "/");
 }
 
 /// Whether a path is absolute, or climbs above its starting folder through "..". Looks only at the
 /// text.
 bool climbs_out(std::string_view path) {
-  if (path.starts_with('/')) return true;
+  if (path.find_first_of(os::kSeparators) == 0 || os::starts_with_drive(path)) return true;
   int depth = 0;
   while (!path.empty() && depth >= 0) {
-    const std::string_view part = path.substr(0, path.find('/'));
+    const std::string_view part = path.substr(0, path.find_first_of(os::kSeparators));
     if (!part.empty() && part != ".") depth += part == ".." ? -1 : 1;
     path.remove_prefix(std::min(part.size() + 1, path.size()));
   }

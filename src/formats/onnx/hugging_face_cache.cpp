@@ -4,6 +4,10 @@
 #include <filesystem>
 #include <vector>
 
+#include "base/files.h"
+#include "base/os/folders.h"
+#include "base/os/paths.h"
+
 namespace ferrule::onnx {
 namespace {
 
@@ -11,15 +15,15 @@ namespace fs = std::filesystem;
 
 /// The real folder of each symbolic link on the way to a file, followed by the file's own folder.
 /// Empty if a link is broken.
-std::vector<fs::path> folders_on_the_way(fs::path path) {
+std::vector<fs::path> folders_on_the_way(std::string path) {
   constexpr size_t kMostLinks = 40;
   std::vector<fs::path> folders;
   std::error_code error;
   while (!error && folders.size() <= kMostLinks) {
-    folders.push_back(fs::canonical(path.has_parent_path() ? path.parent_path() : ".", error));
-    if (error) break;
-    if (!fs::is_symlink(path, error) && !error) return folders;
-    path = folders.back() / fs::read_symlink(path, error);
+    folders.push_back(os::parse_path(os::real_path(folder_of(path), error)));
+    if (error || !os::has_entry(path)) break;
+    if (!os::is_symbolic_link(path)) return folders;
+    path = os::joined_path(folders.back().string(), os::link_target(path));
   }
   return {};
 }
@@ -31,10 +35,9 @@ bool is_in_same_cached_repository(const std::string& path, const std::string& mo
   return std::ranges::any_of(folders_on_the_way(model_path), [&](const fs::path& blobs) {
     if (blobs.filename() != "blobs" || std::ranges::find(way, blobs) == way.end()) return false;
     const fs::path store = blobs.parent_path().parent_path() / "blobs";
-    std::error_code not_there;
     return way.back() == blobs ||
            (way.back().parent_path() == store &&
-            fs::is_regular_file(store / ".huggingface-shared-blobs", not_there));
+            os::is_regular_file((store / ".huggingface-shared-blobs").string()));
   });
 }
 

@@ -5,10 +5,10 @@
 // data file unused: the new one takes over its name by a hard link, and the model is rewritten to
 // refer to that name.
 
-#include <filesystem>
 #include <unordered_map>
 
 #include "base/check.h"
+#include "base/os/folders.h"
 #include "base/os/locked_folder.h"
 #include "base/os/paths.h"
 #include "base/shapes.h"
@@ -17,14 +17,6 @@
 
 namespace ferrule::onnx {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// Leaves a folder alone, even an empty one.
-void remove_quietly(const std::string& path) {
-  std::error_code ignored;
-  if (!fs::is_directory(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
-}
 
 void write_and_commit(AtomicFile& file, const ir::Model& model, const WriteOptions& options = {}) {
   write_model(model, [&](std::span<const std::byte> piece) { file.write(piece); }, options);
@@ -36,10 +28,8 @@ void write_and_commit(AtomicFile& file, const ir::Model& model, const WriteOptio
 void create_like_old_weights(const std::string& data_path, const std::string& path) {
   write_file(data_path, {});
   for (const std::string& old : {usual_data_path(path), path}) {
-    std::error_code ignored;
-    const fs::file_status status = fs::status(old, ignored);
-    if (!fs::is_regular_file(status)) continue;
-    fs::permissions(data_path, status.permissions() | fs::perms::owner_write, ignored);
+    if (!os::is_regular_file(old)) continue;
+    os::try_copy_permissions(old, data_path);
     return;
   }
 }
@@ -54,13 +44,14 @@ class TwoFileSave {
     remove_unused_data_files(path_);
     AtomicFile file(path_);
     const std::string usual = usual_data_path(path_);
-    const bool is_first = !exists(path_) && !exists(usual) && !is_named_by_a_model(usual);
+    const bool is_first =
+        !os::has_entry(path_) && !os::has_entry(usual) && !is_named_by_a_model(usual);
     const std::string data_path = is_first ? usual : unique_data_path(path_);
     try {
       write_weights(data_path);
       write_and_commit(file, model_, naming(data_path));
     } catch (...) {
-      remove_quietly(data_path);
+      os::try_remove_file(data_path);
       throw;
     }
     folder_.sync();
@@ -69,11 +60,6 @@ class TwoFileSave {
   }
 
  private:
-  static bool exists(const std::string& path) {
-    std::error_code not_there;
-    return fs::exists(fs::symlink_status(path, not_there));
-  }
-
   void write_weights(const std::string& data_path) {
     std::optional<AtomicFile> data;
     const auto store = [&](const ir::ConstantPtr& constant) {
@@ -96,7 +82,7 @@ class TwoFileSave {
   }
 
   WriteOptions naming(const std::string& data_path) const {
-    const std::string name = fs::path(data_path).filename();
+    const std::string name(file_name_of(data_path));
     return {.store = [this, name](const ir::ConstantPtr& constant) {
       Location location = locations_.at(constant.get());
       location.file = name;
@@ -105,25 +91,22 @@ class TwoFileSave {
   }
 
   bool may_take(const std::string& usual) const {
-    std::error_code ignored;
     // If the model is a symbolic link, its target's folder may hold a data file of the usual name,
     // which would then be loaded instead.
-    return fs::is_regular_file(fs::symlink_status(path_, ignored)) &&
-           (!exists(usual) || !os::write_access_error(usual)) && !is_named_by_a_model(usual);
+    return os::is_regular_file(path_) && !os::is_symbolic_link(path_) &&
+           (!os::has_entry(usual) || !os::write_access_error(usual)) && !is_named_by_a_model(usual);
   }
 
   /// The save is already complete when this is called, and stays valid if any step here fails.
   void move_weights(const std::string& from, const std::string& to) const {
-    remove_quietly(to);
-    std::error_code error;
-    fs::create_hard_link(from, to, error);
-    if (error) return;
+    os::try_remove_file(to);
+    if (os::make_hard_link(from, to)) return;
     folder_.sync();
     try {
       AtomicFile file(path_);
       write_and_commit(file, model_, naming(to));
     } catch (const Error&) {
-      remove_quietly(to);
+      os::try_remove_file(to);
     }
     folder_.sync();
   }
@@ -141,8 +124,7 @@ void save_model(const ir::Model& model, const std::string& path, bool external_d
     TwoFileSave(model, path).run();
     return;
   }
-  std::error_code not_there;
-  const bool replaces = fs::is_regular_file(path, not_there);
+  const bool replaces = os::is_regular_file(path);
   AtomicFile file(path);
   write_and_commit(file, model);
   if (!replaces || !has_unique_data_files(path)) return;

@@ -1,11 +1,12 @@
 // load_pipeline(): builds a pipeline from a YAML file, whose format docs/video.md describes.
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 
 #include "base/check.h"
 #include "base/names.h"
+#include "base/os/file.h"
+#include "base/os/folders.h"
 #include "engine/open.h"
 #include "ferrule/stream.h"
 #include "pipeline/core_plan.h"
@@ -122,7 +123,7 @@ class PipelineFile {
   std::string path_in(const YamlEntry& entry) const {
     std::string path = entry.text();
     if (path == "-" || is_address(path)) return path;
-    return std::filesystem::path(path_).parent_path() / path;
+    return os::joined_path(os::parse_path(path_).parent_path().string(), path);
   }
 
   Recipe recipe_in(const YamlEntry& model) const {
@@ -228,12 +229,11 @@ class PipelineFile {
   std::vector<std::string> sources_of(const YamlEntry& stage) const {
     std::vector<std::string> sources;
     if (type_of(stage) != "source") return sources;
-    const std::string folder = std::filesystem::path(path_).parent_path();
+    const std::string folder = os::parse_path(path_).parent_path().string();
     for (const YamlEntry& entry : stage.at("path").items()) {
       sources.push_back(source_from(folder, entry.text()));
       const std::string path = split_source(sources.back()).address;
-      std::error_code ignored;
-      if (kind_of(path) == SourceKind::VideoFile && !std::filesystem::exists(path, ignored)) {
+      if (kind_of(path) == SourceKind::VideoFile && !os::status_of(path)) {
         entry.refuse(fmt::format("there is no file {}", public_name(path)));
       }
     }
@@ -259,7 +259,7 @@ class PipelineFile {
       const std::string path = is_standard_output(path_in(entry)) ? "-" : path_in(entry);
       entry.blame([&] {
         read.refuse(path);
-        require(written.insert(std::filesystem::path(path).lexically_normal()).second,
+        require(written.insert(os::parse_path(path).lexically_normal().string()).second,
                 "another stage writes to {} too", path);
         if (path == "-") return;
         refuse_other_kind(path,

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 
 #include "base/check.h"
 #include "base/files.h"
 #include "base/names.h"
+#include "base/os/folders.h"
+#include "base/os/paths.h"
+#include "base/os/system.h"
 #include "pipeline/outputs/overwriting.h"
 #include "pipeline/pictures/picture_file.h"
 #include "pipeline/pictures/picture_formats.h"
@@ -37,8 +39,7 @@ void add_mark(std::string& path, std::string_view mark) {
 AnnotationPaths::AnnotationPaths(std::string pattern) : pattern_(std::move(pattern)) {
   require(!pattern_.empty(), "annotated frames need a path");
   refuse_address(pattern_);
-  std::error_code ignored;
-  is_folder_ = extension_of(pattern_).empty() || std::filesystem::is_directory(pattern_, ignored);
+  is_folder_ = extension_of(pattern_).empty() || os::is_folder(pattern_);
   require(is_jpeg_or_png_name(pattern_) || !has_mark(pattern_, kFrameMark),
           "{} does not end in .jpg or .png, so it cannot have {}", pattern_, kFrameMark);
 }
@@ -51,7 +52,7 @@ void AnnotationPaths::plan(std::span<const Listed> own, std::shared_ptr<const Fi
     const bool is_slide_show = names_video() && std::ranges::all_of(own, is_still);
     const bool are_many = own.size() > 1 || std::ranges::any_of(own, &Listed::is_from_folder);
     if (are_many && !is_slide_show) add_mark(pattern_, kSourceMark);
-  } else if (!has_mark(pattern_, kSourceMark) && std::filesystem::exists(pattern_)) {
+  } else if (!has_mark(pattern_, kSourceMark) && os::status_of(pattern_)) {
     check_writable(pattern_ + "/picture");
   }
   for (const Listed& source : own) planned_.emplace(source.name, make(source));
@@ -74,7 +75,7 @@ AnnotationPaths::Target AnnotationPaths::make(const Listed& source) {
   const bool is_still = source.kind == SourceKind::Picture;
   Target target{pattern_};
   if (is_folder_) {
-    target.path = std::filesystem::path(pattern_) / kSourceMark;
+    target.path = os::joined_path(pattern_, kSourceMark);
     target.path += !is_still ? ".mp4" : extension_of(source.address) == ".png" ? ".png" : ".jpg";
   }
   target.is_video = !is_jpeg_or_png_name(target.path);
@@ -105,11 +106,11 @@ void AnnotationPaths::check_path(const std::string& path) const {
 
 /// Returns a file stem that is unique to the source, even on a file system that ignores case.
 std::string AnnotationPaths::stem_for(const Listed& source) {
-  std::string stem = std::filesystem::path(source.address).stem();
+  std::string stem = os::parse_path(source.address).stem().string();
   if (source.is_named) {
     stem = source.is_from_folder ? source.name.substr(0, source.name.rfind('/') + 1) + stem
                                  : source.name;
-    std::ranges::replace(stem, '/', '-');
+    for (const char separator : os::kSeparators) std::ranges::replace(stem, separator, '-');
   } else if (is_address(source.name)) {
     stem = source.name.substr(source.name.find("://") + 3, 100);
     std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
@@ -117,6 +118,7 @@ std::string AnnotationPaths::stem_for(const Listed& source) {
   // Avoid the temporary name of another source's video.
   if (extension_of(stem) == ".partial") stem[stem.rfind('.')] = '_';
   if (stem.empty() || stem.starts_with('.')) stem.insert(0, "source");
+  if (os::names_device(stem)) stem.insert(0, "_");
   std::string own = stem;
   while (!stems_.emplace(lower_case(own), 1).second) {
     own = fmt::format("{}_{}", stem, ++stems_[lower_case(stem)]);

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/os/file.h"
+#include "base/os/folders.h"
 #include "base/os/paths.h"
 #include "pipeline/sources/file_peek.h"
 
@@ -28,7 +29,7 @@ std::string four_bytes(uint64_t number, bool is_big_endian) {
 }
 
 void write_into(const std::string& path, uint64_t at, const std::string& bytes) {
-  std::fstream file(path, std::ios::binary | std::ios::in | std::ios::out);
+  std::fstream file(os::path_for_streams(path), std::ios::binary | std::ios::in | std::ios::out);
   file.seekp(static_cast<std::streamoff>(at)).write(bytes.data(), std::ssize(bytes)).flush();
   if (!file) fail(ErrorKind::File, "cannot write the end of {}", path);
 }

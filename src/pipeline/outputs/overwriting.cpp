@@ -1,11 +1,11 @@
 #include "pipeline/outputs/overwriting.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/check.h"
 #include "base/files.h"
 #include "base/memory.h"
+#include "base/os/folders.h"
 #include "engine/file/source.h"
 #include "formats/onnx/external_data.h"
 #include "importers/paddlejs/reader.h"
@@ -110,11 +110,8 @@ FileKind kind_of_start(std::string_view start) {
 }  // namespace
 
 FileKind kind_of_file(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored) ||
-      std::filesystem::is_empty(path, ignored)) {
-    return FileKind::None;
-  }
+  const std::optional<os::FileStatus> status = os::regular_file_status(path);
+  if (!status || status->version.size == 0) return FileKind::None;
   const std::string start = FilePeek(path).text(0, size_t{1} << 16);
   if (start.empty()) return FileKind::Unknown;
   if (start.starts_with(R"({"source": )")) return FileKind::Text;
@@ -201,7 +198,7 @@ ModelParts parts_of(const std::string& model) {
   };
   try {
     // Reading a pipe here would consume the model.
-    if (!std::filesystem::is_regular_file(model)) return parts;
+    if (!os::is_regular_file(model)) return parts;
     constexpr size_t kStart = 1 << 16;
     parts.is_json = paddlejs::is_json(bytes_of(FilePeek(model).text(0, kStart)));
     const engine::Source source(model, {.find_file = find_file, .resolve = resolve});

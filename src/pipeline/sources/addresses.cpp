@@ -2,29 +2,24 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 
 #include "base/check.h"
 #include "base/names.h"
+#include "base/os/folders.h"
 #include "base/os/paths.h"
+#include "base/os/system.h"
 #include "pipeline/pictures/picture_formats.h"
 
 namespace ferrule::stream {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr size_t kNowhere = std::string::npos;
 
 /// Where the host starts in an address such as rtsp://host/path; 0 if it is a path.
 size_t after_scheme(const std::string& source) {
   const size_t mark = source.find("://");
+  if (os::starts_with_drive(source)) return 0;
   return mark != kNowhere && mark > 0 && source.find('/') > mark ? mark + 3 : 0;
-}
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
 }
 
 /// Whether the text is just a host name or IP address, with or without a port.
@@ -55,12 +50,12 @@ GivenSource split_at_name(const std::string& source) {
   const size_t mark = source.find('=');
   if (mark == kNowhere || source.find(":/") < mark) return {"", source};
   GivenSource parts{source.substr(0, mark), source.substr(mark + 1)};
-  const bool is_path = parts.name.empty() || parts.name.find('/') != kNowhere;
+  const bool is_path = parts.name.empty() || parts.name.find_first_of(os::kSeparators) != kNowhere;
   if (parts.address.empty() || (is_path && !is_address(parts.address))) return {"", source};
   // The "=" may be in the query or the password of an address that lacks its scheme.
   const bool is_in_query = parts.name.find('?') != kNowhere;
   const bool is_in_login = parts.name.find(':') != kNowhere && parts.address.find('@') != kNowhere;
-  const bool is_sure = !is_path && (is_address(parts.address) || is_there(parts.address));
+  const bool is_sure = !is_path && (is_address(parts.address) || os::has_entry(parts.address));
   return (is_in_query || is_in_login) && !is_sure ? GivenSource{"", source} : parts;
 }
 
@@ -80,8 +75,9 @@ bool may_be_address(std::string_view missing) {
 /// What is safe to show of a path that does not exist, and so may be a mistyped URL with secrets.
 std::string public_path(const std::string& path) {
   size_t known = 0;
-  for (size_t slash = 0; (slash = path.find('/', known)) != kNowhere; known = slash + 1) {
-    if (!is_there(path.substr(0, slash + 1))) break;
+  for (size_t slash = 0; (slash = path.find_first_of(os::kSeparators, known)) != kNowhere;
+       known = slash + 1) {
+    if (!os::has_entry(path.substr(0, slash + 1))) break;
   }
   if (!may_be_address(std::string_view(path).substr(known))) return path;
   // A scheme without its colon.
@@ -94,15 +90,15 @@ std::string public_path(const std::string& path) {
 }  // namespace
 
 GivenSource split_source(const std::string& source) {
-  if (is_there(source)) return {"", source};
+  if (os::has_entry(source)) return {"", source};
   const auto [name, address] = split_at_name(source);
   return {name, local_path(address)};
 }
 
 std::string source_from(const std::string& folder, const std::string& source) {
-  if (const fs::path whole = fs::path(folder) / source; is_there(whole)) return whole;
+  if (std::string whole = os::joined_path(folder, source); os::has_entry(whole)) return whole;
   const auto [name, address] = split_at_name(source);
-  const std::string place = is_address(address) ? address : (fs::path(folder) / address).string();
+  const std::string place = is_address(address) ? address : os::joined_path(folder, address);
   return name.empty() ? place : name + "=" + place;
 }
 
@@ -111,8 +107,7 @@ bool is_address(const std::string& source) { return after_scheme(source) > 0; }
 SourceKind kind_of(const std::string& source) {
   if (const std::string path = local_path(source); path != source) return kind_of(path);
   if (is_address(source)) return SourceKind::Network;
-  std::error_code ignored;
-  if (fs::is_directory(source, ignored)) return SourceKind::Folder;
+  if (os::is_folder(source)) return SourceKind::Folder;
   if (os::names_camera(source)) return SourceKind::Camera;
   const PictureFormat format = picture_format(source);
   return format == PictureFormat::None || format == PictureFormat::Animation ? SourceKind::VideoFile
@@ -121,14 +116,19 @@ SourceKind kind_of(const std::string& source) {
 
 std::string local_path(const std::string& source) {
   constexpr std::string_view kScheme = "file://";
-  return source.starts_with(kScheme) ? source.substr(kScheme.size()) : source;
+  if (!source.starts_with(kScheme)) return source;
+  const std::string path = source.substr(kScheme.size());
+  // As in file:///C:/clip.mp4.
+  return path.starts_with('/') && os::starts_with_drive(path.substr(1)) ? path.substr(1) : path;
 }
 
 std::string public_name(const std::string& source) {
   if (const size_t host = after_scheme(source); host > 0) {
     return source.substr(0, host).append(host_in(std::string_view(source).substr(host)));
   }
-  if (is_there(source)) return source;
+  const bool is_windows_path =
+      os::starts_with_drive(source) || (os::kIsWindows && source.starts_with('\\'));
+  if (is_windows_path || os::has_entry(source)) return source;
   // A URL that has lost a slash, as it does in Python's Path, looks like a missing file.
   const size_t mark = source.find(":/");
   return mark == kNowhere ? public_path(source) : public_path(source.substr(0, mark)) + ":/...";
@@ -140,7 +140,7 @@ void refuse_address(const std::string& output) {
 }
 
 std::string extension_of(const std::string& path) {
-  return lower_case(fs::path(path).extension().string());
+  return lower_case(os::parse_path(path).extension().string());
 }
 
 bool is_picture_name(const std::string& path) { return is_picture_extension(extension_of(path)); }

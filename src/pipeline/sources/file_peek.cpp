@@ -1,18 +1,17 @@
 #include "pipeline/sources/file_peek.h"
 
 #include <algorithm>
-#include <filesystem>
 
+#include "base/os/folders.h"
 #include "formats/images/byte_order.h"
 
 namespace ferrule::stream {
 
 FilePeek::FilePeek(const std::string& path) {
-  std::error_code error;
-  const uint64_t size = std::filesystem::file_size(path, error);
-  if (error) return;
-  size_ = size;
-  file_.open(path, std::ios::binary);
+  const std::optional<os::FileStatus> status = os::regular_file_status(path);
+  if (!status) return;
+  size_ = status->version.size;
+  file_.open(os::path_for_streams(path), std::ios::binary);
 }
 
 FilePeek FilePeek::of_bytes(std::string_view bytes) {

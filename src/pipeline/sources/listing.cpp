@@ -1,9 +1,9 @@
 #include "pipeline/sources/listing.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/check.h"
+#include "base/os/folders.h"
 #include "base/os/paths.h"
 #include "pipeline/pictures/picture_formats.h"
 
@@ -11,12 +11,8 @@ namespace ferrule::stream {
 namespace {
 
 std::vector<std::string> names_in(const std::string& folder) {
-  std::vector<std::string> names;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
+  std::vector<std::string> names = os::names_in(folder, error);
   if (error) fail(ErrorKind::File, "cannot read the folder {}: {}", folder, error.message());
   std::ranges::sort(names, os::is_naturally_before);
   return names;
@@ -28,9 +24,8 @@ Listing list_folder(const GivenSource& folder) {
   for (const std::string& name : names_in(folder.address)) {
     // These are macOS's AppleDouble files, which hold another file's attributes.
     if (name.starts_with("._")) continue;
-    const std::string path = std::filesystem::path(folder.address) / name;
-    std::error_code ignored;
-    const bool is_folder = std::filesystem::is_directory(path, ignored);
+    const std::string path = os::joined_path(folder.address, name);
+    const bool is_folder = os::is_folder(path);
     const PictureFormat format = picture_format(path);
     // Go by the extension too, so that a damaged picture is reported and not skipped.
     const bool is_picture = !is_folder && (format != PictureFormat::None || is_picture_name(name));

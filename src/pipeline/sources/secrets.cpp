@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/names.h"
+#include "base/os/system.h"
 #include "pipeline/sources/addresses.h"
 
 namespace ferrule::stream {
@@ -26,7 +27,9 @@ void hide_quoted_parts(std::string& message, const std::string& address, const s
 
 std::string without_secrets(std::string message, const std::string& value) {
   // Match from the scheme on, since the message may omit a flag or a NAME= before the URL.
-  const size_t scheme_end = value.find(":/");
+  // The same goes for a drive.
+  const size_t scheme_end =
+      std::min(value.find(":/"), os::kIsWindows ? value.find(":\\") : std::string::npos);
   const size_t before =
       scheme_end == std::string::npos ? scheme_end : value.find_last_of("=, ", scheme_end);
   const std::string address = value.substr(before == std::string::npos ? 0 : before + 1);

@@ -10,6 +10,7 @@
 
 #include "base/check.h"
 #include "base/os/shared_library.h"
+#include "base/os/system.h"
 
 namespace ferrule::stream {
 namespace {
@@ -95,8 +96,10 @@ std::string supported_ffmpeg_releases() {
 LoadedFfmpeg load_first_ffmpeg() {
   if (ffmpeg_bindings().empty()) {
     fail(ErrorKind::Unsupported,
-         "this build of Ferrule has no video, and no pictures but JPEG and PNG. Install FFmpeg's "
-         "development packages, as scripts/setup does, and build it again");
+         "this build of Ferrule has no video, and no pictures but JPEG and PNG. {}",
+         os::kIsWindows
+             ? "Convert the file to those first, or use Ferrule for Linux"
+             : "Install FFmpeg's development packages, as scripts/setup does, and build it again");
   }
   std::vector<std::string> causes;
   for (const FfmpegPlace& place : ffmpeg_places()) {

@@ -1,11 +1,13 @@
 #include "tools/compare/dump.h"
 
 #include <cctype>
-#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/limits.h"
+#include "base/os/folders.h"
+#include "base/os/paths.h"
+#include "base/os/system.h"
 #include "base/read_only_file.h"
 #include "engine/file/source.h"
 #include "formats/npy/npy.h"
@@ -23,9 +25,9 @@ std::string indexed_name(const std::string& name) {
 }
 
 void refuse_foreign_index(const std::string& path) {
-  std::error_code not_there;
-  if (!std::filesystem::is_regular_file(path, not_there)) return;
-  const Json old = Json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+  if (!os::is_regular_file(path)) return;
+  const Json old =
+      Json::parse(std::ifstream(os::path_for_streams(path)), nullptr, /*allow_exceptions=*/false);
   // A file that does not parse may be a damaged index, which dumping again must be able to replace.
   if (old.is_discarded() || (old.contains("version") && old.contains("tensors"))) return;
   fail(ErrorKind::File,
@@ -37,6 +39,7 @@ void refuse_foreign_index(const std::string& path) {
 std::string safe_file_stem(const std::string& name, std::set<std::string>& taken) {
   constexpr size_t kLongest = 100;
   std::string base = name.empty() ? "output" : name.substr(0, kLongest);
+  if (os::names_device(base)) base.insert(0, "_");
   std::string lower = base;
   for (size_t i = 0; i < base.size(); ++i) {
     const bool is_inner_mark = i > 0 && (base[i] == '.' || base[i] == '-');
@@ -81,8 +84,7 @@ DumpSize dump(const Run& run, const Values& inputs, const std::string& folder) {
   const auto save_with_inputs = [&](const std::string& name, const Value& value) {
     if (saved.empty()) {
       make_folder(folder);
-      std::error_code not_there;
-      std::filesystem::remove(folder + kIndexName, not_there);
+      os::try_remove_file(folder + kIndexName);
       for (const auto& [input, given] : inputs) save(input, given);
     }
     save(name, value);
@@ -98,9 +100,7 @@ DumpSize dump(const Run& run, const Values& inputs, const std::string& folder) {
 }
 
 bool Dump::is_at(const std::string& path) {
-  std::error_code not_there;
-  const bool is_folder = std::filesystem::is_directory(path, not_there);
-  return (is_folder && engine::model_file(path) == path) || path.ends_with(".npz");
+  return (os::is_folder(path) && engine::model_file(path) == path) || path.ends_with(".npz");
 }
 
 Dump::Dump(const std::string& path) {
@@ -117,8 +117,8 @@ Dump::Dump(const std::string& path) {
             index_path);
     for (const Json& entry : index.at("tensors")) {
       const std::string file = entry.at("file");
-      require(file.find('/') == std::string::npos, "{} names \"{}\", which is not in its folder",
-              index_path, file);
+      require(file.find_first_of(os::kSeparators) == std::string::npos,
+              "{} names \"{}\", which is not in its folder", index_path, file);
       paths_[entry.at("name")] = fmt::format("{}/{}", path, file);
     }
   } catch (const Json::exception& error) {

@@ -1,8 +1,8 @@
 // ferrule::dump and ferrule::compare: opening the files, and choosing the inputs.
 #include <algorithm>
-#include <filesystem>
 
 #include "base/convert.h"
+#include "base/os/folders.h"
 #include "engine/access.h"
 #include "ferrule/inspect.h"
 #include "pipeline/sources/addresses.h"
@@ -84,7 +84,7 @@ ComparedNode compared_node(const ir::Node* node) {
 }
 
 std::string arrays_beside(const std::string& model) {
-  return std::filesystem::path(model).replace_extension(".npz");
+  return os::parse_path(model).replace_extension(".npz").string();
 }
 
 /// Also saves the suspects, if there are any and `output` is not empty.

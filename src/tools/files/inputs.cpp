@@ -29,7 +29,7 @@ const ValueInfo* input_named(const Signature& signature, std::string_view name) 
 }
 
 std::string_view stem_of(std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
+  path = file_name_of(path);
   return path.substr(0, path.rfind('.'));
 }
 

@@ -1,10 +1,10 @@
 #include "tools/files/outputs.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "base/check.h"
+#include "base/os/folders.h"
 #include "engine/access.h"
 #include "engine/file/engine_file.h"
 #include "engine/file/source.h"
@@ -43,8 +43,7 @@ bool may_replace(const std::string& path, OutputType kind) {
 /// Whether the file is an uncalibrated engine of this model, and so can simply be built again.
 bool is_uncalibrated_build_of(const std::string& path, const std::string& model) try {
   // Reading a model from a pipe here would consume it.
-  if (kind_of_file(path) != FileKind::Engine ||
-      !std::filesystem::is_regular_file(engine::model_file(model))) {
+  if (kind_of_file(path) != FileKind::Engine || !os::is_regular_file(engine::model_file(model))) {
     return false;
   }
   const engine::Source built(path);
@@ -58,10 +57,9 @@ bool is_uncalibrated_build_of(const std::string& path, const std::string& model)
 }  // namespace
 
 void refuse_to_overwrite(const std::string& output, const FilesRead& files) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(output, ignored)) return;
+  if (!os::is_regular_file(output)) return;
   const auto check = [&](const std::string& read, std::string_view what) {
-    if (!std::filesystem::equivalent(output, read, ignored)) return;
+    if (!os::is_same_file(output, read)) return;
     throw PathError(fmt::format("writing {} would replace {}. Choose another path", output, what));
   };
   for (const std::string& path : files.models) {
@@ -116,9 +114,9 @@ std::map<std::string, std::string> save_outputs(const Engine& engine, const Valu
   for (const ValueInfo& output : engine.outputs()) {
     if (paths.contains(output.name)) continue;
     const bool is_tensor = outputs.at(output.name).is_tensor();
-    const std::string& path = paths[output.name] =
-        std::filesystem::path(folder) /
-        (tools::safe_file_stem(output.name, taken) + (is_tensor ? ".npy" : ".pb"));
+    const std::string file =
+        tools::safe_file_stem(output.name, taken) + (is_tensor ? ".npy" : ".pb");
+    const std::string& path = paths[output.name] = os::joined_path(folder, file);
     refuse_other_type(path, is_tensor ? OutputType::Arrays : OutputType::Protobuf);
   }
   make_folder(folder);

@@ -1,7 +1,7 @@
 // Calibration samples from files.
 #include <algorithm>
-#include <filesystem>
 
+#include "base/os/folders.h"
 #include "engine/access.h"
 #include "engine/build/batched_samples.h"
 #include "engine/open.h"
@@ -16,12 +16,12 @@ namespace {
 /// A file itself, or the samples in a folder in the order of their names.
 std::vector<std::string> sample_files(const std::string& path) {
   std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) return {path};
+  if (!os::is_folder(path)) return {path};
   std::vector<std::string> files;
-  for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
-    const std::string file = entry.path().string();
+  for (const std::string& name : os::names_in(path, error)) {
+    const std::string file = os::joined_path(path, name);
     const std::string extension = stream::extension_of(file);
-    if (!entry.path().filename().string().starts_with('.') &&
+    if (!name.starts_with('.') &&
         (extension == ".npz" || extension == ".npy" || stream::is_picture_name(file))) {
       files.push_back(file);
     }

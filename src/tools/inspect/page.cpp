@@ -1,9 +1,9 @@
 // The HTML page of a model.
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
+#include "base/os/folders.h"
 #include "engine/access.h"
 #include "engine/build/compile.h"
 #include "engine/build/devices.h"
@@ -155,7 +155,7 @@ Json page_json(const ir::Model& model, const PageRun& run, const std::string& pa
   for (const auto& [key, value] : model.metadata) properties.push_back(Json::array({key, value}));
 
   Json json;
-  json["name"] = std::filesystem::path(path).filename().string();
+  json["name"] = os::parse_path(path).filename().string();
   json["about"] = about_json(model, run);
   json["properties"] = std::move(properties);
   json["obstacle"] = run.obstacle;

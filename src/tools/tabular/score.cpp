@@ -1,10 +1,11 @@
 #include <fmt/format.h>
 
 #include <cstdio>
-#include <filesystem>
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/os/console.h"
+#include "base/os/folders.h"
 #include "engine/access.h"
 #include "engine/run/checks.h"
 #include "ferrule/table.h"
@@ -67,7 +68,7 @@ void score_table(const Engine& engine, const std::string& path, const TableOptio
   const std::vector<const ValueInfo*> fed = inputs_to_feed(engine, options);
   const csv::Notice notice = [&](const std::string& text) {
     if (options.notice) return options.notice(text);
-    fmt::print(stderr, "notice: {}\n", text);
+    os::print(os::Stream::Error, fmt::format("notice: {}\n", text));
   };
   const RunOptions run{.cancel = options.cancel};
   Values inputs = options.inputs;
@@ -97,8 +98,7 @@ void score_table(const Engine& engine, const std::string& path, const TableOptio
 
 void score_table_to_file(const Engine& engine, const std::string& path, const std::string& output,
                          const TableOptions& options) {
-  std::error_code is_missing;
-  require(!std::filesystem::equivalent(path, output, is_missing),
+  require(!os::is_same_file(path, output),
           "{} is the table itself. Choose another path for the predictions", output);
   tools::guard_output(output, OutputType::Text,
                       {.models = {EngineAccess::core(engine).source().name()}});

@@ -103,10 +103,10 @@ bool can_draw(std::string_view text) { return std::ranges::all_of(text, glyph_of
 void draw_box(Tensor& rgb, const Box& box, int kind, std::string_view caption) {
   const Color color = kPalette[static_cast<unsigned>(kind) % kPalette.size()];
   const int64_t dot = std::max<int64_t>(2, (rgb.shape()[0] + rgb.shape()[1]) / 700);
-  const int64_t left = std::lround(box.left);
-  const int64_t top = std::lround(box.top);
-  const int64_t right = std::lround(box.right);
-  const int64_t bottom = std::lround(box.bottom);
+  const int64_t left = std::llround(box.left);
+  const int64_t top = std::llround(box.top);
+  const int64_t right = std::llround(box.right);
+  const int64_t bottom = std::llround(box.bottom);
   fill(rgb, left, top, right, top + dot, color);
   fill(rgb, left, bottom - dot, right, bottom, color);
   fill(rgb, left, top, left + dot, bottom, color);

@@ -1,12 +1,15 @@
 // Saving a model as two files.
+#ifndef _WIN32
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <csignal>
 #include <filesystem>
 #include <set>
 
+#include "base/os/folders.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
 #include "support/scratch_folder.h"
@@ -36,6 +39,7 @@ int version_at(const std::string& path) {
   return version;
 }
 
+#ifndef _WIN32
 /// Runs `work` in a child, and calls `look` while that is stopped before and after each system
 /// call. What `look` sees is what a kill there would leave.
 void at_each_system_call(FunctionRef<void()> work, FunctionRef<void()> look) {
@@ -77,15 +81,16 @@ TEST(TwoFileSave, LeavesAWholeModelAtEveryMomentAndTheNextSaveTidiesUp) {
   EXPECT_THAT(versions, ElementsAre(1, 2));
   EXPECT_THAT(folder.names(), ElementsAre("m.onnx", "m.onnx.data"));
 }
+#endif
 
 TEST(TwoFileSave, SparesTheWeightsOfOtherModels) {
   const ScratchFolder folder;
   const std::string path = folder.path("m.onnx");
   folder.write("m.onnx.notes.data", "not weights");
   save_version(1, path);
-  fs::rename(path, folder.path("renamed.onnx"));
+  fs::rename(os::parse_path(path), os::parse_path(folder.path("renamed.onnx")));
   save_version(2, path);
-  fs::copy(path, folder.path("m.onnx.backup"));
+  fs::copy(os::parse_path(path), os::parse_path(folder.path("m.onnx.backup")));
   save_version(3, path);
   save_version(4, path);
   EXPECT_EQ(version_at(folder.path("renamed.onnx")), 1);
@@ -93,12 +98,13 @@ TEST(TwoFileSave, SparesTheWeightsOfOtherModels) {
   EXPECT_EQ(version_at(path), 4);
   EXPECT_EQ(folder.names().size(), 7);
 
-  fs::remove(folder.path("m.onnx.backup"));
+  os::try_remove_file(folder.path("m.onnx.backup"));
   save_version(5, path, /*external_data=*/false);
   EXPECT_THAT(folder.names(),
               ElementsAre("m.onnx", "m.onnx.data", "m.onnx.notes.data", "renamed.onnx"));
 }
 
+#ifndef _WIN32
 TEST(TwoFileSave, KeepsTheWeightsPermissions) {
   const ScratchFolder folder;
   const std::string path = folder.path("m.onnx");
@@ -108,6 +114,7 @@ TEST(TwoFileSave, KeepsTheWeightsPermissions) {
   save_version(2, path);
   EXPECT_EQ(fs::status(path + ".data").permissions(), owners);
 }
+#endif
 
 }  // namespace
 }  // namespace ferrule::testing

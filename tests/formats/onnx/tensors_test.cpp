@@ -1,12 +1,11 @@
-#include <unistd.h>
-
+#include "base/tensors.h"
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/read_only_file.h"
-#include "base/tensors.h"
 #include "encode.h"
 #include "formats/onnx/values.h"
 #include "support/scratch_folder.h"
+#include "support/system.h"
 
 namespace ferrule::testing::proto {
 namespace {
@@ -92,6 +91,7 @@ TEST(ExternalData, LoadsAtAnyOffsetAndFromSubfolders) {
       ElementsAre(1, 2));
 }
 
+#ifndef _WIN32  // Wine makes no symbolic links.
 TEST(ExternalData, LoadsFromAHuggingFaceCache) {
   const ScratchFolder folder;
   folder.write("blobs/1", external_model("w.bin"));
@@ -100,18 +100,26 @@ TEST(ExternalData, LoadsFromAHuggingFaceCache) {
   EXPECT_THAT(weights_of(onnx::load_model(folder.link("snapshots/main/m.onnx", "../../blobs/1"))),
               ElementsAre(1, 2));
 }
+#endif
 
 TEST(ExternalData, StaysInTheModelsFolderAndNamesWhatIsWrong) {
   const ScratchFolder folder;
   const std::string outside = folder.write("model2/w.bin", raw<float>({1, 2}));
-  folder.link("model/link.bin", outside);
   folder.write("model/w.bin", raw<float>({1, 2}));
   folder.write("model/lfs.bin", "version https://git-lfs.github.com/spec/v1\n");
   const auto error = [&](std::string_view location, std::string_view offset = "0") {
     const std::string path = folder.write("model/m.onnx", external_model(location, offset));
     return error_of([&] { onnx::load_model(path); });
   };
-  for (const char* location : {"../model2/w.bin", "a/../../gone", outside.c_str(), "link.bin"}) {
+  std::vector<std::string> locations{"../model2/w.bin", "a/../../gone", outside};
+#ifdef _WIN32
+  locations.insert(locations.end(),
+                   {R"(..\model2\w.bin)", R"(a\..\..\gone)", R"(\gone)", "C:gone"});
+#else
+  folder.link("model/link.bin", outside);
+  locations.emplace_back("link.bin");
+#endif
+  for (const std::string& location : locations) {
     EXPECT_THAT(error(location), HasSubstr("outside the model's folder")) << location;
   }
   EXPECT_THAT(error("gone.bin"), AllOf(HasSubstr("gone.bin"), HasSubstr("missing")));
@@ -133,7 +141,7 @@ TEST(ReadTensor, HasLengthsBeyond32Bits) {
       number(1, 8) + open(7, open(5, tensor(DataType::UInt8, {kSize}, "") + open(9, "")));
   const ScratchFolder folder;
   const std::string path = folder.write("large.onnx", start);
-  ASSERT_EQ(truncate(path.c_str(), std::ssize(start) + kSize), 0);
+  resize_file(path, start.size() + kSize);
   EXPECT_EQ(
       onnx::read_model(ReadOnlyFile(path).map()).graph->find("w")->initializer->bytes().size(),
       kSize);

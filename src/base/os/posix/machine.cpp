@@ -4,9 +4,6 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #include <algorithm>
 #include <cmath>
@@ -73,6 +70,8 @@ int logical_cpus() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
+void place_worker(int /*thread*/) {}
+
 double cpu_quota() {
   double cores = INFINITY;
   for_each_cgroup("", "cpu", [&](const std::string& folder, bool is_unified) {
@@ -92,32 +91,6 @@ double cpu_quota() {
 int64_t level2_cache_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
   return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
-#else
-  return 0;
-#endif
-}
-
-bool has_avx_vnni() {
-#ifdef __x86_64__
-  unsigned eax = 0;
-  unsigned unused = 0;
-  __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);
-  return (eax & 1U << 4) != 0;
-#else
-  return false;
-#endif
-}
-
-int amd_family() {
-#ifdef __x86_64__
-  // A virtual machine traps CPUID, which takes microseconds.
-  static const int family = [] {
-    unsigned eax = 0;
-    unsigned unused = 0;
-    __get_cpuid(1, &eax, &unused, &unused, &unused);
-    return __builtin_cpu_is("amd") ? static_cast<int>((eax >> 8 & 0xF) + (eax >> 20 & 0xFF)) : 0;
-  }();
-  return family;
 #else
   return 0;
 #endif

@@ -37,4 +37,6 @@ void* allocate_on_c_heap(size_t bytes, size_t alignment) {
   return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
 }
 
+void free_on_c_heap(void* memory) { std::free(memory); }
+
 }  // namespace ferrule::os

@@ -32,6 +32,8 @@ bool names_standard_output(const std::string& path) {
   return path == "/dev/stdout" || path == "/dev/fd/1";
 }
 
+bool names_device(std::string_view /*file_name*/) { return false; }
+
 bool names_camera(const std::string& path) {
   std::error_code ignored;
   return path.starts_with("/dev/video") || path.starts_with("/dev/v4l/") ||
