@@ -8,6 +8,12 @@ cuda=$root/build/cuda
 emscripten_release=3.1.58
 # Two gigabytes that checkouts can share, with the C and C++ libraries that it compiles once.
 emscripten=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/emscripten-$emscripten_release
+# The libraries that the build for Windows compiles, in folders named as in cmake/Dependencies.cmake.
+# shellcheck disable=SC2034
+windows_sources=${XDG_CACHE_HOME:-$HOME/.cache}/ferrule/windows-sources
+onnxruntime_release=$(sed --quiet 's/^onnxruntime==//p' "$root/tests/python/requirements.txt")
+# shellcheck disable=SC2034
+windows_onnxruntime=${windows_sources%/*}/onnxruntime/$onnxruntime_release-windows/onnxruntime.dll
 # The build fetches any of these that a release of the system does not have.
 # shellcheck disable=SC2034
 libraries=(libcli11-dev libcsv-dev libfast-float-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev

@@ -19,6 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = ROOT / ".clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ferrule" / "tidy"
+FOREIGN = r"/_deps/|/windows-sources/|\.cu$"
 FINDING = re.compile(r"^(?:(\S.*?):\d+:\d+: )?(warning|error|fatal error): ", re.MULTILINE)
 
 
@@ -30,10 +31,18 @@ class Unit:
     """The source and every file that it includes, except system headers."""
 
 
+def mingw_flags(compiler: str) -> list[str]:
+    """The flags that make Clang parse as this cross-compiler does."""
+    own = subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
+    folders = [f"{own}/c++", f"{own}/c++/x86_64-w64-mingw32", "/usr/x86_64-w64-mingw32/include"]
+    return ["--target=x86_64-w64-mingw32", *(f"-idirafter{folder}" for folder in folders)]
+
+
 def read_unit(entry: dict[str, str]) -> Unit:
     """A unit from its entry in compile_commands.json."""
     compiler, *arguments = shlex.split(entry["command"])
     flags = arguments[: arguments.index("-o")]
+    target = mingw_flags(compiler) if "mingw" in Path(compiler).name else []
     rule = subprocess.run(
         [compiler, *flags, "-MM", "-MG", entry["file"]],
         check=True,
@@ -41,7 +50,7 @@ def read_unit(entry: dict[str, str]) -> Unit:
         text=True,
     ).stdout
     files = {Path(name).resolve() for name in shlex.split(rule.replace("\\\n", " "))[1:]}
-    return Unit(Path(entry["file"]), flags, files)
+    return Unit(Path(entry["file"]), target + flags, files)
 
 
 def choose_units(units: list[Unit], files: set[Path]) -> list[Unit]:
@@ -77,7 +86,7 @@ def run_tidy(unit: Unit, tool_version: str) -> str:
     if entry.exists():
         return entry.read_text()
     # Warnings are the compiler's job, and Clang lacks some of GCC's other flags.
-    left_out = ("-W", "-fvect-", "-fsched", "--param=")
+    left_out = ("-W", "-fvect-", "-fsched", "--param=", "-fno-keep-inline-dllexport")
     flags = [flag for flag in unit.flags if not flag.startswith(left_out)]
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(unit.source), "--", *flags]
     result = subprocess.run(command, capture_output=True, text=True)
@@ -117,7 +126,7 @@ def main() -> int:
     found: dict[str, str] = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # CUDA's kernels are checked as the stand-in for a GPU compiles them.
-        ours = [entry for entry in entries if not re.search(r"/_deps/|\.cu$", entry["file"])]
+        ours = [entry for entry in entries if not re.search(FOREIGN, entry["file"])]
         units = choose_units(list(pool.map(read_unit, ours)), files)
         for output in pool.map(lambda unit: run_tidy(unit, version), units):
             found |= findings(output, files)
