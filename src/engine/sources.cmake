@@ -10,12 +10,6 @@ set_source_files_properties(engine/file/checksum.cpp PROPERTIES COMPILE_OPTIONS 
 set_source_files_properties(engine/file/checksum_avx2.cpp PROPERTIES
                             COMPILE_OPTIONS "${checksum_avx2_options}" SKIP_UNITY_BUILD_INCLUSION ON)
 
-if(WIN32)
-  # MinGW's std::mutex has no constexpr constructor. Only runs lock this one, which come later than
-  # the initialisation of statics.
-  set_source_files_properties(engine/run/brief_lock.cpp PROPERTIES COMPILE_DEFINITIONS constinit=)
-endif()
-
 # The key of an engine's cache holds a hash of the library's sources.
 file(GLOB_RECURSE hashed CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp
      ${PROJECT_SOURCE_DIR}/src/*.h ${PROJECT_SOURCE_DIR}/include/*.h)

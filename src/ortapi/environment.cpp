@@ -1,9 +1,9 @@
 #include "ortapi/environment.h"
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/limits.h"
+#include "base/os/console.h"
 #include "engine/file/build_identity.h"
 #include "engine/run/brief_lock.h"
 #include "ortapi/allocators.h"
@@ -108,7 +108,7 @@ void Logger::announce_session(const std::string& model) const {
 void Logger::log(OrtLoggingLevel severity, const std::string& message) const {
   if (level > severity) return;
   if (function == nullptr) {
-    std::fprintf(stderr, "ferrule: %s\n", message.c_str());
+    os::print(os::Stream::Error, fmt::format("ferrule: {}\n", message));
   } else {
     function(state, severity, "onnxruntime", id.c_str(), "ferrule", message.c_str());
   }

@@ -4,7 +4,7 @@
 namespace ferrule::engine {
 namespace {
 
-constinit std::mutex brief_mutex;
+std::mutex brief_mutex;
 
 [[maybe_unused]] const bool kHasForkHandlers = [] {
   const auto unlock = [] { brief_mutex.unlock(); };
