@@ -6,9 +6,9 @@
 #endif
 
 #include <algorithm>
-#include <latch>
 #include <thread>
 
+#include "support/latch.h"
 #include "support/test_graph.h"
 
 namespace ferrule::testing {
@@ -27,7 +27,7 @@ bool runs_each_task_once(Team& team, int64_t count) {
 
 /// Returns only if every thread of the team takes part.
 void meet_every_thread(Team& team) {
-  std::latch arrivals(team.size());
+  Latch arrivals(team.size());
   team.for_each(team.size(), [&](int64_t, int) { arrivals.arrive_and_wait(); });
 }
 
@@ -55,7 +55,7 @@ TEST(Team, GivesALoopOfFewTasksOnlyThatManyThreads) {
   ThreadPool pool(6, ThreadPool::Start::All);
   Team team(pool);
   meet_every_thread(team);
-  std::latch arrivals(3);
+  Latch arrivals(3);
   team.for_each(3, [&](int64_t, int thread) {
     arrivals.arrive_and_wait();
     EXPECT_LT(thread, 3);
@@ -81,7 +81,7 @@ TEST(Team, PassesOnAnExceptionFromAnyThreadAndWorksAfterwards) {
   ThreadPool pool(3, ThreadPool::Start::All);
   Team team(pool);
   for (int thrower = 0; thrower < team.size(); ++thrower) {
-    std::latch arrivals(team.size());
+    Latch arrivals(team.size());
     const auto task = [&](int64_t, int thread) {
       arrivals.arrive_and_wait();
       require(thread != thrower, "thrown");

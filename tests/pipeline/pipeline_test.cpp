@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
-#include <latch>
 #include <numeric>
 #include <thread>
 
 #include "ferrule/stream.h"
 #include "formats/images/files.h"
+#include "support/latch.h"
 #include "support/models.h"
 
 namespace ferrule::testing {
@@ -85,7 +85,7 @@ TEST(Pipeline, AFileWaitsForRoomAndLosesNothing) {
 }
 
 TEST(Pipeline, ACameraDropsItsOldestFramesAndNotThoseOfAFile) {
-  std::latch camera_has_ended(1);
+  Latch camera_has_ended(1);
   Pipeline pipeline;
   pipeline.add("camera", counter(100, true, [&] { camera_has_ended.count_down(); }));
   pipeline.add("file", counter(10));
@@ -146,7 +146,7 @@ TEST(Pipeline, BranchesSharePixelsButNotResults) {
 }
 
 TEST(Pipeline, WorkersOverlapAndKeepTheOrder) {
-  std::latch all_are_at_work(3);
+  Latch all_are_at_work(3);
   std::atomic<int> calls = 0;
   const auto process = [&](Ports& ports) {
     std::vector<Frame> frames = ports.receive_batch(1 + ports.worker(), 0);
@@ -165,7 +165,7 @@ TEST(Pipeline, WorkersOverlapAndKeepTheOrder) {
 }
 
 TEST(Pipeline, ASlowWorkerDoesNotHoldUpTheOther) {
-  std::latch others_are_done(3);
+  Latch others_are_done(3);
   const auto process = [&](Ports& ports) {
     const std::optional<Frame> frame = ports.receive();
     if (!frame) return false;
@@ -186,7 +186,7 @@ TEST(Pipeline, ASlowWorkerDoesNotHoldUpTheOther) {
 TEST(Pipeline, ABatchEndsWhenFullOrLateOrLast) {
   Numbers sizes;
   const auto source = std::make_shared<Source>();
-  std::latch has_lone_frame(1);
+  Latch has_lone_frame(1);
   const auto send = [&](Ports& ports) {
     ports.send({source});
     has_lone_frame.wait();

@@ -83,7 +83,10 @@ def _in_a_stocked_folder(page, cli, tmp_path, monkeypatch, request):
     Path("rows.csv").write_text("1,2,3\n4,5,6\n")
     Path("program.py").write_text("import onnxruntime as o\nassert 'ferrule' in o.__file__\n")
     Path("test_program.py").write_text("def test_it():\n    import program\n")
-    Path("my_program").write_text("#!/bin/sh\ngrep --quiet libonnxruntime /proc/$$/maps\n")
+    Path("my_program").write_text(
+        "#!/usr/bin/env python\nimport ctypes\nctypes.CDLL('libonnxruntime.so.1')\n"
+        "assert 'ferrule/lib/libonnxruntime' in open('/proc/self/maps').read()\n"
+    )
     Path("my_program").chmod(0o755)
 
 
