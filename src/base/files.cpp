@@ -23,6 +23,16 @@ void writing(const std::string& path, FunctionRef<void()> action) try {
   cannot_write(path, error.code());
 }
 
+/// NUL by itself is asked for on purpose, but "nul.engine" is meant as a file.
+void check_output_path(const std::string& path) {
+  check_path(path);
+  const std::string_view name = file_name_of(path);
+  if (os::names_device(name) && name.find('.') != std::string_view::npos) {
+    fail(ErrorKind::File,
+         "cannot write \"{}\": Windows keeps that name for a device. Choose another", path);
+  }
+}
+
 }  // namespace
 
 Bytes Bytes::copy_of(std::span<const std::byte> bytes) {
@@ -55,7 +65,7 @@ std::string_view file_name_of(std::string_view path) {
 }
 
 void check_writable(const std::string& path) {
-  check_path(path);
+  check_output_path(path);
   const std::optional<os::FileStatus> old = os::status_of(path);
   if (old && old->type == os::FileType::Folder) {
     cannot_write(path, std::make_error_code(std::errc::is_a_directory));
@@ -66,7 +76,7 @@ void check_writable(const std::string& path) {
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
-  check_path(path_);
+  check_output_path(path_);
   writing(path_, [&] { replacement_.emplace(path_); });
 }
 

@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/os/process.h"
+
 namespace ferrule::ortapi {
 
 struct JobQueue::State {
@@ -32,6 +34,7 @@ struct JobQueue::State {
 JobQueue::JobQueue() : state_(std::make_shared<State>()) {}
 
 JobQueue::~JobQueue() {
+  if (os::has_killed_other_threads()) return;
   std::unique_lock lock(state_->mutex);
   if (state_->worker == std::this_thread::get_id()) return;
   state_->became_idle.wait(lock, [&] { return state_->worker == std::thread::id(); });

@@ -11,7 +11,8 @@ class JobQueue {
   JobQueue();
   JobQueue(const JobQueue&) = delete;
   JobQueue& operator=(const JobQueue&) = delete;
-  /// Waits for the jobs, unless one of the jobs is itself destroying the queue.
+  /// Waits for the jobs, unless one of them is destroying the queue, or the process has killed
+  /// them.
   ~JobQueue();
 
   /// The job must not throw.

@@ -40,7 +40,7 @@ void add_detector(Pipeline& pipeline, const Engine& engine, const std::vector<st
                   const DetectOptions& options) {
   require(!sources.empty(), "a detector needs a source");
   const auto normal = [](const std::string& path) {
-    return os::parse_path(path).lexically_normal();
+    return os::parse_path(without_case(path)).lexically_normal();
   };
   require(options.jsonl.empty() || normal(options.jsonl) != normal(options.annotate),
           "the records and the annotated frames cannot both go to {}. Choose another path",

@@ -99,6 +99,22 @@ TEST(Saving, ReplacesAFileThatIsOpenOrMappedAgainAndAgain) {
   EXPECT_THAT(folder.names(), ElementsAre("file"));
 }
 
+TEST(Saving, FromManyThreadsLeavesOneWholeFile) {
+  const ScratchFolder folder;
+  const std::string path = folder.write("file", "old");
+  const auto save = [&] {
+    for (int round = 0; round < 30; ++round) {
+      // An open file makes a save take two moves where the system cannot replace it in one.
+      const os::Handle held = os::open_shared(os::extended_path(path), GENERIC_READ);
+      folder.write("file", "new");
+    }
+  };
+  std::vector<std::future<void>> savers(4);
+  for (std::future<void>& saver : savers) saver = std::async(std::launch::async, save);
+  for (std::future<void>& saver : savers) EXPECT_NO_THROW(saver.get());
+  EXPECT_EQ(content_of(path), "new");
+}
+
 TEST(Saving, WaitsForAProgramThatHoldsTheFileAndElseLeavesItWhole) {
   const ScratchFolder folder;
   const std::string path = folder.write("file", "old");

@@ -59,6 +59,8 @@ def test_an_input_is_not_written_over_under_another_spelling(command):
 def test_an_output_named_like_a_device_is_kept(command):
     command("run", save_product(Path("m.onnx"), output="nul"), "--random", "--output-dir", ".")
     assert np.load("_nul.npy").shape[1] == 512
+    assert "for a device" in command.error("build", "m.onnx", "-o", "nul.engine")
+    command("build", "m.onnx", "-o", "NUL")
 
 
 def test_streams_are_binary_and_the_environment_is_wide(command):
@@ -78,6 +80,7 @@ def test_what_is_left_out_says_so(command, shared):
         assert "Windows has neither CUDA nor WebGPU" in error
     video = shared / "media/highway.mp4"
     assert "has no video" in command.error("detect", model, video, "--preset", "yolox")
+    assert "no such file" in command.error("detect", model, "gone.png", "--preset", "yolox")
 
 
 @pytest.fixture
@@ -96,6 +99,16 @@ def test_pictures_come_from_folders_and_wildcards(command, detect):
     assert sources("写真", "--annotate", "drawn") == ["写真\\道2.png", "写真\\道10.jpg"]
     assert sorted(path.name for path in Path("drawn").iterdir()) == ["道10.jpg", "道2.png"]
     assert sources("写真\\*.jpg") == ["写真\\道10.jpg"]
+
+
+def test_names_that_differ_only_in_case_do_not_replace_each_other(command, detect):
+    for folder, name in (("a", "été"), ("b", "ÉTÉ")):
+        Path(folder).mkdir()
+        shutil.copy("写真/道2.png", f"{folder}/{name}.png")
+    command(*detect, "a", "b", "--annotate", "drawn", "--jsonl", "NUL")
+    assert sorted(path.name for path in Path("drawn").iterdir()) == ["ÉTÉ_2.png", "été.png"]
+    error = command.error(*detect, "a/été.png", "--annotate", "É.png", "--jsonl", "é.PNG")
+    assert "cannot both go" in error
 
 
 class Console:

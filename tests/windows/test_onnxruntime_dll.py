@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ort_releases import OLD, headers
+from ort_releases import NEW, OLD, headers
 from test_ort_program import MODELS, NUMBER
 from wine import Command, compile_program, save_product, tool
 
@@ -17,6 +17,7 @@ PLUGIN = r"""
 #include <vector>
 #undef _WIN32
 #include "onnxruntime_c_api.h"
+extern "C" void Sleep(unsigned long);
 const OrtApi& api = *OrtGetApiBase()->GetApi(ORT_API_VERSION);
 struct Held {
   OrtSession* session = nullptr;
@@ -42,8 +43,12 @@ extern "C" __declspec(dllexport) int work() {
   CHECK(Run(held.session, nullptr, &input, &x, 1, &output, 1, &y));
   CHECK(GetTensorMutableData(y, (void**)&out));
   std::printf("%g\n", out[1]);
-  api.ReleaseValue(x);
   api.ReleaseValue(y);
+  // This run is still under way when the process ends, and its callback never returns.
+  static const char *inputs[] = {input}, *outputs[] = {output};
+  static OrtValue *fed = x, *result = nullptr;
+  CHECK(RunAsync(held.session, nullptr, inputs, &fed, 1, outputs, 1, &result,
+                 [](void*, OrtValue**, size_t, OrtStatus*) { Sleep(-1); }, nullptr));
   return 0;
 }
 """
@@ -103,5 +108,5 @@ def test_a_dll_links_by_number_opens_a_wide_path_and_ends(package, tmp_path, mon
     (tmp_path / "onnxruntime.dll").symlink_to(package / "onnxruntime.dll")
     Path("ort.def").write_text("LIBRARY onnxruntime.dll\nEXPORTS\nOrtGetApiBase @1 NONAME\n")
     tool("dlltool", "--input-def", "ort.def", "--output-lib", "ort.a")
-    plugin = compile_program(PLUGIN, Path("plugin.dll"), "-shared", "-I", headers(OLD), "ort.a")
+    plugin = compile_program(PLUGIN, Path("plugin.dll"), "-shared", "-I", headers(NEW), "ort.a")
     assert Command(compile_program(HOST, tmp_path / "host.exe", plugin))().strip() == "3076"

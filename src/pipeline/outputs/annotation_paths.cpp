@@ -5,7 +5,6 @@
 
 #include "base/check.h"
 #include "base/files.h"
-#include "base/names.h"
 #include "base/os/folders.h"
 #include "base/os/paths.h"
 #include "base/os/system.h"
@@ -120,8 +119,8 @@ std::string AnnotationPaths::stem_for(const Listed& source) {
   if (stem.empty() || stem.starts_with('.')) stem.insert(0, "source");
   if (os::names_device(stem)) stem.insert(0, "_");
   std::string own = stem;
-  while (!stems_.emplace(lower_case(own), 1).second) {
-    own = fmt::format("{}_{}", stem, ++stems_[lower_case(stem)]);
+  while (!stems_.emplace(without_case(own), 1).second) {
+    own = fmt::format("{}_{}", stem, ++stems_[without_case(stem)]);
   }
   return own;
 }

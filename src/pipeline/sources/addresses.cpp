@@ -8,6 +8,7 @@
 #include "base/os/folders.h"
 #include "base/os/paths.h"
 #include "base/os/system.h"
+#include "ops/text/unicode.h"
 #include "pipeline/pictures/picture_formats.h"
 
 namespace ferrule::stream {
@@ -141,6 +142,10 @@ void refuse_address(const std::string& output) {
 
 std::string extension_of(const std::string& path) {
   return lower_case(os::parse_path(path).extension().string());
+}
+
+std::string without_case(const std::string& name) {
+  return ops::in_case(name, ops::LetterCase::Upper, false);
 }
 
 bool is_picture_name(const std::string& path) { return is_picture_extension(extension_of(path)); }

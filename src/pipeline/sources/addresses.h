@@ -39,6 +39,8 @@ void refuse_address(const std::string& output);
 
 /// The extension in lower case, with its dot.
 std::string extension_of(const std::string& path);
+/// Equal for two names that a file system which ignores case, such as NTFS or exFAT, takes for one.
+std::string without_case(const std::string& name);
 /// Whether the extension is that of any picture format, even one that cannot be read.
 bool is_picture_name(const std::string& path);
 /// The formats in which pictures are written.

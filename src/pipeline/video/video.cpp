@@ -2,12 +2,19 @@
 
 #include <utility>
 
+#include "base/check.h"
+#include "base/os/folders.h"
 #include "pipeline/video/ffmpeg_loader.h"
 
 namespace ferrule::stream {
 
 std::unique_ptr<VideoReader> open_video(const std::string& source, SourceKind kind, int threads,
                                         std::function<bool()> is_interrupted, bool is_from_start) {
+  // A missing file is taken for a video, as it has no content to tell by.
+  if (ffmpeg_bindings().empty() && kind == SourceKind::VideoFile && source != "-" &&
+      !os::has_entry(source)) {
+    fail(ErrorKind::File, "there is no such file");
+  }
   return load_ffmpeg().open_video(source, kind, threads, std::move(is_interrupted), is_from_start);
 }
 

@@ -76,8 +76,9 @@ void replace_file(const std::string& temporary, const std::string& target) {
     }
     if (GetLastError() == ERROR_ACCESS_DENIED && rename_in_two_moves(from, target)) return;
     const DWORD code = GetLastError();
+    // The last two come from another save of the same path.
     const bool may_pass = code == ERROR_ACCESS_DENIED || code == ERROR_SHARING_VIOLATION ||
-                          code == ERROR_ALREADY_EXISTS;
+                          code == ERROR_ALREADY_EXISTS || code == ERROR_FILE_NOT_FOUND;
     if (!may_pass || pause > kLongestPause) throw std::system_error(error_of_code(code));
     Sleep(pause);
   }
@@ -95,9 +96,12 @@ ReplacementFile::ReplacementFile(const std::string& path) : target_(path) {
   std::string permissions;
   if (old) {
     // A rename could replace even a read-only file, so check the permission first.
-    if (const std::error_code error = write_access_error(path)) throw std::system_error(error);
-    std::error_code error;
-    if (std::string resolved = real_path(path, error); !error) target_ = std::move(resolved);
+    std::error_code error = write_access_error(path);
+    if (error && error != std::errc::no_such_file_or_directory) throw std::system_error(error);
+    // Only a link is resolved: another save may be moving the file aside, under a temporary name.
+    if (is_symbolic_link(path)) {
+      if (std::string resolved = real_path(path, error); !error) target_ = std::move(resolved);
+    }
     permissions = permissions_of(extended_path(target_));
   }
   SECURITY_ATTRIBUTES security{sizeof security, permissions.empty() ? nullptr : permissions.data(),
