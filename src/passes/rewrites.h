@@ -1,6 +1,7 @@
 // The families of rewrites.
 #pragma once
 
+#include "base/shapes.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {
